@@ -1,0 +1,1 @@
+"""The synchronous store. Internal: programs use `moot.actors` and `moot.gateway`."""

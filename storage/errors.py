@@ -1,0 +1,17 @@
+"""The one error that moot raises. Its `code` is the same slug in Python, JSON and the CLI."""
+
+
+class MootError(Exception):
+    """A call was refused or failed. The text names the cause and the way out."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class StorageError(MootError):
+    """The database itself failed, which dooms the whole transaction."""

@@ -1,0 +1,51 @@
+"""The first result of each keyed write, kept for a day so that a retry can return it."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from .database import Database, as_json
+
+KEPT_SECONDS = 24 * 3600
+
+Slot = tuple[str, str]  # a caller and its key
+
+
+class Remembered(NamedTuple):
+    digest: bytes
+    result: bytes
+
+
+class Keys:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def recall(self, slots: Iterable[Slot]) -> dict[Slot, Remembered]:
+        rows = self._db.rows(
+            """SELECT caller, keys.key, digest, result FROM json_each(?) AS slot
+               CROSS JOIN keys ON caller = slot.value ->> 0 AND keys.key = slot.value ->> 1""",
+            (as_json(list(slots)),),
+        )
+        return {(caller, key): Remembered(digest, result) for caller, key, digest, result in rows}
+
+    def remember(self, results: Mapping[Slot, Remembered]) -> None:
+        now = int(self._db.now)
+        self._db.change_many(
+            "INSERT INTO keys VALUES (?, ?, ?, ?, ?)",
+            [(*slot, now, *remembered) for slot, remembered in results.items()],
+        )
+
+    def claim(self, slot: Slot) -> bool:
+        """True for the first to claim a slot: for things that are to happen once."""
+        return bool(
+            self._db.change(
+                "INSERT OR IGNORE INTO keys VALUES (?, ?, ?, x'', x'')", (*slot, int(self._db.now))
+            )
+        )
+
+    def expire(self, step: int) -> bool:
+        """Forgets up to `step` old keys, and says whether more may be due."""
+        return step == self._db.change(
+            """DELETE FROM keys
+               WHERE rowid IN (SELECT rowid FROM keys ORDER BY rowid LIMIT ?) AND used_at < ?""",
+            (step, int(self._db.now) - KEPT_SECONDS),
+        )

@@ -1,0 +1,281 @@
+"""The frozen values that go into the store and come out of it."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from .addresses import OPERATOR, SYSTEM
+
+Kind = Literal["", "request", "answer", "notice"]
+Mode = Literal["external", "headless", "interactive"]
+State = Literal["working", "needs-input", "awaiting", "ended"]
+Intent = Literal["", "stop", "kill", "interrupt", "return", "await", "timeout"]
+RequestStatus = Literal["pending", "answered", "cancelled"]
+Policy = Literal["all", "mentions", "mute"]
+
+
+@frozen
+class Sender:
+    """Who writes: a session's id, `operator` or `system`."""
+
+    id: str
+    name: str = ""
+    pid: int = 0
+
+    @property
+    def public_id(self) -> str:
+        return f"pid:{self.pid}" if self.id == OPERATOR else self.id
+
+    @property
+    def label(self) -> str:
+        return self.name or self.id
+
+
+DAEMON = Sender(SYSTEM, "moot")
+
+
+@frozen(order=True)
+class Chain:
+    """How many wakes led to a message, and the message that set them off."""
+
+    hops: int = 0
+    origin: int = 0
+
+
+@frozen
+class Draft:
+    """A message that has no place in a stream yet."""
+
+    stream: str
+    body: str
+    sender: Sender
+    thread_id: str = ""
+    reply_to: str = ""
+    no_reply: bool = False
+    kind: Kind = ""
+    request_id: str = ""
+    wakes: bool = False
+    chain: Chain = Chain()
+
+
+@frozen
+class Receipt:
+    """Where a message was stored."""
+
+    id: str
+    seq: int
+    stream: str
+    created_at: str
+
+
+@frozen
+class Message:
+    """One entry of a topic, an inbox or a room."""
+
+    id: str
+    seq: int
+    stream: str
+    body: str
+    sender_id: str
+    sender_name: str
+    thread_id: str
+    reply_to: str
+    created_at: str
+    no_reply: bool = False
+    system: bool = False
+    request_id: str = ""
+    kind: Kind = ""
+
+    @property
+    def sender_label(self) -> str:
+        return self.sender_name or OPERATOR
+
+
+@frozen
+class Selection:
+    """Which messages of a stream to read. Every field narrows it."""
+
+    stream: str
+    unread_by: str = ""
+    after: int = 0
+    thread_id: str = ""
+    senders: tuple[str, ...] = ()
+    not_from: str = ""
+    skip: tuple[int, ...] = ()
+    newer_than: int = 0
+    mentioning: str = ""
+    only: Literal["", "waking", "requests"] = ""
+
+
+@frozen
+class Batch:
+    """A page of a stream. Read on with `after=cursor`.
+
+    `missed` counts the wanted messages that retention took first, all up to `pruned_through`.
+    """
+
+    messages: tuple[Message, ...]
+    more: bool
+    cursor: int
+    missed: int = 0
+    pruned_through: int = 0
+
+
+@frozen
+class Stream:
+    """A stream's counters: it holds the messages from `pruned_seq + 1` to `last_seq`."""
+
+    id: int = 0
+    last_seq: int = 0
+    pruned_seq: int = 0
+
+
+@frozen
+class StreamSummary:
+    """A stream as one subscriber sees it."""
+
+    name: str
+    total: int
+    unread: int
+    latest_at: str
+    latest_sender: str
+
+
+@frozen
+class Mark:
+    """What a reader was shown of one stream, and for a room, of its context.
+
+    Mail that it `awaited` did not wake it, so the loop guard does not count it.
+    """
+
+    stream: str
+    seqs: tuple[int, ...] = ()
+    revision: int = 0
+    awaited: bool = False
+
+
+@frozen
+class Session:
+    id: str
+    name: str
+    title: str
+    mode: Mode
+    created_at: str
+    changed_at: float
+    state: State = "awaiting"
+    reason: str = ""
+    cause: str = ""  # why it ended, or why the last wake failed
+    parent_id: str = ""
+    notifier: bool = False
+    spawned: bool = False  # made by a session, so it counts against that session's quota
+    agent: str = ""
+    command: tuple[str, ...] = ()
+    cwd: str = ""
+    path: str = ""
+    env: tuple[str, ...] = ()
+    conversation: str = ""
+    pid: int = 0
+    pid_at: float = 0
+    runs: int = 0
+    provider_error: str = ""
+    must_run: bool = False  # a run is owed even without mail
+    must_interrupt: bool = False
+    dormant_through: int = 0  # mail up to this serial no longer wakes it
+    wake_failures: int = 0
+    ignored_hints: int = 0
+    retry_at: float = 0
+    hops: int = 0
+    origin: int = 0
+
+    @property
+    def ended(self) -> bool:
+        return self.state == "ended"
+
+
+@frozen
+class Run:
+    id: str
+    session_id: str
+    number: int
+    started_at: float
+    held: tuple[Mark, ...] = ()
+    intent: Intent = ""
+    provider_error: str = ""
+
+
+@frozen
+class Request:
+    id: str
+    asker_id: str
+    asker_name: str
+    target_id: str
+    target_name: str
+    message_id: str
+    created_at: str
+    delegated: bool = False
+    status: RequestStatus = "pending"
+    answer_id: str = ""
+    reminders: int = 0
+
+
+@frozen
+class Obstacle:
+    """Why a request cannot be answered now. It is stored for as long as that holds."""
+
+    request_id: str
+    reason: str
+    cause: str
+    detail: str
+    message_id: str
+
+
+@frozen
+class Room:
+    name: str
+    topic: str
+    created_at: str
+    revision: int = 0
+    roster_version: int = 0
+
+
+@frozen
+class Membership:
+    room: str
+    session_id: str
+    notify: Policy
+    seen_revision: int
+
+
+@frozen
+class Splice:
+    """A change to a text: `removed` characters at `start` give way to `inserted`."""
+
+    start: int
+    removed: int
+    inserted: str
+
+    def apply(self, text: str) -> str:
+        return text[: self.start] + self.inserted + text[self.start + self.removed :]
+
+
+@frozen
+class Revision:
+    """One change to a room's context."""
+
+    revision: int
+    author_id: str
+    author_name: str
+    created_at: str
+
+
+@frozen
+class Jailed:
+    """A quarantined notice, without its body."""
+
+    id: str
+    target_id: str
+    target_name: str
+    source: str
+    author: str
+    created_at: str
+    released_at: str = ""

@@ -1,0 +1,144 @@
+"""Rooms, their members, and the revisions of their context."""
+
+from .database import Database
+from .errors import MootError
+from .records import Chain, Membership, Policy, Revision, Room, Sender, Splice
+from .table import Table
+
+
+class Rooms:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._rooms = Table(database, "rooms", Room)
+        self._members = Table(database, "members", Membership)
+        self._revisions = Table(database, "revisions", Revision)
+
+    def add(self, room: Room) -> None:
+        if not self._rooms.insert(room, folded_name=room.name.casefold()):
+            raise MootError(
+                "name-taken",
+                f"There is already a room named {room.name} (case does not count). "
+                "Join it with `moot room join`, or choose another name.",
+            )
+        self._db.news.rooms.add(room.name)
+
+    def get(self, name: str) -> Room | None:
+        return self._rooms.first("folded_name = ?", (name.casefold(),))
+
+    def all(self) -> list[Room]:
+        return self._rooms.where("true ORDER BY folded_name")
+
+    def members(self, room: str) -> list[Membership]:
+        return self._members.where("room = ?", (room,))
+
+    def member_names(self, room: str) -> list[str]:
+        rows = self._db.rows(
+            """SELECT name FROM members JOIN sessions ON id = session_id
+               WHERE room = ? ORDER BY name""",
+            (room,),
+        )
+        return [name for (name,) in rows]
+
+    def membership(self, room: str, session_id: str) -> Membership | None:
+        return self._members.first("room = ? AND session_id = ?", (room, session_id))
+
+    def memberships(self, session_id: str) -> list[Membership]:
+        return self._members.where("session_id = ? ORDER BY room", (session_id,))
+
+    def join(self, room: Room, session_id: str, notify: Policy) -> bool:
+        """True for a new member. An old one only changes its policy."""
+        new = self._members.insert(Membership(room.name, session_id, notify, room.revision))
+        self._members.update(
+            {"notify": notify}, "room = ? AND session_id = ?", room.name, session_id
+        )
+        self.touch_roster(room.name)
+        self._db.news.sessions.add(session_id)
+        return new
+
+    def leave(self, member: Membership) -> None:
+        self._db.change(
+            "DELETE FROM members WHERE room = ? AND session_id = ?",
+            (member.room, member.session_id),
+        )
+        self.touch_roster(member.room)
+
+    def touch_roster(self, room: str) -> None:
+        """Tells whoever has cached the members that they have changed."""
+        self._db.change(
+            "UPDATE rooms SET roster_version = roster_version + 1 WHERE name = ?", (room,)
+        )
+        self._db.news.rooms.add(room)
+
+    def context(self, room: Room, revision: int) -> str:
+        if revision == room.revision:
+            return self._db.value("SELECT text FROM contexts WHERE room = ?", (room.name,), "")
+        text = ""
+        for splice in self._db.scan(
+            """SELECT start, removed, inserted FROM revisions
+               WHERE room = ? AND revision <= ? ORDER BY revision""",
+            (room.name, revision),
+        ):
+            text = Splice(*splice).apply(text)
+        return text
+
+    def revise(self, room: Room, splice: Splice, author: Sender, chain: Chain, wakes: bool) -> int:
+        """Makes the revision after `room.revision`. Only the change is kept, beside the result."""
+        revision = Revision(room.revision + 1, author.public_id, author.name, self._db.stamp)
+        text = splice.apply(self.context(room, room.revision))
+        if not self._rooms.update(
+            {"revision": revision.revision}, "name = ? AND revision = ?", room.name, room.revision
+        ):
+            raise MootError("stale-revision", f"The context of {room.name} has changed. Try again.")
+        self._db.change("INSERT OR REPLACE INTO contexts VALUES (?, ?)", (room.name, text))
+        self._revisions.insert(
+            revision,
+            room=room.name,
+            serial=self._db.take_serials(1),
+            author=author.id,
+            wakes=wakes,
+            hops=chain.hops,
+            origin=chain.origin,
+            start=splice.start,
+            removed=splice.removed,
+            inserted=splice.inserted,
+        )
+        self._db.news.rooms.add(room.name)
+        return revision.revision
+
+    def history(self, room: Room, after: int, limit: int) -> list[Revision]:
+        return self._revisions.where(
+            "room = ? AND revision > ? ORDER BY revision LIMIT ?", (room.name, after, limit)
+        )
+
+    def unseen_revision(self, member: Membership, after: int) -> Revision | None:
+        """The newest change by someone else."""
+        return self._revisions.first(
+            "room = ? AND revision > ? AND author != ? ORDER BY revision DESC",
+            (member.room, max(after, member.seen_revision), member.session_id),
+        )
+
+    def waking_revision(self, member: Membership, after: int, newer_than: int) -> int:
+        """The serial of the oldest unseen change that should wake the member, or 0."""
+        return self._db.value(
+            """SELECT serial FROM revisions
+               WHERE room = ? AND revision > ? AND author != ? AND wakes AND serial > ?
+               ORDER BY revision LIMIT 1""",
+            (member.room, max(after, member.seen_revision), member.session_id, newer_than),
+            default=0,
+        )
+
+    def chain_of(self, room: str, revision: int) -> Chain | None:
+        rows = self._db.rows(
+            """SELECT hops, iif(origin, origin, serial) FROM revisions
+               WHERE room = ? AND revision = ?""",
+            (room, revision),
+        )
+        return Chain(*rows[0]) if rows else None
+
+    def see_revision(self, room: str, session_id: str, revision: int) -> None:
+        self._db.change(
+            """UPDATE members SET seen_revision = ?3
+               WHERE room = ?1 AND session_id = ?2 AND seen_revision < ?3
+                 AND ?3 <= (SELECT revision FROM rooms WHERE name = ?1)""",
+            (room, session_id, revision),
+        )
