@@ -1,0 +1,40 @@
+"""From a method's name and parameters to its encoded result. Every caller comes through here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..storage.errors import MootError
+from . import methods
+from .actor import logger
+from .caller import Caller, forbidden
+from .codec import encode, parse
+from .methods.call import Call, Write
+from .supervisor import internal_error
+
+
+def admit(caller: Caller, method: str, params: object) -> Call[Any]:
+    kind = methods.TABLE.get(method)
+    if kind is None:
+        raise MootError("unknown-method", f"There is no method {method[:80]!r}.")
+    if kind.who == "operator" and not caller.is_operator:
+        raise forbidden(f"Only the operator may call {method}.")
+    if kind.who == "session" and caller.is_operator:
+        raise MootError(
+            "needs-session",
+            f"{method} needs a session identity. Use `moot --as NAME`, or set MOOT_TOKEN.",
+        )
+    return parse(params, kind)
+
+
+async def perform(caller: Caller, call: Call[Any]) -> bytes:
+    try:
+        if isinstance(call, Write):
+            reply = await call.queue(caller)
+            return await reply.wait()
+        return encode(await call.run(caller))
+    except MootError:
+        raise
+    except Exception as error:
+        logger.exception("%s crashed", call.method)
+        raise internal_error(error) from None

@@ -1,0 +1,44 @@
+"""One reader's way through a stream: the backlog from the log, then live."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import trio
+from attrs import evolve
+
+from ..storage.records import Selection
+from .rules.limits import PAGE_MESSAGES
+from .stream_actor import Moved, Next, SharedBatch, StreamActor
+
+if TYPE_CHECKING:
+    from .hub import Hub
+
+
+class Feed:
+    """Its only state is a cursor, so a slow reader costs no memory and can miss nothing."""
+
+    def __init__(self, hub: Hub, selection: Selection) -> None:
+        self.selection = selection
+        self.scope = trio.CancelScope()
+        self._hub = hub
+        self._cursor = selection.after
+        self._up_to_date = False
+
+    async def next(self) -> SharedBatch:
+        while True:
+            shared = await self._fetch()
+            batch = shared.batch
+            self._cursor, self._up_to_date = batch.cursor, not batch.more
+            if batch.messages or batch.missed:
+                return shared
+
+    async def _fetch(self) -> SharedBatch:
+        ask, stream = self._hub.supervisor.ask, self.selection.stream
+        if self._up_to_date:
+            if not (self.selection.thread_id or self.selection.senders):
+                return await ask(StreamActor, stream, Next(self._cursor))
+            await ask(StreamActor, stream, Moved(self._cursor))
+        with self._hub.reading() as store:
+            selection = evolve(self.selection, after=self._cursor)
+            return SharedBatch(store.messages.read(selection, PAGE_MESSAGES))

@@ -1,0 +1,72 @@
+"""Finding messages, and watching the whole fleet."""
+
+import trio
+from attrs import frozen
+
+from ...storage.addresses import serial_of
+from ...storage.database import timestamp
+from ...storage.records import Message
+from ...storage.search import Wanted
+from ..caller import Caller
+from ..changes import Changes
+from ..indexer import CatchUp, Indexer
+from ..rules.limits import PAGE_MESSAGES
+from ..steps.targets import find_party
+from .call import Call, Label, MessageId, Wait, method
+
+_INDEX_PATIENCE_SECONDS = 2
+
+
+@frozen
+class Found:
+    """With `more`, ask again with `before`. With `indexing`, the newest were not searched."""
+
+    messages: tuple[Message, ...]
+    more: bool
+    indexing: bool
+
+
+@method("msg.search")
+class Search(Call[Found]):
+    """Finds messages that have all the `words` and that the caller may read, newest first.
+
+    `topic` is a prefix of the stream's name, and `since` is in seconds before now.
+    """
+
+    words: Label
+    topic: str = ""
+    sender: str = ""
+    since: float | None = None
+    before: MessageId = ""
+    limit: int = 50
+
+    async def run(self, caller: Caller) -> Found:
+        hub = caller.hub
+        with hub.reading() as store:
+            newest, behind = store.last_serial(), store.search.is_behind()
+        if behind:
+            with trio.move_on_after(_INDEX_PATIENCE_SECONDS):
+                await hub.supervisor.ask(Indexer, "", CatchUp(newest))
+        with hub.reading() as store:
+            wanted = Wanted(
+                self.words,
+                self.topic,
+                find_party(store, self.sender).id if self.sender else "",
+                "" if self.since is None else timestamp(max(0, store.now - self.since)),
+                serial_of(self.before),
+                caller.reached_ids(store),
+            )
+            messages, more = store.search.find(wanted, min(self.limit or 1, PAGE_MESSAGES))
+            return Found(tuple(messages), more, store.search.is_behind(newest))
+
+
+@method("fleet.watch", "operator")
+class Watch(Wait[Changes]):
+    """Blocks until anything has changed since `version`, and says what. Start with no version."""
+
+    version: Label = ""
+
+    async def run(self, caller: Caller) -> Changes:
+        with self.patience():
+            await caller.hub.changes.wait_for_change(self.version)
+        return caller.hub.changes.since(self.version)

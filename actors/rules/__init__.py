@@ -1,0 +1,1 @@
+"""Pure functions and tables. Nothing here does I/O or needs Trio."""

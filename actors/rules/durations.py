@@ -1,0 +1,19 @@
+"""Durations as people write them: 500ms, 90s, 1.5h, 7d, 1d12h."""
+
+import re
+
+from ...storage.errors import MootError
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]{1,12})?|\.[0-9]{1,12})"
+_PART = rf"({_NUMBER})(ms|s|m|h|d)"
+
+
+def parse_duration(text: str, *, bare_seconds: bool = False) -> float:
+    if text == "0" or (bare_seconds and re.fullmatch(_NUMBER, text)):
+        return float(text)
+    if not re.fullmatch(f"(?:{_PART}){{1,5}}", text):
+        raise MootError(
+            "invalid", f"{text[:40]!r} is not a duration. Write it like 500ms, 90s, 1.5h or 1d12h."
+        )
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))

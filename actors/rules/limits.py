@@ -1,0 +1,22 @@
+"""The fixed limits on what callers send."""
+
+from ...storage.errors import MootError
+
+BODY_BYTES = 4 << 20
+FRAME_BYTES = 32 << 20
+BATCH_CALLS = 1024
+TOPIC_BYTES = 512
+LABEL_BYTES = 1024
+NAME_CHARACTERS = 128
+PAGE_MESSAGES = 1000
+OPEN_WAITS = 1024
+
+
+def too_large(what: str, limit: int, unit: str = "bytes") -> MootError:
+    in_mib = f" ({limit >> 20} MiB)" if limit >= 1 << 20 else ""
+    return MootError("too-large", f"{what} is over the limit of {limit} {unit}{in_mib}.")
+
+
+def check_bytes(what: str, text: str, limit: int) -> None:
+    if len(text) > limit or (not text.isascii() and len(text.encode()) > limit):
+        raise too_large(what, limit)

@@ -1,0 +1,81 @@
+"""What may be a topic, a name or a body."""
+
+import re
+from functools import lru_cache
+
+from ...storage.addresses import INBOX, OPERATOR, ROOM, SYSTEM, SYSTEM_TOPICS, serial_of
+from ...storage.errors import MootError
+from .limits import BODY_BYTES, LABEL_BYTES, NAME_CHARACTERS, TOPIC_BYTES, check_bytes, too_large
+
+_PLACEHOLDER = re.compile(r"<[^<>]*>|\{[^{}]*\}|\$[A-Za-z_(]\w*")
+_RESERVED_STREAMS = {
+    INBOX: "Write to an inbox with `moot msg send`.",
+    ROOM: "Write to a room with `moot room post`.",
+    SYSTEM_TOPICS: "Only the daemon writes there.",
+}
+
+
+def _invalid(message: str) -> MootError:
+    return MootError("invalid", message)
+
+
+def check_topic(topic: str) -> None:
+    check_bytes("A topic name", topic, TOPIC_BYTES)
+    if " " in topic or not topic.isprintable():
+        raise _invalid(f"Topic {topic!r} has white space or a control character.")
+    if "" in topic.split("/"):
+        raise _invalid(f"Topic {topic!r} has an empty segment. Is a variable unset?")
+    if placeholder := _PLACEHOLDER.search(topic):
+        raise _invalid(
+            f"Topic {topic!r} has the unexpanded placeholder {placeholder[0]}. Put its value there."
+        )
+
+
+@lru_cache(maxsize=1024)
+def check_writable_topic(topic: str) -> None:
+    check_topic(topic)
+    for prefix, way_out in _RESERVED_STREAMS.items():
+        if topic.startswith(prefix):
+            raise MootError("forbidden", f"Topics that start with {prefix} are reserved. {way_out}")
+
+
+def check_reply_topic(topic: str) -> None:
+    if topic:
+        check_writable_topic(topic)
+
+
+def check_name(name: str) -> None:
+    if len(name) > NAME_CHARACTERS:
+        raise too_large("A name", NAME_CHARACTERS, "characters")
+    if not name or name != name.strip() or not name.isprintable():
+        raise _invalid(
+            f"Name {name!r} is empty, has a control character, or has a space at an end."
+        )
+    if name.startswith("-"):
+        raise _invalid(f"Name {name!r} starts with a dash, so commands would take it for a flag.")
+
+
+def check_session_name(name: str) -> None:
+    check_name(name)
+    if name.casefold() in (OPERATOR, SYSTEM) or name.startswith("pid:"):
+        raise MootError("forbidden", f"The name {name} is reserved. Choose another.")
+
+
+def check_label(label: str) -> None:
+    if label:
+        check_bytes("It", label, LABEL_BYTES)
+
+
+def check_message_id(id: str) -> None:
+    if id and not serial_of(id):
+        raise _invalid(f"{id[:80]!r} is not a message id.")
+
+
+def check_text(text: str) -> None:
+    check_bytes("The text", text, BODY_BYTES)
+
+
+def check_body(body: str) -> None:
+    if not body:
+        raise _invalid("The body is empty.")
+    check_bytes("The body", body, BODY_BYTES)

@@ -1,0 +1,103 @@
+"""Opens a state folder, and runs the actors over it."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+from collections.abc import AsyncGenerator, Generator
+from contextlib import (
+    AbstractAsyncContextManager,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+)
+from typing import Any
+
+import orjson
+import trio
+
+from ..storage.addresses import OPERATOR
+from ..storage.errors import MootError
+from ..storage.records import Sender
+from ..storage.store import Store
+from .background import open_background
+from .caller import Caller
+from .config import load_config
+from .dispatch import admit, perform
+from .handle import Handle, Params
+from .home import Home
+from .hub import Hub, Seams
+from .indexer import Indexer
+from .launcher import Launcher
+from .upkeep import Pruner, Sweeper
+
+
+class _InProcess:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+
+    async def call(self, method: str, params: Params) -> Any:
+        await trio.lowlevel.checkpoint()
+        self._caller.hub.supervisor.check_open()
+        return orjson.loads(await perform(self._caller, admit(self._caller, method, params)))
+
+    async def acting_as(self, session: str) -> _InProcess:
+        await trio.lowlevel.checkpoint()
+        return _InProcess(self._caller.acting_as(session))
+
+
+class Runtime(Handle):
+    """The operator's handle on a runtime in this process. `moot.gateway.serve` takes one."""
+
+    def __init__(self, hub: Hub) -> None:
+        super().__init__(_InProcess(Caller(hub, Sender(OPERATOR, pid=os.getpid()))))
+        self._hub = hub
+
+
+def hub_of(runtime: Runtime) -> Hub:
+    return runtime._hub  # pyright: ignore[reportPrivateUsage]
+
+
+def open_runtime(
+    home: str | os.PathLike[str] | None = None, *, launcher: Launcher | None = None
+) -> AbstractAsyncContextManager[Runtime]:
+    """Runs moot in this program, on `home` (by default `MOOT_HOME`), with no socket."""
+    return open_with_seams(Home(home), launcher, Seams())
+
+
+@asynccontextmanager
+async def open_with_seams(
+    home: Home, launcher: Launcher | None, seams: Seams
+) -> AsyncGenerator[Runtime]:
+    home.create()
+    config = load_config(home.config)
+    with ExitStack() as stack:
+        stack.enter_context(_owning(home))
+        writer = stack.enter_context(closing(Store.for_writing(home.database, seams.vfs)))
+        reader = stack.enter_context(closing(Store.for_reading(home.database, seams.vfs)))
+        async with open_background() as nursery:
+            hub = Hub(home, config, (writer, reader), launcher, seams, nursery)
+            for actor in (Sweeper, Pruner, Indexer):
+                hub.supervisor.nudge(actor)
+            try:
+                yield Runtime(hub)
+            finally:
+                hub.supervisor.close()
+
+
+@contextmanager
+def _owning(home: Home) -> Generator[None]:
+    with open(home.lock, "a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise MootError(
+                "home-in-use",
+                f"Another moot runtime (pid {lock.read().strip() or 'unknown'}) owns {home.path}. "
+                "Connect to it, stop it, or use another MOOT_HOME.",
+            ) from None
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        yield

@@ -1,0 +1,131 @@
+"""The start and the end of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ...storage.addresses import serial_of
+from ...storage.records import Mark, Run, Session
+from ...storage.store import Store
+from ..config import Config
+from ..launcher import Exit
+from ..rules.backoff import FAILED_START
+from ..rules.lifecycle import judge_run
+from ..rules.liveness import REMINDER_RUNS, is_accurate
+from ..rules.text import one_line
+from .backlog import compose_page, mark_read, note_wake
+from .notices import obstruct, tell
+from .states import HEALTHY, move, suffer_provider_error
+from .waits import deadlock_of, wait_graph
+
+if TYPE_CHECKING:
+    from ..hub import Hub
+
+_CAUSE_CHARACTERS = 400
+
+
+def begin_run(
+    store: Store, config: Config, session: Session, run_id: str, hidden: Sequence[Mark] = ()
+) -> tuple[Session, Run, str]:
+    """Opens the run's row. Returns its prompt too, whose mail is held for this run."""
+    prompt, held = "", ()
+    if session.mode != "interactive":
+        page = compose_page(store, session, hidden)
+        prompt, held = page.text, page.receipt
+    run = Run(run_id, session.id, session.runs + 1, store.now, held)
+    store.runs.open(run)
+    session = note_wake(store, session, held)
+    fresh = {"must_run": False, "must_interrupt": False, "retry_at": 0, "ignored_hints": 0}
+    return move(store, config, session, "run-started", runs=run.number, **fresh), run, prompt
+
+
+def is_over_quota(store: Store, config: Config, parent_id: str, *, owed: bool) -> bool:
+    """Whether a session has its fill of running children. `owed` counts those about to run."""
+    children = [child for child in store.sessions.children(parent_id) if child.spawned]
+    running = sum(bool(store.runs.of(child.id) or (owed and child.must_run)) for child in children)
+    return running >= config.sessions.max_running
+
+
+def settle_run(store: Store, hub: Hub, session_id: str, run_id: str, exit: Exit) -> None:
+    session, run = store.sessions.get(session_id), store.runs.of(session_id)
+    if not (session and run and run.id == run_id):
+        return
+    store.runs.close(run)
+    provider_error = run.provider_error or one_line(exit.provider_error, _CAUSE_CHARACTERS)
+    verdict = judge_run(
+        session.mode,
+        run.intent,
+        started=exit.started,
+        succeeded=exit.code == 0,
+        provider_error=bool(provider_error),
+    )
+    cause = one_line(exit.cause, _CAUSE_CHARACTERS) or f"its run exited with code {exit.code}"
+    if exit.conversation:
+        session = store.sessions.update(session, conversation=one_line(exit.conversation))
+    if verdict.mail_was_read:
+        mark_read(store, session.id, run.held)
+    if session.ended:
+        return
+    if verdict.then == "retry":
+        _retry(store, hub.config, session, provider_error, cause)
+    elif verdict.event == "exited":
+        if run.intent == "timeout":
+            cause = f"its run took longer than run_timeout ({hub.config.sessions.run_timeout})"
+        move(store, hub.config, session, "exited", **HEALTHY | {"cause": cause})
+    else:
+        session = move(store, hub.config, session, verdict.event, **HEALTHY)
+        if verdict.then == "remind":
+            _remind(store, hub, session)
+        elif verdict.then == "abandon":
+            abandon_requests(store, session)
+
+
+def abandon_requests(store: Store, stopped: Session) -> None:
+    """Tells those who asked a session before it was stopped: nothing will wake it for them."""
+    detail = f"{stopped.name} was stopped before it answered."
+    for request in store.requests.pending_for(stopped.id):
+        if serial_of(request.message_id) <= stopped.dormant_through:
+            obstruct(store, request, "failed-unreturned", detail)
+
+
+def _retry(store: Store, config: Config, session: Session, provider_error: str, cause: str) -> None:
+    session = store.sessions.update(session, must_run=True)
+    failures = session.wake_failures + 1
+    if provider_error:
+        suffer_provider_error(store, config, session, provider_error)
+    elif failures > len(FAILED_START):
+        move(store, config, session, "exited", cause=cause, wake_failures=failures)
+    else:
+        retry_at = store.now + FAILED_START[failures - 1]
+        move(
+            store, config, session, "rested", cause=cause, wake_failures=failures, retry_at=retry_at
+        )
+
+
+def _remind(store: Store, hub: Hub, session: Session) -> None:
+    if _has_an_answer_coming(store, hub, session):
+        return
+    for request in store.requests.pending_for(session.id):
+        if not store.messages.is_read(session.id, request.message_id):
+            continue
+        if request.reminders >= REMINDER_RUNS:
+            detail = f"{session.name} ended its run without answering, though reminded twice."
+            obstruct(store, request, "failed-unreturned", detail)
+        else:
+            store.requests.count_reminder(request)
+            tell(
+                store,
+                session.id,
+                f"Reminder: {request.asker_name} is still waiting for your answer to {request.id}. "
+                f'Answer with: moot msg respond {request.id} "TEXT"',
+            )
+
+
+def _has_an_answer_coming(store: Store, hub: Hub, session: Session) -> bool:
+    if deadlock_of(store, wait_graph(store, hub.presence), session.id):
+        return False
+    return any(
+        not any(map(is_accurate, store.requests.obstacles(request)))
+        for request in store.requests.pending_from(session.id)
+    )

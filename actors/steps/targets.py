@@ -1,0 +1,66 @@
+"""Finds the session, room or request that a caller names, or says what it could have meant."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from ...storage.addresses import OPERATOR
+from ...storage.errors import MootError
+from ...storage.records import Request, Room, Session
+from ...storage.store import Store
+
+_CANDIDATES = 8
+
+# The operator has an inbox and a Page, but no row.
+THE_OPERATOR = Session(OPERATOR, OPERATOR, OPERATOR, "external", "", 0, state="working")
+
+
+def party(store: Store, id: str) -> Session | None:
+    return THE_OPERATOR if id == OPERATOR else store.sessions.get(id)
+
+
+def find_party(store: Store, target: str) -> Session:
+    """A session, or the operator: by exact id, exact name or unique id prefix."""
+    if found := party(store, target) or store.sessions.named(target):
+        return found
+    matches = store.sessions.with_id_prefix(target, _CANDIDATES) if target else []
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        candidates = ", ".join(f"{session.name} ({session.id})" for session in matches)
+        raise MootError("ambiguous-target", f"{target!r} could be any of: {candidates}.")
+    advice = _advice(target, store.sessions.names(), "`moot session new NAME` makes one")
+    raise MootError("unknown-target", f"There is no session {target[:200]!r}. {advice}")
+
+
+def find_session(store: Store, target: str) -> Session:
+    session = find_party(store, target)
+    if session is THE_OPERATOR:
+        raise MootError("invalid", "The operator is not a session. Name one.")
+    return session
+
+
+def find_room(store: Store, name: str) -> Room:
+    if room := store.rooms.get(name):
+        return room
+    names = [room.name for room in store.rooms.all()]
+    raise MootError(
+        "unknown-room",
+        f"There is no room {name[:200]!r}. {_advice(name, names, 'There are none yet')} "
+        "`moot room create NAME` makes one.",
+    )
+
+
+def find_request(store: Store, id: str) -> Request:
+    if request := store.requests.get(id):
+        return request
+    raise MootError(
+        "unknown-request", f"There is no request {id[:200]!r}. `moot msg requests` lists yours."
+    )
+
+
+def _advice(wanted: str, names: Sequence[str], if_none: str) -> str:
+    if close := get_close_matches(wanted[:200], names, _CANDIDATES):
+        return f"Did you mean: {', '.join(close)}?"
+    if not names:
+        return f"{if_none}."
+    return f"There are: {', '.join(names[:_CANDIDATES])}{', …' * (len(names) > _CANDIDATES)}."

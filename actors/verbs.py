@@ -1,0 +1,114 @@
+"""The methods under their Python names. Each verb takes its method's parameters as arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from .methods import (
+    contexts,
+    daemon,
+    direct,
+    jail,
+    pages,
+    reading,
+    requests,
+    rooms,
+    runs,
+    searching,
+    sessions,
+    topics,
+)
+from .methods.call import Call
+
+if TYPE_CHECKING:
+    from .handle import BlockingHandle, Handle
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Verb(Generic[P, R]):
+    def __init__(self, kind: Callable[P, Call[R]]) -> None:
+        self._kind = kind
+        self.__doc__ = kind.__doc__
+
+    @overload
+    def __get__(self, handle: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, handle: Handle, owner: type) -> Callable[P, Coroutine[Any, Any, R]]: ...
+    @overload
+    def __get__(self, handle: BlockingHandle, owner: type) -> Callable[P, R]: ...
+    def __get__(self, handle: Any, owner: type) -> Any:
+        if handle is None:
+            return self
+
+        @wraps(self._kind, updated=())
+        def verb(*args: P.args, **kwargs: P.kwargs) -> Any:
+            return handle._invoke(self._kind(*args, **kwargs))
+
+        return verb
+
+
+class Verbs:
+    whoami = Verb(sessions.WhoAmI)
+
+    pub = Verb(topics.Publish)
+    topics = Verb(topics.ListTopics)
+    send = Verb(direct.Send)
+    send_parent = Verb(direct.SendToParent)
+    send_children = Verb(direct.SendToChildren)
+    conversation = Verb(direct.ListConversation)
+    message = Verb(direct.Show)
+    search = Verb(searching.Search)
+    read = Verb(reading.Read)
+    wait = Verb(reading.WaitForMessages)
+    ack = Verb(reading.Ack)
+
+    page = Verb(pages.ReadThePage)
+    arm = Verb(pages.Arm)
+    ack_page = Verb(pages.AckPage)
+
+    request = Verb(requests.Ask)
+    delegate = Verb(requests.Delegate)
+    respond = Verb(requests.Respond)
+    wait_requests = Verb(requests.WaitForOutcomes)
+    cancel_request = Verb(requests.Cancel)
+    requests = Verb(requests.ListRequests)
+
+    stop = Verb(runs.Stop)
+    kill = Verb(runs.Kill)
+    resume = Verb(runs.Resume)
+    interrupt = Verb(runs.Interrupt)
+    return_ = Verb(runs.Return)
+    logs = Verb(runs.Logs)
+
+    new_session = Verb(sessions.CreateSession)
+    register = Verb(sessions.Register)
+    session = Verb(sessions.ShowSession)
+    set_state = Verb(sessions.SetState)
+    delete_session = Verb(sessions.DeleteSession)
+    sessions = Verb(sessions.ListSessions)
+
+    create_room = Verb(rooms.CreateRoom)
+    room = Verb(rooms.ShowRoom)
+    join = Verb(rooms.Join)
+    leave = Verb(rooms.Leave)
+    post = Verb(rooms.Post)
+    read_room = Verb(rooms.ReadRoom)
+    rooms = Verb(rooms.ListRooms)
+
+    context = Verb(contexts.ShowContext)
+    append_context = Verb(contexts.AppendContext)
+    edit_context = Verb(contexts.EditContext)
+    context_history = Verb(contexts.ContextHistory)
+
+    notify = Verb(jail.Notify)
+    jailed = Verb(jail.ListJail)
+    show_jailed = Verb(jail.ShowJailed)
+    release = Verb(jail.ReleaseJailed)
+
+    status = Verb(daemon.ShowStatus)
+    reload = Verb(daemon.Reload)
+    config = Verb(daemon.ShowConfig)
