@@ -1,0 +1,35 @@
+"""What both clients do when the daemon goes away in the middle of a call."""
+
+from typing import Any
+
+from ..storage.errors import MootError
+from .endpoint import RECONNECT_SECONDS
+
+Json = dict[str, Any]
+
+RETRY_PAUSE_SECONDS = 0.05
+
+
+def with_time_left(params: Json, elapsed: float) -> Json:
+    """A repeated wait gets only what is left of its timeout."""
+    timeout = params.get("timeout")
+    if elapsed and isinstance(timeout, int | float):
+        return params | {"timeout": max(0, timeout - elapsed)}
+    return params
+
+
+def gave_up(params: Json, error: MootError) -> MootError:
+    """The error for a call that was sent, and whose daemon did not come back."""
+    lost = f"The daemon went away and did not return within {RECONNECT_SECONDS} s."
+    if key := params.get("key"):
+        return MootError(
+            "outcome-unknown",
+            f"{lost} The write may have been stored. It is safe to repeat with the key {key}.",
+        )
+    return MootError("unreachable", f"{lost} {error}")
+
+
+def result_of(response: Json) -> Any:
+    if error := response.get("error"):
+        raise MootError(error["data"]["code"], error["message"])
+    return response["result"]

@@ -1,0 +1,97 @@
+"""The gateway: WebSocket connections on a Unix socket and a TCP port, over one runtime."""
+
+import math
+import os
+import ssl
+from collections.abc import AsyncGenerator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+
+import orjson
+import trio
+from attrs import frozen
+from trio_websocket import ConnectionClosed, WebSocketRequest, wrap_server_stream
+
+from ..actors.actor import logger
+from ..actors.background import open_background
+from ..actors.hub import Hub
+from ..actors.rules.limits import FRAME_BYTES
+from ..actors.runtime import Runtime, hub_of
+from ..storage.errors import MootError
+from .admission import STATUS_CODES, identify
+from .connection import Connection, PeerIsGone
+from .listeners import listen_on_port, listen_on_socket, tls_context
+
+_HANDSHAKE_SECONDS = 10
+_READ_BYTES = 64 << 10
+
+
+@frozen
+class Listening:
+    """Where a gateway listens."""
+
+    socket: str
+    url: str
+
+
+@asynccontextmanager
+async def serve(runtime: Runtime) -> AsyncGenerator[Listening]:
+    """Lets CLIs and WebSocket clients in, for as long as the block lasts."""
+    hub = hub_of(runtime)
+    tls = tls_context(hub.home, hub.config.gateway)
+    async with AsyncExitStack() as stack:
+        tcp, url = listen_on_port(hub.home, hub.config.gateway)
+        await stack.enter_async_context(tcp)
+        path = hub.home.socket
+        unix = await stack.enter_async_context(listen_on_socket(path))
+        stack.callback(_stop_advertising, hub)
+        hub.socket, hub.url = path, url
+        async with open_background() as nursery:
+            nursery.start_soon(trio.serve_listeners, partial(serve_stream, hub), [unix])
+            nursery.start_soon(trio.serve_listeners, partial(serve_stream, hub, tls=tls), [tcp])
+            yield Listening(path, url)
+
+
+def _stop_advertising(hub: Hub) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(hub.socket)
+    hub.socket = hub.url = ""
+
+
+async def serve_stream(
+    hub: Hub, stream: trio.abc.Stream, tls: ssl.SSLContext | None = None
+) -> None:
+    """Whatever goes wrong with one connection ends only that connection."""
+    if tls:
+        stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
+    admitted = False
+    try:
+        with trio.move_on_after(_HANDSHAKE_SECONDS) as patience:
+            async with trio.open_nursery() as nursery:
+                request = await wrap_server_stream(
+                    nursery, stream, max_message_size=FRAME_BYTES, receive_buffer_size=_READ_BYTES
+                )
+                if connection := await _admit(hub, request, nursery):
+                    admitted, patience.deadline = True, math.inf
+                    nursery.start_soon(connection.keep_alive)
+                    await connection.serve()
+                nursery.cancel_scope.cancel()
+    except* (ConnectionClosed, PeerIsGone):
+        pass
+    except* Exception:
+        if admitted:  # before that, it is the peer's junk and not our bug
+            logger.exception("A connection crashed")
+
+
+async def _admit(hub: Hub, request: WebSocketRequest, nursery: trio.Nursery) -> Connection | None:
+    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in request.headers}
+    try:
+        caller = await identify(hub, request.path, headers)
+    except MootError as error:
+        await request.reject(
+            STATUS_CODES.get(error.code, 400),
+            extra_headers=[(b"Content-Type", b"application/json")],
+            body=orjson.dumps({"error": error.message, "code": error.code}),
+        )
+        return None
+    return Connection(await request.accept(), caller, nursery)
