@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test lint test-agents soak bench clean
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python docs/examples/demo.py
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/pyright
+
+test-agents: $(READY)
+	$(BIN)/python -m tests.agents $(ARGS)
+
+soak: $(READY)
+	$(BIN)/python -m tests.simulation --seeds 10000
+	$(BIN)/python -m tests.soak
+
+bench: $(READY)
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv .cache build dist *.egg-info

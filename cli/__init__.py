@@ -1,0 +1,1 @@
+"""The `moot` command. Its everyday path imports only the standard library."""

@@ -1,0 +1,93 @@
+"""Commands for the daemon and its settings."""
+
+import argparse
+import json
+from contextlib import closing
+
+from ...gateway.endpoint import Endpoint
+from ...gateway.link import Link
+from ...storage.errors import MootError
+from ..command import command, flag
+from ..context import Cli
+from ..output import Json
+from ..render import fields
+from ..starting import stop_daemon
+
+
+def _call_if_running(cli: Cli, method: str) -> Json:
+    with closing(Link(cli.endpoint, patience=0)) as link:
+        return link.call(method, {})
+
+
+def _show_status(cli: Cli, status: Json) -> None:
+    cli.out.show(status, fields(status | {"embedded": "yes" if status["embedded"] else ""}))
+
+
+def _local(cli: Cli) -> Endpoint:
+    if cli.endpoint.url:
+        raise MootError("invalid", "MOOT_URL is set. Start or stop a daemon on its own machine.")
+    return cli.endpoint
+
+
+@command("daemon start", example="moot daemon start")
+def start(cli: Cli) -> None:
+    """Start the daemon in the background, unless it runs already."""
+    _show_status(cli, cli.call("daemon.status"))
+
+
+@command("daemon run", flag("--detached", help=argparse.SUPPRESS), example="moot daemon run")
+def run(cli: Cli) -> None:
+    """Run the daemon in the foreground, as under systemd."""
+    from ..daemon_process import run_daemon
+
+    run_daemon(cli.endpoint.home, detached=cli.args.detached)
+
+
+@command("daemon stop", example="moot daemon stop")
+def stop(cli: Cli) -> None:
+    """Stop the daemon. Agents go on running, and only the operator's commands start it again."""
+    was_running = stop_daemon(_local(cli), for_good=True)
+    sentence = "The daemon has stopped." if was_running else "No daemon was running."
+    cli.out.show({"stopped": was_running}, sentence)
+
+
+@command("daemon restart", example="moot daemon restart")
+def restart(cli: Cli) -> None:
+    """Restart the daemon. Runs and blocked commands carry on."""
+    from ...actors.config import load_config
+
+    load_config(_local(cli).home.config)  # a typo must not cost the daemon that works
+    stop_daemon(cli.endpoint, for_good=False)
+    start(cli)
+
+
+@command("daemon reload", example="moot daemon reload")
+def reload(cli: Cli) -> None:
+    """Read config.toml again."""
+    result = _call_if_running(cli, "daemon.reload")
+    waiting = ", ".join(result["needs_restart"])
+    cli.out.show(result, f"Reloaded. These need a restart: {waiting}." if waiting else "Reloaded.")
+
+
+@command("daemon status", example="moot daemon status --json")
+def status(cli: Cli) -> None:
+    """Say where the daemon runs. Exits 5 if none does."""
+    _show_status(cli, _call_if_running(cli, "daemon.status"))
+
+
+@command("config show", example="moot config show")
+def show_config(cli: Cli) -> None:
+    """Print the settings in force, as TOML."""
+    tables: dict[str, Json] = cli.call("config.show")["config"]
+    agents = {f"agents.{_toml(name)}": profile for name, profile in tables["agents"].items()}
+    text = "\n\n".join(
+        "\n".join([f"[{name}]", *(f"{key} = {_toml(value)}" for key, value in table.items())])
+        for name, table in (tables | agents).items()
+        if name != "agents"
+    )
+    cli.out.show(tables, text)
+
+
+def _toml(value: object) -> str:
+    # The only tables within a table are flat, so JSON differs just in its separator.
+    return json.dumps(value, ensure_ascii=False, separators=(", ", " = "))

@@ -1,0 +1,91 @@
+"""Commands that look back, and mark nothing."""
+
+from collections.abc import Sequence
+
+from ...actors.rules.text import one_line, quoted
+from ..command import arg, command, duration, flag, optional, positive_number
+from ..context import Cli
+from ..output import Json
+from ..render import message_text, sender_of, when
+
+_EXCERPT = 100
+
+
+@command(
+    "msg list",
+    optional("target", "a session; by default, you"),
+    flag("--wide", help="print whole bodies"),
+    arg("--limit", type=positive_number, metavar="N", help="the newest N messages"),
+    arg("--before", metavar="ID", help="only messages older than this one"),
+    example="moot msg list reviewer --limit 20",
+)
+def conversation(cli: Cli) -> None:
+    """Show a session's conversation: what it received and what it sent."""
+    args = cli.args
+    page = cli.call("msg.list", session=args.target, limit=args.limit, before=args.before)
+    entries: list[Json] = page["messages"]
+    limit: int = page["limit"]
+    while page["more"] and len(entries) < limit:
+        rest = limit - len(entries)
+        page = cli.call("msg.list", session=args.target, limit=rest, before=entries[0]["id"])
+        entries = page["messages"] + entries
+    if cli.out.json:
+        cli.out.show_all(entries, str)
+        return
+    lines = [_entry_text(entry, wide=args.wide) for entry in _answers_beside_requests(entries)]
+    cli.out.text("\n".join(lines) or "No direct messages.")
+    if page["more"]:
+        cli.out.note(f"There are older messages: add --before {entries[0]['id']}")
+
+
+def _answers_beside_requests(entries: Sequence[Json]) -> list[Json]:
+    asked = {e["request_id"]: e["id"] for e in entries if e.get("kind") == "request"}
+
+    def place(entry: Json) -> str:
+        is_answer = entry.get("kind") == "answer"
+        return asked.get(entry["request_id"], entry["id"]) if is_answer else entry["id"]
+
+    return sorted(entries, key=place)
+
+
+def _entry_text(entry: Json, *, wide: bool) -> str:
+    facts = [when(entry["created_at"]), f"{sender_of(entry)} -> {entry['recipient_name']}"]
+    facts.append("read" if entry["read"] else "unread")
+    if entry.get("kind") == "request":
+        facts.append(f"request {entry['request_id']} ({entry.get('request_status', 'closed')})")
+    elif entry.get("kind") == "answer":
+        facts.append(f"answer to {entry['request_id']}")
+    body = entry["body"] if wide else one_line(entry["body"].rstrip("\n"), _EXCERPT)
+    return f"{'  '.join([*facts, entry['id']])}\n{quoted(body)}"
+
+
+@command("msg show", arg("id", help="a message id"), example="moot msg show msg_1a54f0c2a9e00001")
+def show(cli: Cli) -> None:
+    """Print one message whole."""
+    cli.out.show(cli.call("msg.show", id=cli.args.id), message_text)
+
+
+@command(
+    "msg search",
+    arg("words", nargs="+", help="a message must have all of them, in any case"),
+    arg("--topic", metavar="PREFIX", help="only streams whose names start with this"),
+    arg("--from", dest="sender", metavar="S", help="only this sender"),
+    arg("--since", type=duration, metavar="D", help="only the last D, such as 2h"),
+    arg("--limit", type=positive_number, metavar="N", help="at most N results; by default, 50"),
+    arg("--before", metavar="ID", help="only messages older than this one"),
+    example="moot msg search migration rollback --since 7d",
+)
+def search(cli: Cli) -> None:
+    """Find messages that you may read, newest first."""
+    args = cli.args
+    filters = {
+        name: getattr(args, name) for name in ("topic", "sender", "since", "limit", "before")
+    }
+    found = cli.call("msg.search", words=" ".join(args.words), **filters)
+    cli.out.show_all(found["messages"], message_text)
+    if found["more"]:
+        cli.out.note(f"There are older matches: add --before {found['messages'][-1]['id']}")
+    elif not found["messages"] and not cli.out.json:
+        cli.out.note("Nothing matches.")
+    if found["indexing"]:
+        cli.out.note("The newest messages are still being indexed, and were not searched.")

@@ -1,0 +1,75 @@
+"""Commands for automated notices and the jail."""
+
+from ...actors.rules.text import counted, quoted
+from ..bodies import body_arguments, read_body
+from ..command import KEY, arg, command, flag, optional, usage_error
+from ..context import Cli
+from ..render import delivery_text, fields, table, when
+from .sending import QUIET, REVIVE, THREAD
+
+
+@command(
+    "msg notify",
+    arg("target", help="the session to tell"),
+    *body_arguments(),
+    arg("--source", required=True, help="where it comes from, such as ci or pr"),
+    arg("--author", metavar="LOGIN", help="who wrote it; an untrusted author's goes to the jail"),
+    THREAD,
+    QUIET,
+    REVIVE,
+    KEY,
+    example='moot msg notify builder "The build failed on main" --source ci',
+)
+def notify(cli: Cli) -> None:
+    """Send an automated notice from outside, such as a CI result."""
+    args = cli.args
+    own = {name: getattr(args, name) for name in ("source", "author", "quiet", "revive", "key")}
+    sent = cli.write(
+        "msg.notify", to=args.target, body=read_body(args), thread_id=args.thread, **own
+    )
+    delivery = sent["delivery"]
+    cli.out.show(
+        sent, delivery["warning"] if sent["jailed"] else delivery_text(args.target, delivery)
+    )
+
+
+@command(
+    "msg jail list",
+    flag("--released", help="those that were released, in place of those still held"),
+    example="moot msg jail list",
+)
+def list_jailed(cli: Cli) -> None:
+    """List quarantined notices, without their bodies."""
+    result = cli.call("jail.list", released=cli.args.released)
+    rows = [
+        (j["id"], j["target_name"], j["source"], j["author"], when(j["created_at"]))
+        for j in result["jailed"]
+    ]
+    cli.out.show(result, table(("ID", "FOR", "SOURCE", "AUTHOR", "TIME"), rows, "None."))
+
+
+@command(
+    "msg jail show", arg("id", help="its id"), example="moot msg jail show jail_1a54f0c2a9e00001"
+)
+def show_jailed(cli: Cli) -> None:
+    """Print a quarantined notice (operator only)."""
+    jailed = cli.call("jail.show", id=cli.args.id)
+    cli.out.show(jailed, f"{fields(jailed | {'body': ''})}\n{quoted(jailed['body'])}")
+
+
+@command(
+    "msg jail release",
+    optional("id", "the notice to deliver"),
+    flag("--all", help="with --author: all of that author's notices"),
+    arg("--author", metavar="LOGIN", help="whose notices --all releases"),
+    example="moot msg jail release --all --author octocat",
+)
+def release(cli: Cli) -> None:
+    """Deliver quarantined notices, once (operator only)."""
+    args = cli.args
+    if args.all != bool(args.author) or args.all == bool(args.id):
+        raise usage_error("Give an ID, or --all with --author.")
+    result = cli.write("jail.release", id=args.id, author=args.author)
+    warnings = {sent["delivery"].get("warning", "") for sent in result["released"]}
+    sentence = " ".join([f"Released {counted(len(result['released']), 'notice')}.", *warnings])
+    cli.out.show(result, sentence.strip())

@@ -1,0 +1,41 @@
+"""The Page and the pager."""
+
+from ...storage.errors import MootError
+from ..command import TIMEOUT, command, flag, optional
+from ..context import Cli
+from ..output import Json
+
+
+def _hand_over(cli: Cli, page: Json) -> None:
+    cli.out.json = cli.args.json  # the Page is written for a model, so agent mode keeps it text
+    cli.out.show(page, page["text"])
+    if page["receipt"]:
+        cli.write("page.ack", receipt=page["receipt"])
+
+
+@command(
+    "page",
+    optional("session", "another session's Page, which marks nothing"),
+    flag("--no-advance", help="mark nothing"),
+    example="moot page",
+)
+def page(cli: Cli) -> None:
+    """Show what you have to know now: notices, requests, messages and rooms.
+
+    `moot page arm` blocks until there is something to show.
+    """
+    _hand_over(cli, cli.call("page.read", session=cli.args.session, peek=cli.args.no_advance))
+
+
+@command("page arm", TIMEOUT, example="moot page arm --timeout 1h")
+def arm(cli: Cli) -> None:
+    """Block until there is a reason to wake, then print the Page."""
+    page = cli.call("page.arm", timeout=cli.time_left)
+    if page["status"] == "timeout":
+        raise MootError("timeout", "Timed out with nothing to wake for. Arm the pager again.")
+    if page["status"] == "ended":
+        raise MootError("session-over", "This session has ended, so nothing will wake it.")
+    if page["status"] == "retired":
+        cli.out.note("A newer pager has taken over. There is no need to arm another.")
+    else:
+        _hand_over(cli, page)

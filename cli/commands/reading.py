@@ -1,0 +1,87 @@
+"""Commands that read topics and the inbox."""
+
+from collections.abc import Sequence
+
+from ...storage.addresses import INBOX
+from ..command import TIMEOUT, arg, command, flag, positive_number, usage_error, whole_number
+from ..context import Cli
+from ..reader import Reader
+from ..render import table, when
+
+FOLLOW = flag("-F", "--follow", help="print the backlog, then go on until stopped")
+_OPTIONS = (
+    flag("-a", "--all", help="include messages that you have read"),
+    flag("--ack", help="mark exactly the printed messages read"),
+    arg("--thread", metavar="ID", help="only this thread, with its first message"),
+    flag("-w", "--wait", help="if nothing matches, block until something does"),
+    arg("--from", dest="senders", metavar="A,B", help="only these senders; --wait waits for each"),
+    arg("--count", type=positive_number, metavar="N", help="with --wait: until N messages match"),
+    FOLLOW,
+    TIMEOUT,
+    arg("--limit", type=positive_number, metavar="N", help="print at most N messages"),
+)
+
+
+def _read(cli: Cli, topics: Sequence[str]) -> int | None:
+    args = cli.args
+    if args.count and not args.wait:
+        raise usage_error("--count needs --wait.")
+    senders = [] if args.senders is None else [name.strip() for name in args.senders.split(",")]
+    filters = {"all": args.all, "thread_id": args.thread, "senders": senders}
+    reader = Reader(cli, topics, filters, ack=args.ack, limit=args.limit)
+    if args.wait and (failure := reader.wait(args.count or 1, barrier=bool(senders))):
+        return failure
+    if args.follow:
+        reader.follow()
+    elif not args.wait:
+        reader.print_backlog()
+    return None
+
+
+@command(
+    "msg sub",
+    arg("-t", "--topic", required=True, action="append", metavar="T", help="may be repeated"),
+    *_OPTIONS,
+    example="moot msg sub -t review/login/a41c --wait --from alice,bob --ack",
+)
+def subscribe(cli: Cli) -> int | None:
+    """Print your unread messages in a topic."""
+    return _read(cli, cli.args.topic)
+
+
+@command("msg inbox", *_OPTIONS, example="moot msg inbox --wait --ack")
+def inbox(cli: Cli) -> int | None:
+    """Print the unread messages in your inbox."""
+    return _read(cli, [INBOX])
+
+
+@command(
+    "msg ack",
+    arg("-t", "--topic", metavar="T", help="the topic to mark"),
+    flag("--inbox", help="mark your inbox"),
+    arg("--through", type=whole_number, metavar="SEQ", help="only up to this seq"),
+    example="moot msg ack -t review/login/a41c --through 12",
+)
+def ack(cli: Cli) -> None:
+    """Mark a topic or your inbox read."""
+    args = cli.args
+    if args.inbox == (args.topic is not None):
+        raise usage_error("Give exactly one of --topic and --inbox.")
+    result = cli.write("msg.ack", topic=INBOX if args.inbox else args.topic, through=args.through)
+    cli.out.show(result, f"Marked read. Still unread: {result['unread']}.")
+
+
+@command(
+    "msg topics",
+    arg("prefix", nargs="?", default="", help="only names that start with this"),
+    flag("--system", help="include the daemon's own topics"),
+    example="moot msg topics review/",
+)
+def topics(cli: Cli) -> None:
+    """List topics, newest first."""
+    streams = cli.call_for_all(
+        "msg.topics", "streams", prefix=cli.args.prefix, system=cli.args.system
+    )
+    rows = [(s["name"], s["total"], s["unread"], when(s["latest_at"])) for s in streams]
+    headings = ("TOPIC", "TOTAL", "UNREAD", "LATEST")
+    cli.out.show({"streams": streams}, table(headings, rows, "No topics."))

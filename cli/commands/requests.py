@@ -1,0 +1,175 @@
+"""Commands that ask, answer and wait for answers."""
+
+from collections.abc import Sequence
+
+from ...actors.rules.text import one_line
+from ...storage.errors import MootError
+from ..bodies import body_arguments, read_body
+from ..command import KEY, TIMEOUT, arg, command, flag, optional, usage_error
+from ..context import Cli
+from ..exits import Exit
+from ..output import Json
+from ..render import delivery_text, notice_text, table, when
+from .sending import REVIVE
+from .sessions import SETTING, setting_of
+
+_NO_WAIT = flag("--no-wait", help="print the request's id and return")
+
+
+@command(
+    "msg request",
+    optional("target", "the session to ask"),
+    *body_arguments(),
+    TIMEOUT,
+    _NO_WAIT,
+    arg("--wait", nargs="+", metavar="ID", help="wait for requests that you made earlier"),
+    flag("--any", help="with --wait: return at the first outcome"),
+    arg("--cancel", metavar="ID", help="cancel a pending request of yours"),
+    REVIVE,
+    KEY,
+    example='moot msg request reviewer "Is the migration safe?" --timeout 10m',
+)
+def request(cli: Cli) -> int | None:
+    """Ask a session, and block until it answers or cannot."""
+    args = cli.args
+    if sum(choice is not None for choice in (args.target, args.wait, args.cancel)) != 1:
+        raise usage_error("Give exactly one of TARGET, --wait and --cancel.")
+    if args.any and not args.wait:
+        raise usage_error("--any needs --wait.")
+    if args.cancel is not None:
+        cli.out.show(cli.write("request.cancel", request_id=args.cancel), _outcome_line)
+        return None
+    if args.wait:
+        return _gather(cli, args.wait, just_one=args.any)
+    body = read_body(args)
+    asked = cli.write("msg.request", to=args.target, body=body, revive=args.revive, key=args.key)
+    return _follow_up(cli, asked)
+
+
+@command(
+    "request",
+    *body_arguments("task"),
+    arg("--name", metavar="N", help="the child's name"),
+    *SETTING,
+    TIMEOUT,
+    _NO_WAIT,
+    KEY,
+    example='moot request "Review the login change" --agent codex',
+    takes_command=True,
+)
+def delegate(cli: Cli) -> int | None:
+    """Start a headless child on a task, and block until it returns."""
+    args = cli.args
+    if not (args.agent or args.command):
+        raise usage_error("Say who is to do it: --agent PROFILE, or -- COMMAND.")
+    task = read_body(args, "task")
+    asked = cli.write(
+        "request.delegate", task=task, name=args.name, key=args.key, **setting_of(args)
+    )
+    return _follow_up(cli, asked)
+
+
+def _follow_up(cli: Cli, asked: Json) -> int | None:
+    id: str = asked["request_id"]
+    sentence = f"{id}: {delivery_text(asked['session'], asked['delivery'])}"
+    if cli.args.no_wait:
+        cli.out.show(asked, sentence)
+        return None
+    cli.out.note(sentence, request_id=id)
+    return _gather(cli, [id], just_one=True)
+
+
+def _gather(cli: Cli, ids: Sequence[str], *, just_one: bool) -> int:
+    """Each request gets one outcome. A deadlock ends the whole wait: we have to answer first."""
+    waiting = list(dict.fromkeys(ids))
+    unanswered = list(waiting)
+    render = _outcome_line if len(waiting) > 1 else _outcome_text
+    exit = Exit.DONE
+    try:
+        while waiting:
+            result = cli.call("request.wait", request_ids=waiting, timeout=cli.time_left)
+            outcomes: list[Json] = result["outcomes"]
+            if not outcomes:
+                if cli.out.json:
+                    cli.out.show_all(
+                        ({"request_id": id, "status": "pending"} for id in waiting), str
+                    )
+                raise MootError("timeout", f"Timed out with no answer to {', '.join(waiting)}.")
+            cli.out.show_all(outcomes, render)
+            cli.write("page.ack", receipt=result["receipt"])
+            for outcome in outcomes:
+                waiting.remove(outcome["request_id"])
+                if "notice" not in outcome:
+                    unanswered.remove(outcome["request_id"])
+                exit = max(exit, _exit_of(outcome))
+            if just_one or any(o.get("notice", {}).get("reason") == "deadlock" for o in outcomes):
+                break
+    except MootError as error:
+        if error.code not in ("timeout", "unreachable", "outcome-unknown"):
+            raise
+        raise MootError(error.code, f"{error} {_how_to_resume(unanswered)}") from None
+    except KeyboardInterrupt:
+        cli.out.note(_how_to_resume(unanswered))
+        raise
+    if unanswered:
+        cli.out.note(_how_to_resume(unanswered), pending=unanswered)
+    return exit
+
+
+def _how_to_resume(ids: Sequence[str]) -> str:
+    return f"To wait again: moot msg request --wait {' '.join(ids)}" if ids else ""
+
+
+def _exit_of(outcome: Json) -> int:
+    return {"answered": Exit.DONE, "cancelled": Exit.REFUSED}.get(outcome["status"], Exit.NOTICE)
+
+
+def _outcome_text(outcome: Json) -> str:
+    return outcome["answer"].removesuffix("\n") if "answer" in outcome else _outcome_line(outcome)
+
+
+def _outcome_line(outcome: Json) -> str:
+    if "notice" in outcome:
+        return notice_text(outcome["notice"])
+    if "answer" in outcome:
+        return f"{outcome['request_id']} answered: {one_line(outcome['answer'].rstrip())}"
+    return f"{outcome['request_id']} was cancelled."
+
+
+@command(
+    "msg respond",
+    arg("id", help="the request's id"),
+    *body_arguments(),
+    KEY,
+    example='moot msg respond req_1a54f0c2a9e00001 "Yes, it only adds a column"',
+)
+def respond(cli: Cli) -> None:
+    """Answer a request that was put to you."""
+    args = cli.args
+    sent = cli.write("msg.respond", request_id=args.id, body=read_body(args), key=args.key)
+    warning = sent["delivery"].get("warning", "")
+    answered = sent | {"request_id": args.id, "status": "answered"}
+    cli.out.show(answered, f"Answered {args.id}. {warning}".rstrip())
+
+
+@command(
+    "msg requests",
+    flag("--all", help="everyone's (operator only)"),
+    example="moot msg requests",
+)
+def requests(cli: Cli) -> None:
+    """List your open requests, sent and received."""
+    result = cli.call("request.list", all=cli.args.all)
+    rows = [
+        (
+            r["id"],
+            r["asker_name"],
+            r["target_name"],
+            when(r["created_at"]),
+            ", ".join([r["status"], *r["notices"]]),
+            one_line(r["excerpt"], 50),
+        )
+        for r in result["requests"]
+    ]
+    headings = ("REQUEST", "FROM", "TO", "ASKED", "STATUS", "TEXT")
+    cli.out.show(result, table(headings, rows, "No open requests."))

@@ -1,0 +1,181 @@
+"""Commands for rooms and their context."""
+
+from collections.abc import Sequence
+
+from ...actors.rules.text import one_line, quoted
+from ...storage.addresses import OPERATOR, ROOM
+from ..bodies import body_arguments, read_body
+from ..command import KEY, arg, command, flag, whole_number
+from ..context import Cli
+from ..output import Json
+from ..reader import Reader
+from ..render import table, when
+from .reading import FOLLOW
+
+_ROOM = arg("name", help="the room's name, in any case")
+_WIDE = flag("--wide", help="cut nothing short")
+_IF_REVISION = arg(
+    "--if-revision", type=whole_number, metavar="N", help="refuse unless it is at this revision"
+)
+_NAMES_LISTED = 10
+
+
+@command("rooms", _WIDE, example="moot rooms --wide")
+@command("room list", _WIDE, example="moot room list")
+def list_rooms(cli: Cli) -> None:
+    """List rooms."""
+    result = cli.call("room.list")
+    width = 0 if cli.args.wide else 40
+    rows = [
+        (
+            r["name"],
+            one_line(r["topic"], width),
+            one_line(", ".join(r["members"]), width),
+            r["unread"],
+            r["revision"],
+        )
+        for r in result["rooms"]
+    ]
+    headings = ("ROOM", "TOPIC", "MEMBERS", "UNREAD", "REVISION")
+    cli.out.show(result, table(headings, rows, "No rooms. Make one with `moot room create NAME`."))
+
+
+@command(
+    "room create",
+    arg("name", help="a name that no other room has, whatever its case"),
+    arg("--topic", metavar="TEXT", help="what the room is for"),
+    example='moot room create planning --topic "The login rewrite"',
+)
+def create(cli: Cli) -> None:
+    """Make a room."""
+    room = cli.write("room.create", name=cli.args.name, topic=cli.args.topic)
+    cli.out.show(room, f"Made the room {room['name']}.")
+
+
+@command(
+    "room join",
+    _ROOM,
+    arg("--notify", choices=("all", "mentions", "mute"), help="what wakes you; by default, all"),
+    example="moot room join planning --notify mentions",
+)
+def join(cli: Cli) -> None:
+    """Join a room, or change what in it wakes you."""
+    room = cli.write("room.join", room=cli.args.name, notify=cli.args.notify)
+    cli.out.show(room, f"You are in {room['name']}, with notify {room['notify']}.")
+
+
+@command("room leave", _ROOM, example="moot room leave planning")
+def leave(cli: Cli) -> None:
+    """Leave a room."""
+    cli.write("room.leave", room=cli.args.name)
+    cli.out.show({"left": cli.args.name}, f"You have left {cli.args.name}.")
+
+
+@command(
+    "room post",
+    _ROOM,
+    *body_arguments(),
+    KEY,
+    example='moot room post planning "@api the schema is final"',
+)
+def post(cli: Cli) -> None:
+    """Post to a room, and wake the members who want it."""
+    args = cli.args
+    posted = cli.write("room.post", room=args.name, body=read_body(args), key=args.key)
+    lines = [f"Posted #{posted['seq']}. Woke {_some_of(posted['woken']) or 'nobody'}."]
+    if posted["unreached"]:
+        lines.append(f"These mentions reached nobody: {_some_of(posted['unreached'])}.")
+    cli.out.show(posted, "\n".join(lines) + _warning(posted))
+
+
+def _some_of(names: Sequence[str]) -> str:
+    others = len(names) - _NAMES_LISTED
+    return one_line(", ".join(names[:_NAMES_LISTED])) + (
+        f" and {others} more" if others > 0 else ""
+    )
+
+
+def _warning(result: Json) -> str:
+    return f"\nWarning: {result['warning']}" if "warning" in result else ""
+
+
+@command(
+    "room read",
+    _ROOM,
+    flag("--since-cursor", help="only what you have not read (members only)"),
+    flag("--no-advance", help="leave your cursor where it is"),
+    FOLLOW,
+    example="moot room read planning --since-cursor",
+)
+def read(cli: Cli) -> None:
+    """Print a room's posts. A member's cursor moves past them."""
+    args = cli.args
+    room = cli.call("room.show", room=args.name)
+    if args.since_cursor and not room["notify"]:
+        cli.call("room.read", room=args.name, since_cursor=True)  # which says how to join
+    advance = bool(room["notify"]) and not args.no_advance
+    reader = Reader(cli, [ROOM + room["name"]], {"all": not args.since_cursor}, ack=advance)
+    if args.follow:
+        reader.follow()
+    else:
+        reader.print_backlog()
+
+
+@command(
+    "room context show",
+    _ROOM,
+    arg("--revision", type=whole_number, metavar="N", help="as it was at this revision"),
+    example="moot room context show planning",
+)
+def show_context(cli: Cli) -> None:
+    """Print a room's shared context."""
+    context = cli.call("room.context.show", room=cli.args.name, revision=cli.args.revision)
+    text = quoted(context["text"]) if context["text"] else "It is empty."
+    cli.out.show(
+        context, f"The context of {context['room']}, revision {context['revision']}:\n{text}"
+    )
+
+
+def _revise(cli: Cli, method: str, **change: str) -> None:
+    args = cli.args
+    revised = cli.write(
+        method, room=args.name, if_revision=args.if_revision, key=args.key, **change
+    )
+    sentence = f"The context of {revised['room']} is at revision {revised['revision']}."
+    cli.out.show(revised, sentence + _warning(revised))
+
+
+@command(
+    "room context append",
+    _ROOM,
+    *body_arguments("text"),
+    _IF_REVISION,
+    KEY,
+    example='moot room context append planning "Decided: tokens expire after a day"',
+)
+def append_context(cli: Cli) -> None:
+    """Add text to the context, on a new line."""
+    _revise(cli, "room.context.append", text=read_body(cli.args, "text"))
+
+
+@command(
+    "room context edit",
+    _ROOM,
+    arg("--search", required=True, metavar="OLD", help="literal text that occurs exactly once"),
+    arg("--replace", required=True, metavar="NEW", help="what takes its place"),
+    _IF_REVISION,
+    KEY,
+    example='moot room context edit planning --search "a day" --replace "an hour"',
+)
+def edit_context(cli: Cli) -> None:
+    """Replace one piece of the context."""
+    _revise(cli, "room.context.edit", search=cli.args.search, replace=cli.args.replace)
+
+
+@command("room context history", _ROOM, example="moot room context history planning")
+def context_history(cli: Cli) -> None:
+    """List who changed the context, and when."""
+    revisions = cli.call_for_all("room.context.history", "revisions", room=cli.args.name)
+    rows = [(r["revision"], r["author_name"] or OPERATOR, when(r["created_at"])) for r in revisions]
+    text = table(("REVISION", "AUTHOR", "TIME"), rows, "The context has never been changed.")
+    cli.out.show({"room": cli.args.name, "revisions": revisions}, text)

@@ -1,0 +1,90 @@
+"""Commands that write a message."""
+
+from ..bodies import body_arguments, read_body
+from ..command import KEY, arg, command, flag, optional, usage_error
+from ..context import Cli
+from ..output import Json
+from ..render import delivery_text, message_text
+
+THREAD = arg("--thread", metavar="ID", help="the thread that it belongs to")
+QUIET = flag("-q", "--quiet", help="store it unread, and wake nobody")
+REVIVE = flag("--revive", help="if the target has ended, start it again")
+_OPTIONS = (
+    THREAD,
+    arg("--reply-to", metavar="TOPIC", help="where answers should go"),
+    flag("--no-reply", help="say that no reply is expected"),
+    KEY,
+)
+
+
+def _content(cli: Cli) -> Json:
+    args = cli.args
+    return {
+        "body": read_body(args),
+        "thread_id": args.thread or "",
+        "reply_to": args.reply_to or "",
+    } | ({"no_reply": True} if args.no_reply else {})
+
+
+def _store(cli: Cli, method: str, content: Json, **params: object) -> Json:
+    """The whole message. The daemon does not send back what we already know."""
+    identity = cli.call("whoami")
+    return cli.write(method, key=cli.args.key, **content, **params) | identity | content
+
+
+@command(
+    "msg pub",
+    arg("-t", "--topic", required=True, metavar="T", help="a path such as review/login/a41c"),
+    *body_arguments(),
+    *_OPTIONS,
+    example='moot msg pub -t review/login/a41c "Two findings, both minor"',
+)
+def publish(cli: Cli) -> None:
+    """Publish to a topic. Wakes nobody."""
+    cli.out.show(_store(cli, "msg.pub", _content(cli), topic=cli.args.topic), message_text)
+
+
+@command(
+    "msg send",
+    optional("target", "a session's id, name or id prefix, or `operator`"),
+    *body_arguments(),
+    flag("--parent", help="send to your parent, in place of a target"),
+    flag("--children", help="send to all your descendants, in place of a target"),
+    *_OPTIONS,
+    QUIET,
+    REVIVE,
+    flag("--wake", help="changes nothing: a message wakes unless it is --quiet"),
+    example='moot msg send reviewer "The branch is ready"',
+)
+def send(cli: Cli) -> None:
+    """Write to a session's inbox, and wake it."""
+    args = cli.args
+    relatives = args.parent + args.children
+    if relatives > 1 or (relatives and args.body is not None) or not (relatives or args.target):
+        raise usage_error("Give exactly one of TARGET, --parent and --children.")
+    if relatives:
+        args.body = args.target
+    content, waking = _content(cli), {"quiet": args.quiet, "revive": args.revive}
+    if args.children:
+        sent = cli.write("msg.send_children", key=args.key, **content, **waking)
+        cli.out.show(sent, "\n".join(delivery_text(d["name"], d) for d in sent["deliveries"]))
+        return
+    method, to = ("msg.send_parent", None) if args.parent else ("msg.send", args.target)
+    message = _store(cli, method, content, to=to, **waking)
+    delivery = delivery_text(to or "Your parent", message["delivery"])
+    cli.out.show(message, lambda message: f"{message_text(message)}\n{delivery}")
+
+
+@command(
+    "interrupt",
+    arg("session", help="yourself or a descendant"),
+    *body_arguments("text"),
+    KEY,
+    example='moot interrupt builder "Stop: the spec has changed"',
+)
+def interrupt(cli: Cli) -> None:
+    """Make a session drop what it is doing and read a message."""
+    args = cli.args
+    body = read_body(args, "text")
+    sent = cli.write("session.interrupt", session=args.session, body=body, key=args.key)
+    cli.out.show(sent, delivery_text(args.session, sent["delivery"]))

@@ -1,0 +1,197 @@
+"""Commands that make, show and control sessions."""
+
+import os
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Sequence
+
+from ...actors.rules.text import shell_word
+from ...storage.errors import MootError
+from ..bodies import body_arguments, read_body
+from ..command import KEY, arg, command, flag, optional, positive_number
+from ..context import Cli
+from ..output import Json
+from ..render import fields, table, when
+
+_SESSION = arg("session", help="a session's id, name or id prefix")
+SETTING = (
+    arg("--agent", metavar="PROFILE", help="run an agent profile, such as claude, codex or gemini"),
+    arg("--title", metavar="T", help="a title for people; by default, the name"),
+    arg("--parent", metavar="P", help="its parent; by default, you"),
+    arg("--cwd", metavar="DIR", help="the folder of its runs; by default, this one"),
+    arg("--env", action="append", metavar="K=V", help="a variable for its runs; may be repeated"),
+)
+
+
+def setting_of(args: Namespace) -> Json:
+    """The parameters that every command which makes a session shares."""
+    if not os.path.isdir(args.cwd or "."):
+        raise MootError("invalid", f"--cwd: {args.cwd} is not a folder.")
+    try:
+        cwd = os.path.abspath(args.cwd or ".")
+    except FileNotFoundError:
+        raise MootError("invalid", "The current folder has been deleted. Give --cwd.") from None
+    given = {name: getattr(args, name) for name in ("agent", "title", "parent", "env", "command")}
+    return given | {"cwd": cwd, "path": os.environ.get("PATH")}
+
+
+def state_of(session: Json) -> str:
+    why = session["reason"] or session.get("provider_error")
+    return f"{session['state']} ({why})" if why else session["state"]
+
+
+def _report(cli: Cli, session: Json) -> None:
+    cli.out.show(session, f"{session['name']} is {state_of(session)}.")
+
+
+@command(
+    "session new",
+    arg("name", help="a unique name"),
+    *SETTING,
+    arg("--prompt", metavar="TEXT", help="its first message, which starts its first run"),
+    arg("--pid", type=positive_number, help="an external session's process, whose death ends it"),
+    flag("--notifier", help="let it send automated notices, as a CI job does"),
+    KEY,
+    example='moot session new reviewer --agent claude --prompt "Review the open branch"',
+    takes_command=True,
+)
+def new(cli: Cli) -> None:
+    """Make a session: headless with --agent or a command, or else external."""
+    args = cli.args
+    own = {name: getattr(args, name) for name in ("name", "prompt", "pid", "notifier", "key")}
+    session = cli.write("session.new", **own, **setting_of(args))
+    cli.out.show(session, fields({name: session[name] for name in ("id", "name", "token")}))
+
+
+@command("session list", example="moot session list")
+def list_sessions(cli: Cli) -> None:
+    """Show the tree of sessions."""
+    sessions = cli.call_for_all("session.list", "sessions")
+    rows = [
+        (
+            branch + s["name"],
+            state_of(s),
+            s["mode"],
+            s.get("unread", ""),
+            ", ".join(s.get("waiting_on", ())),
+            s["id"][:8],
+        )
+        for branch, s in _as_tree(sessions)
+    ]
+    headings = ("SESSION", "STATE", "MODE", "UNREAD", "WAITS ON", "ID")
+    empty = "No sessions. Make one with `moot session new NAME`."
+    cli.out.show({"sessions": sessions}, table(headings, rows, empty))
+
+
+def _as_tree(sessions: Sequence[Json]) -> list[tuple[str, Json]]:
+    children: defaultdict[str, list[Json]] = defaultdict(list)
+    for session in sessions:
+        children[session["parent_id"]].append(session)
+    rows: list[tuple[str, Json]] = []
+    stack = [("", "", root) for root in reversed(children[""])]
+    while stack:
+        branch, indent, session = stack.pop()
+        rows.append((branch, session))
+        for from_last, child in enumerate(reversed(children[session["id"]])):
+            twig, stem = ("├─ ", "│  ") if from_last else ("└─ ", "   ")
+            stack.append((indent + twig, indent + stem, child))
+    return rows
+
+
+@command(
+    "session show",
+    optional("session", "a session; by default, you"),
+    example="moot session show api",
+)
+def show(cli: Cli) -> None:
+    """Show one session, with why it ended or why its wake failed."""
+    session = cli.call("session.show", session=cli.args.session)
+    readable = {name: when(value) for name, value in session.items() if name.endswith("_at")}
+    readable["command"] = " ".join(map(shell_word, session.get("command", ())))
+    readable["waiting_on"] = ", ".join(session.get("waiting_on", ()))
+    cli.out.show(session, fields(session | readable))
+
+
+@command(
+    "session logs",
+    _SESSION,
+    flag("-F", "--follow", help="go on as it writes more"),
+    example="moot session logs reviewer -F",
+)
+def logs(cli: Cli) -> None:
+    """Print the output of a session's runs."""
+    offset = 0
+    while True:
+        output = cli.call(
+            "session.logs", session=cli.args.session, offset=offset, wait=cli.args.follow
+        )
+        if skipped := output.get("skipped"):
+            cli.out.note(f"{skipped:,} older bytes were dropped from the log.", skipped=skipped)
+        if not output["text"]:
+            return
+        if cli.args.json:
+            cli.out.show(output, "")
+        else:
+            cli.out.text(output["text"].replace("\r\n", "\n"), end="")
+        offset = output["offset"]
+
+
+@command(
+    "session set-state",
+    optional("session", "a session; by default, you"),
+    arg("state", choices=("working", "needs-input", "awaiting"), help="%(choices)s"),
+    arg("--error", metavar="KIND", help="the model provider failed, so moot should retry"),
+    example="moot session set-state awaiting --error rate-limit",
+)
+def set_state(cli: Cli) -> None:
+    """Report what a session is doing."""
+    args = cli.args
+    _report(
+        cli,
+        cli.write("session.set_state", session=args.session, state=args.state, error=args.error),
+    )
+
+
+@command("session stop", _SESSION, example="moot session stop reviewer")
+def stop(cli: Cli) -> None:
+    """End a session's run. Newer mail wakes it again."""
+    _report(cli, cli.write("session.stop", session=cli.args.session))
+
+
+@command("session kill", _SESSION, example="moot session kill reviewer")
+def kill(cli: Cli) -> None:
+    """End a session and its run. Its mail is kept."""
+    _report(cli, cli.write("session.kill", session=cli.args.session))
+
+
+@command(
+    "session resume",
+    _SESSION,
+    optional("prompt", "a message to start it with"),
+    example='moot session resume reviewer "Try again; the tests are fixed"',
+)
+def resume(cli: Cli) -> None:
+    """Start a run of a session, even an ended one."""
+    session = cli.write("session.resume", session=cli.args.session, prompt=cli.args.prompt)
+    cli.out.show(session, f"Resumed {session['name']}.")
+
+
+@command(
+    "session return",
+    *body_arguments("text"),
+    arg("--await", dest="stay", action="store_true", help="stay awaiting, in place of finishing"),
+    KEY,
+    example='moot session return "Done: three files changed"',
+)
+def return_(cli: Cli) -> None:
+    """From inside a session: hand in its result, and finish when the run exits."""
+    text = read_body(cli.args, "text", required=False)
+    returned = cli.write("session.return", text=text, stay=cli.args.stay, key=cli.args.key)
+    cli.out.show(returned, f"Returned to {returned['to']}.")
+
+
+@command("session delete", _SESSION, example="moot session delete reviewer")
+def delete(cli: Cli) -> None:
+    """Remove an ended session, with its inbox and logs."""
+    cli.write("session.delete", session=cli.args.session)
+    cli.out.show({"deleted": cli.args.session}, f"Deleted {cli.args.session}.")

@@ -1,0 +1,66 @@
+"""What a running command has to hand: its arguments, its output and the daemon."""
+
+import time
+from argparse import Namespace
+from functools import cached_property
+from typing import Any
+
+from ..actors.retry_keys import new_key
+from ..gateway.endpoint import Endpoint, NoDaemon
+from ..gateway.link import Link
+from .output import Json, Output
+
+
+class Cli:
+    def __init__(self, args: Namespace, out: Output) -> None:
+        self.args = args
+        self.out = out
+        self._link: Link | None = None
+        self._started = time.monotonic()
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        return Endpoint.from_environment(self.args.acting_as or "")
+
+    def connect(self) -> Link:
+        """Only this first connection may start a daemon. Later ones wait for it to return."""
+        if self._link is None:
+            link = Link(self.endpoint)
+            try:
+                link.open()
+            except NoDaemon:
+                if self.endpoint.url:
+                    raise
+                from .starting import start_daemon
+
+                start_daemon(self.endpoint)
+            self._link = link
+        return self._link
+
+    def close(self) -> None:
+        if self._link:
+            self._link.close()
+
+    def call(self, method: str, **params: Any) -> Json:
+        """Parameters that are None are left out."""
+        given = {name: value for name, value in params.items() if value is not None}
+        return self.connect().call(method, given)
+
+    def write(self, method: str, **params: Any) -> Json:
+        """A call that changes something. Its key makes it safe to repeat after a restart."""
+        return self.call(method, **params | {"key": params.get("key") or new_key()})
+
+    def call_for_all(self, method: str, name: str, **params: Any) -> list[Json]:
+        """Every page of a listing."""
+        items: list[Json] = []
+        while True:
+            page = self.call(method, offset=len(items), **params)
+            items += page[name]
+            if not page["more"]:
+                return items
+
+    @property
+    def time_left(self) -> float | None:
+        """What remains of `--timeout`."""
+        timeout: float | None = getattr(self.args, "timeout", None)
+        return None if timeout is None else max(0, self._started + timeout - time.monotonic())

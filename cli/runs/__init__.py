@@ -1,0 +1,1 @@
+"""Agents as processes: the launcher in the daemon, and the hosts that outlive it."""

@@ -1,0 +1,53 @@
+"""A runtime on Trio's virtual clock, with agents that are coroutines."""
+
+import trio
+
+from moot.actors import Exit, Launcher
+from moot.actors.home import Home
+from moot.actors.hub import Seams
+from moot.actors.runtime import open_with_seams
+
+EPOCH = 1_800_000_000
+
+
+def open_virtual(home, launcher=None, **seams):
+    """Commits run on the loop, since the virtual clock does not wait for threads."""
+    defaults = {"clock": lambda: EPOCH + trio.current_time(), "threads": False}
+    return open_with_seams(Home(home), launcher, Seams(**defaults | seams))
+
+
+class Agents(Launcher):
+    """Runs `scripts[name](handle, launch)` for each wake, and keeps a record."""
+
+    def __init__(self):
+        self.runtime = None
+        self.scripts = {}
+        self.launches = []
+        self.hints = []
+        self._scopes = {}
+
+    async def add(self, name, script=None, **options):
+        """Makes a session that this launcher manages, and returns its handle."""
+        self.scripts[name] = script
+        await self.runtime.new_session(name, **options)
+        return await self.runtime.acting_as(name)
+
+    def prompts(self, name):
+        return [launch.prompt for launch in self.launches if launch.session.name == name]
+
+    def manages(self, session):
+        return session.name in self.scripts
+
+    async def start(self, launch):
+        self.launches.append(launch)
+        script = self.scripts[launch.session.name]
+        with self._scopes.setdefault(launch.run_id, trio.CancelScope()):
+            handle = await self.runtime.acting_as(launch.session.id)
+            return (script and await script(handle, launch)) or Exit()
+        return Exit(143)
+
+    async def stop(self, launch):
+        self._scopes[launch.run_id].cancel()
+
+    async def hint(self, session, text, *, interrupt):
+        self.hints.append((session.name, text, interrupt))
