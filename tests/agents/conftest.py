@@ -1,0 +1,104 @@
+"""Here the `moot` fixture's shell has the pinned agent CLIs, set up to use the mock model."""
+
+import json
+import os
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.shell import Shell
+
+from .install import BIN
+from .model import serve_model
+
+_DUMMY_KEY = "a-dummy-key-for-the-mock-model"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _offline():
+    if [name for _, name in socket.if_nameindex()] != ["lo"] or "HOME" in os.environ:
+        pytest.exit("Run these tests with `make test-agents`, which keeps them offline.", 2)
+
+
+@pytest.fixture
+def model():
+    with serve_model() as model:
+        yield model
+
+
+@pytest.fixture
+def moot(tmp_path, model):
+    """Its commands run in `moot.folder`, a project that all three agents trust."""
+    user, project, temporary = (tmp_path / name for name in ("user", "project", "tmp"))
+    temporary.mkdir()  # Codex refuses a home that is inside the folder for temporary files
+    subprocess.run(["git", "init", "--quiet", project], check=True)
+    shell = Shell(tmp_path)
+    shell.folder = project
+    path = f"{BIN}{os.pathsep}{shell.env['PATH']}"
+    shell.env |= {"HOME": str(user), "PATH": path, "TMPDIR": str(temporary)}
+    for set_up in (_set_up_claude, _set_up_codex, _set_up_gemini):
+        shell.env |= set_up(user, project, model.url)
+    yield shell
+    shell.close()
+
+
+def _write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def _set_up_claude(user, project, url):
+    answers_to_first_questions = {
+        "hasCompletedOnboarding": True,
+        "customApiKeyResponses": {"approved": [_DUMMY_KEY[-20:]], "rejected": []},
+        "projects": {str(project): {"hasTrustDialogAccepted": True}},
+    }
+    _write(user / ".claude.json", json.dumps(answers_to_first_questions))
+    return {
+        "ANTHROPIC_BASE_URL": url,
+        "ANTHROPIC_API_KEY": _DUMMY_KEY,
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "0",
+        "DISABLE_AUTOUPDATER": "1",
+        "DISABLE_TELEMETRY": "1",
+    }
+
+
+def _set_up_codex(user, project, url):
+    config = f"""\
+model = "mock"
+model_provider = "mock"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+env_key = "MOCK_API_KEY"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+
+[projects."{project}"]
+trust_level = "trusted"
+"""
+    _write(user / ".codex" / "config.toml", config)
+    return {"MOCK_API_KEY": _DUMMY_KEY}
+
+
+def _set_up_gemini(user, project, url):
+    settings = {
+        "general": {"enableAutoUpdate": False, "maxAttempts": 1},
+        "model": {"name": "gemini-2.5-flash"},
+        "privacy": {"usageStatisticsEnabled": False},
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "telemetry": {"enabled": False},
+    }
+    _write(user / ".gemini" / "settings.json", json.dumps(settings))
+    return {
+        "GOOGLE_GEMINI_BASE_URL": url,
+        "GEMINI_API_KEY": _DUMMY_KEY,
+        "GEMINI_CLI_TRUST_WORKSPACE": "true",
+    }

@@ -1,0 +1,94 @@
+"""How each provider's API words a reply: text, a call of the shell tool, or an error."""
+
+import json
+from uuid import uuid4
+
+
+def _event(kind, **content):
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **content})}\n\n"
+
+
+class Anthropic:
+    agent = "claude"
+    path = "/v1/messages"
+    history = "messages"
+
+    def say(self, text):
+        delta = {"type": "text_delta", "text": text}
+        return self._message({"type": "text", "text": ""}, delta, "end_turn")
+
+    def run(self, command):
+        return self.use("Bash", {"command": command})
+
+    def use(self, tool, arguments):
+        block = {"type": "tool_use", "id": f"toolu_{uuid4().hex}", "name": tool, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+        return self._message(block, delta, "tool_use")
+
+    def error(self, status):
+        kind = {401: "authentication_error", 429: "rate_limit_error"}.get(status, "api_error")
+        return {"type": "error", "error": {"type": kind, "message": "The mock says no."}}
+
+    def _message(self, block, delta, stop_reason):
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        message = {"id": f"msg_{uuid4().hex}", "type": "message", "role": "assistant"}
+        message |= {"model": "mock", "content": [], "usage": usage}
+        return (
+            _event("message_start", message=message)
+            + _event("content_block_start", index=0, content_block=block)
+            + _event("content_block_delta", index=0, delta=delta)
+            + _event("content_block_stop", index=0)
+            + _event("message_delta", delta={"stop_reason": stop_reason}, usage=usage)
+            + _event("message_stop")
+        )
+
+
+class OpenAI:
+    agent = "codex"
+    path = "/v1/responses"
+    history = "input"
+
+    def say(self, text):
+        content = [{"type": "output_text", "text": text}]
+        return self._response({"type": "message", "role": "assistant", "content": content})
+
+    def run(self, command):
+        return self.use("exec_command", {"cmd": command, "yield_time_ms": 30_000})
+
+    def use(self, tool, arguments):
+        call = {"type": "function_call", "call_id": f"call_{uuid4().hex}", "name": tool}
+        return self._response(call | {"arguments": json.dumps(arguments)})
+
+    def error(self, status):
+        return {"error": {"type": "mock_error", "message": "The mock says no."}}
+
+    def _response(self, item):
+        return _event("response.output_item.done", item=item) + _event(
+            "response.completed", response={"id": f"resp_{uuid4().hex}"}
+        )
+
+
+class Google:
+    agent = "gemini"
+    path = ":streamGenerateContent"
+    history = "contents"
+
+    def say(self, text):
+        return self._candidate({"text": text})
+
+    def run(self, command):
+        return self.use("run_shell_command", {"command": command})
+
+    def use(self, tool, arguments):
+        return self._candidate({"functionCall": {"name": tool, "args": arguments}})
+
+    def error(self, status):
+        name = {401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED"}.get(status, "INTERNAL")
+        return {"error": {"code": status, "status": name, "message": "The mock says no."}}
+
+    def _candidate(self, part):
+        candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+        return f"data: {json.dumps({'candidates': [candidate]})}\n\n"
+
+
+DIALECTS = (Anthropic(), OpenAI(), Google())

@@ -1,0 +1,105 @@
+"""A mock model on loopback. It follows a script, and keeps what it was asked."""
+
+import json
+import threading
+from collections import defaultdict, deque
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from .dialects import DIALECTS
+
+
+def say(text):
+    return lambda request: (200, request.dialect.say(text))
+
+
+def run(command):
+    """Calls the agent's shell tool."""
+    return lambda request: (200, request.dialect.run(command))
+
+
+def use(tool, **arguments):
+    return lambda request: (200, request.dialect.use(tool, arguments))
+
+
+def fail(status):
+    return lambda request: (status, json.dumps(request.dialect.error(status)))
+
+
+def decide(choose):
+    """Calls `choose(request)` while the agent waits, and takes the step that it returns."""
+    return lambda request: choose(request)(request)
+
+
+class Request:
+    """`text` is every string of the conversation so far."""
+
+    def __init__(self, dialect, body):
+        self.dialect = dialect
+        self.body = body
+        self.text = "\n".join(_strings(body[dialect.history]))
+
+
+def _strings(value):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _strings(member)
+
+
+class Model:
+    """Scripts and requests are kept by agent. Past its script, it takes the step `otherwise`."""
+
+    def __init__(self):
+        self.url = ""
+        self.requests = defaultdict(list)
+        self.otherwise = say("Done.")
+        self._scripts = defaultdict(deque)
+
+    def script(self, agent, *steps):
+        self._scripts[agent].extend(steps)
+
+    def texts(self, agent):
+        return [request.text for request in self.requests[agent]]
+
+    def answer(self, path, body):
+        dialect = next((d for d in DIALECTS if path.partition("?")[0].endswith(d.path)), None)
+        if dialect is None:
+            return 404, "{}"
+        request = Request(dialect, body)
+        if not body.get("tools"):  # an errand of the CLI's own, such as finding a title
+            return say("{}")(request)
+        self.requests[dialect.agent].append(request)
+        script = self._scripts[dialect.agent]
+        return (script.popleft() if script else self.otherwise)(request)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        status, text = self.server.model.answer(self.path, body)
+        with suppress(ConnectionError):  # the agent may have been stopped meanwhile
+            self.send_response(status)
+            self.send_header(
+                "Content-Type", "text/event-stream" if status == 200 else "application/json"
+            )
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def serve_model():
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        server.model = Model()
+        server.model.url = f"http://127.0.0.1:{server.server_port}"
+        thread = threading.Thread(target=server.serve_forever, args=(0.02,))
+        thread.start()
+        try:
+            yield server.model
+        finally:
+            server.shutdown()
+            thread.join()
