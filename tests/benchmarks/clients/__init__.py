@@ -1,0 +1,1 @@
+"""A raw-socket client for each protocol, so that no server is judged by its library."""

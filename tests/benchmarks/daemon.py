@@ -1,0 +1,89 @@
+"""The real daemon, from the wheel, with its default settings in a scratch home."""
+
+import os
+import shutil
+from statistics import median
+
+import psutil
+
+from moot.actors.home import Home, read_if_there
+from tests.support.waiting import eventually
+
+from .bodies import WORDS, body
+from .clients.moot import MootClient
+from .installs import moot_bin
+from .server import Server
+from .stopwatch import timed
+
+
+def resident_bytes(pid):
+    return psutil.Process(pid).memory_info().rss
+
+
+class Daemon(Server):
+    """It starts on a copy of the `history` database. A `script` stands in for `moot`."""
+
+    name = "moot"
+    TIMED_TOPIC = "timed"
+
+    def __init__(self, bench, history=None, script=None):
+        super().__init__(bench)
+        self.moot = moot_bin() / "moot"
+        self.bare_python = (moot_bin() / "python", "-c", "pass")
+        self.home = Home(self.folder / "home")
+        self.env["MOOT_HOME"] = self.home.path
+        self._bench = bench
+        self._program = (moot_bin() / "python", "-P", script) if script else (self.moot,)
+        self.home.create()
+        if history:
+            with open(shutil.copy(history, self.home.database), "rb") as copy:
+                os.fsync(copy.fileno())  # or a timed commit would pay for the copy
+        self.restart()
+
+    def restart(self, settings=""):
+        self.stop()
+        with open(self.home.config, "w") as config:
+            config.write(f"[gateway]\nport = {self.port}\n{settings}\n")
+        self._start(*self._program, "daemon", "run")
+
+    @property
+    def token(self):
+        return read_if_there(self.home.operator_token)
+
+    def connect(self, session=""):
+        return MootClient(self.port, self.token, session)
+
+    def _is_serving(self):
+        assert self.process.poll() is None, (self.folder / "output").read_text()
+        return bool(self.token) and super()._is_serving()
+
+    def client(self, session=""):
+        """A connection that lasts until the end of the row."""
+        return self._bench.enter_context(self.connect(session))
+
+    def new_session(self, name, **options):
+        """Makes a session, and returns its token."""
+        with self.connect() as operator:
+            return operator.write("session.new", name=name, **options)["token"]
+
+    def settle(self):
+        with self.connect() as operator:
+            eventually(lambda: not operator.call("msg.search", words=WORDS[0])["indexing"])
+
+    def publish_times(self, seconds):
+        """How long each of a run of publishes, one at a time, took to be confirmed."""
+
+        def publish():
+            client.publish(self.TIMED_TOPIC, 1)
+            while not client.is_confirmed:
+                client.receive()
+
+        with self.connect() as client:
+            client.write("msg.pub", topic=self.TIMED_TOPIC, body=body())
+            return self._bench.repeat(lambda: timed(publish)[0], seconds)
+
+    def publish_time(self):
+        """One confirmed publish: the yardstick of several rows."""
+        seconds = median(self.publish_times(0.4))
+        self.settle()
+        return seconds

@@ -1,0 +1,24 @@
+"""Each row is a function that takes a `Bench` and yields the lines of the table."""
+
+from . import commands, growth, rooms, searching, tails, throughput, waking
+
+ROWS = {
+    row.__name__: row
+    for row in (
+        throughput.single,
+        throughput.connections,
+        throughput.batch,
+        throughput.fanout,
+        commands.cli,
+        waking.pager,
+        waking.headless,
+        waking.notice,
+        rooms.room,
+        growth.idle,
+        growth.scale,
+        tails.prune,
+        tails.replay,
+        searching.search,
+        searching.indexing,
+    )
+}

@@ -1,0 +1,40 @@
+"""Whole processes, from start to exit, as an agent pays for them."""
+
+from functools import partial
+
+from ..bench import Missing
+from ..bodies import body
+from ..daemon import Daemon
+from ..findings import Finding, Unmeasured, as_time
+from ..peers import Hcom
+from ..stopwatch import time_command
+
+_RUNS = 15
+_BAR = 3.5
+BARE_PYTHON = "`python -c pass`"
+
+
+def cli(bench):
+    """A whole `moot msg send` and `moot msg pub`."""
+    daemon, runs = Daemon(bench), bench.scaled(_RUNS)
+    daemon.new_session("reader")
+    env = daemon.env | {"MOOT_TOKEN": daemon.new_session("writer")}
+    commands = (
+        (daemon.moot, "msg", "send", "reader", body()),
+        (daemon.moot, "msg", "pub", "--topic", "news", body()),
+        daemon.bare_python,
+    )
+    measures = [partial(time_command, runs, command, env) for command in commands]
+    try:
+        measures.append(partial(Hcom(bench).time_send, runs, body()))
+    except Missing as missing:
+        yield Unmeasured("A whole `moot msg send`", missing)
+
+    send, pub, bare, *hcom = bench.interleave(*measures)
+
+    stored = [stream["total"] for stream in daemon.client("reader").call("msg.topics")["streams"]]
+    assert stored == [runs * bench.rounds] * 2, stored
+    yield Finding("A whole `moot msg pub`", as_time, pub, BARE_PYTHON, bare, at_most=_BAR)
+    yield Finding("A whole `moot msg send`", as_time, send, BARE_PYTHON, bare, at_most=_BAR)
+    if hcom:
+        yield Finding("A whole `moot msg send`", as_time, send, Hcom.name, *hcom)

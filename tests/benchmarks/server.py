@@ -1,0 +1,50 @@
+"""A server that the benchmark runs on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import suppress
+
+from tests.support.waiting import eventually
+
+from .bench import Missing
+
+
+class Server:
+    """It runs from its making until `stop`, or the end of the row."""
+
+    def __init__(self, bench):
+        self.folder = bench.folder()
+        self.env = {"HOME": str(self.folder), "PATH": os.environ["PATH"], "LANG": "C.UTF-8"}
+        self.process = None
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        bench.callback(self.stop)
+
+    def settle(self):
+        """Returns once work that was put off is done, so that it slows nobody else's turn."""
+
+    def stop(self):
+        if self.process:
+            self.process.terminate()
+            self.process.wait()
+
+    def _start(self, *command):
+        with open(self.folder / "output", "w") as output:
+            self.process = subprocess.Popen(
+                command, env=self.env, cwd=self.folder, stdout=output, stderr=output
+            )
+        eventually(self._is_serving)
+
+    def _is_serving(self):
+        assert self.process.poll() is None, (self.folder / "output").read_text()
+        with suppress(ConnectionRefusedError), self.connect():
+            return True
+        return False
+
+
+def find_program(name, setting):
+    if program := shutil.which(os.environ.get(setting) or name):
+        return os.path.abspath(program)
+    raise Missing(f"{name} is missing: put it on PATH, or its path in {setting}")
