@@ -1,6 +1,6 @@
 """Each row is a function that takes a `Bench` and yields the lines of the table."""
 
-from . import commands, growth, rooms, searching, tails, throughput, waking
+from . import commands, growth, rooms, searching, tails, throughput, views, waking
 
 ROWS = {
     row.__name__: row
@@ -20,5 +20,7 @@ ROWS = {
         tails.replay,
         searching.search,
         searching.indexing,
+        views.browse,
+        views.web,
     )
 }
