@@ -1,0 +1,103 @@
+"""Writes docs/methods.md from the table of methods: `python -m tests.docs.reference`."""
+
+import inspect
+import json
+from collections.abc import Sequence
+from itertools import groupby
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import attrs
+
+from moot.actors.methods import TABLE
+from moot.actors.methods.call import Keyed, Wait
+from moot.actors.verbs import Verb, Verbs
+
+from .pages import DOCS
+
+PATH = DOCS / "methods.md"
+
+OPENING = """\
+# Methods
+
+Every method of [the protocol](protocol.md), with its verb on [the Python handle](embedding.md).
+`python -m tests.docs.reference` writes this page from the code.
+
+A parameter without a default is required. A method that *writes* takes a `key`, which makes a retry
+safe. One that *waits* takes a `timeout` in seconds, and holds up no other call. A key marked `?` is
+left out of a result when it is empty, false or zero.
+"""
+
+SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", Any: "any"}
+CALLERS = {"anyone": "", "session": "sessions only", "operator": "operator only"}
+
+
+class Reference:
+    def __init__(self):
+        self.records = {}
+        self.verbs = {v._kind: name for name, v in vars(Verbs).items() if isinstance(v, Verb)}
+
+    def text(self):
+        parts = [OPENING]
+        for family, names in groupby(sorted(TABLE), lambda name: name.partition(".")[0]):
+            parts += [f"## {family}\n", *(self.method(TABLE[name]) for name in names)]
+        written = {}
+        while unwritten := self.records.keys() - written.keys():
+            written |= {name: self.record(self.records[name]) for name in sorted(unwritten)}
+        return "\n".join([*parts, "## Records\n", *(written[name] for name in sorted(written))])
+
+    def method(self, kind):
+        traits = [
+            f"returns {self.type_of(kind.result)}",
+            "writes" if issubclass(kind, Keyed) else "",
+            "waits" if issubclass(kind, Wait) else "",
+            CALLERS[kind.who],
+            f"in Python `{self.verbs[kind]}`" if kind in self.verbs else "",
+        ]
+        summary = "; ".join(filter(None, traits))
+        lines = [f"### `{kind.method}`", "", description(kind), "", f"R{summary[1:]}.", ""]
+        fields = sorted(attrs.fields(kind), key=lambda field: field.kw_only)
+        if rows := [self.parameter(f) for f in fields if f.name not in ("key", "timeout")]:
+            lines += ["| Parameter | Type | Default |", "|---|---|---|", *rows, ""]
+        return "\n".join(lines)
+
+    def parameter(self, field):
+        default = field.default
+        if isinstance(default, attrs.Factory):
+            default = default.factory()
+        shown = "" if default is attrs.NOTHING else f"`{json.dumps(default)}`"
+        return f"| `{field.name}` | {self.type_of(field.type)} | {shown} |"
+
+    def record(self, kind):
+        keys = [
+            f"- `{field.name}`{'' if field.default is attrs.NOTHING else '?'}: "
+            f"{self.type_of(field.type)}"
+            for field in attrs.fields(attrs.resolve_types(kind))
+        ]
+        paragraphs = [f"### {kind.__name__}", description(kind), "\n".join(keys)]
+        return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+    def type_of(self, kind):
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin is Annotated:
+            return self.type_of(arguments[0])
+        if origin is Literal:
+            return ", ".join(f'`"{choice}"`' for choice in arguments)
+        if origin in (Union, UnionType):
+            return " or ".join(self.type_of(one) for one in arguments if one is not NoneType)
+        if origin in (tuple, Sequence):
+            return f"array of {self.type_of(arguments[0])}"
+        if origin is dict:
+            return f"object of {self.type_of(arguments[1])}"
+        if attrs.has(kind):
+            assert self.records.setdefault(kind.__name__, kind) is kind, f"two of {kind.__name__}"
+            return f"[{kind.__name__}](#{kind.__name__.lower()})"
+        return SCALARS[kind]
+
+
+def description(kind):
+    return inspect.cleandoc(kind.__doc__ or "")
+
+
+if __name__ == "__main__":
+    PATH.write_text(Reference().text(), encoding="utf-8")
