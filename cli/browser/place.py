@@ -1,0 +1,37 @@
+"""A row of the browser's list, and what opens beside it."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from ...actors.handle import Handle
+from ...storage.records import Message
+from .lines import Line
+
+Page = tuple[Sequence[Message], bool]  # oldest first, and whether older messages exist
+
+
+class Place:
+    """Its `key` stays the same from one listing to the next."""
+
+    height: ClassVar[int] = 2
+    key: str
+
+    def row(self, width: int) -> list[Line]:
+        raise NotImplementedError
+
+    def heading(self) -> Line:
+        raise NotImplementedError
+
+    def if_empty(self) -> str:
+        raise NotImplementedError
+
+    async def fetch(self, moot: Handle, before: Message | None, limit: int) -> Page:
+        """The newest messages, or those just before one. Unless overridden, `key` is a stream."""
+        batch = await moot.read(
+            self.key, all=True, limit=limit, newest=True, before=before.seq if before else 0
+        )
+        return batch.messages, batch.more
+
+
+def unread_badge(count: int) -> Line:
+    return [("accent", f" {count if count < 1000 else '999+':>2}" if count else "   ")]
