@@ -53,7 +53,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing_behind(moot):
 def test_the_supervisor_is_woken_interrupted_and_revived(moot):
     assert output_of(moot, sys.executable, DOCS / "examples" / "supervisor.py").splitlines() == [
         "woken: Building the docs, which takes all night.",
-        "interrupted: Run 2 is done.",
+        "interrupted: Dropped it.",
         "crashed: builder has ended: the disk is full.",
         "revived: Released.",
     ]
