@@ -1,4 +1,4 @@
-"""The gateway: WebSocket connections on a Unix socket and a TCP port, over one runtime."""
+"""The gateway: WebSockets and the web app, on a Unix socket and a TCP port, over one runtime."""
 
 import math
 import os
@@ -7,10 +7,9 @@ from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
-import orjson
 import trio
 from attrs import frozen
-from trio_websocket import ConnectionClosed, WebSocketRequest, wrap_server_stream
+from trio_websocket import ConnectionClosed, wrap_server_stream
 
 from ..actors.actor import logger
 from ..actors.background import open_background
@@ -18,9 +17,11 @@ from ..actors.hub import Hub
 from ..actors.rules.limits import FRAME_BYTES
 from ..actors.runtime import Runtime, hub_of
 from ..storage.errors import MootError
-from .admission import STATUS_CODES, identify
+from .admission import SUBPROTOCOL, has_browser_token, identify
 from .connection import Connection, PeerIsGone
 from .listeners import listen_on_port, listen_on_socket, tls_context
+from .web.exchange import Response, Rewound, read_head
+from .web.site import respond
 
 _HANDSHAKE_SECONDS = 10
 _READ_BYTES = 64 << 10
@@ -36,7 +37,7 @@ class Listening:
 
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncGenerator[Listening]:
-    """Lets CLIs and WebSocket clients in, for as long as the block lasts."""
+    """Lets CLIs, browsers and WebSocket clients in, for as long as the block lasts."""
     hub = hub_of(runtime)
     tls = tls_context(hub.home, hub.config.gateway)
     async with AsyncExitStack() as stack:
@@ -68,10 +69,7 @@ async def serve_stream(
     try:
         with trio.move_on_after(_HANDSHAKE_SECONDS) as patience:
             async with trio.open_nursery() as nursery:
-                request = await wrap_server_stream(
-                    nursery, stream, max_message_size=FRAME_BYTES, receive_buffer_size=_READ_BYTES
-                )
-                if connection := await _admit(hub, request, nursery):
+                if connection := await _admit(hub, stream, nursery):
                     admitted, patience.deadline = True, math.inf
                     nursery.start_soon(connection.keep_alive)
                     await connection.serve()
@@ -83,15 +81,27 @@ async def serve_stream(
             logger.exception("A connection crashed")
 
 
-async def _admit(hub: Hub, request: WebSocketRequest, nursery: trio.Nursery) -> Connection | None:
-    headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in request.headers}
+async def _admit(hub: Hub, stream: trio.abc.Stream, nursery: trio.Nursery) -> Connection | None:
+    """Without a connection, the request has had its whole answer: a page, or a refusal."""
     try:
-        caller = await identify(hub, request.path, headers)
+        head = await read_head(stream)
+        if not head.wants_websocket:
+            return await respond(hub, head).send(stream, with_body=head.method != "HEAD")
+        if has_browser_token(head.headers):
+            nursery.start_soon(_hang_up_when, hub.tokens.browsers.revoked)
+        caller = await identify(hub, head.target, head.headers)
     except MootError as error:
-        await request.reject(
-            STATUS_CODES.get(error.code, 400),
-            extra_headers=[(b"Content-Type", b"application/json")],
-            body=orjson.dumps({"error": error.message, "code": error.code}),
-        )
-        return None
-    return Connection(await request.accept(), caller, nursery)
+        return await Response.of_error(error).send(stream)
+    request = await wrap_server_stream(
+        nursery,
+        Rewound(stream, head),
+        max_message_size=FRAME_BYTES,
+        receive_buffer_size=_READ_BYTES,
+    )
+    subprotocol = SUBPROTOCOL if SUBPROTOCOL in request.proposed_subprotocols else None
+    return Connection(await request.accept(subprotocol=subprotocol), caller, nursery)
+
+
+async def _hang_up_when(revoked: trio.Event) -> None:
+    await revoked.wait()
+    raise PeerIsGone

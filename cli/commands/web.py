@@ -1,0 +1,55 @@
+"""The command that opens the web app."""
+
+import os
+import sys
+
+from ...actors.home import Home, write_atomically
+from ..command import arg, command, flag, usage_error
+from ..context import Cli
+
+
+@command(
+    "web",
+    flag("--no-open", help="only print the link"),
+    arg("--origin", metavar="URL", help="print a link for this entry of [gateway] origins"),
+    flag("--revoke", help="sign every browser out, and print no link"),
+    example="moot web",
+)
+def web(cli: Cli) -> None:
+    """Print and open a one-time link to the web app.
+
+    The browser that opens the link stays signed in, as the operator.
+    """
+    args, endpoint = cli.args, cli.endpoint
+    if args.revoke:
+        if args.origin:
+            raise usage_error("--revoke signs out the browsers of every origin. Drop --origin.")
+        cli.call("web.revoke")
+        cli.out.show({"revoked": True}, "Every browser is signed out.")
+        return
+    remote = f"{'https' if endpoint.secure else 'http'}://{endpoint.host_header}"
+    link = cli.call("web.link", origin=args.origin or (remote if endpoint.url else None))
+    cli.out.show(link, link["url"])
+    if not cli.out.json:
+        cli.out.note(f"This link signs in one browser, within {link['expires_in'] // 60} minutes.")
+    if not (args.no_open or args.origin) and _has_a_screen():
+        _open(endpoint.home, link["url"])
+
+
+def _has_a_screen() -> bool:
+    """Without one, Python would start a text browser, which cannot run the app."""
+    return sys.platform == "darwin" or any(
+        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
+    )
+
+
+def _open(home: Home, url: str) -> None:
+    """Goes by way of a private file, since every user of the machine can read a command line."""
+    import webbrowser
+    from html import escape
+    from pathlib import Path
+
+    home.create()
+    page = home.file("open.html")
+    write_atomically(page, f'<meta http-equiv="refresh" content="0; url={escape(url)}">\n')
+    webbrowser.open(Path(page).as_uri())

@@ -1,0 +1,44 @@
+"""Answers the requests that are not WebSocket handshakes. None of them returns a fleet's data."""
+
+from functools import cache
+from pathlib import Path
+
+import orjson
+
+from ...actors.hub import Hub
+from ...storage.errors import MootError
+from ..admission import check_site, offered_token
+from ..endpoint import PATH
+from .exchange import Head, Response
+
+LOGIN_PATH = f"{PATH}/login"
+
+_CONTENT_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
+
+
+def respond(hub: Hub, head: Head) -> Response:
+    check_site(hub, head.headers)
+    path = head.target.partition("?")[0]
+    if (head.method, path) == ("POST", LOGIN_PATH):
+        token = hub.tokens.browsers.exchange(offered_token(head.headers), hub.now())
+        return Response("application/json", orjson.dumps({"token": token}))
+    if head.method in ("GET", "HEAD") and path in _files():
+        return _files()[path]
+    raise MootError("not-found", f"The web app is at /, and the gateway is a WebSocket at {PATH}.")
+
+
+@cache
+def _files() -> dict[str, Response]:
+    """A table, so that no request's path ever reaches the file system."""
+    folder = Path(__file__).with_name("static")
+    files = {
+        f"/{file.relative_to(folder)}": Response(content_type, file.read_bytes())
+        for suffix, content_type in _CONTENT_TYPES.items()
+        for file in folder.rglob(f"*{suffix}")
+    }
+    return files | {"/": files["/index.html"]}

@@ -1,0 +1,117 @@
+// What every view shows of the fleet, kept current by the daemon's word of what has changed.
+
+import { SILENCE_SECONDS, call, sleep } from "./gateway.js";
+
+export const OPERATOR = "operator";
+
+const REST_MS = 150; // however busy the fleet, a page asks only so much of the daemon
+const REST_AFTER_ERROR_MS = 2000;
+const FEW_SESSIONS = 16;
+
+export const fleet = { sessions: new Map(), requests: [], rooms: [], jailed: [], unread: 0 };
+
+const news = new EventTarget();
+
+/** Calls `refresh` now and after each change that `matters`, one call at a time. */
+export function follow(signal, refresh, matters = () => true) {
+  let isRunning = false;
+  let isStale = false;
+  async function run() {
+    isStale = true;
+    if (isRunning) return;
+    isRunning = true;
+    try {
+      while (isStale && !signal.aborted) {
+        isStale = false;
+        await refresh();
+      }
+    } finally {
+      isRunning = false;
+    }
+  }
+  const onChange = ({ detail }) => (detail.everything || matters(detail)) && run();
+  news.addEventListener("change", onChange, { signal });
+  run();
+}
+
+export const touchesSessions = (changes) => changes.sessions.length > 0;
+export const touchesMail = (changes) => changes.streams.some((name) => name.startsWith("inbox:"));
+export const touchesRooms = (changes) =>
+  changes.rooms.length > 0 || changes.streams.some((name) => name.startsWith("room:"));
+
+/** Resolves once `fleet` is filled, and goes on watching. */
+export function watchFleet() {
+  watchForever();
+  return new Promise((resolve) => news.addEventListener("change", resolve, { once: true }));
+}
+
+async function watchForever() {
+  let version = "";
+  for (;;) {
+    try {
+      // The timeout makes a quiet daemon speak up, so that silence means a dead connection.
+      const changes = await call("fleet.watch", { version, timeout: SILENCE_SECONDS / 2 });
+      await update(changes);
+      version = changes.version;
+      news.dispatchEvent(new CustomEvent("change", { detail: changes }));
+      await sleep(REST_MS);
+    } catch (error) {
+      reportError(error);
+      await sleep(REST_AFTER_ERROR_MS);
+    }
+  }
+}
+
+function update(changes) {
+  const when = (touches) => changes.everything || touches(changes);
+  return Promise.all([
+    when(touchesSessions) && loadSessions(changes),
+    when(touchesSessions) && load("requests", "request.list", { all: true }),
+    when(touchesRooms) && load("rooms", "room.list"),
+    when(touchesMail) && load("jailed", "jail.list"),
+    when(touchesMail) && loadUnread(),
+  ]);
+}
+
+async function load(name, method, params) {
+  fleet[name] = (await call(method, params))[name];
+}
+
+async function loadUnread() {
+  fleet.unread = (await summaryOf(`inbox:${OPERATOR}`)).unread;
+}
+
+async function loadSessions({ everything, sessions }) {
+  if (!everything && sessions.length <= FEW_SESSIONS) {
+    const ids = sessions.filter((id) => id !== OPERATOR);
+    const found = await Promise.allSettled(ids.map((session) => call("session.show", { session })));
+    // Otherwise one was deleted, which also gives its children a new parent.
+    if (found.every(({ value }, index) => value?.id === ids[index])) {
+      for (const { value } of found) fleet.sessions.set(value.id, value);
+      return;
+    }
+  }
+  const all = await everyPage("session.list", "sessions");
+  fleet.sessions = new Map(all.map((session) => [session.id, session]));
+}
+
+export async function everyPage(method, name, params = {}) {
+  const items = [];
+  for (let more = true; more; ) {
+    const page = await call(method, { ...params, offset: items.length });
+    items.push(...page[name]);
+    more = page.more;
+  }
+  return items;
+}
+
+/** A stream's `total` and the operator's `unread`. */
+export async function summaryOf(stream) {
+  if (stream.startsWith("room:")) return call("room.show", { room: stream.slice("room:".length) });
+  const streams = await everyPage("msg.topics", "streams", { prefix: stream });
+  return streams.find(({ name }) => name === stream) ?? { total: 0, unread: 0 };
+}
+
+export function nameOf(id) {
+  return fleet.sessions.get(id)?.name ?? id;
+}

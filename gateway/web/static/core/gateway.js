@@ -1,0 +1,88 @@
+// JSON-RPC over the gateway's WebSocket. A call stays pending across reconnects until answered.
+
+import { SignedOut, signIn } from "./login.js";
+
+const FRAME_BYTES = 32 << 20;
+const FIRST_PAUSE_MS = 100;
+const LONGEST_PAUSE_MS = 2000;
+export const SILENCE_SECONDS = 40;
+
+/** `state` is connecting, live, reconnecting or signed-out. Fires `change`. */
+export const connection = Object.assign(new EventTarget(), { state: "connecting", reason: "" });
+
+const pending = new Map();
+let socket = null;
+let lastId = 0;
+
+/** A write needs a `key`, since it is sent again if the connection drops before its answer. */
+export function call(method, params = {}) {
+  return new Promise((resolve, reject) => {
+    const id = ++lastId;
+    // The gateway could not say which call it was that it failed to read.
+    const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
+    const frame = JSON.stringify({ jsonrpc: "2.0", id, method, params }, wellFormed);
+    if (new Blob([frame]).size > FRAME_BYTES) throw new Error("That is over the limit of 4 MiB.");
+    pending.set(id, { frame, resolve, reject });
+    if (socket?.readyState === WebSocket.OPEN) socket.send(frame);
+  });
+}
+
+export function write(method, params) {
+  return call(method, { key: newKey(), ...params });
+}
+
+export function newKey() {
+  return [Date.now(), ...crypto.getRandomValues(new Uint32Array(3))].join("-");
+}
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+export async function connect() {
+  for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
+    try {
+      await converse(await signIn());
+    } catch (error) {
+      if (error instanceof SignedOut) return enter("signed-out", error.message);
+    }
+    if (connection.state === "live") pause = FIRST_PAUSE_MS;
+    enter("reconnecting");
+    await sleep(pause);
+  }
+}
+
+function enter(state, reason = "") {
+  Object.assign(connection, { state, reason });
+  connection.dispatchEvent(new Event("change"));
+}
+
+/** Returns when the socket closes, or falls silent, as it does when a phone changes networks. */
+async function converse(token) {
+  const url = new URL("v1", location.href.replace(/^http/, "ws"));
+  socket = new WebSocket(url, ["moot.v1", `moot.bearer.${token}`]);
+  let silence;
+  await new Promise((hangUp) => {
+    const heard = () => {
+      clearTimeout(silence);
+      silence = setTimeout(hangUp, SILENCE_SECONDS * 1000);
+    };
+    heard();
+    socket.onclose = hangUp;
+    socket.onopen = () => {
+      for (const { frame } of pending.values()) socket.send(frame);
+      enter("live");
+    };
+    socket.onmessage = ({ data }) => {
+      heard();
+      settle(JSON.parse(data));
+    };
+  });
+  clearTimeout(silence);
+  socket.close();
+}
+
+function settle({ id, result, error }) {
+  const caller = pending.get(id);
+  pending.delete(id);
+  if (error) caller?.reject(new Error(error.message));
+  else caller?.resolve(result);
+}

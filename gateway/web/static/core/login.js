@@ -1,0 +1,51 @@
+// The token is kept in localStorage, which belongs to one port. A cookie would go to all of them.
+
+const TOKEN = "moot.token";
+const LINK = "#link=";
+
+export class SignedOut extends Error {}
+
+export const hasLink = () => location.hash.startsWith(LINK);
+
+let link = hasLink() ? location.hash.slice(LINK.length) : "";
+if (hasLink()) history.replaceState(null, "", location.pathname);
+
+/** A fresh token. A spent link is no obstacle to a browser that is signed in already. */
+export async function signIn() {
+  const kept = localStorage.getItem(TOKEN);
+  const token = (await exchange(link)) ?? (await exchange(kept));
+  if (!token) {
+    if (link) throw new SignedOut("That link has been used, or has expired.");
+    throw new SignedOut(kept ? "This browser has been signed out." : "");
+  }
+  link = "";
+  localStorage.setItem(TOKEN, token);
+  return token;
+}
+
+export function signOut() {
+  localStorage.removeItem(TOKEN);
+  leave();
+}
+
+function leave() {
+  sessionStorage.clear();
+  location.reload();
+}
+
+addEventListener("storage", ({ key, newValue }) => key === TOKEN && !newValue && leave());
+
+// A page is never told why a WebSocket was refused. This tells a bad token from an absent daemon.
+async function exchange(secret) {
+  if (!secret) return null;
+  const response = await fetch("v1/login", {
+    method: "POST",
+    headers: { Authorization: `Bearer ${secret}` },
+    signal: AbortSignal.timeout(10_000),
+  });
+  if (response.status === 401) return null;
+  const { token, error } = await response.json();
+  if (response.status === 403) throw new SignedOut(error);
+  if (!token) throw new Error(error);
+  return token;
+}

@@ -1,0 +1,24 @@
+import { watchFleet } from "./core/fleet.js";
+import { connect, connection } from "./core/gateway.js";
+import { hasLink } from "./core/login.js";
+import { connectionBanner, problems } from "./parts/status.js";
+import { signedOut } from "./views/signed-out.js";
+import { shell } from "./shell.js";
+
+const signedIn = new AbortController();
+const app = document.createElement("div");
+app.className = "app";
+document.body.append(connectionBanner(), app, problems);
+
+connection.addEventListener("change", () => {
+  if (connection.state !== "signed-out") return;
+  signedIn.abort();
+  app.replaceChildren(signedOut(connection.reason));
+});
+
+// Pasting a link into a tab that shows the app changes only the fragment, which loads nothing.
+addEventListener("hashchange", () => hasLink() && location.reload());
+
+connect();
+await watchFleet();
+app.replaceChildren(...shell(signedIn.signal));

@@ -1,0 +1,28 @@
+// How a session's state looks. Each has its own shape and word, so colour is never the only sign.
+
+import { h } from "../core/dom.js";
+
+export const STATES = {
+  "needs-input": "Needs input",
+  working: "Working",
+  awaiting: "Awaiting",
+  ended: "Ended",
+};
+
+export function troubleOf(session) {
+  if (session.state === "ended") return session.reason === "exited" && (session.cause || "Exited");
+  if (session.provider_error) return `Provider error: ${session.provider_error}`;
+  return session.wake_failures > 0 && (session.cause || "It does not respond to wakes");
+}
+
+export function stateLabel({ state, reason }) {
+  return state === "ended" ? `Ended, ${reason}` : STATES[state];
+}
+
+export function toneOf(session) {
+  return troubleOf(session) ? "failing" : session.state;
+}
+
+export function dot(tone) {
+  return h(`span.dot.${tone}`, { "aria-hidden": "true" });
+}

@@ -1,0 +1,75 @@
+// The picture of who waits on whom.
+
+import { h, svg } from "../core/dom.js";
+import { fleet } from "../core/fleet.js";
+import { partyHref } from "../core/routes.js";
+import { dot, stateLabel, toneOf } from "./states.js";
+import { layOut } from "./wait-layout.js";
+
+// Across, a column is 100 units wide and stretches with the page. Down, a unit is a pixel.
+const COLUMN = 100;
+const NODE_WIDTH = 76;
+const ROW = 68;
+const NODE_HEIGHT = 46;
+
+export function waitGraph(requests) {
+  const { nodes, edges } = layOut(requests);
+  const columns = Math.max(...nodes.map(({ column }) => column)) + 1;
+  const rows = Math.max(...nodes.map(({ row }) => row)) + 1;
+  const width = (columns - 1) * COLUMN + NODE_WIDTH;
+  const across = (units) => `${(100 * units) / width}%`;
+  const frame = { viewBox: `0 0 ${width} ${rows * ROW}`, preserveAspectRatio: "none" };
+  const at = ([x, y]) => ({ "--x": across(x), "--y": `${y}px` });
+  const size = {
+    "--columns": columns,
+    "--height": `${rows * ROW}px`,
+    "--node-width": across(NODE_WIDTH),
+    "--node-height": `${NODE_HEIGHT}px`,
+  };
+  const curves = edges.map(curve);
+  return h(
+    "figure.graph",
+    { "aria-label": "Who waits on whom" },
+    h(
+      "div.canvas",
+      size,
+      svg("svg", { ...frame, "aria-hidden": "true" }, curves.map(line)),
+      curves.map(({ points, heading, tone }) => h(`span.tip.${heading}.${tone}`, at(points[3]))),
+      nodes.map((node) => party(node, at(centreLeft(node)))),
+    ),
+  );
+}
+
+const centreLeft = ({ column, row }) => [column * COLUMN, (row + 0.5) * ROW];
+
+function curve({ from, to, closesCycle, isStuck }) {
+  const tone = isStuck ? "stuck" : "";
+  const [[x1, y1], [x2, y2]] = [from, to].map(centreLeft);
+  if (closesCycle || (from.row === to.row && to.column > from.column + 1)) {
+    // It goes round those in between: below them to turn back, above them to skip ahead.
+    const side = closesCycle ? 1 : -1;
+    const point = (x, y, out) => [x + NODE_WIDTH / 2, y + side * (NODE_HEIGHT / 2 + out)];
+    const points = [point(x1, y1, 0), point(x1, y1, 20), point(x2, y2, 24), point(x2, y2, 0)];
+    return { points, tone, heading: closesCycle ? "up" : "down" };
+  }
+  const bend = x2 - (COLUMN - NODE_WIDTH) * 0.7;
+  const points = [[x1 + NODE_WIDTH, y1], [bend + 8, y1], [bend - 4, y2], [x2, y2]];
+  return { points, tone, heading: "right" };
+}
+
+function line({ points: [start, ...rest], tone }) {
+  return svg(`path.${tone}`, { d: `M${start}C${rest.join(" ")}` });
+}
+
+function party({ id, name, out }, position) {
+  const session = fleet.sessions.get(id);
+  const tone = session ? toneOf(session) : "person";
+  const waits = out.map(({ to }) => to.name).join(", ");
+  return h(
+    `a.party.${tone}`,
+    { href: partyHref(id), title: name, ...position },
+    h("strong", name),
+    h("span", dot(tone), session ? stateLabel(session) : "You"),
+    waits && h("span.for-readers", `waits on ${waits}`),
+  );
+}

@@ -1,0 +1,71 @@
+// A room's shared context: its text now or at any revision, and who changed it when.
+
+import { fill, h, keyedList } from "../core/dom.js";
+import { OPERATOR, fleet, follow } from "../core/fleet.js";
+import { call, write } from "../core/gateway.js";
+import { composer } from "../parts/composer.js";
+import { moment } from "../parts/time.js";
+import { action } from "../parts/widgets.js";
+
+const PAGE = 20;
+
+export function roomContext(signal, room) {
+  const [title, text, list] = [h("h2"), h("div.card.context"), h("ol.card.revisions")];
+  const older = action("button.older", loadOlder, "Load older revisions");
+  const history = h("section", { hidden: true }, h("h2", "History"), list, older);
+  const show = keyedList(list, entry);
+  const latest = () => fleet.rooms.find(({ name }) => name === room).revision;
+  let offset = Math.max(0, latest() - PAGE);
+  let chosen = 0; // 0 follows the latest
+
+  async function draw() {
+    const [last, wanted] = [latest(), chosen];
+    const revision = wanted || last;
+    const [context, revisions] = await Promise.all([
+      call("room.context.show", { room, revision }),
+      revisionsThrough(last),
+    ]);
+    if (wanted !== chosen) return;
+    fill(title, revision === last ? `Revision ${last}, the latest` : `Revision ${revision} of ${last}`);
+    fill(text, context.text || h("span.place", "The context is empty."));
+    show(revisions.map((one) => ({ ...one, id: one.revision, isShown: one.revision === revision })));
+    history.hidden = !last;
+    older.hidden = !offset;
+  }
+
+  async function revisionsThrough(last) {
+    const [start, found] = [offset, []];
+    while (start + found.length < last) {
+      const page = await call("room.context.history", { room, offset: start + found.length });
+      found.push(...page.revisions);
+    }
+    return found.reverse();
+  }
+
+  function loadOlder() {
+    offset = Math.max(0, offset - PAGE);
+    return draw();
+  }
+
+  function entry({ revision, author_name, created_at, isShown }) {
+    function onclick() {
+      chosen = revision === latest() ? 0 : revision;
+      return draw();
+    }
+    const label = [h("strong", `Revision ${revision}`), h("span", author_name || OPERATOR)];
+    const attributes = { type: "button", "aria-pressed": `${isShown}`, onclick };
+    return h("li", h("button.row", attributes, label, moment(created_at)));
+  }
+
+  async function send(line, key) {
+    const { revision, warning } = await write("room.context.append", { room, text: line, key });
+    chosen = 0;
+    return { note: `Added as revision ${revision}.`, warning };
+  }
+
+  follow(signal, draw, ({ rooms }) => rooms.includes(room));
+  return [
+    h("div.scroller", h("div.page", h("section", title, text), history)),
+    composer({ id: `context:${room}`, label: "Add a line to the context", verb: "Add", send }),
+  ];
+}

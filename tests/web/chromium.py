@@ -1,0 +1,13 @@
+"""Starts the system's Chromium for Playwright."""
+
+_STAY_OFF_THE_NETWORK = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+)
+
+
+def launch_chromium(playwright, path, *flags):
+    args = ["--disable-gpu", "--no-first-run", *_STAY_OFF_THE_NETWORK, *flags]
+    return playwright.chromium.launch(executable_path=path, args=args)
