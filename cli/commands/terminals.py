@@ -1,0 +1,107 @@
+"""Commands that put an agent in a terminal."""
+
+import os
+import re
+
+from ...actors.rules.text import shell_word
+from ...storage.errors import MootError
+from ..command import arg, command, flag, usage_error
+from ..context import Cli
+from ..output import Json
+from .sessions import SETTING, setting_of
+
+
+@command(
+    "run",
+    arg("--name", metavar="N", help="its name; an earlier interactive session is taken up again"),
+    *SETTING,
+    flag("--detach", help="run it in the background, in tmux; `moot attach` shows it"),
+    example="moot run --name api -- claude",
+    takes_command=True,
+)
+def run(cli: Cli) -> int | None:
+    """Run an agent in this terminal, and type a hint into it when it has mail.
+
+    A hint waits while you have an unsent line. Press ctrl+b then m to browse the messages,
+    ctrl+b then d to detach, and ctrl+b twice to send that key to the agent.
+    """
+    from ..terminal.opening import run_detached, run_here
+    from ..terminal.tmux import find_tmux
+
+    _require_a_local_daemon(cli)
+    if not cli.args.detach:
+        _require_a_terminal("Use --detach, or `moot session new` for a headless run.")
+        return run_here(cli, _what_to_run(cli))
+    find_tmux()
+    session = run_detached(cli, _what_to_run(cli))
+    name = session["name"]
+    how = f"runs in the background. See it with `moot attach {shell_word(name)}`"
+    cli.out.show(session, f"{name} {'has finished' if session['reason'] else how}.")
+    return None
+
+
+@command(
+    "attach", arg("session", help="a session's id, name or id prefix"), example="moot attach api"
+)
+def attach(cli: Cli) -> None:
+    """Show a detached run in this terminal. A stopped one is resumed.
+
+    Press ctrl+b then d to leave it running and come back here.
+    """
+    from ..terminal import tmux
+    from ..terminal.opening import plan_to_attach
+
+    _require_a_local_daemon(cli)
+    if not cli.endpoint.is_operator:
+        raise MootError("forbidden", "Only the operator may attach to a terminal.")
+    session = cli.call("session.show", session=cli.args.session)
+    name, word = session["name"], shell_word(session["name"])
+    if session["mode"] != "interactive":
+        raise MootError(
+            "not-interactive",
+            f"{name} is {session['mode']}, and has no terminal. Use `moot session logs {word}`.",
+        )
+    if session["state"] == "ended":
+        raise MootError(
+            "session-ended",
+            f"{name} has ended ({session['reason']}). Use `moot session resume {word}` first.",
+        )
+    _require_a_terminal(f"Use `moot session logs {word}` to see its output.")
+    tmux.find_tmux()
+    server = plan_to_attach(cli, session)["tmux"]
+    if not server:
+        raise MootError(
+            "not-detached",
+            f"{name} runs in another terminal. To move it here, use `moot session stop {word}` "
+            "and attach again.",
+        )
+    tmux.attach(server)
+
+
+def _what_to_run(cli: Cli) -> Json:
+    args = cli.args
+    params = setting_of(args)
+    if not (args.agent or args.command):
+        known = cli.call_for_all("session.list", "sessions") if args.name else []
+        if not any((s["name"], s["mode"]) == (args.name, "interactive") for s in known):
+            raise usage_error("Say what to run, as in `moot run -- claude`.")
+    elif len(args.command) == 1 and not args.agent:
+        [word] = args.command
+        if word in cli.call("config.show")["config"]["agents"]:
+            params |= {"agent": word, "command": None}
+    if args.name is not None:
+        return params | {"name": args.name}
+    program = os.path.basename(args.agent or args.command[0])
+    return params | {"name": "-".join(re.findall(r"\w+", program))[:64] or "run", "unique": True}
+
+
+def _require_a_terminal(otherwise: str) -> None:
+    if not (os.isatty(0) and os.isatty(1)):
+        raise MootError("no-terminal", f"This needs a terminal for input and output. {otherwise}")
+
+
+def _require_a_local_daemon(cli: Cli) -> None:
+    if cli.endpoint.url:
+        raise MootError(
+            "remote", "A terminal is hosted on the daemon's machine. Go there, or unset MOOT_URL."
+        )

@@ -7,10 +7,11 @@ file and writing to the `bell`.
 import fcntl
 import json
 import os
+import shutil
 from contextlib import suppress
 from typing import Any, Literal
 
-from ...actors.home import write_atomically
+from ...actors.home import Home, write_atomically
 
 Json = dict[str, Any]
 Record = Literal["plan", "group", "exit"]
@@ -21,6 +22,22 @@ class RunFolder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.prompt = self.file("prompt")
+
+    @classmethod
+    def of(cls, home: Home, run_id: str) -> "RunFolder":
+        return cls(home.file("runs", run_id))
+
+    @classmethod
+    def all(cls, home: Home) -> list["RunFolder"]:
+        try:
+            return [cls.of(home, run_id) for run_id in os.listdir(home.file("runs"))]
+        except FileNotFoundError:
+            return []
+
+    @property
+    def socket(self) -> str:
+        """A path for the run's tmux server: in this folder, unless that is too long."""
+        return Home(self.path).socket
 
     def file(self, name: str) -> str:
         return os.path.join(self.path, name)
@@ -39,8 +56,18 @@ class RunFolder:
         try:
             with open(self.file(record), "rb") as file:
                 return json.load(file)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def withdraw_plan(self) -> None:
+        """A host that comes after this starts nothing."""
+        with suppress(FileNotFoundError):
+            os.remove(self.file("plan"))
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            os.remove(self.socket)
+        shutil.rmtree(self.path, ignore_errors=True)
 
     def open_bell(self) -> int:
         """Open it before looking for signals, and none can be missed."""

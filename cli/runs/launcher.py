@@ -2,9 +2,11 @@
 
 import math
 import os
-import shutil
 import subprocess
 import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
 
 import psutil
 import trio
@@ -12,74 +14,125 @@ import trio
 from ...actors.home import Home
 from ...actors.launcher import Exit, Launch, Launcher
 from ...actors.views import SessionInfo
+from ...storage.errors import MootError
+from ..terminal import tmux
 from .folder import Json, RunFolder
 from .groups import end_group
-from .plans import environment_of, plan_of
+from .identity import environment_of
+from .plans import plan_of
 
 _CLOCK_SLACK_SECONDS = 5
+_POLL_SECONDS = 0.02
 
 
 class ProcessLauncher(Launcher):
     def __init__(self, home: Home) -> None:
         self._home = home
         self._threads = trio.CapacityLimiter(math.inf)
+        self._live: dict[str, RunFolder] = {}
 
     def manages(self, session: SessionInfo) -> bool:
-        return session.mode == "headless"
+        return session.mode != "external"
 
     async def start(self, launch: Launch) -> Exit:
         if launch.session.agent and not launch.profile:
             cause = f"config.toml has no profile {launch.session.agent} any more"
             return Exit(127, cause, started=False)
-        try:
-            host = await trio.to_thread.run_sync(self._spawn_host, launch, limiter=self._threads)
-        except OSError as error:
-            return Exit(127, f"could not start its host: {error}", started=False)
-        return await self._wait(launch, host)
+        is_headless = launch.session.mode == "headless"
+        return await self._attend(launch, self._run_headless if is_headless else self._run_in_tmux)
 
     async def rejoin(self, launch: Launch) -> Exit:
-        return await self._wait(launch, None)
+        return await self._attend(launch, self._join)
 
     async def stop(self, launch: Launch) -> None:
         self._folder(launch).ring("stop")
 
+    async def hint(self, session: SessionInfo, text: str, *, interrupt: bool) -> None:
+        """The host asks for the text itself, since a hint may have to wait until it is stale."""
+        await trio.lowlevel.checkpoint()  # a `rejoin` that was started beside this call goes first
+        if folder := self._live.get(session.id):
+            folder.ring("interrupt" if interrupt else "hint")
+
     async def forget(self, launch: Launch) -> None:
-        shutil.rmtree(self._folder(launch).path, ignore_errors=True)
+        self._folder(launch).remove()
 
     def _folder(self, launch: Launch) -> RunFolder:
-        return RunFolder(self._home.file("runs", launch.run_id))
+        return RunFolder.of(self._home, launch.run_id)
 
-    def _spawn_host(self, launch: Launch) -> subprocess.Popen[bytes]:
-        folder, session = self._folder(launch), launch.session
+    async def _attend(self, launch: Launch, begin: Callable[[Launch, RunFolder], None]) -> Exit:
+        folder = self._live[launch.session.id] = self._folder(launch)
+
+        def attend() -> Exit:
+            try:
+                begin(launch, folder)
+            except (OSError, MootError, subprocess.TimeoutExpired) as error:
+                return Exit(127, f"could not start its host: {error}", started=False)
+            return _wait_for_exit(folder, launch.stop_grace)
+
+        try:
+            return await trio.to_thread.run_sync(
+                attend, abandon_on_cancel=True, limiter=self._threads
+            )
+        finally:
+            del self._live[launch.session.id]
+
+    def _run_headless(self, launch: Launch, folder: RunFolder) -> None:
         lock = folder.take_lock()
         try:
             folder.write("plan", plan_of(self._home, launch))
             with open(folder.prompt, "w", encoding="utf-8") as prompt:
                 print(launch.prompt, file=prompt)
-            environment = environment_of(self._home, session.id, session.name, launch.token)
-            return subprocess.Popen(
-                [sys.executable, "-P", "-m", "moot.cli.runs.host", folder.path],
+            host = subprocess.Popen(
+                _host_command("runs", folder),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                env=environment | {"MOOT_PROMPT_FILE": folder.prompt},
+                env=self._environment(launch) | {"MOOT_PROMPT_FILE": folder.prompt},
                 pass_fds=[lock],
                 start_new_session=True,
             )
         finally:
             os.close(lock)
+        host.wait()
 
-    async def _wait(self, launch: Launch, host: subprocess.Popen[bytes] | None) -> Exit:
-        def wait() -> Exit:
-            folder = self._folder(launch)
-            os.close(folder.take_lock())
-            if host:
-                host.wait()
-            return _exit_of(folder, launch.stop_grace)
+    def _run_in_tmux(self, launch: Launch, folder: RunFolder) -> None:
+        """tmux hands no descriptor on, so this host takes the lock itself."""
+        server = tmux.Server(program=tmux.find_tmux(launch.path), socket=folder.socket)
+        os.makedirs(folder.path, exist_ok=True)
+        self._plan_a_terminal(launch, folder, server)
+        pid = tmux.start(server, _host_command("terminal", folder), self._environment(launch))
+        with suppress(psutil.NoSuchProcess):
+            host = psutil.Process(pid)
+            while not folder.read("group") and host.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_POLL_SECONDS)
 
-        return await trio.to_thread.run_sync(wait, abandon_on_cancel=True, limiter=self._threads)
+    def _join(self, launch: Launch, folder: RunFolder) -> None:
+        """A `moot run` in a person's own terminal holds the lock, and waits for its plan."""
+        is_waiting = os.path.isdir(folder.path) and not (
+            folder.read("plan") or folder.read("group")
+        )
+        if launch.session.mode == "interactive" and is_waiting:
+            self._plan_a_terminal(launch, folder, None)
+
+    def _plan_a_terminal(
+        self, launch: Launch, folder: RunFolder, server: tmux.Server | None
+    ) -> None:
+        more = {"tmux": server, "is_a_profile": bool(launch.profile)}
+        folder.write("plan", plan_of(self._home, launch) | more)
+
+    def _environment(self, launch: Launch) -> dict[str, str]:
+        return environment_of(self._home, launch.session.id, launch.session.name, launch.token)
 
 
-def _exit_of(folder: RunFolder, grace: float) -> Exit:
+def _host_command(package: str, folder: RunFolder) -> list[str]:
+    return [sys.executable, "-P", "-m", f"moot.cli.{package}.host", folder.path]
+
+
+def _wait_for_exit(folder: RunFolder, grace: float) -> Exit:
+    lock = folder.take_lock()
+    try:
+        folder.withdraw_plan()
+    finally:
+        os.close(lock)
     if record := folder.read("exit"):
         return Exit(**record)
     group = folder.read("group")

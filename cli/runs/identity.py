@@ -1,0 +1,13 @@
+"""The environment that tells a run who it is."""
+
+from ...actors.home import Home
+from ..environment import without_identity
+
+
+def environment_of(home: Home, session_id: str, name: str, token: str) -> dict[str, str]:
+    return without_identity() | {
+        "MOOT_HOME": home.path,
+        "MOOT_SESSION_ID": session_id,
+        "MOOT_SESSION_NAME": name,
+        "MOOT_TOKEN": token,
+    }

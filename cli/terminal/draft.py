@@ -1,0 +1,79 @@
+"""Whether a person has an unsent line, judged from their keys alone. In doubt, they have."""
+
+import re
+
+from .keys import Key
+
+_LONGEST_KEPT = 4096
+
+_NEWLINES = {"shift+enter", "alt+enter", "ctrl+enter", "ctrl+j"}
+_HISTORY = {"up": 1, "ctrl+p": 1, "down": -1, "ctrl+n": -1}
+_EDITOR_KEYS = {"ctrl+g", "ctrl+x"}
+# These leave the line as it is.
+_HARMLESS = {"esc", "shift+tab", "pageup", "pagedown", "end", "delete"} | {
+    f"ctrl+{letter}" for letter in "bdeklotz"
+}
+_MOVES = {"left", "home", "ctrl+a", "ctrl+left", "alt+left", "alt+b"}
+# What each key takes off the end of the line, in the editor that takes least.
+_ERASERS = {
+    "backspace": r"(?s).\Z",
+    "shift+backspace": r"(?s).\Z",
+    "ctrl+w": r"[^\W_]* *\Z",
+    "alt+backspace": r"[^\W_]* *\Z",
+    "ctrl+u": r"(?m)^.+\Z|\n\Z",
+}
+
+
+class Draft:
+    def __init__(self) -> None:
+        self._last_key = ""
+        self.clear()
+
+    def clear(self) -> None:
+        self.text = ""
+        self._unsure = False
+        self._recalled = 0
+        self._called_an_editor = False
+        self._in_an_editor = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text or self._unsure or self._recalled)
+
+    def press(self, key: Key, *, multi_line: bool) -> None:
+        """`multi_line` says that the agent has an editor in which Enter need not end the draft."""
+        name, previous, self._last_key = key.name, self._last_key, key.name
+        if self._in_an_editor:
+            return
+        if name == "ctrl+c" or self._submits(name, multi_line):
+            self.clear()
+        elif name in ("text", "paste"):
+            self._edit(self.text + key.text.replace("\r", "\n"))
+        elif name == "enter" or name in _NEWLINES:
+            self._edit(self.text + "\n")
+        elif name == "ctrl+u" and not multi_line and not self._unsure:
+            self.clear()
+        elif name in _ERASERS:
+            self._edit(re.sub(_ERASERS[name], "", self.text, count=1))
+        elif name in _HISTORY and not self.text:
+            self._recalled = max(0, self._recalled + _HISTORY[name])
+        elif name == previous == "esc":
+            self._unsure = True  # agents take it for "edit an earlier prompt"
+        elif not (name in _HARMLESS or (name in _MOVES and self.is_empty)):
+            self._unsure = True
+            self._called_an_editor |= name in _EDITOR_KEYS
+
+    def follow_screen(self, *, alternate: bool) -> None:
+        """An external editor takes the alternate screen, and Enter in there sends nothing."""
+        self._in_an_editor = alternate and self._called_an_editor
+        self._called_an_editor &= not alternate
+
+    def _submits(self, name: str, multi_line: bool) -> bool:
+        if not multi_line:
+            return name in ("enter", "ctrl+j", "ctrl+m")
+        # Enter after a backslash starts a new line, and after @name it picks a completion.
+        return name in ("enter", "ctrl+m") and not re.search(r"(\\|(?<!\S)@\S*)\Z", self.text)
+
+    def _edit(self, text: str) -> None:
+        self._unsure |= bool(self._recalled) or len(text) > _LONGEST_KEPT
+        self.text = text[-_LONGEST_KEPT:]
