@@ -8,6 +8,7 @@ from typing import Any
 from ..actors.retry_keys import new_key
 from ..gateway.endpoint import Endpoint, NoDaemon
 from ..gateway.link import Link
+from .environment import in_an_agents_shell
 from .output import Json, Output
 
 
@@ -20,7 +21,12 @@ class Cli:
 
     @cached_property
     def endpoint(self) -> Endpoint:
-        return Endpoint.from_environment(self.args.acting_as or "")
+        acting_as: str = self.args.acting_as or ""
+        if not in_an_agents_shell():
+            return Endpoint.from_environment(acting_as)
+        from .agents.shells import endpoint_in_a_shell
+
+        return endpoint_in_a_shell(acting_as, getattr(self.args, "file", None))
 
     def connect(self) -> Link:
         """Only this first connection may start a daemon. Later ones wait for it to return."""

@@ -1,0 +1,21 @@
+"""The command that the agents' hooks run. It is declared for its help: `main` goes straight to it."""
+
+from ..agents.events import AGENTS
+from ..command import arg, command, flag
+from ..context import Cli
+
+
+@command(
+    "hook",
+    arg("agent", choices=AGENTS, help="%(choices)s"),
+    flag("--pager", help="block until there is mail, then exit 2, which wakes Claude Code"),
+    example="moot hook claude < event.json",
+)
+def hook(cli: Cli) -> None:
+    """Handle one hook event of an agent CLI, given as JSON on standard input.
+
+    `moot hooks install` makes the agent run this. It prints what the agent should be told.
+    """
+    from ..agents.hook import main
+
+    main([cli.args.agent, *["--pager"] * cli.args.pager])

@@ -1,0 +1,48 @@
+"""Commands that set up an agent CLI for moot."""
+
+from ..agents.events import AGENTS
+from ..agents.primer import primer
+from ..command import arg, command, flag
+from ..context import Cli
+
+_PLACE = (
+    arg("agent", choices=AGENTS, help="%(choices)s"),
+    flag("--user", help="your own settings, for every project, in place of this folder's"),
+)
+
+
+@command("hooks install", *_PLACE, example="moot hooks install claude")
+def install(cli: Cli) -> None:
+    """Add moot's hooks to an agent's settings, and allow moot's messaging commands.
+
+    From its next start, the agent is a session and gets its mail by itself.
+    """
+    from ..agents import inspection, installing
+
+    agent, user = cli.args.agent, cli.args.user
+    changed = installing.install(agent, user=user)
+    found = inspection.inspect(agent, user=user)
+    done = f"Installed moot's hooks in {found.path}. They work from the next start of {agent}."
+    text = done if changed else f"moot's hooks are already in {found.path}."
+    cli.out.show({"agent": agent, "path": found.path, "changed": changed}, text)
+    if found.problem:
+        cli.out.note(f"{found.problem} {found.remedy}")
+
+
+@command("hooks remove", *_PLACE, example="moot hooks remove claude --user")
+def remove(cli: Cli) -> None:
+    """Take out of an agent's settings what `moot hooks install` put in."""
+    from ..agents import installing, settings
+
+    agent, user = cli.args.agent, cli.args.user
+    changed = installing.remove(agent, user=user)
+    path = settings.settings_path(agent, user=user)
+    text = f"Removed moot's hooks from {path}." if changed else f"{path} has no hooks of moot's."
+    cli.out.show({"agent": agent, "path": path, "changed": changed}, text)
+
+
+@command("primer", example="moot primer >> AGENTS.md")
+def show_primer(cli: Cli) -> None:
+    """Print the short guide to moot that the hooks give an agent."""
+    cli.out.json = cli.args.json  # it is written for a model, so agent mode keeps it text
+    cli.out.show({"text": primer()}, primer())

@@ -3,11 +3,12 @@
 import os
 import shutil
 import sysconfig
+from collections.abc import Iterator, Sequence
 
 from ...actors.home import Home
 from ...actors.launcher import Launch
 from ...actors.profiles import Profile
-from ..environment import without_identity
+from ..agents.launching import FLAGS
 from .folder import Json
 
 _CONVERSATION = "{conversation}"
@@ -18,34 +19,38 @@ def plan_of(home: Home, launch: Launch) -> Json:
     session = launch.session
     profile = launch.profile or Profile(session.command)
     first, resume = profile.command, profile.resume
-    if session.mode == "interactive" and profile.interactive:
+    is_interactive = session.mode == "interactive"
+    if is_interactive and profile.interactive:
         first, resume = profile.interactive, profile.interactive_resume
     resumes = bool(session.conversation and resume)
     conversation = session.conversation if resumes else launch.run_id
-    command = resume if resumes else first
-    is_ours_to_choose = bool(resume) and not profile.conversation_pattern
+    is_ours_to_choose = bool(resume and not resumes and not profile.conversation_pattern)
+    env = {"PATH": _path_with_moot(launch.path)} | dict(pair.split("=", 1) for pair in launch.env)
+    command = _filled_in(resume if resumes else first, conversation, home, os.environ | env)
     return {
         "home": home.path,
         "session_id": session.id,
-        "command": [word.replace(_CONVERSATION, conversation) for word in command],
+        "command": list(command),
         "cwd": session.cwd or os.path.expanduser("~"),
-        "env": {"PATH": _path_with_moot(launch.path)}
-        | dict(pair.split("=", 1) for pair in launch.env),
+        "env": env,
         "stop_grace": launch.stop_grace,
         "interrupt_key": profile.interrupt_key,
         "conversation": conversation if is_ours_to_choose else "",
-        "conversation_pattern": profile.conversation_pattern,
-        "provider_errors": profile.provider_errors,
+        "lost_pattern": profile.lost_pattern if resumes else "",
+        # A screen shows anyone's text, and errors that are long past. There the hooks report.
+        "conversation_pattern": "" if is_interactive else profile.conversation_pattern,
+        "provider_errors": {} if is_interactive else profile.provider_errors,
     }
 
 
-def environment_of(home: Home, session_id: str, name: str, token: str) -> dict[str, str]:
-    return without_identity() | {
-        "MOOT_HOME": home.path,
-        "MOOT_SESSION_ID": session_id,
-        "MOOT_SESSION_NAME": name,
-        "MOOT_TOKEN": token,
-    }
+def _filled_in(
+    words: Sequence[str], conversation: str, home: Home, env: dict[str, str]
+) -> Iterator[str]:
+    for word in words:
+        if word in FLAGS:
+            yield from FLAGS[word](home, env)
+        else:
+            yield word.replace(_CONVERSATION, conversation)
 
 
 def _path_with_moot(path: str) -> str:

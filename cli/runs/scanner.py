@@ -2,31 +2,59 @@
 
 import re
 
+from .folder import Json
+
 _LONGEST_LINE = 1 << 20
+_COMPLAINT_BYTES = 64 << 10  # a resume that fails does so at once
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[(]?[0-~]|\r")
 
 
 class Scanner:
-    def __init__(self, conversation_pattern: str, provider_errors: dict[str, str]) -> None:
-        self.conversation = ""
-        self.provider_error = ""
-        self._conversation_pattern = conversation_pattern
-        self._provider_errors = provider_errors
+    def __init__(self, pattern: str, errors: Json) -> None:
+        self._plan: Json = {"conversation_pattern": pattern, "provider_errors": errors}
+        self._conversation = ""
+        self._provider_error = ""
+        self._opening = b""
         self._unfinished = b""
 
+    @classmethod
+    def of(cls, plan: Json) -> "Scanner":
+        self = cls("", {})
+        self._plan = plan
+        return self
+
+    def finish(self) -> None:
+        self.feed(b"\n")
+        self.conversation, self.provider_error = self._conversation, self._provider_error
+
     def feed(self, data: bytes) -> None:
-        if self._conversation_pattern or self._provider_errors:
+        self._opening += data[: _COMPLAINT_BYTES - len(self._opening)]
+        if self._plan["conversation_pattern"] or self._plan["provider_errors"]:
             *lines, rest = (self._unfinished + data).split(b"\n")
             self._unfinished = rest[:_LONGEST_LINE]
             for line in lines:
                 self._scan(line.decode(errors="replace"))
 
-    def finish(self) -> None:
+    def findings(self, returncode: int) -> Json:
+        """What to add to the exit record, once the output has ended."""
         self.feed(b"\n")
+        if returncode and self._has_lost_its_conversation():
+            cause = "the agent no longer has its conversation, so a new one starts"
+            return {"started": False, "conversation_lost": True, "cause": cause}
+        return {
+            "provider_error": self._provider_error,
+            "conversation": self._conversation or self._plan["conversation"],
+        }
 
     def _scan(self, line: str) -> None:
-        if self._conversation_pattern and not self.conversation:
-            found = re.search(self._conversation_pattern, line)
-            self.conversation = found[found.lastindex or 0] if found else ""
-        for kind, pattern in self._provider_errors.items():
-            if not self.provider_error and re.search(pattern, line):
-                self.provider_error = kind
+        if self._plan["conversation_pattern"] and not self._conversation:
+            found = re.search(self._plan["conversation_pattern"], line)
+            self._conversation = found[found.lastindex or 0] if found else ""
+        for kind, pattern in self._plan["provider_errors"].items():
+            if not self._provider_error and re.search(pattern, line):
+                self._provider_error = kind
+
+    def _has_lost_its_conversation(self) -> bool:
+        pattern = self._plan["lost_pattern"]
+        opening = _TERMINAL_CODES.sub("", self._opening.decode(errors="replace"))
+        return bool(pattern and re.search(pattern, opening, re.MULTILINE))

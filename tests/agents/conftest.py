@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import socket
 import subprocess
 
@@ -37,6 +38,7 @@ def moot(tmp_path, model):
     shell.folder = project
     path = f"{BIN}{os.pathsep}{shell.env['PATH']}"
     shell.env |= {"HOME": str(user), "PATH": path, "TMPDIR": str(temporary)}
+    _write(user / ".profile", f"PATH={shlex.quote(path)}\n")  # Codex uses a login shell
     for set_up in (_set_up_claude, _set_up_codex, _set_up_gemini):
         shell.env |= set_up(user, project, model.url)
     yield shell

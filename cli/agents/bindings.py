@@ -1,0 +1,98 @@
+"""Which session an agent's conversation is: one small file for each, while its process lives."""
+
+import fcntl
+import json
+import os
+from collections.abc import Callable
+from typing import Any
+
+from ...actors.home import Home
+from ...gateway.endpoint import Endpoint
+
+
+class Binding:
+    """`pid` and `born` name the agent's process. `notes` is what one hook leaves for the next."""
+
+    def __init__(self, home: Home, conversation: str, content: dict[str, Any]) -> None:
+        self.home = home
+        self.conversation = conversation
+        self.session_id: str = content["session_id"]
+        self.session_name: str = content["session_name"]
+        self.pid: int = content["pid"]
+        self.born: float = content["born"]
+        self.ends_session: bool = content["ends_session"]
+        self.notes: dict[str, Any] = content["notes"]
+        self._content = content
+
+    @classmethod
+    def read(cls, home: Home, conversation: str) -> "Binding | None":
+        try:
+            with open(_path(home, conversation), "rb") as file:
+                return cls(home, conversation, json.loads(file.read()))
+        except (OSError, ValueError):  # a power cut may have left it empty
+            return None
+
+    @classmethod
+    def all(cls, home: Home) -> list["Binding"]:
+        folder = home.file("agents")
+        names = os.listdir(folder) if os.path.isdir(folder) else []
+        found = (cls.read(home, name[:-5]) for name in names if name.endswith(".json"))
+        return [binding for binding in found if binding]
+
+    def write(self) -> None:
+        """Call it under the `Lock`. It is not synced, since it dies with the agent anyway."""
+        draft = self.home.file("agents", "draft")
+        with open(draft, "w") as file:
+            json.dump(self._content | {"notes": self.notes}, file)
+        os.replace(draft, _path(self.home, self.conversation))
+
+    def remove(self) -> None:
+        os.remove(_path(self.home, self.conversation))
+
+    def revise(self, note: str, change: Callable[[Any], object]) -> Any:
+        """Replaces a note by `change(note)`, though hooks run side by side. Returns the old one."""
+        with Lock(self.home):
+            self.notes = (Binding.read(self.home, self.conversation) or self).notes
+            old = self.notes.get(note)
+            self.notes[note] = change(old)
+            self.write()
+        return old
+
+    def note(self, note: str, value: object) -> None:
+        if (self.notes.get(note) or None) != (value or None):
+            self.revise(note, lambda _: value)
+
+    def applied_to(self, endpoint: Endpoint) -> Endpoint:
+        """A token says who the caller is by itself."""
+        query = {"session_id": self.session_id, "session_name": self.session_name}
+        return endpoint if endpoint.token else Endpoint(endpoint.home, endpoint.url, "", query)
+
+
+class Lock:
+    """Held while any binding changes."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def __enter__(self) -> None:
+        self._home.create()
+        os.makedirs(self._home.file("agents"), exist_ok=True)
+        self._lock = os.open(self._home.file("agents", "lock"), os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._lock)
+
+
+def is_conversation_id(text: object) -> bool:
+    """It becomes a file's name, a session's id and a word of the resume command."""
+    return (
+        isinstance(text, str)
+        and len(text) <= 128
+        and text[:1].isalnum()
+        and text.replace("-", "").replace("_", "").isalnum()
+    )
+
+
+def _path(home: Home, conversation: str) -> str:
+    return home.file("agents", f"{conversation}.json")

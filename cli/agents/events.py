@@ -1,0 +1,47 @@
+"""The agent CLIs' hook events, and the moment that each stands for."""
+
+from typing import Literal
+
+Moment = Literal[
+    "start", "prompt", "tool-done", "asks", "delegates", "turn-over", "failed", "idle", "exit"
+]
+
+MOMENTS: dict[str, dict[str, Moment]] = {
+    "claude": {
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "PostToolBatch": "tool-done",
+        "PermissionRequest": "asks",
+        "Stop": "turn-over",
+        "StopFailure": "failed",
+        "Notification": "idle",  # all that follows an interrupted turn
+        "SessionEnd": "exit",
+    },
+    "codex": {
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "PostToolUse": "tool-done",
+        "PermissionRequest": "asks",
+        "Stop": "turn-over",
+        "Interrupt": "idle",
+        "SessionEnd": "exit",
+    },
+    "gemini": {
+        "SessionStart": "start",
+        "BeforeAgent": "prompt",
+        "BeforeTool": "delegates",
+        "AfterTool": "tool-done",
+        "Notification": "asks",
+        "AfterAgent": "turn-over",
+        "SessionEnd": "exit",
+    },
+}
+AGENTS = tuple(MOMENTS)
+
+GEMINI_SUBAGENT_TOOL = "invoke_agent"
+
+# These events are hooked only for one kind of notification, or one tool.
+MATCHERS = {
+    ("claude", "Notification"): "idle_prompt",
+    ("gemini", "BeforeTool"): GEMINI_SUBAGENT_TOOL,
+}

@@ -1,0 +1,89 @@
+"""`moot hook AGENT`. It runs after every tool call, so it imports little and makes one call.
+
+Whatever goes wrong, it exits 0 in good time and prints nothing: the agent goes on, and mail that
+was not handed over stays unread.
+"""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from ...gateway.endpoint import Endpoint, NoDaemon
+from ...gateway.link import Link
+from .bindings import Binding, is_conversation_id
+from .events import MOMENTS, Moment
+from .reports import Reporter
+
+_PATIENCE_SECONDS = 3
+_PATIENCE_TO_START_SECONDS = 8
+
+
+def main(argv: Sequence[str]) -> NoReturn:
+    if not (argv and argv[0] in MOMENTS and list(argv[1:]) in ([], ["--pager"])):
+        print("moot: Use `moot hook claude|codex|gemini`. See `moot hook --help`.", file=sys.stderr)
+        sys.exit(1)  # the usual 2 would tell the agent to drop its user's prompt
+    code = 0
+    try:
+        signal.signal(signal.SIGALRM, lambda _number, _frame: os._exit(0))
+        signal.alarm(_PATIENCE_SECONDS)
+        code = _run(argv[0], is_pager=len(argv) > 1)
+    except Exception as error:
+        # The agents show a successful hook's stderr only to someone who is debugging.
+        os.write(2, f"moot hook: {error!a}\n".encode())
+    finally:
+        os._exit(code)
+
+
+def _run(agent: str, *, is_pager: bool) -> int:
+    event = json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+    moment = MOMENTS[agent].get(event["hook_event_name"])
+    if not (moment and is_conversation_id(event["session_id"])):
+        return 0
+    if is_pager and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") != "1":
+        return 0  # `claude -p` would wait for it
+    endpoint = Endpoint.from_environment()
+    binding = _binding_of(agent, moment, event, endpoint)
+    if binding is None:
+        return 0
+    link = Link(binding.applied_to(endpoint), patience=0)
+    if is_pager:
+        from .pager import wake_when_there_is_mail
+
+        signal.alarm(0)
+        return wake_when_there_is_mail(link, binding)
+    Reporter(agent, event, binding, link).report(moment)
+    return 0
+
+
+def _binding_of(
+    agent: str, moment: Moment, event: dict[str, Any], endpoint: Endpoint
+) -> Binding | None:
+    if moment in ("start", "prompt"):
+        _have_a_daemon(endpoint)
+    binding = Binding.read(endpoint.home, event["session_id"])
+    # Claude Code puts a shell between itself and its hooks, but says who it is.
+    pid = (agent == "claude" and os.environ.get("CLAUDE_PID")) or str(os.getppid())
+    if binding and str(binding.pid) == pid and moment != "start":
+        return binding
+    if not binding and (moment == "exit" or event.get("agent_id")):
+        return None
+    from .enrolment import enrol
+
+    return enrol(agent, event, endpoint)
+
+
+def _have_a_daemon(endpoint: Endpoint) -> None:
+    link = Link(endpoint)
+    try:
+        link.open()
+        link.close()
+    except NoDaemon:
+        if endpoint.url or os.path.exists(endpoint.home.stopped):
+            raise
+        from ..starting import start_daemon
+
+        signal.alarm(_PATIENCE_TO_START_SECONDS)
+        start_daemon(endpoint)

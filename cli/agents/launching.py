@@ -1,0 +1,57 @@
+"""Gives one run moot's hooks and allowed commands, and leaves the project's files alone."""
+
+import json
+import os
+from typing import Any, cast
+
+from ...actors.home import Home
+from ...actors.version import VERSION
+from .codex_trust import trust_records
+from .files import write_if_changed
+from .settings import CODEX_RULES, GEMINI_TOOLS, Environment, additions_for, hooks_of, users_folder
+
+_CODEX_FLAGS_SOURCE = "/<session-flags>/config.toml"
+
+
+def flags_for_claude(home: Home, _env: Environment) -> list[str]:
+    settings = home.file("profiles", "claude.json")
+    write_if_changed(settings, json.dumps(additions_for("claude", pager=False), indent=2))
+    return ["--settings", settings]
+
+
+def flags_for_codex(_home: Home, env: Environment) -> list[str]:
+    """No flag carries a rule, so that goes in the user's folder."""
+    rules = os.path.join(users_folder("codex", env), "rules", "moot-runs.rules")
+    write_if_changed(rules, CODEX_RULES)
+    hooks = hooks_of("codex")
+    trusted = trust_records(_CODEX_FLAGS_SOURCE, hooks, "moot hook codex")
+    overrides: dict[str, object] = {f"hooks.{event}": groups for event, groups in hooks.items()}
+    overrides["hooks.state"] = {key: {"trusted_hash": hash} for key, hash in trusted.items()}
+    overrides["shell_environment_policy.set.PATH"] = env["PATH"]  # its login shell may lose moot
+    return [word for key, value in overrides.items() for word in ("-c", f"{key}={_toml(value)}")]
+
+
+def flags_for_gemini(_home: Home, env: Environment) -> list[str]:
+    """No flag carries hooks, so they go in an extension, which does nothing outside a run."""
+    folder = os.path.join(users_folder("gemini", env), "extensions", "moot-runs")
+    hooks = hooks_of("gemini", guard='test -z "$MOOT_SESSION_ID" || exec ')
+    write_if_changed(os.path.join(folder, "hooks", "hooks.json"), json.dumps({"hooks": hooks}))
+    manifest = {"name": "moot-runs", "version": VERSION}
+    write_if_changed(os.path.join(folder, "gemini-extension.json"), json.dumps(manifest))
+    return [f"--allowed-tools={','.join(GEMINI_TOOLS)}"]
+
+
+FLAGS = {
+    "{hooks:claude}": flags_for_claude,
+    "{hooks:codex}": flags_for_codex,
+    "{hooks:gemini}": flags_for_gemini,
+}
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = cast(dict[str, Any], value).items()
+        return "{" + ",".join(f"{_toml(key)}={_toml(member)}" for key, member in pairs) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, cast(list[Any], value))) + "]"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,36 @@
+"""Wakes an idle Claude Code, which starts a turn when a background hook exits 2."""
+
+import sys
+import time
+from contextlib import suppress
+
+from ...gateway.endpoint import NoDaemon
+from ...gateway.link import Link
+from ...storage.errors import MootError
+from .bindings import Binding
+from .processes import is_alive
+
+_WAKE = 2
+_LOOK_AROUND_SECONDS = 60
+_RETRY_SECONDS = 1
+
+
+def wake_when_there_is_mail(link: Link, binding: Binding) -> int:
+    """Outlasts any number of daemon restarts, but not its agent or a newer pager."""
+    while is_alive(binding):
+        try:
+            if link.call("session.show", {})["mode"] != "external":
+                break  # its terminal gets hints
+            page = link.call("page.arm", {"timeout": _LOOK_AROUND_SECONDS})
+        except NoDaemon:
+            time.sleep(_RETRY_SECONDS)
+            continue
+        if page["status"] == "shown" and is_alive(binding):
+            sys.stderr.buffer.write(f"{page['text']}\n".encode())
+            sys.stderr.buffer.flush()
+            with suppress(MootError):  # better shown twice than not woken
+                link.call("page.ack", {"receipt": page["receipt"]})
+            return _WAKE
+        if page["status"] != "timeout":
+            break
+    return 0

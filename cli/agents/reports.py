@@ -1,0 +1,133 @@
+"""What a hook tells the daemon at each moment, and what it tells the agent."""
+
+import json
+from typing import Any
+
+from ...gateway.link import Link
+from .bindings import Binding
+from .events import GEMINI_SUBAGENT_TOOL, Moment
+
+Json = dict[str, Any]
+
+# Claude Code continues a turn eight times in a row, and then drops what a hook says.
+_MOST_CONTINUATIONS = 7
+# A hint, a Page and a background task's news all arrive as prompts, though no person sent them.
+_NOT_A_PERSONS_WORDS = ("moot page", "moot Page for ", "<task-notification>")
+
+
+class Reporter:
+    def __init__(self, agent: str, event: Json, binding: Binding, link: Link) -> None:
+        self._agent = agent
+        self._event = event
+        self._binding = binding
+        self._link = link
+        self._subagent: str = event.get("agent_id") or ""
+
+    def report(self, moment: Moment) -> None:
+        if self._subagent and moment not in ("asks", "tool-done"):
+            return
+        {
+            "start": self._start,
+            "prompt": self._prompt,
+            "asks": self._asks,
+            "delegates": self._delegates,
+            "tool-done": self._tool_done,
+            "turn-over": self._turn_over,
+            "failed": self._failed,
+            "idle": self._idle,
+            "exit": self._exit,
+        }[moment]()
+
+    def _start(self) -> None:
+        if self._event.get("source") == "compact":  # in mid-turn, and the primer has gone
+            self._binding.note("primed", False)
+        else:
+            self._tell("awaiting", conversation="")  # it has nothing to resume yet
+        if self._agent != "gemini":  # which, on resume, forgets a prompt that got context here
+            self._add_context(self._primer(), {})
+
+    def _prompt(self) -> None:
+        self._forget_the_last_turn()
+        prompt = str(self._event.get("prompt"))
+        prompted = not any(words in prompt for words in _NOT_A_PERSONS_WORDS)
+        page = self._tell("working", page=True, prompted=prompted)
+        self._add_context(self._primer() if self._agent == "gemini" else "", page)
+
+    def _asks(self) -> None:
+        self._binding.revise("asking", lambda asking: [*(asking or ()), self._subagent])
+        self._tell("needs-input")
+
+    def _delegates(self) -> None:
+        self._binding.revise("delegations", lambda number: (number or 0) + 1)
+
+    def _tool_done(self) -> None:
+        notes = self._binding.notes
+        if self._event.get("tool_name") == GEMINI_SUBAGENT_TOOL and notes.get("delegations"):
+            self._binding.revise("delegations", lambda number: max(0, number - 1))
+        had_asked = self._stop_asking()
+        state = self._unless_asking("working")
+        # Gemini does not mark a subagent's hooks, so any may be one's while a subagent runs.
+        if not (self._subagent or self._binding.notes.get("delegations")):
+            self._add_context("", self._tell(state, page=state == "working"))
+        elif had_asked:
+            self._tell(state)
+
+    def _turn_over(self) -> None:
+        self._stop_asking()
+        continued = self._binding.notes.get("continued") or 0
+        may_continue = self._agent != "claude" or continued < _MOST_CONTINUATIONS
+        state = self._unless_asking("awaiting")
+        page = self._tell(state, page=may_continue and state == "awaiting")
+        self._binding.note("continued", continued + 1 if page.get("receipt") else 0)
+        if self._agent == "claude":
+            self._add_context("", page)
+        elif page.get("receipt"):
+            self._answer({"decision": "block", "reason": page["text"]}, page)
+
+    def _failed(self) -> None:
+        kind = str(self._event.get("error") or "unknown")
+        self._tell("awaiting", error=kind.replace("_", "-")[:80])
+
+    def _idle(self) -> None:
+        self._forget_the_last_turn()
+        self._tell("awaiting")
+
+    def _exit(self) -> None:
+        if self._event.get("reason") not in ("clear", "resume"):
+            self._tell("finished" if self._binding.ends_session else "awaiting", conversation="")
+            self._binding.remove()
+
+    def _forget_the_last_turn(self) -> None:
+        for note in ("asking", "delegations", "continued"):
+            self._binding.note(note, None)
+
+    def _stop_asking(self) -> bool:
+        if self._subagent not in (self._binding.notes.get("asking") or ()):
+            return False
+        self._binding.revise("asking", lambda all: [a for a in all or () if a != self._subagent])
+        return True
+
+    def _unless_asking(self, state: str) -> str:
+        """While a subagent's dialog is open, the Enter of a hint would answer it."""
+        return "needs-input" if self._binding.notes.get("asking") else state
+
+    def _primer(self) -> str:
+        if self._binding.notes.get("primed") or self._binding.revise("primed", lambda _: True):
+            return ""
+        from .primer import primer
+
+        return primer(self._binding.session_name)
+
+    def _tell(self, state: str, **more: object) -> Json:
+        params = {"state": state, "conversation": self._binding.conversation} | more
+        return self._link.call("session.report", params)
+
+    def _add_context(self, primer: str, page: Json) -> None:
+        if text := "\n\n".join(filter(None, [primer, page.get("receipt") and page["text"]])):
+            output = {"hookEventName": self._event["hook_event_name"], "additionalContext": text}
+            self._answer({"hookSpecificOutput": output}, page)
+
+    def _answer(self, output: Json, page: Json) -> None:
+        print(json.dumps(output), flush=True)
+        if page.get("receipt"):
+            self._link.call("page.ack", {"receipt": page["receipt"]})
