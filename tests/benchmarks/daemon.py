@@ -53,10 +53,6 @@ class Daemon(Server):
     def connect(self, session=""):
         return MootClient(self.port, self.token, session)
 
-    def _is_serving(self):
-        assert self.process.poll() is None, (self.folder / "output").read_text()
-        return bool(self.token) and super()._is_serving()
-
     def client(self, session=""):
         """A connection that lasts until the end of the row."""
         return self._bench.enter_context(self.connect(session))

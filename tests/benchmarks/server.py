@@ -35,11 +35,11 @@ class Server:
             self.process = subprocess.Popen(
                 command, env=self.env, cwd=self.folder, stdout=output, stderr=output
             )
-        eventually(self._is_serving)
+        eventually(self._is_listening)
 
-    def _is_serving(self):
+    def _is_listening(self):
         assert self.process.poll() is None, (self.folder / "output").read_text()
-        with suppress(ConnectionRefusedError), self.connect():
+        with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", self.port)):
             return True
         return False
 

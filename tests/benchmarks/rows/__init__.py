@@ -10,6 +10,7 @@ ROWS = {
         throughput.batch,
         throughput.fanout,
         commands.cli,
+        commands.hook,
         waking.pager,
         waking.headless,
         waking.notice,

@@ -1,5 +1,7 @@
 """Whole processes, from start to exit, as an agent pays for them."""
 
+import json
+import uuid
 from functools import partial
 
 from ..bench import Missing
@@ -7,7 +9,7 @@ from ..bodies import body
 from ..daemon import Daemon
 from ..findings import Finding, Unmeasured, as_time
 from ..peers import Hcom
-from ..stopwatch import time_command
+from ..stopwatch import run, time_command
 
 _RUNS = 15
 _BAR = 3.5
@@ -38,3 +40,26 @@ def cli(bench):
     yield Finding("A whole `moot msg send`", as_time, send, BARE_PYTHON, bare, at_most=_BAR)
     if hcom:
         yield Finding("A whole `moot msg send`", as_time, send, Hcom.name, *hcom)
+
+
+def hook(bench):
+    """The hook after a tool call, with nothing to deliver."""
+    daemon, runs = Daemon(bench), bench.scaled(_RUNS)
+    command, session = (daemon.moot, "hook", "claude"), str(uuid.uuid4())
+
+    def event(name):
+        return json.dumps({"hook_event_name": name, "session_id": session, "cwd": "/"})
+
+    tool_done = event("PostToolBatch")
+    assert run(command, daemon.env, event("SessionStart")), "the hook gave no primer"
+    assert not run(command, daemon.env, tool_done)
+
+    hooks, bare = bench.interleave(
+        partial(time_command, runs, command, daemon.env, tool_done),
+        partial(time_command, runs, daemon.bare_python, daemon.env),
+    )
+
+    # A hook that fails is silent too, so show that this one does reach the daemon.
+    daemon.client().write("msg.send", to=session, body=body())
+    assert body() in run(command, daemon.env, tool_done), "the hook delivers nothing"
+    yield Finding("A hook with nothing to deliver", as_time, hooks, BARE_PYTHON, bare, at_most=_BAR)

@@ -1,6 +1,5 @@
 """How soon a person sees a busy fleet."""
 
-import json
 import os
 import pty
 import select
@@ -8,12 +7,12 @@ import subprocess
 import termios
 import time
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, eventually
+from tests.web.chromium import launch_chromium
 
 from ..findings import Finding, as_time
-from ..history import LAST_WORD, LEAD
+from ..history import LAST_WORD
 from ..server import find_program
-from ..stopwatch import run
 from .searching import busy_fleet
 
 
@@ -52,17 +51,19 @@ def web(bench):
 
     program = find_program("chromium", "CHROMIUM")
     daemon = busy_fleet(bench)
-    chromium = bench.enter_context(sync_playwright()).chromium.launch(executable_path=program)
+    operator = daemon.client()
+    sessions = len(operator.call("session.list")["sessions"])
+    chromium = launch_chromium(bench.enter_context(sync_playwright()), program)
     bench.callback(chromium.close)
 
     def open_it():
-        link = json.loads(run([daemon.moot, "web", "--no-open", "--json"], daemon.env))["url"]
+        link = operator.call("web.link")["url"]
         with chromium.new_context() as context:
             page = context.new_page()
             started = time.perf_counter()
-            page.goto(link, wait_until="commit")
-            # Checked at each frame. A locator would check ever more rarely.
-            page.wait_for_function("name => document.body?.innerText.includes(name)", arg=LEAD)
+            page.goto(link)
+            # Playwright's own waits look ever more rarely, which would add up to half a second.
+            eventually(lambda: page.locator(".tree a").count() == sessions)
             return time.perf_counter() - started
 
     yield Finding("The web app opens", as_time, *bench.interleave(open_it), at_most=1)
