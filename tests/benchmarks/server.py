@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 from contextlib import suppress
 
 from tests.support.waiting import eventually
@@ -20,7 +21,7 @@ class Server:
         self.process = None
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
-        bench.callback(self.stop)
+        bench.push(self._close)
 
     def settle(self):
         """Returns once work that was put off is done, so that it slows nobody else's turn."""
@@ -30,6 +31,12 @@ class Server:
             self.process.terminate()
             self.process.wait()
 
+    def _close(self, failure, *_):
+        self.stop()
+        if failure and self.process:
+            last_words = (self.folder / "output").read_text()[-2000:]
+            print(f"The last output of {self.name}:\n{last_words}", file=sys.stderr)
+
     def _start(self, *command):
         with open(self.folder / "output", "w") as output:
             self.process = subprocess.Popen(
@@ -38,7 +45,7 @@ class Server:
         eventually(self._is_listening)
 
     def _is_listening(self):
-        assert self.process.poll() is None, (self.folder / "output").read_text()
+        assert self.process.poll() is None, f"{self.name} died as it started"
         with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", self.port)):
             return True
         return False
