@@ -22,7 +22,7 @@ class Host:
         self._folder = folder
         self._plan = plan
         self._log = SessionLog(Home(plan["home"]), plan["session_id"])
-        self._scanner = Scanner(plan["conversation_pattern"], plan["provider_errors"])
+        self._scanner = Scanner.of(plan)
         self._bell = folder.open_bell()
         self._output, self._childs_output = os.pipe()
 
@@ -49,11 +49,7 @@ class Host:
         deadline = time.monotonic() + _LAST_OUTPUT_SECONDS  # a process that escaped may write on
         while self._pump(0) and time.monotonic() < deadline:
             pass
-        self._scanner.finish()
-        return exit_record(returncode) | {
-            "provider_error": self._scanner.provider_error,
-            "conversation": self._scanner.conversation or self._plan["conversation"],
-        }
+        return exit_record(returncode) | self._scanner.findings(returncode)
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         with open(self._folder.prompt, "rb") as prompt:

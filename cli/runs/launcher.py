@@ -13,6 +13,7 @@ import trio
 
 from ...actors.home import Home
 from ...actors.launcher import Exit, Launch, Launcher
+from ...actors.logs import SessionLog
 from ...actors.views import SessionInfo
 from ...storage.errors import MootError
 from ..terminal import tmux
@@ -79,7 +80,7 @@ class ProcessLauncher(Launcher):
     def _run_headless(self, launch: Launch, folder: RunFolder) -> None:
         lock = folder.take_lock()
         try:
-            folder.write("plan", plan_of(self._home, launch))
+            self._write_plan(launch, folder)
             with open(folder.prompt, "w", encoding="utf-8") as prompt:
                 print(launch.prompt, file=prompt)
             host = subprocess.Popen(
@@ -98,7 +99,7 @@ class ProcessLauncher(Launcher):
         """tmux hands no descriptor on, so this host takes the lock itself."""
         server = tmux.Server(program=tmux.find_tmux(launch.path), socket=folder.socket)
         os.makedirs(folder.path, exist_ok=True)
-        self._plan_a_terminal(launch, folder, server)
+        self._write_plan(launch, folder, server)
         pid = tmux.start(server, _host_command("terminal", folder), self._environment(launch))
         with suppress(psutil.NoSuchProcess):
             host = psutil.Process(pid)
@@ -111,13 +112,17 @@ class ProcessLauncher(Launcher):
             folder.read("plan") or folder.read("group")
         )
         if launch.session.mode == "interactive" and is_waiting:
-            self._plan_a_terminal(launch, folder, None)
+            self._write_plan(launch, folder)
 
-    def _plan_a_terminal(
-        self, launch: Launch, folder: RunFolder, server: tmux.Server | None
+    def _write_plan(
+        self, launch: Launch, folder: RunFolder, server: tmux.Server | None = None
     ) -> None:
-        more = {"tmux": server, "is_a_profile": bool(launch.profile)}
-        folder.write("plan", plan_of(self._home, launch) | more)
+        session = launch.session
+        if session.runs > 1:
+            with suppress(OSError):  # a full disk costs the log, not the run
+                SessionLog(self._home, session.id).append(b"moot: run %d\n" % session.runs)
+        for_a_terminal = {"tmux": server, "is_a_profile": bool(launch.profile)}
+        folder.write("plan", plan_of(self._home, launch) | for_a_terminal)
 
     def _environment(self, launch: Launch) -> dict[str, str]:
         return environment_of(self._home, launch.session.id, launch.session.name, launch.token)

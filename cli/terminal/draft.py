@@ -13,7 +13,8 @@ _EDITOR_KEYS = {"ctrl+g", "ctrl+x"}
 _HARMLESS = {"esc", "shift+tab", "pageup", "pagedown", "end", "delete"} | {
     f"ctrl+{letter}" for letter in "bdeklotz"
 }
-_MOVES = {"left", "home", "ctrl+a", "ctrl+left", "alt+left", "alt+b"}
+# So do these, on an empty line. Not left: Claude Code takes that for "show my agents".
+_MOVES = {"home", "ctrl+a", "ctrl+left", "alt+left", "alt+b"}
 # What each key takes off the end of the line, in the editor that takes least.
 _ERASERS = {
     "backspace": r"(?s).\Z",
@@ -26,6 +27,7 @@ _ERASERS = {
 
 class Draft:
     def __init__(self) -> None:
+        self.last_sent = ""
         self._last_key = ""
         self.clear()
 
@@ -45,7 +47,10 @@ class Draft:
         name, previous, self._last_key = key.name, self._last_key, key.name
         if self._in_an_editor:
             return
-        if name == "ctrl+c" or self._submits(name, multi_line):
+        if name == "ctrl+c":
+            self.clear()
+        elif self._submits(name, multi_line):
+            self.last_sent = self.text
             self.clear()
         elif name in ("text", "paste"):
             self._edit(self.text + key.text.replace("\r", "\n"))
@@ -62,6 +67,10 @@ class Draft:
         elif not (name in _HARMLESS or (name in _MOVES and self.is_empty)):
             self._unsure = True
             self._called_an_editor |= name in _EDITOR_KEYS
+
+    def take_back(self) -> None:
+        """The agent has put the last line that was sent back into its editor."""
+        self._edit(self.last_sent + self.text)
 
     def follow_screen(self, *, alternate: bool) -> None:
         """An external editor takes the alternate screen, and Enter in there sends nothing."""

@@ -14,6 +14,7 @@ from ...gateway.link import Link
 from ...storage.errors import MootError
 from ..runs.folder import Json, RunFolder
 from ..runs.groups import end_group, exit_record, signal_group
+from ..runs.scanner import Scanner
 from .agent import Agent
 from .devices import Console, Program
 from .relay import Relay
@@ -34,6 +35,7 @@ class TerminalHost:
         self._environment: dict[str, str] = {**environment, **plan["env"]}
         self._home = Home(plan["home"])
         self._log = SessionLog(self._home, plan["session_id"])
+        self._scanner = Scanner.of(plan)
         self._endpoint = Endpoint(self._home, token=environment["MOOT_TOKEN"])
         self._bell = folder.open_bell()
         self._signals: list[int] = []
@@ -64,7 +66,8 @@ class TerminalHost:
             return {"code": 127, "cause": cause, "started": False}
         with closing(program):
             self._host(console, program, prefix)
-        return exit_record(program.process.wait()) | {"conversation": self._plan["conversation"]}
+        returncode = program.process.wait()
+        return exit_record(returncode) | self._scanner.findings(returncode)
 
     def _ask_for_prefix(self) -> str:
         with closing(Link(self._endpoint)) as link:
@@ -72,7 +75,7 @@ class TerminalHost:
 
     def _host(self, console: Console, program: Program, prefix: str) -> None:
         process = program.process
-        agent = Agent(program, self._log, self._ring)
+        agent = Agent(program, self._record, self._ring)
         typist = Typist(agent, self._endpoint, self._plan)
         relay = Relay(console, agent, typist, self._bell, self._plan | {"prefix": prefix})
         try:
@@ -103,6 +106,11 @@ class TerminalHost:
                 typist.request(interrupt=request == "interrupt")
         self.was_stopped = self._folder.take_signal("stop")
         return not self.was_stopped
+
+    def _record(self, text: bytes) -> None:
+        self._scanner.feed(text)
+        with suppress(OSError):  # a full disk costs the log, not the run
+            self._log.append(text)
 
     def _ring(self) -> None:
         with suppress(BlockingIOError):

@@ -35,6 +35,10 @@ def run_here(cli: Cli, params: Json) -> int:
     record = host.run(lock)
     if host.was_stopped:
         cli.out.note(f"moot: {session['name']} was stopped.")
+    elif record.get("conversation_lost"):
+        cli.out.note(f"moot: {record['cause']}.")
+        _wait_for(lambda: _once_it_has_no_conversation(cli, session), session)
+        return run_here(cli, {"name": session["name"]})
     elif not record.get("started", True):
         raise MootError("failed-start", f"{session['name']}: {record['cause']}.")
     return record["code"]
@@ -74,6 +78,11 @@ def live_plan(cli: Cli, session_id: str) -> Json | None:
         if plan and plan["session_id"] == session_id and is_live:
             return plan
     return None
+
+
+def _once_it_has_no_conversation(cli: Cli, session: Json) -> Json | None:
+    now = cli.call("session.show", session=session["id"])
+    return None if now.get("conversation") else now
 
 
 def _refuse_if_failed(cli: Cli, session: Json) -> None:

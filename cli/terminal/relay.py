@@ -142,7 +142,7 @@ class Relay:
 
     def _press(self, key: Key) -> None:
         self._typist.notice(key)
-        self._agent.keyboard.press(key)
+        self._agent.press(key)
         if key.name == "ctrl+z":  # the agent suspends itself, and has no shell to bring it back
             for delay in (0.5, 3):
                 group = self._agent.program.process.pid

@@ -2,7 +2,6 @@
 
 import math
 import queue
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -98,6 +97,8 @@ class Typist:
                 if self._must_interrupt:
                     self._must_interrupt = False
                     self._interrupt()
+                    # An editor may have got the interrupted prompt back, and the hint follows it.
+                    hint = f" {hint}" if self._agent.screen.takes_pastes else hint
                 self._owes_a_hint = not self._enter(hint)
         return free
 
@@ -108,12 +109,13 @@ class Typist:
 
     def _enter(self, hint: str) -> bool:
         """Enter would say yes to a dialog, so it is pressed only when none is to be seen."""
-        self._agent.recent_text.clear()
-        if self._agent.screen.takes_pastes:
+        agent = self._agent
+        agent.forget_text()
+        if agent.screen.takes_pastes:
             # A dialog ignores a paste, where it would take single letters for answers.
             self._type(PASTE_START + hint.encode() + PASTE_END, _GAP_SECONDS)
-            _wait_until(lambda: self._is_shown(hint) or self._keyboard.is_wanted, _ECHO_SECONDS)
-            if not self._is_shown(hint):
+            _wait_until(lambda: agent.has_shown(hint) or self._keyboard.is_wanted, _ECHO_SECONDS)
+            if not agent.has_shown(hint):
                 return False
         else:
             self._type(hint.encode(), _GAP_SECONDS)
@@ -121,11 +123,6 @@ class Typist:
             return False
         self._type(b"\r", _POLL_SECONDS)
         return True
-
-    def _is_shown(self, hint: str) -> bool:
-        """Half of its words will do, since an editor wraps lines and redraws only what changed."""
-        words = set(re.findall(rb"\w{3,}", hint.encode()))
-        return 2 * sum(word in self._agent.recent_text for word in words) >= len(words)
 
     def _type(self, data: bytes, pause: float) -> None:
         if self._retired:

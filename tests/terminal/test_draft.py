@@ -43,7 +43,7 @@ NOTHING_UNSENT = {
     "a paste that was sent": paste("a\rb") + "\r",
     "history that was left again": UP + UP + DOWN + DOWN,
     "history that was sent": UP + "\r",
-    "keys that type nothing": f"\x1b[Z\x1b[5~{LEFT}\x0c{RUBOUT}\x1b",
+    "keys that type nothing": f"\x1b[Z\x1b[5~\x1b[H\x0c{RUBOUT}\x1b",
     "replies": "\x1b[?1;2c\x1b[>0;1;0c\x1b[5;7R\x1b[0n\x1b[?1u\x1b[?2026;2$y\x1b[8;24;80t",
     "string replies": "\x1b]10;rgb:ff/ff/ff\x07\x1bP1+r544e\x1b\\\x1b_Gi=1;OK\x1b\\",
     "focus and mouse": "\x1b[I\x1b[O\x1b[<35;9;9M\x1b[<0;9;9m\x1b[M ab\x1b[32;9;9M",

@@ -60,6 +60,22 @@ def test_half_a_line_is_neither_changed_nor_submitted(moot, run, puppet):
     eventually(lambda: puppet.input == f"half a line\r{PASTED_HINT}\r")
 
 
+def test_a_prompt_that_esc_brings_back_is_an_unsent_line(moot, run, puppet):
+    terminal = run(PASTES)
+    terminal.type("second thoughts\r")
+    terminal.wait_for("second thoughts")
+    terminal.type("\x1b")
+    puppet.wait_for("\x1b")
+    puppet.write("> second thoughts")
+
+    moot.client().send("api", "hello")
+    give_it_time_to_go_wrong()
+    assert puppet.input == "second thoughts\r\x1b"
+
+    terminal.type("\x15")
+    puppet.wait_for(f"\x15{PASTED_HINT}\r")
+
+
 def test_what_the_terminal_says_by_itself_holds_no_hint_back(moot, run, puppet):
     terminal = run()
     reports = "\x1b[?62;4c\x1b[12;1R\x1b[I\x1b[<0;3;4M\x1b]11;rgb:00/00/00\x1b\\\x1bP>|xterm\x1b\\"

@@ -168,3 +168,19 @@ def test_what_cannot_run_is_refused_with_the_way_out(moot, terminal, run):
 
     assert moot("run", "--", "true", code=1).error["code"] == "no-terminal"
     assert len(os.listdir(moot.home / "runs")) == 1
+
+
+def test_a_conversation_that_the_agent_has_lost_is_started_afresh_here(moot, terminal):
+    moot.configure("""[agents.helper]
+        command = ["false"]
+        interactive = ["echo", "a fresh start"]
+        interactive_resume = ["sh", "-c", "echo never heard of it; exit 1"]
+        lost_pattern = "never heard" """)
+    assert terminal("run", "--name", "api", "--", "helper").exit_code() == 0
+    ending(moot)
+
+    again = terminal("run", "--name", "api")
+
+    assert again.exit_code() == 0
+    again.wait_for("never heard of it")
+    again.wait_for("a fresh start")

@@ -1,0 +1,142 @@
+"""The real TUIs under `moot run`, seen through a tmux that stands for the person's terminal."""
+
+import re
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.support.needs import need
+from tests.support.shell import MOOT
+from tests.support.waiting import PATIENCE, eventually
+from tests.terminal.rig import PREFIX, Tmux
+
+from .model import decide, run, say, use
+
+HINT = "moot: new message from operator"
+PROMPTS = {"claude": "❯", "codex": "›", "gemini": "Type your message"}  # noqa: RUF001
+
+pytestmark = pytest.mark.parametrize("agent", PROMPTS)
+
+
+@pytest.fixture
+def in_tmux(moot):
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        yield lambda *args: Tmux(need("tmux"), moot, f"{short}/socket", MOOT, *args)
+
+
+@pytest.fixture
+def tmux(moot, model, in_tmux, agent):
+    """The agent as the session `api`, idle after a first turn."""
+    settings = Path(moot.env["HOME"], ".claude", "settings.json")
+    settings.parent.mkdir(exist_ok=True)
+    settings.write_text('{"permissions": {"defaultMode": "default"}}')
+    tmux = in_tmux("run", "--name", "api", "--", agent)
+    tmux.wait_for(PROMPTS[agent])
+    model.script(agent, say("Good morning to you."))
+    enter(tmux, "good morning")
+    tmux.wait_for("Good morning to you.")
+    eventually(lambda: moot.client().session("api").state == "awaiting")
+    yield tmux
+    print("SCREEN\n" + tmux.screen("-S", "-30"))
+
+
+def enter(tmux, text):
+    tmux.type(text)
+    tmux.wait_for(text)
+    time.sleep(0.3)  # an Enter that comes at once is taken for part of a paste
+    tmux.type("\r")
+
+
+def test_a_hint_wakes_it_but_leaves_a_half_typed_draft_alone(moot, model, tmux, agent):
+    model.script(agent, run("moot page"), say("I have read the first."))
+    moot("msg", "send", "api", "the first body")
+    tmux.wait_for("I have read the first.")
+    tmux.wait_for(HINT)
+    assert "the first body" in model.texts(agent)[-1]
+    eventually(lambda: moot.client().session("api").state == "awaiting")
+
+    tmux.type("a half-typed dr")
+    tmux.wait_for("a half-typed dr")
+    turns = len(model.texts(agent))
+    moot("msg", "send", "api", "the second body")
+    tmux.type(f"{PREFIX}m")
+    tmux.wait_for("Direct  Topics  Rooms")
+    time.sleep(2)  # long enough for a hint that should not come
+    tmux.type("q")
+    tmux.wait_for("a half-typed dr")
+    tmux.wait_for("I have read the first.")
+    assert len(model.texts(agent)) == turns
+
+    enter(tmux, "aft, finished")
+    eventually(lambda: "the second body" in model.texts(agent)[-1])
+    assert "a half-typed draft, finished" in model.texts(agent)[-1].splitlines()
+
+
+@contextmanager
+def thinking(model, tmux, agent):
+    """Holds the agent at the start of a turn."""
+    begun, over = threading.Event(), threading.Event()
+
+    def think(_):
+        begun.set()
+        over.wait()
+        return say("Too late.")
+
+    model.script(agent, decide(think))
+    try:
+        enter(tmux, "think hard")
+        assert begun.wait(PATIENCE)
+        yield
+    finally:
+        over.set()
+
+
+def test_an_interrupt_ends_its_turn_and_hands_it_the_message(moot, model, tmux, agent):
+    with thinking(model, tmux, agent):
+        model.script(agent, say("I have changed course."))
+
+        moot("interrupt", "api", "change course")
+
+        tmux.wait_for("I have changed course.")
+    assert "change course" in model.texts(agent)[-1]
+
+
+def test_a_prompt_that_a_person_took_back_is_not_sent_with_a_hint(moot, model, tmux, agent):
+    with thinking(model, tmux, agent):
+        tmux.type("\x1b")
+        moot("msg", "send", "api", "hello")
+        time.sleep(3)  # long enough for a hint that should not come
+
+    assert not re.search("think hard *moot", tmux.screen() + model.texts(agent)[-1])
+
+
+def test_a_message_resumes_its_conversation_in_tmux(moot, model, tmux, agent):
+    moot("session", "stop", "api")
+
+    moot("msg", "send", "api", "wake up")
+
+    eventually(lambda: "wake up" in model.texts(agent)[-1])
+    assert "Good morning to you." in model.texts(agent)[-1]
+
+
+def test_a_permission_dialog_is_not_answered_for_the_person(moot, model, tmux, agent):
+    command = "touch made-by-the-agent"
+    beyond_the_sandbox = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+    asks = use("exec_command", cmd=command, **beyond_the_sandbox)
+    model.script(agent, asks if agent == "codex" else run(command))
+    enter(tmux, "make a file")
+    eventually(lambda: moot.client().session("api").state == "needs-input")
+
+    moot("msg", "send", "api", "while you wait")
+    time.sleep(2)  # long enough for a hint that should not come
+    assert not (moot.folder / "made-by-the-agent").exists()
+
+    tmux.type("1")
+    eventually(lambda: "while you wait" in model.texts(agent)[-1])
+    eventually(lambda: moot.client().session("api").state == "awaiting")
+    moot("msg", "send", "api", "and after that")
+    eventually(lambda: "and after that" in model.texts(agent)[-1])
