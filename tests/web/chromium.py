@@ -8,6 +8,6 @@ _STAY_OFF_THE_NETWORK = (
 )
 
 
-def launch_chromium(playwright, path, *flags):
-    args = ["--disable-gpu", "--no-first-run", *_STAY_OFF_THE_NETWORK, *flags]
+def launch_chromium(playwright, path):
+    args = ["--disable-gpu", "--no-first-run", *_STAY_OFF_THE_NETWORK]
     return playwright.chromium.launch(executable_path=path, args=args)

@@ -19,7 +19,10 @@ export function shortcuts(signal, sections) {
     "dialog",
     { "aria-label": "Keyboard shortcuts" },
     h("h2", "Keyboard shortcuts"),
-    h("dl", HELP.map(([keys, meaning]) => [h("dt", h("kbd", keys)), h("dd", meaning)])),
+    h(
+      "dl",
+      HELP.map(([keys, meaning]) => [h("dt", h("kbd", keys)), h("dd", meaning)]),
+    ),
     h("button", { type: "button", onclick: () => help.close() }, "Close"),
   );
   const go = (section) => () => (location.hash = href(section));

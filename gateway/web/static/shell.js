@@ -25,7 +25,11 @@ const SECTIONS = {
     badge: () => badge(needingInput(), "in need of input"),
   },
   inbox: { label: "Inbox", view: operatorInbox, badge: () => badge(fleet.unread, "unread") },
-  requests: { label: "Requests", view: requests, badge: () => badge(fleet.requests.length, "open") },
+  requests: {
+    label: "Requests",
+    view: requests,
+    badge: () => badge(fleet.requests.length, "open"),
+  },
   rooms: { label: "Rooms", list: roomList, view: room },
   topics: { label: "Topics", list: topicList, view: topic },
   jail: { label: "Jail", view: jail, badge: () => badge(fleet.jailed.length, "held") },
@@ -42,7 +46,10 @@ export function shell(signal) {
   let current;
 
   function drawLinks() {
-    fill(links, Object.entries(SECTIONS).map(([id, section]) => link(id, section, id === current)));
+    fill(
+      links,
+      Object.entries(SECTIONS).map(([id, section]) => link(id, section, id === current)),
+    );
     const waiting = fleet.unread + needingInput();
     document.title = `${waiting ? `(${waiting}) ` : ""}${SECTIONS[current].label} · moot`;
   }
@@ -93,5 +100,9 @@ function link(id, section, isCurrent) {
 }
 
 function tool(symbol, label, onclick) {
-  return h("button.tool", { type: "button", title: label, "aria-label": label, onclick }, icon(symbol));
+  return h(
+    "button.tool",
+    { type: "button", title: label, "aria-label": label, onclick },
+    icon(symbol),
+  );
 }

@@ -97,7 +97,7 @@ async function loadSessions({ everything, sessions }) {
 
 export async function everyPage(method, name, params = {}) {
   const items = [];
-  for (let more = true; more; ) {
+  for (let more = true; more;) {
     const page = await call(method, { ...params, offset: items.length });
     items.push(...page[name]);
     more = page.more;

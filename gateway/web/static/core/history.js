@@ -20,7 +20,8 @@ export class History {
   /** Reads back to the oldest message that may have changed. From far behind, it starts afresh. */
   refresh() {
     return this.#inTurn(async () => {
-      const unsettled = ({ read, request_status }) => read === false || request_status === "pending";
+      const unsettled = ({ read, request_status }) =>
+        read === false || request_status === "pending";
       const anchor = this.messages.find(unsettled) ?? this.messages.at(-1);
       const pages = PAGES_TO_CATCH_UP + this.messages.length / PAGE;
       let { messages: fresh, more } = await this.#pageBefore();
@@ -66,12 +67,17 @@ export function conversationHistory(session) {
 export function streamHistory(topic) {
   const read = (after, limit) => call("msg.read", { topic, all: true, after, limit });
   return new History(async (before) => {
-    const [{ messages: [first] }, summary] = await Promise.all([read(0, 1), summaryOf(topic)]);
+    const [
+      {
+        messages: [first],
+      },
+      summary,
+    ] = await Promise.all([read(0, 1), summaryOf(topic)]);
     if (!first) return { messages: [], more: false };
     const last = before ? before.seq - 1 : first.seq + summary.total - 1;
     const start = Math.max(first.seq - 1, last - PAGE);
     const messages = [];
-    for (let after = start; after < last; ) {
+    for (let after = start; after < last;) {
       const batch = await read(after, last - after);
       messages.push(...batch.messages.filter(({ seq }) => seq <= last));
       after = batch.more ? batch.cursor : last;

@@ -12,16 +12,17 @@ const PREVIEW_LINES = 20;
 export function messageCard(message, { place, when = clock, isOwn = false, marked } = {}) {
   const kind = message.system ? "automated" : isOwn ? "own" : "";
   return h(
-    `article.message.${kind}.${message.read === false ? "unread" : ""}`,
+    `article.message.${kind}`,
     h(
       "header",
       message.system && icon("automated"),
       sender(message),
+      message.system && tag("Automated"),
       place,
-      tags(message),
       when(message.created_at),
     ),
     body(message.body, marked),
+    h("footer", tags(message)),
   );
 }
 
@@ -35,7 +36,6 @@ function sender(message) {
 
 function tags(message) {
   return [
-    message.system && tag("Automated"),
     message.kind === "request" && requestTag(message.request_status),
     message.kind === "answer" && tag("Answer", "good"),
     message.no_reply && !message.system && tag("No reply expected"),

@@ -1,11 +1,16 @@
 import { h } from "../core/dom.js";
 
-const UNITS = [["d", 86_400], ["h", 3600], ["m", 60]];
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+];
 const TICK_MS = 20_000;
 
 const format = (options) => new Intl.DateTimeFormat(undefined, options).format;
 const timeOfDay = format({ timeStyle: "short" });
 const inFull = format({ dateStyle: "medium", timeStyle: "medium" });
+const dayAndTime = format({ month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 const calendarDay = format({ dateStyle: "full" });
 
 function ageOf(stamp) {
@@ -19,7 +24,7 @@ const time = (selector, stamp, text) =>
 
 export const age = (stamp) => time("time.age", stamp, ageOf(stamp));
 export const clock = (stamp) => time("time", stamp, timeOfDay(new Date(stamp)));
-export const moment = (stamp) => time("time", stamp, inFull(new Date(stamp)));
+export const moment = (stamp) => time("time", stamp, dayAndTime(new Date(stamp)));
 export const dayOf = (stamp) => calendarDay(new Date(stamp));
 
 setInterval(() => {

@@ -37,6 +37,11 @@ export function waitGraph(requests) {
       curves.map(({ points, heading, tone }) => h(`span.tip.${heading}.${tone}`, at(points[3]))),
       nodes.map((node) => party(node, at(centreLeft(node)))),
     ),
+    h(
+      "figcaption",
+      h("span", "waits on"),
+      edges.some(({ isStuck }) => isStuck) && h("span.stuck", "waits, and no answer can come now"),
+    ),
   );
 }
 
@@ -53,7 +58,12 @@ function curve({ from, to, closesCycle, isStuck }) {
     return { points, tone, heading: closesCycle ? "up" : "down" };
   }
   const bend = x2 - (COLUMN - NODE_WIDTH) * 0.7;
-  const points = [[x1 + NODE_WIDTH, y1], [bend + 8, y1], [bend - 4, y2], [x2, y2]];
+  const points = [
+    [x1 + NODE_WIDTH, y1],
+    [bend + 8, y1],
+    [bend - 4, y2],
+    [x2, y2],
+  ];
   return { points, tone, heading: "right" };
 }
 

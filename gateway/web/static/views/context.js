@@ -26,9 +26,14 @@ export function roomContext(signal, room) {
       revisionsThrough(last),
     ]);
     if (wanted !== chosen) return;
-    fill(title, revision === last ? `Revision ${last}, the latest` : `Revision ${revision} of ${last}`);
+    fill(
+      title,
+      revision === last ? `Revision ${last}, the latest` : `Revision ${revision} of ${last}`,
+    );
     fill(text, context.text || h("span.place", "The context is empty."));
-    show(revisions.map((one) => ({ ...one, id: one.revision, isShown: one.revision === revision })));
+    show(
+      revisions.map((one) => ({ ...one, id: one.revision, isShown: one.revision === revision })),
+    );
     history.hidden = !last;
     older.hidden = !offset;
   }

@@ -13,11 +13,11 @@ import { timeline } from "../parts/timeline.js";
 import { action, counted, empty, header, page } from "../parts/widgets.js";
 
 const DELIVERIES = {
-  pager: "Delivered. It was listening.",
-  terminal: "Delivered, with a hint in its terminal.",
-  wake: "Delivered. It is being woken.",
-  "next-read": "Delivered. It will see this when it next reads its Page.",
-  revive: "Delivered. It is being revived.",
+  pager: "Sent. It was listening.",
+  terminal: "Sent. It gets a hint in its terminal.",
+  wake: "Sent. It is being woken.",
+  "next-read": "Sent. It will see this when it next reads its Page.",
+  revive: "Sent. It is being revived.",
 };
 
 export function operatorInbox(signal) {

@@ -24,7 +24,7 @@ export function jail(signal) {
     fill(blank, !fleet.jailed.length && empty("jail", "The jail is empty", advice));
   }
   follow(signal, refresh, touchesMail);
-  const about = "Notices from untrusted authors. No agent sees one until you release it.";
+  const about = "No agent sees these notices until you release them";
   return page({ title: "Jail", about }, held, blank, past);
 }
 

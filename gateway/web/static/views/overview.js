@@ -2,6 +2,7 @@
 
 import { fill, h } from "../core/dom.js";
 import { OPERATOR, fleet, follow, touchesMail, touchesSessions } from "../core/fleet.js";
+import { signOut } from "../core/login.js";
 import { href } from "../core/routes.js";
 import { icon } from "../parts/icons.js";
 import { STATES, dot, toneOf, troubleOf } from "../parts/states.js";
@@ -10,21 +11,25 @@ import { waitGraph } from "../parts/wait-graph.js";
 import { counted, page, row } from "../parts/widgets.js";
 
 export function overview(signal) {
-  const [tiles, attention, waits] = [h("div.tiles"), h("div.card"), h("div")];
+  const [tiles, attention, waits] = [h("div.tiles"), h("div.needs"), h("div")];
   function draw() {
     const sessions = [...fleet.sessions.values()];
-    fill(tiles, Object.keys(STATES).map((state) => tile(state, sessions)));
+    fill(
+      tiles,
+      Object.keys(STATES).map((state) => tile(state, sessions)),
+    );
     const needs = needsOf(sessions);
-    fill(attention, needs.length ? needs.map(row) : h("p.calm", "Nothing needs you."));
-    const calm = h("div.card", h("p.calm", "Nobody is waiting for an answer."));
+    fill(attention, needs.length ? needs.map(row) : h("p.card.calm", "Nothing needs you."));
+    const calm = h("p.card.calm", "Nobody is waiting for an answer.");
     fill(waits, fleet.requests.length ? waitGraph(fleet.requests) : calm);
   }
   follow(signal, draw, (changes) => touchesSessions(changes) || touchesMail(changes));
+  const actions = h("button.on-phones", { type: "button", onclick: signOut }, "Sign out");
   return page(
-    { title: "Overview", about: "The whole fleet, live", section: "sessions" },
+    { title: "Overview", about: "The whole fleet, live", section: "sessions", actions },
     tiles,
-    h("section", h("h2", "Who waits on whom"), waits),
     h("section", h("h2", "Needs you"), attention),
+    h("section", h("h2", "Who waits on whom"), waits),
   );
 }
 

@@ -33,7 +33,7 @@ export function requests(signal) {
     fill(picture, open.length ? waitGraph(fleet.requests) : none);
   }
   follow(signal, draw, touchesSessions);
-  const about = "An arrow leads from the asker to the one who owes the answer";
+  const about = "Questions that have no answer yet";
   return page({ title: "Requests", about }, picture, list);
 }
 

@@ -85,6 +85,9 @@ function tabbed(builders) {
     }
   }
   choose(choices[0]);
-  const tabs = h("div.tabs", choices.map(({ button }) => button));
+  const tabs = h(
+    "div.tabs",
+    choices.map(({ button }) => button),
+  );
   return { tabs, panels: choices.map(({ panel }) => panel) };
 }

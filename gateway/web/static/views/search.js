@@ -7,7 +7,7 @@ import { moment } from "../parts/time.js";
 import { action, counted, empty, page } from "../parts/widgets.js";
 
 const TYPING_MS = 200;
-const FILTERS = { sender: "From session", topic: "In topics that start with" };
+const FILTERS = { sender: "Sender", topic: "Topic prefix" };
 const PERIODS = { "Any time": "", "Last hour": 3600, "Last day": 86_400, "Last week": 604_800 };
 
 export function search(signal, words) {
@@ -42,7 +42,9 @@ export function search(signal, words) {
     history.replaceState(null, "", href("search", query.words));
     const advice = "It finds direct messages, posts and topics that have all your words.";
     const prompt = empty("search", "Search everything that was said", advice);
-    results.replaceChildren(query.words.trim() ? hits({ ...query, since: +since || null }) : prompt);
+    results.replaceChildren(
+      query.words.trim() ? hits({ ...query, since: +since || null }) : prompt,
+    );
   }
 
   signal.addEventListener("abort", () => clearTimeout(typing));
@@ -56,7 +58,9 @@ function hits(query) {
   const [status, list] = [h("div.tally", { role: "status" }, "Searching…"), h("div.stack")];
   const more = action("button.older", load, "Load more results");
   const marked = marker(query.words);
-  const show = keyedList(list, (hit) => messageCard(hit, { place: place(hit), when: moment, marked }));
+  const show = keyedList(list, (hit) =>
+    messageCard(hit, { place: place(hit), when: moment, marked }),
+  );
   const found = [];
 
   async function load() {

@@ -8,7 +8,16 @@ import { icon } from "../parts/icons.js";
 import { streamCard } from "../parts/message.js";
 import { age } from "../parts/time.js";
 import { timeline } from "../parts/timeline.js";
-import { action, badge, contains, counted, empty, filterField, header, row } from "../parts/widgets.js";
+import {
+  action,
+  badge,
+  contains,
+  counted,
+  empty,
+  filterField,
+  header,
+  row,
+} from "../parts/widgets.js";
 
 const ROWS = 300;
 
