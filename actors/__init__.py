@@ -6,13 +6,15 @@ from .lazy import lazy_exports
 
 if TYPE_CHECKING:
     from ..storage.errors import MootError
-    from ..storage.records import Batch, Message, Receipt
+    from ..storage.records import Batch, Mark, Message, Receipt
     from .handle import Handle
     from .launcher import Exit, Launch, Launcher
+    from .profiles import Profile
     from .rules.delivery import Delivery
     from .rules.liveness import Notice
     from .rules.page import Page
     from .runtime import Runtime, open_runtime
+    from .steps.mail import Sent
     from .views import Outcome, SessionInfo
 
 __all__ = [
@@ -22,13 +24,16 @@ __all__ = [
     "Handle",
     "Launch",
     "Launcher",
+    "Mark",
     "Message",
     "MootError",
     "Notice",
     "Outcome",
     "Page",
+    "Profile",
     "Receipt",
     "Runtime",
+    "Sent",
     "SessionInfo",
     "open_runtime",
 ]
@@ -37,7 +42,9 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "..storage.errors": ["MootError"],
-        "..storage.records": ["Batch", "Message", "Receipt"],
+        "..storage.records": ["Batch", "Mark", "Message", "Receipt"],
+        ".profiles": ["Profile"],
+        ".steps.mail": ["Sent"],
         ".handle": ["Handle"],
         ".launcher": ["Exit", "Launch", "Launcher"],
         ".rules.delivery": ["Delivery"],

@@ -80,7 +80,7 @@ class Caller:
         """The caller and its descendants, or None for the operator, who reaches everyone."""
         if self.is_operator:
             return None
-        return [self.id, *(child.id for child in store.sessions.descendants(self.id))]
+        return [self.id, *store.sessions.descendant_ids(self.id)]
 
     def reach_party(self, store: Store, target: str) -> Session:
         """The caller if `target` is empty, or else the target, if the caller has it in reach."""

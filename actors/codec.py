@@ -152,7 +152,9 @@ def _explain(error: Exception, path: list[str]) -> MootError:
             pass
         case _:
             error = MootError("invalid", str(error))
-    return MootError(error.code, f"{'.'.join(path)}: {error}" if path else error.message)
+    key = ".".join(path)
+    says_which = error.message.lower().startswith((f"{key} ", f"the {key} ", f"a {key} "))
+    return MootError(error.code, f"{key}: {error}" if key and not says_which else error.message)
 
 
 def encode(value: object) -> bytes:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+import orjson
+import trio
+
 from ..storage.errors import MootError
 from . import methods
 from .actor import logger
@@ -18,11 +21,11 @@ def admit(caller: Caller, method: str, params: object) -> Call[Any]:
     if kind is None:
         raise MootError("unknown-method", f"There is no method {method[:80]!r}.")
     if kind.who == "operator" and not caller.is_operator:
-        raise forbidden(f"Only the operator may call {method}.")
+        raise forbidden(f"Only the operator may do this ({method}).")
     if kind.who == "session" and caller.is_operator:
         raise MootError(
             "needs-session",
-            f"{method} needs a session identity. Use `moot --as NAME`, or set MOOT_TOKEN.",
+            f"Only a session may do this ({method}). Use `moot --as NAME`, or set MOOT_TOKEN.",
         )
     return parse(params, kind)
 
@@ -38,3 +41,19 @@ async def perform(caller: Caller, call: Call[Any]) -> bytes:
     except Exception as error:
         logger.exception("%s crashed", call.method)
         raise internal_error(error) from None
+
+
+class InProcess:
+    """The transport of a handle in the runtime's own process."""
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+
+    async def call(self, method: str, params: dict[str, Any]) -> Any:
+        await trio.lowlevel.checkpoint()
+        self._caller.hub.supervisor.check_open()
+        return orjson.loads(await perform(self._caller, admit(self._caller, method, params)))
+
+    async def acting_as(self, session: str) -> InProcess:
+        await trio.lowlevel.checkpoint()
+        return InProcess(self._caller.acting_as(session))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
+from pathlib import PurePath
+from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 from attrs import fields
@@ -13,6 +15,7 @@ from .codec import converter, load
 from .methods.call import Call, Keyed
 from .retry_keys import new_key
 from .verbs import Verbs
+from .views import Outcome
 
 R = TypeVar("R")
 
@@ -42,7 +45,9 @@ def _params_of(call: Call[Any]) -> Params:
 
 
 def _plain(value: Any) -> object:
-    if type(value) in (list, tuple):
+    if isinstance(value, PurePath):
+        return str(value)
+    if type(value) in (list, tuple, range):
         return [_plain(item) for item in value]
     return converter.unstructure(value) if isinstance(value, Mark) else value
 
@@ -71,6 +76,13 @@ class Handle(Verbs):
     ) -> AsyncIterator[Message]:
         """The backlog of a topic, then its live messages, without gap or repeat. Marks nothing."""
         return _Subscription(self, topic, all, after, thread_id)
+
+    async def ask(self, to: str, body: str, *, timeout: float | None = None) -> Outcome:
+        """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
+        id = (await self.request(to, body)).request_id
+        waited = await self.wait_requests([id], timeout=timeout)
+        await self.ack_page(waited.receipt)
+        return next(iter(waited.outcomes), Outcome(id, "pending"))
 
     async def _invoke(self, call: Call[R]) -> R:
         return load(await self.call(call.method, _params_of(call)), call.result)
@@ -103,10 +115,11 @@ class _Subscription:
 
 
 class BlockingHandle(Verbs):
-    """The same verbs as `Handle`, each of them blocking. Use it from one thread at a time."""
+    """The same verbs as `Handle`, each of them blocking. Threads that share one take turns."""
 
     def __init__(self, transport: BlockingTransport) -> None:
         self._transport = transport
+        self._turn = Lock()
 
     def __enter__(self) -> BlockingHandle:
         return self
@@ -119,7 +132,8 @@ class BlockingHandle(Verbs):
 
     def call(self, method: str, params: Params | None = None) -> Any:
         """Calls any method of the protocol, with JSON values in and out."""
-        return self._transport.call(method, params or {})
+        with self._turn:
+            return self._transport.call(method, params or {})
 
     def subscribe(
         self, topic: str, *, all: bool = False, after: int = 0, thread_id: str = ""
@@ -132,6 +146,13 @@ class BlockingHandle(Verbs):
             after = batch.cursor
             if not batch.more:
                 self.wait([topic], all, {topic: after}, thread_id)
+
+    def ask(self, to: str, body: str, *, timeout: float | None = None) -> Outcome:
+        """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
+        id = self.request(to, body).request_id
+        waited = self.wait_requests([id], timeout=timeout)
+        self.ack_page(waited.receipt)
+        return next(iter(waited.outcomes), Outcome(id, "pending"))
 
     def _invoke(self, call: Call[R]) -> R:
         return load(self.call(call.method, _params_of(call)), call.result)

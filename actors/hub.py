@@ -7,7 +7,8 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
 import trio
@@ -15,7 +16,7 @@ from attrs import frozen
 
 from ..storage.addresses import DAEMON_TOPIC, ROOM
 from ..storage.database import News
-from ..storage.records import DAEMON, Draft
+from ..storage.records import DAEMON, Draft, Sender
 from ..storage.store import Store
 from .changes import ChangeLog
 from .config import Config
@@ -31,6 +32,9 @@ from .storage_actor import Job, StorageActor, each_alone
 from .stream_actor import StreamActor
 from .supervisor import Supervisor
 from .tokens import Tokens
+
+if TYPE_CHECKING:
+    from .handle import Handle
 
 T = TypeVar("T")
 
@@ -54,12 +58,14 @@ class Hub:
         launcher: Launcher | None,
         seams: Seams,
         nursery: trio.Nursery,
+        handle_for: Callable[[Hub, Sender], Handle],
     ) -> None:
         self.home = home
         self.config = config
         self.writer, self._reader = stores
         self.seams = seams
         self.now = seams.clock
+        self.handle_for = partial(handle_for, self)
         self.tokens = Tokens(home)
         self.supervisor = Supervisor(self, nursery)
         self.presence = Presence(self.nudge_session)

@@ -21,6 +21,14 @@ class Attempt:
         self.work = work
 
 
+def naming_the_key(attempt: object, error: MootError) -> MootError:
+    if error.code == "outcome-unknown" and isinstance(attempt, Attempt) and attempt.slot:
+        return MootError(
+            error.code, f"{error} It is safe to repeat with the key {attempt.slot[1]}."
+        )
+    return MootError(error.code, error.message)
+
+
 def perform_once(
     perform: Callable[[Store, list[Any]], Sequence[object]], store: Store, attempts: list[Attempt]
 ) -> list[bytes | MootError]:

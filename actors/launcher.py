@@ -1,21 +1,30 @@
 """What the runtime needs from whoever runs the agents: the daemon, or an embedding program."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from attrs import field, frozen
 
 from .profiles import Profile
 from .views import SessionInfo
 
+if TYPE_CHECKING:
+    from .handle import Handle
+
 
 @frozen
 class Launch:
-    """One run of a session. `prompt` is its Page, which is marked read if the run ends well."""
+    """One run of a session. `prompt` is its Page, which is marked read if the run ends well.
+
+    `handle` acts as the session in this process, and `token` lets another process do so.
+    """
 
     session: SessionInfo
     run_id: str
     prompt: str
+    handle: Handle = field(repr=False)
     token: str = field(repr=False)
     profile: Profile | None = None
     path: str = ""
@@ -25,13 +34,17 @@ class Launch:
 
 @frozen
 class Exit:
-    """How a run ended. With `started` false, the wake failed and is tried again."""
+    """How a run ended. With `started` false, the wake failed and is tried again.
+
+    With `conversation_lost`, the agent no longer has its conversation, so the next run starts one.
+    """
 
     code: int = 0
     cause: str = ""
     provider_error: str = ""
     conversation: str = ""
     started: bool = True
+    conversation_lost: bool = False
 
 
 class Launcher(Protocol):

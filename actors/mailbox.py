@@ -72,6 +72,10 @@ class Mailbox:
         return self._nudged or bool(self._unopened)
 
     @property
+    def has_waiters(self) -> bool:
+        return bool(self._open)
+
+    @property
     def is_idle(self) -> bool:
         return not (self.has_news or self._open or self._senders)
 

@@ -33,7 +33,7 @@ class RoomActor(Actor):
         self._roster_version = -1
         self._startable: set[str] = set()
         self._activity = (-1, -1)
-        self._to_nudge: set[str] = set()
+        self._to_nudge: dict[str, None] = {}  # first in, first out
         self._unannounced = False
 
     async def act(self) -> None:
@@ -58,10 +58,10 @@ class RoomActor(Actor):
         if self._unannounced:
             self._unannounced = False
             listening = self._roster.wakeable.keys() & self.hub.presence.listeners
-            self._to_nudge |= listening | self._startable
+            self._to_nudge |= dict.fromkeys(sorted(listening | self._startable))
         if self._to_nudge:
-            member = min(self._to_nudge)
-            self._to_nudge.remove(member)
+            member = next(iter(self._to_nudge))
+            del self._to_nudge[member]
             self.hub.supervisor.nudge(SessionActor, member)
             self.act_again_in(0)
 

@@ -10,7 +10,7 @@ import trio
 from attrs import define
 
 from ..storage.addresses import OPERATOR
-from ..storage.records import Run, Session
+from ..storage.records import Run, Sender, Session
 from .actor import logger
 from .config import seconds
 from .launcher import Exit, Launch, Launcher
@@ -101,6 +101,7 @@ class RunKeeper:
             details_of(session),
             run.id,
             prompt,
+            self._hub.handle_for(Sender(session.id, session.name)),
             self._hub.tokens.of_session(session.id, session.created_at),
             config.agents.get(session.agent),
             session.path,

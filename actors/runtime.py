@@ -12,10 +12,6 @@ from contextlib import (
     closing,
     contextmanager,
 )
-from typing import Any
-
-import orjson
-import trio
 
 from ..storage.addresses import OPERATOR
 from ..storage.errors import MootError
@@ -24,8 +20,8 @@ from ..storage.store import Store
 from .background import open_background
 from .caller import Caller
 from .config import load_config
-from .dispatch import admit, perform
-from .handle import Handle, Params
+from .dispatch import InProcess
+from .handle import Handle
 from .home import Home
 from .hub import Hub, Seams
 from .indexer import Indexer
@@ -33,26 +29,16 @@ from .launcher import Launcher
 from .upkeep import Pruner, Sweeper
 
 
-class _InProcess:
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
-
-    async def call(self, method: str, params: Params) -> Any:
-        await trio.lowlevel.checkpoint()
-        self._caller.hub.supervisor.check_open()
-        return orjson.loads(await perform(self._caller, admit(self._caller, method, params)))
-
-    async def acting_as(self, session: str) -> _InProcess:
-        await trio.lowlevel.checkpoint()
-        return _InProcess(self._caller.acting_as(session))
-
-
 class Runtime(Handle):
     """The operator's handle on a runtime in this process. `moot.gateway.serve` takes one."""
 
     def __init__(self, hub: Hub) -> None:
-        super().__init__(_InProcess(Caller(hub, Sender(OPERATOR, pid=os.getpid()))))
+        super().__init__(InProcess(Caller(hub, Sender(OPERATOR, pid=os.getpid()))))
         self._hub = hub
+
+
+def _handle_for(hub: Hub, sender: Sender) -> Handle:
+    return Handle(InProcess(Caller(hub, sender)))
 
 
 def hub_of(runtime: Runtime) -> Hub:
@@ -73,11 +59,11 @@ async def open_with_seams(
     home.create()
     config = load_config(home.config)
     with ExitStack() as stack:
-        stack.enter_context(_owning(home))
+        stack.enter_context(owning(home))
         writer = stack.enter_context(closing(Store.for_writing(home.database, seams.vfs)))
         reader = stack.enter_context(closing(Store.for_reading(home.database, seams.vfs)))
         async with open_background() as nursery:
-            hub = Hub(home, config, (writer, reader), launcher, seams, nursery)
+            hub = Hub(home, config, (writer, reader), launcher, seams, nursery, _handle_for)
             for actor in (Sweeper, Pruner, Indexer):
                 hub.supervisor.nudge(actor)
             try:
@@ -87,7 +73,7 @@ async def open_with_seams(
 
 
 @contextmanager
-def _owning(home: Home) -> Generator[None]:
+def owning(home: Home) -> Generator[None]:
     with open(home.lock, "a+") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

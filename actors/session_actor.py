@@ -72,7 +72,7 @@ class SessionActor(Actor):
     def __init__(self, hub: Hub, key: str, mailbox: Mailbox) -> None:
         super().__init__(hub, key, mailbox)
         self._claims: list[_Claim] = []
-        self._awaited: Sequence[Request] = []
+        self._was_waiting: object = None
         self._waker = Waker(self)
 
     async def act(self) -> None:
@@ -115,12 +115,13 @@ class SessionActor(Actor):
 
     def _find_deadlock(self, store: Store) -> list[Request]:
         awaited = wait_graph(store, self.hub.presence)
-        if awaited(self.key) != self._awaited:
-            self._awaited = awaited(self.key)
+        waiting = (awaited(self.key), [reply for _, reply in self.mailbox.waiting(AwaitOutcomes)])
+        if waiting != self._was_waiting:
             reached = paths_from(self.key, awaited)
             if self.key in reached:  # this wait closes a cycle, which another may have to break
                 for other in reached:
                     self.hub.nudge_session(other)
+            self._was_waiting = waiting
         return deadlock_of(store, awaited, self.key)
 
     def _end_waits(self, store: Store, cycle: Sequence[Request]) -> None:

@@ -13,6 +13,7 @@ from attrs import frozen
 from ..storage.errors import MootError, StorageError
 from ..storage.store import Store
 from .actor import Actor, logger
+from .keyed import naming_the_key
 from .mailbox import Ask
 from .supervisor import internal_error
 
@@ -76,14 +77,14 @@ class StorageActor(Actor):
             for perform, jobs in groupby((job for job, _ in letters), lambda job: job.perform):
                 outcomes += perform(store, [job.item for job in jobs])
             await self._commit(store)
+            self.hub.spread(store.news)
         except StorageError as error:
             logger.error("%s", error)
-            outcomes = [MootError(error.code, error.message) for _ in letters]
+            outcomes = [naming_the_key(job.item, error) for job, _ in letters]
         finally:
             store.roll_back()
         for (_, reply), outcome in zip(letters, outcomes, strict=True):
             self.mailbox.answer(reply, outcome)
-        self.hub.spread(store.news)
 
     async def _begin(self, store: Store) -> None:
         deadline = trio.current_time() + self.hub.config.messages.busy_seconds

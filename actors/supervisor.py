@@ -69,6 +69,16 @@ class Supervisor:
         if self._closed:
             raise _closed()
 
+    def nudge_all_with_waiters(self) -> None:
+        for mailbox in self._mailboxes.values():
+            if mailbox.has_waiters:
+                mailbox.nudge()
+
+    async def _start_afresh_later(self, kind: type[Actor], key: str) -> None:
+        """Any use starts it sooner. This is for the work that nobody asks for."""
+        await trio.sleep(_CRASHES_COUNT_FOR_SECONDS)
+        self.nudge(kind, key)
+
     async def _keep_alive(self, kind: type[Actor], key: str, mailbox: Mailbox) -> None:
         last_words = _closed()
         crashes: list[float] = []
@@ -83,7 +93,8 @@ class Supervisor:
                 now = trio.current_time()
                 crashes = [at for at in crashes if at > now - _CRASHES_COUNT_FOR_SECONDS] + [now]
                 if len(crashes) > len(ACTOR_CRASH):
-                    last_words = failure  # the next use starts it afresh
+                    last_words = failure
+                    self._nursery.start_soon(self._start_afresh_later, kind, key)
                     return None
                 if len(crashes) == 1:
                     self._hub.announce("actor-crashed", actor=kind.__name__, key=key)

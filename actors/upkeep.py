@@ -23,6 +23,7 @@ class Sweeper(Actor):
 
     async def act(self) -> None:
         self.act_again_in(_PERIOD_SECONDS)
+        self.hub.supervisor.nudge_all_with_waiters()
         with self.hub.reading() as store:
             for run in store.runs.all():
                 self.hub.nudge_session(run.session_id)
@@ -40,8 +41,6 @@ class Sweeper(Actor):
 
     def _has_work(self, store: Store, session: Session) -> bool:
         if session.pid or session.retry_at or session.must_run or session.state == "needs-input":
-            return True
-        if self.hub.presence.is_listening(session.id):
             return True
         return self.hub.runs.manages(session) and bool(
             first_reason(store, session, (), session.dormant_through)

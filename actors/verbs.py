@@ -19,6 +19,7 @@ from .methods import (
     searching,
     sessions,
     topics,
+    waiting,
 )
 from .methods.call import Call
 
@@ -62,8 +63,9 @@ class Verbs:
     conversation = Verb(direct.ListConversation)
     message = Verb(direct.Show)
     search = Verb(searching.Search)
+    watch = Verb(searching.Watch)
     read = Verb(reading.Read)
-    wait = Verb(reading.WaitForMessages)
+    wait = Verb(waiting.WaitForMessages)
     ack = Verb(reading.Ack)
 
     page = Verb(pages.ReadThePage)

@@ -30,7 +30,7 @@ class SessionInfo:
     provider_error: str = ""
     wake_failures: int = 0
     retry_at: str = ""
-    unread: int = 0
+    unread: int | None = None
     listening: bool = False
     waiting_on: tuple[str, ...] = ()
 

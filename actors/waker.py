@@ -15,11 +15,11 @@ from .rules.backoff import IGNORED_HINT
 from .rules.replies import hint_for
 from .rules.text import counted
 from .steps.backlog import first_reason
-from .steps.notices import has_obstacle, obstruct_all, review_requests, tell
+from .steps.notices import has_obstacle, review_requests, tell
 from .steps.runs import begin_run, is_over_quota, settle_run
 from .steps.states import move
 
-_STOPPING = ("stop", "kill", "interrupt", "timeout")
+_STOPPING = ("stop", "finish", "kill", "interrupt", "timeout")
 _QUOTA_POLL_SECONDS = 1
 
 
@@ -186,12 +186,10 @@ class Waker:
     def _count_ignored_hint(self, store: Store, session: Session) -> None:
         ignored = session.ignored_hints + 1
         cause = f"it has not read its mail after {counted(ignored, 'hint')}"
-        store.sessions.update(session, ignored_hints=ignored, cause=cause)
-        if ignored >= len(IGNORED_HINT):
-            obstruct_all(
-                store, session, "awaiting-input", f"{session.name} does not react: {cause}."
-            )
+        session = store.sessions.update(session, ignored_hints=ignored, cause=cause)
+        review_requests(store, self._hub.config, session)
 
     def _forgive(self, store: Store, session: Session) -> None:
         cause = "" if session.ignored_hints else session.cause
-        store.sessions.update(session, ignored_hints=0, must_interrupt=False, cause=cause)
+        session = store.sessions.update(session, ignored_hints=0, must_interrupt=False, cause=cause)
+        review_requests(store, self._hub.config, session)

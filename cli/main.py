@@ -1,55 +1,15 @@
-"""The entry point: finds the command, runs it, and turns its errors into exit codes."""
+"""The entry point."""
 
-import os
 import sys
-from collections.abc import Sequence
-
-from ..actors.version import VERSION
-from ..storage.errors import MootError
-from .catalogue import find_command, group_help
-from .command import split_global_flags, usage_error
-from .context import Cli
-from .environment import in_agent_mode
-from .exits import Exit, exit_for
-from .output import Output, OutputIsGone
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    argv = sys.argv[1:]
+    if argv[:1] == ["hook"] and not {"-h", "--help"} & {*argv}:
+        # It runs after every tool call of an agent, so it skips even the argument parser.
+        from .agents import hook
 
+        hook.main(argv[1:])
+    from .dispatch import run
 
-def run(argv: Sequence[str]) -> int:
-    out = Output(json=in_agent_mode() or "--json" in argv)
-    try:
-        return _run(argv, out)
-    except MootError as error:
-        out.error(error)
-        return exit_for(error)
-    except OutputIsGone as gone:
-        if not isinstance(gone.__cause__, BrokenPipeError):
-            out.error(MootError("output-failed", f"Cannot write the output: {gone.__cause__}."))
-        os._exit(Exit.REFUSED)  # the usual way out would try to flush it again
-    except KeyboardInterrupt:
-        return Exit.INTERRUPTED
-
-
-def _run(argv: Sequence[str], out: Output) -> int:
-    flags, rest = split_global_flags(argv)
-    command, words, arguments = find_command(rest)
-    if command:
-        args = command.parse([*flags, *arguments])
-        out.json = args.json or in_agent_mode()
-        cli = Cli(args, out)
-        try:
-            return command.run(cli) or Exit.DONE
-        finally:
-            cli.close()
-    if arguments[:1] == ["--version"]:
-        out.text(f"moot {VERSION}")
-    elif arguments[:1] in (["-h"], ["--help"]) or not (words or arguments):
-        out.text(group_help(words))
-    else:
-        group = " ".join(["moot", *words])
-        problem = f"{arguments[0]!r} is not a command" if arguments else "A command is missing"
-        raise usage_error(f"{problem}. See `{group} --help`.")
-    return Exit.DONE
+    sys.exit(run(argv))

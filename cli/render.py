@@ -29,10 +29,10 @@ def sender_of(message: Json) -> str:
     return (message["sender_name"] or OPERATOR) + (" (automated)" if message.get("system") else "")
 
 
-def message_text(message: Json) -> str:
+def message_text(message: Json, *, with_inbox: bool = False) -> str:
     stream: str = message["stream"]
     facts = [f"#{message['seq']}", sender_of(message)]
-    facts += [] if stream.startswith(INBOX) else [f"in {stream}"]
+    facts += [f"in {stream}"] if with_inbox or not stream.startswith(INBOX) else []
     facts += [when(message["created_at"]), message["id"]]
     facts += [f"thread {one_line(message['thread_id'])}"] if message["thread_id"] else []
     return "\n".join(["  ".join(facts), quoted(message["body"]), *_footnote(message)])

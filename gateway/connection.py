@@ -1,5 +1,6 @@
 """One admitted WebSocket connection: its calls in order, its waits and its subscriptions."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ from trio_websocket import WebSocketConnection
 
 from ..actors.caller import Caller
 from ..actors.dispatch import admit, perform
-from ..actors.methods.call import Call, Wait, Write
+from ..actors.methods.call import Call, Keyed, Write
 from ..actors.methods.reading import Subscribe, listening
 from ..actors.rules.limits import OPEN_WAITS, too_large
 from ..storage.errors import MootError
@@ -85,15 +86,12 @@ class Connection:
             return reply.then(partial(self._finish_write, answers, index, request.id))
         while self._writes_in_flight:
             await self._writes_done.park()
-        if isinstance(call, Wait):
-            if len(self._waits) >= OPEN_WAITS:
-                raise too_large("This connection", OPEN_WAITS, "waiting calls")
-            answers.stop_counting()
-            return await self._nursery.start(self._wait, call, answers, index, request.id)
+        if call.lingers:
+            return await self._set_aside(call, answers, index, request.id)
         result = await perform(self._caller, call)
         if isinstance(call, Subscribe):
             subscription = orjson.loads(result)["subscription"]
-            answers.follow_ups.append(lambda: self._nursery.start_soon(self._push, subscription))
+            answers.follow_ups.append(partial(self._start_pushing, subscription))
         return answers.give(index, request.id, result)
 
     def _finish_write(
@@ -103,6 +101,17 @@ class Connection:
         if not self._writes_in_flight and self._writes_done:
             self._writes_done.unpark_all()
         answers.give(index, id, outcome)
+
+    async def _set_aside(
+        self, call: Call[Any], answers: Answers, index: int, id: bytes | None
+    ) -> None:
+        if len(self._waits) >= OPEN_WAITS:
+            raise too_large("This connection", OPEN_WAITS, "waiting calls")
+        answers.stop_counting()
+        await self._nursery.start(self._wait, call, answers, index, id)
+        if isinstance(call, Keyed):  # it has queued its write, which later calls must see
+            with suppress(MootError):
+                await self._caller.hub.write(lambda _: None)
 
     async def _wait(
         self,
@@ -132,6 +141,10 @@ class Connection:
                 return b"{}"
             case _:
                 raise MootError("invalid", "id: Give the id of the call to cancel.")
+
+    def _start_pushing(self, subscription: str) -> None:
+        if not self._caller.is_gone():
+            self._nursery.start_soon(self._push, subscription)
 
     async def _push(self, subscription: str) -> None:
         feed = self._caller.feeds.get(subscription)

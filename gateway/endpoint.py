@@ -1,6 +1,5 @@
 """Where a client connects, and as whom. Like all that the CLI needs, it imports little."""
 
-import errno
 import json
 import os
 from collections.abc import Mapping
@@ -86,7 +85,7 @@ class Endpoint:
         return f"Bearer {token}"
 
     def failure(self, error: OSError) -> MootError:
-        if error.errno in (errno.EPERM, errno.EACCES):
+        if isinstance(error, PermissionError):
             return MootError(
                 "sandboxed",
                 f"Not permitted to connect to {self.where}. This is usually an agent's sandbox: "

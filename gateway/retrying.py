@@ -22,10 +22,8 @@ def gave_up(params: Json, error: MootError) -> MootError:
     """The error for a call that was sent, and whose daemon did not come back."""
     lost = f"The daemon went away and did not return within {RECONNECT_SECONDS} s."
     if key := params.get("key"):
-        return MootError(
-            "outcome-unknown",
-            f"{lost} The write may have been stored. It is safe to repeat with the key {key}.",
-        )
+        advice = f"The write may have been stored. It is safe to repeat with the key {key}."
+        return MootError("outcome-unknown", f"{lost} {advice}")
     return MootError("unreachable", f"{lost} {error}")
 
 

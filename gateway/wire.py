@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import ssl
 from collections import deque
+from contextlib import suppress
 from itertools import count
 from typing import Any, cast
 
@@ -51,6 +52,22 @@ class _Call:
         return orjson.dumps(
             {"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": params}
         )
+
+
+class _EndIsAnError(trio.abc.ReceiveStream):
+    """trio-websocket would wait for ever on a handshake that the server has cut short."""
+
+    def __init__(self, stream: trio.abc.ReceiveStream) -> None:
+        self._stream = stream
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
+        with suppress(trio.BrokenResourceError):
+            if data := await self._stream.receive_some(max_bytes):
+                return data
+        raise ConnectionError("it went away")
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 class Wire:
@@ -131,7 +148,7 @@ class Wire:
                 async with await self._dial() as stream, trio.open_nursery() as nursery:
                     socket = await wrap_client_stream(
                         nursery,
-                        stream,
+                        cast(Any, trio.StapledStream(stream, _EndIsAnError(stream))),
                         self._endpoint.host_header,
                         self._endpoint.target,
                         extra_headers=[(b"Authorization", self._endpoint.authorization().encode())],

@@ -34,6 +34,10 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
+def first_serial_at(seconds: float) -> int:
+    return int(seconds * 1000) << 20
+
+
 def as_json(values: object) -> str:
     """Packs a list for `json_each`, so that one cached statement serves any length."""
     return orjson.dumps(values).decode()
@@ -133,6 +137,6 @@ class Database:
         """
         last = self.value(
             "UPDATE counters SET value = max(value, ?) + ? WHERE name = 'serial' RETURNING value",
-            (int(self.now * 1000) << 20, count),
+            (first_serial_at(self.now), count),
         )
         return last - count + 1

@@ -118,6 +118,15 @@ class Messages:
             )
         return Batch(tuple(messages), more, cursor, missed, stream.pruned_seq if missed else 0)
 
+    def read_newest(self, selection: Selection, limit: int, before: int = 0) -> Batch:
+        """The newest matches below seq `before`, oldest first. With `more`, older ones exist."""
+        stream = self._streams.get(selection.stream)
+        source, bindings = _matching(selection, stream, self._start(selection, stream))
+        sql = f"SELECT {HEAD_COLUMNS}, body {source} AND seq < :before ORDER BY seq DESC"
+        before = min(before or stream.last_seq + 1, stream.last_seq + 1)
+        messages, more = self._db.page(sql, bindings | {"before": before}, limit, message_from)
+        return Batch(tuple(reversed(messages)), more, before - 1)
+
     def count(self, selection: Selection, up_to: int) -> int:
         stream = self._streams.get(selection.stream)
         source, bindings = _matching(selection, stream, self._start(selection, stream))
@@ -130,9 +139,9 @@ class Messages:
         return self._db.page(
             f"""SELECT {HEAD_COLUMNS}, body FROM messages {WITH_STREAMS} WHERE serial IN (
                     SELECT * FROM (
-                        SELECT serial FROM messages INDEXED BY messages_in_order
-                        WHERE stream_id = :inbox AND serial < :before
-                        ORDER BY seq DESC LIMIT :limit + 1)
+                        SELECT serial FROM messages
+                        WHERE stream_id = :inbox AND direct AND serial < :before
+                        ORDER BY serial DESC LIMIT :limit + 1)
                     UNION SELECT * FROM (
                         SELECT serial FROM messages
                         WHERE sender = :owner AND direct AND serial < :before

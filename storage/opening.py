@@ -16,10 +16,11 @@ _OPENING_PATIENCE_MS = 5000
 def open_writer(path: str, vfs: str | None) -> Database:
     database = _connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE, vfs)
     try:
-        version = _vet(database)
+        version = vet(database)
         database.rows("PRAGMA journal_mode = WAL")
         database.rows("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
         database.rows("PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY")
+        _sync_what_was_recovered(database)
         _migrate(database, version)
     except BaseException:
         # Closing would otherwise fold the log into a file that we promise to leave as it is.
@@ -43,7 +44,7 @@ def _connect(path: str, flags: int, vfs: str | None) -> Database:
     return Database(connection)
 
 
-def _vet(database: Database) -> int:
+def vet(database: Database) -> int:
     path = database.path
     version: int = database.value("PRAGMA user_version")
     owner: int = database.value("PRAGMA application_id")
@@ -63,6 +64,15 @@ def _vet(database: Database) -> int:
         if finding != "ok":
             raise damaged(path, finding.splitlines()[-1])
     return version
+
+
+def _sync_what_was_recovered(database: Database) -> None:
+    """A crash may have left a commit that was never synced. A checkpoint syncs the log first."""
+    try:
+        database.rows("PRAGMA wal_checkpoint")
+    except StorageError as error:
+        if error.code != "storage-full":  # a full disk can still be read
+            raise
 
 
 def _migrate(database: Database, version: int) -> None:

@@ -17,8 +17,8 @@ class Rooms:
         if not self._rooms.insert(room, folded_name=room.name.casefold()):
             raise MootError(
                 "name-taken",
-                f"There is already a room named {room.name} (case does not count). "
-                "Join it with `moot room join`, or choose another name.",
+                f"There is already a room named {(self.get(room.name) or room).name} (case "
+                "does not count). Join it with `moot room join`, or choose another name.",
             )
         self._db.news.rooms.add(room.name)
 

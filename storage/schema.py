@@ -39,11 +39,14 @@ CREATE UNIQUE INDEX messages_in_order ON messages (stream_id, seq);
 CREATE INDEX messages_by_thread ON messages (stream_id, thread_id, seq) WHERE thread_id != '';
 CREATE INDEX messages_that_wake ON messages (stream_id, seq) WHERE wakes;
 CREATE INDEX messages_of_requests ON messages (stream_id, seq) WHERE request_id != '';
+CREATE INDEX messages_received ON messages (stream_id, serial) WHERE direct;
 CREATE INDEX messages_sent ON messages (sender, serial) WHERE direct;
 
 CREATE VIRTUAL TABLE words USING fts5 (
     body, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
 );
+-- The indexer merges in small steps. An automatic merge would stall some write for a long time.
+INSERT INTO words (words, rank) VALUES ('automerge', 0);
 
 CREATE TABLE watermarks (
     subscriber TEXT NOT NULL,

@@ -9,6 +9,13 @@ from .errors import MootError
 from .records import Run, Session
 from .table import Table
 
+_DESCENDANTS = """
+WITH RECURSIVE below (id) AS (
+    SELECT id FROM sessions WHERE parent_id = ?
+    UNION SELECT sessions.id FROM sessions JOIN below ON parent_id = below.id)
+SELECT id FROM below
+"""
+
 
 class Sessions:
     def __init__(self, database: Database) -> None:
@@ -48,13 +55,10 @@ class Sessions:
         return self._table.where("parent_id = ? ORDER BY rowid", (id,))
 
     def descendants(self, id: str) -> list[Session]:
-        return self._table.where(
-            """id IN (WITH RECURSIVE below (id) AS (
-                   SELECT id FROM sessions WHERE parent_id = ?
-                   UNION SELECT sessions.id FROM sessions JOIN below ON parent_id = below.id)
-               SELECT id FROM below) ORDER BY rowid""",
-            (id,),
-        )
+        return self._table.where(f"id IN ({_DESCENDANTS}) ORDER BY rowid", (id,))
+
+    def descendant_ids(self, id: str) -> list[str]:
+        return [descendant for (descendant,) in self._db.rows(_DESCENDANTS, (id,))]
 
     def lineage(self, id: str) -> list[str]:
         """The ids of a session and its ancestors."""

@@ -1,7 +1,20 @@
 import pytest
+import trio
+from trio.testing import MockClock
 
 from tests.support.shell import Shell
 from tests.support.virtual import Agents, open_virtual
+
+
+def pytest_collection_modifyitems(items):
+    # pytest-trio uses a clock only if the test itself names it, not if a fixture does.
+    for item in items:
+        if "runtime" in item.fixturenames:
+            item.add_marker(pytest.mark.trio(run=run_on_virtual_clock), append=False)
+
+
+def run_on_virtual_clock(test, clock, instruments):
+    return trio.run(test, clock=clock or MockClock(autojump_threshold=0), instruments=instruments)
 
 
 @pytest.fixture
@@ -18,7 +31,7 @@ def agents():
 
 
 @pytest.fixture
-async def runtime(tmp_path, agents, autojump_clock):
+async def runtime(tmp_path, agents):
     """The operator's handle on an embedded runtime, on the virtual clock."""
     async with open_virtual(tmp_path / "home", agents) as agents.runtime:
         yield agents.runtime

@@ -49,6 +49,7 @@ class Call(Generic[R]):
     method: ClassVar[str]
     who: ClassVar[Who]
     result: ClassVar[type[Any]]
+    lingers: ClassVar[bool] = False  # it may block for long, so later calls must not wait for it
 
     async def run(self, caller: Caller) -> R:
         raise NotImplementedError
@@ -70,6 +71,7 @@ class Query(Call[R]):
 class Wait(Call[R]):
     """May block, so later calls go ahead of it. `timeout` is in seconds."""
 
+    lingers = True
     timeout: float | None = field(default=None, kw_only=True)
 
     def patience(self) -> trio.CancelScope:

@@ -95,9 +95,9 @@ class SendToChildren(_Sending[SentToChildren]):
             sent = self.send(store, caller, child, self.body)
             deliveries.append(ChildDelivery(child.name, sent.id, **asdict(sent.delivery)))
         if not deliveries:
+            way_out = "moot --as NAME" if caller.is_operator else "moot session new NAME"
             raise MootError(
-                "no-children",
-                f"{caller.sender.label} has no children. Make one with `moot session new`.",
+                "no-children", f"{caller.sender.label} has no children. Use `{way_out}`."
             )
         return SentToChildren(tuple(d.name for d in deliveries), len(deliveries), tuple(deliveries))
 

@@ -1,25 +1,19 @@
-"""Reading any stream: a page at a time, by waiting, or by subscription. And marking it read."""
+"""Reading any stream: a page at a time or by subscription. And marking it read."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Literal
 
-import trio
-from attrs import Factory, evolve, frozen
+from attrs import frozen
 
-from ...storage.addresses import INBOX, ROOM, STATUS_TOPIC, inbox_of
-from ...storage.errors import MootError
-from ...storage.records import Batch, Mark, Selection, Session
+from ...storage.addresses import INBOX, ROOM, inbox_of
+from ...storage.records import Batch, Mark, Selection
 from ...storage.store import Store
 from ..caller import Caller, forbidden
 from ..feed import Feed
-from ..hub import Hub
 from ..rules.limits import OPEN_WAITS, PAGE_MESSAGES, too_large
-from ..rules.liveness import Notice, notice_of_absence
 from ..steps.backlog import note_wake
-from ..steps.targets import find_party, party
-from ..stream_actor import Moved, StreamActor
-from .call import Call, Done, Label, Query, Wait, Write, method
+from ..steps.targets import find_party
+from .call import Call, Done, Label, Query, Write, method
 
 
 def select(
@@ -50,7 +44,8 @@ def listening(caller: Caller, selections: Sequence[Selection]) -> AbstractContex
 class Read(Query[Batch]):
     """Reads a page of the caller's unread messages, or of `all`. Marks nothing.
 
-    `topic` may also be `inbox:` for the caller's inbox, or `room:NAME`.
+    `topic` may also be `inbox:` for the caller's inbox, or `room:NAME`. With `newest`, or
+    `before` a seq, the page is taken from the end, and `more` means that older messages exist.
     """
 
     topic: str
@@ -59,90 +54,17 @@ class Read(Query[Batch]):
     thread_id: Label = ""
     senders: Sequence[str] = ()
     limit: int = PAGE_MESSAGES
+    newest: bool = False
+    before: int = 0
 
     def read(self, store: Store, caller: Caller) -> Batch:
         selection = select(
             store, caller, self.topic, self.all, self.after, self.thread_id, self.senders
         )
-        return store.messages.read(selection, min(self.limit or PAGE_MESSAGES, PAGE_MESSAGES))
-
-
-@frozen
-class Arrival:
-    """`missing` names the senders that have not posted."""
-
-    status: Literal["arrived", "timeout", "notice"]
-    missing: tuple[str, ...] = ()
-    notice: Notice | None = None
-
-
-@method("msg.wait")
-class WaitForMessages(Wait[Arrival]):
-    """Blocks until `msg.read` would find `count` messages in these topics. `after` is by topic.
-
-    With `barrier`, each of `senders` must have posted, and one that ended first gives a notice.
-    """
-
-    topics: Sequence[str]
-    all: bool = False
-    after: dict[str, int] = Factory(dict[str, int])
-    thread_id: Label = ""
-    senders: Sequence[str] = ()
-    count: int = 1
-    barrier: bool = False
-
-    async def run(self, caller: Caller) -> Arrival:
-        if not 0 < len(self.topics) <= OPEN_WAITS:
-            raise MootError("invalid", f"topics: Name from 1 to {OPEN_WAITS} topics.")
-        with caller.hub.reading() as store:
-            wanted = [self._select(store, caller, topic) for topic in dict.fromkeys(self.topics)]
-        watched = [selection.stream for selection in wanted] + [STATUS_TOPIC] * self.barrier
-        with listening(caller, wanted), self.patience():
-            while True:
-                with caller.hub.reading() as store:
-                    arrival = self._judge(store, wanted)
-                    heads = {stream: store.streams.get(stream).last_seq for stream in watched}
-                if arrival.status != "timeout":
-                    return arrival
-                await _wait_for_any(caller.hub, heads)
-        with caller.hub.reading() as store:
-            return self._judge(store, wanted)
-
-    def _select(self, store: Store, caller: Caller, topic: str) -> Selection:
-        after = self.after.get(topic, 0)
-        return select(store, caller, topic, self.all, after, self.thread_id, self.senders)
-
-    def _judge(self, store: Store, wanted: Sequence[Selection]) -> Arrival:
-        missing = self._missing(store, wanted) if self.barrier else []
-        names = tuple(session.name for session in missing)
-        if ended := next((session for session in missing if session.ended), None):
-            return Arrival("notice", names, notice_of_absence(ended))
-        found = sum(store.messages.count(selection, self.count) for selection in wanted)
-        return Arrival("timeout", names) if missing or found < self.count else Arrival("arrived")
-
-    def _missing(self, store: Store, wanted: Sequence[Selection]) -> list[Session]:
-        return [
-            party(store, id) or Session(id, id, id, "external", "", 0, "ended", "exited")
-            for id in wanted[0].senders
-            if not any(store.messages.count(evolve(s, senders=(id,)), 1) for s in wanted)
-        ]
-
-
-async def _wait_for_any(hub: Hub, heads: dict[str, int]) -> None:
-    failures: list[MootError] = []
-
-    async def watch(stream: str, head: int) -> None:
-        try:
-            await hub.supervisor.ask(StreamActor, stream, Moved(head))
-        except MootError as error:
-            failures.append(error)
-        nursery.cancel_scope.cancel()
-
-    async with trio.open_nursery() as nursery:
-        for stream, head in heads.items():
-            nursery.start_soon(watch, stream, head)
-    if failures:
-        raise failures[0]
+        limit = min(self.limit or PAGE_MESSAGES, PAGE_MESSAGES)
+        if self.newest or self.before:
+            return store.messages.read_newest(selection, limit, self.before)
+        return store.messages.read(selection, limit)
 
 
 @frozen

@@ -14,7 +14,7 @@ from ...storage.store import Store
 from ..caller import Caller
 from ..config import seconds
 from ..logs import SessionLog
-from ..rules.delivery import Delivery
+from ..rules.delivery import Delivery, is_over
 from ..rules.replies import hint_for
 from ..rules.text import shell_word
 from ..session_actor import RunIsOver, SessionActor
@@ -48,14 +48,15 @@ async def _end_run(
 class Stop(Keyed[SessionInfo]):
     """Ends the live run and leaves the session awaiting, for newer mail to wake."""
 
+    lingers = True
     session: str
 
     async def run(self, caller: Caller) -> SessionInfo:
         def step(store: Store) -> Session:
             session = make_dormant(store, caller.reach(store, self.session))
-            if run := store.runs.of(session.id):
-                if run.intent not in ("kill", "return"):
-                    store.runs.update(run, intent="stop")
+            run = store.runs.of(session.id)
+            if run and run.intent != "kill":
+                store.runs.update(run, intent="finish" if is_over(session, run) else "stop")
             elif not session.ended:
                 session = move(store, caller.hub.config, session, "rested")
                 abandon_requests(store, session)
@@ -68,6 +69,7 @@ class Stop(Keyed[SessionInfo]):
 class Kill(Keyed[SessionInfo]):
     """Ends the session and its live run. Its mail is kept."""
 
+    lingers = True
     session: str
 
     async def run(self, caller: Caller) -> SessionInfo:

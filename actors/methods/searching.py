@@ -4,7 +4,6 @@ import trio
 from attrs import frozen
 
 from ...storage.addresses import serial_of
-from ...storage.database import timestamp
 from ...storage.records import Message
 from ...storage.search import Wanted
 from ..caller import Caller
@@ -52,21 +51,35 @@ class Search(Call[Found]):
                 self.words,
                 self.topic,
                 find_party(store, self.sender).id if self.sender else "",
-                "" if self.since is None else timestamp(max(0, store.now - self.since)),
-                serial_of(self.before),
+                0 if self.since is None else max(0, store.now - self.since),
                 caller.reached_ids(store),
             )
-            messages, more = store.search.find(wanted, min(self.limit or 1, PAGE_MESSAGES))
+        limit = min(self.limit or 1, PAGE_MESSAGES)
+        serials: list[int] = []
+        before = serial_of(self.before) or newest + 1
+        while before and len(serials) <= limit:
+            await trio.lowlevel.checkpoint()  # a common word with a rare filter takes many steps
+            with hub.reading() as store:
+                found, before = store.search.sift(wanted, before)
+            serials += found
+        with hub.reading() as store:
+            messages, more = store.search.fetch(serials, limit)
             return Found(tuple(messages), more, store.search.is_behind(newest))
 
 
-@method("fleet.watch", "operator")
+@method("fleet.watch")
 class Watch(Wait[Changes]):
-    """Blocks until anything has changed since `version`, and says what. Start with no version."""
+    """Blocks until anything has changed since `version`, and says what. Start with no version.
+
+    A session is told only that something has changed.
+    """
 
     version: Label = ""
 
     async def run(self, caller: Caller) -> Changes:
         with self.patience():
             await caller.hub.changes.wait_for_change(self.version)
-        return caller.hub.changes.since(self.version)
+        changes = caller.hub.changes.since(self.version)
+        if caller.is_operator:
+            return changes
+        return Changes(changes.version, changes.version != self.version, (), (), ())

@@ -1,5 +1,6 @@
 """Making sessions, looking at them, and what they report of themselves."""
 
+import os
 from collections.abc import Sequence
 from itertools import count
 from typing import Annotated, Any, Literal
@@ -41,6 +42,14 @@ def _check_variable(pair: str) -> None:
         raise MootError("invalid", "Each run gets its own MOOT_TOKEN, and no token is stored.")
 
 
+def _check_folder(path: str) -> None:
+    if path and not os.path.isabs(path):
+        raise MootError("invalid", f"{path[:80]!r} is not an absolute path.")
+
+
+Folder = Annotated[str, _check_folder]
+
+
 def check_quota(store: Store, caller: Caller, session: Session) -> None:
     config = caller.hub.config
     if not caller.is_operator and is_over_quota(store, config, session.parent_id, owed=True):
@@ -70,7 +79,7 @@ class Creating(Keyed[R]):
     parent: str = ""
     agent: str = ""
     command: Sequence[str] = ()
-    cwd: str = ""
+    cwd: Folder = ""
     path: str = ""
     env: Sequence[Annotated[str, _check_variable]] = ()
 
@@ -190,7 +199,7 @@ class Register(Keyed[NewSession]):
     name: str = ""
     pid: int = 0
     conversation: Label = ""
-    cwd: str = ""
+    cwd: Folder = ""
     path: str = ""
 
     def known(self, store: Store) -> Session | None:
@@ -306,6 +315,8 @@ class SetState(Write[SessionInfo]):
             session = move(store, config, session, _SAYS[state])
         elif error:
             session = suffer_provider_error(store, config, session, error)
+        elif not run and session.mode != "external":
+            pass  # a straggler from a run that is over must not keep the next from starting
         elif self.state == "awaiting" and session.provider_error and session.state != "awaiting":
             session = move(store, config, session, "says-awaiting", **HEALTHY)
         else:

@@ -54,7 +54,7 @@ def plan_delivery(
 
 def is_over(session: Session, run: Run | None) -> bool:
     """Whether it has ended, or has returned and ends with its run."""
-    return session.ended or (run is not None and run.intent == "return")
+    return session.ended or (run is not None and run.intent in ("return", "finish"))
 
 
 def _ended_warning(target: Session, startable: bool) -> str:

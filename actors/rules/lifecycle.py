@@ -53,6 +53,7 @@ _INTENDED: dict[Intent, Verdict] = {
     "interrupt": Verdict("rested", True),
     "await": Verdict("rested", True),
     "return": Verdict("finished", True),
+    "finish": Verdict("finished", True),  # it returned, lingered, and was stopped
     "kill": Verdict("rested", False),  # it ended at the kill, and may have been revived since
     "timeout": Verdict("exited", False),
 }

@@ -6,6 +6,7 @@ from typing import Literal
 from attrs import frozen
 
 from ...storage.records import Message, Obstacle, Request, Session
+from .backoff import IGNORED_HINT
 from .text import shell_word
 
 Trust = Literal["accurate", "advisory"]
@@ -64,6 +65,8 @@ def notice_of_absence(ended: Session) -> Notice:
     reason = "killed" if ended.reason == "killed" else "exited"
     trust, guidance = REASONS[reason]
     guidance = guidance.format(target=shell_word(ended.name))
+    if reason == "killed":
+        guidance = "Go on without it."
     detail = f"{ended.name} has ended ({ended.reason}) without posting."
     return Notice(reason, trust, guidance, "", ended.name, ended.id, detail)
 
@@ -83,6 +86,8 @@ def obstacles_in_state(target: Session, now: float, grace: float) -> dict[str, s
     holding: dict[str, str] = {}
     if target.state == "needs-input" and now >= target.changed_at + grace:
         holding["awaiting-input"] = f"{name} is blocked until a person responds."
+    elif target.ignored_hints >= len(IGNORED_HINT):
+        holding["awaiting-input"] = f"{name} does not react: {target.cause}."
     if target.provider_error:
         holding["provider-error"] = f"The model provider of {name} failed: {target.provider_error}."
     return holding

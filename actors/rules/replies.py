@@ -25,7 +25,7 @@ def reply_line(message: Message) -> str:
     words = reply_words(message)
     if not words:
         return NO_REPLY + "."
-    command = " ".join(word if word in ("-t", "--thread") else shell_word(word) for word in words)
+    command = " ".join(map(shell_word, words))
     return f'{"Respond" if message.kind == "request" else "Reply"}: {command} "TEXT"'
 
 

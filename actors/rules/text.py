@@ -43,7 +43,11 @@ def is_plain_word(text: str) -> bool:
 
 def shell_word(text: str) -> str:
     """`text` as one argument of a command that we suggest."""
-    return text if is_plain_word(text) else "'" + one_line(text).replace("'", "'\\''") + "'"
+    return (
+        text
+        if is_plain_word(text.lstrip("-"))
+        else "'" + one_line(text).replace("'", "'\\''") + "'"
+    )
 
 
 def counted(number: int, noun: str) -> str:

@@ -15,7 +15,9 @@ def has_obstacle(store: Store, request: Request, reason: str, cause: str = "") -
     return any((o.reason, o.cause) == (reason, cause) for o in store.requests.obstacles(request))
 
 
-def obstruct(store: Store, request: Request, reason: str, detail: str, cause: str = "") -> None:
+def obstruct(
+    store: Store, request: Request, reason: str, detail: str, cause: str = "", *, wakes: bool = True
+) -> None:
     """Tells the asker why no answer can come, unless it has been told for this cause."""
     if has_obstacle(store, request, reason, cause):
         return
@@ -29,7 +31,7 @@ def obstruct(store: Store, request: Request, reason: str, detail: str, cause: st
             no_reply=True,
             kind="notice",
             request_id=request.id,
-            wakes=True,
+            wakes=wakes,
         )
     )
     store.requests.add_obstacle(Obstacle(request.id, reason, cause, detail, receipt.id))
@@ -46,7 +48,7 @@ def review_request(store: Store, config: Config, request: Request, target: Sessi
     for reason in FROM_STATE:
         if reason not in holding:
             store.requests.clear_obstacle(request, reason)
-        elif target.state != "working":  # a retry in progress keeps the old notice, and adds none
+        elif (reason, target.state) != ("provider-error", "working"):  # a retry is in progress
             obstruct(store, request, reason, holding[reason])
 
 

@@ -61,7 +61,7 @@ def settle_run(store: Store, hub: Hub, session_id: str, run_id: str, exit: Exit)
         provider_error=bool(provider_error),
     )
     cause = one_line(exit.cause, _CAUSE_CHARACTERS) or f"its run exited with code {exit.code}"
-    if exit.conversation:
+    if exit.conversation or exit.conversation_lost:
         session = store.sessions.update(session, conversation=one_line(exit.conversation))
     if verdict.mail_was_read:
         mark_read(store, session.id, run.held)
@@ -109,11 +109,13 @@ def _remind(store: Store, hub: Hub, session: Session) -> None:
     for request in store.requests.pending_for(session.id):
         if not store.messages.is_read(session.id, request.message_id):
             continue
+        store.requests.count_reminder(request)
         if request.reminders >= REMINDER_RUNS:
             detail = f"{session.name} ended its run without answering, though reminded twice."
-            obstruct(store, request, "failed-unreturned", detail)
+            # Only the first time wakes, or two silent agents would wake each other for ever.
+            first_time = request.reminders == REMINDER_RUNS
+            obstruct(store, request, "failed-unreturned", detail, wakes=first_time)
         else:
-            store.requests.count_reminder(request)
             tell(
                 store,
                 session.id,

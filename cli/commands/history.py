@@ -82,7 +82,7 @@ def search(cli: Cli) -> None:
         name: getattr(args, name) for name in ("topic", "sender", "since", "limit", "before")
     }
     found = cli.call("msg.search", words=" ".join(args.words), **filters)
-    cli.out.show_all(found["messages"], message_text)
+    cli.out.show_all(found["messages"], lambda message: message_text(message, with_inbox=True))
     if found["more"]:
         cli.out.note(f"There are older matches: add --before {found['messages'][-1]['id']}")
     elif not found["messages"] and not cli.out.json:

@@ -82,7 +82,7 @@ def post(cli: Cli) -> None:
     """Post to a room, and wake the members who want it."""
     args = cli.args
     posted = cli.write("room.post", room=args.name, body=read_body(args), key=args.key)
-    lines = [f"Posted #{posted['seq']}. Woke {_some_of(posted['woken']) or 'nobody'}."]
+    lines = [f"Posted #{posted['seq']}. Notified {_some_of(posted['woken']) or 'nobody'}."]
     if posted["unreached"]:
         lines.append(f"These mentions reached nobody: {_some_of(posted['unreached'])}.")
     cli.out.show(posted, "\n".join(lines) + _warning(posted))

@@ -41,7 +41,7 @@ def state_of(session: Json) -> str:
 
 
 def _report(cli: Cli, session: Json) -> None:
-    cli.out.show(session, f"{session['name']} is {state_of(session)}.")
+    cli.out.show(session, f"{session['name']}: {state_of(session)}")
 
 
 @command(
@@ -173,7 +173,10 @@ def kill(cli: Cli) -> None:
 def resume(cli: Cli) -> None:
     """Start a run of a session, even an ended one."""
     session = cli.write("session.resume", session=cli.args.session, prompt=cli.args.prompt)
-    cli.out.show(session, f"Resumed {session['name']}.")
+    if session["mode"] == "external":
+        cli.out.show(session, f"{session['name']} takes mail again. Its own program has to run it.")
+    else:
+        cli.out.show(session, f"Resumed {session['name']}.")
 
 
 @command(

@@ -42,8 +42,7 @@ class Agents(Launcher):
         self.launches.append(launch)
         script = self.scripts[launch.session.name]
         with self._scopes.setdefault(launch.run_id, trio.CancelScope()):
-            handle = await self.runtime.acting_as(launch.session.id)
-            return (script and await script(handle, launch)) or Exit()
+            return (script and await script(launch.handle, launch)) or Exit()
         return Exit(143)
 
     async def stop(self, launch):
