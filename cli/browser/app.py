@@ -13,7 +13,8 @@ from urwid.display import raw
 
 from ...actors.background import open_background
 from ...actors.handle import Handle
-from ...gateway.client import connect
+from ...gateway.endpoint import Endpoint
+from ...gateway.wire import Wire
 from ...storage.errors import MootError
 from .lines import PALETTE
 from .model import Model
@@ -145,7 +146,7 @@ class _Browser:
 
     def _page(self, direction: int) -> None:
         """Through the selected message if it is longer than the pane, or else through several."""
-        if history := self._model.history:
+        if (history := self._model.history) and history.messages:
             before = history.scroll
             history.scroll += direction * max(1, self._screen.transcript.height - 2)
             self._loop.draw_screen()  # which keeps the scroll within the message
@@ -158,6 +159,7 @@ async def _end_after(event: Callable[[], Any], nursery: trio.Nursery) -> None:
     nursery.cancel_scope.cancel()
 
 
-async def browse(acting_as: str, conversation: str, is_operator: bool) -> None:
-    async with connect(acting_as=acting_as) as moot:
+async def browse(endpoint: Endpoint, conversation: str, is_operator: bool) -> None:
+    async with open_background() as nursery:
+        moot = Handle(await Wire.open(endpoint, nursery))
         await _Browser(moot, Model(moot, conversation, is_operator=is_operator)).run()

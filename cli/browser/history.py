@@ -46,14 +46,14 @@ class History:
         if self.is_stale:
             self.is_stale = False
             await self._load_newest(moot)
+            self.is_loaded, self.problem = True, ""
         if self.wants_older:
             older, self.has_older = await self.place.fetch(moot, self.messages[0], _PAGE)
             self.messages[:0] = _clipped(older)
             self.index += len(older)
-        self.is_loaded, self.problem = True, ""
 
     def fail(self, problem: str) -> None:
-        self.messages, self.index, self.has_older = [], 0, False
+        self.messages, self.index, self.scroll, self.has_older = [], 0, 0, False
         self.is_loaded, self.problem = True, problem
 
     @property
@@ -68,6 +68,7 @@ class History:
             fresh[:0] = _clipped(page)
         if self._follows_the_latest or not fresh:
             self.messages, self.has_older, self.index = fresh, more, max(0, len(fresh) - 1)
+            self.scroll = 0
             return
         selected = self.messages[self.index].id
         kept = self.messages[: self._position(fresh[0].id)] if more else []

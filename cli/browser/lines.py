@@ -45,8 +45,8 @@ def cut(line: Line, width: int) -> Line:
 
 
 def spread(left: Line, right: Line, width: int, fill: Span = ("plain", " ")) -> Line:
-    """One part at each end of exactly `width` columns. If both are long, each gets half."""
-    right = cut(right, max(width // 2, width - width_of(left) - 1))
+    """One part at each end of exactly `width` columns. If both are long, the left gets more."""
+    right = cut(right, max(width // 3, width - width_of(left) - 1))
     left = cut(left, width - width_of(right) - bool(right))
     return [*left, (fill[0], fill[1] * (width - width_of(left) - width_of(right))), *right]
 
@@ -65,10 +65,10 @@ def wrapped(text: str, width: int) -> tuple[str, ...]:
     return tuple(row.decode().rstrip() for row in urwid.Text(safe).render((max(2, width),)).text)
 
 
-def clock(timestamp: str) -> str:
-    """In local time, with the day unless that is today."""
+def clock(timestamp: str, other_days: str = "%b %d %H:%M") -> str:
+    """In local time."""
     moment = datetime.fromisoformat(timestamp).astimezone()
-    return f"{moment:%H:%M}" if moment.date() == datetime.now().date() else f"{moment:%b %d %H:%M}"
+    return moment.strftime("%H:%M" if moment.date() == datetime.now().date() else other_days)
 
 
 def age(timestamp: str) -> str:

@@ -1,7 +1,6 @@
 """A row of the browser's list, and what opens beside it."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from ...actors.handle import Handle
 from ...storage.records import Message
@@ -13,10 +12,9 @@ Page = tuple[Sequence[Message], bool]  # oldest first, and whether older message
 class Place:
     """Its `key` stays the same from one listing to the next."""
 
-    height: ClassVar[int] = 2
     key: str
 
-    def row(self, width: int) -> list[Line]:
+    def row(self, width: int) -> Line:
         raise NotImplementedError
 
     def heading(self) -> Line:
@@ -31,7 +29,3 @@ class Place:
             self.key, all=True, limit=limit, newest=True, before=before.seq if before else 0
         )
         return batch.messages, batch.more
-
-
-def unread_badge(count: int) -> Line:
-    return [("accent", f" {count if count < 1000 else '999+':>2}" if count else "   ")]

@@ -1,17 +1,27 @@
 """The whole screen as lines: the tabs, the list, the messages beside or under it, and the keys."""
 
-from itertools import zip_longest
+from typing import NamedTuple
 
 from .lines import Line, cut, joined, restyled, spread, width_of, wrapped
 from .model import Model, Tab
 from .sessions import MARKS, census
 from .transcript import Transcript
 
-_SIDE_BY_SIDE = 70
-_TABS: dict[Tab, tuple[str, str, str]] = {
-    "direct": ("Direct", "session", "No sessions."),
-    "topics": ("Topics", "topic", "No topics.\nStart one with `moot msg pub -t TOPIC`."),
-    "rooms": ("Rooms", "room", "No rooms.\nMake one with `moot room create NAME`."),
+_ROOMY_HEIGHT = 12
+_ROOMY_WIDTH = 70
+
+
+class _Look(NamedTuple):
+    title: str
+    noun: str
+    side_by_side: int  # the width from which the list stands beside the messages
+    if_empty: str
+
+
+_TABS: dict[Tab, _Look] = {
+    "direct": _Look("Direct", "session", _ROOMY_WIDTH, "No sessions."),
+    "topics": _Look("Topics", "topic", 110, "No topics.\n`moot msg pub` starts one."),
+    "rooms": _Look("Rooms", "room", 110, "No rooms.\n`moot room create` makes one."),
 }
 _HELP = (
     ("k j", "older, newer message"),
@@ -40,53 +50,55 @@ class Screen:
         model = self._model
         if self.shows_help:
             return _help(width, height)
+        # A small screen has no line to spare for the rules above and below.
+        edge = [_rule([], width)] if height >= _ROOMY_HEIGHT else []
         if not model.history:
-            notice = "Loading…" if model.is_loading else _TABS[model.tab][2]
-            return [_rule([], width), *_centred(notice, width, height - 1)]
+            notice = "Loading…" if model.is_loading else _TABS[model.tab].if_empty
+            return [*edge, *_centred(notice, width, height - 2 * len(edge)), *edge]
         heading = model.history.place.heading()
-        if width < _SIDE_BY_SIDE:
-            rows = min(max(2, height // 5 * 2), len(model.places) * model.places[0].height)
-            messages = self._messages(width - 1, height - rows - 1)
-            return [*self._list(width, rows), _rule(heading, width), *messages]
-        left = min(46, width * 2 // 5)
+        position = [("faint", f"{model.position + 1}/{len(model.places)}")]
+        if edge and width >= _TABS[model.tab].side_by_side:
+            return self._side_by_side(position, heading, width, height)
+        rows = min(max(1, height * 2 // 5), len(model.places))
+        above = [*(edge and [_rule(position, width)]), *self._list(width, rows)]
+        messages = self._messages(width - 1, height - len(above) - 1 - len(edge))
+        return [*above, _rule(heading, width), *messages, *edge]
+
+    def _side_by_side(self, position: Line, heading: Line, width: int, height: int) -> list[Line]:
+        left = min(48, width * 7 // 16)
         right = width - left - 1
-        rows = zip_longest(
-            self._list(left, height - 1), self._messages(right - 2, height - 1), fillvalue=Line()
-        )
-        place = [("faint", f"{model.position + 1}/{len(model.places)}")]
+        rows = zip(self._list(left, height - 2), self._messages(right - 2, height - 2), strict=True)
         return [
-            [*_rule(place, left), ("faint", "┬"), *_rule(heading, right)],
+            [*_rule(position, left), ("faint", "┬"), *_rule(heading, right)],
             *([*row, ("faint", "│ "), *message] for row, message in rows),
+            [("faint", "─" * left + "┴" + "─" * right)],
         ]
 
     def _list(self, width: int, height: int) -> list[Line]:
         places, position = self._model.places, self._model.position
-        room = max(1, height // places[0].height)
-        margin = min(2, (room - 1) // 2)
-        top = max(position + 1 + margin - room, min(self._list_top, position - margin))
-        self._list_top = top = max(0, min(top, len(places) - room))
-        lines: list[Line] = []
-        for index, place in enumerate(places[top : top + room], top):
-            row = [spread(_inset(line), [], width) for line in place.row(width - 2)]
-            lines += [restyled(line, "chosen") for line in row] if index == position else row
-        return [spread(line, [], width) for line in _padded(lines, height)]
+        margin = min(2, (height - 1) // 2)
+        top = max(position + 1 + margin - height, min(self._list_top, position - margin))
+        self._list_top = top = max(0, min(top, len(places) - height))
+        rows = [_inset(place.row(width - 2)) for place in places[top : top + height]]
+        lines = [spread(row, [], width) for row in _padded(rows, height)]
+        lines[position - top] = restyled(lines[position - top], "chosen")
+        return lines
 
     def _messages(self, width: int, height: int) -> list[Line]:
         history = self._model.history
         if not history or height < 1:
             return []
         if history.messages:
-            return self.transcript.lines(history, width, height)
+            return _padded(self.transcript.lines(history, width, height), height)
         notice = history.problem or history.place.if_empty()
         return _centred(notice if history.is_loaded else "Loading…", width, height)
 
     def _header(self, width: int) -> Line:
         model = self._model
         titles = [
-            ("accent" if tab == model.tab else "faint", title)
-            for tab, (title, _, _) in _TABS.items()
+            ("accent" if tab == model.tab else "faint", look.title) for tab, look in _TABS.items()
         ]
-        tabs = joined([("strong", "moot" if width >= _SIDE_BY_SIDE else ""), *titles], "  ")
+        tabs = joined([("strong", "moot" if width >= _ROOMY_WIDTH else ""), *titles], "  ")
         status = census(model.sessions, in_words=True)
         if not model.is_connected:
             status = [("warning", "Reconnecting…")]
@@ -101,7 +113,7 @@ class Screen:
         newer = [("accent", f"↓ {history.newer:,} newer (G)")] if history and history.newer else []
         keys = [
             ("j/k", "message"),
-            ("h/l", _TABS[self._model.tab][1]),
+            ("h/l", _TABS[self._model.tab].noun),
             ("d/t/r", "view"),
             ("?", "help"),
             ("q", "close"),
@@ -133,7 +145,7 @@ def _rule(title: Line, width: int) -> Line:
 def _centred(text: str, width: int, height: int) -> list[Line]:
     rows = [[("faint", row)] for row in wrapped(text, width - 2)]
     lines = [[("plain", " " * ((width - width_of(row)) // 2)), *row] for row in rows]
-    return ([Line()] * ((height - len(lines)) // 2) + lines)[:height]
+    return _padded([Line()] * ((height - len(lines)) // 2) + lines, height)
 
 
 def _inset(line: Line) -> Line:

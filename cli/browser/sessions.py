@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import ClassVar
 
 from attrs import frozen
 
@@ -12,7 +11,7 @@ from ...actors.views import SessionInfo
 from ...storage.addresses import OPERATOR
 from ...storage.records import Message
 from .lines import Line, Span, age, joined, spread
-from .place import Page, Place, unread_badge
+from .place import Page, Place
 
 # Shapes differ too, for those who do not see the colours. The most urgent comes first.
 MARKS: dict[str, Span] = {
@@ -32,7 +31,7 @@ def activity_of(session: SessionInfo) -> str:
         return "exited" if session.reason == "exited" else "ended"
     if session.state == "needs-input":
         return "needs input"
-    if session.provider_error or session.wake_failures:
+    if session.state == "awaiting" and (session.provider_error or session.wake_failures):
         return "retrying"
     if session.waiting_on:
         return "waiting"
@@ -40,8 +39,6 @@ def activity_of(session: SessionInfo) -> str:
 
 
 class _Conversation(Place):
-    height: ClassVar[int] = 1
-
     def if_empty(self) -> str:
         return "No direct messages."
 
@@ -55,8 +52,11 @@ class OperatorPlace(_Conversation):
     unread: int
     key: str = OPERATOR
 
-    def row(self, width: int) -> list[Line]:
-        return [spread([("accent", "◆ "), ("plain", OPERATOR)], unread_badge(self.unread), width)]
+    def row(self, width: int) -> Line:
+        return [
+            *spread([("accent", "◆ "), ("plain", OPERATOR)], [], width - 3),
+            _badge(self.unread),
+        ]
 
     def heading(self) -> Line:
         return joined([("strong", OPERATOR), ("faint", "you")])
@@ -68,16 +68,16 @@ class SessionPlace(_Conversation):
     session: SessionInfo
     branch: str
 
-    def row(self, width: int) -> list[Line]:
+    def row(self, width: int) -> Line:
         session, activity = self.session, activity_of(self.session)
         style, mark = MARKS[activity]
         name = ("faint" if session.state == "ended" else "plain", one_line(session.name))
         status = self._word
         if activity == "waiting":
             first, *others = dict.fromkeys(session.waiting_on)
-            status = f"→ {one_line(first, width // 3)}" + (f" +{len(others)}" if others else "")
+            status = f"→ {one_line(first)}" + (f" +{len(others)}" if others else "")
         left = [("faint", self.branch[-_DEEPEST_BRANCH:]), (style, f"{mark} "), name]
-        return [spread(left, [(style, status), *unread_badge(session.unread)], width)]
+        return [*spread(left, [(style, status)], width - 3), _badge(session.unread)]
 
     def heading(self) -> Line:
         session, activity = self.session, activity_of(self.session)
@@ -95,6 +95,10 @@ class SessionPlace(_Conversation):
     @property
     def _word(self) -> str:
         return self.session.reason or activity_of(self.session)
+
+
+def _badge(unread: int | None) -> Span:
+    return ("accent", f"{unread or '':>3}" if (unread or 0) < 100 else "99+")
 
 
 def session_tree(sessions: Sequence[SessionInfo]) -> list[Place]:
@@ -120,9 +124,9 @@ def census(sessions: Sequence[SessionInfo], *, in_words: bool) -> Line:
     spans = [
         (
             style,
-            f"{mark} {counts[activity]} {activity}" if in_words else f"{mark}{counts[activity]}",
+            f"{counts[activity]} {activity}" if in_words else f"{mark}{counts[activity]}",
         )
         for activity, (style, mark) in MARKS.items()
         if counts[activity] and style != "faint"
     ]
-    return joined(spans, "  " if in_words else " ")
+    return joined(spans, " · " if in_words else " ")

@@ -9,10 +9,25 @@ from ...actors.handle import Handle
 from ...actors.methods.rooms import RoomInfo
 from ...actors.rules.text import counted, one_line
 from ...storage.records import Message, StreamSummary
-from .lines import Line, clock, joined, spread
-from .place import Page, Place, unread_badge
+from .lines import Line, clock, joined, spread, width_of
+from .place import Page, Place
 
 _DEEPEST_INDENT = 5
+_ROOM_FOR_WORDS = 64
+
+
+def _row(title: Line, total: int, unread: int, who: str, latest_at: str, width: int) -> Line:
+    if width >= _ROOM_FOR_WORDS:
+        counts = f"{counted(total, 'message'):>16}", f"{f'{unread:,} unread' if unread else '':>14}"
+    else:
+        counts = f"{total:>3}", f" {unread or '':>2}"
+    columns = [
+        ("faint", counts[0]),
+        ("accent", counts[1]),
+        *spread([("faint", f"  {one_line(who, width)}")], [], width // 4 + 2),
+        ("faint", f"{latest_at and clock(latest_at, '%b %d'):>7}"),
+    ]
+    return [*spread(title, [], max(0, width - width_of(columns))), *columns]
 
 
 @frozen
@@ -27,29 +42,21 @@ class TopicPlace(Place):
     def is_namespace(self) -> bool:
         return self.key.endswith("/")
 
-    def row(self, width: int) -> list[Line]:
+    def row(self, width: int) -> Line:
         *parents, name = self.key.removesuffix("/").split("/")
         indent = "  " * min(len(parents), _DEEPEST_INDENT)
-        title = [("faint", f"{indent}# "), ("plain", one_line(name))]
+        title = [("plain", f"{indent}  {one_line(name)}")]
         if self.is_namespace:
-            title = [("faint", f"{indent}{'▸' if self.folded else '▾'} ")]
-            title.append(("strong", f"{one_line(name)}/"))
+            title = [("strong", f"{indent}{'▸' if self.folded else '▾'} {one_line(name)}/")]
         latest = max(self.topics, key=lambda topic: topic.latest_at)
-        sender = [("faint", f"{indent}  {one_line(latest.latest_sender)}")]
-        unread = sum(topic.unread for topic in self.topics)
-        counts = [("faint", f"{self._total:,}"), *unread_badge(unread)]
-        return [
-            spread(title, counts, width),
-            spread(sender, [("faint", clock(latest.latest_at))], width),
-        ]
+        return _row(title, self._total, self._unread, latest.latest_sender, latest.latest_at, width)
 
     def heading(self) -> Line:
-        unread = sum(topic.unread for topic in self.topics)
         return joined(
             [
                 ("strong", one_line(self.key)),
                 ("faint", counted(self._total, "message")),
-                ("accent", f"{unread:,} unread" if unread else ""),
+                ("accent", f"{self._unread:,} unread" if self._unread else ""),
             ]
         )
 
@@ -65,6 +72,10 @@ class TopicPlace(Place):
     @property
     def _total(self) -> int:
         return sum(topic.total for topic in self.topics)
+
+    @property
+    def _unread(self) -> int:
+        return sum(topic.unread for topic in self.topics)
 
 
 def topic_tree(
@@ -87,17 +98,15 @@ class RoomPlace(Place):
     key: str
     room: RoomInfo
 
-    def row(self, width: int) -> list[Line]:
+    def row(self, width: int) -> Line:
         room = self.room
-        counts = [("faint", f"{room.total:,}"), *unread_badge(room.unread)]
-        members = [("faint", one_line(", ".join(room.members), width) or "no members")]
-        return [
-            spread([("plain", one_line(room.name))], counts, width),
-            spread(members, [("faint", room.latest_at and clock(room.latest_at))], width),
-        ]
+        title, members = [("plain", one_line(room.name))], counted(len(room.members), "member")
+        return _row(title, room.total, room.unread, members, room.latest_at, width)
 
     def heading(self) -> Line:
-        return joined([("strong", one_line(self.room.name)), ("faint", one_line(self.room.topic))])
+        room = self.room
+        facts = [("strong", room.name), ("plain", room.topic), ("faint", ", ".join(room.members))]
+        return joined([(style, one_line(text)) for style, text in facts])
 
     def if_empty(self) -> str:
         return "No posts in this room."

@@ -4,7 +4,7 @@ from ...actors.methods.direct import Entry
 from ...actors.rules.text import counted, one_line
 from ...storage.records import Message
 from .history import BODY_CHARACTERS, History
-from .lines import Line, Span, clock, joined, spread, wrapped
+from .lines import Line, Span, clock, joined, spread, width_of, wrapped
 
 _EXCERPT_LINES = 4
 _GUTTER = 4
@@ -79,7 +79,12 @@ def _header(message: Message, width: int, selected: bool) -> Line:
         who += [("faint", " → "), ("plain", one_line(message.recipient_name))]
         if message.kind == "request" and message.request_status:
             is_pending = message.request_status == "pending"
-            tags = [("waiting", "request") if is_pending else ("faint", message.request_status)]
+            tags = [
+                ("waiting", "open request") if is_pending else ("faint", message.request_status)
+            ]
         tags.append(("accent", "" if message.read else "unread"))
-    facts = joined([*tags, ("faint", clock(message.created_at))], " ")
-    return spread([("accent", "▶ " if selected else "  "), *who], facts, width)
+    who.insert(0, ("accent", "▶ " if selected else "  "))
+    facts = joined([*tags, ("faint", clock(message.created_at))], "  ")
+    if width_of(who) + width_of(facts) >= width and any(text for _, text in tags):
+        facts = joined(tags, " ")
+    return spread(who, facts, width)

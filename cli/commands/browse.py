@@ -29,7 +29,7 @@ def browse(cli: Cli) -> None:
 
     gc.freeze()
     gc.enable()
-    trio.run(app.browse, cli.args.acting_as or "", conversation, own == OPERATOR)
+    trio.run(app.browse, cli.endpoint, conversation, own == OPERATOR)
 
 
 def _named(cli: Cli, session: str) -> str:
