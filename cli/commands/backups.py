@@ -1,0 +1,67 @@
+"""Commands that work on the database file itself, and start no daemon."""
+
+import os
+
+from ...actors.home import Home
+from ...storage.errors import MootError
+from ..command import arg, command
+from ..context import Cli
+
+
+def _home(cli: Cli) -> Home:
+    endpoint = cli.endpoint
+    if endpoint.url:
+        raise MootError("invalid", "MOOT_URL is set. Run this on the daemon's own machine.")
+    if not endpoint.is_operator or cli.args.acting_as:
+        raise MootError("forbidden", "Only the operator may do this: it covers everyone's mail.")
+    return endpoint.home
+
+
+def _home_in_use(cli: Cli) -> Home:
+    home = _home(cli)
+    if not os.path.exists(home.database):
+        raise MootError("no-database", f"There is no database in {home.path}. Check MOOT_HOME.")
+    return home
+
+
+@command(
+    "backup",
+    arg("file", help="where to put it; it must not exist yet"),
+    example="moot backup moot-monday.db",
+)
+def backup(cli: Cli) -> None:
+    """Copy the database to a file, even while agents work (operator only)."""
+    from ..backups import back_up
+
+    path = os.path.abspath(cli.args.file)
+    back_up(_home_in_use(cli), path)
+    size = os.path.getsize(path)
+    cli.out.show({"file": path, "bytes": size}, f"Backed up to {path} ({size:,} bytes).")
+
+
+@command(
+    "restore",
+    arg("file", help="a file that `moot backup` made"),
+    example="moot daemon stop && moot restore moot-monday.db",
+)
+def restore(cli: Cli) -> None:
+    """Put a backup in the database's place, and keep the old one aside (operator only)."""
+    from ..backups import restore
+
+    path = os.path.abspath(cli.args.file)
+    previous = restore(_home(cli), path)
+    kept = f"The old database is now {previous}.\n" if previous else ""
+    cli.out.show(
+        {"restored": path, "previous": previous},
+        f"Restored {path}.\n{kept}Start the daemon with `moot daemon start`.",
+    )
+
+
+@command("export", example="moot export > moot.jsonl")
+def export(cli: Cli) -> None:
+    """Print all sessions, rooms, requests and messages as JSON Lines (operator only)."""
+    from ...storage.exports import export_records
+
+    cli.out.json = True
+    for record in export_records(_home_in_use(cli).database):
+        cli.out.show(record, "")

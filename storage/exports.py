@@ -1,0 +1,60 @@
+"""Everything that people and agents have stored, as plain records, one in memory at a time."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import orjson
+from attrs import asdict
+
+from .messages import HEAD_COLUMNS, WITH_STREAMS, message_from
+from .opening import open_reader, vet
+
+Record = dict[str, Any]
+
+_LEFT_OUT_WHEN_EMPTY = ("no_reply", "system", "request_id", "kind")
+
+# A session's variables stay out: they may hold secrets.
+_QUERIES = {
+    "session": """json_object(
+            'id', id, 'name', name, 'title', title, 'parent_id', parent_id, 'mode', mode,
+            'state', state, 'reason', reason, 'runs', runs, 'agent', agent,
+            'command', json(command), 'cwd', cwd, 'created_at', created_at)
+        FROM sessions ORDER BY rowid""",
+    "room": """json_object(
+            'name', name, 'topic', topic, 'created_at', created_at, 'revision', revision,
+            'context', coalesce((SELECT text FROM contexts WHERE room = name), ''))
+        FROM rooms ORDER BY folded_name""",
+    "member": "json_object('room', room, 'session_id', session_id, 'notify', notify) FROM members",
+    "request": """json_object(
+            'id', id, 'status', status, 'asker_id', asker_id, 'asker_name', asker_name,
+            'target_id', target_id, 'target_name', target_name, 'message_id', message_id,
+            'answer_id', answer_id, 'created_at', created_at)
+        FROM requests ORDER BY id""",
+    "jailed": """json_object(
+            'id', id, 'target_id', target_id, 'target_name', target_name, 'source', source,
+            'author', author, 'created_at', created_at, 'released_at', released_at, 'body', body)
+        FROM jail ORDER BY id""",
+    "read": f"""json_object('reader', subscriber, 'stream', name, 'from', 1, 'through', seq)
+        FROM watermarks {WITH_STREAMS} WHERE seq > 0 UNION ALL
+        SELECT json_object('reader', subscriber, 'stream', name, 'from', seq, 'through', seq)
+        FROM acks {WITH_STREAMS}""",
+}
+
+
+def export_records(path: str) -> Iterator[Record]:
+    """All as of one commit. Messages come last, in the order that they were written."""
+    database = open_reader(path, None)
+    with closing(database.connection):
+        if not vet(database):
+            return
+        database.rows("BEGIN")
+        for type, query in _QUERIES.items():
+            for (record,) in database.scan(f"SELECT {query}"):
+                yield {"type": type} | orjson.loads(record)
+        messages = f"SELECT {HEAD_COLUMNS}, body FROM messages {WITH_STREAMS} ORDER BY serial"
+        for row in database.scan(messages):
+            yield {"type": "message"} | asdict(
+                message_from(row),
+                filter=lambda field, value: bool(value) or field.name not in _LEFT_OUT_WHEN_EMPTY,
+            )
