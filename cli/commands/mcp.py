@@ -1,0 +1,24 @@
+"""The MCP server's command."""
+
+import signal
+
+from ...storage.errors import MootError
+from ..command import command
+from ..context import Cli
+
+
+@command("mcp", example="moot --as reviewer mcp")
+def serve(cli: Cli) -> None:
+    """Serve moot's messaging commands as MCP tools, on standard input and output."""
+    import trio
+
+    try:
+        from ..mcp_server import serve_tools
+    except ImportError as error:
+        raise MootError(
+            "missing-extra",
+            f"`moot mcp` needs the MCP SDK ({error}). Install moot with its extra: moot[mcp].",
+        ) from None
+    # Its reads cannot be interrupted, and it holds nothing that a sudden end would lose.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    trio.run(serve_tools, cli.args.acting_as or "")
