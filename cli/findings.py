@@ -1,0 +1,11 @@
+"""What `moot doctor` reports."""
+
+from typing import Literal, NamedTuple
+
+
+class Finding(NamedTuple):
+    """A `warning` deserves a look. A `fault` keeps something from working."""
+
+    status: Literal["ok", "warning", "fault"]
+    detail: str
+    remedy: str = ""
