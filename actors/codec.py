@@ -5,7 +5,7 @@ left out when written.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin
 
 import attrs
@@ -13,6 +13,7 @@ import cattrs
 import orjson
 
 from ..storage.errors import MootError
+from .rules.limits import LIST_ITEMS, too_large
 
 T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
@@ -93,6 +94,8 @@ def _shaped(expected: type, build: Hook) -> Hook:
     def hook(value: object, kind: Any) -> object:
         if not isinstance(value, list | tuple if expected is list else expected):
             raise _wrong_type(expected, value)
+        if len(cast(Sized, value)) > LIST_ITEMS:
+            raise too_large("It", LIST_ITEMS, "items")
         return build(value, kind)
 
     return hook

@@ -45,6 +45,7 @@ class Sweeper(Actor):
         return self.hub.runs.manages(session) and bool(
             first_reason(store, session, (), session.dormant_through)
             or store.requests.pending_from(session.id)
+            or store.requests.pending_for(session.id)
         )
 
 

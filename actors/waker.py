@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import trio
 
-from ..storage.records import Mark, Run, Session
+from ..storage.records import Mark, Request, Run, Session
 from ..storage.store import Store
 from .actor import Actor
 from .config import seconds
@@ -16,7 +16,7 @@ from .rules.replies import hint_for
 from .rules.text import counted
 from .steps.backlog import first_reason
 from .steps.notices import has_obstacle, review_requests, tell
-from .steps.runs import begin_run, is_over_quota, settle_run
+from .steps.runs import begin_run, is_over_quota, neglected_requests, remind, settle_run
 from .steps.states import move
 
 _STOPPING = ("stop", "finish", "kill", "interrupt", "timeout")
@@ -130,8 +130,20 @@ class Waker:
 
         with hub.reading() as store:
             due = may_start(store)
+            forgotten = not due and self._forgotten(store, store.sessions.get(self._id))
         if due and (begun := await hub.write(begin)):
             hub.runs.start(*begun)
+        elif forgotten:
+            await self._change(lambda store, now: remind(store, self._forgotten(store, now)))
+
+    def _forgotten(self, store: Store, session: Session | None) -> list[Request]:
+        """What excused it from a reminder at the end of its run may pass without waking it."""
+        if not session or session.mode != "headless" or session.state != "awaiting":
+            return []
+        requests = neglected_requests(store, self._hub, session)
+        if not requests or session.must_run or session.retry_at or store.runs.of(session.id):
+            return []
+        return [] if first_reason(store, session, (), session.dormant_through) else requests
 
     async def _hint_once(self, session: Session, hidden: Sequence[Mark]) -> None:
         with self._hub.reading() as store:

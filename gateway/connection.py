@@ -88,6 +88,9 @@ class Connection:
             await self._writes_done.park()
         if call.lingers:
             return await self._set_aside(call, answers, index, request.id)
+        if index:  # a long batch of reads must neither hold up the loop nor work for nothing
+            answers.check_room()
+            await trio.lowlevel.checkpoint()
         result = await perform(self._caller, call)
         if isinstance(call, Subscribe):
             subscription = orjson.loads(result)["subscription"]
@@ -153,7 +156,9 @@ class Connection:
         with feed.scope, listening(self._caller, [feed.selection]):
             try:
                 while True:
+                    await self._outbox.wait_for_room()
                     shared = await feed.next()
+                    await self._outbox.wait_for_room()
                     params = {"subscription": subscription, "messages": shared.encoded_messages}
                     missed = {"missed": shared.batch.missed} if shared.batch.missed else {}
                     await self._outbox.send(notification("msg.batch", params | missed))

@@ -8,7 +8,7 @@ from ..actors.rules.limits import FRAME_BYTES, too_large
 from ..storage.errors import MootError
 from .endpoint import RECONNECT_SECONDS, Endpoint, NoDaemon
 from .plain_socket import PlainSocket
-from .retrying import RETRY_PAUSE_SECONDS, Json, gave_up, result_of, with_time_left
+from .retrying import QUICK_DROPS, RETRY_PAUSE_SECONDS, Json, gave_up, result_of, with_time_left
 
 
 class Link:
@@ -36,15 +36,20 @@ class Link:
         started = time.monotonic()
         elapsed = 0.0
         give_up_at: float | None = None
+        quick_drops = 0
         while True:
+            sent = time.monotonic()
             frame = _frame(method, with_time_left(params, elapsed))
             try:
                 socket = self.open()
                 give_up_at = None
                 return result_of(self._exchange(socket, frame))
             except NoDaemon as error:
-                give_up_at = give_up_at or time.monotonic() + self._patience
-                if time.monotonic() >= give_up_at:
+                now = time.monotonic()
+                if give_up_at is None:  # it was there. Does this very call make it go away?
+                    quick_drops = quick_drops + 1 if now - sent < 1 else 0
+                    give_up_at = now + self._patience
+                if now >= give_up_at or quick_drops > QUICK_DROPS:
                     raise gave_up(params, error) if self._patience else error from None
             time.sleep(RETRY_PAUSE_SECONDS)
             elapsed = time.monotonic() - started

@@ -61,6 +61,10 @@ class Outbox:
                 when_sent()
 
 
+def _too_much() -> MootError:
+    return too_large("The response to this batch", FRAME_BYTES)
+
+
 class Answers:
     """Collects the responses to one frame, and sends them when the last is in."""
 
@@ -70,7 +74,8 @@ class Answers:
         self._responses = [b""] * count
         self._missing = count
         self._batched = batched
-        self._room = FRAME_BYTES - (count << 9)
+        self._room = FRAME_BYTES - (count << 10)
+        self._overflowed = False
         self._cost: int | None = size
         outbox.owe(size)
 
@@ -80,10 +85,14 @@ class Answers:
             self._outbox.repay(self._cost)
             self._cost = None
 
+    def check_room(self) -> None:
+        if self._overflowed:
+            raise _too_much()
+
     def give(self, index: int, id: bytes | None, outcome: bytes | MootError) -> None:
         if id is not None:
             if isinstance(outcome, bytes) and len(outcome) > max(self._room, 400):
-                outcome = too_large("The response to this batch", FRAME_BYTES)
+                outcome, self._overflowed = _too_much(), True
             self._responses[index] = response(id, outcome)
             self._room -= len(self._responses[index])
         self._missing -= 1

@@ -8,6 +8,7 @@ from .endpoint import RECONNECT_SECONDS
 Json = dict[str, Any]
 
 RETRY_PAUSE_SECONDS = 0.05
+QUICK_DROPS = 100
 
 
 def with_time_left(params: Json, elapsed: float) -> Json:

@@ -1,10 +1,12 @@
 """JSON-RPC 2.0, as the server reads and writes it."""
 
+import re
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
 import orjson
 
-from ..actors.rules.limits import BATCH_CALLS, FRAME_BYTES, check_bytes, too_large
+from ..actors.rules.limits import BATCH_CALLS, FRAME_BYTES, FRAME_VALUES, check_bytes, too_large
 from ..storage.errors import MootError
 
 _STANDARD_CODES = {
@@ -15,6 +17,9 @@ _STANDARD_CODES = {
     "internal": -32603,
 }
 _REFUSED = -32000
+
+_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
+_LONGEST_ID = 256
 
 NO_ID = b"null"
 
@@ -33,6 +38,10 @@ def read_frame(frame: str | bytes) -> tuple[list[Request], bool]:
     if not isinstance(frame, str):
         raise MootError("invalid-request", "Send JSON in text frames, not binary ones.")
     check_bytes("The frame", frame, FRAME_BYTES)
+    if len(frame) > 1 << 20 and next(islice(_VALUE.finditer(frame), FRAME_VALUES, None), None):
+        raise too_large(
+            "The frame", FRAME_VALUES, "JSON values"
+        )  # parsed, it would fill the memory
     try:
         content = orjson.loads(frame)
     except orjson.JSONDecodeError as error:
@@ -54,6 +63,8 @@ def _request(item: object) -> Request:
     if type(request.get("id")) in (list, dict, bool):
         return _flawed(NO_ID, "An id is a number or a string.")
     id = orjson.dumps(request["id"]) if "id" in request else None
+    if id and len(id) > _LONGEST_ID:
+        return Request(NO_ID, flaw=too_large("The id", _LONGEST_ID))
     if request.get("jsonrpc") != "2.0" or not isinstance(request.get("method"), str):
         return _flawed(id or NO_ID, 'A request has "jsonrpc": "2.0", and a "method" that is text.')
     return Request(id, request["method"], request.get("params", {}))

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import ssl
 from collections import deque
-from contextlib import suppress
 from itertools import count
 from typing import Any, cast
 
@@ -25,6 +23,7 @@ from ..actors.methods.call import Wait, Write
 from ..actors.rules.limits import BATCH_CALLS, FRAME_BYTES, too_large
 from ..storage.errors import MootError
 from .connection import CANCEL
+from .dialling import dial
 from .endpoint import RECONNECT_SECONDS, Endpoint, NoDaemon, refusal
 from .retrying import RETRY_PAUSE_SECONDS, Json, gave_up, result_of, with_time_left
 
@@ -52,22 +51,6 @@ class _Call:
         return orjson.dumps(
             {"jsonrpc": "2.0", "id": self.id, "method": self.method, "params": params}
         )
-
-
-class _EndIsAnError(trio.abc.ReceiveStream):
-    """trio-websocket would wait for ever on a handshake that the server has cut short."""
-
-    def __init__(self, stream: trio.abc.ReceiveStream) -> None:
-        self._stream = stream
-
-    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
-        with suppress(trio.BrokenResourceError):
-            if data := await self._stream.receive_some(max_bytes):
-                return data
-        raise ConnectionError("it went away")
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
 
 
 class Wire:
@@ -145,10 +128,10 @@ class Wire:
         failure: MootError = NoDaemon(self._endpoint.where, "it went away")
         try:
             with trio.move_on_after(_HANDSHAKE_SECONDS) as patience:
-                async with await self._dial() as stream, trio.open_nursery() as nursery:
+                async with await dial(self._endpoint) as stream, trio.open_nursery() as nursery:
                     socket = await wrap_client_stream(
                         nursery,
-                        cast(Any, trio.StapledStream(stream, _EndIsAnError(stream))),
+                        cast(Any, stream),
                         self._endpoint.host_header,
                         self._endpoint.target,
                         extra_headers=[(b"Authorization", self._endpoint.authorization().encode())],
@@ -169,22 +152,6 @@ class Wire:
             elif isinstance(cause, MootError):
                 failure = cause
         return failure
-
-    async def _dial(self) -> trio.SocketStream | trio.SSLStream[trio.SocketStream]:
-        endpoint = self._endpoint
-        if not endpoint.url:
-            return await trio.open_unix_socket(endpoint.home.socket)
-        if not endpoint.secure:
-            return await trio.open_tcp_stream(endpoint.host, endpoint.port)
-        stream = await trio.open_ssl_over_tcp_stream(
-            endpoint.host, endpoint.port, https_compatible=True
-        )
-        try:
-            await stream.do_handshake()
-        except trio.BrokenResourceError as error:
-            await trio.aclose_forcefully(stream)
-            raise ssl.SSLError(0, str(error.__cause__)) from None
-        return stream
 
     async def _converse(self, socket: WebSocketConnection, nursery: trio.Nursery) -> None:
         now = trio.current_time()

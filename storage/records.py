@@ -180,6 +180,7 @@ class Session:
     provider_error: str = ""
     must_run: bool = False  # a run is owed even without mail
     must_interrupt: bool = False
+    stays: bool = False  # it returned with --await, so it gets no reminders until it runs again
     dormant_through: int = 0  # mail up to this serial no longer wakes it
     wake_failures: int = 0
     ignored_hints: int = 0

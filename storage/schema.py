@@ -96,6 +96,7 @@ CREATE TABLE sessions (
     provider_error TEXT NOT NULL,
     must_run INTEGER NOT NULL,
     must_interrupt INTEGER NOT NULL,
+    stays INTEGER NOT NULL,
     dormant_through INTEGER NOT NULL,
     wake_failures INTEGER NOT NULL,
     ignored_hints INTEGER NOT NULL,

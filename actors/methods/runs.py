@@ -157,7 +157,7 @@ class Return(Write[Returned]):
             returned = Returned(parent.name)
         run = store.runs.of(session.id)
         if run is None:
-            move(store, hub.config, session, "rested" if self.stay else "finished")
+            move(store, hub.config, session, "rested" if self.stay else "finished", stays=self.stay)
         elif run.intent in ("", "await", "return"):
             store.runs.update(run, intent="await" if self.stay else "return")
         return returned

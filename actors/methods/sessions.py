@@ -1,20 +1,22 @@
 """Making sessions, looking at them, and what they report of themselves."""
 
 import os
+from bisect import bisect
 from collections.abc import Sequence
-from itertools import count
+from itertools import accumulate, count
 from typing import Annotated, Any, Literal
 
 from attrs import asdict, evolve, field, frozen
 
 from ...storage.addresses import inbox_of
+from ...storage.database import PAGE_CHARACTERS
 from ...storage.errors import MootError
 from ...storage.records import Session
 from ...storage.store import Store
 from ..caller import Caller, forbidden
 from ..logs import SessionLog
 from ..rules.lifecycle import Event
-from ..rules.limits import NAME_CHARACTERS, PAGE_MESSAGES
+from ..rules.limits import COMMAND_BYTES, NAME_CHARACTERS, PATH_BYTES, check_bytes
 from ..rules.names import check_session_name, check_text
 from ..rules.text import one_line, shell_word
 from ..steps.mail import Letter, deliver
@@ -27,6 +29,7 @@ from .call import Done, Keyed, Label, Query, R, Write, method
 SessionName = Annotated[str, check_session_name]
 Text = Annotated[str, check_text]
 
+_PAGE_SESSIONS = 250
 _SAYS: dict[str, Event] = {
     "working": "says-working",
     "needs-input": "says-needs-input",
@@ -43,11 +46,17 @@ def _check_variable(pair: str) -> None:
 
 
 def _check_folder(path: str) -> None:
+    check_bytes("It", path, PATH_BYTES)
     if path and not os.path.isabs(path):
         raise MootError("invalid", f"{path[:80]!r} is not an absolute path.")
 
 
+def _check_length(words: Sequence[str]) -> None:
+    check_bytes("It", "".join(words), COMMAND_BYTES)
+
+
 Folder = Annotated[str, _check_folder]
+SearchPath = Annotated[str, _check_length]
 
 
 def check_quota(store: Store, caller: Caller, session: Session) -> None:
@@ -78,10 +87,10 @@ class Creating(Keyed[R]):
     title: Label = ""
     parent: str = ""
     agent: str = ""
-    command: Sequence[str] = ()
+    command: Annotated[Sequence[str], _check_length] = ()
     cwd: Folder = ""
-    path: str = ""
-    env: Sequence[Annotated[str, _check_variable]] = ()
+    path: SearchPath = ""
+    env: Annotated[Sequence[Annotated[str, _check_variable]], _check_length] = ()
 
     def create(self, store: Store, caller: Caller, name: str) -> Session:
         creator = caller.itself(store)
@@ -200,7 +209,7 @@ class Register(Keyed[NewSession]):
     pid: int = 0
     conversation: Label = ""
     cwd: Folder = ""
-    path: str = ""
+    path: SearchPath = ""
 
     def known(self, store: Store) -> Session | None:
         return store.sessions.get(self.id) if self.id else store.sessions.named(self.name)
@@ -268,9 +277,12 @@ class ListSessions(Query[Sessions]):
     offset: int = 0
 
     def read(self, store: Store, caller: Caller) -> Sessions:
-        found = store.sessions.in_order_made(self.offset, PAGE_MESSAGES + 1)
-        page = tuple(describe(store, caller, session) for session in found[:PAGE_MESSAGES])
-        return Sessions(page, len(found) > PAGE_MESSAGES)
+        found = store.sessions.in_order_made(self.offset, _PAGE_SESSIONS + 1)
+        sizes = accumulate(len(s.cwd) + sum(map(len, s.command)) + len(s.command) for s in found)
+        taken = max(1, min(_PAGE_SESSIONS, bisect(list(sizes), PAGE_CHARACTERS)))
+        return Sessions(
+            tuple(describe(store, caller, s) for s in found[:taken]), len(found) > taken
+        )
 
 
 @method("session.show")

@@ -10,6 +10,10 @@ LABEL_BYTES = 1024
 NAME_CHARACTERS = 128
 PAGE_MESSAGES = 1000
 OPEN_WAITS = 1024
+LIST_ITEMS = 10_000
+FRAME_VALUES = 200_000
+PATH_BYTES = 4096
+COMMAND_BYTES = 128 << 10
 
 
 def too_large(what: str, limit: int, unit: str = "bytes") -> MootError:

@@ -3,9 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import islice
 
 from ...storage.records import Session
-from .limits import NAME_CHARACTERS
+from .limits import LIST_ITEMS, NAME_CHARACTERS
 
 _SHORTEST_ID_PREFIX = 6
 _FIRST_TOKEN = re.compile(r"\w+|\S")
@@ -28,7 +29,7 @@ class MentionIndex:
         """Each mention, in lower case, with the ids of the sessions that it names, if any."""
         found: dict[str, set[str]] = {}
         text = body.casefold() if "@" in body else ""
-        for mention in _MENTION.finditer(text):
+        for mention in islice(_MENTION.finditer(text), LIST_ITEMS):
             start = mention.end()
             word = match[0] if (match := _WORD.match(text, start)) else ""
             matches = [

@@ -47,17 +47,17 @@ def check_reply_topic(topic: str) -> None:
 def check_name(name: str) -> None:
     if len(name) > NAME_CHARACTERS:
         raise too_large("A name", NAME_CHARACTERS, "characters")
-    if not name or name != name.strip() or not name.isprintable():
-        raise _invalid(
-            f"Name {name!r} is empty, has a control character, or has a space at an end."
-        )
+    # Two spaces part the fields of a header, so a name with them could forge one.
+    if "" in name.split(" ") or not name.isprintable():
+        raise _invalid(f"Name {name!r} is empty, or has a control character or a stray space.")
     if name.startswith("-"):
         raise _invalid(f"Name {name!r} starts with a dash, so commands would take it for a flag.")
 
 
 def check_session_name(name: str) -> None:
     check_name(name)
-    if name.casefold() in (OPERATOR, SYSTEM) or name.startswith("pid:"):
+    folded = name.casefold()
+    if folded in (OPERATOR, SYSTEM) or folded.startswith("pid:") or "(automated)" in folded:
         raise MootError("forbidden", f"The name {name} is reserved. Choose another.")
 
 

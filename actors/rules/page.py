@@ -15,6 +15,7 @@ BUDGET = 8000
 _FRAME = 900  # kept back for the opening, the headings and the closing lines
 _FAIR_SHARE = 700  # what each later message may claim before an earlier one runs long
 _SHORTEST_EXCERPT = 200
+_LONGEST_ADVICE = 700
 _REMINDERS = 5
 
 
@@ -133,7 +134,14 @@ def _shortened(entry: _Entry, allowance: int) -> _Entry:
 def _advice(message: Message, backlog: Backlog) -> str:
     if message.kind == "request" and message.request_id in backlog.closed_requests:
         return "This request is closed, and needs no response."
-    return "" if message.system else reply_line(message)
+    if message.system:
+        return ""
+    line = reply_line(message)
+    return (
+        line
+        if len(line) < _LONGEST_ADVICE
+        else reply_line(evolve(message, thread_id="", reply_to=""))
+    )
 
 
 def _entry(message: Message, advice: str, keep: int) -> _Entry:

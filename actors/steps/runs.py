@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...storage.addresses import serial_of
-from ...storage.records import Mark, Run, Session
+from ...storage.records import Mark, Request, Run, Session
 from ...storage.store import Store
 from ..config import Config
 from ..launcher import Exit
 from ..rules.backoff import FAILED_START
 from ..rules.lifecycle import judge_run
-from ..rules.liveness import REMINDER_RUNS, is_accurate
+from ..rules.liveness import REMINDER_RUNS, UNTIL_IT_WORKS, is_accurate
 from ..rules.text import one_line
 from .backlog import compose_page, mark_read, note_wake
-from .notices import obstruct, tell
+from .notices import has_obstacle, obstruct, tell
 from .states import HEALTHY, move, suffer_provider_error
 from .waits import deadlock_of, wait_graph
 
@@ -37,7 +37,8 @@ def begin_run(
     store.runs.open(run)
     session = note_wake(store, session, held)
     fresh = {"must_run": False, "must_interrupt": False, "retry_at": 0, "ignored_hints": 0}
-    return move(store, config, session, "run-started", runs=run.number, **fresh), run, prompt
+    session = move(store, config, session, "run-started", runs=run.number, stays=False, **fresh)
+    return session, run, prompt
 
 
 def is_over_quota(store: Store, config: Config, parent_id: str, *, owed: bool) -> bool:
@@ -75,8 +76,10 @@ def settle_run(store: Store, hub: Hub, session_id: str, run_id: str, exit: Exit)
         move(store, hub.config, session, "exited", **HEALTHY | {"cause": cause})
     else:
         session = move(store, hub.config, session, verdict.event, **HEALTHY)
+        session = store.sessions.update(session, stays=run.intent == "await")
         if verdict.then == "remind":
-            _remind(store, hub, session)
+            owed = neglected_requests(store, hub, session)
+            remind(store, [r for r in owed if store.messages.is_read(session.id, r.message_id)])
         elif verdict.then == "abandon":
             abandon_requests(store, session)
 
@@ -103,22 +106,28 @@ def _retry(store: Store, config: Config, session: Session, provider_error: str, 
         )
 
 
-def _remind(store: Store, hub: Hub, session: Session) -> None:
-    if _has_an_answer_coming(store, hub, session):
-        return
-    for request in store.requests.pending_for(session.id):
-        if not store.messages.is_read(session.id, request.message_id):
-            continue
+def neglected_requests(store: Store, hub: Hub, idle: Session) -> list[Request]:
+    """The requests to a session without a run whose askers have no reason to expect an answer."""
+    pending = store.requests.pending_for(idle.id)
+    if not pending or idle.stays or _has_an_answer_coming(store, hub, idle):
+        return []
+    return [r for r in pending if not any(has_obstacle(store, r, why) for why in UNTIL_IT_WORKS)]
+
+
+def remind(store: Store, requests: Sequence[Request]) -> None:
+    for request in requests:
         store.requests.count_reminder(request)
         if request.reminders >= REMINDER_RUNS:
-            detail = f"{session.name} ended its run without answering, though reminded twice."
+            detail = (
+                f"{request.target_name} ended its run without answering, though reminded twice."
+            )
             # Only the first time wakes, or two silent agents would wake each other for ever.
             first_time = request.reminders == REMINDER_RUNS
             obstruct(store, request, "failed-unreturned", detail, wakes=first_time)
         else:
             tell(
                 store,
-                session.id,
+                request.target_id,
                 f"Reminder: {request.asker_name} is still waiting for your answer to {request.id}. "
                 f'Answer with: moot msg respond {request.id} "TEXT"',
             )
