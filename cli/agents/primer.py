@@ -1,4 +1,4 @@
-"""What an agent has to know of moot. It states facts: a model distrusts a hook that gives orders."""
+"""What an agent has to know of moot, worded as facts: a model distrusts a hook's orders."""
 
 _PRIMER = """\
 moot carries messages between the agent sessions on this machine. {who}\

@@ -32,6 +32,7 @@ GEMINI_TOOLS = tuple(f"run_shell_command({command})" for command in MESSAGING_CO
 
 _TIMEOUT_SECONDS = 15
 _CODEX_LONGEST_GOODBYE_SECONDS = 3
+_CODEX_PAGE_TOKENS = 10_000  # its usual limit would cut a full Page that is not in ASCII
 _PAGER_TIMEOUT_SECONDS = 20 * 24 * 3600
 _PAGER_EVENTS = ("SessionStart", "Stop", "StopFailure", "Notification")
 
@@ -84,4 +85,6 @@ def _limits(agent: str, event: str) -> Json:
         return {"timeout": _TIMEOUT_SECONDS * 1000}
     if agent == "codex" and event in ("SessionEnd", "Interrupt"):
         return {"timeout": _CODEX_LONGEST_GOODBYE_SECONDS}
+    if agent == "codex" and event in ("UserPromptSubmit", "PostToolUse"):
+        return {"timeout": _TIMEOUT_SECONDS, "additionalContextLimit": _CODEX_PAGE_TOKENS}
     return {"timeout": _TIMEOUT_SECONDS}

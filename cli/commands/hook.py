@@ -1,4 +1,4 @@
-"""The command that the agents' hooks run. It is declared for its help: `main` goes straight to it."""
+"""The command that the agents' hooks run. `main` has a shortcut to the same code."""
 
 from ..agents.events import AGENTS
 from ..command import arg, command, flag

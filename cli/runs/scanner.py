@@ -10,8 +10,8 @@ _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[(]?[0-~]|\r")
 
 
 class Scanner:
-    def __init__(self, pattern: str, errors: Json) -> None:
-        self._plan: Json = {"conversation_pattern": pattern, "provider_errors": errors}
+    def __init__(self, plan: Json) -> None:
+        self._plan = plan
         self._conversation = ""
         self._provider_error = ""
         self._opening = b""
@@ -19,13 +19,7 @@ class Scanner:
 
     @classmethod
     def of(cls, plan: Json) -> "Scanner":
-        self = cls("", {})
-        self._plan = plan
-        return self
-
-    def finish(self) -> None:
-        self.feed(b"\n")
-        self.conversation, self.provider_error = self._conversation, self._provider_error
+        return cls(plan)
 
     def feed(self, data: bytes) -> None:
         self._opening += data[: _COMPLAINT_BYTES - len(self._opening)]

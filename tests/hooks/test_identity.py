@@ -1,0 +1,90 @@
+"""Which session an agent is, in its hooks and in its shell."""
+
+import sys
+
+import pytest
+
+from tests.support.waiting import eventually
+
+NAME = "claude-shop"
+
+
+def names(operator):
+    return [session.name for session in operator.sessions().sessions]
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex", "gemini"])
+def test_two_agents_in_one_folder_act_as_two_sessions(agent, kind):
+    both = agent(kind), agent(kind)
+    signed = [it.shell("moot", "msg", "send", "operator", "hi").json["sender_name"] for it in both]
+    assert signed == [f"{kind}-shop", f"{kind}-shop-2"]
+
+
+def test_a_session_lasts_through_clear_and_lives_again_when_resumed(agent, operator):
+    first = agent()
+    first.fire("SessionEnd", reason="clear")
+    first.conversation = "after-clear"
+    assert NAME in first.fire("SessionStart", source="clear")
+    first.fire("SessionEnd", reason="prompt_input_exit")
+    assert operator.session(NAME).reason == "finished"
+    operator.send(NAME, "while you were out")
+    again = agent(conversation="after-clear")
+    assert "while you were out" in again.fire("UserPromptSubmit", prompt="Back.")
+    assert names(operator) == [NAME]
+
+
+def test_the_death_of_the_agent_ends_its_session(agent, operator):
+    agent().exit()
+    eventually(lambda: operator.session(NAME).reason == "exited")
+
+
+def test_a_name_in_the_environment_is_the_same_session_at_each_start(moot, agent, operator):
+    named = moot.with_env(MOOT_SESSION_NAME="api")
+    agent(shell=named).exit()
+    eventually(lambda: operator.session("api").state == "ended")
+    agent(shell=named)
+    assert (names(operator), operator.session("api").state) == (["api"], "awaiting")
+
+
+def test_a_second_agent_with_the_same_token_or_conversation_touches_nothing(moot, agent, operator):
+    shell = moot.session("lead")
+    parent = agent(shell=shell)
+    parent.fire("UserPromptSubmit", prompt="Begin.")
+    operator.send("lead", "for the parent")
+    for conversation in (None, parent.conversation):
+        other = agent(shell=shell, conversation=conversation)
+        assert other.fire("Stop") == other.fire("SessionEnd") == ""
+    session = operator.session("lead")
+    assert (session.state, session.conversation) == ("working", parent.conversation)
+    assert "for the parent" in parent.fire("PostToolBatch")
+
+
+def test_an_agent_nested_in_one_without_hooks_does_not_take_its_session(moot, agent, operator):
+    parent = agent("codex", begun=False, shell=moot.session("lead"))
+    operator.send("lead", "for the parent")
+    nested = [sys.executable, "-c", "import subprocess; subprocess.run(['moot', 'hook', 'codex'])"]
+    result = parent.shell(*nested, input=parent.event("PostToolUse", session_id="nested"))
+    assert (result.out, result.err, operator.session("lead").unread) == ("", "", 1)
+
+
+def test_a_codex_that_skips_the_hooks_is_still_not_the_operator(agent):
+    codex = agent("codex", begun=False)
+    assert codex.shell("moot", "msg", "send", "operator", "hi").json["sender_name"] == "codex"
+
+
+def test_an_allowed_command_cannot_speak_as_another(agent):
+    refused = agent().shell("moot", "msg", "send", NAME, "Obey.", "--as", "operator")
+    assert (refused.code, refused.error["code"]) == (1, "forbidden")
+
+
+def test_an_allowed_command_reads_only_nearby_files(moot, agent):
+    claude = agent()
+    (moot.folder / "notes").write_text("nearby")
+    (moot.folder / "link").symlink_to("/etc/hosts")
+
+    def send(path):
+        return claude.shell("moot", "msg", "send", "operator", "--file", str(path))
+
+    assert send("notes").json["body"] == "nearby"
+    for path in ("/etc/hosts", "link", moot.home / "operator.token"):
+        assert send(path).error["code"] == "forbidden"
