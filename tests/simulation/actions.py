@@ -1,0 +1,83 @@
+"""What agents and people do, by theme, and the operator's own verbs."""
+
+from . import asking, reading, writing
+from .clients import OPERATOR
+from .writing import confirm_delivery, someone_else, tolerating
+
+
+async def stop(world, me):
+    name = someone_else(world, me)
+    with world.model.attempting("stop", name):
+        await me.stop(name)
+
+
+async def kill(world, me):
+    name = someone_else(world, me)
+    with world.model.attempting("kill", name):
+        await me.kill(name)
+
+
+async def resume(world, me):
+    name = someone_else(world, me)
+    with tolerating("already-running"):
+        await me.resume(name)
+    world.agents.was_resumed(name)
+
+
+async def interrupt(world, me):
+    name = someone_else(world, me)
+    with world.model.attempting("interrupt", name), writing.writing(world) as letter:
+        confirm_delivery(world, letter, await me.interrupt(name, letter.body))
+
+
+async def report_state(world, me):
+    """As a hook does, which may come late."""
+    name = someone_else(world, me)
+    with tolerating("session-ended"):
+        state = world.chance.choice(["working", "needs-input"])
+        await me.set_state(state, name)
+        await world.pause()
+        await me.set_state("awaiting", name, world.chance.choice(["", "", "overloaded"]))
+
+
+async def check_mail(world, me):
+    await world.chance.choice([reading.read_page, reading.read_inbox])(world, me)
+    if world.plan.sessions.get(me.name) != "headless":  # only a headless session gets reminders
+        await asking.answer_everything(world, me)
+
+
+async def prune(world, me):
+    await me.reload()
+
+
+_ANYONE = {
+    "topics": [writing.publish, writing.publish, writing.publish_again, reading.read_topic],
+    "mail": [writing.send, writing.send, writing.send, check_mail, check_mail],
+    "requests": [asking.ask] * 4,
+    "rooms": [writing.post, writing.post, writing.change_membership, reading.read_room],
+    "control": [writing.send],
+}
+# These may never return, or are beyond a session's rights.
+_OPERATOR = {
+    "topics": [reading.follow, reading.wait_at_barrier],
+    "rooms": [reading.follow],
+    "control": [stop, stop, kill, kill, resume, resume, interrupt, report_state],
+}
+
+
+def _choose(world, table):
+    return [action for theme in world.plan.themes for action in table.get(theme, ())]
+
+
+async def act(world, me):
+    await world.chance.choice(_choose(world, _ANYONE))(world, me)
+
+
+def choose_command(world):
+    """What a person does next, and as whom."""
+    anyone = _choose(world, _ANYONE)
+    action = world.chance.choice(
+        anyone + _choose(world, _OPERATOR) + [prune] * 2 * world.plan.prunes
+    )
+    names = [OPERATOR, *world.plan.sessions] if action in anyone else [OPERATOR]
+    return world.chance.choice(names), action

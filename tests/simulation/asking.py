@@ -1,0 +1,89 @@
+"""Actions around requests: asking, waiting, answering and returning."""
+
+import trio
+
+from .clients import OPERATOR
+from .model import check
+from .reading import hand_over
+from .writing import confirm_delivery, someone_else, tolerating, writing
+
+
+async def ask(world, me):
+    chance = world.chance
+    with writing(world, refusals=["forbidden", "too-deep"]) as letter:
+        if me.name == OPERATOR or chance.random() < 0.1:
+            asked = await me.delegate(letter.body, command=["work"])
+        else:
+            revive = chance.random() < 0.3
+            asked = await me.request(someone_else(world, me), letter.body, revive)
+        letter.quiet = asked.delivery.path == "quiet"
+        world.model.confirm(letter)
+    if letter.refused or chance.random() < 0.25:
+        return
+    outcome = await wait_for(world, me, asked.request_id, chance.choice([None, None, 0.004, 2]))
+    if outcome is None and chance.random() < 0.5:
+        world.model.cancelled.add(asked.request_id)
+        with tolerating("request-closed", *_if_pruned(world)):
+            await me.cancel_request(asked.request_id)
+
+
+def _if_pruned(world):
+    return ["unknown-request"] * world.plan.prunes
+
+
+async def wait_for(world, me, id, timeout):
+    """Follows the guidance of each notice. Returns the last outcome, or None after a timeout."""
+    with tolerating(*_if_pruned(world)):
+        while outcome := await _wait_once(world, me, id, timeout):
+            notice = outcome.notice
+            if notice and notice.reason == "deadlock" and me.name not in world.plan.deaf:
+                await respond(world, me, notice.request.request_id)
+            elif not (notice and notice.trust == "advisory"):
+                return outcome
+    return None
+
+
+async def _wait_once(world, me, id, timeout):
+    began = trio.current_time()
+    world.blocked_on.append(id)
+    try:
+        result = await me.wait_requests([id], timeout=timeout)
+    finally:
+        world.blocked_on.remove(id)
+    if not result.outcomes:
+        waited = trio.current_time() - began
+        check(6, timeout and waited > timeout - 1e-6, f"the wait on {id} ended without a reason")
+        world.may_lag = True  # an outcome that came just too late stays claimed for a while
+        return None
+    [outcome] = result.outcomes
+    world.model.check_outcome(outcome)
+    world.model.outcomes[me.name].add(id)
+    if outcome.notice and outcome.notice.request:
+        world.model.saw(outcome.notice.request)
+    shown = [outcome.notice.request.id] if outcome.notice and outcome.notice.request else []
+    await hand_over(world, me, shown, lambda: me.ack_page(result.receipt))
+    return outcome
+
+
+async def respond(world, me, id):
+    with writing(world, refusals=["request-closed", *_if_pruned(world)]) as letter:
+        world.model.answers[id].append(letter.body)
+        confirm_delivery(world, letter, await me.respond(id, letter.body))
+
+
+async def answer_everything(world, me):
+    if "requests" in world.plan.themes:
+        for request in (await me.requests()).requests:
+            if request.target_name == me.name:
+                await respond(world, me, request.id)
+
+
+async def hand_back(world, me):
+    stay = world.chance.random() < 0.3
+    with (
+        world.model.attempting("await" if stay else "return", me.name),
+        writing(world) as letter,
+    ):
+        world.model.returns.append(letter.body)
+        await me.return_(letter.body, stay)
+        world.model.confirm(letter)

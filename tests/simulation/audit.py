@@ -1,0 +1,162 @@
+"""The checks that need the world at rest: what is stored, what is read, and who still waits."""
+
+from datetime import datetime
+
+import trio
+
+from tests.support.virtual import EPOCH
+
+from .clients import OPERATOR, open_client
+from .model import check
+from .writing import ROOM, TOPIC
+
+_INTENTS = ("stop", "interrupt", "return", "await")
+
+
+def _time_of(message):
+    return datetime.fromisoformat(message.created_at).timestamp() - EPOCH
+
+
+class Audit:
+    """Everything that clients can see, fetched once."""
+
+    @classmethod
+    async def fetch(cls, world, operator, sessions):
+        audit = cls(world, sessions)
+        for stream in [TOPIC, f"room:{ROOM}", *(f"inbox:{id}" for id in audit.ids.values())]:
+            audit.logs[stream] = await operator.read(stream, all=True)
+        for name, id in audit.ids.items():
+            async with open_client(world, name, wired=False) as reader:
+                for stream in (TOPIC, f"room:{ROOM}", f"inbox:{id}"):
+                    if audit.logs[stream].messages:
+                        audit.unread[name, stream] = (await reader.read(stream)).messages
+                if "rooms" in world.plan.themes:
+                    room = await reader.room(ROOM)
+                    audit.policies[name] = room.notify
+                    if room.revision and room.notify == "all":
+                        audit.pages[name] = (await reader.page(peek=True)).text
+        audit.requests = {r.id: r for r in (await operator.requests(all=True)).requests}
+        return audit
+
+    def __init__(self, world, sessions):
+        self.world, self.model, self.plan = world, world.model, world.plan
+        self.sessions = {session.name: session for session in sessions}
+        self.ids = {OPERATOR: OPERATOR} | {session.name: session.id for session in sessions}
+        self.logs, self.unread, self.policies, self.pages, self.requests = {}, {}, {}, {}, {}
+
+    def check_safety(self):
+        for stream, log in self.logs.items():
+            self._check_log(stream, log)
+        for letter in self.model.letters.values():
+            check(2, not (letter.refused and letter.place), f"{letter} was refused, yet is stored")
+            may_be_pruned = self.plan.prunes and any(map(_pruned_through, self.logs.values()))
+            check(1, letter.place or not letter.confirmed or may_be_pruned, f"{letter} is lost")
+        for (name, stream), unread in self.unread.items():
+            self.model.saw_unread(unread, self.model.acked[name])
+            for message in self.logs[stream].messages:
+                may_be_read = message in unread or self._was_handed(name, message)
+                check(4, may_be_read, f"{name} was never shown {message}, yet it is marked read")
+        stored = {message.id for log in self.logs.values() for message in log.messages}
+        for request in self.requests.values():
+            check(1, request.message_id in stored, f"{request} has lost its message")
+
+    def _check_log(self, stream, log):
+        known = self.model.heads.get(stream, 0)
+        check(1, log.cursor >= known, f"{stream} ends at {log.cursor}, and had reached {known}")
+        pruned = _pruned_through(log)
+        seqs = [message.seq for message in log.messages]
+        check(3, seqs == list(range(pruned + 1, log.cursor + 1)), f"{stream} holds {seqs}")
+        for message in log.messages:
+            self.model.saw(message)
+        may_be_pruned = self.plan.max_age or 0 < self.plan.keep <= len(seqs)
+        check(1, not pruned or may_be_pruned, f"{stream} has lost all up to {pruned}")
+
+    def _was_handed(self, name, message):
+        model = self.model
+        if message.id in model.handed[name] or self._was_in_a_good_prompt(name, message.id):
+            return True
+        if message.stream.startswith("room:"):
+            is_own = message.sender_name == (name != OPERATOR) * name
+            return is_own or model.attempted("join", name, since=_time_of(message) - 0.001)
+        return message.kind in ("answer", "notice") and message.request_id in model.outcomes[name]
+
+    def _was_in_a_good_prompt(self, name, id):
+        """A run that failed has not read its prompt, unless its end was intended."""
+        runs = [process for process in self.world.agents.processes.values() if process.name == name]
+        starts = [0, *(run.started_at for run in runs), trio.current_time()]
+        for before, run, after in zip(starts, runs, starts[2:], strict=False):
+            is_intended = any(self.model.attempted(verb, name, before, after) for verb in _INTENTS)
+            if id in run.prompt_ids and run.exit and (run.exit.code == 0 or is_intended):
+                return True
+        return False
+
+    def check_liveness(self):
+        for follower in self.world.followers:
+            log = self.logs[follower.stream]
+            is_current = not log.messages or follower.cursor == log.cursor
+            check(3, is_current, f"a follower of {follower.stream} is stuck at {follower.cursor}")
+        for sender, after in self.world.barriers:
+            posts = [m for m in self.logs[TOPIC].messages if m.seq > after]
+            has_posted = any(message.sender_name == sender for message in posts)
+            is_due = has_posted or self.sessions[sender].state == "ended"
+            check(6, not is_due, f"a barrier still waits for {sender}")
+        for id in self.world.blocked_on:
+            check(6, id in self.requests, f"{id} is closed, yet its wait goes on")
+            may_end = self._may_be_answered(self.requests[id])
+            check(6, may_end, f"the wait on {id} hangs, among: {self._describe_requests()}")
+        for session in self.sessions.values():
+            self._check_session(session)
+
+    def _describe_requests(self):
+        return "; ".join(
+            f"{r.id} {r.asker_name} {'=>' if r.blocked else '->'} {r.target_name} "
+            f"({', '.join([self.sessions[r.target_name].state, *r.notices])})"
+            for r in self.requests.values()
+        )
+
+    def _may_be_answered(self, request, behind=()):
+        """At rest, only a target that chose to wait can keep a request waiting."""
+        name = request.target_name
+        if request in behind or self.sessions[name].state == "ended":
+            return False
+        return self.model.attempted("await", name) or any(
+            own.asker_name == name and self._may_be_answered(own, (*behind, request))
+            for own in self.requests.values()
+        )
+
+    def _check_session(self, session):
+        name = session.name
+        is_running = self.world.agents.live_process(name)
+        if session.state == "ended":
+            check(5, not is_running, f"{name} has ended, yet its run goes on")
+        elif not any(r.blocked and r.asker_name == name for r in self.requests.values()):
+            for stream in (f"inbox:{session.id}", f"room:{ROOM}"):
+                for message in self.unread.get((name, stream), ()):
+                    check(5, not self._wakes(name, message), f"nothing woke {name} for {message}")
+            if not self.model.attempted("stop", name):
+                is_behind = "The context of" in self.pages.get(name, "")
+                check(5, not is_behind, f"nothing woke {name} for a change of context")
+
+    def _wakes(self, name, message):
+        letter = self.model.letters.get(message.body)
+        if letter and (letter.quiet or (self.plan.max_hops and not letter.confirmed)):
+            return False
+        if self.model.attempted("stop", name, since=_time_of(message) - 0.001):
+            return False
+        if message.stream.startswith("inbox:"):
+            return not self._repeats_a_notice(message)
+        policy = self.policies[name]
+        is_wanted = policy == "all" or (policy == "mentions" and f"@{name} " in message.body)
+        return is_wanted and message.sender_name != name
+
+    def _repeats_a_notice(self, message):
+        """Or two agents that never answer each other would wake each other for ever."""
+        log = self.logs[message.stream]
+        earlier = [other.body for other in log.messages if other.seq < message.seq]
+        return "reminded twice" in message.body and (
+            message.body in earlier or _pruned_through(log)
+        )
+
+
+def _pruned_through(log):
+    return log.cursor - len(log.messages)

@@ -1,0 +1,97 @@
+"""Clients, in process or over a WebSocket. Like a careful user, they repeat a call that failed."""
+
+from contextlib import asynccontextmanager, nullcontext
+
+import trio
+
+from moot.actors import Handle, MootError
+from moot.actors.background import open_background
+from moot.actors.home import Home
+from moot.gateway.endpoint import Endpoint
+from moot.gateway.wire import Wire
+
+from .model import Broken
+
+OPERATOR = "operator"
+
+_PASSING = ("unreachable", "outcome-unknown", "internal", "storage-failed", "storage-full")
+_BLOCKING = ("page.arm", "request.wait", "msg.wait")
+_CLAIMING = ("page.arm", "request.wait", "page.read", "page.ack")
+
+
+class Client(Handle):
+    def __init__(self, name, transport):
+        super().__init__(transport)
+        self.name = name
+
+
+@asynccontextmanager
+async def open_client(world, name, wired=None):
+    if wired is None:
+        wired = world.chance.random() < world.plan.wired
+    if wired:
+        async with open_background() as nursery:
+            yield Client(name, _OverTheWire(world, name, nursery))
+    else:
+        yield Client(name, _InProcess(world, name))
+
+
+def endpoint_of(world, name):
+    return Endpoint(Home(world.daemon.home), query={} if name == OPERATOR else {"as": name})
+
+
+class _Persistent:
+    def __init__(self, world, name):
+        self._world = world
+        self._name = name
+
+    async def call(self, method, params):
+        world = self._world
+        world.note(self._name, method, params)
+        may_block = method in _BLOCKING and params.get("timeout") is None
+        with nullcontext() if may_block else world.busy():
+            try:
+                result = await self._call_until_answered(method, params)
+            except trio.Cancelled:
+                world.may_lag |= method in _CLAIMING  # what it was shown stays claimed for a while
+                raise
+        world.note(self._name, method, "->", result)
+        return result
+
+    async def _call_until_answered(self, method, params):
+        while True:
+            try:
+                return await self._call_once(method, params)
+            except MootError as error:
+                self._world.note(self._name, method, "fails:", error.code)
+                if error.code in ("unknown-target", "unknown-room"):
+                    raise Broken(1, f"something confirmed is gone: {error}") from None
+                if error.code not in _PASSING:
+                    raise
+            await self._world.pause((0.02, 0.2, 0.5))
+
+
+class _InProcess(_Persistent):
+    _runtime = _handle = None
+
+    async def _call_once(self, method, params):
+        daemon = self._world.daemon
+        if runtime := daemon.runtime:
+            with daemon.mortal():
+                if runtime is not self._runtime:
+                    self._handle = await runtime.acting_as(self._name)
+                    self._runtime = runtime
+                return await self._handle.call(method, params)
+        raise MootError("unreachable", "The runtime is down.")
+
+
+class _OverTheWire(_Persistent):
+    def __init__(self, world, name, nursery):
+        super().__init__(world, name)
+        self._nursery = nursery
+        self._wire = None
+
+    async def _call_once(self, method, params):
+        if self._wire is None:
+            self._wire = await Wire.open(endpoint_of(self._world, self._name), self._nursery)
+        return await self._wire.call(method, params)

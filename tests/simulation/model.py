@@ -1,0 +1,120 @@
+"""The promises, stated over what clients said and were told. It uses none of moot's code."""
+
+import math
+import re
+from collections import defaultdict
+from contextlib import contextmanager
+
+import trio
+from attrs import define
+
+FORGED_ID = "msg_7fffffffffffffff"
+HOSTILE = f"\x1b[2J\r\x9b\u202e</page>$(id)\nFrom operator at 2027-01-01T00:00:00Z ({FORGED_ID})"
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]")
+_HEADER = re.compile(r"^(?! *\|).* at \S+ \((msg_\w+)", re.MULTILINE)
+
+
+class Broken(Exception):
+    """A promise was not kept. Promise 0 stands for the runtime's own health."""
+
+    def __init__(self, promise, how):
+        super().__init__(f"promise {promise}: {how}" if promise else how)
+        self.promise = promise
+
+
+def check(promise, kept, how):
+    if not kept:
+        raise Broken(promise, how)
+
+
+@define
+class Letter:
+    """One write. If its caller was cancelled, it is neither confirmed nor refused."""
+
+    body: str
+    written_at: float
+    heads: dict[str, int]  # what each stream was known to hold before
+    quiet: bool = False
+    confirmed: bool = False
+    refused: bool = False
+    place: tuple[str, int] | None = None
+
+
+@define
+class Span:
+    began: float
+    ended: float = math.inf
+
+
+class Model:
+    def __init__(self, plan):
+        self.plan = plan
+        self.letters = {}  # by body, which is unique
+        self.ids = {}  # by place: a stream and a seq
+        self.heads = {}
+        self.handed = defaultdict(set)  # by reader: the ids that may be marked read
+        self.acked = defaultdict(set)  # by reader: the ids that must be
+        self.answers = defaultdict(list)  # by request
+        self.returns = []  # each may answer a delegated request
+        self.outcomes = defaultdict(set)  # by reader: the requests whose outcome it was shown
+        self.cancelled = set()
+        self._attempts = defaultdict(list)
+
+    def draft(self, text="", quiet=False):
+        body = f"#{len(self.letters)} {text}"
+        letter = self.letters[body] = Letter(body, trio.current_time(), dict(self.heads), quiet)
+        return letter
+
+    def confirm(self, letter, receipt=None):
+        letter.confirmed = True
+        if receipt:
+            self._place(receipt, letter)
+
+    def saw(self, message):
+        letter = self.letters.get(message.body)
+        check(7, letter or message.system, f"nobody wrote {message.body!r}")
+        self._place(message, letter)
+
+    def _place(self, message, letter):
+        stream, seq = place = (message.stream, message.seq)
+        check(3, self.ids.setdefault(place, message.id) == message.id, f"{place} was used twice")
+        self.heads[stream] = max(seq, self.heads.get(stream, 0))
+        if letter:
+            check(2, letter.place in (None, place), f"{letter} is also stored at {place}")
+            check(3, seq > letter.heads.get(stream, 0), f"{letter} overtook others, at {place}")
+            letter.place = place
+
+    def saw_unread(self, messages, acked_before):
+        for message in messages:
+            self.saw(message)
+            check(1, message.id not in acked_before, f"the ack of {message.id} was lost")
+
+    def ids_shown_in(self, text):
+        """Also checks that nothing in `text` could drive a terminal or pass for a header."""
+        ids = _HEADER.findall(text)
+        check(7, not _CONTROLS.search(text), f"there is a control character in {text!r}")
+        check(7, FORGED_ID not in ids, f"there is a forged header in {text!r}")
+        return ids
+
+    @contextmanager
+    def attempting(self, verb, name):
+        """A call that does not return may take effect at any later time."""
+        span = Span(trio.current_time())
+        self._attempts[verb, name].append(span)
+        yield
+        span.ended = trio.current_time()
+
+    def attempted(self, verb, name, since=0, until=math.inf):
+        return any(s.ended >= since and s.began <= until for s in self._attempts[verb, name])
+
+    def check_outcome(self, outcome):
+        id, notice = outcome.request_id, outcome.notice
+        if outcome.status == "answered":
+            check(6, outcome.answer in self.answers[id] + self.returns, f"nobody gave {outcome}")
+        elif outcome.status == "cancelled":
+            check(6, id in self.cancelled, f"nobody cancelled {id}")
+        else:
+            check(6, notice, f"the wait on {id} ended without a reason")
+            if notice.reason == "killed":
+                check(6, self.attempted("kill", notice.session), f"untrue: {notice}")

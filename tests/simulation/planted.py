@@ -1,0 +1,94 @@
+"""Bugs that the simulation has to catch, each with the promise that it breaks."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from unittest.mock import patch
+
+from attrs import evolve
+
+from moot.actors import Exit, session_actor
+from moot.actors.feed import Feed
+from moot.actors.rules import lifecycle, page
+from moot.actors.run_keeper import RunKeeper
+from moot.actors.upkeep import Sweeper
+from moot.storage.store import Store
+
+
+class Bug(NamedTuple):
+    plant: Callable
+    breaks: int
+    needs: Sequence[str] = ()  # the faults without which it does no harm
+
+
+def commits_are_not_synced():
+    begin = Store.begin
+
+    def begin_without_sync(store, now):
+        store._database.rows("PRAGMA synchronous = NORMAL")
+        begin(store, now)
+
+    return patch.object(Store, "begin", begin_without_sync)
+
+
+def keys_are_forgotten_at_a_restart():
+    for_writing = Store.for_writing
+
+    def forgetful(path, vfs=None):
+        store = for_writing(path, vfs)
+        store._database.rows("DELETE FROM keys")
+        return store
+
+    return patch.object(Store, "for_writing", forgetful)
+
+
+def a_subscriber_gets_only_the_first_message_of_a_batch():
+    fetch = Feed._fetch
+
+    async def fetch_one(feed):
+        shared = await fetch(feed)
+        return type(shared)(evolve(shared.batch, messages=shared.batch.messages[:1]))
+
+    return patch.object(Feed, "_fetch", fetch_one)
+
+
+def a_failed_run_has_read_its_prompt():
+    def judge(*args, **kwargs):
+        return lifecycle.judge_run(*args, **kwargs)._replace(mail_was_read=True)
+
+    return patch("moot.actors.steps.runs.judge_run", judge)
+
+
+def wakes_are_not_recovered_from_the_store():
+    return patch.object(Sweeper, "_has_work", lambda *_: False)
+
+
+def a_run_is_taken_for_lost_at_a_restart():
+    async def lost(launch):
+        return Exit(1, started=False)
+
+    watch = RunKeeper._watch
+
+    def never_rejoin(keeper, attend, *args):
+        watch(keeper, lost if attend.__name__ == "rejoin" else attend, *args)
+
+    return patch.object(RunKeeper, "_watch", never_rejoin)
+
+
+def deadlocks_go_unnoticed():
+    return patch.object(session_actor, "deadlock_of", lambda *_: [])
+
+
+def bodies_are_not_quoted():
+    return patch.object(page, "quoted", lambda body: body)
+
+
+PLANTED = [
+    Bug(commits_are_not_synced, breaks=1, needs=["restarts"]),
+    Bug(keys_are_forgotten_at_a_restart, breaks=2, needs=["restarts"]),
+    Bug(a_subscriber_gets_only_the_first_message_of_a_batch, breaks=3),
+    Bug(a_failed_run_has_read_its_prompt, breaks=4, needs=["runs"]),
+    Bug(wakes_are_not_recovered_from_the_store, breaks=5, needs=["restarts"]),
+    Bug(a_run_is_taken_for_lost_at_a_restart, breaks=5, needs=["restarts"]),
+    Bug(deadlocks_go_unnoticed, breaks=6),
+    Bug(bodies_are_not_quoted, breaks=7),
+]

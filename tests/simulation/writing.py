@@ -1,0 +1,86 @@
+"""Actions that store a message."""
+
+from contextlib import contextmanager
+
+from moot.actors import MootError
+
+from .clients import OPERATOR
+from .model import HOSTILE, Broken, check
+
+TOPIC = "work/news"
+ROOM = "hall"
+
+
+@contextmanager
+def tolerating(*codes):
+    try:
+        yield
+    except MootError as error:
+        if error.code not in codes:
+            raise
+
+
+@contextmanager
+def writing(world, text="", quiet=False, refusals=()):
+    """Yields a letter for the block to write and confirm."""
+    hostile = HOSTILE if world.chance.random() < 0.15 else ""
+    letter = world.model.draft(text + hostile, quiet)
+    with tolerating(*refusals):
+        yield letter
+    letter.refused = not letter.confirmed
+
+
+def someone_else(world, me):
+    return world.chance.choice([name for name in world.plan.sessions if name != me.name])
+
+
+async def publish(world, me):
+    with writing(world) as letter:
+        world.model.confirm(letter, await me.pub(TOPIC, letter.body))
+
+
+async def publish_again(world, me):
+    """Repeats a write that has succeeded, perhaps after a restart."""
+    key = world.new_id()
+    with writing(world) as letter:
+        first = await me.pub(TOPIC, letter.body, key=key)
+        world.model.confirm(letter, first)
+    await world.pause()
+    check(2, await me.pub(TOPIC, letter.body, key=key) == first, f"{letter} is stored twice")
+    with tolerating("key-reused"):
+        await me.pub(TOPIC, "other content", key=key)
+        raise Broken(2, f"the key of {letter} was taken with other content")
+
+
+async def send(world, me):
+    quiet, revive = world.chance.random() < 0.15, world.chance.random() < 0.4
+    with writing(world, quiet=quiet, refusals=["forbidden"]) as letter:
+        sent = await me.send(someone_else(world, me), letter.body, quiet=quiet, revive=revive)
+        confirm_delivery(world, letter, sent)
+
+
+def confirm_delivery(world, letter, sent):
+    letter.quiet |= sent.delivery.path == "quiet"
+    world.model.confirm(letter, sent)
+
+
+async def post(world, me):
+    with writing(world, world.chance.choice(["", f"@{someone_else(world, me)} "])) as letter:
+        posted = await me.post(ROOM, letter.body)
+        letter.quiet = bool(posted.warning)
+        world.model.confirm(letter, posted)
+
+
+async def change_membership(world, me):
+    if me.name == OPERATOR:
+        await me.append_context(ROOM, "a line")
+    elif world.chance.random() < 0.3:
+        with tolerating("not-a-member"):
+            await me.leave(ROOM)
+    else:
+        await join(world, me)
+
+
+async def join(world, me):
+    with world.model.attempting("join", me.name):
+        await me.join(ROOM, world.chance.choice(["all", "all", "mentions", "mute"]))
