@@ -1,6 +1,7 @@
 import json
 
 from playwright.sync_api import expect
+from websockets.sync.client import connect
 
 from tests.support.waiting import eventually
 
@@ -171,6 +172,31 @@ def test_a_pruned_topic_pages_back_to_its_start_and_a_burst_leaves_no_gap(moot, 
     expect(app.bodies).to_have_text([*texts[20:], "mine"])
     app.button("Mark as read").click()
     app.shows("171 messages, 0 unread")
+
+
+def test_a_page_that_falls_far_behind_keeps_only_the_newest_and_can_page_back(moot, operator, app):
+    operator.pub("log", "0.")
+    app.open("Topics", "log")
+    expect(app.bodies).to_have_text(["0."])
+    texts = [f"{number}." for number in range(1, 701)]
+    calls = [
+        {
+            "jsonrpc": "2.0",
+            "id": text,
+            "method": "msg.pub",
+            "params": {"topic": "log", "body": text},
+        }
+        for text in texts
+    ]
+    bearer = {"Authorization": f"Bearer {(moot.home / 'operator.token').read_text().strip()}"}
+    with connect(operator.status().url, additional_headers=bearer, proxy=None) as socket:
+        socket.send(json.dumps(calls))
+        socket.recv()
+    expect(app.bodies.last).to_have_text("700.")
+    shown = app.bodies.count()
+    assert shown <= 200
+    app.button("Load older messages").click()
+    expect(app.bodies).to_have_text(texts[-shown - 50 :])
 
 
 def test_a_long_body_shows_its_start_until_asked_for_the_rest(operator, app):

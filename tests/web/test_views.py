@@ -27,7 +27,7 @@ def test_the_tree_follows_the_fleet_live(moot, operator, app):
     operator.delete_session("lead")
     expect(app.sessions).to_have_text(["loner", "worker"])
     app.page.get_by_role("link", name="Overview").click()
-    app.shows("Blocked until a person responds")
+    app.shows("Blocked on a person")
 
 
 def test_requests_are_pictured_with_their_cycle_and_the_operator_answers(moot, operator, app):
@@ -177,18 +177,19 @@ def test_markup_in_any_field_shows_as_text(moot, operator, app):
     shows_as_text()
 
 
-def test_the_page_loads_only_from_the_gateway_and_is_silent_while_the_fleet_is(operator, app):
+def test_the_page_loads_only_from_the_gateway_and_only_waits_while_the_fleet_is_quiet(
+    operator, app
+):
     urls, calls = [], []
     app.page.on("request", lambda request: urls.append(request.url))
     app.page.on("websocket", lambda socket: socket.on("framesent", lambda f: calls.append(f)))
     app.page.clock.install()
     app.open()
-    app.page.clock.run_for(1000)
     app.shows("No sessions yet")
     settled = len(calls)
     app.page.clock.run_for(15_000)
     app.page.evaluate("0")
-    assert calls[settled:] == []
-    assert '"fleet.watch"' in calls[-1]
+    assert settled
+    assert [call for call in calls[settled:] if '"fleet.watch"' not in call] == []
     origin = operator.call("web.link")["url"].partition("#")[0]
     assert [url for url in urls if not url.startswith(origin)] == []

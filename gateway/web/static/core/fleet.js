@@ -4,8 +4,8 @@ import { SILENCE_SECONDS, call, sleep } from "./gateway.js";
 
 export const OPERATOR = "operator";
 
-const REST_MS = 150; // however busy the fleet, a page asks only so much of the daemon
-const REST_AFTER_ERROR_MS = 2000;
+const SHORTEST_REST_MS = 150;
+const LONGEST_REST_MS = 1000;
 const FEW_SESSIONS = 16;
 
 export const fleet = { sessions: new Map(), requests: [], rooms: [], jailed: [], unread: 0 };
@@ -51,13 +51,16 @@ async function watchForever() {
     try {
       // The timeout makes a quiet daemon speak up, so that silence means a dead connection.
       const changes = await call("fleet.watch", { version, timeout: SILENCE_SECONDS / 2 });
+      const started = performance.now();
       await update(changes);
       version = changes.version;
       news.dispatchEvent(new CustomEvent("change", { detail: changes }));
-      await sleep(REST_MS);
+      // However busy the fleet, a page leaves most of the daemon's time to the agents.
+      const rest = SHORTEST_REST_MS + 4 * (performance.now() - started);
+      await sleep(Math.min(rest, LONGEST_REST_MS));
     } catch (error) {
       reportError(error);
-      await sleep(REST_AFTER_ERROR_MS);
+      await sleep(LONGEST_REST_MS);
     }
   }
 }
@@ -107,7 +110,6 @@ export async function everyPage(method, name, params = {}) {
 
 /** A stream's `total` and the operator's `unread`. */
 export async function summaryOf(stream) {
-  if (stream.startsWith("room:")) return call("room.show", { room: stream.slice("room:".length) });
   const streams = await everyPage("msg.topics", "streams", { prefix: stream });
   return streams.find(({ name }) => name === stream) ?? { total: 0, unread: 0 };
 }

@@ -1,6 +1,5 @@
 // A stream's or a conversation's past, from its newest message backwards, a page at a time.
 
-import { summaryOf } from "./fleet.js";
 import { call } from "./gateway.js";
 
 const PAGE = 50;
@@ -63,25 +62,7 @@ export function conversationHistory(session) {
   return new History((message) => call("msg.list", { session, limit: PAGE, before: message?.id }));
 }
 
-/** The protocol reads forwards only, but seqs have no gaps, so a page's start can be computed. */
 export function streamHistory(topic) {
-  const read = (after, limit) => call("msg.read", { topic, all: true, after, limit });
-  return new History(async (before) => {
-    const [
-      {
-        messages: [first],
-      },
-      summary,
-    ] = await Promise.all([read(0, 1), summaryOf(topic)]);
-    if (!first) return { messages: [], more: false };
-    const last = before ? before.seq - 1 : first.seq + summary.total - 1;
-    const start = Math.max(first.seq - 1, last - PAGE);
-    const messages = [];
-    for (let after = start; after < last;) {
-      const batch = await read(after, last - after);
-      messages.push(...batch.messages.filter(({ seq }) => seq <= last));
-      after = batch.more ? batch.cursor : last;
-    }
-    return { messages, more: start >= first.seq && messages.length > 0 };
-  });
+  const page = { topic, all: true, newest: true, limit: PAGE };
+  return new History((message) => call("msg.read", { ...page, before: message?.seq }));
 }

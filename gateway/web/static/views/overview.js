@@ -60,7 +60,7 @@ function stalled(session) {
     to: href("sessions", session.id),
     mark: dot(toneOf(session)),
     title: session.name,
-    about: troubleOf(session) || "Blocked until a person responds",
+    about: troubleOf(session) || "Blocked on a person",
     aside: age(session.changed_at),
   };
 }

@@ -7,7 +7,7 @@ import { moment } from "../parts/time.js";
 import { action, counted, empty, page } from "../parts/widgets.js";
 
 const TYPING_MS = 200;
-const FILTERS = { sender: "Sender", topic: "Topic prefix" };
+const FILTERS = { sender: "Sender", topic: "Topic" };
 const PERIODS = { "Any time": "", "Last hour": 3600, "Last day": 86_400, "Last week": 604_800 };
 
 export function search(signal, words) {
