@@ -25,7 +25,10 @@ _UNFIT = {
 def back_up(home: Home, path: str) -> None:
     _check_free(path)
     with _draft_of(path) as draft:
-        copy_database(home.database, draft)
+        try:
+            copy_database(home.database, draft)
+        except MootError as error:
+            raise MootError(error.code, error.message.replace(draft, path)) from None
         _check_free(path)
 
 

@@ -125,13 +125,14 @@ class Checkup:
     def _profiles(self) -> Iterator[Finding]:
         if not (config := self._config):
             return
-        ready = [name for name, agent in config.agents.items() if shutil.which(agent.command[0])]
+        programs = {name: "".join(agent.command[:1]) for name, agent in config.agents.items()}
+        ready = [name for name, program in programs.items() if shutil.which(program)]
         yield Finding("ok", f"Ready: {', '.join(ready)}." if ready else "No agent CLI is on PATH.")
-        for name, agent in config.agents.items():
-            if name not in ready and agent != BUILT_IN.get(name):
+        for name, program in programs.items():
+            if name not in ready and config.agents[name] != BUILT_IN.get(name):
                 yield Finding(
                     "fault",
-                    f"The profile {name} runs {agent.command[0]}, which is not on PATH.",
+                    f"The profile {name} runs {shell_word(program)}, which is not on PATH.",
                     f"Install it, or mend [agents.{name}] in config.toml.",
                 )
         yield from self._with_store(lambda store: check_sessions(store, config))

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 
 from ..actors.config import Config
 from ..actors.rules.text import counted, shell_word
+from ..actors.steps.backlog import first_reason
 from ..storage.addresses import OPERATOR, inbox_of
 from ..storage.records import Session
 from ..storage.store import Store
@@ -42,7 +43,7 @@ def check_mail(store: Store, listening: Collection[str] | None) -> Iterator[Find
         finding
         for session in _sessions(store)
         if (unread := _unread(store, session.id))
-        and (finding := _stuck(session, unread, listening))
+        and (finding := _stuck(store, session, unread, listening))
     ]
     if unread := _unread(store, OPERATOR):
         detail = f"You have {counted(unread, 'unread message')}."
@@ -53,7 +54,9 @@ def check_mail(store: Store, listening: Collection[str] | None) -> Iterator[Find
     yield from findings or [Finding("ok", "None is stuck.")]
 
 
-def _stuck(session: Session, unread: int, listening: Collection[str] | None) -> Finding | None:
+def _stuck(
+    store: Store, session: Session, unread: int, listening: Collection[str] | None
+) -> Finding | None:
     name = shell_word(session.name)
     has = f"{session.name} has {counted(unread, 'unread message')}"
     if session.ended:
@@ -78,6 +81,12 @@ def _stuck(session: Session, unread: int, listening: Collection[str] | None) -> 
             "warning",
             f"{has}, and is idle with no pager.",
             "Prompt it, or have it run `moot page arm`.",
+        )
+    if not first_reason(store, session, (), session.dormant_through):
+        return Finding(
+            "warning",
+            f"{has} that will not wake it: sent as quiet, or before it was stopped.",
+            f"Send it a message, or run `moot session resume {name}`.",
         )
     if listening is None:
         return Finding("warning", f"{has}, and no daemon to wake it.", "Run `moot daemon start`.")

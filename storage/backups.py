@@ -4,7 +4,7 @@ from contextlib import closing
 
 import apsw
 
-from .database import damaged, explain
+from .database import Database, damaged, explain
 from .errors import StorageError
 from .opening import open_reader, vet
 
@@ -26,12 +26,13 @@ def copy_database(path: str, empty_file: str) -> None:
         if not vet(source):
             raise StorageError("storage-foreign", f"{path} is empty, and not a moot database.")
         try:
-            with closing(apsw.Connection(empty_file)) as copy:
-                copy.pragma("journal_mode", "OFF")  # a draft that fails is thrown away
-                copy.pragma("fullfsync", "ON")
-                with copy.backup("main", source.connection, "main") as backup:
+            with closing(apsw.Connection(empty_file)) as connection:
+                copy = Database(connection)
+                # A draft that fails is thrown away, so it needs no journal.
+                copy.rows("PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON")
+                with connection.backup("main", source.connection, "main") as backup:
                     backup.step()  # in one step, or each new commit would start it again
-                copy.pragma("journal_mode", "DELETE")
+                copy.rows("PRAGMA journal_mode = DELETE")
         except (apsw.CorruptError, apsw.NotADBError) as error:
             raise explain(error, path) from None
         except apsw.Error as error:

@@ -1,4 +1,5 @@
 import os
+import resource
 import threading
 import tracemalloc
 from contextlib import closing
@@ -87,6 +88,11 @@ def test_a_backup_overwrites_nothing_and_leaves_nothing_when_it_fails(moot):
     for name in ("taken", "dangling", "home"):
         assert moot("backup", name, code=1).error["code"] == "exists"
     assert "No such file" in moot("backup", "no/folder.db", code=1).error["error"]
+
+    def cap_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    assert "cramped.db" in moot.spawn("backup", "cramped.db", preexec_fn=cap_files).finish(1).err
 
     moot("daemon", "stop")
     scribble_on(moot.home / "moot.db")

@@ -98,12 +98,13 @@ def test_it_lists_the_mail_that_nobody_will_read(moot):
     operator = moot.client()
     for name in ("dead", "idle", "busy", "asking", "paged"):
         operator.new_session(name)
+    operator.new_session("asleep", command=["true"])
     operator.kill("dead")
     operator.set_state("working", "busy")
     operator.set_state("needs-input", "asking")
     moot.spawn("--as", "paged", "page", "arm")
     eventually(lambda: operator.session("paged").listening)
-    for name in ("dead", "idle", "busy", "asking", "paged"):
+    for name in ("dead", "idle", "busy", "asking", "paged", "asleep"):
         operator.send(name, "hello", quiet=True)
     operator.notify("busy", "rm -rf", source="pr", author="stranger")
 
@@ -111,6 +112,7 @@ def test_it_lists_the_mail_that_nobody_will_read(moot):
         "dead has 1 unread message, and has ended (killed). See them with `moot msg list dead`",
         "idle has 1 unread message, and is idle with no pager",
         "asking has 1 unread message, and waits for a person",
+        "asleep has 1 unread message that will not wake it",
         "You have 1 unread message",
         "The jail holds 1 notice",
     ]

@@ -41,7 +41,7 @@ async def test_the_official_client_lists_the_tools_and_calls_them_as_its_session
         assert {"page", "msg_send", "msg_request", "room_post", "session_list"} <= tools.keys()
         assert tools["msg_pub"].input_schema["required"] == ["topic"]
 
-        body = "--file=/etc/passwd \x1b[2J 漢字\n"
+        body = "--file=notes.txt \x1b[2J 漢字\n"
         [sent] = await lines(client, "msg_send", target="lead", body=body)
         await call(client, "msg_send", parent=True, body="upwards")
         assert sent["sender_name"] == "ann"
@@ -102,6 +102,16 @@ async def test_waits_end_and_only_what_a_result_showed_is_marked(moot):
         second, *_ = await lines(client, "msg_inbox", ack=True)
         assert second["body"] in bodies[:2]  # the kill may have come before the mark
     assert unread(ann) == bodies[bodies.index(second["body"]) + 1 :]
+
+
+async def test_the_server_becomes_its_agents_session_once_that_has_registered(moot):
+    # This process stands for the agent: both the server and the hook are its children.
+    start = {"session_id": "c0ffee", "hook_event_name": "SessionStart", "cwd": "/src/shop"}
+    async with tools_of(moot) as client:
+        [before] = await lines(client, "msg_pub", topic="log", body="early")
+        moot("hook", "claude", input=json.dumps(start | {"source": "startup"}))
+        [after] = await lines(client, "msg_pub", topic="log", body="late")
+    assert (before["sender_name"], after["sender_name"]) == ("", "claude-shop")
 
 
 def test_a_result_that_cannot_be_written_marks_nothing(moot):
