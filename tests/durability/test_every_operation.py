@@ -1,0 +1,135 @@
+"""Each step of the workload meets a fault at its first disk operation, then its second, and so on.
+
+After each, the database must be exactly as a run without faults had it at one of its commits.
+"""
+
+from typing import NamedTuple
+
+import pytest
+import trio
+from trio.testing import MockClock
+
+from moot.actors import MootError
+from moot.actors.methods import TABLE
+from moot.actors.methods.call import Keyed
+from moot.actors.runtime import hub_of
+from moot.storage.database import Database
+from tests.support.disk import FAULTS, Disk
+
+from .depth import STRIDE
+from .machine import Machine, contents, is_sound
+from .workload import STEPS
+
+
+class Expected(NamedTuple):
+    """A step's result, and the database before it and after each of its commits."""
+
+    result: object
+    states: list
+
+
+class Lost(AssertionError):
+    pass
+
+
+@pytest.fixture(scope="module")
+def flawless(tmp_path_factory):
+    return trio.run(_rehearse, tmp_path_factory.mktemp("flawless"), clock=MockClock(0, 0))
+
+
+async def _rehearse(folder):
+    expected = []
+    with Disk() as disk:
+        async with Machine(folder / "home", disk) as machine:
+            writer = hub_of(machine.runtime).writer
+            commit = writer.commit
+
+            def commit_and_look():
+                commit()
+                if (state := contents(machine.database)) != states[-1]:
+                    states.append(state)
+
+            writer.commit = commit_and_look
+            for number, step in enumerate(STEPS):
+                states = [contents(machine.database)]
+                result = await machine.attempt(number)
+                assert not isinstance(result, MootError), (step, result)
+                await machine.settle()
+                expected.append(Expected(result, states))
+    return expected
+
+
+async def _suffer(machine, fault, number, expected):
+    """Repeats a step until the fault comes too late to meet it. Returns how often it struck."""
+    stride = 1 if fault == "power-cut" else STRIDE
+    strikes = reached = 0
+    spared = number % stride
+    while True:
+        machine.disk.fail(fault, after=spared)
+        outcome = await machine.attempt(number)
+        await machine.settle()
+        if not machine.disk.struck:
+            machine.disk.mend()
+            assert outcome == expected.result
+            assert contents(machine.database) == expected.states[-1]
+            return strikes
+        await machine.recover(fault)
+        where = f"{fault} at operation {spared} of {STEPS[number]}: {outcome!r}"
+        now_reached = _judge(machine, outcome, STEPS[number], expected, reached, where)
+        # Once a commit is through, the operations of the next one are counted from the start.
+        spared = 0 if now_reached > reached else spared + stride
+        strikes, reached = strikes + 1, now_reached
+
+
+def _judge(machine, outcome, step, expected, reached, where):
+    """Returns how many of the step's commits are in the database."""
+    state = contents(machine.database)
+    if state not in expected.states[reached:]:
+        raise Lost(f"Half a commit, or an earlier one is gone, after {where}")
+    now_reached = expected.states.index(state, reached)
+    if isinstance(outcome, MootError):
+        assert outcome.code in ("storage-failed", "storage-full", "outcome-unknown"), where
+        assert str(machine.database) in outcome.message, where
+        if outcome.code != "outcome-unknown" and step.method in TABLE and not reached:
+            assert not now_reached, f"Refused, and yet stored, after {where}"
+    elif step.method in TABLE and len(expected.states) > 1 and not now_reached:
+        raise Lost(f"Confirmed, and yet not stored, after {where}")
+    return now_reached
+
+
+async def _suffer_throughout(folder, fault, flawless):
+    with Disk() as disk:
+        async with Machine(folder / "home", disk) as machine:
+            strikes = [await _suffer(machine, fault, *step) for step in enumerate(flawless)]
+    assert is_sound(machine.database)
+    return strikes
+
+
+def test_the_workload_makes_every_kind_of_write():
+    writes = {name for name, kind in TABLE.items() if issubclass(kind, Keyed)}
+    assert writes <= {step.method for step in STEPS}
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("fault", FAULTS)
+async def test_a_fault_at_any_operation_loses_nothing_and_doubles_nothing(
+    fault, flawless, tmp_path, autojump_clock, caplog
+):
+    strikes = await _suffer_throughout(tmp_path, fault, flawless)
+    print(f"{fault} struck {sum(strikes)} times")
+    for step, expected, count in zip(STEPS, flawless, strikes, strict=True):
+        assert count or len(expected.states) == 1, step
+    assert not [record for record in caplog.records if record.exc_info], "something crashed"
+
+
+async def test_that_test_fails_if_commits_are_not_synced(
+    flawless, tmp_path, autojump_clock, monkeypatch
+):
+    rows = Database.rows
+
+    def carelessly(self, sql, bindings=()):
+        return rows(self, sql.replace("synchronous = FULL", "synchronous = NORMAL"), bindings)
+
+    monkeypatch.setattr(Database, "rows", carelessly)
+    with pytest.raises(Lost, match=r"is gone|not stored"):
+        await _suffer_throughout(tmp_path, "power-cut", flawless)

@@ -1,0 +1,64 @@
+"""A day in the life of a fleet, which makes every kind of write."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+CONFIG = '[messages]\nmax_age = "1d"\n'
+PASS_TWO_DAYS = "pass two days"
+CHECKPOINT = "checkpoint"
+
+
+class Step(NamedTuple):
+    """`params` may be a function of the latest result of each method."""
+
+    caller: str
+    method: str
+    params: dict | Callable[[dict], dict]
+
+
+def _receipt(seen):
+    return {"receipt": seen["page.read"]["receipt"]}
+
+
+def _request(**more):
+    return lambda seen: {"request_id": seen["msg.request"]["request_id"], **more}
+
+
+STEPS = (
+    Step("operator", "msg.pub", {"topic": "plans", "body": "a needle"}),
+    Step("operator", "msg.pub", {"topic": "plans", "body": "spans several pages " * 500}),
+    Step("operator", "session.new", {"name": "lead"}),
+    Step("lead", "session.new", {"name": "aide"}),
+    Step("operator", "session.register", {"id": "guest", "name": "guest"}),
+    Step("lead", "msg.ack", {"topic": "plans", "seqs": [2]}),
+    Step("lead", "msg.send", {"to": "guest", "body": "hello"}),
+    Step("aide", "msg.send_parent", {"body": "ready"}),
+    Step("lead", "page.read", {}),
+    Step("lead", "page.ack", _receipt),
+    Step("lead", "msg.request", {"to": "aide", "body": "safe?"}),
+    Step("aide", "msg.respond", _request(body="yes")),
+    Step("lead", "msg.request", {"to": "guest", "body": "there?"}),
+    Step("lead", "request.cancel", _request()),
+    Step("operator", CHECKPOINT, {}),  # from here on, new frames overwrite old ones in the log
+    Step("lead", "room.create", {"name": "hall"}),
+    Step("guest", "room.join", {"room": "hall"}),
+    Step("lead", "room.post", {"room": "hall", "body": "@guest welcome"}),
+    Step("lead", "room.context.append", {"room": "hall", "text": "ship on Monday"}),
+    Step("guest", "room.context.edit", {"room": "hall", "search": "Mon", "replace": "Tues"}),
+    Step("guest", "room.leave", {"room": "hall"}),
+    Step("operator", "msg.notify", {"to": "lead", "body": "hi", "source": "pr", "author": "eve"}),
+    Step("operator", "jail.release", {"author": "eve"}),
+    Step("lead", "request.delegate", {"name": "worker", "task": "build", "command": ["make"]}),
+    Step("lead", "msg.send_children", {"body": "all hands"}),
+    Step("lead", "session.interrupt", {"session": "worker", "body": "change of plan"}),
+    Step("worker", "session.return", {"text": "built", "stay": True}),
+    Step("lead", "session.stop", {"session": "worker"}),
+    Step("lead", "session.resume", {"session": "worker"}),
+    Step("lead", "session.kill", {"session": "worker"}),
+    Step("lead", "session.delete", {"session": "worker"}),
+    Step("guest", "session.set_state", {"state": "working"}),
+    Step("operator", "run.open", {"name": "shell", "command": ["sh"]}),
+    Step("operator", PASS_TWO_DAYS, {}),
+    Step("operator", "msg.pub", {"topic": "plans", "body": "another needle"}),
+    Step("operator", "msg.search", {"words": "needle"}),
+)
