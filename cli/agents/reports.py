@@ -11,6 +11,9 @@ Json = dict[str, Any]
 
 # Claude Code continues a turn eight times in a row, and then drops what a hook says.
 _MOST_CONTINUATIONS = 7
+# Codex cuts the middle out of a longer reason, and no setting changes that.
+_CODEX_REASON_BYTES = 9500
+_POINTER = "New mail is too long to show here. It follows any command, such as: moot session show"
 # A hint, a Page and a background task's news all arrive as prompts, though no person sent them.
 _NOT_A_PERSONS_WORDS = ("moot page", "moot Page for ", "<task-notification>")
 
@@ -82,7 +85,15 @@ class Reporter:
         if self._agent == "claude":
             self._add_context("", page)
         elif page.get("receipt"):
+            self._block(page)
+
+    def _block(self, page: Json) -> None:
+        if self._agent != "codex" or len(page["text"].encode()) <= _CODEX_REASON_BYTES:
             self._answer({"decision": "block", "reason": page["text"]}, page)
+        elif self._event.get("stop_hook_active"):
+            self._tell("awaiting")  # it may have ignored the pointer, so leave this to a wake
+        else:
+            self._answer({"decision": "block", "reason": _POINTER}, {})
 
     def _failed(self) -> None:
         kind = str(self._event.get("error") or "unknown")

@@ -17,10 +17,6 @@ class Scanner:
         self._opening = b""
         self._unfinished = b""
 
-    @classmethod
-    def of(cls, plan: Json) -> "Scanner":
-        return cls(plan)
-
     def feed(self, data: bytes) -> None:
         self._opening += data[: _COMPLAINT_BYTES - len(self._opening)]
         if self._plan["conversation_pattern"] or self._plan["provider_errors"]:

@@ -1,0 +1,150 @@
+"""Agents that a person starts, after `moot hooks install`."""
+
+import json
+import subprocess
+
+import pytest
+
+from moot.cli.agents.codex_trust import trust_records
+from tests.support.needs import need
+from tests.support.waiting import PATIENCE, eventually
+
+from .model import decide, run, say, use
+from .test_headless import PRIMER, at_rest, each_agent, respond, start
+
+ONE_TURN = {
+    "claude": ["claude", "-p", "Begin."],
+    "codex": ["codex", "exec", "Begin."],
+    "gemini": ["gemini", "-p", "Begin."],
+}
+
+
+def install(moot, agent):
+    installed = moot("hooks", "install", agent)
+    if agent == "codex":  # what a person's approval leaves in its settings
+        assert "trust" in installed.err
+        path = moot.folder / ".codex" / "hooks.json"
+        hooks = json.loads(path.read_text())["hooks"]
+        with open(moot.folder.parent / "user" / ".codex" / "config.toml", "a") as config:
+            for key, hash in trust_records(str(path), hooks, "moot hook codex").items():
+                print(f'[hooks.state."{key}"]\ntrusted_hash = "{hash}"', file=config)
+        assert moot("hooks", "install", agent).err == ""
+
+
+def take_a_turn(moot, agent):
+    options = {"env": moot.env, "cwd": moot.folder, "stdin": subprocess.DEVNULL}
+    subprocess.run(ONE_TURN[agent], check=True, timeout=PATIENCE, **options)
+
+
+def sending(moot, name, body, step):
+    return decide(lambda _: moot("msg", "send", name, body) and step)
+
+
+def senders(moot):
+    return {message["body"]: message["sender_name"] for message in moot("msg", "inbox").lines}
+
+
+@each_agent
+def test_two_agents_in_one_folder_are_two_sessions_with_their_own_mail(moot, model, agent):
+    first, second = f"{agent}-project", f"{agent}-project-2"
+    install(moot, agent)
+
+    def while_the_first_waits(_):
+        moot("msg", "send", first, "for the first only")
+        take_a_turn(moot, agent)
+        return run("moot msg send operator first")
+
+    model.script(agent, decide(while_the_first_waits), run("moot msg send operator second"))
+    take_a_turn(moot, agent)
+
+    assert senders(moot) == {"first": first, "second": second}
+    assert [text.count("for the first only") for text in model.texts(agent)] == [0, 0, 0, 1]
+    assert [text.count(PRIMER) for text in model.texts(agent)] == [1] * 4
+    sessions = moot("session", "list").json["sessions"]
+    assert [(s["name"], s["state"]) for s in sessions] == [(first, "ended"), (second, "ended")]
+
+
+@each_agent
+def test_hooks_in_both_the_profile_and_the_project_do_no_harm(moot, model, agent):
+    install(moot, agent)
+    model.script(
+        agent,
+        sending(moot, "worker", "in mid-turn", run("moot rooms")),
+        sending(moot, "worker", "just in time", say("Bye.")),
+    )
+    start(moot, agent)
+    assert at_rest(moot).runs == 1
+    [_, _, last] = model.texts(agent)
+    assert [last.count(words) for words in (PRIMER, "in mid-turn", "just in time")] == [1, 1, 1]
+    assert len(moot("session", "list").json["sessions"]) == 1
+
+
+def test_a_nested_agent_leaves_its_parents_mail_and_conversation_alone(moot, model):
+    install(moot, "gemini")
+    settings = {"permissions": {"allow": ["Bash(gemini *)"]}}
+    (moot.folder / ".claude").mkdir()
+    (moot.folder / ".claude" / "settings.json").write_text(json.dumps(settings))
+    model.script("claude", sending(moot, "worker", "for the parent", run("gemini -p Nested.")))
+    model.script("gemini", run("moot rooms"))
+    start(moot, "claude")
+    conversation = at_rest(moot).conversation
+    assert [text.count("for the parent") for text in model.texts("gemini")] == [0, 0]
+    assert [text.count("for the parent") for text in model.texts("claude")] == [0, 1]
+    assert list(moot.folder.parent.glob(f"user/.claude/projects/*/{conversation}.jsonl"))
+
+
+SUBAGENTS = {
+    "claude": use("Agent", description="Look", prompt="Subtask.", run_in_background=False),
+    "gemini": use("invoke_agent", agent_name="generalist", prompt="Subtask."),
+}
+SUBAGENTS_LAST_STEP = {
+    "claude": say("Looked."),
+    "gemini": use("complete_task", result={"response": "Looked."}),
+}
+
+
+@pytest.mark.parametrize("agent", SUBAGENTS)
+def test_a_subagent_leaves_the_mail_to_its_parent(moot, model, agent):
+    in_the_subagent = sending(moot, "worker", "for the parent", run("moot rooms"))
+    model.script(agent, SUBAGENTS[agent], in_the_subagent, SUBAGENTS_LAST_STEP[agent])
+    start(moot, agent)
+    at_rest(moot)
+    texts = model.texts(agent)
+    assert ["Begin." in text for text in texts] == [True, False, False, True]
+    assert [text.count("for the parent") for text in texts] == [0, 0, 0, 1]
+
+
+@pytest.fixture
+def tmux(moot):
+    def tmux(*args):
+        command = [need("tmux"), "-S", moot.folder.parent / "tmux", *args]
+        return subprocess.check_output(command, env=moot.env, cwd=moot.folder, text=True)
+
+    return tmux
+
+
+def test_mail_wakes_an_idle_claude_code_before_and_after_clear(moot, model, tmux):
+    install(moot, "claude")
+    asker, operator = moot.session("asker"), moot.client()
+    tmux("new-session", "-d", "-x", "120", "-y", "40", "claude")
+
+    def listening():
+        sessions = operator.sessions().sessions
+        return next((s for s in sessions if s.listening and s.state == "awaiting"), None)
+
+    def asked(question):
+        eventually(listening)
+        model.script("claude", respond(f"{question} Yes."))
+        return asker("msg", "request", "claude-project", question, "--timeout", "50s").json
+
+    assert asked("Awake?")["answer"] == "Awake? Yes."
+    eventually(lambda: len(model.texts("claude")) == 2)
+    before = eventually(listening)
+    tmux("send-keys", "-l", "/clear")
+    eventually(lambda: "/clear" in tmux("capture-pane", "-p"))
+    tmux("send-keys", "Enter")
+    eventually(lambda: operator.session(before.id).conversation != before.conversation)
+    assert asked("Still there?")["answer"] == "Still there? Yes."
+    assert model.texts("claude")[0].count("Awake?") == 1
+    assert "Awake?" not in model.texts("claude")[2]
+    assert len(operator.sessions().sessions) == 2
