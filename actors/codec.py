@@ -5,7 +5,7 @@ left out when written.
 """
 
 import math
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args, get_origin
 
 import attrs
@@ -91,10 +91,12 @@ def _checked(kind: Any) -> Hook:
 
 
 def _shaped(expected: type, build: Hook) -> Hook:
-    def hook(value: object, kind: Any) -> object:
-        if not isinstance(value, list | tuple if expected is list else expected):
+    accepted = (list, tuple) if expected is list else (expected,)
+
+    def hook(value: Any, kind: Any) -> object:
+        if type(value) not in accepted:
             raise _wrong_type(expected, value)
-        if len(cast(Sized, value)) > LIST_ITEMS:
+        if len(value) > LIST_ITEMS:
             raise too_large("It", LIST_ITEMS, "items")
         return build(value, kind)
 

@@ -16,7 +16,7 @@ from .rules.replies import hint_for
 from .rules.text import counted
 from .steps.backlog import first_reason
 from .steps.notices import has_obstacle, review_requests, tell
-from .steps.runs import begin_run, is_over_quota, neglected_requests, remind, settle_run
+from .steps.runs import begin_run, is_held_back, neglected_requests, remind, settle_run
 from .steps.states import move
 
 _STOPPING = ("stop", "finish", "kill", "interrupt", "timeout")
@@ -119,7 +119,7 @@ class Waker:
                 return None
             if not self._wants_a_run(store, session, claimed):
                 return None
-            if session.spawned and is_over_quota(store, hub.config, session.parent_id, owed=False):
+            if is_held_back(store, hub.config, session):
                 self._actor.act_again_in(_QUOTA_POLL_SECONDS)
                 return None
             return session

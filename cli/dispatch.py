@@ -1,6 +1,5 @@
 """Finds the command, runs it, and turns its errors into exit codes."""
 
-import os
 from collections.abc import Sequence
 
 from ..actors.version import VERSION
@@ -23,7 +22,7 @@ def run(argv: Sequence[str]) -> int:
     except OutputIsGone as gone:
         if not isinstance(gone.__cause__, BrokenPipeError):
             out.error(MootError("output-failed", f"Cannot write the output: {gone.__cause__}."))
-        os._exit(Exit.REFUSED)  # the usual way out would try to flush it again
+        return Exit.REFUSED
     except KeyboardInterrupt:
         return Exit.INTERRUPTED
 

@@ -1,5 +1,7 @@
 """The entry point."""
 
+import gc
+import os
 import sys
 
 
@@ -10,6 +12,10 @@ def main() -> None:
         from .agents import hook
 
         hook.main(argv[1:])
+    gc.disable()  # importing makes no garbage, only work for the collector
     from .dispatch import run
 
-    sys.exit(run(argv))
+    gc.freeze()
+    gc.enable()
+    # All output has been flushed, and taking the interpreter apart would add a tenth to the time.
+    os._exit(run(argv))

@@ -1,7 +1,6 @@
 """Results as text for a person."""
 
 from collections.abc import Sequence
-from datetime import datetime
 
 from ..actors.rules.text import one_line, quoted
 from ..storage.addresses import INBOX, OPERATOR
@@ -20,6 +19,8 @@ _DELIVERED = {
 
 def when(timestamp: str) -> str:
     """In local time."""
+    from datetime import datetime  # an agent's JSON has no use for it
+
     return (
         f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}" if timestamp else ""
     )

@@ -59,7 +59,7 @@ def read_frame(frame: str | bytes) -> tuple[list[Request], bool]:
 def _request(item: object) -> Request:
     if not isinstance(item, dict):
         return _flawed(NO_ID, "A request is a JSON object.")
-    request = cast(dict[str, Any], item)
+    request = cast("dict[str, Any]", item)
     if type(request.get("id")) in (list, dict, bool):
         return _flawed(NO_ID, "An id is a number or a string.")
     id = orjson.dumps(request["id"]) if "id" in request else None

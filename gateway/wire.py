@@ -25,7 +25,7 @@ from ..storage.errors import MootError
 from .connection import CANCEL
 from .dialling import dial
 from .endpoint import RECONNECT_SECONDS, Endpoint, NoDaemon, refusal
-from .retrying import RETRY_PAUSE_SECONDS, Json, gave_up, result_of, with_time_left
+from .retrying import QUICK_DROPS, RETRY_PAUSE_SECONDS, Json, gave_up, result_of, with_time_left
 
 _BATCH_BYTES = 1 << 20
 _HANDSHAKE_SECONDS = 15
@@ -40,6 +40,7 @@ class _Call:
     params: Json
     started: float = Factory(trio.current_time)
     reply: Reply[Json] = Factory(Reply[Json])
+    quick_drops: int = 0
 
     @property
     def shares_a_frame(self) -> bool:
@@ -116,7 +117,10 @@ class Wire:
         for call in self._unanswered.values():
             if not isinstance(failure, NoDaemon):
                 call.reply.give(failure)
-            elif now > max(self._heard_at, call.started) + RECONNECT_SECONDS:
+            elif (
+                now > max(self._heard_at, call.started) + RECONNECT_SECONDS
+                or call.quick_drops > QUICK_DROPS
+            ):
                 call.reply.give(gave_up(call.params, failure))
         await trio.sleep(RETRY_PAUSE_SECONDS if self._unanswered else 0)
         self._unsent.clear()
@@ -169,6 +173,8 @@ class Wire:
                         call.reply.give(response)
         finally:
             self._heard_at = trio.current_time()
+            for call in self._unanswered.values():  # does one of these make the daemon go away?
+                call.quick_drops = call.quick_drops + 1 if self._heard_at - now < 1 else 0
 
     async def _send_forever(self, socket: WebSocketConnection) -> None:
         while True:

@@ -1,6 +1,6 @@
 """The frozen values that go into the store and come out of it."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from attrs import frozen
 
@@ -42,9 +42,8 @@ class Chain:
     origin: int = 0
 
 
-@frozen
-class Draft:
-    """A message that has no place in a stream yet."""
+class Draft(NamedTuple):
+    """A message that has no place in a stream yet. A tuple, since those are quickest to make."""
 
     stream: str
     body: str

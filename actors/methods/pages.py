@@ -1,9 +1,11 @@
 """The Page and the pager."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from attrs import evolve
 
+from ...storage.errors import MootError
 from ...storage.records import Mark
 from ...storage.store import Store
 from ..caller import Caller
@@ -65,5 +67,6 @@ class AckPage(Keyed[Done]):
             return Done()
 
         await self.commit(caller, step, Done)
-        await caller.hub.supervisor.ask(SessionActor, caller.id, Release(tuple(self.receipt)))
+        with suppress(MootError):  # the ack is stored, and a claim also expires by itself
+            await caller.hub.supervisor.ask(SessionActor, caller.id, Release(tuple(self.receipt)))
         return Done()

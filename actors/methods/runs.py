@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 import trio
 from attrs import evolve, frozen
@@ -37,11 +38,13 @@ async def _end_run(
     """Commits the intent, and gives the run the time that it takes to end by force."""
     hub = caller.hub
     before = await call.commit(caller, lambda store: details_of(step(store)), SessionInfo)
-    with trio.move_on_after(seconds(hub.config.sessions.stop_grace) + 10):
-        await hub.supervisor.ask(SessionActor, before.id, RunIsOver(before.runs))
-    with hub.reading() as store:
-        after = store.sessions.get(before.id)
-    return details_of(after) if after else before
+    with suppress(MootError):  # the intent is stored, and will be carried out whatever fails here
+        with trio.move_on_after(seconds(hub.config.sessions.stop_grace) + 10):
+            await hub.supervisor.ask(SessionActor, before.id, RunIsOver(before.runs))
+        with hub.reading() as store:
+            if after := store.sessions.get(before.id):
+                return details_of(after)
+    return before
 
 
 @method("session.stop")

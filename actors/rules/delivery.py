@@ -25,6 +25,13 @@ PAST_HOP_LIMIT = Delivery(
 )
 
 
+BEHIND_ITS_SIBLINGS = Delivery(
+    "wake",
+    "Its parent has [sessions] max_running children running, so it starts only when one of them "
+    "rests. `moot session stop` makes room.",
+)
+
+
 def plan_delivery(
     target: Session, run: Run | None, *, listening: bool, startable: bool, quiet: bool, revive: bool
 ) -> Delivery:

@@ -62,8 +62,7 @@ def check_session_name(name: str) -> None:
 
 
 def check_label(label: str) -> None:
-    if label:
-        check_bytes("It", label, LABEL_BYTES)
+    check_bytes("It", label, LABEL_BYTES)
 
 
 def check_message_id(id: str) -> None:

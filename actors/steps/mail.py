@@ -11,9 +11,10 @@ from ...storage.errors import MootError
 from ...storage.records import Chain, Draft, Kind, Receipt, Request, Sender, Session
 from ...storage.store import Store
 from ..config import Config
-from ..rules.delivery import PAST_HOP_LIMIT, Delivery, plan_delivery
+from ..rules.delivery import BEHIND_ITS_SIBLINGS, PAST_HOP_LIMIT, Delivery, plan_delivery
 from ..rules.text import shell_word
 from .notices import obstruct, review_request, tell
+from .runs import is_held_back
 from .states import AFRESH, revive
 from .targets import party
 
@@ -76,6 +77,8 @@ def deliver(store: Store, hub: Hub, target: Session, letter: Letter) -> Sent:
             quiet=letter.quiet,
             revive=letter.revive,
         )
+    if delivery.path == "wake" and is_held_back(store, hub.config, target):
+        delivery = BEHIND_ITS_SIBLINGS
     if delivery.path == "revive":
         target = revive(store, hub.config, target)
     if letter.sender.id == OPERATOR and not letter.quiet:

@@ -48,6 +48,10 @@ def is_over_quota(store: Store, config: Config, parent_id: str, *, owed: bool) -
     return running >= config.sessions.max_running
 
 
+def is_held_back(store: Store, config: Config, session: Session) -> bool:
+    return session.spawned and is_over_quota(store, config, session.parent_id, owed=False)
+
+
 def settle_run(store: Store, hub: Hub, session_id: str, run_id: str, exit: Exit) -> None:
     session, run = store.sessions.get(session_id), store.runs.of(session_id)
     if not (session and run and run.id == run_id):

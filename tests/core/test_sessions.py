@@ -174,7 +174,7 @@ async def test_a_session_has_only_so_many_children_running(runtime, agents):
     with refused("too-many-children", "2"):
         await lead.new_session("c", prompt="x")
     await lead.new_session("c")
-    await lead.send("c", "x")
+    assert "max_running" in (await lead.send("c", "x")).delivery.warning
     await trio.sleep(10)
     assert agents.prompts("c") == []
     await lead.stop("a")
