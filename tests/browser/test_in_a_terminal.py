@@ -5,6 +5,9 @@ from contextlib import closing
 
 import pytest
 
+from tests.support.shell import is_alive
+from tests.support.waiting import eventually
+
 from .pane import Pane
 
 at_both_sizes = pytest.mark.parametrize("size", [(80, 24), (40, 12)], ids=["80x24", "40x12"])
@@ -15,6 +18,11 @@ def team(moot, *names):
     for name in names:
         operator.new_session(name)
     return operator, *map(moot.client, names)
+
+
+def pid_of_browser(moot):
+    [browser] = [process for process in moot.processes() if process.cmdline()[-1:] == ["browse"]]
+    return browser.pid
 
 
 def row_of(text, wanted):
@@ -235,12 +243,18 @@ def test_a_session_sees_its_own_reach_and_is_still_woken_as_before(moot, browse)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_restores_the_terminal(moot, browse, number):
     pane = browse()
-    [browser] = [p for p in moot.processes() if p.cmdline()[-1:] == ["browse"]]
-    os.kill(browser.pid, number)
+    os.kill(pid_of_browser(moot), number)
     pane.shows("exit 0")
     assert pane.state("#{alternate_on} #{cursor_flag}") == "0 1"
     pane.press("echoed")
     pane.shows("echoed")
+
+
+def test_it_ends_when_its_terminal_is_closed(moot, browse):
+    pane = browse()
+    pid = pid_of_browser(moot)
+    pane.tmux("new-window", "cat", ";", "kill-window", "-t", ":0")
+    eventually(lambda: not is_alive(pid))
 
 
 def test_an_unknown_session_or_a_pipe_is_refused_in_words(moot):
