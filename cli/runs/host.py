@@ -22,7 +22,7 @@ class Host:
         self._folder = folder
         self._plan = plan
         self._log = SessionLog(Home(plan["home"]), plan["session_id"])
-        self._scanner = Scanner.of(plan)
+        self._scanner = Scanner(plan)
         self._bell = folder.open_bell()
         self._output, self._childs_output = os.pipe()
 

@@ -14,6 +14,7 @@ import trio
 from ...actors.home import Home
 from ...actors.launcher import Exit, Launch, Launcher
 from ...actors.logs import SessionLog
+from ...actors.profiles import BUILT_IN
 from ...actors.views import SessionInfo
 from ...storage.errors import MootError
 from ..terminal import tmux
@@ -66,7 +67,7 @@ class ProcessLauncher(Launcher):
         def attend() -> Exit:
             try:
                 begin(launch, folder)
-            except (OSError, MootError, subprocess.TimeoutExpired) as error:
+            except (OSError, MootError) as error:
                 return Exit(127, f"could not start its host: {error}", started=False)
             return _wait_for_exit(folder, launch.stop_grace)
 
@@ -121,8 +122,9 @@ class ProcessLauncher(Launcher):
         if session.runs > 1:
             with suppress(OSError):  # a full disk costs the log, not the run
                 SessionLog(self._home, session.id).append(b"moot: run %d\n" % session.runs)
-        for_a_terminal = {"tmux": server, "is_a_profile": bool(launch.profile)}
-        folder.write("plan", plan_of(self._home, launch) | for_a_terminal)
+        plan = plan_of(self._home, launch)
+        has_an_editor = any(os.path.basename(word) in BUILT_IN for word in plan["command"][:1])
+        folder.write("plan", plan | {"tmux": server, "has_an_editor": has_an_editor})
 
     def _environment(self, launch: Launch) -> dict[str, str]:
         return environment_of(self._home, launch.session.id, launch.session.name, launch.token)

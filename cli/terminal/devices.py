@@ -76,9 +76,13 @@ class Console(Device):
             rows, columns = termios.tcgetwinsize(self.input)
         return rows or 24, columns or 80
 
+    def make_raw(self) -> None:
+        with suppress(termios.error):
+            tty.setraw(self.input, termios.TCSANOW)  # the default would drop what was typed ahead
+
     @contextmanager
     def raw(self) -> Generator[None]:
-        tty.setraw(self.input, termios.TCSANOW)  # the default would drop what was typed ahead
+        self.make_raw()
         try:
             yield
         finally:

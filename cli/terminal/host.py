@@ -35,7 +35,7 @@ class TerminalHost:
         self._environment: dict[str, str] = {**environment, **plan["env"]}
         self._home = Home(plan["home"])
         self._log = SessionLog(self._home, plan["session_id"])
-        self._scanner = Scanner.of(plan)
+        self._scanner = Scanner(plan)
         self._endpoint = Endpoint(self._home, token=environment["MOOT_TOKEN"])
         self._bell = folder.open_bell()
         self._signals: list[int] = []
@@ -43,7 +43,7 @@ class TerminalHost:
     def run(self, lock: int) -> Json:
         """Records how the run ended, lets go of its `lock`, and returns that record."""
         signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
-        for number in (*_PASSED_ON, *_ENDING, signal.SIGWINCH, signal.SIGCHLD):
+        for number in (*_PASSED_ON, *_ENDING, signal.SIGWINCH, signal.SIGCONT, signal.SIGCHLD):
             signal.signal(number, lambda number, _frame: self._signals.append(number))
         console = Console()
         with console.raw():
@@ -97,6 +97,8 @@ class TerminalHost:
             number = self._signals.pop(0)
             if number == signal.SIGWINCH:
                 relay.resize()
+            elif number == signal.SIGCONT:
+                relay.resume()
             elif number in (*_PASSED_ON, signal.SIGHUP):
                 signal_group(group, number)
             if number in _ENDING:

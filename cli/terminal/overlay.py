@@ -29,6 +29,11 @@ class Overlay:
     def is_full(self) -> bool:
         return len(self._held) > _MOST_HELD_BYTES
 
+    @property
+    def is_over(self) -> bool:
+        """Once the browser has left the screen, keys are meant for the agent again."""
+        return not self._screen.alternate
+
     def hold(self, output: bytes) -> None:
         self._held += output
 

@@ -7,18 +7,20 @@ import signal
 import time
 from collections.abc import Callable
 
+from ...storage.errors import MootError
 from ..runs.folder import Json
 from ..runs.groups import signal_group
+from . import tmux
 from .agent import Agent
 from .devices import Console, Device
 from .keys import Key, KeyReader
 from .overlay import Overlay
-from .tmux import detach
 from .typist import Typist
 
 _MOST_OUTPUT_QUEUED = 16
 _MOST_INPUT_QUEUED = 1024
 _NOTE_SECONDS = 4
+_LAST_WORDS_SECONDS = 1
 _CANNOT_DETACH = (
     "This run lives in this terminal, so it cannot detach. Only one from `moot run --detach` can. "
     "Press any key."
@@ -61,6 +63,11 @@ class Relay:
         for device in self._devices():
             device.flush()
 
+    def resume(self) -> None:
+        """The host was suspended, and meanwhile the person's shell had the terminal."""
+        self._console.make_raw()
+        self.resize()
+
     def resize(self) -> None:
         self._agent.program.resize(self._console.size)
         if self._overlay and self._overlay.browser:
@@ -86,7 +93,8 @@ class Relay:
             sources[program.input] = lambda: self._show(program.read())
         if overlay and (browser := overlay.browser) and has_room:
             sources[browser.input] = lambda: overlay.draw(browser.read())
-        if not self.hung_up and program.backlog < _MOST_INPUT_QUEUED:
+        has_a_reader = not overlay.is_over if overlay else program.backlog < _MOST_INPUT_QUEUED
+        if has_a_reader and not self.hung_up:
             sources[self._console.input] = self._read_keys
         return sources
 
@@ -131,10 +139,8 @@ class Relay:
     def _obey(self, prefix: Key, key: Key) -> None:
         if key.text == "m":
             self._browse()
-        elif key.text == "d" and self._plan["tmux"]:
-            detach(self._plan["tmux"])
         elif key.text == "d":
-            self._note(_CANNOT_DETACH)
+            self._detach()
         else:
             self._press(prefix)
             if key.name != prefix.name:
@@ -148,6 +154,14 @@ class Relay:
                 group = self._agent.program.process.pid
                 self._timers.enter(delay, 0, signal_group, (group, signal.SIGCONT))
 
+    def _detach(self) -> None:
+        if not self._plan["tmux"]:
+            return self._note(_CANNOT_DETACH)
+        try:
+            return tmux.detach(self._plan["tmux"])
+        except MootError as error:
+            return self._note(f"{error} Close this window to detach.")
+
     def _browse(self) -> None:
         self._overlay = Overlay(self._console, self._agent.screen)
         try:
@@ -157,17 +171,24 @@ class Relay:
 
     def _tend_browser(self) -> None:
         overlay = self._overlay
-        if overlay and overlay.browser and (code := overlay.browser.process.poll()) is not None:
+        if not (overlay and overlay.browser):
+            return
+        if (code := overlay.browser.process.poll()) is not None:
             complaint = overlay.complaint()
             self._uncover()
             if code and complaint:
                 self._note(complaint)
+        elif overlay.is_over:
+            self._uncover_later(overlay, _LAST_WORDS_SECONDS)
 
     def _note(self, text: str) -> None:
         self._uncover()
         note = self._overlay = Overlay(self._console, self._agent.screen)
         note.say(text)
-        self._timers.enter(_NOTE_SECONDS, 0, lambda: self._overlay is note and self._uncover())
+        self._uncover_later(note, _NOTE_SECONDS)
+
+    def _uncover_later(self, overlay: Overlay, seconds: float) -> None:
+        self._timers.enter(seconds, 0, lambda: self._overlay is overlay and self._uncover())
 
     def _uncover(self) -> None:
         overlay, self._overlay = self._overlay, None

@@ -44,7 +44,7 @@ _OFF_BY_DEFAULT = {
 class Screen:
     def __init__(self, on_switch: Callable[[bool], None] = lambda _alternate: None) -> None:
         self._on_switch = on_switch
-        self._alternate = False
+        self.alternate = False
         self._flipped: set[bytes] = set()
         self._settings: dict[str, bytes] = {}
         self._kitty: dict[bool, list[bytes]] = {False: [], True: []}  # each screen has its own
@@ -57,11 +57,11 @@ class Screen:
 
     @property
     def has_kitty_keys(self) -> bool:
-        return bool(self._kitty[self._alternate])
+        return bool(self._kitty[self.alternate])
 
     @property
     def can_be_redone(self) -> bool:
-        return not self._alternate or self._tape is not None
+        return not self.alternate or self._tape is not None
 
     def feed(self, data: bytes) -> bytes:
         """Takes in some output, and returns its text without the escape sequences."""
@@ -73,7 +73,7 @@ class Screen:
         for setting in _SETTING.finditer(data):
             if self._apply(setting):
                 self._tape, drawn_from = bytearray(), setting.end()
-        if self._alternate and self._tape is not None:
+        if self.alternate and self._tape is not None:
             self._tape += data[drawn_from:]
             if len(self._tape) > _LONGEST_TAPE:
                 self._tape = None
@@ -83,14 +83,14 @@ class Screen:
         """What puts the terminal back as the program found it."""
         steps = [self._mode(mode, flipped=False) for mode in self._flipped]
         steps += [_in_place(_DEFAULTS[name]) for name in self._settings]
-        if self._alternate:
+        if self.alternate:
             steps += [self._pop_kitty(True), b"\x1b[?1049l"]
         return b"".join([*steps, self._pop_kitty(False)])
 
     def redo(self) -> bytes:
         """What undoes `undo`. The terminal has kept the main screen, but not the alternate one."""
         steps = list(self._kitty[False])
-        if self._alternate:
+        if self.alternate:
             drawing = _NOT_DRAWING.sub(b"", bytes(self._tape or b""))
             steps += [ALTERNATE_SCREEN, b"\x1b[2J\x1b[H", drawing, *self._kitty[True]]
         steps += map(_in_place, self._settings.values())
@@ -105,7 +105,7 @@ class Screen:
             self._flipped -= modes
             self._flipped |= modes & (_OFF_BY_DEFAULT if on else _ON_BY_DEFAULT)
             if modes & _SCREEN_MODES:
-                self._alternate = on
+                self.alternate = on
                 self._on_switch(on)
                 return True
         elif setting["kitty"]:
@@ -117,7 +117,7 @@ class Screen:
         return kind == "erase"
 
     def _apply_kitty(self, verb: bytes, number: bytes) -> None:
-        stack = self._kitty[self._alternate]
+        stack = self._kitty[self.alternate]
         if verb == b"<":
             del stack[-int(number or 1) :]
         elif verb == b">":

@@ -41,10 +41,7 @@ def start(server: Server, command: Sequence[str], environment: Mapping[str, str]
     """Starts the server with `command` as its only pane, and returns that command's pid."""
     settings = [word for setting in _SETTINGS for word in (*setting.split(), ";")]
     pane = ["new-session", "-d", "-x", "120", "-y", "40", "-P", "-F", "#{pane_pid}", *command]
-    done = _run(server, ["-f", os.devnull, *settings, *pane], environment)
-    if not done.stdout.strip().isdigit():
-        raise MootError("no-tmux", f"tmux failed: {done.stderr.strip()}")
-    return int(done.stdout)
+    return int(_run(server, ["-f", os.devnull, *settings, *pane], environment))
 
 
 def detach(server: Server) -> None:
@@ -57,17 +54,21 @@ def attach(server: Server) -> NoReturn:
     )
 
 
-def _run(
-    server: Server, arguments: Sequence[str], environment: Mapping[str, str]
-) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [*_client(server), *arguments],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        errors="replace",
-        env=outside_tmux(environment),
-        timeout=_SECONDS,
-    )
+def _run(server: Server, arguments: Sequence[str], environment: Mapping[str, str]) -> str:
+    try:
+        done = subprocess.run(
+            [*_client(server), *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            env=outside_tmux(environment),
+            timeout=_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise MootError("no-tmux", f"tmux failed: {error}.") from None
+    if done.returncode or (done.stderr and not done.stdout):  # it may fail and still exit 0
+        raise MootError("no-tmux", f"tmux failed: {done.stderr.strip()}.")
+    return done.stdout
 
 
 def _client(server: Server) -> list[str]:

@@ -20,6 +20,7 @@ _GAP_SECONDS = 0.25  # an Enter that comes with the text is taken for part of a 
 _INTERRUPT_SECONDS = 0.6  # a key that comes with Esc is taken for Alt and that key
 _READ_SECONDS = 5
 _ECHO_SECONDS = 5
+_RETRY_SECONDS = (1, 4, 15)  # for a hint that the agent did not take, as while it starts
 _SETTLED_SECONDS = 0.5
 _ANSWER_SECONDS = 1
 _DIALOG_ANSWERS = frozenset("123456789yna")
@@ -70,7 +71,10 @@ class Typist:
 
     def _work(self) -> None:
         self._wait_for_start_up()
-        while self._due.wait():
+        retries = iter(_RETRY_SECONDS)
+        while True:
+            if self._due.wait(next(retries, None) if self._owes_a_hint else None):
+                retries = iter(_RETRY_SECONDS)
             time.sleep(_POLL_SECONDS)
             _wait_until(lambda: self._keyboard.is_free)
             self._due.clear()
@@ -81,7 +85,9 @@ class Typist:
     def _wait_for_start_up(self) -> None:
         """An agent that has not drawn its prompt yet would drop the hint, or its Enter."""
         agent = self._agent
-        _wait_until(lambda: agent.wrote_at > 0, 15 if self._plan["is_a_profile"] else 1)
+        if self._plan["has_an_editor"]:
+            _wait_until(lambda: agent.screen.takes_pastes, 15)
+        _wait_until(lambda: agent.wrote_at > 0, 1.5)
         _wait_until(lambda: time.monotonic() > agent.wrote_at + _SETTLED_SECONDS, 3)
 
     def _give_hint(self) -> bool:

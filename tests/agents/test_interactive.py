@@ -41,7 +41,7 @@ def tmux(moot, model, in_tmux, agent):
     tmux.wait_for("Good morning to you.")
     eventually(lambda: moot.client().session("api").state == "awaiting")
     yield tmux
-    print("SCREEN\n" + tmux.screen("-S", "-30"))
+    print(tmux.screen("-S", "-30"))  # pytest shows it if the test fails
 
 
 def enter(tmux, text):

@@ -56,6 +56,10 @@ class Terminal:
     def mode(self):
         return termios.tcgetattr(self._master)
 
+    @mode.setter
+    def mode(self, mode):
+        termios.tcsetattr(self._master, termios.TCSANOW, mode)
+
     def screen(self):
         """What a person would see on a terminal that has one screen only."""
         rows, columns = termios.tcgetwinsize(self._master)

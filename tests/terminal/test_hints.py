@@ -149,7 +149,8 @@ def test_a_dialog_that_nobody_reported_is_not_confirmed(moot, run, puppet):
     puppet.wait_for(PASTED_HINT)
 
     terminal.type("\x1b")
-    eventually(lambda: puppet.input.startswith(f"{PASTED_HINT}\x1b"))
+    puppet.wait_for(f"{PASTED_HINT}\x1b{PASTED_HINT}")
+    assert "\r" not in puppet.input
     puppet.do("echo = True")
     terminal.type("\x0c")
 

@@ -82,6 +82,18 @@ def test_the_browser_is_the_persons_and_has_none_of_the_agents_modes(moot, run, 
     eventually(lambda: terminal.output.count(b"\x1b[>4;2m") == 2)
 
 
+def test_keys_pressed_while_the_browser_exits_reach_the_agent(run, puppet):
+    terminal = run()
+    terminal.type(f"{PREFIX}m")
+    eventually(lambda: "Topics" in terminal.screen())
+
+    terminal.type("q")
+    terminal.wait_for("\x1b[?1049l")
+    terminal.type("quick")
+
+    eventually(lambda: puppet.input == "quick")
+
+
 def test_a_full_screen_too_busy_to_play_again_is_asked_to_redraw(run, puppet):
     terminal = run("\x1b[?1049h")
     puppet.do(r"write('\x1b[Hbusy' * 200_000 + 'done')")

@@ -109,8 +109,12 @@ def test_a_stalled_terminal_does_not_keep_a_run_from_stopping(moot, terminal):
     assert flood.exit_code() == 143
 
 
-def test_an_agent_that_suspends_itself_on_ctrl_z_is_brought_back(run, puppet):
+def test_a_host_or_an_agent_that_was_suspended_comes_back(run, puppet):
     terminal = run()
+    raw, terminal.mode = terminal.mode, terminal.mode_at_start  # as a shell would leave it
+    terminal.process.send_signal(signal.SIGCONT)
+    eventually(lambda: terminal.mode == raw)
+
     puppet.do("os.kill(0, signal.SIGSTOP)", wait=False)
     eventually(lambda: psutil.Process(puppet.started()).status() == psutil.STATUS_STOPPED)
 
