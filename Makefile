@@ -26,6 +26,7 @@ test-agents: $(READY)
 soak: $(READY)
 	$(BIN)/python -m tests.simulation --seeds 10000
 	$(BIN)/python -m tests.soak
+	MOOT_EVERY_FAULT=1 $(BIN)/pytest --numprocesses auto tests/durability
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(ARGS)

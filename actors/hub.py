@@ -54,6 +54,7 @@ class Hub:
         self,
         home: Home,
         config: Config,
+        tokens: Tokens,
         stores: tuple[Store, Store],
         launcher: Launcher | None,
         seams: Seams,
@@ -66,7 +67,7 @@ class Hub:
         self.seams = seams
         self.now = seams.clock
         self.handle_for = partial(handle_for, self)
-        self.tokens = Tokens(home)
+        self.tokens = tokens
         self.supervisor = Supervisor(self, nursery)
         self.presence = Presence(self.nudge_session)
         self.runs = RunKeeper(self, nursery, launcher)

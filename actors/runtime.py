@@ -26,6 +26,7 @@ from .home import Home
 from .hub import Hub, Seams
 from .indexer import Indexer
 from .launcher import Launcher
+from .tokens import Tokens
 from .upkeep import Pruner, Sweeper
 
 
@@ -59,11 +60,15 @@ async def open_with_seams(
     home.create()
     config = load_config(home.config)
     with ExitStack() as stack:
-        stack.enter_context(owning(home))
+        try:
+            stack.enter_context(owning(home))
+            tokens = Tokens(home)
+        except OSError as error:
+            raise MootError("bad-home", f"Cannot write to {home.path}: {error.strerror}.") from None
         writer = stack.enter_context(closing(Store.for_writing(home.database, seams.vfs)))
         reader = stack.enter_context(closing(Store.for_reading(home.database, seams.vfs)))
         async with open_background() as nursery:
-            hub = Hub(home, config, (writer, reader), launcher, seams, nursery, _handle_for)
+            hub = Hub(home, config, tokens, (writer, reader), launcher, seams, nursery, _handle_for)
             for actor in (Sweeper, Pruner, Indexer):
                 hub.supervisor.nudge(actor)
             try:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, overlo
 
 from .methods import (
     contexts,
+    creating,
     daemon,
     direct,
     jail,
@@ -86,8 +87,8 @@ class Verbs:
     return_ = Verb(runs.Return)
     logs = Verb(runs.Logs)
 
-    new_session = Verb(sessions.CreateSession)
-    register = Verb(sessions.Register)
+    new_session = Verb(creating.CreateSession)
+    register = Verb(creating.Register)
     session = Verb(sessions.ShowSession)
     set_state = Verb(sessions.SetState)
     delete_session = Verb(sessions.DeleteSession)

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 from ..actors.caller import Caller
 from ..actors.codec import parse
 from ..actors.hub import Hub
-from ..actors.methods.sessions import Register
+from ..actors.methods.creating import Register
 from ..actors.origins import allowed_origins, as_browsers_write
 from ..actors.tokens import BROWSER_PREFIX
 from ..storage.addresses import OPERATOR

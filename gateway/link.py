@@ -43,7 +43,7 @@ class Link:
             try:
                 socket = self.open()
                 give_up_at = None
-                return result_of(self._exchange(socket, frame))
+                return result_of(self._exchange(socket, frame), params, repeated=bool(elapsed))
             except NoDaemon as error:
                 now = time.monotonic()
                 if give_up_at is None:  # it was there. Does this very call make it go away?

@@ -23,12 +23,19 @@ def gave_up(params: Json, error: MootError) -> MootError:
     """The error for a call that was sent, and whose daemon did not come back."""
     lost = f"The daemon went away and did not return within {RECONNECT_SECONDS} s."
     if key := params.get("key"):
-        advice = f"The write may have been stored. It is safe to repeat with the key {key}."
-        return MootError("outcome-unknown", f"{lost} {advice}")
+        return _unknown(lost, key)
     return MootError("unreachable", f"{lost} {error}")
 
 
-def result_of(response: Json) -> Any:
-    if error := response.get("error"):
-        raise MootError(error["data"]["code"], error["message"])
-    return response["result"]
+def result_of(response: Json, params: Json, *, repeated: bool) -> Any:
+    if "error" not in response:
+        return response["result"]
+    code, message = response["error"]["data"]["code"], response["error"]["message"]
+    if repeated and code.startswith("storage-") and params.get("key"):
+        raise _unknown(message, params["key"])  # this try failed, but the first may not have
+    raise MootError(code, message)
+
+
+def _unknown(why: str, key: str) -> MootError:
+    advice = f"The write may have been stored. It is safe to repeat with the key {key}."
+    return MootError("outcome-unknown", f"{why} {advice}")

@@ -40,6 +40,7 @@ class _Call:
     params: Json
     started: float = Factory(trio.current_time)
     reply: Reply[Json] = Factory(Reply[Json])
+    repeated: bool = False
     quick_drops: int = 0
 
     @property
@@ -82,7 +83,7 @@ class Wire:
         call = self._enqueue(method, params)
         self._unanswered[call.id] = call
         try:
-            return result_of(await call.reply.wait())
+            return result_of(await call.reply.wait(), params, repeated=call.repeated)
         finally:
             del self._unanswered[call.id]
             if not call.reply.settled and method in TABLE and issubclass(TABLE[method], Wait):
@@ -174,6 +175,7 @@ class Wire:
         finally:
             self._heard_at = trio.current_time()
             for call in self._unanswered.values():  # does one of these make the daemon go away?
+                call.repeated = True
                 call.quick_drops = call.quick_drops + 1 if self._heard_at - now < 1 else 0
 
     async def _send_forever(self, socket: WebSocketConnection) -> None:

@@ -58,14 +58,16 @@ def explain(error: Exception, path: str) -> StorageError:
             return damaged(path, str(error))
         case _:
             return StorageError(
-                "storage-failed", f"Could not use {path}: {error}. Check the disk and permissions."
+                "storage-failed",
+                f"Could not use {path}: {error}. Check the disk, its free space and permissions.",
             )
 
 
 def damaged(path: str, finding: str) -> StorageError:
     return StorageError(
         "storage-damaged",
-        f"{path} is damaged ({finding}). Restore a backup, or move it aside to start empty.",
+        f"{path} is damaged ({finding}). Use `moot restore` with a backup, "
+        "or to start empty, move it aside together with its -wal file.",
     )
 
 

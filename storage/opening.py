@@ -51,7 +51,9 @@ def vet(database: Database) -> int:
     blank = not (version or owner or database.value("SELECT count(*) FROM sqlite_schema"))
     if owner != APPLICATION_ID and not blank:
         raise StorageError(
-            "storage-foreign", f"{path} is not a moot database. Move it, or use another MOOT_HOME."
+            "storage-foreign",
+            f"{path} is not a moot database. "
+            "Move it together with its -wal file, or use another MOOT_HOME.",
         )
     if version > len(MIGRATIONS):
         raise StorageError(

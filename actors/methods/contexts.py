@@ -12,7 +12,7 @@ from ..rules.text import shell_word
 from ..steps.mail import next_hop
 from ..steps.targets import find_room
 from .call import Body, Query, R, Write, method
-from .sessions import Text
+from .creating import Text
 
 
 @frozen
@@ -96,8 +96,9 @@ class EditContext(_Revising[Revised]):
             raise MootError("invalid", "search: It is empty. Give the exact text to replace.")
         start = text.find(self.search)
         if start < 0:
+            crlf = ", with its CRLF line ends" if self.search in text.replace("\r\n", "\n") else ""
             raise MootError(
-                "no-match", "Found 0 matches, so nothing changed. Copy the text exactly as it is."
+                "no-match", f"Found 0 matches, so nothing changed. Copy the text exactly{crlf}."
             )
         if text.find(self.search, start + 1) >= 0:  # also finds a match that overlaps the first
             raise MootError(

@@ -16,8 +16,8 @@ from ..steps.mail import Letter, Sent, answer, ask
 from ..steps.targets import find_party, find_request
 from ..views import Outcome
 from .call import Body, Query, Wait, Write, method
+from .creating import Creating, free_name, owe_a_run
 from .direct import check_revival
-from .sessions import Creating, free_name, owe_a_run
 
 
 @frozen

@@ -26,7 +26,7 @@ from ..steps.states import AFRESH, HEALTHY, make_dormant, move, revive
 from ..steps.targets import THE_OPERATOR, party
 from ..views import SessionInfo, details_of
 from .call import Body, Keyed, Label, Query, Wait, Write, method
-from .sessions import Creating, NewSession, SessionName, Text, free_name, owe_a_run, with_token
+from .creating import Creating, NewSession, SessionName, Text, free_name, owe_a_run, with_token
 
 _LOG_PAGE_BYTES = 256 << 10
 _LOG_POLL_SECONDS = 0.1
