@@ -85,8 +85,9 @@ async function loadUnread() {
 }
 
 async function loadSessions({ everything, sessions }) {
-  if (!everything && sessions.length <= FEW_SESSIONS) {
-    const ids = sessions.filter((id) => id !== OPERATOR);
+  const ids = sessions.filter((id) => id !== OPERATOR);
+  // Only the whole list says in what order new sessions were made.
+  if (!everything && ids.length <= FEW_SESSIONS && ids.every((id) => fleet.sessions.has(id))) {
     const found = await Promise.allSettled(ids.map((session) => call("session.show", { session })));
     // Otherwise one was deleted, which also gives its children a new parent.
     if (found.every(({ value }, index) => value?.id === ids[index])) {

@@ -23,7 +23,11 @@ const ROWS = 300;
 
 const isTopic = (stream) => !/^(inbox|room):/.test(stream);
 const isSystem = (topic) => topic.startsWith("_system.");
-const rootOf = ({ name }) => (isSystem(name) ? "_system" : name.split("/")[0]);
+
+function rootOf({ name }) {
+  if (isSystem(name)) return "From moot";
+  return name.includes("/") ? name.split("/")[0] : "Top level";
+}
 
 export function topicList(signal) {
   const filter = filterField("Filter topics", draw);
