@@ -121,7 +121,7 @@ async def test_damage_that_start_up_missed_fails_only_the_calls_that_meet_it(
     monkeypatch.setattr("moot.storage.opening._CHECKED_WHOLE_BYTES", 0)  # as for a large file
     spoiled(tmp_path, "a garbled page")
     async with open_virtual(tmp_path) as runtime:
-        with pytest.raises(MootError, match="Restore a backup") as refusal:
+        with pytest.raises(MootError, match="moot restore") as refusal:
             await runtime.read("plans")
         assert refusal.value.code == "storage-damaged"
         await trio.sleep(120)

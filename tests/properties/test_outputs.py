@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 
 import pytest
 from hypothesis import given
@@ -23,6 +22,21 @@ ELSEWHERE = {
     *("run", "attach", "browse", "web", "mcp", "hook", "hooks install", "hooks remove", "primer"),
     *("completion", "backup", "restore"),
     *(f"daemon {verb}" for verb in ("start", "run", "stop", "restart", "reload", "status")),
+}
+
+REFUSALS = {
+    "": ["TEXT"],
+    "msg send": ["TEXT", "hello"],
+    "msg pub": ["-t", "TEXT", "hello"],
+    "msg respond": ["id", "--file", "TEXT"],
+    "msg show": ["TEXT"],
+    "msg inbox": ["--timeout", "TEXT"],
+    "msg topics": ["--TEXT"],
+    "msg list": ["--as", "TEXT"],
+    "session new": ["TEXT"],
+    "request": ["task", "--agent", "nonesuch", "--cwd", "TEXT"],
+    "room join": ["hall", "--notify", "TEXT"],
+    "room post": ["TEXT", "hello"],
 }
 
 
@@ -150,9 +164,9 @@ def test_no_text_drives_the_terminal_or_forges_a_header_in_any_command(terminal,
 
 
 def test_no_argument_drives_the_terminal_through_an_error(terminal):
-    @given(texts, st.sampled_from(sorted(_REFUSALS)))
+    @given(texts, st.sampled_from(sorted(REFUSALS)))
     def refused(text, command):
-        words = [word.replace("TEXT", f"x{text}\x1b") for word in _REFUSALS[command]]
+        words = [word.replace("TEXT", f"x{text}\x1b") for word in REFUSALS[command]]
         output = terminal(command, *words, code=None)
         assert len(output.splitlines()) == 1
         assert output.startswith(("moot: ", '{"error":')), output
@@ -160,30 +174,8 @@ def test_no_argument_drives_the_terminal_through_an_error(terminal):
     refused()
 
 
-_REFUSALS = {
-    "": ["TEXT"],
-    "msg send": ["TEXT", "hello"],
-    "msg pub": ["-t", "TEXT", "hello"],
-    "msg respond": ["id", "--file", "TEXT"],
-    "msg show": ["TEXT"],
-    "msg inbox": ["--timeout", "TEXT"],
-    "msg topics": ["--TEXT"],
-    "msg list": ["--as", "TEXT"],
-    "session new": ["TEXT"],
-    "request": ["task", "--agent", "nonesuch", "--cwd", "TEXT"],
-    "room join": ["hall", "--notify", "TEXT"],
-    "room post": ["TEXT", "hello"],
-}
-
-
 @pytest.mark.parametrize("name", ["moot (automated)", "ci (automated)", "bob  in ship/api"])
-def test_no_name_gives_a_message_the_header_of_another(shared, name):
-    operator = shared.client()
-    try:
-        operator.new_session(name)
-    except MootError as refusal:
-        assert refusal.code in ("forbidden", "invalid")  # noqa: PT017
-        return
-    id = shared.client(acting_as=name).send("operator", "hello").id
-    header = shared.text("msg", "show", id).out.splitlines()[0]
-    assert not re.match(r"#\d+  \w+( \(automated\)|  in \S+)  ", header)
+async def test_no_session_may_have_a_name_that_forges_part_of_a_header(runtime, name):
+    with pytest.raises(MootError) as refusal:
+        await runtime.new_session(name)
+    assert refusal.value.code in ("forbidden", "invalid")
