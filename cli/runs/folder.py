@@ -4,10 +4,12 @@ The host holds `lock` for as long as the run lasts. The daemon asks something of
 file and writing to the `bell`.
 """
 
+import errno
 import fcntl
 import json
 import os
 import shutil
+import time
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -51,6 +53,16 @@ class RunFolder:
 
     def write(self, record: Record, content: Json) -> None:
         write_atomically(self.file(record), json.dumps(content))
+
+    def record_exit(self, content: Json) -> None:
+        """Waits out a full disk: without this record, even a run that ended well counts as lost."""
+        while True:
+            try:
+                return self.write("exit", content)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+            time.sleep(1)
 
     def read(self, record: Record) -> Json | None:
         try:

@@ -82,7 +82,7 @@ def main() -> None:
     folder = RunFolder(sys.argv[1])
     plan = folder.read("plan")
     assert plan
-    folder.write("exit", Host(folder, plan).run())
+    folder.record_exit(Host(folder, plan).run())
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """The hosted program, with what is known of its screen and of the line being typed into it."""
 
-import math
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from .devices import Program
 from .draft import Draft
@@ -14,6 +14,14 @@ _RECENT_BYTES = 1 << 17
 _REACTION_SECONDS = 3
 
 
+class _Cue(NamedTuple):
+    """What it means if the agent shows these words soon."""
+
+    words: str
+    meaning: Callable[[], None]
+    expires: float
+
+
 class Agent:
     def __init__(
         self, program: Program, log: Callable[[bytes], None], wake_host: Callable[[], None]
@@ -23,7 +31,7 @@ class Agent:
         self.screen = Screen(lambda alternate: self.draft.follow_screen(alternate=alternate))
         self.keyboard = Keyboard(self.type, self.screen, self.draft)
         self.wrote_at = 0.0
-        self._escaped_at = -math.inf
+        self._cue: _Cue | None = None
         self._recent_text = bytearray()
         self._log = log
         self._wake_host = wake_host
@@ -34,9 +42,8 @@ class Agent:
 
     def press(self, key: Key) -> None:
         """A key from the person."""
-        if key.name == "esc" and self.draft.last_sent.strip():
-            self._escaped_at = time.monotonic()
-            self.forget_text()
+        if key.name in ("esc", "ctrl+c"):
+            self._watch_the_interrupt(key)
         self.keyboard.press(key)
 
     def record(self, output: bytes) -> None:
@@ -45,11 +52,9 @@ class Agent:
         self._recent_text += text
         del self._recent_text[:-_RECENT_BYTES]
         self._log(text)
-        # Interrupted early in its turn, Claude Code hands the prompt back for editing.
-        is_reacting = self.wrote_at < self._escaped_at + _REACTION_SECONDS
-        if is_reacting and self.has_shown(self.draft.last_sent):
-            self._escaped_at = -math.inf
-            self.draft.take_back()
+        if (cue := self._cue) and self.wrote_at < cue.expires and self.has_shown(cue.words):
+            self._cue = None
+            cue.meaning()
 
     def forget_text(self) -> None:
         self._recent_text.clear()
@@ -58,3 +63,14 @@ class Agent:
         """Half of its words will do, since an editor wraps lines and redraws only what changed."""
         words = set(line.encode().split())
         return 2 * sum(word in self._recent_text for word in words) >= len(words)
+
+    def _watch_the_interrupt(self, key: Key) -> None:
+        """Claude Code may come out of an interrupt with a draft that the keys do not explain."""
+        expires = time.monotonic() + _REACTION_SECONDS
+        self.forget_text()
+        if key.name == "ctrl+c" and not self.draft.is_empty:
+            self._cue = _Cue(
+                "Interrupted", self.draft.doubt, expires
+            )  # the turn went, not the line
+        elif self.draft.last_sent.strip():
+            self._cue = _Cue(self.draft.last_sent, self.draft.take_back, expires)

@@ -68,6 +68,9 @@ class Draft:
             self._unsure = True
             self._called_an_editor |= name in _EDITOR_KEYS
 
+    def doubt(self) -> None:
+        self._unsure = True
+
     def take_back(self) -> None:
         """The agent has put the last line that was sent back into its editor."""
         self._edit(self.last_sent + self.text)

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -48,11 +49,18 @@ class TerminalHost:
         console = Console()
         with console.raw():
             record = self._run(console)
-            # A run that did not start is tried again in tmux, which is no use to a person here.
-            self._folder.write("exit", record | ({} if self._plan["tmux"] else {"started": True}))
-            os.close(lock)
+            # Neither a full disk nor a stalled terminal should hold up the other.
+            settling = threading.Thread(target=self._settle, args=(record, lock), daemon=True)
+            settling.start()
             console.drain(gives_up=lambda: any(n in self._signals for n in _ENDING))
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        settling.join()
         return record
+
+    def _settle(self, record: Json, lock: int) -> None:
+        # A run that did not start is tried again in tmux, which is no use to a person here.
+        self._folder.record_exit(record | ({} if self._plan["tmux"] else {"started": True}))
+        os.close(lock)
 
     def _run(self, console: Console) -> Json:
         if self._folder.take_signal("stop"):

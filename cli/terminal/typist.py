@@ -87,6 +87,9 @@ class Typist:
         agent = self._agent
         if self._plan["has_an_editor"]:
             _wait_until(lambda: agent.screen.takes_pastes, 15)
+        if self._plan["is_ready_when_awaiting"]:  # any sooner, and its history is not loaded yet
+            _wait_until(lambda: self._ask("session.show", "state") != "working", 15)
+            time.sleep(1)
         _wait_until(lambda: agent.wrote_at > 0, 1.5)
         _wait_until(lambda: time.monotonic() > agent.wrote_at + _SETTLED_SECONDS, 3)
 

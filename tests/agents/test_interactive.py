@@ -1,6 +1,7 @@
 """The real TUIs under `moot run`, seen through a tmux that stands for the person's terminal."""
 
 import re
+import subprocess
 import tempfile
 import threading
 import time
@@ -17,6 +18,7 @@ from tests.terminal.rig import PREFIX, Tmux
 from .model import decide, run, say, use
 
 HINT = "moot: new message from operator"
+TRUST_QUESTION = "Trust this folder|Do you trust"
 PROMPTS = {"claude": "❯", "codex": "›", "gemini": "Type your message"}  # noqa: RUF001
 
 pytestmark = pytest.mark.parametrize("agent", PROMPTS)
@@ -44,6 +46,10 @@ def tmux(moot, model, in_tmux, agent):
     print(tmux.screen("-S", "-30"))  # pytest shows it if the test fails
 
 
+def give_it_time_to_go_wrong():
+    time.sleep(3)
+
+
 def enter(tmux, text):
     tmux.type(text)
     tmux.wait_for(text)
@@ -65,7 +71,7 @@ def test_a_hint_wakes_it_but_leaves_a_half_typed_draft_alone(moot, model, tmux, 
     moot("msg", "send", "api", "the second body")
     tmux.type(f"{PREFIX}m")
     tmux.wait_for("Direct  Topics  Rooms")
-    time.sleep(2)  # long enough for a hint that should not come
+    give_it_time_to_go_wrong()
     tmux.type("q")
     tmux.wait_for("a half-typed dr")
     tmux.wait_for("I have read the first.")
@@ -109,9 +115,36 @@ def test_a_prompt_that_a_person_took_back_is_not_sent_with_a_hint(moot, model, t
     with thinking(model, tmux, agent):
         tmux.type("\x1b")
         moot("msg", "send", "api", "hello")
-        time.sleep(3)  # long enough for a hint that should not come
+        give_it_time_to_go_wrong()
 
     assert not re.search("think hard *moot", tmux.screen() + model.texts(agent)[-1])
+
+
+def test_a_draft_that_outlives_ctrl_c_is_not_sent_with_a_hint(moot, model, tmux, agent):
+    with thinking(model, tmux, agent):
+        tmux.type("my next idea")
+        tmux.wait_for("my next idea")
+        tmux.type("\x03")
+        moot("msg", "send", "api", "hello")
+        give_it_time_to_go_wrong()
+
+    assert not re.search("my next idea *moot", tmux.screen() + model.texts(agent)[-1])
+
+
+def test_a_hint_does_not_answer_whether_a_new_folder_is_trusted(moot, model, in_tmux, agent):
+    folder = moot.folder.with_name("new")
+    subprocess.run(["git", "init", "--quiet", folder], check=True)
+    del moot.env["GEMINI_CLI_TRUST_WORKSPACE"]
+    moot("run", "--detach", "--name", "api", "--cwd", str(folder), "--", agent)
+    moot("msg", "send", "api", "hello")
+
+    tmux = in_tmux("attach", "api")
+    eventually(lambda: re.search(TRUST_QUESTION, tmux.screen()))
+    for _ in range(3):
+        give_it_time_to_go_wrong()
+
+    assert re.search(TRUST_QUESTION, tmux.screen())
+    assert not model.texts(agent)
 
 
 def test_a_message_resumes_its_conversation_in_tmux(moot, model, tmux, agent):
@@ -132,7 +165,7 @@ def test_a_permission_dialog_is_not_answered_for_the_person(moot, model, tmux, a
     eventually(lambda: moot.client().session("api").state == "needs-input")
 
     moot("msg", "send", "api", "while you wait")
-    time.sleep(2)  # long enough for a hint that should not come
+    give_it_time_to_go_wrong()
     assert not (moot.folder / "made-by-the-agent").exists()
 
     tmux.type("1")

@@ -76,6 +76,18 @@ def test_a_prompt_that_esc_brings_back_is_an_unsent_line(moot, run, puppet):
     puppet.wait_for(f"\x15{PASTED_HINT}\r")
 
 
+def test_a_line_is_still_unsent_if_ctrl_c_went_to_the_turn(moot, run, puppet):
+    terminal = run(PASTES)
+    terminal.type("next idea\x03")
+    puppet.wait_for("\x03")
+    puppet.write("Interrupted")
+
+    moot.client().send("api", "hello")
+
+    give_it_time_to_go_wrong()
+    assert puppet.input == "next idea\x03"
+
+
 def test_what_the_terminal_says_by_itself_holds_no_hint_back(moot, run, puppet):
     terminal = run()
     reports = "\x1b[?62;4c\x1b[12;1R\x1b[I\x1b[<0;3;4M\x1b]11;rgb:00/00/00\x1b\\\x1bP>|xterm\x1b\\"

@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import psutil
 import pytest
@@ -72,6 +73,7 @@ def test_the_terminal_is_restored_when_a_signal_ends_the_run(moot, run, puppet, 
 
 @pytest.mark.parametrize("loss", ["window", "host"])
 def test_losing_the_window_or_the_host_ends_the_agent_and_its_session(moot, run, puppet, loss):
+    moot.configure('[sessions]\nstop_grace = "1s"')
     terminal = run()
     puppet.do(
         "signal.signal(signal.SIGHUP, signal.SIG_IGN); select.select = lambda *_: signal.pause()"
@@ -121,6 +123,29 @@ def test_a_host_or_an_agent_that_was_suspended_comes_back(run, puppet):
     terminal.type("\x1aback")
 
     puppet.wait_for("back")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs /dev/full")
+@pytest.mark.parametrize(("mode", "reason"), [("interactive", "finished"), ("headless", "")])
+def test_a_run_that_ends_well_on_a_full_disk_is_not_taken_for_lost(moot, terminal, mode, reason):
+    script = (
+        'for run in "$MOOT_HOME"/runs/*; do ln -s /dev/full "$run/exit.$PPID.new"; done; echo $$'
+    )
+    if mode == "interactive":
+        terminal("run", "--name", "api", "--", "sh", "-c", script)
+    else:
+        moot("session", "new", "api", "--prompt", "go", "--", "sh", "-c", script)
+    operator = moot.client()
+    [full] = eventually(lambda: list(moot.home.glob("runs/*/exit.*.new")))
+    pid = int(eventually(lambda: operator.logs("api").text))
+    eventually(lambda: not is_alive(pid))
+    time.sleep(0.5)  # for the first try, which nothing announces
+    assert operator.session("api").state == "working"
+
+    full.unlink()
+
+    eventually(lambda: operator.session("api").state != "working")
+    assert operator.session("api").reason == reason
 
 
 def test_the_host_is_light(run):
