@@ -16,7 +16,7 @@ from attrs import frozen
 
 from ..storage.addresses import DAEMON_TOPIC, ROOM
 from ..storage.database import News
-from ..storage.records import DAEMON, Draft, Sender
+from ..storage.records import DAEMON, Draft, Sender, Session
 from ..storage.store import Store
 from .changes import ChangeLog
 from .config import Config
@@ -91,6 +91,15 @@ class Hub:
         """Performs `step` whole or not at all, and returns once that is on disk."""
         reply = await self.submit(Job(each_alone, step))
         return await reply.wait()
+
+    async def change_session(self, id: str, step: Callable[[Store, Session], object]) -> None:
+        """Commits `step`, with the session as it is by then."""
+
+        def change(store: Store) -> None:
+            if session := store.sessions.get(id):
+                step(store, session)
+
+        await self.write(change)
 
     def spread(self, news: News) -> None:
         self.changes.record(news)

@@ -27,7 +27,15 @@ class Positions:
             (subscriber, stream.id, after, through),
         )
 
-    def ack(self, subscriber: str, name: str, seqs: Collection[int] = (), through: int = 0) -> None:
+    def ack(
+        self,
+        subscriber: str,
+        name: str,
+        seqs: Collection[int] = (),
+        through: int = 0,
+        *,
+        told_of_gap: bool = True,
+    ) -> None:
         stream = self._streams.get(name)
         highest = max([through, *seqs])
         if highest > stream.last_seq:
@@ -39,7 +47,7 @@ class Positions:
         self._db.news.recounted.add(name)
         reader = (subscriber, stream.id)
         watermark = max(self.watermark(subscriber, stream), through)
-        if highest > stream.pruned_seq:  # whoever read past the gap was told of it
+        if told_of_gap and highest > stream.pruned_seq:  # what retention took counts as read now
             watermark = max(watermark, stream.pruned_seq)
         above = set(seqs)
         while watermark + 1 in above or self.count_acks(

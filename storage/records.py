@@ -9,7 +9,7 @@ from .addresses import OPERATOR, SYSTEM
 Kind = Literal["", "request", "answer", "notice"]
 Mode = Literal["external", "headless", "interactive"]
 State = Literal["working", "needs-input", "awaiting", "ended"]
-Intent = Literal["", "stop", "kill", "interrupt", "return", "finish", "await", "timeout"]
+Intent = Literal["", "stop", "kill", "interrupt", "return", "finish", "revived", "await", "timeout"]
 RequestStatus = Literal["pending", "answered", "cancelled"]
 Policy = Literal["all", "mentions", "mute"]
 

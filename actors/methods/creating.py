@@ -47,7 +47,7 @@ SearchPath = Annotated[str, _check_length]
 
 def check_quota(store: Store, caller: Caller, session: Session) -> None:
     config = caller.hub.config
-    if not caller.is_operator and is_over_quota(store, config, session.parent_id, owed=True):
+    if not caller.is_operator and is_over_quota(store, config, session.parent_id):
         raise MootError(
             "too-many-children",
             f"A session may have {config.sessions.max_running} children running at once "

@@ -161,7 +161,7 @@ class Return(Write[Returned]):
         run = store.runs.of(session.id)
         if run is None:
             move(store, hub.config, session, "rested" if self.stay else "finished", stays=self.stay)
-        elif run.intent in ("", "await", "return"):
+        elif run.intent in ("", "await", "return", "revived"):
             store.runs.update(run, intent="await" if self.stay else "return")
         return returned
 

@@ -54,6 +54,7 @@ _INTENDED: dict[Intent, Verdict] = {
     "await": Verdict("rested", True),
     "return": Verdict("finished", True),
     "finish": Verdict("finished", True),  # it returned, lingered, and was stopped
+    "revived": Verdict("rested", True, "remind"),  # it returned, and was revived before its exit
     "kill": Verdict("rested", False),  # it ended at the kill, and may have been revived since
     "timeout": Verdict("exited", False),
 }

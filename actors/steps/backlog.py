@@ -8,6 +8,7 @@ from attrs import evolve
 from ...storage.addresses import ROOM, inbox_of, serial_of
 from ...storage.records import Mark, Membership, Message, Selection, Session
 from ...storage.store import Store
+from ..presence import Presence
 from ..rules.page import BUDGET, Backlog, ContextChange, Page, lay_out
 
 _CANDIDATES = 80  # more than the shortest messages that fit in a Page
@@ -44,18 +45,33 @@ def _sources(store: Store, session: Session, hidden: Sequence[Mark]) -> Iterator
 
 
 def first_reason(
-    store: Store, session: Session, hidden: Sequence[Mark], newer_than: int = 0
+    store: Store,
+    session: Session,
+    hidden: Sequence[Mark],
+    newer_than: int = 0,
+    *,
+    inbox: bool = True,
 ) -> Reason | None:
     """The oldest unread reason to wake, apart from what is `hidden` in someone's hands."""
     reasons: list[Reason] = []
     for _, waking, member, hidden_revision in _sources(store, session, hidden):
-        if waking:
+        if waking and (member or inbox):
             batch = store.messages.read(evolve(waking, newer_than=newer_than), 1, clip=1)
             reasons += [Reason(serial_of(message.id), message) for message in batch.messages]
         if member and member.notify == "all":
             serial = store.rooms.waking_revision(member, hidden_revision, newer_than)
             reasons += [Reason(serial, None)] if serial else []
     return min(reasons, key=lambda reason: reason.serial, default=None)
+
+
+def first_unheard_reason(
+    store: Store, presence: Presence, session: Session, hidden: Sequence[Mark]
+) -> Reason | None:
+    """A pager gets everything. Whoever is blocked on the inbox gets that, but not the rooms."""
+    if session.id in presence.listeners:
+        return None
+    inbox = not presence.is_listening(session.id)
+    return first_reason(store, session, hidden, session.dormant_through, inbox=inbox)
 
 
 def compose_page(store: Store, session: Session, hidden: Sequence[Mark]) -> Page:
@@ -101,7 +117,7 @@ def compose_page(store: Store, session: Session, hidden: Sequence[Mark]) -> Page
 
 def mark_read(store: Store, reader_id: str, marks: Sequence[Mark]) -> None:
     for mark in marks:
-        store.positions.ack(reader_id, mark.stream, mark.seqs)
+        store.positions.ack(reader_id, mark.stream, mark.seqs, told_of_gap=not mark.awaited)
         if mark.revision:
             store.rooms.see_revision(mark.stream.removeprefix(ROOM), reader_id, mark.revision)
     store.news.sessions.add(reader_id)

@@ -77,7 +77,7 @@ def deliver(store: Store, hub: Hub, target: Session, letter: Letter) -> Sent:
             quiet=letter.quiet,
             revive=letter.revive,
         )
-    if delivery.path == "wake" and is_held_back(store, hub.config, target):
+    if delivery.path == "wake" and is_held_back(store, hub, target):
         delivery = BEHIND_ITS_SIBLINGS
     if delivery.path == "revive":
         target = revive(store, hub.config, target)

@@ -41,15 +41,22 @@ def begin_run(
     return session, run, prompt
 
 
-def is_over_quota(store: Store, config: Config, parent_id: str, *, owed: bool) -> bool:
-    """Whether a session has its fill of running children. `owed` counts those about to run."""
+def is_over_quota(store: Store, config: Config, parent_id: str) -> bool:
+    """Whether a session has its fill of children that run, or are about to."""
     children = [child for child in store.sessions.children(parent_id) if child.spawned]
-    running = sum(bool(store.runs.of(child.id) or (owed and child.must_run)) for child in children)
+    running = sum(bool(child.must_run or store.runs.of(child.id)) for child in children)
     return running >= config.sessions.max_running
 
 
-def is_held_back(store: Store, config: Config, session: Session) -> bool:
-    return session.spawned and is_over_quota(store, config, session.parent_id, owed=False)
+def is_held_back(store: Store, hub: Hub, session: Session) -> bool:
+    """Whether its wake has to queue. A blocked sibling may be waiting for it, so does not count."""
+    siblings = store.sessions.children(session.parent_id) if session.spawned else ()
+    busy = [
+        s
+        for s in siblings
+        if s.spawned and store.runs.of(s.id) and not hub.presence.awaited_by(s.id)
+    ]
+    return session.spawned and len(busy) >= hub.config.sessions.max_running
 
 
 def settle_run(store: Store, hub: Hub, session_id: str, run_id: str, exit: Exit) -> None:

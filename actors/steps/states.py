@@ -47,7 +47,7 @@ def move(store: Store, config: Config, session: Session, event: Event, **changes
 def revive(store: Store, config: Config, session: Session) -> Session:
     run = store.runs.of(session.id)
     if run and run.intent in ("return", "finish"):
-        store.runs.update(run, intent="await" if run.intent == "return" else "stop")
+        store.runs.update(run, intent="revived" if run.intent == "return" else "stop")
     return move(store, config, session, "revived", dormant_through=0, **HEALTHY)
 
 

@@ -106,3 +106,10 @@ async def test_an_embedded_runtime_owns_its_folder(tmp_path):
             await runtime.call("daemon.stop")
     with pytest.raises(MootError, match="shut down"):
         await runtime.pub("t", "x")
+
+
+async def test_a_home_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "lock").mkdir()
+    with refused("bad-home", str(tmp_path)):
+        async with open_runtime(tmp_path):
+            pass

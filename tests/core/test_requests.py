@@ -235,3 +235,42 @@ async def test_a_request_to_an_agent_that_ignores_hints_gets_a_notice(runtime, a
     await runtime.send("w", "ignored")
     await trio.sleep(3600)
     assert (await a.ask("w", "?", timeout=5)).notice.reason == "awaiting-input"
+
+
+async def test_children_that_block_on_an_idle_sibling_do_not_keep_it_from_starting(
+    runtime, agents, a
+):
+    async def answer(handle, _launch):
+        await handle.respond((await handle.requests()).requests[0].id, "fine")
+
+    async def ask(handle, _launch):
+        await handle.return_((await handle.ask("reviewer", "?")).answer)
+
+    await configure(runtime, "[sessions]\nmax_running = 1")
+    agents.scripts |= {"reviewer": answer, "worker": ask}
+    await a.new_session("reviewer")
+    asked = await a.delegate("task", command=["x"])
+    assert (await outcome_of(a, asked.request_id, timeout=60)).answer == "fine"
+
+
+async def test_printing_an_answer_does_not_hide_what_retention_took(runtime, a, b):
+    for _ in range(5):
+        await b.send("a", "unread")
+    id = (await a.request("b", "?")).request_id
+    await b.respond(id, "!")
+    await configure(runtime, "[messages]\nmax_per_stream = 1")
+    await outcome_of(a, id)
+    assert "5 messages" in (await a.page()).text
+
+
+async def test_a_run_revived_after_its_return_is_reminded_like_any_other(agents, a):
+    async def return_and_linger(handle, launch):
+        if launch.session.runs == 1:
+            await handle.return_("done")
+            await trio.sleep(10)
+            await read_page(handle)
+
+    await agents.add("w", return_and_linger, prompt="task", command=["x"])
+    await settle()
+    id = (await a.request("w", "?", revive=True)).request_id
+    assert (await outcome_of(a, id, timeout=600)).notice.reason == "failed-unreturned"

@@ -172,3 +172,18 @@ async def test_a_room_outlives_its_members_retention_and_a_restart(tmp_path, aut
         assert (await runtime.room("plan")).members == ()
         assert (await runtime.context("plan")).text == "kept"
         assert await bodies(runtime, "room:plan") == ["new"]
+
+
+async def test_a_flood_of_mentions_gives_a_short_answer(runtime, room):
+    posted = await runtime.post(room, " ".join(f"@{number}" for number in range(100_000)))
+    assert len(posted.unreached) == 50
+
+
+async def test_a_reader_of_the_inbox_does_not_swallow_a_rooms_wake(runtime, agents, room, nursery):
+    m = await agents.add("m")
+    await m.join(room)
+    nursery.start_soon(m.wait, ["inbox:"])
+    await settle()
+    await runtime.post(room, "hello")
+    await settle()
+    assert len(agents.launches) == 1
