@@ -16,6 +16,7 @@ class Binding:
     def __init__(self, home: Home, conversation: str, content: dict[str, Any]) -> None:
         self.home = home
         self.conversation = conversation
+        self.agent: str = content["agent"]
         self.session_id: str = content["session_id"]
         self.session_name: str = content["session_name"]
         self.pid: int = content["pid"]
@@ -29,7 +30,7 @@ class Binding:
         try:
             with open(_path(home, conversation), "rb") as file:
                 return cls(home, conversation, json.loads(file.read()))
-        except (OSError, ValueError):  # a power cut may have left it empty
+        except (OSError, ValueError, KeyError):  # left by a power cut, or by an older moot
             return None
 
     @classmethod

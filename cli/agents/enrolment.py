@@ -5,9 +5,12 @@ import re
 from contextlib import closing
 from typing import Any
 
+from psutil import Process
+
 from ...gateway.endpoint import Endpoint
 from ...gateway.link import Link
 from .bindings import Binding, Lock
+from .events import Moment
 from .processes import agent_process, has_inherited_its_identity, is_alive
 
 Json = dict[str, Any]
@@ -15,7 +18,7 @@ Json = dict[str, Any]
 _FOLDER_CHARACTERS = 24
 
 
-def enrol(agent: str, event: Json, endpoint: Endpoint) -> Binding | None:
+def enrol(agent: str, moment: Moment, event: Json, endpoint: Endpoint) -> Binding | None:
     """None if the conversation, or the session in the environment, is another agent's."""
     process = agent_process()
     conversation = event["session_id"]
@@ -24,31 +27,41 @@ def enrol(agent: str, event: Json, endpoint: Endpoint) -> Binding | None:
         return None
     with Lock(endpoint.home), closing(Link(endpoint, patience=0)) as link:
         living = _without_the_dead(Binding.all(endpoint.home))
-        for binding in living:
-            if binding.conversation == conversation:
-                return binding if binding.pid == process.pid else None
-        own = [binding for binding in living if binding.pid == process.pid]
+        if bound := next((b for b in living if b.conversation == conversation), None):
+            return bound if bound.pid == process.pid else None
         if is_named:
             session = link.call("session.show", {})
             holder = next((b for b in living if b.session_id == session["id"]), None)
-            if holder and not (holder in own and _replaces_a_conversation(agent, event)):
-                return None
         else:
-            # One Codex process may serve many windows, so there each conversation is a session.
-            changes = own and agent != "codex" and _replaces_a_conversation(agent, event)
-            holder = own[0] if changes else None
+            # A session stays with its process, except in Codex, where one serves many windows.
+            is_new = agent == "codex" or event.get("source") == "startup"
+            holder = next((b for b in living if b.pid == process.pid and not is_new), None)
             session = {"id": holder.session_id} if holder else _session_of(link, conversation)
-        ends_session = not endpoint.token and session.get("mode", "external") == "external"
-        notes = {"primed": session.get("conversation") == conversation}
-        if ends_session:
-            session = _register(endpoint, session["id"], agent, event, process.pid)
-        content = {"session_id": session["id"], "session_name": session["name"], "notes": notes}
-        content |= {"pid": process.pid, "born": process.create_time(), "ends_session": ends_session}
-        binding = Binding(endpoint.home, conversation, content)
         if holder:
+            # As after /clear or /resume. Any other hook is a latecomer from before those.
+            if holder.pid != process.pid or moment not in ("start", "prompt"):
+                return None
             holder.remove()
-        binding.write()
-        return binding
+        return _bind(agent, event, endpoint, session, process)
+
+
+def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: Process) -> Binding:
+    notes = {"primed": session.get("conversation") == event["session_id"]}
+    ends_session = not endpoint.token and session.get("mode", "external") == "external"
+    if ends_session:
+        session = _register(endpoint, session["id"], agent, event, process.pid)
+    content = {
+        "agent": agent,
+        "session_id": session["id"],
+        "session_name": session["name"],
+        "pid": process.pid,
+        "born": process.create_time(),
+        "ends_session": ends_session,
+        "notes": notes,
+    }
+    binding = Binding(endpoint.home, event["session_id"], content)
+    binding.write()
+    return binding
 
 
 def _default_name(agent: str, folder: str) -> str:
@@ -62,12 +75,6 @@ def _without_the_dead(bindings: list[Binding]) -> list[Binding]:
         if binding not in living:
             binding.remove()
     return living
-
-
-def _replaces_a_conversation(agent: str, event: Json) -> bool:
-    """As `/clear` and `/resume` do. Codex calls its `/new` a start-up."""
-    is_start = event["hook_event_name"] == "SessionStart"
-    return is_start and (agent == "codex" or event.get("source") != "startup")
 
 
 def _session_of(link: Link, conversation: str) -> Json:

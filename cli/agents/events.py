@@ -14,7 +14,6 @@ MOMENTS: dict[str, dict[str, Moment]] = {
         "PermissionRequest": "asks",
         "Stop": "turn-over",
         "StopFailure": "failed",
-        "Notification": "idle",  # all that follows an interrupted turn
         "SessionEnd": "exit",
     },
     "codex": {
@@ -39,9 +38,3 @@ MOMENTS: dict[str, dict[str, Moment]] = {
 AGENTS = tuple(MOMENTS)
 
 GEMINI_SUBAGENT_TOOL = "invoke_agent"
-
-# These events are hooked only for one kind of notification, or one tool.
-MATCHERS = {
-    ("claude", "Notification"): "idle_prompt",
-    ("gemini", "BeforeTool"): GEMINI_SUBAGENT_TOOL,
-}

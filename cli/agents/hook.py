@@ -72,7 +72,7 @@ def _binding_of(
         return None
     from .enrolment import enrol
 
-    return enrol(agent, event, endpoint)
+    return enrol(agent, moment, event, endpoint)
 
 
 def _have_a_daemon(endpoint: Endpoint) -> None:

@@ -11,7 +11,7 @@ from .events import AGENTS
 from .files import read_text
 from .installing import parse_settings
 from .merging import has_our_hooks, with_moot
-from .settings import CODEX_RULES, additions_for, codex_rules_path, folder_of, settings_path
+from .settings import RULES, additions_for, folder_of, rules_path, settings_path
 
 
 class Installation(NamedTuple):
@@ -36,9 +36,9 @@ def inspect(agent: str, *, user: bool) -> Installation:
     text = ""
     try:
         settings = parse_settings(text := read_text(path))
-        is_complete = with_moot(settings, additions_for(agent)) == settings
-        if agent == "codex":
-            is_complete &= read_text(codex_rules_path(user=user)) == CODEX_RULES
+        is_complete = with_moot(settings, additions_for(agent, user=user)) == settings
+        if agent in RULES:
+            is_complete &= read_text(rules_path(agent, user=user)) == RULES[agent]
     except (OSError, ValueError) as error:
         installed = "moot hook" in (text or "")
         return Installation(*place, installed, f"Cannot read {path}: {error}.", "Mend the file.")

@@ -11,7 +11,7 @@ from ...actors.home import Home
 from ...storage.errors import MootError
 from .files import read_text, remove_with_its_empty_folders, write_if_changed
 from .merging import has_our_hooks, with_moot, without_moot
-from .settings import CODEX_RULES, additions_for, codex_rules_path, folder_of, settings_path
+from .settings import RULES, additions_for, folder_of, rules_path, settings_path
 
 Json = dict[str, Any]
 
@@ -22,14 +22,14 @@ def install(agent: str, *, user: bool) -> bool:
     with _refusing_trouble(path):
         text = read_text(path)
         settings = parse_settings(text)
-        merged = with_moot(settings, additions_for(agent))
+        merged = with_moot(settings, additions_for(agent, user=user))
         if changed := merged != settings:
             if not has_our_hooks(settings):
                 Home().create()
                 write_if_changed(_copy_of(path), json.dumps(text))
             write_if_changed(path, _formatted(merged))
-        if agent == "codex":
-            changed |= write_if_changed(codex_rules_path(user=user), CODEX_RULES)
+        if agent in RULES:
+            changed |= write_if_changed(rules_path(agent, user=user), RULES[agent])
     return changed
 
 
@@ -40,7 +40,7 @@ def remove(agent: str, *, user: bool) -> bool:
         settings = parse_settings(read_text(path))
         original: str | None = json.loads(read_text(_copy_of(path)) or "null")
         before = parse_settings(original)
-        left = without_moot(settings, additions_for(agent), before)
+        left = without_moot(settings, additions_for(agent, user=user), before)
         if changed := has_our_hooks(settings):
             if left != before:
                 write_if_changed(path, _formatted(left))
@@ -50,7 +50,7 @@ def remove(agent: str, *, user: bool) -> bool:
                 remove_with_its_empty_folders(path, folder)
             with suppress(FileNotFoundError):
                 os.remove(_copy_of(path))
-        if agent == "codex" and os.path.exists(rules := codex_rules_path(user=user)):
+        if agent in RULES and os.path.exists(rules := rules_path(agent, user=user)):
             remove_with_its_empty_folders(rules, folder)
             changed = True
     return changed

@@ -7,22 +7,25 @@ from typing import Any, cast
 from ...actors.home import Home
 from ...actors.version import VERSION
 from .codex_trust import trust_records
-from .files import write_if_changed
-from .settings import CODEX_RULES, GEMINI_TOOLS, Environment, additions_for, hooks_of, users_folder
+from .files import read_text, write_if_changed
+from .installing import parse_settings
+from .merging import with_moot
+from .settings import RULES, Environment, additions_for, hooks_of, users_folder
 
 _CODEX_FLAGS_SOURCE = "/<session-flags>/config.toml"
 
 
 def flags_for_claude(home: Home, _env: Environment) -> list[str]:
     settings = home.file("profiles", "claude.json")
-    write_if_changed(settings, json.dumps(additions_for("claude", pager=False), indent=2))
+    content = with_moot({}, additions_for("claude", user=False, pager=False))
+    write_if_changed(settings, json.dumps(content, indent=2))
     return ["--settings", settings]
 
 
 def flags_for_codex(_home: Home, env: Environment) -> list[str]:
     """No flag carries a rule, so that goes in the user's folder."""
     rules = os.path.join(users_folder("codex", env), "rules", "moot-runs.rules")
-    write_if_changed(rules, CODEX_RULES)
+    write_if_changed(rules, RULES["codex"])
     hooks = hooks_of("codex")
     trusted = trust_records(_CODEX_FLAGS_SOURCE, hooks, "moot hook codex")
     overrides: dict[str, object] = {f"hooks.{event}": groups for event, groups in hooks.items()}
@@ -31,14 +34,26 @@ def flags_for_codex(_home: Home, env: Environment) -> list[str]:
     return [word for key, value in overrides.items() for word in ("-c", f"{key}={_toml(value)}")]
 
 
-def flags_for_gemini(_home: Home, env: Environment) -> list[str]:
+def flags_for_gemini(home: Home, env: Environment) -> list[str]:
     """No flag carries hooks, so they go in an extension, which does nothing outside a run."""
     folder = os.path.join(users_folder("gemini", env), "extensions", "moot-runs")
     hooks = hooks_of("gemini", guard='test -z "$MOOT_SESSION_ID" || exec ')
     write_if_changed(os.path.join(folder, "hooks", "hooks.json"), json.dumps({"hooks": hooks}))
     manifest = {"name": "moot-runs", "version": VERSION}
     write_if_changed(os.path.join(folder, "gemini-extension.json"), json.dumps(manifest))
-    return [f"--allowed-tools={','.join(GEMINI_TOOLS)}"]
+    write_if_changed(policy := home.file("profiles", "gemini.toml"), RULES["gemini"])
+    try:
+        return [f"--policy={path}" for path in (policy, *_users_policies(env))]
+    except ValueError:
+        return []  # better that it asks about moot's commands than that it loses the user's rules
+
+
+def _users_policies(env: Environment) -> list[str]:
+    """The flag hides them, unless it names them again."""
+    folder = users_folder("gemini", env)
+    text = read_text(os.path.join(folder, "settings.json")) or ""
+    chosen = parse_settings(text).get("policyPaths") if "policyPaths" in text else None
+    return chosen or [os.path.join(folder, "policies")]
 
 
 FLAGS = {

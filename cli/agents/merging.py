@@ -1,39 +1,35 @@
 """Puts moot's entries into an agent's parsed settings, and takes them out."""
 
 import re
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, cast
 
 Json = dict[str, Any]
+Additions = dict[tuple[str, ...], list[Any]]  # the keys that lead to a list, and our entries in it
 
 
-def with_moot(settings: Json, additions: Json) -> Json:
+def with_moot(settings: Json, additions: Additions) -> Json:
     """Raises `ValueError` if the settings have another shape than the agent expects."""
     merged = deepcopy(settings)
-    for section, lists in additions.items():
-        for name, wanted in lists.items():
-            present = _list_at(merged, section, name)
-            if section == "hooks" and wanted[0] not in present:
-                present[:] = _without_our_hooks(present)  # an older moot may have put others
-            present += [entry for entry in wanted if entry not in present]
+    for keys, wanted in additions.items():
+        present = _list_at(merged, keys)
+        if keys[0] == "hooks" and wanted[0] not in present:
+            present[:] = _without_our_hooks(present)  # an older moot may have put others
+        present += [entry for entry in wanted if entry not in present]
     return merged
 
 
-def without_moot(settings: Json, additions: Json, before: Json) -> Json:
+def without_moot(settings: Json, additions: Additions, before: Json) -> Json:
     """What was there `before` moot stays, even if it is empty or moot wants it too."""
     left = deepcopy(settings)
-    for section, lists in additions.items():
-        earlier: Json = before.get(section, {})
-        for name, ours in lists.items():
-            present = _list_at(left, section, name)
-            if section == "hooks":
-                present[:] = _without_our_hooks(present)
-            else:
-                present[:] = [e for e in present if e not in ours or e in earlier.get(name, ())]
-            if not (present or name in earlier):
-                del left[section][name]
-        if not (left[section] or section in before):
-            del left[section]
+    for keys, ours in additions.items():
+        present, earlier = _list_at(left, keys), _list_at(deepcopy(before), keys)
+        if keys[0] == "hooks":
+            present[:] = _without_our_hooks(present)
+        else:
+            present[:] = [entry for entry in present if entry not in ours or entry in earlier]
+        _drop_if_empty(left, keys, before)
     return left
 
 
@@ -42,12 +38,21 @@ def has_our_hooks(settings: Json) -> bool:
     return any(_without_our_hooks(groups) != groups for groups in lists if type(groups) is list)
 
 
-def _list_at(settings: Json, section: str, name: str) -> list[Any]:
-    if type(settings.setdefault(section, {})) is not dict:
-        raise ValueError(f'"{section}" is not an object')
-    if type(settings[section].setdefault(name, [])) is not list:
-        raise ValueError(f'"{section}.{name}" is not a list')
-    return settings[section][name]
+def _list_at(settings: Json, keys: Sequence[str]) -> list[Any]:
+    """Makes the list if it is missing."""
+    key, *further = keys
+    kind = dict if further else list
+    if type(settings.setdefault(key, kind())) is not kind:
+        raise ValueError(f'"{key}" is not {"an object" if further else "a list"}')
+    return _list_at(settings[key], further) if further else settings[key]
+
+
+def _drop_if_empty(settings: Json, keys: Sequence[str], before: Json) -> None:
+    key, *further = keys
+    if further:
+        _drop_if_empty(settings[key], further, before.get(key, {}))
+    if not (settings[key] or key in before):
+        del settings[key]
 
 
 def _without_our_hooks(groups: Any) -> list[Any]:

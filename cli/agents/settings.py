@@ -5,7 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .events import MATCHERS, MOMENTS
+from .events import GEMINI_SUBAGENT_TOOL, MOMENTS
+from .merging import Additions
 
 Json = dict[str, Any]
 Environment = Mapping[str, str]
@@ -22,19 +23,31 @@ MESSAGING_COMMANDS = (
     *(f"moot session {verb}" for verb in ("list", "show", "return")),
 )
 
-CODEX_RULES = "# moot's messaging commands run outside the sandbox, which blocks its socket.\n" + (
-    "".join(
-        f'prefix_rule(pattern={json.dumps(command.split())}, decision="allow")\n'
-        for command in MESSAGING_COMMANDS
-    )
-)
-GEMINI_TOOLS = tuple(f"run_shell_command({command})" for command in MESSAGING_COMMANDS)
+_CODEX_RULES = [
+    f'prefix_rule(pattern={json.dumps(c.split())}, decision="allow")' for c in MESSAGING_COMMANDS
+]
+
+# Codex and Gemini keep permissions in a file apart from their settings.
+RULES = {
+    "codex": "\n".join(
+        ["# These run outside the sandbox, which blocks moot's socket.", *_CODEX_RULES, ""]
+    ),
+    "gemini": f"""\
+[[rule]]
+toolName = "run_shell_command"
+commandPrefix = {json.dumps(MESSAGING_COMMANDS, indent=2)}
+decision = "allow"
+priority = 1  # any rule of the user's goes first
+""",
+}
+_RULES_FILES = {"codex": "rules/moot.rules", "gemini": "policies/moot.toml"}
 
 _TIMEOUT_SECONDS = 15
 _CODEX_LONGEST_GOODBYE_SECONDS = 3
 _CODEX_PAGE_TOKENS = 10_000  # its usual limit would cut a full Page that is not in ASCII
 _PAGER_TIMEOUT_SECONDS = 20 * 24 * 3600
-_PAGER_EVENTS = ("SessionStart", "Stop", "StopFailure", "Notification")
+# At a prompt too, because no hook ends a turn that is interrupted.
+_PAGER_EVENTS = ("SessionStart", "Stop", "UserPromptSubmit", "StopFailure")
 
 _HOME_VARIABLES = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}
 
@@ -55,34 +68,38 @@ def settings_path(agent: str, *, user: bool) -> str:
     return os.path.join(folder_of(agent, user=user), name)
 
 
-def codex_rules_path(*, user: bool) -> str:
-    return os.path.join(folder_of("codex", user=user), "rules", "moot.rules")
+def rules_path(agent: str, *, user: bool) -> str:
+    return os.path.join(folder_of(agent, user=user), _RULES_FILES[agent])
 
 
 def hooks_of(agent: str, *, guard: str = "", pager: bool = False) -> dict[str, list[Json]]:
     hooks: dict[str, list[Json]] = {}
-    for event in MOMENTS[agent]:
+    for event, moment in MOMENTS[agent].items():
         hook = {"type": "command", "command": f"{guard}moot hook {agent}"}
-        group: Json = {"hooks": [hook | _limits(agent, event)]}
+        group: Json = {"hooks": [hook | _options(agent, event)]}
         if pager and event in _PAGER_EVENTS:
             waking = {"asyncRewake": True, "timeout": _PAGER_TIMEOUT_SECONDS}
             group["hooks"].append(hook | {"command": f"{hook['command']} --pager"} | waking)
-        matcher = MATCHERS.get((agent, event))
-        hooks[event] = [{"matcher": matcher} | group if matcher else group]
+        if moment == "delegates":
+            group["matcher"] = GEMINI_SUBAGENT_TOOL
+        hooks[event] = [group]
     return hooks
 
 
-def additions_for(agent: str, *, pager: bool = True) -> Json:
-    """Objects and lists only, to be merged into the agent's settings."""
-    hooks = {"hooks": hooks_of(agent, pager=pager and agent == "claude")}
+def additions_for(agent: str, *, user: bool, pager: bool = True) -> Additions:
+    hooks = hooks_of(agent, pager=pager and agent == "claude")
+    additions: Additions = {("hooks", event): groups for event, groups in hooks.items()}
     if agent == "claude":
-        return hooks | {"permissions": {"allow": [f"Bash({c} *)" for c in MESSAGING_COMMANDS]}}
-    return hooks | {"tools": {"allowed": list(GEMINI_TOOLS)}} if agent == "gemini" else hooks
+        additions["permissions", "allow"] = [f"Bash({command} *)" for command in MESSAGING_COMMANDS]
+    if agent == "gemini" and not user:
+        # It reads a project's policies only if told to, and then the user's only if told to.
+        additions[("policyPaths",)] = ["~/.gemini/policies", f".gemini/{_RULES_FILES[agent]}"]
+    return additions
 
 
-def _limits(agent: str, event: str) -> Json:
+def _options(agent: str, event: str) -> Json:
     if agent == "gemini":
-        return {"timeout": _TIMEOUT_SECONDS * 1000}
+        return {"name": "moot", "timeout": _TIMEOUT_SECONDS * 1000}
     if agent == "codex" and event in ("SessionEnd", "Interrupt"):
         return {"timeout": _CODEX_LONGEST_GOODBYE_SECONDS}
     if agent == "codex" and event in ("UserPromptSubmit", "PostToolUse"):

@@ -60,4 +60,6 @@ def _binding_above(endpoint: Endpoint, conversations: list[str]) -> Binding | No
 
     found = nearest_above(bindings)
     named = [binding for binding in found if binding.conversation in conversations]
-    return next(iter(named or (found if len(found) == 1 else [])), None)
+    # Codex's one process may be serving another window too, which has no hooks.
+    is_certain = len(found) == 1 and not (found[0].agent == "codex" and conversations)
+    return next(iter(named or (found if is_certain else [])), None)

@@ -148,3 +148,35 @@ def test_mail_wakes_an_idle_claude_code_before_and_after_clear(moot, model, tmux
     assert model.texts("claude")[0].count("Awake?") == 1
     assert "Awake?" not in model.texts("claude")[2]
     assert len(operator.sessions().sessions) == 2
+
+
+def test_an_armed_pager_and_the_hooks_hand_over_mail_once(moot, model, tmux):
+    install(moot, "claude")
+    operator = moot.client()
+
+    def with_mail(_):
+        eventually(lambda: operator.session("claude-project").listening)
+        operator.send("claude-project", "mind the gap")
+        eventually(lambda: operator.session("claude-project").unread == 0)
+        return run("moot rooms")
+
+    model.script("claude", decide(with_mail), say("All read."))
+    tmux("new-session", "-d", "claude Begin.")
+    eventually(lambda: "All read." in tmux("capture-pane", "-p"))
+    eventually(lambda: "mind the gap" in model.texts("claude")[-1])
+    assert model.texts("claude")[-1].count("mind the gap") == 1
+
+
+def test_gemini_still_obeys_its_users_policies(moot, model):
+    policy = moot.folder.parent / "user" / ".gemini" / "policies" / "mine.toml"
+    policy.parent.mkdir()
+    rule = '[[rule]]\ntoolName="run_shell_command"\ncommandPrefix="{}"\ndecision="{}"\npriority=9\n'
+    policy.write_text(rule.format("touch", "allow") + rule.format("moot msg send", "deny"))
+    model.script("gemini", run("touch in-a-run"), run("moot msg send operator hi"))
+    start(moot, "gemini")
+    at_rest(moot)
+    install(moot, "gemini")
+    model.script("gemini", run("touch by-hand"), run("moot msg send operator hi"))
+    take_a_turn(moot, "gemini")
+    assert {"in-a-run", "by-hand"} <= {path.name for path in moot.folder.iterdir()}
+    assert senders(moot) == {}

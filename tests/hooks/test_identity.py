@@ -88,3 +88,18 @@ def test_an_allowed_command_reads_only_nearby_files(moot, agent):
     assert send("notes").json["body"] == "nearby"
     for path in ("/etc/hosts", "link", moot.home / "operator.token"):
         assert send(path).error["code"] == "forbidden"
+
+
+def test_a_codex_window_without_hooks_is_not_taken_for_its_neighbour(agent):
+    server = agent("codex")
+    server.conversation = "another-window"
+    assert server.shell("moot", "msg", "send", "operator", "hi").json["sender_name"] == "codex"
+
+
+def test_a_session_follows_a_change_of_conversation_that_only_a_prompt_shows(agent, operator):
+    gemini = agent("gemini")
+    earlier, gemini.conversation = gemini.conversation, "resumed"
+    gemini.fire("BeforeAgent", prompt="Go on.")
+    gemini.fire("AfterAgent", session_id=earlier)
+    [session] = operator.sessions().sessions
+    assert (session.conversation, session.state) == ("resumed", "working")
