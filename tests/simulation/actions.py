@@ -53,7 +53,7 @@ async def prune(world, me):
 _ANYONE = {
     "topics": [writing.publish, writing.publish, writing.publish_again, reading.read_topic],
     "mail": [writing.send, writing.send, writing.send, check_mail, check_mail],
-    "requests": [asking.ask] * 4,
+    "requests": [*[asking.ask] * 4, asking.gather],
     "rooms": [writing.post, writing.post, writing.change_membership, reading.read_room],
     "control": [writing.send],
 }

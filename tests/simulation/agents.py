@@ -13,7 +13,7 @@ from .clients import open_client
 from .model import check
 from .reading import ReaderDied, read_page, take_page
 
-_RUNS_PER_STEP = 4  # a request may cost a run, two reminders and a run for the notice
+_RUNS_PER_STEP = 8  # two requests, each with its run, two reminders and a run for the notice
 
 
 @define
@@ -73,7 +73,7 @@ class Agents(Launcher):
         world, name = self._world, process.name
         world.note(name, f"starts run {launch.session.runs}:", launch.prompt)
         check(5, not rival, f"{name} has two live runs")
-        check(5, len(self.processes) < _RUNS_PER_STEP * world.steps + 20, "the runs never end")
+        check(5, len(self.processes) < _RUNS_PER_STEP * (world.steps + 5), "the runs never end")
         process.prompt_ids = world.model.ids_shown_in(launch.prompt)
         if launch.run_id in self._told_to_stop:
             process.scope.cancel()

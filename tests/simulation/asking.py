@@ -7,12 +7,15 @@ from .model import check
 from .reading import hand_over
 from .writing import confirm_delivery, someone_else, tolerating, writing
 
+_TIMEOUTS = (None, None, 0.004, 2)
+
 
 async def ask(world, me):
     chance = world.chance
-    with writing(world, refusals=["forbidden", "too-deep"]) as letter:
-        if me.name == OPERATOR or chance.random() < 0.1:
+    with writing(world, refusals=["forbidden", "too-deep", "too-many-children"]) as letter:
+        if me.name == OPERATOR or chance.random() < 0.2:
             asked = await me.delegate(letter.body, command=["work"])
+            world.names.append(asked.session)
         else:
             revive = chance.random() < 0.3
             asked = await me.request(someone_else(world, me), letter.body, revive)
@@ -20,7 +23,7 @@ async def ask(world, me):
         world.model.confirm(letter)
     if letter.refused or chance.random() < 0.25:
         return
-    outcome = await wait_for(world, me, asked.request_id, chance.choice([None, None, 0.004, 2]))
+    outcome = await wait_for(world, me, [asked.request_id], chance.choice(_TIMEOUTS))
     if outcome is None and chance.random() < 0.5:
         world.model.cancelled.add(asked.request_id)
         with tolerating("request-closed", *_if_pruned(world)):
@@ -31,38 +34,50 @@ def _if_pruned(world):
     return ["unknown-request"] * world.plan.prunes
 
 
-async def wait_for(world, me, id, timeout):
+async def gather(world, me):
+    """Waits on all its open requests at once, as `msg request --wait A B --any` does."""
+    if ids := [r.id for r in (await me.requests()).requests if r.asker_name == me.name]:
+        await wait_for(world, me, ids, None)
+
+
+async def wait_for(world, me, ids, timeout):
     """Follows the guidance of each notice. Returns the last outcome, or None after a timeout."""
     with tolerating(*_if_pruned(world)):
-        while outcome := await _wait_once(world, me, id, timeout):
-            notice = outcome.notice
-            if notice and notice.reason == "deadlock" and me.name not in world.plan.deaf:
-                await respond(world, me, notice.request.request_id)
-            elif not (notice and notice.trust == "advisory"):
-                return outcome
+        while outcomes := await _wait_once(world, me, ids, timeout):
+            final = [o for o in outcomes if not await _goes_on_after(world, me, o.notice)]
+            if final:
+                return final[0]
     return None
 
 
-async def _wait_once(world, me, id, timeout):
-    began = trio.current_time()
-    world.blocked_on.append(id)
+async def _goes_on_after(world, me, notice):
+    if notice and notice.reason == "deadlock" and me.name not in world.plan.deaf:
+        await respond(world, me, notice.request.request_id)
+        return True
+    return notice and notice.trust == "advisory"
+
+
+async def _wait_once(world, me, ids, timeout):
+    model, began = world.model, trio.current_time()
+    world.blocked_on += ids
     try:
-        result = await me.wait_requests([id], timeout=timeout)
+        result = await me.wait_requests(ids, timeout=timeout)
     finally:
-        world.blocked_on.remove(id)
+        for id in ids:
+            world.blocked_on.remove(id)
     if not result.outcomes:
         waited = trio.current_time() - began
-        check(6, timeout and waited > timeout - 1e-6, f"the wait on {id} ended without a reason")
+        check(6, timeout and waited > timeout - 1e-6, f"the wait on {ids} ended without a reason")
         world.may_lag = True  # an outcome that came just too late stays claimed for a while
-        return None
-    [outcome] = result.outcomes
-    world.model.check_outcome(outcome)
-    world.model.outcomes[me.name].add(id)
-    if outcome.notice and outcome.notice.request:
-        world.model.saw(outcome.notice.request)
-    shown = [outcome.notice.request.id] if outcome.notice and outcome.notice.request else []
-    await hand_over(world, me, shown, lambda: me.ack_page(result.receipt))
-    return outcome
+        return ()
+    questions = [o.notice.request for o in result.outcomes if o.notice and o.notice.request]
+    for question in questions:
+        model.saw(question)
+    for outcome in result.outcomes:
+        model.check_outcome(outcome)
+        model.outcomes[me.name].add(outcome.request_id)
+    await hand_over(world, me, [q.id for q in questions], lambda: me.ack_page(result.receipt))
+    return result.outcomes
 
 
 async def respond(world, me, id):

@@ -7,9 +7,10 @@ import trio
 from tests.support.virtual import EPOCH
 
 from .clients import OPERATOR, open_client
-from .model import check
+from .model import Broken, check
 from .writing import ROOM, TOPIC
 
+_FINAL = {"exited", "killed", "failed-unreturned", "loop-guard"}
 _INTENTS = ("stop", "interrupt", "return", "await")
 
 
@@ -102,8 +103,11 @@ class Audit:
             check(6, not is_due, f"a barrier still waits for {sender}")
         for id in self.world.blocked_on:
             check(6, id in self.requests, f"{id} is closed, yet its wait goes on")
-            may_end = self._may_be_answered(self.requests[id])
-            check(6, may_end, f"the wait on {id} hangs, among: {self._describe_requests()}")
+        for id, request in self.requests.items():
+            # An asker that is not blocked is owed its notice all the same.
+            is_explained = id not in self.world.blocked_on and _FINAL & set(request.notices)
+            if not (is_explained or self._may_be_answered(request)):
+                raise Broken(6, f"{id} hangs, among: {self._describe_requests()}")
         for session in self.sessions.values():
             self._check_session(session)
 

@@ -13,7 +13,7 @@ from moot.actors.mailbox import Mailbox
 
 from .model import Broken
 
-_TURNS_PER_STEP = 3000  # far above what any history needs
+_INSTANTS_PER_STEP = 5000  # far above what any history needs
 
 
 class InjectedCrash(Exception):
@@ -95,7 +95,7 @@ class Faults(logging.Handler):
         if actor is None:
             return
         self._instants += 1
-        if self._instants == _TURNS_PER_STEP * self._world.steps:
+        if self._instants == _INSTANTS_PER_STEP * self._world.steps:
             self._fail(f"{type(actor).__name__} is in a busy loop")
         for fuse in self._fuses[:]:
             fuse[0] -= 1

@@ -23,11 +23,12 @@ from .clients import OPERATOR, open_client
 from .daemon import Daemon
 from .faults import Faults
 from .model import Broken, check
+from .plan import Plan
 from .reading import ReaderDied
 from .world import World
 from .writing import ROOM, join
 
-STEPS = 9
+STEPS = 6  # commands from people; the agents do as many things again, and answer them all
 
 _REST_SECONDS = 3
 _LAG_SECONDS = 130  # a claim on mail runs out, and then the sweep comes
@@ -38,7 +39,7 @@ _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 @frozen
 class History:
     seed: int
-    plan: object
+    plan: Plan
     events: list
     failure: Exception | None
 

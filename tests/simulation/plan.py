@@ -21,6 +21,7 @@ class Plan:
     max_age: int
     max_hops: int
     run_timeout: int
+    max_running: int
 
     @classmethod
     def draw(cls, chance):
@@ -36,6 +37,7 @@ class Plan:
             max_age=chance.choice([0] * 9 + [2]),
             max_hops=chance.choice([0] * 7 + [1]),
             run_timeout=chance.choice([0] * 11 + [1]),
+            max_running=chance.choice([16, 16, 1]),
         )
 
     @property
@@ -48,4 +50,5 @@ class Plan:
             f'[messages]\nmax_per_stream = {self.keep}\nmax_age = "{self.max_age}s"\n'
             f"subscriber_buffer = 2\n[wake]\nmax_hops = {self.max_hops}\n"
             f'[liveness]\ngrace = "40ms"\n[sessions]\nrun_timeout = "{self.run_timeout}s"\n'
+            f"max_running = {self.max_running}\n"
         )

@@ -10,7 +10,8 @@ from .history import simulate
 from .plan import Plan
 from .planted import PLANTED
 
-QUICK_SEEDS = 120
+SEEDS = 80
+STEPS = 15  # more than in the soak, which has seeds to spare
 
 
 def plan_of(seed):
@@ -31,11 +32,11 @@ def command(*args, hash_seed=0):
     )
 
 
-@pytest.mark.parametrize("first", range(0, QUICK_SEEDS, 20))
+@pytest.mark.parametrize("first", range(0, SEEDS, 20))
 def test_every_promise_holds_under_faults(first):
     for seed in range(first, first + 20):
-        if failure := simulate(seed).failure:
-            failure.add_note(f"To replay it: python -m tests.simulation --seed {seed}")
+        if failure := simulate(seed, STEPS).failure:
+            failure.add_note(f"Replay: python -m tests.simulation --steps {STEPS} --seed {seed}")
             raise failure
 
 
@@ -47,12 +48,11 @@ def test_a_seed_replays_exactly_and_no_two_are_alike():
 
 @pytest.mark.parametrize("hash_seed", [1, 2])
 def test_a_seed_replays_exactly_in_another_process(hash_seed):
-    seed = next(seeds_with("actors", "network", "disk", "restarts"))
-    trace = simulate(seed, steps=60).trace
-    for fault in ("crashes", "connection drops", "disk fails", "runtime goes down"):
-        assert fault in trace
-    replay = command("--seed", seed, "--steps", 60, hash_seed=hash_seed)
-    assert replay.stdout == trace + "\n", replay.stderr
+    faults = ("crashes", "connection drops", "disk fails", "runtime goes down")
+    histories = (simulate(seed, 40) for seed in seeds_with("actors", "network", "disk", "restarts"))
+    history = next(h for h in histories if all(fault in h.trace for fault in faults))
+    replay = command("--seed", history.seed, "--steps", 40, hash_seed=hash_seed)
+    assert replay.stdout == history.trace + "\n", replay.stderr
 
 
 def test_the_soak_spreads_seeds_over_processes_and_counts_them():
@@ -65,8 +65,8 @@ def test_the_soak_spreads_seeds_over_processes_and_counts_them():
 def test_a_planted_bug_is_caught(bug):
     for seed, _ in zip(seeds_with(*bug.needs), range(200), strict=False):
         with bug.plant():
-            failure = simulate(seed).failure
+            failure = simulate(seed, STEPS).failure
         if getattr(failure, "promise", None) == bug.breaks:
-            assert simulate(seed).failure is None, "the seed fails without the bug too"
+            assert not simulate(seed, STEPS).failure, "the seed fails without the bug too"
             return
     pytest.fail("no seed caught it")

@@ -17,6 +17,7 @@ class World:
         self.chance = random.Random(seed)
         self.plan = Plan.draw(self.chance)
         self.model = Model(self.plan)
+        self.names = list(self.plan.sessions)  # delegated workers join them
         self.steps = steps
         self.fuel = steps  # how many more things the agents may do of their own accord
         self.calm = True  # no faults and no new work, as during the set-up and at the end

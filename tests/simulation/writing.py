@@ -31,7 +31,7 @@ def writing(world, text="", quiet=False, refusals=()):
 
 
 def someone_else(world, me):
-    return world.chance.choice([name for name in world.plan.sessions if name != me.name])
+    return world.chance.choice([name for name in world.names if name != me.name])
 
 
 async def publish(world, me):
