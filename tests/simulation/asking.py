@@ -100,5 +100,6 @@ async def hand_back(world, me):
         writing(world) as letter,
     ):
         world.model.returns.append(letter.body)
-        await me.return_(letter.body, stay)
+        returned = await me.return_(letter.body, stay)
+        letter.quiet = "loop guard" in returned.warning
         world.model.confirm(letter)
