@@ -33,9 +33,6 @@ def in_tmux(moot):
 @pytest.fixture
 def tmux(moot, model, in_tmux, agent):
     """The agent as the session `api`, idle after a first turn."""
-    settings = Path(moot.env["HOME"], ".claude", "settings.json")
-    settings.parent.mkdir(exist_ok=True)
-    settings.write_text('{"permissions": {"defaultMode": "default"}}')
     tmux = in_tmux("run", "--name", "api", "--", agent)
     tmux.wait_for(PROMPTS[agent])
     model.script(agent, say("Good morning to you."))
@@ -44,6 +41,13 @@ def tmux(moot, model, in_tmux, agent):
     eventually(lambda: moot.client().session("api").state == "awaiting")
     yield tmux
     print(tmux.screen("-S", "-30"))  # pytest shows it if the test fails
+
+
+@pytest.fixture
+def _claude_asks_first(moot):
+    settings = Path(moot.env["HOME"], ".claude", "settings.json")
+    settings.parent.mkdir(exist_ok=True)
+    settings.write_text('{"permissions": {"defaultMode": "default"}}')
 
 
 def give_it_time_to_go_wrong():
@@ -156,6 +160,7 @@ def test_a_message_resumes_its_conversation_in_tmux(moot, model, tmux, agent):
     assert "Good morning to you." in model.texts(agent)[-1]
 
 
+@pytest.mark.usefixtures("_claude_asks_first")
 def test_a_permission_dialog_is_not_answered_for_the_person(moot, model, tmux, agent):
     command = "touch made-by-the-agent"
     beyond_the_sandbox = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
