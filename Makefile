@@ -5,11 +5,17 @@ READY := .venv/ready
 .PHONY: demo test lint test-agents soak bench clean
 
 $(READY): pyproject.toml
+	@echo "Installing moot and its test tools into .venv"
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-demo: $(READY)
+$(BIN)/moot:
+	@echo "Installing moot into .venv"
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+
+demo: $(BIN)/moot
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python docs/examples/demo.py
 
 test: $(READY)

@@ -8,11 +8,13 @@ import trio
 from attrs import evolve
 
 from ..storage.records import Selection
-from .rules.limits import PAGE_MESSAGES
 from .stream_actor import Moved, Next, SharedBatch, StreamActor
 
 if TYPE_CHECKING:
     from .hub import Hub
+
+
+_BACKLOG_PAGE = 50  # a reader that replays a long history must leave room for those who write
 
 
 class Feed:
@@ -41,4 +43,4 @@ class Feed:
             await ask(StreamActor, stream, Moved(self._cursor))
         with self._hub.reading() as store:
             selection = evolve(self.selection, after=self._cursor)
-            return SharedBatch(store.messages.read(selection, PAGE_MESSAGES))
+            return SharedBatch(store.messages.read(selection, _BACKLOG_PAGE))

@@ -13,7 +13,7 @@ class Presence:
         self._awaited: dict[str, list[str]] = {}
 
     @property
-    def listeners(self) -> KeysView[str]:
+    def pagers(self) -> KeysView[str]:
         """The sessions that have an armed pager."""
         return self._pagers.keys()
 

@@ -57,7 +57,7 @@ class RoomActor(Actor):
         """One a turn, so that a large room does not hold up the loop."""
         if self._unannounced:
             self._unannounced = False
-            listening = self._roster.wakeable.keys() & self.hub.presence.listeners
+            listening = self._roster.wakeable.keys() & self.hub.presence.pagers
             self._to_nudge |= dict.fromkeys(sorted(listening | self._startable))
         if self._to_nudge:
             member = next(iter(self._to_nudge))

@@ -12,13 +12,16 @@ from attrs import define
 from ..storage.addresses import OPERATOR
 from ..storage.records import Run, Sender, Session
 from .actor import logger
+from .births import is_alive
 from .config import seconds
 from .launcher import Exit, Launch, Launcher
-from .processes import wait_for_death
 from .views import details_of
 
 if TYPE_CHECKING:
     from .hub import Hub
+
+
+_POLL_SECONDS = 0.4
 
 
 @define
@@ -31,7 +34,7 @@ class _Watch:
 @define
 class _Vigil:
     pid: int
-    since: float
+    born: float
     scope: trio.CancelScope
     dead: bool = False
 
@@ -75,21 +78,22 @@ class RunKeeper:
         hint = partial(self._launcher.hint, details_of(session), text, interrupt=interrupt)
         self._nursery.start_soon(_contained, hint)
 
-    def has_lost_its_process(self, session_id: str, pid: int, since: float) -> bool:
+    def has_lost_its_process(self, session_id: str, pid: int, born: float) -> bool:
         """Whether process `pid` has died. Its session is nudged when it does. 0 ends the vigil."""
         vigil = self._vigils.get(session_id)
-        if vigil and (vigil.pid, vigil.since) == (pid, since):
+        if vigil and (vigil.pid, vigil.born) == (pid, born):
             return vigil.dead
         if vigil:
             self._vigils.pop(session_id).scope.cancel()
         if pid:
-            vigil = self._vigils[session_id] = _Vigil(pid, since, trio.CancelScope())
+            vigil = self._vigils[session_id] = _Vigil(pid, born, trio.CancelScope())
             self._nursery.start_soon(self._keep_vigil, session_id, vigil)
         return False
 
     async def _keep_vigil(self, session_id: str, vigil: _Vigil) -> None:
         with vigil.scope:
-            await wait_for_death(vigil.pid, vigil.since)
+            while is_alive(vigil.pid, vigil.born):
+                await trio.sleep(_POLL_SECONDS)
             vigil.dead = True
             self._hub.nudge_session(session_id)
 

@@ -73,7 +73,7 @@ class Verbs:
     arm = Verb(pages.Arm)
     ack_page = Verb(pages.AckPage)
 
-    request = Verb(requests.Ask)
+    request = Verb(requests.MakeRequest)
     delegate = Verb(requests.Delegate)
     respond = Verb(requests.Respond)
     wait_requests = Verb(requests.WaitForOutcomes)
@@ -99,7 +99,6 @@ class Verbs:
     join = Verb(rooms.Join)
     leave = Verb(rooms.Leave)
     post = Verb(rooms.Post)
-    read_room = Verb(rooms.ReadRoom)
     rooms = Verb(rooms.ListRooms)
 
     context = Verb(contexts.ShowContext)

@@ -28,8 +28,8 @@ class Waker:
     async def do_what_is_due(self, session: Session | None, claimed: Sequence[Mark]) -> None:
         """Makes at most one decision a turn: the news of its commit brings the next turn."""
         runs = self._hub.runs
-        pid, since = (session.pid, session.pid_at) if session else (0, 0)
-        lost = runs.has_lost_its_process(self._id, pid, since)
+        pid, born = (session.pid, session.pid_born) if session else (0, 0)
+        lost = runs.has_lost_its_process(self._id, pid, born)
         if session is None:
             return
         with self._hub.reading() as store:
@@ -136,7 +136,7 @@ class Waker:
         return [] if first_reason(store, session, (), session.dormant_through) else requests
 
     def _lose_process(self, store: Store, session: Session) -> None:
-        if self._hub.runs.has_lost_its_process(self._id, session.pid, session.pid_at):
+        if self._hub.runs.has_lost_its_process(self._id, session.pid, session.pid_born):
             cause = f"its process ({session.pid}) died"
             move(store, self._hub.config, session, "exited", cause=cause)
 

@@ -7,7 +7,7 @@ from collections.abc import Generator
 from contextlib import ExitStack, contextmanager, suppress
 from glob import escape, glob
 
-from ..actors.home import Home
+from ..actors.home import Home, sync
 from ..actors.runtime import owning
 from ..storage.backups import copy_database
 from ..storage.errors import MootError
@@ -63,19 +63,11 @@ def _draft_of(path: str) -> Generator[str]:
             descriptor, draft = tempfile.mkstemp(dir=os.path.realpath(scratch))
             os.close(descriptor)
             yield draft
-            _sync(draft)
+            sync(draft)
             os.replace(draft, path)
-        _sync(folder)
+        sync(folder)
     except OSError as error:
         raise MootError("invalid", f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _set_aside(database: str) -> str:
@@ -88,11 +80,11 @@ def _set_aside(database: str) -> str:
         os.link(database, aside)
         with suppress(FileNotFoundError):  # after a crash, the log has the last commits
             os.link(database + _LOG, aside + _LOG)
-        _sync(folder)
+        sync(folder)
     for suffix in (_LOG, _LOG_INDEX):  # SQLite would apply the old log to the new file
         with suppress(FileNotFoundError):
             os.remove(database + suffix)
-    _sync(os.path.dirname(database))
+    sync(os.path.dirname(database))
     return aside
 
 

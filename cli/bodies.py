@@ -12,7 +12,7 @@ _BYTE_ORDER_MARK = 3
 
 def body_arguments(name: str = "body") -> tuple[Argument, Argument]:
     return (
-        optional(name, "the text; without it, --file or standard input"),
+        optional(name, "the text (after -- if it starts with a dash), or else --file or stdin"),
         arg("-f", "--file", metavar="PATH", help="take the text from a UTF-8 file"),
     )
 

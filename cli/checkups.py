@@ -20,7 +20,6 @@ from .agents.inspection import installations
 from .findings import Finding
 from .fleet_checkups import check_mail, check_sessions
 from .locks import is_locked
-from .output import Json
 
 Check = Callable[[], Iterator[Finding]]
 
@@ -148,11 +147,7 @@ class Checkup:
 
 
 def _listeners(link: Link) -> set[str]:
-    sessions: list[Json] = []
-    more = True
-    while more:
-        page = link.call("session.list", {"offset": len(sessions)})
-        sessions, more = sessions + page["sessions"], page["more"]
+    sessions = link.call_for_all("session.list", "sessions", {})
     return {session["id"] for session in sessions if session.get("listening")}
 
 

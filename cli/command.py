@@ -47,6 +47,12 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
+def not_empty(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("It is empty. Is a variable unset?")
+    return text
+
+
 def positive_number(text: str) -> int:
     if not whole_number(text):
         raise argparse.ArgumentTypeError("It must be 1 or more.")
@@ -54,18 +60,27 @@ def positive_number(text: str) -> int:
 
 
 TIMEOUT = arg("--timeout", type=duration, metavar="D", help="give up after this long, and exit 3")
-KEY = arg("--key", metavar="K", help="a repeat with the same key is stored only once")
+KEY = arg(
+    "--key", type=not_empty, metavar="K", help="a repeat with the same key is stored only once"
+)
 
 _GLOBAL = (
     flag("--json", help="print JSON"),
-    arg("--as", dest="acting_as", metavar="NAME", help="act as this session (operator only)"),
+    arg(
+        "--as",
+        dest="acting_as",
+        type=not_empty,
+        metavar="NAME",
+        help="act as this session (operator only)",
+    ),
 )
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         message = message.replace(_SHIELD, "").rstrip(".")
-        raise usage_error(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+        stop = "" if message.endswith("?") else "."
+        raise usage_error(f"{message[0].upper()}{message[1:]}{stop} See `{self.prog} --help`.")
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -99,7 +114,7 @@ class Command:
             f"moot {self.name}",
             usage=self.usage,
             description=self.description,
-            epilog=f"example:\n  {self.example}".replace("%", "%%"),
+            epilog=f"example:\n  {self.example}",
             formatter_class=_Formatter,
             allow_abbrev=False,
         )

@@ -57,13 +57,7 @@ class Cli:
         return self.call(method, **params | {"key": params.get("key") or new_key()})
 
     def call_for_all(self, method: str, name: str, **params: Any) -> list[Json]:
-        """Every page of a listing."""
-        items: list[Json] = []
-        while True:
-            page = self.call(method, offset=len(items), **params)
-            items += page[name]
-            if not page["more"]:
-                return items
+        return self.connect().call_for_all(method, name, params)
 
     @property
     def time_left(self) -> float | None:

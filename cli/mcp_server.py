@@ -17,7 +17,7 @@ from ..actors.background import open_background
 from ..actors.version import VERSION
 from ..gateway.endpoint import Endpoint
 from ..gateway.wire import Wire
-from ..storage.errors import MootError
+from ..storage.errors import MootError, error_json
 from .exits import Exit
 from .mcp_calls import ToolCall
 from .mcp_tools import LONGEST_WAIT_SECONDS, all_tools
@@ -105,7 +105,7 @@ class _Results(anyio.AsyncFile[str]):
 
 
 def _refusal(error: MootError) -> types.CallToolResult:
-    return _result(orjson.dumps({"error": error.message, "code": error.code}).decode(), failed=True)
+    return _result(orjson.dumps(error_json(error)).decode(), failed=True)
 
 
 def _result(text: str, *, failed: bool) -> types.CallToolResult:

@@ -1,15 +1,14 @@
 """Everything that the CLI prints goes through here, so no one's text can drive the terminal."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
 
 from ..actors.rules.text import one_line, visible, visible_json
-from ..storage.errors import MootError
-
-Json = dict[str, Any]
+from ..gateway.endpoint import Json as Json
+from ..storage.errors import MootError, error_json
 
 
 class OutputIsGone(Exception):
@@ -40,14 +39,15 @@ class Output:
         self._complain(_as_json({**fields, "note": text}) if self.json else one_line(text))
 
     def error(self, error: MootError) -> None:
-        as_json = _as_json({"error": error.message, "code": error.code})
+        as_json = _as_json(error_json(error))
         self._complain(as_json if self.json else f"moot: {one_line(error.message)}")
 
     def _write(self, text: str) -> None:
         """Returns only once the text has left this process."""
         try:
-            sys.stdout.buffer.write(text.encode())
-            sys.stdout.buffer.flush()
+            stdout, rest = sys.stdout.fileno(), memoryview(text.encode())
+            while rest:  # a write is partial, not an error, when the reader leaves half-way
+                rest = rest[os.write(stdout, rest) :]
         except (OSError, AttributeError) as error:  # a closed descriptor leaves sys.stdout None
             raise OutputIsGone from error
 

@@ -3,9 +3,12 @@
 import json
 import os
 from collections.abc import Mapping
+from typing import Any
 
 from ..actors.home import Home, read_if_there
 from ..storage.errors import MootError
+
+Json = dict[str, Any]
 
 PATH = "/v1"
 RECONNECT_SECONDS = 30
@@ -76,6 +79,10 @@ class Endpoint:
         return PATH + "?" + "&".join(f"{name}={_escaped(value)}" for name, value in pairs)
 
     def authorization(self) -> str:
+        if not self.token and self.host not in ("localhost", "127.0.0.1", "::1"):
+            raise MootError(
+                "unauthorized", f"{self.host} is another machine, so it needs its own MOOT_TOKEN."
+            )
         try:
             token = self.token or read_if_there(self.home.operator_token)
         except OSError as error:

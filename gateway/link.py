@@ -6,9 +6,9 @@ from typing import Any
 
 from ..actors.rules.limits import FRAME_BYTES, too_large
 from ..storage.errors import MootError
-from .endpoint import RECONNECT_SECONDS, Endpoint, NoDaemon
+from .endpoint import RECONNECT_SECONDS, Endpoint, Json, NoDaemon
 from .plain_socket import PlainSocket
-from .retrying import QUICK_DROPS, RETRY_PAUSE_SECONDS, Json, gave_up, result_of, with_time_left
+from .retrying import QUICK_DROPS, RETRY_PAUSE_SECONDS, gave_up, result_of, with_time_left
 
 
 class Link:
@@ -53,6 +53,15 @@ class Link:
                     raise gave_up(params, error) if self._patience else error from None
             time.sleep(RETRY_PAUSE_SECONDS)
             elapsed = time.monotonic() - started
+
+    def call_for_all(self, method: str, name: str, params: Json) -> list[Json]:
+        """Every page of a listing."""
+        items: list[Json] = []
+        while True:
+            page = self.call(method, params | {"offset": len(items)})
+            items += page[name]
+            if not page["more"]:
+                return items
 
     def _exchange(self, socket: PlainSocket, frame: bytes) -> Json:
         try:

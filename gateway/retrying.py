@@ -3,9 +3,7 @@
 from typing import Any
 
 from ..storage.errors import MootError
-from .endpoint import RECONNECT_SECONDS
-
-Json = dict[str, Any]
+from .endpoint import RECONNECT_SECONDS, Json
 
 RETRY_PAUSE_SECONDS = 0.05
 QUICK_DROPS = 100

@@ -24,8 +24,8 @@ from ..actors.rules.limits import BATCH_CALLS, FRAME_BYTES, too_large
 from ..storage.errors import MootError
 from .connection import CANCEL
 from .dialling import dial
-from .endpoint import RECONNECT_SECONDS, Endpoint, NoDaemon, refusal
-from .retrying import QUICK_DROPS, RETRY_PAUSE_SECONDS, Json, gave_up, result_of, with_time_left
+from .endpoint import RECONNECT_SECONDS, Endpoint, Json, NoDaemon, refusal
+from .retrying import QUICK_DROPS, RETRY_PAUSE_SECONDS, gave_up, result_of, with_time_left
 
 _BATCH_BYTES = 1 << 20
 _HANDSHAKE_SECONDS = 15

@@ -13,5 +13,9 @@ class MootError(Exception):
         return self.message
 
 
+def error_json(error: MootError) -> dict[str, str]:
+    return {"error": error.message, "code": error.code}
+
+
 class StorageError(MootError):
     """The database itself failed, which dooms the whole transaction."""

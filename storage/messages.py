@@ -157,13 +157,14 @@ class Messages:
             message_from,
         )
 
-    def longest_chain(self, name: str, seqs: Collection[int]) -> Chain | None:
+    def longest_chain(self, reader_id: str, name: str, seqs: Collection[int]) -> Chain | None:
         """The chain of the most-travelled waking message in `seqs`. The operator's outranks it."""
         rows = self._db.rows(
             f"""SELECT hops, iif(origin, origin, serial) FROM messages
-               WHERE stream_id = ? AND seq IN (SELECT value FROM json_each(?)) AND wakes
+               WHERE stream_id = ? AND seq IN (SELECT value FROM json_each(?))
+                 AND wakes AND sender != ?
                ORDER BY sender = '{OPERATOR}' DESC, 1 DESC, 2 DESC LIMIT 1""",
-            (self._streams.get(name).id, as_json(list(seqs))),
+            (self._streams.get(name).id, as_json(list(seqs)), reader_id),
         )
         return Chain(*rows[0]) if rows else None
 

@@ -47,7 +47,7 @@ class Positions:
         self._db.news.recounted.add(name)
         reader = (subscriber, stream.id)
         watermark = max(self.watermark(subscriber, stream), through)
-        if told_of_gap and highest > stream.pruned_seq:  # what retention took counts as read now
+        if told_of_gap and highest >= stream.pruned_seq:  # what retention took counts as read now
             watermark = max(watermark, stream.pruned_seq)
         above = set(seqs)
         while watermark + 1 in above or self.count_acks(

@@ -174,7 +174,7 @@ class Session:
     env: tuple[str, ...] = ()
     conversation: str = ""
     pid: int = 0
-    pid_at: float = 0
+    pid_born: float = 0
     runs: int = 0
     provider_error: str = ""
     must_run: bool = False  # a run is owed even without mail

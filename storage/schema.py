@@ -91,7 +91,7 @@ CREATE TABLE sessions (
     env TEXT NOT NULL,
     conversation TEXT NOT NULL,
     pid INTEGER NOT NULL,
-    pid_at REAL NOT NULL,
+    pid_born REAL NOT NULL,
     runs INTEGER NOT NULL,
     provider_error TEXT NOT NULL,
     must_run INTEGER NOT NULL,

@@ -23,7 +23,14 @@ from ..caller import Caller
 from ..codec import encode, load
 from ..keyed import Attempt, perform_once
 from ..mailbox import Reply
-from ..rules.names import check_body, check_label, check_message_id, check_reply_topic
+from ..rules.names import (
+    check_body,
+    check_conversation,
+    check_label,
+    check_message_id,
+    check_reply_topic,
+    check_target,
+)
 from ..storage_actor import Job, each_alone
 
 R = TypeVar("R")
@@ -34,6 +41,8 @@ Who = Literal["anyone", "session", "operator"]
 
 Body = Annotated[str, check_body]
 Label = Annotated[str, check_label]
+Target = Annotated[str, check_target]
+ConversationId = Annotated[str, check_conversation]
 MessageId = Annotated[str, check_message_id]
 ReplyTopic = Annotated[str, check_reply_topic]
 

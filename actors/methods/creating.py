@@ -7,9 +7,11 @@ from typing import Annotated, Any
 
 from attrs import asdict, evolve, field, frozen
 
+from ...storage.addresses import inbox_of
 from ...storage.errors import MootError
 from ...storage.records import Session
 from ...storage.store import Store
+from ..births import birth_of
 from ..caller import Caller, forbidden
 from ..rules.limits import COMMAND_BYTES, NAME_CHARACTERS, PATH_BYTES, check_bytes
 from ..rules.names import check_session_name, check_text
@@ -17,7 +19,7 @@ from ..steps.mail import Letter, deliver
 from ..steps.runs import is_over_quota
 from ..steps.states import publish_status, revive
 from ..views import SessionInfo, details_of
-from .call import Keyed, Label, R, method
+from .call import ConversationId, Keyed, Label, R, method
 
 SessionName = Annotated[str, check_session_name]
 Text = Annotated[str, check_text]
@@ -165,7 +167,10 @@ class CreateSession(Creating[NewSession]):
         def step(store: Store) -> SessionInfo:
             session = self.create(store, caller, self.name)
             session = store.sessions.update(
-                session, notifier=self.notifier, pid=self.pid, pid_at=store.now
+                session,
+                notifier=self.notifier,
+                pid=self.pid,
+                pid_born=self.pid and birth_of(self.pid),
             )
             if self.prompt:
                 session = owe_a_run(store, caller, session)
@@ -193,7 +198,7 @@ class Register(Keyed[NewSession]):
     id: Label = ""
     name: str = ""
     pid: int = 0
-    conversation: Label = ""
+    conversation: ConversationId = ""
     cwd: Folder = ""
     path: SearchPath = ""
 
@@ -210,7 +215,7 @@ class Register(Keyed[NewSession]):
         if self.pid:
             if session.ended and session.reason != "killed":
                 session = revive(store, caller.hub.config, session)
-            session = store.sessions.update(session, pid=self.pid, pid_at=store.now)
+            session = store.sessions.update(session, pid=self.pid, pid_born=birth_of(self.pid))
         conversation = self.conversation or session.conversation
         return details_of(store.sessions.update(session, conversation=conversation))
 
@@ -219,5 +224,7 @@ class Register(Keyed[NewSession]):
         check_session_name(id)
         check_session_name(self.name or id)
         name = free_name(store, self.name or id)
+        inbox = inbox_of(id)  # a deleted session may have had this id, and its mail is not missed
+        store.positions.ack(id, inbox, through=store.streams.get(inbox).last_seq)
         session = Session(id, name, name, "external", store.stamp, store.now)
         return add_session(store, evolve(session, cwd=self.cwd, path=self.path))

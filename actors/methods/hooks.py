@@ -7,7 +7,7 @@ from ...storage.store import Store
 from ..caller import Caller
 from ..rules.page import Page, no_page
 from ..steps.states import move
-from .call import Call, Label, method
+from .call import Call, ConversationId, Label, method
 from .pages import ReadThePage
 from .sessions import SetState
 
@@ -22,7 +22,7 @@ class Report(Call[Page]):
 
     state: Literal["working", "needs-input", "awaiting", "finished"]
     page: bool = False
-    conversation: Label = ""
+    conversation: ConversationId = ""
     error: Label = ""
     prompted: bool = False
 

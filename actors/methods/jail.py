@@ -7,7 +7,7 @@ from attrs import asdict, evolve, frozen
 
 from ...storage.addresses import OPERATOR, SYSTEM
 from ...storage.errors import MootError
-from ...storage.records import DAEMON, Jailed, Sender, Session
+from ...storage.records import DAEMON, Jailed, Message, Sender, Session
 from ...storage.store import Store
 from ..caller import Caller, forbidden
 from ..rules.delivery import Delivery
@@ -32,11 +32,15 @@ def _letter(source: str, author: str, body: str) -> Letter:
 
 @frozen
 class Notified:
-    """The `id` of the message, or if `jailed`, of the jail's entry."""
+    """The `id` of the message, or if `jailed`, of the jail's entry.
+
+    `message` is what was delivered, without its body.
+    """
 
     id: str
     jailed: bool
     delivery: Delivery
+    message: Message | None = None
 
 
 @method("msg.notify")
@@ -65,7 +69,8 @@ class Notify(Write[Notified]):
         letter = evolve(letter, thread_id=self.thread_id, quiet=self.quiet, revive=self.revive)
         check_revival(store, caller, target, letter)
         sent = deliver(store, caller.hub, target, letter)
-        return Notified(sent.id, False, sent.delivery)
+        message = store.messages.get(sent.id)
+        return Notified(sent.id, False, sent.delivery, message and evolve(message, body=""))
 
     def _jail(self, store: Store, target: Session, author: str) -> Notified:
         id = store.jail.add(target.id, target.name, self.source, author, self.body).id

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...storage.addresses import INBOX, ROOM, inbox_of
 from ...storage.records import Batch, Mark, Selection
@@ -64,7 +64,12 @@ class Read(Query[Batch]):
         limit = min(self.limit or PAGE_MESSAGES, PAGE_MESSAGES)
         if self.newest or self.before:
             return store.messages.read_newest(selection, limit, self.before)
-        return store.messages.read(selection, limit)
+        batch = store.messages.read(selection, limit)
+        if self.after or not self.all:
+            return batch
+        # A reader of everything has missed only what it had not read before.
+        unread = store.messages.read(Selection(selection.stream, caller.id), 1, clip=1)
+        return evolve(batch, missed=unread.missed, pruned_through=unread.pruned_through)
 
 
 @frozen

@@ -43,7 +43,7 @@ def _own_request(store: Store, caller: Caller, id: str) -> Request:
 
 
 @method("msg.request", "session")
-class Ask(Write[Asked]):
+class MakeRequest(Write[Asked]):
     """Puts a request to a session and wakes it. `request.wait` waits for the outcome."""
 
     to: str

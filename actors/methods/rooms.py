@@ -1,4 +1,4 @@
-"""Rooms: making, joining, posting and reading."""
+"""Rooms: making, joining and posting. `msg.read` reads one as `room:NAME`."""
 
 from typing import Annotated
 
@@ -6,18 +6,15 @@ from attrs import evolve, frozen
 
 from ...storage.addresses import ROOM
 from ...storage.errors import MootError
-from ...storage.records import Batch, Draft, Membership, Policy, Receipt, Room
+from ...storage.records import Draft, Policy, Receipt, Room
 from ...storage.store import Store
 from ..caller import Caller
 from ..room_actor import RoomActor, WhoHears
 from ..rules.delivery import PAST_HOP_LIMIT
-from ..rules.limits import PAGE_MESSAGES
 from ..rules.names import check_name
-from ..rules.text import shell_word
 from ..steps.mail import next_hop
 from ..steps.targets import find_room
 from .call import Body, Done, Keyed, Label, Query, Write, method
-from .reading import select
 
 
 @frozen
@@ -48,16 +45,6 @@ def _describe(store: Store, caller: Caller, room: Room) -> RoomInfo:
         member.notify if member else "",
         room.created_at,
         stream.latest_at,
-    )
-
-
-def _membership(store: Store, caller: Caller, room: Room) -> Membership:
-    if member := store.rooms.membership(room.name, caller.id):
-        return member
-    raise MootError(
-        "not-a-member",
-        f"{caller.sender.label} is not a member of {room.name}. "
-        f"A session joins with `moot room join {shell_word(room.name)}`.",
     )
 
 
@@ -119,7 +106,13 @@ class Leave(Write[Done]):
     room: str
 
     def apply(self, store: Store, caller: Caller) -> Done:
-        store.rooms.leave(_membership(store, caller, find_room(store, self.room)))
+        room = find_room(store, self.room)
+        member = store.rooms.membership(room.name, caller.id)
+        if member is None:
+            raise MootError(
+                "not-a-member", f"{caller.sender.label} is not a member of {room.name}."
+            )
+        store.rooms.leave(member)
         return Done()
 
 
@@ -164,19 +157,3 @@ class Post(Keyed[Posted]):
         posted = await self.commit(caller, step, Posted)
         woken = () if posted.warning else audience.woken
         return evolve(posted, woken=woken, unreached=audience.unreached)
-
-
-@method("room.read")
-class ReadRoom(Query[Batch]):
-    """Reads a page of a room. Marks nothing: a member moves its cursor with `msg.ack`."""
-
-    room: str
-    since_cursor: bool = False
-    after: int = 0
-
-    def read(self, store: Store, caller: Caller) -> Batch:
-        room = find_room(store, self.room)
-        if self.since_cursor:
-            _membership(store, caller, room)
-        selection = select(store, caller, ROOM + room.name, not self.since_cursor, self.after)
-        return store.messages.read(selection, PAGE_MESSAGES)

@@ -25,7 +25,7 @@ from ..steps.runs import abandon_requests, begin_run
 from ..steps.states import AFRESH, HEALTHY, make_dormant, move, revive
 from ..steps.targets import THE_OPERATOR, party
 from ..views import SessionInfo, details_of
-from .call import Body, Keyed, Label, Query, Wait, Write, method
+from .call import Body, Keyed, Label, Query, Target, Wait, Write, method
 from .creating import Creating, NewSession, SessionName, Text, free_name, owe_a_run, with_token
 
 _LOG_PAGE_BYTES = 256 << 10
@@ -52,7 +52,7 @@ class Stop(Keyed[SessionInfo]):
     """Ends the live run and leaves the session awaiting, for newer mail to wake."""
 
     lingers = True
-    session: str
+    session: Target
 
     async def run(self, caller: Caller) -> SessionInfo:
         def step(store: Store) -> Session:
@@ -73,7 +73,7 @@ class Kill(Keyed[SessionInfo]):
     """Ends the session and its live run. Its mail is kept."""
 
     lingers = True
-    session: str
+    session: Target
 
     async def run(self, caller: Caller) -> SessionInfo:
         def step(store: Store) -> Session:
@@ -89,7 +89,7 @@ class Kill(Keyed[SessionInfo]):
 class Resume(Write[SessionInfo]):
     """Starts a run, also of an ended session. A `prompt` becomes a message to it."""
 
-    session: str
+    session: Target
     prompt: Text = ""
 
     def apply(self, store: Store, caller: Caller) -> SessionInfo:
@@ -111,7 +111,7 @@ class Resume(Write[SessionInfo]):
 class Interrupt(Write[Sent]):
     """Stores a message, and has the session drop what it is doing to read it."""
 
-    session: str
+    session: Target
     body: Body
 
     def apply(self, store: Store, caller: Caller) -> Sent:
@@ -135,6 +135,7 @@ class Returned:
 
     to: str
     request_id: str = ""
+    warning: str = ""
 
 
 @method("session.return", "session")
@@ -152,12 +153,12 @@ class Return(Write[Returned]):
         text = self.text or f"{session.name} has returned."
         delegated = [r for r in store.requests.pending_for(session.id) if r.delegated]
         if delegated:
-            answer(store, hub, delegated[0], caller.sender, text)
-            returned = Returned(delegated[0].asker_name, delegated[0].id)
+            sent = answer(store, hub, delegated[0], caller.sender, text)
+            returned = Returned(delegated[0].asker_name, delegated[0].id, sent.delivery.warning)
         else:
             parent = party(store, session.parent_id or OPERATOR) or THE_OPERATOR
-            deliver(store, hub, parent, Letter(caller.sender, text, no_reply=not self.stay))
-            returned = Returned(parent.name)
+            sent = deliver(store, hub, parent, Letter(caller.sender, text, no_reply=not self.stay))
+            returned = Returned(parent.name, warning=sent.delivery.warning)
         run = store.runs.of(session.id)
         if run is None:
             move(store, hub.config, session, "rested" if self.stay else "finished", stays=self.stay)
@@ -179,7 +180,7 @@ class Output:
 class Logs(Wait[Output]):
     """The output of a session's runs, from `offset`. With `wait`, blocks until there is some."""
 
-    session: str
+    session: Target
     offset: int = 0
     wait: bool = False
 

@@ -18,7 +18,7 @@ from ..rules.text import one_line, shell_word
 from ..steps.states import AFRESH, HEALTHY, move, publish_status, suffer_provider_error
 from ..steps.targets import find_session
 from ..views import SessionInfo, details_of, summary_of
-from .call import Done, Keyed, Label, Query, Write, method
+from .call import Done, Keyed, Label, Query, Target, Write, method
 
 _PAGE_SESSIONS = 250
 _SAYS: dict[str, Event] = {
@@ -132,7 +132,7 @@ class SetState(Write[SessionInfo]):
 class DeleteSession(Keyed[Done]):
     """Removes an ended session with its inbox and logs. Its children pass to its parent."""
 
-    session: str
+    session: Target
 
     async def run(self, caller: Caller) -> Done:
         id = await self.commit(caller, lambda store: self._apply(store, caller), str)

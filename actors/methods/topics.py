@@ -5,7 +5,7 @@ from typing import Annotated
 
 from attrs import frozen
 
-from ...storage.addresses import INBOX, SYSTEM_TOPICS, inbox_of
+from ...storage.addresses import INBOX, inbox_of
 from ...storage.records import Draft, Receipt, StreamSummary
 from ...storage.store import Store
 from ..caller import Caller
@@ -59,7 +59,7 @@ class ListTopics(Query[Topics]):
         streams, more = store.streams.summaries(
             caller.id,
             self.prefix,
-            system=self.system or self.prefix.startswith(SYSTEM_TOPICS),
+            system=self.system,
             inboxes=INBOX if caller.is_operator else inbox_of(caller.id),
             offset=self.offset,
             limit=PAGE_MESSAGES,

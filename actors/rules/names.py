@@ -65,6 +65,17 @@ def check_label(label: str) -> None:
     check_bytes("It", label, LABEL_BYTES)
 
 
+def check_target(target: str) -> None:
+    if not target:
+        raise _invalid("It is empty. Is a variable unset?")
+
+
+def check_conversation(id: str) -> None:
+    """It becomes a word of an agent's resume command."""
+    if id and not re.fullmatch(r"\w[\w.:-]{0,127}", id):
+        raise _invalid(f"{id[:80]!r} is not the id of a conversation.")
+
+
 def check_message_id(id: str) -> None:
     if id and not serial_of(id):
         raise _invalid(f"{id[:80]!r} is not a message id.")

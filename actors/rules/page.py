@@ -38,6 +38,7 @@ class Backlog:
     own_posts: Sequence[Message] = ()
     unread: int = 0
     missed: int = 0
+    gaps: Sequence[Mark] = ()  # the last seq that retention took, where it took unread mail
 
 
 @frozen
@@ -96,6 +97,7 @@ def lay_out(backlog: Backlog) -> Page:
     cut = tuple(entry.message.id for entry in entries if entry.cut)
     shown = [entry.message for entry in entries]
     receipt = _receipt([*shown, *backlog.own_posts], contexts) if shown or contexts else ()
+    receipt += tuple(backlog.gaps)
     text = "\n\n".join([_inert(opening), *blocks])
     return Page(
         "shown", text, backlog.wakes, notices, requests, messages, rooms, cut, left_out, receipt

@@ -68,7 +68,7 @@ def first_unheard_reason(
     store: Store, presence: Presence, session: Session, hidden: Sequence[Mark]
 ) -> Reason | None:
     """A pager gets everything. Whoever is blocked on the inbox gets that, but not the rooms."""
-    if session.id in presence.listeners:
+    if session.id in presence.pagers:
         return None
     inbox = not presence.is_listening(session.id)
     return first_reason(store, session, hidden, session.dormant_through, inbox=inbox)
@@ -100,6 +100,12 @@ def compose_page(store: Store, session: Session, hidden: Sequence[Mark]) -> Page
             own_posts += store.messages.read(own, _CANDIDATES, clip=1).messages if unread else ()
 
     pending = store.requests.pending_for(session.id)
+    gaps = {
+        source.unread.stream: batch
+        for source in sources
+        if (batch := store.messages.read(source.unread, 1, clip=1)).missed
+        and batch.pruned_through not in source.unread.skip
+    }
     return lay_out(
         Backlog(
             session.name,
@@ -110,7 +116,8 @@ def compose_page(store: Store, session: Session, hidden: Sequence[Mark]) -> Page
             closed_requests={m.request_id for m in candidates.values()} - {r.id for r in pending},
             own_posts=own_posts,
             unread=unread,
-            missed=sum(store.messages.read(source.unread, 1, clip=1).missed for source in sources),
+            missed=sum(gap.missed for gap in gaps.values()),
+            gaps=[Mark(stream, (gap.pruned_through,)) for stream, gap in gaps.items()],
         )
     )
 
@@ -125,7 +132,9 @@ def mark_read(store: Store, reader_id: str, marks: Sequence[Mark]) -> None:
 
 def note_wake(store: Store, session: Session, marks: Sequence[Mark]) -> Session:
     """Makes `marks` the session's last wake, from which its own messages count their hops."""
-    chains = [store.messages.longest_chain(m.stream, m.seqs) for m in marks if not m.awaited]
+    chains = [
+        store.messages.longest_chain(session.id, m.stream, m.seqs) for m in marks if not m.awaited
+    ]
     chains += [store.rooms.chain_of(m.stream.removeprefix(ROOM), m.revision) for m in marks]
     longest = max(filter(None, chains), default=None)
     if longest is None:

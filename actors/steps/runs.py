@@ -13,7 +13,7 @@ from ..launcher import Exit
 from ..rules.backoff import FAILED_START
 from ..rules.lifecycle import judge_run
 from ..rules.liveness import REMINDER_RUNS, UNTIL_IT_WORKS, is_accurate
-from ..rules.text import one_line
+from ..rules.text import is_plain_word, one_line
 from .backlog import compose_page, mark_read, note_wake
 from .notices import has_obstacle, obstruct, tell
 from .states import HEALTHY, move, suffer_provider_error
@@ -73,8 +73,8 @@ def settle_run(store: Store, hub: Hub, session_id: str, run_id: str, exit: Exit)
         provider_error=bool(provider_error),
     )
     cause = one_line(exit.cause, _CAUSE_CHARACTERS) or f"its run exited with code {exit.code}"
-    if exit.conversation or exit.conversation_lost:
-        session = store.sessions.update(session, conversation=one_line(exit.conversation))
+    if exit.conversation_lost or is_plain_word(exit.conversation):  # it may go into a command
+        session = store.sessions.update(session, conversation=exit.conversation)
     if verdict.mail_was_read:
         mark_read(store, session.id, run.held)
     if session.ended:

@@ -3,17 +3,15 @@
 import os
 import re
 from contextlib import closing
-from typing import Any
 
 from psutil import Process
 
-from ...gateway.endpoint import Endpoint
+from ...actors.births import birth_of
+from ...gateway.endpoint import Endpoint, Json
 from ...gateway.link import Link
 from .bindings import Binding, Lock
 from .events import Moment
 from .processes import agent_process, has_inherited_its_identity, is_alive
-
-Json = dict[str, Any]
 
 _FOLDER_CHARACTERS = 24
 
@@ -55,7 +53,7 @@ def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: P
         "session_id": session["id"],
         "session_name": session["name"],
         "pid": process.pid,
-        "born": process.create_time(),
+        "born": birth_of(process.pid),
         "ends_session": ends_session,
         "notes": notes,
     }
@@ -79,11 +77,7 @@ def _without_the_dead(bindings: list[Binding]) -> list[Binding]:
 
 def _session_of(link: Link, conversation: str) -> Json:
     """The session that last had the conversation, or a new one that takes its id."""
-    sessions: list[Json] = []
-    more = True
-    while more:
-        page = link.call("session.list", {"offset": len(sessions)})
-        sessions, more = sessions + page["sessions"], page["more"]
+    sessions = link.call_for_all("session.list", "sessions", {})
     known = (s for s in sessions if s["mode"] == "external")
     return next((s for s in known if s.get("conversation") == conversation), {"id": conversation})
 

@@ -5,15 +5,14 @@ import json
 import os
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from typing import cast
 
 from ...actors.home import Home
+from ...gateway.endpoint import Json
 from ...storage.errors import MootError
 from .files import read_text, remove_with_its_empty_folders, write_if_changed
 from .merging import has_our_hooks, with_moot, without_moot
 from .settings import RULES, additions_for, folder_of, rules_path, settings_path
-
-Json = dict[str, Any]
 
 
 def install(agent: str, *, user: bool) -> bool:

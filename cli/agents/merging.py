@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, cast
 
-Json = dict[str, Any]
+from ...gateway.endpoint import Json
+
 Additions = dict[tuple[str, ...], list[Any]]  # the keys that lead to a list, and our entries in it
 
 

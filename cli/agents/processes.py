@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import psutil
 
+from ...actors import births
 from ...gateway.endpoint import IDENTITY_VARIABLES
 from ..environment import AGENT_VARIABLES
 from .bindings import Binding
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
-_CLOCK_SLACK_SECONDS = 5
 
 
 def agent_process() -> psutil.Process:
@@ -20,11 +20,7 @@ def agent_process() -> psutil.Process:
 
 
 def is_alive(binding: Binding) -> bool:
-    with suppress(psutil.Error):
-        process = psutil.Process(binding.pid)
-        is_the_same = abs(process.create_time() - binding.born) < _CLOCK_SLACK_SECONDS
-        return is_the_same and process.status() != psutil.STATUS_ZOMBIE
-    return False
+    return births.is_alive(binding.pid, binding.born)
 
 
 def has_inherited_its_identity(agent: psutil.Process) -> bool:

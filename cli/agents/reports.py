@@ -1,13 +1,11 @@
 """What a hook tells the daemon at each moment, and what it tells the agent."""
 
 import json
-from typing import Any
 
+from ...gateway.endpoint import Json
 from ...gateway.link import Link
 from .bindings import Binding
 from .events import GEMINI_SUBAGENT_TOOL, Moment
-
-Json = dict[str, Any]
 
 # Claude Code continues a turn eight times in a row, and then drops what a hook says.
 _MOST_CONTINUATIONS = 7

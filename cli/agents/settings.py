@@ -3,12 +3,11 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
 
+from ...gateway.endpoint import Json
 from .events import GEMINI_SUBAGENT_TOOL, MOMENTS
 from .merging import Additions
 
-Json = dict[str, Any]
 Environment = Mapping[str, str]
 
 # None of these starts a program, or controls a session or the daemon.

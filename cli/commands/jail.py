@@ -24,9 +24,10 @@ def notify(cli: Cli) -> None:
     """Send an automated notice from outside, such as a CI result."""
     args = cli.args
     own = {name: getattr(args, name) for name in ("source", "author", "quiet", "revive", "key")}
-    sent = cli.write(
-        "msg.notify", to=args.target, body=read_body(args), thread_id=args.thread, **own
-    )
+    body = read_body(args)
+    sent = cli.write("msg.notify", to=args.target, body=body, thread_id=args.thread, **own)
+    if message := sent.pop("message", None):
+        sent = message | {"body": body} | sent
     delivery = sent["delivery"]
     cli.out.show(
         sent, delivery["warning"] if sent["jailed"] else delivery_text(args.target, delivery)

@@ -17,7 +17,8 @@ def serve(cli: Cli) -> None:
     except ImportError as error:
         raise MootError(
             "missing-extra",
-            f"`moot mcp` needs the MCP SDK ({error}). Install moot with its extra: moot[mcp].",
+            f"`moot mcp` needs the MCP SDK ({error}). "
+            "In moot's clone, run: pipx install --force '.[mcp]'",
         ) from None
     # Its reads cannot be interrupted, and it holds nothing that a sudden end would lose.
     signal.signal(signal.SIGINT, signal.SIG_DFL)

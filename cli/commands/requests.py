@@ -14,6 +14,11 @@ from .sending import REVIVE
 from .sessions import SETTING, setting_of
 
 _NO_WAIT = flag("--no-wait", help="print the request's id and return")
+_EARLIER = (
+    arg("--wait", nargs="+", metavar="ID", help="wait for requests that you made earlier"),
+    flag("--any", help="with --wait: return at the first outcome"),
+    arg("--cancel", metavar="ID", help="cancel a pending request of yours"),
+)
 
 
 @command(
@@ -22,9 +27,7 @@ _NO_WAIT = flag("--no-wait", help="print the request's id and return")
     *body_arguments(),
     TIMEOUT,
     _NO_WAIT,
-    arg("--wait", nargs="+", metavar="ID", help="wait for requests that you made earlier"),
-    flag("--any", help="with --wait: return at the first outcome"),
-    arg("--cancel", metavar="ID", help="cancel a pending request of yours"),
+    *_EARLIER,
     REVIVE,
     KEY,
     example='moot msg request reviewer "Is the migration safe?" --timeout 10m',
@@ -32,15 +35,8 @@ _NO_WAIT = flag("--no-wait", help="print the request's id and return")
 def request(cli: Cli) -> int | None:
     """Ask a session, and block until it answers or cannot."""
     args = cli.args
-    if sum(choice is not None for choice in (args.target, args.wait, args.cancel)) != 1:
-        raise usage_error("Give exactly one of TARGET, --wait and --cancel.")
-    if args.any and not args.wait:
-        raise usage_error("--any needs --wait.")
-    if args.cancel is not None:
-        cli.out.show(cli.write("request.cancel", request_id=args.cancel), _outcome_line)
-        return None
-    if args.wait:
-        return _gather(cli, args.wait, just_one=args.any)
+    if args.target is None or args.wait or args.cancel is not None:
+        return _take_up(cli, "a TARGET", is_new=args.target is not None)
     body = read_body(args)
     asked = cli.write("msg.request", to=args.target, body=body, revive=args.revive, key=args.key)
     return _follow_up(cli, asked)
@@ -53,6 +49,7 @@ def request(cli: Cli) -> int | None:
     *SETTING,
     TIMEOUT,
     _NO_WAIT,
+    *_EARLIER,
     KEY,
     example='moot request "Review the login change" --agent codex',
     takes_command=True,
@@ -60,13 +57,25 @@ def request(cli: Cli) -> int | None:
 def delegate(cli: Cli) -> int | None:
     """Start a headless child on a task, and block until it returns."""
     args = cli.args
-    if not (args.agent or args.command):
-        raise usage_error("Say who is to do it: --agent PROFILE, or -- COMMAND.")
+    is_new = bool(args.agent or args.command)
+    if not is_new or args.wait or args.cancel is not None:
+        return _take_up(cli, "--agent PROFILE, -- COMMAND", is_new=is_new)
     task = read_body(args, "task")
     asked = cli.write(
         "request.delegate", task=task, name=args.name, key=args.key, **setting_of(args)
     )
     return _follow_up(cli, asked)
+
+
+def _take_up(cli: Cli, ways_to_ask: str, *, is_new: bool) -> int | None:
+    """Waits for, or cancels, what was asked earlier."""
+    args = cli.args
+    if is_new or bool(args.wait) == (args.cancel is not None):
+        raise usage_error(f"Give exactly one of: {ways_to_ask}, --wait, --cancel.")
+    if args.wait:
+        return _gather(cli, args.wait, just_one=args.any)
+    cli.out.show(cli.write("request.cancel", request_id=args.cancel), _outcome_line)
+    return None
 
 
 def _follow_up(cli: Cli, asked: Json) -> int | None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from ...actors.rules.text import one_line, quoted
+from ...actors.rules.text import one_line, quoted, shell_word
 from ...storage.addresses import OPERATOR, ROOM
+from ...storage.errors import MootError
 from ..bodies import body_arguments, read_body
 from ..command import KEY, arg, command, flag, whole_number
 from ..context import Cli
@@ -11,6 +12,7 @@ from ..output import Json
 from ..reader import Reader
 from ..render import table, when
 from .reading import FOLLOW
+from .sending import store_message
 
 _ROOM = arg("name", help="the room's name, in any case")
 _WIDE = flag("--wide", help="cut nothing short")
@@ -81,7 +83,7 @@ def leave(cli: Cli) -> None:
 def post(cli: Cli) -> None:
     """Post to a room, and wake the members who want it."""
     args = cli.args
-    posted = cli.write("room.post", room=args.name, body=read_body(args), key=args.key)
+    posted = store_message(cli, "room.post", {"body": read_body(args)}, room=args.name)
     lines = [f"Posted #{posted['seq']}. Notified {_some_of(posted['woken']) or 'nobody'}."]
     if posted["unreached"]:
         lines.append(f"These mentions reached nobody: {_some_of(posted['unreached'])}.")
@@ -112,7 +114,10 @@ def read(cli: Cli) -> None:
     args = cli.args
     room = cli.call("room.show", room=args.name)
     if args.since_cursor and not room["notify"]:
-        cli.call("room.read", room=args.name, since_cursor=True)  # which says how to join
+        join = f"moot room join {shell_word(room['name'])}"
+        raise MootError(
+            "not-a-member", f"Only a member has a cursor. A session joins with `{join}`."
+        )
     advance = bool(room["notify"]) and not args.no_advance
     reader = Reader(cli, [ROOM + room["name"]], {"all": not args.since_cursor}, ack=advance)
     if args.follow:

@@ -1,5 +1,8 @@
 """Commands that write a message."""
 
+from contextlib import suppress
+
+from ...storage.errors import MootError
 from ..bodies import body_arguments, read_body
 from ..command import KEY, arg, command, flag, optional, usage_error
 from ..context import Cli
@@ -26,10 +29,14 @@ def _content(cli: Cli) -> Json:
     } | ({"no_reply": True} if args.no_reply else {})
 
 
-def _store(cli: Cli, method: str, content: Json, **params: object) -> Json:
+def store_message(cli: Cli, method: str, content: Json, **params: object) -> Json:
     """The whole message. The daemon does not send back what we already know."""
-    identity = cli.call("whoami")
-    return cli.write(method, key=cli.args.key, **content, **params) | identity | content
+    message = {"thread_id": "", "reply_to": ""} | cli.call("whoami") | content
+    result = cli.write(method, key=cli.args.key, **content, **params)
+    if cli.args.key and not message["sender_name"]:  # the first try had another pid
+        with suppress(MootError):
+            message = cli.call("msg.show", id=result["id"])
+    return result | message
 
 
 @command(
@@ -41,7 +48,7 @@ def _store(cli: Cli, method: str, content: Json, **params: object) -> Json:
 )
 def publish(cli: Cli) -> None:
     """Publish to a topic. Wakes nobody."""
-    cli.out.show(_store(cli, "msg.pub", _content(cli), topic=cli.args.topic), message_text)
+    cli.out.show(store_message(cli, "msg.pub", _content(cli), topic=cli.args.topic), message_text)
 
 
 @command(
@@ -70,7 +77,7 @@ def send(cli: Cli) -> None:
         cli.out.show(sent, "\n".join(delivery_text(d["name"], d) for d in sent["deliveries"]))
         return
     method, to = ("msg.send_parent", None) if args.parent else ("msg.send", args.target)
-    message = _store(cli, method, content, to=to, **waking)
+    message = store_message(cli, method, content, to=to, **waking)
     delivery = delivery_text(to or "Your parent", message["delivery"])
     cli.out.show(message, lambda message: f"{message_text(message)}\n{delivery}")
 
@@ -85,6 +92,6 @@ def send(cli: Cli) -> None:
 def interrupt(cli: Cli) -> None:
     """Make a session drop what it is doing and read a message."""
     args = cli.args
-    body = read_body(args, "text")
-    sent = cli.write("session.interrupt", session=args.session, body=body, key=args.key)
+    content = {"body": read_body(args, "text")}
+    sent = store_message(cli, "session.interrupt", content, session=args.session)
     cli.out.show(sent, delivery_text(args.session, sent["delivery"]))

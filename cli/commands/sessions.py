@@ -190,7 +190,7 @@ def return_(cli: Cli) -> None:
     """From inside a session: hand in its result, and finish when the run exits."""
     text = read_body(cli.args, "text", required=False)
     returned = cli.write("session.return", text=text, stay=cli.args.stay, key=cli.args.key)
-    cli.out.show(returned, f"Returned to {returned['to']}.")
+    cli.out.show(returned, f"Returned to {returned['to']}. {returned.get('warning', '')}".strip())
 
 
 @command("session delete", _SESSION, example="moot session delete reviewer")

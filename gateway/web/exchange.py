@@ -8,7 +8,7 @@ import orjson
 import trio
 from attrs import frozen
 
-from ...storage.errors import MootError
+from ...storage.errors import MootError, error_json
 
 HEAD_BYTES = 32 << 10  # a browser sends along the cookies of every other port of localhost
 
@@ -55,7 +55,7 @@ class Response:
 
     @classmethod
     def of_error(cls, error: MootError) -> "Response":
-        body = orjson.dumps({"error": error.message, "code": error.code})
+        body = orjson.dumps(error_json(error))
         return cls("application/json", body, _STATUS_CODES.get(error.code, 400))
 
     async def send(self, stream: trio.abc.Stream, *, with_body: bool = True) -> None:

@@ -65,6 +65,8 @@ def test_a_body_comes_from_an_argument_a_file_or_a_pipe(moot):
         "msg sub -t t --timeout soon",
         "msg inbox --limit 0",
         "msg ack",
+        "--as= msg inbox --ack",
+        "msg pub -t t x --key=",
         "msg request",
         "request task",
         "msg jail release --all",
@@ -262,4 +264,19 @@ def test_jail_commands_hold_show_and_release(moot):
     assert a("msg", "jail", "show", id, code=1).error["code"] == "forbidden"
     assert "secret" in moot.text("msg", "jail", "show", id).out
     moot("msg", "jail", "release", "--all", "--author", "x")
-    assert a("msg", "inbox").json["system"] is True
+    assert a("msg", "inbox", "--ack").json["system"] is True
+    notified = moot("msg", "notify", "a", "green", "--source", "ci").json
+    assert a("msg", "inbox").json.items() <= notified.items()
+
+
+def test_a_repeat_with_a_key_prints_the_first_message(moot):
+    first, second = (moot("msg", "pub", "-t", "t", "--key", "k", "x").json for _ in range(2))
+    assert first == second
+
+
+def test_a_reader_that_leaves_half_way_through_a_write_marks_nothing(moot):
+    moot.client().send("operator", "x" * 300_000)
+    reader = moot.with_env(PYTHONUNBUFFERED="1").spawn("msg", "inbox", "--ack").process
+    assert reader.stdout.read(1) == b"{"
+    reader.stdout.close()
+    assert (reader.wait(), len(moot("msg", "inbox").lines)) == (1, 1)

@@ -1,6 +1,6 @@
 import trio
 
-from tests.core.helpers import Background, bodies, external, read_page, settle
+from tests.core.helpers import Background, bodies, configure, external, read_page, settle
 
 
 async def test_the_page_sorts_what_is_new_into_sections(runtime):
@@ -93,3 +93,12 @@ async def test_a_cancelled_request_asks_for_no_response(runtime):
     await b.cancel_request((await b.request("a", "never mind")).request_id)
     text = (await a.page()).text
     assert ("closed" in text, "respond" in text) == (True, False)
+
+
+async def test_a_gap_left_by_retention_is_told_once(runtime):
+    a = await external(runtime, "a")
+    await runtime.send("a", "lost")
+    await configure(runtime, '[messages]\nmax_age = "1m"')
+    await trio.sleep(200)
+    assert (await a.read("inbox:", all=True)).missed == 1
+    assert ["removed 1 message" in (await read_page(a)).text for _ in range(2)] == [True, False]

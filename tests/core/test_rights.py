@@ -4,7 +4,9 @@ import trio
 from moot.actors.caller import Caller
 from moot.actors.dispatch import InProcess
 from moot.actors.handle import Handle
+from moot.actors.home import Home
 from moot.actors.runtime import hub_of
+from moot.gateway.endpoint import Endpoint
 from tests.core.helpers import bodies, configure, external, refused
 from tests.support.virtual import open_virtual
 
@@ -135,3 +137,22 @@ async def test_an_unknown_or_ambiguous_target_is_refused_with_candidates(tmp_pat
         assert await bodies(reviewer) == []
         assert (await runtime.send("abc1", "x")).stream == "inbox:abc222"
         assert (await runtime.send("abc11", "x")).stream == "inbox:abc111"
+
+
+@pytest.mark.parametrize("verb", ["stop", "kill", "resume", "delete", "logs"])
+async def test_an_empty_target_is_not_the_caller(a, verb):
+    with refused("invalid", "variable unset"):
+        await a.call(f"session.{verb}", {"session": ""})
+
+
+@pytest.mark.parametrize("conversation", ["--yolo", "x; rm y"])
+async def test_a_session_cannot_put_words_into_its_resume_command(a, conversation):
+    with refused("invalid", "conversation"):
+        await a.call("session.report", {"state": "working", "conversation": conversation})
+
+
+def test_the_operators_token_is_not_offered_to_another_machine(tmp_path):
+    (tmp_path / "operator.token").write_text("secret")
+    assert Endpoint(Home(tmp_path), "ws://127.0.0.1:1/v1").authorization() == "Bearer secret"
+    with refused("unauthorized", "MOOT_TOKEN"):
+        Endpoint(Home(tmp_path), "ws://elsewhere.example/v1").authorization()

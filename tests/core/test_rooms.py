@@ -85,14 +85,14 @@ async def test_a_cursor_starts_at_the_end_and_survives_a_second_join(runtime, ro
     m = await member(runtime, "m")
     await runtime.post(room, "after")
     assert (await m.join(room, "mute")).unread == 1
-    assert [p.body for p in (await m.read_room(room, since_cursor=True)).messages] == ["after"]
-    assert [p.body for p in (await m.read_room(room)).messages] == ["before", "after"]
+    assert await bodies(m, "room:plan") == ["after"]
+    assert await bodies(m, "room:plan", all=True) == ["before", "after"]
     await m.post(room, "mine")
     assert [p.body for p in (await read_page(m)).rooms] == ["after"]
     assert (await m.room(room)).unread == 0
     await m.leave(room)
-    with refused("not-a-member", "moot room join Plan"):
-        await m.read_room(room, since_cursor=True)
+    with refused("not-a-member"):
+        await m.leave(room)
 
 
 async def test_room_activity_revives_nobody(runtime, agents, room):
@@ -187,3 +187,12 @@ async def test_a_reader_of_the_inbox_does_not_swallow_a_rooms_wake(runtime, agen
     await runtime.post(room, "hello")
     await settle()
     assert len(agents.launches) == 1
+
+
+async def test_ones_own_posts_are_no_wake_for_the_loop_guard(runtime, room):
+    await configure(runtime, "[wake]\nmax_hops = 2")
+    m = await member(runtime, "m")
+    for _ in range(5):
+        assert (await m.post(room, "status")).warning == ""
+        await runtime.notify("m", "tick", "ci")
+        await read_page(m)

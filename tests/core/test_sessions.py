@@ -1,5 +1,7 @@
 import json
+import os
 
+import psutil
 import pytest
 import trio
 
@@ -198,3 +200,13 @@ async def test_a_report_from_a_run_that_is_over_blocks_no_wake(runtime, agents):
     await runtime.send("w", "x")
     await settle()
     assert len(agents.launches) == 1
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux derives a start time from the clock")
+async def test_a_step_of_the_clock_does_not_make_a_live_process_look_dead(runtime, monkeypatch):
+    await runtime.new_session("a", pid=os.getpid())
+    later = psutil.boot_time() + 3600
+    monkeypatch.setattr(psutil._pslinux, "boot_time", lambda: later)
+    assert psutil.Process().create_time() > later
+    await trio.sleep(5)
+    assert await state_of(runtime, "a") == ("awaiting", "")

@@ -63,7 +63,7 @@ def test_it_finds_damage_that_only_a_full_check_sees(moot):
             WHERE name = 'messages_in_order'""")
     [finding] = trouble(moot, "database", code=1)
     assert "missing from index messages_in_order" in finding
-    assert "Restore a backup" in finding
+    assert "moot restore" in finding
 
 
 def test_bad_settings_and_broken_hooks_are_named(moot):

@@ -146,4 +146,4 @@ def test_without_the_sdk_the_error_names_the_extra(moot):
     code = "import sys; sys.modules['mcp'] = None; from moot.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", code, "mcp"], env=moot.env, capture_output=True)
     assert done.returncode == 1
-    assert "moot[mcp]" in json.loads(done.stderr)["error"]
+    assert "'.[mcp]'" in json.loads(done.stderr)["error"]

@@ -1,0 +1,24 @@
+"""Tells a process from a later one that has been given its id."""
+
+import psutil
+
+_SLACK_SECONDS = 2
+
+
+def birth_of(pid: int) -> float:
+    """When it started, on a clock that nobody sets. 0 if that cannot be known."""
+    try:
+        # Linux adds the boot time, which moves when the clock is stepped, as after a VM's sleep.
+        return psutil.Process(pid).create_time() - (psutil.boot_time() if psutil.LINUX else 0)
+    except (psutil.Error, OverflowError):
+        return 0
+
+
+def is_alive(pid: int, birth: float) -> bool:
+    try:
+        is_zombie = psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.AccessDenied:  # it is another user's, so all we may know is that it exists
+        return True
+    except (psutil.Error, OverflowError):
+        return False
+    return not is_zombie and abs(birth_of(pid) - birth) < _SLACK_SECONDS
