@@ -156,4 +156,6 @@ def _is_still_ours(group: Json) -> bool:
         born = psutil.Process(group["group"]).create_time()
     except psutil.NoSuchProcess:
         born = psutil.boot_time()
+    except psutil.Error:
+        return False  # we may not even look at it
     return born < group["since"] + _CLOCK_SLACK_SECONDS

@@ -42,7 +42,7 @@ def test_a_person_can_attach_type_and_detach_whatever_their_own_tmux_does(
     eventually(lambda: puppet.seen("size")[-1] == [80, 20])
     tmux.type(f"{PREFIX}d")
 
-    tmux.wait_for("[detached")
+    eventually(lambda: "[detached" in tmux.screen("-S", "-"))
     assert is_alive(puppet.started())
     assert "TMUX" not in puppet.seen("environment")[0]
 
