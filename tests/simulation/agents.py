@@ -127,12 +127,12 @@ class Agents(Launcher):
     async def _pager(self, me):
         world = self._world
         while True:
+            await answer_everything(world, me)  # first, since it may have died while it owed some
             resumed = self._resumed[me.name] = trio.Event()
             page = await take_page(world, me, me.arm)
             if page.status == "ended":
                 await resumed.wait()
             await self._work(me)
-            await answer_everything(world, me)
 
     def was_resumed(self, name):
         if name in self._resumed:
