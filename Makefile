@@ -19,7 +19,7 @@ demo: $(BIN)/moot
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python docs/examples/demo.py
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -31,6 +31,7 @@ test-agents: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m tests.simulation --seeds 10000
+	$(BIN)/python -m tests.simulation --seeds 300 --steps 40
 	$(BIN)/python -m tests.soak
 	MOOT_EVERY_FAULT=1 $(BIN)/pytest --numprocesses auto tests/durability
 

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, Any
 
 from attrs import Factory, asdict, evolve, frozen
@@ -16,6 +17,7 @@ _DEFAULT_PAGE_SIZE = 500
 _DEFAULT_BUSY_TIMEOUT = "5s"
 
 
+@lru_cache
 def seconds(duration: str) -> float:
     return parse_duration(duration or "0")
 

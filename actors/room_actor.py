@@ -41,10 +41,12 @@ class RoomActor(Actor):
             room = store.rooms.get(self.key)
             if room is None:  # its creation was rolled back
                 return
-            if room.roster_version != self._roster_version:
-                self._load_roster(store, room)
             activity = (store.streams.get(ROOM + room.name).last_seq, room.revision)
-        for ask, reply in self.mailbox.waiting(WhoHears):
+            asks = self.mailbox.waiting(WhoHears)
+            # Not at each join, or filling a room would take time by the square of its size.
+            if (asks or self._unannounced) and room.roster_version != self._roster_version:
+                self._load_roster(store, room)
+        for ask, reply in asks:
             self.mailbox.answer(reply, self._roster.audience(ask.body, ask.author_id))
         if activity != self._activity:
             # The poster's confirmation goes out before the members' work begins.

@@ -15,7 +15,7 @@ from .steps.backlog import first_reason
 
 _PERIOD_SECONDS = 60
 _SWEEP_STEP = 100
-_PRUNE_STEP = 200
+_PRUNE_STEP = 50  # about as much work as one more commit, since other writes wait behind it
 
 
 class Sweeper(Actor):

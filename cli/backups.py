@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager, suppress
-from glob import escape, glob
 
 from ..actors.home import Home, sync
 from ..actors.runtime import owning
@@ -98,7 +97,7 @@ def _undisturbed(home: Home) -> Generator[None]:
                 error.code, "A daemon is using the database. Run `moot daemon stop` first."
             ) from None
         # The backup does not know of these runs, so their sessions would be started twice.
-        runs = map(RunFolder, glob(os.path.join(escape(home.file("runs")), "*")))
+        runs = RunFolder.all(home)
         if live := [run for run in runs if is_locked(run.file("lock"))]:
             groups = [str(record["group"]) for run in live if (record := run.read("group"))]
             raise MootError(

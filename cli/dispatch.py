@@ -8,7 +8,7 @@ from .catalogue import find_command, group_help
 from .command import split_global_flags, usage_error
 from .context import Cli
 from .environment import in_agent_mode
-from .exits import Exit, exit_for
+from .exits import ExitCode, exit_for
 from .output import Output, OutputIsGone
 
 
@@ -22,9 +22,9 @@ def run(argv: Sequence[str]) -> int:
     except OutputIsGone as gone:
         if not isinstance(gone.__cause__, BrokenPipeError):
             out.error(MootError("output-failed", f"Cannot write the output: {gone.__cause__}."))
-        return Exit.REFUSED
+        return ExitCode.REFUSED
     except KeyboardInterrupt:
-        return Exit.INTERRUPTED
+        return ExitCode.INTERRUPTED
 
 
 def _run(argv: Sequence[str], out: Output) -> int:
@@ -37,7 +37,7 @@ def _run(argv: Sequence[str], out: Output) -> int:
         out.json = args.json or in_agent_mode()
         cli = Cli(args, out)
         try:
-            return command.run(cli) or Exit.DONE
+            return command.run(cli) or ExitCode.DONE
         finally:
             cli.close()
     if arguments[:1] == ["--version"]:
@@ -48,4 +48,4 @@ def _run(argv: Sequence[str], out: Output) -> int:
         group = " ".join(["moot", *words])
         problem = f"{arguments[0]!r} is not a command" if arguments else "A command is missing"
         raise usage_error(f"{problem}. See `{group} --help`.")
-    return Exit.DONE
+    return ExitCode.DONE

@@ -3,7 +3,7 @@
 from ..storage.errors import MootError
 
 
-class Exit:
+class ExitCode:
     DONE = 0
     REFUSED = 1
     USAGE = 2
@@ -14,14 +14,14 @@ class Exit:
 
 
 _BY_CODE = {
-    "usage": Exit.USAGE,
-    "timeout": Exit.TIMED_OUT,
-    "session-over": Exit.NOTICE,
-    "unreachable": Exit.UNREACHABLE,
-    "sandboxed": Exit.UNREACHABLE,
-    "outcome-unknown": Exit.UNREACHABLE,
+    "usage": ExitCode.USAGE,
+    "timeout": ExitCode.TIMED_OUT,
+    "session-over": ExitCode.NOTICE,
+    "unreachable": ExitCode.UNREACHABLE,
+    "sandboxed": ExitCode.UNREACHABLE,
+    "outcome-unknown": ExitCode.UNREACHABLE,
 }
 
 
 def exit_for(error: MootError) -> int:
-    return _BY_CODE.get(error.code, Exit.REFUSED)
+    return _BY_CODE.get(error.code, ExitCode.REFUSED)

@@ -11,7 +11,7 @@ from ..storage.errors import MootError
 from .agents.shells import as_its_agent
 from .command import Command
 from .context import Cli
-from .exits import Exit, exit_for
+from .exits import ExitCode, exit_for
 from .output import Json, Output
 
 Caller = Callable[[Endpoint, str, Json], Awaitable[Any]]
@@ -63,7 +63,7 @@ class ToolCall(Cli):
         except MootError as error:
             self.out.error(error)
             exit = exit_for(error)
-        self.failed = exit not in (None, Exit.DONE, Exit.TIMED_OUT, Exit.NOTICE)
+        self.failed = exit not in (None, ExitCode.DONE, ExitCode.TIMED_OUT, ExitCode.NOTICE)
         if self._left_some_out:
             self.out.note(_LEFT_OUT)
 

@@ -18,7 +18,7 @@ from ..actors.version import VERSION
 from ..gateway.endpoint import Endpoint
 from ..gateway.wire import Wire
 from ..storage.errors import MootError, error_json
-from .exits import Exit
+from .exits import ExitCode
 from .mcp_calls import ToolCall
 from .mcp_tools import LONGEST_WAIT_SECONDS, all_tools
 from .output import Json
@@ -101,7 +101,7 @@ class _Results(anyio.AsyncFile[str]):
             await super().write(line)
             await self.flush()
         except BrokenPipeError:
-            os._exit(Exit.REFUSED)  # the SDK would wait for its read of stdin to end
+            os._exit(ExitCode.REFUSED)  # the SDK would wait for its read of stdin to end
 
 
 def _refusal(error: MootError) -> types.CallToolResult:

@@ -6,7 +6,7 @@ from ..actors.rules.limits import PAGE_MESSAGES
 from ..actors.rules.text import counted
 from ..storage.errors import MootError
 from .context import Cli
-from .exits import Exit
+from .exits import ExitCode
 from .output import Json
 from .render import message_text, notice_text
 
@@ -44,7 +44,7 @@ class Reader:
             if arrival["status"] != "arrived":
                 return self._give_up(arrival)
             self.print_backlog()
-        return Exit.DONE
+        return ExitCode.DONE
 
     def follow(self) -> None:
         self.print_backlog()
@@ -64,7 +64,7 @@ class Reader:
             raise _timed_out(arrival.get("missing", ()))
         failure = {"notice": arrival["notice"], "missing": arrival["missing"]}
         self._cli.out.show(failure, notice_text(arrival["notice"]))
-        return Exit.NOTICE
+        return ExitCode.NOTICE
 
     def _print_page(self, topic: str) -> bool:
         cli = self._cli

@@ -19,6 +19,7 @@ from ..actors.runtime import Runtime, hub_of
 from ..storage.errors import MootError
 from .admission import SUBPROTOCOL, has_browser_token, identify
 from .connection import Connection, PeerIsGone
+from .lean_stream import LeanStream
 from .listeners import listen_on_port, listen_on_socket, tls_context
 from .web.exchange import Response, Rewound, read_head
 from .web.site import respond
@@ -63,6 +64,8 @@ async def serve_stream(
     hub: Hub, stream: trio.abc.Stream, tls: ssl.SSLContext | None = None
 ) -> None:
     """Whatever goes wrong with one connection ends only that connection."""
+    if isinstance(stream, trio.SocketStream):
+        stream = LeanStream(stream)
     if tls:
         stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
     admitted = False

@@ -19,7 +19,9 @@ def open_writer(path: str, vfs: str | None) -> Database:
         version = vet(database)
         database.rows("PRAGMA journal_mode = WAL")
         database.rows("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
-        database.rows("PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY")
+        # A checkpoint costs two more syncs, so the log may fill most of its 16 MiB first.
+        database.rows("PRAGMA journal_size_limit = 16777216; PRAGMA wal_autocheckpoint = 3500")
+        database.rows("PRAGMA temp_store = MEMORY")
         _sync_what_was_recovered(database)
         _migrate(database, version)
     except BaseException:

@@ -3,7 +3,7 @@
 from ...actors.rules.text import counted, one_line
 from ..command import command
 from ..context import Cli
-from ..exits import Exit
+from ..exits import ExitCode
 from ..output import Json
 
 _INDENT = " " * 22
@@ -25,7 +25,7 @@ def doctor(cli: Cli) -> int:
     tally = f"{counted(faults, 'fault')}, {counted(warnings, 'warning')}."
     lines = [*map(_as_text, findings), "", tally if faults or warnings else "All is well."]
     cli.out.show({"ok": not faults, "findings": findings}, "\n".join(lines))
-    return Exit.REFUSED if faults else Exit.DONE
+    return ExitCode.REFUSED if faults else ExitCode.DONE
 
 
 def _as_text(finding: Json) -> str:

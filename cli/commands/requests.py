@@ -7,7 +7,7 @@ from ...storage.errors import MootError
 from ..bodies import body_arguments, read_body
 from ..command import KEY, TIMEOUT, arg, command, flag, optional, usage_error
 from ..context import Cli
-from ..exits import Exit
+from ..exits import ExitCode
 from ..output import Json
 from ..render import delivery_text, notice_text, table, when
 from .sending import REVIVE
@@ -93,7 +93,7 @@ def _gather(cli: Cli, ids: Sequence[str], *, just_one: bool) -> int:
     waiting = list(dict.fromkeys(ids))
     unanswered = list(waiting)
     render = _outcome_line if len(waiting) > 1 else _outcome_text
-    exit = Exit.DONE
+    exit = ExitCode.DONE
     try:
         while waiting:
             result = cli.call("request.wait", request_ids=waiting, timeout=cli.time_left)
@@ -130,7 +130,9 @@ def _how_to_resume(ids: Sequence[str]) -> str:
 
 
 def _exit_of(outcome: Json) -> int:
-    return {"answered": Exit.DONE, "cancelled": Exit.REFUSED}.get(outcome["status"], Exit.NOTICE)
+    return {"answered": ExitCode.DONE, "cancelled": ExitCode.REFUSED}.get(
+        outcome["status"], ExitCode.NOTICE
+    )
 
 
 def _outcome_text(outcome: Json) -> str:

@@ -11,11 +11,11 @@ import os
 import shutil
 import time
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 from ...actors.home import Home, write_atomically
+from ...gateway.endpoint import Json as Json
 
-Json = dict[str, Any]
 Record = Literal["plan", "group", "exit"]
 Signal = Literal["stop", "hint", "interrupt"]
 

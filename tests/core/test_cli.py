@@ -116,7 +116,7 @@ def test_a_token_outranks_the_environment_and_is_written_nowhere(moot):
     forged = a.with_env(MOOT_SESSION_NAME="b")
     assert forged("msg", "pub", "-t", "t", "x").json["sender_name"] == "a"
     assert a("--as", "b", "msg", "inbox", code=1).error["code"] == "forbidden"
-    assert moot("--as", "c", "msg", "inbox", code=1).error["code"] == "unknown-target"
+    assert moot("--as", "nobody", "msg", "inbox", code=1).error["code"] == "unknown-target"
     assert moot.with_env(MOOT_TOKEN="x")("rooms", code=1).error["code"] == "unauthorized"
     assert moot.home.stat().st_mode & 0o777 == 0o700
     stored = b"".join(path.read_bytes() for path in moot.home.iterdir() if path.is_file())

@@ -1,0 +1,47 @@
+import gzip
+import json
+
+import apsw
+import pytest
+
+from moot.storage.schema import MIGRATIONS
+from moot.storage.store import Store
+
+from .stored import replay, sample_of
+from .surface import SNAPSHOT, surface
+
+VERSIONS = range(1, len(MIGRATIONS) + 1)
+
+
+def trimmed(actual, expected):
+    """`actual` without the keys that a later release has added."""
+    if isinstance(actual, dict) and isinstance(expected, dict):
+        return {key: trimmed(actual[key], expected[key]) for key in actual.keys() & expected.keys()}
+    if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
+        return list(map(trimmed, actual, expected))
+    return actual
+
+
+def test_the_public_surface_only_grows_and_only_on_purpose(moot):
+    promised, current = set(SNAPSHOT.read_text().splitlines()), surface(moot)
+    assert sorted(promised - current) == [], "programs depend on these"
+    assert sorted(current - promised) == [], "to promise these: python -m tests.compatibility"
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+async def test_a_database_of_every_format_opens_whole(tmp_path, autojump_clock, version):
+    calls, expected = map(list, zip(*json.loads(sample_of(version)[1].read_text()), strict=True))
+    assert trimmed(await replay(tmp_path, version, calls), expected) == expected
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_an_old_database_ends_with_the_schema_of_a_new_one(tmp_path, version):
+    def schema_of(path):
+        Store.for_writing(str(path)).close()
+        connection = apsw.Connection(str(path))
+        schema = sorted(connection.execute("SELECT name, sql FROM sqlite_schema"))
+        connection.close()
+        return schema
+
+    (tmp_path / "old").write_bytes(gzip.decompress(sample_of(version)[0].read_bytes()))
+    assert schema_of(tmp_path / "old") == schema_of(tmp_path / "new"), "append a migration"
