@@ -130,6 +130,10 @@ converter.register_structure_hook_factory(lambda kind: get_origin(kind) is dict,
 converter.register_structure_hook_factory(attrs.has, _record)
 
 
+# A list of names may be long, and needs no hook for each item.
+converter.register_unstructure_hook_func(lambda kind: kind == tuple[str, ...], list)
+
+
 def parse(value: object, kind: type[T]) -> T:
     """Builds a `kind` from outside data, or says which key is wrong and why."""
     try:

@@ -17,7 +17,7 @@ from .session_actor import SessionActor
 if TYPE_CHECKING:
     from .hub import Hub
 
-_HEAD_START_SECONDS = 0.001
+_HEAD_START_SECONDS = 0.003
 
 
 @frozen

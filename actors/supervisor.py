@@ -69,10 +69,8 @@ class Supervisor:
         if self._closed:
             raise _closed()
 
-    def nudge_all_with_waiters(self) -> None:
-        for mailbox in self._mailboxes.values():
-            if mailbox.has_waiters:
-                mailbox.nudge()
+    def with_waiters(self) -> list[Mailbox]:
+        return [mailbox for mailbox in self._mailboxes.values() if mailbox.has_waiters]
 
     async def _start_afresh_later(self, kind: type[Actor], key: str) -> None:
         """Any use starts it sooner. This is for the work that nobody asks for."""

@@ -14,6 +14,7 @@ from .mailbox import Ask
 from .steps.backlog import first_reason
 
 _PERIOD_SECONDS = 60
+_PAUSE_SECONDS = 0.001  # between steps, so that calls go first
 _SWEEP_STEP = 100
 _PRUNE_STEP = 50  # about as much work as one more commit, since other writes wait behind it
 
@@ -23,10 +24,12 @@ class Sweeper(Actor):
 
     async def act(self) -> None:
         self.act_again_in(_PERIOD_SECONDS)
-        self.hub.supervisor.nudge_all_with_waiters()
         with self.hub.reading() as store:
             for run in store.runs.all():
                 self.hub.nudge_session(run.session_id)
+        for mailbox in self.hub.supervisor.with_waiters():
+            mailbox.nudge()
+            await trio.sleep(_PAUSE_SECONDS)
         after = ""
         while True:
             with self.hub.reading() as store:
@@ -37,7 +40,7 @@ class Sweeper(Actor):
             if len(sessions) < _SWEEP_STEP:
                 return
             after = sessions[-1].id
-            await trio.sleep(0.001)
+            await trio.sleep(_PAUSE_SECONDS)
 
     def _has_work(self, store: Store, session: Session) -> bool:
         if session.pid or session.retry_at or session.must_run or session.state == "needs-input":

@@ -21,6 +21,7 @@ from .starting import READY
 
 _LOG_BYTES = 1 << 20
 _OPEN_FILES = 10240
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # more than a group of writes makes, and then frees
 _LAST_RESPONSES_SECONDS = 0.05
 
 
@@ -53,6 +54,7 @@ async def _serve(home: Home, detached: bool) -> None:
         logger.info("moot %s serves %s and %s", VERSION, listening.socket, listening.url)
         hub.announce("started", pid=os.getpid(), version=VERSION)
         gc.freeze()  # what start-up made is here to stay, so no collection need look at it
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         if detached:
             _detach(home)
         await stopping.wait()

@@ -17,11 +17,16 @@ def room(bench):
     poster = _fill_room(daemon, members)
     listeners = [daemon.client(name) for name in members[::10]]
 
-    def post():
+    def post(after_a_publish):
+        """Either write is the first after the pagers are armed, so both meet the same daemon."""
         pagers = [(listener, listener.begin_wait("page.arm")) for listener in listeners]
         started = time.perf_counter()
+        if after_a_publish:
+            poster.write("msg.pub", topic="beside", body=body())
+            confirmed = time.perf_counter() - started
         posted = poster.write("room.post", room="hall", body=body())
-        confirmed = time.perf_counter() - started
+        if not after_a_publish:
+            confirmed = time.perf_counter() - started
         pages = [listener.result(pager) for listener, pager in pagers]
         all_woken = time.perf_counter() - started
         assert len(posted["woken"]) == len(members)
@@ -30,17 +35,21 @@ def room(bench):
             listener.write("page.ack", receipt=page["receipt"])
         return confirmed, all_woken
 
-    def post_several():
-        times = [post() for _ in range(bench.scaled(_POSTS))]
+    def several(after_a_publish):
+        times = [post(after_a_publish) for _ in range(bench.scaled(_POSTS))]
         return [median(column) for column in zip(*times, strict=True)]
 
-    posts, publishes = bench.interleave(post_several, daemon.publish_time)
+    posts, publishes, in_a_loop = bench.interleave(
+        lambda: several(False), lambda: several(True)[0], daemon.publish_time
+    )
 
-    assert poster.call("room.show", room="hall")["total"] == bench.scaled(_POSTS) * bench.rounds
+    total = poster.call("room.show", room="hall")["total"]
+    assert total == 2 * bench.scaled(_POSTS) * bench.rounds
     assert not daemon.client().call("msg.topics", prefix="inbox:")["streams"], "a post was copied"
     confirmed, all_woken = zip(*posts, strict=True)
     workload = f"A post to {len(members):,} members, {len(listeners)} with armed pagers"
-    yield Finding(workload, as_time, confirmed, "one publish", publishes, at_most=2)
+    yield Finding(workload, as_time, confirmed, "a publish in its place", publishes, at_most=2)
+    yield Finding(workload, as_time, confirmed, "one publish", in_a_loop)
     yield Finding("That post → the last pager returns", as_time, all_woken)
 
 
