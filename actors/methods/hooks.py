@@ -38,6 +38,15 @@ class Report(Call[Page]):
         same_conversation = self.conversation in ("", session.conversation)
         if state != session.state or self.error or self.prompted or not same_conversation:
             await caller.hub.write(lambda store: self._apply(store, caller, state))
+            if self.page and state == "awaiting" and not self.error:
+                return await self._go_on_if_reminded(caller)
+        return page
+
+    async def _go_on_if_reminded(self, caller: Caller) -> Page:
+        """The end of a turn may bring a reminder, and an idle agent may have no way to be woken."""
+        page = await ReadThePage(only_to_wake=True).run(caller)
+        if page.receipt:
+            await caller.hub.write(lambda store: SetState("working").apply(store, caller))
         return page
 
     def _apply(

@@ -15,6 +15,7 @@ from ..caller import Caller
 from ..logs import SessionLog
 from ..rules.lifecycle import Event
 from ..rules.text import one_line, shell_word
+from ..steps.runs import remind_of_what_it_read
 from ..steps.states import AFRESH, HEALTHY, move, publish_status, suffer_provider_error
 from ..steps.targets import find_session
 from ..views import SessionInfo, details_of, summary_of
@@ -120,11 +121,12 @@ class SetState(Write[SessionInfo]):
             session = suffer_provider_error(store, config, session, error)
         elif not run and session.mode != "external":
             pass  # a straggler from a run that is over must not keep the next from starting
-        elif self.state == "awaiting" and session.provider_error and session.state != "awaiting":
-            session = move(store, config, session, "says-awaiting", **HEALTHY)
-        else:
-            retry_at = session.retry_at if self.state == "awaiting" else 0
-            session = move(store, config, session, _SAYS[self.state], retry_at=retry_at)
+        elif self.state != "awaiting":
+            session = move(store, config, session, _SAYS[self.state], retry_at=0, stays=False)
+        elif session.state != "awaiting":
+            recovery = HEALTHY if session.provider_error else {}
+            session = move(store, config, session, "says-awaiting", **recovery)
+            remind_of_what_it_read(store, caller.hub, session)
         return details_of(session)
 
 

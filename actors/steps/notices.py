@@ -15,9 +15,7 @@ def has_obstacle(store: Store, request: Request, reason: str, cause: str = "") -
     return any((o.reason, o.cause) == (reason, cause) for o in store.requests.obstacles(request))
 
 
-def obstruct(
-    store: Store, request: Request, reason: str, detail: str, cause: str = "", *, wakes: bool = True
-) -> None:
+def obstruct(store: Store, request: Request, reason: str, detail: str, cause: str = "") -> None:
     """Tells the asker why no answer can come, unless it has been told for this cause."""
     if has_obstacle(store, request, reason, cause):
         return
@@ -31,7 +29,7 @@ def obstruct(
             no_reply=True,
             kind="notice",
             request_id=request.id,
-            wakes=wakes,
+            wakes=True,
         )
     )
     store.requests.add_obstacle(Obstacle(request.id, reason, cause, detail, receipt.id))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...storage.addresses import serial_of
-from ...storage.records import Mark, Request, Run, Session
+from ...storage.records import Mark, Obstacle, Request, Run, Session
 from ...storage.store import Store
 from ..config import Config
 from ..launcher import Exit
@@ -89,8 +89,7 @@ def settle_run(store: Store, hub: Hub, session_id: str, run_id: str, exit: Exit)
         session = move(store, hub.config, session, verdict.event, **HEALTHY)
         session = store.sessions.update(session, stays=run.intent == "await")
         if verdict.then == "remind":
-            owed = neglected_requests(store, hub, session)
-            remind(store, [r for r in owed if store.messages.is_read(session.id, r.message_id)])
+            remind_of_what_it_read(store, hub, session)
         elif verdict.then == "abandon":
             abandon_requests(store, session)
 
@@ -118,23 +117,31 @@ def _retry(store: Store, config: Config, session: Session, provider_error: str, 
 
 
 def neglected_requests(store: Store, hub: Hub, idle: Session) -> list[Request]:
-    """The requests to a session without a run whose askers have no reason to expect an answer."""
+    """The requests to an idle session whose askers have no reason to expect an answer."""
     pending = store.requests.pending_for(idle.id)
     if not pending or idle.stays or _has_an_answer_coming(store, hub, idle):
         return []
     return [r for r in pending if not any(has_obstacle(store, r, why) for why in UNTIL_IT_WORKS)]
 
 
+def remind_of_what_it_read(store: Store, hub: Hub, idle: Session) -> None:
+    """For the end of a run or a turn. A request that it has not read will wake it anyway."""
+    owed = neglected_requests(store, hub, idle)
+    remind(store, [r for r in owed if store.messages.is_read(idle.id, r.message_id)])
+
+
 def remind(store: Store, requests: Sequence[Request]) -> None:
     for request in requests:
         store.requests.count_reminder(request)
         if request.reminders >= REMINDER_RUNS:
-            detail = (
-                f"{request.target_name} ended its run without answering, though reminded twice."
-            )
-            # Only the first time wakes, or two silent agents would wake each other for ever.
-            first_time = request.reminders == REMINDER_RUNS
-            obstruct(store, request, "failed-unreturned", detail, wakes=first_time)
+            detail = f"{request.target_name} did not answer, though reminded twice."
+            if request.reminders == REMINDER_RUNS:
+                obstruct(store, request, "failed-unreturned", detail)
+            else:  # it ends waits again, but a new notice would have two agents wake each other
+                store.requests.add_obstacle(
+                    Obstacle(request.id, "failed-unreturned", "", detail, "")
+                )
+                store.news.sessions.add(request.asker_id)
         else:
             tell(
                 store,

@@ -274,3 +274,19 @@ async def test_a_run_revived_after_its_return_is_reminded_like_any_other(agents,
     await settle()
     id = (await a.request("w", "?", revive=True)).request_id
     assert (await outcome_of(a, id, timeout=600)).notice.reason == "failed-unreturned"
+
+
+async def test_a_live_agent_that_ends_its_turns_without_answering_is_reminded_too(a, b):
+    id = (await a.request("b", "?")).request_id
+    pages = []
+    for _ in range(3):
+        assert await outcome_of(a, id, timeout=5) is None
+        await b.set_state("working")
+        pages.append((await read_page(b)).text)
+        await b.set_state("awaiting")
+    assert ["Reminder" in page for page in pages] == [False, True, True]
+    for _ in range(2):
+        assert (await outcome_of(a, id)).notice.reason == "failed-unreturned"
+        await b.set_state("working")
+        await b.set_state("awaiting")
+    assert len(await notices(a)) == 1

@@ -156,3 +156,13 @@ def test_a_hook_with_nothing_to_say_imports_nothing_heavy(agent):
     imported = {line.rpartition("|")[2].strip() for line in claude.finish().err.splitlines()}
     assert "moot.cli.agents.reports" in imported
     assert not imported & {"argparse", "attrs", "psutil", "subprocess", "trio"}
+
+
+def test_a_turn_that_ends_with_a_request_unanswered_goes_on_twice(agent, operator, moot):
+    codex = agent("codex")
+    operator.new_session("asker")
+    asker = moot.client("asker")
+    id = asker.request("codex-shop", "Ready?").request_id
+    assert "| Ready?" in codex.fire("UserPromptSubmit", prompt="Go on.")
+    assert ["Reminder" in codex.fire("Stop") for _ in range(3)] == [True, True, False]
+    assert asker.wait_requests([id]).outcomes[0].notice.reason == "failed-unreturned"
