@@ -153,7 +153,7 @@ class SessionActor(Actor):
         hidden = [*self._claimed(), *(run.held if run else ())]
         if only_to_wake and not first_reason(store, session, hidden):
             return None
-        page = compose_page(store, session, hidden)
+        page = compose_page(store, session, hidden, wakes=only_to_wake)
         if is_gone:
             self._claim(page.receipt, is_gone)
         return page

@@ -15,8 +15,9 @@ from .steps.backlog import first_reason
 
 _PERIOD_SECONDS = 60
 _PAUSE_SECONDS = 0.001  # between steps, so that calls go first
-_SWEEP_STEP = 100
-_PRUNE_STEP = 50  # about as much work as one more commit, since other writes wait behind it
+_PAUSE_FOR_WRITERS_SECONDS = 0.006  # leaves most of their commits free of pruning
+_SWEEP_STEP = 20
+_PRUNE_STEP = 25  # about as much work as one more commit, since other writes wait behind it
 
 
 class Sweeper(Actor):
@@ -87,5 +88,8 @@ class Pruner(Actor):
         return store.retention.prune(stream_id, _PRUNE_STEP, max_age, settings.max_per_stream)
 
     async def _repeat(self, step: Callable[[Store], bool]) -> None:
+        newest = 0
         while await self.hub.write(step):
-            await trio.sleep(0.002)  # leaves most commits free of pruning
+            with self.hub.reading() as store:
+                before, newest = newest, store.last_serial()
+            await trio.sleep(_PAUSE_SECONDS if newest == before else _PAUSE_FOR_WRITERS_SECONDS)

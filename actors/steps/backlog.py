@@ -74,15 +74,18 @@ def first_unheard_reason(
     return first_reason(store, session, hidden, session.dormant_through, inbox=inbox)
 
 
-def compose_page(store: Store, session: Session, hidden: Sequence[Mark]) -> Page:
+def compose_page(
+    store: Store, session: Session, hidden: Sequence[Mark], *, wakes: bool = False
+) -> Page:
+    """`wakes` saves a look for a caller who has just found a reason to wake."""
     sources = list(_sources(store, session, hidden))
     inbox = sources[0].unread
+    unread = sum(store.messages.count(source.unread, _COUNTED) for source in sources)
     by_urgency = [
-        evolve(inbox, only="requests"),
+        *([evolve(inbox, only="requests")] if unread > 1 else []),
         *(source.waking for source in sources if source.waking),
         *(source.unread for source in sources),
     ]
-    unread = sum(store.messages.count(source.unread, _COUNTED) for source in sources)
     candidates: dict[str, Message] = {}
     for selection in by_urgency:
         if len(candidates) >= min(unread, _CANDIDATES):
@@ -109,7 +112,7 @@ def compose_page(store: Store, session: Session, hidden: Sequence[Mark]) -> Page
     return lay_out(
         Backlog(
             session.name,
-            wakes=bool((unread or contexts) and first_reason(store, session, hidden)),
+            wakes=wakes or bool((unread or contexts) and first_reason(store, session, hidden)),
             messages=list(candidates.values())[:_CANDIDATES],
             contexts=contexts,
             open_requests=[r for r in pending if store.messages.is_read(session.id, r.message_id)],

@@ -40,11 +40,19 @@ class Daemon(Server):
                 os.fsync(copy.fileno())  # or a timed commit would pay for the copy
         self.restart()
 
-    def restart(self, settings=""):
+    def restart(self):
         self.stop()
+        self._configure("")
+        self._start(*self._program, "daemon", "run")
+
+    def reload(self, settings):
+        self._configure(settings)
+        with self.connect() as operator:
+            operator.call("daemon.reload")
+
+    def _configure(self, settings):
         with open(self.home.config, "w") as config:
             config.write(f"[gateway]\nport = {self.port}\n{settings}\n")
-        self._start(*self._program, "daemon", "run")
 
     @property
     def token(self):

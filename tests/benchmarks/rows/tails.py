@@ -19,7 +19,7 @@ def prune(bench):
     daemon = Daemon(bench, large_history(bench))
 
     def publish_with(settings):
-        daemon.restart(settings)
+        daemon.reload(settings)
         started, before = time.perf_counter(), _old_messages(daemon)
         times = daemon.publish_times(_SECONDS)
         left = _old_messages(daemon)
