@@ -32,7 +32,7 @@ class RoomActor(Actor):
         self._roster = Roster([])
         self._roster_version = -1
         self._startable: set[str] = set()
-        self._activity = (-1, -1)
+        self._activity: tuple[int, int] | None = None
         self._to_nudge: dict[str, None] = {}  # first in, first out
         self._unannounced = False
 
@@ -48,12 +48,11 @@ class RoomActor(Actor):
                 self._load_roster(store, room)
         for ask, reply in asks:
             self.mailbox.answer(reply, self._roster.audience(ask.body, ask.author_id))
+        self._nudge_a_member()
         if activity != self._activity:
             # The poster's confirmation goes out before the members' work begins.
             self._activity, self._unannounced = activity, True
             self.act_again_in(_HEAD_START_SECONDS)
-        else:
-            self._nudge_a_member()
 
     def _nudge_a_member(self) -> None:
         """One a turn, so that a large room does not hold up the loop."""

@@ -80,6 +80,16 @@ async def test_a_pager_wakes_for_a_mention_behind_a_flood(runtime, room):
     assert (await m.arm(timeout=5)).status == "timeout"
 
 
+@pytest.mark.parametrize("activity", ["post", "append"])
+async def test_activity_without_a_pause_does_not_put_off_the_wake(runtime, agents, room, activity):
+    await (await agents.add("m")).join(room)
+    await settle()
+    for _ in range(50):
+        await ACTIVITY[activity](runtime)
+        await trio.sleep(0.001)
+    assert agents.launches
+
+
 async def test_a_cursor_starts_at_the_end_and_survives_a_second_join(runtime, room):
     await runtime.post(room, "before")
     m = await member(runtime, "m")
