@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from functools import lru_cache
+from ipaddress import ip_address
 from typing import Annotated, Any
 
 from attrs import Factory, asdict, evolve, frozen
@@ -38,6 +39,13 @@ def _check_busy_timeout(duration: str) -> None:
 def _check_prefix(key: str) -> None:
     if not re.fullmatch(r"ctrl\+[a-z\]\\^_]", key):
         raise MootError("invalid", f"{key!r} is not a key such as ctrl+b.")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 Duration = Annotated[str, seconds]
@@ -79,6 +87,14 @@ class Gateway:
     tls_key: str = ""
     allow_insecure: bool = False
     origins: tuple[str, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.tls_cert or self.allow_insecure or _is_loopback(self.host)):
+            raise MootError(
+                "invalid",
+                f"host {self.host!r} is beyond loopback, so tokens would cross the network in the "
+                "clear. Set tls_cert and tls_key, or allow_insecure = true.",
+            )
 
 
 @frozen
@@ -129,6 +145,7 @@ class Config:
     def as_tables(self) -> dict[str, dict[str, Any]]:
         tables = asdict(self)
         tables["messages"]["conversation_page_size"] = self.messages.page_size
+        tables["messages"]["busy_timeout"] = self.messages.busy_timeout or _DEFAULT_BUSY_TIMEOUT
         return tables
 
     def reloaded(self, wanted: "Config") -> tuple["Config", list[str]]:

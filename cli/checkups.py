@@ -6,10 +6,11 @@ import stat
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from ..actors.config import Config, load_config
+from ..actors.config import Config
 from ..actors.home import read_if_there
 from ..actors.profiles import BUILT_IN
 from ..actors.rules.text import shell_word
+from ..actors.tls import load_servable_config
 from ..actors.version import VERSION
 from ..gateway.endpoint import Endpoint, NoDaemon
 from ..gateway.link import Link
@@ -100,7 +101,7 @@ class Checkup:
     def _settings(self) -> Iterator[Finding]:
         path = self._home.config
         try:
-            self._config = load_config(path)
+            self._config = load_servable_config(self._home)
         except MootError as error:
             yield Finding("fault", error.message, "Mend the file. The daemon refuses it as it is.")
             return

@@ -83,6 +83,17 @@ class _Parser(argparse.ArgumentParser):
         raise usage_error(f"{message[0].upper()}{message[1:]}{stop} See `{self.prog} --help`.")
 
 
+class _StoreOnce(argparse.Action):
+    """argparse would keep the last of two values, and drop the first without a word."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None
+    ) -> None:
+        if option_string and getattr(namespace, self.dest) not in (self.default, values):
+            raise argparse.ArgumentError(self, "It can be given only once here.")
+        setattr(namespace, self.dest, values)
+
+
 class _Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         super().__init__(prog, max_help_position=28, width=96)  # asking for the width is slow
@@ -118,6 +129,7 @@ class Command:
             formatter_class=_Formatter,
             allow_abbrev=False,
         )
+        parser.register("action", None, _StoreOnce)
         for names, options in self.arguments:
             positional: dict[str, Any] = {"type": _unshielded, "metavar": names[0].upper()}
             parser.add_argument(*names, **options if names[0][0] == "-" else positional | options)

@@ -16,6 +16,7 @@ class Cli:
     def __init__(self, args: Namespace, out: Output) -> None:
         self.args = args
         self.out = out
+        self.last_call_wrote = False
         self._link: Link | None = None
         self._started = time.monotonic()
 
@@ -50,6 +51,7 @@ class Cli:
     def call(self, method: str, **params: Any) -> Json:
         """Parameters that are None are left out."""
         given = {name: value for name, value in params.items() if value is not None}
+        self.last_call_wrote = "key" in given
         return self.connect().call(method, given)
 
     def write(self, method: str, **params: Any) -> Json:

@@ -38,6 +38,11 @@ def _run(argv: Sequence[str], out: Output) -> int:
         cli = Cli(args, out)
         try:
             return command.run(cli) or ExitCode.DONE
+        except OutputIsGone as gone:
+            if cli.last_call_wrote:  # it must not look refused, or a script would repeat it
+                why = f"It was done, but its output could not be written: {gone.__cause__}."
+                raise MootError("output-lost", why) from None
+            raise
         finally:
             cli.close()
     if arguments[:1] == ["--version"]:

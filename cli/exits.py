@@ -20,6 +20,7 @@ _BY_CODE = {
     "unreachable": ExitCode.UNREACHABLE,
     "sandboxed": ExitCode.UNREACHABLE,
     "outcome-unknown": ExitCode.UNREACHABLE,
+    "output-lost": ExitCode.UNREACHABLE,
 }
 
 

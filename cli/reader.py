@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ..actors.rules.limits import PAGE_MESSAGES
 from ..actors.rules.text import counted
+from ..storage.addresses import INBOX
 from ..storage.errors import MootError
 from .context import Cli
 from .exits import ExitCode
@@ -73,7 +74,8 @@ class Reader:
             "msg.read", topic=topic, after=self._cursors[topic], limit=limit, **self._filters
         )
         if missed := batch.get("missed"):
-            gap = f"Retention removed {counted(missed, 'message')} of {topic} before you read them."
+            where = "your inbox" if topic == INBOX else topic
+            gap = f"Retention removed {counted(missed, 'unread message')} of {where}."
             cli.out.note(gap, topic=topic, missed=missed)
         seqs = [message["seq"] for message in batch["messages"]]
         cli.out.show_all(batch["messages"], message_text)

@@ -8,7 +8,14 @@ from ..actors.rules.limits import FRAME_BYTES, too_large
 from ..storage.errors import MootError
 from .endpoint import RECONNECT_SECONDS, Endpoint, Json, NoDaemon
 from .plain_socket import PlainSocket
-from .retrying import QUICK_DROPS, RETRY_PAUSE_SECONDS, gave_up, result_of, with_time_left
+from .retrying import (
+    QUICK_DROPS,
+    RETRY_PAUSE_SECONDS,
+    gave_up,
+    is_overdue,
+    result_of,
+    with_time_left,
+)
 
 
 class Link:
@@ -49,7 +56,7 @@ class Link:
                 if give_up_at is None:  # it was there. Does this very call make it go away?
                     quick_drops = quick_drops + 1 if now - sent < 1 else 0
                     give_up_at = now + self._patience
-                if now >= give_up_at or quick_drops > QUICK_DROPS:
+                if now >= give_up_at or quick_drops > QUICK_DROPS or is_overdue(params, elapsed):
                     raise gave_up(params, error) if self._patience else error from None
             time.sleep(RETRY_PAUSE_SECONDS)
             elapsed = time.monotonic() - started

@@ -2,9 +2,7 @@
 
 import os
 import socket
-import ssl
 from contextlib import suppress
-from ipaddress import ip_address
 
 import trio
 
@@ -29,12 +27,6 @@ def listen_on_socket(path: str) -> trio.SocketListener:
 def listen_on_port(home: Home, settings: Gateway) -> tuple[trio.SocketListener, str]:
     """The listener and its URL. A port that we chose is kept for the next start."""
     host = settings.host
-    if not (settings.tls_cert or settings.allow_insecure or _is_loopback(host)):
-        raise MootError(
-            "bad-config",
-            f"gateway.host: {host!r} is beyond loopback, so tokens would cross the network in the "
-            "clear. Set tls_cert and tls_key, or allow_insecure = true.",
-        )
     remembered = read_if_there(home.port)
     wanted = settings.port or (int(remembered) if remembered.isdecimal() else 0)
     try:
@@ -51,23 +43,6 @@ def listen_on_port(home: Home, settings: Gateway) -> tuple[trio.SocketListener, 
     return _listener(server), f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{PATH}"
 
 
-def tls_context(home: Home, settings: Gateway) -> ssl.SSLContext | None:
-    if not settings.tls_cert:
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    cert, key = (
-        home.file(os.path.expanduser(path))
-        for path in (settings.tls_cert, settings.tls_key or settings.tls_cert)
-    )
-    try:
-        context.load_cert_chain(cert, key)
-    except OSError as error:
-        raise MootError(
-            "bad-config", f"gateway.tls_cert: Cannot load {cert} with the key {key}: {error}."
-        ) from None
-    return context
-
-
 def _bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
@@ -80,10 +55,3 @@ def _bind(host: str, port: int) -> socket.socket:
 
 def _listener(server: socket.socket) -> trio.SocketListener:
     return trio.SocketListener(trio.socket.from_stdlib_socket(server))
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -3,10 +3,12 @@
 from typing import Any
 
 from ..storage.errors import MootError
-from .endpoint import RECONNECT_SECONDS, Json
+from .endpoint import Json
 
 RETRY_PAUSE_SECONDS = 0.05
 QUICK_DROPS = 100
+
+_RESTART_SECONDS = 2  # a wait that times out during a restart should still get its true answer
 
 
 def with_time_left(params: Json, elapsed: float) -> Json:
@@ -17,9 +19,15 @@ def with_time_left(params: Json, elapsed: float) -> Json:
     return params
 
 
+def is_overdue(params: Json, elapsed: float) -> bool:
+    """A wait does not outlast its own timeout just because the daemon is gone."""
+    timeout = params.get("timeout")
+    return isinstance(timeout, int | float) and elapsed > timeout + _RESTART_SECONDS
+
+
 def gave_up(params: Json, error: MootError) -> MootError:
     """The error for a call that was sent, and whose daemon did not come back."""
-    lost = f"The daemon went away and did not return within {RECONNECT_SECONDS} s."
+    lost = "The daemon went away and did not return in time."
     if key := params.get("key"):
         return _unknown(lost, key)
     return MootError("unreachable", f"{lost} {error}")

@@ -16,11 +16,12 @@ from ..actors.background import open_background
 from ..actors.hub import Hub
 from ..actors.rules.limits import FRAME_BYTES
 from ..actors.runtime import Runtime, hub_of
+from ..actors.tls import tls_context
 from ..storage.errors import MootError
 from .admission import SUBPROTOCOL, has_browser_token, identify
 from .connection import Connection, PeerIsGone
 from .lean_stream import LeanStream
-from .listeners import listen_on_port, listen_on_socket, tls_context
+from .listeners import listen_on_port, listen_on_socket
 from .web.exchange import Response, Rewound, read_head
 from .web.site import respond
 

@@ -25,7 +25,14 @@ from ..storage.errors import MootError
 from .connection import CANCEL
 from .dialling import dial
 from .endpoint import RECONNECT_SECONDS, Endpoint, Json, NoDaemon, refusal
-from .retrying import QUICK_DROPS, RETRY_PAUSE_SECONDS, gave_up, result_of, with_time_left
+from .retrying import (
+    QUICK_DROPS,
+    RETRY_PAUSE_SECONDS,
+    gave_up,
+    is_overdue,
+    result_of,
+    with_time_left,
+)
 
 _BATCH_BYTES = 1 << 20
 _HANDSHAKE_SECONDS = 15
@@ -121,6 +128,7 @@ class Wire:
             elif (
                 now > max(self._heard_at, call.started) + RECONNECT_SECONDS
                 or call.quick_drops > QUICK_DROPS
+                or is_overdue(call.params, now - call.started)
             ):
                 call.reply.give(gave_up(call.params, failure))
         await trio.sleep(RETRY_PAUSE_SECONDS if self._unanswered else 0)

@@ -83,6 +83,10 @@ class Database:
     def stamp(self) -> str:
         return timestamp(self.now)
 
+    def teach(self, function: Callable[[str], str]) -> None:
+        """Lets statements call `function` by its name."""
+        self._sql.create_scalar_function(function.__name__, function, 1)
+
     def rows(self, sql: str, bindings: Bindings = ()) -> list[Row]:
         try:
             return self._sql.execute(sql, bindings).fetchall()

@@ -8,6 +8,7 @@ from .addresses import INBOX, SYSTEM_TOPICS
 from .database import Database, as_json, first_serial_at
 from .messages import HEAD_COLUMNS, WITH_STREAMS, message_from
 from .records import Message
+from .scripts import spaced
 
 _STEP_BYTES = 128 << 10
 _ROWS_PER_MERGED_PAGE = 5
@@ -29,6 +30,7 @@ class Wanted:
 class Search:
     def __init__(self, database: Database) -> None:
         self._db = database
+        database.teach(spaced)
 
     def is_behind(self, through: int = 2**63 - 1) -> bool:
         sql = "SELECT 1 FROM messages WHERE serial > ? AND serial <= ? LIMIT 1"
@@ -46,7 +48,9 @@ class Search:
             if size > _STEP_BYTES:
                 break
         self._db.change(
-            f"""INSERT INTO words (rowid, body) SELECT serial, body FROM messages {WITH_STREAMS}
+            f"""INSERT INTO words (rowid, body)
+                SELECT serial, iif(length(body) = octet_length(body), body, spaced(body))
+                FROM messages {WITH_STREAMS}
                 WHERE serial > ? AND serial <= ? AND name NOT GLOB '{SYSTEM_TOPICS}*'""",
             (after, through),
         )
@@ -60,7 +64,8 @@ class Search:
         Returns the serials of the wanted ones, and where to go on (0 at the end).
         """
         # Each word is quoted, so that none has a meaning in FTS5's query language.
-        query = " ".join('"' + word.replace('"', '""') + '"' for word in wanted.words.split())
+        words = (spaced(word).replace('"', '""') for word in wanted.words.split())
+        query = " ".join(f'"{word}"' for word in words)
         rows = self._db.rows(
             f"""SELECT serial, substr(name, 1, length(:prefix)) = :prefix
                     AND :sender IN ('', sender)

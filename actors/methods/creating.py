@@ -1,6 +1,7 @@
 """Making sessions."""
 
 import os
+import re
 from collections.abc import Sequence
 from itertools import count
 from typing import Annotated, Any
@@ -23,6 +24,8 @@ from .call import ConversationId, Keyed, Label, R, method
 
 SessionName = Annotated[str, check_session_name]
 Text = Annotated[str, check_text]
+
+_SHORT_ID = re.compile("[0-9a-f]{8}")  # as lists show it
 
 
 def _check_variable(pair: str) -> None:
@@ -203,7 +206,22 @@ class Register(Keyed[NewSession]):
     path: SearchPath = ""
 
     def known(self, store: Store) -> Session | None:
-        return store.sessions.get(self.id) if self.id else store.sessions.named(self.name)
+        if not self.id:
+            return store.sessions.named(self.name)
+        if found := store.sessions.get(self.id):
+            return found
+        # An exact id outranks every other way to name a session, so it would take that one's mail.
+        if shadowed := self._named_by_id(store):
+            if self.name in ("", shadowed.name):
+                return shadowed
+            raise MootError(
+                "name-taken", f"The id {self.id} already stands for the session {shadowed.name}."
+            )
+        return None
+
+    def _named_by_id(self, store: Store) -> Session | None:
+        prefixed = store.sessions.with_id_prefix(self.id, 1) if _SHORT_ID.fullmatch(self.id) else []
+        return store.sessions.named(self.id) or next(iter(prefixed), None)
 
     async def run(self, caller: Caller) -> NewSession:
         return with_token(

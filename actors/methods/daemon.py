@@ -9,7 +9,7 @@ from attrs import frozen
 from ...storage.errors import MootError
 from ...storage.store import Store
 from ..caller import Caller
-from ..config import load_config
+from ..tls import load_servable_config
 from ..upkeep import Prune, Pruner
 from ..version import VERSION
 from .call import Call, Done, Query, method
@@ -47,7 +47,7 @@ class Reload(Call[Reloaded]):
 
     async def run(self, caller: Caller) -> Reloaded:
         hub = caller.hub
-        hub.config, needs_restart = hub.config.reloaded(load_config(hub.home.config))
+        hub.config, needs_restart = hub.config.reloaded(load_servable_config(hub.home))
         hub.announce("reloaded", needs_restart=needs_restart)
         with trio.move_on_after(_PRUNING_PATIENCE_SECONDS):  # a long pass goes on by itself
             await hub.supervisor.ask(Pruner, "", Prune())

@@ -85,7 +85,10 @@ class Notify(Write[Notified]):
 
 @frozen
 class JailList:
+    """With `more`, `[messages] jail_list_limit` left older ones out."""
+
     jailed: tuple[Jailed, ...]
+    more: bool = False
 
 
 @method("jail.list")
@@ -97,7 +100,8 @@ class ListJail(Query[JailList]):
     def read(self, store: Store, caller: Caller) -> JailList:
         targets = caller.reached_ids(store)
         limit = caller.hub.config.messages.jail_list_limit
-        return JailList(tuple(store.jail.newest(limit, released=self.released, targets=targets)))
+        jailed = store.jail.newest(limit + 1, released=self.released, targets=targets)
+        return JailList(tuple(jailed[:limit]), len(jailed) > limit)
 
 
 def _find(store: Store, id: str) -> Jailed:

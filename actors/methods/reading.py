@@ -6,13 +6,14 @@ from contextlib import AbstractContextManager, nullcontext
 from attrs import evolve, frozen
 
 from ...storage.addresses import INBOX, ROOM, inbox_of
+from ...storage.errors import MootError
 from ...storage.records import Batch, Mark, Selection
 from ...storage.store import Store
 from ..caller import Caller, forbidden
 from ..feed import Feed
 from ..rules.limits import OPEN_WAITS, PAGE_MESSAGES, too_large
 from ..steps.backlog import note_wake
-from ..steps.targets import find_party
+from ..steps.targets import find_party, find_sender
 from .call import Call, Done, Label, Query, Write, method
 
 
@@ -28,7 +29,7 @@ def select(
     stream = caller.stream(store, topic)
     if all and not after:  # what retention took before this reader came is not missed
         after = store.streams.get(stream).pruned_seq
-    sender_ids = tuple(find_party(store, sender).id for sender in senders)
+    sender_ids = tuple(find_sender(store, sender).id for sender in senders)
     return Selection(stream, "" if all else caller.id, after, thread_id, sender_ids)
 
 
@@ -115,7 +116,7 @@ class Unread:
 
 @method("msg.ack")
 class Ack(Write[Unread]):
-    """Marks `seqs` read, or all up to `through`, or with neither the whole stream.
+    """Marks `seqs` read, or everything up to `through`, or with `all` the whole stream.
 
     The operator may name a session as the `reader`.
     """
@@ -124,15 +125,16 @@ class Ack(Write[Unread]):
     seqs: Sequence[int] | None = None
     through: int | None = None
     reader: str = ""
+    all: bool = False
 
     def apply(self, store: Store, caller: Caller) -> Unread:
+        if self.seqs is None and self.through is None and not self.all:
+            raise MootError("invalid", "Say what to mark: give seqs, through or all.")
         stream = caller.stream(store, self.topic)
         reader = find_party(store, self.reader) if self.reader else caller.itself(store)
         if reader.id != caller.id and not caller.is_operator:
             raise forbidden("A session acks only for itself.")
-        through = self.through or 0
-        if self.seqs is None and self.through is None:
-            through = store.streams.get(stream).last_seq
+        through = store.streams.get(stream).last_seq if self.all else self.through or 0
         seqs = self.seqs or ()
         store.positions.ack(reader.id, stream, seqs, through)
         if stream.startswith((INBOX, ROOM)):

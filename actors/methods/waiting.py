@@ -13,7 +13,7 @@ from ...storage.store import Store
 from ..caller import Caller
 from ..rules.limits import OPEN_WAITS
 from ..rules.liveness import Notice, notice_of_absence
-from ..steps.targets import party
+from ..steps.targets import THE_DAEMON, party
 from ..stream_actor import Moved, StreamActor
 from ..supervisor import Supervisor
 from .call import Label, Wait, method
@@ -86,15 +86,17 @@ class _Tally:
                 if not store.messages.count(evolve(new, senders=(id,)), 1)
             ]
         self.heads = {stream: store.streams.get(stream).last_seq for stream in self.heads}
-        missing = [party(store, id) or _deleted(id) for id in self._missing]
+        missing = [_sender(store, id) for id in self._missing]
         names = tuple(session.name for session in missing)
         if ended := next((session for session in missing if session.ended), None):
             return Arrival("notice", names, notice_of_absence(ended))
         return Arrival("timeout", names) if missing or self._lacking else Arrival("arrived")
 
 
-def _deleted(id: str) -> Session:
-    return Session(id, id, id, "external", "", 0, "ended", "exited")
+def _sender(store: Store, id: str) -> Session:
+    """One that was deleted during the wait counts as ended."""
+    found = THE_DAEMON if id == THE_DAEMON.id else party(store, id)
+    return found or Session(id, id, id, "external", "", 0, "ended", "exited")
 
 
 async def _wait_for_any(supervisor: Supervisor, heads: dict[str, int]) -> None:

@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from itertools import islice
 
 from ...storage.records import Session
+from ...storage.scripts import UNSPACED
 from .limits import LIST_ITEMS, NAME_CHARACTERS
 
 _SHORTEST_ID_PREFIX = 6
-_FIRST_TOKEN = re.compile(r"\w+|\S")
-_MENTION = re.compile(rf"(?<!\w)@(?=({_FIRST_TOKEN.pattern}))")
+_LETTER = rf"[^\W{UNSPACED}]"
+_FIRST_TOKEN = re.compile(rf"{_LETTER}+|\S")
+_MENTION = re.compile(rf"(?<!{_LETTER})@(?=({_FIRST_TOKEN.pattern}))")
 _WORD = re.compile(rf"\w(?:\w|[-.](?=\w)){{0,{NAME_CHARACTERS}}}")
-_WORD_GOES_ON = re.compile(r"[-.]?\w")
+_WORD_GOES_ON = re.compile(rf"[-.]?{_LETTER}")
 
 
 class MentionIndex:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from ...storage.addresses import OPERATOR
+from attrs import evolve
+
+from ...storage.addresses import OPERATOR, SYSTEM
 from ...storage.errors import MootError
 from ...storage.records import Request, Room, Session
 from ...storage.store import Store
@@ -12,6 +14,7 @@ _CANDIDATES = 8
 
 # The operator has an inbox and a Page, but no row.
 THE_OPERATOR = Session(OPERATOR, OPERATOR, OPERATOR, "external", "", 0, state="working")
+THE_DAEMON = evolve(THE_OPERATOR, id=SYSTEM, name=SYSTEM, title=SYSTEM)
 
 
 def party(store: Store, id: str) -> Session | None:
@@ -30,6 +33,11 @@ def find_party(store: Store, target: str) -> Session:
         raise MootError("ambiguous-target", f"{target!r} could be any of: {candidates}.")
     advice = _advice(target, store.sessions.names(), "`moot session new NAME` makes one")
     raise MootError("unknown-target", f"There is no session {target[:200]!r}. {advice}")
+
+
+def find_sender(store: Store, target: str) -> Session:
+    """A party, or `system` for automated messages."""
+    return THE_DAEMON if target == SYSTEM else find_party(store, target)
 
 
 def find_session(store: Store, target: str) -> Session:

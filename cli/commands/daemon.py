@@ -54,9 +54,9 @@ def stop(cli: Cli) -> None:
 @command("daemon restart", example="moot daemon restart")
 def restart(cli: Cli) -> None:
     """Restart the daemon. Runs and blocked commands carry on."""
-    from ...actors.config import load_config
+    from ...actors.tls import load_servable_config
 
-    load_config(_local(cli).home.config)  # a typo must not cost the daemon that works
+    load_servable_config(_local(cli).home)  # a typo must not cost the daemon that works
     stop_daemon(cli.endpoint, for_good=False)
     start(cli)
 

@@ -31,9 +31,9 @@ def conversation(cli: Cli) -> None:
         entries = page["messages"] + entries
     if cli.out.json:
         cli.out.show_all(entries, str)
-        return
-    lines = [_entry_text(entry, wide=args.wide) for entry in _answers_beside_requests(entries)]
-    cli.out.text("\n".join(lines) or "No direct messages.")
+    else:
+        lines = [_entry_text(entry, wide=args.wide) for entry in _answers_beside_requests(entries)]
+        cli.out.text("\n".join(lines) or "No direct messages.")
     if page["more"]:
         cli.out.note(f"There are older messages: add --before {entries[0]['id']}")
 

@@ -47,6 +47,8 @@ def list_jailed(cli: Cli) -> None:
         for j in result["jailed"]
     ]
     cli.out.show(result, table(("ID", "FOR", "SOURCE", "AUTHOR", "TIME"), rows, "None."))
+    if result.get("more"):
+        cli.out.note("There are older notices, past [messages] jail_list_limit.")
 
 
 @command(

@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 
 from ...storage.addresses import INBOX
-from ..command import TIMEOUT, arg, command, flag, positive_number, usage_error, whole_number
+from ..command import (
+    TIMEOUT,
+    arg,
+    command,
+    flag,
+    not_empty,
+    positive_number,
+    usage_error,
+    whole_number,
+)
 from ..context import Cli
 from ..reader import Reader
 from ..render import table, when
@@ -12,9 +21,15 @@ FOLLOW = flag("-F", "--follow", help="print the backlog, then go on until stoppe
 _OPTIONS = (
     flag("-a", "--all", help="include messages that you have read"),
     flag("--ack", help="mark exactly the printed messages read"),
-    arg("--thread", metavar="ID", help="only this thread, with its first message"),
+    arg("--thread", type=not_empty, metavar="ID", help="only this thread, with its first message"),
     flag("-w", "--wait", help="if nothing matches, block until something does"),
-    arg("--from", dest="senders", metavar="A,B", help="only these senders; --wait waits for each"),
+    arg(
+        "--from",
+        dest="senders",
+        action="append",
+        metavar="A,B",
+        help="only these senders; --wait waits for each",
+    ),
     arg("--count", type=positive_number, metavar="N", help="with --wait: until N messages match"),
     FOLLOW,
     TIMEOUT,
@@ -26,7 +41,7 @@ def _read(cli: Cli, topics: Sequence[str]) -> int | None:
     args = cli.args
     if args.count and not args.wait:
         raise usage_error("--count needs --wait.")
-    senders = [] if args.senders is None else [name.strip() for name in args.senders.split(",")]
+    senders = [name.strip() for names in args.senders or () for name in names.split(",")]
     filters = {"all": args.all, "thread_id": args.thread, "senders": senders}
     reader = Reader(cli, topics, filters, ack=args.ack, limit=args.limit)
     if args.wait and (failure := reader.wait(args.count or 1, barrier=bool(senders))):
@@ -67,7 +82,8 @@ def ack(cli: Cli) -> None:
     args = cli.args
     if args.inbox == (args.topic is not None):
         raise usage_error("Give exactly one of --topic and --inbox.")
-    result = cli.write("msg.ack", topic=INBOX if args.inbox else args.topic, through=args.through)
+    topic = INBOX if args.inbox else args.topic
+    result = cli.write("msg.ack", topic=topic, through=args.through, all=args.through is None)
     cli.out.show(result, f"Marked read. Still unread: {result['unread']}.")
 
 

@@ -280,3 +280,42 @@ def test_a_reader_that_leaves_half_way_through_a_write_marks_nothing(moot):
     assert reader.stdout.read(1) == b"{"
     reader.stdout.close()
     assert (reader.wait(), len(moot("msg", "inbox").lines)) == (1, 1)
+
+
+def test_a_repeated_flag_is_never_dropped(moot):
+    moot.session("a")("msg", "pub", "-t", "t", "x")
+    moot.session("b")
+    barrier = ("msg", "sub", "-t", "t", "--wait", "--timeout", "0")
+    assert "missing: b" in moot(*barrier, "--from", "b", "--from", "a", code=3).error["error"]
+    for command in (("ack",), ("pub", "x")):
+        assert "only once" in moot("msg", *command, "-t", "u", "-t", "t", code=2).error["error"]
+    assert "empty" in moot("msg", "sub", "-t", "t", "--thread", "", "--ack", code=2).error["error"]
+    assert moot("msg", "sub", "-t", "t").bodies == ["x"]
+
+
+def test_a_stored_write_whose_output_fails_does_not_look_refused(moot):
+    read_end, write_end = os.pipe()
+    os.close(read_end)
+    publishing = moot.spawn("msg", "pub", "-t", "t", "x", stdout=write_end)
+    os.close(write_end)
+    assert publishing.finish(code=5).error["code"] == "output-lost"
+    assert moot("msg", "sub", "-t", "t").bodies == ["x"]
+
+
+def test_a_reader_can_wait_for_automated_messages_alone(moot):
+    a = moot.session("a")
+    moot("msg", "send", "a", "from a person")
+    wait = ("msg", "inbox", "--wait", "--from", "system")
+    a(*wait, "--timeout", "0", code=3)
+    moot("msg", "notify", "a", "green", "--source", "ci")
+    assert a(*wait).bodies == moot("msg", "search", "green", "--from", "system").bodies == ["green"]
+
+
+def test_a_session_id_that_stands_for_another_session_makes_no_twin(moot):
+    id = moot("session", "new", "alice").json["id"]
+    for alias in ("alice", id[:8]):
+        shell = moot.with_env(MOOT_SESSION_ID=alias)
+        assert shell("session", "show").json["id"] == id
+        stranger = shell.with_env(MOOT_SESSION_NAME="bob")
+        assert stranger("msg", "inbox", code=1).error["code"] == "name-taken"
+    assert len(moot("session", "list").json["sessions"]) == 1

@@ -1,4 +1,5 @@
 import errno
+import math
 import socket
 import tomllib
 
@@ -47,11 +48,16 @@ def test_a_bad_config_stops_a_start_but_not_a_running_daemon(moot):
     moot.configure('[messages]\nmax_age = "7d"')
     shown = moot.text("config", "show").out
     assert tomllib.loads(shown) == moot("config", "show").json
-    moot.configure("nonsense = 1")
-    for verb in ("reload", "restart"):
-        assert "nonsense" in moot("daemon", verb, code=1).error["error"]
+    for settings, cause in (
+        ("nonsense = 1", "nonsense"),
+        ('[gateway]\nhost = "0.0.0.0"', "beyond loopback"),
+        ('[gateway]\ntls_cert = "missing.pem"', "missing.pem"),
+    ):
+        moot.configure(settings)
+        for verb in ("reload", "restart"):
+            assert cause in moot("daemon", verb, code=1).error["error"]
     assert moot("config", "show").json["messages"]["max_age"] == "7d"
-    moot.configure(shown)
+    moot.configure(shown.replace('busy_timeout = "5s"', 'busy_timeout = ""'))
     assert moot("daemon", "reload").json == {"needs_restart": []}
 
 
@@ -83,6 +89,15 @@ def test_a_daemon_that_stays_away_is_an_error_that_says_what_is_known(moot):
         links[0].call("page.arm", {})
     with refused("outcome-unknown", "key k1"):
         links[1].call("msg.pub", {"topic": "t", "body": "x", "key": "k1"})
+
+
+def test_a_wait_ends_at_its_timeout_though_the_daemon_is_gone(moot):
+    moot("daemon", "start")
+    link = Link(Endpoint(Home(moot.home)), patience=math.inf)
+    link.open()
+    moot.kill_daemon()
+    with refused("unreachable", "went away"):
+        link.call("page.arm", {"timeout": 0})
 
 
 def test_a_sandbox_is_named_and_no_second_daemon_starts(moot, monkeypatch, capfd):

@@ -60,6 +60,7 @@ async def test_the_jail_is_capped_and_pruned_by_its_settings(runtime):
     await configure(runtime, '[messages]\njail_list_limit = 2\nmax_age = "1h"')
     for author in "abc":
         await runtime.notify("operator", "x", "pr", author=author)
-    assert [j.author for j in (await runtime.jailed()).jailed] == ["c", "b"]
+    listed = await runtime.jailed()
+    assert ([j.author for j in listed.jailed], listed.more) == (["c", "b"], True)
     await trio.sleep(3700)
     assert (await runtime.jailed()).jailed == ()

@@ -49,6 +49,7 @@ async def test_each_policy_against_each_activity(runtime, agents, room, policy, 
         ("@api review leader", ["api"], []),
         ("@muted @ghost", [], ["@muted", "@ghost"]),
         ("@ alone", [], []),
+        ("请@api看一下", ["api"], []),
     ],
 )
 async def test_a_mention_is_the_longest_whole_word(runtime, room, body, woken, unreached):

@@ -25,6 +25,15 @@ async def test_any_words_are_a_query(runtime, words):
     assert await found(runtime, words) == [words]
 
 
+@pytest.mark.parametrize(
+    ("words", "matches"),
+    [("迁移", True), ("数据库 完成", True), ("v2", True), ("テスト", True), ("移迁", False)],
+)
+async def test_search_finds_a_word_in_a_script_without_spaces(runtime, words, matches):
+    await runtime.pub("t", "数据库v2迁移已经完成、テストです")
+    assert bool(await found(runtime, words)) == matches
+
+
 @pytest.mark.parametrize("words", ["", " ", '"', "* ("])
 async def test_a_query_without_a_word_finds_nothing(runtime, words):
     await runtime.pub("t", "x")

@@ -18,7 +18,7 @@ async def test_seq_counts_from_one_in_each_stream(runtime):
 
 async def test_each_subscriber_has_its_own_position_from_the_beginning(runtime):
     await runtime.pub("t", "one")
-    await runtime.ack("t")
+    await runtime.ack("t", all=True)
     late = await external(runtime, "late")
     assert await bodies(runtime, "t") == []
     assert await bodies(runtime, "t", all=True) == ["one"]
@@ -188,7 +188,7 @@ async def test_seq_goes_on_after_a_stream_is_pruned_to_nothing(tmp_path, autojum
     (tmp_path / "config.toml").write_text('[messages]\nmax_age = "1h"')
     async with open_virtual(tmp_path) as runtime:
         await publish(runtime, "t", 3)
-        await runtime.ack("t")
+        await runtime.ack("t", all=True)
         await trio.sleep(3700)
         assert await bodies(runtime, "t", all=True) == []
     async with open_virtual(tmp_path) as runtime:
@@ -240,3 +240,11 @@ async def test_a_barrier_fails_as_soon_as_a_missing_sender_ends(runtime, nursery
         "killed",
         "a",
     )
+
+
+@pytest.mark.parametrize("selector", [{}, {"seqs": None}, {"through": None}])
+async def test_an_ack_that_names_no_message_marks_none(runtime, selector):
+    await runtime.pub("t", "x")
+    with refused("invalid", "seqs, through or all"):
+        await runtime.call("msg.ack", {"topic": "t", **selector})
+    assert await bodies(runtime, "t") == ["x"]

@@ -133,7 +133,7 @@ async def test_a_busy_agent_has_one_hint_outstanding_and_few_in_all(runtime, age
     await trio.sleep(7200)
     assert len(agents.hints) == 4
     assert "4 hints" in (await runtime.session("w")).cause
-    await worker.ack("inbox:")
+    await worker.ack("inbox:", all=True)
     await (await external(runtime, "peer")).send("w", "x", no_reply=True)
     await settle()
     assert agents.hints[4][1].endswith("No reply expected")

@@ -1,0 +1,10 @@
+"""Chinese, Japanese and Korean, where no space marks the end of a word."""
+
+import re
+
+UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+
+
+def spaced(text: str) -> str:
+    """Makes a word of each such character, so that any run of them can be found as a phrase."""
+    return re.sub(f"[{UNSPACED}]", r" \g<0> ", text)
