@@ -168,6 +168,14 @@ class Messages:
         )
         return Chain(*rows[0]) if rows else None
 
+    def chain_of(self, id: str) -> Chain | None:
+        """Nothing, if the message woke nobody."""
+        rows = self._db.rows(
+            "SELECT hops, iif(origin, origin, serial) FROM messages WHERE serial = ? AND wakes",
+            (serial_of(id),),
+        )
+        return Chain(*rows[0]) if rows else None
+
     def note_mentions(self, post: Receipt, session_ids: Collection[str]) -> None:
         if session_ids:
             stream = self._streams.get(post.stream)

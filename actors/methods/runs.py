@@ -164,6 +164,12 @@ class Return(Write[Returned]):
             move(store, hub.config, session, "rested" if self.stay else "finished", stays=self.stay)
         elif run.intent in ("", "await", "return", "revived"):
             store.runs.update(run, intent="await" if self.stay else "return")
+        if owed := store.requests.pending_for(session.id):
+            advice = (
+                f"{owed[0].asker_name} is still waiting for an answer to {owed[0].id}. "
+                f'Give it with: moot msg respond {owed[0].id} "TEXT"'
+            )
+            return evolve(returned, warning=f"{returned.warning} {advice}".lstrip())
         return returned
 
 

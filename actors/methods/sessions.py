@@ -143,7 +143,11 @@ class DeleteSession(Keyed[Done]):
 
     def _apply(self, store: Store, caller: Caller) -> str:
         session = caller.reach(store, self.session)
-        if not session.ended or store.runs.of(session.id):
+        if session.ended and store.runs.of(session.id):
+            raise MootError(
+                "session-alive", f"The run of {session.name} is still ending. Try again shortly."
+            )
+        if not session.ended:
             raise MootError(
                 "session-alive",
                 f"{session.name} has not ended. "

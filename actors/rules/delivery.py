@@ -1,5 +1,6 @@
 """How a direct message will reach its reader, and what to tell the sender if it will not."""
 
+from math import ceil
 from typing import Literal
 
 from attrs import frozen
@@ -30,6 +31,15 @@ BEHIND_ITS_SIBLINGS = Delivery(
     "Its parent has [sessions] max_running children running, so it starts only when one of them "
     "rests. `moot session stop` makes room.",
 )
+
+
+def backing_off(target: Session, now: float) -> Delivery:
+    return Delivery(
+        "wake",
+        f"The last run of {target.name} failed, so moot tries again only in "
+        f"{ceil(target.retry_at - now)} s. `moot session resume {shell_word(target.name)}` "
+        "tries now.",
+    )
 
 
 def plan_delivery(

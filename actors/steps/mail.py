@@ -11,7 +11,13 @@ from ...storage.errors import MootError
 from ...storage.records import Chain, Draft, Kind, Receipt, Request, Sender, Session
 from ...storage.store import Store
 from ..config import Config
-from ..rules.delivery import BEHIND_ITS_SIBLINGS, PAST_HOP_LIMIT, Delivery, plan_delivery
+from ..rules.delivery import (
+    BEHIND_ITS_SIBLINGS,
+    PAST_HOP_LIMIT,
+    Delivery,
+    backing_off,
+    plan_delivery,
+)
 from ..rules.text import shell_word
 from .notices import obstruct, review_request, tell
 from .runs import is_held_back
@@ -79,6 +85,8 @@ def deliver(store: Store, hub: Hub, target: Session, letter: Letter) -> Sent:
         )
     if delivery.path == "wake" and is_held_back(store, hub, target):
         delivery = BEHIND_ITS_SIBLINGS
+    if delivery.path == "wake" and target.retry_at > store.now:
+        delivery = backing_off(target, store.now)
     if delivery.path == "revive":
         target = revive(store, hub.config, target)
     if letter.sender.id == OPERATOR and not letter.quiet:

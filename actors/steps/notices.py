@@ -1,14 +1,21 @@
-"""The daemon's own mail: liveness notices, and word to the operator."""
+"""The daemon's own mail: liveness notices, reminders, and word to the operator.
+
+None of it starts the hop count afresh, or agents could loop for ever by way of the daemon.
+"""
 
 from ...storage.addresses import inbox_of
-from ...storage.records import DAEMON, Draft, Obstacle, Receipt, Request, Session
+from ...storage.records import DAEMON, Chain, Draft, Obstacle, Receipt, Request, Session
 from ...storage.store import Store
 from ..config import Config, seconds
 from ..rules.liveness import FROM_STATE, notice_of, obstacles_in_state
 
 
 def tell(store: Store, owner_id: str, body: str) -> Receipt:
-    return store.messages.append(Draft(inbox_of(owner_id), body, DAEMON, no_reply=True, wakes=True))
+    owner = store.sessions.get(owner_id)
+    chain = Chain(owner.hops, owner.origin) if owner else Chain()
+    return store.messages.append(
+        Draft(inbox_of(owner_id), body, DAEMON, no_reply=True, wakes=True, chain=chain)
+    )
 
 
 def has_obstacle(store: Store, request: Request, reason: str, cause: str = "") -> bool:
@@ -21,6 +28,7 @@ def obstruct(store: Store, request: Request, reason: str, detail: str, cause: st
         return
     notice = notice_of(request, Obstacle(request.id, reason, cause, detail, ""))
     body = f"No answer to {request.id} ({reason}, {notice.trust}). {detail} {notice.guidance}"
+    chain = store.messages.chain_of(request.message_id)
     receipt = store.messages.append(
         Draft(
             inbox_of(request.asker_id),
@@ -29,7 +37,8 @@ def obstruct(store: Store, request: Request, reason: str, detail: str, cause: st
             no_reply=True,
             kind="notice",
             request_id=request.id,
-            wakes=True,
+            wakes=chain is not None,
+            chain=chain or Chain(),
         )
     )
     store.requests.add_obstacle(Obstacle(request.id, reason, cause, detail, receipt.id))

@@ -290,3 +290,56 @@ async def test_a_live_agent_that_ends_its_turns_without_answering_is_reminded_to
         await b.set_state("working")
         await b.set_state("awaiting")
     assert len(await notices(a)) == 1
+
+
+@pytest.mark.parametrize("answers", [False, True])
+async def test_the_loop_guard_stops_a_ring_of_requests(runtime, agents, answers):
+    async def ask_the_other(handle, launch):
+        for request in (await handle.requests()).requests:
+            if answers and request.target_id == launch.session.id:
+                await handle.respond(request.id, "done")
+        await handle.request("b" if launch.session.name == "a" else "a", "your turn")
+        await trio.sleep(1)
+
+    await configure(runtime, "[wake]\nmax_hops = 4")
+    for name in "ab":
+        await agents.add(name, ask_the_other)
+    await runtime.send("a", "start")
+    await trio.sleep(100)
+    runs = len(agents.launches)
+    await trio.sleep(100)
+    assert len(agents.launches) == runs
+    assert ["loop guard" in body for body in await bodies(runtime)] == [True]
+
+
+async def test_the_loop_guard_stops_one_who_answers_each_notice_by_asking_again(runtime, agents, b):
+    async def ask_again(handle, _launch):
+        await handle.request("b", "are you there?")
+        await trio.sleep(1)
+
+    await configure(runtime, "[wake]\nmax_hops = 4")
+    await runtime.kill("b")
+    await agents.add("w", ask_again)
+    await runtime.send("w", "start")
+    await trio.sleep(100)
+    assert len(agents.launches) == 5
+    assert ["loop guard" in body for body in await bodies(runtime)] == [True]
+
+
+async def test_a_return_warns_of_the_request_that_it_leaves_open(a, b):
+    id = (await a.request("b", "and then?")).request_id
+    assert f"moot msg respond {id}" in (await b.return_("done", stay=True)).warning
+
+
+async def test_mail_to_a_session_that_backs_off_says_when_it_wakes(runtime, agents):
+    async def overloaded(_handle, _launch):
+        return Exit(1, provider_error="overloaded")
+
+    await agents.add("w", overloaded)
+    await runtime.send("w", "start")
+    await settle()
+    delivery = (await runtime.send("w", "more")).delivery
+    assert (delivery.path, "only in 5 s" in delivery.warning) == ("wake", True)
+    await runtime.resume("w")
+    await settle()
+    assert len(agents.launches) == 2
