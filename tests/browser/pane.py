@@ -1,5 +1,6 @@
 """A real terminal: one pane of a private tmux server."""
 
+import re
 import shlex
 import subprocess
 import tempfile
@@ -53,6 +54,9 @@ class Pane:
         return self.until(
             lambda text: all(w in text for w in wanted) and not any(w in text for w in without)
         )
+
+    def matches(self, *patterns):
+        return self.until(lambda text: all(re.search(pattern, text) for pattern in patterns))
 
     def selects(self, body):
         return self.until(lambda text: f"┃ {body}\n" in text)

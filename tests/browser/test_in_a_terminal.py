@@ -1,5 +1,4 @@
 import os
-import re
 import signal
 from contextlib import closing
 
@@ -111,8 +110,8 @@ def test_topics_form_a_tree_whose_namespaces_sum_and_fold(moot, browse, size):
     pane.press("h")
     pane.selects("two")
     pane.press("h")
-    text = pane.shows("2 topics in here.")
-    assert re.search(r"▾ review/ +3( messages)? +2( unread)? +bob +\S.*\d\d\n", text), text
+    pane.shows("2 topics in here.")
+    pane.matches(r"▾ review/ +3( messages)? +2( unread)? +bob +\S.*\d\d\n")
 
     pane.press("Enter")
     pane.shows("▸ review/", "Enter unfolds", without=[" log "])
@@ -175,9 +174,8 @@ def test_the_list_says_who_works_and_who_waits_on_whom(moot, browse):
     operator.set_state("working", "api")
     operator.set_state("needs-input", "web")
     asked = lead.request("api", "Ready?")
-    text = pane.shows("1 needs input · 1 working · 1 waiting")
-    for row in (r"◐ lead +→ api", r"├ ● api +working +1", r"└ ▲ web +needs input"):
-        assert re.search(row, text), text
+    pane.shows("1 needs input · 1 working · 1 waiting")
+    pane.matches(r"◐ lead +→ api", r"├ ● api +working +1", r"└ ▲ web +needs input")
 
     pane.press("l")
     pane.shows("lead · waits on api", "open request")

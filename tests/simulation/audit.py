@@ -142,8 +142,7 @@ class Audit:
                 check(5, not is_behind, f"nothing woke {name} for a change of context")
 
     def _wakes(self, name, message):
-        letter = self.model.letters.get(message.body)
-        if letter and (letter.quiet or (self.plan.max_hops and not letter.confirmed)):
+        if self._may_be_quiet(message):
             return False
         if self.model.attempted("stop", name, since=_time_of(message) - 0.001):
             return False
@@ -152,6 +151,17 @@ class Audit:
         policy = self.policies[name]
         is_wanted = policy == "all" or (policy == "mentions" and f"@{name} " in message.body)
         return is_wanted and message.sender_name != name
+
+    def _may_be_quiet(self, message):
+        if message.kind == "notice" and self.plan.max_hops:  # it is as quiet as its request
+            return all(
+                self._may_be_quiet(other)
+                for log in self.logs.values()
+                for other in log.messages
+                if (other.kind, other.request_id) == ("request", message.request_id)
+            )
+        letter = self.model.letters.get(message.body)
+        return letter and (letter.quiet or (self.plan.max_hops and not letter.confirmed))
 
     def _repeats_a_notice(self, message):
         """Or two agents that never answer each other would wake each other for ever."""
