@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import orjson
 from attrs import frozen
 
 from ..storage.records import Batch, Selection
 from .actor import Actor
-from .codec import converter
+from .codec import encode
 from .mailbox import Ask
 from .rules.limits import PAGE_MESSAGES
 
@@ -24,8 +23,8 @@ class SharedBatch:
         self.size = sum(len(message.body) + 256 for message in batch.messages)
 
     @cached_property
-    def encoded_messages(self) -> orjson.Fragment:
-        return orjson.Fragment(orjson.dumps(converter.unstructure(self.batch.messages)))
+    def encoded_messages(self) -> bytes:
+        return encode(self.batch.messages)
 
 
 @frozen

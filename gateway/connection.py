@@ -14,32 +14,49 @@ from ..actors.methods.call import Call, Keyed, Write
 from ..actors.methods.reading import Subscribe, listening
 from ..actors.rules.limits import OPEN_WAITS, too_large
 from ..storage.errors import MootError
-from .outbox import Answers, Outbox
-from .rpc import NO_ID, Request, error_object, notification, read_frame, response
+from .answers import Answers
+from .outbox import Outbox
+from .rpc import (
+    NO_ID,
+    Request,
+    batch_notification,
+    error_object,
+    notification,
+    read_frame,
+    response,
+)
 
 CANCEL = "call.cancel"
 
 _PING_SECONDS = 20
 _PONG_SECONDS = 60
+_TURNS_OF_A_WRITE = 5
 
 
 class PeerIsGone(Exception):
     pass
 
 
+async def _let_a_write_through() -> None:
+    """Between the pages of a replay, so that no write has to wait for more than one."""
+    for _ in range(_TURNS_OF_A_WRITE):
+        await trio.lowlevel.checkpoint()
+
+
 class Connection:
-    def __init__(self, socket: WebSocketConnection, caller: Caller, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, socket: WebSocketConnection, outbox: Outbox, caller: Caller, nursery: trio.Nursery
+    ) -> None:
         self._socket = socket
         self._caller = caller
         self._nursery = nursery
-        self._outbox = Outbox(socket)
+        self._outbox = outbox
         self._waits: dict[trio.CancelScope, bytes | None] = {}
         self._writes_in_flight = 0
         self._writes_done = trio.lowlevel.ParkingLot()
         self._is_reading = False
 
     async def serve(self) -> None:
-        self._nursery.start_soon(self._outbox.drain_forever)
         try:
             while True:
                 await self._outbox.wait_for_room()
@@ -159,9 +176,10 @@ class Connection:
                     await self._outbox.wait_for_room()
                     shared = await feed.next()
                     await self._outbox.wait_for_room()
-                    params = {"subscription": subscription, "messages": shared.encoded_messages}
-                    missed = {"missed": shared.batch.missed} if shared.batch.missed else {}
-                    await self._outbox.send(notification("msg.batch", params | missed))
+                    messages, missed = shared.encoded_messages, shared.batch.missed
+                    await self._outbox.send(batch_notification(subscription, messages, missed))
+                    if shared.batch.more:
+                        await _let_a_write_through()
             except MootError as error:
                 del self._caller.feeds[subscription]
                 params = {"subscription": subscription, "error": error_object(error)}

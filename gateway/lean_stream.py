@@ -1,6 +1,7 @@
 """A socket stream for many small exchanges."""
 
 import os
+from collections.abc import Sequence
 
 import trio
 
@@ -8,10 +9,9 @@ _READ_BYTES = 64 << 10
 
 
 class LeanStream(trio.abc.Stream):
-    """Trio's own stream tries a read that is bound to fail, and yields after each call that works.
+    """The peer is nearly always waiting for our answer, so this waits first and writes at once.
 
-    Here the peer is nearly always waiting for our answer, so this waits first and writes at once.
-    The WebSocket above it takes a lock for each frame, which is checkpoint enough.
+    Trio's own stream tries a read that is bound to fail, and can write only from a task.
     """
 
     def __init__(self, stream: trio.SocketStream) -> None:
@@ -27,13 +27,15 @@ class LeanStream(trio.abc.Stream):
             except OSError as error:
                 raise trio.BrokenResourceError from error
 
-    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+    def send_what_fits(self, pieces: Sequence[bytes]) -> int:
+        """Returns how many bytes went. The rest is for `send_all`."""
         try:
-            sent = os.write(self._descriptor(), data)
-        except OSError:  # full or broken: Trio's stream knows what to do about either
-            sent = 0
-        if sent < len(data):
-            await self._stream.send_all(memoryview(data)[sent:])
+            return os.writev(self._stream.socket.fileno(), pieces)
+        except OSError:  # full, broken or closed: Trio's stream knows what to do about each
+            return 0
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        await self._stream.send_all(data)
 
     async def wait_send_all_might_not_block(self) -> None:
         await self._stream.wait_send_all_might_not_block()

@@ -1,30 +1,36 @@
 """What one connection still owes its peer, with the limits that slow a peer who does not read."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import trio
-from trio_websocket import WebSocketConnection
 
-from ..actors.rules.limits import FRAME_BYTES, too_large
-from ..storage.errors import MootError
-from .rpc import response
+from .frames import CLOSE, FINAL, TEXT, frame_head
+from .lean_stream import LeanStream
 
 _OWED_BYTES = 8 << 20
 _LEAST_FRAME_COST = 2048  # so that small frames are bounded in number too
+_GOODBYE = bytes([FINAL | CLOSE])  # no frame may follow one that starts so
 
 
-class Outbox:
-    def __init__(self, socket: WebSocketConnection) -> None:
-        self._socket = socket
-        self._frames: deque[tuple[bytes, Callable[[], object] | None]] = deque()
+class Outbox(trio.abc.SendStream):
+    """The one way to the peer, also for trio-websocket's own frames, so that none are mixed up.
+
+    Text is framed here: `send_message` would copy it four times and cost two turns of the loop.
+    """
+
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._stream = stream
+        self._lean = stream if isinstance(stream, LeanStream) else None
+        self._unsent: deque[tuple[bytes, Callable[[], None]]] = deque()
         self._owed = 0
+        self._has_said_goodbye = False
         self._writer = trio.lowlevel.ParkingLot()
         self._reader = trio.lowlevel.ParkingLot()
 
     @property
     def is_backed_up(self) -> bool:
-        return bool(self._frames) or self._owed > _OWED_BYTES
+        return bool(self._unsent) or self._owed > _OWED_BYTES
 
     async def wait_for_room(self) -> None:
         while self._owed > _OWED_BYTES:
@@ -38,67 +44,46 @@ class Outbox:
         if self._reader:
             self._reader.unpark_all()
 
-    def put(self, frame: bytes, when_sent: Callable[[], object] | None = None) -> None:
-        self.owe(len(frame))
-        self._frames.append((frame, when_sent))
-        if self._writer:
-            self._writer.unpark()
+    def put(self, text: bytes) -> None:
+        self._queue((frame_head(TEXT, len(text)), text))
 
-    async def send(self, frame: bytes) -> None:
-        sent = trio.Event()
-        self.put(frame, sent.set)
-        await sent.wait()
+    async def send(self, text: Sequence[bytes]) -> None:
+        """Makes one frame of the pieces of `text`, and returns when that has gone."""
+        await self._send((frame_head(TEXT, sum(map(len, text))), *text))
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        await self._send((bytes(data),))
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await trio.lowlevel.checkpoint()
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
     async def drain_forever(self) -> None:
         while True:
-            while not self._frames:
+            while not self._unsent:
                 await self._writer.park()
-            frame, when_sent = self._frames[0]
-            await self._socket.send_message(frame.decode())
-            self._frames.popleft()
-            self.repay(len(frame))
-            if when_sent:
-                when_sent()
+            data, when_sent = self._unsent[0]
+            await self._stream.send_all(data)
+            self._unsent.popleft()
+            self.repay(len(data))
+            when_sent()
 
+    async def _send(self, pieces: Sequence[bytes]) -> None:
+        sent = trio.Event()
+        self._queue(pieces, sent.set)
+        await sent.wait()
 
-def _too_much() -> MootError:
-    return too_large("The response to this batch", FRAME_BYTES)
-
-
-class Answers:
-    """Collects the responses to one frame, and sends them when the last is in."""
-
-    def __init__(self, outbox: Outbox, count: int, *, batched: bool, size: int) -> None:
-        self.follow_ups: list[Callable[[], object]] = []
-        self._outbox = outbox
-        self._responses = [b""] * count
-        self._missing = count
-        self._batched = batched
-        self._room = FRAME_BYTES - (count << 10)
-        self._overflowed = False
-        self._cost: int | None = size
-        outbox.owe(size)
-
-    def stop_counting(self) -> None:
-        """A frame that waits for as long as it likes must not use up the connection's room."""
-        if self._cost is not None:
-            self._outbox.repay(self._cost)
-            self._cost = None
-
-    def check_room(self) -> None:
-        if self._overflowed:
-            raise _too_much()
-
-    def give(self, index: int, id: bytes | None, outcome: bytes | MootError) -> None:
-        if id is not None:
-            if isinstance(outcome, bytes) and len(outcome) > max(self._room, 400):
-                outcome, self._overflowed = _too_much(), True
-            self._responses[index] = response(id, outcome)
-            self._room -= len(self._responses[index])
-        self._missing -= 1
-        if not self._missing:
-            self.stop_counting()
-            if joined := b",".join(filter(None, self._responses)):
-                self._outbox.put(b"[%b]" % joined if self._batched else joined)
-            for follow_up in self.follow_ups:
-                follow_up()
+    def _queue(self, pieces: Sequence[bytes], when_sent: Callable[[], None] = lambda: None) -> None:
+        if self._has_said_goodbye:
+            return when_sent()
+        self._has_said_goodbye = pieces[0].startswith(_GOODBYE)
+        sent = self._lean.send_what_fits(pieces) if self._lean and not self._unsent else 0
+        if sent == sum(map(len, pieces)):
+            return when_sent()
+        rest = b"".join(pieces)[sent:]
+        self.owe(len(rest))
+        self._unsent.append((rest, when_sent))
+        self._writer.unpark()
+        return None

@@ -7,9 +7,7 @@ from binascii import b2a_base64
 from ..actors.rules.limits import FRAME_BYTES
 from ..storage.errors import MootError
 from .endpoint import Endpoint, refusal
-
-_CONTINUATION, _TEXT, _CLOSE, _PING, _PONG = 0, 1, 8, 9, 10
-_FINAL = _MASKED = 0x80
+from .frames import CLOSE, CONTINUATION, FINAL, MASKED, PING, PONG, TEXT, frame_head
 
 _QUIET_SECONDS = 15  # after this long without a byte we ping; after three times that, we give up
 _LONGEST_HEAD = 64 << 10
@@ -37,7 +35,7 @@ class PlainSocket:
         self._socket.close()
 
     def send(self, text: bytes) -> None:
-        self._send(_TEXT, text)
+        self._send(TEXT, text)
 
     def receive(self) -> bytes:
         message = b""
@@ -48,13 +46,13 @@ class PlainSocket:
             if len(message) + length > FRAME_BYTES:
                 raise ConnectionError("it sent an oversize frame")
             payload, opcode = self._read(length), first & 0x0F
-            if opcode == _PING:
-                self._send(_PONG, payload)
-            elif opcode == _CLOSE:
+            if opcode == PING:
+                self._send(PONG, payload)
+            elif opcode == CLOSE:
                 raise ConnectionError("it closed the connection")
-            elif opcode in (_TEXT, _CONTINUATION):
+            elif opcode in (TEXT, CONTINUATION):
                 message += payload
-                if first & _FINAL:
+                if first & FINAL:
                     return message
 
     def _shake_hands(self, endpoint: Endpoint) -> None:
@@ -79,15 +77,9 @@ class PlainSocket:
 
     def _send(self, opcode: int, payload: bytes) -> None:
         size = len(payload)
-        if size < 126:
-            length = bytes([_MASKED | size])
-        elif size < 1 << 16:
-            length = bytes([_MASKED | 126]) + size.to_bytes(2)
-        else:
-            length = bytes([_MASKED | 127]) + size.to_bytes(8)
         mask = os.urandom(4)
         masked = int.from_bytes(payload) ^ int.from_bytes((mask * (size // 4 + 1))[:size])
-        self._socket.sendall(bytes([_FINAL | opcode]) + length + mask + masked.to_bytes(size))
+        self._socket.sendall(frame_head(opcode, size, MASKED) + mask + masked.to_bytes(size))
 
     def _read(self, count: int) -> bytes:
         while len(self._buffer) < count:
@@ -102,7 +94,7 @@ class PlainSocket:
                 data = self._socket.recv(1 << 16)
             except TimeoutError:
                 if self._upgraded:
-                    self._send(_PING, b"")
+                    self._send(PING, b"")
                 continue
             if not data:
                 raise ConnectionError("it closed the connection")

@@ -87,3 +87,9 @@ def error_object(error: MootError) -> dict[str, Any]:
 
 def notification(method: str, params: dict[str, Any]) -> bytes:
     return orjson.dumps({"jsonrpc": "2.0", "method": method, "params": params})
+
+
+def batch_notification(subscription: str, messages: bytes, missed: int) -> tuple[bytes, ...]:
+    """In pieces, so that `messages` is not copied for each of its subscribers."""
+    params = {"subscription": subscription} | ({"missed": missed} if missed else {})
+    return notification("msg.batch", params).removesuffix(b"}}"), b',"messages":', messages, b"}}"

@@ -22,6 +22,7 @@ from .admission import SUBPROTOCOL, has_browser_token, identify
 from .connection import Connection, PeerIsGone
 from .lean_stream import LeanStream
 from .listeners import listen_on_port, listen_on_socket
+from .outbox import Outbox
 from .web.exchange import Response, Rewound, read_head
 from .web.site import respond
 
@@ -78,7 +79,7 @@ async def serve_stream(
                     nursery.start_soon(connection.keep_alive)
                     await connection.serve()
                 nursery.cancel_scope.cancel()
-    except* (ConnectionClosed, PeerIsGone):
+    except* (ConnectionClosed, PeerIsGone, trio.BrokenResourceError, trio.ClosedResourceError):
         pass
     except* Exception:
         if admitted:  # before that, it is the peer's junk and not our bug
@@ -96,14 +97,16 @@ async def _admit(hub: Hub, stream: trio.abc.Stream, nursery: trio.Nursery) -> Co
         caller = await identify(hub, head.target, head.headers)
     except MootError as error:
         return await Response.of_error(error).send(stream)
+    outbox = Outbox(stream)
+    nursery.start_soon(outbox.drain_forever)
     request = await wrap_server_stream(
         nursery,
-        Rewound(stream, head),
+        trio.StapledStream(outbox, Rewound(stream, head)),
         max_message_size=FRAME_BYTES,
         receive_buffer_size=_READ_BYTES,
     )
     subprotocol = SUBPROTOCOL if SUBPROTOCOL in request.proposed_subprotocols else None
-    return Connection(await request.accept(subprotocol=subprotocol), caller, nursery)
+    return Connection(await request.accept(subprotocol=subprotocol), outbox, caller, nursery)
 
 
 async def _hang_up_when(revoked: trio.Event) -> None:

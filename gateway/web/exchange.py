@@ -85,7 +85,7 @@ async def read_head(stream: trio.abc.Stream) -> Head:
     return Head(event.method.decode(), event.target.decode("latin-1"), headers, bytes(received))
 
 
-class Rewound(trio.abc.Stream):
+class Rewound(trio.abc.ReceiveStream):
     """A stream as it was before its head was read, for a library that wants to read it too."""
 
     def __init__(self, stream: trio.abc.Stream, head: Head) -> None:
@@ -99,12 +99,6 @@ class Rewound(trio.abc.Stream):
         chunk = self._unread[:max_bytes]
         self._unread = self._unread[len(chunk) :]
         return chunk
-
-    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        await self._stream.send_all(data)
-
-    async def wait_send_all_might_not_block(self) -> None:
-        await self._stream.wait_send_all_might_not_block()
 
     async def aclose(self) -> None:
         await self._stream.aclose()
