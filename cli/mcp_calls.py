@@ -14,7 +14,7 @@ from .context import Cli
 from .exits import ExitCode, exit_for
 from .output import Json, Output
 
-Caller = Callable[[Endpoint, str, Json], Awaitable[Any]]
+CallDaemon = Callable[[Endpoint, str, Json], Awaitable[Any]]
 
 # Clients cut a long result short, and what the model never saw must not be marked read.
 _RESULT_CHARACTERS = 30_000
@@ -40,12 +40,12 @@ class _KeptOutput(Output):
 class ToolCall(Cli):
     """The command runs in a thread. Its calls go through Trio, so that they can be cancelled."""
 
-    def __init__(self, command: Command, args: Namespace, caller: Caller) -> None:
+    def __init__(self, command: Command, args: Namespace, call_daemon: CallDaemon) -> None:
         self._output = _KeptOutput()
         super().__init__(args, self._output)
         self.failed = False
         self._command = command
-        self._caller = caller
+        self._call_daemon = call_daemon
         self._marks: list[tuple[str, Json]] = []
         self._room = _RESULT_CHARACTERS
         self._left_some_out = False
@@ -69,14 +69,14 @@ class ToolCall(Cli):
 
     async def mark_what_was_shown(self) -> None:
         for method, params in self._marks:
-            await self._caller(self.endpoint, method, params)
+            await self._call_daemon(self.endpoint, method, params)
 
     def call(self, method: str, **params: Any) -> Json:
         given = {name: value for name, value in params.items() if value is not None}
         if method in _MARKING_METHODS and self._command.name != "msg ack":
             self._marks.append((method, given))
             return {}
-        result = trio.from_thread.run(self._caller, self.endpoint, method, given)
+        result = trio.from_thread.run(self._call_daemon, self.endpoint, method, given)
         return self._fitted(result) if method == "msg.read" else result
 
     def _fitted(self, batch: Json) -> Json:

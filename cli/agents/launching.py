@@ -2,10 +2,10 @@
 
 import json
 import os
-from typing import Any, cast
 
 from ...actors.home import Home
 from ...actors.version import VERSION
+from ..toml import as_toml
 from .codex_trust import trust_records
 from .files import read_text, write_if_changed
 from .installing import parse_settings
@@ -31,7 +31,7 @@ def flags_for_codex(_home: Home, env: Environment) -> list[str]:
     overrides: dict[str, object] = {f"hooks.{event}": groups for event, groups in hooks.items()}
     overrides["hooks.state"] = {key: {"trusted_hash": hash} for key, hash in trusted.items()}
     overrides["shell_environment_policy.set.PATH"] = env["PATH"]  # its login shell may lose moot
-    return [word for key, value in overrides.items() for word in ("-c", f"{key}={_toml(value)}")]
+    return [word for key, value in overrides.items() for word in ("-c", f"{key}={as_toml(value)}")]
 
 
 def flags_for_gemini(home: Home, env: Environment) -> list[str]:
@@ -61,12 +61,3 @@ FLAGS = {
     "{hooks:codex}": flags_for_codex,
     "{hooks:gemini}": flags_for_gemini,
 }
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        pairs = cast(dict[str, Any], value).items()
-        return "{" + ",".join(f"{_toml(key)}={_toml(member)}" for key, member in pairs) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_toml, cast(list[Any], value))) + "]"
-    return json.dumps(value, ensure_ascii=False)

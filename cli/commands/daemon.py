@@ -1,7 +1,6 @@
 """Commands for the daemon and its settings."""
 
 import argparse
-import json
 from contextlib import closing
 
 from ...gateway.endpoint import Endpoint
@@ -12,6 +11,7 @@ from ..context import Cli
 from ..output import Json
 from ..render import fields
 from ..starting import stop_daemon
+from ..toml import as_toml
 
 
 def _call_if_running(cli: Cli, method: str) -> Json:
@@ -79,15 +79,10 @@ def status(cli: Cli) -> None:
 def show_config(cli: Cli) -> None:
     """Print the settings in force, as TOML."""
     tables: dict[str, Json] = cli.call("config.show")["config"]
-    agents = {f"agents.{_toml(name)}": profile for name, profile in tables["agents"].items()}
+    agents = {f"agents.{as_toml(name)}": profile for name, profile in tables["agents"].items()}
     text = "\n\n".join(
-        "\n".join([f"[{name}]", *(f"{key} = {_toml(value)}" for key, value in table.items())])
+        "\n".join([f"[{name}]", *(f"{key} = {as_toml(value)}" for key, value in table.items())])
         for name, table in (tables | agents).items()
         if name != "agents"
     )
     cli.out.show(tables, text)
-
-
-def _toml(value: object) -> str:
-    # The only tables within a table are flat, so JSON differs just in its separator.
-    return json.dumps(value, ensure_ascii=False, separators=(", ", " = "))
