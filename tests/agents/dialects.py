@@ -56,7 +56,9 @@ class OpenAI:
         return self.use("exec_command", {"cmd": command, "yield_time_ms": 30_000})
 
     def use(self, tool, arguments):
-        call = {"type": "function_call", "call_id": f"call_{uuid4().hex}", "name": tool}
+        namespace, _, name = tool.rpartition(".")
+        call = {"type": "function_call", "call_id": f"call_{uuid4().hex}", "name": name}
+        call |= {"namespace": namespace} if namespace else {}
         return self._response(call | {"arguments": json.dumps(arguments)})
 
     def error(self, status):
