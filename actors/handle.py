@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from pathlib import PurePath
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
+import trio
 from attrs import fields
 
+from ..storage.errors import MootError
 from ..storage.records import Mark, Message
 from .actor import logger
 from .codec import converter, load
@@ -20,6 +23,8 @@ from .views import Outcome
 R = TypeVar("R")
 
 Params = dict[str, Any]
+
+_ACK_SECONDS = 5
 
 
 class Transport(Protocol):
@@ -81,7 +86,9 @@ class Handle(Verbs):
         """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
         id = (await self.request(to, body)).request_id
         waited = await self.wait_requests([id], timeout=timeout)
-        await self.ack_page(waited.receipt)
+        # Once the ack is on its way, the outcome has to be returned, or nobody would see it.
+        with trio.move_on_after(_ACK_SECONDS, shield=True), suppress(MootError):
+            await self.ack_page(waited.receipt)
         return next(iter(waited.outcomes), Outcome(id, "pending"))
 
     async def _invoke(self, call: Call[R]) -> R:
@@ -128,6 +135,7 @@ class BlockingHandle(Verbs):
         self.close()
 
     def close(self) -> None:
+        """Also ends a call that another thread is blocked in."""
         self._transport.close()
 
     def call(self, method: str, params: Params | None = None) -> Any:
@@ -151,7 +159,8 @@ class BlockingHandle(Verbs):
         """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
         id = self.request(to, body).request_id
         waited = self.wait_requests([id], timeout=timeout)
-        self.ack_page(waited.receipt)
+        with suppress(MootError):  # the ack may have got through
+            self.ack_page(waited.receipt)
         return next(iter(waited.outcomes), Outcome(id, "pending"))
 
     def _invoke(self, call: Call[R]) -> R:

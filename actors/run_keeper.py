@@ -27,6 +27,7 @@ _POLL_SECONDS = 0.4
 @define
 class _Watch:
     launch: Launch
+    began: float  # on Trio's clock, which stands still while the machine sleeps
     exit: Exit | None = None
     stopping: bool = False
 
@@ -61,6 +62,10 @@ class RunKeeper:
             self._watch(self._launcher.rejoin, session, run, "")
         watch = self._watches.get(run.id)
         return watch.exit if watch else None
+
+    def age_of(self, run: Run) -> float:
+        watch = self._watches.get(run.id)
+        return trio.current_time() - watch.began if watch else 0
 
     def stop(self, run: Run) -> None:
         watch = self._watches.get(run.id)
@@ -112,7 +117,8 @@ class RunKeeper:
             session.env,
             seconds(config.sessions.stop_grace),
         )
-        watch = self._watches[run.id] = _Watch(launch)
+        began = trio.current_time() - (self._hub.now() - run.started_at)
+        watch = self._watches[run.id] = _Watch(launch, began)
         self._nursery.start_soon(self._attend, attend, watch)
 
     async def _attend(self, attend: Callable[[Launch], Awaitable[Exit]], watch: _Watch) -> None:

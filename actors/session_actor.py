@@ -90,7 +90,7 @@ class SessionActor(Actor):
         if self._claims:
             self.act_again_in(self._claims[0].expires - trio.current_time())
         if unreported:
-            await self.hub.write(lambda store: report_deadlock(store, cycle))
+            await self.hub.write(lambda store: report_deadlock(store, self.hub.config, cycle))
         elif session is not THE_OPERATOR:
             await self._waker.do_what_is_due(session, self._claimed())
 

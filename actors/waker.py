@@ -61,7 +61,7 @@ class Waker:
             return True
         allowed = seconds(hub.config.sessions.run_timeout)
         if allowed and session.mode != "interactive":
-            left = run.started_at + allowed - hub.now()
+            left = allowed - hub.runs.age_of(run)
             if left <= 0:
                 await hub.write(lambda store: store.runs.update(run, intent="timeout"))
                 return True
@@ -122,8 +122,8 @@ class Waker:
         if due and (begun := await hub.write(begin)):
             hub.runs.start(*begun)
         elif forgotten:
-            await self._hub.change_session(
-                self._id, lambda store, now: remind(store, self._forgotten(store, now))
+            await hub.change_session(
+                self._id, lambda store, now: remind(store, hub.config, self._forgotten(store, now))
             )
 
     def _forgotten(self, store: Store, session: Session | None) -> list[Request]:

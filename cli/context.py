@@ -46,7 +46,7 @@ class Cli:
 
     def close(self) -> None:
         if self._link:
-            self._link.close()
+            self._link.disconnect()
 
     def call(self, method: str, **params: Any) -> Json:
         """Parameters that are None are left out."""

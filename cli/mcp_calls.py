@@ -58,7 +58,7 @@ class ToolCall(Cli):
         try:
             if not self.args.acting_as:  # only now: the server starts before its agent registers
                 self.endpoint = as_its_agent(self.endpoint)
-            self.connect().close()  # like any command, it starts the daemon if need be
+            self.connect().disconnect()  # like any command, it starts the daemon if need be
             exit = self._command.run(self)
         except MootError as error:
             self.out.error(error)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import trio
 
-_READ_BYTES = 64 << 10
+READ_BYTES = 64 << 10
 
 
 class LeanStream(trio.abc.Stream):
@@ -21,7 +21,7 @@ class LeanStream(trio.abc.Stream):
         while True:
             await trio.lowlevel.wait_readable(self._descriptor())
             try:
-                return os.read(self._descriptor(), max_bytes or _READ_BYTES)
+                return os.read(self._descriptor(), max_bytes or READ_BYTES)
             except BlockingIOError:
                 continue
             except OSError as error:

@@ -11,6 +11,7 @@ from .plain_socket import PlainSocket
 from .retrying import (
     QUICK_DROPS,
     RETRY_PAUSE_SECONDS,
+    client_is_closed,
     gave_up,
     is_overdue,
     result_of,
@@ -25,8 +26,11 @@ class Link:
         self._endpoint = endpoint
         self._patience = patience
         self._socket: PlainSocket | None = None
+        self._closed = False
 
     def open(self) -> PlainSocket:
+        if self._closed:
+            raise client_is_closed()
         if self._socket is None:
             try:
                 self._socket = PlainSocket.open(self._endpoint)
@@ -34,10 +38,15 @@ class Link:
                 raise self._endpoint.failure(error) from None
         return self._socket
 
+    def disconnect(self) -> None:
+        """The next call connects again."""
+        socket, self._socket = self._socket, None
+        if socket:
+            socket.close()
+
     def close(self) -> None:
-        if self._socket:
-            self._socket.close()
-            self._socket = None
+        self._closed = True
+        self.disconnect()
 
     def call(self, method: str, params: Json) -> Any:
         started = time.monotonic()
@@ -76,7 +85,7 @@ class Link:
             while "id" not in (response := json.loads(socket.receive())):
                 pass  # a notification, which this client has no use for
         except BaseException as error:
-            self.close()  # or the next call would get this one's response
+            self.disconnect()  # or the next call would get this one's response
             if isinstance(error, OSError):
                 raise NoDaemon(self._endpoint.where, error) from None
             raise

@@ -3,6 +3,7 @@
 import os
 import socket
 from binascii import b2a_base64
+from contextlib import suppress
 
 from ..actors.rules.limits import FRAME_BYTES
 from ..storage.errors import MootError
@@ -32,6 +33,8 @@ class PlainSocket:
         return self
 
     def close(self) -> None:
+        with suppress(OSError):  # closing alone would not wake a thread that is reading
+            self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 
     def send(self, text: bytes) -> None:

@@ -33,6 +33,10 @@ def gave_up(params: Json, error: MootError) -> MootError:
     return MootError("unreachable", f"{lost} {error}")
 
 
+def client_is_closed() -> MootError:
+    return MootError("unreachable", "This client is closed.")
+
+
 def result_of(response: Json, params: Json, *, repeated: bool) -> Any:
     if "error" not in response:
         return response["result"]

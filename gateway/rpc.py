@@ -38,10 +38,7 @@ def read_frame(frame: str | bytes) -> tuple[list[Request], bool]:
     if not isinstance(frame, str):
         raise MootError("invalid-request", "Send JSON in text frames, not binary ones.")
     check_bytes("The frame", frame, FRAME_BYTES)
-    if len(frame) > 1 << 20 and next(islice(_VALUE.finditer(frame), FRAME_VALUES, None), None):
-        raise too_large(
-            "The frame", FRAME_VALUES, "JSON values"
-        )  # parsed, it would fill the memory
+    check_values(frame)
     try:
         content = orjson.loads(frame)
     except orjson.JSONDecodeError as error:
@@ -54,6 +51,12 @@ def read_frame(frame: str | bytes) -> tuple[list[Request], bool]:
     if len(batch) > BATCH_CALLS:
         raise too_large("The batch", BATCH_CALLS, "calls")
     return [_request(item) for item in batch], True
+
+
+def check_values(frame: str) -> None:
+    """Parsed, a frame of tiny values would fill the memory."""
+    if len(frame) > 1 << 20 and next(islice(_VALUE.finditer(frame), FRAME_VALUES, None), None):
+        raise too_large("The frame", FRAME_VALUES, "JSON values")
 
 
 def _request(item: object) -> Request:

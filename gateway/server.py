@@ -20,14 +20,13 @@ from ..actors.tls import tls_context
 from ..storage.errors import MootError
 from .admission import SUBPROTOCOL, has_browser_token, identify
 from .connection import Connection, PeerIsGone
-from .lean_stream import LeanStream
+from .lean_stream import READ_BYTES, LeanStream
 from .listeners import listen_on_port, listen_on_socket
 from .outbox import Outbox
 from .web.exchange import Response, Rewound, read_head
 from .web.site import respond
 
 _HANDSHAKE_SECONDS = 10
-_READ_BYTES = 64 << 10
 
 
 @frozen
@@ -103,7 +102,7 @@ async def _admit(hub: Hub, stream: trio.abc.Stream, nursery: trio.Nursery) -> Co
         nursery,
         trio.StapledStream(outbox, Rewound(stream, head)),
         max_message_size=FRAME_BYTES,
-        receive_buffer_size=_READ_BYTES,
+        receive_buffer_size=READ_BYTES,
     )
     subprotocol = SUBPROTOCOL if SUBPROTOCOL in request.proposed_subprotocols else None
     return Connection(await request.accept(subprotocol=subprotocol), outbox, caller, nursery)

@@ -28,11 +28,13 @@ from .endpoint import RECONNECT_SECONDS, Endpoint, Json, NoDaemon, refusal
 from .retrying import (
     QUICK_DROPS,
     RETRY_PAUSE_SECONDS,
+    client_is_closed,
     gave_up,
     is_overdue,
     result_of,
     with_time_left,
 )
+from .rpc import check_values
 
 _BATCH_BYTES = 1 << 20
 _HANDSHAKE_SECONDS = 15
@@ -86,7 +88,7 @@ class Wire:
 
     async def call(self, method: str, params: Json) -> Any:
         if self._closed:
-            raise _closed()
+            raise client_is_closed()
         call = self._enqueue(method, params)
         self._unanswered[call.id] = call
         try:
@@ -104,6 +106,7 @@ class Wire:
             raise MootError("invalid", f"{error}.") from None
         if len(encoded) > FRAME_BYTES - _BATCH_BYTES:
             raise too_large("The call", FRAME_BYTES)
+        check_values(encoded.decode())  # the daemon's refusal of a whole frame names no call
         self._unsent.append((call, encoded))
         self._sender.unpark_all()
         return call
@@ -118,7 +121,7 @@ class Wire:
         finally:
             self._closed = True
             for call in self._unanswered.values():
-                call.reply.give(_closed())
+                call.reply.give(client_is_closed())
 
     async def _recover_from(self, failure: MootError) -> None:
         now = trio.current_time()
@@ -196,7 +199,7 @@ class Wire:
         call, encoded = self._unsent.popleft()
         batch, size = [encoded], len(encoded)
         while call.shares_a_frame and self._unsent and self._unsent[0][0].shares_a_frame:
-            if len(batch) == BATCH_CALLS or size > _BATCH_BYTES >> 1:
+            if len(batch) == BATCH_CALLS or size + len(self._unsent[0][1]) > _BATCH_BYTES >> 1:
                 break
             batch.append(self._unsent.popleft()[1])
             size += len(batch[-1])
@@ -210,7 +213,3 @@ class Wire:
                 continue
             if trio.current_time() > self._heard_at + _SILENCE_SECONDS:
                 raise TimeoutError("it does not respond")
-
-
-def _closed() -> MootError:
-    return MootError("unreachable", "This client is closed.")

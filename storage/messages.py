@@ -17,6 +17,8 @@ HEAD_COLUMNS = f"""
     created_at, no_reply, request_id, kind"""
 WITH_STREAMS = "CROSS JOIN streams ON streams.id = stream_id"
 
+_RECENT = 10_000
+
 # Each field of a Selection that is set adds its condition.
 _CONDITIONS = {
     "unread_by": """NOT EXISTS (SELECT 1 FROM acks
@@ -168,13 +170,15 @@ class Messages:
         )
         return Chain(*rows[0]) if rows else None
 
-    def chain_of(self, id: str) -> Chain | None:
-        """Nothing, if the message woke nobody."""
-        rows = self._db.rows(
-            "SELECT hops, iif(origin, origin, serial) FROM messages WHERE serial = ? AND wakes",
-            (serial_of(id),),
+    def recent_sender(self, id_or_name: str) -> str:
+        """The id of whoever wrote one of the latest messages under this id or name, if anyone."""
+        return self._db.value(
+            f"""SELECT sender FROM (
+                    SELECT sender, sender_name FROM messages ORDER BY serial DESC LIMIT {_RECENT})
+                WHERE ? IN (sender, nullif(sender_name, '')) AND sender != '{SYSTEM}' LIMIT 1""",
+            (id_or_name,),
+            "",
         )
-        return Chain(*rows[0]) if rows else None
 
     def note_mentions(self, post: Receipt, session_ids: Collection[str]) -> None:
         if session_ids:

@@ -9,7 +9,7 @@ from ..caller import Caller
 from ..rules.delivery import PAST_HOP_LIMIT
 from ..rules.limits import BODY_BYTES, PAGE_MESSAGES, check_bytes
 from ..rules.text import shell_word
-from ..steps.mail import next_hop
+from ..steps.notices import next_hop
 from ..steps.targets import find_room
 from .call import Body, Query, R, Write, method
 from .creating import Text
@@ -66,7 +66,7 @@ class _Revising(Write[R]):
         text = store.rooms.context(room, room.revision)
         splice = self.splice(text)
         check_bytes("The context", splice.apply(text), BODY_BYTES)
-        chain, wakes = next_hop(store, caller.hub.config, caller.sender)
+        chain, wakes = next_hop(store, caller.hub.config, caller.id)
         revision = store.rooms.revise(room, splice, caller.sender, chain, wakes)
         return Revised(room.name, revision, "" if wakes else PAST_HOP_LIMIT.warning)
 

@@ -14,6 +14,7 @@ from ...storage.records import Session
 from ...storage.store import Store
 from ..births import birth_of
 from ..caller import Caller, forbidden
+from ..rules.delivery import PAST_HOP_LIMIT
 from ..rules.limits import COMMAND_BYTES, NAME_CHARACTERS, PATH_BYTES, check_bytes
 from ..rules.names import check_session_name, check_text
 from ..steps.mail import Letter, deliver
@@ -176,8 +177,9 @@ class CreateSession(Creating[NewSession]):
                 pid_born=self.pid and birth_of(self.pid),
             )
             if self.prompt:
-                session = owe_a_run(store, caller, session)
-                deliver(store, caller.hub, session, Letter(caller.sender, self.prompt))
+                sent = deliver(store, caller.hub, session, Letter(caller.sender, self.prompt))
+                if sent.delivery is not PAST_HOP_LIMIT:
+                    session = owe_a_run(store, caller, session)
             return details_of(session)
 
         return with_token(caller, await self.commit(caller, step, SessionInfo))

@@ -13,7 +13,7 @@ from ..caller import Caller, forbidden
 from ..feed import Feed
 from ..rules.limits import OPEN_WAITS, PAGE_MESSAGES, too_large
 from ..steps.backlog import note_wake
-from ..steps.targets import find_party, find_sender
+from ..steps.targets import find_party, find_sender_id
 from .call import Call, Done, Label, Query, Write, method
 
 
@@ -29,7 +29,7 @@ def select(
     stream = caller.stream(store, topic)
     if all and not after:  # what retention took before this reader came is not missed
         after = store.streams.get(stream).pruned_seq
-    sender_ids = tuple(find_sender(store, sender).id for sender in senders)
+    sender_ids = tuple(find_sender_id(store, sender) for sender in senders)
     return Selection(stream, "" if all else caller.id, after, thread_id, sender_ids)
 
 

@@ -12,7 +12,7 @@ from ..caller import Caller
 from ..room_actor import RoomActor, WhoHears
 from ..rules.delivery import PAST_HOP_LIMIT
 from ..rules.names import check_name
-from ..steps.mail import next_hop
+from ..steps.notices import next_hop
 from ..steps.targets import find_room
 from .call import Body, Done, Keyed, Label, Query, Write, method
 
@@ -143,7 +143,7 @@ class Post(Keyed[Posted]):
         audience = await hub.supervisor.ask(RoomActor, name, WhoHears(self.body, caller.id))
 
         def step(store: Store) -> Posted:
-            chain, wakes = next_hop(store, hub.config, caller.sender)
+            chain, wakes = next_hop(store, hub.config, caller.id)
             post = store.messages.append(
                 Draft(
                     ROOM + name, self.body, caller.sender, self.thread_id, wakes=wakes, chain=chain

@@ -62,7 +62,7 @@ class Stop(Keyed[SessionInfo]):
                 store.runs.update(run, intent="finish" if is_over(session, run) else "stop")
             elif not session.ended:
                 session = move(store, caller.hub.config, session, "rested")
-                abandon_requests(store, session)
+                abandon_requests(store, caller.hub.config, session)
             return session
 
         return await _end_run(self, caller, step)

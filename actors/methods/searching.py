@@ -10,7 +10,7 @@ from ..caller import Caller
 from ..changes import Changes
 from ..indexer import CatchUp, Indexer
 from ..rules.limits import PAGE_MESSAGES
-from ..steps.targets import find_sender
+from ..steps.targets import find_sender_id
 from .call import Call, Label, MessageId, Wait, method
 
 _INDEX_PATIENCE_SECONDS = 2
@@ -50,7 +50,7 @@ class Search(Call[Found]):
             wanted = Wanted(
                 self.words,
                 self.topic,
-                find_sender(store, self.sender).id if self.sender else "",
+                find_sender_id(store, self.sender) if self.sender else "",
                 0 if self.since is None else max(0, store.now - self.since),
                 caller.reached_ids(store),
             )

@@ -15,6 +15,7 @@ from ..caller import Caller
 from ..logs import SessionLog
 from ..rules.lifecycle import Event
 from ..rules.text import one_line, shell_word
+from ..steps.notices import tell
 from ..steps.runs import remind_of_what_it_read
 from ..steps.states import AFRESH, HEALTHY, move, publish_status, suffer_provider_error
 from ..steps.targets import find_session
@@ -157,6 +158,7 @@ class DeleteSession(Keyed[Done]):
             store.requests.close(request, "cancelled")
         for member in store.rooms.memberships(session.id):
             store.rooms.leave(member)
+        tell(store, session.id, "Deleted.")  # never read, but it ends the waits on this inbox
         store.retention.drop_stream(inbox_of(session.id))
         store.jail.drop_for(session.id)
         store.sessions.remove(session)

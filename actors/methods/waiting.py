@@ -6,14 +6,14 @@ from typing import Literal
 import trio
 from attrs import Factory, evolve, frozen
 
-from ...storage.addresses import STATUS_TOPIC
+from ...storage.addresses import STATUS_TOPIC, SYSTEM
 from ...storage.errors import MootError
 from ...storage.records import Selection, Session
 from ...storage.store import Store
 from ..caller import Caller
 from ..rules.limits import OPEN_WAITS
 from ..rules.liveness import Notice, notice_of_absence
-from ..steps.targets import THE_DAEMON, party
+from ..steps.targets import party
 from ..stream_actor import Moved, StreamActor
 from ..supervisor import Supervisor
 from .call import Label, Wait, method
@@ -53,6 +53,7 @@ class WaitForMessages(Wait[Arrival]):
         with listening(caller, wanted), self.patience():
             while True:
                 with caller.hub.reading() as store:
+                    caller.itself(store)
                     arrival = tally.judge(store)
                 if arrival.status != "timeout":
                     return arrival
@@ -94,9 +95,9 @@ class _Tally:
 
 
 def _sender(store: Store, id: str) -> Session:
-    """One that was deleted during the wait counts as ended."""
-    found = THE_DAEMON if id == THE_DAEMON.id else party(store, id)
-    return found or Session(id, id, id, "external", "", 0, "ended", "exited")
+    """The daemon never ends, and a deleted session has."""
+    state = "working" if id == SYSTEM else "ended"
+    return party(store, id) or Session(id, id, id, "external", "", 0, state, "exited")
 
 
 async def _wait_for_any(supervisor: Supervisor, heads: dict[str, int]) -> None:

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 from attrs import evolve, frozen
 
-from ...storage.addresses import OPERATOR, SYSTEM, inbox_of
+from ...storage.addresses import OPERATOR, inbox_of
 from ...storage.errors import MootError
 from ...storage.records import Chain, Draft, Kind, Receipt, Request, Sender, Session
 from ...storage.store import Store
-from ..config import Config
 from ..rules.delivery import (
     BEHIND_ITS_SIBLINGS,
     PAST_HOP_LIMIT,
@@ -18,8 +17,7 @@ from ..rules.delivery import (
     backing_off,
     plan_delivery,
 )
-from ..rules.text import shell_word
-from .notices import obstruct, review_request, tell
+from .notices import next_hop, obstruct, review_request
 from .runs import is_held_back
 from .states import AFRESH, revive
 from .targets import party
@@ -50,28 +48,9 @@ class Letter:
     revive: bool = False
 
 
-def next_hop(store: Store, config: Config, sender: Sender) -> tuple[Chain, bool]:
-    """The chain of a message from `sender`, and whether it may still wake anyone."""
-    session = store.sessions.get(sender.id)
-    if session is None:
-        return Chain(), True
-    chain = Chain(session.hops + 1, session.origin)
-    if not 0 < config.wake.max_hops < chain.hops:
-        return chain, True
-    if store.keys.claim((SYSTEM, f"loop {chain.origin}")):
-        tell(
-            store,
-            OPERATOR,
-            f"The loop guard stopped {session.name}: agents had woken each other "
-            f"{config.wake.max_hops} times in a row. What it sends is stored, and wakes nobody. "
-            f"To go on, send it a message or use `moot session resume {shell_word(session.name)}`.",
-        )
-    return chain, False
-
-
 def deliver(store: Store, hub: Hub, target: Session, letter: Letter) -> Sent:
     chain, may_wake = (
-        (Chain(), True) if letter.quiet else next_hop(store, hub.config, letter.sender)
+        (Chain(), True) if letter.quiet else next_hop(store, hub.config, letter.sender.id)
     )
     delivery = PAST_HOP_LIMIT
     if may_wake:
@@ -117,7 +96,9 @@ def ask(
     request = Request(id, *asker, target.id, target.name, sent.id, sent.created_at, delegated)
     store.requests.add(request)
     if sent.delivery is PAST_HOP_LIMIT:
-        obstruct(store, request, "loop-guard", "It was past the hop limit, and woke nobody.")
+        obstruct(
+            store, hub.config, request, "loop-guard", "It was past the hop limit, and woke nobody."
+        )
     review_request(store, hub.config, request, party(store, target.id) or target)
     return request, sent.delivery
 

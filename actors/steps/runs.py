@@ -91,15 +91,15 @@ def settle_run(store: Store, hub: Hub, session_id: str, run_id: str, exit: Exit)
         if verdict.then == "remind":
             remind_of_what_it_read(store, hub, session)
         elif verdict.then == "abandon":
-            abandon_requests(store, session)
+            abandon_requests(store, hub.config, session)
 
 
-def abandon_requests(store: Store, stopped: Session) -> None:
+def abandon_requests(store: Store, config: Config, stopped: Session) -> None:
     """Tells those who asked a session before it was stopped: nothing will wake it for them."""
     detail = f"{stopped.name} was stopped before it answered."
     for request in store.requests.pending_for(stopped.id):
         if serial_of(request.message_id) <= stopped.dormant_through:
-            obstruct(store, request, "failed-unreturned", detail)
+            obstruct(store, config, request, "failed-unreturned", detail)
 
 
 def _retry(store: Store, config: Config, session: Session, provider_error: str, cause: str) -> None:
@@ -127,16 +127,16 @@ def neglected_requests(store: Store, hub: Hub, idle: Session) -> list[Request]:
 def remind_of_what_it_read(store: Store, hub: Hub, idle: Session) -> None:
     """For the end of a run or a turn. A request that it has not read will wake it anyway."""
     owed = neglected_requests(store, hub, idle)
-    remind(store, [r for r in owed if store.messages.is_read(idle.id, r.message_id)])
+    remind(store, hub.config, [r for r in owed if store.messages.is_read(idle.id, r.message_id)])
 
 
-def remind(store: Store, requests: Sequence[Request]) -> None:
+def remind(store: Store, config: Config, requests: Sequence[Request]) -> None:
     for request in requests:
         store.requests.count_reminder(request)
         if request.reminders >= REMINDER_RUNS:
             detail = f"{request.target_name} did not answer, though reminded twice."
             if request.reminders == REMINDER_RUNS:
-                obstruct(store, request, "failed-unreturned", detail)
+                obstruct(store, config, request, "failed-unreturned", detail)
             else:  # it ends waits again, but a new notice would have two agents wake each other
                 store.requests.add_obstacle(
                     Obstacle(request.id, "failed-unreturned", "", detail, "")

@@ -60,7 +60,7 @@ def suffer_provider_error(store: Store, config: Config, session: Session, kind: 
     if failures <= len(PROVIDER_ERROR):
         return store.sessions.update(session, retry_at=store.now + PROVIDER_ERROR[failures - 1])
     detail = f"moot gave up on {session.name} after {failures} tries: {cause}."
-    obstruct_all(store, session, "failed-unreturned", detail)
+    obstruct_all(store, config, session, "failed-unreturned", detail)
     return make_dormant(store, session)
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from attrs import evolve
-
 from ...storage.addresses import OPERATOR, SYSTEM
 from ...storage.errors import MootError
 from ...storage.records import Request, Room, Session
@@ -14,7 +12,6 @@ _CANDIDATES = 8
 
 # The operator has an inbox and a Page, but no row.
 THE_OPERATOR = Session(OPERATOR, OPERATOR, OPERATOR, "external", "", 0, state="working")
-THE_DAEMON = evolve(THE_OPERATOR, id=SYSTEM, name=SYSTEM, title=SYSTEM)
 
 
 def party(store: Store, id: str) -> Session | None:
@@ -35,9 +32,14 @@ def find_party(store: Store, target: str) -> Session:
     raise MootError("unknown-target", f"There is no session {target[:200]!r}. {advice}")
 
 
-def find_sender(store: Store, target: str) -> Session:
-    """A party, or `system` for automated messages."""
-    return THE_DAEMON if target == SYSTEM else find_party(store, target)
+def find_sender_id(store: Store, target: str) -> str:
+    """Of a party, of `system` for automated messages, or of a deleted session that wrote lately."""
+    try:
+        return SYSTEM if target == SYSTEM else find_party(store, target).id
+    except MootError:
+        if id := store.messages.recent_sender(target):
+            return id
+        raise
 
 
 def find_session(store: Store, target: str) -> Session:
@@ -62,7 +64,9 @@ def find_request(store: Store, id: str) -> Request:
     if request := store.requests.get(id):
         return request
     raise MootError(
-        "unknown-request", f"There is no request {id[:200]!r}. `moot msg requests` lists yours."
+        "unknown-request",
+        f"There is no request {id[:200]!r}. Retention removes closed ones; "
+        "`moot msg requests` lists your open ones.",
     )
 
 

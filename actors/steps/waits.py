@@ -8,6 +8,7 @@ from attrs import evolve
 from ...storage.addresses import inbox_of
 from ...storage.records import Mark, Message, Request
 from ...storage.store import Store
+from ..config import Config
 from ..presence import Presence
 from ..rules.liveness import Awaited, cycle_releasing, is_accurate, notice_of
 from ..views import Outcome
@@ -40,14 +41,14 @@ def cycle_names(cycle: Sequence[Request]) -> tuple[str, ...]:
     return (cycle[0].asker_name, *(request.target_name for request in cycle))
 
 
-def report_deadlock(store: Store, cycle: Sequence[Request]) -> None:
+def report_deadlock(store: Store, config: Config, cycle: Sequence[Request]) -> None:
     mine, newest = cycle[0], cycle[-1]
     if all((now := store.requests.get(r.id)) and now.status == "pending" for r in (mine, newest)):
         detail = (
             f"The waits form a cycle: {' -> '.join(cycle_names(cycle))}. "
             f"{newest.asker_name} is waiting for your answer to {newest.id}."
         )
-        obstruct(store, mine, "deadlock", detail, cause=newest.id)
+        obstruct(store, config, mine, "deadlock", detail, cause=newest.id)
 
 
 def outcomes_of(

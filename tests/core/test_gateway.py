@@ -1,5 +1,6 @@
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ from moot.gateway import connect, serve
 from moot.gateway.connection import Connection
 from tests.core.helpers import bodies, refused
 from tests.support.shell import Shell
-from tests.support.waiting import until
+from tests.support.waiting import eventually, until
 
 
 @pytest.fixture(scope="module")
@@ -258,3 +259,20 @@ async def test_a_subscription_resumes_across_a_restart(moot):
         moot.kill_daemon()
         moot("msg", "pub", "-t", "t", "2")
         assert ((await anext(messages)).body, next(blocking).body) == ("2", "2")
+
+
+def test_closing_a_blocking_handle_ends_another_threads_wait(moot):
+    a = moot.session("a").client()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(a.arm)
+        eventually(lambda: moot.client().session("a").listening)
+        a.close()
+        with refused("unreachable", "closed"):
+            waiting.result(60)
+    eventually(lambda: not moot.client().session("a").listening)
+
+
+async def test_the_trio_client_refuses_a_frame_that_the_daemon_could_not_answer(tmp_path):
+    async with open_runtime(tmp_path) as runtime, serve(runtime), connect(tmp_path) as handle:
+        with refused("too-large", "JSON values"):
+            await handle.ack("t", range(1, 250_000))

@@ -343,3 +343,53 @@ async def test_mail_to_a_session_that_backs_off_says_when_it_wakes(runtime, agen
     await runtime.resume("w")
     await settle()
     assert len(agents.launches) == 2
+
+
+@pytest.mark.parametrize("how", ["revive", "resume"])
+async def test_the_loop_guard_stops_one_who_restarts_a_crashing_worker(runtime, agents, how):
+    async def crash(_handle, _launch):
+        await trio.sleep(2)
+        return Exit(1)
+
+    async def lead(handle, launch):
+        if launch.session.runs == 1:
+            await handle.request("worker", "go")
+        elif how == "revive":
+            await handle.send("worker", "again", revive=True)
+        else:
+            await handle.resume("worker")
+
+    await configure(runtime, "[wake]\nmax_hops = 4")
+    await agents.add("lead", lead)
+    await agents.add("worker", crash, parent="lead")
+    await runtime.send("lead", "start")
+    await trio.sleep(100)
+    assert len(agents.prompts("lead")) == 5
+    assert ["loop guard" in body for body in await bodies(runtime)] == [True]
+
+
+async def test_a_child_made_past_the_hop_limit_does_not_start(runtime, agents, a, b):
+    await configure(runtime, "[wake]\nmax_hops = 1")
+    await b.send("a", "hop 1")
+    await read_page(a)
+    agents.scripts["child"] = None
+    await a.new_session("child", prompt="hop 2")
+    await settle()
+    assert agents.launches == []
+
+
+@pytest.mark.parametrize("turns", range(16))
+async def test_an_ask_that_is_cancelled_returns_its_answer_or_leaves_it_unread(a, b, turns):
+    async def answer_then_cancel():
+        [question] = (await b.arm()).requests
+        await b.respond(question.request_id, "yes")
+        for _ in range(turns):
+            await trio.lowlevel.checkpoint()
+        nursery.cancel_scope.cancel()
+
+    returned = []
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(answer_then_cancel)
+        returned.append((await a.ask("b", "?")).answer)
+    await settle()
+    assert returned + await bodies(a) == ["yes"]

@@ -7,6 +7,7 @@ import trio
 
 from moot.actors import Exit
 from tests.core.helpers import bodies, configure, external, refused, settle, state_of
+from tests.support.virtual import EPOCH, open_virtual
 
 
 async def forever(_handle, _launch):
@@ -165,6 +166,30 @@ async def test_a_run_past_its_timeout_ends_with_that_cause(runtime, agents):
     await trio.sleep(2)
     assert "run_timeout" in (await runtime.session("w")).cause
     assert (await state_of(runtime, "w"), await bodies(worker)) == (("ended", "exited"), ["task"])
+
+
+async def test_a_machine_that_slept_has_not_used_up_a_runs_time(tmp_path, agents, autojump_clock):
+    slept = 0
+    clock = {"clock": lambda: EPOCH + trio.current_time() + slept}
+    async with open_virtual(tmp_path, agents, **clock) as agents.runtime:
+        await configure(agents.runtime, '[sessions]\nrun_timeout = "30m"')
+        await agents.add("w", forever, prompt="task")
+        await settle()
+        slept = 3600
+        await trio.sleep(1700)
+        assert await state_of(agents.runtime, "w") == ("working", "")
+
+
+async def test_a_wait_on_the_inbox_ends_when_its_session_is_deleted(runtime, nursery):
+    async def delete():
+        await settle()
+        await runtime.kill("a")
+        await runtime.delete_session("a")
+
+    a = await external(runtime, "a")
+    nursery.start_soon(delete)
+    with trio.fail_after(1), refused("unauthorized", "deleted"):
+        await a.wait(["inbox:"])
 
 
 async def test_a_session_has_only_so_many_children_running(runtime, agents):

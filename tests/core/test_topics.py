@@ -248,3 +248,12 @@ async def test_an_ack_that_names_no_message_marks_none(runtime, selector):
     with refused("invalid", "seqs, through or all"):
         await runtime.call("msg.ack", {"topic": "t", **selector})
     assert await bodies(runtime, "t") == ["x"]
+
+
+async def test_a_barrier_counts_a_sender_who_posted_and_was_deleted(runtime):
+    await (await external(runtime, "a")).pub("t", "my part")
+    await runtime.kill("a")
+    await runtime.delete_session("a")
+    assert (await runtime.wait(["t"], senders=["a"], barrier=True)).status == "arrived"
+    assert await bodies(runtime, "t", senders=["a"]) == ["my part"]
+    assert (await runtime.wait(["u"], senders=["a"], barrier=True)).notice.reason == "exited"

@@ -153,13 +153,9 @@ class Audit:
         return is_wanted and message.sender_name != name
 
     def _may_be_quiet(self, message):
-        if message.kind == "notice" and self.plan.max_hops:  # it is as quiet as its request
-            return all(
-                self._may_be_quiet(other)
-                for log in self.logs.values()
-                for other in log.messages
-                if (other.kind, other.request_id) == ("request", message.request_id)
-            )
+        if message.kind == "notice" and self.plan.max_hops:  # only if the operator was told
+            log = self.logs[f"inbox:{OPERATOR}"]
+            return _pruned_through(log) or any("loop guard" in m.body for m in log.messages)
         letter = self.model.letters.get(message.body)
         return letter and (letter.quiet or (self.plan.max_hops and not letter.confirmed))
 
