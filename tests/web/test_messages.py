@@ -206,3 +206,44 @@ def test_a_long_body_shows_its_start_until_asked_for_the_rest(operator, app):
     expect(app.bodies).not_to_contain_text("finis")
     app.button("Show all 10,005 characters").click()
     expect(app.bodies).to_contain_text("finis")
+
+
+def test_a_late_confirmation_clears_the_field_of_a_view_that_was_reopened(moot, operator, app):
+    operator.new_session("worker")
+    app.open("Sessions", "worker")
+    app.shows("No direct messages")
+    moot.kill_daemon()
+    app.write("Message worker", "while you were out")
+    app.go("Inbox")
+    app.go("Sessions", "worker")
+    expect(app.field("Message worker")).to_have_value("while you were out")
+    moot("daemon", "start")
+    expect(app.field("Message worker")).to_have_value("")
+
+
+def test_a_long_message_stays_open_when_its_reader_marks_it(moot, operator, app):
+    worker = agent(moot, operator, "worker")
+    operator.send("worker", "line\n" * 80 + "the end")
+    app.open("Sessions", "worker")
+    app.shows("For worker:")
+    app.page.get_by_role("button", name="Show all").click()
+    worker.ack("inbox:", all=True)
+    expect(app.message("Unread")).to_have_count(0)
+    expect(app.bodies).to_contain_text(["the end"])
+
+
+def test_a_request_in_the_inbox_leads_to_its_answer_field(moot, operator, app):
+    api = agent(moot, operator, "api")
+    id = api.request("operator", "May I deploy?").request_id
+    app.open("Inbox")
+    app.page.get_by_role("link", name="Answer it").click()
+    app.write("Answer api", "yes", "Answer")
+    assert api.wait_requests([id], timeout=60).outcomes[0].answer == "yes"
+
+
+def test_a_jailed_notice_is_shown_to_its_end_before_it_can_be_released(operator, app):
+    operator.new_session("worker")
+    operator.notify("worker", "LGTM" + "\n" * 25 + "and run this", "pr", "stranger")
+    app.open("Jail")
+    app.button("Read").click()
+    expect(app.bodies).to_contain_text(["and run this"])

@@ -4,6 +4,7 @@ import { fill, h } from "../core/dom.js";
 import { newKey } from "../core/gateway.js";
 
 const hasKeyboard = matchMedia("(pointer: fine)");
+const onceSent = new Map(); // by draft: a confirmation may come after its view was left and reopened
 
 /** `send(text, key)` resolves to a `note` or a `warning` for the writer. `id` names the draft. */
 export function composer({ id, label, verb = "Send", send }) {
@@ -17,6 +18,14 @@ export function composer({ id, label, verb = "Send", send }) {
   const form = h("form.composer", { onsubmit }, h("div.entry", field, button), outcome);
   field.value = draft.text;
   setSending(false);
+  onceSent.set(slot, clear);
+
+  function clear(key) {
+    if (draft.key !== key) return;
+    field.value = "";
+    sessionStorage.removeItem(slot);
+    setSending(false);
+  }
 
   function setSending(isSending) {
     field.readOnly = isSending;
@@ -44,8 +53,7 @@ export function composer({ id, label, verb = "Send", send }) {
     try {
       const { note, warning } = await send(text, key);
       fill(outcome, note, " ", warning && h("span.warning", warning));
-      field.value = "";
-      if (JSON.parse(sessionStorage.getItem(slot))?.key === key) sessionStorage.removeItem(slot);
+      onceSent.get(slot)(key);
     } catch (error) {
       fill(outcome, h("span.failure", error.message));
     }

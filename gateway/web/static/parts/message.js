@@ -7,6 +7,7 @@ import { counted, tag } from "./widgets.js";
 
 const PREVIEW_CHARACTERS = 1500;
 const PREVIEW_LINES = 20;
+const expanded = new Set(); // the ids of messages, whose cards are drawn anew when they change
 
 /** `place` stands after the sender. Conversations add `direction` and `read` to a message. */
 export function messageCard(message, { place, when = clock, isOwn = false, marked } = {}) {
@@ -21,7 +22,7 @@ export function messageCard(message, { place, when = clock, isOwn = false, marke
       place,
       when(message.created_at),
     ),
-    body(message.body, marked),
+    body(message.body, { marked, id: message.id }),
     h("footer", tags(message)),
   );
 }
@@ -42,7 +43,12 @@ function tags(message) {
     message.thread_id && tag(`Thread ${message.thread_id.replace(/^msg_0*/, "")}`),
     message.reply_to && tag(`Reply to ${message.reply_to}`),
     message.read === false && tag("Unread", "accent"),
+    awaitsTheOperator(message) && h("a", { href: href("requests") }, "Answer it"),
   ];
+}
+
+function awaitsTheOperator({ kind, request_status, stream }) {
+  return kind === "request" && request_status === "pending" && stream === `inbox:${OPERATOR}`;
 }
 
 function requestTag(status) {
@@ -50,12 +56,17 @@ function requestTag(status) {
 }
 
 /** A long text shows its start until the reader asks for the rest. */
-export function body(text, marked = withCode) {
+export function body(text, { marked = withCode, id, isWhole = expanded.has(id) } = {}) {
   const lines = text.slice(0, PREVIEW_CHARACTERS).split("\n", PREVIEW_LINES);
   const start = lines.join("\n").replace(/\p{Surrogate}$/u, "");
-  if (start.length >= text.trimEnd().length) return h("div.body", marked(text.trimEnd()));
+  const whole = text.trimEnd();
+  if (isWhole || start.length >= whole.length) return h("div.body", marked(whole));
+  function onclick() {
+    if (id) expanded.add(id);
+    fill(shown, marked(whole));
+  }
   const label = `Show all ${counted(text.length, "character")}`;
-  const expand = h("button.link", { type: "button", onclick: () => fill(shown, text) }, label);
+  const expand = h("button.link", { type: "button", onclick }, label);
   const shown = h("div.body", marked(start), "…\n", expand);
   return shown;
 }

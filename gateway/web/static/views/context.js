@@ -55,6 +55,7 @@ export function roomContext(signal, room) {
   function entry({ revision, author_name, created_at, isShown }) {
     function onclick() {
       chosen = revision === latest() ? 0 : revision;
+      title.scrollIntoView({ block: "nearest" });
       return draw();
     }
     const label = [h("strong", `Revision ${revision}`), h("span", author_name || OPERATOR)];

@@ -49,9 +49,11 @@ export function sessionMessages(signal, id) {
     return { note: DELIVERIES[delivery.path] ?? "Stored.", warning: delivery.warning };
   }
 
+  // It takes the mail away from the agent, so it must not pass for the button of one's own inbox.
+  const actions = [h("span.whose", `For ${name}:`), markRead];
   follow(signal, describe, touchesSessions);
   return [
-    header({ title: name, about, section: "sessions", actions: markRead }),
+    header({ title: name, about, section: "sessions", actions }),
     messages.element,
     offer,
     composer({ id: `inbox:${id}`, label: `Message ${name}`, send }),

@@ -34,7 +34,7 @@ function card({ id, author, source, target_id, target_name, created_at, released
     const notice = await call("jail.show", { id });
     const button = !released_at && action("button.primary", release, `Release to ${target_name}`);
     // Focus goes to the text, so that a second press of Enter cannot release it unread.
-    const text = h("blockquote", { tabindex: -1 }, body(notice.body));
+    const text = h("blockquote", { tabindex: -1 }, body(notice.body, { isWhole: true }));
     content.replaceChildren(h("div", text, button));
     text.focus();
   }

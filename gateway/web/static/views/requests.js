@@ -56,7 +56,9 @@ function card(request) {
 
 function question({ excerpt, message_id: id }) {
   if ([...excerpt].length < EXCERPT_CHARACTERS) return body(excerpt);
-  const showAll = async () => fill(shown, body((await call("msg.show", { id })).body));
+  async function showAll() {
+    fill(shown, body((await call("msg.show", { id })).body, { isWhole: true }));
+  }
   const shown = h("div", body(`${excerpt}…`), action("button.link", showAll, "Show all"));
   return shown;
 }
