@@ -41,6 +41,11 @@ def _check_prefix(key: str) -> None:
         raise MootError("invalid", f"{key!r} is not a key such as ctrl+b.")
 
 
+def _check_origin(origin: str) -> None:
+    if not re.fullmatch(r"https?://[^/\s]+/?", origin, re.IGNORECASE):
+        raise MootError("invalid", f"{origin!r} is not an origin such as https://moot.example.com.")
+
+
 def _is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
@@ -86,7 +91,7 @@ class Gateway:
     tls_cert: str = ""
     tls_key: str = ""
     allow_insecure: bool = False
-    origins: tuple[str, ...] = ()
+    origins: tuple[Annotated[str, _check_origin], ...] = ()
 
     def __attrs_post_init__(self) -> None:
         if not (self.tls_cert or self.allow_insecure or _is_loopback(self.host)):

@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from typing import NoReturn
 
 from ..storage.errors import MootError
 from .config import Config, Gateway, load_config
@@ -16,8 +17,12 @@ def tls_context(home: Home, settings: Gateway) -> ssl.SSLContext | None:
         home.file(os.path.expanduser(path))
         for path in (settings.tls_cert, settings.tls_key or settings.tls_cert)
     )
+
+    def refuse_to_ask() -> NoReturn:
+        raise OSError("it has a passphrase, which a daemon cannot ask for")
+
     try:
-        context.load_cert_chain(cert, key)
+        context.load_cert_chain(cert, key, refuse_to_ask)
     except OSError as error:
         raise MootError(
             "bad-config", f"gateway.tls_cert: Cannot load {cert} with the key {key}: {error}."

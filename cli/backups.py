@@ -4,12 +4,13 @@ import os
 import tempfile
 import time
 from collections.abc import Generator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from ..actors.home import Home, sync
 from ..actors.runtime import owning
 from ..storage.backups import copy_database
 from ..storage.errors import MootError
+from ..storage.store import Store
 from .locks import is_locked
 from .runs.folder import RunFolder
 
@@ -45,7 +46,18 @@ def restore(home: Home, backup: str) -> str:
             raise MootError(
                 error.code, f"{backup} {_UNFIT[error.code]}. Nothing has changed. Try another."
             ) from None
+        _end_runs_of(home, draft)
         return _set_aside(home.database)
+
+
+def _end_runs_of(home: Home, database: str) -> None:
+    """Without a record of its end, a run would pass for one that never began, and start again."""
+    with closing(Store.for_reading(database)) as store:
+        folders = [RunFolder.of(home, run.id) for run in store.runs.all()]
+    for folder in folders:
+        if not folder.read("exit"):
+            os.makedirs(folder.path, exist_ok=True)
+            folder.write("exit", {"code": 1, "cause": "its run was lost: a backup was restored"})
 
 
 def _check_free(path: str) -> None:

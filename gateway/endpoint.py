@@ -98,6 +98,12 @@ class Endpoint:
                 f"Not permitted to connect to {self.where}. This is usually an agent's sandbox: "
                 "allow moot's commands in it (`moot hooks install`), or use the `moot mcp` tools.",
             )
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return MootError(
+                "unreachable",
+                f"The certificate of {self.where} is not trusted ({error}). "
+                "If it is your own, set SSL_CERT_FILE to it, or to its authority's.",
+            )
         return NoDaemon(self.where, error.strerror or error)
 
 

@@ -36,6 +36,7 @@ def load(tmp_path):
             '[agents.x]\ncommand = ["x"]\nconversation_pattern = "("',
             "agents.x.conversation_pattern",
         ),
+        ('[gateway]\norigins = ["laptop.example"]', "gateway.origins: .*is not an origin"),
         ("[messages", "line 1|end of document"),
     ],
 )

@@ -8,6 +8,7 @@ import psutil
 import pytest
 import trio
 import trustme
+from cryptography.hazmat.primitives import serialization as keys
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect as websocket
 
@@ -180,14 +181,24 @@ async def test_both_clients_speak_tls_and_check_the_certificate(moot, monkeypatc
     authority.cert_pem.write_to_path(trusted := str(moot.folder / "ca.pem"))
     url = moot("daemon", "start").json["url"]
     remote = moot.with_env(MOOT_URL=url)
-    assert "CERTIFICATE" in remote("rooms", code=5).error["error"]
-    with refused("unreachable", "CERTIFICATE"):
+    assert "SSL_CERT_FILE" in remote("rooms", code=5).error["error"]
+    with refused("unreachable", "CERTIFICATE.*SSL_CERT_FILE"):
         async with connect(moot.home, url=url):
             pass
     remote.with_env(SSL_CERT_FILE=trusted)("msg", "pub", "-t", "t", "secure")
     monkeypatch.setenv("SSL_CERT_FILE", trusted)
     async with connect(moot.home, url=url) as handle:
         assert await bodies(handle, "t") == ["secure"]
+
+
+def test_a_key_with_a_passphrase_is_refused_without_a_prompt(moot):
+    moot.configure('[gateway]\ntls_cert = "cert.pem"\ntls_key = "key.pem"')
+    certificate = trustme.CA().issue_cert("127.0.0.1")
+    certificate.cert_chain_pems[0].write_to_path(moot.home / "cert.pem")
+    key = keys.load_pem_private_key(certificate.private_key_pem.bytes(), None)
+    locked = (keys.Encoding.PEM, keys.PrivateFormat.PKCS8, keys.BestAvailableEncryption(b"secret"))
+    (moot.home / "key.pem").write_bytes(key.private_bytes(*locked))
+    assert "passphrase" in moot("daemon", "restart", code=1).error["error"]
 
 
 async def test_the_trio_client_batches_and_keeps_order(tmp_path, monkeypatch):

@@ -150,6 +150,19 @@ def test_a_restore_waits_for_runs_that_the_backup_does_not_know(moot):
     assert moot("restore", "saved.db", code=1).error["code"] == "runs-alive"
 
 
+def test_a_run_that_was_live_in_the_backup_does_not_start_again(moot):
+    moot("session", "new", "w", "--prompt", "work", "--", "sleep", "600")
+    eventually(lambda: moot.client().session("w").state == "working")
+    moot("backup", "saved.db")
+    moot("session", "stop", "w")
+    eventually(lambda: not os.listdir(moot.home / "runs"))
+    moot("daemon", "stop")
+    moot("restore", "saved.db")
+    moot("daemon", "start")
+    session = eventually(lambda: (s := moot.client().session("w")).state == "ended" and s)
+    assert (session.runs, session.unread, "restored" in session.cause) == (1, 1, True)
+
+
 @pytest.mark.parametrize("command", [("backup", "x.db"), ("restore", "x.db"), ("export",)])
 def test_a_session_is_refused(moot, command):
     for shell in (moot.with_env(MOOT_TOKEN="a"), moot.with_env(MOOT_SESSION_NAME="ann")):
