@@ -63,9 +63,9 @@ class RunKeeper:
         watch = self._watches.get(run.id)
         return watch.exit if watch else None
 
-    def age_of(self, run: Run) -> float:
+    def time_left(self, run: Run, allowed: float) -> float:
         watch = self._watches.get(run.id)
-        return trio.current_time() - watch.began if watch else 0
+        return watch.began + allowed - trio.current_time() if watch else allowed
 
     def stop(self, run: Run) -> None:
         watch = self._watches.get(run.id)

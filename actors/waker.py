@@ -61,7 +61,7 @@ class Waker:
             return True
         allowed = seconds(hub.config.sessions.run_timeout)
         if allowed and session.mode != "interactive":
-            left = allowed - hub.runs.age_of(run)
+            left = hub.runs.time_left(run, allowed)
             if left <= 0:
                 await hub.write(lambda store: store.runs.update(run, intent="timeout"))
                 return True

@@ -40,6 +40,12 @@ def test_every_promise_holds_under_faults(first):
             raise failure
 
 
+@pytest.mark.parametrize("seed", [611, 735, 9913])
+def test_a_run_times_out_though_its_time_left_rounds_to_almost_nothing(seed):
+    assert plan_of(seed).run_timeout
+    assert not simulate(seed, 6).failure
+
+
 def test_a_seed_replays_exactly_and_no_two_are_alike():
     traces = [simulate(seed).trace for seed in range(10)]
     assert [simulate(seed).trace for seed in range(10)] == traces
