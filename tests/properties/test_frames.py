@@ -55,6 +55,9 @@ class Peer:
         data, self.incoming[:size] = bytes(self.incoming[:size]), b""
         return data
 
+    def shutdown(self, how):
+        pass
+
     def close(self):
         pass
 
