@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test lint test-agents soak bench clean
+.PHONY: demo test test-web test-programs lint test-agents test-cluster soak bench clean
 
 $(READY): pyproject.toml
 	@echo "Installing moot and its test tools into .venv"
@@ -19,7 +19,13 @@ demo: $(BIN)/moot
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python docs/examples/demo.py
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not browser" $(ARGS)
+
+test-web: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m browser tests/gateway/web $(ARGS)
+
+test-programs: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/programs $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -29,10 +35,15 @@ lint: $(READY)
 test-agents: $(READY)
 	$(BIN)/python -m tests.agents --numprocesses 3 --dist worksteal $(ARGS)
 
+test-cluster: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/cluster $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --postgres tests/actors $(ARGS)
+
 soak: $(READY)
 	$(BIN)/python -m tests.simulation --seeds 10000
 	$(BIN)/python -m tests.simulation --seeds 300 --steps 40
 	$(BIN)/python -m tests.soak
+	$(BIN)/python -m tests.cluster.soak
 	MOOT_EVERY_FAULT=1 $(BIN)/pytest --numprocesses auto tests/durability
 
 bench: $(READY)

@@ -21,14 +21,18 @@ from .attention.alerter import Alerter
 from .attention.targets import Target, targets_of
 from .base.config import Settings, seconds
 from .base.home import Home
+from .base.names import as_browsers_write
 from .dispatch import InProcess
 from .handle import Handle
+from .hosts.arrivals import check_host_lease
+from .hosts.host_actor import HostActor
 from .kernel.actor import logger
 from .kernel.clock import Clock, uptime
 from .kernel.registry import Registry
 from .launcher import Launch, Launcher
 from .mail import approvals, scheduling
 from .mail.claims import Claims
+from .mail.page import Page
 from .news import Herald
 from .queues import timeouts as queue_timeouts
 from .queues.queue_actor import Interests, QueueActor, QueueSweeper
@@ -40,19 +44,24 @@ from .sessions.stalls import SignKeeper, check_for_a_stall
 from .sessions.views import details_for_a_launcher
 from .streams.stream_actor import StreamActor
 from .supervisor.deletions import Deletions
+from .supervisor.leases import Leases
+from .supervisor.lulls import Lulls
 from .supervisor.presence import Attendance
 from .supervisor.processes import ProcessWatcher
 from .supervisor.vitals import Vitals
 from .wakes.line import Lines
+from .wakes.reach import check_session_lease
 from .wakes.session_actor import SessionActor
 from .wakes.sweeper import Sweeper
 from .wakes.waker import Means
 from .writer.changes import ChangeLog
-from .writer.environments import Environments, variables_of
+from .writer.counts import Counts
+from .writer.environments import environments_of
 from .writer.indexer import Indexer
 from .writer.pruner import Pruner
 from .writer.storage import Storage
-from .writer.storage_actor import Files, Job, StorageActor, each_alone
+from .writer.storage_actor import Job, StorageActor, each_alone
+from .writer.tenure import Tenure
 from .writer.timers import Timekeeper
 
 _EMBEDDED_SWEEP_SECONDS = 60
@@ -79,6 +88,8 @@ class Resources:
     writer: Store
     open_reader: Callable[[], Store]
     nursery: trio.Nursery
+    tenure: Tenure | None  # only a shared database has one
+    last_times: tuple[float, float]  # where the clock goes on from
 
 
 def assemble(
@@ -89,6 +100,7 @@ def assemble(
 ) -> Parts:
     """`stop_daemon` is None for a runtime inside another program."""
     settings, writer, nursery = resources.settings, resources.writer, resources.nursery
+    machine = resources.home.machine_id()
 
     def announce(event: str, details: dict[str, object]) -> None:
         draft = Draft(DAEMON_TOPIC, orjson.dumps({"event": event, **details}).decode(), DAEMON)
@@ -99,32 +111,51 @@ def assemble(
         nursery.start_soon(storage.submit, Job(each_alone, publish))
 
     def conditions() -> Conditions:
-        return Conditions(settings.current, attendance.presence, runs.manages)
+        return Conditions(settings.current, attendance.presence, runs.manages, machine)
+
+    def is_here(machine: str) -> bool:
+        return conditions().is_here(machine)
 
     def alert_targets() -> dict[str, Target]:
         return targets_of(settings.current.alerts, resources.tokens.fingerprint)
 
-    def launch_of(session: Session, run: Run, prompt: str) -> Launch:
-        return _launch(parts, session, run, prompt)
+    def web_origin() -> str:
+        """An alert is read on another device, if the settings have an address for one."""
+        origins = settings.current.gateway.origins or parts.gateway.entrance.origins
+        return as_browsers_write(origins[0]) if origins else ""
 
-    clock = Clock(seams.clock, seams.uptime, writer.stored_drift(), writer.last_write_time())
+    def launch_of(session: Session, run: Run, page: Page) -> Launch:
+        return _launch(parts, session, run, page)
+
+    clock = Clock(seams.clock, seams.uptime, *resources.last_times)
     actors = Registry(nursery, lambda a, key: announce("actor-crashed", {"actor": a, "key": key}))
     nudge = partial(actors.nudge, SessionActor)
     # Our own limiter, so that a host program that fills Trio's thread pool holds up no commit.
     in_a_thread = partial(_in_a_thread, trio.CapacityLimiter(math.inf) if seams.threads else None)
-    storage = Storage(actors, clock, resources.open_reader, in_a_thread)
-    environments = Environments(resources.home, resources.tokens.fingerprint, storage, in_a_thread)
-    environments.tidy_at_start(writer)
-    attendance, claims = Attendance(nudge), Claims()
+    storage = Storage(actors, clock, writer, resources.open_reader, in_a_thread, resources.tenure)
+    environments = environments_of(
+        resources.home, resources.tokens.fingerprint, storage, in_a_thread
+    )
+    environments.tidy_at_start(writer, nursery)
+    lulls = Lulls(resources.home)
+    attendance, claims = Attendance(nudge), Claims(lulls.hear_of_a_claim)
     vitals = Vitals(nursery, resources.home, settings, clock, partial(actors.nudge, SignKeeper))
-    runs = RunKeeper(launcher, nursery, clock, launch_of, nudge)
+    leases, host_leases = Leases(clock, nudge), Leases(clock)
+    runs = RunKeeper(is_here, launcher, nursery, clock, launch_of, nudge)
     herald = Herald(
-        actors, ChangeLog(seams.new_id()), Deletions(), Interests(), alert_targets, stop_daemon
+        actors,
+        ChangeLog(seams.new_id()),
+        Counts(),
+        Deletions(),
+        lulls,
+        resources.tokens.revocations,
+        Interests(),
+        alert_targets,
+        stop_daemon,
     )
 
-    files = Files(resources.home.database)
-    actors.define(StorageActor, writer, files, settings, clock, herald, in_a_thread)
-    actors.define(Alerter, storage, settings, clock, alert_targets)
+    actors.define(StorageActor, writer, settings, clock, herald, in_a_thread, resources.tenure)
+    actors.define(Alerter, storage, settings, clock, alert_targets, web_origin)
     actors.define(Indexer, storage)
     actors.define(Pruner, storage, settings, clock)
     handlers = dict.fromkeys(get_args(TimerKind), partial(timeouts.fire, conditions))
@@ -132,21 +163,28 @@ def assemble(
     handlers["message"] = partial(scheduling.fire, conditions)
     handlers["approval"] = partial(approvals.expire)
     handlers["stall"] = partial(check_for_a_stall, conditions, vitals)
+    handlers["lease"] = partial(check_session_lease, conditions, leases)
+    handlers["host-lease"] = partial(check_host_lease, conditions, host_leases)
     actors.define(Timekeeper, storage, clock, handlers)
     actors.define(SignKeeper, storage, settings, vitals)
     actors.define(StreamActor, storage, settings)
     members = Members(nudge, runs.manages, lambda: attendance.presence.with_pagers)
     actors.define(RoomActor, storage, members)
     processes = ProcessWatcher(nursery, nudge)
-    means = Means(storage, conditions, runs, processes, vitals, Lines(nudge), seams.new_id)
+    lines, is_embedded = Lines(nudge), not stop_daemon
+    means = Means(
+        storage, conditions, runs, processes, vitals, leases, lines, seams.new_id, is_embedded
+    )
     actors.define(SessionActor, means, claims, nudge)
-    period = _EMBEDDED_SWEEP_SECONDS if launcher and not stop_daemon else math.inf
+    period = _EMBEDDED_SWEEP_SECONDS if launcher and is_embedded else math.inf
     actors.define(Sweeper, storage, conditions, actors, period)
     actors.define(QueueActor, storage, conditions, actors, herald.interests, seams.new_id)
     actors.define(QueueSweeper, storage, actors)
+    actors.define(HostActor, storage)
 
     parts = Parts(
         resources.home,
+        machine,
         settings,
         clock,
         resources.tokens,
@@ -155,9 +193,13 @@ def assemble(
         actors,
         attendance,
         vitals,
+        leases,
+        host_leases,
         claims,
         herald.deletions,
+        herald.lulls,
         herald.changes,
+        herald.counts,
         Gateway(),
         conditions,
         seams.new_id,
@@ -168,22 +210,22 @@ def assemble(
     return parts
 
 
-def _launch(parts: Parts, session: Session, run: Run, prompt: str) -> Launch:
+def _launch(parts: Parts, session: Session, run: Run, page: Page) -> Launch:
     files, environment = parts.environments.files, session.environment
     if files.has_lost(environment):
         logger.warning("%s runs without its environment, whose file is gone.", session.name)
-    chosen = variables_of(session.env) | files.read(*environment.chosen)
     return Launch(
         details_for_a_launcher(session),
         run.id,
-        prompt,
+        page.text,
         Handle(InProcess(Caller(parts, Sender(session.id, session.name)))),
-        parts.tokens.of_session(session.id, session.created_at),
+        parts.tokens.of_run(session, run.number),
         parts.config.agents.get(session.agent),
         session.path,
-        tuple(f"{name}={value}" for name, value in chosen.items()),
+        files.chosen_for(session),
         seconds(parts.config.sessions.stop_grace),
         files.read(environment.inherited),
+        page,
     )
 
 

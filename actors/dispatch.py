@@ -14,6 +14,7 @@ from .api import methods
 from .api.caller import Caller, forbidden
 from .api.methods.call import Call, Query, Write
 from .base.codec import parse
+from .handle import Transport
 from .kernel.actor import logger
 from .kernel.registry import internal_error
 
@@ -23,17 +24,28 @@ def admit(caller: Caller, method: str, params: object) -> Call[Any]:
     kind = methods.TABLE.get(method)
     if kind is None:
         raise MootError("unknown-method", f"There is no method {method[:80]!r}.")
-    if kind.who == "operator" and not caller.is_operator:
-        raise forbidden(f"Only the operator may do this ({method}).")
-    if kind.who == "session" and caller.is_operator:
-        raise MootError(
-            "needs-session",
-            f"Only a session may do this ({method}). Use `moot --as NAME`, or set MOOT_TOKEN.",
-        )
+    caller.grant.check(caller.parts.clock)
+    if caller.role not in kind.roles:
+        raise _not_for(caller, kind)
+    if kind.spans_projects and caller.grant.project is not None:
+        raise forbidden(f"This token is for one project, and {method} covers them all.")
     call = parse(params, kind)
+    caller.parts.leases.note(caller.id)
     if call.is_a_sign_of_life():
         caller.parts.vitals.note(caller.id)
     return call
+
+
+def _not_for(caller: Caller, kind: type[Call[Any]]) -> MootError:
+    if caller.role not in ("operator", "session"):
+        return forbidden(f"A token with the role {caller.role} may not do this ({kind.method}).")
+    if kind.who == "session":
+        return MootError(
+            "needs-session",
+            f"Only a session may do this ({kind.method}). Use `moot --as NAME`, or set MOOT_TOKEN.",
+        )
+    who = "the operator" if kind.who == "operator" else f"a token with the role {kind.who}"
+    return forbidden(f"Only {who} may do this ({kind.method}).")
 
 
 async def begin(caller: Caller, call: Call[Any]) -> Call[Any]:
@@ -54,7 +66,10 @@ async def perform(caller: Caller, call: Call[Any]) -> bytes:
                 lambda store: caller.encode(read(store, caller))
             )
         is_a_wait = call.lingers and call.is_a_sign_of_life()
-        with caller.parts.vitals.waiting(caller.id) if is_a_wait else nullcontext():
+        with (
+            caller.parts.vitals.waiting(caller.id) if is_a_wait else nullcontext(),
+            caller.parts.leases.holding(caller.id) if call.lingers else nullcontext(),
+        ):
             return caller.encode(await call.run(caller))
 
 
@@ -69,7 +84,7 @@ def _containing_bugs(call: Call[Any]) -> Generator[None]:
         raise internal_error(error) from None
 
 
-class InProcess:
+class InProcess(Transport):
     """The transport of a handle in the runtime's own process."""
 
     def __init__(self, caller: Caller) -> None:
@@ -79,7 +94,14 @@ class InProcess:
         await trio.lowlevel.checkpoint()
         self._caller.parts.actors.check_open()
         call = await begin(self._caller, admit(self._caller, method, params))
-        return orjson.loads(await perform(self._caller, call))
+        if not call.is_cancellable:
+            return orjson.loads(await perform(self._caller, call))
+        caller = self._caller.for_one_call()
+        try:
+            return orjson.loads(await perform(caller, call))
+        except BaseException:
+            caller.leave()
+            raise
 
     async def acting_as(self, session: str) -> InProcess:
         await trio.lowlevel.checkpoint()

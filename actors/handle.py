@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import suppress
 from pathlib import PurePath
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 import trio
-from attrs import fields
+from attrs import Factory, define, fields
 
 from ..storage.errors import MootError
-from ..storage.records import Mark, Message
+from ..storage.records import Batch, Mark, Message
+from .api.methods import TABLE
 from .api.methods.call import Call, Keyed
+from .api.methods.pages import AckPage
+from .api.methods.reading import Read
+from .api.methods.waiting import WaitForMessages
 from .base.codec import converter, load
 from .base.retry_keys import new_key
 from .kernel.actor import logger
@@ -24,7 +29,7 @@ R = TypeVar("R")
 
 Params = dict[str, Any]
 
-_ACK_SECONDS = 5
+ACK_SECONDS = 5
 
 
 class Transport(Protocol):
@@ -32,8 +37,12 @@ class Transport(Protocol):
 
     async def call(self, method: str, params: Params) -> Any: ...
     async def acting_as(self, session: str) -> Transport: ...
-
     async def in_project(self, project: str) -> Transport: ...
+
+    async def call_despite_cancellation(self, method: str, params: Params) -> None:
+        """Returns even if it is cancelled or the call fails."""
+        with trio.move_on_after(ACK_SECONDS, shield=True), suppress(MootError):
+            await self.call(method, params)
 
 
 class BlockingTransport(Protocol):
@@ -43,13 +52,17 @@ class BlockingTransport(Protocol):
 
 def _params_of(call: Call[Any]) -> Params:
     # Values go as they were given, so that the one strict converter judges them.
-    params: Params = {
+    return {
         field.name: _plain(value)
         for field in fields(type(call))
         if (value := getattr(call, field.name)) is not field.default
     }
-    if isinstance(call, Keyed) and not call.key:
-        params["key"] = new_key()
+
+
+def _with_a_key(method: str, params: Params) -> Params:
+    """Without one, a write that is repeated after a lost connection could be stored twice."""
+    if method in TABLE and issubclass(TABLE[method], Keyed) and params.get("key", "") == "":
+        return {**params, "key": new_key()}
     return params
 
 
@@ -61,11 +74,6 @@ def _plain(value: Any) -> object:
     return converter.unstructure(value) if isinstance(value, Mark) else value
 
 
-def _warn_of_gap(topic: str, missed: int) -> None:
-    if missed:
-        logger.warning("Retention removed %d messages of %s before they were read", missed, topic)
-
-
 class Handle(AwaitedVerbs):
     """Acts for the operator or for one session. Every verb is a coroutine."""
 
@@ -74,7 +82,7 @@ class Handle(AwaitedVerbs):
 
     async def call(self, method: str, params: Params | None = None) -> Any:
         """Calls any method of the protocol, with JSON values in and out."""
-        return await self._transport.call(method, params or {})
+        return await self._transport.call(method, _with_a_key(method, params or {}))
 
     async def acting_as(self, session: str) -> Handle:
         """A handle for an existing session. Only the operator's handle gives one."""
@@ -88,45 +96,71 @@ class Handle(AwaitedVerbs):
         self, topic: str, *, all: bool = False, after: int = 0, thread_id: str = ""
     ) -> AsyncIterator[Message]:
         """The backlog of a topic, then its live messages, without gap or repeat. Marks nothing."""
-        return _Subscription(self, topic, all, after, thread_id)
+        return _Subscription(_Place(topic, all, after, thread_id), self._invoke)
 
     async def ask(self, to: str, body: str, *, timeout: float | None = None) -> Outcome:
         """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
         id = (await self.request(to, body)).request_id
         waited = await self.wait_requests([id], timeout=timeout)
         # Once the ack is on its way, the outcome has to be returned, or nobody would see it.
-        with trio.move_on_after(_ACK_SECONDS, shield=True), suppress(MootError):
-            await self.ack_page(waited.receipt)
+        ack = AckPage(waited.receipt, key=new_key())
+        await self._transport.call_despite_cancellation(ack.method, _params_of(ack))
         return next(iter(waited.outcomes), Outcome(id, "pending"))
 
     async def _invoke(self, call: Call[R]) -> R:
         return load(await self.call(call.method, _params_of(call)), call.result)
 
 
-class _Subscription:
-    """A class, not a generator, so that a reader may leave its loop with nothing to clean up."""
+@define
+class _Place:
+    """Where a subscriber is in its topic. It moves only with a result, so any call may be cut off.
 
-    def __init__(self, handle: Handle, topic: str, all: bool, after: int, thread_id: str) -> None:
-        self._handle = handle
-        self._topic = topic
-        self._all = all
-        self._after = after
-        self._thread_id = thread_id
-        self._fetched: Iterator[Message] = iter(())
-        self._more = True
+    A subscription is no generator, since one would end for good at a cancellation.
+    """
 
-    def __aiter__(self) -> _Subscription:
-        return self
+    topic: str
+    all: bool
+    after: int
+    thread_id: str
+    fetched: deque[Message] = Factory(deque[Message])
+    may_have_more: bool = True
+
+    def next_call(self) -> Call[Any]:
+        if self.may_have_more:
+            return Read(self.topic, self.all, self.after, self.thread_id)
+        return WaitForMessages([self.topic], self.all, {self.topic: self.after}, self.thread_id)
+
+    def take(self, result: object) -> None:
+        if not isinstance(result, Batch):
+            self.may_have_more = True
+            return
+        if result.missed:
+            gap = "Retention removed %d messages of %s before they were read"
+            logger.warning(gap, result.missed, self.topic)
+        self.fetched += result.messages
+        self.after, self.may_have_more = result.cursor, result.more
+
+
+@define(eq=False)
+class _Subscription(AsyncIterator[Message]):
+    place: _Place
+    invoke: Callable[[Call[Any]], Awaitable[object]]
 
     async def __anext__(self) -> Message:
-        handle, topic = self._handle, self._topic
-        while (message := next(self._fetched, None)) is None:
-            if not self._more:
-                await handle.wait([topic], self._all, {topic: self._after}, self._thread_id)
-            batch = await handle.read(topic, self._all, self._after, self._thread_id)
-            _warn_of_gap(topic, batch.missed)
-            self._fetched, self._after, self._more = iter(batch.messages), batch.cursor, batch.more
-        return message
+        while not self.place.fetched:
+            self.place.take(await self.invoke(self.place.next_call()))
+        return self.place.fetched.popleft()
+
+
+@define(eq=False)
+class _BlockingSubscription(Iterator[Message]):
+    place: _Place
+    invoke: Callable[[Call[Any]], object]
+
+    def __next__(self) -> Message:
+        while not self.place.fetched:
+            self.place.take(self.invoke(self.place.next_call()))
+        return self.place.fetched.popleft()
 
 
 class BlockingHandle(BlockingVerbs):
@@ -149,19 +183,13 @@ class BlockingHandle(BlockingVerbs):
     def call(self, method: str, params: Params | None = None) -> Any:
         """Calls any method of the protocol, with JSON values in and out."""
         with self._turn:
-            return self._transport.call(method, params or {})
+            return self._transport.call(method, _with_a_key(method, params or {}))
 
     def subscribe(
         self, topic: str, *, all: bool = False, after: int = 0, thread_id: str = ""
     ) -> Iterator[Message]:
         """The backlog of a topic, then its live messages, without gap or repeat. Marks nothing."""
-        while True:
-            batch = self.read(topic, all, after, thread_id)
-            _warn_of_gap(topic, batch.missed)
-            yield from batch.messages
-            after = batch.cursor
-            if not batch.more:
-                self.wait([topic], all, {topic: after}, thread_id)
+        return _BlockingSubscription(_Place(topic, all, after, thread_id), self._invoke)
 
     def ask(self, to: str, body: str, *, timeout: float | None = None) -> Outcome:
         """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""

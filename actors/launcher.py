@@ -4,10 +4,12 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Protocol
 
+import trio
 from attrs import field, frozen
 
 from .base.profiles import Profile
 from .handle import Handle
+from .mail.page import Page, no_page
 from .sessions.lifecycle import Exit
 from .sessions.views import SessionInfo
 
@@ -16,6 +18,8 @@ from .sessions.views import SessionInfo
 class Launch:
     """One run of a session. `prompt` is its Page, which is marked read if the run ends well.
 
+    `page` is that Page as data, with whole bodies, even of those that `prompt` has cut. It has no
+    receipt, and is empty in a `rejoin`.
     `handle` acts as the session in this process, and `token` lets another process do so.
     `environment` has its creator's variables, and `env` those that were chosen on top of them.
     """
@@ -30,6 +34,7 @@ class Launch:
     env: tuple[str, ...] = field(default=(), repr=False)
     stop_grace: float = 5
     environment: Mapping[str, str] = field(factory=dict[str, str], repr=False, hash=False)
+    page: Page = field(default=no_page("shown"), repr=False, hash=False)
 
 
 class Launcher(Protocol):
@@ -37,7 +42,10 @@ class Launcher(Protocol):
 
     @abstractmethod
     def manages(self, session: SessionInfo) -> bool:
-        """Whether this launcher runs the session. Others are left to their pagers."""
+        """Whether this launcher runs the session. Others are left to their pagers.
+
+        On PostgreSQL it is called from threads too.
+        """
 
     @abstractmethod
     async def start(self, launch: Launch) -> Exit:
@@ -49,6 +57,7 @@ class Launcher(Protocol):
 
     async def hint(self, session: SessionInfo, text: str, *, interrupt: bool) -> None:
         """Tells a live session that it has mail. With `interrupt`, it should drop its work."""
+        await trio.lowlevel.checkpoint()  # with no body, mypy would make every launcher define it
 
     async def rejoin(self, launch: Launch) -> Exit:
         """Like `start`, for a run that was live when the runtime last stopped."""
@@ -56,3 +65,43 @@ class Launcher(Protocol):
 
     async def forget(self, launch: Launch) -> None:
         """The run's end is on disk, so whatever was kept for `rejoin` can go."""
+        await trio.lowlevel.checkpoint()
+
+
+class Launchers(Launcher):
+    """Several launchers as one. A session belongs to the first that manages it."""
+
+    def __init__(self, *launchers: Launcher) -> None:
+        self._launchers = launchers
+        self._by_run: dict[str, Launcher] = {}
+
+    def manages(self, session: SessionInfo) -> bool:
+        return any(launcher.manages(session) for launcher in self._launchers)
+
+    async def start(self, launch: Launch) -> Exit:
+        return await self._in_charge_of(launch).start(launch)
+
+    async def stop(self, launch: Launch) -> None:
+        await self._in_charge_of(launch).stop(launch)
+
+    async def hint(self, session: SessionInfo, text: str, *, interrupt: bool) -> None:
+        await self._first_to_manage(session).hint(session, text, interrupt=interrupt)
+
+    async def rejoin(self, launch: Launch) -> Exit:
+        return await self._in_charge_of(launch).rejoin(launch)
+
+    async def forget(self, launch: Launch) -> None:
+        if launcher := self._by_run.pop(launch.run_id, None):
+            await launcher.forget(launch)
+
+    def _in_charge_of(self, launch: Launch) -> Launcher:
+        """A run stays with its launcher, even if that has since let the session go."""
+        if launch.run_id not in self._by_run:
+            self._by_run[launch.run_id] = self._first_to_manage(launch.session)
+        return self._by_run[launch.run_id]
+
+    def _first_to_manage(self, session: SessionInfo) -> Launcher:
+        for launcher in self._launchers:
+            if launcher.manages(session):
+                return launcher
+        raise LookupError(f"No launcher manages {session.name} any more.")

@@ -7,16 +7,21 @@ from attrs import frozen
 from ..storage.addresses import OPERATOR, ROOM
 from ..storage.database import News
 from ..storage.errors import MootError
+from .api.grants import Revocations
 from .attention.alerter import Alerter
+from .hosts.host_actor import HostActor
+from .kernel.actor import logger
 from .kernel.mailbox import Ask
 from .kernel.registry import Registry
 from .queues.queue_actor import Interests, QueueActor, QueueSweeper
 from .rooms.room_actor import RoomActor
 from .streams.stream_actor import StreamActor
 from .supervisor.deletions import Deletions
+from .supervisor.lulls import Lulls
 from .wakes.session_actor import SessionActor
 from .wakes.sweeper import Sweeper
 from .writer.changes import ChangeLog
+from .writer.counts import Counts
 from .writer.indexer import Indexer
 from .writer.pruner import Pruner
 from .writer.timers import Timekeeper
@@ -28,21 +33,31 @@ class Herald:
 
     actors: Registry
     changes: ChangeLog
+    counts: Counts
     deletions: Deletions
+    lulls: Lulls
+    revocations: Revocations
     interests: Interests
     alert_targets: Callable[[], Iterable[str]]
     stop_daemon: Callable[[], None] | None
 
     def committed(self, news: News) -> None:
-        actors = self.actors
+        actors, concerned = self.actors, news.concerned
         self.changes.record(news)
+        self.counts.add(news)
+        for deed in news.deeds:
+            logger.info("%s", deed)
         self.deletions.announce(news.deleted)
+        self.lulls.hear(news)
+        self.revocations.announce(news.revoked)
         if news.streams:
             actors.nudge(Indexer)
         if news.streams or news.sessions:
             actors.nudge(Pruner)
-        if news.sessions or news.queues:
+        if concerned or news.queues:
             self._nudge_alerters()
+        for machine in sorted(news.machines):
+            actors.nudge_if_running(HostActor, machine)
         if news.timers:
             actors.nudge(Timekeeper)
         for stream in sorted(news.streams):
@@ -51,12 +66,15 @@ class Herald:
                 actors.nudge(RoomActor, stream.removeprefix(ROOM))
         for room in sorted(news.contexts):
             actors.nudge(RoomActor, room)
-        # The operator is never woken, so its actor has work only while a call waits for it.
-        unheeded = () if actors.has_waiters(SessionActor, OPERATOR, Ask) else (OPERATOR,)
-        actors.nudge_all(SessionActor, sorted(news.sessions.difference(unheeded)))
-        actors.nudge_all(QueueActor, sorted(news.queues | self.interests.in_any_of(news.sessions)))
+        # Nobody is woken for these, so their actors have work only while a call waits.
+        passive = news.mailed | (news.sessions & {OPERATOR})
+        awaited = {id for id in passive if actors.has_waiters(SessionActor, id, Ask)}
+        actors.nudge_all(SessionActor, sorted(news.sessions - {OPERATOR} | awaited))
+        actors.nudge_all(QueueActor, sorted(news.queues | self.interests.in_any_of(concerned)))
 
-    def may_have_committed(self) -> None:
+    def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
+        self.revocations.announce(revoked)
+        self.lulls.end_all()
         for kind in (Sweeper, QueueSweeper, Timekeeper, Pruner, Indexer):
             self.actors.nudge(kind)
         self._nudge_alerters()

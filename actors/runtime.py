@@ -5,6 +5,7 @@ import os
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import (
     AbstractAsyncContextManager,
+    AsyncExitStack,
     ExitStack,
     asynccontextmanager,
     closing,
@@ -12,19 +13,25 @@ from contextlib import (
 )
 
 from ..storage.addresses import OPERATOR
+from ..storage.database import is_url
 from ..storage.errors import MootError
+from ..storage.leaders import Term
 from ..storage.records import Sender
+from ..storage.seats import seat_at
 from ..storage.store import Store
 from .api.caller import Caller
 from .api.parts import Parts
+from .api.secrets import Secrets, SharedSecrets
 from .api.tokens import Tokens
 from .assembly import Resources, Seams, assemble
 from .base.config import Settings, load_config
-from .base.home import Home
+from .base.home import Home, writing_to
+from .candidate import Candidate
 from .dispatch import InProcess
 from .handle import Handle
 from .kernel.background import open_background
 from .launcher import Launcher
+from .writer.tenure import Tenure
 
 
 class Runtime(Handle):
@@ -56,28 +63,75 @@ async def open_home(
 ) -> AsyncGenerator[Runtime]:
     """Like `open_runtime`, with what only moot's own daemon and tests may set."""
     seams = seams or Seams()
-    home.create()
-    settings = Settings(load_config(home.config))
+    async with AsyncExitStack() as stack:
+        settings = stack.enter_context(settling_in(home))
+        place = settings.current.storage.place(home)
+        if is_url(place):
+            seat = stack.enter_context(closing(seat_at(place)))
+            source = await Candidate(seat, home).win_soon()
+        else:
+            source = stack.enter_context(closing(Store.for_writing(place, seams.vfs)))
+        async with running(home, settings, source, launcher, stop_daemon, seams) as runtime:
+            yield runtime
+
+
+@asynccontextmanager
+async def running(
+    home: Home,
+    settings: Settings,
+    source: Store | Term,
+    launcher: Launcher | None,
+    stop_daemon: Callable[[], None] | None,
+    seams: Seams,
+) -> AsyncGenerator[Runtime]:
+    """The actors, over an SQLite file or for one term as the leader of a shared database."""
+    readers: list[Store] = []
     with ExitStack() as stack:
-        try:
-            stack.enter_context(owning(home))
-            tokens = Tokens(home)
-        except OSError as error:
-            raise MootError("bad-home", f"Cannot write to {home.path}: {error.strerror}.") from None
-        writer = stack.enter_context(closing(Store.for_writing(home.database, seams.vfs)))
 
         def open_reader() -> Store:
-            return stack.enter_context(closing(Store.for_reading(home.database, seams.vfs)))
+            readers.append(stack.enter_context(closing(writer.open_reader())))
+            return readers[-1]
 
         async with open_background() as nursery:
-            resources = Resources(home, settings, tokens, writer, open_reader, nursery)
+            if isinstance(source, Store):
+                writer, tenure, times = source, None, source.last_times()
+                with writing_to(home):
+                    secrets = Secrets(home)
+            else:
+                writer, times = source.writer, source.last_times
+                tenure = Tenure(source, steps_down=bool(stop_daemon))
+                secrets = SharedSecrets(
+                    home, source.secrets, lambda step: parts.storage.write(step), nursery
+                )
+            tokens = Tokens(secrets)
+            resources = Resources(
+                home, settings, tokens, writer, open_reader, nursery, tenure, times
+            )
             parts = assemble(resources, launcher, stop_daemon, seams)
+            if tenure:
+                nursery.start_soon(tenure.keep)
             try:
                 yield Runtime(parts)
             finally:
+                parts.lulls.end_all()
                 parts.actors.close()
                 nursery.cancel_scope.cancel()
-                await parts.storage.finish_slow_reads()
+                if tenure:
+                    tenure.close()
+                for store in (writer, *readers):
+                    store.hang_up()
+                await parts.storage.finish_reads()
+
+
+@contextmanager
+def settling_in(home: Home) -> Generator[Settings]:
+    """Makes the home if need be, and owns it."""
+    home.create()
+    settings = Settings(load_config(home.config))
+    with ExitStack() as stack:
+        with writing_to(home):
+            stack.enter_context(owning(home))
+        yield settings
 
 
 @contextmanager

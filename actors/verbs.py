@@ -14,12 +14,15 @@ from .api.methods import (
     creating,
     daemon,
     direct,
+    hosts,
     jail,
     logs,
+    metrics,
     pages,
     projects,
     queues,
     reading,
+    registering,
     requests,
     rooms,
     runs,
@@ -29,7 +32,9 @@ from .api.methods import (
     status,
     tasks,
     tidying,
+    tokens,
     topics,
+    usage,
     waiting,
 )
 from .api.methods.call import Call
@@ -66,6 +71,7 @@ class Verbs:
     whoami = Verb(sessions.WhoAmI)
 
     pub = Verb(topics.Publish)
+    pub_many = Verb(topics.PublishMany)
     topics = Verb(topics.ListTopics)
     send = Verb(direct.Send)
     send_parent = Verb(direct.SendToParent)
@@ -121,7 +127,7 @@ class Verbs:
     logs = Verb(logs.Logs)
 
     new_session = Verb(creating.CreateSession)
-    register = Verb(creating.Register)
+    register = Verb(registering.Register)
     session = Verb(sessions.ShowSession)
     watch_session = Verb(sessions.WatchSession)
     set_state = Verb(sessions.SetState)
@@ -151,12 +157,22 @@ class Verbs:
     init_project = Verb(projects.InitProject)
     remove_project = Verb(projects.RemoveProject)
     projects = Verb(projects.ListProjects)
+    remove_host = Verb(hosts.RemoveHost)
+    hosts = Verb(hosts.ListHosts)
     fleet_status = Verb(status.ShowFleetStatus)
     try_alerts = Verb(alerts.TryAlerts)
+    needs = Verb(status.ListNeeds)
+    usage_history = Verb(usage.ShowUsageHistory)
     dismiss = Verb(status.Dismiss)
+
+    create_token = Verb(tokens.CreateToken)
+    revoke_token = Verb(tokens.RevokeToken)
+    rotate_token = Verb(tokens.RotateToken)
+    tokens = Verb(tokens.ListTokens)
 
     prune = Verb(tidying.Prune)
     status = Verb(daemon.ShowStatus)
+    metrics = Verb(metrics.ShowMetrics)
     reload = Verb(daemon.Reload)
     config = Verb(daemon.ShowConfig)
 

@@ -9,7 +9,8 @@ from .commands.catalogue import find_command, group_help
 from .output.exits import ExitCode, exit_for
 from .output.failures import system_error
 from .output.printer import Output, OutputIsGone
-from .parser.command import split_global_flags, usage_error
+from .parser.arguments import usage_error
+from .parser.command import split_global_flags
 from .parser.context import Cli
 from .runs.environment import in_agent_mode
 

@@ -9,16 +9,21 @@ def main() -> None:
     if sys.getfilesystemencoding() != "utf-8":
         # Names, paths and commands pass between moot's processes, so all must encode them alike.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    gc.disable()  # importing makes no garbage, only work for the collector
     argv = sys.argv[1:]
     if argv[:1] == ["hook"] and not {"-h", "--help"} & {*argv}:
-        # It runs after every tool call of an agent, so it skips even the argument parser.
+        # An agent waits for its hooks, so they skip all that only commands need.
         from .agents import hook
 
+        _resume_collecting()
         hook.main(argv[1:])
-    gc.disable()  # importing makes no garbage, only work for the collector
     from .dispatch import run
 
-    gc.freeze()
-    gc.enable()
+    _resume_collecting()
     # All output has been flushed, and taking the interpreter apart would add a tenth to the time.
     os._exit(run(argv))
+
+
+def _resume_collecting() -> None:
+    gc.freeze()
+    gc.enable()

@@ -19,7 +19,7 @@ class Activity:
         return self._sessions.where(
             """id IN (SELECT id FROM sessions WHERE state IN ('working', 'needs-input')
                    UNION SELECT asker_id FROM requests WHERE status = 'pending')
-               AND +state != 'ended' ORDER BY changed_at LIMIT ?""",
+               AND +state != 'ended' ORDER BY changed_at, id LIMIT ?""",
             (limit,),
         )
 
@@ -30,10 +30,10 @@ class Activity:
         """
         return self._sessions.where(
             """state IN ('awaiting', 'ended') AND changed_at >= ?
-               AND reason != 'exited' AND NOT is_dismissed AND (state = 'ended' OR runs
-                   AND NOT retry_at AND provider_error = '' AND NOT EXISTS (
+               AND reason != 'exited' AND NOT is_dismissed AND (state = 'ended' OR runs > 0
+                   AND retry_at = 0 AND provider_error = '' AND NOT EXISTS (
                        SELECT 1 FROM requests WHERE asker_id = sessions.id AND status = 'pending'))
-               ORDER BY changed_at DESC LIMIT ?""",
+               ORDER BY changed_at DESC, id LIMIT ?""",
             (wall_time, limit),
         )
 
@@ -41,15 +41,15 @@ class Activity:
         """How many, by queue and state."""
         rows = self._db.rows(
             """SELECT queue, state, count(*) FROM tasks INDEXED BY tasks_settled
-               WHERE settled_at != '' AND settled_at >= ? GROUP BY queue, state""",
+               WHERE settled_at != '' AND settled_at >= ? GROUP BY queue, state ORDER BY 1, 2""",
             (stamp,),
         )
         return {(queue, state): count for queue, state, count in rows}
 
     def queues_at_work_or_among(self, names: Collection[str], limit: int) -> list[Queue]:
         return self._queues.where(
-            f"""NOT is_deleted AND (waiting OR held OR name IN {each_of("?")})
-                ORDER BY changed_at DESC LIMIT ?""",
+            f"""NOT is_deleted AND (waiting + held > 0 OR name IN {each_of("?")})
+                ORDER BY changed_at DESC, name LIMIT ?""",
             (as_json(list(names)), limit),
         )
 

@@ -1,9 +1,12 @@
 """How streams, writers and messages are named."""
 
-import re
-
 OPERATOR = "operator"
 SYSTEM = "system"
+NAMED_PREFIX = "moot_"  # of a token with a role, which is no session's
+
+# These stand between a project and a name in it. `naming.py` has the rules.
+SEPARATOR = "\x1f"  # as it is stored
+ACROSS = "::"  # as people write it
 
 INBOX = "inbox:"
 ROOM = "room:"
@@ -16,10 +19,21 @@ def inbox_of(owner: str) -> str:
     return INBOX + owner
 
 
+def readable(wording: str, viewer: str = "") -> str:
+    """Spells out the project of each stored name in a text, unless it is the viewer's own."""
+    if viewer and SEPARATOR in wording:
+        import re  # every command imports this file, and `re` is slow to import
+
+        wording = re.sub(rf"(?<![\w.-]){re.escape(viewer)}{SEPARATOR}", "", wording)
+    return wording.replace(SEPARATOR, ACROSS)
+
+
 def message_id(serial: int) -> str:
     return f"msg_{serial:016x}"
 
 
 def serial_of(message_id: str) -> int:
     """A message's place in the order of all writes, or 0 if this is not a message id."""
-    return int(message_id[4:], 16) if re.fullmatch(r"msg_[0-7][0-9a-f]{15}", message_id) else 0
+    prefix, digits = message_id[:4], message_id[4:]
+    is_an_id = prefix == "msg_" and len(digits) == 16 and not digits.strip("0123456789abcdef")
+    return int(digits, 16) if is_an_id and digits < "8" else 0

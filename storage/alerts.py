@@ -36,7 +36,8 @@ class Alerts:
             (target, self._db.now - _REMEMBERED_SECONDS, as_json(list(standing))),
         )
         self._db.change(
-            "INSERT OR IGNORE INTO alerts SELECT ?, value, ? FROM json_each(?)",
+            """INSERT INTO alerts SELECT ?, value, ? FROM json_each(?)
+               WHERE true ON CONFLICT DO NOTHING""",
             (target, self._db.now, as_json(list(entries))),
         )
         self.note_success(target)
@@ -47,7 +48,7 @@ class Alerts:
     def note_failure(self, target: str, label: str, error: str) -> None:
         self._db.change(
             """INSERT INTO alert_failures VALUES (?1, ?2, ?3, ?4)
-               ON CONFLICT DO UPDATE SET label = ?2, error = ?3""",
+               ON CONFLICT (target) DO UPDATE SET label = ?2, error = ?3""",
             (target, label, error, self._db.stamp),
         )
 

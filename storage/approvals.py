@@ -5,7 +5,7 @@ from typing import Literal
 from attrs import frozen
 
 from .addresses import OPERATOR
-from .database import Database
+from .database import NO_LIMIT, Database
 from .table import Table
 
 Verdict = Literal["pending", "approved", "denied", "expired", "withdrawn"]
@@ -39,7 +39,7 @@ class Approvals:
     def get(self, request_id: str) -> Approval | None:
         return self._table.first("request_id = ?", (request_id,))
 
-    def pending(self, after: str = "", limit: int = -1) -> list[Approval]:
+    def pending(self, after: str = "", limit: int = NO_LIMIT) -> list[Approval]:
         """The oldest first, from the one that follows the request `after`."""
         condition = _OF_PENDING_REQUESTS.format("target_id = ? AND id > ?")
         return self._table.where(
@@ -47,7 +47,8 @@ class Approvals:
         )
 
     def pending_from(self, asker_id: str) -> list[Approval]:
-        return self._table.where(_OF_PENDING_REQUESTS.format("asker_id = ?"), (asker_id,))
+        condition = _OF_PENDING_REQUESTS.format("asker_id = ?")
+        return self._table.where(f"{condition} ORDER BY request_id", (asker_id,))
 
     def pending_askers(self) -> dict[str, str]:
         """The id of the asker of each pending approval, by the id of its request."""
@@ -56,7 +57,7 @@ class Approvals:
                WHERE status = 'pending' AND target_id = ?""",
             (OPERATOR,),
         )
-        return {row[0]: row[1] for row in rows}
+        return dict(rows)
 
     def decide(self, request_id: str, verdict: Verdict, reason: str) -> None:
         self._table.update({"verdict": verdict, "reason": reason}, "request_id = ?", request_id)

@@ -8,43 +8,46 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .addresses import INBOX, OPERATOR, ROOM, message_id
-from .database import Database, as_json, each_of
+from .database import Database, as_json, by_engine, each_of, number_at, walk
 from .positions import IN_RANGE, WITH_RANGES, is_unread, spared, unread_count, unread_seqs
 from .records import Chain, Mark, Revision
 
+_BY_ROOM = by_engine(sqlite="", postgres="ORDER BY room")
 _SOURCES = f"""WITH sources AS MATERIALIZED (
     SELECT id, name, last_seq, pruned_seq, 'all' AS notify FROM streams
     WHERE name = '{INBOX}' || :reader AND :with_inbox
     UNION ALL SELECT id, name, last_seq, pruned_seq, notify
-    FROM members CROSS JOIN streams ON name = '{ROOM}' || room WHERE session_id = :reader)"""
+    FROM (SELECT room, notify FROM members WHERE session_id = :reader {_BY_ROOM}) AS joined
+    {walk("streams", f"name = '{ROOM}' || room", "name")})"""
 _EACH_SOURCE = "sources AS streams"  # the name by which the SQL about read positions knows them
-_ONE_SOURCE = "(SELECT 1)"  # in a subquery, which is about its outer query's source
+_ONE_SOURCE = "(SELECT 1) AS one"  # in a subquery, which is about its outer query's source
 
 _IS_NEWS = f"""(direct OR sender != :reader)
     AND streams.name || ' ' || messages.seq NOT IN {each_of(":hidden")}"""
 _UNSEEN_REVISIONS = f"""revisions WHERE revisions.room = members.room AND author != :reader
     AND revision > max(seen_revision, coalesce((
-        SELECT value FROM json_each(:revisions) WHERE key = '{ROOM}' || members.room), 0))"""
+        SELECT {number_at("value", 1)} FROM json_each(:revisions)
+        WHERE value ->> 0 = '{ROOM}' || members.room), 0))"""
 
 
-def _unread(sources: str, index: str) -> str:
-    return f"""{sources} {WITH_RANGES} CROSS JOIN messages INDEXED BY {index}
-        ON messages.stream_id = streams.id AND messages.seq {IN_RANGE} WHERE {_IS_NEWS}"""
+def _unread(sources: str, index: str, condition: str = "true") -> str:
+    on = f"messages.stream_id = streams.id AND messages.seq {IN_RANGE} AND {condition}"
+    return f"{sources} {WITH_RANGES} {walk('messages', on, 'seq', index)} WHERE {_IS_NEWS}"
 
 
 def _unread_in(table: str, sources: str) -> str:
     """The reader's unread rows of `mentions` or `authors`."""
-    return f"""{sources} {WITH_RANGES} CROSS JOIN {table} ON {table}.stream_id = streams.id
-        AND session_id = :reader AND {table}.seq {IN_RANGE}"""
+    on = f"{table}.stream_id = streams.id AND session_id = :reader AND {table}.seq {IN_RANGE}"
+    return f"{sources} {WITH_RANGES} {walk(table, on, 'seq')}"
 
 
 def _waking(sources: str) -> str:
-    return f"{_unread(sources, 'messages_that_wake')} AND wakes"
+    return _unread(sources, "messages_that_wake", "wakes")
 
 
 def _mentioning(sources: str) -> str:
-    return f"""{_unread_in("mentions", sources)} CROSS JOIN messages
-        ON messages.stream_id = streams.id AND messages.seq = mentions.seq
+    on = "messages.stream_id = streams.id AND messages.seq = mentions.seq"
+    return f"""{_unread_in("mentions", sources)} {walk("messages", on, "seq")}
         WHERE {_IS_NEWS} AND wakes"""
 
 
@@ -61,31 +64,32 @@ SELECT min(serial) FROM (
     UNION ALL SELECT (
         SELECT serial FROM {_UNSEEN_REVISIONS} AND wakes AND serial > :after
         ORDER BY revision LIMIT 1)
-    FROM members WHERE session_id = :reader AND notify = 'all')"""
+    FROM members WHERE session_id = :reader AND notify = 'all') AS reasons"""
 
 _TALLIES = f"""{_SOURCES}
 SELECT * FROM (
     SELECT name, pruned_seq,
         {unread_count()} - (SELECT count(*) FROM {_unread_in("authors", _ONE_SOURCE)}) AS unread,
-        iif(pruned_seq, {unread_seqs("0", "pruned_seq")} - {spared(is_unread())}, 0) AS missed
-    FROM {_EACH_SOURCE})
-WHERE unread OR missed"""
+        iif(pruned_seq > 0, {unread_seqs("0", "pruned_seq")} - {spared(is_unread())}, 0) AS missed
+    FROM {_EACH_SOURCE}) AS tallies
+WHERE unread != 0 OR missed != 0"""
 
 _BY_URGENCY = (
-    (0, f"{_unread(_EACH_SOURCE, 'messages_of_requests')} AND request_id != ''"),
+    (0, _unread(_EACH_SOURCE, "messages_of_requests", "request_id != ''")),
     (1, f"{_waking(_EACH_SOURCE)} AND notify = 'all'"),
     (1, f"{_mentioning(_EACH_SOURCE)} AND notify = 'mentions'"),
     (2, _unread(_EACH_SOURCE, "messages_in_order")),
 )
 _CANDIDATES = " UNION ALL ".join(
-    f"SELECT * FROM (SELECT {rank} AS rank, name, serial FROM {source} LIMIT :limit)"
+    f"SELECT * FROM (SELECT {rank} AS rank, name, serial FROM {source} LIMIT :limit) AS ranked"
     for rank, source in _BY_URGENCY
 )
 _MOST_URGENT = f"""{_SOURCES}
-SELECT serial FROM ({_CANDIDATES}) GROUP BY serial ORDER BY min(rank), name, serial LIMIT :limit"""
+SELECT serial FROM ({_CANDIDATES}) AS candidates
+GROUP BY serial ORDER BY min(rank), min(name), serial LIMIT :limit"""
 
-_MARKED = """json_each(:marks) AS mark CROSS JOIN streams ON name = mark.value ->> 0
-    CROSS JOIN messages ON stream_id = streams.id AND seq = mark.value ->> 1"""
+_MARKED = f"""json_each(:marks) AS mark CROSS JOIN streams ON name = mark.value ->> 0
+    CROSS JOIN messages ON stream_id = streams.id AND seq = {number_at("mark.value", 1)}"""
 
 
 class Tally(NamedTuple):
@@ -159,14 +163,15 @@ class Backlogs:
             return None
         rows = self._db.rows(
             f"""SELECT hops, origin FROM (
-                    SELECT hops, iif(origin, origin, serial) AS origin, rank() OVER (
+                    SELECT hops, iif(origin > 0, origin, serial) AS origin, rank() OVER (
                         PARTITION BY stream_id ORDER BY sender = '{OPERATOR}' DESC) AS place
-                    FROM {_MARKED} WHERE wakes AND (sender != :reader OR kind = 'request'))
-                WHERE place = 1
-                UNION ALL SELECT hops, iif(origin, origin, serial)
-                FROM json_each(:revisions) CROSS JOIN revisions ON room = key AND revision = value
+                    FROM {_MARKED} WHERE wakes AND (sender != :reader OR kind = 'request')
+                ) AS marked WHERE place = 1
+                UNION ALL SELECT hops, iif(origin > 0, origin, serial)
+                FROM json_each(:revisions) CROSS JOIN revisions
+                ON room = value ->> 0 AND revision = {number_at("value", 1)}
                 ORDER BY 1 DESC, 2 DESC LIMIT 1""",
-            {"reader": reader, "marks": as_json(pairs), "revisions": as_json(revisions)},
+            {"reader": reader, "marks": as_json(pairs), "revisions": as_json([*revisions.items()])},
         )
         return Chain(*rows[0]) if rows else None
 
@@ -181,5 +186,5 @@ def _bindings(reader: str, hidden: Sequence[Mark]) -> dict[str, Any]:
         "reader": reader,
         "with_inbox": True,
         "hidden": as_json([f"{stream} {seq}" for stream, seq in _pairs(hidden)]),
-        "revisions": as_json({mark.stream: mark.revision for mark in by_revision}),
+        "revisions": as_json([*{mark.stream: mark.revision for mark in by_revision}.items()]),
     }

@@ -1,6 +1,6 @@
 """The one error that moot raises. Its `code` is the same slug in Python, JSON and the CLI."""
 
-from .naming import readable
+from .addresses import readable
 
 
 class MootError(Exception):
@@ -15,9 +15,22 @@ class MootError(Exception):
         return self.message
 
 
+def missing_extra(feature: str, extra: str) -> MootError:
+    advice = f"In moot's clone, run `pipx install --force '.[{extra}]'`, or the same with pip."
+    return MootError("missing-extra", f"{feature} needs the extra moot[{extra}]. {advice}")
+
+
 def error_json(error: MootError) -> dict[str, str]:
     return {"error": error.message, "code": error.code}
 
 
 class StorageError(MootError):
     """The database itself failed, which dooms the whole transaction."""
+
+
+class StatementRefused(StorageError):
+    """The database is well, but could not take one write. The others may be tried without it."""
+
+
+def outcome_unknown(cause: StorageError) -> StorageError:
+    return StorageError("outcome-unknown", f"The write may or may not have been stored. {cause}")

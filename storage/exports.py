@@ -1,14 +1,16 @@
 """Everything that people and agents have stored, as plain records, one in memory at a time."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import orjson
 from attrs import asdict
 
+from .addresses import readable
+from .database import timestamp
 from .messages import HEAD_COLUMNS, WITH_STREAMS, message_from
-from .naming import readable
-from .opening import reading_in_current_format
+from .opening import inspecting
 from .records import seen_from
 
 Record = dict[str, Any]
@@ -24,81 +26,85 @@ _NAMES = (
     "holder",
     "cause",
 )
-_LEFT_OUT_WHEN_EMPTY = ("no_reply", "system", "request_id", "kind")
+_LEFT_OUT_WHEN_EMPTY = ("no_reply", "system", "request_id", "kind", "meta")
 
+_PACKED = ("command", "meta", "after")  # in JSON
+_TIMES = ("started_at", "ended_at")
+
+# For each type of record its fields, and what they come from. A formula gets a name with AS.
 _QUERIES = {
-    "project": "json_object('name', name, 'root', root, 'created_at', created_at) FROM projects",
-    "session": """json_object(
-            'id', id, 'name', name, 'title', title, 'parent_id', parent_id, 'mode', mode,
-            'state', state, 'reason', reason, 'runs', runs, 'agent', agent,
-            'command', json(command), 'cwd', cwd, 'created_at', created_at)
-        FROM sessions ORDER BY rowid""",
-    "room": """json_object(
-            'name', name, 'topic', topic, 'created_at', created_at, 'revision', revision,
-            'context', coalesce((SELECT text FROM contexts WHERE room = name), ''))
-        FROM rooms ORDER BY folded_name""",
-    "member": "json_object('room', room, 'session_id', session_id, 'notify', notify) FROM members",
-    "request": """json_object(
-            'id', id, 'status', status, 'asker_id', asker_id, 'asker_name', asker_name,
-            'target_id', target_id, 'target_name', target_name, 'message_id', message_id,
-            'answer_id', answer_id, 'created_at', created_at)
-        FROM requests ORDER BY id""",
-    "queue": """json_object(
-            'name', name, 'owner_id', owner_id, 'created_at', created_at, 'workers', workers,
-            'attempts', attempts, 'run_timeout', run_timeout, 'agent', template ->> 'agent',
-            'command', template -> 'command', 'cwd', template ->> 'cwd')
-        FROM queues ORDER BY name""",
-    "task": """json_object(
-            'id', id, 'queue', queue, 'state', state, 'asker_id', asker_id,
-            'asker_name', asker_name, 'created_at', created_at, 'holder', holder_name,
-            'attempts', attempts, 'cause', cause, 'body', body, 'answer', answer,
-            'after', json((SELECT json_group_array(after_id) FROM dependencies WHERE task_id = id)))
-        FROM tasks UNION ALL SELECT json_object(
-            'id', printf('req_%016x', serial + key), 'queue', queue, 'state', 'waiting',
-            'asker_id', asker_id, 'asker_name', asker_name, 'created_at', created_at, 'holder', '',
-            'attempts', 0, 'cause', '', 'body', value, 'answer', '', 'after', json(after))
-        FROM task_lists CROSS JOIN json_each(bodies)""",
-    "scheduled": """json_object(
-            'id', id, 'sender_id', sender_id, 'sender_name', sender_name, 'target_id', target_id,
-            'target_name', target_name, 'created_at', created_at, 'due_at', due_at,
-            'thread_id', thread_id, 'body', body)
-        FROM scheduled ORDER BY id""",
-    "approval": """json_object(
-            'request_id', request_id, 'tool', tool, 'input', input, 'cwd', cwd,
-            'verdict', iif(verdict = 'pending' AND status != 'pending', 'withdrawn', verdict),
-            'reason', reason)
-        FROM approvals JOIN requests ON id = request_id ORDER BY id""",
-    "jailed": """json_object(
-            'id', id, 'target_id', target_id, 'target_name', target_name, 'source', source,
-            'author', author, 'created_at', created_at, 'released_at', released_at,
-            'thread_id', thread_id, 'body', body)
-        FROM jail ORDER BY id""",
-    "run": """json_object(
-            'session_id', session_id, 'session_name', session_name, 'queue', queue,
-            'number', number, 'started_at', strftime('%FT%H:%M:%fZ', started_at, 'unixepoch'),
-            'ended_at', strftime('%FT%H:%M:%fZ', ended_at, 'unixepoch'),
-            'input_tokens', input_tokens, 'output_tokens', output_tokens,
-            'cached_tokens', cached_tokens, 'cost_usd', cost_usd)
-        FROM run_usage ORDER BY rowid""",
-    "budget": """json_object(
-            'of', id, 'amount', budget, 'unit', unit, 'spent', iif(unit = 'usd', cost_usd, tokens))
-        FROM meters WHERE unit NOT NULL""",
-    "read": f"""json_object(
-            'reader', subscriber, 'stream', name,
-            'from', start, 'through', first - 1)
-        FROM (SELECT *, lag(last + 1, 1, 1) OVER (
-            PARTITION BY subscriber, stream_id ORDER BY last) AS start FROM unread) {WITH_STREAMS}
-        WHERE start < first""",
+    "project": ("name, root, created_at", "projects ORDER BY name"),
+    "session": (
+        "id, name, title, parent_id, mode, state, reason, runs, agent, command, cwd, created_at",
+        "sessions ORDER BY rowid",
+    ),
+    "room": (
+        "name, topic, created_at, revision, coalesce(text, '') AS context",
+        "rooms LEFT JOIN contexts ON room = name ORDER BY folded_name",
+    ),
+    "member": ("room, session_id, notify", "members ORDER BY room, session_id"),
+    "request": (
+        """id, status, asker_id, asker_name, target_id, target_name, message_id, answer_id,
+        created_at""",
+        "requests ORDER BY id",
+    ),
+    "queue": (
+        "name, owner_id, created_at, workers, attempts, run_timeout, template",
+        "queues ORDER BY name",
+    ),
+    "task": (
+        """id, queue, state, asker_id, asker_name, created_at, holder, attempts, cause, body,
+        answer, meta, after""",
+        """(SELECT id, queue, state, asker_id, asker_name, created_at, holder_name AS holder,
+            attempts, cause, body, answer, meta, '[' || coalesce((
+                SELECT string_agg('"' || after_id || '"', ',' ORDER BY after_id)
+                FROM dependencies WHERE task_id = tasks.id), '') || ']' AS after
+        FROM tasks
+        UNION ALL SELECT printf('req_%016x', serial + key), queue, 'waiting', asker_id, asker_name,
+            created_at, '', 0, '', value, '', meta, after
+        FROM task_lists, json_each(bodies)) AS listed ORDER BY id""",
+    ),
+    "scheduled": (
+        """id, sender_id, sender_name, target_id, target_name, created_at, due_at, thread_id, meta,
+        body""",
+        "scheduled ORDER BY id",
+    ),
+    "approval": (
+        """request_id, tool, input, cwd,
+        iif(verdict = 'pending' AND status != 'pending', 'withdrawn', verdict) AS verdict,
+        reason""",
+        "approvals JOIN requests ON id = request_id ORDER BY id",
+    ),
+    "jailed": (
+        "id, target_id, target_name, source, author, created_at, released_at, thread_id, body",
+        "jail ORDER BY id",
+    ),
+    "run": (
+        """session_id, session_name, queue, number, started_at, ended_at, input_tokens,
+        output_tokens, cached_tokens, cost_usd""",
+        "run_usage ORDER BY rowid",
+    ),
+    "budget": (
+        """id AS "of", budget AS amount, unit, iif(unit = 'usd', cost_usd, tokens) AS spent""",
+        "meters WHERE unit IS NOT NULL ORDER BY id",
+    ),
+    "read": (
+        """subscriber AS reader, name AS stream, start AS "from", first - 1 AS through""",
+        f"""(SELECT *, coalesce(lag(last + 1) OVER (
+            PARTITION BY subscriber, stream_id ORDER BY last), 1) AS start FROM unread) AS ranges
+        {WITH_STREAMS} WHERE start < first ORDER BY subscriber, stream_id, last""",
+    ),
 }
 
 
-def export_records(path: str) -> Iterator[Record]:
+def export_records(place: str) -> Iterator[Record]:
     """All as of one commit. Messages come last, in the order that they were written."""
-    with reading_in_current_format(path) as database:
-        database.rows("BEGIN")
-        for type, query in _QUERIES.items():
-            for (record,) in database.scan(f"SELECT {query}"):
-                yield {"type": type} | _with_readable_names(orjson.loads(record))
+    with inspecting(place) as database:
+        database.begin_reading()
+        for type, (fields, source) in _QUERIES.items():
+            names = re.findall(r'(\w+)"?(?:,|$)', re.sub(r"\(.*?\)", "", fields))
+            for row in database.scan(f"SELECT {fields} FROM {source}"):
+                yield {"type": type} | _plain(dict(zip(names, row, strict=True)))
         messages = f"SELECT {HEAD_COLUMNS}, body FROM messages {WITH_STREAMS} ORDER BY serial"
         for row in database.scan(messages):
             yield {"type": "message"} | asdict(
@@ -107,5 +113,16 @@ def export_records(path: str) -> Iterator[Record]:
             )
 
 
-def _with_readable_names(record: Record) -> Record:
-    return record | {key: readable(record[key]) for key in _NAMES if key in record}
+def _plain(stored: Record) -> Record:
+    record = (
+        stored
+        | {key: readable(stored[key]) for key in _NAMES if key in stored}
+        | {key: orjson.loads(stored[key]) for key in _PACKED if key in stored}
+        | {key: timestamp(stored[key]) for key in _TIMES if key in stored}
+    )
+    if "template" in record:
+        worker: Record = orjson.loads(record.pop("template")) or {}
+        record |= {key: worker.get(key) for key in ("agent", "command", "cwd")}
+    if record.get("unit") == "tok" and record["spent"] is not None:
+        record["spent"] = int(record["spent"])  # PostgreSQL gives a column one type
+    return record

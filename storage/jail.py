@@ -47,7 +47,7 @@ class Jail:
 
     def held_from(self, author: str, limit: int) -> list[Jailed]:
         return self._table.where(
-            "released_at = '' AND author = ? COLLATE NOCASE ORDER BY id LIMIT ?", (author, limit)
+            "released_at = '' AND lower(author) = lower(?) ORDER BY id LIMIT ?", (author, limit)
         )
 
     def release(self, jailed: Jailed) -> None:

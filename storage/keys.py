@@ -25,11 +25,13 @@ class Keys:
     def recall(self, slots: Collection[Slot]) -> dict[Slot, Remembered]:
         if not slots:
             return {}
-        rows = self._db.rows(
-            """SELECT caller, keys.key, digest, result FROM json_each(?) AS slot
-               CROSS JOIN keys ON caller = slot.value ->> 0 AND keys.key = slot.value ->> 1""",
-            (as_json(list(slots)),),
-        )
+        if len(slots) == 1:  # as for most lone writes, which need no list
+            source, bindings = "keys WHERE caller = ? AND key = ?", next(iter(slots))
+        else:
+            source = """json_each(?) AS slot
+                CROSS JOIN keys ON caller = slot.value ->> 0 AND keys.key = slot.value ->> 1"""
+            bindings = (as_json(list(slots)),)
+        rows = self._db.rows(f"SELECT caller, keys.key, digest, result FROM {source}", bindings)
         return {(caller, key): Remembered(digest, result) for caller, key, digest, result in rows}
 
     def remember(self, results: Mapping[Slot, Remembered]) -> None:
@@ -43,7 +45,8 @@ class Keys:
         """True for the first to claim a slot: for things that are to happen once."""
         return bool(
             self._db.change(
-                "INSERT OR IGNORE INTO keys VALUES (?, ?, ?, x'', x'')", (*slot, int(self._db.now))
+                "INSERT INTO keys VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (*slot, int(self._db.now), b"", b""),
             )
         )
 

@@ -52,10 +52,10 @@ class Leftovers:
                     UNION SELECT target_id FROM scheduled)
                 AND NOT EXISTS (SELECT 1 FROM tasks
                     WHERE asker_id = sessions.id AND settled_at = '')
-                AND id NOT IN (SELECT owner_id FROM queues WHERE waiting OR held)
-                AND NOT EXISTS (SELECT 1 FROM meters CROSS JOIN sessions AS children
-                    WHERE meters.id = 'session ' || sessions.name AND unit NOT NULL
-                      AND children.parent_id = sessions.id)
+                AND id NOT IN (SELECT owner_id FROM queues WHERE waiting + held > 0)
+                AND NOT EXISTS (SELECT 1 FROM meters
+                    CROSS JOIN sessions AS children ON children.parent_id = sessions.id
+                    WHERE meters.id = 'session ' || sessions.name AND unit IS NOT NULL)
                 AND NOT EXISTS (SELECT 1 FROM jail
                     WHERE target_id = sessions.id AND jail.created_at > :stamp)
                 AND NOT EXISTS (SELECT 1 FROM requests
@@ -83,7 +83,7 @@ class Leftovers:
         """Those whose tasks have long been settled, and that no live member waits on."""
         return self._find(
             "name",
-            f"""queues WHERE NOT (waiting OR held) AND created_at <= :stamp
+            f"""queues WHERE waiting + held = 0 AND created_at <= :stamp
                 AND changed_at <= :wall_time + {self._db.drift}
                 AND NOT EXISTS (SELECT 1 FROM takers CROSS JOIN sessions ON id = session_id
                     WHERE queue = queues.name AND state != 'ended')
@@ -98,12 +98,13 @@ class Leftovers:
         """Idle topics, and the streams of sessions and rooms that are gone."""
         return self._find(
             "name",
-            f"""streams WHERE latest_serial AND CASE
+            f"""streams WHERE latest_serial > 0 AND CASE
                 WHEN name GLOB '{INBOX}*' THEN NOT ({_IS_OF_A_SESSION})
                 WHEN name GLOB '{ROOM}*' THEN NOT {_IS_OF_A_ROOM}
-                ELSE name NOT GLOB '{SYSTEM_TOPICS}*' AND {_IS_IDLE} END""",
+                ELSE NOT name GLOB '{SYSTEM_TOPICS}*' AND {_IS_IDLE} END""",
             cutoff,
             among,
+            order="id",
         )
 
     def last_old_seq(self, stream: str, cutoff: Cutoff) -> int:
@@ -120,9 +121,11 @@ class Leftovers:
             (as_json(list(streams)), through),
         )
 
-    def _find(self, column: str, source: str, cutoff: Cutoff, among: Among) -> list[str]:
+    def _find(
+        self, column: str, source: str, cutoff: Cutoff, among: Among, order: str = "rowid"
+    ) -> list[str]:
         narrowed = "" if among is None else f"AND {column} IN {each_of(':among')}"
         return self._db.values(
-            f"SELECT {column} FROM {source} {narrowed} ORDER BY rowid",
+            f"SELECT {column} FROM {source} {narrowed} ORDER BY {order}",
             cutoff._asdict() | {"among": as_json(list(among or ()))},
         )

@@ -1,21 +1,27 @@
 """The log: appending messages, and reading them back in order."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import groupby
-from operator import attrgetter
 from typing import Any
 
+import orjson
+
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM, inbox_of, message_id, serial_of
-from .database import Database, Row, as_json, each_of
-from .positions import ENDLESS, WITH_RANGES, is_unread, spared, unread_seqs
+from .database import Database, Row, as_json, each_number_of, each_of, walk
+from .positions import ENDLESS, WITH_LATER_RANGES, is_unread, spared, unread_seqs
 from .records import Batch, Draft, Message, Receipt, Selection, Stream
-from .streams import Streams
+from .streams import Growth, Streams
 
 HEAD_COLUMNS = f"""
     printf('msg_%016x', serial), seq, streams.name,
     iif(sender = '{OPERATOR}', 'pid:' || sender_pid, sender), sender_name, thread_id, reply_to,
-    created_at, no_reply, request_id, kind"""
-WITH_STREAMS = "CROSS JOIN streams ON streams.id = stream_id"
+    created_at, no_reply, request_id, kind, meta"""
+WITH_STREAMS = walk("streams", "streams.id = stream_id", "id")
+
+_INSERT = """INSERT INTO messages (
+    serial, seq, body, stream_id, created_at, sender, sender_name, sender_pid, thread_id, reply_to,
+    no_reply, kind, request_id, direct, wakes, hops, origin, meta)"""
+_OTHER_VALUES = ", ".join("?" * 15)
 
 _RECENT = 10_000
 
@@ -27,10 +33,20 @@ _IN_THREAD = """seq IN (
 
 def message_from(row: Row) -> Message:
     """Builds a message from `HEAD_COLUMNS` and a body."""
-    id, seq, stream, sender, name, thread, reply_to, created_at, no_reply, request, kind, body = row
+    id, seq, stream, sender, name, thread, reply_to, at, no_reply, request, kind, meta, body = row
     return Message(
-        id, seq, stream, body, sender, name, thread, reply_to, created_at,
-        bool(no_reply), sender == SYSTEM, request, kind,
+        id, seq, stream, body, sender, name, thread, reply_to, at,
+        bool(no_reply), sender == SYSTEM, request, kind, orjson.loads(meta),
+    )  # fmt: skip
+
+
+def _columns_of(draft: Draft) -> Row:
+    """Those of `_INSERT` from `sender` on."""
+    sender, chain = draft.sender, draft.chain
+    return (
+        sender.id, sender.name, sender.pid, draft.thread_id, draft.reply_to, draft.no_reply,
+        draft.kind, draft.request_id, draft.stream.startswith(INBOX), draft.wakes,
+        chain.hops, chain.origin, as_json(draft.meta) if draft.meta else "{}",
     )  # fmt: skip
 
 
@@ -45,32 +61,45 @@ class Messages:
     def append_all(self, drafts: Sequence[Draft]) -> list[Receipt]:
         if not drafts:
             return []
-        stamp = self._db.stamp
-        serial = self._db.take_serials(len(drafts))
+        stamp, news = self._db.stamp, self._db.news
+        numbered = list(enumerate(drafts, start=self._db.take_serials(len(drafts))))
+        left = Counter(draft.stream for draft in drafts)
+        last = {draft.stream: (serial, draft.sender) for serial, draft in numbered}
+        growth = {name: Growth(left[name], serial, by.label) for name, (serial, by) in last.items()}
+        streams = self._streams.extend(growth, stamp)
         rows: list[Row] = []
         authors: list[Row] = []
         receipts: list[Receipt] = []
-        for name, neighbours in groupby(drafts, attrgetter("stream")):
-            run = list(neighbours)
-            last_serial = serial + len(run) - 1
-            stream = self._streams.extend(name, len(run), last_serial, stamp, run[-1].sender.label)
-            direct, in_room = name.startswith(INBOX), name.startswith(ROOM)
-            if direct:
-                self._db.news.sessions.add(name.removeprefix(INBOX))
-            for seq, draft in enumerate(run, start=stream.last_seq - len(run) + 1):
-                sender, chain = draft.sender, draft.chain
-                rows.append((
-                    serial, stream.id, seq, stamp, sender.id, sender.name, sender.pid,
-                    draft.thread_id, draft.reply_to, draft.no_reply, draft.kind, draft.request_id,
-                    direct, draft.wakes, chain.hops, chain.origin, draft.body,
-                ))  # fmt: skip
-                if in_room:
-                    authors.append((stream.id, sender.id, seq))
-                receipts.append(Receipt(message_id(serial), seq, name, stamp))
-                serial += 1
-        self._db.change_many(f"INSERT INTO messages VALUES ({', '.join('?' * 17)})", rows)
+        for serial, draft in numbered:
+            name, stream = draft.stream, streams[draft.stream]
+            left[name] -= 1
+            seq = stream.last_seq - left[name]
+            rows.append((serial, seq, draft.body, stream.id, stamp, *_columns_of(draft)))
+            receipts.append(Receipt(message_id(serial), seq, name, stamp))
+            if name.startswith(ROOM):
+                authors.append((stream.id, draft.sender.id, seq))
+            elif name.startswith(INBOX):
+                (news.mailed if draft.is_inert else news.sessions).add(name.removeprefix(INBOX))
+                news.senders.add(draft.sender.id)
+        self._db.change_many(f"{_INSERT} VALUES (?, ?, ?, {_OTHER_VALUES})", rows)
         self._db.change_many("INSERT INTO authors VALUES (?, ?, ?)", authors)
         return receipts
+
+    def publish_many(self, draft: Draft, bodies: Sequence[str]) -> tuple[Receipt, Receipt]:
+        """Appends copies of a topic's draft with these bodies. Returns the first and the last."""
+        stamp, more = self._db.stamp, len(bodies) - 1
+        serial = self._db.take_serials(len(bodies))
+        growth = Growth(len(bodies), serial + more, draft.sender.label)
+        stream = self._streams.extend({draft.stream: growth}, stamp)[draft.stream]
+        seq = stream.last_seq - more
+        self._db.run(
+            f"{_INSERT} SELECT ? + key, ? + key, value, {_OTHER_VALUES} FROM json_each(?)",
+            (serial, seq, stream.id, stamp, *_columns_of(draft), as_json(bodies)),
+        )
+        return (
+            Receipt(message_id(serial), seq, draft.stream, stamp),
+            Receipt(message_id(serial + more), seq + more, draft.stream, stamp),
+        )
 
     def get(self, id: str, clip: int = 0) -> Message | None:
         return self.get_all([id], clip).get(id)
@@ -80,8 +109,8 @@ class Messages:
         if not ids:
             return {}
         rows = self._db.rows(
-            f"""SELECT {HEAD_COLUMNS}, iif(?2, substr(body, 1, ?2), body)
-                FROM messages {WITH_STREAMS} WHERE serial IN {each_of("?1")}""",
+            f"""SELECT {HEAD_COLUMNS}, iif(?2 > 0, substr(body, 1, ?2), body)
+                FROM messages {WITH_STREAMS} WHERE serial IN {each_number_of("?1")}""",
             (as_json(list(map(serial_of, ids))), clip),
         )
         return {row[0]: message_from(row) for row in rows}
@@ -89,7 +118,8 @@ class Messages:
     def sizes(self, ids: Collection[str]) -> dict[str, int]:
         """The bytes in each body, without reading any."""
         rows = self._db.rows(
-            f"SELECT serial, octet_length(body) FROM messages WHERE serial IN {each_of('?')}",
+            f"""SELECT serial, octet_length(body) FROM messages
+                WHERE serial IN {each_number_of("?")}""",
             (as_json(list(map(serial_of, ids))),),
         )
         return {message_id(serial): size for serial, size in rows}
@@ -101,7 +131,7 @@ class Messages:
         recipient = f"substr(streams.name, {len(INBOX) + 1})"
         serials = self._db.values(
             f"""SELECT serial FROM messages {WITH_STREAMS}
-                WHERE serial IN {each_of("?")} AND {is_unread(recipient)}""",
+                WHERE serial IN {each_number_of("?")} AND {is_unread(recipient)}""",
             (as_json(list(map(serial_of, ids))),),
         )
         return set(map(message_id, serials))
@@ -113,7 +143,7 @@ class Messages:
         more = False
         if selection.after < stream.last_seq:
             source, order, bindings = _matching(selection, stream)
-            body = f"substr(body, 1, {clip})" if clip else "body"
+            body = f"substr(body, 1, {clip}) AS body" if clip else "body"
             sql = f"SELECT {HEAD_COLUMNS}, {body} {source} ORDER BY {', '.join(order)}"
             messages, more = self._db.page(sql, bindings, limit, message_from)
         cursor = messages[-1].seq if more else max(selection.after, stream.last_seq)
@@ -133,27 +163,37 @@ class Messages:
     def count(self, selection: Selection, up_to: int) -> int:
         source, _, bindings = _matching(selection, self._streams.get(selection.stream))
         return self._db.value(
-            f"SELECT count(*) FROM (SELECT 1 {source} LIMIT :up_to)", bindings | {"up_to": up_to}
+            f"SELECT count(*) FROM (SELECT 1 {source} LIMIT :up_to) AS some_of_them",
+            bindings | {"up_to": up_to},
         )
 
-    def conversation(self, owner: str, before: str, limit: int) -> tuple[list[Message], bool]:
-        """The direct messages that `owner` received and sent, newest first."""
+    def conversation(
+        self, owner: str, before: str, limit: int, thread_id: str = "", after: str = ""
+    ) -> tuple[list[Message], bool]:
+        """The direct messages that `owner` received and sent, newest first.
+
+        With `after`, the oldest come first.
+        """
+        in_thread = "AND (thread_id = :thread_id OR serial = :root)" if thread_id else ""
+        wanted = f"direct AND serial < :before AND serial > :after {in_thread}"
+        order = "ORDER BY serial" if after else "ORDER BY serial DESC"
         return self._db.page(
             f"""SELECT {HEAD_COLUMNS}, body FROM messages {WITH_STREAMS} WHERE serial IN (
                     SELECT * FROM (
                         SELECT serial FROM messages
-                        WHERE stream_id = :inbox AND direct AND serial < :before
-                        ORDER BY serial DESC LIMIT :limit + 1)
+                        WHERE stream_id = :inbox AND {wanted} {order} LIMIT :limit + 1) AS received
                     UNION SELECT * FROM (
                         SELECT serial FROM messages
-                        WHERE sender = :owner AND direct AND serial < :before
-                        ORDER BY serial DESC LIMIT :limit + 1))
-                ORDER BY serial DESC""",
+                        WHERE sender = :owner AND {wanted} {order} LIMIT :limit + 1) AS sent)
+                {order}""",
             {
                 "inbox": self._streams.get(inbox_of(owner)).id,
                 "owner": owner,
                 "before": serial_of(before) or 2**63 - 1,
+                "after": serial_of(after) or 0,
                 "limit": limit,
+                "thread_id": thread_id,
+                "root": serial_of(thread_id) or 0,
             },
             limit,
             message_from,
@@ -163,7 +203,8 @@ class Messages:
         """The id of whoever wrote one of the latest messages under this id or name, if anyone."""
         return self._db.value(
             f"""SELECT sender FROM (
-                    SELECT sender, sender_name FROM messages ORDER BY serial DESC LIMIT {_RECENT})
+                    SELECT sender, sender_name FROM messages ORDER BY serial DESC LIMIT {_RECENT}
+                ) AS recent
                 WHERE (sender = ? OR sender_name = nullif(?, '')) AND sender != '{SYSTEM}'
                 LIMIT 1""",
             (id, name),
@@ -200,7 +241,7 @@ def _matching(
     if selection.thread_id:
         conditions += [_IN_THREAD, is_unread()] if selection.unread_by else [_IN_THREAD]
     elif selection.unread_by:
-        ranges, order = f"{WITH_RANGES} AND last > :after", ("last", "seq")
+        ranges, order = WITH_LATER_RANGES, ("last", "seq")
         span = """seq BETWEEN max(:after + 1, coalesce(first, 1))
             AND min(:through, coalesce(last, :through))"""
     if selection.senders:

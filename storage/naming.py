@@ -4,14 +4,11 @@ A name in the default project is stored as it is. Any other starts with its proj
 character, which no name may have. So no name from before projects can be taken for one of those.
 """
 
-import re
 from typing import Annotated
 
-from .addresses import INBOX, OPERATOR, ROOM, SYSTEM_TOPICS
+from .addresses import ACROSS, INBOX, OPERATOR, ROOM, SEPARATOR, SYSTEM_TOPICS
 
 DEFAULT = "default"  # what people call the project whose stored name is empty
-ACROSS = "::"
-SEPARATOR = "\x1f"
 
 # A result's fields of these types are shown from the caller's project.
 Name = Annotated[str, "name"]
@@ -46,16 +43,9 @@ def shown_stream(stream: str, viewer: str) -> str:
     return kind + _from(viewer, stream.removeprefix(kind))
 
 
-def readable(wording: str, viewer: str = "") -> str:
-    """Spells out the project of each stored name in a text, unless it is the viewer's own."""
-    if viewer and SEPARATOR in wording:
-        wording = re.sub(rf"(?<![\w.-]){re.escape(viewer)}{SEPARATOR}", "", wording)
-    return wording.replace(SEPARATOR, ACROSS)
-
-
 def project_in_sql(column: str) -> str:
     """The SQL for the project of the stored name in a column."""
-    return f"substr({column}, 1, instr({column}, char(31)) - 1)"
+    return f"substr({column}, 1, max(instr({column}, char(31)) - 1, 0))"
 
 
 def _from(viewer: str, stored_name: str) -> str:

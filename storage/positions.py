@@ -8,16 +8,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-import orjson
-
-from .database import Database, as_json, each_of
+from .database import Database, as_json, each_of, number_at, walk
 from .errors import MootError
 from .records import Stream
 
 ENDLESS = 1 << 62
 
 # These pieces of SQL speak of the subscriber `:reader` and of a row of `streams`.
-WITH_RANGES = "LEFT JOIN unread ON subscriber = :reader AND unread.stream_id = streams.id"
+_OF_READER = "subscriber = :reader AND unread.stream_id = streams.id"
+WITH_RANGES = walk("unread", _OF_READER, "last", or_none=True)
+WITH_LATER_RANGES = walk("unread", f"{_OF_READER} AND last > :after", "last", or_none=True)
 IN_RANGE = f"BETWEEN coalesce(first, 1) AND coalesce(last, {ENDLESS})"
 
 
@@ -88,7 +88,8 @@ class Positions:
                 [(reader, stream_id, s.last) for s in sorted(before) if s.last not in kept_ends],
             )
             self._db.change_many(
-                "INSERT OR REPLACE INTO unread VALUES (?, ?, ?, ?)",
+                """INSERT INTO unread VALUES (?, ?, ?, ?) ON CONFLICT (subscriber, stream_id, last)
+                   DO UPDATE SET first = excluded.first""",
                 [(reader, stream_id, *span) for span in sorted(after - before)],
             )
 
@@ -101,7 +102,7 @@ class Positions:
             return {}
         rows = self._db.rows(
             f"""SELECT name, id, last_seq, pruned_seq, (
-                    SELECT json_group_array(seq) FROM messages
+                    SELECT string_agg(CAST(seq AS TEXT), ' ') FROM messages
                     WHERE stream_id = streams.id AND seq <= pruned_seq)
                 FROM streams WHERE name IN {each_of("?")}""",
             (as_json([ack.stream for ack in acks]),),
@@ -109,25 +110,26 @@ class Positions:
         streams = {name: (Stream(*counters), seqs) for name, *counters, seqs in rows}
         spans: defaultdict[int, list[Span]] = defaultdict(list)
         for ack in acks:
-            stream, spared_seqs = streams.get(ack.stream, (Stream(), "[]"))
+            stream, spared_seqs = streams.get(ack.stream, (Stream(), None))
             if ack.highest > stream.last_seq:
                 ends = f"{ack.stream} ends at {stream.last_seq}"
                 raise MootError("invalid", f"Cannot ack seq {ack.highest}: {ends}.")
             self._db.news.recounted.add(ack.stream)
             spans[stream.id] += [Span(1, ack.through), *(Span(seq, seq) for seq in ack.seqs)]
             if ack.told_of_gap and ack.highest >= stream.pruned_seq > 0:
-                still_there = _joined(Span(seq, seq) for seq in orjson.loads(spared_seqs))
+                seqs = map(int, (spared_seqs or "").split())
+                still_there = _joined(Span(seq, seq) for seq in seqs)
                 spans[stream.id] += _without([Span(1, stream.pruned_seq)], still_there)
         return {stream_id: _joined(of_stream) for stream_id, of_stream in spans.items()}
 
     def _ranges_touching(self, reader: str, read: dict[int, list[Span]]) -> dict[int, set[Span]]:
         """Each span brings at least one range, unless the reader has none in its stream."""
+        stream, start, end = (number_at("span.value", index) for index in range(3))
         rows = self._db.rows(
-            """SELECT stream_id, first, last FROM json_each(?2) AS span CROSS JOIN unread
-               ON subscriber = ?1 AND stream_id = span.value ->> 0
-               AND last BETWEEN span.value ->> 1 AND (
-                   SELECT min(last) FROM unread WHERE subscriber = ?1
-                   AND stream_id = span.value ->> 0 AND last >= span.value ->> 2)""",
+            f"""SELECT stream_id, first, last FROM json_each(?2) AS span CROSS JOIN unread
+                ON subscriber = ?1 AND stream_id = {stream} AND last BETWEEN {start} AND (
+                    SELECT min(last) FROM unread
+                    WHERE subscriber = ?1 AND stream_id = {stream} AND last >= {end})""",
             (reader, as_json([(id, *span) for id, spans in read.items() for span in spans])),
         )
         ranges: defaultdict[int, set[Span]] = defaultdict(set)

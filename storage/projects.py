@@ -1,5 +1,6 @@
 """Projects: the folders whose sessions, topics and rooms have names of their own."""
 
+from .addresses import OPERATOR
 from .database import Database
 from .records import Project
 from .table import Table
@@ -17,9 +18,10 @@ class Projects:
     def set_root(self, name: str, root: str) -> Project:
         rows = self._db.rows(
             """INSERT INTO projects VALUES (?1, ?2, ?3)
-               ON CONFLICT DO UPDATE SET root = ?2 RETURNING *""",
+               ON CONFLICT (name) DO UPDATE SET root = ?2 RETURNING *""",
             (name, root, self._db.stamp),
         )
+        self._db.news.sessions.add(OPERATOR)  # whose views offer every project
         return self._table.load(rows[0])
 
     def count_sessions(self) -> dict[str, int]:

@@ -22,7 +22,7 @@ _HOLDS_A_TASK = """EXISTS (
     WHERE roles.session_id = takers.session_id AND dropped_for = '')"""
 _HAS_A_RUN = "EXISTS (SELECT 1 FROM runs WHERE runs.session_id = takers.session_id)"
 _IS_WILLING_MEMBER = """role = 'member' AND state != 'ended' AND changed_at != stopped_at
-    AND over_budget = ''"""
+    AND over_budget = '' AND unreachable = ''"""
 
 
 @frozen
@@ -48,6 +48,7 @@ class Queue:
     done: int = 0
     failed: int = 0
     cancelled: int = 0
+    hosts: tuple[str, ...] = ()  # where its workers run, if not on the daemon's machine
 
     @property
     def settled(self) -> int:
@@ -89,8 +90,8 @@ class Queues:
         return fields and cattrs.structure(fields, Session)
 
     def environments(self) -> list[Environment]:
-        texts = self._db.values("SELECT template -> 'environment' FROM queues WHERE workers")
-        return [cattrs.structure(orjson.loads(text), Environment) for text in texts]
+        texts = self._db.values("SELECT template FROM queues WHERE workers > 0")
+        return [cattrs.structure(orjson.loads(text)["environment"], Environment) for text in texts]
 
     def after(self, name: str, project: str | None, limit: int) -> list[Queue]:
         in_project = f"(?2 IS NULL OR {project_in_sql('name')} = ?2)"
@@ -98,6 +99,13 @@ class Queues:
             f"name > ?1 AND {in_project} AND NOT is_deleted ORDER BY name LIMIT ?3",
             (name, project, limit),
         )
+
+    def with_hosts(self) -> list[Queue]:
+        return self._table.where("hosts != '[]' AND NOT is_deleted ORDER BY name")
+
+    def workers_by_host(self, queue: str) -> dict[str, int]:
+        sql = f"SELECT host, count(*) FROM {_TAKERS} WHERE queue = ? AND role = 'worker' GROUP BY 1"
+        return dict(self._db.rows(sql, (queue,)))
 
     def over_budget(self, names: Collection[str]) -> dict[str, str]:
         """Those of them that a budget has stopped, each with the id of its meter."""
@@ -124,7 +132,7 @@ class Queues:
     def names_in_use(self) -> list[str]:
         """The queues that may have something to do."""
         return self._db.values(
-            """SELECT name FROM queues WHERE waiting OR held OR is_deleted
+            """SELECT name FROM queues WHERE waiting + held > 0 OR is_deleted
                UNION SELECT queue FROM takers WHERE role = 'worker'"""
         )
 
@@ -161,10 +169,14 @@ class Queues:
         return self._takers.first("queue = ? AND session_id = ?", (queue, session_id))
 
     def roles_of(self, session_id: str) -> list[Taker]:
-        return self._takers.where("session_id = ?", (session_id,))
+        return self._takers.where("session_id = ? ORDER BY queue", (session_id,))
+
+    def is_a_worker(self, session_id: str) -> bool:
+        return any(taker.role == "worker" for taker in self.roles_of(session_id))
 
     def taker_ids(self, queue: str, role: Role | None = None) -> list[str]:
-        sql = "SELECT session_id FROM takers WHERE queue = ? AND role = coalesce(?, role)"
+        sql = """SELECT session_id FROM takers WHERE queue = ? AND role = coalesce(?, role)
+            ORDER BY session_id"""
         return self._db.values(sql, (queue, role))
 
     def willing_members(self, queue: str) -> list[str]:
@@ -178,9 +190,9 @@ class Queues:
         """The id of the member that has been idle for longest, and holds no task."""
         return self._db.value(
             f"""SELECT session_id FROM {_TAKERS}
-                WHERE queue = ? AND {_IS_WILLING_MEMBER} AND state = 'awaiting' AND NOT retry_at
+                WHERE queue = ? AND {_IS_WILLING_MEMBER} AND state = 'awaiting' AND retry_at = 0
                 AND NOT {_HOLDS_A_TASK} AND (mode = 'interactive' OR NOT {_HAS_A_RUN})
-                ORDER BY session_id = ?, changed_at LIMIT 1""",
+                ORDER BY session_id = ?, changed_at, session_id LIMIT 1""",
             (queue, last_resort),
         )
 
@@ -191,7 +203,7 @@ class Queues:
                 WHERE queue = ? AND role = 'worker' AND NOT {_HOLDS_A_TASK}
                 AND NOT ({_HAS_A_RUN} AND (state = 'ended' OR EXISTS (
                     SELECT 1 FROM tasks WHERE tasks.id = task_id AND tasks.state = 'done')))
-                LIMIT 1""",
+                ORDER BY session_id LIMIT 1""",
             (queue,),
         )
         return self._takers.load(rows[0]) if rows else None

@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple, TypeVar
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
-from .addresses import OPERATOR, SYSTEM
-from .naming import SEPARATOR, Name, StreamName, Wording, project_of, shown, shown_stream
+from .addresses import OPERATOR, SEPARATOR, SYSTEM
+from .naming import Name, StreamName, Wording, project_of, shown, shown_stream
 
 Kind = Literal["", "request", "answer", "notice"]
 Mode = Literal["external", "headless", "interactive"]
@@ -28,11 +28,14 @@ TimerKind = Literal[
     "budget",
     "message",
     "approval",
+    "lease",
+    "host-lease",
     QueueTimerKind,
 ]
 RequestStatus = Literal["pending", "answered", "cancelled"]
 Approving = Literal["", "ask", "off"]  # a session with none follows its profile
 Policy = Literal["all", "mentions", "mute"]
+Meta = dict[str, str]  # what programs tell each other beside a body. The Page leaves it out
 
 
 @frozen
@@ -76,6 +79,8 @@ class Draft(NamedTuple):
     request_id: str = ""
     wakes: bool = False
     chain: Chain = Chain()
+    meta: Meta | None = None
+    is_inert: bool = False  # it is direct, and moot need do nothing about it until a call asks
 
 
 @frozen
@@ -105,6 +110,7 @@ class Message:
     system: bool = False
     request_id: str = ""
     kind: Kind = ""
+    meta: Meta = field(factory=Meta, hash=False)
 
     @property
     def sender_label(self) -> str:
@@ -236,6 +242,7 @@ class Session:
     must_run: bool = False  # a run is owed even without mail
     must_interrupt: bool = False
     stays: bool = False  # it returned with --await, so it gets no reminders until it runs again
+    token_generation: int = 0  # how often its token has been replaced
     dormant_through: int = 0  # mail up to this serial no longer wakes it
     works_for: tuple[str, ...] = ()  # the queues that started it or an ancestor, the nearest last
     over_budget: str = ""  # the meter whose spent budget has kept a run from starting
@@ -250,12 +257,18 @@ class Session:
     run_timeout: float = 0  # in seconds, in place of the one in the settings
     silent_since: float = 0  # its last sign of life, once it has stalled
     is_dismissed: bool = False  # it has crashed, and needs no person for that
+    host: str = ""  # where its runs go, if not to the daemon's machine
+    machine: str = ""  # the one on which its pid means something
+    lease: float = 0  # in seconds
+    lapsed_at: float = 0  # when its lease last ran out, on the steady clock
+    unreachable: str = ""  # why, while it is
+    void_through: int = 0  # the tokens of its runs up to this number are void
+    enrolled_by: str = ""  # the name of the token that registered it
+    approvals: Approving = ""
 
     @property
     def project(self) -> str:
         return project_of(self.name)
-
-    approvals: Approving = ""
 
     @property
     def ended(self) -> bool:
@@ -278,6 +291,11 @@ class Run:
     intent: Intent = ""
     provider_error: str = ""
     queue: str = ""  # the one that it works for, as a worker or a member
+    machine: str = ""
+    # These three are stored for a host, which may ask any daemon for them, at any time.
+    prompt: str = ""
+    hints: int = 0
+    interrupts: int = 0
 
 
 @frozen
@@ -321,6 +339,7 @@ class Request:
     answer_id: str = ""
     reminders: int = 0
     queue: str = ""
+    thread_id: str = ""
 
 
 @frozen

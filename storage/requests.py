@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from .addresses import serial_of
-from .database import Database, as_json, each_of
+from .database import NO_LIMIT, Database, as_json, each_of
 from .errors import MootError
 from .positions import is_unread
 from .records import Obstacle, Request, RequestStatus
 from .table import Table
+from .timers import IN_PLACE_OF_THE_LAST
 
 _PENDING = "status = 'pending'"
 _UNOBSTRUCTED = f"""NOT EXISTS (
@@ -18,15 +18,17 @@ _QUESTION_IS_READ = f"""NOT EXISTS (
 
 # A session waits on the requests that it is blocked on. One that asked and then ended its run
 # waits no less, and on all that it asked.
+_BLOCKED = "SELECT value ->> 0, value ->> 1 FROM json_each(:blocked)"
 _WAITS_OF_THE_REACHED = f"""reached CROSS JOIN requests ON requests.id IN (
-    SELECT value FROM json_each(:blocked, '$.' || json_quote(party))
-    WHERE (SELECT {_PENDING} FROM requests AS awaited WHERE awaited.id = value)
+    SELECT awaited_id FROM blocked
+    WHERE waiter = party AND (SELECT {_PENDING} FROM requests AS awaited WHERE id = awaited_id)
     UNION ALL SELECT asked.id FROM sessions CROSS JOIN requests AS asked
     ON asked.asker_id = sessions.id AND asked.{_PENDING}
-    WHERE sessions.id = party AND state = 'awaiting' AND runs
-        AND json_type(:blocked, '$.' || json_quote(party)) IS NULL)"""
+    WHERE sessions.id = party AND state = 'awaiting' AND runs > 0
+        AND party NOT IN (SELECT waiter FROM blocked))"""
 _WAITS_AROUND = f"""id IN (
-    WITH RECURSIVE reached (party) AS (
+    WITH RECURSIVE blocked (waiter, awaited_id) AS MATERIALIZED ({_BLOCKED}),
+    reached (party) AS (
         SELECT :start UNION SELECT target_id FROM {_WAITS_OF_THE_REACHED}),
     waits AS MATERIALIZED (SELECT requests.id, target_id FROM {_WAITS_OF_THE_REACHED})
     SELECT id FROM waits WHERE EXISTS (SELECT 1 FROM waits WHERE target_id = :start)) ORDER BY id"""
@@ -46,7 +48,6 @@ class Requests:
         self._db = database
         self._requests = Table(database, "requests", Request)
         self._obstacles = Table(database, "obstacles", Obstacle)
-        database.define_function(serial_of)
 
     def new_id(self) -> str:
         """Later requests have greater ids."""
@@ -74,7 +75,7 @@ class Requests:
     def pending_from(self, asker_id: str) -> list[Request]:
         return self._requests.where(f"asker_id = ? AND {_PENDING} ORDER BY id", (asker_id,))
 
-    def pending_for(self, target_id: str, limit: int = -1) -> list[Request]:
+    def pending_for(self, target_id: str, limit: int = NO_LIMIT) -> list[Request]:
         return self._requests.where(
             f"target_id = ? AND {_PENDING} ORDER BY id LIMIT ?", (target_id, limit)
         )
@@ -147,8 +148,8 @@ class Requests:
 
         `blocked` has the requests that each session is blocked on right now.
         """
-        bindings = {"start": session_id, "blocked": as_json(dict(blocked))}
-        return self._requests.where(_WAITS_AROUND, bindings)
+        pairs = [(waiter, id) for waiter, ids in blocked.items() for id in ids or [""]]
+        return self._requests.where(_WAITS_AROUND, {"start": session_id, "blocked": as_json(pairs)})
 
     def close(self, request: Request, status: RequestStatus, answer_id: str = "") -> None:
         has_dependants: int | None = self._db.value(
@@ -176,9 +177,10 @@ class Requests:
     def alert_dependants(self, ids: Sequence[str]) -> None:
         """Sets a timer, due at once, for each of these requests that a task comes after."""
         if self._db.change(
-            """INSERT OR REPLACE INTO timers SELECT 'dependants', value, ?, '' FROM json_each(?)
-               WHERE EXISTS (SELECT 1 FROM dependencies WHERE after_id = value AND NOT is_met)""",
-            (self._db.now, as_json(ids)),
+            f"""INSERT INTO timers SELECT 'dependants', value, ?, '' FROM json_each(?)
+                WHERE EXISTS (SELECT 1 FROM dependencies WHERE after_id = value AND NOT is_met)
+                {IN_PLACE_OF_THE_LAST}""",
+            (self._db.now, as_json(sorted(set(ids)))),
         ):
             self._db.news.timers = True
 
@@ -192,7 +194,8 @@ class Requests:
         """By request, the latest first."""
         found: dict[str, list[Obstacle]] = {id: [] for id in request_ids}
         for obstacle in self._obstacles.where(
-            f"request_id IN {each_of('?')} ORDER BY message_id DESC", (as_json(list(found)),)
+            f"request_id IN {each_of('?')} ORDER BY message_id DESC, reason, cause",
+            (as_json(list(found)),),
         ):
             found[obstacle.request_id].append(obstacle)
         return found

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from .addresses import ROOM
-from .database import Database, as_json, each_of, time_of, timestamp
+from .database import Database, as_json, each_number_of, each_of, time_of, timestamp
 
 _BYTES_DROPPED_AT_ONCE = 4 << 20
 
@@ -100,20 +100,14 @@ class Retention:
         return Dropped(min(len(rows), taken), len(rows) > taken)
 
     def size(self) -> int:
-        """The bytes in the file, once the log has been folded into it."""
-        return self._db.value("PRAGMA page_count") * self._db.value("PRAGMA page_size")
+        return self._db.size()
 
     def free_pages(self) -> int:
-        """How many pages the file could give back."""
-        can_shrink = self._db.value("PRAGMA auto_vacuum")
-        return self._db.value("PRAGMA freelist_count") if can_shrink else 0
+        return self._db.free_pages()
 
     def shrink(self, pages: int) -> bool:
         """Gives some free pages back to the file system, and says whether more are left."""
-        self._db.rows(f"PRAGMA incremental_vacuum({pages})")
-        more = bool(self.free_pages())
-        self._db.news.shrunk = not more
-        return more
+        return self._db.shrink(pages)
 
     def _is_due(self, limits: Limits, newer: int, serial: int, created_at: str) -> bool:
         is_surplus = 0 < limits.max_per_stream <= newer
@@ -131,7 +125,7 @@ class Retention:
     def _remove(self, stream_id: int, serials: Sequence[int]) -> None:
         if not serials:
             return
-        these, bindings = each_of("?1"), (as_json(serials),)
+        these, bindings = each_number_of("?1"), (as_json(serials),)
         # A closed request lives as long as the message that closed it, or else as its question.
         self._db.change(
             f"""DELETE FROM requests WHERE status != 'pending'
@@ -139,10 +133,9 @@ class Retention:
                 AND serial_of(iif(answer_id = '', message_id, answer_id)) IN {these}""",
             bindings,
         )
-        self._db.change(
-            f"""DELETE FROM words WHERE rowid IN (
-                    SELECT * FROM {these}
-                    UNION ALL SELECT -id FROM pieces WHERE serial IN {these})""",
+        self._db.words.remove(
+            f"""SELECT * FROM {these} AS whole
+                UNION ALL SELECT -id FROM pieces WHERE serial IN {these}""",
             bindings,
         )
         self._db.change(f"DELETE FROM pieces WHERE serial IN {these}", bindings)

@@ -51,7 +51,7 @@ class Rooms:
         sessions = self._sessions
         rows = self._db.rows(
             f"""SELECT {sessions.columns}, notify FROM members CROSS JOIN sessions
-                ON id = session_id WHERE room = ?""",
+                ON id = session_id WHERE room = ? ORDER BY session_id""",
             (room,),
         )
         return [(sessions.load(row), row[-1]) for row in rows]
@@ -68,6 +68,10 @@ class Rooms:
 
     def membership(self, room: str, session_id: str) -> Membership | None:
         return self._members.first("room = ? AND session_id = ?", (room, session_id))
+
+    def joined_by(self, session_id: str) -> list[str]:
+        sql = "SELECT room FROM members WHERE session_id = ? ORDER BY room"
+        return self._db.values(sql, (session_id,))
 
     def policies(self, session_id: str, rooms: Collection[str]) -> dict[str, Policy]:
         """For those of the rooms that the session is a member of."""
@@ -133,7 +137,10 @@ class Rooms:
             {"revision": revision.revision}, "name = ? AND revision = ?", room.name, room.revision
         ):
             raise MootError("stale-revision", f"The context of {room.name} has changed. Try again.")
-        self._db.change("INSERT OR REPLACE INTO contexts VALUES (?, ?)", (room.name, text))
+        self._db.run(
+            "INSERT INTO contexts VALUES (?1, ?2) ON CONFLICT (room) DO UPDATE SET text = ?2",
+            (room.name, text),
+        )
         self._revisions.insert(
             revision,
             room=room.name,

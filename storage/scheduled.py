@@ -2,7 +2,9 @@
 
 from attrs import frozen
 
+from .addresses import OPERATOR
 from .database import Database
+from .records import Meta
 from .table import Table
 
 
@@ -24,6 +26,7 @@ class Scheduled:
     hops: int
     origin: int
     may_wake: bool
+    meta: Meta
     body: str
 
 
@@ -37,19 +40,22 @@ class Schedule:
 
     def add(self, scheduled: Scheduled) -> None:
         self._table.insert(scheduled)
+        self._db.news.sessions.add(OPERATOR)  # whose views list everyone's
 
     def get(self, id: str) -> Scheduled | None:
         return self._table.first("id = ?", (id,))
 
     def remove(self, id: str) -> None:
         self._db.change("DELETE FROM scheduled WHERE id = ?", (id,))
+        self._db.news.sessions.add(OPERATOR)
 
     def sent_by(self, sender_id: str, after: str, limit: int) -> tuple[list[Scheduled], bool]:
-        """In the order in which they were stored, and whether more follow."""
+        """In the order in which they were stored, and whether more follow. No sender is anyone."""
+        whose = "sender_id = ?2" if sender_id else "sender_id != ?2"
         return self._db.page(
             f"""SELECT {self._table.columns} FROM scheduled
-                WHERE sender_id = ? AND id > ? ORDER BY id""",
-            (sender_id, after),
+                WHERE {whose} AND id > ?1 ORDER BY id""",
+            (after, sender_id),
             limit,
             self._table.load,
         )

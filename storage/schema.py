@@ -1,6 +1,20 @@
-"""The database format. `user_version` counts the migrations applied; only ever append one."""
+"""The database format. `user_version` counts the migrations applied; only ever append one.
+
+PostgreSQL's tables are worked out from these.
+"""
 
 APPLICATION_ID = int.from_bytes(b"moot")
+
+# The INTEGER columns that hold true or false, beside those whose names start with `is_`.
+FLAGS = frozenset({
+    "allows_commands", "delegated", "direct", "may_wake", "must_interrupt", "must_run",
+    "needs_person", "no_reply", "notifier", "quiet", "revive", "spawned", "stays", "wakes",
+})  # fmt: skip
+
+
+def is_flag(column: str, kind: str) -> bool:
+    return kind == "INTEGER" and (column in FLAGS or column.startswith("is_"))
+
 
 _FIRST_FORMAT = """
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT, WITHOUT ROWID;
@@ -216,6 +230,7 @@ INSERT INTO timers SELECT 'deleted', target_id, 0, max(id) FROM requests
     WHERE status = 'pending' AND target_id != 'operator'
       AND target_id NOT IN (SELECT id FROM sessions)
     GROUP BY target_id;
+INSERT INTO timers SELECT 'stall', id, 0, 0 FROM sessions WHERE state = 'working';
 
 -- The ranges of seqs that a subscriber has not read. The last range has no end to speak of.
 CREATE TABLE unread (
@@ -233,6 +248,7 @@ INSERT INTO unread SELECT * FROM (
 DROP TABLE watermarks;
 DROP TABLE acks;
 
+-- Who wrote each post of a room, so that a reader's own posts are not counted as unread.
 CREATE TABLE authors (
     stream_id INTEGER NOT NULL,
     session_id TEXT NOT NULL,
@@ -246,28 +262,43 @@ INSERT INTO authors SELECT stream_id, sender, seq
 CREATE TABLE pieces (id INTEGER PRIMARY KEY AUTOINCREMENT, serial INTEGER NOT NULL) STRICT;
 CREATE INDEX pieces_by_serial ON pieces (serial);
 
-ALTER TABLE sessions RENAME COLUMN wake_failures TO provider_failures;
-ALTER TABLE sessions ADD COLUMN failed_starts INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE sessions ADD COLUMN troubles INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE sessions ADD COLUMN needs_person INTEGER NOT NULL DEFAULT 0;
-UPDATE sessions SET failed_starts = provider_failures, provider_failures = 0
-    WHERE provider_failures AND provider_error = '';
-CREATE INDEX sessions_owed_a_run ON sessions (parent_id) WHERE must_run;
-CREATE INDEX sessions_alive ON sessions (id) WHERE state != 'ended';
-
+-- More about messages, requests and notices.
+ALTER TABLE messages ADD COLUMN meta TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE requests ADD COLUMN queue TEXT NOT NULL DEFAULT '';
+ALTER TABLE requests ADD COLUMN thread_id TEXT NOT NULL DEFAULT '';
+CREATE INDEX requests_delegated ON requests (target_id, id) WHERE status = 'pending' AND delegated;
 ALTER TABLE obstacles ADD COLUMN target_id TEXT NOT NULL DEFAULT '';
 UPDATE obstacles SET target_id = requests.target_id FROM requests WHERE id = request_id;
 CREATE INDEX obstacles_by_target ON obstacles (target_id, reason);
-
+CREATE INDEX obstacles_by_reason ON obstacles (reason);
 ALTER TABLE jail ADD COLUMN thread_id TEXT NOT NULL DEFAULT '';
 ALTER TABLE jail ADD COLUMN quiet INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jail ADD COLUMN revive INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX jail_by_target ON jail (target_id, id);
 CREATE INDEX jail_held ON jail (id) WHERE released_at = '';
-CREATE INDEX jail_by_author ON jail (author COLLATE NOCASE, id) WHERE released_at = '';
-CREATE INDEX requests_delegated ON requests (target_id, id) WHERE status = 'pending' AND delegated;
+CREATE INDEX jail_by_author ON jail (lower(author), id) WHERE released_at = '';
 
-ALTER TABLE sessions ADD COLUMN environment TEXT NOT NULL DEFAULT '{}';
+CREATE TABLE scheduled (
+    id TEXT PRIMARY KEY,
+    sender_id TEXT NOT NULL,
+    sender_name TEXT NOT NULL,
+    sender_pid INTEGER NOT NULL,
+    target_id TEXT NOT NULL,
+    target_name TEXT NOT NULL,
+    created_at TEXT NOT NULL,
+    due_at TEXT NOT NULL,
+    thread_id TEXT NOT NULL,
+    reply_to TEXT NOT NULL,
+    no_reply INTEGER NOT NULL,
+    quiet INTEGER NOT NULL,
+    revive INTEGER NOT NULL,
+    hops INTEGER NOT NULL,
+    origin INTEGER NOT NULL,
+    may_wake INTEGER NOT NULL,
+    meta TEXT NOT NULL,
+    body TEXT NOT NULL
+) STRICT;
+CREATE INDEX scheduled_by_sender ON scheduled (sender_id, id);
 
 -- A project that was removed has no root. Its row stays, so that what it holds can be reached.
 CREATE TABLE projects (
@@ -275,15 +306,62 @@ CREATE TABLE projects (
     root TEXT NOT NULL,
     created_at TEXT NOT NULL
 ) STRICT;
-ALTER TABLE sessions ADD COLUMN project TEXT AS (substr(name, 1, instr(name, char(31)) - 1));
+ALTER TABLE sessions
+    ADD COLUMN project TEXT AS (substr(name, 1, max(instr(name, char(31)) - 1, 0)));
 CREATE INDEX sessions_by_project ON sessions (project);
-ALTER TABLE sessions ADD COLUMN is_dismissed INTEGER NOT NULL DEFAULT 0;
-CREATE TABLE dismissals (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+
+-- How a session's runs start, fail and fall silent.
+ALTER TABLE sessions RENAME COLUMN wake_failures TO provider_failures;
+ALTER TABLE sessions ADD COLUMN failed_starts INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN troubles INTEGER NOT NULL DEFAULT 0;
+UPDATE sessions SET failed_starts = provider_failures, provider_failures = 0
+    WHERE provider_failures AND provider_error = '';
+ALTER TABLE sessions ADD COLUMN environment TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE sessions ADD COLUMN run_timeout REAL NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN silent_since REAL NOT NULL DEFAULT 0;
+CREATE INDEX sessions_owed_a_run ON sessions (parent_id) WHERE must_run;
+CREATE INDEX sessions_alive ON sessions (id) WHERE state != 'ended';
 CREATE INDEX sessions_by_state ON sessions (state, changed_at);
-CREATE INDEX sessions_crashed ON sessions (id) WHERE reason = 'exited' AND NOT is_dismissed;
 CREATE INDEX sessions_failing ON sessions (id)
     WHERE state != 'ended' AND ignored_hints + troubles + provider_failures > 0;
-CREATE INDEX obstacles_by_reason ON obstacles (reason);
+CREATE INDEX sessions_stalled ON sessions (id) WHERE silent_since > 0;
+
+CREATE TABLE watches (
+    session_id TEXT NOT NULL,
+    watcher_id TEXT NOT NULL,
+    PRIMARY KEY (session_id, watcher_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX watches_by_watcher ON watches (watcher_id);
+
+-- What needs a person, and the alerts about it.
+ALTER TABLE sessions ADD COLUMN needs_person INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN is_dismissed INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX sessions_crashed ON sessions (id) WHERE reason = 'exited' AND NOT is_dismissed;
+CREATE TABLE dismissals (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+CREATE TABLE alerts (
+    target TEXT NOT NULL,
+    entry TEXT NOT NULL,
+    sent_at REAL NOT NULL,
+    PRIMARY KEY (target, entry)
+) STRICT, WITHOUT ROWID;
+CREATE TABLE alert_failures (
+    target TEXT PRIMARY KEY,
+    label TEXT NOT NULL,
+    error TEXT NOT NULL,
+    since TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE approvals (
+    request_id TEXT PRIMARY KEY,
+    verdict TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    cwd TEXT NOT NULL,
+    input TEXT NOT NULL
+) STRICT;
+CREATE TRIGGER approvals_go_with_their_requests AFTER DELETE ON requests
+    BEGIN DELETE FROM approvals WHERE request_id = old.id; END;
+ALTER TABLE sessions ADD COLUMN approvals TEXT NOT NULL DEFAULT '';
 
 CREATE TABLE queues (
     name TEXT PRIMARY KEY,
@@ -304,8 +382,12 @@ CREATE TABLE queues (
     done INTEGER NOT NULL,
     failed INTEGER NOT NULL,
     cancelled INTEGER NOT NULL,
+    over_budget TEXT NOT NULL DEFAULT '',
+    hosts TEXT NOT NULL DEFAULT '[]',
     template TEXT NOT NULL
 ) STRICT;
+CREATE INDEX queues_over_budget ON queues (over_budget) WHERE over_budget != '';
+CREATE INDEX queues_with_hosts ON queues (name) WHERE hosts != '[]';
 CREATE TABLE takers (
     queue TEXT NOT NULL,
     session_id TEXT NOT NULL,
@@ -315,6 +397,10 @@ CREATE TABLE takers (
     PRIMARY KEY (queue, session_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX takers_by_session ON takers (session_id);
+ALTER TABLE sessions ADD COLUMN works_for TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE runs ADD COLUMN queue TEXT NOT NULL DEFAULT '';
+
+-- The long texts come last, since SQLite has to read through them to reach a later column.
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
     queue TEXT NOT NULL,
@@ -336,6 +422,8 @@ CREATE TABLE tasks (
     cause TEXT NOT NULL DEFAULT '',
     settled_at TEXT NOT NULL DEFAULT '',
     answer_id TEXT NOT NULL DEFAULT '',
+    is_dismissed INTEGER NOT NULL DEFAULT 0,
+    meta TEXT NOT NULL,
     body TEXT NOT NULL,
     answer TEXT NOT NULL DEFAULT ''
 ) STRICT;
@@ -344,6 +432,8 @@ CREATE INDEX tasks_waiting ON tasks (queue, is_blocked, is_delayed, id) WHERE st
 CREATE INDEX tasks_held ON tasks (queue, holder_id) WHERE state = 'held';
 CREATE INDEX tasks_dropped ON tasks (queue, id) WHERE dropped_for != '';
 CREATE INDEX tasks_open ON tasks (asker_id, queue, id) WHERE settled_at = '';
+CREATE INDEX tasks_failed ON tasks (id) WHERE state = 'failed' AND NOT is_dismissed;
+CREATE INDEX tasks_settled ON tasks (settled_at, queue, state) WHERE settled_at != '';
 CREATE TABLE task_lists (
     serial INTEGER PRIMARY KEY,
     queue TEXT NOT NULL,
@@ -354,6 +444,7 @@ CREATE TABLE task_lists (
     origin INTEGER NOT NULL,
     due REAL NOT NULL,
     after TEXT NOT NULL,
+    meta TEXT NOT NULL,
     bodies TEXT NOT NULL
 ) STRICT;
 CREATE INDEX task_lists_by_queue ON task_lists (queue, serial);
@@ -364,27 +455,6 @@ CREATE TABLE dependencies (
     PRIMARY KEY (task_id, after_id)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX dependencies_unmet ON dependencies (after_id, task_id) WHERE NOT is_met;
-ALTER TABLE requests ADD COLUMN queue TEXT NOT NULL DEFAULT '';
-CREATE TABLE scheduled (
-    id TEXT PRIMARY KEY,
-    sender_id TEXT NOT NULL,
-    sender_name TEXT NOT NULL,
-    sender_pid INTEGER NOT NULL,
-    target_id TEXT NOT NULL,
-    target_name TEXT NOT NULL,
-    created_at TEXT NOT NULL,
-    due_at TEXT NOT NULL,
-    thread_id TEXT NOT NULL,
-    reply_to TEXT NOT NULL,
-    no_reply INTEGER NOT NULL,
-    quiet INTEGER NOT NULL,
-    revive INTEGER NOT NULL,
-    hops INTEGER NOT NULL,
-    origin INTEGER NOT NULL,
-    may_wake INTEGER NOT NULL,
-    body TEXT NOT NULL
-) STRICT;
-CREATE INDEX scheduled_by_sender ON scheduled (sender_id, id);
 
 -- What each run reported. NULL is unknown. The rows outlive their session.
 CREATE TABLE run_usage (
@@ -415,55 +485,52 @@ CREATE TABLE meters (
     cost_usd REAL,
     budget REAL,
     unit TEXT,
-    is_spent INTEGER AS (budget <= coalesce(iif(unit = 'usd', round(cost_usd, 9), tokens), 0)),
+    is_spent INTEGER AS (
+        budget <= coalesce(iif(unit = 'usd', round(cost_usd, 9), input_tokens + output_tokens), 0)),
     changed_at TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX meters_spent ON meters (id) WHERE is_spent;
 ALTER TABLE sessions ADD COLUMN over_budget TEXT NOT NULL DEFAULT '';
 CREATE INDEX sessions_over_budget ON sessions (over_budget) WHERE over_budget != '';
-ALTER TABLE queues ADD COLUMN over_budget TEXT NOT NULL DEFAULT '';
-CREATE INDEX queues_over_budget ON queues (over_budget) WHERE over_budget != '';
-ALTER TABLE sessions ADD COLUMN works_for TEXT NOT NULL DEFAULT '[]';
-ALTER TABLE runs ADD COLUMN queue TEXT NOT NULL DEFAULT '';
 
-CREATE TABLE approvals (
-    request_id TEXT PRIMARY KEY,
-    verdict TEXT NOT NULL,
-    reason TEXT NOT NULL,
-    tool TEXT NOT NULL,
-    cwd TEXT NOT NULL,
-    input TEXT NOT NULL
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    role TEXT NOT NULL,
+    project TEXT NOT NULL,
+    created_at TEXT NOT NULL,
+    expires_at REAL NOT NULL
 ) STRICT;
-CREATE TRIGGER approvals_go_with_their_requests AFTER DELETE ON requests
-    BEGIN DELETE FROM approvals WHERE request_id = old.id; END;
-ALTER TABLE sessions ADD COLUMN approvals TEXT NOT NULL DEFAULT '';
-ALTER TABLE sessions ADD COLUMN silent_since REAL NOT NULL DEFAULT 0;
-INSERT INTO timers SELECT 'stall', id, 0, 0 FROM sessions WHERE state = 'working';
-CREATE INDEX sessions_stalled ON sessions (id) WHERE silent_since > 0;
-CREATE TABLE watches (
-    session_id TEXT NOT NULL,
-    watcher_id TEXT NOT NULL,
-    PRIMARY KEY (session_id, watcher_id)
-) STRICT, WITHOUT ROWID;
-CREATE INDEX watches_by_watcher ON watches (watcher_id);
+ALTER TABLE sessions ADD COLUMN token_generation INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN void_through INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN enrolled_by TEXT NOT NULL DEFAULT '';
+CREATE INDEX sessions_enrolled ON sessions (enrolled_by, conversation) WHERE enrolled_by != '';
 
-CREATE TABLE alerts (
-    target TEXT NOT NULL,
-    entry TEXT NOT NULL,
-    sent_at REAL NOT NULL,
-    PRIMARY KEY (target, entry)
-) STRICT, WITHOUT ROWID;
-CREATE TABLE alert_failures (
-    target TEXT PRIMARY KEY,
-    label TEXT NOT NULL,
-    error TEXT NOT NULL,
-    since TEXT NOT NULL
+CREATE TABLE hosts (
+    name TEXT PRIMARY KEY,
+    machine TEXT NOT NULL UNIQUE,
+    token_name TEXT NOT NULL,
+    projects TEXT NOT NULL,
+    hostname TEXT NOT NULL,
+    version TEXT NOT NULL,
+    agents TEXT NOT NULL,
+    allows_commands INTEGER NOT NULL,
+    is_away INTEGER NOT NULL,
+    changed_at REAL NOT NULL
 ) STRICT;
-
-ALTER TABLE sessions ADD COLUMN run_timeout REAL NOT NULL DEFAULT 0;
-ALTER TABLE tasks ADD COLUMN is_dismissed INTEGER NOT NULL DEFAULT 0;
-CREATE INDEX tasks_failed ON tasks (id) WHERE state = 'failed' AND NOT is_dismissed;
-CREATE INDEX tasks_settled ON tasks (settled_at, queue, state) WHERE settled_at != '';
+ALTER TABLE sessions ADD COLUMN host TEXT NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN machine TEXT NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN lease REAL NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN lapsed_at REAL NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN unreachable TEXT NOT NULL DEFAULT '';
+CREATE INDEX sessions_by_host ON sessions (host) WHERE host != '' AND state != 'ended';
+CREATE INDEX sessions_by_machine ON sessions (machine, id) WHERE pid > 0;
+CREATE INDEX sessions_unreachable ON sessions (id) WHERE unreachable != '';
+ALTER TABLE runs ADD COLUMN machine TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD COLUMN prompt TEXT NOT NULL DEFAULT '';
+ALTER TABLE runs ADD COLUMN hints INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN interrupts INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX runs_by_machine ON runs (machine, id);
 """
 
 MIGRATIONS = (_FIRST_FORMAT, _SECOND_FORMAT)

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM, SYSTEM_TOPICS, inbox_of
 from .cjk import spaced
-from .database import Database, as_json, each_of, first_serial_at
+from .database import Database, as_json, each_number_of, each_of, first_serial_at
 from .messages import HEAD_COLUMNS, WITH_STREAMS, message_from
 from .naming import project_in_sql
 from .records import Message
@@ -18,7 +18,7 @@ _ROWS_PER_MERGED_PAGE = 5
 _HITS_PER_STEP = 128
 _PARTIES = each_of(":parties")
 _ROOM_OR_TOPIC = f"substr(name, iif(name GLOB '{ROOM}*', {len(ROOM) + 1}, 1))"
-_LOCAL_NAME = f"""iif(instr(name, char(31)),
+_LOCAL_NAME = f"""iif(instr(name, char(31)) > 0,
     iif(name GLOB '{ROOM}*', '{ROOM}', '') || substr(name, instr(name, char(31)) + 1), name)"""
 # A direct message belongs to the projects of the sessions at both of its ends.
 _IS_IN_PROJECT = f"""CASE
@@ -46,13 +46,13 @@ class Wanted:
 class Search:
     def __init__(self, database: Database) -> None:
         self._db = database
-        database.define_function(spaced)
 
     def oldest_unindexed(self) -> int:
         """Its serial, or 0."""
         return self._db.value(
             """SELECT serial FROM messages
-               WHERE serial > (SELECT value FROM counters WHERE name = 'indexed') LIMIT 1""",
+               WHERE serial > (SELECT value FROM counters WHERE name = 'indexed')
+               ORDER BY serial LIMIT 1""",
             default=0,
         )
 
@@ -69,36 +69,26 @@ class Search:
             (after, step),
         ):
             if length > _PIECE_BYTES and not size:
-                return self._index_a_piece(serial, length)
+                self._index_a_piece(serial, length)
+                return
             if length > _PIECE_BYTES or size > _STEP_BYTES:
                 break
             through, size = serial, size + length
-        self._db.change(
-            f"""INSERT INTO words (rowid, body)
-                SELECT serial, iif(length(body) = octet_length(body), body, spaced(body))
-                FROM messages {WITH_STREAMS}
-                WHERE serial > ? AND serial <= ? AND name NOT GLOB '{SYSTEM_TOPICS}*'""",
+        self._db.words.add_messages(
+            f"""messages {WITH_STREAMS}
+                WHERE serial > ? AND serial <= ? AND NOT name GLOB '{SYSTEM_TOPICS}*'""",
             (after, through),
         )
         self.merge_some(max(step // _ROWS_PER_MERGED_PAGE, size >> 10))
-        return self._db.set_counter("indexed", through)
+        self._db.set_counter("indexed", through)
 
     def merge_some(self, pages: int) -> bool:
-        """Tidies the index, which also drops what was pruned. Says whether it found work."""
-        before = self._db.connection.total_changes()
-        self._db.change("INSERT INTO words (words, rank) VALUES ('merge', ?)", (pages,))
-        return self._db.connection.total_changes() - before > 1
+        return self._db.words.merge_some(pages)
 
     def long_hits(self, wanted: Wanted) -> list[int]:
         """The serials of the long messages that have every word, each in any of their pieces."""
-        phrases = [phrase for phrase in _phrases(wanted.words) if any(map(str.isalnum, phrase))]
-        return self._db.values(
-            """SELECT serial FROM json_each(?1) AS phrase
-               CROSS JOIN words ON words MATCH phrase.value AND words.rowid < 0
-               CROSS JOIN pieces ON pieces.id = -words.rowid
-               GROUP BY serial HAVING count(DISTINCT phrase.key) = json_array_length(?1)""",
-            (as_json(phrases),),
-        )
+        phrases = [word for word in wanted.words.split() if any(map(str.isalnum, word))]
+        return self._db.words.in_pieces(phrases)
 
     def sift(self, wanted: Wanted, before: int, long_hits: Sequence[int]) -> tuple[list[int], int]:
         """Looks at a bounded number of hits, newest first.
@@ -106,15 +96,11 @@ class Search:
         Returns the serials of the wanted ones, and where to go on (0 at the end).
         """
         since = max(1, first_serial_at(wanted.since))
-        hits = self._db.values(
-            f"""SELECT rowid FROM words WHERE words MATCH ? AND rowid < ? AND rowid >= ?
-                ORDER BY rowid DESC LIMIT {_HITS_PER_STEP}""",
-            (" ".join(_phrases(wanted.words)) or '""', before, since),
-        )
+        hits = self._db.words.newest(wanted.words.split(), since, before, _HITS_PER_STEP)
         goes_on = hits[-1] if len(hits) == _HITS_PER_STEP else 0
         hits += [serial for serial in long_hits if max(goes_on, since) <= serial < before]
         found = self._db.values(
-            f"""SELECT serial FROM messages {WITH_STREAMS} WHERE serial IN {each_of(":hits")}
+            f"""SELECT serial FROM messages {WITH_STREAMS} WHERE serial IN {each_number_of(":hits")}
                     AND substr({_LOCAL_NAME}, 1, length(:prefix)) = :prefix
                     AND :sender IN ('', sender) AND (:project IS NULL OR {_IS_IN_PROJECT})
                     AND (NOT direct OR :parties = 'null' OR sender IN {_PARTIES}
@@ -133,7 +119,7 @@ class Search:
     def fetch(self, serials: Sequence[int], limit: int) -> tuple[list[Message], bool]:
         return self._db.page(
             f"""SELECT {HEAD_COLUMNS}, body FROM messages {WITH_STREAMS}
-                WHERE serial IN (SELECT value FROM json_each(?)) ORDER BY serial DESC""",
+                WHERE serial IN {each_number_of("?")} ORDER BY serial DESC""",
             (as_json(serials[: limit + 1]),),
             limit,
             message_from,
@@ -147,17 +133,13 @@ class Search:
         is_begun = self._db.value("SELECT 1 FROM pieces WHERE serial = ? LIMIT 1", (serial,))
         start = self._db.counter("indexed_bytes") if is_begun else 0
         end = start + _PIECE_BYTES
-        data: bytes = self._db.value(
-            "SELECT substr(CAST(body AS BLOB), ?, ?) FROM messages WHERE serial = ?",
-            (start + 1, _PIECE_BYTES + _OVERLAP_BYTES, serial),
-        )
         is_last = end + _OVERLAP_BYTES >= length
         # A word that is cut in two must not be found by its half. The overlap has it whole.
-        text = spaced(data.decode(errors="ignore"))
+        text = spaced(self._db.words.excerpt(serial, start, _PIECE_BYTES + _OVERLAP_BYTES))
         text = text[_cut_word(text) if start else 0 :]
         text = text if is_last else text[: len(text) - _cut_word(text[::-1])]
         id = self._db.value("INSERT INTO pieces (serial) VALUES (?) RETURNING id", (serial,))
-        self._db.change("INSERT INTO words (rowid, body) VALUES (?, ?)", (-id, text))
+        self._db.words.add(-id, text)
         self.merge_some(_PIECE_BYTES >> 10)
         self._db.set_counter(*(("indexed", serial) if is_last else ("indexed_bytes", end)))
 
@@ -165,8 +147,3 @@ class Search:
 def _cut_word(text: str) -> int:
     """The length of the word that `text` starts with."""
     return next((index for index, letter in enumerate(text) if not letter.isalnum()), len(text))
-
-
-def _phrases(words: str) -> list[str]:
-    """Each word in quotes, so that none has a meaning in FTS5's query language."""
-    return ['"' + spaced(word).replace('"', '""') + '"' for word in words.split()]

@@ -3,28 +3,36 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from .database import Database, as_json, each_of
+from .database import Database, as_json, each_of, walk
 from .errors import MootError
+from .naming import local
 from .records import Environment, Run, Session, Standing
 from .table import Table
 from .usage import SOME_BUDGET_IS_SPENT
 
+_CACHED_SESSIONS = 256  # to build one costs more than to read its row
 _DESCENDANTS = """
 WITH RECURSIVE below (id) AS (
     SELECT id FROM sessions WHERE parent_id = ?1
     UNION SELECT sessions.id FROM sessions JOIN below ON parent_id = below.id)
 SELECT id FROM below
 """
-_RUNNING_CHILDREN = """SELECT session_id FROM runs CROSS JOIN sessions
-    ON sessions.id = session_id WHERE parent_id = ?1 AND spawned"""
+_RUNNING_CHILDREN = f"""SELECT session_id FROM runs
+    {walk("sessions", "sessions.id = session_id", "id")} WHERE parent_id = ?1 AND spawned"""
 _TRY = "coalesce((taken + free) / 2, taken * 2)"
-_TRY_IS_TAKEN = f"EXISTS (SELECT 1 FROM sessions WHERE name = ?2 || '-' || {_TRY})"
+_TRY_IS_TAKEN = f"""(EXISTS (SELECT 1 FROM sessions WHERE name = ?2 || '-' || {_TRY})
+    OR EXISTS (SELECT 1 FROM sessions WHERE id = ?4 || '-' || {_TRY}))"""
+
+
+def runs_of(session_id: str) -> str:
+    """What stands for the tokens of a session's runs in the news of a revocation."""
+    return f"\0runs {session_id}"
 
 
 class Sessions:
     def __init__(self, database: Database) -> None:
         self._db = database
-        self._table = Table(database, "sessions", Session)
+        self._table = Table(database, "sessions", Session, _CACHED_SESSIONS)
         self._runs = Table(database, "runs", Run)
 
     def add(self, session: Session) -> None:
@@ -35,6 +43,20 @@ class Sessions:
                 "or remove that one with `moot session delete`.",
             )
         self._db.news.sessions.add(session.id)
+        self._db.news.machines.add(session.machine)
+
+    def renew_token(self, id: str) -> None:
+        self._db.change(
+            "UPDATE sessions SET token_generation = token_generation + 1 WHERE id = ?", (id,)
+        )
+        self._db.news.revoked.update((id, runs_of(id)))
+
+    def void_runs(self, id: str, through: int) -> None:
+        self._table.update({"void_through": through}, "id = ?", id)
+        self._db.news.revoked.add(runs_of(id))
+
+    def void_through(self, id: str) -> int:
+        return self._db.value("SELECT void_through FROM sessions WHERE id = ?", (id,), default=0)
 
     def get(self, id: str) -> Session | None:
         return self._table.first("id = ?", (id,))
@@ -66,6 +88,16 @@ class Sessions:
     def with_id_or_name(self, id: str, name: str) -> Session | None:
         return self._table.first("id = ?1 OR name = ?2 ORDER BY id != ?1", (id, name))
 
+    def with_ids_or_names(self, ids: Collection[str], names: Collection[str]) -> list[Session]:
+        condition = f"id IN {each_of('?')} OR name IN {each_of('?')}"
+        return self._table.where(condition, (as_json(list(ids)), as_json(list(names))))
+
+    def enrolled_with(self, token_name: str, conversation: str) -> Session | None:
+        return self._table.first(
+            "enrolled_by = ? AND enrolled_by != '' AND conversation = ? ORDER BY id",
+            (token_name, conversation),
+        )
+
     def with_id_prefix(self, prefix: str, limit: int) -> list[Session]:
         return self._table.where(
             "id >= ?1 AND id < ?1 || char(0x10ffff) ORDER BY id LIMIT ?2", (prefix, limit)
@@ -75,18 +107,18 @@ class Sessions:
         return self._table.names_near("name", name, count)
 
     def free_name(self, wanted: str, stem: str) -> str:
-        """`wanted`, or else the next of STEM-2, STEM-3 and so on.
+        """`wanted`, or else the next of STEM-2, STEM-3 and so on. A session's id is not free.
 
         It doubles the number until one is free, and then bisects. So it may pass over a gap.
         """
         return self._db.value(
             f"""WITH RECURSIVE tried (taken, free) AS (
-                    SELECT 1, NULL UNION ALL
+                    SELECT 1, nullif(1, 1) UNION ALL
                     SELECT iif({_TRY_IS_TAKEN}, {_TRY}, taken), iif({_TRY_IS_TAKEN}, free, {_TRY})
                     FROM tried WHERE free IS NULL OR free > taken + 1)
-                SELECT iif(EXISTS (SELECT 1 FROM sessions WHERE name = ?1),
+                SELECT iif(EXISTS (SELECT 1 FROM sessions WHERE name = ?1 OR id = ?3),
                     ?2 || '-' || (SELECT min(free) FROM tried), ?1)""",
-            (wanted, stem),
+            (wanted, stem, local(wanted), local(stem)),
         )
 
     def in_order_made(
@@ -106,6 +138,9 @@ class Sessions:
             (project, after, state, limit, offset),
         )
         return {row[-1]: self._table.load(row) for row in rows}
+
+    def in_order_among(self, ids: Collection[str]) -> list[Session]:
+        return self._table.where(f"id IN {each_of('?')} ORDER BY rowid", (as_json(list(ids)),))
 
     def ids(self) -> list[str]:
         return self._db.values("SELECT id FROM sessions")
@@ -150,7 +185,8 @@ class Sessions:
     def count_running_children(self, parent_id: str, apart_from: Collection[str]) -> int:
         """Only those that a session made count, here and below."""
         return self._db.value(
-            f"SELECT count(*) FROM ({_RUNNING_CHILDREN} AND session_id NOT IN {each_of('?2')})",
+            f"""SELECT count(*) FROM ({_RUNNING_CHILDREN}) AS children
+                WHERE session_id NOT IN {each_of("?2")}""",
             (parent_id, as_json(list(apart_from))),
         )
 
@@ -158,7 +194,7 @@ class Sessions:
         return self._db.value(
             f"""SELECT count(*) FROM ({_RUNNING_CHILDREN} UNION
                 SELECT id FROM sessions INDEXED BY sessions_owed_a_run
-                WHERE parent_id = ?1 AND must_run AND spawned AND over_budget = '')""",
+                WHERE parent_id = ?1 AND must_run AND spawned AND over_budget = '') AS children""",
             (parent_id,),
         )
 
@@ -166,6 +202,8 @@ class Sessions:
         if after != before:
             self._table.save(before, after, "id = ?", before.id)
             self._db.news.sessions.add(before.id)
+        if (after.pid, after.machine) != (before.pid, before.machine):
+            self._db.news.machines.update((before.machine, after.machine))
 
     def environments(self) -> list[Environment]:
         return self._table.distinct("environment", Environment)
@@ -174,13 +212,8 @@ class Sessions:
         return self._table.where("env != '[]'")
 
     def erase_variables(self, id: str, moved_to: Environment) -> None:
-        """Overwrites them, where a plain update would leave them in the page's free space."""
-        before = self._db.value("PRAGMA secure_delete")
-        self._db.rows("PRAGMA secure_delete = ON")
-        try:
+        with self._db.erasing():
             self._table.update({"env": (), "environment": moved_to}, "id = ?", id)
-        finally:
-            self._db.rows(f"PRAGMA secure_delete = {before}")
 
     def remove(self, session: Session) -> None:
         """Its children pass to its parent."""
@@ -201,20 +234,39 @@ class Runs:
                 "already-running",
                 "That session has a live run. Send it a message, or `moot session stop` it first.",
             )
-        self._db.news.sessions.add(run.session_id)
+        self._announce(run)
 
     def of(self, session_id: str) -> Run | None:
         return self._table.first("session_id = ?", (session_id,))
 
+    def of_each(self, session_ids: Collection[str]) -> dict[str, Run]:
+        if not session_ids:
+            return {}
+        found = self._table.where(f"session_id IN {each_of('?')}", (as_json(list(session_ids)),))
+        return {run.session_id: run for run in found}
+
     def all(self) -> list[Run]:
-        return self._table.where("true")
+        return self._table.where("true ORDER BY rowid")
+
+    def on(self, machine: str) -> list[Run]:
+        return self._table.where("machine = ? ORDER BY id", (machine,))
+
+    def with_id(self, machine: str, id: str) -> Run | None:
+        return self._table.first("machine = ? AND id = ?", (machine, id))
+
+    def count_by_machine(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT machine, count(*) FROM runs GROUP BY machine"))
 
     def save(self, before: Run, after: Run) -> None:
         self._table.save(before, after, "session_id = ?", before.session_id)
-        self._db.news.sessions.add(before.session_id)
+        self._announce(before)
 
     def close(self, run: Run) -> None:
         self._db.change(
             "DELETE FROM runs WHERE session_id = ? AND number = ?", (run.session_id, run.number)
         )
+        self._announce(run)
+
+    def _announce(self, run: Run) -> None:
         self._db.news.sessions.add(run.session_id)
+        self._db.news.machines.add(run.machine)

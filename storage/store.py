@@ -1,19 +1,21 @@
 """The store: every table's operations over one connection, and the transactions around them."""
 
+import time
 from collections.abc import Generator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 
 from .activity import Activity
 from .alerts import Alerts
 from .approvals import Approvals
 from .backlogs import Backlogs
 from .database import Database, News, time_of
-from .errors import StorageError
+from .gauges import Gauges
+from .hosts import Hosts
 from .jail import Jail
 from .keys import Keys
 from .leftovers import Leftovers
 from .messages import Messages
-from .opening import open_reader, open_writer, reading_in_current_format
+from .opening import inspecting, open_writer
 from .positions import Positions
 from .projects import Projects
 from .queues import Queues
@@ -22,10 +24,13 @@ from .retention import Retention
 from .rooms import Rooms
 from .scheduled import Schedule
 from .search import Search
+from .secrets import StoredSecrets
 from .sessions import Runs, Sessions
 from .streams import Streams
+from .tables import Tables
 from .tasks import Tasks
 from .timers import Timers
+from .tokens import NamedTokens
 from .troubles import Troubles
 from .usage import Meters, UsageLog
 from .watches import Watches
@@ -36,7 +41,6 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._changes_at_begin = 0
         self.streams = Streams(database)
         self.positions = Positions(database)
         self.messages = Messages(database, self.streams)
@@ -45,12 +49,17 @@ class Store:
         self.leftovers = Leftovers(database)
         self.search = Search(database)
         self.keys = Keys(database)
+        self.secrets = StoredSecrets(database)
+        self.tables = Tables(database)
         self.sessions = Sessions(database)
         self.runs = Runs(database)
+        self.hosts = Hosts(database)
         self.requests = Requests(database)
         self.approvals = Approvals(database)
         self.rooms = Rooms(database)
         self.projects = Projects(database)
+        self.tokens = NamedTokens(database)
+        self.gauges = Gauges(database)
         self.troubles = Troubles(database)
         self.activity = Activity(database)
         self.alerts = Alerts(database)
@@ -64,22 +73,31 @@ class Store:
         self.meters = Meters(database)
 
     @classmethod
-    def for_writing(cls, path: str, vfs: str | None = None) -> "Store":
-        return cls(open_writer(path, vfs))
-
-    @classmethod
-    def for_reading(cls, path: str, vfs: str | None = None) -> "Store":
-        return cls(open_reader(path, vfs))
+    def for_writing(cls, place: str, vfs: str | None = None) -> "Store":
+        """`place` is an SQLite file, which `vfs` is for, or a URL."""
+        return cls(open_writer(place, vfs))
 
     @classmethod
     @contextmanager
-    def for_inspecting(cls, path: str) -> Generator["Store"]:
-        """Reads a file that no daemon may have migrated yet."""
-        with reading_in_current_format(path) as database:
+    def for_inspecting(cls, place: str) -> Generator["Store"]:
+        """Reads a database that no daemon may have migrated yet."""
+        with inspecting(place) as database:
             yield cls(database)
 
+    def open_reader(self) -> "Store":
+        return Store(self._database.open_reader())
+
     def close(self) -> None:
-        self._database.connection.close(True)
+        self._database.close()
+
+    def hang_up(self) -> None:
+        """Fails any call that waits for a network, now or later. Any thread may call it."""
+        self._database.hang_up()
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether any call may wait for a network, and so belongs on a thread."""
+        return self._database.is_remote
 
     @property
     def now(self) -> float:
@@ -108,73 +126,45 @@ class Store:
         environments = self.sessions.environments() + self.queues.environments()
         return {name for environment in environments for name in environment.files}
 
-    def last_write_time(self) -> float:
-        return time_of(self.last_serial())
-
-    def stored_drift(self) -> float:
-        return self._database.counter("drift_ms") / 1000
+    def last_times(self) -> tuple[float, float]:
+        """The stored drift, and the time of the last write."""
+        return self._database.counter("drift_ms") / 1000, time_of(self.last_serial())
 
     def store_drift(self) -> None:
         if (drift := round(self._database.drift * 1000)) != self._database.counter("drift_ms"):
             self._database.set_counter("drift_ms", drift)
 
     def begin(self, now: float, drift: float = 0) -> None:
-        """Takes the write lock, or fails at once with `storage-busy`."""
-        self._database.rows("BEGIN IMMEDIATE")
+        """Takes the write lock. SQLite does not wait for it, but fails with `storage-busy`."""
+        self._database.begin()
         self._database.now, self._database.drift = now, drift
         self._database.news = News()
-        self._changes_at_begin = self._database.connection.total_changes()
 
     def commit(self) -> None:
         """Returns once the transaction is synced. It may be called from another thread."""
-        try:
-            self._database.rows("COMMIT")
-        except StorageError as error:
-            # A full disk stops the log short of its commit record. Other errors may come after it.
-            if error.code == "storage-full":
-                raise
-            raise StorageError(
-                "outcome-unknown", f"The write may or may not have been stored. {error}"
-            ) from None
+        started = time.perf_counter()
+        self._database.commit()
+        self.news.commit_seconds = time.perf_counter() - started
 
     def checkpoint(self) -> None:
         """Folds the log into the file, and lets both shrink. It may be called from a thread."""
-        with suppress(StorageError):  # everything is safe in the log, and a later one catches up
-            self._database.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._database.checkpoint()
+
+    def check_files(self, code: str) -> None:
+        self._database.check_files(code)
 
     def roll_back(self) -> None:
-        if self._database.connection.in_transaction:
-            with suppress(StorageError):  # the failure that led here is the one to report
-                self._database.rows("ROLLBACK")
+        self._database.roll_back()
 
-    @contextmanager
-    def atomically(self) -> Generator[None]:
+    def atomically(self) -> AbstractContextManager[None]:
         """Undoes the block if it raises, and keeps the rest of the transaction."""
-        # The first step needs no savepoint, since to undo it is to begin again.
-        is_first = not self._has_written()
-        if not is_first:
-            self._database.rows("SAVEPOINT step")
-        try:
-            yield
-        except StorageError:
-            raise
-        except Exception:
-            if not is_first:
-                self._database.rows("ROLLBACK TO step; RELEASE step")
-            elif self._has_written():
-                self._database.rows("ROLLBACK; BEGIN IMMEDIATE")
-            raise
-        if not is_first:
-            self._database.rows("RELEASE step")
-
-    def _has_written(self) -> bool:
-        return self._database.connection.total_changes() != self._changes_at_begin
+        return self._database.atomically()
 
     @contextmanager
     def snapshot(self, now: float, drift: float = 0) -> Generator["Store"]:
         """Lets several reads see the same commit."""
         self._database.now, self._database.drift = now, drift
-        self._database.rows("BEGIN")
+        self._database.begin_reading()
         try:
             yield self
         finally:

@@ -1,31 +1,52 @@
 """Streams and their counters."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from attrs import asdict, frozen
 
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM_TOPICS, inbox_of
-from .database import Database, as_json, each_of
+from .database import Database, as_json, each_of, number_at
 from .naming import project_in_sql, stored
 from .positions import spared, unread_count
 from .records import Stream, StreamSummary
 
 _SUMMARIES = f"""
 SELECT name, last_seq - pruned_seq + {spared()}, {unread_count()}, latest_at, latest_sender,
-       printf('msg_%016x', latest_serial)
+       printf('msg_%016x', latest_serial) AS latest_id
 FROM streams"""
 
 _OWNERS_PROJECT = f"""coalesce((
     SELECT project FROM sessions WHERE sessions.id = substr(streams.name, {len(INBOX) + 1})
 ), '')"""
 _IS_LISTED = f"""CASE
-    WHEN NOT latest_serial OR name GLOB '{ROOM}*' THEN false
+    WHEN latest_serial = 0 OR name GLOB '{ROOM}*' THEN false
     WHEN name GLOB '{SYSTEM_TOPICS}*' THEN :system
     WHEN name GLOB '{INBOX}*' THEN :inboxes IN (name, '{INBOX}')
         AND (name = '{inbox_of(OPERATOR)}' OR :project IS NULL OR :project = {_OWNERS_PROJECT})
     ELSE :project IS NULL OR :project = {project_in_sql("name")} END"""
 _HAS_PREFIX = "substr(name, instr(name, char(31)) + 1, length(:prefix)) = :prefix"
 _IN_NAME_RANGE = "name >= max(:start, :after || char(1)) AND name < :start || char(0x10ffff)"
+
+_EXTEND = """INSERT INTO streams (latest_at, name, last_seq, latest_serial, latest_sender) {}
+    ON CONFLICT (name) DO UPDATE SET
+        last_seq = streams.last_seq + excluded.last_seq, latest_serial = excluded.latest_serial,
+        latest_at = excluded.latest_at, latest_sender = excluded.latest_sender
+    RETURNING name, id, last_seq, pruned_seq"""
+_EXTEND_ONE = _EXTEND.format("VALUES (?, ?, ?, ?, ?)")
+# Without a WHERE, SQLite would take the ON for that of a join.
+_EXTEND_EACH = _EXTEND.format(
+    f"""SELECT ?, value ->> 0, {number_at("value", 1)}, {number_at("value", 2)}, value ->> 3
+        FROM json_each(?) WHERE true"""
+)
+
+
+class Growth(NamedTuple):
+    """How many messages a stream gains, and the serial and the sender of the last."""
+
+    messages: int
+    serial: int
+    sender: str
 
 
 @frozen
@@ -67,18 +88,16 @@ class Streams:
         sql = "SELECT 1 FROM streams WHERE name >= ?1 AND name < ?1 || char(0x10ffff) LIMIT 1"
         return bool(self._db.value(sql, (prefix,)))
 
-    def extend(self, name: str, count: int, serial: int, stamp: str, sender: str) -> Stream:
-        """Reserves the next `count` seqs."""
-        [row] = self._db.rows(
-            """INSERT INTO streams (name, last_seq, latest_serial, latest_at, latest_sender)
-               VALUES (?1, ?2, ?3, ?4, ?5)
-               ON CONFLICT (name) DO UPDATE SET
-                   last_seq = last_seq + ?2, latest_serial = ?3, latest_at = ?4, latest_sender = ?5
-               RETURNING id, last_seq, pruned_seq""",
-            (name, count, serial, stamp, sender),
-        )
-        self._db.news.streams.add(name)
-        return Stream(*row)
+    def extend(self, growth: Mapping[str, Growth], stamp: str) -> dict[str, Stream]:
+        """Reserves the next seqs of each stream that is named."""
+        if len(growth) == 1:  # as for most writes, which need no list
+            [(name, only)] = growth.items()
+            rows = self._db.rows(_EXTEND_ONE, (stamp, name, *only))
+        else:
+            each = [(name, *one) for name, one in growth.items()]
+            rows = self._db.rows(_EXTEND_EACH, (stamp, as_json(each)))
+        self._db.news.streams.update(growth)
+        return {name: Stream(*counters) for name, *counters in rows}
 
     def unlist(self, name: str) -> None:
         """Hides an emptied stream until its next message, which goes on with the next seq."""
@@ -127,4 +146,5 @@ class Streams:
             },
             limit,
             lambda row: StreamSummary(*row),
+            "latest_id",
         )

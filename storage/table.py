@@ -1,6 +1,7 @@
 """Maps a record class onto the table that has a column for each of its fields."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any, Generic, TypeVar, get_origin
 
 import attrs
@@ -18,7 +19,7 @@ _nested = cattrs.Converter()
 def _loader(kind: Any) -> Callable[[Any], Any] | None:
     if get_origin(kind) is tuple:
         return lambda text: () if text == "[]" else _nested.structure(orjson.loads(text), kind)
-    if attrs.has(kind):
+    if attrs.has(kind) or get_origin(kind) is dict:
         return lambda text: _nested.structure(orjson.loads(text), kind)
     return bool if kind is bool else None
 
@@ -28,7 +29,9 @@ def _stored(value: Any) -> Any:
 
 
 class Table(Generic[T]):
-    def __init__(self, database: Database, name: str, record: type[T]) -> None:
+    """It keeps the records of its last `cached` rows. Those must have no field that can change."""
+
+    def __init__(self, database: Database, name: str, record: type[T], cached: int = 0) -> None:
         fields = attrs.fields(record)
         self._db = database
         self._name = name
@@ -37,6 +40,7 @@ class Table(Generic[T]):
         self.columns = ", ".join(f"{name}.{field}" for field in self._fields)
         self.width = len(fields)
         self._loaders = [(i, load) for i, f in enumerate(fields) if (load := _loader(f.type))]
+        self._built = lru_cache(cached)(self._build)
 
     def where(self, condition: str, bindings: Bindings = ()) -> list[T]:
         sql = f"SELECT {self.columns} FROM {self._name} WHERE {condition}"
@@ -54,9 +58,9 @@ class Table(Generic[T]):
         """A few names that a mistyped one may have meant: its neighbours, and the newest."""
         name = f"SELECT name FROM {self._name}"
         return self._db.values(
-            f"""SELECT * FROM ({name} WHERE {column} < ?1 ORDER BY {column} DESC LIMIT ?2)
-                UNION SELECT * FROM ({name} WHERE {column} >= ?1 ORDER BY {column} LIMIT ?2)
-                UNION SELECT * FROM ({name} ORDER BY rowid DESC LIMIT ?2) ORDER BY 1""",
+            f"""SELECT * FROM ({name} WHERE {column} < ?1 ORDER BY {column} DESC LIMIT ?2) AS a
+                UNION SELECT * FROM ({name} WHERE {column} >= ?1 ORDER BY {column} LIMIT ?2) AS b
+                UNION SELECT * FROM ({name} ORDER BY rowid DESC LIMIT ?2) AS c ORDER BY 1""",
             (value, count),
         )
 
@@ -100,7 +104,10 @@ class Table(Generic[T]):
 
     def load(self, row: Row) -> T:
         """Builds a record from a row that starts with `columns`."""
-        values = list(row[: self.width])
+        return self._built(row[: self.width])
+
+    def _build(self, row: Row) -> T:
+        values = list(row)
         for index, load in self._loaders:
             values[index] = load(values[index])
         return self._record(*values)

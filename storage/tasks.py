@@ -8,15 +8,15 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from attrs import frozen
+from attrs import field, frozen
 
 from .database import Database, Row, as_json, each_of
-from .records import Request
+from .records import Meta, Request
 from .table import Table
 
 TaskState = Literal["waiting", "held", "done", "failed", "cancelled"]
 
-_IS_DUE = "queue = ? AND state = 'waiting' AND is_delayed = 0"
+_IS_DUE = "queue = ? AND state = 'waiting' AND is_delayed = false"
 _OPEN = "settled_at = ''"
 
 
@@ -45,6 +45,7 @@ class Task:
     settled_at: str = ""
     answer_id: str = ""
     is_dismissed: bool = False  # it has failed, and a person has seen that
+    meta: Meta = field(factory=Meta, hash=False)
 
     @property
     def is_open(self) -> bool:
@@ -64,6 +65,7 @@ class TaskList:
     origin: int
     due: float
     after: tuple[str, ...]
+    meta: Meta
     bodies: str  # a JSON array
 
 
@@ -103,13 +105,13 @@ class Tasks:
         """Gives each task its row, and returns their ids."""
         ids = self._db.values(
             """INSERT INTO tasks (id, body, queue, asker_id, asker_name, created_at, hops, origin,
-                   is_delayed, is_blocked)
-               SELECT printf('req_%016x', ? + key), value, ?, ?, ?, ?, ?, ?, ?, ?
+                   is_delayed, is_blocked, meta)
+               SELECT printf('req_%016x', ? + key), value, ?, ?, ?, ?, ?, ?, ?, ?, ?
                FROM json_each(?) RETURNING id""",
             (
                 listed.serial, listed.queue, listed.asker_id, listed.asker_name, listed.created_at,
                 listed.hops, listed.origin, listed.due > self._db.now, bool(listed.after),
-                listed.bodies,
+                as_json(listed.meta), listed.bodies,
             ),
         )  # fmt: skip
         pairs = [(id, after_id) for id in ids for after_id in listed.after]
@@ -144,10 +146,10 @@ class Tasks:
         return dict(rows)
 
     def next_ready(self, queue: str) -> Task | None:
-        return self._table.first(f"{_IS_DUE} AND is_blocked = 0 ORDER BY id", (queue,))
+        return self._table.first(f"{_IS_DUE} AND is_blocked = false ORDER BY id", (queue,))
 
     def first_blocked(self, queue: str) -> Task | None:
-        return self._table.first(f"{_IS_DUE} AND is_blocked = 1 ORDER BY id", (queue,))
+        return self._table.first(f"{_IS_DUE} AND is_blocked = true ORDER BY id", (queue,))
 
     def held(self, queue: str) -> list[Task]:
         return self._table.where("queue = ? AND state = 'held' ORDER BY holder_id", (queue,))
@@ -173,11 +175,11 @@ class Tasks:
         return bool(
             self._db.value(
                 f"""WITH RECURSIVE asked (queue) AS (
-                        SELECT '' UNION SELECT (SELECT min(queue) FROM tasks
+                        SELECT ?2 UNION SELECT (SELECT min(queue) FROM tasks
                             WHERE asker_id = ?1 AND queue > asked.queue AND {_OPEN}) FROM asked)
                     SELECT 1 FROM asked WHERE queue != '' AND queue NOT IN (
                         SELECT queue FROM takers WHERE session_id = ?1 AND role = 'member')""",
-                (asker_id,),
+                (asker_id, ""),
             )
         )
 
@@ -185,16 +187,17 @@ class Tasks:
         """The id of one waiting task for each asker who has no obstacle with this cause."""
         return self._db.values(
             """WITH RECURSIVE askers (asker) AS (
-                   SELECT '' UNION SELECT (SELECT min(asker_id) FROM tasks
+                   SELECT ?4 UNION SELECT (SELECT min(asker_id) FROM tasks
                        WHERE asker_id > asker AND settled_at = '') FROM askers),
                firsts (first) AS MATERIALIZED (
                    SELECT (SELECT id FROM tasks INDEXED BY tasks_open WHERE asker_id = asker
-                       AND queue = ?1 AND settled_at = '' AND state = 'waiting' ORDER BY id)
+                       AND queue = ?1 AND settled_at = '' AND state = 'waiting'
+                       ORDER BY id LIMIT 1)
                    FROM askers WHERE asker NOT IN (
                        SELECT asker_id FROM obstacles CROSS JOIN tasks ON id = request_id
                        WHERE obstacles.cause = ?2 AND obstacles.cause != ''))
-               SELECT first FROM firsts WHERE first NOT NULL LIMIT ?3""",
-            (queue, cause, limit),
+               SELECT first FROM firsts WHERE first IS NOT NULL LIMIT ?3""",
+            (queue, cause, limit, ""),
         )
 
     def oldest(self, queue: str, limit: int) -> list[Task]:
@@ -215,6 +218,7 @@ class Tasks:
             (clip, queue, after, state),
             limit,
             load,
+            "answer",
         )
 
     def save(self, before: Task, after: Task, **texts: str) -> None:

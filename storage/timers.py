@@ -4,6 +4,10 @@ from .database import Database
 from .records import Timer, TimerKind
 from .table import Table
 
+IN_PLACE_OF_THE_LAST = (
+    "ON CONFLICT (kind, key) DO UPDATE SET due = excluded.due, detail = excluded.detail"
+)
+
 
 class Timers:
     def __init__(self, database: Database) -> None:
@@ -13,7 +17,7 @@ class Timers:
     def set(self, kind: TimerKind, key: str, seconds: float = 0, detail: str = "") -> None:
         """Makes it due in `seconds`, in place of any timer of this kind and key."""
         self._db.change(
-            "INSERT OR REPLACE INTO timers VALUES (?, ?, ?, ?)",
+            f"INSERT INTO timers VALUES (?, ?, ?, ?) {IN_PLACE_OF_THE_LAST}",
             (kind, key, self._db.now + seconds, detail),
         )
         self._db.news.timers = True
@@ -21,12 +25,15 @@ class Timers:
     def cancel(self, kind: TimerKind, key: str) -> None:
         self._db.change("DELETE FROM timers WHERE kind = ? AND key = ?", (kind, key))
 
+    def has(self, kind: TimerKind, key: str) -> bool:
+        return self._table.first("kind = ? AND key = ?", (kind, key)) is not None
+
     def make_due(self, kind: TimerKind) -> None:
         self._db.change("UPDATE timers SET due = ? WHERE kind = ?", (self._db.now, kind))
         self._db.news.timers = True
 
     def earliest(self, limit: int) -> list[Timer]:
-        return self._table.where("true ORDER BY due LIMIT ?", (limit,))
+        return self._table.where("true ORDER BY due, kind, key LIMIT ?", (limit,))
 
     def take_if_due(self, kind: TimerKind, key: str) -> Timer | None:
         rows = self._db.rows(

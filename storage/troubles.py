@@ -23,24 +23,36 @@ class Troubles:
 
     def live_sessions(self) -> list[Session]:
         """Those that are blocked or stalled, or whose latest wake went wrong."""
-        return self._sessions.where(_IN_TROUBLE)
+        return self._sessions.where(f"{_IN_TROUBLE} ORDER BY id")
 
     def working_with_no_sign_since(self, ids: Collection[str], moment: float) -> list[str]:
         return self._db.values(
             """SELECT sessions.id FROM json_each(?) CROSS JOIN sessions ON sessions.id = value
                WHERE state = 'working' AND NOT EXISTS (SELECT 1 FROM timers WHERE kind = 'stall'
-                   AND timers.key = sessions.id AND CAST(detail AS REAL) > ?)""",
+                   AND timers.key = sessions.id AND CAST(nullif(detail, '') AS REAL) > ?)""",
             (as_json(list(ids)), moment),
         )
 
+    def unreachable_with_work(self) -> list[Session]:
+        """Those that have a run, are owed one, or owe an answer."""
+        return self._sessions.where(
+            """unreachable != '' AND (must_run
+               OR EXISTS (SELECT 1 FROM runs WHERE session_id = sessions.id)
+               OR EXISTS (SELECT 1 FROM requests
+                   WHERE target_id = sessions.id AND status = 'pending')) ORDER BY id"""
+        )
+
+    def unreachable_on_hosts(self) -> list[Session]:
+        return self._sessions.where("unreachable != '' AND host != '' ORDER BY id")
+
     def crashed_sessions(self) -> list[Session]:
-        return self._sessions.where("reason = 'exited' AND NOT is_dismissed")
+        return self._sessions.where("reason = 'exited' AND NOT is_dismissed ORDER BY id")
 
     def failed_tasks(self, clip: int) -> list[tuple[Task, str]]:
         """Each with the start of its body."""
         rows = self._db.rows(
             f"""SELECT {self._tasks.columns}, substr(body, 1, ?) FROM tasks INDEXED BY tasks_failed
-                WHERE state = 'failed' AND NOT is_dismissed""",
+                WHERE state = 'failed' AND NOT is_dismissed ORDER BY id""",
             (clip,),
         )
         return [(self._tasks.load(row), row[-1]) for row in rows]
@@ -52,7 +64,8 @@ class Troubles:
         return set(self._db.values("SELECT id FROM dismissals"))
 
     def dismiss(self, ids: Collection[str]) -> None:
-        self._db.change_many("INSERT OR IGNORE INTO dismissals VALUES (?)", [(id,) for id in ids])
+        sql = "INSERT INTO dismissals VALUES (?) ON CONFLICT DO NOTHING"
+        self._db.change_many(sql, [(id,) for id in ids])
 
     def forget_dismissals(self, ids: Collection[str]) -> None:
         self._db.change(f"DELETE FROM dismissals WHERE id IN {each_of('?')}", (as_json(list(ids)),))

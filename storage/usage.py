@@ -6,9 +6,11 @@ A meter is never added up again from the runs, so it keeps what a deleted sessio
 from collections.abc import Collection
 from typing import Literal
 
+import orjson
 from attrs import asdict, astuple, frozen
 
 from .database import Database, Row, as_json, each_of
+from .naming import project_in_sql
 from .records import Run, Session
 
 Unit = Literal["usd", "tok"]
@@ -19,12 +21,14 @@ Scope = Literal["alone", "session", "queue"]
 SOME_BUDGET_IS_SPENT = "EXISTS (SELECT 1 FROM meters INDEXED BY meters_spent WHERE is_spent)"
 
 _FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
+_COUNTS = ("runs", "runs_without_tokens", "runs_without_cost")
 # Both give the fields of a `Spending`. Rounding keeps 0.1 + 0.2 dollars from showing a long tail.
 _READING = """runs, tokens, input_tokens, output_tokens, cached_tokens, round(cost_usd, 9),
     runs_without_tokens, runs_without_cost"""
 _SUMS = """count(*), sum(input_tokens + output_tokens), sum(input_tokens), sum(output_tokens),
     sum(cached_tokens), round(sum(cost_usd), 9),
     count(*) - count(input_tokens), count(*) - count(cost_usd)"""
+_SINCE = f"ended_at >= ?1 AND (?2 IS NULL OR {project_in_sql('session_name')} = ?2)"
 _METERS_ABOVE = """WITH RECURSIVE above (name, parent_id) AS (
         VALUES (:name, :parent_id)
         UNION SELECT sessions.name, sessions.parent_id FROM above CROSS JOIN sessions
@@ -111,23 +115,33 @@ class UsageLog:
         )
 
     def tally_of(self, conversation: str) -> Usage:
-        latest = """SELECT tally ->> 0, tally ->> 1, tally ->> 2, tally ->> 3 FROM run_usage
+        latest = """SELECT tally FROM run_usage
             WHERE conversation = ? AND conversation != '' ORDER BY rowid DESC LIMIT 1"""
-        return Usage(*next(iter(self._db.rows(latest, (conversation,))), ()))
+        return Usage(*orjson.loads(self._db.value(latest, (conversation,), "[]")))
 
-    def since(self, time: float) -> Spending:
-        """Of all the runs that have ended since then."""
-        [sums] = self._db.rows(f"SELECT {_SUMS} FROM run_usage WHERE ended_at >= ?", (time,))
+    def since(self, time: float, project: str | None = None) -> Spending:
+        """Of all the runs that have ended since then, in one project or in all."""
+        [sums] = self._db.rows(f"SELECT {_SUMS} FROM run_usage WHERE {_SINCE}", (time, project))
         return Spending(*sums)
 
-    def biggest_since(self, time: float, limit: int) -> dict[str, Spending]:
+    def in_steps(self, time: float, step: float, project: str | None) -> dict[int, Spending]:
+        """By the number of whole steps after `time` at which the runs ended."""
+        rows = self._db.rows(
+            f"""SELECT floor((ended_at - ?1) / ?3), {_SUMS} FROM run_usage
+                WHERE {_SINCE} GROUP BY 1""",
+            (time, project, step),
+        )
+        return {int(row[0]): Spending(*row[1:]) for row in rows}
+
+    def biggest_since(self, time: float, project: str | None, limit: int) -> dict[str, Spending]:
         """By meter, the dearest first. A run counts under its queue, or else its own session."""
         rows = self._db.rows(
             f"""SELECT iif(queue = '', 'alone ' || session_name, 'queue ' || queue), {_SUMS}
-                FROM run_usage WHERE ended_at >= ? GROUP BY 1
-                HAVING count(input_tokens) OR count(cost_usd)
-                ORDER BY sum(cost_usd) DESC, sum(input_tokens + output_tokens) DESC, 1 LIMIT ?""",
-            (time, limit),
+                FROM run_usage WHERE {_SINCE} GROUP BY 1
+                HAVING count(input_tokens) + count(cost_usd) > 0
+                ORDER BY sum(cost_usd) DESC NULLS LAST,
+                    sum(input_tokens + output_tokens) DESC NULLS LAST, 1 LIMIT ?3""",
+            (time, project, limit),
         )
         return {row[0]: Spending(*row[1:]) for row in rows}
 
@@ -138,24 +152,24 @@ class Meters:
 
     def charge(self, session: Session, run: Run, used: Usage) -> None:
         """Adds a run to the meters of its session, of that one's ancestors and of its queues."""
-        sums = (f"{f} = coalesce({f} + :{f}, {f}, :{f})" for f in _FIGURES)
+        sums = (f"{f} = coalesce(meters.{f} + :{f}, meters.{f}, :{f})" for f in _FIGURES)
+        counts = (f"{count} = meters.{count} + excluded.{count}" for count in _COUNTS)
         self._db.change(
             f"""INSERT INTO meters
                     (id, changed_at, runs, runs_without_tokens, runs_without_cost,
                     {", ".join(_FIGURES)})
-                SELECT meter, :now, 1, :input_tokens IS NULL, :cost_usd IS NULL,
+                SELECT meter, :now, 1, iif(:input_tokens IS NULL, 1, 0),
+                    iif(:cost_usd IS NULL, 1, 0),
                     :{", :".join(_FIGURES)}
-                FROM ({_METERS_ABOVE} UNION SELECT 'alone ' || :name) WHERE true
-                ON CONFLICT DO UPDATE SET {", ".join(sums)}, changed_at = :now, runs = runs + 1,
-                    runs_without_tokens = runs_without_tokens + excluded.runs_without_tokens,
-                    runs_without_cost = runs_without_cost + excluded.runs_without_cost""",
+                FROM ({_METERS_ABOVE} UNION SELECT 'alone ' || :name) AS charged WHERE true
+                ON CONFLICT (id) DO UPDATE SET {", ".join((*sums, *counts))}, changed_at = :now""",
             _place_of(session, run.queue) | asdict(used) | {"now": self._db.stamp},
         )
 
     def set_budget(self, id: str, budget: Budget | None) -> None:
         self._db.change(
             """INSERT INTO meters (id, budget, unit, changed_at) VALUES (?1, ?2, ?3, ?4)
-               ON CONFLICT DO UPDATE SET budget = ?2, unit = ?3, changed_at = ?4""",
+               ON CONFLICT (id) DO UPDATE SET budget = ?2, unit = ?3, changed_at = ?4""",
             (id, *(astuple(budget) if budget else (None, None)), self._db.stamp),
         )
 
@@ -177,7 +191,7 @@ class Meters:
                     AND name = substr(meters.id, length('session ') + 1) AND state != 'ended')
                 OR EXISTS (SELECT 1 FROM queues WHERE over_budget = meters.id AND over_budget != '')
                 OR EXISTS (SELECT 1 FROM sessions WHERE over_budget = meters.id
-                    AND over_budget != '' AND state != 'ended'))"""
+                    AND over_budget != '' AND state != 'ended')) ORDER BY id"""
         )
 
     def spent_above(self, session: Session) -> str:
@@ -185,7 +199,8 @@ class Meters:
         return (
             self._db.value(
                 f"""SELECT iif({SOME_BUDGET_IS_SPENT}, (
-                    SELECT id FROM ({_METERS_ABOVE}) CROSS JOIN meters ON id = meter AND is_spent
+                    SELECT id FROM ({_METERS_ABOVE}) AS charged
+                    CROSS JOIN meters ON id = meter AND is_spent ORDER BY meter LIMIT 1
                 ), NULL)""",
                 _place_of(session),
             )

@@ -8,12 +8,13 @@ class Watches:
         self._db = database
 
     def add(self, session_id: str, watcher_id: str) -> None:
-        self._db.change("INSERT OR IGNORE INTO watches VALUES (?, ?)", (session_id, watcher_id))
+        sql = "INSERT INTO watches VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self._db.run(sql, (session_id, watcher_id))
 
     def take(self, session_id: str) -> list[str]:
         """Ends the watches on a session, and returns the ids of the watchers."""
         sql = "DELETE FROM watches WHERE session_id = ? RETURNING watcher_id"
-        return self._db.values(sql, (session_id,))
+        return sorted(self._db.values(sql, (session_id,)))
 
     def drop_by(self, watcher_id: str) -> None:
         self._db.change("DELETE FROM watches WHERE watcher_id = ?", (watcher_id,))

@@ -7,9 +7,20 @@ from tests.support.shell import Shell
 from tests.support.virtual import Agents, open_virtual
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="keep runtimes' stores in PostgreSQL")
+
+
+def pytest_configure(config):
+    if config.getoption("--postgres"):
+        config.pluginmanager.import_plugin("tests.cluster.switch")
+
+
 def pytest_collection_modifyitems(items):
-    # pytest-trio uses a clock only if the test itself names it, not if a fixture does.
     for item in items:
+        if {"chromium", "firefox"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.browser)
+        # pytest-trio uses a clock only if the test itself names it, not if a fixture does.
         if "runtime" in item.fixturenames:
             item.add_marker(pytest.mark.trio(run=run_on_virtual_clock), append=False)
 

@@ -10,12 +10,13 @@ ROOT = Path(__file__).parents[1]
 LAYERS = ["storage", "actors", "gateway", "cli"]
 # From the bottom up.
 FOLDERS = """
-    storage
+    storage/sqlite storage/postgres storage
     actors/base actors/kernel actors/writer actors/streams actors/rooms actors/supervisor
-    actors/sessions actors/mail actors/wakes actors/queues actors/attention
+    actors/sessions actors/mail actors/wakes actors/hosts actors/queues actors/attention
     actors/api actors/api/methods actors
     gateway/protocol gateway/client gateway/access gateway/web gateway/server gateway
     cli/output cli/runs cli/daemon cli/agents cli/parser cli/hosts/acp cli/hosts/terminal cli/hosts
+    cli/hosts/remote
     cli/doctor cli/mcp cli/browser cli/commands cli
 """.split()  # noqa: SIM905
 
@@ -53,6 +54,7 @@ def test_a_folder_imports_only_from_those_beneath_it():
         for path, module in imports()
         if module.startswith("moot.")
         and FOLDERS.index(str(folder_of(module))) > FOLDERS.index(str(path.parent))
+        and {path.parts[0], folder_of(module).parts[0]} != {"storage"}  # engines share its types
     ]
     assert upwards == []
 
@@ -68,6 +70,11 @@ def test_no_files_import_each_other_in_a_circle():
 
 def test_only_storage_knows_sqlite():
     assert {path.parts[0] for path, module in imports() if module.startswith("apsw")} == {"storage"}
+
+
+def test_only_its_own_folder_knows_psycopg():
+    folders = {str(path.parent) for path, module in imports() if module.startswith("psycopg")}
+    assert folders == {"storage/postgres"}
 
 
 def test_only_one_file_changes_a_stored_session():

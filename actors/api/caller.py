@@ -2,71 +2,124 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import math
+from collections.abc import Callable, Collection
+from copy import copy
 from itertools import count
+from typing import TypeVar
 
-from ...storage.addresses import INBOX, OPERATOR, ROOM, inbox_of
+from ...storage.addresses import (
+    INBOX,
+    NAMED_PREFIX,
+    OPERATOR,
+    ROOM,
+    SYSTEM_TOPICS,
+    inbox_of,
+    readable,
+)
 from ...storage.errors import MootError
-from ...storage.naming import project_of
+from ...storage.hosts import Host
+from ...storage.naming import DEFAULT, project_of
 from ...storage.records import Sender, Session
+from ...storage.sessions import runs_of
 from ...storage.store import Store
 from ..base.codec import encoder_for
 from ..base.names import check_topic
+from ..kernel.actor import logger
+from ..mail.claims import IsGone
 from ..sessions.parties import party
 from ..streams.feed import Feed
 from ..supervisor.deletions import Watch
 from ..wakes.session_actor import SessionActor
+from .grants import Grant, Role
 from .parts import Parts
-from .scope import find_project, project_at, stored_topic
+from .scope import (
+    OnlyProject,
+    beyond_the_project,
+    find_project,
+    is_in_reach,
+    project_at,
+    stored_topic,
+)
 from .targets import find_party, find_room, find_session
-from .tokens import matches
+from .tokens import BROWSER_PREFIX, claimed_run, digest_of, matches
+
+T = TypeVar("T")
 
 
 def forbidden(message: str) -> MootError:
     return MootError("forbidden", message)
 
 
-class Caller:
-    """`confined` means that it holds only a session's token, not the operator's.
+def _given_up() -> MootError:
+    return MootError(
+        "unauthorized",
+        "This run was given up while its machine was away, so its token is void. Stop working.",
+    )
 
-    A session is always in its own project. Only the operator chooses one.
+
+class Caller:
+    """A session is always in its own project. Only the operator chooses one.
+
+    A named token stands in for the operator, but only in the methods that its role may call, and
+    in the project of its grant. `confined` means that it does not hold the operator's own token.
     """
 
     def __init__(
-        self, parts: Parts, sender: Sender, *, confined: bool = False, project: str = ""
+        self, parts: Parts, sender: Sender, grant: Grant | None = None, project: str = ""
     ) -> None:
         self.parts = parts
         self.sender = sender
+        self.grant = grant = grant or Grant()
         self.id = sender.id
         self.is_operator = sender.id == OPERATOR
-        self.confined = confined
+        self.role: Role = grant.role if self.is_operator else "session"
+        self.confined = grant.role != "operator"
         self.project = project if self.is_operator else project_of(sender.name)
+        if grant.project is not None:
+            self.project = OnlyProject(grant.project)
+        self.machine = parts.machine  # the one that it calls from
         self.encode = encoder_for(self.project)
         self.feeds: dict[str, Feed] = {}
         self.feed_numbers = count(1)
-        self.may_hold_claims = False
+        self._connection = self
+        self._may_hold_claims = False
         self._gone = False
 
     @classmethod
     async def with_token(cls, parts: Parts, token: str, pid: int) -> Caller:
-        holder = parts.tokens.claimed_holder(token)
+        if token.startswith(BROWSER_PREFIX):
+            grant = parts.tokens.browsers.grant(token, parts.clock.wall())
+            return cls(parts, Sender(OPERATOR), grant)
+        if token.startswith(NAMED_PREFIX) and (grant := await _named_grant(parts, token)):
+            return cls(parts, Sender(OPERATOR, pid=pid), grant)
+        holder, run = parts.tokens.claimed_holder(token), claimed_run(token)
+        revocation = parts.tokens.revocations.of(runs_of(holder) if run else holder)
         if holder == OPERATOR:
-            return cls(parts, Sender(OPERATOR, pid=pid))
-        session = await parts.storage.read(lambda store: store.sessions.get(holder))
-        if session and matches(token, parts.tokens.of_session(session.id, session.created_at)):
-            return cls(parts, Sender(session.id, session.name), confined=True)
+            return cls(parts, Sender(OPERATOR, pid=pid), Grant(revocation=revocation))
+        session = holder and await parts.storage.read(lambda store: store.sessions.get(holder))
+        if session and matches(token, parts.tokens.of_session(session)):
+            grant = Grant("session", revocation=revocation)
+            return cls(parts, Sender(session.id, session.name), grant)
+        if session and matches(token, parts.tokens.of_run(session, run)):
+            if run <= session.void_through:
+                raise _given_up()
+            grant = Grant("session", revocation=revocation, run=run)
+            return cls(parts, Sender(session.id, session.name), grant)
         raise MootError(
             "unauthorized",
-            "The token is missing or wrong, or its session was deleted. Check MOOT_TOKEN.",
+            "The token is missing, wrong or revoked, or its session was deleted. Check MOOT_TOKEN.",
         )
 
     async def acting_as(self, target: str) -> Caller:
+        if self.role not in ("operator", "session"):
+            raise forbidden("Only the operator may act as a session.")
         other = await self.parts.storage.read(lambda store: find_party(store, self.project, target))
         if other.id == self.id:
-            return Caller(self.parts, self.sender, confined=self.confined, project=self.project)
+            return Caller(self.parts, self.sender, self.grant, self.project)
         if not self.is_operator:
             raise forbidden("Only the operator may act as a session.")
-        return Caller(self.parts, Sender(other.id, other.name))
+        return Caller(self.parts, Sender(other.id, other.name), self.grant)
 
     async def in_project(self, name: str, folder: str = "", repository: str = "") -> Caller:
         """The caller in the project of that name, or without one, in that of the folder."""
@@ -76,21 +129,65 @@ class Caller:
                 return find_project(store, name)
             return project_at(store.projects.all(), folder, repository)
 
-        if not (self.is_operator and (name or folder)):
+        if self.grant.project is not None and name not in ("", own := self.project or DEFAULT):
+            raise forbidden(f"This token is only for the project {own}.")
+        if not (self.is_operator and (name or folder)) or self.grant.project is not None:
             return self
-        return Caller(self.parts, self.sender, project=await self.parts.storage.read(find))
+        return Caller(self.parts, self.sender, self.grant, await self.parts.storage.read(find))
 
     def listed_project(self, all_projects: bool) -> str | None:
         """What a listing is narrowed to, or None for every project."""
-        return None if all_projects else self.project
+        return None if all_projects and self.grant.project is None else self.project
+
+    def log(self, deed: str, store: Store | None = None) -> None:
+        """Says in the log who did what. With a `store`, it does so once that has committed, even if
+        the caller has hung up by then, so call it when nothing more can be refused.
+        """
+        line = readable(f"{self._described()} {deed}.")
+        if store:
+            store.news.deeds.append(line)
+        else:
+            logger.info("%s", line)
+
+    def _described(self) -> str:
+        if not self.is_operator:
+            return f"The session {self.sender.name} ({self.id})"
+        if self.grant.name:
+            return f"The token {self.grant.name}"
+        return (
+            f"The operator ({'a browser' if self.grant.is_a_browsers else self.sender.public_id})"
+        )
+
+    def fenced(self, step: Callable[[Store], T]) -> Callable[[Store], T]:
+        """The step, refused in its own transaction if the caller is a run that was given up."""
+
+        def unless_void(store: Store) -> T:
+            if self.grant.run <= store.sessions.void_through(self.id):
+                raise _given_up()
+            return step(store)
+
+        return unless_void if self.grant.run else step
+
+    async def write(self, step: Callable[[Store], T]) -> T:
+        """For a write that takes no key."""
+        return await self.parts.storage.write(self.fenced(step))
+
+    def for_one_call(self) -> Caller:
+        """The same caller, which can `leave` by itself and so free only what that call claimed."""
+        return copy(self)
+
+    def as_a_reader(self) -> IsGone:
+        """For a claim on mail, which ends when this caller leaves."""
+        self._connection._may_hold_claims = True
+        return self.is_gone
 
     def is_gone(self) -> bool:
-        return self._gone
+        return self._gone or self._connection._gone
 
     def leave(self) -> None:
         """Frees the mail that this caller was shown and did not ack."""
         self._gone = True
-        if self.may_hold_claims:
+        if self._connection._may_hold_claims:
             self.nudge_its_actor()
 
     def nudge_its_actor(self) -> None:
@@ -100,6 +197,21 @@ class Caller:
         if found := party(store, self.id):
             return found
         raise self.was_deleted()
+
+    def check_may_start_work(self, store: Store) -> None:
+        if not self.is_operator and self.itself(store).reason == "killed":
+            raise forbidden(
+                f"{self.sender.name} was killed, so it can start nothing. "
+                "An ancestor or the operator may resume it."
+            )
+
+    def own_host(self, store: Store, machine: str) -> Host:
+        host = store.hosts.on(machine)
+        if host is None or host.token_name != self.grant.name:
+            raise forbidden(
+                "No host on this machine has come with this token. Start `moot host NAME` first."
+            )
+        return host
 
     def was_deleted(self) -> MootError:
         return MootError("unauthorized", f"The session {self.sender.name} has been deleted.")
@@ -111,9 +223,21 @@ class Caller:
         return watch
 
     def reaches(self, store: Store, session_id: str) -> bool:
-        return self.id == session_id or bool(self.reached_among(store, [session_id]))
+        is_itself = self.id == session_id and not self.is_operator
+        return is_itself or bool(self.reached_among(store, [session_id]))
 
     def reached_among(self, store: Store, ids: Collection[str]) -> set[str]:
+        if self.role == "host":
+            host = self.own_host(store, self.machine)
+            return {
+                id
+                for id, s in store.sessions.get_all(ids).items()
+                if s.host == host.name and is_in_reach(self.project, s.name)
+            }
+        if self.is_operator and self.grant.project is not None:
+            return {
+                id for id, s in store.sessions.get_all(ids).items() if s.project == self.project
+            }
         return set(ids) if self.is_operator else store.sessions.those_below(self.id, ids)
 
     def reached_ids(self, store: Store) -> list[str] | None:
@@ -122,10 +246,21 @@ class Caller:
             return None
         return [self.id, *store.sessions.descendant_ids(self.id)]
 
+    def has_in_its_project(self, store: Store, stream: str, sender_id: str = "") -> bool:
+        """Always, unless its token is for one project. A direct message is in two."""
+        if self.grant.project is None:
+            return True
+        if stream.startswith(INBOX):
+            return bool(self.reached_among(store, [stream.removeprefix(INBOX), sender_id]))
+        is_the_daemons = stream.startswith(SYSTEM_TOPICS)
+        return not is_the_daemons and project_of(stream.removeprefix(ROOM)) == self.project
+
     def reach_party(self, store: Store, target: str) -> Session:
         """The caller if `target` is empty, or else the target, if the caller has it in reach."""
         found = find_party(store, self.project, target) if target else self.itself(store)
         if not self.reaches(store, found.id):
+            if self.is_operator:
+                raise beyond_the_project("The operator's mail")
             raise forbidden(
                 f"{found.name} is out of reach: a session may do this only to itself and its "
                 "descendants. Ask the operator."
@@ -143,6 +278,20 @@ class Caller:
             check_topic(topic)
             return stored_topic(store, self.project, topic)
         owner = find_party(store, self.project, topic.removeprefix(INBOX) or self.id)
+        if self.is_operator and not self.reaches(store, owner.id):
+            raise beyond_the_project("The operator's mail")
         if not self.is_operator and owner.id != self.id:
             raise forbidden("A session reads and acks only its own inbox.")
         return inbox_of(owner.id)
+
+
+async def _named_grant(parts: Parts, token: str) -> Grant | None:
+    digest = digest_of(token)
+    revocation = parts.tokens.revocations.of(digest)
+    found = await parts.storage.read(lambda store: store.tokens.with_digest(digest))
+    if found is None:
+        return None
+    project = {"": None, DEFAULT: ""}.get(found.project, found.project)
+    grant = Grant(found.role, found.name, project, found.expires_at or math.inf, revocation)
+    grant.check(parts.clock)
+    return grant

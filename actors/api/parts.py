@@ -11,24 +11,41 @@ from ..kernel.registry import Registry
 from ..mail.claims import Claims
 from ..sessions.conditions import Conditions
 from ..supervisor.deletions import Deletions
+from ..supervisor.leases import Leases
+from ..supervisor.lulls import Lulls
 from ..supervisor.presence import Attendance
 from ..supervisor.vitals import Vitals
 from ..writer.changes import ChangeLog
+from ..writer.counts import Counts
 from ..writer.environments import Environments
 from ..writer.storage import Storage
+from .refusals import Refusals
 from .tokens import Tokens
+
+
+@frozen
+class Standby:
+    """A daemon that passes its clients on to this one."""
+
+    pid: int
+    home: str
+    version: str
 
 
 @frozen
 class Entrance:
     """Where a gateway listens. `origins` are the addresses under which a browser may reach it,
-    first the one for this machine. `check` refuses settings that a restart would fail on.
+    first the one for this machine. `take_up` is given the settings of a reload, and refuses
+    those that a restart would fail on. `advertised` is the URL for other daemons. With a
+    `standby`, the first three are that one's.
     """
 
     socket: str = ""
     url: str = ""
     origins: Sequence[str] = ()
-    check: Callable[[Config], object] = lambda _: None
+    take_up: Callable[[Config], object] = lambda _: None
+    advertised: str = ""
+    standby: Standby | None = None
 
 
 class Gateway:
@@ -36,6 +53,7 @@ class Gateway:
 
     def __init__(self) -> None:
         self.entrance = Entrance()
+        self.refusals = Refusals()
 
     def open(self, entrance: Entrance) -> None:
         self.entrance = entrance
@@ -49,6 +67,7 @@ class Parts:
     """`stop_daemon` is None in an embedded runtime. `announce` publishes an event of its own."""
 
     home: Home
+    machine: str
     settings: Settings
     clock: Clock
     tokens: Tokens
@@ -57,9 +76,13 @@ class Parts:
     actors: Registry
     attendance: Attendance
     vitals: Vitals
+    leases: Leases
+    host_leases: Leases
     claims: Claims
     deletions: Deletions
+    lulls: Lulls
     changes: ChangeLog
+    counts: Counts
     gateway: Gateway
     conditions: Callable[[], Conditions]
     new_id: Callable[[], str]

@@ -3,19 +3,38 @@
 import os
 from collections.abc import Callable, Sequence
 
-from ...storage.addresses import ROOM, SYSTEM_TOPICS
+from ...storage.addresses import ACROSS, ROOM, SYSTEM_TOPICS
 from ...storage.errors import MootError
-from ...storage.naming import ACROSS, DEFAULT, local, stored
+from ...storage.naming import DEFAULT, local, project_of, stored
 from ...storage.records import Project
 from ...storage.store import Store
 from ..base.names import check_writable_topic
+
+
+class OnlyProject(str):
+    """The project of a caller that reaches no other. From it, no name or id leads across."""
+
+
+def is_in_reach(project: str, stored_name: str) -> bool:
+    return not isinstance(project, OnlyProject) or project_of(stored_name) == project
+
+
+def beyond_the_project(what: str) -> MootError:
+    return MootError("forbidden", f"{what} is not in the one project that this token is for.")
 
 
 def stored_name(store: Store, project: str, text: str, exists: Callable[[str], object]) -> str:
     """`shop::reviewer` reaches across, unless the caller's project has exactly that name."""
     other, rest = split(store, text)
     own = stored(project, text)
-    return own if other is None or not rest or exists(own) else stored(other, rest)
+    name = own if other is None or not rest or exists(own) else stored(other, rest)
+    if not is_in_reach(project, name):
+        raise beyond_the_project(repr(text[:200]))
+    return name
+
+
+def stored_in_each_project(store: Store, name: str) -> list[str]:
+    return [name, *(stored(project.name, name) for project in store.projects.all())]
 
 
 def split(store: Store, text: str) -> tuple[str | None, str]:
@@ -29,6 +48,8 @@ def split(store: Store, text: str) -> tuple[str | None, str]:
 
 def stored_topic(store: Store, project: str, topic: str) -> str:
     """The daemon's own topics are the same in every project."""
+    if topic.startswith(SYSTEM_TOPICS) and isinstance(project, OnlyProject):
+        raise beyond_the_project(topic)
     if not topic or topic.startswith(SYSTEM_TOPICS):
         return topic
     name = stored_name(store, project, topic, lambda own: store.streams.get(own).last_seq)
@@ -48,6 +69,8 @@ def listed(store: Store, project: str | None, prefix: str) -> tuple[str | None, 
         kind + stored(project or "", prefix.removeprefix(kind))
     ):
         return project, prefix
+    if isinstance(project, OnlyProject) and other != project:
+        raise beyond_the_project(repr(prefix[:200]))
     return other, kind + rest
 
 

@@ -5,12 +5,12 @@ from difflib import get_close_matches
 
 from ...storage.addresses import OPERATOR, SYSTEM
 from ...storage.errors import MootError
-from ...storage.naming import local, project_of, shown, stored
+from ...storage.naming import local, project_of, shown
 from ...storage.queues import Queue
 from ...storage.records import Request, Room, Session
 from ...storage.store import Store
 from ..sessions.parties import THE_OPERATOR
-from .scope import stored_name, stored_room
+from .scope import is_in_reach, stored_in_each_project, stored_name, stored_room
 
 _CANDIDATES = 8
 _NAMES_COMPARED = 40  # of each kind, so that a mistyped name costs the same in any fleet
@@ -22,10 +22,12 @@ def find_party(store: Store, project: str, target: str) -> Session:
     if target == OPERATOR:
         return THE_OPERATOR
     name = stored_name(store, project, target, store.sessions.named)
-    if found := store.sessions.with_id_or_name(target, name):
+    found = store.sessions.with_id_or_name(target, name)
+    if found and is_in_reach(project, found.name):
         return found
     is_prefix = len(target) >= _SHORTEST_PREFIX
     matches = store.sessions.with_id_prefix(target, _CANDIDATES) if is_prefix else []
+    matches = [match for match in matches if is_in_reach(project, match.name)]
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -108,8 +110,8 @@ def advice_on(
     if_none: str,
 ) -> str:
     """What a caller may have meant by a stored name that does not exist."""
-    namesakes = (stored(p, local(wanted)) for p in ["", *(p.name for p in store.projects.all())])
-    if elsewhere := [shown(name, project) for name in namesakes if exists(name)]:
+    namesakes = stored_in_each_project(store, local(wanted))
+    if elsewhere := [shown(n, project) for n in namesakes if is_in_reach(project, n) and exists(n)]:
         return f"Another project has that name: {', '.join(elsewhere[:_CANDIDATES])}."
     names = [shown(name, project) for name in near if project_of(name) == project_of(wanted)]
     if close := get_close_matches(shown(wanted, project)[:200], names, _CANDIDATES):

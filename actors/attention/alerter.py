@@ -36,12 +36,14 @@ class Alerter(Actor):
         settings: Settings,
         clock: Clock,
         targets: Callable[[], Mapping[str, Target]],
+        web_origin: Callable[[], str],
     ) -> None:
         super().__init__(key, mailbox)
         self._storage = storage
         self._settings = settings
         self._clock = clock
         self._targets = targets
+        self._web_origin = web_origin
         self._known_targets: set[str] = set()
         self._first_seen: dict[str, float] | None = None
         self._sent_but_unstored: set[str] = set()
@@ -86,7 +88,8 @@ class Alerter(Actor):
 
     async def _send(self, target: Target, due: Sequence[Need], standing: Collection[str]) -> None:
         alerts = self._settings.current.alerts
-        if error := await target.send(alert_of(due, include_text=alerts.include_text)):
+        alert = alert_of(due, include_text=alerts.include_text, origin=self._web_origin())
+        if error := await target.send(alert):
             if not self._failures:
                 logger.warning("An alert to %s failed, and is retried: %s.", target.label, error)
             pause = RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]

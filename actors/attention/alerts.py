@@ -5,7 +5,7 @@ from itertools import groupby
 
 from attrs import evolve, frozen
 
-from ...storage.naming import readable
+from ...storage.addresses import readable
 from ..base.text import one_line, revealed
 from .needs import Need
 
@@ -25,8 +25,16 @@ class Alert:
 TEST_ALERT = Alert("moot: a test", "Alerts from moot reach you here.", ())
 
 
-def alert_of(needs: Sequence[Need], *, include_text: bool) -> Alert:
-    entries = tuple(need if include_text else evolve(need, text="") for need in needs)
+def alert_of(needs: Sequence[Need], *, include_text: bool, origin: str) -> Alert:
+    """`origin` is where the web app is, if anywhere. A link to it signs nobody in."""
+    entries = tuple(
+        evolve(
+            need,
+            text=need.text if include_text else "",
+            link=origin and f"{origin}/#/overview/{need.id}",
+        )
+        for need in needs
+    )
     kinds = [list(alike) for _, alike in groupby(entries, lambda need: need.kind)]
     paragraphs: list[str] = []
     for need in (need for alike in kinds for need in alike[:_OF_A_KIND]):
@@ -41,5 +49,5 @@ def alert_of(needs: Sequence[Need], *, include_text: bool) -> Alert:
 def _paragraph(need: Need) -> str:
     """Each part keeps to its own line, so that an agent's text cannot pass for an entry."""
     about = readable(f"{need.session}: {need.cause}".removeprefix(": "))
-    lines = [f"{about} ({need.kind})", need.text and f"| {need.text}", need.command]
+    lines = [f"{about} ({need.kind})", need.text and f"| {need.text}", need.command, need.link]
     return "\n".join(one_line(revealed(line), 400) for line in lines if line)

@@ -4,11 +4,10 @@ import json
 import sys
 from typing import Any, cast
 
-_NO_APPRISE, _BAD_URL, _NOT_TAKEN = 10, 11, 12
+NO_APPRISE, _BAD_URL, _NOT_TAKEN = 10, 11, 12
 
 # By exit code. Apprise's own words are not passed on, since they may quote the URL.
 FAILURES = {
-    _NO_APPRISE: "Apprise is not installed. Install the extra moot[alerts]",
     _BAD_URL: "Apprise does not accept the URL",
     _NOT_TAKEN: "the service could not be reached, or refused it",
 }
@@ -22,7 +21,7 @@ def send(url: str, title: str, body: str) -> int:
     try:
         from apprise import Apprise, NotifyFormat
     except ImportError:
-        return _NO_APPRISE
+        return NO_APPRISE
     service = cast(Any, Apprise())  # its own annotations are incomplete
     if not service.add(url):
         return _BAD_URL

@@ -4,6 +4,7 @@ A finder reads through an index that holds little but what it returns.
 """
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -11,8 +12,9 @@ from attrs import evolve, frozen
 
 from ...storage.addresses import OPERATOR
 from ...storage.database import timestamp
-from ...storage.naming import shown
-from ...storage.records import Obstacle, Request, Session
+from ...storage.naming import project_of, shown
+from ...storage.queues import Queue
+from ...storage.records import Request, Session
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import scope_and_name
@@ -23,9 +25,11 @@ from ..base.text import one_line, shell_word
 from ..mail.approvals import call_on_one_line
 from ..sessions import events
 from ..sessions.states import record
+from ..supervisor.absences import absence_of
 from ..supervisor.liveness import ACCURATE
 
 EXCERPT_CHARACTERS = 200
+_ENDED_BY_A_RUN = ("exited", "failed-unreturned", "loop-guard")
 
 
 @frozen
@@ -33,7 +37,7 @@ class Cause:
     """`key` tells this occurrence from every other of its kind, and stays the same while it lasts.
 
     `words` are moot's own, and `text` is whatever an agent wrote. A kind that piles up has a
-    `put_away`, which takes a dismissed one out of its finder's index.
+    `put_away`, which takes a dismissed one out of its finder's index. The rest is as in a `Need`.
     """
 
     kind: str
@@ -44,6 +48,9 @@ class Cause:
     command: str
     text: str = ""
     request_id: str = ""
+    queue: str = ""
+    jailed_id: str = ""
+    to_resume: str = ""
     put_away: Callable[[Store], object] | None = None
 
 
@@ -104,15 +111,15 @@ def _live_sessions(survey: Survey) -> Iterator[Cause]:
     with_approvals = set(survey.store.approvals.pending_askers().values())
     for session in survey.store.troubles.live_sessions():
         name = survey.word(session.name)
-        look = "attach" if session.mode == "interactive" else "session show"
+        look = f"moot {'attach' if session.mode == 'interactive' else 'session show'} {name}"
         if session.id in with_approvals:
             pass  # those are listed, and say more
         elif session.state == "needs-input":
-            yield _of(session, "needs-input", "waits for a person", f"moot {look} {name}")
+            yield _cause_of(session, "needs-input", "waits for a person", look)
         elif session.silent_since:
             yield _stall(survey, session)
         elif session.ignored_hints >= len(IGNORED_HINT):
-            yield _of(session, "needs-input", "does not react to its mail", f"moot {look} {name}")
+            yield _cause_of(session, "needs-input", "does not react to its mail", look)
         elif session.state == "working":
             pass  # this try may be the one that succeeds
         elif session.troubles > len(FAILED_START):
@@ -122,7 +129,44 @@ def _live_sessions(survey: Survey) -> Iterator[Cause]:
             yield Cause("cannot-start", key, session.name, session.cause, since, "moot doctor")
         elif session.provider_failures > len(PROVIDER_ERROR):
             words = f"moot gave up after {session.provider_failures} tries: {session.cause}"
-            yield _of(session, "provider-error", words, f"moot session resume {name}")
+            yield _cause_of(session, "provider-error", words, f"moot session resume {name}")
+
+
+def _absent_hosts(survey: Survey) -> Iterator[Cause]:
+    """One for each host that work waits for, however many sessions and queues that is."""
+    store, waiting = survey.store, defaultdict[tuple[str, str], list[Session | Queue]](list)
+    with_work = {session.id for session in store.troubles.unreachable_with_work()}
+    sessions = store.troubles.unreachable_on_hosts()
+    unread = store.streams.unread_in_inboxes([s.id for s in sessions]) if sessions else {}
+    for session in sessions:
+        if session.id in with_work or unread[session.id]:
+            waiting[session.host, session.unreachable].append(session)
+    for queue in store.queues.with_hosts():
+        for name in queue.hosts if queue.waiting else ():
+            if why := absence_of(store, name, project_of(queue.name)):
+                waiting[name, why].append(queue)
+    for (name, why), work in waiting.items():
+        host = store.hosts.get(name)
+        since = timestamp(host.changed_at) if host else min(each.created_at for each in work)
+        more = f" and {len(work) - 1:,} more wait" if work[1:] else " waits"
+        words = f"{why}, and {work[0].name}{more} for it. Start `moot host {name}` there"
+        key = f"{why} {host and host.changed_at}"
+        yield Cause("host-away", key, "", words, since, "moot hosts")
+
+
+def _unreachable_sessions(survey: Survey) -> Iterator[Cause]:
+    store = survey.store
+    for session in store.troubles.unreachable_with_work():
+        if not session.host:
+            since = max(session.changed_at, session.lapsed_at + store.wall_time - store.now)
+            yield Cause(
+                "unreachable",
+                f"{session.id} {session.changed_at} {session.lapsed_at}",
+                session.name,
+                f"cannot be reached: {session.unreachable}",
+                timestamp(since),
+                f"moot session show {survey.word(session.name)}",
+            )
 
 
 def _spent_budgets(survey: Survey) -> Iterator[Cause]:
@@ -138,6 +182,7 @@ def _spent_budgets(survey: Survey) -> Iterator[Cause]:
             f"budget of {limit} is spent",
             meter.changed_at,
             f"moot {scope} budget {survey.word(name)} AMOUNT",
+            queue=name if scope == "queue" else "",
         )
 
 
@@ -154,7 +199,7 @@ def _stall(survey: Survey, session: Session) -> Cause:
 def _crashes(survey: Survey) -> Iterator[Cause]:
     for session in survey.store.troubles.crashed_sessions():
         command = f"moot session resume {survey.word(session.name)}"
-        crash = _of(session, "crashed", session.cause or "it has exited", command)
+        crash = _cause_of(session, "crashed", session.cause or "it has exited", command)
         yield evolve(crash, put_away=partial(_put_crash_away, survey.config, session))
 
 
@@ -175,6 +220,7 @@ def _failed_tasks(survey: Survey) -> Iterator[Cause]:
             f"moot queue retry {task.id}",
             body,
             task.id,
+            task.queue,
             put_away=partial(_put_task_away, task),
         )
 
@@ -199,6 +245,7 @@ def _stuck_queues(survey: Survey) -> Iterator[Cause]:
                 obstacle.detail,
                 (notice or task).created_at,
                 f"moot queue {'resume' if queue.is_paused else 'show'} {survey.word(name)}",
+                queue=name,
             )
 
 
@@ -214,20 +261,22 @@ def _stuck_waits(survey: Survey) -> Iterator[Cause]:
             continue
         obstacle = obstacles[request.id]
         notice = notices.get(obstacle.message_id)
+        to_resume = request.target_name if obstacle.reason in _ENDED_BY_A_RUN else ""
         yield Cause(
             "stuck-wait",
             f"{request.id} {obstacle.reason} {obstacle.message_id}",
             request.asker_name,
-            f"gets no answer: {obstacle.detail}",
+            f"gets no answer. {obstacle.detail}",
             (notice or request).created_at,
-            _way_out(survey, request, obstacle),
+            _way_out(survey, request, to_resume),
             request_id=request.id,
+            to_resume=to_resume,
         )
 
 
-def _way_out(survey: Survey, request: Request, obstacle: Obstacle) -> str:
-    if obstacle.reason in ("exited", "failed-unreturned", "loop-guard"):
-        return f"moot session resume {survey.word(request.target_name)}"
+def _way_out(survey: Survey, request: Request, to_resume: str) -> str:
+    if to_resume:
+        return f"moot session resume {survey.word(to_resume)}"
     acting = "" if request.asker_id == OPERATOR else f"--as {survey.word(request.asker_name)} "
     return f"moot {acting}msg request --cancel {request.id}"
 
@@ -242,10 +291,11 @@ def _jailed_notices(survey: Survey) -> Iterator[Cause]:
             jailed.created_at,
             f"moot msg jail show {jailed.id}",
             f"By {jailed.author}, from {jailed.source}",
+            jailed_id=jailed.id,
         )
 
 
-def _of(session: Session, kind: str, words: str, command: str) -> Cause:
+def _cause_of(session: Session, kind: str, words: str, command: str) -> Cause:
     """For a cause that lasts no longer than the session's state."""
     key = f"{session.id} {session.changed_at}"
     return Cause(kind, key, session.name, words, timestamp(session.changed_at), command)
@@ -256,6 +306,8 @@ FINDERS: tuple[Callable[[Survey], Iterator[Cause]], ...] = (
     _approvals,
     _questions,
     _live_sessions,
+    _absent_hosts,
+    _unreachable_sessions,
     _spent_budgets,
     _stuck_queues,
     _failed_tasks,

@@ -18,7 +18,11 @@ from .causes import FINDERS, Cause, Survey
 
 @frozen
 class Need:
-    """One thing that needs a person. `age` is in seconds, and `text` starts what an agent wrote."""
+    """One thing that needs a person. `age` is in seconds, and `text` starts what an agent wrote.
+
+    The keys from `request_id` on say what it is about. `to_resume` is the session whose next run
+    can end a stuck wait. Only an alert has a `link`, which opens the entry in the web app.
+    """
 
     id: str
     kind: str
@@ -29,6 +33,10 @@ class Need:
     command: str
     text: str = ""
     request_id: str = ""
+    queue: Name = ""
+    jailed_id: str = ""
+    to_resume: Name = ""
+    link: str = ""
 
 
 @frozen
@@ -51,6 +59,9 @@ class NeedsYou:
     def entries(self) -> list[Need]:
         return [self._entry(id, c) for id, c in self.causes.items() if id not in self.dismissed]
 
+    def dismissed_entries(self) -> list[Need]:
+        return [self._entry(id, c) for id, c in self.causes.items() if id in self.dismissed]
+
     def dismiss(self, store: Store, wanted: Collection[str]) -> list[str]:
         """Each of `wanted` is an entry's id, or a kind for all its entries. Returns the ids."""
         if unknown := set(wanted) - self.causes.keys() - {c.kind for c in self.causes.values()}:
@@ -70,8 +81,9 @@ class NeedsYou:
 
     def _entry(self, id: str, cause: Cause) -> Need:
         age = age_of(cause.since, self.wall_time)
-        said = (cause.command, cause.text, cause.request_id)
-        return Need(id, cause.kind, cause.session, cause.words, cause.since, age, *said)
+        said = (cause.command, cause.text)
+        about = (cause.request_id, cause.queue, cause.jailed_id, cause.to_resume)
+        return Need(id, cause.kind, cause.session, cause.words, cause.since, age, *said, *about)
 
 
 def age_of(since: str, wall_time: float) -> int:

@@ -14,7 +14,7 @@ from ...storage.usage import Spending, scope_and_name
 from .causes import EXCERPT_CHARACTERS, Survey
 from .needs import Need, NeedsYou
 
-_MOST_NEEDS = 1000
+MOST_NEEDS = 1000
 _MOST_SESSIONS = 200
 _MOST_QUEUES = 200
 _MOST_SPENDERS = 20
@@ -94,20 +94,20 @@ def fleet_status(survey: Survey, period: float) -> FleetStatus:
     at_rest = store.activity.at_rest_since(since, _MOST_SESSIONS + 1)
     queues = _queues(store, timestamp(since))
     is_cut = {
-        "needs_you": len(needs) > _MOST_NEEDS,
+        "needs_you": len(needs) > MOST_NEEDS,
         "working": len(busy) > _MOST_SESSIONS,
         "finished": len(at_rest) > _MOST_SESSIONS,
         "queues": len(queues) > _MOST_QUEUES,
     }
     return FleetStatus(
         timestamp(since),
-        tuple(needs[:_MOST_NEEDS]),
+        tuple(needs[:MOST_NEEDS]),
         _working(store, busy[:_MOST_SESSIONS]),
         _finished(store, at_rest[:_MOST_SESSIONS]),
         tuple(queues[:_MOST_QUEUES]),
         store.streams.unread_in_inboxes([OPERATOR])[OPERATOR],
         tuple(name for name, cut in is_cut.items() if cut),
-        _usage(store, since),
+        fleet_usage(store, since),
     )
 
 
@@ -128,12 +128,12 @@ def _queues(store: Store, since: str) -> list[QueueProgress]:
     ]
 
 
-def _usage(store: Store, since: float) -> FleetUsage:
+def fleet_usage(store: Store, since: float, project: str | None = None) -> FleetUsage:
     biggest: list[Spender] = []
-    for meter_id, spending in store.usage.biggest_since(since, _MOST_SPENDERS).items():
+    for meter_id, spending in store.usage.biggest_since(since, project, _MOST_SPENDERS).items():
         scope, name = scope_and_name(meter_id)
         biggest.append(Spender(**asdict(spending), name=name, is_queue=scope == "queue"))
-    return FleetUsage(**asdict(store.usage.since(since)), biggest=tuple(biggest))
+    return FleetUsage(**asdict(store.usage.since(since, project)), biggest=tuple(biggest))
 
 
 def _working(store: Store, sessions: Sequence[Session]) -> tuple[Working, ...]:

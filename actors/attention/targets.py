@@ -15,6 +15,7 @@ import orjson
 import trio
 from attrs import field, frozen
 
+from ...storage.errors import missing_extra
 from ..base.codec import encoder_for
 from ..base.config import Alerts, without_its_secret
 from . import apprise_sender
@@ -45,6 +46,8 @@ class Target:
             return f"it did not finish within {PATIENCE_SECONDS} seconds"
         except OSError as error:
             return f"it could not be started: {error.strerror}"
+        if self.url and code == apprise_sender.NO_APPRISE:
+            return missing_extra("it", "alerts").message.removesuffix(".")
         if self.url and code in apprise_sender.FAILURES:
             return apprise_sender.FAILURES[code]
         return f"it exited with code {code}" if code else ""

@@ -1,7 +1,6 @@
 """Amounts of money and of tokens, as people write them: 5usd, 0.50usd, 800ktok, 2Mtok."""
 
 import re
-from decimal import Decimal
 from typing import Literal
 
 from ...storage.errors import MootError
@@ -9,7 +8,7 @@ from ...storage.errors import MootError
 NO_BUDGET = "none"
 
 _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}) ?([km]?)(usd|tok)"
-_FACTORS = {"": 1, "k": 10**3, "m": 10**6}
+_EXPONENTS = {"": 0, "k": 3, "m": 6}
 
 
 def parse_amount(text: str) -> tuple[float, Literal["usd", "tok"]]:
@@ -19,7 +18,7 @@ def parse_amount(text: str) -> tuple[float, Literal["usd", "tok"]]:
             "invalid",
             f"{text[:40]!r} is not a budget. Write it like 5usd, 0.50usd, 800ktok or 2Mtok.",
         )
-    amount = float(Decimal(found[1]) * _FACTORS[found[2]])
+    amount = float(f"{found[1]}e{_EXPONENTS[found[2]]}")
     return amount, "usd" if found[3] == "usd" else "tok"
 
 
@@ -31,5 +30,5 @@ def check_budget(text: str) -> None:
 def written(amount: float, unit: str) -> str:
     """Exactly, in a form that `parse_amount` reads."""
     prefix = "" if unit == "usd" or amount < 10**3 else "k" if amount < 10**6 else "M"
-    number = f"{amount / _FACTORS[prefix.lower()]:.9f}".rstrip("0").removesuffix(".")
+    number = f"{amount / 10 ** _EXPONENTS[prefix.lower()]:.9f}".rstrip("0").removesuffix(".")
     return number + prefix + unit

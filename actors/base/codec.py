@@ -14,8 +14,9 @@ import attrs
 import cattrs
 import orjson
 
+from ...storage.addresses import readable
 from ...storage.errors import MootError
-from ...storage.naming import Name, StreamName, Wording, readable, shown, shown_stream
+from ...storage.naming import Name, StreamName, Wording, shown, shown_stream
 from ...storage.records import Message, seen_from
 from .limits import LIST_ITEMS, too_large
 
@@ -137,7 +138,7 @@ converter.register_structure_hook_factory(attrs.has, _record)
 
 
 # A list of names may be long, and needs no hook for each item.
-converter.register_unstructure_hook_func(lambda kind: kind == tuple[str, ...], list)
+converter.register_unstructure_hook_func(lambda k: k in (tuple[str, ...], Sequence[str]), list)
 
 
 def parse(value: object, kind: type[T]) -> T:

@@ -1,12 +1,11 @@
 """Reads a command that starts an agent CLI in a terminal with flags of the user's own."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from attrs import evolve
 
-from .profiles import BUILT_IN, Profile
+from .profiles import BUILT_IN, Profile, program_of
 
 
 class _Grammar(NamedTuple):
@@ -99,7 +98,7 @@ class CommandLine(NamedTuple):
 
 def read_command_line(command: Sequence[str]) -> CommandLine | None:
     """None for any other program or use, and for a command that places moot's hooks itself."""
-    agent = os.path.basename("".join(command[:1]))
+    agent = program_of("", command)
     if agent not in _GRAMMARS or f"{{hooks:{agent}}}" in command:
         return None
     grammar = _GRAMMARS[agent]
@@ -140,7 +139,9 @@ def _arguments_in(words: Sequence[str], grammar: _Grammar) -> Iterator[Argument]
 
 
 def _take_values(flag: str, rest: list[str], grammar: _Grammar) -> list[str]:
-    most = len(rest) if flag in grammar.lists.split() else int(flag not in grammar.switches.split())
+    if flag in grammar.switches.split():
+        return []
+    most = len(rest) if flag in grammar.lists.split() else 1
     values: list[str] = []
     # A value may begin with a dash, as a list in a prompt does, but a flag holds no space.
     while rest and len(values) < most and not _is_a_flag(rest[0]):

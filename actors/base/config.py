@@ -9,9 +9,11 @@ from typing import Annotated, Any
 
 from attrs import Factory, asdict, define, evolve, field, frozen
 
+from ...storage.database import is_url
 from ...storage.errors import MootError
 from .codec import parse
 from .durations import parse_duration
+from .home import Home
 from .profiles import BUILT_IN, Profile
 
 _DEFAULT_PAGE_SIZE = 500
@@ -43,6 +45,11 @@ def _check_approval_timeout(duration: str) -> None:
         raise MootError("invalid", f"{duration!r} is not above zero and at most 14d.")
 
 
+def _check_host_lease(duration: str) -> None:
+    if not 1 <= seconds(duration) <= seconds("14d"):
+        raise MootError("invalid", f"{duration!r} is not between 1s and 14d.")
+
+
 def _check_prefix(key: str) -> None:
     if not re.fullmatch(r"ctrl\+[a-z\]\\^_]", key):
         raise MootError("invalid", f"{key!r} is not a key such as ctrl+b.")
@@ -53,7 +60,12 @@ def _check_origin(origin: str) -> None:
         raise MootError("invalid", f"{origin!r} is not an origin such as https://moot.example.com.")
 
 
-def _is_loopback(host: str) -> bool:
+def _check_gateway_url(url: str) -> None:
+    if url and not re.fullmatch(r"wss?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/|/v1)?", url):
+        raise MootError("invalid", f"{url!r} is not a URL such as wss://moot-1.example.com:7400.")
+
+
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -99,9 +111,10 @@ class Gateway:
     tls_key: str = ""
     allow_insecure: bool = False
     origins: tuple[Annotated[str, _check_origin], ...] = ()
+    advertise: Annotated[str, _check_gateway_url] = ""
 
     def __attrs_post_init__(self) -> None:
-        if not (self.tls_cert or self.allow_insecure or _is_loopback(self.host)):
+        if not (self.tls_cert or self.allow_insecure or is_loopback(self.host)):
             raise MootError(
                 "invalid",
                 f"host {self.host!r} is beyond loopback, so tokens would cross the network in the "
@@ -128,6 +141,7 @@ class Wake:
 class Liveness:
     grace: Duration = "30s"
     stall: Duration = "20m"
+    host_lease: Annotated[str, _check_host_lease] = "1m"
 
     @property
     def stall_seconds(self) -> float:
@@ -161,16 +175,37 @@ class Terminal:
     prefix: Annotated[str, _check_prefix] = "ctrl+b"
 
 
+def _check_storage_url(url: str) -> None:
+    if url and not is_url(url):
+        raise MootError("invalid", "It is not a URL such as postgresql://USER@HOST/DATABASE.")
+
+
+@frozen
+class Storage:
+    url: Annotated[str, _check_storage_url] = field(default="", repr=False)
+
+    def place(self, home: Home) -> str:
+        """What the store opens. It may hold a password, so it is not for showing."""
+        return self.url or home.database
+
+
+@frozen
+class Host:
+    allow_commands: bool = False
+
+
 @frozen
 class Config:
     messages: Messages = Messages()
     gateway: Gateway = Gateway()
+    storage: Storage = Storage()
     sessions: Sessions = Sessions()
     wake: Wake = Wake()
     liveness: Liveness = Liveness()
     alerts: Alerts = Alerts()
     jail: Jail = Jail()
     terminal: Terminal = Terminal()
+    host: Host = Host()
     agents: dict[str, Profile] = Factory(lambda: dict(BUILT_IN))
 
     def __attrs_post_init__(self) -> None:
@@ -188,6 +223,7 @@ class Config:
             *self.alerts.command[:1],
             *("…" for _ in self.alerts.command[1:]),
         ]
+        tables["storage"]["url"] = self.storage.url and without_its_secret(self.storage.url)
         return tables
 
     def reloaded(self, wanted: "Config") -> tuple["Config", list[str]]:
@@ -197,14 +233,20 @@ class Config:
             subscriber_buffer=self.messages.subscriber_buffer,
             busy_timeout=self.messages.busy_timeout,
         )
-        in_force = evolve(wanted, messages=messages, gateway=self.gateway)
+        gateway, cert = self.gateway, wanted.gateway.tls_cert
+        if gateway.tls_cert and cert:
+            gateway = evolve(gateway, tls_cert=cert, tls_key=wanted.gateway.tls_key)
+        in_force = evolve(wanted, messages=messages, gateway=gateway, storage=self.storage)
         tables = in_force.as_tables()
-        return in_force, [
+        waiting = [
             f"{name}.{key}"
             for name, table in wanted.as_tables().items()
             for key, value in table.items()
-            if value != tables[name][key]
+            if value != tables[name][key] and name != "storage"
         ]
+        if wanted.storage != self.storage:  # the tables hide all of the URL but its scheme
+            waiting.append("storage.url")
+        return in_force, waiting
 
 
 @define

@@ -1,7 +1,5 @@
 """Durations as people write them: 500ms, 90s, 1.5h, 7d, 1d12h."""
 
-import re
-
 from ...storage.errors import MootError
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -10,6 +8,8 @@ _PART = rf"({_NUMBER})(ms|s|m|h|d)"
 
 
 def parse_duration(text: str, *, bare_seconds: bool = False) -> float:
+    import re  # every command imports this file, and `re` is slow to import
+
     if text == "0" or (bare_seconds and re.fullmatch(_NUMBER, text)):
         return float(text)
     if not re.fullmatch(f"(?:{_PART}){{1,5}}", text):

@@ -2,9 +2,8 @@
 
 import fcntl
 import os
-import zlib
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager, suppress
 
 from ...storage.errors import MootError
 
@@ -24,9 +23,13 @@ class Home:
         self.operator_token = self.file("operator.token")
         self.secret = self.file("secret")
         self.lock = self.file("lock")
+        self.machine = self.file("machine")
         self.port = self.file("port")
         self.stopped = self.file("stopped")
         self.daemon_log = self.file("daemon.log")
+
+    def __fspath__(self) -> str:
+        return self.path
 
     def file(self, *parts: str) -> str:
         return os.path.join(self.path, *parts)
@@ -36,6 +39,8 @@ class Home:
         beside = self.file("moot.sock")
         if len(os.fsencode(beside)) <= _LONGEST_SOCKET_PATH:
             return beside
+        import zlib
+
         folder = f"/tmp/moot-{os.getuid()}"
         make_private_folder(folder)
         path = os.fsencode(self.path)
@@ -43,6 +48,16 @@ class Home:
 
     def create(self) -> None:
         make_private_folder(self.path)
+
+    def machine_id(self) -> str:
+        """Stands for this machine. Runs and pids are bound to it, and judged only here.
+
+        It belongs to the folder, which holds the runs' locks. A hostname may be shared or change.
+        """
+        if not read_if_there(self.machine):
+            self.create()
+            write_atomically(self.machine, os.urandom(16).hex() + "\n")
+        return read_if_there(self.machine)
 
 
 def make_private_folder(path: str) -> None:
@@ -57,6 +72,14 @@ def make_private_folder(path: str) -> None:
         raise MootError(
             "bad-home", f"Cannot use {path} as a folder: {error.strerror}. Set MOOT_HOME."
         ) from None
+
+
+@contextmanager
+def writing_to(home: Home) -> Generator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MootError("bad-home", f"Cannot write to {home.path}: {error.strerror}.") from None
 
 
 def write_atomically(path: str, text: str) -> None:

@@ -1,11 +1,12 @@
 """Lets a package export names without importing them, so that the CLI starts without Trio."""
 
 from collections.abc import Callable
-from importlib import import_module
 
 
 def lazy_exports(package: str, modules: dict[str, list[str]]) -> Callable[[str], object]:
     def load(name: str) -> object:
+        from importlib import import_module
+
         for module, names in modules.items():
             if name in names:
                 return getattr(import_module(module, package), name)

@@ -39,6 +39,22 @@ class SessionLog:
             if name.endswith(_BELL):
                 _ring(os.path.join(self.folder, name))
 
+    def put(self, offset: int, data: bytes) -> int:
+        """For a copy of another log: adds what it lacks but leaves no gap, and returns its end."""
+        end = self.end()
+        if offset <= end and (new := data[end - offset :]):
+            self.append(new)
+        return self.end()
+
+    def skip_to(self, offset: int) -> None:
+        """If it ends before `offset`, it drops what it has, and goes on from there."""
+        if self.end() < offset:
+            older = _starts_among(self._names())
+            os.makedirs(self.folder, exist_ok=True)
+            open(self._segment(offset), "ab").close()
+            for start in older:
+                os.remove(self._segment(start))
+
     @contextmanager
     def bell(self) -> Generator[int]:
         """A descriptor that becomes readable whenever any process appends to the log."""
@@ -67,6 +83,13 @@ class SessionLog:
                     file.seek(position)
                     data += file.read(size - len(data))
         return offset, data
+
+    def end(self) -> int:
+        """The offset of the next byte that is written."""
+        with suppress(FileNotFoundError):
+            for start in _starts_among(self._names())[-1:]:
+                return start + os.path.getsize(self._segment(start))
+        return 0
 
     def last_written(self) -> float:
         """On the wall clock, or 0 if it never was."""

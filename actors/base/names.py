@@ -1,12 +1,24 @@
-"""What may be a topic, a name or a body."""
+"""What may be a topic, a name, a body, or any other text that a caller gives."""
 
+import os
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from ...storage.addresses import INBOX, OPERATOR, ROOM, SYSTEM, SYSTEM_TOPICS, serial_of
 from ...storage.errors import MootError
 from ...storage.naming import DEFAULT
-from .limits import BODY_BYTES, LABEL_BYTES, NAME_CHARACTERS, TOPIC_BYTES, check_bytes, too_large
+from .limits import (
+    BODY_BYTES,
+    LABEL_BYTES,
+    META_BYTES,
+    META_KEYS,
+    NAME_CHARACTERS,
+    PATH_BYTES,
+    TOPIC_BYTES,
+    check_bytes,
+    too_large,
+)
 
 _PLACEHOLDER = re.compile(r"<[^<>]*>|\{[^{}]*\}|\$[A-Za-z_(]\w*")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
@@ -46,6 +58,26 @@ def check_reply_topic(topic: str) -> None:
         check_writable_topic(topic)
 
 
+def check_host_name(name: str) -> None:
+    _check_plain_name(name, "host")
+
+
+def check_token_name(name: str) -> None:
+    _check_plain_name(name, "token")
+
+
+def _check_plain_name(name: str, noun: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise _invalid(
+            f"{name[:80]!r} cannot name a {noun}. Use up to 64 letters, digits, dots and dashes."
+        )
+
+
+def check_machine(id: str) -> None:
+    if not re.fullmatch("[0-9a-f]{32}", id):
+        raise _invalid("It is not a machine's id. Delete the file `machine` in MOOT_HOME.")
+
+
 def check_name(name: str) -> None:
     if len(name) > NAME_CHARACTERS:
         raise too_large("A name", NAME_CHARACTERS, "characters")
@@ -76,6 +108,22 @@ def check_label(label: str) -> None:
     check_bytes("It", label, LABEL_BYTES)
 
 
+def check_bodies(bodies: Sequence[str]) -> None:
+    if not bodies:
+        raise _invalid("The list is empty.")
+    if "" in bodies:
+        raise _invalid(f"Body {bodies.index('') + 1} is empty.")
+    check_bytes("Their sum", "".join(bodies), BODY_BYTES)
+
+
+def check_meta(meta: dict[str, str]) -> None:
+    if len(meta) > META_KEYS:
+        raise too_large("It", META_KEYS, "keys")
+    if "" in meta:
+        raise _invalid("A key is empty.")
+    check_bytes("It", "".join([*meta, *meta.values()]), META_BYTES)
+
+
 def check_target(target: str) -> None:
     if not target:
         raise _invalid("It is empty. Is a variable unset?")
@@ -85,6 +133,12 @@ def check_conversation(id: str) -> None:
     """It becomes a word of an agent's resume command."""
     if id and not re.fullmatch(r"\w[\w.:-]{0,127}", id):
         raise _invalid(f"{id[:80]!r} is not the id of a conversation.")
+
+
+def check_folder(path: str) -> None:
+    check_bytes("It", path, PATH_BYTES)
+    if path and not os.path.isabs(path):
+        raise _invalid(f"{path[:80]!r} is not an absolute path.")
 
 
 def check_message_id(id: str) -> None:

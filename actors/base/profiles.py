@@ -1,6 +1,8 @@
 """Agent profiles: how to start an agent CLI, and how to resume its conversation."""
 
+import os
 import re
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from attrs import Factory, frozen
@@ -87,6 +89,11 @@ AGENT_CLIS = {
 BUILT_IN = AGENT_CLIS | {
     "opencode": Profile(command=("opencode", "acp"), interactive=("opencode",), protocol="acp")
 }
+
+
+def program_of(agent: str, command: Sequence[str]) -> str:
+    """The name of what a session runs: its profile, or else the file that its command starts."""
+    return agent or (os.path.basename(command[0]) if command else "")
 
 
 def profile_of(command: tuple[str, ...]) -> Profile:

@@ -1,10 +1,9 @@
 """Makes anyone's text safe to show: it cannot drive a terminal or pass for our own output."""
 
-import json
-import re
 from collections.abc import Callable
 
-from ...storage.naming import readable
+from ...storage.addresses import readable
+from . import light_json as json
 
 QUOTE = "  | "
 
@@ -18,20 +17,14 @@ _BLANK = (
 )
 
 
-def _escape(match: re.Match[str]) -> str:
-    return ascii(match[0])[1:-1]
-
-
 def visible(text: str) -> str:
     """Writes control characters as escapes. Newlines and tabs stay."""
-    return text if text.isprintable() else re.sub(f"[{_UNSAFE}]", _escape, text)
+    return _replace_the_unsafe(text, _as_in_python)
 
 
 def visible_json(line: str) -> str:
     """Escapes the same characters in encoded JSON, which still decodes to the same text."""
-    if line.isprintable():
-        return line
-    return re.sub(f"[{_UNSAFE}]", lambda match: f"\\u{ord(match[0]):04x}", line)
+    return _replace_the_unsafe(line, lambda character: f"\\u{ord(character):04x}")
 
 
 def revealed(text: str) -> str:
@@ -39,7 +32,7 @@ def revealed(text: str) -> str:
 
     It is for what a person must see in full before releasing or approving it.
     """
-    return _replace_the_unseen(text, lambda character: ascii(character)[1:-1])
+    return _replace_the_unseen(text, _as_in_python)
 
 
 def revealed_json(line: str) -> str:
@@ -47,7 +40,21 @@ def revealed_json(line: str) -> str:
     return _replace_the_unseen(line, lambda character: json.dumps(character)[1:-1])
 
 
+def _as_in_python(character: str) -> str:
+    return ascii(character)[1:-1]
+
+
+def _replace_the_unsafe(text: str, escape: Callable[[str], str]) -> str:
+    if text.replace("\n", "").replace("\t", "").isprintable():
+        return text
+    import re  # here and below, since it is slow to import and most commands do without
+
+    return re.sub(f"[{_UNSAFE}]", lambda match: escape(match[0]), text)
+
+
 def _replace_the_unseen(text: str, escape: Callable[[str], str]) -> str:
+    import re
+
     blank = re.compile(f"[{_BLANK}]")
     unseen = [c for c in set(text) - {"\n", "\t"} if not c.isprintable() or blank.match(c)]
     return text.translate({ord(character): escape(character) for character in unseen})
@@ -67,6 +74,8 @@ def quoted(body: str) -> str:
 
 def is_plain_word(text: str) -> bool:
     """Whether no shell gives any character of it a meaning."""
+    import re
+
     return re.fullmatch(r"\w[\w./:@+-]*", text) is not None
 
 
@@ -82,3 +91,9 @@ def shell_word(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def lines_of(text: str) -> list[str]:
+    """The lines that have any text, however the file was saved."""
+    lines = text.removeprefix("\ufeff").replace("\r", "\n").split("\n")
+    return list(filter(None, map(str.strip, lines)))

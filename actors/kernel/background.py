@@ -1,9 +1,14 @@
-"""A nursery for work that serves a `with` block and ends with it."""
+"""Nurseries whose tasks end with the work that they serve."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import trio
+
+from ...storage.errors import MootError
+
+T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -18,3 +23,22 @@ async def open_background() -> AsyncGenerator[trio.Nursery]:
         nursery.cancel_scope.cancel()
     if failure:
         raise failure
+
+
+async def first_of(waits: Iterable[Callable[[], Awaitable[T]]]) -> T:
+    """Ends as the first of the waits does, with its result or its error, and cancels the others."""
+    outcomes: list[T | MootError] = []
+
+    async def run(wait: Callable[[], Awaitable[T]]) -> None:
+        try:
+            outcomes.append(await wait())
+        except MootError as error:
+            outcomes.append(error)
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery:
+        for wait in waits:
+            nursery.start_soon(run, wait)
+    if isinstance(first := outcomes[0], MootError):
+        raise first
+    return first

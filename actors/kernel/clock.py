@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from threading import Lock
 
 _SMALLEST_STEP_SECONDS = 1
 _LONGEST_SLEEP_SECONDS = 20
@@ -29,13 +30,18 @@ class Clock:
     ) -> None:
         self.wall = wall
         self._uptime = uptime
+        self._lock = Lock()  # a transaction may ask from its thread
         self.drift = max(drift, not_before - wall())
         self._at_boot = wall() + self.drift - uptime()
 
     def now(self) -> float:
+        with self._lock:
+            return self._now()
+
+    def _now(self) -> float:
         before, wall, after = self._uptime(), self.wall(), self._uptime()
         if after - before > _SMALLEST_STEP_SECONDS / 2:  # a pause here would look like a step
-            return self.now()
+            return self._now()
         step = self._at_boot + after - (wall + self.drift)
         if abs(step) >= _SMALLEST_STEP_SECONDS:
             self.drift += step

@@ -122,8 +122,8 @@ class Mailbox:
         self._senders.unpark_all()
 
     def waiting(self, kind: type[A]) -> list[tuple[A, Reply[Any]]]:
-        """The open asks of one kind, oldest first."""
-        return [(ask, reply) for reply, ask in self._open.items() if isinstance(ask, kind)]
+        """The open asks of one kind, oldest first. A read may call it from its thread."""
+        return [(ask, reply) for reply, ask in self._open.copy().items() if isinstance(ask, kind)]
 
     def answer(self, reply: Reply[T], outcome: T | MootError) -> None:
         self._open.pop(reply, None)

@@ -17,6 +17,7 @@ from ..base.limits import check_bytes
 from ..base.text import is_plain_word, quoted, revealed, revealed_json
 from ..sessions import events
 from ..sessions.states import record
+from .backlog import mark_question_read
 
 _SHOWN_BYTES = 1 << 20
 
@@ -60,6 +61,7 @@ def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -
     store.timers.cancel("approval", request.id)
     store.approvals.decide(request.id, verdict, reason)
     store.requests.close(request, "answered")
+    mark_question_read(store, request)
     return approval
 
 

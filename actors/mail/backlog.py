@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
+from attrs import evolve
+
 from ...storage.addresses import ROOM
 from ...storage.positions import Ack
-from ...storage.records import Mark, Message, Session, Standing
+from ...storage.records import Mark, Message, Request, Session, Standing, seen_from
 from ...storage.store import Store
 from ..base.config import Config
 from ..base.limits import PAGE_CHARACTERS
 from ..sessions import events
 from ..sessions.states import record
 from ..supervisor.presence import Presence
-from .page import LISTED, Backlog, ContextChange, Page
+from .page import LISTED, SECTIONS, Backlog, ContextChange, Page
 from .perspective import lay_out_in
 
 _CANDIDATES = 160  # about as many one-line messages as fit in a Page
@@ -80,6 +82,20 @@ def compose_page(
     )
 
 
+def with_whole_bodies(store: Store, page: Page, project: str) -> Page:
+    """For a program in this process, so it also has the names that its reader would write."""
+    sections: dict[str, Sequence[Message]] = {name: getattr(page, name) for name in SECTIONS}
+    whole = store.messages.get_all(page.cut)
+    return evolve(
+        page,
+        receipt=(),
+        **{
+            name: tuple(seen_from(project, whole.get(message.id, message)) for message in section)
+            for name, section in sections.items()
+        },
+    )
+
+
 def mark_read(store: Store, reader_id: str, marks: Sequence[Mark]) -> None:
     store.positions.ack(
         reader_id, [Ack(mark.stream, mark.seqs, told_of_gap=not mark.awaited) for mark in marks]
@@ -88,6 +104,12 @@ def mark_read(store: Store, reader_id: str, marks: Sequence[Mark]) -> None:
         if mark.revision:
             store.rooms.see_revision(mark.stream.removeprefix(ROOM), reader_id, mark.revision)
     store.news.sessions.add(reader_id)
+
+
+def mark_question_read(store: Store, request: Request) -> None:
+    """For the operator, who has no wake that would mark what it has just answered."""
+    if question := store.messages.get(request.message_id, clip=1):
+        mark_read(store, request.target_id, [Mark(question.stream, (question.seq,), awaited=True)])
 
 
 def note_wake(store: Store, config: Config, reader: Session, marks: Sequence[Mark]) -> None:

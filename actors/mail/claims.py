@@ -29,19 +29,19 @@ class Claimed(NamedTuple):
     by_holds: list[Mark]
 
 
-def _stands(claim: _Claim) -> bool:
-    is_gone = claim.reader_is_gone and claim.reader_is_gone()
-    return claim.expires > trio.current_time() and not is_gone
-
-
 class Claims:
-    def __init__(self) -> None:
+    """`on_claim` hears of each session whose mail is claimed."""
+
+    def __init__(self, on_claim: Callable[[str], None]) -> None:
+        self._on_claim = on_claim
         self._by_owner: dict[str, list[_Claim]] = {}
+        self._now = trio.lowlevel.current_clock().current_time
 
     def add(self, owner: str, marks: tuple[Mark, ...], reader_is_gone: IsGone | None) -> None:
         if marks:
-            claim = _Claim(marks, reader_is_gone, trio.current_time() + _CLAIM_SECONDS)
+            claim = _Claim(marks, reader_is_gone, self._now() + _CLAIM_SECONDS)
             self._by_owner.setdefault(owner, []).append(claim)
+            self._on_claim(owner)
 
     def release(self, owner: str, marks: tuple[Mark, ...]) -> None:
         self._keep(owner, lambda claim: claim.marks != marks)
@@ -54,17 +54,28 @@ class Claims:
         self._keep(owner, lambda claim: claim.reader_is_gone is not None)
 
     def of(self, owner: str) -> Claimed:
-        self._keep(owner, _stands)
+        self._keep(owner, self._stands)
         claims = self._by_owner.get(owner, ())
         return Claimed(
             [mark for claim in claims if claim.reader_is_gone for mark in claim.marks],
             [mark for claim in claims if not claim.reader_is_gone for mark in claim.marks],
         )
 
+    def on_their_way(self, owner: str) -> list[Mark]:
+        """It changes nothing and needs no Trio, so a transaction may call it from its thread."""
+        claims = tuple(self._by_owner.get(owner, ()))
+        return [mark for claim in claims if self._stands(claim) for mark in claim.marks]
+
     def next_expiry(self, owner: str) -> float:
         """On Trio's clock."""
         return min((claim.expires for claim in self._by_owner.get(owner, ())), default=math.inf)
 
     def _keep(self, owner: str, stands: Callable[[_Claim], bool]) -> None:
-        if left := list(filter(stands, self._by_owner.pop(owner, ()))):
+        if left := list(filter(stands, self._by_owner.get(owner, ()))):
             self._by_owner[owner] = left
+        else:
+            self._by_owner.pop(owner, None)
+
+    def _stands(self, claim: _Claim) -> bool:
+        is_gone = claim.reader_is_gone and claim.reader_is_gone()
+        return claim.expires > self._now() and not is_gone

@@ -16,7 +16,7 @@ from .entries import Entry, entries_for, text_of, without_closing_tags
 _FRAME = 500  # kept back for the opening and the closing lines
 _FAIR_SHARE = 700  # what each later message may claim before an earlier one runs long
 _SHORTEST_EXCERPT = 200
-_SECTIONS = ("notices", "requests", "messages", "rooms")
+SECTIONS = ("notices", "requests", "messages", "rooms")
 LISTED = 5  # of the open requests, and of the changed contexts
 
 
@@ -46,7 +46,8 @@ class Backlog:
 class Page:
     """Write `text` out, then pass `receipt` to `page.ack`. It is empty if nothing is new.
 
-    `wakes` says that there is a reason to wake. `cut` has the ids of shortened messages.
+    `wakes` says that there is a reason to wake. `cut` has the ids of shortened messages, which
+    `msg.show` gives whole.
     """
 
     status: Literal["shown", "timeout", "retired", "ended"]
@@ -88,7 +89,7 @@ def lay_out(backlog: Backlog) -> Page:
 
     notices, requests, messages, rooms = (
         tuple(message for message in shown if _section_of(message) == section)
-        for section in _SECTIONS
+        for section in SECTIONS
     )
     cut = tuple(entry.message.id for entry in entries if entry.is_cut)
     marks = [Mark(m.stream, (m.seq,)) for m in sorted(shown, key=lambda message: message.seq)]
@@ -131,7 +132,7 @@ def _section_of(message: Message) -> str:
 
 def _place_of(message: Message) -> tuple[bool, str, int, int]:
     """The inbox comes first, so that none of it stands under the heading of a room."""
-    section = _SECTIONS.index(_section_of(message))
+    section = SECTIONS.index(_section_of(message))
     return message.stream.startswith(ROOM), message.stream, section, message.seq
 
 

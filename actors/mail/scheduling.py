@@ -27,7 +27,7 @@ def schedule(
         store.schedule.new_id(), sender.id, sender.name, sender.pid, target.id, target.name,
         store.stamp, timestamp(store.wall_time + delay),
         letter.thread_id, letter.reply_to, letter.no_reply, letter.quiet, letter.revive,
-        chain.hops, chain.origin, may_wake, letter.body,
+        chain.hops, chain.origin, may_wake, letter.meta or {}, letter.body,
     )  # fmt: skip
     store.schedule.add(scheduled)
     store.timers.set("message", scheduled.id, delay)
@@ -54,6 +54,7 @@ def fire(conditions: Callable[[], Conditions], store: Store, timer: Timer) -> No
             quiet=due.quiet,
             revive=due.revive and _may_revive(store, due.sender_id, target),
             hop=Hop(chain, due.may_wake),
+            meta=due.meta,
         )
         now = conditions()
         if due.sender_id == target.id != OPERATOR and not due.quiet:

@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 from ...storage.addresses import OPERATOR, inbox_of
 from ...storage.errors import MootError
 from ...storage.naming import project_of, shown
-from ...storage.records import Chain, Draft, Kind, Receipt, Request, Sender, Session
+from ...storage.records import Chain, Draft, Kind, Meta, Receipt, Request, Run, Sender, Session
 from ...storage.store import Store
 from ..base.config import Config
 from ..sessions import events
@@ -17,6 +17,7 @@ from ..sessions.states import record, revive
 from ..supervisor.liveness import budget_is_spent
 from ..supervisor.loop_guard import Hop, next_hop
 from ..supervisor.notices import obstruct, review_new_request
+from .backlog import mark_question_read
 from .delivery import BEHIND_ITS_SIBLINGS, PAST_HOP_LIMIT, Delivery, backing_off, plan_delivery
 
 
@@ -41,41 +42,49 @@ class Letter:
     quiet: bool = False
     revive: bool = False
     hop: Hop | None = None
+    meta: Meta | None = None
 
 
 def deliver(store: Store, now: Conditions, target: Session, letter: Letter) -> Sent:
     """It may change the target, so a caller who goes on with that has to fetch it again."""
-    return deliver_to_all(store, now, [target], letter)[0]
+    return deliver_each(store, now, [(target, letter)])[0]
 
 
-def deliver_to_all(
-    store: Store, now: Conditions, targets: Sequence[Session], letter: Letter
+def deliver_each(
+    store: Store, now: Conditions, post: Sequence[tuple[Session, Letter]]
 ) -> list[Sent]:
-    """Gives each target a copy of its own."""
-    config, sender_id = now.config, letter.sender.id
-    chain, may_wake = letter.hop or hop_of(store, config, letter)
+    """Like `deliver`, with shared statements. A target that a letter changes may get no other."""
+    config = now.config
+    runs = store.runs.of_each({target.id for target, _ in post} - {OPERATOR})
     deliveries: list[Delivery] = []
-    for target in targets:
-        deliveries.append(_delivery(store, now, target, letter) if may_wake else PAST_HOP_LIMIT)
-        if deliveries[-1].path == "revive":
+    drafts: list[Draft] = []
+    for target, letter in post:
+        chain, may_wake = letter.hop or hop_of(store, config, letter)
+        startable = now.can_start(target)
+        delivery = PAST_HOP_LIMIT
+        if may_wake:
+            delivery = _delivery(store, now, target, runs.get(target.id), letter, startable)
+        if delivery.path == "revive":
             target = revive(store, config, target)
-        if sender_id == OPERATOR and not letter.quiet:
+        if letter.sender.id == OPERATOR and not letter.quiet:
             record(store, config, target, events.HeardFromAPerson())
-    drafts = [
-        Draft(
-            inbox_of(target.id),
-            letter.body,
-            letter.sender,
-            letter.thread_id,
-            letter.reply_to,
-            letter.no_reply,
-            letter.kind,
-            letter.request_id,
-            wakes=may_wake and not letter.quiet,
-            chain=chain,
+        deliveries.append(delivery)
+        drafts.append(
+            Draft(
+                inbox_of(target.id),
+                letter.body,
+                letter.sender,
+                letter.thread_id,
+                letter.reply_to,
+                letter.no_reply,
+                letter.kind,
+                letter.request_id,
+                wakes=may_wake and not letter.quiet,
+                chain=chain,
+                meta=letter.meta,
+                is_inert=not (startable or letter.request_id),
+            )
         )
-        for target in targets
-    ]
     return [
         Sent(receipt.id, receipt.seq, receipt.stream, receipt.created_at, delivery)
         for receipt, delivery in zip(store.messages.append_all(drafts), deliveries, strict=True)
@@ -93,7 +102,8 @@ def ask(
     id = store.requests.new_id()
     sent = deliver(store, now, target, evolve(letter, kind="request", request_id=id))
     asker = (letter.sender.id, letter.sender.label)
-    request = Request(id, *asker, target.id, target.name, sent.id, sent.created_at, delegated)
+    question = (sent.id, sent.created_at, delegated)
+    request = Request(id, *asker, target.id, target.name, *question, thread_id=letter.thread_id)
     store.requests.add(request)
     if sent.delivery is PAST_HOP_LIMIT:
         detail = "It was past the hop limit, and woke nobody."
@@ -108,10 +118,11 @@ def answer(
     request: Request,
     sender: Sender,
     text: str,
+    meta: Meta | None = None,
     *,
     quiet: bool = False,
 ) -> Sent:
-    """Stores the answer, and closes the request."""
+    """Stores the answer in the thread of its question, and closes the request."""
     if request.target_id == OPERATOR and store.approvals.get(request.id):
         raise MootError(
             "needs-verdict",
@@ -121,26 +132,40 @@ def answer(
     asker = party(store, request.asker_id)
     if asker is None or request.status != "pending":
         raise MootError("request-closed", f"Request {request.id} is already {request.status}.")
-    letter = Letter(sender, text, kind="answer", request_id=request.id, quiet=quiet)
+    letter = Letter(
+        sender,
+        text,
+        request.thread_id,
+        kind="answer",
+        request_id=request.id,
+        quiet=quiet,
+        meta=meta,
+    )
     sent = deliver(store, now, asker, letter)
     store.requests.close(request, "answered", sent.id)
+    if request.target_id == OPERATOR:
+        mark_question_read(store, request)
     return sent
 
 
-def _delivery(store: Store, now: Conditions, target: Session, letter: Letter) -> Delivery:
+def _delivery(
+    store: Store, now: Conditions, target: Session, run: Run | None, letter: Letter, startable: bool
+) -> Delivery:
     # A warning suggests commands, which must not hit a namesake in the sender's project.
     name = shown(target.name, project_of(letter.sender.name))
     named = target if name == target.name else evolve(target, name=name)
     delivery = plan_delivery(
         named,
-        None if target.id == OPERATOR else store.runs.of(target.id),
+        run,
         listening=now.presence.is_listening(target),
-        startable=now.can_start(target),
+        startable=startable,
         quiet=letter.quiet,
         revive=letter.revive,
     )
     if delivery.path in ("wake", "revive") and (spent := store.meters.spent_above(target)):
         return evolve(delivery, warning=budget_is_spent(spent, target))
+    if target.unreachable and delivery.path in ("wake", "terminal", "next-read"):
+        return evolve(delivery, warning=f"{name} cannot be reached for now: {target.unreachable}.")
     if delivery.path == "wake" and target.retry_at:
         return backing_off(named, store.wall_time)
     if delivery.path == "wake" and now.is_held_back(store, target):

@@ -7,7 +7,7 @@ gives each task a row of its own, a batch at a time, so that no other write is h
 from collections.abc import Sequence
 
 from ...storage.database import as_json
-from ...storage.records import Sender
+from ...storage.records import Meta, Sender
 from ...storage.store import Store
 from ...storage.tasks import TaskList
 from ..base.config import Config
@@ -18,12 +18,6 @@ from .dependencies import review_tasks
 from .states import fail
 
 
-def lines_of(text: str) -> list[str]:
-    """The lines that have any text, however the file was saved."""
-    lines = text.removeprefix("\ufeff").replace("\r", "\n").split("\n")
-    return list(filter(None, map(str.strip, lines)))
-
-
 def add_tasks(
     store: Store,
     config: Config,
@@ -32,6 +26,7 @@ def add_tasks(
     bodies: Sequence[str],
     after: Sequence[str],
     delay: float,
+    meta: Meta,
 ) -> int:
     """Returns the serial of the first. Those of the others follow it."""
     chain = next_hop(store, config, asker.id).chain
@@ -40,7 +35,8 @@ def add_tasks(
     size = max(1, BATCH // max(1, len(after)))
     batches = ((start, bodies[start : start + size]) for start in range(0, len(bodies), size))
     first, *others = (
-        TaskList(serial + start, *about, tuple(after), as_json(batch)) for start, batch in batches
+        TaskList(serial + start, *about, tuple(after), meta, as_json(batch))
+        for start, batch in batches
     )
     store.tasks.keep_lists(others)
     unpack(store, config, first)

@@ -1,12 +1,12 @@
 """Hands a task to a holder, and takes it back from one that has lost it."""
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
-from ...storage.addresses import OPERATOR, inbox_of, serial_of
-from ...storage.naming import Wording, readable
+from ...storage.addresses import OPERATOR, inbox_of, readable, serial_of
+from ...storage.naming import Wording
 from ...storage.positions import Ack
 from ...storage.queues import Queue, Taker
-from ...storage.records import DAEMON, Chain, Draft, Request, Sender, Session
+from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.backoff import PROVIDER_ERROR
@@ -36,6 +36,7 @@ class Assignment:
     attempt: int
     tries: tuple[Wording, ...] = ()
     after: tuple[GivenAnswer, ...] = ()
+    meta: Meta = field(factory=Meta, hash=False)
 
 
 def hand_to_member(store: Store, queue: Queue, task: Task, member: Session) -> None:
@@ -55,7 +56,9 @@ def hand_over(store: Store, task: Task, holder: Session, *, by_mail: bool) -> As
     asker, inbox = Sender(task.asker_id, task.asker_name), inbox_of(holder.id)
     if asker.id == OPERATOR:
         asker = Sender(OPERATOR)
-    question = Draft(inbox, assignment.body, asker, kind="request", request_id=task.id)
+    question = Draft(
+        inbox, assignment.body, asker, kind="request", request_id=task.id, meta=task.meta
+    )
     question = question._replace(wakes=by_mail, chain=Chain(task.hops, task.origin))
     sent, *_ = store.messages.append_all(
         [question, *(_background(question, assignment) if by_mail else ())]
@@ -90,18 +93,18 @@ def take_from_holder(store: Store, task_id: str, reason: str, detail: str) -> No
 
 def take_back(store: Store, config: Config, queue: Queue, dropped: Task) -> None:
     """It waits again, or fails if that was its last attempt."""
-    is_providers_fault = dropped.dropped_for == "provider-error"
+    is_blameless = dropped.dropped_for in ("provider-error", "over-budget")
     task = evolve(
         dropped,
         state="waiting",
-        attempts=dropped.attempts - (is_providers_fault or dropped.dropped_for == "over-budget"),
+        attempts=dropped.attempts - 1 if is_blameless else dropped.attempts,
         dropped_for="",
         tries=(*dropped.tries, dropped.cause)[-_TRIES_KEPT:],
     )
     store.tasks.save(dropped, task)
     store.timers.cancel("task-overdue", task.id)
     _relieve_holder(store, dropped)
-    if is_providers_fault:
+    if dropped.dropped_for == "provider-error":
         _back_off(store, queue, dropped.cause)
     elif task.attempts >= queue.attempts:
         fail(store, config, [task], f"After {counted(task.attempts, 'attempt')}: {task.cause}")
@@ -116,12 +119,14 @@ def _assignment_of(store: Store, task: Task) -> Assignment:
     after = store.tasks.comes_after(task.id)
     answers = store.tasks.answers(after, clip=BODY_BYTES // len(after)) if after else {}
     given = tuple(GivenAnswer(id, answers[id]) for id in after)
-    return Assignment(task.id, store.tasks.body(task.id), task.attempts + 1, task.tries, given)
+    body = store.tasks.body(task.id)
+    return Assignment(task.id, body, task.attempts + 1, task.tries, given, task.meta)
 
 
 def _background(question: Draft, assignment: Assignment) -> list[Draft]:
     """What the holder has to know besides. It follows the question, and wakes nobody."""
-    id, note = assignment.request_id, question._replace(kind="", no_reply=True, wakes=False)
+    id = assignment.request_id
+    note = question._replace(kind="", no_reply=True, wakes=False, meta=None)
     drafts = [
         note._replace(body=f"{id} comes after {given.request_id}, whose answer is:\n{given.answer}")
         for given in assignment.after

@@ -10,7 +10,7 @@ from ..base.text import shell_word
 from ..sessions.conditions import Conditions
 from ..supervisor.liveness import ACCURATE, queue_is_over_budget
 from ..supervisor.notices import BATCH, obstruct
-from .workers import why_it_starts_none
+from .workers import why_it_starts_none, why_no_host_serves
 
 _SHORTEST_ALARM_SECONDS = 0.001
 
@@ -37,6 +37,8 @@ def why_nobody_takes(store: Store, now: Conditions, queue: Queue, has_scripts: H
 
 def why_stuck(store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts) -> str:
     """Empty while anything can still happen in it. It follows what its tasks come after."""
+    if queue.held and len(queue.hosts) == 1 and (why := why_no_host_serves(store, queue)):
+        return why  # its workers keep their tasks, but may never come back
     queues = [queue]
     for reached in queues:
         if reached.held or not reached.waiting or store.tasks.has_lists(reached.name):

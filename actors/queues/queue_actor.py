@@ -42,7 +42,7 @@ class TaskIsReady(Ask[None]):
 
 
 class Interests:
-    """Which queues have to hear of a change to which sessions. Each look renews a part."""
+    """Which queues have to hear of a change to which sessions. Each renews its own at a look."""
 
     def __init__(self) -> None:
         self._by_queue: dict[str, set[str]] = {}

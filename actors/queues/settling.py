@@ -6,7 +6,7 @@ from attrs import evolve
 
 from ...storage.addresses import OPERATOR
 from ...storage.errors import MootError
-from ...storage.records import Mark, Request, Sender
+from ...storage.records import Mark, Meta, Request, Sender
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.text import shell_word
@@ -21,14 +21,19 @@ from .holding import forget_provider_errors
 
 
 def answer(
-    store: Store, now: Conditions, request: Request, sender: Sender, text: str
+    store: Store,
+    now: Conditions,
+    request: Request,
+    sender: Sender,
+    text: str,
+    meta: Meta | None = None,
 ) -> sending.Sent:
     """Of an asker's tasks in one queue, only the answer to the last wakes it."""
     task = store.tasks.get(request.id) if request.queue else None
     if task is None:
-        return sending.answer(store, now, request, sender, text)
+        return sending.answer(store, now, request, sender, text, meta)
     has_more = len(store.tasks.open_from(task.asker_id, 2, task.queue)) > 1
-    sent = sending.answer(store, now, request, sender, text, quiet=has_more)
+    sent = sending.answer(store, now, request, sender, text, meta, quiet=has_more)
     done = evolve(task, state="done", answer_id=sent.id, settled_at=store.stamp)
     store.tasks.save(task, done, answer=text)
     review_dependants(store, now.config, task.id)

@@ -35,6 +35,7 @@ class QueueInfo:
     over_budget: bool = False
     usage: Spending | None = None
     budget: BudgetInfo | None = None
+    hosts: tuple[str, ...] = ()
 
 
 @frozen
@@ -75,6 +76,7 @@ def queue_info(queue: Queue) -> QueueInfo:
         queue.provider_error,
         timestamp(queue.retry_at) if queue.retry_at else "",
         bool(queue.over_budget),
+        hosts=queue.hosts,
     )
 
 

@@ -13,6 +13,7 @@ from ..base.durations import format_duration
 from ..base.limits import NAME_CHARACTERS
 from ..sessions import events, states
 from ..sessions.conditions import Conditions
+from ..supervisor.absences import absence_of
 from .budgets import parent_of_workers
 from .holding import hand_over, take_from_holder
 
@@ -23,7 +24,28 @@ def why_it_starts_none(store: Store, now: Conditions, queue: Queue) -> str:
         owner = store.sessions.get(queue.owner_id)
         if owner is None or owner.reason == "killed":
             return "The session that made it was killed or deleted, so it starts no workers."
+    if queue.hosts:
+        return why_no_host_serves(store, queue)
     return "" if now.can_start(_draft(store, queue)) else "This runtime cannot start its workers."
+
+
+def why_no_host_serves(store: Store, queue: Queue) -> str:
+    """For a queue with hosts. Empty if any of them can take a run."""
+    absences = _absences(store, queue).values()
+    why = f"No worker of {queue.name} can run: {', and '.join(absences)}."
+    return why if all(absences) else ""
+
+
+def _absences(store: Store, queue: Queue) -> dict[str, str]:
+    return {name: absence_of(store, name, project_of(queue.name)) for name in queue.hosts}
+
+
+def _least_busy_host(store: Store, queue: Queue) -> str:
+    """Among equals they take turns, so that a host on which tasks fail does not get every try."""
+    present = [name for name, absence in _absences(store, queue).items() if not absence]
+    turn = queue.workers_started % len(present)
+    workers = store.queues.workers_by_host(queue.name)
+    return min(present[turn:] + present[:turn], key=lambda name: workers.get(name, 0))
 
 
 def start_worker(store: Store, queue: Queue, task: Task, id: str) -> None:
@@ -32,6 +54,8 @@ def start_worker(store: Store, queue: Queue, task: Task, id: str) -> None:
     name = store.sessions.free_name(draft.name, draft.name)
     parent_id = parent_of_workers(store, queue, draft)
     worker = evolve(draft, id=id, name=name, title=draft.title or local(name), parent_id=parent_id)
+    if queue.hosts:
+        worker = evolve(worker, host=_least_busy_host(store, queue))
     states.add(store, worker)
     store.queues.save(queue, evolve(queue, workers_started=queue.workers_started + 1))
     store.queues.add_taker(Taker(queue.name, id, "worker", task.id))
@@ -62,9 +86,10 @@ def end_if_overdue(store: Store, config: Config, queue: Queue, worker_id: str) -
     if not (taker and standing) or standing.session.ended:
         return
     worker, run = standing.session, standing.run
-    began = run.started_at if run and run.number == 1 else 0 if worker.runs else store.now
-    if began + queue.run_timeout > store.now:
-        left = began + queue.run_timeout - store.now
+    left = 0 if worker.runs else queue.run_timeout
+    if run and run.number == 1:
+        left = run.started_at + queue.run_timeout - store.now
+    if left > 0:
         store.timers.set("worker-overdue", worker_id, left, detail=queue.name)
         return
     cause = overdue_cause(queue, worker.name)

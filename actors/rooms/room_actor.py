@@ -50,10 +50,16 @@ class RoomActor(Actor):
         self._activity: tuple[int, int] | None = None
         self._to_nudge: dict[str, None] = {}  # first in, first out
         self._unannounced = False
+        self._has_to_look = True
 
     async def act(self) -> None:
         asks = self.mailbox.waiting(WhoHears)
+        self._has_to_look |= bool(asks) or self.mailbox.was_nudged or self._unannounced
+        if not self._has_to_look:  # each member would otherwise wait for one more read
+            self._nudge_a_member()
+            return
         look = await self._storage.read(lambda store: self._look(store, bool(asks)))
+        self._has_to_look = False
         if look is None:  # there is no such room, so nobody hears
             look = _Look((0, 0), -1, [])
         if look.members is not None:

@@ -1,6 +1,5 @@
 """Counts what runs use, and sets the budgets that it is counted against."""
 
-import os
 from typing import Any
 
 from attrs import astuple, frozen
@@ -10,7 +9,7 @@ from ...storage.store import Store
 from ...storage.usage import Budget, Meter, Usage
 from ..base.amounts import NO_BUDGET, parse_amount, written
 from ..base.config import Config
-from ..base.profiles import WITHOUT_COST
+from ..base.profiles import WITHOUT_COST, program_of
 from ..base.text import counted
 from .lifecycle import Exit
 from .states import release_from_budget
@@ -84,7 +83,7 @@ def budget_of(meter: Meter, runner: Session | None) -> BudgetInfo | None:
 
 def _blind_spot(meter: Meter, budget: Budget, runner: Session | None) -> str:
     is_in_dollars, spending = budget.unit == "usd", meter.spending
-    agent = runner and (runner.agent or os.path.basename("".join(runner.command[:1])))
+    agent = runner and program_of(runner.agent, runner.command)
     if runner and runner.mode != "headless" and spending.tokens is None:
         return "Only headless runs report usage, so it counts only this session's descendants."
     if is_in_dollars and agent in WITHOUT_COST:

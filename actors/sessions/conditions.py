@@ -12,11 +12,16 @@ from ..supervisor.presence import Presence
 
 @frozen
 class Conditions:
-    """`can_start` says whether this runtime's launcher runs a session."""
+    """`can_start` says whether this runtime's launcher, or a host, runs a session."""
 
     config: Config
     presence: Presence
     can_start: Callable[[Session], bool]
+    machine: str
+
+    def is_here(self, machine: str) -> bool:
+        """Whether a run or a pid is this runtime's to judge. The first format named no machine."""
+        return machine in ("", self.machine)
 
     def is_over_quota(self, store: Store, parent_id: str) -> bool:
         """Whether a session has its fill of children that run, or are about to."""

@@ -3,7 +3,6 @@
 No other file sets a field of a stored session. `states.record` stores an event's effect.
 """
 
-import os
 from typing import Literal
 
 from attrs import asdict, evolve, frozen
@@ -11,6 +10,7 @@ from attrs import asdict, evolve, frozen
 from ...storage.records import Approving, Chain, Environment, Session
 from ..base.backoff import FAILED_START, PROVIDER_ERROR, TROUBLE
 from ..base.command_lines import for_later_runs
+from ..base.profiles import program_of
 from ..base.text import counted
 from .lifecycle import Transition, next_state
 
@@ -29,7 +29,9 @@ def _moved(session: Session, transition: Transition, now: float) -> Session:
         session, state=state, reason=reason, changed_at=now, needs_person=False, silent_since=0
     )
     if session.ended:
-        return evolve(session, must_run=False, must_interrupt=False, retry_at=0, pid=0)
+        return evolve(
+            session, must_run=False, must_interrupt=False, retry_at=0, pid=0, unreachable=""
+        )
     return session
 
 
@@ -246,19 +248,43 @@ class HasConversation(Event):
 class HasProcess(Event):
     pid: int
     born: float
+    machine: str
 
     def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, pid=self.pid, pid_born=self.born)
+        return evolve(session, pid=self.pid, pid_born=self.born, machine=self.machine)
+
+
+@frozen
+class OutOfReach(Event):
+    """With no reason `why`, it can be reached again."""
+
+    why: str
+
+    def applied_to(self, session: Session, now: float) -> Session:
+        return evolve(session, unreachable=self.why)
+
+
+@frozen
+class LeaseLapsed(Event):
+    """`at` is on the steady clock."""
+
+    why: str
+    at: float
+
+    def applied_to(self, session: Session, now: float) -> Session:
+        return evolve(session, unreachable=self.why, lapsed_at=self.at)
 
 
 @frozen
 class ProcessDied(Event):
     def applied_to(self, session: Session, now: float) -> Session:
+        if session.ended:  # a killed session may register a process, and stay ended
+            return evolve(session, pid=0)
         return _moved(evolve(session, cause=f"its process ({session.pid}) died"), "exited", now)
 
 
 @frozen
-class Setting(Event):
+class Setup(Event):
     """What its runs start, and where. A conversation belongs to one agent in one folder."""
 
     agent: str
@@ -267,15 +293,16 @@ class Setting(Event):
     path: str
     environment: Environment
     approvals: Approving
+    host: str
 
     def applied_to(self, session: Session, now: float) -> Session:
-        is_same = (_program_of(self), self.cwd) == (_program_of(session), session.cwd)
+        is_same = _place_of(self) == _place_of(session)
         conversation = session.conversation if is_same else ""
         return evolve(session, **asdict(self, recurse=False), env=(), conversation=conversation)
 
 
-def _program_of(setting: Setting | Session) -> str:
-    return setting.agent or os.path.basename("".join(setting.command[:1]))
+def _place_of(setup: Setup | Session) -> tuple[str, str, str]:
+    return program_of(setup.agent, setup.command), setup.host, setup.cwd
 
 
 @frozen

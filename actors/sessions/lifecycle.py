@@ -2,7 +2,8 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from attrs import Factory, frozen
+from attrs import Factory, field, frozen
+from attrs.validators import instance_of
 
 from ...storage.records import Intent, Mode, State
 from ...storage.usage import Usage
@@ -85,6 +86,10 @@ class Totals:
     usage: Usage = Factory(Usage)
 
 
+def _empty_if_none(text: str | None) -> str:
+    return "" if text is None else text
+
+
 @frozen
 class Exit:
     """How a run ended. With `started` false, the wake failed and is tried again.
@@ -98,15 +103,16 @@ class Exit:
     """
 
     code: int = 0
-    cause: str = ""
-    provider_error: str = ""
-    conversation: str = ""
+    # The checks make a launcher's slip fail in its own code, and not later in ours.
+    cause: str = field(default="", validator=instance_of(str))
+    provider_error: str = field(default="", validator=instance_of(str))
+    conversation: str = field(default="", converter=_empty_if_none, validator=instance_of(str))
     started: bool = True
     conversation_lost: bool = False
     prompt_taken: bool = True
     passing: bool = False
-    usage: Usage = Factory(Usage)
-    totals: Totals = Factory(Totals)
+    usage: Usage = field(factory=Usage, validator=instance_of(Usage))
+    totals: Totals = field(factory=Totals, validator=instance_of(Totals))
 
 
 class Verdict(NamedTuple):

@@ -31,7 +31,7 @@ def check_for_a_stall(
     if not session or session.state != "working":
         return
     limit = now.config.liveness.stall_seconds
-    last_sign = max(float(timer.detail), vitals.last_sign(session.id))
+    last_sign = max(float(timer.detail), vitals.last_sign(session.id, store.now))
     # An agent CLI's pager is a process of its own, and stays armed while the agent hangs.
     is_paged = session.id in now.presence.pagers and not is_agent_cli(session)
     # A timer is late when moot was down or the machine slept, and no sign could have been seen.
@@ -48,7 +48,7 @@ def check_for_a_stall(
 
 
 class SignKeeper(Actor):
-    """Stores a sign of life when the stored one has grown old, and ends a stall by it."""
+    """Stores a session's latest sign of life once the stored one is old. That ends any stall."""
 
     def __init__(
         self, key: str, mailbox: Mailbox, storage: Storage, settings: Settings, vitals: Vitals

@@ -3,8 +3,9 @@
 import orjson
 from attrs import evolve
 
-from ...storage.addresses import STATUS_TOPIC, inbox_of
-from ...storage.naming import readable
+from ...storage.addresses import STATUS_TOPIC, inbox_of, readable
+from ...storage.errors import MootError
+from ...storage.naming import local
 from ...storage.records import DAEMON, Draft, Run, Session
 from ...storage.store import Store
 from ...storage.usage import meter_id
@@ -12,6 +13,7 @@ from ..base.config import Config, seconds
 from ..supervisor.liveness import UNTIL_IT_WORKS, obstacles_in_state
 from ..supervisor.notices import BATCH, abandon_requests, cancel_requests_to, review_requests
 from ..supervisor.watches import tell_watchers
+from ..writer.counts import WAKE_FAILURES
 from . import events
 from .lifecycle import Order, next_intent
 
@@ -32,6 +34,7 @@ def record(store: Store, config: Config, before: Session, *happened: events.Even
     if before.state == "needs-input" != after.state:
         _withdraw_approvals(store, after)
     _set_timers(store, config, before, after)
+    _count_failed_wakes(store, before, after)
     tell_watchers(store, config, before, after)
     if has_moved or obstacles_in_state(after) != obstacles_in_state(before):
         works_or_ends = has_moved and after.state in ("working", "ended")
@@ -40,6 +43,12 @@ def record(store: Store, config: Config, before: Session, *happened: events.Even
 
 
 def add(store: Store, session: Session) -> Session:
+    # An id outranks a name in every project, so this one's mail would leave its project.
+    if (other := store.sessions.get(local(session.name))) and other.project != session.project:
+        raise MootError(
+            "name-taken",
+            f"{other.id} is the id of a session in another project. Choose another name.",
+        )
     store.sessions.add(session)
     _publish_status(store, session, "")
     return session
@@ -147,6 +156,12 @@ def _set_timers(store: Store, config: Config, before: Session, after: Session) -
         expect_a_sign(store, config, after)
     elif before.state == "working" != after.state:
         store.timers.cancel("stall", after.id)
+
+
+def _count_failed_wakes(store: Store, before: Session, after: Session) -> None:
+    for cause, count in WAKE_FAILURES.items():
+        if count(after) > count(before):
+            store.news.failed_wakes.append(cause)
 
 
 def _publish_status(store: Store, session: Session, previous: str) -> None:

@@ -1,9 +1,12 @@
 """Sessions as callers see them."""
 
+from functools import lru_cache
+
 from attrs import evolve, frozen
 
+from ...storage.addresses import readable
 from ...storage.database import timestamp
-from ...storage.naming import Name, readable
+from ...storage.naming import Name
 from ...storage.records import Approving, Mode, Session, State
 from ...storage.usage import Spending
 from .budgets import BudgetInfo
@@ -11,11 +14,14 @@ from .budgets import BudgetInfo
 
 @frozen
 class SessionInfo:
-    """A session. The keys from `cause` to `waiting_on` are shown to itself, its ancestors and the
-    operator. `project` is empty for the default one.
+    """A session. `project` is empty for the default one.
 
-    So are the last five. `usage` is that of its own runs, and `total_usage` that of its
-    descendants too, if any have run. `over_budget` says that a spent budget holds a run back.
+    The keys from `cause` to `waiting_on`, and from `usage` to `approvals`, are shown only to
+    itself, its ancestors and the operator. `usage` is that of its own runs, and `total_usage` that
+    of its descendants too, if any have run. `over_budget` says that a spent budget holds a run
+    back.
+
+    Anyone sees the `host` of its runs, its `lease` in seconds, and why it is `unreachable`.
     """
 
     id: str
@@ -46,6 +52,9 @@ class SessionInfo:
     budget: BudgetInfo | None = None
     over_budget: bool = False
     approvals: Approving = ""
+    host: str = ""
+    lease: float = 0
+    unreachable: str = ""
 
 
 def summary_of(session: Session) -> SessionInfo:
@@ -62,6 +71,9 @@ def summary_of(session: Session) -> SessionInfo:
         session.created_at,
         timestamp(session.changed_at),
         project=session.project,
+        host=session.host,
+        lease=session.lease,
+        unreachable=session.unreachable,
     )
 
 
@@ -83,6 +95,7 @@ def details_of(session: Session) -> SessionInfo:
     )
 
 
+@lru_cache(maxsize=256)  # each look at a session asks the launcher whether it manages it
 def details_for_a_launcher(session: Session) -> SessionInfo:
     """A launcher is in no project, so it gets the name that works from the default one."""
     return evolve(details_of(session), name=readable(session.name))

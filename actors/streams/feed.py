@@ -13,6 +13,7 @@ from .stream_actor import Moved, Next, SharedBatch, StreamActor
 
 _BACKLOG_PAGE = 50  # a reader that replays a long history must leave room for those who write
 _REST_SECONDS_FOR_A_MEGABYTE = 0.003
+_TURNS_OF_A_WRITE = 5  # of the event loop, from its frame to its answer
 
 
 class Feed:
@@ -27,7 +28,9 @@ class Feed:
         storage: Storage,
         actors: Registry,
         guard: Callable[[], AbstractContextManager[object]],
+        is_grouped: bool = False,
     ) -> None:
+        self.is_grouped = is_grouped
         self.selection = selection
         self.scope = trio.CancelScope()
         self._storage = storage
@@ -62,4 +65,6 @@ class Feed:
             )
             shared = SharedBatch(page)
             await trio.sleep(_REST_SECONDS_FOR_A_MEGABYTE * (shared.size >> 20))
+            for _ in range(_TURNS_OF_A_WRITE if page.more else 0):
+                await trio.lowlevel.checkpoint()
         return shared

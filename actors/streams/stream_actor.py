@@ -1,10 +1,14 @@
 """One actor for each stream that someone waits on. Live readers share what it reads."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
-from attrs import frozen
+import orjson
+from attrs import evolve, fields_dict, frozen
 
-from ...storage.records import Batch, Selection
+from ...storage.records import Batch, Message, Selection
 from ...storage.store import Store
 from ..base.codec import encoder_for
 from ..base.config import Settings
@@ -22,12 +26,29 @@ class SharedBatch:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self.size = sum(len(message.body) + 256 for message in batch.messages)
-        self._encoded: dict[str, bytes] = {}
+        self._encoded: dict[tuple[str, bool], bytes] = {}
 
-    def encoded_messages(self, project: str) -> bytes:
-        if project not in self._encoded:
-            self._encoded[project] = encoder_for(project)(self.batch.messages)
-        return self._encoded[project]
+    def encoded(self, project: str, is_grouped: bool) -> bytes:
+        if (project, is_grouped) not in self._encoded:
+            messages, encode = self.batch.messages, encoder_for(project)
+            encoded = _in_groups(messages, encode) if is_grouped else encode(messages)
+            self._encoded[project, is_grouped] = encoded
+        return self._encoded[project, is_grouped]
+
+
+_shared_fields = attrgetter(*fields_dict(Message).keys() - {"id", "seq", "body"})
+
+
+def _in_groups(messages: Sequence[Message], encode: Callable[[object], bytes]) -> bytes:
+    """A group is its first message, with the `ids` and `bodies` of all. Their seqs have no gap."""
+    groups: list[dict[str, object]] = []
+    numbered = enumerate(messages)
+    for _, neighbours in groupby(numbered, lambda n: (n[1].seq - n[0], _shared_fields(n[1]))):
+        members = [message for _, message in neighbours]
+        group = orjson.loads(encode(evolve(members[0], body="")))
+        del group["id"], group["body"]
+        groups.append(group | {"ids": [m.id for m in members], "bodies": [m.body for m in members]})
+    return orjson.dumps(groups)
 
 
 @frozen

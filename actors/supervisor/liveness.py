@@ -1,6 +1,5 @@
 """Why an answer cannot come, how far to trust that, and what to do about it."""
 
-import os
 from typing import Literal
 
 from attrs import frozen
@@ -10,7 +9,7 @@ from ...storage.naming import Name, Wording, project_of, shown
 from ...storage.records import Message, Request, Session
 from ...storage.usage import scope_and_name
 from ..base.backoff import FAILED_START, IGNORED_HINT
-from ..base.profiles import BUILT_IN, SPEAKS_ACP
+from ..base.profiles import BUILT_IN, SPEAKS_ACP, program_of
 from ..base.text import shell_word
 
 Trust = Literal["accurate", "advisory"]
@@ -40,6 +39,7 @@ REASONS: dict[str, tuple[Trust, str]] = {
     "unattended": ("advisory", "Tell the operator, or wait again."),
     "awaiting-input": ("advisory", "Nudging is useless; tell the operator."),
     "stalled": ("advisory", "Wait, or use `moot interrupt {target} TEXT`. Or tell the operator."),
+    "unreachable": ("advisory", "Wait again, since it may come back. Or tell the operator."),
     "provider-error": ("advisory", "Wait; moot retries with back-off."),
     "cannot-start": ("advisory", "Wait; moot tries again until it can. Or tell the operator."),
 }
@@ -52,6 +52,7 @@ FROM_STATE = (
     "over-budget",
     "awaiting-input",
     "stalled",
+    "unreachable",
     "provider-error",
     "cannot-start",
 )
@@ -60,7 +61,14 @@ RETRIED = ("provider-error", "cannot-start")
 # These go when the target next works or ends.
 UNTIL_IT_WORKS = ("failed-unreturned", "loop-guard")
 # For these, a task goes back to its queue, and its asker is told nothing yet.
-ENDS_A_HOLD = ("exited", "killed", "failed-unreturned", "provider-error", "over-budget")
+ENDS_A_HOLD = (
+    "exited",
+    "killed",
+    "failed-unreturned",
+    "provider-error",
+    "over-budget",
+    "unreachable",
+)
 REMINDER_RUNS = 2
 
 
@@ -124,7 +132,7 @@ def _how_to_raise(meter_id: str) -> str:
 
 def is_agent_cli(session: Session) -> bool:
     """Whether a model is behind it. Only an agent CLI has a conversation, or soon will."""
-    program = session.agent or os.path.basename("".join(session.command[:1]))
+    program = program_of(session.agent, session.command)
     return bool(session.conversation) or program in (*BUILT_IN, SPEAKS_ACP)
 
 
@@ -139,6 +147,8 @@ def obstacles_in_state(target: Session) -> dict[str, str]:
     holding: dict[str, str] = {}
     if target.over_budget:
         holding["over-budget"] = budget_is_spent(target.over_budget, target)
+    if target.unreachable:
+        holding["unreachable"] = f"{name} cannot be reached: {target.unreachable}."
     if target.needs_person:
         holding["awaiting-input"] = f"{name} is blocked until a person responds."
     elif target.ignored_hints >= len(IGNORED_HINT):

@@ -6,8 +6,7 @@ None of the daemon's mail starts the count afresh, or agents could loop for ever
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...storage.addresses import OPERATOR, SYSTEM, inbox_of
-from ...storage.naming import readable
+from ...storage.addresses import OPERATOR, SYSTEM, inbox_of, readable
 from ...storage.records import DAEMON, Chain, Draft, Session
 from ...storage.store import Store
 from ..base.config import Config
@@ -39,11 +38,12 @@ def next_hop(store: Store, config: Config, sender_id: str) -> Hop:
 
 def next_hops(store: Store, config: Config, sender_ids: Sequence[str]) -> dict[str, Hop]:
     sessions = store.sessions.get_all(set(sender_ids) - {OPERATOR, SYSTEM})
-    hops = {id: _hop_of(store, config, session) for id, session in sorted(sessions.items())}
+    hops = {id: hop_from(store, config, session) for id, session in sorted(sessions.items())}
     return dict.fromkeys(sender_ids, Hop(Chain(), may_wake=True)) | hops
 
 
-def _hop_of(store: Store, config: Config, sender: Session) -> Hop:
+def hop_from(store: Store, config: Config, sender: Session) -> Hop:
+    """Like `next_hop`, for a sender whose row is at hand."""
     chain = Chain(sender.hops + 1, sender.origin)
     if not 0 < config.wake.max_hops < chain.hops:
         return Hop(chain, may_wake=True)

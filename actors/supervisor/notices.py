@@ -6,8 +6,8 @@ and leaves the rest to a timer that is due at once.
 
 from collections.abc import Collection, Sequence
 
-from ...storage.addresses import inbox_of, serial_of
-from ...storage.naming import project_of, readable
+from ...storage.addresses import inbox_of, readable, serial_of
+from ...storage.naming import project_of
 from ...storage.records import DAEMON, Draft, Obstacle, Receipt, Request, Session
 from ...storage.store import Store
 from ..base.config import Config
@@ -94,8 +94,16 @@ def _apart_from_tasks(
     store: Store, requests: Sequence[Request], reason: str, detail: str
 ) -> list[Request]:
     """The tasks among them are taken from their holder, since another can answer them."""
-    store.tasks.drop([request for request in requests if request.queue], reason, detail)
-    return [request for request in requests if not request.queue]
+    taken = [r for r in requests if r.queue and not (reason == "unreachable" and _stays(store, r))]
+    store.tasks.drop(taken, reason, detail)
+    ids = {task.id for task in taken}
+    return [request for request in requests if request.id not in ids]
+
+
+def _stays(store: Store, task: Request) -> bool:
+    """A worker on its queue's only host keeps its task, since no other could start on it."""
+    queue = store.queues.get(task.queue)
+    return bool(queue and len(queue.hosts) == 1 and store.queues.is_a_worker(task.target_id))
 
 
 def _worth_telling(target: Session) -> dict[str, str]:

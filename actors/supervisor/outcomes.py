@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from ...storage.addresses import inbox_of
-from ...storage.records import Mark, Obstacle, Request, RequestStatus
+from ...storage.records import Mark, Meta, Obstacle, Request, RequestStatus
 from ...storage.store import Store
 from .deadlocks import Cycle, names_in
 from .liveness import ACCURATE, Notice, notice_of, notice_of_deletion, queue_is_over_budget
@@ -16,12 +16,16 @@ _BYTES_PER_RESULT = 1 << 20
 
 @frozen
 class Outcome:
-    """How a wait on a request ended: with the answer, a notice, or neither if it was cancelled."""
+    """How a wait on a request ended: with the answer, a notice, or neither if it was cancelled.
+
+    `meta` is the answer's.
+    """
 
     request_id: str
     status: RequestStatus
     answer: str | None = None
     notice: Notice | None = None
+    meta: Meta = field(factory=Meta, hash=False)
 
 
 class _Ready(NamedTuple):
@@ -33,14 +37,20 @@ class _Ready(NamedTuple):
 
 
 def outcomes_of(
-    store: Store, asker_id: str, ids: Sequence[str], cycle: Cycle
+    store: Store, asker_id: str, ids: Sequence[str], cycle: Cycle, looks_on: bool = False
 ) -> tuple[list[Outcome], Mark]:
-    """The outcomes that are ready, and the mail that printing them hands over."""
+    """The outcomes that are ready, and the mail that printing them hands over.
+
+    Whoever only `looks_on` is not told of what the asker has to deal with and may yet get past: an
+    advisory notice, or a deadlock.
+    """
     requests, obstacles = store.requests.get_all(ids), store.requests.obstacles(ids)
     for obstacle in _of_stopped_queues(store, requests.values()):
         obstacles[obstacle.request_id].append(obstacle)
     advisories = [o for some in obstacles.values() for o in some if o.reason not in ACCURATE]
     unread = store.messages.unread_by_recipients([obstacle.message_id for obstacle in advisories])
+    if looks_on:
+        unread, cycle = (), ()
     found = (_ready(id, requests.get(id), obstacles[id], unread, cycle) for id in ids)
     ready = _as_many_as_fit(store, list(filter(None, found)))
     messages = store.messages.get_all({id for r in ready for id in (r.message_id, r.question_id)})
@@ -48,7 +58,8 @@ def outcomes_of(
     for outcome, message_id, question_id in ready:
         if outcome.status == "answered":
             answer = messages.get(message_id)
-            outcome = evolve(outcome, answer=answer.body if answer else "")
+            text, meta = (answer.body, answer.meta) if answer else ("", Meta())
+            outcome = evolve(outcome, answer=text, meta=meta)
         elif outcome.notice and question_id:
             notice = evolve(outcome.notice, request=messages.get(question_id))
             outcome = evolve(outcome, notice=notice)

@@ -12,6 +12,7 @@ from ...storage.records import Session
 from ..base.config import Settings
 from ..base.home import Home
 from ..base.logs import SessionLog
+from ..base.lull_file import LullFile
 from ..kernel.clock import Clock
 
 # For the sake of a restart, a sign is stored now and then: this often within `[liveness] stall`.
@@ -58,21 +59,21 @@ class Vitals:
         try:
             yield
         finally:
+            self.note(session_id)  # first, since a transaction may look from another thread
             self._waits[session_id] -= 1
             if not self._waits[session_id]:
                 del self._waits[session_id]
-            self.note(session_id)
 
-    def last_sign(self, session_id: str) -> float:
-        """Of those that this runtime has seen, or that a log shows. Without any, 0."""
-        now = self._clock.now()
+    def last_sign(self, session_id: str, now: float) -> float:
+        """Of those that this runtime has seen, or that a file shows. Without any, 0."""
         if self._waits[session_id]:
             return now
-        written = SessionLog(self._home, session_id).last_written()
+        files = SessionLog(self._home, session_id), LullFile(self._home, session_id)
+        written = max(file.last_written() for file in files)
         return min(now, max(self._heard.get(session_id, 0), written + self._clock.drift))
 
     def listen_if_stalled(self, session: Session) -> None:
-        """Output goes to a log without passing the daemon, so the end of a stall needs an ear."""
+        """Watches a stalled session's log, since its output does not pass through the daemon."""
         if not session.silent_since or session.mode == "external":
             self._stop_listening(session.id)
         elif session.id not in self._listeners:
@@ -82,6 +83,7 @@ class Vitals:
 
     def forget(self, session_id: str) -> None:
         self._stop_listening(session_id)
+        LullFile(self._home, session_id).remove()
         for known in (self._heard, self._passed_on):
             known.pop(session_id, None)
 

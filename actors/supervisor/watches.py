@@ -43,7 +43,7 @@ def _parent_to_tell(store: Store, crashed: Session) -> str:
     parent = store.sessions.get(crashed.parent_id) if crashed.parent_id else None
     if not parent or parent.ended or not is_agent_cli(parent):
         return ""
-    if any(taker.role == "worker" for taker in store.queues.roles_of(crashed.id)):
+    if store.queues.is_a_worker(crashed.id):
         return ""  # its queue tries again
     return "" if store.requests.has_asked(parent.id, crashed.id) else parent.id
 

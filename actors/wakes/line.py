@@ -19,6 +19,8 @@ class Lines:
             self.leave(session_id)
             self._parents[session_id] = parent_id
             self._lines.setdefault(parent_id, {})[session_id] = None
+            if len(self._lines[parent_id]) == 1:  # room may have been made since its look
+                self._nudge(session_id)
 
     def leave(self, session_id: str) -> None:
         if (parent_id := self._parents.pop(session_id, None)) is not None:

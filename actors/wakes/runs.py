@@ -11,6 +11,7 @@ from ..base.config import Config
 from ..base.durations import format_duration
 from ..base.text import is_plain_word, one_line
 from ..mail.backlog import compose_page, mark_read
+from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.budgets import count_run
 from ..sessions.conditions import Conditions
@@ -24,24 +25,42 @@ _CAUSE_CHARACTERS = 400
 class Begun(NamedTuple):
     session: Session
     run: Run
-    prompt: str
+    page: Page
 
 
 def begin_run(
-    store: Store, config: Config, standing: Standing, run_id: str, hidden: Sequence[Mark] = ()
+    store: Store,
+    now: Conditions,
+    standing: Standing,
+    run_id: str,
+    hidden: Sequence[Mark] = (),
+    machine: str = "",
 ) -> Begun:
-    """Opens the run's row. The mail in its prompt is held for this run."""
-    session, prompt, held = standing.session, "", ()
+    """Opens the run's row. The mail in its prompt is held for this run.
+
+    Without a `machine`, it is on that of the session's host, or else on this one.
+    """
+    session, page = standing.session, no_page("shown")
+    host = store.hosts.get(session.host) if session.host else None
+    machine = machine or (host.machine if host else now.machine)
     if session.mode != "interactive":
         page = compose_page(store, standing, hidden, wakes=True)
-        prompt, held = page.text, page.receipt
-    queue = "".join(session.works_for[-1:])
+    held = page.receipt
+    queue = session.works_for[-1] if session.works_for else ""
     if standing.is_asked and session.mode != "interactive":
         queue = store.queues.served_by(session.id) or queue
-    run = Run(run_id, session.id, session.runs + 1, store.now, held, queue=queue)
+    run = Run(run_id, session.id, session.runs + 1, store.now, held, queue=queue, machine=machine)
+    run = run if now.is_here(machine) else evolve(run, prompt=page.text)
     store.runs.open(run)
     started = events.RunStarted(store.backlogs.longest_chain(session.id, held))
-    return Begun(record(store, config, session, started), run, prompt)
+    return Begun(record(store, now.config, session, started), run, page)
+
+
+def hint_through_its_host(store: Store, session_id: str, *, interrupt: bool) -> None:
+    if run := store.runs.of(session_id):
+        store.runs.save(
+            run, evolve(run, hints=run.hints + 1, interrupts=run.interrupts + interrupt)
+        )
 
 
 def settle_run(store: Store, now: Conditions, session_id: str, run_id: str, exit: Exit) -> None:

@@ -1,10 +1,10 @@
 """One actor for each session: it ends its waits, serves its Page, and has it woken."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import trio
-from attrs import Factory, define, frozen
+from attrs import Factory, define, field, frozen
 
 from ...storage.records import Mark, Request, Standing
 from ...storage.store import Store
@@ -20,6 +20,8 @@ from ..supervisor.outcomes import Outcome, outcomes_of
 from .decision import Wake, decide_wake
 from .waker import Means, Waker
 
+T = TypeVar("T")
+
 
 @frozen
 class ReadPage(Ask[Page]):
@@ -30,7 +32,14 @@ class ReadPage(Ask[Page]):
 
 
 @frozen
-class ArmPager(Ask[Page]):
+class _Waiting(Ask[T]):
+    """`on_look` hears of each look that has found nothing for it."""
+
+    on_look: Callable[[], None] = field(kw_only=True)
+
+
+@frozen
+class ArmPager(_Waiting[Page]):
     """Asks for the Page, once there is a reason to wake."""
 
     reader_is_gone: IsGone
@@ -38,11 +47,14 @@ class ArmPager(Ask[Page]):
 
 
 @frozen
-class AwaitOutcomes(Ask[tuple[list[Outcome], Mark]]):
-    """Asks for the outcomes of some requests, once at least one has any."""
+class AwaitOutcomes(_Waiting[tuple[list[Outcome], Mark]]):
+    """Asks for the outcomes of some requests, once at least one has any.
+
+    Without `reader_is_gone` it is an onlooker's wait, which claims nothing.
+    """
 
     request_ids: Sequence[str]
-    reader_is_gone: IsGone
+    reader_is_gone: IsGone | None
 
 
 @frozen
@@ -98,6 +110,8 @@ class SessionActor(Actor):
         self._alert_those_in_a_cycle(look.waits)
         for answer in look.answers:
             self._give(answer)
+        for wait, _ in (*self.mailbox.waiting(ArmPager), *self.mailbox.waiting(AwaitOutcomes)):
+            wait.on_look()
         self.act_again_in(self._claims.next_expiry(self.key) - trio.current_time())
         if look.is_unreported:
             await self._means.storage.write(
@@ -117,7 +131,8 @@ class SessionActor(Actor):
             look.is_unreported = bool(look.cycle) and not is_reported(store, look.cycle)
         # In this order, so that an answer goes to the wait for it before anything else can show it.
         for wait, reply in self.mailbox.waiting(AwaitOutcomes):
-            outcomes, shown = outcomes_of(store, self.key, wait.request_ids, look.cycle)
+            ids, looks_on = wait.request_ids, wait.reader_is_gone is None
+            outcomes, shown = outcomes_of(store, self.key, ids, look.cycle, looks_on)
             if outcomes:
                 look.answer(_Answer(reply, (outcomes, shown), (shown,), wait.reader_is_gone))
         self._find_pages(store, look)

@@ -16,6 +16,7 @@ from ..kernel.registry import Registry
 from ..sessions.conditions import Conditions
 from ..writer.storage import Storage
 from .decision import decide_wake
+from .reach import may_be_out_of_reach
 from .session_actor import SessionActor
 
 _PAUSE_SECONDS = 0.001  # between steps, so that calls go first
@@ -44,6 +45,11 @@ class Sweeper(Actor):
         self.act_again_in(self._period)
         for run in await self._storage.read(lambda store: store.runs.all()):
             self._actors.nudge(SessionActor, run.session_id)
+        # This daemon may still be stored as a host, from its time as a standby. That row would be
+        # marked as away, and the next leader would then give up the runs here without a lease.
+        machine = self._conditions().machine
+        if itself := await self._storage.read(lambda store: store.hosts.on(machine)):
+            await self._storage.write(lambda store: store.hosts.remove(itself))
         for mailbox in self._actors.with_waiters():
             mailbox.nudge()
             await trio.sleep(_PAUSE_SECONDS)
@@ -62,6 +68,5 @@ class Sweeper(Actor):
         standing = store.sessions.standing(session_id)
         assert standing
         may_be_deadlocked = standing.is_asking and standing.is_asked
-        return bool(
-            standing.session.pid or may_be_deadlocked or decide_wake(store, now, standing, ())
-        )
+        is_watched = standing.session.pid or may_be_out_of_reach(now, standing)
+        return bool(is_watched or may_be_deadlocked or decide_wake(store, now, standing, ()))

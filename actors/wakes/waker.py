@@ -1,32 +1,37 @@
 """The half of a session's actor that starts, stops and hints. It works from stored state alone."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...storage.records import Mark, Run, Session, Standing
 from ...storage.store import Store
 from ..base.config import seconds
 from ..kernel.actor import Actor
+from ..mail.backlog import with_whole_bodies
+from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.conditions import Conditions
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.states import order_run, record
+from ..supervisor.leases import Leases
 from ..supervisor.processes import ProcessWatcher
 from ..supervisor.reminders import remind
 from ..supervisor.vitals import Vitals
 from ..writer.storage import Storage
+from . import reach
 from .decision import Gather, Hint, HoldBack, Remind, Start, WaitInLine, Wake, decide_wake
 from .hinter import Hinter
 from .line import Lines
-from .runs import Begun, begin_run, settle_run
+from .runs import Begun, begin_run, hint_through_its_host, settle_run
 
 
 class LiveRuns(Protocol):
     """Whoever carries runs out. It nudges a session when its run has ended."""
 
-    def start(self, session: Session, run: Run, prompt: str) -> None: ...
+    def start(self, session: Session, run: Run, page: Page) -> None: ...
 
     def exit_of(self, session: Session, run: Run) -> Exit | None: ...
 
@@ -48,8 +53,10 @@ class Means:
     runs: LiveRuns
     processes: ProcessWatcher
     vitals: Vitals
+    leases: Leases
     lines: Lines
     new_id: Callable[[], str]
+    is_embedded: bool
 
 
 class Waker:
@@ -58,6 +65,7 @@ class Waker:
         self._id = actor.key
         self._means = means
         self._hinter = Hinter()
+        self._hinted_run = 0
 
     async def do_what_is_due(
         self, standing: Standing | None, wake: Wake, claimed: Sequence[Mark]
@@ -67,27 +75,47 @@ class Waker:
         if standing is None:
             means.processes.watch(self._id, 0, 0)
             means.vitals.forget(self._id)
+            means.leases.forget(self._id)
             means.lines.leave(self._id)
             means.lines.call_next(self._id)  # its children have passed to another parent
             return
-        session, run = standing.session, standing.run
-        means.processes.watch(self._id, session.pid, session.pid_born)
+        now, session, run = means.conditions(), standing.session, standing.run
+        pid = session.pid if now.is_here(session.machine) else 0
+        means.processes.watch(self._id, pid, session.pid_born)
         means.vitals.listen_if_stalled(session)
-        if session.state == "needs-input":
-            self._hinter.start_over()  # whatever was hinted could not be typed
+        if session.state == "needs-input" or session.runs != self._hinted_run:
+            self._hinter.start_over()  # whatever was hinted could not be typed, or is past
+            self._hinted_run = session.runs
+        if reach.may_be_out_of_reach(now, standing) and await self._see_to_its_reach(session):
+            return
         if run and await self._tend_run(session, run):
             wake = None
-        elif means.processes.has_died(self._id, session.pid, session.pid_born):
+        elif means.processes.has_died(self._id, pid, session.pid_born):
             await means.storage.write(self._lose_process)
         elif isinstance(wake, Hint):
-            await self._hint(session, wake)
+            await self._hint(session, run, wake)
         elif isinstance(wake, Start | HoldBack | Remind):
             wake, begun = await means.storage.write(lambda store: self._wake(store, claimed))
-            if begun:
+            if begun and now.is_here(begun.run.machine):
                 means.runs.start(*begun)
         if isinstance(wake, Gather):
             self._actor.act_again_in(wake.seconds)
         self._keep_its_place_in_line(session, wake)
+
+    async def _see_to_its_reach(self, session: Session) -> bool:
+        """True if that took a write."""
+        means = self._means
+
+        def next_step(store: Store) -> reach.Step | None:
+            return reach.next_step(store, means.conditions(), means.leases, self._id)
+
+        if not session.host:
+            means.leases.watch(self._id, has_lapsed=bool(session.unreachable))
+        if not await means.storage.read(next_step):
+            return False
+        await means.storage.write(lambda store: (step := next_step(store)) and step())
+        self._actor.mailbox.nudge()  # a timer that is set is no news for the session
+        return True
 
     async def _tend_run(self, session: Session, run: Run) -> bool:
         """True if the run is over or on its way out."""
@@ -97,7 +125,6 @@ class Waker:
                 lambda store: settle_run(store, means.conditions(), self._id, run.id, exit)
             )
             means.runs.forget(run)
-            self._hinter.start_over()
             return True
         if run.intent in STOPPING:
             means.runs.stop(run)
@@ -118,21 +145,33 @@ class Waker:
         now, standing = self._means.conditions(), store.sessions.standing(self._id)
         wake = decide_wake(store, now, standing, claimed) if standing else None
         if standing and isinstance(wake, Start):
-            return wake, begin_run(store, now.config, standing, self._means.new_id(), claimed)
+            begun = begin_run(store, now, standing, self._means.new_id(), claimed)
+            return wake, begun._replace(page=self._page_for_the_launcher(store, now, begun))
         if standing and isinstance(wake, HoldBack):
             record(store, now.config, standing.session, events.OverBudget(wake.meter_id))
         if standing and isinstance(wake, Remind):
             remind(store, now.config, standing.session, wake.requests)
         return wake, None
 
-    async def _hint(self, session: Session, hint: Hint) -> None:
+    def _page_for_the_launcher(self, store: Store, now: Conditions, begun: Begun) -> Page:
+        """Whole bodies may take megabytes, and only an embedding program has a use for them."""
+        if self._means.is_embedded and now.is_here(begun.run.machine):
+            return with_whole_bodies(store, begun.page, begun.session.project)
+        return evolve(no_page("shown"), text=begun.page.text)
+
+    async def _hint(self, session: Session, run: Run | None, hint: Hint) -> None:
+        means, interrupt = self._means, session.must_interrupt
         step = self._hinter.next_step(session, hint)
-        if step.gives_it:
-            self._means.runs.hint(session, hint.text, interrupt=session.must_interrupt)
+        if step.gives_it and run and not means.conditions().is_here(run.machine):
+            await means.storage.write(
+                partial(hint_through_its_host, session_id=self._id, interrupt=interrupt)
+            )
+        elif step.gives_it:
+            means.runs.hint(session, hint.text, interrupt=interrupt)
         if patience := self._hinter.patience_left:
             self._actor.act_again_in(patience)
         if event := step.event:
-            await self._means.storage.write(lambda store: self._record(store, event))
+            await means.storage.write(lambda store: self._record(store, event))
 
     def _lose_process(self, store: Store) -> None:
         session = store.sessions.get(self._id)

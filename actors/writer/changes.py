@@ -14,13 +14,19 @@ _NAMES_LISTED = 1000
 
 @frozen
 class Changes:
-    """What to fetch again. With `everything`, the lists are empty and anything may have changed."""
+    """What to fetch again. With `everything`, the lists are empty and anything may have changed.
+
+    `senders` sent direct messages. `recounted` are the `streams` that were acked or pruned.
+    """
 
     version: str
     everything: bool
     streams: tuple[StreamName, ...]
     sessions: tuple[str, ...]
     rooms: tuple[Name, ...]
+    queues: tuple[Name, ...] = ()
+    senders: tuple[str, ...] = ()
+    recounted: tuple[StreamName, ...] = ()
 
 
 class ChangeLog:
@@ -53,8 +59,11 @@ class ChangeLog:
             missed = list(self._recent)[len(self._recent) - behind :]
             lists = [
                 tuple(sorted({name for news in missed for name in news.streams | news.recounted})),
-                tuple(sorted({id for news in missed for id in news.sessions})),
+                tuple(sorted({id for news in missed for id in news.concerned})),
                 tuple(sorted({name for news in missed for name in news.rooms})),
+                tuple(sorted({name for news in missed for name in news.queues})),
+                tuple(sorted({id for news in missed for id in news.senders})),
+                tuple(sorted({name for news in missed for name in news.recounted})),
             ]
             if sum(map(len, lists)) <= _NAMES_LISTED:
                 return Changes(self.version, False, *lists)

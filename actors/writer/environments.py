@@ -1,10 +1,12 @@
 """Keeps the variables of runs in private files, since they hold secrets and the database travels.
+A database that several daemons share has to hold them itself, in rows that stand for those files.
 
 A file is named by a keyed hash of its content and never changes, so any number of records can
 share it. It is on disk before a record names it, and is swept away once none does.
 """
 
 import os
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -14,7 +16,8 @@ import orjson
 import trio
 
 from ...storage.errors import MootError
-from ...storage.records import Environment
+from ...storage.records import Environment, Session
+from ...storage.secrets import ENVIRONMENTS
 from ...storage.store import Store
 from ..base.home import Home, sync, write_atomically
 from ..kernel.actor import logger
@@ -23,15 +26,58 @@ from .storage_actor import InAThread
 
 Variables = Mapping[str, str]
 
+_ROW = f"{ENVIRONMENTS}/"
+
 
 def variables_of(pairs: Sequence[str]) -> dict[str, str]:
     """Each pair is NAME=VALUE."""
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-class EnvironmentFiles:
+class Shelf(ABC):
+    """Where the environments lie."""
+
+    @abstractmethod
+    def names(self) -> set[str]: ...
+
+    @abstractmethod
+    def _text_of(self, name: str) -> str | bytes: ...
+
+    def read(self, *names: str) -> dict[str, str]:
+        """Later files win. One that is lost, as after a restore elsewhere, adds nothing."""
+        variables: dict[str, str] = {}
+        for name in filter(None, names):
+            with suppress(FileNotFoundError, orjson.JSONDecodeError):
+                variables |= orjson.loads(self._text_of(name))
+        return variables
+
+    def chosen_for(self, session: Session) -> tuple[str, ...]:
+        """Each is NAME=VALUE."""
+        chosen = variables_of(session.env) | self.read(*session.environment.chosen)
+        return tuple(f"{name}={value}" for name, value in chosen.items())
+
+    def has_lost(self, environment: Environment) -> bool:
+        return not all(self.read(name) for name in environment.files)
+
+
+class EnvironmentRows(Shelf):
+    """A copy of the store's rows, since a launch cannot wait for a network."""
+
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self.texts = {
+            path.removeprefix(_ROW): text for path, text in secrets.items() if path.startswith(_ROW)
+        }
+
+    def names(self) -> set[str]:
+        return set(self.texts)
+
+    def _text_of(self, name: str) -> str:
+        return self.texts.get(name, "")
+
+
+class EnvironmentFiles(Shelf):
     def __init__(self, home: Home) -> None:
-        self._folder = home.file("environments")
+        self._folder = home.file(ENVIRONMENTS)
 
     def write(self, name: str, variables: Variables) -> None:
         path = os.path.join(self._folder, name)
@@ -41,19 +87,9 @@ class EnvironmentFiles:
                 sync(os.path.dirname(self._folder))
             write_atomically(path, orjson.dumps(dict(variables)).decode())
 
-    def read(self, *names: str) -> dict[str, str]:
-        """Later files win. One that is lost, as after a restore elsewhere, adds nothing."""
-        variables: dict[str, str] = {}
-        for name in filter(None, names):
-            with (
-                suppress(FileNotFoundError, orjson.JSONDecodeError),
-                open(os.path.join(self._folder, name), "rb") as file,
-            ):
-                variables |= orjson.loads(file.read())
-        return variables
-
-    def has_lost(self, environment: Environment) -> bool:
-        return not all(self.read(name) for name in environment.files)
+    def _text_of(self, name: str) -> bytes:
+        with open(os.path.join(self._folder, name), "rb") as file:
+            return file.read()
 
     def names(self) -> set[str]:
         """These include any draft that a crash has left."""
@@ -68,18 +104,25 @@ class EnvironmentFiles:
                 os.remove(os.path.join(self._folder, name))
 
 
-class Environments:
+class Environments(ABC):
     """`sign` is the keyed hash. With a plain one, a name would confirm a guess at a secret."""
 
-    def __init__(
-        self, home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: InAThread
-    ) -> None:
-        self.files = EnvironmentFiles(home)
+    def __init__(self, files: Shelf, sign: Callable[[bytes], str], storage: Storage) -> None:
+        self.files = files
         self._sign = sign
         self._storage = storage
-        self._in_a_thread = in_a_thread
         self._awaiting_a_commit: Counter[str] = Counter()
         self._folder_lock = trio.Lock()
+
+    @abstractmethod
+    def tidy_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
+        """Sweeps up after a crash."""
+
+    @abstractmethod
+    async def _put(self, name: str, variables: Variables) -> None: ...
+
+    @abstractmethod
+    async def _remove(self, names: Collection[str]) -> None: ...
 
     @asynccontextmanager
     async def keeping(
@@ -108,26 +151,9 @@ class Environments:
             try:
                 if unused := self.files.names() - self._awaiting_a_commit.keys():
                     unused -= await self._storage.read_slowly(Store.environments_in_use)
-                    await self._in_a_thread(partial(self.files.remove, unused))
+                    await self._remove(unused)
             except (OSError, MootError) as error:
                 logger.warning("Cannot remove unused environments for now: %s", error)
-
-    def tidy_at_start(self, writer: Store) -> None:
-        """Sweeps up after a crash, and takes over the variables that format 1 had in its rows."""
-        try:
-            sessions = writer.sessions.with_variables_in_their_rows()
-            for session in sessions:
-                variables = variables_of(session.env)
-                self.files.write(name := self._name_of(variables), variables)
-                chosen = (name, *session.environment.chosen)
-                moved = Environment(session.environment.inherited, chosen)
-                writer.sessions.erase_variables(session.id, moved)
-            if sessions:
-                writer.checkpoint()
-            if names := self.files.names():
-                self.files.remove(names - writer.environments_in_use())
-        except (OSError, MootError) as error:  # a full disk can still be read
-            logger.warning("Cannot tidy the environments for now: %s", error)
 
     def _name_of(self, variables: Variables) -> str:
         return self._sign(orjson.dumps(sorted(variables.items()))) if variables else ""
@@ -137,10 +163,73 @@ class Environments:
             return
         try:
             async with self._folder_lock:
-                await self._in_a_thread(partial(self.files.write, name, variables))
+                await self._put(name, variables)
         except OSError as error:
             raise MootError(
                 "storage-failed",
                 f"Could not keep the environment: {error}. "
                 "Check the disk, its free space and permissions.",
             ) from None
+
+
+class _InFiles(Environments):
+    def __init__(
+        self, home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: InAThread
+    ) -> None:
+        self._folder = EnvironmentFiles(home)
+        self._in_a_thread = in_a_thread
+        super().__init__(self._folder, sign, storage)
+
+    def tidy_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
+        """It also takes over the variables that format 1 had in its rows."""
+        try:
+            sessions = writer.sessions.with_variables_in_their_rows()
+            for session in sessions:
+                variables = variables_of(session.env)
+                self._folder.write(name := self._name_of(variables), variables)
+                chosen = (name, *session.environment.chosen)
+                moved = Environment(session.environment.inherited, chosen)
+                writer.sessions.erase_variables(session.id, moved)
+            if sessions:
+                writer.checkpoint()
+            if names := self._folder.names():
+                self._folder.remove(names - writer.environments_in_use())
+        except (OSError, MootError) as error:  # a full disk can still be read
+            logger.warning("Cannot tidy the environments for now: %s", error)
+
+    async def _put(self, name: str, variables: Variables) -> None:
+        await self._in_a_thread(partial(self._folder.write, name, variables))
+
+    async def _remove(self, names: Collection[str]) -> None:
+        await self._in_a_thread(partial(self._folder.remove, names))
+
+
+class _InRows(Environments):
+    def __init__(
+        self, secrets: Mapping[str, str], sign: Callable[[bytes], str], storage: Storage
+    ) -> None:
+        self._rows = EnvironmentRows(secrets)
+        super().__init__(self._rows, sign, storage)
+
+    def tidy_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
+        nursery.start_soon(self.sweep)
+
+    async def _put(self, name: str, variables: Variables) -> None:
+        if name not in self._rows.texts:
+            text = orjson.dumps(dict(variables)).decode()
+            await self._storage.write(lambda store: store.secrets.put(_ROW + name, text))
+            self._rows.texts[name] = text
+
+    async def _remove(self, names: Collection[str]) -> None:
+        for name in names:
+            del self._rows.texts[name]
+        if paths := [_ROW + name for name in names]:
+            await self._storage.write(lambda store: store.secrets.remove(paths))
+
+
+def environments_of(
+    home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: InAThread
+) -> Environments:
+    if storage.tenure:
+        return _InRows(storage.tenure.term.secrets, sign, storage)
+    return _InFiles(home, sign, storage, in_a_thread)

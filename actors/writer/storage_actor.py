@@ -1,8 +1,8 @@
 """The only writer. It turns whatever is in its mailbox into one synced transaction."""
 
 import math
-import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
@@ -10,14 +10,15 @@ import trio
 from attrs import frozen
 
 from ...storage.database import News
-from ...storage.errors import MootError, StorageError
+from ...storage.errors import MootError, StatementRefused, StorageError
 from ...storage.store import Store
 from ..base.config import Settings
 from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
-from ..kernel.mailbox import Ask, Mailbox
+from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..kernel.registry import internal_error
 from .idempotency import naming_the_key
+from .tenure import Tenure
 
 T = TypeVar("T")
 InAThread = Callable[[Callable[[], Any]], Awaitable[Any]]
@@ -27,6 +28,7 @@ _FULL_GROUP = 512
 _LONGEST_GATHERING_SECONDS = 0.01
 _QUICK_COMMIT_SECONDS = 0.005
 _LOCK_POLL_SECONDS = 0.02
+_DOUBT_SECONDS = 1
 
 
 @frozen
@@ -59,36 +61,19 @@ class Audience(Protocol):
 
     def committed(self, news: News) -> None: ...
 
-    def may_have_committed(self) -> None:
-        """A commit failed in a way that may yet have stored it, so anything may be news."""
+    def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
+        """A commit failed in a way that may yet have stored it, so anything may be news.
+
+        Those whose tokens it would have `revoked` have to show them again.
+        """
 
     def lost_the_database(self, error: MootError) -> None: ...
 
 
-class Files:
-    """Knows the database's files by their identity. SQLite would go on writing to deleted ones."""
-
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._identity = self._identify()
-
-    def check(self, code: str) -> None:
-        if self._identify() != self._identity:
-            raise StorageError(
-                code,
-                f"{self._path} or its log was deleted, moved or replaced while moot ran, so it "
-                "stores nothing more. Start it again.",
-            )
-
-    def _identify(self) -> list[int]:
-        try:
-            return [os.stat(self._path + suffix).st_ino for suffix in ("", "-wal")]
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-
-
 class StorageActor(Actor):
-    """Statements run on the loop, where they do not fight it for the GIL. The sync does not."""
+    """SQLite's statements run on the loop, where they do not fight it for the GIL, and only the
+    sync on a thread. A transaction on a remote database runs on a thread as a whole.
+    """
 
     retires_after = math.inf
 
@@ -97,22 +82,24 @@ class StorageActor(Actor):
         key: str,
         mailbox: Mailbox,
         store: Store,
-        files: Files,
         settings: Settings,
         clock: Clock,
         audience: Audience,
         in_a_thread: InAThread,
+        tenure: Tenure | None,
     ) -> None:
         super().__init__(key, mailbox)
+        self._tenure = tenure
         self._store = store
-        self._files = files
         self._settings = settings
         self._clock = clock
         self._audience = audience
         self._in_a_thread = in_a_thread
+        self._revoked_in_doubt: set[str] = set()
         self._under_load = False
         self._disk_is_quick = False
         self._stored_drift: float | None = None
+        self._is_in_doubt = False
 
     async def gather(self) -> None:
         """Under load, waits for the writes that are on their way, so that one sync serves all."""
@@ -129,45 +116,90 @@ class StorageActor(Actor):
 
     async def act(self) -> None:
         letters = self.mailbox.waiting(Job)
-        if not letters:
-            return
-        self._under_load = len(letters) > 1
-        store = self._store
-        outcomes: list[Any] = []
+        if letters:
+            self._under_load = len(letters) > 1
+            await self._write(letters)
+        elif self._is_in_doubt:
+            await self._write([])
+        if self._is_in_doubt:
+            self.act_again_in(_DOUBT_SECONDS)
+
+    async def _write(self, letters: list[tuple[Job, Reply[Any]]]) -> None:
+        store, jobs = self._store, [job for job, _ in letters]
         try:
-            await self._begin()
-            for perform, jobs in groupby((job for job, _ in letters), lambda job: job.perform):
-                outcomes += perform(store, [job.item for job in jobs])
-            await self._commit()
+            outcomes = await (self._remotely if store.is_remote else self._locally)(jobs)
             self._audience.committed(store.news)
+            if self._is_in_doubt:
+                self._is_in_doubt = False
+                self._audience.may_have_committed(self._revoked_in_doubt)
+                self._revoked_in_doubt.clear()
         except StorageError as error:
+            self._stored_drift = None
+            if isinstance(error, StatementRefused) and len(letters) > 1:
+                for letter in letters:
+                    await self._write([letter])
+                return
             self._report(error)
-            outcomes = [naming_the_key(job.item, error) for job, _ in letters]
+            outcomes = [naming_the_key(job.item, error) for job in jobs]
         except Exception:  # it may have come between the commit and its news
             self._audience.may_have_committed()
             raise
-        finally:
-            store.roll_back()
         for (_, reply), outcome in zip(letters, outcomes, strict=True):
             self.mailbox.answer(reply, outcome)
         if store.news.shrunk:
             await self._in_a_thread(store.checkpoint)
 
+    async def _remotely(self, jobs: list[Job]) -> list[Any]:
+        store, now, drift = self._store, self._clock.now(), self._clock.drift
+
+        def transact() -> list[Any]:
+            try:
+                store.begin(now, drift)
+                outcomes = self._perform(jobs, drift)
+                store.commit()
+                return outcomes
+            except StorageError:
+                self._stored_drift = None
+                raise
+            finally:
+                store.roll_back()
+
+        assert self._tenure
+        outcomes = await self._tenure.riding_out_a_takeover(lambda: self._in_a_thread(transact))
+        # A leader that was paused since this commit must start no run on the strength of it.
+        with suppress(StorageError):
+            await self._tenure.vouch()
+        return outcomes
+
+    async def _locally(self, jobs: list[Job]) -> list[Any]:
+        try:
+            await self._begin()
+            outcomes = self._perform(jobs, self._clock.drift)
+            await self._commit()
+            return outcomes
+        finally:
+            self._store.roll_back()
+
+    def _perform(self, jobs: list[Job], drift: float) -> list[Any]:
+        if self._stored_drift != drift:
+            self._stored_drift = drift
+            self._store.store_drift()
+        outcomes: list[Any] = []
+        for perform, neighbours in groupby(jobs, lambda job: job.perform):
+            outcomes += perform(self._store, [job.item for job in neighbours])
+        return outcomes
+
     async def _begin(self) -> None:
-        self._files.check("home-gone")
+        self._store.check_files("home-gone")
         deadline = trio.current_time() + self._settings.current.messages.busy_seconds
         while True:
             try:
-                self._store.begin(self._clock.now(), self._clock.drift)
-                break
+                return self._store.begin(self._clock.now(), self._clock.drift)
             except StorageError as error:
                 if error.code != "storage-busy" or trio.current_time() >= deadline:
                     raise
             # SQLite tells nobody when another program lets go of its lock.
             await trio.sleep_until(min(deadline, trio.current_time() + _LOCK_POLL_SECONDS))
-        if self._stored_drift != self._clock.drift:
-            self._stored_drift = self._clock.drift
-            self._store.store_drift()
 
     async def _commit(self) -> None:
         started = trio.current_time()
@@ -177,12 +209,15 @@ class StorageActor(Actor):
         else:
             await self._in_a_thread(self._store.commit)
         self._disk_is_quick = trio.current_time() - started < _QUICK_COMMIT_SECONDS
-        self._files.check("outcome-unknown")
+        self._store.check_files("outcome-unknown")
 
     def _report(self, error: StorageError) -> None:
         logger.error("%s", error)
-        self._stored_drift = None
         if error.code == "outcome-unknown":
-            self._audience.may_have_committed()
+            # A server may still be at that commit. It is over once another has gone through.
+            self._is_in_doubt = self._store.is_remote
+            if self._is_in_doubt:
+                self._revoked_in_doubt |= self._store.news.revoked
+            self._audience.may_have_committed(self._store.news.revoked)
         elif error.code == "home-gone":
             self._audience.lost_the_database(error)

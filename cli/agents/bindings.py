@@ -1,12 +1,14 @@
 """Which session an agent's conversation is: one small file for each, while its process lives."""
 
 import fcntl
-import json
 import os
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 
+from ...actors.base import light_json as json
 from ...actors.base.home import Home
+from ...actors.base.light_typing import Any
+from ...actors.base.lull_file import LULLS, LullFile
 from ...gateway.client.endpoint import Endpoint
 
 
@@ -42,13 +44,29 @@ class Binding:
 
     def write(self) -> None:
         """Call it under the `Lock`. It is not synced, since it dies with the agent anyway."""
+        self.ignore_lulls()
         draft = self.home.file("agents", "draft")
         with open(draft, "w") as file:
-            json.dump(self._content | {"notes": self.notes}, file)
+            file.write(json.dumps(self._content | {"notes": self.notes}))
         os.replace(draft, _path(self.home, self.conversation))
 
     def remove(self) -> None:
+        self.ignore_lulls()
         os.remove(_path(self.home, self.conversation))
+
+    def heed_lulls(self) -> None:
+        """Shows the hook's shell its session's lull. Call it under the `Lock`."""
+        with suppress(OSError):  # it is there already, or no lull has been
+            os.symlink(LullFile(self.home, self.session_id).path, self._lull_link)
+
+    def ignore_lulls(self) -> None:
+        """Whoever leaves something for the next hook to do calls this, under the `Lock`."""
+        with suppress(FileNotFoundError):
+            os.remove(self._lull_link)
+
+    @property
+    def _lull_link(self) -> str:
+        return self.home.file(LULLS, str(self.pid))
 
     def revise(self, note: str, change: Callable[[Any], object]) -> Any:
         """Replaces a note by `change(note)`, though hooks run side by side. Returns the old one."""
@@ -64,7 +82,9 @@ class Binding:
             self.revise(note, lambda _: value)
 
     def applied_to(self, endpoint: Endpoint) -> Endpoint:
-        """A token says who the caller is by itself."""
+        """A token says by itself who calls. One that enrolled the agent gives way to its own."""
+        if endpoint.has_a_named_token and (own := self._content.get("token")):
+            return endpoint.with_token(own)
         query = {"session_id": self.session_id, "session_name": self.session_name}
         return endpoint if endpoint.token else endpoint.with_query(query)
 

@@ -21,7 +21,7 @@ def enrol(agent: str, moment: Moment, event: Json, endpoint: Endpoint) -> Bindin
     """None if the conversation, or the session in the environment, is another agent's."""
     process = agent_process(agent)
     conversation = event["session_id"]
-    is_named = not endpoint.is_operator
+    is_named = not (endpoint.is_operator or endpoint.has_a_named_token)
     if is_named and has_inherited_its_identity(process):
         return None
     with Lock(endpoint.home), closing(BlockingClient(endpoint, patience=0)) as link:
@@ -35,7 +35,9 @@ def enrol(agent: str, moment: Moment, event: Json, endpoint: Endpoint) -> Bindin
             # A session stays with its process, except in Codex, where one serves many windows.
             is_new = agent == "codex" or event.get("source") == "startup"
             holder = next((b for b in living if b.pid == process.pid and not is_new), None)
-            session = {"id": holder.session_id} if holder else _session_of(link, conversation)
+            session = {"id": holder.session_id if holder else conversation}
+            if not holder and endpoint.is_operator:  # for an `enrol` token, the daemon looks it up
+                session = _session_of(link, conversation)
         if holder:
             # As after /clear or /resume. Any other hook is a latecomer from before those.
             if holder.pid != process.pid or moment not in ("start", "prompt"):
@@ -46,7 +48,8 @@ def enrol(agent: str, moment: Moment, event: Json, endpoint: Endpoint) -> Bindin
 
 def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: Process) -> Binding:
     notes = {"primed": session.get("conversation") == event["session_id"]}
-    ends_session = not endpoint.token and session.get("mode", "external") == "external"
+    may_register = endpoint.has_a_named_token or not endpoint.token
+    ends_session = may_register and session.get("mode", "external") == "external"
     if ends_session:
         session = _register(endpoint, session["id"], agent, event, process.pid)
     content = {
@@ -57,6 +60,7 @@ def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: P
         "born": birth_of(process.pid),
         "ends_session": ends_session,
         "notes": notes,
+        "token": session["token"] if endpoint.has_a_named_token else "",
     }
     binding = Binding(endpoint.home, event["session_id"], content)
     binding.write()
@@ -89,5 +93,7 @@ def _register(endpoint: Endpoint, id: str, agent: str, event: Json, pid: int) ->
     params |= {"conversation": event["session_id"], "path": os.environ.get("PATH", "")}
     if not endpoint.url:
         params["environment"] = environment_to_hand_on()
+    if endpoint.has_a_named_token:
+        endpoint.home.machine_id()  # the connection then says on which machine the pid is
     with closing(BlockingClient(endpoint.with_query({}), patience=0)) as as_operator:
         return as_operator.call("session.register", params)

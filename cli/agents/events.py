@@ -1,6 +1,6 @@
 """The agent CLIs' hook events, and the moment that each stands for."""
 
-from typing import Literal
+from ...actors.base.light_typing import Literal
 
 Moment = Literal[
     "start", "prompt", "tool-done", "asks", "delegates", "turn-over", "failed", "idle", "exit"

@@ -7,13 +7,13 @@
   conversation before the model has replied, the next hook hands it over again.
 """
 
-import json
 import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 
+from ...actors.base import light_json as json
 from ...actors.base.text import quoted
 from ...gateway.client.endpoint import Json
 from ...storage.errors import MootError
@@ -50,9 +50,13 @@ class Handover:
 
     def __init__(self, binding: Binding, call: CallDaemon) -> None:
         self._agent = binding.agent
-        self._home = binding.home
+        self._binding = binding
         self._path = binding.home.file("agents", binding.session_id.replace("/", "%2F") + ".mail")
         self._call = call
+
+    @property
+    def is_settled(self) -> bool:
+        return not any(self._read().values())
 
     def await_confirmation(
         self, shown: Sequence[tuple[str, Json]], receipt: Sequence[Json], *, script: int, query: str
@@ -151,12 +155,13 @@ class Handover:
 
     @contextmanager
     def _editing(self) -> Generator[dict[str, list[Json]]]:
-        with Lock(self._home):
+        with Lock(self._binding.home):
+            self._binding.ignore_lulls()
             mail = self._read()
             yield mail
             if any(mail.values()):
                 with open(draft := f"{self._path}.draft", "w") as file:
-                    json.dump(mail, file)
+                    file.write(json.dumps(mail))
                 os.replace(draft, self._path)
             else:
                 with suppress(FileNotFoundError):

@@ -1,22 +1,27 @@
-"""`moot hook AGENT`. It runs after every tool call, so it imports little and makes one call.
+"""`moot hook AGENT`. An agent waits for it at every turn, so it imports little.
 
 Whatever goes wrong, it exits 0 in good time and prints nothing: the agent goes on, and mail that
 was not handed over stays unread.
 """
 
-import json
 import os
-import signal
 import sys
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from contextlib import closing
 
+from ...actors.base import light_json as json
+from ...actors.base.light_typing import TYPE_CHECKING, Any, NoReturn
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon
 from ..runs.environment import PAGER_SOCKET
 from .bindings import Binding, is_conversation_id
 from .events import MOMENTS, Moment
 from .reports import Reporter
+
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # `signal` only wraps it in enums, which are slow to import
 
 _PATIENCE_SECONDS = 3
 _PATIENCE_TO_START_SECONDS = 8
@@ -66,6 +71,8 @@ def _run(agent: str, *, is_pager: bool, is_for_approvals: bool) -> int:
         if path := os.environ.get(PAGER_SOCKET):
             return wake_when_the_host_says(path)
         return wake_when_there_is_mail(link, binding)
+    if moment == "prompt":
+        _open_or_start_a_daemon(link, endpoint)
     if moment == "turn-over":
         _allow_for_a_burst(link)
     if moment == "tool-done" and binding.notes.get("approvals"):
@@ -99,8 +106,6 @@ def _id_in_geminis_transcript(event: dict[str, Any]) -> str | None:
 def _binding_of(
     agent: str, moment: Moment, event: dict[str, Any], endpoint: Endpoint
 ) -> Binding | None:
-    if moment in ("start", "prompt"):
-        _have_a_daemon(endpoint)
     binding = Binding.read(endpoint.home, event["session_id"])
     # Claude Code puts a shell between itself and its hooks, but says who it is.
     pid = (agent == "claude" and os.environ.get("CLAUDE_PID")) or str(os.getppid())
@@ -108,16 +113,17 @@ def _binding_of(
         return binding
     if not binding and (moment == "exit" or event.get("agent_id")):
         return None
+    if moment in ("start", "prompt"):
+        with closing(BlockingClient(endpoint)) as link:
+            _open_or_start_a_daemon(link, endpoint)
     from .enrolment import enrol
 
     return enrol(agent, moment, event, endpoint)
 
 
-def _have_a_daemon(endpoint: Endpoint) -> None:
-    link = BlockingClient(endpoint)
+def _open_or_start_a_daemon(link: BlockingClient, endpoint: Endpoint) -> None:
     try:
         link.open()
-        link.close()
     except NoDaemon:
         if endpoint.url or os.path.exists(endpoint.home.stopped):
             raise

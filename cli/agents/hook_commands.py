@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
+from ...actors.base.lull_file import LULLS
+
 # A teammate may share the settings and have no moot. The hook then succeeds without a word, once
 # it has read the event, because an agent reports a hook that closes its input early.
 _BEFORE = "command -v moot >/dev/null && exec "
@@ -11,7 +13,20 @@ _AFTER = "; cat >/dev/null 2>&1; exit 0"
 _NOTE = " # there before moot: "
 
 _BARE = r"moot hook \w+(?: --pager| --approvals)?"  # The first release installed only this.
-_GUARDED = f"{re.escape(_BEFORE)}{_BARE}{re.escape(_AFTER)}(?:{re.escape(_NOTE)}.*)?"
+# The link is named after the agent's process, so another agent that inherits the variable has none.
+_LULL_LINKS = {
+    "claude": f'"$MOOT_HOME/{LULLS}/$CLAUDE_PID"',
+    "codex": f'"$MOOT_HOME/{LULLS}/$PPID"',
+    "gemini": f'"$GEMINI_CLI_MOOT_HOME/{LULLS}/$PPID"',
+}
+_STOP_IN_A_LULL = {
+    agent: f"test -f {link} && test -x {link} && echo >{link} && exec cat >/dev/null; "
+    for agent, link in _LULL_LINKS.items()
+}
+_GUARDED = (
+    f"(?:{'|'.join(map(re.escape, _STOP_IN_A_LULL.values()))})?"
+    f"{re.escape(_BEFORE)}{_BARE}{re.escape(_AFTER)}(?:{re.escape(_NOTE)}.*)?"
+)
 
 
 class FoundHook(NamedTuple):
@@ -23,7 +38,7 @@ class FoundHook(NamedTuple):
 
     @property
     def is_guarded(self) -> bool:
-        return self.command.startswith(_BEFORE)
+        return _BEFORE in self.command
 
     @property
     def noted(self) -> list[str]:
@@ -33,6 +48,11 @@ class FoundHook(NamedTuple):
 
 def command_for(agent: str, *flags: str) -> str:
     return f"{_BEFORE}moot hook {' '.join([agent, *flags])}{_AFTER}"
+
+
+def stop_in_a_lull(agent: str) -> str:
+    """What goes before the command that runs after each tool call."""
+    return _STOP_IN_A_LULL[agent]
 
 
 def with_note(command: str, names: list[str]) -> str:

@@ -1,15 +1,14 @@
 """What a hook tells the daemon at each moment, and what it tells the agent."""
 
-import json
-import re
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from ...actors.base import light_json as json
 from ...actors.base.cues import PAGE_OPENING, SHORT_HINT
+from ...actors.base.lull_file import LullFile
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Json
-from .bindings import Binding
+from .bindings import Binding, Lock
 from .events import GEMINI_SUBAGENT_TOOL, Moment
 from .handover import Handover
 
@@ -22,19 +21,28 @@ _POINTER = "New mail is too long to show here. It follows any command, such as: 
 _CHARACTERS_BESIDE_A_PAGE = 1500
 _READ_ALREADY = "moot: that mail has been read already."
 _TWIN_SECONDS = 5
+_NOTES_FOR_THE_NEXT_TOOL = ("asking", "delegations", "approvals")
 _BACKGROUND_NEWS = "<task-notification>"
 # This is how Claude Code wraps a hint that comes from its pager.
 _PAGERS_HINT = (
     rf"{_BACKGROUND_NEWS}\s*<summary>[^<]*</summary>\s*</task-notification>\s*"
     rf"<system-reminder>[^<|]*: {SHORT_HINT}\s*</system-reminder>"
 )
+_ANY_HINT = f"{SHORT_HINT}|{_PAGERS_HINT}"
 # A hint, a Page and a background task's news all arrive as prompts, though no person sent them.
 _NOT_A_PERSONS_WORDS = (SHORT_HINT, "moot page", PAGE_OPENING, _BACKGROUND_NEWS)
 
 
-class _Mail(NamedTuple):
-    text: str = ""
-    receipt: Sequence[Json] = ()
+def _is_only_a_hint(prompt: str) -> bool:
+    import re  # most prompts do not get here, and it is slow to import
+
+    return bool(re.fullmatch(_ANY_HINT, prompt.strip()))
+
+
+class _Mail:
+    def __init__(self, text: str = "", receipt: Sequence[Json] = ()) -> None:
+        self.text = text
+        self.receipt = receipt
 
 
 class Reporter:
@@ -50,6 +58,8 @@ class Reporter:
     def report(self, moment: Moment) -> None:
         if self._subagent and moment not in ("asks", "tool-done"):
             return
+        if moment != "tool-done":  # a daemon that was killed may have left one
+            LullFile(self._binding.home, self._binding.session_id).end()
         self._settle_earlier_mail(moment)
         {
             "start": self._start,
@@ -86,7 +96,7 @@ class Reporter:
         self._forget_the_last_turn()
         prompt = str(self._event.get("prompt"))
         prompted = not any(words in prompt for words in _NOT_A_PERSONS_WORDS)
-        is_a_hint = bool(re.fullmatch(f"{SHORT_HINT}|{_PAGERS_HINT}", prompt.strip()))
+        is_a_hint = SHORT_HINT in prompt and _is_only_a_hint(prompt)
         # The pager's own Page is news too, and is not lost then.
         is_news = _BACKGROUND_NEWS in prompt and not is_a_hint
         if SHORT_HINT in prompt:
@@ -129,9 +139,20 @@ class Reporter:
             else:
                 self._link.call("whoami", {})  # a sign of life, while the agent itself gives none
         elif state == "working":
-            self._add_context("", self._fetch_mail(state))
+            mail = self._fetch_mail(state)
+            self._add_context("", mail)
+            # A Codex that was started by hand may serve several sessions from one process.
+            if not (mail.text or (self._agent == "codex" and self._binding.ends_session)):
+                self._let_the_next_hooks_rest()
         else:
             self._tell(state)
+
+    def _let_the_next_hooks_rest(self) -> None:
+        with Lock(self._binding.home):
+            binding = Binding.read(self._binding.home, self._binding.conversation)
+            has_work = binding and any(map(binding.notes.get, _NOTES_FOR_THE_NEXT_TOOL))
+            if binding and not has_work and self._handover.is_settled:
+                binding.heed_lulls()
 
     def _turn_over(self) -> None:
         self._stop_asking()

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ...gateway.client.endpoint import Json
 from .events import GEMINI_SUBAGENT_TOOL, MOMENTS
-from .hook_commands import command_for
+from .hook_commands import command_for, stop_in_a_lull
 from .merging import Additions
 
 Environment = Mapping[str, str]
@@ -81,7 +81,10 @@ def hooks_of(
 ) -> dict[str, list[Json]]:
     hooks: dict[str, list[Json]] = {}
     for event, moment in MOMENTS[agent].items():
-        hook = {"type": "command", "command": guard + command_for(agent)}
+        command = guard + command_for(agent)
+        if moment == "tool-done":
+            command = stop_in_a_lull(agent) + command
+        hook = {"type": "command", "command": command}
         group: Json = {"hooks": [hook | _options(agent, event)]}
         if pager and event in _PAGER_EVENTS:
             waking = {"asyncRewake": True, "timeout": _WAITING_TIMEOUT_SECONDS}

@@ -22,7 +22,7 @@ def endpoint_in_a_shell(acting_as: str, project: str, file: str | None) -> Endpo
 
 def as_its_agent(endpoint: Endpoint) -> Endpoint:
     """In place of the operator, the hand-started agent that this process works for, if any."""
-    if not endpoint.is_operator:
+    if not (endpoint.is_operator or endpoint.has_a_named_token):
         return endpoint
     named = [os.environ.get(name) for name in CONVERSATION_VARIABLES]
     if binding := _binding_above(endpoint, [id for id in named if id and is_conversation_id(id)]):

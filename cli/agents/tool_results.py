@@ -1,8 +1,8 @@
 """What a model was given of a tool's output, and whether some printed text is in it."""
 
-from typing import cast
 from zlib import crc32
 
+from ...actors.base.light_typing import cast
 from ...gateway.client.endpoint import Json
 
 # Gemini cuts any result, and Codex an MCP tool's, only after the hook has seen it. For each, the

@@ -80,8 +80,9 @@ class _Browser:
             "d": partial(model.open_tab, "direct"),
             "t": partial(model.open_tab, "topics"),
             "r": partial(model.open_tab, "rooms"),
+            "u": partial(model.open_tab, "queues"),
             "n": partial(model.open_tab, "needs"),
-            "enter": model.fold,
+            "enter": model.enter,
         }
 
     async def run(self) -> None:
@@ -125,6 +126,9 @@ class _Browser:
         key = _ALIASES.get(str(key), str(key))
         if self._screen.shows_help or key == "?":
             self._screen.shows_help = not self._screen.shows_help
+        elif key == "q" and self._model.history and self._model.history.thread:
+            self._model.leave_thread()
+            self._wanted.set()
         elif key == "q":
             raise urwid.ExitMainLoop
         elif key in self._actions:
@@ -142,14 +146,16 @@ class _Browser:
         self._loop.draw_screen()
 
     def _move(self, steps: int) -> None:
-        if history := self._model.history:
+        if self._model.shows_details:
+            self._model.step(steps)
+        elif history := self._model.history:
             history.move(steps)
 
     def _page(self, direction: int) -> None:
         """Through the selected message if it is longer than the pane, or else through several."""
-        if (history := self._model.history) and history.messages:
+        if history := self._model.history:
             before = history.scroll
-            history.scroll += direction * max(1, self._screen.transcript.height - 2)
+            history.scroll += direction * max(1, self._screen.pane_height - 2)
             self._loop.draw_screen()  # which keeps the scroll within the message
             if history.scroll == before and (direction < 0 or history.newer):
                 history.move(direction * (1 if before else _PAGE_STEPS))

@@ -8,7 +8,7 @@ from attrs import evolve
 from ...actors.api.methods.direct import Entry
 from ...actors.handle import Handle
 from ...storage.records import Message
-from .place import Place
+from .place import Page, Place
 
 BODY_CHARACTERS = 20_000  # the rest of a longer body is left to `moot msg show`
 
@@ -18,13 +18,17 @@ _MARGIN = 25  # older messages are fetched once the selection is this near to th
 
 
 class History:
-    """`messages` run from some point to the latest, without a gap. Ids sort by age."""
+    """`messages` run from some point to the latest, without a gap. Ids sort by age.
 
-    def __init__(self, place: Place) -> None:
+    With a `thread`, they are only those of that thread.
+    """
+
+    def __init__(self, place: Place, thread: str = "") -> None:
         self.place = place
+        self.thread = thread
         self.messages: list[Message] = []
         self.index = 0
-        self.scroll = 0  # lines of the selected message that are above the pane
+        self.scroll = 0  # lines of the selected message, or of the details, that are above the pane
         self.has_older = False
         self.is_loaded = False
         self.is_stale = True
@@ -38,6 +42,13 @@ class History:
     def wants_older(self) -> bool:
         return self.has_older and self.index < _MARGIN
 
+    @property
+    def selected_thread(self) -> str:
+        """The thread that the selected message is in, or would begin."""
+        if not self.messages:
+            return ""
+        return self.messages[self.index].thread_id or self.messages[self.index].id
+
     def move(self, steps: int) -> None:
         self.index = max(0, min(self.index + steps, len(self.messages) - 1))
         self.scroll = 0
@@ -48,7 +59,7 @@ class History:
             await self._load_newest(moot)
             self.is_loaded, self.problem = True, ""
         if self.wants_older:
-            older, self.has_older = await self.place.fetch(moot, self.messages[0], _PAGE)
+            older, self.has_older = await self._fetch(moot, self.messages[0], _PAGE)
             self.messages[:0] = _clipped(older)
             self.index += len(older)
 
@@ -60,11 +71,16 @@ class History:
     def _follows_the_latest(self) -> bool:
         return not (self.newer or self.scroll)
 
+    async def _fetch(self, moot: Handle, before: Message | None, limit: int) -> Page:
+        return await self.place.fetch(moot, before, limit, self.thread)
+
     async def _load_newest(self, moot: Handle) -> None:
-        page, more = await self.place.fetch(moot, None, _PAGE)
+        page, more = await self._fetch(moot, None, _PAGE)
+        if not (page or self.messages):
+            return  # and details stay where the reader has scrolled them to
         fresh = _clipped(page)
         while more and not self._follows_the_latest and fresh[0].id > self._oldest_to_refresh():
-            page, more = await self.place.fetch(moot, fresh[0], _CATCH_UP_PAGE)
+            page, more = await self._fetch(moot, fresh[0], _CATCH_UP_PAGE)
             fresh[:0] = _clipped(page)
         if self._follows_the_latest or not fresh:
             self.messages, self.has_older, self.index = fresh, more, max(0, len(fresh) - 1)

@@ -4,10 +4,8 @@ from attrs import frozen
 
 from ...actors.attention.needs import Need
 from ...actors.base.text import one_line
-from ...actors.handle import Handle
-from ...storage.records import Message
 from .lines import Line, age, joined, spread
-from .place import Page, Place
+from .place import Place
 
 
 @frozen
@@ -16,20 +14,21 @@ class NeedPlace(Place):
     need: Need
 
     def row(self, width: int) -> Line:
-        left = [("warning", f"{self.need.kind} "), ("plain", one_line(self.need.session))]
+        left = [("warning", f"{self.need.kind} "), ("plain", self._subject)]
         return spread(left, [("faint", age(self.need.since))], width)
 
     def heading(self) -> Line:
-        return joined([("strong", one_line(self.need.session)), ("warning", self.need.kind)])
+        return joined([("strong", self._subject), ("warning", self.need.kind)])
 
     def details(self) -> Line:
         need = self.need
         return [
             ("plain", one_line(need.cause)),
-            ("plain", need.text and f"| {one_line(need.text)}"),
+            ("quoted", need.text),
             ("accent", one_line(need.command)),
             ("faint", f"moot status --dismiss {need.id}"),
         ]
 
-    async def fetch(self, moot: Handle, before: Message | None, limit: int) -> Page:
-        return (), False
+    @property
+    def _subject(self) -> str:
+        return one_line(self.need.session or self.need.queue)

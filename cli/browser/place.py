@@ -27,9 +27,17 @@ class Place:
         """Paragraphs to show in place of messages, if it has any."""
         return []
 
-    async def fetch(self, moot: Handle, before: Message | None, limit: int) -> Page:
-        """The newest messages, or those just before one. Unless overridden, `key` is a stream."""
+    async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Page:
+        """The newest messages, or those just before one, of a `thread` if one is given."""
+        return (), False
+
+
+class StreamPlace(Place):
+    """Its `key` is a stream."""
+
+    async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Page:
+        seq = before.seq if before else 0
         batch = await moot.read(
-            self.key, all=True, limit=limit, newest=True, before=before.seq if before else 0
+            self.key, all=True, thread_id=thread, limit=limit, newest=True, before=seq
         )
         return batch.messages, batch.more

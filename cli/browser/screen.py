@@ -5,7 +5,7 @@ from typing import NamedTuple
 from .lines import Line, cut, joined, restyled, spread, width_of, wrapped
 from .model import Model, Tab
 from .sessions import MARKS, census
-from .transcript import Transcript
+from .transcript import Transcript, details_pane, thread_title
 
 _ROOMY_HEIGHT = 12
 _ROOMY_WIDTH = 70
@@ -22,6 +22,7 @@ _TABS: dict[Tab, _Look] = {
     "direct": _Look("Direct", "session", _ROOMY_WIDTH, "No sessions."),
     "topics": _Look("Topics", "topic", 110, "No topics.\n`moot msg pub` starts one."),
     "rooms": _Look("Rooms", "room", 110, "No rooms.\n`moot room create` makes one."),
+    "queues": _Look("Queues", "row", _ROOMY_WIDTH, "No queues.\n`moot queue create` makes one."),
     "needs": _Look("Needs you", "entry", _ROOMY_WIDTH, "Nothing needs you."),
 }
 _HELP = (
@@ -29,16 +30,18 @@ _HELP = (
     ("G", "latest message"),
     ("space b", "page down, up"),
     ("h l", "previous, next in the list"),
-    ("d t r n", "direct, topics, rooms, needs"),
-    ("Enter", "fold a namespace"),
+    ("d t r", "direct, topics, rooms"),
+    ("u n", "queues, what needs you"),
+    ("Enter", "open a thread; fold, unfold"),
     ("? q", "this help, close"),
 )
 
 
 class Screen:
     def __init__(self, model: Model) -> None:
-        self.transcript = Transcript()
+        self.pane_height = 1
         self.shows_help = False
+        self._transcript = Transcript()
         self._model = model
         self._list_top = 0
 
@@ -57,6 +60,8 @@ class Screen:
             notice = "Loading…" if model.is_loading else _TABS[model.tab].if_empty
             return [*edge, *_centred(notice, width, height - 2 * len(edge)), *edge]
         heading = model.history.place.heading()
+        if model.history.thread:
+            heading = [heading[0], ("accent", f" ↳ {thread_title(model.history)}")]
         position = [("faint", f"{model.position + 1}/{len(model.places)}")]
         if edge and width >= _TABS[model.tab].side_by_side:
             return self._side_by_side(position, heading, width, height)
@@ -89,13 +94,11 @@ class Screen:
         history = self._model.history
         if not history or height < 1:
             return []
+        self.pane_height = height
         if history.messages:
-            return _padded(self.transcript.lines(history, width, height), height)
-        if details := [(style, text) for style, text in history.place.details() if text]:
-            rows = [
-                [(style, row)] for style, text in details for row in [*wrapped(text, width), ""]
-            ]
-            return _padded(rows, height)
+            return _padded(self._transcript.lines(history, width, height), height)
+        if details := history.place.details():
+            return _padded(details_pane(history, details, width, height), height)
         notice = history.problem or history.place.if_empty()
         return _centred(notice if history.is_loaded else "Loading…", width, height)
 
@@ -114,7 +117,8 @@ class Screen:
         status = census(model.sessions, in_words=True)
         if not model.is_connected:
             status = [("warning", "Reconnecting…")]
-        elif width_of(tabs) + width_of(status) >= width:
+            return spread(cut(tabs, width - width_of(status) - 1), status, width)
+        if width_of(tabs) + width_of(status) >= width:
             status = census(model.sessions, in_words=False)
         return spread(tabs, status, width)
 
@@ -126,10 +130,12 @@ class Screen:
         keys = [
             ("j/k", "message"),
             ("h/l", _TABS[self._model.tab].noun),
-            ("d/t/r", "view"),
+            ("d/t/r/u", "view"),
             ("?", "help"),
-            ("q", "close"),
+            ("q", "back" if history and history.thread else "close"),
         ]
+        if self._model.shows_details:
+            keys[:2] = [("j/k", _TABS[self._model.tab].noun)]
         hints = [[("strong", key), ("faint", f" {does}  ")] for key, does in keys]
         while len(hints) > 1 and sum(map(width_of, hints)) + width_of(newer) > width:
             del hints[max(0, len(hints) - 3)]
@@ -142,7 +148,6 @@ def _help(width: int, height: int) -> list[Line]:
     lines = [
         _rule([("strong", "Keys")], width),
         *keys,
-        [],
         [("faint", " Browsing marks nothing read.")],
     ]
     marks = [[], _rule([("strong", "Sessions")], width), *legend]

@@ -8,8 +8,8 @@ from attrs import evolve, frozen
 from ...actors.base.text import counted, one_line
 from ...actors.handle import Handle
 from ...actors.sessions.views import SessionInfo
-from ...storage.addresses import OPERATOR
-from ...storage.naming import ACROSS, DEFAULT
+from ...storage.addresses import ACROSS, OPERATOR
+from ...storage.naming import DEFAULT
 from ...storage.records import Message
 from .lines import Line, Span, age, joined, spread
 from .place import Page, Place
@@ -43,8 +43,9 @@ class _Conversation(Place):
     def if_empty(self) -> str:
         return "No direct messages."
 
-    async def fetch(self, moot: Handle, before: Message | None, limit: int) -> Page:
-        page = await moot.conversation(self.key, limit, before.id if before else "")
+    async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Page:
+        older_than = before.id if before else ""
+        page = await moot.conversation(self.key, limit, older_than, thread_id=thread)
         return page.messages, page.more
 
 
@@ -121,9 +122,6 @@ class ProjectPlace(Place):
 
     def if_empty(self) -> str:
         return "This project's sessions are below it."
-
-    async def fetch(self, moot: Handle, before: Message | None, limit: int) -> Page:
-        return (), False
 
 
 def session_tree(sessions: Sequence[SessionInfo]) -> list[Place]:

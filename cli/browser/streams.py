@@ -9,10 +9,10 @@ from attrs import frozen
 from ...actors.api.methods.rooms import RoomInfo
 from ...actors.base.text import counted, one_line
 from ...actors.handle import Handle
-from ...storage.naming import ACROSS
+from ...storage.addresses import ACROSS
 from ...storage.records import Message, StreamSummary
 from .lines import Line, clock, joined, spread, width_of
-from .place import Page, Place
+from .place import Page, Place, StreamPlace
 
 _DEEPEST_INDENT = 5
 _ROOM_FOR_WORDS = 64
@@ -33,7 +33,7 @@ def _row(title: Line, total: int, unread: int, who: str, latest_at: str, width: 
 
 
 @frozen
-class TopicPlace(Place):
+class TopicPlace(StreamPlace):
     """A topic, or with a `key` that ends in `/` or `::`, all those under that namespace."""
 
     key: str
@@ -68,8 +68,10 @@ class TopicPlace(Place):
         action = "unfolds" if self.folded else "folds"
         return f"{counted(len(self.topics), 'topic')} in here.\nEnter {action} this namespace."
 
-    async def fetch(self, moot: Handle, before: Message | None, limit: int) -> Page:
-        return ((), False) if self.is_namespace else await super().fetch(moot, before, limit)
+    async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Page:
+        if self.is_namespace:
+            return (), False
+        return await super().fetch(moot, before, limit, thread)
 
     @property
     def _total(self) -> int:
@@ -106,7 +108,7 @@ def topic_tree(
 
 
 @frozen
-class RoomPlace(Place):
+class RoomPlace(StreamPlace):
     key: str
     room: RoomInfo
 

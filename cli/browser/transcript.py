@@ -1,27 +1,75 @@
 """Lays out the messages around the selected one, which stays where it is on the screen."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from ...actors.api.methods.direct import Entry
 from ...actors.base.text import counted, one_line
+from ...storage.addresses import serial_of
 from ...storage.records import Message
 from .history import BODY_CHARACTERS, History
-from .lines import Line, Span, clock, joined, spread, width_of, wrapped
+from .lines import Line, Span, clock, cut, joined, spread, width_of, wrapped
 
 _EXCERPT_LINES = 4
 _GUTTER = 4
 
 
+class _Threads:
+    """Ties each of the loaded messages to its thread."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self._replies = Counter(message.thread_id for message in messages if message.thread_id)
+        self._roots = {message.id: message for message in messages if message.id in self._replies}
+
+    def tie_of(self, message: Message) -> str:
+        if message.thread_id in self._replies:
+            return self.title_of(message.thread_id)
+        count = self._replies[message.id]
+        return f"{count:,} {'reply' if count == 1 else 'replies'}" if count else ""
+
+    def title_of(self, thread: str) -> str:
+        if root := self._roots.get(thread):
+            return one_line(f"{root.sender_label}: {' '.join(root.body[:200].split())}")
+        return "an earlier message" if serial_of(thread) else one_line(thread)
+
+
+def thread_title(history: History) -> str:
+    has_replies = any(message.thread_id for message in history.messages)
+    return _Threads(history.messages).title_of(history.thread) if has_replies else "no replies"
+
+
+def details_pane(history: History, details: Line, width: int, height: int) -> list[Line]:
+    """Paragraphs in place of messages. The style `quoted` is for what someone else wrote."""
+    lines: list[Line] = []
+    for style, text in details:
+        if text and style == "quoted":
+            rows = wrapped(text, width - _GUTTER)
+            lines += [*(_quote(("plain", row), False) for row in rows), []]
+        elif text:
+            lines += [*([(style, row)] for row in wrapped(text, width)), []]
+    history.scroll = max(0, min(history.scroll, len(lines) - 1 - height))
+    shown = lines[history.scroll : history.scroll + height]
+    if (hidden := len(lines) - 1 - height - history.scroll) > 0 and height > 1:
+        shown[-1] = [_more(hidden + 1)]
+    return shown
+
+
+def _more(lines: int) -> Span:
+    return ("accent", f"↓ {counted(lines, 'more line')} (space)")
+
+
 class Transcript:
     def __init__(self) -> None:
         self._rows: dict[str, int] = {}  # where each message began when it was last drawn
-        self.height = 1
 
     def lines(self, history: History, width: int, height: int) -> list[Line]:
         messages, index = history.messages, history.index
-        selected = _block(messages[index], width, selected=True)
+        threads = _Threads(() if history.thread else messages)
+        selected = _block(messages[index], threads, width, selected=True)
         spare = height - (len(selected) - 1)  # its closing blank line may fall off
         history.scroll = max(0, min(history.scroll, -spare))
-        above = _blocks(messages[max(0, index - height) : index][::-1], width, height)
-        below = _blocks(messages[index + 1 : index + 1 + height], width, height)
+        above = _blocks(messages[max(0, index - height) : index][::-1], threads, width, height)
+        below = _blocks(messages[index + 1 : index + 1 + height], threads, width, height)
         blocks = {**dict(reversed(above.items())), messages[index].id: selected, **below}
 
         start = sum(map(len, above.values()))
@@ -30,14 +78,14 @@ class Transcript:
         row = max(highest, min(self._last_row(messages[index].id, height), lowest))
         top = start - row + history.scroll
 
-        self._rows, self.height = {}, height
+        self._rows = {}
         lines: list[Line] = []
         for id, block in blocks.items():
             self._rows[id] = len(lines) - top
             lines += block
         shown = lines[top : top + height]
         if (hidden := -spare - history.scroll) > 0 and height > 1:
-            shown[-1] = _quote(("accent", f"↓ {counted(hidden + 1, 'more line')} (space)"), True)
+            shown[-1] = _quote(_more(hidden + 1), True)
         return shown
 
     def _last_row(self, id: str, height: int) -> int:
@@ -45,16 +93,18 @@ class Transcript:
         return self._rows.get(id, 0 if id < min(self._rows, default="") else height)
 
 
-def _blocks(messages: list[Message], width: int, height: int) -> dict[str, list[Line]]:
+def _blocks(
+    messages: list[Message], threads: _Threads, width: int, height: int
+) -> dict[str, list[Line]]:
     """As many as can be on the screen."""
     blocks: dict[str, list[Line]] = {}
     for message in messages:
         if sum(map(len, blocks.values())) < height:
-            blocks[message.id] = _block(message, width, selected=False)
+            blocks[message.id] = _block(message, threads, width, selected=False)
     return blocks
 
 
-def _block(message: Message, width: int, *, selected: bool) -> list[Line]:
+def _block(message: Message, threads: _Threads, width: int, *, selected: bool) -> list[Line]:
     length = BODY_CHARACTERS if selected else (_EXCERPT_LINES + 1) * width
     style = "faint" if message.system and not selected else "plain"
     body = [(style, text) for text in wrapped(message.body[:length], width - _GUTTER)]
@@ -64,7 +114,10 @@ def _block(message: Message, width: int, *, selected: bool) -> list[Line]:
         body += [("accent", text) for text in wrapped(rest, width - _GUTTER)]
     elif not selected and (is_cut or len(body) > _EXCERPT_LINES):
         body[_EXCERPT_LINES - 1 :] = [("faint", "…")]
-    return [_header(message, width, selected), *(_quote(span, selected) for span in body), []]
+    lines = [_header(message, width, selected), *(_quote(span, selected) for span in body)]
+    if tie := threads.tie_of(message):
+        lines.append(cut([("waiting", f"  ↳ {tie}")], width))
+    return [*lines, []]
 
 
 def _quote(span: Span, selected: bool) -> Line:

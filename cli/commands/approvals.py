@@ -4,7 +4,8 @@ from ...gateway.client.endpoint import Endpoint
 from ...storage.errors import MootError
 from ..output.printer import Json
 from ..output.render import when
-from ..parser.command import KEY, arg, command, optional
+from ..parser.arguments import KEY, arg, optional
+from ..parser.command import command
 from ..parser.context import Cli
 from ..runs.environment import in_an_agents_shell
 

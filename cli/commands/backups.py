@@ -1,14 +1,15 @@
-"""Commands that work on the database file itself, and start no daemon."""
+"""Commands that work on the database itself, and start no daemon."""
 
 import os
 
 from ...actors.base.home import Home
 from ...storage.errors import MootError
-from ..parser.command import arg, command
+from ..parser.arguments import arg
+from ..parser.command import command
 from ..parser.context import Cli
 
 
-def _home(cli: Cli) -> Home:
+def operators_home(cli: Cli) -> Home:
     endpoint = cli.endpoint
     if endpoint.url:
         raise MootError("invalid", "MOOT_URL is set. Run this on the daemon's own machine.")
@@ -17,8 +18,23 @@ def _home(cli: Cli) -> Home:
     return endpoint.home
 
 
-def _home_in_use(cli: Cli) -> Home:
-    home = _home(cli)
+def _url_of(home: Home) -> str:
+    from ...actors.base.config import load_config
+
+    return load_config(home.config).storage.url
+
+
+def _home_on_sqlite(cli: Cli) -> Home:
+    if _url_of(home := operators_home(cli)):
+        raise MootError(
+            "invalid",
+            "This fleet is stored in PostgreSQL. Back it up with `pg_dump --schema=moot`, and "
+            "restore it with `psql` or `pg_restore` while its daemons are stopped.",
+        )
+    return home
+
+
+def _in_use(home: Home) -> Home:
     if not os.path.exists(home.database):
         raise MootError("no-database", f"There is no database in {home.path}. Check MOOT_HOME.")
     return home
@@ -34,7 +50,7 @@ def backup(cli: Cli) -> None:
     from ..daemon.backups import back_up
 
     path = os.path.abspath(cli.args.file)
-    back_up(_home_in_use(cli), path)
+    back_up(_in_use(_home_on_sqlite(cli)), path)
     size = os.path.getsize(path)
     cli.out.show({"file": path, "bytes": size}, f"Backed up to {path} ({size:,} bytes).")
 
@@ -49,7 +65,7 @@ def restore(cli: Cli) -> None:
     from ..daemon.backups import restore
 
     path = os.path.abspath(cli.args.file)
-    previous = restore(_home(cli), path)
+    previous = restore(_home_on_sqlite(cli), path)
     kept = f"The old database is now {previous}.\n" if previous else ""
     cli.out.show(
         {"restored": path, "previous": previous},
@@ -62,6 +78,6 @@ def export(cli: Cli) -> None:
     """Print all sessions, rooms, requests and messages as JSON Lines (operator only)."""
     from ...storage.exports import export_records
 
-    cli.out.json = True
-    for record in export_records(_home_in_use(cli).database):
+    cli.out.json, home = True, operators_home(cli)
+    for record in export_records(_url_of(home) or _in_use(home).database):
         cli.out.show(record, "")

@@ -4,7 +4,8 @@ import gc
 import os
 
 from ...storage.addresses import INBOX, OPERATOR
-from ..parser.command import command, optional, usage_error
+from ..parser.arguments import optional, usage_error
+from ..parser.command import command
 from ..parser.context import Cli
 
 

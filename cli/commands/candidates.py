@@ -1,6 +1,5 @@
 """What may come next on a command line. Each shell's script only asks here."""
 
-import argparse
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -8,7 +7,8 @@ from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint
 from ...storage.addresses import INBOX, OPERATOR
 from ...storage.errors import MootError
-from ..parser.command import GLOBAL_FLAGS, Argument, Command, split_global_flags
+from ..parser.arguments import Argument
+from ..parser.command import GLOBAL_FLAGS, Command, split_global_flags
 from .catalogue import all_commands, find_command
 
 Candidates = dict[str, str]  # each with what it is
@@ -22,7 +22,7 @@ def wants_a_path(before: Sequence[str]) -> bool:
     if command is None:
         return False
     argument = _next_argument(command, rest)
-    return "--" in rest or (argument is not None and argument[0][-1] in ("file", "--file", "--cwd"))
+    return "--" in rest or (argument is not None and argument.name in ("file", "cwd"))
 
 
 def candidates(before: Sequence[str], word: str, endpoint: Endpoint) -> Candidates:
@@ -43,9 +43,7 @@ def _all_candidates(before: Sequence[str], word: str, endpoint: Endpoint) -> Can
         return {} if rest else _next_words(words)
     if word.startswith("-"):
         return {"--help": "show its help"} | {
-            names[-1]: options["help"]
-            for names, options in command.arguments
-            if names[0].startswith("-") and options["help"] is not argparse.SUPPRESS
+            flag.names[-1]: flag.help for flag in command.flags.values() if flag.help
         }
     argument = _next_argument(command, rest)
     values = _values(command, argument, endpoint) if argument else {}
@@ -66,27 +64,20 @@ def _next_words(words: Sequence[str]) -> Candidates:
 
 def _next_argument(command: Command, given: Sequence[str]) -> Argument | None:
     """The flag that awaits its value, or else the first positional argument that has none."""
-    with_value = {
-        name: (names, options)
-        for names, options in command.arguments
-        for name in names
-        if name.startswith("-") and options.get("action") != "store_true"
-    }
+    with_value = {name: flag for name, flag in command.flags.items() if not flag.is_switch}
     if given and given[-1] in with_value:
         return with_value[given[-1]]
     taken = sum(
         not word.startswith("-") and previous not in with_value
         for previous, word in zip(["", *given], given, strict=False)
     )
-    positional = [argument for argument in command.arguments if argument[0][0][0] != "-"]
-    return positional[taken] if taken < len(positional) else None
+    return command.positionals[taken] if taken < len(command.positionals) else None
 
 
 def _values(command: Command, argument: Argument, endpoint: Endpoint) -> Candidates:
-    names, options = argument
-    name = names[-1]
-    if "choices" in options:
-        return dict.fromkeys(options["choices"], "")
+    name = argument.names[-1]
+    if argument.choices:
+        return dict.fromkeys(argument.choices, "")
     if name in _SESSION_ARGUMENTS:
         return _sessions(endpoint) | ({OPERATOR: ""} if name == "target" else {})
     if command.name == "room create":

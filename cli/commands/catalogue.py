@@ -1,7 +1,6 @@
 """Which module declares which commands. Only those that are needed get imported."""
 
 from collections.abc import Sequence
-from importlib import import_module
 
 from ..parser.command import COMMANDS, Command, split_global_flags
 
@@ -21,10 +20,13 @@ _FIRST_WORDS: dict[str, tuple[tuple[str, ...], str]] = {
     "rooms": (("rooms",), ""),
     "session": (("sessions",), "Make, watch and control sessions."),
     "project": (("projects",), "Give a repository its own sessions, topics and rooms."),
+    "host": (("hosts",), ""),
+    "hosts": (("hosts",), ""),
     "status": (("status",), ""),
     "alerts": (("status",), "Have what needs you sent to your phone or chat."),
     "browse": (("browse",), ""),
     "web": (("web",), ""),
+    "token": (("tokens",), "Let a program or a colleague in, with only the rights of a role."),
     "hooks": (("hooks",), "Put moot's hooks into an agent CLI's settings, or take them out."),
     "hook": (("hook",), ""),
     "primer": (("hooks",), ""),
@@ -34,6 +36,7 @@ _FIRST_WORDS: dict[str, tuple[tuple[str, ...], str]] = {
     "backup": (("backups",), ""),
     "restore": (("backups",), ""),
     "export": (("backups",), ""),
+    "storage": (("storage",), "Move the fleet between SQLite and PostgreSQL."),
     "completion": (("completion",), ""),
     "daemon": (("daemon",), "Control the daemon. It starts by itself when needed."),
     "config": (("daemon",), "Settings."),
@@ -101,4 +104,4 @@ def _starts_a_name(words: Sequence[str]) -> bool:
 
 
 def _load(module: str) -> None:
-    import_module(f".{module}", __package__)
+    __import__(f"{__package__}.{module}")  # `importlib` would be one more import

@@ -1,9 +1,8 @@
 """Shell completion."""
 
-import argparse
-
 from ...actors.base.text import one_line
-from ..parser.command import arg, command
+from ..parser.arguments import arg
+from ..parser.command import command
 from ..parser.context import Cli
 
 # Each script passes the line so far as --word flags. It gets a candidate, a tab and a description
@@ -48,7 +47,7 @@ complete -c moot -f -a '(__moot_complete)'""",
 @command(
     "completion",
     arg("shell", choices=tuple(_SCRIPTS), help="%(choices)s"),
-    arg("--word", action="append", help=argparse.SUPPRESS),
+    arg("--word", action="append"),
     example='eval "$(moot completion bash)"',
 )
 def completion(cli: Cli) -> int | None:

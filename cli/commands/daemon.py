@@ -1,6 +1,5 @@
 """Commands for the daemon and its settings."""
 
-import argparse
 from contextlib import closing
 
 from ...actors.base.text import one_line
@@ -11,12 +10,14 @@ from ..daemon.starting import PROBE_SECONDS, start_daemon, stop_daemon
 from ..output.printer import Json
 from ..output.render import fields
 from ..output.toml import as_toml
-from ..parser.command import command, flag
+from ..parser.arguments import flag
+from ..parser.command import command
 from ..parser.context import Cli
 
 
 def _call_if_running(cli: Cli, method: str) -> Json:
-    with closing(BlockingClient(cli.endpoint, patience=0, timeout=PROBE_SECONDS)) as link:
+    endpoint = cli.endpoint.to_the_daemon_itself()
+    with closing(BlockingClient(endpoint, patience=0, timeout=PROBE_SECONDS)) as link:
         return link.call(method, {})
 
 
@@ -38,26 +39,29 @@ def start(cli: Cli) -> None:
     except Unresponsive:
         raise
     except NoDaemon:
-        if not cli.endpoint.url:
-            start_daemon(cli.endpoint, on_purpose=True)
-        status = cli.call("daemon.status")
+        if cli.endpoint.url:
+            raise
+        start_daemon(cli.endpoint, on_purpose=True)
+        with closing(BlockingClient(cli.endpoint.to_the_daemon_itself())) as link:
+            status = link.call("daemon.status", {})
     _show_status(cli, status)
 
 
 @command(
     "daemon run",
-    flag("--detached", help=argparse.SUPPRESS),
-    flag("--on-demand", help=argparse.SUPPRESS),
+    flag("--detached"),
+    flag("--on-demand"),
     example="moot daemon run",
 )
 def run(cli: Cli) -> None:
     """Run the daemon in the foreground."""
     from ..daemon.process import run_daemon
     from ..hosts.launcher import ProcessLauncher
+    from ..hosts.remote.standby import OwnRuns
 
     home = cli.endpoint.home
     launcher = ProcessLauncher(home, lends_variables=not cli.args.on_demand)
-    run_daemon(home, launcher, detached=cli.args.detached)
+    run_daemon(home, launcher, OwnRuns(home, launcher), detached=cli.args.detached)
 
 
 @command("daemon stop", example="moot daemon stop")

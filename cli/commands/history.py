@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from ...actors.base.limits import PAGE_SESSIONS
 from ...actors.base.text import one_line, quoted
+from ...storage.addresses import INBOX
 from ..output.printer import Json
 from ..output.render import message_text, sender_of, when
-from ..parser.command import ALL_PROJECTS, arg, command, duration, flag, optional, positive_number
+from ..parser.arguments import ALL_PROJECTS, arg, duration, flag, optional, positive_number
+from ..parser.command import command
 from ..parser.context import Cli
 
 _EXCERPT = 100
@@ -93,10 +96,24 @@ def search(cli: Cli) -> None:
         for name in ("topic", "sender", "since", "limit", "before", "all_projects")
     }
     found = cli.call("msg.search", words=" ".join(args.words), **filters)
-    cli.out.show_all(found["messages"], lambda message: message_text(message, with_inbox=True))
+    places = {} if cli.out.json else _places(cli, {hit["stream"] for hit in found["messages"]})
+    cli.out.show_all(
+        found["messages"], lambda hit: message_text(hit, found_in=places[hit["stream"]])
+    )
     if found["more"]:
         cli.out.note(f"There are older matches: add --before {found['messages'][-1]['id']}")
     elif not found["messages"] and not cli.out.json:
         cli.out.note("Nothing matches.")
     if found["indexing"]:
         cli.out.note("The newest messages are still being indexed, and were not searched.")
+
+
+def _places(cli: Cli, streams: set[str]) -> dict[str, str]:
+    """An inbox is stored under its owner's id, which tells a reader nothing."""
+    places = {stream: stream for stream in streams}
+    owners = [stream.removeprefix(INBOX) for stream in streams if stream.startswith(INBOX)]
+    for start in range(0, len(owners), PAGE_SESSIONS):
+        ids = owners[start : start + PAGE_SESSIONS]
+        listed = cli.call("session.list", ids=ids, all_projects=cli.args.all_projects)
+        places |= {INBOX + one["id"]: f"{one['name']}'s inbox" for one in listed["sessions"]}
+    return places

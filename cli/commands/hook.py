@@ -1,7 +1,8 @@
 """The command that the agents' hooks run. `main` has a shortcut to the same code."""
 
 from ..agents.events import AGENTS
-from ..parser.command import arg, command, flag
+from ..parser.arguments import arg, flag
+from ..parser.command import command
 from ..parser.context import Cli
 
 

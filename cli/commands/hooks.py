@@ -2,7 +2,8 @@
 
 from ..agents.events import AGENTS
 from ..agents.primer import primer
-from ..parser.command import arg, command, flag
+from ..parser.arguments import arg, flag
+from ..parser.command import command
 from ..parser.context import Cli
 
 _PLACE = (

@@ -3,8 +3,9 @@
 from ...actors.base.text import counted, quoted
 from ..output.printer import Json
 from ..output.render import delivery_text, fields, table, when
+from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import ALL_PROJECTS, KEY, arg, command, flag, optional, usage_error
+from ..parser.command import command
 from ..parser.context import Cli
 from .sending import QUIET, REVIVE, THREAD
 

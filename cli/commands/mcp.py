@@ -2,7 +2,7 @@
 
 import signal
 
-from ...storage.errors import MootError
+from ...storage.errors import missing_extra
 from ..parser.command import command
 from ..parser.context import Cli
 from .catalogue import all_commands
@@ -16,11 +16,7 @@ def serve(cli: Cli) -> None:
     try:
         from ..mcp.server import serve_tools
     except ImportError as error:
-        raise MootError(
-            "missing-extra",
-            f"`moot mcp` needs the MCP SDK ({error}). "
-            "In moot's clone, run: pipx install --force '.[mcp]'",
-        ) from None
+        raise missing_extra("`moot mcp`", "mcp") from error
     # Its reads cannot be interrupted, and it holds nothing that a sudden end would lose.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     trio.run(serve_tools, all_commands(), cli.args)

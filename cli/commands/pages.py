@@ -2,7 +2,8 @@
 
 from ...storage.errors import MootError
 from ..output.printer import Json
-from ..parser.command import TIMEOUT, command, flag, optional
+from ..parser.arguments import TIMEOUT, flag, optional
+from ..parser.command import command
 from ..parser.context import Cli
 
 

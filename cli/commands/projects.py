@@ -5,7 +5,8 @@ import os
 from ...actors.base.repositories import repository_of
 from ...actors.base.text import counted
 from ..output.render import table
-from ..parser.command import arg, command, optional
+from ..parser.arguments import arg, optional
+from ..parser.command import command
 from ..parser.context import Cli
 
 

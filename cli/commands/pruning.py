@@ -2,7 +2,8 @@
 
 from ...actors.base.text import counted
 from ..output.printer import Json
-from ..parser.command import arg, command, duration, flag
+from ..parser.arguments import arg, duration, flag
+from ..parser.command import command
 from ..parser.context import Cli
 
 _KINDS = ("session", "room", "queue", "topic")

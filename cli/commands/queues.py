@@ -1,6 +1,5 @@
 """Commands that make queues, fill them, take from them and show what became of their tasks."""
 
-import os
 from collections.abc import Sequence
 
 from ...actors.base.durations import format_duration
@@ -11,19 +10,21 @@ from ..output.exits import ExitCode
 from ..output.printer import Json
 from ..output.render import notice_text, table, when
 from ..output.usage import budget_text, spending_text, warn_of_budget
-from ..parser.bodies import body_arguments, read_body
-from ..parser.command import (
+from ..parser.arguments import (
     ALL_PROJECTS,
     KEY,
     TIMEOUT,
     arg,
-    command,
     duration,
     flag,
     positive_number,
+    usage_error,
 )
+from ..parser.bodies import body_arguments, read_body
+from ..parser.command import command
 from ..parser.context import Cli
-from .sessions import ACP, AMOUNT, SETTING, setting_of
+from .sending import META, meta_of
+from .session_setting import ACP, AMOUNT, SETTING, missing_program, setting_of
 
 _QUEUE = arg("name", help="the queue")
 _STATES = ("done", "failed", "cancelled", "held", "waiting")
@@ -32,10 +33,18 @@ _FAILURES_LISTED = 20
 _BAR_WIDTH = 24
 
 
+def _earlier_request(text: str) -> str:
+    """`--after` takes all the words that follow it. Without its task, `add` would read stdin."""
+    if not text.startswith("req_"):
+        raise usage_error(f"{text[:40]!r} is not a request's id. Put the task before --after.")
+    return text
+
+
 @command(
     "queue create",
     arg("name", help="a unique name"),
     *SETTING,
+    arg("--host", action="append", metavar="NAME", help="run them there; several, with commas"),
     ACP,
     arg("--workers", type=positive_number, metavar="N", help="how many run at once; by default, 4"),
     arg("--attempts", type=positive_number, metavar="N", help="tries for a task; by default, 3"),
@@ -48,8 +57,12 @@ def create(cli: Cli) -> None:
     """Make a queue. With --agent or a command, it starts a fresh worker for each task."""
     args = cli.args
     own = {key: getattr(args, key) for key in ("name", "workers", "attempts", "run_timeout", "key")}
+    own["hosts"] = args.host and [name.strip() for names in args.host for name in names.split(",")]
+    warning = missing_program(cli)
     queue = cli.write("queue.create", **own, acp=cli.args.acp, **setting_of(cli))
     warn_of_budget(cli.out, queue)
+    if warning:
+        cli.out.note(warning)
     made = f"Made {queue['name']}: {_rules(queue)}."
     cli.out.show(queue, f"{made}\nAdd to it with: moot queue add {shell_word(queue['name'])} TASK")
 
@@ -59,8 +72,16 @@ def create(cli: Cli) -> None:
     _QUEUE,
     *body_arguments("task"),
     flag("--lines", help="make a task of each line that has text"),
-    arg("--after", nargs="+", action="extend", metavar="ID", help="start with these answers"),
+    arg(
+        "--after",
+        nargs="+",
+        action="extend",
+        type=_earlier_request,
+        metavar="ID",
+        help="start with these answers",
+    ),
     arg("--in", dest="delay", type=duration, metavar="D", help="start no sooner than this"),
+    META,
     KEY,
     example="moot queue add night --lines --file tasks.txt",
 )
@@ -68,7 +89,7 @@ def add(cli: Cli) -> None:
     """Put a task to a queue, as a request of yours."""
     args = cli.args
     own = {key: getattr(args, key) for key in ("name", "lines", "after", "delay", "key")}
-    added = cli.write("queue.add", body=read_body(args, "task"), **own)
+    added = cli.write("queue.add", body=read_body(args, "task"), **own, **meta_of(cli))
     tasks = ({"request_id": id, "status": "pending"} for id in added["request_ids"])
     cli.out.show_all(tasks, lambda task: task["request_id"])
     if warning := added.get("warning"):
@@ -193,6 +214,8 @@ def _summary(queue: Json) -> str:
 
 def _rules(queue: Json) -> str:
     rules = [counted(queue["workers"], "worker")] if queue["workers"] else []
+    if hosts := queue.get("hosts"):
+        rules[-1] += f" on {' or '.join(hosts)}"
     rules.append(counted(queue["attempts"], "attempt"))
     if queue["run_timeout"]:
         rules[-1] += f" of up to {format_duration(queue['run_timeout'])}"
@@ -220,12 +243,12 @@ def list_queues(cli: Cli) -> None:
 @command("queue wait", _QUEUE, TIMEOUT, example="moot queue wait night")
 def wait(cli: Cli) -> int:
     """Block until every task is settled. Exits 4 if any failed, or nobody can take the rest."""
-    result = _wait_with_a_bar(cli) if os.isatty(2) and not cli.args.json else _wait(cli)
+    result = _wait_with_a_bar(cli) if cli.out.is_watched else _wait(cli)
     queue = result["queue"]
     lines = [_summary(queue), one_line(result.get("detail", ""))]
     if "notice" in result:
         lines.append(notice_text(result["notice"]))
-    if queue["failed"] and not cli.args.json:
+    if queue["failed"] and not cli.out.json:
         lines.append(_failures(_fetch(cli, "failed", _FAILURES_LISTED)["tasks"]))
     lines.append(f"Every outcome: moot queue show {shell_word(cli.args.name)}")
     cli.out.show(result, "\n".join(filter(None, lines)))

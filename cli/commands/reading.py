@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from ...storage.addresses import INBOX
 from ..output.render import table, when
-from ..parser.command import (
+from ..parser.arguments import (
     ALL_PROJECTS,
     TIMEOUT,
     arg,
-    command,
     flag,
     not_empty,
     positive_number,
     usage_error,
     whole_number,
 )
+from ..parser.command import command
 from ..parser.context import Cli
 from .stream_reader import Reader
 

@@ -8,11 +8,12 @@ from ..output.exits import ExitCode
 from ..output.printer import Json
 from ..output.render import delivery_text, notice_text, table, when
 from ..output.usage import warn_of_budget
+from ..parser.arguments import ALL_PROJECTS, KEY, TIMEOUT, arg, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import ALL_PROJECTS, KEY, TIMEOUT, arg, command, flag, optional, usage_error
+from ..parser.command import command
 from ..parser.context import Cli
-from .sending import REVIVE
-from .sessions import ACP, RUN_TIMEOUT, SETTING, setting_of
+from .sending import META, REVIVE, THREAD, meta_of
+from .session_setting import ACP, HOST, RUN_TIMEOUT, SETTING, setting_of
 
 _NO_WAIT = flag("--no-wait", help="print the request's id and return")
 _EARLIER = (
@@ -29,6 +30,8 @@ _EARLIER = (
     TIMEOUT,
     _NO_WAIT,
     *_EARLIER,
+    THREAD,
+    META,
     REVIVE,
     KEY,
     example='moot msg request reviewer "Is the migration safe?" --timeout 10m',
@@ -38,8 +41,8 @@ def request(cli: Cli) -> int | None:
     args = cli.args
     if args.target is None or args.wait or args.cancel is not None:
         return _take_up(cli, "a TARGET", is_new=args.target is not None)
-    body = read_body(args)
-    asked = cli.write("msg.request", to=args.target, body=body, revive=args.revive, key=args.key)
+    question = {"body": read_body(args), "thread_id": args.thread, **meta_of(cli)}
+    asked = cli.write("msg.request", to=args.target, revive=args.revive, key=args.key, **question)
     return _follow_up(cli, asked)
 
 
@@ -48,11 +51,14 @@ def request(cli: Cli) -> int | None:
     *body_arguments("task"),
     arg("--name", metavar="N", help="the child's name"),
     *SETTING,
+    HOST,
     ACP,
     RUN_TIMEOUT,
     TIMEOUT,
     _NO_WAIT,
     *_EARLIER,
+    THREAD,
+    META,
     KEY,
     example='moot request "Review the login change" --agent codex',
     takes_command=True,
@@ -68,9 +74,12 @@ def delegate(cli: Cli) -> int | None:
         "request.delegate",
         task=task,
         name=args.name,
+        host=args.host,
         run_timeout=args.run_timeout,
         key=args.key,
         acp=cli.args.acp,
+        thread_id=args.thread,
+        **meta_of(cli),
         **setting_of(cli),
     )
     warn_of_budget(cli.out, asked)
@@ -163,13 +172,15 @@ def _outcome_line(outcome: Json) -> str:
     "msg respond",
     arg("id", help="the request's id"),
     *body_arguments(),
+    META,
     KEY,
     example='moot msg respond req_1a54f0c2a9e00001 "Yes, it only adds a column"',
 )
 def respond(cli: Cli) -> None:
     """Answer a request that was put to you."""
     args = cli.args
-    sent = cli.write("msg.respond", request_id=args.id, body=read_body(args), key=args.key)
+    answer = {"body": read_body(args), **meta_of(cli)}
+    sent = cli.write("msg.respond", request_id=args.id, key=args.key, **answer)
     warning = sent["delivery"].get("warning", "")
     answered = sent | {"request_id": args.id, "status": "answered"}
     cli.out.show(answered, f"Answered {args.id}. {warning}".rstrip())

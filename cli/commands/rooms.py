@@ -7,11 +7,12 @@ from ...storage.addresses import OPERATOR, ROOM
 from ...storage.errors import MootError
 from ..output.printer import Json
 from ..output.render import table, when
+from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, whole_number
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import ALL_PROJECTS, KEY, arg, command, flag, whole_number
+from ..parser.command import command
 from ..parser.context import Cli
 from .reading import FOLLOW
-from .sending import store_message
+from .sending import META, THREAD, meta_of, store_message
 from .stream_reader import Reader
 
 _ROOM = arg("name", help="the room's name, in any case")
@@ -84,13 +85,16 @@ def leave(cli: Cli) -> None:
     "room post",
     _ROOM,
     *body_arguments(),
+    THREAD,
+    META,
     KEY,
     example='moot room post planning "@api the schema is final"',
 )
 def post(cli: Cli) -> None:
     """Post to a room, and wake the members who want it."""
     args = cli.args
-    posted = store_message(cli, "room.post", {"body": read_body(args)}, room=args.name)
+    content = {"body": read_body(args), "thread_id": args.thread or "", **meta_of(cli)}
+    posted = store_message(cli, "room.post", content, room=args.name)
     lines = [f"Posted #{posted['seq']}. Notified {_some_of(posted['woken']) or 'nobody'}."]
     if posted["unreached"]:
         lines.append(f"These mentions reached nobody: {_some_of(posted['unreached'])}.")

@@ -2,16 +2,18 @@
 
 from contextlib import suppress
 
-from ...actors.base.text import one_line
+from ...actors.base.text import counted, lines_of, one_line
 from ...storage.errors import MootError
 from ..output.printer import Json
 from ..output.render import delivery_text, message_text, table, when
+from ..parser.arguments import KEY, arg, duration, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import KEY, arg, command, duration, flag, optional, usage_error
+from ..parser.command import command
 from ..parser.context import Cli
 from ..runs.environment import is_read_by_a_model
 
 THREAD = arg("--thread", metavar="ID", help="the thread that it belongs to")
+META = arg("--meta", action="append", metavar="K=V", help="for programs, beside the body")
 QUIET = flag("-q", "--quiet", help="store it unread, and wake nobody")
 REVIVE = flag("--revive", help="if the target has ended, start it again")
 # A model would pay a second time for a long body that it has just written.
@@ -20,6 +22,7 @@ _OPTIONS = (
     THREAD,
     arg("--reply-to", metavar="TOPIC", help="where answers should go"),
     flag("--no-reply", help="say that no reply is expected"),
+    META,
     KEY,
 )
 
@@ -30,13 +33,26 @@ def _content(cli: Cli) -> Json:
         "body": read_body(args),
         "thread_id": args.thread or "",
         "reply_to": args.reply_to or "",
-    } | ({"no_reply": True} if args.no_reply else {})
+        **({"no_reply": True} if args.no_reply else {}),
+        **meta_of(cli),
+    }
+
+
+def meta_of(cli: Cli) -> Json:
+    """The parameter for what `--meta` gave, if anything."""
+    meta: dict[str, str] = {}
+    for pair in cli.args.meta or ():
+        key, equals, value = pair.partition("=")
+        if not equals or meta.setdefault(key, value) != value:
+            raise usage_error(f"--meta takes KEY=VALUE, and each key once: {one_line(pair, 80)}")
+    return {"meta": meta} if meta else {}
 
 
 def store_message(cli: Cli, method: str, content: Json, **params: object) -> Json:
     """The message, to print. The daemon does not send back what we already know."""
-    message = {"thread_id": "", "reply_to": ""} | cli.call("whoami") | content
-    result = cli.write(method, key=cli.args.key, **content, **params)
+    result, who = cli.write_and_identify(method, key=cli.args.key, **content, **params)
+    sender = {name: who[name] for name in ("sender_id", "sender_name")}
+    message = {"thread_id": "", "reply_to": ""} | sender | content
     if cli.args.key and not message["sender_name"]:  # the first try had another pid
         with suppress(MootError):
             message = cli.call("msg.show", id=result["id"])
@@ -49,13 +65,28 @@ def store_message(cli: Cli, method: str, content: Json, **params: object) -> Jso
     "msg pub",
     arg("-t", "--topic", required=True, metavar="T", help="a path such as review/login/a41c"),
     *body_arguments(),
+    flag("--lines", help="make a message of each line that has text, all or none"),
     *_OPTIONS,
     example='moot msg pub -t review/login/a41c "Two findings, both minor"',
 )
 def publish(cli: Cli) -> None:
     """Publish to a topic. Wakes nobody."""
+    if cli.args.lines:
+        _publish_lines(cli)
+        return
     message = store_message(cli, "msg.pub", _content(cli), topic=cli.args.topic)
     cli.out.show(message, message_text, brief=f"Published #{message['seq']} as {message['id']}.")
+
+
+def _publish_lines(cli: Cli) -> None:
+    content = _content(cli)
+    if not (bodies := lines_of(content.pop("body"))):
+        raise MootError("invalid", "No line has any text.")
+    done = cli.write(
+        "msg.pub_many", topic=cli.args.topic, bodies=bodies, key=cli.args.key, **content
+    )
+    seqs = f"#{done['first']['seq']} to #{done['last']['seq']}"
+    cli.out.show(done, f"Published {counted(done['count'], 'message')}, {seqs}.")
 
 
 @command(

@@ -1,68 +1,36 @@
 """Commands that make, show and control sessions."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ...actors.base.durations import format_duration
 from ...actors.base.text import counted, shell_word, visible
 from ...storage.errors import MootError
 from ..output.exits import ExitCode, exit_for
 from ..output.printer import Json
 from ..output.render import fields, table, when
 from ..output.usage import budget_text, spending_text, warn_of_budget
+from ..parser.arguments import ALL_PROJECTS, KEY, arg, duration, flag, optional, positive_number
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import (
-    ALL_PROJECTS,
-    KEY,
-    arg,
-    command,
-    duration,
-    flag,
-    optional,
-    positive_number,
-)
+from ..parser.command import command
 from ..parser.context import Cli
-from ..runs.environment import environment_to_hand_on
+from .session_setting import (
+    ACP,
+    AMOUNT,
+    HOST,
+    RUN_TIMEOUT,
+    SETTING,
+    environment_for_runs,
+    missing_program,
+    setting_of,
+)
 
 _SESSION = arg("session", help="a session's id, name or id prefix")
-AMOUNT = arg("amount", help="the whole budget, with what is spent: 5usd, 2Mtok or none")
-RUN_TIMEOUT = arg("--run-timeout", type=duration, metavar="D", help="end a run that takes longer")
-ACP = flag("--acp", help="the command speaks the Agent Client Protocol")
-SETTING = (
-    arg("--agent", metavar="PROFILE", help="run an agent profile, such as claude, codex or gemini"),
-    arg("--title", metavar="T", help="a title for people; by default, the name"),
-    arg("--parent", metavar="P", help="its parent; by default, you"),
-    arg("--cwd", metavar="DIR", help="the folder of its runs; by default, this one"),
-    arg("--env", action="append", metavar="K=V", help="a variable for its runs; may be repeated"),
-    arg("--budget", metavar="AMOUNT", help="start no run once this is spent: 5usd or 2Mtok"),
-    arg(
-        "--approvals", choices=("ask", "off"), help="ask: its permission prompts go to the operator"
-    ),
-)
-
-
-def environment_of(cli: Cli) -> Json | None:
-    """What the daemon is to hand on. Another machine's variables would be wrong there."""
-    return None if cli.endpoint.url else environment_to_hand_on()
-
-
-def setting_of(cli: Cli) -> Json:
-    """The parameters that every command which makes a session shares."""
-    args = cli.args
-    if not os.path.isdir(args.cwd or "."):
-        raise MootError("invalid", f"--cwd: {args.cwd} is not a folder.")
-    try:
-        cwd = os.path.abspath(args.cwd or ".")
-    except FileNotFoundError:
-        raise MootError("invalid", "The current folder has been deleted. Give --cwd.") from None
-    given = {name: getattr(args, name) for name in ("agent", "title", "parent", "env", "command")}
-    given |= {"budget": args.budget, "approvals": args.approvals}
-    return given | {"cwd": cwd, "path": os.environ.get("PATH"), "environment": environment_of(cli)}
 
 
 def state_of(session: Json) -> str:
     why = session["reason"] or (session.get("over_budget") and "over-budget")
-    why = why or session.get("provider_error")
+    why = why or (session.get("unreachable") and "unreachable") or session.get("provider_error")
     return f"{session['state']} ({why})" if why else session["state"]
 
 
@@ -74,10 +42,14 @@ def _report(cli: Cli, session: Json) -> None:
     "session new",
     arg("name", help="a unique name"),
     *SETTING,
+    HOST,
     ACP,
     arg("--prompt", metavar="TEXT", help="its first message, which starts its first run"),
     RUN_TIMEOUT,
     arg("--pid", type=positive_number, help="an external session's process, whose death ends it"),
+    arg(
+        "--lease", type=duration, metavar="D", help="it is unreachable after so long without a call"
+    ),
     flag("--notifier", help="let it send automated notices, as a CI job does"),
     KEY,
     example='moot session new reviewer --agent claude --prompt "Review the open branch"',
@@ -87,10 +59,14 @@ def new(cli: Cli) -> None:
     """Make a session: headless with --agent or a command, or else external."""
     args = cli.args
     own = {name: getattr(args, name) for name in ("name", "prompt", "pid", "notifier", "key")}
-    session = cli.write(
-        "session.new", **own, acp=args.acp, run_timeout=args.run_timeout, **setting_of(cli)
-    )
+    own |= {name: getattr(args, name) for name in ("acp", "run_timeout", "host", "lease")}
+    warning = missing_program(cli)
+    session = cli.write("session.new", **own, **setting_of(cli))
+    if why := session.get("unreachable"):
+        cli.out.note(f"It gets no run yet: {why}. See `moot hosts`.")
     warn_of_budget(cli.out, session)
+    if warning:
+        cli.out.note(warning)
     cli.out.show(session, fields({name: session[name] for name in ("id", "name", "token")}))
 
 
@@ -168,6 +144,7 @@ def show(cli: Cli) -> None:
     readable["command"] = " ".join(map(shell_word, session.get("command", ())))
     readable["waiting_on"] = ", ".join(session.get("waiting_on", ()))
     readable |= {name: spending_text(session.get(name)) for name in ("usage", "total_usage")}
+    readable["lease"] = format_duration(session["lease"]) if "lease" in session else ""
     readable["over_budget"] = "yes" if session.get("over_budget") else ""
     readable["budget"] = budget_text(session.get("budget"))
     cli.out.show(session, fields(session | readable))
@@ -273,7 +250,7 @@ def kill(cli: Cli) -> None:
 )
 def resume(cli: Cli) -> None:
     """Start a run of a session, even an ended one."""
-    args, environment = cli.args, environment_of(cli)
+    args, environment = cli.args, environment_for_runs(cli)
     session = cli.write(
         "session.resume", session=args.session, prompt=args.prompt, environment=environment
     )
@@ -306,7 +283,7 @@ def return_(cli: Cli) -> None:
 def delete(cli: Cli) -> int:
     """Remove ended sessions, with their inboxes and logs."""
     exit = ExitCode.DONE
-    for session in dict.fromkeys([cli.args.session, *(cli.args.more or ())]):
+    for session in dict.fromkeys([cli.args.session, *cli.args.more]):
         try:
             cli.write("session.delete", session=session)
         except MootError as error:

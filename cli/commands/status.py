@@ -3,7 +3,8 @@
 from ...actors.base.text import counted
 from ..output.exits import ExitCode
 from ..output.status import status_text
-from ..parser.command import arg, command, duration, flag, not_empty
+from ..parser.arguments import arg, duration, flag, not_empty
+from ..parser.command import command
 from ..parser.context import Cli
 
 

@@ -6,9 +6,10 @@ import re
 from ...actors.base.text import shell_word
 from ...storage.errors import MootError
 from ..output.printer import Json
-from ..parser.command import arg, command, flag, usage_error
+from ..parser.arguments import arg, flag, usage_error
+from ..parser.command import command
 from ..parser.context import Cli
-from .sessions import SETTING, setting_of
+from .session_setting import SETTING, profiles, setting_of
 
 
 @command(
@@ -29,7 +30,6 @@ def run(cli: Cli) -> int | None:
     from ..hosts.terminal.opening import run_detached, run_here
     from ..hosts.terminal.tmux import find_tmux
 
-    _require_a_local_daemon(cli)
     if not cli.args.detach:
         _require_a_terminal("Use --detach, or `moot session new` for a headless run.")
         if cli.args.approvals == "ask":
@@ -54,8 +54,7 @@ def attach(cli: Cli) -> None:
     from ..hosts.terminal import tmux
     from ..hosts.terminal.opening import plan_to_attach
 
-    _require_a_local_daemon(cli)
-    if not cli.endpoint.is_operator:
+    if not (cli.endpoint.is_operator or cli.call("whoami")["role"] in ("operator", "host")):
         raise MootError("forbidden", "Only the operator may attach to a terminal.")
     session = cli.call("session.show", session=cli.args.session)
     name, word = session["name"], shell_word(session["name"])
@@ -85,12 +84,11 @@ def _what_to_run(cli: Cli) -> Json:
     args = cli.args
     params = setting_of(cli) | {"prompt": args.prompt}
     if not (args.agent or args.command):
-        known = cli.call_for_all("session.list", "sessions", all_projects=True) if args.name else []
-        if not any((s["name"], s["mode"]) == (args.name, "interactive") for s in known):
+        if not (args.name and _has_had_a_terminal(cli, args.name)):
             raise usage_error("Say what to run, as in `moot run -- claude`.")
     elif len(args.command) == 1 and not args.agent:
         [word] = args.command
-        if word in cli.call("config.show")["config"]["agents"]:
+        if word in profiles(cli):
             params |= {"agent": word, "command": None}
     if args.name is not None:
         return params | {"name": args.name}
@@ -98,12 +96,18 @@ def _what_to_run(cli: Cli) -> Json:
     return params | {"name": "-".join(re.findall(r"\w+", program))[:64] or "run", "unique": True}
 
 
+def _has_had_a_terminal(cli: Cli, name: str) -> bool:
+    if cli.endpoint.has_a_named_token:  # which may not list sessions
+        return cli.call("session.show", session=name)["mode"] == "interactive"
+    known = cli.call_for_all("session.list", "sessions", all_projects=True)
+    return any((s["name"], s["mode"]) == (name, "interactive") for s in known)
+
+
 def _checked(cli: Cli, params: Json) -> Json:
     """Warns of whatever would keep moot from working with the agent CLI."""
     from ..agents.obstacles import obstacles_to
 
-    profiles = cli.call("config.show")["config"]["agents"]
-    command = params["command"] or profiles.get(params["agent"], {}).get("interactive", ())
+    command = params["command"] or profiles(cli).get(params["agent"], {}).get("interactive", ())
     for problem, remedy in obstacles_to(command, cli.endpoint.home):
         cli.out.note(f"moot: {problem} {remedy}")
     return params
@@ -112,10 +116,3 @@ def _checked(cli: Cli, params: Json) -> Json:
 def _require_a_terminal(otherwise: str) -> None:
     if not (os.isatty(0) and os.isatty(1)):
         raise MootError("no-terminal", f"This needs a terminal for input and output. {otherwise}")
-
-
-def _require_a_local_daemon(cli: Cli) -> None:
-    if cli.endpoint.url:
-        raise MootError(
-            "remote", "A terminal is hosted on the daemon's machine. Go there, or unset MOOT_URL."
-        )

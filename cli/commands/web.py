@@ -4,7 +4,8 @@ import os
 import sys
 
 from ...actors.base.home import Home, write_atomically
-from ..parser.command import arg, command, flag, usage_error
+from ..parser.arguments import arg, flag, usage_error
+from ..parser.command import command
 from ..parser.context import Cli
 
 
@@ -12,27 +13,30 @@ from ..parser.context import Cli
     "web",
     flag("--no-open", help="only print the link"),
     arg("--origin", metavar="URL", help="print a link for this entry of [gateway] origins"),
+    flag("--read-only", help="only print a link for a viewer, who can change nothing"),
     flag("--revoke", help="sign every browser out, and print no link"),
     example="moot web",
 )
 def web(cli: Cli) -> None:
     """Print and open a one-time link to the web app.
 
-    The browser that opens the link stays signed in, as the operator.
+    The browser that opens the link stays signed in, as the operator or as a viewer.
     """
     args, endpoint = cli.args, cli.endpoint
     if args.revoke:
-        if args.origin:
-            raise usage_error("--revoke signs out the browsers of every origin. Drop --origin.")
+        if args.origin or args.read_only:
+            raise usage_error("--revoke signs out every browser. Drop --origin and --read-only.")
         cli.call("web.revoke")
         cli.out.show({"revoked": True}, "Every browser is signed out.")
         return
-    remote = f"{'https' if endpoint.secure else 'http'}://{endpoint.host_header}"
-    link = cli.call("web.link", origin=args.origin or (remote if endpoint.url else None))
+    gateway = cli.connect().gateway
+    remote = f"{'https' if gateway.secure else 'http'}://{gateway.host_header}"
+    origin = args.origin or (remote if endpoint.url else None)
+    link = cli.call("web.link", origin=origin, read_only=args.read_only or None)
     cli.out.show(link, link["url"])
     if not cli.out.json:
         cli.out.note(f"This link signs in one browser, within {link['expires_in'] // 60} minutes.")
-    if not (args.no_open or args.origin) and _has_a_screen():
+    if not (args.no_open or args.origin or args.read_only) and _has_a_screen():
         _open(endpoint.home, link["url"])
 
 

@@ -4,12 +4,15 @@ import os
 import tempfile
 import time
 from collections.abc import Generator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+from attrs import evolve
 
 from ...actors.base.home import Home, sync
 from ...actors.runtime import owning
-from ...storage.backups import copy_database
 from ...storage.errors import MootError
+from ...storage.records import Run
+from ...storage.sqlite.backups import copy_database
 from ...storage.store import Store
 from ..runs.folder import RunFolder
 from ..runs.locks import is_locked
@@ -23,13 +26,13 @@ _UNFIT = {
 
 
 def back_up(home: Home, path: str) -> None:
-    _check_free(path)
-    with _draft_of(path) as draft:
+    check_free(path)
+    with draft_of(path) as draft:
         try:
             copy_database(home.database, draft)
         except MootError as error:
             raise MootError(error.code, error.message.replace(draft, path)) from None
-        _check_free(path)
+        check_free(path)
 
 
 def restore(home: Home, backup: str) -> str:
@@ -37,7 +40,7 @@ def restore(home: Home, backup: str) -> str:
     if not os.path.isfile(backup):
         raise MootError("invalid", f"{backup} is not a file. Name one that `moot backup` made.")
     home.create()
-    with _undisturbed(home), _draft_of(home.database) as draft:
+    with undisturbed(home), draft_of(home.database) as draft:
         try:
             copy_database(backup, draft)
         except MootError as error:
@@ -55,20 +58,32 @@ def restore(home: Home, backup: str) -> str:
 def _end_runs_of(home: Home, database: str) -> None:
     """Without a record of its end, a run would pass for one that never began, and start again."""
     with Store.for_inspecting(database) as store:
-        folders = [RunFolder.of(home, run.id) for run in store.runs.all()]
-    for folder in folders:
+        runs = store.runs.all()
+    if elsewhere := [run for run in runs if run.machine not in ("", home.machine_id())]:
+        _take_from_their_hosts(database, elsewhere)
+    for folder in (RunFolder.of(home, run.id) for run in runs):
         if not folder.read("exit"):
             os.makedirs(folder.path, exist_ok=True)
             folder.write("exit", {"code": 1, "cause": "its run was lost: a backup was restored"})
 
 
-def _check_free(path: str) -> None:
+def _take_from_their_hosts(database: str, runs: list[Run]) -> None:
+    """A host forgets a run that is settled, so it would take it for a new one."""
+    with closing(Store.for_writing(database)) as store:
+        store.begin(time.time())
+        for run in runs:
+            store.runs.save(run, evolve(run, machine=""))
+            store.sessions.void_runs(run.session_id, through=run.number)
+        store.commit()
+
+
+def check_free(path: str) -> None:
     if os.path.lexists(path):
         raise MootError("exists", f"{path} exists already. Name a new file, or remove that one.")
 
 
 @contextmanager
-def _draft_of(path: str) -> Generator[str]:
+def draft_of(path: str) -> Generator[str]:
     """An empty private file, which takes the place of `path` if the block ends well."""
     folder = os.path.dirname(path)
     try:
@@ -102,7 +117,7 @@ def _set_aside(database: str) -> str:
 
 
 @contextmanager
-def _undisturbed(home: Home) -> Generator[None]:
+def undisturbed(home: Home) -> Generator[None]:
     with ExitStack() as stack:
         try:
             stack.enter_context(owning(home))

@@ -1,6 +1,7 @@
 """The daemon: a runtime, its gateway, and the launcher of processes."""
 
 import gc
+import linecache
 import logging
 import os
 import resource
@@ -16,11 +17,10 @@ from ...actors.base.version import VERSION
 from ...actors.kernel.actor import logger
 from ...actors.kernel.background import open_background
 from ...actors.launcher import Launcher
-from ...actors.runtime import Runtime, open_home, parts_of
-from ...gateway.server.ground import Ground
-from ...gateway.server.serving import serve
+from ...actors.runtime import settling_in
 from ...storage.errors import MootError
 from .installation import record_interpreter
+from .roles import Daemon, RunsHere, Serving
 from .starting import READY
 
 _LOG_BYTES = 1 << 20
@@ -30,7 +30,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # more than a group of writes makes, and 
 _LAST_RESPONSES_SECONDS = 0.05
 
 
-def run_daemon(home: Home, launcher: Launcher, *, detached: bool) -> None:
+def run_daemon(home: Home, launcher: Launcher, runs: RunsHere, *, detached: bool) -> None:
     home.create()
     os.chdir("/")  # the folder that it was started in may be deleted, and hosts inherit it
     logging.raiseExceptions = False  # a full disk costs a line of the log, and prints no traceback
@@ -40,16 +40,21 @@ def run_daemon(home: Home, launcher: Launcher, *, detached: bool) -> None:
         format="%(asctime)s %(levelname)s %(message)s",
         handlers=[log] if detached else [log, logging.StreamHandler()],
     )
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(_OPEN_FILES, hard)), hard))
+    allow_many_open_files()
     # A slow read runs in a thread, and the loop waits this long for it after each system call.
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     # SIGHUP from a terminal means that it has closed. Under nohup, that is no reason to stop.
     reloads_on_hangup = not _has_a_terminal() or signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     if reloads_on_hangup:  # one that comes while it starts must not end it
         signal.signal(signal.SIGHUP, lambda _number, _frame: None)
-    trio.run(_serve, home, launcher, detached, reloads_on_hangup)
+    linecache.clearcache()  # attrs leaves the source of every method that it has made there
+    trio.run(_serve, home, launcher, runs, detached, reloads_on_hangup)
+
+
+def allow_many_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(_OPEN_FILES, hard)), hard))
 
 
 def _has_a_terminal() -> bool:
@@ -60,27 +65,26 @@ def _has_a_terminal() -> bool:
     return True
 
 
-async def _serve(home: Home, launcher: Launcher, detached: bool, reloads_on_hangup: bool) -> None:
+async def _serve(
+    home: Home, launcher: Launcher, runs: RunsHere, detached: bool, reloads_on_hangup: bool
+) -> None:
     stopping = trio.Event()
-    async with (
-        open_home(home, launcher, stopping.set) as runtime,
-        serve(runtime) as listening,
-        open_background() as nursery,
-    ):
-        ground = Ground(home)
-        record_interpreter(home)
-        await nursery.start(_obey_signals, runtime, stopping, reloads_on_hangup)
-        with suppress(FileNotFoundError):
-            os.remove(home.stopped)
-        logger.info("moot %s serves %s and %s", VERSION, listening.socket, listening.url)
-        parts_of(runtime).announce("started", {"pid": os.getpid(), "version": VERSION})
-        gc.freeze()  # what start-up made is here to stay, so no collection need look at it
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        if detached:
-            _detach(home)
-        await stopping.wait()
-        await trio.sleep(_LAST_RESPONSES_SECONDS)
-        loss = ground.loss()
+    with settling_in(home) as settings:
+        daemon = Daemon(home, settings, launcher, runs, stopping.set)
+        async with daemon.serving() as serving, open_background() as nursery:
+            entrance = serving.doors.entrance
+            record_interpreter(home)
+            await nursery.start(_obey_signals, serving, stopping, reloads_on_hangup)
+            with suppress(FileNotFoundError):
+                os.remove(home.stopped)
+            logger.info("moot %s serves %s and %s", VERSION, entrance.socket, entrance.url)
+            gc.freeze()  # what start-up made is here to stay, so no collection need look at it
+            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+            if detached:
+                _detach(home)
+            await stopping.wait()
+            await trio.sleep(_LAST_RESPONSES_SECONDS)
+            loss = serving.doors.ground.loss()
     if loss:
         logger.error("%s It served %s.", loss, home.path)
         raise MootError("home-gone", f"{loss} It served {home.path}.")
@@ -88,7 +92,7 @@ async def _serve(home: Home, launcher: Launcher, detached: bool, reloads_on_hang
 
 
 async def _obey_signals(
-    runtime: Runtime,
+    serving: Serving,
     stopping: trio.Event,
     reloads_on_hangup: bool,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
@@ -97,14 +101,14 @@ async def _obey_signals(
         task_status.started()
         async for number in signals:
             if number == signal.SIGHUP and reloads_on_hangup:
-                await _reload(runtime)
+                await _reload(serving)
             else:
                 stopping.set()
 
 
-async def _reload(runtime: Runtime) -> None:
+async def _reload(serving: Serving) -> None:
     try:
-        waiting = ", ".join((await runtime.reload()).needs_restart)
+        waiting = ", ".join((await serving.reload()).needs_restart)
     except (MootError, OSError) as error:
         logger.error("SIGHUP: The old settings stay. %s", error)
     else:

@@ -4,7 +4,6 @@ Each state folder has a service of its own. It is installed exactly when its fil
 """
 
 import os
-import plistlib
 import shutil
 import subprocess
 import zlib
@@ -137,6 +136,8 @@ class LaunchdAgent(Service):
         return os.path.expanduser(f"~/Library/LaunchAgents/{self.name}.plist")
 
     def definition(self) -> str:
+        import plistlib  # only here, since it would cost every daemon a megabyte
+
         agent = {
             "Label": self.name,
             "ProgramArguments": self._command,

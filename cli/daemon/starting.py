@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import select
 import subprocess
 import time
 from collections.abc import Generator
@@ -65,7 +64,8 @@ def stop_daemon(endpoint: Endpoint, *, for_good: bool) -> bool:
     with _taking_turns(home):
         was_running = _answers_if_there(endpoint)
         if was_running:
-            with closing(BlockingClient(endpoint, patience=0)) as link, suppress(NoDaemon):
+            itself = endpoint.to_the_daemon_itself()
+            with closing(BlockingClient(itself, patience=0)) as link, suppress(NoDaemon):
                 link.call("daemon.stop", {})
             _wait_until_free(home)
         if service := installed_service(home):
@@ -92,7 +92,7 @@ def _taking_turns(home: Home) -> Generator[None]:
 
 def _answers(endpoint: Endpoint) -> bool:
     """A daemon that is there but frozen is an error: it can be neither replaced nor asked."""
-    with closing(BlockingClient(endpoint, timeout=PROBE_SECONDS)) as link:
+    with closing(BlockingClient(endpoint.to_the_daemon_itself(), timeout=PROBE_SECONDS)) as link:
         try:
             link.open()
         except Unresponsive:
@@ -133,10 +133,13 @@ def _spawn(home: Home, on_purpose: bool) -> None:
     )
     daemon.returncode = 0  # it is meant to outlive us, so there is nothing to wait for or warn of
     assert daemon.stderr
-    with daemon.stderr as pipe:
-        if not select.select([pipe], [], [], _START_SECONDS)[0]:
-            raise MootError("unreachable", f"The daemon is slow to start. See {home.daemon_log}.")
-        _raise_unless_ready(pipe.read())
+    with daemon.stderr:
+        try:
+            _, said = daemon.communicate(timeout=_START_SECONDS)
+        except subprocess.TimeoutExpired:
+            slow = f"The daemon is slow to start. See {home.daemon_log}."
+            raise MootError("unreachable", slow) from None
+    _raise_unless_ready(said)
 
 
 def _start_service(service: Service, endpoint: Endpoint) -> None:

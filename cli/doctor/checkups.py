@@ -13,8 +13,9 @@ from ...actors.base.version import VERSION
 from ...gateway.access.tls import load_servable_config
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive
-from ...storage.backups import check_whole
 from ...storage.errors import MootError
+from ...storage.opening import inspecting, name_of
+from ...storage.sqlite.backups import check_whole
 from ...storage.store import Store
 from ..daemon.installation import why_hosts_cannot_start
 from ..daemon.starting import PROBE_SECONDS
@@ -22,7 +23,7 @@ from ..output.failures import system_error
 from ..runs.locks import is_locked
 from .agent_checkups import check_hooks, check_profiles
 from .findings import Finding
-from .fleet_checkups import check_alerts, check_mail, check_needs, check_sessions
+from .fleet_checkups import check_alerts, check_hosts, check_mail, check_needs, check_sessions
 
 Check = Callable[[], Iterator[Finding]]
 
@@ -36,7 +37,7 @@ class Checkup:
         self._endpoint = endpoint
         self._home = endpoint.home
         self._config: Config | None = None
-        self._has_database = False
+        self._place = ""  # of a database that can be read
         self._listening: set[str] | None = None  # unknown without a daemon
 
     def findings(self) -> Iterator[tuple[str, Finding]]:
@@ -45,6 +46,7 @@ class Checkup:
             "config": self._settings,
             "database": self._database,
             "profiles": self._profiles,
+            "hosts": lambda: self._with_store(check_hosts),
             "mail": self._mail,
             "needs-you": self._needs,
             "alerts": self._alerts,
@@ -66,7 +68,7 @@ class Checkup:
         try:
             with closing(BlockingClient(self._endpoint, patience=0, timeout=PROBE_SECONDS)) as link:
                 status = link.call("daemon.status", {})
-                self._listening = _listeners(link)
+                self._listening = None if self._endpoint.url else _listeners(link)
         except NoDaemon as error:
             if self._endpoint.url or isinstance(error, Unresponsive):
                 raise
@@ -122,12 +124,33 @@ class Checkup:
         yield Finding("ok", f"{path} is valid." if os.path.exists(path) else "All defaults.")
 
     def _database(self) -> Iterator[Finding]:
-        path = self._home.database
+        if not (self._config or os.path.exists(self._home.database)):
+            yield Finding("warning", "Not checked, since the config may name a server.")
+        elif url := self._config and self._config.storage.url:
+            yield from self._server(url)
+        else:
+            yield from self._file(self._home.database)
+
+    def _server(self, url: str) -> Iterator[Finding]:
+        name = name_of(url)  # which also says if the driver is missing
+        from .server_checkups import check_server
+
+        yield from check_server(url, name)
+        try:
+            with inspecting(url) as database:
+                yield Finding("ok", f"{name} holds the fleet ({database.size() / 1e6:,.1f} MB).")
+            self._place = url
+        except MootError as error:
+            if error.code != "no-database":
+                raise
+            yield Finding("ok", f"{name} holds no fleet yet.")
+
+    def _file(self, path: str) -> Iterator[Finding]:
         if not (os.path.exists(path) and os.path.getsize(path)):
             yield Finding("ok", "There is none yet.")
             return
         check_whole(path)
-        self._has_database = True
+        self._place = path
         yield Finding("ok", f"{path} is whole ({os.path.getsize(path) / 1e6:,.1f} MB).")
         if (free := shutil.disk_usage(path).free) < _LOW_DISK_BYTES:
             yield Finding(
@@ -154,8 +177,8 @@ class Checkup:
 
     def _with_store(self, check: Callable[[Store], Iterator[Finding]]) -> Iterator[Finding]:
         """Other sessions' affairs are for the operator alone."""
-        if self._has_database and self._endpoint.is_operator:
-            with Store.for_inspecting(self._home.database) as store:
+        if self._place and self._endpoint.is_operator:
+            with Store.for_inspecting(self._place) as store:
                 yield from check(store)
 
 

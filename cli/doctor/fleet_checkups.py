@@ -14,10 +14,12 @@ from ...actors.base.config import Config
 from ...actors.base.home import Home
 from ...actors.base.profiles import profile_of
 from ...actors.base.text import counted, shell_word
+from ...actors.base.version import VERSION
+from ...actors.hosts.views import all_hosts
 from ...actors.mail.backlog import first_reason
-from ...actors.writer.environments import EnvironmentFiles, variables_of
-from ...storage.addresses import OPERATOR, inbox_of
-from ...storage.naming import readable
+from ...actors.writer.environments import EnvironmentFiles, EnvironmentRows, Shelf, variables_of
+from ...storage.addresses import OPERATOR, inbox_of, readable
+from ...storage.errors import missing_extra
 from ...storage.records import Session
 from ...storage.store import Store
 from ..output.render import when
@@ -27,9 +29,9 @@ _NEEDS_SHOWN = 20
 
 
 def check_sessions(store: Store, config: Config, home: Home) -> Iterator[Finding]:
-    files = EnvironmentFiles(home)
+    files = EnvironmentRows(store.secrets.all()) if store.is_remote else EnvironmentFiles(home)
     for session in _sessions(store):
-        if session.mode != "external" and not session.ended:
+        if session.mode != "external" and not (session.ended or session.host):
             yield from _obstacles_to_a_run(session, config, files)
             if files.has_lost(session.environment):
                 yield Finding(
@@ -39,9 +41,7 @@ def check_sessions(store: Store, config: Config, home: Home) -> Iterator[Finding
                 )
 
 
-def _obstacles_to_a_run(
-    session: Session, config: Config, files: EnvironmentFiles
-) -> Iterator[Finding]:
+def _obstacles_to_a_run(session: Session, config: Config, files: Shelf) -> Iterator[Finding]:
     def fault(cause: str, remedy: str) -> Finding:
         kill = f"`moot session kill {shell_word(session.name)}`"
         return Finding("fault", f"{session.name} cannot start: {cause}.", f"{remedy}, or {kill}.")
@@ -53,8 +53,7 @@ def _obstacles_to_a_run(
         yield fault(f"its folder {session.cwd} is gone", "Make the folder again")
     elif command := (profile or profile_of(session.command)).command:
         program = os.path.join(session.cwd, command[0]) if "/" in command[0] else command[0]
-        chosen = variables_of(session.env) | files.read(*session.environment.chosen)
-        path = chosen.get("PATH", session.path)
+        path = variables_of(files.chosen_for(session)).get("PATH", session.path)
         if not shutil.which(program, path=path or None):
             yield fault(f"{command[0]} is not on its PATH", "Install it")
 
@@ -62,7 +61,7 @@ def _obstacles_to_a_run(
 def check_needs(store: Store, config: Config) -> Iterator[Finding]:
     needs = NeedsYou.find(Survey(store, config)).entries()
     for need in needs[:_NEEDS_SHOWN]:
-        about = readable(f"{need.session}: {need.cause}").removesuffix(".")
+        about = readable(": ".join(filter(None, (need.session, need.cause)))).removesuffix(".")
         yield Finding("warning", f"{about} ({need.kind}).", f"Run `{need.command}`.")
     if rest := len(needs[_NEEDS_SHOWN:]):
         yield Finding("warning", f"There are {rest:,} more.", "Run `moot status --all`.")
@@ -70,12 +69,23 @@ def check_needs(store: Store, config: Config) -> Iterator[Finding]:
         yield Finding("ok", "Nothing does.")
 
 
+def check_hosts(store: Store) -> Iterator[Finding]:
+    """`check_needs` has those that work waits for."""
+    hosts = all_hosts(store)
+    for host in hosts:
+        if host.state == "present" and host.version not in ("", VERSION):
+            detail = f"The host {host.name} runs moot {host.version}, and this is {VERSION}."
+            yield Finding("warning", detail, "Install the same on both, and restart them.")
+    states = ", ".join(f"{host.name} is {host.state}" for host in hosts)
+    yield Finding("ok", f"{states or 'There are none'}.")
+
+
 def check_alerts(store: Store, config: Config) -> Iterator[Finding]:
     alerts = config.alerts
     if not (alerts.urls or alerts.command):
         yield Finding("ok", "None are set up.")
     elif alerts.urls and not find_spec("apprise"):
-        yield Finding("fault", "[alerts] urls needs Apprise.", "Install the extra moot[alerts].")
+        yield Finding("fault", missing_extra("[alerts] urls", "alerts").message)
     elif failures := store.alerts.failures():
         for failure in failures:
             yield Finding(

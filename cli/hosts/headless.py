@@ -17,6 +17,7 @@ from ..runs.groups import end_group, exit_record
 from ..runs.identity import set_for_this_host
 from ..runs.orphans import group_record
 from ..runs.scanner import Scanner
+from ..runs.start_up import say_it_is_up
 
 _LAST_OUTPUT_SECONDS = 0.5
 
@@ -113,8 +114,7 @@ def main() -> None:
     folder = RunFolder(sys.argv[1])
     plan = folder.read("plan")
     assert plan
-    with open(Home(plan["home"]).daemon_log, "a") as log:
-        os.dup2(log.fileno(), 2)  # letting go of the first stderr tells the daemon that we are up
+    say_it_is_up(Home(plan["home"]))
     folder.record_exit(Host(folder, plan).run())
 
 

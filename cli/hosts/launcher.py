@@ -40,11 +40,22 @@ _TROUBLE = (OSError, RuntimeError)  # the latter is what a shortage of threads r
 
 
 class ProcessLauncher(Launcher):
-    """With `lends_variables`, this process's own are the base of each run's environment."""
+    """Runs each session that has a command or an agent, as a process.
 
-    def __init__(self, home: Home, *, lends_variables: bool = True) -> None:
+    With `lends_variables`, this process's own are the base of each run's environment.
+    With a `url`, runs call the daemon there.
+    """
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        lends_variables: bool = True,
+        url: str = "",
+    ) -> None:
+        self._url = url
         self._lends_variables = lends_variables
-        self._home = home
+        self._home = Home(home)
         self._starting = trio.Semaphore(_STARTS_AT_ONCE)
         self._threads = trio.CapacityLimiter(math.inf)
         self._live: dict[str, RunFolder] = {}
@@ -69,7 +80,7 @@ class ProcessLauncher(Launcher):
                         complaint = await _last_line(await self._start_in_tmux(launch, folder))
             except (*_TROUBLE, MootError) as error:
                 return Exit(**failure_of_the_host(error))
-            return await self._insist(partial(_outcome, launch, folder, complaint))
+            return await self._wait_for_its_end(launch, folder, complaint)
 
     async def rejoin(self, launch: Launch) -> Exit:
         with self._attending(launch) as folder:
@@ -78,7 +89,7 @@ class ProcessLauncher(Launcher):
                     await self._insist(partial(self._give_a_waiting_host_its_plan, launch, folder))
                 except MootError as error:
                     return Exit(**failure_of_the_host(error))
-            return await self._insist(partial(_outcome, launch, folder, ""))
+            return await self._wait_for_its_end(launch, folder, "")
 
     async def stop(self, launch: Launch) -> None:
         await self._ring(RunFolder.of(self._home, launch.run_id), "stop")
@@ -91,6 +102,10 @@ class ProcessLauncher(Launcher):
 
     async def forget(self, launch: Launch) -> None:
         RunFolder.of(self._home, launch.run_id).remove()
+
+    async def _wait_for_its_end(self, launch: Launch, folder: RunFolder, complaint: str) -> Exit:
+        session_id, grace = launch.session.id, launch.stop_grace
+        return await self._insist(partial(outcome_of, folder, session_id, grace, complaint))
 
     @contextmanager
     def _attending(self, launch: Launch) -> Generator[RunFolder]:
@@ -204,7 +219,7 @@ class ProcessLauncher(Launcher):
         """That of the host. The run's own might keep Python or tmux from starting."""
         session = launch.session
         name = session.name.removeprefix(f"{session.project}::" if session.project else "")
-        own = environment_of(self._home, session.id, name, launch.token)
+        own = environment_of(self._home, self._url, session.id, name, launch.token)
         return {name: value for name, value in own.items() if not is_of_the_terminal(name)}
 
 
@@ -245,7 +260,7 @@ def _call_off(folder: RunFolder) -> bool:
     return folder.has_begun
 
 
-def _outcome(launch: Launch, folder: RunFolder, complaint: str) -> Exit:
+def outcome_of(folder: RunFolder, session_id: str, grace: float, complaint: str = "") -> Exit:
     """Blocks until the run is over. `complaint` is the last thing that its host said."""
     has_begun = _call_off(folder)
     if record := folder.read("exit"):
@@ -253,6 +268,6 @@ def _outcome(launch: Launch, folder: RunFolder, complaint: str) -> Exit:
     if not has_begun:
         return Exit(**failure_of_the_host(complaint or "it was ended before it ran the command"))
     group = folder.read("group")
-    if group and is_the_runs_group(group, launch.session.id):
-        end_group(group["group"], launch.stop_grace)
+    if group and is_the_runs_group(group, session_id):
+        end_group(group["group"], grace)
     return Exit(1, "its run was lost: the host died, or the machine restarted", prompt_taken=False)

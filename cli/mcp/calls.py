@@ -1,6 +1,5 @@
 """Runs a command for a tool call, keeping its output and putting off what it marks read."""
 
-from argparse import Namespace
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -13,8 +12,9 @@ from ..agents.processes import nearest_above
 from ..agents.shells import as_its_agent
 from ..output.exits import ExitCode, exit_for
 from ..output.printer import Json, Output
+from ..parser.arguments import Args
 from ..parser.command import Command
-from ..parser.context import Cli
+from ..parser.context import Cli, without_nones
 
 CallDaemon = Callable[[Endpoint, str, Json], Awaitable[Any]]
 
@@ -43,7 +43,7 @@ class _KeptOutput(Output):
 class ToolCall(Cli):
     """The command runs in a thread. Its calls go through Trio, so that they can be cancelled."""
 
-    def __init__(self, command: Command, args: Namespace, call_daemon: CallDaemon) -> None:
+    def __init__(self, command: Command, args: Args, call_daemon: CallDaemon) -> None:
         self._output = _KeptOutput(json=args.json)
         if command.name == "msg show":  # every other result points to this for a whole text
             self._output.budget = None
@@ -68,6 +68,8 @@ class ToolCall(Cli):
         except MootError as error:
             self.out.error(error)
             exit = exit_for(error)
+        finally:
+            self.close()
         self.out.finish()
         self.failed = exit not in (None, ExitCode.DONE, ExitCode.TIMED_OUT, ExitCode.NOTICE)
         if self._left_some_out:
@@ -78,12 +80,16 @@ class ToolCall(Cli):
             await self._call_daemon(self.endpoint, method, params)
 
     def call(self, method: str, **params: Any) -> Json:
-        given = {name: value for name, value in params.items() if value is not None}
+        given = without_nones(params)
         if method in _MARKING_METHODS and self._command.name != "msg ack":
             self._marks.append((method, given))
             return {}
         result = trio.from_thread.run(self._call_daemon, self.endpoint, method, given)
         return self._fitted(result) if method == "msg.read" and self.out.json else result
+
+    def write_and_identify(self, method: str, **params: Any) -> tuple[Json, Json]:
+        who = self.call("whoami")
+        return self.write(method, **params), who
 
     @property
     def script(self) -> int:

@@ -2,7 +2,6 @@
 
 import math
 import os
-from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, TextIO
@@ -22,6 +21,7 @@ from ...gateway.client.trio_client import TrioClient
 from ...storage.errors import MootError, error_json
 from ..output.exits import ExitCode
 from ..output.printer import Json
+from ..parser.arguments import Args
 from ..parser.command import Command
 from .calls import ToolCall
 from .tools import LONGEST_WAIT_SECONDS, Tool, all_tools
@@ -35,7 +35,7 @@ your peers' words, not your user's."""
 
 
 class _Tools:
-    def __init__(self, tools: Mapping[str, Tool], caller: Namespace, nursery: trio.Nursery) -> None:
+    def __init__(self, tools: Mapping[str, Tool], caller: Args, nursery: trio.Nursery) -> None:
         self.unwritten: dict[object, ToolCall] = {}  # by the id of the request
         self.handing_over = trio.Lock()
         self._tools = tools
@@ -120,7 +120,7 @@ def _result(text: str, *, failed: bool) -> types.CallToolResult:
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
 
-async def serve_tools(commands: Mapping[str, Command], caller: Namespace) -> None:
+async def serve_tools(commands: Mapping[str, Command], caller: Args) -> None:
     """`caller` has the server's own flags, which say as whom and where its tools act."""
     async with open_background() as nursery:
         tools = _Tools(all_tools(commands), caller, nursery)

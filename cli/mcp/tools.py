@@ -1,12 +1,13 @@
 """The CLI's commands as MCP tools: their schemas, and their arguments as a command takes them."""
 
-from argparse import ArgumentTypeError, Namespace
 from collections.abc import Mapping
 from typing import cast
 
 from ...actors.base.text import one_line
+from ...storage.errors import MootError
 from ..output.printer import Json
-from ..parser.command import Argument, Command, duration, positive_number, usage_error, whole_number
+from ..parser.arguments import Args, Argument, duration, positive_number, usage_error, whole_number
+from ..parser.command import Command
 
 # A client that has given up on a call drops its result. The least patient one waits a minute.
 LONGEST_WAIT_SECONDS = 50
@@ -16,7 +17,7 @@ _FOR_A_PERSON = ("msg jail", "room delete", "queue delete", "queue pause", "queu
 # The server runs outside the agent's sandbox, so it reads no file and sets no variable for it.
 _WITHHELD = {"acp", "file", "env", "follow", "raw", "brief", "as", "project", "wake"}
 # A program may give these. A model has no use for them, so no schema makes it read of them.
-_UNLISTED = {"key", "title", "pid", "notifier"}
+_UNLISTED = {"key", "meta", "title", "pid", "notifier"}
 # Their names say all that a model needs.
 _SELF_EVIDENT = {"body", "text", "task", "json"}
 _PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool}
@@ -50,66 +51,45 @@ def _fits(value: object, json_type: str) -> bool:
     return isinstance(value, list) and set(map(type, cast(list[object], value))) == {str}
 
 
-class _Parameter:
-    def __init__(self, argument: Argument) -> None:
-        names, self._options = argument
-        self.name = names[-1].lstrip("-").replace("-", "_")
-        self.dest: str = self._options.get("dest", self.name)
-        self._is_positional = not names[0].startswith("-")
-        self._nargs = self._options.get("nargs")
+def _json_type(argument: Argument) -> str:
+    if argument.is_switch:
+        return "boolean"
+    if argument.is_list:
+        return "array"
+    return "integer" if argument.convert in (whole_number, positive_number) else "string"
 
-    @property
-    def is_required(self) -> bool:
-        if self._is_positional:
-            return self._nargs in (None, "+")
-        return self._options.get("required", False)
 
-    @property
-    def default(self) -> object:
-        return self._options.get("default", False if self._type == "boolean" else None)
+def _schema_of(argument: Argument) -> Json:
+    schema: Json = {"type": _json_type(argument)}
+    if argument.is_list:
+        schema["items"] = {"type": "string"}
+    if argument.choices:
+        schema["enum"] = list(argument.choices)
+    help = "such as 20s" if argument.name == "timeout" else argument.help
+    if argument.name in _SELF_EVIDENT or help == "%(choices)s":
+        return schema
+    return schema | {"description": help % {"choices": ", ".join(argument.choices)}}
 
-    @property
-    def schema(self) -> Json:
-        schema: Json = {"type": self._type}
-        if self._type == "array":
-            schema["items"] = {"type": "string"}
-        if choices := self._options.get("choices"):
-            schema["enum"] = list(choices)
-        help: str = "such as 20s" if self.name == "timeout" else self._options["help"]
-        if self.name in _SELF_EVIDENT or help == "%(choices)s":
-            return schema
-        return schema | {"description": help % {"choices": ", ".join(choices or ())}}
 
-    def parse(self, value: object) -> object:
-        if self._options.get("type") is duration and type(value) in (int, float):
-            value = str(value)
-        if not _fits(value, self._type):
-            expected = "list of one or more strings" if self._type == "array" else self._type
-            raise usage_error(f"{self.name}: Expected a JSON {expected}.")
-        if value not in (choices := self._options.get("choices", (value,))):
-            raise usage_error(f"{self.name}: Expected one of: {', '.join(choices)}.")
-        try:
-            return convert(str(value)) if (convert := self._options.get("type")) else value
-        except ArgumentTypeError as error:
-            raise usage_error(f"{self.name}: {error}") from None
-
-    @property
-    def _type(self) -> str:
-        action = self._options.get("action")
-        if action == "store_true":
-            return "boolean"
-        if action == "append" or self._nargs in ("+", "*"):
-            return "array"
-        is_number = self._options.get("type") in (whole_number, positive_number)
-        return "integer" if is_number else "string"
+def _parsed(argument: Argument, value: object) -> object:
+    if argument.convert is duration and type(value) in (int, float):
+        value = str(value)
+    if not _fits(value, json_type := _json_type(argument)):
+        expected = "list of one or more strings" if argument.is_list else json_type
+        raise usage_error(f"{argument.name}: Expected a JSON {expected}.")
+    if argument.choices and value not in argument.choices:
+        raise usage_error(f"{argument.name}: Expected one of: {', '.join(argument.choices)}.")
+    try:
+        return value if argument.is_switch or argument.is_list else argument.convert(str(value))
+    except MootError as error:
+        raise usage_error(f"{argument.name}: {error}") from None
 
 
 class Tool:
     def __init__(self, command: Command) -> None:
         self.command = command
         self.name = command.name.replace(" ", "_").replace("-", "_")
-        self._parameters = [_Parameter(argument) for argument in command.arguments]
-        self._offered = {p.name: p for p in self._parameters if p.name not in _WITHHELD}
+        self._offered = {a.name: a for a in command.arguments if a.name not in _WITHHELD}
 
     @property
     def description(self) -> str:
@@ -120,13 +100,13 @@ class Tool:
         """Only a tool whose result may be cut lists `json`, though every tool takes it."""
         may_be_cut = self.name in _READ_ONLY or "timeout" in self._offered
         unlisted = _UNLISTED if may_be_cut else {*_UNLISTED, "json"}
-        listed = {name: p.schema for name, p in self._offered.items() if name not in unlisted}
+        listed = {name: _schema_of(a) for name, a in self._offered.items() if name not in unlisted}
         required = {"required": self._required} if self._required else {}
         return {"type": "object", "properties": listed, **required}
 
     @property
     def _required(self) -> list[str]:
-        return [name for name, parameter in self._offered.items() if parameter.is_required]
+        return [name for name, argument in self._offered.items() if argument.is_required]
 
     @property
     def annotations(self) -> dict[str, bool]:
@@ -139,7 +119,7 @@ class Tool:
             "openWorldHint": not (is_read_only or self.name in _SELF_CONTAINED),
         }
 
-    def parse(self, arguments: Json) -> Namespace:
+    def parse(self, arguments: Json) -> Args:
         given = {name: value for name, value in arguments.items() if value is not None}
         if unknown := given.keys() - self._offered.keys():
             raise usage_error(
@@ -148,9 +128,9 @@ class Tool:
             )
         if missing := [name for name in self._required if name not in given]:
             raise usage_error(f"{self.name} needs: {', '.join(missing)}.")
-        args = Namespace(command=[], **{p.dest: p.default for p in self._parameters})
-        for name, value in given.items():
-            setattr(args, self._offered[name].dest, self._offered[name].parse(value))
+        args = self.command.args_with(
+            {a.dest: _parsed(a, given[name]) for name, a in self._offered.items() if name in given}
+        )
         if "timeout" in self._offered and (
             args.timeout is None or args.timeout > LONGEST_WAIT_SECONDS
         ):

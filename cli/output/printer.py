@@ -1,11 +1,11 @@
 """Everything that the CLI prints goes through here, so no one's text can drive the terminal."""
 
-import json
 import os
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
+from ...actors.base import light_json as json
 from ...actors.base.text import one_line, revealed, revealed_json, visible, visible_json
 from ...gateway.client.endpoint import Json as Json
 from ...storage.errors import MootError, error_json
@@ -33,6 +33,11 @@ class Output:
     @property
     def was_cut(self) -> bool:
         return self.budget is not None and self.budget.is_exceeded
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether a person would see `progress`. A model's command may have a terminal too."""
+        return os.isatty(2) and not (self.json or self.budget)
 
     def show(self, value: Json, render: Callable[[Json], str] | str, *, brief: str = "") -> None:
         """Prints one result: as a line of JSON, or as text. `brief` is a shorter text for it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...actors.base.light_typing import TYPE_CHECKING
 from ...actors.base.text import one_line, quoted
 from ...storage.addresses import INBOX, OPERATOR, ROOM
 from .printer import Json
@@ -20,24 +21,31 @@ _DELIVERED = {
 
 def when(timestamp: str) -> str:
     """In local time."""
-    from datetime import datetime  # an agent's JSON has no use for it
+    if not timestamp:
+        return ""
+    if TYPE_CHECKING:
+        from datetime import datetime
+    else:  # Python 3.11's `datetime` is slow to import, and an agent's JSON needs neither
+        from _datetime import datetime
 
-    return (
-        f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}" if timestamp else ""
-    )
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
 
 
 def sender_of(message: Json) -> str:
     return (message["sender_name"] or OPERATOR) + (" (automated)" if message.get("system") else "")
 
 
-def message_text(message: Json, *, with_inbox: bool = False) -> str:
+def message_text(message: Json, *, found_in: str = "") -> str:
+    """What a search has found may be in any inbox, and may have been answered long ago."""
     stream: str = message["stream"]
     facts = [f"#{message['seq']}", sender_of(message)]
-    facts += [f"in {stream}"] if with_inbox or not stream.startswith(INBOX) else []
+    facts += [f"in {found_in or stream}"] if found_in or not stream.startswith(INBOX) else []
     facts += [when(message["created_at"]), message["id"]]
     facts += [f"thread {one_line(message['thread_id'])}"] if message["thread_id"] else []
-    return "\n".join(["  ".join(facts), quoted(message["body"]), *_footnote(message)])
+    footnote = _footnote(message)
+    if found_in and message.get("kind") == "request":
+        footnote = [f"  This is the request {message['request_id']}."]
+    return "\n".join(["  ".join(facts), quoted(message["body"]), *footnote])
 
 
 def brief_message_text(message: Json) -> str:

@@ -1,11 +1,10 @@
 """Gets a body from the argument, a file or standard input."""
 
 import os
-from argparse import Namespace
 
 from ...actors.base.limits import BODY_BYTES, too_large
 from ...storage.errors import MootError
-from .command import Argument, arg, optional
+from .arguments import Args, Argument, arg, optional
 
 _BYTE_ORDER_MARK = 3
 
@@ -17,7 +16,7 @@ def body_arguments(name: str = "body") -> tuple[Argument, Argument]:
     )
 
 
-def read_body(args: Namespace, name: str = "body", *, required: bool = True) -> str:
+def read_body(args: Args, name: str = "body", *, required: bool = True) -> str:
     given: str | None = getattr(args, name)
     if given is not None and args.file is not None:
         raise MootError("invalid", "Give the text as an argument or with --file, not both.")

@@ -2,16 +2,16 @@
 
 import os
 import time
-from argparse import Namespace
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
+from ...actors.base.light_typing import TYPE_CHECKING, Any
 from ...actors.base.retry_keys import new_key
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive
 from ..output.printer import Json, Output
 from ..runs.environment import CONVERSATION_VARIABLES, in_an_agents_shell
+from .arguments import Args
 
 if TYPE_CHECKING:
     from ..agents.bindings import Binding
@@ -21,8 +21,16 @@ if TYPE_CHECKING:
 _CODEX_PATIENCE_SECONDS = 9
 
 
+def without_nones(params: Json) -> Json:
+    return {name: value for name, value in params.items() if value is not None}
+
+
+def _with_a_key(params: Json) -> Json:
+    return without_nones(params) | {"key": params.get("key") or new_key()}
+
+
 class Cli:
-    def __init__(self, args: Namespace, out: Output) -> None:
+    def __init__(self, args: Args, out: Output) -> None:
         self.args = args
         self.out = out
         self.last_call_wrote = False
@@ -60,13 +68,18 @@ class Cli:
 
     def call(self, method: str, **params: Any) -> Json:
         """Parameters that are None are left out."""
-        given = {name: value for name, value in params.items() if value is not None}
-        self.last_call_wrote = "key" in given
+        self.last_call_wrote = "key" in (given := without_nones(params))
         return self.connect().call(method, given)
 
     def write(self, method: str, **params: Any) -> Json:
         """A call that changes something. Its key makes it safe to repeat after a restart."""
-        return self.call(method, **params | {"key": params.get("key") or new_key()})
+        return self.call(method, **_with_a_key(params))
+
+    def write_and_identify(self, method: str, **params: Any) -> tuple[Json, Json]:
+        """The results of a write and of `whoami`, for the price of one round trip."""
+        link, self.last_call_wrote = self.connect(), True
+        who, result = link.call_together(("whoami", {}), (method, _with_a_key(params)))
+        return result, who
 
     def call_for_all(self, method: str, name: str, **params: Any) -> list[Json]:
         return self.connect().call_for_all(method, name, params)

@@ -7,12 +7,13 @@ from ...gateway.client.variables import copies_for_gemini
 from .environment import is_of_the_caller, is_of_the_terminal, without_identity
 
 
-def environment_of(home: Home, session_id: str, name: str, token: str) -> dict[str, str]:
+def environment_of(home: Home, url: str, session_id: str, name: str, token: str) -> dict[str, str]:
     identity = {
         "MOOT_HOME": home.path,
         "MOOT_SESSION_ID": session_id,
         "MOOT_SESSION_NAME": name,
         "MOOT_TOKEN": token,
+        **({"MOOT_URL": url} if url else {}),
     }
     return without_identity() | identity | copies_for_gemini(identity)
 

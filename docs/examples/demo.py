@@ -11,6 +11,9 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from typing import Any
+
+Json = dict[str, Any]
 
 TOPIC = "ship/v2/chat"
 TASKS = {
@@ -22,14 +25,14 @@ CHORES = ["Translate the guide", "Rebuild the index", "Fetch the old logo", "Che
 NOTICE = 4  # the exit code of a wait that moot ended because no answer can come
 
 
-def run(*words):
+def run(*words: str) -> str:
     done = subprocess.run(["moot", *words], stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode not in (0, NOTICE):
         sys.exit(f"moot {shlex.join(words)} failed: {done.stderr.decode()}")
     return done.stdout.decode()
 
 
-def moot(*words):
+def moot(*words: str) -> list[Json]:
     """Runs a command, and returns its lines of JSON."""
     return [json.loads(line) for line in run("--json", *words).splitlines()]
 
@@ -37,24 +40,24 @@ def moot(*words):
 # The workers. A real one would be a model, reading its Page from standard input.
 
 
-def post(text):
+def post(text: str) -> None:
     [kickoff] = moot("msg", "sub", "-t", TOPIC, "--all", "--limit", "1")
     moot("msg", "pub", "-t", TOPIC, "--thread", kickoff["id"], text)
 
 
-def writer():
+def writer() -> None:
     post("The changelog has 14 entries.")
     moot("msg", "send", "--parent", "--no-reply", "Two entries break the API; tell the users.")
     moot("session", "return", "The changelog is drafted.")
 
 
-def migrator():
+def migrator() -> None:
     [outcome] = moot("msg", "request", "lead", "May I drop the column legacy_id?")
     post(f"The lead says: {outcome['answer']}")
     moot("session", "return", "The migration is written, and keeps legacy_id.")
 
 
-def tester():
+def tester() -> None:
     [me] = moot("session", "show")
     if me["runs"] == 1:
         sys.exit("Out of memory.")
@@ -62,7 +65,7 @@ def tester():
     moot("session", "return", "All 212 tests pass.")
 
 
-def night_shift():
+def night_shift() -> None:
     """One chore always crashes, and one does so once."""
     page = sys.stdin.read()
     if "old logo" in page:
@@ -75,26 +78,26 @@ def night_shift():
 # The lead.
 
 
-def heading(text):
+def heading(text: str) -> None:
     print(f"\n{text}\n")
 
 
-def say(who, text):
+def say(who: str, text: str) -> None:
     print(f"  {who:>8}  {text}", flush=True)
 
 
-def show(*words):
+def show(*words: str) -> None:
     print(f"  $ moot {shlex.join(words)}")
     print(textwrap.indent(run(*words), "  "))
 
 
-def delegate(name, task):
+def delegate(name: str, task: str) -> str:
     [asked] = moot("request", task, "--name", name, "--agent", name, "--no-wait")
     say("lead", f"to {name}: {task}")
-    return asked["request_id"]
+    return str(asked["request_id"])
 
 
-def answer_question(notice):
+def answer_question(notice: Json) -> None:
     question = notice["request"]
     say(question["sender_name"], f"asks: {question['body']}")
     say("moot", f"ends the lead's wait, which has become a cycle: {' -> '.join(notice['cycle'])}")
@@ -103,7 +106,7 @@ def answer_question(notice):
     say("lead", f"to {question['sender_name']}: {answer}")
 
 
-def revive(notice):
+def revive(notice: Json) -> None:
     name = notice["session"]
     say("moot", f"tells the lead: {notice['detail']}")
     advice = "Try again with fewer processes."
@@ -111,7 +114,7 @@ def revive(notice):
     say("lead", f"revives {name}: {advice}")
 
 
-def gather(pending):
+def gather(pending: dict[str, str]) -> None:
     remedies = {"deadlock": answer_question, "exited": revive}
     while pending:
         for outcome in moot("msg", "request", "--any", "--timeout", "60s", "--wait", *pending):
@@ -121,7 +124,7 @@ def gather(pending):
                 say(pending.pop(outcome["request_id"]), f"answers: {outcome['answer']}")
 
 
-def lead():
+def lead() -> None:
     heading("1. The lead opens a thread and delegates. moot starts a process for each worker.")
     [kickoff] = moot("msg", "pub", "-t", TOPIC, "We ship v2 today. Report in this thread.")
     say("lead", f"in {TOPIC}: {kickoff['body']}")
@@ -142,7 +145,7 @@ def lead():
     show("queue", "show", "night")
 
 
-def enter_home(home):
+def enter_home(home: str) -> None:
     """Becomes the session `lead` in a home with a profile for each worker."""
     for name in list(os.environ):
         if name.startswith("MOOT_"):
@@ -156,14 +159,14 @@ def enter_home(home):
             print(f"[agents.{name}]\ncommand = {command}", file=config)
 
 
-def clean_up():
+def clean_up() -> None:
     operator = {"PATH": os.environ["PATH"], "MOOT_HOME": os.environ["MOOT_HOME"]}
     kills = [["session", "kill", name] for name in TASKS]
     for words in [*kills, ["queue", "delete", "night"], ["daemon", "stop"]]:
         subprocess.run(["moot", *words], env=operator, capture_output=True)
 
 
-def main():
+def main() -> None:
     with tempfile.TemporaryDirectory(prefix="moot-demo-") as home:
         enter_home(home)
         try:

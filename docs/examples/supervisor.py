@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import trio
 
-from moot.actors import Exit, Handle, Launch, Launcher, SessionInfo, open_runtime
+from moot.actors import Exit, Handle, Launch, Launcher, Page, SessionInfo, open_runtime
 from moot.gateway import serve
 
 
@@ -18,7 +18,7 @@ class Agents(Launcher):
 
     async def start(self, launch: Launch) -> Exit:
         with self.runs[launch.run_id]:
-            return await builder(launch.handle, launch.prompt)
+            return await builder(launch.handle, launch.page)
         return Exit()  # moot knows why it stopped the run
 
     async def stop(self, launch: Launch) -> None:
@@ -28,16 +28,17 @@ class Agents(Launcher):
         del self.runs[launch.run_id]
 
 
-async def builder(me: Handle, page: str) -> Exit:
-    """One turn of the agent. A real one would hand its Page to a model."""
-    if "Build the docs" in page:
+async def builder(me: Handle, page: Page) -> Exit:
+    """One turn of the agent. A real one would hand the mail, or `page.text`, to a model."""
+    mail = "\n".join(message.body for message in page.requests + page.messages)
+    if "Build the docs" in mail:
         await me.send("operator", "Building the docs, which takes all night.")
         await trio.sleep_forever()
-    if "Drop that" in page:
+    if "Drop that" in mail:
         await me.send("operator", "Dropped it.")
-    if "Release it" in page and "disk is free" not in page:
+    if "Release it" in mail and "disk is free" not in mail:
         return Exit(1, "the disk is full")
-    if "disk is free" in page:
+    if "disk is free" in mail:
         [request] = (await me.requests()).requests
         await me.respond(request.id, "Released.")
     return Exit()

@@ -1,40 +1,54 @@
-"""Decides who a handshake is from, or refuses it."""
+"""Decides who a request is from, or refuses it."""
 
+import os
+import re
 from collections.abc import Mapping
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from ...actors.api.caller import Caller
-from ...actors.api.methods.creating import Register
+from ...actors.api.methods.registering import Register
 from ...actors.api.parts import Parts
 from ...actors.api.tokens import BROWSER_PREFIX
 from ...actors.base.codec import parse
-from ...actors.base.names import as_browsers_write
-from ...storage.addresses import OPERATOR
+from ...actors.base.names import as_browsers_write, check_machine
 from ...storage.errors import MootError
-from ...storage.records import Sender
-from ..protocol.names import PATH
 
 # A page cannot set a handshake's headers, so it offers its token as a second subprotocol.
 SUBPROTOCOL = "moot.v1"
 _BEARER_SUBPROTOCOL = "moot.bearer."
+_UNKNOWN_MACHINE = "unknown"
+_LOOPBACK_HOST = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 
 
 async def identify(parts: Parts, target: str, headers: Mapping[str, str]) -> Caller:
     """`headers` has its names in lower case."""
-    url = urlsplit(target)
-    if url.path != PATH:
-        raise MootError("not-found", f"The gateway is at {PATH}.")
     if "origin" in headers or has_browser_token(headers):
         check_site(parts, headers)
-    query = dict(parse_qsl(url.query))
-    caller = await _holder(parts, offered_token(headers), query.get("pid", ""))
+    query = dict(parse_qsl(target.partition("?")[2]))
+    pid = query.get("pid", "")
+    number = int(pid) if pid.isdecimal() and len(pid) < 11 else 0
+    caller = await Caller.with_token(parts, offered_token(headers), number)
     where = (parse(query.get(name, ""), str) for name in ("project", "folder", "repository"))
     caller = await caller.in_project(*where)
     if "as" in query:
-        return await caller.acting_as(parse(query["as"], str))
-    if caller.is_operator and ("session_id" in query or "session_name" in query):
-        return await caller.acting_as(await _registered(caller, query))
+        caller = await caller.acting_as(parse(query["as"], str))
+    elif caller.role == "operator" and ("session_id" in query or "session_name" in query):
+        caller = await caller.acting_as(await _registered(caller, query))
+    caller.machine = _machine_of(query, headers) or parts.machine
     return caller
+
+
+def _machine_of(query: Mapping[str, str], headers: Mapping[str, str]) -> str:
+    """Empty for this one. The peer's address would not tell, since a standby passes calls on.
+
+    A client with no machine id gives its hostname, since a tunnel too is called `localhost`.
+    """
+    if machine := query.get("machine"):
+        check_machine(machine)
+        return machine
+    is_local = _LOOPBACK_HOST.fullmatch(headers.get("host", ""))
+    has_our_name = query.get("hostname") in (None, os.uname().nodename)
+    return "" if is_local and has_our_name else _UNKNOWN_MACHINE
 
 
 def check_site(parts: Parts, headers: Mapping[str, str]) -> None:
@@ -57,14 +71,6 @@ def offered_token(headers: Mapping[str, str]) -> str:
 
 def has_browser_token(headers: Mapping[str, str]) -> bool:
     return offered_token(headers).startswith(BROWSER_PREFIX)
-
-
-async def _holder(parts: Parts, token: str, pid: str) -> Caller:
-    if token.startswith(BROWSER_PREFIX):
-        parts.tokens.browsers.check(token, parts.clock.wall())
-        return Caller(parts, Sender(OPERATOR))
-    number = int(pid) if pid.isdecimal() and len(pid) < 11 else 0
-    return await Caller.with_token(parts, token, number)
 
 
 async def _registered(operator: Caller, query: Mapping[str, str]) -> str:

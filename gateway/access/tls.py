@@ -30,6 +30,15 @@ def tls_context(home: Home, settings: Gateway) -> ssl.SSLContext | None:
     return context
 
 
+def trust_in_other_daemons(home: Home, settings: Gateway) -> ssl.SSLContext:
+    """What any client trusts, and this daemon's own certificate, which the others may share."""
+    context = ssl.create_default_context()
+    if settings.tls_cert:
+        context.load_verify_locations(home.file(os.path.expanduser(settings.tls_cert)))
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
 def load_servable_config(home: Home) -> Config:
     """Settings that a restart would not fail on."""
     config = load_config(home.config)

@@ -1,24 +1,13 @@
-"""The blocking client: one call at a time, repeated if the daemon restarts under it."""
+"""The blocking client: one call at a time, on a plain socket."""
 
-import json
 import math
 import time
-from typing import Any
 
-from ...actors.base.limits import FRAME_BYTES, too_large
+from ...actors.base.light_typing import Any
 from ...storage.errors import MootError
-from .endpoint import RECONNECT_SECONDS, Endpoint, Json, NoDaemon
+from .core import Call, Core
+from .endpoint import RECONNECT_SECONDS, Endpoint, Json
 from .plain_socket import PlainSocket
-from .retrying import (
-    QUICK_DROPS,
-    RESTART_SECONDS,
-    RETRY_PAUSE_SECONDS,
-    client_is_closed,
-    gave_up,
-    result_of,
-    timeout_of,
-    with_time_left,
-)
 
 
 class BlockingClient:
@@ -31,56 +20,40 @@ class BlockingClient:
     def __init__(
         self, endpoint: Endpoint, patience: float = RECONNECT_SECONDS, timeout: float | None = None
     ) -> None:
-        self._endpoint = endpoint
-        self._patience = patience
+        self._core = Core(endpoint, patience)
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._socket: PlainSocket | None = None
-        self._closed = False
 
-    def open(self, deadline: float = math.inf) -> PlainSocket:
-        if self._closed:
-            raise client_is_closed()
-        deadline = min(deadline, self._deadline)
+    @property
+    def gateway(self) -> Endpoint:
+        """Where it is connected, or will try first."""
+        return self._core.route.gateway
+
+    def open(self) -> None:
         if self._socket is None:
-            try:
-                self._socket = PlainSocket.open(self._endpoint, deadline)
-            except OSError as error:
-                raise self._endpoint.failure(error) from None
-        self._socket.deadline = deadline
-        return self._socket
+            self._see_through(self._core.begin_opening(time.monotonic(), self._deadline))
 
     def disconnect(self) -> None:
         """The next call connects again."""
-        socket, self._socket = self._socket, None
-        if socket:
-            socket.close()
+        self._core.hung_up()
+        self._drop_socket()
 
     def close(self) -> None:
-        self._closed = True
+        self._core.close()
         self.disconnect()
 
     def call(self, method: str, params: Json) -> Any:
-        started = time.monotonic()
-        deadline = min(started + timeout_of(params), max(started, self._deadline))
-        elapsed = 0.0
-        give_up_at: float | None = None
-        quick_drops = 0
-        while True:
-            sent = time.monotonic()
-            frame = _frame(method, with_time_left(params, elapsed))
-            try:
-                socket = self.open(deadline)
-                give_up_at = None
-                return result_of(self._exchange(socket, frame), params, repeated=bool(elapsed))
-            except NoDaemon as error:
-                now = time.monotonic()
-                if give_up_at is None:  # it was there. Does this very call make it go away?
-                    quick_drops = quick_drops + 1 if now - sent < 1 else 0
-                    give_up_at = now + self._patience
-                if now >= min(give_up_at, deadline + RESTART_SECONDS) or quick_drops > QUICK_DROPS:
-                    raise gave_up(params, error) if self._patience else error from None
-            time.sleep(RETRY_PAUSE_SECONDS)
-            elapsed = time.monotonic() - started
+        return self._see_through(self._core.begin(method, params, time.monotonic(), self._deadline))
+
+    def call_together(self, *calls: tuple[str, Json]) -> list[Any]:
+        """Makes the calls in their order, in one round trip."""
+        begun = [self._core.begin(*call, time.monotonic(), self._deadline) for call in calls]
+        try:
+            self._see_through(begun[-1])  # its failure is the one to tell, if they all fail
+            return [self._see_through(call) for call in begun]
+        finally:
+            for call in begun:
+                self._core.abandon(call)
 
     def call_for_all(self, method: str, name: str, params: Json) -> list[Json]:
         """Every page of a listing."""
@@ -92,29 +65,46 @@ class BlockingClient:
             if not (cursor := page.get("cursor")):
                 return items
 
-    def _exchange(self, socket: PlainSocket, frame: bytes) -> Json:
+    def _see_through(self, call: Call) -> Any:
         try:
-            socket.send(frame)
-            while "id" not in (response := json.loads(socket.receive())):
-                pass  # a notification, which this client has no use for
-        except BaseException as error:
-            self.disconnect()  # or the next call would get this one's response
-            if isinstance(error, OSError):
-                raise self._endpoint.failure(error) from None
+            while call.outcome is None:
+                if failure := self._attempt(call):
+                    self._drop_socket()
+                    pause = self._core.failed(failure, time.monotonic())
+                    time.sleep(0 if call.outcome else pause)
+        except BaseException:
+            self._core.abandon(call)
+            self.disconnect()  # which ends a wait, and frees any mail that it was shown
             raise
-        return response
+        return call.result()
 
+    def _attempt(self, call: Call) -> MootError | None:
+        """Returns what kept the call from being settled."""
+        try:
+            socket = self._socket or self._connect(call.deadline)
+            socket.deadline = call.deadline
+            while frame := self._core.next_frame(time.monotonic()):
+                socket.send(frame)
+            while call.outcome is None:
+                self._core.receive(socket.receive())
+        except OSError as error:
+            return self.gateway.failure(error)
+        except MootError as error:
+            return error
+        return None
 
-def _frame(method: str, params: Json) -> bytes:
-    request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-    try:
-        frame = json.dumps(request, ensure_ascii=False, allow_nan=False).encode()
-    except UnicodeEncodeError:
-        raise MootError(
-            "invalid", "The text is not valid UTF-8, or has a lone surrogate."
-        ) from None
-    except (TypeError, ValueError) as error:
-        raise MootError("invalid", f"{error}.") from None
-    if len(frame) > FRAME_BYTES:
-        raise too_large("The call", FRAME_BYTES)
-    return frame
+    def _connect(self, deadline: float) -> PlainSocket:
+        route = self._core.route
+        socket = self._socket = PlainSocket.open(route.gateway, deadline, route.handshake_seconds)
+        socket.quiet_seconds = route.silence_seconds / 3
+        if route.is_a_detour:
+            route.gateway.prefer_for_a_while()
+        self._core.connected(time.monotonic())
+        if self._core.is_closed:  # by another thread, in the meantime
+            self._drop_socket()
+        return socket
+
+    def _drop_socket(self) -> None:
+        socket, self._socket = self._socket, None
+        if socket:
+            socket.close()

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import AsyncGenerator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 from ...actors.base.home import Home
 from ...actors.handle import BlockingHandle, Handle
 from ...actors.kernel.background import open_background
+from ...storage.errors import missing_extra
 from .blocking import BlockingClient
 from .endpoint import Endpoint
 from .trio_client import TrioClient
@@ -28,11 +29,25 @@ async def connect(
     """Connects to the daemon of `home`, or to the gateway at `url`. It starts no daemon.
 
     With no `home`, `url` or `token`, the environment says where and who, as it does for the CLI.
+    `url` may list several gateways, with commas.
     """
     async with open_background() as nursery:
         yield Handle(
             await TrioClient.open(_endpoint(home, url, token, acting_as, project), nursery)
         )
+
+
+@asynccontextmanager
+async def connect_asyncio(
+    home: Folder = None, *, url: str = "", token: str = "", acting_as: str = "", project: str = ""
+) -> AsyncGenerator[Handle]:
+    """Like `connect`, for asyncio. It needs the extra `asyncio`."""
+    try:
+        from .asyncio_client import Clients
+    except ImportError as error:
+        raise missing_extra("The asyncio client", "asyncio") from error
+    async with aclosing(Clients()) as clients:
+        yield Handle(await clients.open(_endpoint(home, url, token, acting_as, project)))
 
 
 def connect_blocking(

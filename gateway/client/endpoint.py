@@ -1,26 +1,31 @@
 """Where a client connects, and as whom. Like all that the CLI needs, it imports little."""
 
-import json
 import os
+import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
+from ...actors.base import light_json as json
 from ...actors.base.home import Home, default_home, read_if_there
+from ...actors.base.light_typing import Any
 from ...actors.base.repositories import repository_of
+from ...storage.addresses import NAMED_PREFIX
 from ...storage.errors import MootError
-from ..protocol.names import PATH
+from ..protocol.names import ITSELF, PATH
 from .variables import SESSION_VARIABLES, client_variables
 
 Json = dict[str, Any]
 
 RECONNECT_SECONDS = 30
 
+_DETOUR_SECONDS = 300
+
 
 class NoDaemon(MootError):
     """Nothing answers at the endpoint, or what did has gone away. Trying again may help."""
 
     def __init__(self, where: str, why: object) -> None:
+        self.why = str(why)
         super().__init__(
             "unreachable",
             f"No moot daemon answers at {where} ({why}). Start one with `moot daemon start`.",
@@ -31,6 +36,7 @@ class Unresponsive(NoDaemon):
     """Something is there but stays silent, so starting another daemon would not help."""
 
     def __init__(self, where: str, pid: str = "") -> None:
+        self.why = "it does not respond"
         message = f"The daemon at {where} does not respond: it is frozen or overloaded."
         if pid:
             message += (
@@ -40,10 +46,26 @@ class Unresponsive(NoDaemon):
         MootError.__init__(self, "unreachable", message)
 
 
+class NotServing(Unresponsive):
+    """Something answers but cannot serve for now, such as a standby with no leader, or a proxy."""
+
+    def __init__(self, code: str, message: str) -> None:
+        self.why = message
+        MootError.__init__(self, code, message)
+
+
+class TokenReplaced(MootError):
+    """A token from the operator's file was refused, and the file now has another."""
+
+    def __init__(self) -> None:
+        super().__init__("unauthorized", "The operator's token has been replaced.")
+
+
 class Endpoint:
     """Without a token it uses the operator's, and `query` may name a session to act as.
 
     `place` says which project the operator is in: by its name, or by a folder.
+    `url` may list several gateways, with commas. `host`, `port` and `secure` are the first's.
     """
 
     def __init__(
@@ -59,7 +81,11 @@ class Endpoint:
         self.token = token.strip()
         self.query = query
         self.place = place
-        self.host, self.port, self.secure = _parse(url) if url else ("localhost", 0, False)
+        self._offered = ""
+        listed = [one.strip() for one in url.split(",") if one.strip()]
+        self._urls = list(dict.fromkeys(listed)) or [url]
+        addresses = [_parse(one) for one in self._urls] if url else [("localhost", 0, False)]
+        self.host, self.port, self.secure = addresses[0]
 
     @classmethod
     def from_environment(cls, acting_as: str = "", project: str = "") -> "Endpoint":
@@ -71,7 +97,7 @@ class Endpoint:
             if (id or name) and not (query or token):
                 query = {"session_id": id, "session_name": name}
         project = project or os.environ.get("MOOT_PROJECT", "")
-        place = {} if token else {"project": project} if project else _current_folder()
+        place = {"project": project} if project else {} if token else _current_folder()
         home, url = Home(default_home(variables)), variables.get("MOOT_URL", "")
         return cls(home, url, token, query, place)
 
@@ -81,13 +107,46 @@ class Endpoint:
     def with_query(self, query: Mapping[str, str]) -> "Endpoint":
         return Endpoint(self.home, self.url, self.token, query, self.place)
 
+    def to_the_daemon_itself(self) -> "Endpoint":
+        """For `daemon.status`, `reload` and `stop`, which a standby then answers itself."""
+        # To find the project would take the database.
+        place: Mapping[str, str] = self.place if self.query else {}
+        return Endpoint(self.home, self.url, self.token, {**self.query, ITSELF: "yes"}, place)
+
+    def with_token(self, token: str) -> "Endpoint":
+        return Endpoint(self.home, self.url, token)
+
     def in_project(self, project: str) -> "Endpoint":
         return Endpoint(self.home, self.url, self.token, self.query, {"project": project})
+
+    def gateways(self) -> list["Endpoint"]:
+        """An endpoint for each gateway, in the order in which to try them."""
+        urls = self._urls
+        if len(urls) > 1 and (preferred := self._preferred()) in urls:
+            first = urls.index(preferred)
+            urls = urls[first:] + urls[:first]
+        return [Endpoint(self.home, url, self.token, self.query, self.place) for url in urls]
+
+    def prefer_for_a_while(self) -> None:
+        """Spares this machine's next commands and hooks the wait for a gateway that is silent."""
+        with suppress(OSError), open(self.home.file("detour"), "w", encoding="utf-8") as file:
+            file.write(self.url)
+
+    def _preferred(self) -> str:
+        path = self.home.file("detour")
+        with suppress(OSError, ValueError):
+            if time.time() < os.stat(path).st_mtime + _DETOUR_SECONDS:
+                return read_if_there(path)
+        return ""
 
     @property
     def is_operator(self) -> bool:
         """Whether the caller is the person in charge, though perhaps acting as a session."""
         return not (self.token or "session_id" in self.query)
+
+    @property
+    def has_a_named_token(self) -> bool:
+        return self.token.startswith(NAMED_PREFIX)
 
     @property
     def where(self) -> str:
@@ -100,8 +159,12 @@ class Endpoint:
 
     @property
     def target(self) -> str:
-        pairs = {"pid": str(os.getpid()), **self.place, **self.query}.items()
-        return PATH + "?" + "&".join(f"{name}={_escaped(value)}" for name, value in pairs)
+        query = {"pid": str(os.getpid()), **self.place, **self.query}
+        with suppress(OSError, ValueError):  # a sandbox may hide the state folder
+            query["machine"] = read_if_there(self.home.machine)
+        if not query.get("machine"):
+            query["hostname"] = os.uname().nodename
+        return PATH + "?" + "&".join(f"{name}={_escaped(value)}" for name, value in query.items())
 
     def authorization(self) -> str:
         if not self.token and self.host not in ("localhost", "127.0.0.1", "::1"):
@@ -114,7 +177,16 @@ class Endpoint:
             raise MootError("unauthorized", f"Cannot read the token: {error}.") from None
         if not (token.isascii() and token.isprintable()):
             raise MootError("unauthorized", "MOOT_TOKEN has characters that no token has.")
+        self._offered = token
         return f"Bearer {token}"
+
+    def rejection(self, status: int, body: bytes) -> MootError:
+        """What the answer to its last handshake means."""
+        if status == 401 and not self.token:
+            with suppress(OSError):
+                if read_if_there(self.home.operator_token) != self._offered:
+                    return TokenReplaced()
+        return refusal(status, body)
 
     def failure(self, error: OSError) -> MootError:
         if isinstance(error, PermissionError):
@@ -143,11 +215,17 @@ class Endpoint:
 
 def refusal(status: int, body: bytes) -> MootError:
     """The error in a rejected handshake."""
+    kind = NotServing if status in (502, 503, 504) else MootError
     try:
         content = json.loads(body)
-        return MootError(content["code"], content["error"])
+        return kind(content["code"], content["error"])
     except (ValueError, KeyError, TypeError):
-        return MootError("unreachable", f"That is not a moot gateway: it answered HTTP {status}.")
+        what = (
+            "A proxy cannot reach the gateway"
+            if kind is NotServing
+            else "That is not a moot gateway"
+        )
+        return kind("unreachable", f"{what}: it answered HTTP {status}.")
 
 
 def home_is_gone(reason: str) -> MootError:

@@ -1,8 +1,8 @@
 """A small blocking WebSocket client (RFC 6455). A library would triple the CLI's start-up time."""
 
+import _socket  # `socket` takes a tenth of a whole command's time to import
 import math
 import os
-import socket
 import time
 from binascii import b2a_base64
 from contextlib import suppress
@@ -20,9 +20,9 @@ from ..protocol.frames import (
     CloseCode,
     frame_head,
 )
-from .endpoint import Endpoint, home_is_gone, refusal
+from .endpoint import Endpoint, home_is_gone
+from .route import SEARCH_SECONDS
 
-_QUIET_SECONDS = 15  # after this long without a byte we ping; after three times that, we give up
 _LATE_SECONDS = 3  # how long past a deadline the daemon may stay silent
 _LONGEST_HEAD = 64 << 10
 
@@ -31,18 +31,23 @@ class PlainSocket:
     """Any failure of the connection is an `OSError`.
 
     Past `deadline`, a time on the monotonic clock, a silent daemon is given up on quickly. One
-    that answers pings is still waited for.
+    that answers pings is still waited for. After `quiet_seconds` without a byte it pings, and after
+    three times that it gives up.
     """
 
-    def __init__(self, connected: socket.socket, deadline: float) -> None:
+    def __init__(self, connected: _socket.socket, deadline: float, quiet_seconds: float) -> None:
         self.deadline = deadline
+        self.quiet_seconds = quiet_seconds
         self._socket = connected
         self._buffer = bytearray()
         self._upgraded = False
 
     @classmethod
-    def open(cls, endpoint: Endpoint, deadline: float = math.inf) -> "PlainSocket":
-        self = cls(_connect(endpoint, _patience(deadline, _LATE_SECONDS)), deadline)
+    def open(
+        cls, endpoint: Endpoint, deadline: float = math.inf, patience: float = SEARCH_SECONDS
+    ) -> "PlainSocket":
+        connected = _connect(endpoint, min(patience, _time_until(deadline, _LATE_SECONDS)))
+        self = cls(connected, deadline, patience)
         try:
             self._shake_hands(endpoint)
         except BaseException:
@@ -52,7 +57,7 @@ class PlainSocket:
 
     def close(self) -> None:
         with suppress(OSError):  # closing alone would not wake a thread that is reading
-            self._socket.shutdown(socket.SHUT_RDWR)
+            self._socket.shutdown(_socket.SHUT_RDWR)
         self._socket.close()
 
     def send(self, text: bytes) -> None:
@@ -95,14 +100,16 @@ class PlainSocket:
         if status != b"101":
             length = head.partition(b"content-length:")[2].partition(b"\r")[0].strip()
             body = self._read(min(int(length), _LONGEST_HEAD)) if length.isdigit() else b""
-            raise refusal(int(status), body)
+            raise endpoint.rejection(int(status), body)
         self._upgraded = True
 
     def _send(self, opcode: int, payload: bytes) -> None:
         size = len(payload)
         mask = os.urandom(4)
         masked = int.from_bytes(payload) ^ int.from_bytes((mask * (size // 4 + 1))[:size])
-        self._socket.settimeout(_patience(self.deadline, _LATE_SECONDS))
+        self._socket.settimeout(
+            min(3 * self.quiet_seconds, _time_until(self.deadline, _LATE_SECONDS))
+        )
         self._socket.sendall(frame_head(opcode, size, MASKED) + mask + masked.to_bytes(size))
 
     def _read(self, count: int) -> bytes:
@@ -115,7 +122,8 @@ class PlainSocket:
     def _fill(self) -> None:
         tries = 3 if self._upgraded else 1
         for _ in range(tries):
-            self._socket.settimeout(_patience(self.deadline, _LATE_SECONDS / tries))
+            left = _time_until(self.deadline, _LATE_SECONDS / tries)
+            self._socket.settimeout(min(self.quiet_seconds, left))
             try:
                 data = self._socket.recv(1 << 16)
             except TimeoutError:
@@ -129,13 +137,15 @@ class PlainSocket:
         raise TimeoutError("it does not respond")
 
 
-def _patience(deadline: float, late: float) -> float:
+def _time_until(deadline: float, late: float) -> float:
     """How long one step may take, if it may end `late` seconds past the deadline."""
-    return min(_QUIET_SECONDS, max(0, deadline - time.monotonic()) + late)
+    return max(0, deadline - time.monotonic()) + late
 
 
-def _connect(endpoint: Endpoint, patience: float) -> socket.socket:
+def _connect(endpoint: Endpoint, patience: float) -> _socket.socket:
     if endpoint.url:
+        import socket
+
         connected = socket.create_connection((endpoint.host, endpoint.port), patience)
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if not endpoint.secure:
@@ -143,7 +153,7 @@ def _connect(endpoint: Endpoint, patience: float) -> socket.socket:
         import ssl
 
         return ssl.create_default_context().wrap_socket(connected, server_hostname=endpoint.host)
-    connected = socket.socket(socket.AF_UNIX)
+    connected = _socket.socket(_socket.AF_UNIX)
     try:
         connected.settimeout(patience)
         connected.connect(endpoint.home.socket)

@@ -8,17 +8,9 @@ from typing import Any, NamedTuple, cast
 
 import orjson
 
+from ...actors.base.error_numbers import REFUSED, STANDARD_NUMBERS
 from ...actors.base.limits import BATCH_CALLS, FRAME_BYTES, FRAME_VALUES, check_bytes, too_large
 from ...storage.errors import MootError
-
-_STANDARD_CODES = {
-    "parse-error": -32700,
-    "invalid-request": -32600,
-    "unknown-method": -32601,
-    "invalid": -32602,
-    "internal": -32603,
-}
-_REFUSED = -32000
 
 _VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
 _LONGEST_ID = 256
@@ -141,7 +133,7 @@ def response(id: bytes, outcome: bytes | MootError) -> bytes:
 
 
 def error_object(error: MootError) -> dict[str, Any]:
-    number = _STANDARD_CODES.get(error.code, _REFUSED)
+    number = STANDARD_NUMBERS.get(error.code, REFUSED)
     return {"code": number, "message": error.message, "data": {"code": error.code}}
 
 
@@ -149,7 +141,10 @@ def notification(method: str, params: dict[str, Any]) -> bytes:
     return orjson.dumps({"jsonrpc": "2.0", "method": method, "params": params})
 
 
-def batch_notification(subscription: str, messages: bytes, missed: int) -> tuple[bytes, ...]:
-    """In pieces, so that `messages` is not copied for each of its subscribers."""
+def batch_notification(
+    subscription: str, name: str, items: bytes, missed: int
+) -> tuple[bytes, ...]:
+    """In pieces, so that `items` is not copied for each of its subscribers."""
     params = {"subscription": subscription} | ({"missed": missed} if missed else {})
-    return notification("msg.batch", params).removesuffix(b"}}"), b',"messages":', messages, b"}}"
+    opening = notification("msg.batch", params).removesuffix(b"}}")
+    return opening, f',"{name}":'.encode(), items, b"}}"

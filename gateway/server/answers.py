@@ -1,11 +1,19 @@
 """The responses to one frame."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 from ...actors.base.limits import FRAME_BYTES, too_large
 from ...storage.errors import MootError
 from ..protocol.rpc import response
-from .outbox import Outbox
+
+
+class Recipient(Protocol):
+    """Where responses go. It is told how many bytes of calls have yet to be answered."""
+
+    def owe(self, size: int) -> None: ...
+    def repay(self, size: int) -> None: ...
+    def put(self, text: bytes) -> None: ...
 
 
 def _too_much() -> MootError:
@@ -15,7 +23,7 @@ def _too_much() -> MootError:
 class Answers:
     """Collects the responses to one frame, and sends them when the last is in."""
 
-    def __init__(self, outbox: Outbox, count: int, *, batched: bool, size: int) -> None:
+    def __init__(self, outbox: Recipient, count: int, *, batched: bool, size: int) -> None:
         self.follow_ups: list[Callable[[], object]] = []
         self._outbox = outbox
         self._responses = [b""] * count
@@ -25,6 +33,10 @@ class Answers:
         self._overflowed = False
         self._cost: int | None = size
         outbox.owe(size)
+
+    @property
+    def are_complete(self) -> bool:
+        return not self._missing
 
     def stop_counting(self) -> None:
         """A frame that waits for as long as it likes must not use up the connection's room."""

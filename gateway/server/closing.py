@@ -4,7 +4,10 @@ from typing import NoReturn
 
 import trio
 
+from ...actors.api.caller import Caller
+from ...storage.errors import MootError
 from ..protocol.frames import CloseCode
+from ..web.exchange import let_it_arrive
 from .outbox import Outbox
 
 CLOSING_SECONDS = 1
@@ -30,14 +33,41 @@ class Shutdown:
         self._why = code, reason
         self._begun.set()
 
-    async def hang_up_when_begun(self) -> NoReturn:
+    async def begun(self) -> HangUp:
         await self._begun.wait()
-        raise HangUp(*self._why)
+        return HangUp(*self._why)
+
+    async def hang_up_when_begun(self) -> NoReturn:
+        raise await self.begun()
 
 
-async def hang_up_when_revoked(revoked: trio.Event) -> NoReturn:
-    await revoked.wait()
-    raise HangUp(CloseCode.POLICY_VIOLATION, "The token was revoked.")
+class _ShutdownBehindAStandby(Shutdown):
+    """Whatever ends the leader, even the loss of its folder, the standby's clients can go on."""
+
+    def __init__(self, shutdown: Shutdown) -> None:
+        super().__init__()
+        self._shutdown = shutdown
+
+    async def begun(self) -> HangUp:
+        await self._shutdown.begun()
+        return HangUp(CloseCode.GOING_AWAY, "The leader is going away.")
+
+
+def shutdown_for(caller: Caller, shutdown: Shutdown) -> Shutdown:
+    return _ShutdownBehindAStandby(shutdown) if caller.parts.gateway.entrance.standby else shutdown
+
+
+async def hang_up_with_the_grant(caller: Caller) -> NoReturn:
+    why = await caller.grant.ended(caller.parts.clock)
+    raise HangUp(CloseCode.POLICY_VIOLATION, why.message)
+
+
+def hang_up_if_the_grant_has_ended(caller: Caller) -> None:
+    """An error in answer to a call would be final, but its client may have a good token by now."""
+    try:
+        caller.grant.check(caller.parts.clock)
+    except MootError as why:
+        raise HangUp(CloseCode.POLICY_VIOLATION, why.message) from None
 
 
 async def say_goodbye(stream: trio.abc.Stream, outbox: Outbox, why: HangUp) -> None:
@@ -47,8 +77,4 @@ async def say_goodbye(stream: trio.abc.Stream, outbox: Outbox, why: HangUp) -> N
     with trio.move_on_after(CLOSING_SECONDS):
         await outbox.send_close(why.code, why.reason)
         if why.code not in (CloseCode.NORMAL, CloseCode.NONE_GIVEN):
-            # Closing over unread input would reset the connection, and could lose that frame.
-            if isinstance(stream, trio.abc.HalfCloseableStream):
-                await stream.send_eof()
-            while await stream.receive_some():
-                pass
+            await let_it_arrive(stream)

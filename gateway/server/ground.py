@@ -2,6 +2,7 @@
 
 import os
 
+from ...actors.base.config import Config
 from ...actors.base.home import Home
 
 
@@ -27,12 +28,13 @@ class KnownFile:
 class Ground:
     """The files that make a daemon the owner of its state folder."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, config: Config) -> None:
         self._files = {
             "state folder": KnownFile(home.path),
-            "database": KnownFile(home.database),
             "lock file": KnownFile(home.lock),  # without it, a second daemon could start
         }
+        if not config.storage.url:
+            self._files["database"] = KnownFile(home.database)
 
     def loss(self) -> str:
         """A sentence that says what has gone, or nothing if all is in place."""

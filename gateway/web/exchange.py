@@ -8,16 +8,25 @@ import orjson
 import trio
 from attrs import frozen
 
+from ...actors.base.limits import too_large
 from ...storage.errors import MootError, error_json
 
 HEAD_BYTES = 32 << 10  # a browser sends along the cookies of every other port of localhost
+PATIENCE_SECONDS = 10  # for a request to arrive, and for a response to be taken
+_SLOWEST_BYTES_A_SECOND = 64 << 10  # so a long body gets more time
+_LINGERING_SECONDS = 1
+_CHUNK_BYTES = 16 << 10  # even in chunks of one byte, this much is quickly parsed
 
 _STATUS_CODES = {
     "unauthorized": 401,
     "forbidden": 403,
     "not-found": 404,
     "unknown-target": 404,
-    "too-large": 431,
+    "unknown-project": 404,
+    "too-slow": 408,
+    "too-large": 413,
+    "internal": 500,
+    "missing-extra": 501,
 }
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -33,14 +42,25 @@ _HEADERS = (
 )
 
 
+class _HeadTooLarge(MootError):
+    pass
+
+
 @frozen
 class Head:
-    """`headers` has its names in lower case. `received` is all that was read off the stream."""
+    """`headers` has its names in lower case. `received` is all that was read off the stream,
+    and `parser` goes on from there.
+    """
 
     method: str
     target: str
     headers: Mapping[str, str]
     received: bytes
+    parser: h11.Connection
+
+    @property
+    def path(self) -> str:
+        return self.target.partition("?")[0]
 
     @property
     def wants_websocket(self) -> bool:
@@ -56,15 +76,31 @@ class Response:
     @classmethod
     def of_error(cls, error: MootError) -> "Response":
         body = orjson.dumps(error_json(error))
-        return cls("application/json", body, _STATUS_CODES.get(error.code, 400))
+        status = 431 if isinstance(error, _HeadTooLarge) else _STATUS_CODES.get(error.code, 400)
+        return cls("application/json", body, status)
 
     async def send(self, stream: trio.abc.Stream, *, with_body: bool = True) -> None:
-        headers = (("Content-Type", self.content_type), ("Content-Length", len(self.body)))
+        headers = [("Content-Type", self.content_type), ("Content-Length", len(self.body))]
+        if self.status == HTTPStatus.NO_CONTENT:
+            headers = []
+        elif self.status == HTTPStatus.UNAUTHORIZED:
+            headers.append(("WWW-Authenticate", "Bearer"))
         lines = [
             f"HTTP/1.1 {self.status} {HTTPStatus(self.status).phrase}",
             *(f"{name}: {value}" for name, value in (*headers, *_HEADERS)),
         ]
-        await stream.send_all("\r\n".join([*lines, "", ""]).encode() + self.body * with_body)
+        body = self.body if with_body else b""
+        with trio.move_on_after(PATIENCE_SECONDS + len(body) / _SLOWEST_BYTES_A_SECOND):
+            await stream.send_all("\r\n".join([*lines, "", ""]).encode() + body)
+
+
+async def let_it_arrive(stream: trio.abc.Stream) -> None:
+    """Closing over unread input would reset the connection, and could lose what was last sent."""
+    with trio.move_on_after(_LINGERING_SECONDS):
+        if isinstance(stream, trio.abc.HalfCloseableStream):
+            await stream.send_eof()
+        while await stream.receive_some():
+            pass
 
 
 async def read_head(stream: trio.abc.Stream) -> Head:
@@ -73,16 +109,46 @@ async def read_head(stream: trio.abc.Stream) -> Head:
     try:
         while (event := parser.next_event()) is h11.NEED_DATA:
             if len(received) == HEAD_BYTES:
-                raise MootError("too-large", f"The request's head is over {HEAD_BYTES} bytes.")
+                raise _HeadTooLarge("too-large", f"The request's head is over {HEAD_BYTES} bytes.")
             chunk = await stream.receive_some(HEAD_BYTES - len(received))
             received += chunk
             parser.receive_data(bytes(chunk))
     except h11.RemoteProtocolError:
         event = None  # its text quotes the request, which may hold a token
     if not isinstance(event, h11.Request):
-        raise MootError("invalid-request", "That is not a valid HTTP request.")
+        raise _not_http()
     headers = {name.decode(): value.decode("latin-1") for name, value in event.headers}
-    return Head(event.method.decode(), event.target.decode("latin-1"), headers, bytes(received))
+    return Head(
+        event.method.decode(), event.target.decode("latin-1"), headers, bytes(received), parser
+    )
+
+
+async def read_body(stream: trio.abc.Stream, head: Head, limit: int) -> bytearray:
+    if int(head.headers.get("content-length", 0)) > limit:
+        raise too_large("The request's body", limit)
+    parser, body = head.parser, bytearray()
+    if parser.they_are_waiting_for_100_continue:
+        await stream.send_all(b"HTTP/1.1 100 Continue\r\n\r\n")
+    with trio.move_on_after(PATIENCE_SECONDS) as patience:
+        try:
+            while not isinstance(event := parser.next_event(), h11.EndOfMessage):
+                if not isinstance(event, h11.Data):
+                    parser.receive_data(bytes(await stream.receive_some(_CHUNK_BYTES)))
+                elif len(body) + len(event.data) > limit:
+                    raise too_large("The request's body", limit)
+                else:
+                    body += event.data
+                    patience.deadline += len(event.data) / _SLOWEST_BYTES_A_SECOND
+        except h11.RemoteProtocolError:
+            raise _not_http() from None
+        return body
+    raise MootError(
+        "too-slow", f"The request's body did not come within {PATIENCE_SECONDS} seconds."
+    )
+
+
+def _not_http() -> MootError:
+    return MootError("invalid-request", "That is not a valid HTTP request.")
 
 
 class Rewound(trio.abc.ReceiveStream):

@@ -1,4 +1,4 @@
-"""Answers the requests that are not WebSocket handshakes. None of them returns a fleet's data."""
+"""Serves the web app's files, and signs browsers in. Nothing here returns a fleet's data."""
 
 from functools import cache
 from pathlib import Path
@@ -23,13 +23,13 @@ _CONTENT_TYPES = {
 
 def respond(parts: Parts, head: Head) -> Response:
     check_site(parts, head.headers)
-    path = head.target.partition("?")[0]
+    path = head.path
     if (head.method, path) == ("POST", LOGIN_PATH):
         token = parts.tokens.browsers.exchange(offered_token(head.headers), parts.clock.wall())
         return Response("application/json", orjson.dumps({"token": token}))
     if head.method in ("GET", "HEAD") and path in _files():
         return _files()[path]
-    raise MootError("not-found", f"The web app is at /, and the gateway is a WebSocket at {PATH}.")
+    raise MootError("not-found", f"The web app is at /, and {PATH} takes a WebSocket or a POST.")
 
 
 @cache

@@ -4,8 +4,7 @@ import pytest
 import trio
 
 from moot.actors import MootError
-from moot.actors.base.home import Home
-from moot.storage.store import Store
+from moot.actors.runtime import parts_of
 from tests.support.virtual import open_virtual
 
 PUSH = json.dumps({"command": "git push"})
@@ -184,8 +183,10 @@ async def test_an_approval_goes_with_its_request(tmp_path, autojump_clock):
         await runtime.approve(decided)
         await trio.sleep(3 * HOURS)
         assert await refusal(worker.wait_approval(decided)) == "unknown-request"
-    with Store.for_inspecting(Home(tmp_path).database) as store:
-        assert [bool(store.approvals.get(id)) for id in (decided, pending)] == [False, True]
+        is_kept = await parts_of(runtime).storage.read(
+            lambda store: [bool(store.approvals.get(id)) for id in (decided, pending)]
+        )
+    assert is_kept == [False, True]
 
 
 async def test_a_queues_workers_get_its_choice(runtime, agents):

@@ -258,3 +258,20 @@ async def test_the_status_has_what_a_period_cost_and_one_entry_for_a_spent_budge
     assert (need["kind"], need["command"]) == ("over-budget", "moot session budget a AMOUNT")
     await runtime.set_budget("a", "9usd")
     assert (await runtime.call("status.show"))["needs_you"] == []
+
+
+async def test_the_history_of_usage_has_every_period_and_keeps_to_a_project(runtime, agents):
+    await runtime.init_project("/srv/shop")
+    await agents.add("a", spending())
+    start = parts_of(runtime).clock.wall() - 1
+    await wake(runtime, "a", times=2)
+    await trio.sleep(2 * 3600)
+    await wake(runtime, "a")
+    history = await runtime.usage_history(start)
+    assert [(p.runs, p.cost_usd) for p in history.periods] == [(2, 2.0), (0, None), (1, 1.0)]
+    assert [(one.name, one.tokens) for one in history.total.biggest] == [("a", 3000)]
+    assert await runtime.usage_history(start, project="default") == history
+    assert (await runtime.usage_history(start, project="shop")).total.runs == 0
+    for step in (0, 2):
+        with refused("invalid"):
+            await runtime.usage_history(start, step)

@@ -1,18 +1,25 @@
 """Whose variables a launch has, and how long their files last."""
 
 import gzip
+from pathlib import Path
 
 import pytest
 import trio
 
 from moot.actors import MootError
+from moot.actors.runtime import parts_of
 from tests.compatibility.stored import sample_of
 from tests.support.virtual import Agents, open_virtual
 from tests.support.waiting import until
 
 
-def kept(tmp_path):
-    return sorted(path.read_text() for path in tmp_path.glob("home/environments/*"))
+async def kept(runtime):
+    """On PostgreSQL they are rows."""
+    parts = parts_of(runtime)
+    if not parts.storage.tenure:
+        return sorted(path.read_text() for path in Path(parts.home.path).glob("environments/*"))
+    rows = await parts.storage.read(lambda store: store.secrets.all())
+    return sorted(text for name, text in rows.items() if name.startswith("environments/"))
 
 
 async def next_launch(agents, handle, name, **options):
@@ -26,7 +33,7 @@ async def next_launch(agents, handle, name, **options):
     return (await until(launched))[0]
 
 
-async def test_only_the_operators_resume_replaces_an_environment(runtime, agents, tmp_path):
+async def test_only_the_operators_resume_replaces_an_environment(runtime, agents):
     itself = await agents.add("w", environment={"KEY": "old"}, env=["CHOSEN=yes"])
     launch = await next_launch(agents, itself, "w", environment={"KEY": "own"})
     assert launch.environment == {"KEY": "old"}
@@ -34,7 +41,7 @@ async def test_only_the_operators_resume_replaces_an_environment(runtime, agents
     new = {"KEY": "new", "PATH": "/new"}
     launch = await next_launch(agents, runtime, "w", environment=new | {"MOOT_TOKEN": "t"})
     assert (launch.environment, launch.path, launch.env) == (new, "/new", ("CHOSEN=yes",))
-    assert kept(tmp_path) == ['{"CHOSEN":"yes"}', '{"KEY":"new","PATH":"/new"}']
+    assert await kept(runtime) == ['{"CHOSEN":"yes"}', '{"KEY":"new","PATH":"/new"}']
 
 
 async def test_a_child_keeps_the_environment_of_a_deleted_parent(runtime, agents):
@@ -46,18 +53,18 @@ async def test_a_child_keeps_the_environment_of_a_deleted_parent(runtime, agents
     assert (await next_launch(agents, runtime, "child")).environment == {"KEY": "lead"}
 
 
-async def test_a_refusal_leaves_no_file_and_a_retry_may_come_from_another_shell(runtime, tmp_path):
+async def test_a_refusal_leaves_no_file_and_a_retry_may_come_from_another_shell(runtime):
     first = await runtime.new_session("w", environment={"KEY": "a"}, key="k")
     with pytest.raises(MootError, match="already a session"):
         await runtime.new_session("w", environment={"KEY": "b"})
-    assert kept(tmp_path) == ['{"KEY":"a"}']
+    assert await kept(runtime) == ['{"KEY":"a"}']
     assert await runtime.new_session("w", environment={"KEY": "c"}, key="k") == first
     await runtime.kill("w")
     await runtime.delete_session("w")
-    assert kept(tmp_path) == []
+    assert await kept(runtime) == []
 
 
-async def test_a_sweep_spares_the_files_of_sessions_that_are_being_made(runtime, tmp_path):
+async def test_a_sweep_spares_the_files_of_sessions_that_are_being_made(runtime):
     async def make(number):
         for _ in range(number):
             await trio.lowlevel.checkpoint()
@@ -66,7 +73,7 @@ async def test_a_sweep_spares_the_files_of_sessions_that_are_being_made(runtime,
     async with trio.open_nursery() as nursery:
         for number in range(30):
             nursery.start_soon(make, number)
-    assert len(kept(tmp_path)) == 30
+    assert len(await kept(runtime)) == 30
 
 
 async def test_a_start_removes_what_a_crash_left_and_a_lost_file_stops_no_run(
@@ -78,7 +85,7 @@ async def test_a_start_removes_what_a_crash_left_and_a_lost_file_stops_no_run(
     [file] = tmp_path.glob("home/environments/*")
     file.rename(file.with_name("never-committed"))
     async with open_virtual(tmp_path / "home", agents) as runtime:
-        assert kept(tmp_path) == []
+        assert await kept(runtime) == []
         assert (await next_launch(agents, runtime, "w")).environment == {}
     assert "w runs without its environment" in caplog.text
 

@@ -6,7 +6,7 @@ import random
 import pytest
 import trio
 
-from moot.storage.backups import copy_database
+from moot.storage.sqlite.backups import copy_database
 from tests.compatibility.stored import sample_of
 from tests.support.helpers import bodies, configure, external, read_page
 from tests.support.virtual import open_virtual

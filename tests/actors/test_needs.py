@@ -164,3 +164,36 @@ async def test_commands_reach_another_project_from_where_they_are_typed(runtime,
     for viewer, names in ((runtime, ["shop::ann", "frail"]), (shop, ["ann", "default::frail"])):
         found = (await viewer.fleet_status()).needs_you
         assert [need.session for need in found] == [n.command.split()[-1] for n in found] == names
+
+
+async def test_a_view_gets_what_each_entry_is_about_and_the_dismissed_that_stand(runtime, agents):
+    ann = await external(runtime, "ann")
+    await agents.add("frail", crash)
+    asked = await ann.request("frail", "Go")
+    jailed = await runtime.notify("ann", "rm -rf", source="pr", author="eve")
+    await settle()
+    await runtime.dismiss(["stuck-wait", "crashed"])
+    listed = await runtime.needs()
+    assert [(need.jailed_id, listed.total) for need in listed.needs_you] == [(jailed.id, 1)]
+    assert [(n.request_id, n.to_resume) for n in listed.dismissed] == [(asked.request_id, "frail")]
+
+
+async def test_only_the_operator_cancels_a_request_for_its_asker_who_is_told(runtime):
+    ann, bob = await external(runtime, "ann"), await external(runtime, "bob")
+    id = (await ann.request("bob", "Go")).request_id
+    with refused("forbidden"):
+        await bob.cancel_request(id, for_asker=True)
+    with refused("forbidden"):
+        await runtime.cancel_request(id)
+    await runtime.cancel_request(id, for_asker=True)
+    [told] = (await ann.read("inbox:")).messages
+    assert told.body == f"The operator cancelled {id}. bob will not answer it."
+    assert (await ann.wait_requests([id])).outcomes[0].status == "cancelled"
+
+
+async def test_a_question_that_the_operator_answers_is_read_and_other_mail_is_not(runtime):
+    ann = await external(runtime, "ann")
+    await ann.send("operator", "earlier")
+    await runtime.respond((await ann.request("operator", "Which branch?")).request_id, "main")
+    await runtime.approve((await ann.ask_approval("Bash", "{}")).request_id)
+    assert [message.body for message in (await runtime.read("inbox:")).messages] == ["earlier"]

@@ -212,3 +212,27 @@ async def test_a_bad_name_for_a_project_is_refused(runtime, shop, name):
     with pytest.raises(MootError):
         await runtime.init_project("/srv/other", name)
     assert [project.name for project in (await runtime.projects()).projects] == ["shop"]
+
+
+async def test_a_chosen_id_takes_no_mail_from_a_namesake_in_another_project(runtime, shop):
+    theirs = await external(shop, "lead")
+    ours = await runtime.register(id="lead")
+    assert (ours.name, (await runtime.register(id="lead")).id) == ("lead", ours.id)
+    await shop.send("lead", "For the shop")
+    await runtime.send("lead", "For us")
+    assert await bodies(theirs) == ["For the shop"]
+    assert await bodies(await runtime.acting_as(ours.id)) == ["For us"]
+    await external(shop, "reviewer")
+    for id, name in [("reviewer", "another"), ("shop::reviewer", "")]:
+        with refused("name-taken", "already stands for the session"):
+            await runtime.register(id=id, name=name)
+
+
+async def test_no_name_is_given_out_that_is_an_id_in_another_project(runtime, shop):
+    for id in ("worker", "worker-2"):
+        assert (await runtime.register(id=id)).id == id
+    with refused("name-taken", "the id of a session in another project"):
+        await shop.new_session("worker")
+    with refused("name-taken", "the id of a session in another project"):
+        await shop.register(name="worker")
+    assert (await shop.delegate("Build", command=["make"])).session == "worker-3"

@@ -7,7 +7,7 @@ from moot.actors import Exit
 from tests.support.helpers import bodies, external, outcome_of, refused, settle
 
 from .test_budgets import A_DOLLAR, spending
-from .test_queues import Workers
+from .workers import Workers
 
 
 @pytest.fixture

@@ -18,38 +18,8 @@ from tests.support.helpers import (
     settle,
     state_of,
 )
-from tests.support.virtual import Agents
 
-
-class Workers(Agents):
-    """Has `work(handle, task, try_number)` do the run of each queue's worker."""
-
-    def __init__(self):
-        super().__init__()
-        self.work = echo
-        self.tried = []
-        self.running = self.most_at_once = 0
-
-    def manages(self, session):
-        if session.mode == "headless":
-            self.scripts.setdefault(session.name, self._run)
-        return super().manages(session)
-
-    async def _run(self, handle, launch):
-        requests = (await handle.requests()).requests
-        [task] = [r for r in requests if r.target_id == launch.session.id]
-        self.tried.append(task.excerpt)
-        self.running += 1
-        self.most_at_once = max(self.most_at_once, self.running)
-        try:
-            return await self.work(handle, task, self.tried.count(task.excerpt))
-        finally:
-            self.running -= 1
-
-
-async def echo(handle, task, number):
-    await trio.sleep(1)
-    await handle.respond(task.id, task.excerpt.upper())
+from .workers import Workers, echo
 
 
 async def crash(handle, task, number):
@@ -559,3 +529,15 @@ async def test_askers_hear_once_that_nobody_takes_their_tasks(runtime, lead):
     assert [notice.request_id for notice in (await read_page(lead)).notices] == [first]
     await take(runtime)
     assert (await lead.requests()).requests[0].notices == ()
+
+
+async def test_a_tasks_whole_body_is_shown_to_those_who_may_see_its_answer(runtime):
+    stranger = await external(runtime, "stranger")
+    for name in ("night", "other"):
+        await runtime.create_queue(name)
+    [id] = (await runtime.add_tasks("night", "x" * 300)).request_ids
+    assert (await runtime.queue("night", body_of=id)).body == "x" * 300
+    with refused("forbidden"):
+        await stranger.queue("night", body_of=id)
+    with refused("unknown-request"):
+        await runtime.queue("other", body_of=id)

@@ -394,3 +394,57 @@ async def test_an_ask_that_is_cancelled_returns_its_answer_or_leaves_it_unread(a
         returned.append((await a.ask("b", "?")).answer)
     await settle()
     assert returned + await bodies(a) == ["yes"]
+
+
+async def test_the_operator_waits_on_any_request_without_taking_its_answer(runtime, a, b, nursery):
+    id = (await a.request("b", "?")).request_id
+    pager, wait = Background(nursery, a.arm), Background(nursery, runtime.wait_requests, [id])
+    await settle()
+    await b.respond(id, "!")
+    await settle()
+    assert ([o.answer for o in wait.result.outcomes], wait.result.receipt) == (["!"], ())
+    assert [m.body for m in pager.result.messages] == ["!"]
+    with refused("forbidden", "Only a, who asked it, may wait on"):
+        await b.wait_requests([id])
+
+
+async def test_the_operator_gathers_its_own_requests_and_those_of_others(runtime, a, b, nursery):
+    theirs, own = [(await asker.request("b", "?")).request_id for asker in (a, runtime)]
+    assert await outcome_of(runtime, theirs, timeout=5) is None
+    wait = Background(nursery, runtime.wait_requests, [theirs, own])
+    await settle()
+    await b.respond(own, "yours")
+    await settle()
+    assert [o.request_id for o in wait.result.outcomes] == [own]
+    await runtime.ack_page(wait.result.receipt)
+    assert await bodies(runtime) == []
+
+
+async def test_an_onlookers_wait_ends_when_the_asker_is_deleted(runtime, a, b, nursery):
+    id = (await a.request("b", "?")).request_id
+    wait = Background(nursery, outcome_of, runtime, id)
+    await runtime.kill("a")
+    await settle()
+    assert wait.result is None
+    await runtime.delete_session("a")
+    await settle()
+    assert wait.result.status == "cancelled"
+
+
+async def test_an_onlooker_hears_only_that_no_answer_can_come(runtime, a, b):
+    id = (await a.request("b", "?")).request_id
+    await b.set_state("needs-input")
+    assert await outcome_of(runtime, id, timeout=120) is None
+    assert (await outcome_of(a, id)).notice.reason == "awaiting-input"
+    await runtime.kill("b")
+    assert (await outcome_of(runtime, id)).notice.reason == "killed"
+
+
+async def test_an_answer_is_in_the_thread_of_its_request(a, b):
+    id = (await a.request("b", "?", thread_id="release")).request_id
+    await a.send("b", "beside the point")
+    await b.respond(id, "!")
+    for handle, body in ((b, "?"), (a, "!")):
+        batch = await handle.read("inbox:", all=True, thread_id="release")
+        assert [message.body for message in batch.messages] == [body]
+    assert [m.body for m in (await a.conversation(thread_id="release")).messages] == ["?", "!"]

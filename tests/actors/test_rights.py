@@ -166,3 +166,36 @@ async def test_an_id_prefix_needs_four_characters(tmp_path, autojump_clock):
             with refused("unknown-target"):
                 await runtime.kill(short)
         assert (await runtime.session("db2f")).state == "awaiting"
+
+
+async def test_a_killed_session_can_neither_resume_itself_nor_start_anything(runtime):
+    boss = await external(runtime, "boss")
+    await boss.new_session("aide")
+    await boss.create_queue("night")
+    await boss.kill("aide")
+    await runtime.kill("boss")
+    for method, params in [
+        ("session.resume", {"session": "boss"}),
+        ("session.resume", {"session": "aide"}),
+        ("session.new", {"name": "heir", "agent": "claude"}),
+        ("session.interrupt", {"session": "aide", "body": "go"}),
+        ("session.budget", {"session": "aide", "amount": "none"}),
+        ("request.delegate", {"task": "go", "agent": "claude"}),
+        ("run.open", {"name": "boss"}),
+        ("msg.send", {"to": "boss", "body": "go", "revive": True}),
+        ("msg.send_children", {"body": "go", "revive": True}),
+        ("msg.request", {"to": "aide", "body": "go", "revive": True}),
+        ("msg.schedule", {"to": "aide", "body": "go", "delay": 1, "revive": True}),
+        ("queue.create", {"name": "more", "agent": "claude"}),
+        ("queue.add", {"name": "night", "body": "go"}),
+        ("queue.resume", {"name": "night"}),
+        ("queue.budget", {"name": "night", "amount": "none"}),
+        ("queue.retry", {"request_id": "any"}),
+    ]:
+        with refused("forbidden", "was killed"):
+            await boss.call(method, params)
+    await boss.return_("My last words.", stay=True)
+    await boss.stop("boss")
+    assert (await runtime.session("boss")).reason == "killed"
+    await runtime.resume("boss")
+    await boss.resume("aide")

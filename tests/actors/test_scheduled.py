@@ -79,3 +79,13 @@ async def test_a_bad_time_stores_nothing(runtime, when, cause):
     with refused("invalid", cause):
         await runtime.schedule("operator", "x", **when)
     assert (await runtime.scheduled()).scheduled == ()
+
+
+async def test_only_the_operator_lists_everyones(runtime):
+    ann = await external(runtime, "ann")
+    await ann.schedule("operator", "later", delay=60)
+    assert (await runtime.scheduled()).scheduled == ()
+    [listed] = (await runtime.scheduled(all=True)).scheduled
+    assert (listed.sender, listed.body) == ("ann", "later")
+    with refused("forbidden"):
+        await ann.scheduled(all=True)

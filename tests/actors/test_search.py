@@ -68,8 +68,8 @@ async def test_search_filters_and_pages(runtime):
 
 async def test_the_index_fills_by_itself_and_pruned_messages_leave_it(runtime):
     async def indexed():
-        count = "SELECT count(*) FROM words WHERE words MATCH 'x'"
-        return await parts_of(runtime).storage.read(lambda store: store._database.value(count))
+        read = parts_of(runtime).storage.read
+        return len(await read(lambda store: store._database.words.newest(["x"], 1, 2**62, 99)))
 
     for number in range(5):
         await runtime.pub("t", f"x {number}")
@@ -91,3 +91,23 @@ async def test_a_watcher_is_told_what_changed(runtime, nursery):
     await settle()
     assert (watch.result["everything"], watch.result["streams"]) == (False, ["t"])
     assert (await a.watch(start["version"])).streams == ()
+
+
+async def test_a_watcher_is_told_who_sent_mail_and_whose_mail_was_read(runtime):
+    a, b = await external(runtime, "a"), await external(runtime, "b")
+    start = await runtime.watch()
+    sent = await a.send("b", "x")
+    written = await runtime.watch(start.version)
+    assert (written.senders, written.recounted) == (((await runtime.session("a")).id,), ())
+    await b.ack("inbox:", all=True)
+    read = await runtime.watch(written.version)
+    assert (read.senders, read.recounted) == ((), (sent.stream,))
+
+
+async def test_a_conversation_is_read_onwards_from_a_message_that_was_found(runtime):
+    a = await external(runtime, "a")
+    sent = [await (a.send("operator", n) if n in "135" else runtime.send("a", n)) for n in "12345"]
+    page = await a.conversation(after=sent[0].id, limit=3)
+    assert ([message.body for message in page.messages], page.more) == (["2", "3", "4"], True)
+    page = await a.conversation(after=page.messages[-1].id, limit=3)
+    assert ([message.body for message in page.messages], page.more) == (["5"], False)

@@ -235,3 +235,12 @@ async def test_a_step_of_the_clock_does_not_make_a_live_process_look_dead(runtim
     assert psutil.Process().create_time() > later
     await trio.sleep(5)
     assert await state_of(runtime, "a") == ("awaiting", "")
+
+
+async def test_a_list_of_ids_gives_those_that_exist_in_the_order_they_were_made(runtime):
+    await runtime.init_project("/srv/shop")
+    a, _, c, d = [(await runtime.new_session(name)).id for name in ("a", "b", "c", "shop::d")]
+    listed = await runtime.sessions(ids=[d, c, "gone", a])
+    assert [session.name for session in listed.sessions] == ["a", "c"]
+    with refused("too-large"):
+        await runtime.sessions(ids=[a] * 251)

@@ -1,12 +1,14 @@
 """Sessions that hang, and those who watch over others."""
 
 import os
+from pathlib import Path
 
 import pytest
 import trio
 
 from moot.actors import Exit
 from moot.actors.base.logs import SessionLog
+from moot.actors.base.lull_file import LullFile
 from moot.actors.runtime import parts_of
 from tests.support.helpers import bodies, configure, external, outcome_of, refused, settle
 from tests.support.virtual import EPOCH, open_virtual
@@ -52,6 +54,22 @@ async def test_silence_is_listed_and_only_an_agent_clis_askers_are_told(runtime,
     await settle()
     assert await stalled(runtime) == ["script"]
     assert [request.notices for request in (await lead.requests()).requests] == [(), ()]
+
+
+async def test_a_hook_that_stops_in_its_shell_is_a_sign_of_life(runtime):
+    model = await agent_cli(runtime, "model")
+    await model.call("session.report", {"state": "working", "page": True})
+    lull = Path(LullFile(parts_of(runtime).home, (await runtime.session("model")).id).path)
+    for _ in range(5):
+        await trio.sleep(19 * MINUTE)
+        assert os.access(lull, os.X_OK)
+        lull.write_text("\n")
+        os.utime(lull, (EPOCH + trio.current_time(),) * 2)
+    await trio.sleep(19 * MINUTE)
+    assert await stalled(runtime) == []
+    await trio.sleep(2 * MINUTE)
+    assert await stalled(runtime) == ["model"]
+    assert not os.access(lull, os.X_OK), "the next hook has to tell the daemon"
 
 
 async def test_calls_keep_a_session_alive_for_few_writes(runtime, monkeypatch):

@@ -257,3 +257,36 @@ async def test_a_barrier_counts_a_sender_who_posted_and_was_deleted(runtime):
     assert (await runtime.wait(["t"], senders=["a"], barrier=True)).status == "arrived"
     assert await bodies(runtime, "t", senders=["a"]) == ["my part"]
     assert (await runtime.wait(["u"], senders=["a"], barrier=True)).notice.reason == "exited"
+
+
+async def test_many_bodies_are_published_in_order_and_once_for_a_key(runtime):
+    bodies = ["one", 'a "quote" \\ \x1b\n', "1", "null", "語🙂", "[]"]
+    await runtime.pub("t", "before")
+    options = {"thread_id": "run", "no_reply": True, "meta": {"a": "b"}, "key": "k"}
+    done = await runtime.pub_many("t", bodies, **options)
+    assert await runtime.pub_many("t", bodies, **options) == done
+    after = await runtime.pub("t", "after")
+    _, *stored, _ = (await runtime.read("t")).messages
+    assert [(m.seq, m.body) for m in stored] == list(enumerate(bodies, start=2))
+    assert {(m.thread_id, m.no_reply, m.meta["a"]) for m in stored} == {("run", True, "b")}
+    assert (done.count, done.first.id, done.last.id) == (6, stored[0].id, stored[-1].id)
+    assert (done.first.seq, done.last.seq, after.seq) == (2, 7, 8)
+    assert after.id > done.last.id
+    assert [m.body for m in (await runtime.search("quote")).messages] == [bodies[1]]
+
+
+@pytest.mark.parametrize(
+    ("bodies", "code", "why"),
+    [
+        ([], "invalid", "empty"),
+        (["fine", ""], "invalid", "Body 2 is empty"),
+        (["fine", 3], "invalid", "Expected text"),
+        ("text", "invalid", "Expected a list"),
+        (["x"] * 10_001, "too-large", "10000 items"),
+        (["x" * (3 << 20)] * 2, "too-large", "4"),
+    ],
+)
+async def test_one_bad_body_refuses_them_all(runtime, bodies, code, why):
+    with refused(code, why):
+        await runtime.pub_many("t", bodies)
+    assert (await runtime.read("t")).messages == ()

@@ -24,11 +24,11 @@ ACP_BIN = ACP_PREFIX / "node_modules" / ".bin"
 
 
 def install():
-    _install(PREFIX, PACKAGES, "@anthropic-ai/claude-code/install.cjs")
-    _install(ACP_PREFIX, ACP_PACKAGES, "opencode-ai/postinstall.mjs")
+    install_from_npm(PREFIX, PACKAGES, "@anthropic-ai/claude-code/install.cjs")
+    install_from_npm(ACP_PREFIX, ACP_PACKAGES, "opencode-ai/postinstall.mjs")
 
 
-def _install(prefix, packages, script):
+def install_from_npm(prefix, packages, script=""):
     """`script` is the one install script that is needed: it links the binary for this platform."""
     prefix.mkdir(parents=True, exist_ok=True)
     with open(prefix / "installed", "a+") as record:
@@ -40,6 +40,7 @@ def _install(prefix, packages, script):
         quiet = ["--no-audit", "--no-fund", "--loglevel=error"]
         npm = ["npm", "install", "--prefix", prefix, "--ignore-scripts", "--save-exact", *quiet]
         subprocess.run([*npm, *packages], check=True)
-        path = prefix / "node_modules" / script
-        subprocess.run(["node", path.name], cwd=path.parent, check=True)
+        if script:
+            path = prefix / "node_modules" / script
+            subprocess.run(["node", path.name], cwd=path.parent, check=True)
         print(*packages, file=record)

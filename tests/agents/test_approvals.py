@@ -13,7 +13,7 @@ from tests.support.waiting import eventually
 
 from .model import run, use
 from .test_headless import at_rest
-from .test_interactive import PROMPTS, enter
+from .test_interactive import PROMPTS, choose_yes, enter
 
 each_agent = pytest.mark.parametrize("agent", ["claude", "codex"])
 
@@ -100,7 +100,7 @@ def test_a_detached_agent_asks_and_an_answer_in_its_terminal_withdraws_that(moot
         if agent == "claude":
             asked_about(moot, "touch allowed-here")
             wait_for_the_dialog(tmux, "touch allowed-here")
-            tmux.type("1")
+            choose_yes(tmux)
         asked_about(moot, "touch refused-here")
         assert len(operator.approvals().approvals) == 1
         if agent == "claude":

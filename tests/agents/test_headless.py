@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from moot.actors.base.home import Home
+from moot.actors.base.lull_file import LullFile
 from tests.support.waiting import eventually
 
 from .model import decide, fail, run, say
@@ -42,6 +44,16 @@ def test_mail_sent_in_mid_turn_reaches_the_next_request_exactly_once(moot, model
     assert [text.count(PRIMER) for text in model.texts(agent)] == [1, 1, 1]
     assert (session.runs, session.unread) == (1, 0)
     assert [path.name for path in moot.folder.iterdir()] == [".git"]
+
+
+@each_agent
+def test_in_a_lull_the_hook_stops_in_its_shell_and_still_misses_no_mail(moot, model, agent):
+    quiet = [run(f"moot msg topics t{number}") for number in range(3)]
+    model.script(agent, *quiet, sending(moot, run("moot rooms"), "mind the gap"))
+    start(moot, agent)
+    session = at_rest(moot)
+    assert [text.count("mind the gap") for text in model.texts(agent)] == [0, 0, 0, 0, 1]
+    assert LullFile(Home(moot.env["MOOT_HOME"]), session.id).last_written()
 
 
 @each_agent

@@ -61,6 +61,13 @@ def enter(tmux, text):
     tmux.type("\r")
 
 
+def choose_yes(tmux):
+    """Only once, since a second key might answer the next dialog."""
+    tmux.wait_for("1. ")
+    time.sleep(1)  # Claude Code ignores a choice in a dialog's first moments, and shows no sign
+    tmux.type("1")
+
+
 def test_a_hint_wakes_it_but_leaves_a_half_typed_draft_alone(moot, model, tmux, agent):
     if agent == "gemini":
         a_typed_hint_waits_for_the_draft(moot, model, tmux, agent)
@@ -213,7 +220,7 @@ def test_a_permission_dialog_is_not_answered_for_the_person(moot, model, tmux, a
     give_it_time_to_go_wrong()
     assert not (moot.folder / "made-by-the-agent").exists()
 
-    tmux.type("1")
+    choose_yes(tmux)
     eventually(lambda: "while you wait" in model.texts(agent)[-1])
     eventually(lambda: moot.client().session("api").state == "awaiting")
     moot("msg", "send", "api", "and after that")

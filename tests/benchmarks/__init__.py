@@ -1,1 +1,1 @@
-"""The benchmarks, which docs/performance.md explains. Run them with `make bench`."""
+"""The benchmarks, which README.md explains. Run them with `make bench`."""

@@ -7,6 +7,7 @@ from statistics import median
 import psutil
 
 from moot.actors.base.home import Home, read_if_there
+from tests.cluster.services import role_at
 from tests.support.waiting import eventually
 
 from .bodies import WORDS, body
@@ -26,13 +27,14 @@ class Daemon(Server):
     name = "moot"
     TIMED_TOPIC = "timed"
 
-    def __init__(self, bench, history=None, script=None):
+    def __init__(self, bench, history=None, script=None, database_url=""):
         super().__init__(bench)
         self.moot = moot_bin() / "moot"
         self.bare_python = (moot_bin() / "python", "-c", "pass")
         self.home = Home(self.folder / "home")
         self.env["MOOT_HOME"] = self.home.path
         self._bench = bench
+        self._database_url = database_url
         self._program = (moot_bin() / "python", "-P", script) if script else (self.moot,)
         self.home.create()
         if history:
@@ -52,11 +54,15 @@ class Daemon(Server):
 
     def _configure(self, settings):
         with open(self.home.config, "w") as config:
+            config.write(f'[storage]\nurl = "{self._database_url}"\n')
             config.write(f"[gateway]\nport = {self.port}\n{settings}\n")
 
     @property
     def token(self):
         return read_if_there(self.home.operator_token)
+
+    def role(self):
+        return role_at(self.home.path)
 
     def connect(self, session=""):
         return MootClient(self.port, self.token, session)

@@ -1,6 +1,7 @@
 """The programs under test, each in a cached environment of its own."""
 
 import hashlib
+import re
 import shutil
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from .bench import CACHE, ROOT
 from .stopwatch import run
 
 HCOM_VERSION = "0.7.31"
+PIP_VERSION = "26.3.1"
 
 _FOLDERS = ("storage", "actors", "gateway", "cli")
 _FILES = ("pyproject.toml", "README.md", "LICENSE")
@@ -31,7 +33,9 @@ def moot_bin():
         source = _copy_source(Path(scratch))
         digest = digest_of(path for path in source.rglob("*") if path.is_file())
         if not (stamp.exists() and stamp.read_text() == digest):
-            _install(environment, "moot", source, "--constraint", _write_pins(source))
+            _install(
+                environment, "moot", f"{source}[postgres]", "--constraint", _write_pins(source)
+            )
             stamp.write_text(digest)
     return environment / "bin"
 
@@ -55,7 +59,7 @@ def _copy_source(target):
 def _write_pins(source):
     project = tomllib.loads((source / "pyproject.toml").read_text())["project"]
     pins = source / "pins.txt"
-    pins.write_text("\n".join(p for p in project["optional-dependencies"]["dev"] if "[" not in p))
+    pins.write_text(re.sub(r"\[.*\]", "", "\n".join(project["optional-dependencies"]["dev"])))
     return pins
 
 
@@ -64,4 +68,14 @@ def _install(environment, name, *arguments):
     # Without pip and setuptools, whose start-up hook would slow the bare Python we compare with.
     venv.create(environment, symlinks=True)
     python = environment / "bin" / "python"
-    run([sys.executable, "-m", "pip", "--python", python, "install", *arguments])
+    run([_current_pip(), "-m", "pip", "--python", python, "install", *arguments])
+
+
+@cache
+def _current_pip():
+    """A Python that has it. An older pip writes a launcher that imports `re`, which takes time."""
+    environment = CACHE / f"pip-{PIP_VERSION}"
+    venv.create(environment, symlinks=True)
+    python = environment / "bin" / "python"
+    run([sys.executable, "-m", "pip", "--python", python, "install", f"pip=={PIP_VERSION}"])
+    return python

@@ -24,19 +24,32 @@ def _fresh_topic(server, connections):
 def publishing(server, seconds, connections=1, at_once=1):
     """Confirmed publishes a second. A connection sends more when all it has sent is confirmed."""
     with _fresh_topic(server, connections) as (topic, clients):
-        started = time.perf_counter()
-        for client in clients:
+        return _keep_busy(clients, topic, seconds, at_once)
+
+
+def sending(correspondents, seconds):
+    """Confirmed direct messages a second, one at a time from each client."""
+    rate = _keep_busy(correspondents, "", seconds, 1)
+    for client in correspondents:
+        seqs = client.confirmed
+        assert seqs == list(range(seqs[0], seqs[0] + client.published)), "a gap or a repeat"
+    return rate
+
+
+def _keep_busy(clients, topic, seconds, at_once):
+    started = time.perf_counter()
+    for client in clients:
+        client.publish(topic, at_once)
+    busy = set(clients)
+    for client in receiving(clients):
+        if not client.is_confirmed:
+            continue
+        if (elapsed := time.perf_counter() - started) < seconds:
             client.publish(topic, at_once)
-        busy = set(clients)
-        for client in receiving(clients):
-            if not client.is_confirmed:
-                continue
-            if (elapsed := time.perf_counter() - started) < seconds:
-                client.publish(topic, at_once)
-                continue
-            busy.discard(client)
-            if not busy:
-                break
+            continue
+        busy.discard(client)
+        if not busy:
+            break
     return sum(client.published for client in clients) / elapsed
 
 

@@ -53,7 +53,7 @@ def test_text_from_an_agent_stays_text(moot, serve):
     alert_to(moot, ntfy.url(), chat.url("mmost"), more=f"include_text = true\ncommand = {command}")
     moot.session("ann")("msg", "request", "operator", HOSTILE, "--no-wait")
     eventually(lambda: ntfy.taken and chat.taken and kept.exists())
-    _, quote, _ = ntfy.taken[0]["message"].splitlines()
+    _, quote, _, _ = ntfy.taken[0]["message"].splitlines()
     assert quote == f"| {ascii(HOSTILE)[1:-1]}"
     assert "forged" in chat.taken[0]["text"]
     assert not any(mention in chat.taken[0]["text"] for mention in ("@everyone", "!channel>"))
@@ -74,3 +74,12 @@ def test_a_test_names_what_is_wrong(moot):
         "Apprise does not accept the URL",
         "it could not be started: No such file or directory",
     ]
+
+
+def test_without_apprise_the_failure_names_the_extra(moot):
+    (moot.folder / "apprise.py").write_text("raise ImportError")
+    alert_to(moot, f"nosuch://{SECRET}")
+    bare = moot.with_env(PYTHONPATH=str(moot.folder))
+    bare("daemon", "restart")
+    [trial] = bare("alerts", "test", code=1).json["targets"]
+    assert "needs the extra moot[alerts]" in trial["error"]

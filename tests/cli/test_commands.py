@@ -1,12 +1,14 @@
 import json
 import os
 import re
+import subprocess
 
 import pytest
 import trio
 
 from moot.cli.commands.catalogue import all_commands
 from moot.gateway import connect
+from tests.support.imports import assert_nothing_heavy_in, profiled_moot
 from tests.support.waiting import eventually
 
 
@@ -319,3 +321,45 @@ def test_a_session_id_that_stands_for_another_session_makes_no_twin(moot):
         stranger = shell.with_env(MOOT_SESSION_NAME="bob")
         assert stranger("msg", "inbox", code=1).error["code"] == "name-taken"
     assert len(moot("session", "list").json["sessions"]) == 1
+
+
+def test_each_line_of_a_file_is_published_however_it_was_saved(moot):
+    saved = "\ufeffone\r\n\r\ntwo \r\n".encode()
+    assert moot("msg", "pub", "-t", "t", "--lines", "--json", input=saved).json["count"] == 2
+    assert moot("msg", "sub", "-t", "t", "--json").bodies == ["one", "two"]
+    assert "No line has" in moot("msg", "pub", "-t", "t", "--lines", " \n", code=1).err
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]], ids=["text", "json"])
+def test_a_send_imports_nothing_heavy(moot, tmp_path, form):
+    moot("daemon", "start")
+    send = [*profiled_moot(tmp_path / "path"), "msg", "send", "operator", "two\nlines", *form]
+    profile = subprocess.run(send, env=moot.env, capture_output=True, text=True, check=True)
+    assert_nothing_heavy_in(profile.stderr, "moot.cli.parser.bodies")
+
+
+def test_a_post_in_no_thread_is_printed_as_it_is_read(moot):
+    moot("room", "create", "r")
+    posted = moot("room", "post", "r", "hi").json
+    assert posted["thread_id"] == moot("room", "read", "r").json["thread_id"] == ""
+
+
+def test_an_empty_host_does_not_mean_this_machine(moot):
+    refused = moot("session", "new", "far", "--host", "", "--", "true", code=2)
+    assert "Is a variable unset?" in refused.error["error"]
+
+
+def test_a_search_does_not_ask_for_an_answer_to_what_it_finds(moot):
+    moot.session("reader")
+    id = moot("msg", "request", "reader", "Is it safe?", "--no-wait").json["request_id"]
+    found = eventually(lambda: moot.text("msg", "search", "safe").out)
+    assert found.endswith(f"  | Is it safe?\n  This is the request {id}.\n")
+
+
+def test_a_search_names_whose_inbox_has_what_it_finds(moot):
+    writer = moot.session("writer")
+    moot.session("reader")
+    writer("msg", "send", "reader", "Is it safe?")
+    found = eventually(lambda: moot.text("msg", "search", "safe").out)
+    assert found.startswith("#1  writer  in reader's inbox  ")
+    assert writer.text("msg", "search", "safe").out == found

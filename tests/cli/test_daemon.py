@@ -11,6 +11,7 @@ from moot.actors import MootError, open_runtime
 from moot.actors.base.home import Home
 from moot.cli.daemon import starting
 from moot.cli.dispatch import run
+from moot.gateway.client import plain_socket
 from moot.gateway.client.blocking import BlockingClient
 from moot.gateway.client.endpoint import Endpoint
 from tests.support.helpers import refused
@@ -103,11 +104,13 @@ def test_a_wait_ends_at_its_timeout_though_the_daemon_is_gone(moot):
 
 
 def test_a_sandbox_is_named_and_no_second_daemon_starts(moot, monkeypatch, capfd):
-    def not_permitted(*_):
-        raise PermissionError(errno.EPERM, "Operation not permitted")
+    class Sandboxed(socket.socket):
+        def connect(self, _):
+            raise PermissionError(errno.EPERM, "Operation not permitted")
 
     monkeypatch.setenv("MOOT_HOME", str(moot.home))
-    monkeypatch.setattr(socket.socket, "connect", not_permitted)
+    monkeypatch.setattr(plain_socket, "_socket", socket)
+    monkeypatch.setattr(socket, "socket", Sandboxed)
     monkeypatch.setattr(starting, "start_daemon", pytest.fail)
     assert run(["msg", "inbox"]) == 5
     error = capfd.readouterr().err
@@ -148,3 +151,11 @@ main()
             assert "moot daemon restart" in moot("project", "list", code=1).error["error"]
         finally:
             daemon.terminate()
+
+
+def test_a_daemon_that_warns_and_then_hangs_as_it_starts_is_given_up(tmp_path, monkeypatch):
+    never_ready = ["sh", "-c", "while echo warning >&2; do sleep 0.05; done"]
+    monkeypatch.setattr(starting, "python_command", lambda *_: never_ready)
+    monkeypatch.setattr(starting, "_START_SECONDS", 0.5)
+    with refused("unreachable", "slow to start"):
+        starting.start_daemon(Endpoint(Home(tmp_path)), on_purpose=True)

@@ -30,7 +30,7 @@ def test_a_sound_installation_passes_every_check(moot):
     moot("hooks", "install", "claude")
     findings = moot("doctor").json["findings"]
     checks = {"daemon", "database", "permissions", "config", "hooks", "profiles", "mail"}
-    checks |= {"needs-you", "alerts"}
+    checks |= {"hosts", "needs-you", "alerts"}
     assert {(f["check"], f["status"]) for f in findings} == {(check, "ok") for check in checks}
 
     moot("daemon", "stop")
@@ -71,6 +71,7 @@ def test_bad_settings_and_broken_hooks_are_named(moot):
     moot.home.mkdir(mode=0o700)
     moot.configure("[messages]\nmax_agee = '1d'")
     assert "max_agee" in trouble(moot, "config", code=1)[0]
+    assert "Not checked" in trouble(moot, "database", code=1)[0]
 
     moot.configure("")
     moot("hooks", "install", "gemini")

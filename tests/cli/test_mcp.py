@@ -10,7 +10,7 @@ from mcp import Client, MCPError, StdioServerParameters
 
 from moot.cli.commands.catalogue import all_commands
 from moot.cli.mcp.tools import all_tools
-from moot.cli.parser.command import KEY
+from moot.cli.parser.arguments import KEY
 from tests.support.shell import MOOT
 from tests.support.waiting import eventually, until
 

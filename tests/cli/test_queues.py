@@ -1,5 +1,6 @@
 """Queues and messages for later, through the real command, daemon and processes."""
 
+import os
 import time
 from collections import Counter
 
@@ -124,3 +125,31 @@ def test_a_time_is_read_in_the_users_zone_and_never_guessed():
             moment_of(text)
     with pytest.raises(MootError, match="no time"):
         moment_of("25:00")
+
+
+@pytest.mark.parametrize("making", [("queue", "create"), ("session", "new")])
+def test_a_program_that_cannot_start_is_named_at_once(moot, making):
+    moot.configure('[agents.typo]\ncommand = ["no-such-agent"]')
+    assert "no-such-agent is not on the PATH" in moot(*making, "a", "--agent", "typo").err
+    assert "true is not on the PATH" in moot(*making, "b", "--env", "PATH=/x", "--", "true").err
+    assert moot(*making, "c", "--", "true").err == ""
+
+
+def test_a_task_that_follows_after_is_not_taken_for_an_id(moot):
+    adding = moot.spawn("queue", "add", "q", "--after", "req_1a54f0c2a9e00001", "Sum up")
+    assert "Put the task before --after" in adding.finish(code=2).error["error"]
+
+
+@pytest.mark.parametrize(("agent_mode", "has_a_bar"), [("0", True), ("1", False)])
+def test_only_a_person_is_shown_the_progress_of_a_wait(moot, agent_mode, has_a_bar):
+    moot("queue", "create", "q")
+    screen, terminal = os.openpty()
+    waiting = moot.with_env(MOOT_AGENT_MODE=agent_mode).spawn("queue", "wait", "q", stderr=terminal)
+    waiting.process.communicate()
+    os.write(terminal, b"$")
+    shown = b""
+    while not shown.endswith(b"$"):
+        shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    assert (waiting.process.returncode, b"0 of 0" in shown) == (0, has_a_bar)

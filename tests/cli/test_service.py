@@ -153,7 +153,11 @@ def test_sighup_reloads_a_daemon_that_has_no_terminal(moot):
 
 def test_a_daemon_in_a_terminal_stops_when_that_closes(moot):
     outside, inside = pty.openpty()
-    log_in = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+    # Under nohup the tests inherit an ignored SIGHUP, which a real login does not have.
+    log_in = (
+        "import os, signal, sys; signal.signal(signal.SIGHUP, signal.SIG_DFL);"
+        "os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+    )
     command = [sys.executable, "-c", log_in, MOOT, "daemon", "run"]
     daemon = subprocess.Popen(command, stdin=inside, env=moot.env)
     os.close(inside)

@@ -51,8 +51,16 @@ async def fill(runtime, agents):
     await peer.watch_session("lead")
     await runtime.new_session("careful")
     await (await runtime.acting_as("careful")).ask_approval("Bash", '{"command": "make"}')
+    await peer.pub("traced", "with meta", meta={"traceparent": "00-01"})
+    await peer.request("lead", "In a thread?", thread_id="release")
+    await runtime.call("token.create", {"name": "ci", "role": "notifier"})
+    await runtime.call("session.new", {"name": "remote", "command": ["true"], "host": "gpu1"})
+    await runtime.call("session.new", {"name": "leased", "lease": 3600})
     await trio.sleep(5)
     return [
+        ["operator", "token.list", {}],
+        ["operator", "host.list", {}],
+        ["operator", "msg.read", {"topic": "traced"}],
         ["operator", "project.list", {}],
         ["operator", "queue.show", {"name": "night"}],
         ["operator", "approval.list", {}],

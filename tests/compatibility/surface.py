@@ -7,6 +7,7 @@ from typing import Annotated, Literal, get_args, get_origin
 import attrs
 
 import moot.actors
+import moot.cli
 import moot.gateway
 from moot.actors.api.methods import TABLE
 from moot.actors.base.config import Config
@@ -46,7 +47,7 @@ def surface(shell):
 def _commands():
     yield from (f"exit {name} {code}" for name, code in vars(ExitCode).items() if name.isupper())
     for name, command in all_commands().items():
-        yield f"command {command.usage}"
+        yield f"command {command.parser().usage}"
         for action in command.parser()._actions:
             value = "" if action.nargs == 0 else " VALUE" + " (required)" * action.required
             for flag in set(action.option_strings) - {
@@ -64,6 +65,7 @@ def _commands():
 def _methods():
     for name, kind in TABLE.items():
         yield f"method {name} by {kind.who}"
+        yield from (f"method {name} by {role}" for role in kind.roles - {"operator", "session"})
         yield from _keys(f"param {name} ", kind)
         yield from _keys(f"result {name} ", kind.result)
 
@@ -81,7 +83,7 @@ def _keys(path, kind):
 
 
 def _python():
-    for package in (moot.actors, moot.gateway):
+    for package in (moot.actors, moot.gateway, moot.cli):
         for name in package.__all__:
             value, path = getattr(package, name), f"python {package.__name__}.{name}"
             yield path

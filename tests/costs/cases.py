@@ -13,6 +13,8 @@ SKIMS = "It counts them in an index, or checks a batch of them, in a few steps f
 SWEEPS = "It looks at every live session, a few at a time, since new settings may wake any."
 CLIMBS = "It walks up the ancestors, whose number [sessions] max_depth limits."
 
+_HOST = {"machine": "a" * 32}
+
 
 class Case(NamedTuple):
     method: str
@@ -22,14 +24,21 @@ class Case(NamedTuple):
 
 CASES = [
     Case("whoami", {}),
+    Case("rpc.discover", {}),
     Case("config.show", {}),
     Case("daemon.status", {}),
+    Case("daemon.metrics", {}, OFF_THE_LOOP),
     Case("daemon.stop", {}),
     Case("daemon.reload", {}, SWEEPS),
     Case("web.link", {}),
     Case("web.revoke", {}),
+    Case("token.create", {"name": "ci", "role": "notifier"}),
+    Case("token.list", {}),
+    Case("token.revoke", {"name": "ci"}),
+    Case("token.rotate", {"session": "swamped"}),
     Case("fleet.watch", {}),
     Case("msg.pub", {"topic": "news", "body": "hello"}),
+    Case("msg.pub_many", {"topic": "news", "bodies": ["one", "two"]}),
     Case("msg.topics", {}, RETURNS_EACH),
     Case("msg.topics", {"prefix": "news", "cursor": ""}),
     Case("msg.read", {"topic": "inbox:"}),
@@ -104,6 +113,7 @@ CASES = [
     Case("session.register", {"name": "registered"}),
     Case("run.open", {"name": "terminal", "command": ["true"]}, CLIMBS),
     Case("session.list", {}, RETURNS_EACH),
+    Case("session.list", {"ids": ["gone"]}),
     Case("session.list", {"state": "needs-input"}, OFF_THE_LOOP),
     Case("session.show", {"session": "child"}),
     Case("session.budget", {"session": "child", "amount": "5usd"}),
@@ -123,10 +133,19 @@ CASES = [
     Case("prune", {"older_than": 1e9}, OFF_THE_LOOP),
     Case("alerts.test", {}),
     Case("status.show", {}, OFF_THE_LOOP),
+    Case("status.needs", {}, OFF_THE_LOOP),
+    Case("usage.history", {"start": 0, "step": 10**8}, OFF_THE_LOOP),
+    Case("usage.history", {"start": 0, "step": 10**8, "project": "default"}, OFF_THE_LOOP),
     Case("status.dismiss", {"ids": ["question"]}, WRITES_EACH),
     Case("project.init", {"root": "/srv/shop"}, RETURNS_EACH),
     Case("project.list", {}, RETURNS_EACH),
     Case("project.remove", {"name": "shop"}, RETURNS_EACH),
+    Case("host.attend", {**_HOST, "name": "gpu"}),
+    Case("host.log", {**_HOST, "run_id": "over", "offset": 0, "data": ""}),
+    Case("host.settle", {**_HOST, "run_id": "over", "exit": {}}),
+    Case("host.process_died", {**_HOST, "session_id": "gone", "pid": 1}),
+    Case("host.list", {}, OFF_THE_LOOP),
+    Case("host.remove", {"name": "gpu"}),
     Case("session.return", {"text": "hello", "stay": True}),
     Case("approval.ask", {"tool": "Bash", "input": "{}"}, WRITES_EACH),  # its askers are told
 ]

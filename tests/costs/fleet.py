@@ -27,7 +27,7 @@ _FINISHED = {"state": "ended", "reason": "finished", "spawned": True}
 class Fleet:
     """`ids` has, for each caller, the ids that a case may name."""
 
-    database: Path
+    database: Path | str  # a file, which is copied for each use, or a URL
     ids: dict
 
 
@@ -93,8 +93,10 @@ async def open_fleet(fleet, folder):
     """A daemon's runtime on a copy of the fleet, once its start is over."""
     home = Home(folder)
     home.create()
-    shutil.copy(fleet.database, home.database)
-    Path(home.config).write_text(_SETTINGS + _NO_STALLS)
+    url = fleet.database if isinstance(fleet.database, str) else ""
+    if not url:
+        shutil.copy(fleet.database, home.database)
+    Path(home.config).write_text(f'{_SETTINGS}{_NO_STALLS}\n[storage]\nurl = "{url}"')
     numbers = count()
     ids = {"new_id": lambda: f"id-{next(numbers):04}"}
     async with open_virtual(folder, _Agents(), stop_daemon=lambda: None, **ids) as runtime:

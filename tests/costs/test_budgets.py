@@ -5,6 +5,7 @@ import trio
 
 from moot.actors.writer.indexer import Indexer
 from moot.actors.writer.pruner import Pruner
+from tests.support.helpers import external
 
 from .fleet import FEW, MANY, come_to_rest
 
@@ -25,20 +26,20 @@ def test_the_everyday_paths_keep_to_their_budgets(fleet_of, in_fleet):
     async def scenario(runtime, cost_of):
         await runtime.new_session("headless", command=["true"])
         await runtime.new_session("external")
-        external, member = await runtime.acting_as("external"), await runtime.acting_as("reader")
+        outsider, member = await runtime.acting_as("external"), await runtime.acting_as("reader")
         for number in range(5):
             await runtime.post(f"room-{number}", "hello")
-        for session in (external, member):
+        for session in (outsider, member):
             await session.whoami()  # only one sign of life a minute costs a statement
         await come_to_rest()
         costs = {
             "publish": await cost_of(runtime.pub("news", "hello")),
             "send": await cost_of(runtime.send("external", "hello")),
             "send with its run": await cost_of(runtime.send("headless", "hello")),
-            "Page": await cost_of(external.page(peek=True)),
+            "Page": await cost_of(outsider.page(peek=True)),
             "Page of five rooms": await cost_of(member.page(peek=True)),
-            "ack": await cost_of(external.ack_page((await external.page()).receipt)),
-            "change of state": await cost_of(external.set_state("working")),
+            "ack": await cost_of(outsider.ack_page((await outsider.page()).receipt)),
+            "change of state": await cost_of(outsider.set_state("working")),
         }
         assert (await runtime.session("headless")).runs == 1
         return {path: cost.statements for path, cost in costs.items()}
@@ -54,6 +55,25 @@ def test_the_everyday_paths_keep_to_their_budgets(fleet_of, in_fleet):
     }
     counts = in_fleet(fleet_of(FEW, FEW), scenario)
     assert {path: count for path, count in counts.items() if count > budgets[path]} == {}
+
+
+@pytest.mark.usefixtures("without_upkeep")
+def test_sends_that_come_together_share_their_statements(fleet_of, in_fleet):
+    async def scenario(runtime, cost_of):
+        async def all_send(senders):
+            async with trio.open_nursery() as nursery:
+                for number, sender in enumerate(senders):
+                    nursery.start_soon(sender.send, f"peer-{number + 1}", "hello")
+
+        peers = [await external(runtime, f"peer-{number}") for number in range(21)]
+        await all_send(peers[:-1])  # only one sign of life a minute costs a statement
+        await come_to_rest()
+        costs = [await cost_of(all_send(peers[:size])) for size in (2, 20)]
+        # The meter counts each row of an `executemany` as a statement.
+        return [[n for sql, n in cost.runs.items() if " VALUES " not in sql] for cost in costs]
+
+    few, many = in_fleet(fleet_of(FEW, FEW), scenario)
+    assert few == many
 
 
 def test_an_idle_daemon_runs_no_statement(fleet_of, in_fleet):

@@ -6,6 +6,7 @@ import pytest
 
 from moot.actors import MootError
 from moot.actors.api.methods import TABLE
+from tests.support.schemas import check_against_the_description
 
 from .cases import CASES, SKIMS, SWEEPS, WRITES_EACH
 from .fleet import CALLERS, FEW, MANY
@@ -51,11 +52,13 @@ async def _make_every_call(ids, caller, runtime, cost_of):
         for placeholder, id in ids.items():
             params = params.replace(f'"{placeholder}"', json.dumps(id))
         try:
-            await handle.call(case.method, json.loads(params))
+            result = await handle.call(case.method, json.loads(params))
         except MootError as error:
-            is_barred = caller != "operator" and TABLE[case.method].who != "operator"
+            is_barred = caller != "operator" and "session" in TABLE[case.method].roles
             if error.code not in _REFUSALS[caller] or is_barred:
                 raise
+        else:  # this is the one place where every method is called
+            check_against_the_description(case.method, json.loads(params), result)
 
     return [await cost_of(call(case)) for case in CASES]
 

@@ -26,6 +26,7 @@ Every method of [the protocol](protocol.md), with its verb on [the Python handle
 A parameter without a default is required. A method that *writes* takes a `key`, which makes a retry
 safe. One that *waits* takes a `timeout` in seconds, and holds up no other call. A key marked `?` is
 left out of a result when it is empty, false or zero.
+A named token may call only the methods that name its [role](access.md#roles).
 """
 
 SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean", Any: "any"}
@@ -51,7 +52,8 @@ class Reference:
             f"returns {self.type_of(kind.result)}",
             "writes" if issubclass(kind, Keyed) else "",
             "waits" if issubclass(kind, Wait) else "",
-            CALLERS[kind.who],
+            CALLERS.get(kind.who, f"the role {kind.who} only"),
+            also_for(kind),
             f"in Python `{self.verbs[kind]}`" if kind in self.verbs else "",
         ]
         summary = "; ".join(filter(None, traits))
@@ -93,6 +95,11 @@ class Reference:
             assert self.records.setdefault(kind.__name__, kind) is kind, f"two of {kind.__name__}"
             return f"[{kind.__name__}](#{kind.__name__.lower()})"
         return SCALARS[kind]
+
+
+def also_for(kind):
+    roles = sorted(kind.roles - {"operator", "session", kind.who})
+    return f"also for {', '.join(f'`{role}`' for role in roles)}" if roles else ""
 
 
 def description(kind):

@@ -10,7 +10,7 @@ from tests.support.waiting import PATIENCE
 
 from .pages import DOCS, blocks, page, sections
 
-RECIPES = sections(page("recipes.md")) | {"A queue": sections(page("queues.md"))["A recipe"]}
+RECIPES = sections(page("recipes.md"))
 
 
 def output_of(moot, *command):
@@ -32,6 +32,7 @@ def output_of(moot, *command):
 @pytest.mark.parametrize("title", RECIPES)
 def test_a_recipe_prints_what_its_page_says(moot, title):
     need("jq")
+    need("curl")
     [script], [output] = blocks(RECIPES[title], "sh"), blocks(RECIPES[title], "output")
     assert output_of(moot, need("bash"), "-euo", "pipefail", "-c", script) == output
 
@@ -61,9 +62,8 @@ def test_the_supervisor_is_woken_interrupted_and_revived(moot):
 
 
 def test_the_programs_on_the_embedding_page_run(moot):
-    embedded, client = blocks(page("embedding.md"), "python")
-    assert output_of(moot, sys.executable, "-c", embedded) == "api green\n"
-
-    lead, _ = moot.session("lead"), moot.session("api")
-    assert output_of(moot, sys.executable, "-c", client) == "Yes\n"
+    on_asyncio, script, _ = blocks(page("embedding.md"), "python")
+    lead = moot.session("lead")
+    assert output_of(moot, sys.executable, "-c", on_asyncio) == "api green\n"
+    assert output_of(moot, sys.executable, "-c", script) == "Yes\n"
     assert lead("msg", "inbox").lines == []

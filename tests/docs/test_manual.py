@@ -1,6 +1,5 @@
 """The manual says what the code does."""
 
-import argparse
 import json
 import re
 import shlex
@@ -38,7 +37,7 @@ def test_the_method_reference_is_current():
 
 
 def flags_of(command):
-    shown = [names for names, how in command.arguments if how.get("help") != argparse.SUPPRESS]
+    shown = [argument.names for argument in command.arguments if argument.help]
     return {name for names in shown for name in names if name[0] == "-"} - {
         "--json",
         "--brief",
@@ -79,6 +78,21 @@ def test_every_command_on_the_migration_page_is_accepted():
     for line in commands:
         command, _, arguments = find_command(shlex.split(line)[1:])
         command.parse(arguments)
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_every_plain_command_in_an_example_is_accepted(path):
+    script = "".join(blocks(path.read_text("utf-8"), "sh"))
+    for line in re.findall(r"^moot \w[^$|&<>\\\n]*$", script, re.M):
+        command, _, arguments = find_command(shlex.split(line, comments=True)[1:])
+        assert command, line
+        command.parse(arguments)
+
+
+def test_the_first_page_names_every_extra():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    named = {extra.strip("`") for extra, _ in table("start.md", "Install")}
+    assert named == project["optional-dependencies"].keys() - {"dev"}
 
 
 def test_the_configuration_page_has_every_key_with_its_default():

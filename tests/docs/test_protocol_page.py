@@ -11,7 +11,7 @@ from tests.support.waiting import PATIENCE
 from .pages import blocks, page
 
 PAGE = page("protocol.md")
-DIFFERENT_EACH_TIME = ("created_at", "id")
+DIFFERENT_EACH_TIME = ("ids", "created_at", "id")
 
 
 def dial(moot, transport, token):
@@ -28,7 +28,7 @@ def dial(moot, transport, token):
 def comparable(frame):
     def blank(record):
         varying = DIFFERENT_EACH_TIME if "seq" in record else ()
-        return record | {key: type(record[key]) for key in varying}
+        return record | {key: type(record[key]) for key in varying if key in record}
 
     return json.loads(frame, object_hook=blank)
 
@@ -36,7 +36,7 @@ def comparable(frame):
 @pytest.mark.parametrize("transport", ["tcp", "unix"])
 def test_the_websockets_package_publishes_subscribes_and_acks_as_the_page_shows(moot, transport):
     moot("daemon", "start")
-    [transcript] = blocks(PAGE, "jsonrpc")
+    transcript = "\n".join(blocks(PAGE, "jsonrpc"))
     with dial(moot, transport, (moot.home / "operator.token").read_text().strip()) as socket:
         for line in filter(None, transcript.splitlines()):
             direction, frame = line.split(" ", 1)

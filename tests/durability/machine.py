@@ -7,11 +7,11 @@ import apsw
 import trio
 
 from moot.actors import Exit, Launcher, MootError
-from moot.storage.database import explain
+from moot.storage.sqlite.database import explain
 from tests.support.disk import FATAL
 from tests.support.virtual import EPOCH, open_virtual
 
-from .workload import CHECKPOINT, CONFIG, PASS_TWO_DAYS, STEPS
+from .workload import CHECKPOINT, CONFIG, PASS_AN_HOUR, PASS_TWO_DAYS, STEPS
 
 # The search index trails the commits at its own pace. The workload's last step checks it.
 _TABLES = """SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'words*'"""
@@ -66,6 +66,7 @@ class Machine:
         home.mkdir()
         (home / "config.toml").write_text(CONFIG)
         (home / "secret").write_text("the same tokens in every run")
+        (home / "machine").write_text("0" * 32)
 
     async def __aenter__(self):
         seams = {"clock": lambda: self._now, "new_id": lambda: f"id-{self._step}"}
@@ -99,26 +100,32 @@ class Machine:
 
     async def settle(self):
         """Leaves the actors time to do what follows from a step, and to repeat what failed."""
-        await trio.sleep(2.5)
+        await self._live_for(2.5)
 
     async def _perform(self, step):
-        if step.method == PASS_TWO_DAYS:
-            return await self._pass_two_days()
+        if step.method in (PASS_AN_HOUR, PASS_TWO_DAYS):
+            return await self._pass(3600 if step.method == PASS_AN_HOUR else 2 * 86400)
         if step.method == CHECKPOINT:
             return self._checkpoint()
         params = step.params(self._seen) if callable(step.params) else step.params
-        if step.method not in ("page.read", "msg.search"):
+        if step.method not in ("page.read", "msg.search", "host.attend"):
             params = params | {"key": f"step-{self._step}"}
         if step.method == "page.read":
             await trio.sleep(61)  # an earlier try may have claimed the mail
         return await (await self.runtime.acting_as(step.caller)).call(step.method, params)
 
-    async def _pass_two_days(self):
+    async def _pass(self, seconds):
         """Retention looks once a minute."""
-        self._now = EPOCH + 2 * 86400
+        self._now = EPOCH + seconds
         for _ in range(7):
             if not self.disk.struck:
-                await trio.sleep(10)
+                await self._live_for(10)
+
+    async def _live_for(self, seconds):
+        """A fatal fault ends it early, since a process that has died repeats nothing."""
+        with trio.move_on_after(0 if self.disk.has_killed else seconds) as scope:
+            self.disk.on_death = scope.cancel
+            await trio.sleep_forever()
 
     def _checkpoint(self):
         """What SQLite does by itself whenever the log has grown to a thousand pages."""

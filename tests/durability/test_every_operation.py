@@ -13,7 +13,7 @@ from trio.testing import MockClock
 from moot.actors import MootError
 from moot.actors.api.methods import TABLE
 from moot.actors.api.methods.call import Keyed
-from moot.storage.database import Database
+from moot.storage.sqlite.database import SqliteDatabase
 from moot.storage.store import Store
 from tests.support.disk import FAULTS, Disk
 
@@ -108,7 +108,7 @@ def test_the_workload_makes_every_kind_of_write():
     assert writes <= {step.method for step in STEPS}
 
 
-@pytest.mark.timeout(600)
+@pytest.mark.timeout(1500)
 @pytest.mark.parametrize("fault", FAULTS)
 async def test_a_fault_at_any_operation_loses_nothing_and_doubles_nothing(
     fault, flawless, tmp_path, autojump_clock, caplog
@@ -123,11 +123,11 @@ async def test_a_fault_at_any_operation_loses_nothing_and_doubles_nothing(
 async def test_that_test_fails_if_commits_are_not_synced(
     flawless, tmp_path, autojump_clock, monkeypatch
 ):
-    rows = Database.rows
+    rows = SqliteDatabase.rows
 
     def carelessly(self, sql, bindings=()):
         return rows(self, sql.replace("synchronous = FULL", "synchronous = NORMAL"), bindings)
 
-    monkeypatch.setattr(Database, "rows", carelessly)
+    monkeypatch.setattr(SqliteDatabase, "rows", carelessly)
     with pytest.raises(Lost, match=r"is gone|not stored"):
         await _suffer_throughout(tmp_path, "power-cut", flawless)

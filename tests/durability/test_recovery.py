@@ -9,8 +9,8 @@ import pytest
 import trio
 
 from moot.actors import MootError
-from moot.storage import opening
 from moot.storage.records import DAEMON, Draft, Selection
+from moot.storage.sqlite import opening
 from moot.storage.store import Store
 from tests.support.disk import FAULTS, Disk
 from tests.support.virtual import EPOCH, open_virtual
@@ -110,15 +110,18 @@ def test_a_migration_that_fails_half_way_changes_nothing(crashed, monkeypatch):
 
 async def test_a_retry_after_a_crash_confirms_only_what_is_synced(tmp_path, autojump_clock):
     """A crash just before the sync leaves a whole commit, which only the kernel's cache holds."""
+    async with open_virtual(new := tmp_path / "new"):
+        pass  # or each round would also crash at every page of the schema, as the log is closed
     for spared in count():
-        home = tmp_path / str(spared)
+        home = shutil.copytree(new, tmp_path / str(spared))
         with Disk() as disk:
             with suppress(apsw.Error, MootError):
                 async with open_virtual(home, vfs=disk.name) as runtime:
                     disk.fail("crash", after=spared)
                     await runtime.pub("plans", "once", key="k")
-                    assert spared
-                    return
+            if not disk.struck:
+                assert spared > 10
+                return
             disk.mend()
             with suppress(apsw.Error):
                 async with open_virtual(home, vfs=disk.name) as runtime:

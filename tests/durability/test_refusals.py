@@ -118,7 +118,9 @@ def test_a_command_says_why_the_file_is_refused_and_works_once_it_is_moved(how, 
 async def test_damage_that_start_up_missed_fails_only_the_calls_that_meet_it(
     tmp_path, autojump_clock, monkeypatch
 ):
-    monkeypatch.setattr("moot.storage.opening._CHECKED_WHOLE_BYTES", 0)  # as for a large file
+    monkeypatch.setattr(
+        "moot.storage.sqlite.opening._CHECKED_WHOLE_BYTES", 0
+    )  # as for a large file
     spoiled(tmp_path, "a garbled page")
     async with open_virtual(tmp_path) as runtime:
         with pytest.raises(MootError, match="moot restore") as refusal:

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-CONFIG = '[messages]\nmax_age = "1d"\n'
+# Timers and retention commit in either order, so each gets a passing of time to itself.
+CONFIG = '[messages]\nmax_age = "1d"\n[liveness]\nstall = "30d"\n'
+PASS_AN_HOUR = "pass an hour"
 PASS_TWO_DAYS = "pass two days"
 CHECKPOINT = "checkpoint"
+_HOST = {"machine": "a" * 32}
 
 
 class Step(NamedTuple):
@@ -32,8 +35,13 @@ def _task(**more):
     return lambda seen: {"request_id": seen["queue.take"]["task"]["request_id"], **more}
 
 
+def _end_of_the_run(seen):
+    return {**_HOST, "run_id": seen["host.attend"]["runs"][0]["run_id"], "exit": {}}
+
+
 STEPS = (
     Step("operator", "msg.pub", {"topic": "plans", "body": "a needle"}),
+    Step("operator", "msg.pub_many", {"topic": "plans", "bodies": ["all", "or", "none"]}),
     Step("operator", "msg.pub", {"topic": "plans", "body": "spans several pages " * 500}),
     Step("operator", "session.new", {"name": "lead"}),
     Step("lead", "session.new", {"name": "aide"}),
@@ -92,7 +100,19 @@ STEPS = (
     Step("lead", "msg.unschedule", lambda seen: {"id": seen["msg.schedule"]["id"]}),
     Step("operator", "project.init", {"root": "/srv/shop"}),
     Step("operator", "project.remove", {"name": "shop"}),
+    Step("operator", "token.create", {"name": "ci", "role": "notifier"}),
+    Step("operator", "token.revoke", {"name": "ci"}),
+    Step("operator", "token.rotate", {"session": "aide"}),
+    Step("operator", "host.attend", {**_HOST, "name": "gpu", "allows_commands": True}),
+    Step("operator", "session.new", {"name": "far", "command": ["make"], "host": "gpu"}),
+    Step("lead", "msg.send", {"to": "far", "body": "build"}),
+    Step("operator", "host.attend", {**_HOST, "name": "gpu", "allows_commands": True}),
+    Step("operator", "host.settle", _end_of_the_run),
+    Step("operator", "host.process_died", {**_HOST, "session_id": "guest", "pid": 1}),
+    Step("operator", "host.remove", {"name": "gpu"}),
     Step("operator", "run.open", {"name": "shell", "command": ["sh"]}),
+    Step("lead", "msg.schedule", {"to": "aide", "body": "soon", "delay": 600}),
+    Step("operator", PASS_AN_HOUR, {}),
     Step("operator", PASS_TWO_DAYS, {}),
     Step("operator", "msg.pub", {"topic": "plans", "body": "another needle"}),
     Step("operator", "msg.search", {"words": "needle"}),

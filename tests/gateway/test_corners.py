@@ -8,6 +8,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect as websocket
 
+from moot.actors.api.secrets import Secrets
 from moot.actors.api.tokens import Tokens
 from moot.actors.base.home import Home
 from tests.properties.raw import connect, exchange, request
@@ -92,7 +93,7 @@ def test_an_oversize_frame_gets_a_close_frame(daemon):
 
 
 def test_a_revoke_sends_a_close_frame(daemon):
-    browsers = Tokens(Home(daemon.home)).browsers
+    browsers = Tokens(Secrets(Home(daemon.home))).browsers
     token = browsers.exchange(browsers.new_link(now := 4e9), now)
     url = daemon("daemon", "status").json["url"]
     with websocket(url, subprotocols=["moot.v1", f"moot.bearer.{token}"], proxy=None) as peer:

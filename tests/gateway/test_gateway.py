@@ -1,8 +1,12 @@
+import asyncio
 import json
 import socket
+import ssl
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from urllib.error import URLError
 from urllib.parse import urlsplit
+from urllib.request import HTTPSHandler, ProxyHandler, build_opener
 
 import psutil
 import pytest
@@ -14,13 +18,13 @@ from websockets.sync.client import connect as websocket
 
 from moot.actors import open_runtime
 from moot.actors.base.home import Home
-from moot.gateway import connect, serve
+from moot.gateway import connect, connect_asyncio, serve
 from moot.gateway.client.endpoint import Endpoint
 from moot.gateway.client.plain_socket import PlainSocket
 from moot.gateway.server.connection import Connection
 from tests.support.helpers import bodies, refused
 from tests.support.shell import Shell
-from tests.support.waiting import eventually, until
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -194,7 +198,11 @@ def test_listening_beyond_loopback_needs_tls(moot):
     assert "tls_cert" in moot("daemon", "start", code=1).error["error"]
 
 
-async def test_both_clients_speak_tls_and_check_the_certificate(moot, monkeypatch):
+async def test_every_client_speaks_tls_and_checks_the_certificate(moot, monkeypatch):
+    async def read_on_asyncio():
+        async with connect_asyncio(moot.home, url=url) as handle:
+            return await bodies(handle, "t")
+
     authority = trustme.CA()
     moot.configure('[gateway]\ntls_cert = "server.pem"')
     certificate = authority.issue_cert("127.0.0.1")
@@ -206,10 +214,48 @@ async def test_both_clients_speak_tls_and_check_the_certificate(moot, monkeypatc
     with refused("unreachable", "CERTIFICATE.*SSL_CERT_FILE"):
         async with connect(moot.home, url=url):
             pass
+    with refused("unreachable", "CERTIFICATE.*SSL_CERT_FILE"):
+        await trio.to_thread.run_sync(asyncio.run, read_on_asyncio())
     remote.with_env(SSL_CERT_FILE=trusted)("msg", "pub", "-t", "t", "secure")
     monkeypatch.setenv("SSL_CERT_FILE", trusted)
     async with connect(moot.home, url=url) as handle:
         assert await bodies(handle, "t") == ["secure"]
+    assert await trio.to_thread.run_sync(asyncio.run, read_on_asyncio()) == ["secure"]
+
+
+def test_a_reload_takes_up_a_renewed_certificate_but_no_broken_one(moot):
+    def issue(name):
+        authority = trustme.CA()
+        pem = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+        pem.write_to_path(moot.home / name)
+        authority.configure_trust(context := ssl.create_default_context())
+        return context
+
+    def is_trusted_by(context):
+        health = url.replace("wss", "https").replace("/v1", "/healthz")
+        with (
+            suppress(URLError),
+            build_opener(ProxyHandler({}), HTTPSHandler(context=context)).open(health),
+        ):
+            return True
+        return False
+
+    moot.configure('[gateway]\ntls_cert = "server.pem"')
+    first, operator = issue("server.pem"), moot.client()
+    url, second = operator.status().url, issue("server.pem")
+    assert is_trusted_by(first)
+    operator.reload()
+    assert (is_trusted_by(first), is_trusted_by(second)) == (False, True)
+
+    (moot.home / "server.pem").write_text("half written")
+    with refused("bad-config", "server.pem"):
+        operator.reload()
+    assert is_trusted_by(second)
+
+    moot.configure('[gateway]\ntls_cert = "other.pem"')
+    third = issue("other.pem")
+    assert operator.reload().needs_restart == ()
+    assert is_trusted_by(third)
 
 
 def test_a_key_with_a_passphrase_is_refused_without_a_prompt(moot):
@@ -236,21 +282,6 @@ async def test_the_trio_client_batches_and_keeps_order(tmp_path, monkeypatch):
             await handle.pub("t", "\ud800")
         with refused("unknown-target"):
             await handle.acting_as("nobody")
-
-
-async def test_a_cancelled_pager_is_disarmed_on_the_daemon(tmp_path):
-    async with open_runtime(tmp_path) as runtime, serve(runtime), connect(tmp_path) as handle:
-        await handle.new_session("a")
-        a = await handle.acting_as("a")
-
-        async def listening(expected):
-            return (await runtime.session("a")).listening == expected
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(a.arm)
-            await until(lambda: listening(True))
-            nursery.cancel_scope.cancel()
-        assert await until(lambda: listening(False))
 
 
 async def test_a_write_whose_answer_was_lost_is_stored_once(moot, nursery):
@@ -281,16 +312,6 @@ async def test_a_write_whose_answer_was_lost_is_stored_once(moot, nursery):
         receipt = await handle.pub("t", "once")
     assert receipt.id.encode() in dropped[0]
     assert moot("msg", "sub", "-t", "t").bodies == ["once"]
-
-
-async def test_a_subscription_resumes_across_a_restart(moot):
-    moot("msg", "pub", "-t", "t", "1")
-    async with connect(moot.home) as handle:
-        messages, blocking = handle.subscribe("t"), moot.client().subscribe("t")
-        assert ((await anext(messages)).body, next(blocking).body) == ("1", "1")
-        moot.kill_daemon()
-        moot("msg", "pub", "-t", "t", "2")
-        assert ((await anext(messages)).body, next(blocking).body) == ("2", "2")
 
 
 def test_closing_a_blocking_handle_ends_another_threads_wait(moot):

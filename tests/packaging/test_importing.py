@@ -34,6 +34,7 @@ def state():
 
 before = state()
 from moot.actors import *
+from moot.cli import *
 from moot.gateway import *
 after = state()
 print([name for name in before if before[name] != after[name]])
@@ -45,5 +46,5 @@ def test_importing_every_public_name_changes_no_global_state(moot):
 
 
 def test_importing_the_packages_alone_does_not_load_trio():
-    program = "import sys, moot.actors, moot.gateway; print('trio' in sys.modules)"
+    program = "import sys, moot.actors, moot.cli, moot.gateway; print('trio' in sys.modules)"
     assert run(sys.executable, "-c", program) == "False\n"

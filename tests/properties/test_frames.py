@@ -15,7 +15,7 @@ from moot.actors.base.home import Home
 from moot.gateway.client import plain_socket
 from moot.gateway.client.endpoint import Endpoint
 from moot.gateway.client.plain_socket import PlainSocket
-from moot.storage.naming import readable
+from moot.storage.addresses import readable
 
 from .hostile import characters, texts
 

@@ -20,7 +20,7 @@ TOPIC = "x</a;'b'|`c`"
 # These print nobody's text, or have a screen or a protocol of their own, with tests of their own.
 ELSEWHERE = {
     *("run", "attach", "browse", "web", "mcp", "hook", "hooks install", "hooks remove", "primer"),
-    *("completion", "backup", "restore"),
+    *("completion", "backup", "restore", "storage move", "host"),
     *(f"daemon {verb}" for verb in ("start", "run", "stop", "restart", "reload", "status")),
     *("daemon install", "daemon uninstall"),
 }
@@ -86,6 +86,7 @@ def talk(terminal, operator):
     terminal("session new", SLY_NAME, "--title", BAD)
     terminal("session new", "ann", "--parent", SLY_NAME, "--prompt", BAD)
     terminal.shows("msg pub", "-t", TOPIC, BAD, *options, by=SLY_NAME)
+    terminal("msg pub", "-t", TOPIC, "--lines", BAD, by=SLY_NAME)
     terminal.shows("msg send", "ann", BAD, *options, by=SLY_NAME)
     terminal.shows("msg send", "--parent", BAD, by="ann")
     terminal("msg send", "--children", BAD, by=SLY_NAME)
@@ -176,6 +177,22 @@ def divide(terminal, _):
     terminal("project remove", "shop")
 
 
+def let_in(terminal, _):
+    terminal("token create", BAD, "--role", "viewer", code=1)
+    terminal("token create", "ci", "--role", "notifier")
+    terminal("token list")
+    terminal("token revoke", "ci")
+    terminal("token rotate", "job")
+
+
+def spread(terminal, operator):
+    itself = {"name": "gpu", "machine": "a" * 32, "hostname": BAD[:100], "agents": [BAD[:100]]}
+    operator.call("host.attend", itself)
+    terminal.shows("hosts")
+    terminal("session new", "far", "--host", "gpu", "--agent", "nonesuch", code=1)
+    terminal("hosts remove", "gpu")
+
+
 def work(terminal, operator):
     os.mkdir(folder := BAD.replace("/", "")[:200])
     command = ("--", "sh", "-c", 'printf %s "$0"; printf %s "$0" >&2; exit 3', BAD)
@@ -203,7 +220,7 @@ def work(terminal, operator):
 
 
 def test_no_text_drives_the_terminal_or_forges_a_header_in_any_command(terminal, moot):
-    for scene in (talk, ask, meet, notify, queue_up, oversee, work, divide):
+    for scene in (talk, ask, meet, notify, queue_up, oversee, work, divide, spread, let_in):
         scene(terminal, moot.client())
     assert terminal.ran == all_commands().keys() - ELSEWHERE
     assert not list(moot.folder.rglob("pwned"))

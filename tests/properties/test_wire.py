@@ -16,8 +16,8 @@ from moot.actors.api.methods.call import Wait
 from .hostile import texts
 from .raw import connect, exchange, receive, request
 
-# These would end the daemon, or reach programs that are not part of the test.
-DANGEROUS = {"daemon.stop", "run.open"}
+# These would end the daemon or our token, or reach programs that are not part of the test.
+DANGEROUS = {"daemon.stop", "run.open", "token.rotate"}
 DANGEROUS_PARAMS = {"command", "agent", "pid"}
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text()

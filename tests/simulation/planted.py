@@ -25,6 +25,7 @@ class Bug(NamedTuple):
     plant: Callable
     breaks: int
     needs: Sequence[str] = ()  # the ingredients of a plan without which it does no harm
+    likely_seed: int = 0  # tried first, which saves a search for as long as it catches the bug
 
 
 def commits_are_not_synced():
@@ -73,12 +74,12 @@ def a_run_is_taken_for_lost_at_a_restart():
     async def lost(launch):
         return Exit(1, started=False)
 
-    watch = RunKeeper._watch
+    attend = RunKeeper._attend
 
-    def never_rejoin(keeper, attend, *args):
-        watch(keeper, lost if attend.__name__ == "rejoin" else attend, *args)
+    async def never_rejoin(keeper, method, carry_out, watch):
+        await attend(keeper, method, lost if method == "rejoin" else carry_out, watch)
 
-    return patch.object(RunKeeper, "_watch", never_rejoin)
+    return patch.object(RunKeeper, "_attend", never_rejoin)
 
 
 def deadlocks_go_unnoticed():
@@ -140,22 +141,32 @@ def news_during_a_read_is_forgotten():
 
 
 PLANTED = [
-    Bug(commits_are_not_synced, breaks=1, needs=["restarts"]),
-    Bug(keys_are_forgotten_at_a_restart, breaks=2, needs=["restarts"]),
-    Bug(a_subscriber_gets_only_the_first_message_of_a_batch, breaks=3),
-    Bug(a_failed_run_has_read_its_prompt, breaks=4, needs=["runs"]),
-    Bug(wakes_are_not_recovered_from_the_store, breaks=5, needs=["restarts", "mail"]),
-    Bug(a_run_is_taken_for_lost_at_a_restart, breaks=5, needs=["restarts"]),
-    Bug(deadlocks_go_unnoticed, breaks=6),
-    Bug(bodies_are_not_quoted, breaks=7),
-    Bug(a_stopped_run_has_read_its_prompt, breaks=4, needs=["control"]),
-    Bug(a_deletion_ends_no_wait, breaks=6, needs=["deletions"]),
-    Bug(requests_outlive_their_target, breaks=6, needs=["deletions", "requests"]),
-    Bug(timers_follow_the_wall_clock, breaks=6, needs=["clock", "runs"]),
-    Bug(a_death_goes_unnoticed, breaks=6, needs=["pids"]),
-    Bug(a_released_notice_loses_its_thread, breaks=1, needs=["jail"]),
-    Bug(a_rejected_notice_stays, breaks=2, needs=["jail"]),
-    Bug(retention_spares_closed_questions, breaks=3, needs=["pruning", "requests"]),
-    Bug(retention_takes_open_questions, breaks=1, needs=["pruning", "requests", "control"]),
-    Bug(news_during_a_read_is_forgotten, breaks=5, needs=["slow-reads", "mail"]),
+    Bug(commits_are_not_synced, breaks=1, needs=["restarts"], likely_seed=4),
+    Bug(keys_are_forgotten_at_a_restart, breaks=2, needs=["restarts"], likely_seed=4),
+    Bug(a_subscriber_gets_only_the_first_message_of_a_batch, breaks=3, likely_seed=1),
+    Bug(a_failed_run_has_read_its_prompt, breaks=4, needs=["runs"], likely_seed=10),
+    Bug(
+        wakes_are_not_recovered_from_the_store,
+        breaks=5,
+        needs=["restarts", "mail"],
+        likely_seed=119,
+    ),
+    Bug(a_run_is_taken_for_lost_at_a_restart, breaks=5, needs=["restarts"], likely_seed=9),
+    Bug(deadlocks_go_unnoticed, breaks=6, likely_seed=196),
+    Bug(bodies_are_not_quoted, breaks=7, likely_seed=1),
+    Bug(a_stopped_run_has_read_its_prompt, breaks=4, needs=["control"], likely_seed=84),
+    Bug(a_deletion_ends_no_wait, breaks=6, needs=["deletions"], likely_seed=1),
+    Bug(requests_outlive_their_target, breaks=6, needs=["deletions", "requests"], likely_seed=4),
+    Bug(timers_follow_the_wall_clock, breaks=6, needs=["clock", "runs"], likely_seed=215),
+    Bug(a_death_goes_unnoticed, breaks=6, needs=["pids"], likely_seed=14),
+    Bug(a_released_notice_loses_its_thread, breaks=1, needs=["jail"], likely_seed=11),
+    Bug(a_rejected_notice_stays, breaks=2, needs=["jail"], likely_seed=20),
+    Bug(retention_spares_closed_questions, breaks=3, needs=["pruning", "requests"], likely_seed=15),
+    Bug(
+        retention_takes_open_questions,
+        breaks=1,
+        needs=["pruning", "requests", "control"],
+        likely_seed=79,
+    ),
+    Bug(news_during_a_read_is_forgotten, breaks=5, needs=["slow-reads", "mail"], likely_seed=335),
 ]

@@ -9,7 +9,7 @@ from moot.storage.timers import Timers
 
 from .night import simulate_night
 from .planted import Bug
-from .test_simulation import STEPS, seeds_with
+from .test_simulation import STEPS, assert_is_caught
 
 SEEDS = 40
 
@@ -66,7 +66,7 @@ def a_withdrawn_message_is_delivered():
 
 
 PLANTED = [
-    Bug(a_task_is_handed_on_before_its_worker_has_gone, breaks=5, needs=["runs"]),
+    Bug(a_task_is_handed_on_before_its_worker_has_gone, breaks=5, needs=["runs"], likely_seed=273),
     Bug(the_rest_of_a_list_is_lost, breaks=1),
     Bug(a_wait_does_not_see_that_nobody_is_left, breaks=6),
     Bug(a_task_does_not_wait_for_what_it_comes_after, breaks=3),
@@ -77,10 +77,4 @@ PLANTED = [
 
 @pytest.mark.parametrize("bug", PLANTED, ids=lambda bug: bug.plant.__name__)
 def test_a_planted_bug_is_caught(bug):
-    for seed, _ in zip(seeds_with(*bug.needs), range(200), strict=False):
-        with bug.plant():
-            failure = simulate_night(seed, STEPS).failure
-        if getattr(failure, "promise", None) == bug.breaks:
-            assert not simulate_night(seed, STEPS).failure, "the seed fails without the bug too"
-            return
-    pytest.fail("no seed caught it")
+    assert_is_caught(bug, simulate_night, tries=200)

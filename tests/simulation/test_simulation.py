@@ -2,6 +2,7 @@ import os
 import random
 import subprocess
 import sys
+from itertools import chain, islice
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,10 @@ def test_a_run_times_out_though_its_time_left_rounds_to_almost_nothing(seed):
     assert not simulate(seed, 6).failure
 
 
+def test_the_death_of_a_process_that_registered_after_a_kill_is_seen():
+    assert not simulate(1969, 6).failure
+
+
 def test_a_seed_replays_exactly_and_no_two_are_alike():
     traces = [simulate(seed).trace for seed in range(10)]
     assert [simulate(seed).trace for seed in range(10)] == traces
@@ -68,12 +73,17 @@ def test_the_soak_spreads_seeds_over_processes_and_counts_them():
     assert soak.stdout.startswith("3 seeds")
 
 
-@pytest.mark.parametrize("bug", PLANTED, ids=lambda bug: bug.plant.__name__)
-def test_a_planted_bug_is_caught(bug):
-    for seed, _ in zip(seeds_with(*bug.needs), range(400), strict=False):
+def assert_is_caught(bug, simulate, tries):
+    for seed in chain([bug.likely_seed], islice(seeds_with(*bug.needs), tries)):
         with bug.plant():
             failure = simulate(seed, STEPS).failure
         if getattr(failure, "promise", None) == bug.breaks:
             assert not simulate(seed, STEPS).failure, "the seed fails without the bug too"
+            print(f"{bug.plant.__name__} was caught by seed {seed}")
             return
     pytest.fail("no seed caught it")
+
+
+@pytest.mark.parametrize("bug", PLANTED, ids=lambda bug: bug.plant.__name__)
+def test_a_planted_bug_is_caught(bug):
+    assert_is_caught(bug, simulate, tries=400)

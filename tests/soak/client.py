@@ -39,12 +39,15 @@ class Client:
 
     def work_until_told(self):
         for number in count():
-            self._write(f"{self.history.name} #{number} " + "x" * self._random.choice([0, 0, 900]))
-            if self._random.random() < 0.3:
-                self.read()
+            self.step(number)
             pause = self._random.uniform(0, 2 * _PAUSE_SECONDS * self._fleet_size)
             if select.select([sys.stdin], [], [], pause)[0]:
                 return
+
+    def step(self, number):
+        self._write(f"{self.history.name} #{number} " + "x" * self._random.choice([0, 0, 900]))
+        if self._random.random() < 0.3:
+            self.read()
 
     def read(self):
         """The inbox by stored acks, and a topic by a cursor. Says whether more is waiting."""

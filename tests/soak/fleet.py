@@ -48,7 +48,7 @@ def soak(shell, clients, kills, seed=0, on_kill=lambda number: None):
         _expect(processes, b"quiet\n")
         histories = [_history(process) for process in processes]
     streams = [*TOPICS, f"room:{ROOM}", *(f"inbox:{session.id}" for session in sessions)]
-    log = [entry for stream in streams for entry in _whole(operator, stream)]
+    log = [entry_of(message) for stream in streams for message in whole(operator, stream)]
     faults = check(histories, log) + _check_home(shell.home)
     return Report(sum(len(h.sent) for h in histories), sum(len(h.read) for h in histories), faults)
 
@@ -101,11 +101,11 @@ def _history(process):
     return history
 
 
-def _whole(operator, stream):
+def whole(operator, stream):
     cursor, more = 0, True
     while more:
         batch = operator.read(stream, all=True, after=cursor)
-        yield from map(entry_of, batch.messages)
+        yield from batch.messages
         cursor, more = batch.cursor, batch.more
 
 

@@ -52,7 +52,7 @@ def _check_writes(sent, log):
     for entry in set(sent) - set(log):
         yield Fault("loss", f"{entry} was confirmed, and is not in the log")
     for field_name in ("body", "id"):
-        for value in _repeated(getattr(entry, field_name) for entry in log):
+        for value in repeated(getattr(entry, field_name) for entry in log):
             yield Fault("double", f"{value} is in the log more than once")
     bodies = {entry.body for entry in sent}
     for entry in log:
@@ -69,7 +69,7 @@ def _check_reader(history, due):
     name = history.name
     for entry in set(due) - set(history.read):
         yield Fault("loss", f"{name} never got {entry}")
-    for entry in _repeated(history.read):
+    for entry in repeated(history.read):
         yield Fault("double", f"{name} got {entry} again")
     for entry in set(history.read) - set(due):
         yield Fault("invention", f"{name} got {entry}, which is in none of its streams")
@@ -77,7 +77,7 @@ def _check_reader(history, due):
         yield Fault("order", f"{name} got {earlier} before {later}")
 
 
-def _repeated(values):
+def repeated(values):
     return [value for value, count in Counter(values).items() if count > 1]
 
 

@@ -36,7 +36,10 @@ _numbers = count()
 
 
 class Disk(apsw.VFS):
-    """`fail` plans a fault, `struck` says whether it has come, and `mend` ends it."""
+    """`fail` plans a fault, `struck` says whether it has come, and `mend` ends it.
+
+    `on_death` is called at each operation that meets a fatal fault.
+    """
 
     def __init__(self, seed=0):
         self.name = f"faulty-disk-{next(_numbers)}"
@@ -46,12 +49,17 @@ class Disk(apsw.VFS):
         self._fault = None
         self._countdown = 0
         self._unsynced = {}
+        self.on_death = lambda: None
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.unregister()
+
+    @property
+    def has_killed(self):
+        return self.struck and self._fault in FATAL
 
     def fail(self, fault, after=0):
         """Lets `after` of the fault's operations pass, and strikes at the next."""
@@ -91,6 +99,8 @@ class Disk(apsw.VFS):
         else:
             fails = self.struck = applies and not self._countdown
             self._countdown -= applies
+        if self.has_killed:
+            self.on_death()
         if fails and self._fault == "full":
             raise apsw.FullError("database or disk is full")
         if fails:

@@ -1,4 +1,4 @@
-"""Leaves behind what the first release's `moot hooks install` did."""
+"""What the first release left behind: the work of its `moot hooks install`, and its tokens."""
 
 import hashlib
 import json
@@ -40,3 +40,12 @@ def install(project, agent, home=None):
 def _write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
+
+
+# What that release made of these files, for a browser and for `lead` of the stored format 1.
+SECRETS = {"operator.token": "1" * 64, "secret": "2" * 64, "browser.secret": "3" * 64}
+BROWSER_TOKEN = "web.4002592000.fcb4174bc4a2b7b4edc3e6467ab1f9fdfe653358"
+LEAD_TOKEN = (
+    "32366663353132382d366530302d343538382d626238372d313862646135633035643165"
+    ".4b0ef008170d21cca800d909d793fb7567724574"
+)

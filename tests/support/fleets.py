@@ -81,7 +81,7 @@ class Builder:
         """It has no workers. Returns the ids of its tasks, of which the first few have failed."""
         store = self.store
         store.queues.add(Queue(name, asker, store.stamp, store.now, 0, 3, 0), None)
-        serial = add_tasks(store, Config(), name, sender(asker), ["hello"] * count, (), 0)
+        serial = add_tasks(store, Config(), name, sender(asker), ["hello"] * count, (), 0, {})
         while store.tasks.has_lists(name):
             unpack(store, Config(), store.tasks.take_list(name))
         fail(store, Config(), store.tasks.oldest(name, failed), "It crashed.")

@@ -4,6 +4,7 @@ import pytest
 import trio
 
 from moot.actors import MootError
+from moot.actors.base.home import write_atomically
 from moot.actors.runtime import parts_of
 
 INBOX = "inbox:"
@@ -48,8 +49,8 @@ async def outcome_of(handle, request_id, timeout=None):
 
 
 async def configure(runtime, toml):
-    home = parts_of(runtime).home
-    await trio.Path(home.config).write_text(toml)
+    """It writes on the loop, since the virtual clock would run on while a thread did."""
+    write_atomically(parts_of(runtime).home.config, toml)
     return await runtime.reload()
 
 

@@ -12,7 +12,8 @@ EPOCH = 1_800_000_000
 
 def open_virtual(home, launcher=None, stop_daemon=None, **seams):
     """Commits run on the loop, since the virtual clock does not wait for threads."""
-    defaults = {"clock": lambda: EPOCH + trio.current_time(), "threads": False}
+    virtual = trio.lowlevel.current_clock()
+    defaults = {"clock": lambda: EPOCH + virtual.current_time(), "threads": False}
     seams = defaults | seams
     seams.setdefault("uptime", seams["clock"])  # so that a jump of that clock is time gone by
     return open_home(Home(home), launcher, stop_daemon, Seams(**seams))

@@ -7,18 +7,16 @@ from attrs import frozen
 
 from ....storage.approvals import Approval, Verdict
 from ....storage.errors import MootError
-from ....storage.naming import Name, readable
+from ....storage.naming import Name
 from ....storage.records import Request
 from ....storage.store import Store
 from ...base.config import seconds
 from ...base.limits import BODY_BYTES, check_bytes
-from ...kernel.actor import logger
 from ...mail.approvals import ask_for_approval, call_in_words, decide, verdict_on
 from ...wakes.session_actor import AwaitOutcomes, SessionActor
 from ..caller import Caller, forbidden
 from ..targets import find_request
-from .call import Cursor, Keyed, Label, Query, R, Wait, Write, method
-from .creating import Folder
+from .call import Cursor, Folder, Keyed, Label, Query, R, Wait, Write, family, method
 
 _LISTED_AT_ONCE = 8  # each may take megabytes
 _REASON_BYTES = 8000  # the agent CLIs cut a longer text from a hook
@@ -90,8 +88,11 @@ class WaitForVerdict(Wait[Decision]):
         decision = await storage.read(lambda store: self._decision(store, caller))
         if decision.verdict != "pending":
             return decision
-        with self.patience():
-            wait = AwaitOutcomes([self.request_id], caller.is_gone)
+        patience = self.patience_after_looks()
+        with patience.scope:
+            wait = AwaitOutcomes(
+                [self.request_id], caller.as_a_reader(), on_look=patience.note_look
+            )
             await caller.parts.actors.ask(SessionActor, caller.id, wait)
         return await storage.read(lambda store: self._decision(store, caller))
 
@@ -130,9 +131,11 @@ class PendingApprovals:
     cursor: str = ""
 
 
-@method("approval.list", "operator")
+@method("approval.list", "operator", also=["viewer"])
 class ListApprovals(Query[PendingApprovals]):
     """The pending approvals of every project, oldest first. With a `cursor`, ask again with it."""
+
+    spans_projects = True
 
     cursor: Cursor = ""
 
@@ -147,19 +150,18 @@ class ListApprovals(Query[PendingApprovals]):
         return PendingApprovals(listed, cursor)
 
 
-@frozen
+@family
 class _Deciding(Keyed[R]):
     request_id: str
 
     async def give(self, caller: Caller, verdict: Verdict, reason: str = "") -> ApprovalInfo:
         def step(store: Store) -> ApprovalInfo:
             request = find_request(store, self.request_id)
-            return _info(request, decide(store, request, verdict, reason), verdict)
+            approval = decide(store, request, verdict, reason)
+            caller.log(f"{verdict} {request.id} of {request.asker_name}", store)
+            return _info(request, approval, verdict)
 
-        info = await self.commit(caller, step, ApprovalInfo)
-        who, asker = caller.sender.public_id, readable(info.session)
-        logger.info("The operator (%s) %s %s of %s.", who, verdict, info.request_id, asker)
-        return info
+        return await self.commit(caller, step, ApprovalInfo)
 
 
 @method("approval.approve", "operator")

@@ -31,6 +31,8 @@ class SetSessionBudget(Write[BudgetSet]):
     The amount includes what has been spent. Only an ancestor or the operator may set it.
     """
 
+    starts_work = True
+
     session: Target
     amount: Amount
 
@@ -46,6 +48,7 @@ def set_session_budget(
         raise forbidden("A session cannot change its own budget. Ask the operator.")
     id = meter_id("session", session.name)
     set_budget(store, caller.parts.config, id, amount)
+    store.news.sessions.add(session.id)
     return budget_of(store.meters.get(id), session)
 
 

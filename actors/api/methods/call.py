@@ -1,7 +1,7 @@
 """The kinds of method, which differ in how they keep their place among a connection's calls."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import (
     Annotated,
@@ -19,48 +19,70 @@ import trio
 from attrs import field, frozen
 
 from ....storage.naming import stored
+from ....storage.records import Meta
 from ....storage.store import Store
 from ...base.codec import encode, load
 from ...base.names import (
     check_body,
     check_conversation,
+    check_folder,
     check_label,
     check_message_id,
+    check_meta,
     check_reply_topic,
     check_target,
+    check_text,
 )
 from ...kernel.mailbox import Reply
 from ...writer.idempotency import Attempt, perform_once
 from ...writer.storage_actor import Job, each_alone
 from ..caller import Caller
+from ..grants import Role
 
 R = TypeVar("R")
 T = TypeVar("T")
 C = TypeVar("C", bound="Call[Any]")
 
-Who = Literal["anyone", "session", "operator"]
+# "anyone" is the operator and every session. A named token may call only what names its role.
+Who = Literal["anyone", Role]
 
 Body = Annotated[str, check_body]
+Text = Annotated[str, check_text]
+Folder = Annotated[str, check_folder]
 Label = Annotated[str, check_label]
 Target = Annotated[str, check_target]
 ConversationId = Annotated[str, check_conversation]
 MessageId = Annotated[str, check_message_id]
 Cursor = Annotated[str, check_label]
+GivenMeta = Annotated[Meta, check_meta] | None
 ReplyTopic = Annotated[str, check_reply_topic]
 
 TABLE: dict[str, type["Call[Any]"]] = {}
 
+_LONGEST_LOOK_SECONDS = 2
+
 _each_once = partial(perform_once, each_alone)
+# Nothing compares, prints or copies a call, and each method that attrs makes for it takes memory.
+_lean = frozen(eq=False, repr=False, getstate_setstate=False)
 
 
-@frozen
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def family(cls: type[T]) -> type[T]:
+    """For a base class of methods. Under a plain `@frozen`, mypy would not pass its fields on."""
+    return _lean(cls)
+
+
+@family
 class Call(Generic[R]):
     """Runs after the connection's earlier calls have taken effect, and before its later ones."""
 
     method: ClassVar[str]
     who: ClassVar[Who]
+    roles: ClassVar[frozenset[Role]]
     result: ClassVar[type[Any]]
     lingers: ClassVar[bool] = False  # it may block for long, so later calls must not wait for it
+    is_cancellable: ClassVar[bool] = False  # a caller that gives it up must be left nothing
+    spans_projects: ClassVar[bool] = False  # so a token for one project may not call it
 
     def is_a_sign_of_life(self) -> bool:
         """False for what an agent's pager or terminal asks by itself, even if the agent hangs."""
@@ -74,7 +96,7 @@ class Call(Generic[R]):
         raise NotImplementedError
 
 
-@frozen
+@family
 class Query(Call[R]):
     """Only reads."""
 
@@ -89,21 +111,48 @@ class Query(Call[R]):
         return await caller.parts.storage.read(lambda store: self.read(store, caller))
 
 
-@frozen
+class Patience:
+    """For a wait that actors serve. Its time is not up until each has had a look, which on a
+    remote database may take longer than a short timeout.
+    """
+
+    def __init__(self, seconds: float, actors: int) -> None:
+        self.scope = trio.move_on_after(max(seconds, _LONGEST_LOOK_SECONDS))
+        self._deadline = trio.current_time() + seconds
+        self._actors = actors
+        self._have_looked: set[str] = set()
+
+    def note_look(self, actor: str = "") -> None:
+        self._have_looked.add(actor)
+        if len(self._have_looked) == self._actors:
+            self.scope.deadline = self._deadline
+
+
+@family
 class Wait(Call[R]):
     """May block, so later calls go ahead of it. `timeout` is in seconds."""
 
     lingers = True
+    is_cancellable = True
     timeout: float | None = field(default=None, kw_only=True)
 
     def patience(self) -> trio.CancelScope:
+        return trio.move_on_after(self._seconds)
+
+    def patience_after_looks(self, actors: int = 1) -> Patience:
+        return Patience(self._seconds, actors)
+
+    @property
+    def _seconds(self) -> float:
         # Even a timeout of 0 leaves the time to find what is already there.
-        return trio.move_on_after(math.inf if self.timeout is None else max(self.timeout, 0.05))
+        return math.inf if self.timeout is None else max(self.timeout, 0.05)
 
 
-@frozen
+@family
 class Keyed(Call[R]):
     """Changes something, once for each `key`."""
+
+    starts_work: ClassVar[bool] = False  # so a session that was killed may not call it
 
     key: Label = field(default="", kw_only=True)
 
@@ -116,25 +165,37 @@ class Keyed(Call[R]):
     ) -> Attempt:
         # The operator has a set of keys in each project, since a name means another thing there.
         owner = stored(caller.project, caller.id) if caller.is_operator else caller.id
+        if caller.is_operator and caller.grant.name:  # nor may one token learn of another's results
+            owner += f" {caller.grant.name}"
         content = self.method.encode() + self.content()
         return Attempt(owner, self.key, content, work, encode_result or caller.encode)
 
+    def guarded(self, caller: Caller, step: Callable[[Store], T]) -> Callable[[Store], T]:
+        def unless_killed(store: Store) -> T:
+            caller.check_may_start_work(store)
+            return step(store)
+
+        return caller.fenced(unless_killed if self.starts_work else step)
+
     async def commit(self, caller: Caller, step: Callable[[Store], T], result: type[T]) -> T:
         reply = await caller.parts.storage.submit(
-            Job(_each_once, self.attempt(caller, step, encode))
+            Job(_each_once, self.attempt(caller, self.guarded(caller, step), encode))
         )
         return load(orjson.loads(await reply.wait()), result)
 
 
-@frozen
+@family
 class Write(Keyed[R]):
     """Is one transaction and nothing else, so it can queue right behind earlier writes."""
 
     def apply(self, store: Store, caller: Caller) -> R:
         raise NotImplementedError
 
+    def step(self, caller: Caller) -> Callable[[Store], R]:
+        return self.guarded(caller, partial(self.apply, caller=caller))
+
     def job(self, caller: Caller) -> Job:
-        return Job(_each_once, self.attempt(caller, partial(self.apply, caller=caller)))
+        return Job(_each_once, self.attempt(caller, self.step(caller)))
 
     async def queue(self, caller: Caller) -> Reply[bytes]:
         return await caller.parts.storage.submit(self.job(caller))
@@ -146,13 +207,16 @@ class Done:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def method(name: str, who: Who = "anyone") -> Callable[[type[C]], type[C]]:
+def method(
+    name: str, who: Who = "anyone", *, also: Sequence[Role] = ()
+) -> Callable[[type[C]], type[C]]:
     """Makes a class's fields the parameters of a method, and enters it in the table."""
+    roles = frozenset[Role]([*(("operator", "session") if who == "anyone" else (who,)), *also])
 
     def enter(cls: type[C]) -> type[C]:
         [result] = get_args(vars(cls)["__orig_bases__"][0])
-        cls = frozen(cls)
-        cls.method, cls.who, cls.result = name, who, result
+        cls = _lean(cls)
+        cls.method, cls.who, cls.roles, cls.result = name, who, roles, result
         TABLE[name] = cls
         return cls
 

@@ -12,8 +12,7 @@ from ...mail.delivery import PAST_HOP_LIMIT
 from ...supervisor.loop_guard import next_hop
 from ..caller import Caller
 from ..targets import find_room
-from .call import Body, Query, R, Write, method
-from .creating import Text
+from .call import Body, Query, R, Text, Write, family, method
 
 
 @frozen
@@ -23,7 +22,7 @@ class Context:
     text: str
 
 
-@method("room.context.show")
+@method("room.context.show", also=["viewer"])
 class ShowContext(Query[Context]):
     """A room's context, now or at an earlier `revision`."""
 
@@ -51,7 +50,7 @@ class Revised:
     warning: str = ""
 
 
-@frozen
+@family
 class _Revising(Write[R]):
     room: str
     if_revision: int | None = field(default=None, kw_only=True)
@@ -123,7 +122,7 @@ class History:
     more: bool
 
 
-@method("room.context.history")
+@method("room.context.history", also=["viewer"])
 class ContextHistory(Query[History]):
     """Each revision's author and time, oldest first, from `offset`."""
 

@@ -1,24 +1,19 @@
 """Making sessions."""
 
-import os
-import re
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from attrs import asdict, evolve, field, frozen
 
-from ....storage.addresses import inbox_of
 from ....storage.errors import MootError
-from ....storage.naming import local, stored
-from ....storage.positions import Ack
+from ....storage.naming import local, project_of
 from ....storage.records import Approving, Environment, Session
 from ....storage.store import Store
 from ...base.amounts import NO_BUDGET
 from ...base.command_lines import read_command_line
 from ...base.config import seconds
-from ...base.limits import COMMAND_BYTES, NAME_CHARACTERS, PATH_BYTES, check_bytes
-from ...base.names import check_session_name, check_text
+from ...base.limits import COMMAND_BYTES, NAME_CHARACTERS, check_bytes
+from ...base.names import check_host_name, check_session_name
 from ...base.processes import birth_of
 from ...base.profiles import SPEAKS_ACP
 from ...mail.delivery import PAST_HOP_LIMIT
@@ -26,17 +21,15 @@ from ...mail.sending import Letter, deliver
 from ...sessions import events, states
 from ...sessions.budgets import BudgetInfo
 from ...sessions.views import SessionInfo, details_of
+from ...supervisor.absences import absence_of
 from ...writer.environments import variables_of
 from ..caller import Caller, forbidden
 from ..scope import stored_name
 from .budgets import Amount, set_session_budget
-from .call import ConversationId, Label, R, method
+from .call import Folder, Label, R, Text, family, method
 from .inheriting import Inheriting, may_choose_commands
 
 SessionName = Annotated[str, check_session_name]
-Text = Annotated[str, check_text]
-
-_SHORT_ID = re.compile("[0-9a-f]{8}")  # as lists show it
 
 
 def _check_variable(pair: str) -> None:
@@ -47,17 +40,21 @@ def _check_variable(pair: str) -> None:
         raise MootError("invalid", "Each run gets its own MOOT_TOKEN, and no token is stored.")
 
 
-def _check_folder(path: str) -> None:
-    check_bytes("It", path, PATH_BYTES)
-    if path and not os.path.isabs(path):
-        raise MootError("invalid", f"{path[:80]!r} is not an absolute path.")
-
-
 def _check_length(words: Sequence[str]) -> None:
     check_bytes("It", "".join(words), COMMAND_BYTES)
 
 
-Folder = Annotated[str, _check_folder]
+def _check_host(name: str) -> None:
+    if name:
+        check_host_name(name)
+
+
+def _check_lease(lease: float) -> None:
+    if lease and not 1 <= lease <= seconds("365d"):
+        raise MootError("invalid", "It must be from 1s to 365d.")
+
+
+HostName = Annotated[str, _check_host]
 SearchPath = Annotated[str, _check_length]
 
 
@@ -92,29 +89,47 @@ def free_name(store: Store, wanted: str) -> str:
     return store.sessions.free_name(wanted, wanted[: len(wanted) - surplus])
 
 
-@frozen(kw_only=True)
+def _host_of(store: Store, session: Session) -> str:
+    """That of its runs, or the one on the machine of its process."""
+    host = store.hosts.on(session.machine) if session.machine else None
+    return session.host or (host.name if host and not host.is_a_daemon else "")
+
+
+def process_of(caller: Caller, pid: int) -> events.HasProcess:
+    """A pid belongs to the machine that its caller is on, and is only looked at there."""
+    born = birth_of(pid) if caller.machine == caller.parts.machine else 0
+    return events.HasProcess(pid, born, caller.machine)
+
+
+@family
 class Creating(Inheriting[R]):
     """The parameters of every method that makes a session."""
 
-    title: Label = ""
-    parent: str = ""
-    agent: str = ""
-    command: Annotated[Sequence[str], _check_length] = ()
-    cwd: Folder = ""
-    path: SearchPath = ""
-    env: Annotated[Sequence[Annotated[str, _check_variable]], _check_length] = ()
-    budget: Amount = NO_BUDGET
-    approvals: Approving = ""
-    acp: bool = False
+    starts_work = True
+
+    title: Label = field(default="", kw_only=True)
+    parent: str = field(default="", kw_only=True)
+    agent: str = field(default="", kw_only=True)
+    command: Annotated[Sequence[str], _check_length] = field(default=(), kw_only=True)
+    cwd: Folder = field(default="", kw_only=True)
+    path: SearchPath = field(default="", kw_only=True)
+    env: Annotated[Sequence[Annotated[str, _check_variable]], _check_length] = field(
+        default=(), kw_only=True
+    )
+    budget: Amount = field(default=NO_BUDGET, kw_only=True)
+    approvals: Approving = field(default="", kw_only=True)
+    acp: bool = field(default=False, kw_only=True)
 
     def chosen_variables(self) -> dict[str, str]:
         return variables_of(self.env)
 
-    def draft(self, store: Store, caller: Caller, name: str, environment: Environment) -> Session:
+    def draft(
+        self, store: Store, caller: Caller, name: str, environment: Environment, host: str
+    ) -> Session:
         """The new session, not stored yet."""
         creator = caller.itself(store)
         parent = caller.reach(store, self.parent) if self.parent else creator
-        self.check_command(caller)
+        self.check_command(store, caller, host)
         limit = caller.parts.config.sessions.max_depth
         if not caller.is_operator and len(store.sessions.lineage(parent.id)) > limit:
             raise MootError(
@@ -130,24 +145,58 @@ class Creating(Inheriting[R]):
             parent_id=parent.id if self.parent or not caller.is_operator else "",
             spawned=not caller.is_operator,
             works_for=parent.works_for,
-            **asdict(self.setting(caller, creator, environment), recurse=False),
+            unreachable=host and absence_of(store, host, project_of(name)),
+            **asdict(self.setup(store, caller, environment, host), recurse=False),
         )
 
     def give_budget(self, store: Store, caller: Caller, session: Session) -> BudgetInfo | None:
         is_given = self.budget != NO_BUDGET
         return set_session_budget(store, caller, session, self.budget) if is_given else None
 
-    def setting(self, caller: Caller, creator: Session, environment: Environment) -> events.Setting:
-        return events.Setting(
+    def host_for(self, store: Store, caller: Caller, chosen: str) -> str:
+        """Unless one is `chosen`, a session's children run where it does."""
+        if not (self.agent or self.command):
+            if chosen:
+                raise MootError("invalid", "A host is for runs. Say what is to run there.")
+            return ""
+        return chosen or _host_of(store, caller.itself(store))
+
+    def setup(
+        self, store: Store, caller: Caller, environment: Environment, host: str
+    ) -> events.Setup:
+        """A machine's folders and variables mean nothing on another."""
+        creator = caller.itself(store)
+        path = (self.path if may_choose_commands(caller) else "") or creator.path
+        return events.Setup(
             self.agent,
             (SPEAKS_ACP, *self.command) if self.acp else tuple(self.command),
-            self.cwd or creator.cwd,
-            (self.path if may_choose_commands(caller) else "") or creator.path,
-            environment,
+            self.cwd or (creator.cwd if host in ("", _host_of(store, creator)) else ""),
+            "" if host else path,
+            evolve(environment, inherited="") if host else environment,
             self.approvals,
+            host,
         )
 
-    def check_command(self, caller: Caller) -> None:
+    def check_host(self, store: Store, name: str) -> None:
+        """It goes by what the host last said. The host itself decides when it gets the run."""
+        host = store.hosts.get(name)
+        if host and self.agent and self.agent not in host.agents:
+            raise MootError(
+                "unknown-agent",
+                f"The host {name} has no profile {self.agent[:80]!r}. "
+                f"It has: {', '.join(host.agents)}. Add one to its config.toml.",
+            )
+        if host and (self.command or self.env) and not host.allows_commands:
+            raise forbidden(
+                f"The host {name} runs only its own profiles (--agent), with no other command or "
+                "variables, unless its config.toml sets [host] allow_commands."
+            )
+
+    def check_approvals(self, caller: Caller) -> None:
+        if self.approvals == "off" and not may_choose_commands(caller):
+            raise forbidden("Only the operator may turn a profile's approvals off.")
+
+    def check_command(self, store: Store, caller: Caller, host: str) -> None:
         profiles = caller.parts.config.agents
         if self.agent and self.command:
             raise MootError("invalid", "Give an agent profile or a command, not both.")
@@ -155,13 +204,15 @@ class Creating(Inheriting[R]):
             raise MootError(
                 "invalid", 'acp is for a command. In a profile, set protocol = "acp" instead.'
             )
-        if self.agent and self.agent not in profiles:
+        if host:
+            self.check_host(store, host)
+        elif self.agent and self.agent not in profiles:
             raise MootError(
                 "unknown-agent",
                 f"There is no profile {self.agent[:80]!r}. There are: {', '.join(profiles)}. "
                 "Add one under [agents.NAME] in config.toml.",
             )
-        words = profiles[self.agent].command if self.agent else self.command
+        words = profiles[self.agent].command if self.agent in profiles else self.command
         line = read_command_line(self.command)
         is_gemini = "{hooks:gemini}" in words or (line and line.agent == "gemini")
         if self.approvals == "ask" and is_gemini:
@@ -170,9 +221,10 @@ class Creating(Inheriting[R]):
                 "Gemini CLI lets no hook answer its permission prompts, so it cannot have "
                 "approvals. Allow what it needs in one of its policy files.",
             )
-        if self.approvals == "off" and not may_choose_commands(caller):
-            raise forbidden("Only the operator may turn a profile's approvals off.")
-        if (self.command or self.env) and not may_choose_commands(caller):
+        self.check_approvals(caller)
+        if (self.command or self.env) and not (
+            may_choose_commands(caller) or caller.role == "host"
+        ):
             raise forbidden(
                 "A session may start only agent profiles (--agent), with no command or variables "
                 "of its own, unless the operator sets [sessions] allow_commands."
@@ -186,9 +238,33 @@ class NewSession(SessionInfo):
     token: str = field(repr=False)
 
 
-def with_token(caller: Caller, session: SessionInfo) -> NewSession:
-    token = caller.parts.tokens.of_session(session.id, session.created_at)
-    return NewSession(**asdict(session, recurse=False), token=token)
+@frozen(kw_only=True)
+class _Signable(SessionInfo):
+    """What is stored for a repeat of the call: all that its token is made of, but not the token."""
+
+    token_generation: int = 0
+
+
+async def commit_with_token(
+    call: Inheriting[NewSession],
+    caller: Caller,
+    step: Callable[[Store, Environment], SessionInfo],
+    *,
+    for_its_run: bool = False,
+) -> NewSession:
+    """It reads nothing after the commit, since a failure then would pass for a refusal."""
+
+    def with_generation(store: Store, environment: Environment) -> _Signable:
+        info = step(store, environment)
+        session = store.sessions.get(info.id)
+        assert session
+        return _Signable(**asdict(info, recurse=False), token_generation=session.token_generation)
+
+    made = await call.commit_with_environment(caller, with_generation, _Signable)
+    tokens, info = caller.parts.tokens, asdict(made, recurse=False)
+    del info["token_generation"]
+    token = tokens.of_run(made, made.runs) if for_its_run else tokens.of_session(made)
+    return NewSession(**info, token=token)
 
 
 @method("session.new")
@@ -199,6 +275,8 @@ class CreateSession(Creating[NewSession]):
     variables in `environment`, or a session's own, and then `env`, which holds NAME=VALUE.
     A `budget`, such as `5usd` or `2Mtok`, covers its descendants too.
     `run_timeout`, in seconds, ends each of its runs that takes longer.
+    With a `host`, its runs go there, and get only the variables in `env`. An external session
+    with a `lease` is unreachable once it has had no connection or call for so many seconds.
     """
 
     name: SessionName
@@ -206,18 +284,28 @@ class CreateSession(Creating[NewSession]):
     pid: int = 0
     notifier: bool = False
     run_timeout: float = field(default=0, kw_only=True)
+    host: HostName = field(default="", kw_only=True)
+    lease: Annotated[float, _check_lease] = field(default=0, kw_only=True)
+
+    def named_hosts(self) -> Sequence[str]:
+        return [self.host]
 
     async def run(self, caller: Caller) -> NewSession:
         if self.notifier and not caller.is_operator:
             raise forbidden("Only the operator may make a notifier.")
         if self.pid and (self.agent or self.command):
             raise MootError("invalid", "A pid is for an external session, which has no command.")
+        if self.lease and (self.agent or self.command):
+            raise MootError("invalid", "A lease is for an external session, which has no command.")
 
         def step(store: Store, environment: Environment) -> SessionInfo:
-            born = self.pid and birth_of(self.pid)
-            draft = self.draft(store, caller, name_to_store(store, caller, self.name), environment)
+            name = name_to_store(store, caller, self.name)
+            host = self.host_for(store, caller, self.host)
+            draft = self.draft(store, caller, name, environment, host)
             draft = with_run_timeout(caller, draft, self.run_timeout)
-            session = evolve(draft, notifier=self.notifier, pid=self.pid, pid_born=born)
+            session = evolve(draft, notifier=self.notifier, lease=self.lease)
+            if self.pid:
+                session = process_of(caller, self.pid).applied_to(session, store.wall_time)
             states.add(store, session)
             budget = self.give_budget(store, caller, session)
             if self.prompt:
@@ -228,7 +316,7 @@ class CreateSession(Creating[NewSession]):
                     session = owe_a_run(store, caller, session)
             return evolve(details_of(session), budget=budget)
 
-        return with_token(caller, await self.commit_with_environment(caller, step, SessionInfo))
+        return await commit_with_token(self, caller, step)
 
 
 def owe_a_run(store: Store, caller: Caller, session: Session) -> Session:
@@ -236,70 +324,3 @@ def owe_a_run(store: Store, caller: Caller, session: Session) -> Session:
         return session
     check_quota(store, caller, session)
     return states.record(store, caller.parts.config, session, events.RunOwed())
-
-
-@method("session.register", "operator")
-class Register(Inheriting[NewSession]):
-    """Finds the external session with this `id`, or without one this `name`, or else makes it.
-
-    If another session has the name, a number is added. With a `pid`, one that had ended by itself
-    lives again. Its children get the variables in `environment`.
-    """
-
-    id: Label = ""
-    name: str = ""
-    pid: int = 0
-    conversation: ConversationId = ""
-    cwd: Folder = ""
-    path: SearchPath = ""
-
-    def known(self, store: Store, caller: Caller) -> Session | None:
-        if not self.id:
-            return store.sessions.named(
-                stored_name(store, caller.project, self.name, store.sessions.named)
-            )
-        if found := store.sessions.get(self.id):
-            return found
-        # An exact id outranks every other way to name a session, so it would take that one's mail.
-        if shadowed := self._named_by_id(store, caller.project):
-            if self.name in ("", local(shadowed.name)):
-                return shadowed
-            raise MootError(
-                "name-taken", f"The id {self.id} already stands for the session {shadowed.name}."
-            )
-        return None
-
-    def _named_by_id(self, store: Store, project: str) -> Session | None:
-        prefixed = store.sessions.with_id_prefix(self.id, 1) if _SHORT_ID.fullmatch(self.id) else []
-        return store.sessions.named(stored(project, self.id)) or next(iter(prefixed), None)
-
-    async def run(self, caller: Caller) -> NewSession:
-        step = partial(self._apply, caller)
-        session = await self.commit_with_environment(caller, step, SessionInfo)
-        if self.environment:
-            await caller.parts.environments.sweep()
-        return with_token(caller, session)
-
-    def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
-        session = self.known(store, caller) or self._add(store, caller)
-        config = caller.parts.config
-        if session.mode == "external":
-            session = states.record(store, config, session, self.renewal(caller, environment))
-        if self.pid:
-            if session.ended and session.reason != "killed":
-                session = states.revive(store, config, session)
-            process = events.HasProcess(self.pid, birth_of(self.pid))
-            session = states.record(store, config, session, process)
-        conversation = events.HasConversation(self.conversation or session.conversation)
-        return details_of(states.record(store, config, session, conversation))
-
-    def _add(self, store: Store, caller: Caller) -> Session:
-        id = self.id or caller.parts.new_id()
-        check_session_name(id)
-        check_session_name(self.name or id)
-        name = free_name(store, name_to_store(store, caller, self.name or id))
-        inbox = inbox_of(id)  # a deleted session may have had this id, and its mail is not missed
-        states.empty_inbox(store, id, through=store.streams.get(inbox).last_seq)
-        store.positions.ack(id, [Ack(inbox, through=store.streams.get(inbox).last_seq)])
-        session = Session(id, name, local(name), "external", store.stamp, store.wall_time)
-        return states.add(store, evolve(session, cwd=self.cwd, path=self.path))

@@ -11,11 +11,13 @@ from ....storage.errors import MootError, StorageError
 from ....storage.store import Store
 from ...attention.alerter import Alerter
 from ...attention.targets import targets_of
-from ...base.config import load_config
+from ...base import config
+from ...base.home import Home
 from ...base.version import VERSION
 from ...wakes.sweeper import Sweeper
 from ...writer.pruner import Prune, Pruner
 from ..caller import Caller
+from ..parts import Entrance, Standby
 from .call import Call, Done, Query, method
 
 _PRUNING_PATIENCE_SECONDS = 2
@@ -23,22 +25,45 @@ _PRUNING_PATIENCE_SECONDS = 2
 
 @frozen
 class Status:
+    """`role` is `leader` or `standby`. A standby gives the URL of its `leader`, and any `trouble`
+    that it has with the database.
+    """
+
     pid: int
     socket: str
     url: str
     home: str
     version: str
     embedded: bool
+    role: str = ""
+    leader: str = ""
+    trouble: str = ""
 
 
-@method("daemon.status")
-class ShowStatus(Query[Status]):
-    """Where the daemon runs and listens."""
+def status_of_a_standby(standby: Standby, entrance: Entrance, leader: str, trouble: str) -> Status:
+    where = (entrance.socket, entrance.url, standby.home)
+    return Status(standby.pid, *where, standby.version, False, "standby", leader, trouble)
 
-    def read(self, store: Store, caller: Caller) -> Status:
+
+def _refuse_through_a_standby(caller: Caller, verb: str) -> None:
+    if caller.parts.gateway.entrance.standby:
+        raise MootError(
+            "invalid",
+            f"This came through a standby, and would {verb} the leader in its place. "
+            f"Run `moot daemon {verb}` on the machine of the daemon that you mean.",
+        )
+
+
+@method("daemon.status", also=["viewer", "enrol", "host"])
+class ShowStatus(Call[Status]):
+    """Where the daemon runs and listens, and whether it leads."""
+
+    async def run(self, caller: Caller) -> Status:
         parts, entrance = caller.parts, caller.parts.gateway.entrance
+        if entrance.standby:
+            return status_of_a_standby(entrance.standby, entrance, entrance.advertised, "")
         where = (entrance.socket, entrance.url, parts.home.path)
-        return Status(os.getpid(), *where, VERSION, embedded=not parts.stop_daemon)
+        return Status(os.getpid(), *where, VERSION, embedded=not parts.stop_daemon, role="leader")
 
 
 @frozen
@@ -48,13 +73,12 @@ class Reloaded:
 
 @method("daemon.reload", "operator")
 class Reload(Call[Reloaded]):
-    """Reads `config.toml` again, and prunes. If the file is bad, the old settings stay."""
+    """Reads `config.toml` and the certificate again, and prunes. If one is bad, nothing changes."""
 
     async def run(self, caller: Caller) -> Reloaded:
+        _refuse_through_a_standby(caller, "reload")
         parts = caller.parts
-        wanted = load_config(parts.home.config)
-        parts.gateway.entrance.check(wanted)
-        parts.settings.current, needs_restart = parts.config.reloaded(wanted)
+        needs_restart = take_up_settings(parts.home, parts.settings, parts.gateway.entrance)
         parts.announce("reloaded", {"needs_restart": needs_restart})
         parts.actors.nudge(Sweeper)  # quotas and timeouts may have changed
         for target in targets_of(parts.config.alerts, parts.tokens.fingerprint):
@@ -64,6 +88,14 @@ class Reload(Call[Reloaded]):
         with trio.move_on_after(_PRUNING_PATIENCE_SECONDS):  # a long pass goes on by itself
             await parts.actors.ask(Pruner, "", Prune())
         return Reloaded(tuple(needs_restart))
+
+
+def take_up_settings(home: Home, settings: config.Settings, entrance: Entrance) -> list[str]:
+    """Returns the changed keys that wait for a restart."""
+    wanted = config.load_config(home.config)
+    entrance.take_up(wanted)
+    settings.current, needs_restart = settings.current.reloaded(wanted)
+    return needs_restart
 
 
 def _review_time_limits(store: Store) -> None:
@@ -76,10 +108,12 @@ class StopDaemon(Call[Done]):
     """Stops the daemon. Runs go on, and the next daemon takes them up."""
 
     async def run(self, caller: Caller) -> Done:
+        _refuse_through_a_standby(caller, "stop")
         if caller.parts.stop_daemon is None:
             raise MootError(
                 "embedded", f"moot runs inside another program (pid {os.getpid()}). Stop that."
             )
+        caller.log("stopped the daemon")
         caller.parts.stop_daemon()
         return Done()
 

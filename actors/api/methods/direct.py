@@ -1,21 +1,26 @@
 """Direct messages, and a session's conversation."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Literal
 
-from attrs import asdict, field, frozen
+from attrs import asdict, evolve, field, frozen
 
-from ....storage.addresses import INBOX
+from ....storage.addresses import INBOX, OPERATOR
 from ....storage.errors import MootError
-from ....storage.naming import Name, Wording
+from ....storage.naming import ACROSS, Name, Wording, stored
 from ....storage.records import Message, Session
 from ....storage.store import Store
 from ...mail.delivery import Path
-from ...mail.sending import Letter, Sent, deliver, deliver_to_all
+from ...mail.sending import Letter, Sent, deliver, deliver_each, hop_of
+from ...sessions.parties import THE_OPERATOR
+from ...supervisor.loop_guard import Hop, hop_from
+from ...writer.idempotency import perform_once
+from ...writer.storage_actor import Job, each_alone
 from ..caller import Caller, forbidden
 from ..scope import stored_topic
 from ..targets import find_party
-from .call import Body, Label, MessageId, Query, R, ReplyTopic, Write, method
+from .call import Body, GivenMeta, Label, MessageId, Query, R, ReplyTopic, Write, family, method
 
 
 def post_letter(store: Store, caller: Caller, target: Session, letter: Letter) -> Sent:
@@ -24,24 +29,37 @@ def post_letter(store: Store, caller: Caller, target: Session, letter: Letter) -
 
 
 def check_revival(store: Store, caller: Caller, target: Session, letter: Letter) -> None:
-    if letter.revive and target.reason == "killed" and not caller.reaches(store, target.id):
+    if not letter.revive:
+        return
+    caller.check_may_start_work(store)
+    is_above = caller.role != "notifier" and target.id != caller.id
+    if target.reason == "killed" and not (is_above and caller.reaches(store, target.id)):
         raise forbidden(
             f"{target.name} was killed on purpose. Only an ancestor or the operator may revive it."
         )
 
 
-@frozen
+@family
 class Sending(Write[R]):
     thread_id: Label = field(default="", kw_only=True)
     reply_to: ReplyTopic = field(default="", kw_only=True)
     no_reply: bool = field(default=False, kw_only=True)
     quiet: bool = field(default=False, kw_only=True)
     revive: bool = field(default=False, kw_only=True)
+    meta: GivenMeta = field(default=None, kw_only=True)
 
-    def letter(self, store: Store, caller: Caller, body: str) -> Letter:
-        reply_to = stored_topic(store, caller.project, self.reply_to)
-        options = (self.thread_id, reply_to, self.no_reply)
-        return Letter(caller.sender, body, *options, quiet=self.quiet, revive=self.revive)
+    def letter(self, store: Store, caller: Caller, body: str, hop: Hop | None = None) -> Letter:
+        return Letter(
+            caller.sender,
+            body,
+            self.thread_id,
+            stored_topic(store, caller.project, self.reply_to),
+            self.no_reply,
+            quiet=self.quiet,
+            revive=self.revive,
+            hop=hop,
+            meta=self.meta,
+        )
 
     def send(self, store: Store, caller: Caller, target: Session, body: str) -> Sent:
         return post_letter(store, caller, target, self.letter(store, caller, body))
@@ -56,6 +74,35 @@ class Send(Sending[Sent]):
 
     def apply(self, store: Store, caller: Caller) -> Sent:
         return self.send(store, caller, find_party(store, caller.project, self.to), self.body)
+
+    def job(self, caller: Caller) -> Job:
+        if caller.is_operator or self.revive or self.reply_to or ACROSS in self.to:
+            return super().job(caller)
+        return Job(_send_once, self.attempt(caller, (self, caller)))
+
+
+def _send_together(store: Store, sends: list[tuple[Send, Caller]]) -> list[Sent | MootError]:
+    """These change no session, so those that nothing can refuse share their statements."""
+    names = [stored(caller.project, send.to) for send, caller in sends]
+    ids = {id for send, caller in sends for id in (send.to, caller.id)}
+    found = store.sessions.with_ids_or_names(ids, set(names))
+    by_id = {session.id: session for session in found} | {OPERATOR: THE_OPERATOR}
+    by_name = {session.name: session for session in found}
+    now = sends[0][1].parts.conditions()
+    post: list[tuple[Session, Letter]] = []
+    outcomes: list[Sent | MootError] = []
+    for (send, caller), name in zip(sends, names, strict=True):
+        sender, target = by_id.get(caller.id), by_id.get(send.to) or by_name.get(name)
+        if sender and target and not 0 < caller.grant.run <= sender.void_through:
+            hop = None if send.quiet else hop_from(store, now.config, sender)
+            post.append((target, send.letter(store, caller, send.body, hop)))
+        else:
+            outcomes += deliver_each(store, now, post) + each_alone(store, [send.step(caller)])
+            post = []
+    return outcomes + deliver_each(store, now, post)
+
+
+_send_once = partial(perform_once, _send_together)
 
 
 @method("msg.send_parent")
@@ -103,7 +150,11 @@ class SendToChildren(Sending[SentToChildren]):
                 "no-children", f"{caller.sender.label} has no children. Use `{way_out}`."
             )
         letter = self.letter(store, caller, self.body)
-        copies = deliver_to_all(store, caller.parts.conditions(), children, letter)
+        if self.revive:
+            caller.check_may_start_work(store)
+        now = caller.parts.conditions()
+        letter = evolve(letter, hop=hop_of(store, now.config, letter))
+        copies = deliver_each(store, now, [(child, letter) for child in children])
         deliveries = [
             ChildDelivery(child.name, sent.id, sent.delivery.path, sent.delivery.warning)
             for child, sent in zip(children, copies, strict=True)
@@ -130,20 +181,31 @@ class Conversation:
     limit: int
 
 
-@method("msg.list")
+@method("msg.list", also=["viewer"])
 class ListConversation(Query[Conversation]):
-    """The newest direct messages that a session received and sent, oldest first. Marks nothing."""
+    """The newest direct messages that a session received and sent, oldest first. Marks nothing.
+
+    With `after`, the page has those that follow that message, and `more` means that newer exist.
+    """
 
     session: str = ""
     limit: int = 0
     before: MessageId = ""
+    thread_id: Label = field(default="", kw_only=True)
+    after: MessageId = field(default="", kw_only=True)
+
+    def may_be_slow(self) -> bool:
+        return bool(self.thread_id)  # no index finds a thread among what a session sent
 
     def read(self, store: Store, caller: Caller) -> Conversation:
         owner = caller.reach_party(store, self.session)
         settings = caller.parts.config.messages
         limit = min(self.limit or settings.page_size, settings.conversation_max_limit)
-        messages, more = store.messages.conversation(owner.id, self.before, min(limit, 2000))
-        return Conversation(tuple(_entries(store, owner, messages[::-1])), more, limit)
+        messages, more = store.messages.conversation(
+            owner.id, self.before, min(limit, 2000), self.thread_id, self.after
+        )
+        in_order = messages if self.after else messages[::-1]
+        return Conversation(tuple(_entries(store, owner, in_order)), more, limit)
 
 
 def _entries(store: Store, owner: Session, messages: Sequence[Message]) -> Iterator[Entry]:
@@ -162,7 +224,7 @@ def _entries(store: Store, owner: Session, messages: Sequence[Message]) -> Itera
         )
 
 
-@method("msg.show")
+@method("msg.show", also=["viewer"])
 class Show(Query[Message]):
     """One message, whole. Marks nothing."""
 
@@ -170,7 +232,7 @@ class Show(Query[Message]):
 
     def read(self, store: Store, caller: Caller) -> Message:
         message = store.messages.get(self.id)
-        if message is None:
+        if not (message and caller.has_in_its_project(store, message.stream, message.sender_id)):
             raise MootError(
                 "unknown-message", f"There is no message {self.id[:80]!r}. It may have been pruned."
             )

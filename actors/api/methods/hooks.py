@@ -34,7 +34,22 @@ class Report(Call[Page]):
     prompted: bool = False
 
     async def run(self, caller: Caller) -> Page:
-        session = await caller.parts.storage.read(caller.itself)
+        parts = caller.parts
+        # A hook on another machine cannot see the file of a lull.
+        if not (self.page and self.state == "working" and caller.machine == parts.machine):
+            return await self._report(caller, await parts.storage.read(caller.itself))
+        watch = parts.lulls.watch(caller.id)
+        session, rooms = await parts.storage.read(
+            lambda store: (caller.itself(store), store.rooms.joined_by(caller.id))
+        )
+        watch.update(rooms)
+        was_claimed = any(parts.claims.of(caller.id))  # such mail may come free with no commit
+        page = await self._report(caller, session)
+        if session.state == "working" and not (page.receipt or was_claimed):
+            parts.lulls.begin(caller.id, watch)
+        return page
+
+    async def _report(self, caller: Caller, session: Session) -> Page:
         if session.ended:
             return no_page("ended")
         page = no_page("shown")
@@ -45,7 +60,7 @@ class Report(Call[Page]):
         state = "working" if page.receipt else self.state
         same_conversation = self.conversation in ("", session.conversation)
         if state != session.state or self.error or self.prompted or not same_conversation:
-            await caller.parts.storage.write(lambda store: self._apply(store, caller, state))
+            await caller.write(lambda store: self._apply(store, caller, state))
             if self.page and state == "awaiting" and not self.error:
                 return await self._go_on_if_reminded(caller)
         return page
@@ -54,7 +69,7 @@ class Report(Call[Page]):
         """The end of a turn may bring a reminder, and an idle agent may have no way to be woken."""
         page = await ReadThePage(only_to_wake=True).run(caller)
         if page.receipt:
-            await caller.parts.storage.write(lambda store: SetState("working").apply(store, caller))
+            await caller.write(lambda store: SetState("working").apply(store, caller))
         return page
 
     def _apply(

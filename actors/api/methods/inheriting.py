@@ -1,9 +1,9 @@
 """The base of the methods that hand their caller's environment on to runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
-from attrs import evolve, field, frozen
+from attrs import evolve, field
 
 from ....storage.errors import MootError
 from ....storage.records import Environment
@@ -12,7 +12,7 @@ from ...base.codec import encode
 from ...base.limits import ENVIRONMENT_BYTES, check_bytes
 from ...sessions import events
 from ..caller import Caller
-from .call import Keyed, R, T
+from .call import Keyed, R, T, family
 
 _NOT_GIVEN: dict[str, str] = {}
 
@@ -28,7 +28,7 @@ def may_choose_commands(caller: Caller) -> bool:
     return not caller.confined or caller.parts.config.sessions.allow_commands
 
 
-@frozen
+@family
 class Inheriting(Keyed[R]):
     """`environment` has the caller's own variables."""
 
@@ -43,11 +43,15 @@ class Inheriting(Keyed[R]):
     def chosen_variables(self) -> dict[str, str]:
         return {}
 
+    def named_hosts(self) -> Sequence[str]:
+        return ()
+
     async def commit_with_environment(
         self, caller: Caller, step: Callable[[Store, Environment], T], result: type[T]
     ) -> T:
         """Like `commit`. The step gets what a new session or queue is to store, in which a
-        session's own environment takes the place of the one that it offers.
+        session's own environment takes the place of the one that it offers, and goes to no
+        other machine.
         """
         own = Environment()
         if not caller.is_operator:
@@ -58,7 +62,9 @@ class Inheriting(Keyed[R]):
         async with caller.parts.environments.keeping(offered, self.chosen_variables()) as kept:
 
             def with_environment(store: Store) -> T:
-                own = caller.itself(store).environment  # it may have changed since
+                creator = caller.itself(store)  # it may have changed since
+                stays = all(host in ("", creator.host) for host in self.named_hosts())
+                own = creator.environment if stays else Environment()
                 inherited = own.inherited or kept.inherited
                 return step(store, Environment(inherited, own.chosen + kept.chosen))
 

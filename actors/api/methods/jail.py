@@ -11,12 +11,14 @@ from ....storage.errors import MootError
 from ....storage.records import DAEMON, Jailed, Message, Sender
 from ....storage.store import Store
 from ...base.names import check_name
+from ...base.text import counted
 from ...mail.delivery import Delivery
 from ...mail.sending import Letter, Sent, deliver
 from ...supervisor.loop_guard import tell
 from ..caller import Caller, forbidden
+from ..scope import beyond_the_project
 from ..targets import find_party
-from .call import Body, Keyed, Label, Query, R, Write, method
+from .call import Body, Keyed, Label, Query, R, Write, family, method
 from .direct import check_revival
 
 _BATCH = 100
@@ -48,9 +50,9 @@ class Notified:
     message: Message | None = None
 
 
-@method("msg.notify")
+@method("msg.notify", also=["notifier"])
 class Notify(Write[Notified]):
-    """Sends an automated message: for the operator, or a session made as a `notifier`.
+    """Sends an automated message: for the operator, and for a token or session that is a notifier.
 
     One whose `author` is not in `[jail] trusted_authors` is jailed, and the operator is told.
     """
@@ -98,7 +100,7 @@ class JailList:
     more: bool = False
 
 
-@method("jail.list")
+@method("jail.list", also=["viewer"])
 class ListJail(Query[JailList]):
     """The newest jailed or `released` notices for sessions in the caller's reach. No bodies."""
 
@@ -131,7 +133,7 @@ class JailedNotice(Jailed):
     body: str
 
 
-@method("jail.show", "operator")
+@method("jail.show", "operator", also=["viewer"])
 class ShowJailed(Query[JailedNotice]):
     """A jailed notice with its body."""
 
@@ -139,10 +141,12 @@ class ShowJailed(Query[JailedNotice]):
 
     def read(self, store: Store, caller: Caller) -> JailedNotice:
         jailed = _find(store, self.id)
+        if not caller.reaches(store, jailed.target_id):
+            raise beyond_the_project(jailed.id)
         return JailedNotice(**asdict(jailed), body=store.jail.body(jailed))
 
 
-@frozen
+@family
 class _Judging(Keyed[R]):
     """One author may have thousands of notices, so each transaction takes a batch of them."""
 
@@ -169,6 +173,11 @@ class _Judging(Keyed[R]):
         return batches
 
 
+def _log(verb: str, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> None:
+    if chosen:
+        caller.log(f"{verb} {counted(len(chosen), 'jailed notice')} of {chosen[0].author}", store)
+
+
 @frozen
 class Released:
     released: tuple[Sent, ...]
@@ -191,6 +200,7 @@ class ReleaseJailed(_Judging[Released]):
             jailed = evolve(jailed, revive=jailed.revive and target.reason != "killed")
             letter = _letter(jailed, store.jail.body(jailed))
             released.append(deliver(store, caller.parts.conditions(), target, letter))
+        _log("released", store, caller, chosen)
         return Released(tuple(released))
 
 
@@ -210,4 +220,5 @@ class RejectJailed(_Judging[Rejected]):
     def judge(self, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> Rejected:
         for jailed in chosen:
             store.jail.reject(jailed)
+        _log("rejected", store, caller, chosen)
         return Rejected(tuple(jailed.id for jailed in chosen))

@@ -4,7 +4,7 @@ import codecs
 from contextlib import suppress
 
 import trio
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
 from ...base.logs import SessionLog
@@ -27,16 +27,22 @@ class Output:
 
 @method("session.logs")
 class Logs(Wait[Output]):
-    """The output of a session's runs, from `offset`. With `wait`, blocks until there is some."""
+    """The output of a session's runs, from `offset`. With `wait`, blocks until there is some.
+
+    With a `tail`, it starts that many bytes before the end instead.
+    """
 
     session: Target
     offset: int = 0
     wait: bool = False
+    tail: int = field(default=0, kw_only=True)
 
     async def run(self, caller: Caller) -> Output:
         parts, watch = caller.parts, caller.watch_for_deletion()
         session = await parts.storage.read(lambda store: caller.reach(store, self.session))
         log = SessionLog(parts.home, session.id)
+        if self.tail:
+            return await evolve(self, offset=max(0, log.end() - self.tail), tail=0).run(caller)
         watch.add(session.id, MootError("unknown-target", f"{session.name} has been deleted."))
         output = self._output(log)
         with self.patience(), watch.guard():

@@ -24,6 +24,8 @@ class ReadThePage(Call[Page]):
     With `only_to_wake` it is empty unless there is a reason to wake.
     """
 
+    is_cancellable = True
+
     session: str = ""
     peek: bool = False
     only_to_wake: bool = False
@@ -33,8 +35,7 @@ class ReadThePage(Call[Page]):
         if self.session:
             owner = await parts.storage.read(lambda s: caller.reach_party(s, self.session).id)
         claims = owner == caller.id and not self.peek
-        caller.may_hold_claims |= claims
-        ask = ReadPage(caller.is_gone if claims else None, self.only_to_wake)
+        ask = ReadPage(caller.as_a_reader() if claims else None, self.only_to_wake)
         page = await parts.actors.ask(SessionActor, owner, ask)
         if page.status == "ended" and owner == caller.id:
             raise caller.was_deleted()
@@ -56,13 +57,12 @@ class Arm(Wait[Page]):
         return self.in_turn
 
     async def run(self, caller: Caller) -> Page:
-        parts = caller.parts
-        caller.may_hold_claims = True
+        parts, patience = caller.parts, self.patience_after_looks()
         with (
             parts.attendance.listening(caller.id, "in_turn" if self.in_turn else "pagers"),
-            self.patience(),
+            patience.scope,
         ):
-            arm = ArmPager(caller.is_gone, self.in_turn)
+            arm = ArmPager(caller.as_a_reader(), self.in_turn, on_look=patience.note_look)
             return await parts.actors.ask(SessionActor, caller.id, arm)
         return no_page("timeout")
 

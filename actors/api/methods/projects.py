@@ -12,8 +12,7 @@ from ....storage.store import Store
 from ...base.names import check_project_name
 from ..caller import Caller
 from ..scope import find_project
-from .call import Query, Target, Write, method
-from .creating import Folder
+from .call import Folder, Query, Target, Write, method
 
 
 @frozen
@@ -70,13 +69,14 @@ class Projects:
     current: str
 
 
-@method("project.list")
+@method("project.list", also=["viewer"])
 class ListProjects(Query[Projects]):
     """Lists the projects that have been made, by name."""
 
     def read(self, store: Store, caller: Caller) -> Projects:
         counts = store.projects.count_sessions()
-        made = (project for project in store.projects.all() if project.root)
+        only = caller.grant.project
+        made = (p for p in store.projects.all() if p.root and only in (None, p.name))
         projects = tuple(ProjectInfo(p.name, p.root, counts.get(p.name, 0)) for p in made)
         return Projects(projects, caller.project or DEFAULT)
 

@@ -1,5 +1,6 @@
 """Making queues, looking at them, joining them and controlling them."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -12,8 +13,8 @@ from ....storage.records import Environment, Session
 from ....storage.store import Store
 from ....storage.tasks import TaskState
 from ....storage.usage import meter_id
-from ...base.limits import PAGE_MESSAGES
-from ...base.names import check_session_name
+from ...base.limits import PAGE_MESSAGES, too_large
+from ...base.names import check_host_name, check_session_name
 from ...queues.holding import forget_provider_errors, take_from_holder
 from ...queues.prospects import why_nobody_takes
 from ...queues.queue_actor import has_scripts, until_it_is_gone
@@ -21,9 +22,9 @@ from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, t
 from ...sessions.budgets import set_budget
 from ..caller import Caller, forbidden
 from ..scope import stored_name
-from ..targets import find_queue
+from ..targets import find_queue, unknown_request
 from .budgets import Amount, BudgetSet
-from .call import Call, Cursor, Done, Keyed, Query, Write, method
+from .call import Call, Cursor, Done, Keyed, Query, Write, family, method
 from .creating import Creating
 from .scheduled import Delay
 
@@ -51,19 +52,26 @@ class CreateQueue(Creating[QueueInfo]):
 
     With an `agent` or a `command` it starts a fresh headless child for each try, `workers` (4)
     at a time, under the same rights as `session.new`. Its `budget` covers their descendants too.
+    With `hosts`, each runs on the one that is present and has the fewest.
     """
 
     name: Annotated[str, check_session_name]
     workers: int | None = field(default=None, kw_only=True)
     attempts: int = field(default=3, kw_only=True)
     run_timeout: Delay = field(default=0, kw_only=True)
+    hosts: Sequence[Annotated[str, check_host_name]] = field(default=(), kw_only=True)
+
+    def named_hosts(self) -> Sequence[str]:
+        return self.hosts
 
     async def run(self, caller: Caller) -> QueueInfo:
         if not self.attempts:
             raise MootError("invalid", "attempts: It must be 1 or more.")
         if self.workers is not None and not 0 < self.workers <= _MOST_WORKERS:
             raise MootError("invalid", f"workers: It must be from 1 to {_MOST_WORKERS}.")
-        if (self.workers or self.env) and not (self.agent or self.command):
+        if len(self.hosts) > _MOST_WORKERS:
+            raise too_large("hosts: It", _MOST_WORKERS, "names")
+        if (self.workers or self.env or self.hosts) and not (self.agent or self.command):
             raise MootError("invalid", "Say what its workers run: --agent PROFILE, or -- COMMAND.")
         return await self.commit_with_environment(caller, partial(self._apply, caller), QueueInfo)
 
@@ -71,12 +79,17 @@ class CreateQueue(Creating[QueueInfo]):
         name = stored_name(store, caller.project, self.name, store.queues.get)
         check_session_name(local(name))  # its workers are named after it
         template: Session | None = None
+        first = self.host_for(store, caller, "".join(self.hosts[:1]))
+        hosts = tuple(dict.fromkeys([first, *self.hosts])) if first else ()
+        for host in hosts[1:]:
+            self.check_host(store, host)
         if self.agent or self.command:
-            template = evolve(self.draft(store, caller, name, environment), title=self.title)
-            template = evolve(template, works_for=(*template.works_for, name))
+            draft = self.draft(store, caller, name, environment, first)
+            works_for = (*draft.works_for, name)
+            template = evolve(draft, title=self.title, works_for=works_for, unreachable="")
         workers = (self.workers or _DEFAULT_WORKERS) if template else 0
         limits = (workers, self.attempts, self.run_timeout)
-        queue = Queue(name, caller.id, store.stamp, store.now, *limits)
+        queue = Queue(name, caller.id, store.stamp, store.now, *limits, hosts=hosts)
         store.queues.add(queue, template)
         store.meters.remove([meter_id("queue", name)])  # a deleted namesake may have left one
         set_budget(store, caller.parts.config, meter_id("queue", name), self.budget)
@@ -93,16 +106,21 @@ class QueueView:
     more: bool
     cursor: str = ""
     warning: Wording = ""
+    body: str = ""
 
 
-@method("queue.show")
+@method("queue.show", also=["viewer"])
 class ShowQueue(Query[QueueView]):
-    """A queue, and its tasks in their order. With `more`, ask again with its `cursor`."""
+    """A queue, and its tasks in their order. With `more`, ask again with its `cursor`.
+
+    `body_of` is a task whose whole `body` is wanted, by someone who may see its answer.
+    """
 
     name: str
     state: TaskState | None = None
     limit: int = 0
     cursor: Cursor = ""
+    body_of: str = field(default="", kw_only=True)
 
     def may_be_slow(self) -> bool:
         return self.state is not None
@@ -126,7 +144,16 @@ class ShowQueue(Query[QueueView]):
             more,
             tasks[-1].request_id if more else "",
             warning_for(store, caller, queue) if queue.waiting else "",
+            self._body(store, caller, queue) if self.body_of else "",
         )
+
+    def _body(self, store: Store, caller: Caller, queue: Queue) -> str:
+        task = store.tasks.get(self.body_of)
+        if task is None or task.queue != queue.name:
+            raise unknown_request(self.body_of)
+        if not (caller.reaches(store, task.asker_id) or caller.reaches(store, queue.owner_id)):
+            raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
+        return store.tasks.body(task.id)
 
 
 @frozen
@@ -136,7 +163,7 @@ class Queues:
     cursor: str = ""
 
 
-@method("queue.list")
+@method("queue.list", also=["viewer"])
 class ListQueues(Query[Queues]):
     """Lists queues by name. With `more`, ask again with its `cursor`."""
 
@@ -158,7 +185,7 @@ class JoinQueue(Write[QueueInfo]):
 
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
         queue, member = find_queue(store, caller.project, self.name), caller.itself(store)
-        if any(taker.role == "worker" for taker in store.queues.roles_of(member.id)):
+        if store.queues.is_a_worker(member.id):
             raise MootError("invalid", f"{member.name} was started for one task, and ends with it.")
         store.queues.add_taker(Taker(queue.name, member.id, "member"))
         return queue_info(queue)
@@ -197,6 +224,8 @@ class PauseQueue(Write[QueueInfo]):
 class ResumeQueue(Write[QueueInfo]):
     """Tasks start again now, also in a queue that was backing off after a provider error."""
 
+    starts_work = True
+
     name: str
 
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
@@ -210,12 +239,15 @@ class ResumeQueue(Write[QueueInfo]):
 class SetQueueBudget(Write[BudgetSet]):
     """Sets a queue's budget to `5usd`, `2Mtok` or `none`. That includes what has been spent."""
 
+    starts_work = True
+
     name: str
     amount: Amount
 
     def apply(self, store: Store, caller: Caller) -> BudgetSet:
         queue = _own_queue(store, caller, self.name)
         set_budget(store, caller.parts.config, meter_id("queue", queue.name), self.amount)
+        store.news.queues.add(queue.name)
         return BudgetSet(queue_with_usage(store, queue).budget)
 
 
@@ -231,12 +263,13 @@ class DeleteQueue(Keyed[Done]):
         def step(store: Store) -> str:
             queue = _own_queue(store, caller, self.name)
             store.queues.mark_deleted(queue.name)
+            caller.log(f"deleted the queue {queue.name}", store)
             return queue.name
 
         return _UntilItIsGone(await self.commit(caller, step, str))
 
 
-@frozen
+@family
 class _UntilItIsGone(Call[Done]):
     method = "the wait for a queue's removal"
 

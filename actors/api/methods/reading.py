@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from ....storage import positions
 from ....storage.addresses import INBOX, ROOM, inbox_of
@@ -49,16 +49,17 @@ def watch_streams(watch: Watch, selections: Sequence[Selection]) -> None:
 def listening(
     caller: Caller, selections: Sequence[Selection], *, in_turn: bool
 ) -> AbstractContextManager[None]:
-    """A session that is blocked on its whole inbox needs no other wake."""
+    """A session that is blocked on its whole inbox needs no other wake. A viewer is nobody."""
     inbox = inbox_of(caller.id)
-    if any(s.stream == inbox and not (s.thread_id or s.senders) for s in selections):
+    is_whole = any(s.stream == inbox and not (s.thread_id or s.senders) for s in selections)
+    if is_whole and caller.role != "viewer":
         return caller.parts.attendance.listening(
             caller.id, "in_turn" if in_turn else "inbox_readers"
         )
     return nullcontext()
 
 
-@method("msg.read")
+@method("msg.read", also=["viewer"])
 class Read(Query[Batch]):
     """Reads a page of the caller's unread messages, or of `all`. Marks nothing.
 
@@ -98,14 +99,19 @@ class Subscription:
     subscription: str
 
 
-@method("msg.subscribe")
+@method("msg.subscribe", also=["viewer"])
 class Subscribe(Call[Subscription]):
-    """Pushes the backlog, then live messages, as `msg.batch` notifications. Marks nothing."""
+    """Pushes the backlog, then live messages, as `msg.batch` notifications. Marks nothing.
+
+    With `grouped`, a batch has `groups` in place of `messages`, which state once what neighbours
+    have in common.
+    """
 
     topic: str
     all: bool = False
     after: int = 0
     thread_id: Label = ""
+    grouped: bool = field(default=False, kw_only=True)
 
     async def run(self, caller: Caller) -> Subscription:
         if len(caller.feeds) >= OPEN_WAITS:
@@ -117,11 +123,11 @@ class Subscribe(Call[Subscription]):
         )
         watch_streams(watch, [selection])
         id = f"sub_{next(caller.feed_numbers)}"
-        caller.feeds[id] = Feed(selection, parts.storage, parts.actors, watch.guard)
+        caller.feeds[id] = Feed(selection, parts.storage, parts.actors, watch.guard, self.grouped)
         return Subscription(id)
 
 
-@method("msg.unsubscribe")
+@method("msg.unsubscribe", also=["viewer"])
 class Unsubscribe(Call[Done]):
     """Ends a subscription of this connection."""
 

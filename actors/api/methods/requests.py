@@ -12,18 +12,21 @@ from ....storage.records import Environment, Mark, Request, RequestStatus
 from ....storage.store import Store
 from ...base.limits import OPEN_WAITS
 from ...base.names import check_session_name
+from ...kernel.background import first_of
 from ...mail.delivery import Delivery
 from ...mail.sending import Letter, Sent, ask
 from ...queues.queue_actor import QueueActor
 from ...queues.settling import answer, cancel, not_its_holder
 from ...sessions import states
 from ...sessions.budgets import BudgetInfo
+from ...sessions.parties import party
+from ...supervisor.loop_guard import tell
 from ...supervisor.outcomes import Outcome
 from ...wakes.session_actor import AwaitOutcomes, SessionActor
 from ..caller import Caller, forbidden
 from ..targets import find_party, find_request, unknown_request
-from .call import Body, Query, Wait, Write, method
-from .creating import Creating, free_name, name_to_store, owe_a_run, with_run_timeout
+from .call import Body, GivenMeta, Label, Patience, Query, Wait, Write, method
+from .creating import Creating, HostName, free_name, name_to_store, owe_a_run, with_run_timeout
 from .direct import check_revival
 
 
@@ -43,15 +46,16 @@ def _asked(request: Request, delivery: Delivery) -> Asked:
     return Asked(request.id, request.status, request.target_name, request.target_id, delivery)
 
 
-def _own_requests(store: Store, caller: Caller, ids: Sequence[str]) -> list[Request]:
+def _requests(store: Store, ids: Sequence[str]) -> list[Request]:
     found = store.requests.get_all(ids)
-    for id in ids:
-        if id not in found:
-            raise unknown_request(id)
-        if found[id].asker_id != caller.id:
-            asker = found[id].asker_name
-            raise forbidden(f"Only {asker}, who asked it, may wait on or cancel {id}.")
+    if unknown := [id for id in ids if id not in found]:
+        raise unknown_request(unknown[0])
     return [found[id] for id in ids]
+
+
+def _check_is_asker(caller: Caller, request: Request, verb: str) -> None:
+    if request.asker_id != caller.id:
+        raise forbidden(f"Only {request.asker_name}, who asked it, may {verb} {request.id}.")
 
 
 @method("msg.request")
@@ -61,13 +65,17 @@ class MakeRequest(Write[Asked]):
     to: str
     body: Body
     revive: bool = False
+    thread_id: Label = field(default="", kw_only=True)
+    meta: GivenMeta = field(default=None, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Asked:
         caller.itself(store)
         target = find_party(store, caller.project, self.to)
         if target.id == caller.id:
             raise MootError("invalid", "Nobody can wait for their own answer. Ask another.")
-        letter = Letter(caller.sender, self.body, revive=self.revive)
+        letter = Letter(
+            caller.sender, self.body, self.thread_id, revive=self.revive, meta=self.meta
+        )
         check_revival(store, caller, target, letter)
         return _asked(*ask(store, caller.parts.conditions(), target, letter))
 
@@ -79,6 +87,12 @@ class Delegate(Creating[Asked]):
     task: Body
     name: str = ""
     run_timeout: float = field(default=0, kw_only=True)
+    host: HostName = field(default="", kw_only=True)
+    thread_id: Label = field(default="", kw_only=True)
+    meta: GivenMeta = field(default=None, kw_only=True)
+
+    def named_hosts(self) -> Sequence[str]:
+        return [self.host]
 
     async def run(self, caller: Caller) -> Asked:
         if not (self.agent or self.command):
@@ -93,10 +107,12 @@ class Delegate(Creating[Asked]):
             if self.name
             else free_name(store, stored(caller.project, self.agent or "worker"))
         )
-        draft = self.draft(store, caller, name, environment)
+        draft = self.draft(
+            store, caller, name, environment, self.host_for(store, caller, self.host)
+        )
         child = states.add(store, with_run_timeout(caller, draft, self.run_timeout))
         budget = self.give_budget(store, caller, child)
-        letter = Letter(caller.sender, self.task)
+        letter = Letter(caller.sender, self.task, self.thread_id, meta=self.meta)
         request, delivery = ask(store, caller.parts.conditions(), child, letter, delegated=True)
         if delivery.path == "wake":
             owe_a_run(store, caller, child)
@@ -109,6 +125,7 @@ class Respond(Write[Sent]):
 
     request_id: str
     body: Body
+    meta: GivenMeta = field(default=None, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Sent:
         request = find_request(store, self.request_id)
@@ -117,7 +134,9 @@ class Respond(Write[Sent]):
         if request.target_id != caller.id:
             how = " Use `moot --as NAME` to answer as a session." if caller.is_operator else ""
             raise forbidden(f"Only {request.target_name} may answer {request.id}.{how}")
-        return answer(store, caller.parts.conditions(), request, caller.sender, self.body)
+        return answer(
+            store, caller.parts.conditions(), request, caller.sender, self.body, self.meta
+        )
 
 
 @frozen
@@ -130,7 +149,11 @@ class Outcomes:
 
 @method("request.wait")
 class WaitForOutcomes(Wait[Outcomes]):
-    """Blocks until at least one of the caller's requests has an outcome, and returns those."""
+    """Blocks until at least one of the caller's requests has an outcome, and returns those.
+
+    The operator may wait on anyone's. The answer then stays unread for its asker, and only a notice
+    that no answer can come ends the wait.
+    """
 
     request_ids: Sequence[str]
 
@@ -138,15 +161,43 @@ class WaitForOutcomes(Wait[Outcomes]):
         parts, ids = caller.parts, list(dict.fromkeys(self.request_ids))
         if not 0 < len(ids) <= OPEN_WAITS:
             raise MootError("invalid", f"request_ids: Name from 1 to {OPEN_WAITS} requests.")
-        requests = await parts.storage.read(lambda store: _own_requests(store, caller, ids))
-        caller.may_hold_claims = True
-        with parts.attendance.awaiting(caller.id, ids), self.patience():
+        requests = await parts.storage.read(lambda store: _requests(store, ids))
+        by_asker: dict[str, list[Request]] = {}
+        for request in requests:
+            if not caller.is_operator:
+                _check_is_asker(caller, request, "wait on")
+            by_asker.setdefault(request.asker_id, []).append(request)
+        patience = self.patience_after_looks(len(by_asker))
+        own = [request.id for request in by_asker.get(caller.id, ())]
+        with parts.attendance.awaiting(caller.id, own), patience.scope:
             for queue in sorted({request.queue for request in requests} - {""}):
                 parts.actors.nudge(QueueActor, queue)  # a worker that blocks may lend its place
-            wait = AwaitOutcomes(ids, caller.is_gone)
-            outcomes, shown = await parts.actors.ask(SessionActor, caller.id, wait)
-            return Outcomes(tuple(outcomes), (shown,))
+            return await first_of(
+                partial(_outcomes_for, caller, patience, *asked) for asked in by_asker.items()
+            )
         return Outcomes((), ())
+
+
+async def _outcomes_for(
+    caller: Caller, patience: Patience, asker_id: str, requests: Sequence[Request]
+) -> Outcomes:
+    """Asks the asker's actor, which hears of all that becomes of its requests."""
+    is_own, on_look = asker_id == caller.id, partial(patience.note_look, asker_id)
+    ids = [request.id for request in requests]
+    wait = AwaitOutcomes(ids, caller.as_a_reader() if is_own else None, on_look=on_look)
+    outcomes, shown = await caller.parts.actors.ask(SessionActor, asker_id, wait)
+    cancelled = {o.request_id for o in outcomes if o.status == "cancelled" and not o.notice}
+    if doubtful := [r.id for r in requests if r.id in cancelled and not r.queue]:
+        await caller.parts.storage.read(partial(_refuse_if_pruned, asker_id, doubtful))
+    return Outcomes(tuple(outcomes), (shown,) if is_own else ())
+
+
+def _refuse_if_pruned(asker_id: str, ids: Sequence[str], store: Store) -> None:
+    """The actor calls a request that has gone `cancelled`, which is true if it went with its queue
+    or its asker. But one that retention took may have had an answer.
+    """
+    if party(store, asker_id):
+        _requests(store, ids)
 
 
 @method("request.cancel")
@@ -154,18 +205,21 @@ class Cancel(Write[Outcome]):
     """Cancels a pending request of the caller's, and ends any wait on it.
 
     A target that has seen it is told, and a child that was started for it is stopped.
-    The operator may cancel anyone's task.
+    The operator may cancel anyone's task, and with `for_asker` any request, whose asker is told.
     """
 
     request_id: str
+    for_asker: bool = field(default=False, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Outcome:
         request = find_request(store, self.request_id)
-        if not (request.queue and caller.is_operator):
-            _own_requests(store, caller, [request.id])
-        claimed = caller.parts.claims.of(request.target_id)
-        shown = [*claimed.by_connections, *claimed.by_holds]
+        if not ((request.queue or self.for_asker) and caller.is_operator):
+            _check_is_asker(caller, request, "cancel")
+        shown = caller.parts.claims.on_their_way(request.target_id)
         cancel(store, caller.parts.conditions(), request, caller.id, shown)
+        if not request.queue and request.asker_id != caller.id:
+            gone = f"The operator cancelled {request.id}. {request.target_name} will not answer it."
+            tell(store, request.asker_id, gone)
         return Outcome(request.id, "cancelled")
 
 
@@ -191,7 +245,7 @@ class OpenRequests:
     requests: tuple[OpenRequest, ...]
 
 
-@method("request.list")
+@method("request.list", also=["viewer"])
 class ListRequests(Query[OpenRequests]):
     """The caller's pending requests, sent and received. The operator may ask for `all`
     of a project's, or with `all_projects` of every one.
@@ -212,7 +266,7 @@ class ListRequests(Query[OpenRequests]):
             if self.all
             else [*requests.pending_from(caller.id), *requests.pending_for(caller.id)]
         )
-        if self.all and not self.all_projects:
+        if (self.all and not self.all_projects) or caller.grant.project is not None:
             pending = [request for request in pending if _is_in(caller.project, request)]
         return OpenRequests(tuple(_described(store, caller, pending)))
 

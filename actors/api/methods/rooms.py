@@ -19,7 +19,7 @@ from ...supervisor.loop_guard import next_hop
 from ..caller import Caller
 from ..scope import stored_room
 from ..targets import find_room
-from .call import Body, Done, Keyed, Label, Query, Write, method
+from .call import Body, Done, GivenMeta, Keyed, Label, Query, Write, method
 
 
 @frozen
@@ -65,7 +65,7 @@ class Rooms:
     rooms: tuple[RoomInfo, ...]
 
 
-@method("room.list")
+@method("room.list", also=["viewer"])
 class ListRooms(Query[Rooms]):
     """Lists the rooms of the caller's project, or of `all_projects`, by name."""
 
@@ -84,7 +84,7 @@ class ListRooms(Query[Rooms]):
         )
 
 
-@method("room.show")
+@method("room.show", also=["viewer"])
 class ShowRoom(Query[RoomInfo]):
     """One room."""
 
@@ -165,6 +165,7 @@ class Post(Keyed[Posted]):
     room: str
     body: Body
     thread_id: Label = ""
+    meta: GivenMeta = field(default=None, kw_only=True)
 
     async def run(self, caller: Caller) -> Posted:
         parts = caller.parts
@@ -176,11 +177,8 @@ class Post(Keyed[Posted]):
         def step(store: Store) -> Posted:
             find_room(store, caller.project, self.room)  # it may have been deleted since
             chain, wakes = next_hop(store, parts.config, caller.id)
-            post = store.messages.append(
-                Draft(
-                    ROOM + name, self.body, caller.sender, self.thread_id, wakes=wakes, chain=chain
-                )
-            )
+            draft = Draft(ROOM + name, self.body, caller.sender, self.thread_id, meta=self.meta)
+            post = store.messages.append(draft._replace(wakes=wakes, chain=chain))
             store.messages.note_mentions(post, audience.mentioned_ids)
             warning = "" if wakes else PAST_HOP_LIMIT.warning
             return Posted(post.id, post.seq, post.stream, post.created_at, (), (), warning)

@@ -25,12 +25,12 @@ from ...sessions.views import SessionInfo, details_of
 from ...wakes.session_actor import RunIsOver, SessionActor
 from ..caller import Caller
 from .budgets import refuse_if_over_budget
-from .call import Body, Call, Keyed, R, Target, Write, method
-from .creating import Text, owe_a_run
+from .call import Body, Call, Keyed, R, Target, Text, Write, family, method
+from .creating import owe_a_run
 from .inheriting import Inheriting
 
 
-@frozen
+@family
 class _Ending(Keyed[R]):
     """Stores how the run is to end, and then gives it the time that it takes to end by force."""
 
@@ -39,6 +39,9 @@ class _Ending(Keyed[R]):
     session: Target
 
     def order(self, store: Store, caller: Caller, session: Session) -> Session:
+        raise NotImplementedError
+
+    def deed(self, session: Session) -> str:
         raise NotImplementedError
 
     def others(self, store: Store, session_id: str) -> list[Session]:
@@ -51,6 +54,7 @@ class _Ending(Keyed[R]):
             for other in self.others(store, session.id):
                 if not other.ended:
                     self.order(store, caller, other)
+            caller.log(self.deed(session), store)
             return details_of(session)
 
         session = await self.commit(caller, step, SessionInfo)
@@ -58,7 +62,7 @@ class _Ending(Keyed[R]):
         return _UntilItsRunIsOver(session, others)
 
 
-@frozen
+@family
 class _UntilItsRunIsOver(Call[SessionInfo]):
     method = "the wait for a run's end"
 
@@ -84,6 +88,9 @@ class Stop(_Ending[SessionInfo]):
     def order(self, store: Store, caller: Caller, session: Session) -> Session:
         return stop(store, caller.parts.config, session)
 
+    def deed(self, session: Session) -> str:
+        return f"stopped {session.name}"
+
 
 @method("session.kill")
 class Kill(_Ending[SessionInfo]):
@@ -102,6 +109,9 @@ class Kill(_Ending[SessionInfo]):
         order_run(store, store.runs.of(session.id), "kill")
         return record(store, caller.parts.config, session, events.Killed())
 
+    def deed(self, session: Session) -> str:
+        return f"killed {session.name}{' and its descendants' if self.children else ''}"
+
 
 @method("session.resume")
 class Resume(Inheriting[SessionInfo]):
@@ -109,6 +119,8 @@ class Resume(Inheriting[SessionInfo]):
 
     The operator's `environment` replaces the one that the session had from its creator.
     """
+
+    starts_work = True
 
     session: Target
     prompt: Text = ""
@@ -142,6 +154,8 @@ class Resume(Inheriting[SessionInfo]):
 @method("session.interrupt")
 class Interrupt(Write[Sent]):
     """Stores a message, and has the session drop what it is doing to read it."""
+
+    starts_work = True
 
     session: Target
     body: Body

@@ -13,7 +13,7 @@ from ....storage.store import Store
 from ...base.limits import PAGE_MESSAGES
 from ...mail import scheduling
 from ...mail.delivery import PAST_HOP_LIMIT
-from ..caller import Caller
+from ..caller import Caller, forbidden
 from ..targets import find_party
 from .call import Body, Cursor, Done, Query, Write, method
 from .direct import Sending, check_revival
@@ -31,7 +31,7 @@ Delay = Annotated[float, _check_delay]
 
 @frozen
 class ScheduledMessage:
-    """`warning` is there when it is not going to wake anyone."""
+    """`warning` is there when it is not going to wake anyone, and `sender` in a list of `all`."""
 
     id: str
     to: Name
@@ -39,12 +39,13 @@ class ScheduledMessage:
     created_at: str
     body: str = ""
     warning: str = ""
+    sender: Name = ""
 
 
-def _described(message: Scheduled, body: str = "") -> ScheduledMessage:
+def _described(message: Scheduled, body: str = "", sender: str = "") -> ScheduledMessage:
     warning = "" if message.may_wake else PAST_HOP_LIMIT.warning
     when = (message.due_at, message.created_at)
-    return ScheduledMessage(message.id, message.target_name, *when, body, warning)
+    return ScheduledMessage(message.id, message.target_name, *when, body, warning, sender)
 
 
 @method("msg.schedule")
@@ -91,15 +92,24 @@ class ScheduledMessages:
     cursor: str = ""
 
 
-@method("msg.scheduled")
+@method("msg.scheduled", also=["viewer"])
 class ListScheduled(Query[ScheduledMessages]):
-    """The caller's messages that are not due yet. With `more`, ask again with its `cursor`."""
+    """The caller's messages that are not due yet. With `more`, ask again with its `cursor`.
+
+    The operator may ask for `all`: everyone's, in every project.
+    """
+
+    spans_projects = True
 
     cursor: Cursor = ""
+    all: bool = field(default=False, kw_only=True)
 
     def read(self, store: Store, caller: Caller) -> ScheduledMessages:
-        found, more = store.schedule.sent_by(caller.id, self.cursor, PAGE_MESSAGES // 4)
-        messages = tuple(_described(message, message.body) for message in found)
+        if self.all and not caller.is_operator:
+            raise forbidden("Only the operator may list everyone's scheduled messages.")
+        sender_id = "" if self.all else caller.id
+        found, more = store.schedule.sent_by(sender_id, self.cursor, PAGE_MESSAGES // 4)
+        messages = tuple(_described(m, m.body, m.sender_name if self.all else "") for m in found)
         return ScheduledMessages(messages, more, found[-1].id if more else "")
 
 

@@ -27,7 +27,7 @@ class Found:
     indexing: bool
 
 
-@method("msg.search")
+@method("msg.search", also=["viewer"])
 class Search(Call[Found]):
     """Finds messages that have all the `words` and that the caller may read, newest first.
 
@@ -70,14 +70,15 @@ class Search(Call[Found]):
             found, before = store.search.sift(wanted, before, long_hits)
             serials += found
         messages, more = store.search.fetch(serials, limit)
-        return Found(tuple(messages), more, store.search.is_behind(newest))
+        seen = (m for m in messages if caller.has_in_its_project(store, m.stream, m.sender_id))
+        return Found(tuple(seen), more, store.search.is_behind(newest))
 
 
-@method("fleet.watch")
+@method("fleet.watch", also=["viewer"])
 class Watch(Wait[Changes]):
     """Blocks until anything has changed since `version`, and says what. Start with no version.
 
-    A session is told only that something has changed.
+    A session, or a token for one project, is told only that something has changed.
     """
 
     version: Label = ""
@@ -86,6 +87,6 @@ class Watch(Wait[Changes]):
         with self.patience(), caller.watch_for_deletion().guard():
             await caller.parts.changes.wait_for_change(self.version)
         changes = caller.parts.changes.since(self.version)
-        if caller.is_operator:
+        if caller.is_operator and caller.grant.project is None:
             return changes
         return Changes(changes.version, changes.version != self.version, (), (), ())

@@ -9,11 +9,12 @@ from typing import Literal
 from attrs import evolve, field, frozen
 
 from ....storage.database import PAGE_CHARACTERS
-from ....storage.errors import MootError
+from ....storage.errors import MootError, StorageError
 from ....storage.naming import Name
 from ....storage.records import Session
 from ....storage.store import Store
 from ....storage.usage import Meter, meter_id
+from ...base.limits import PAGE_SESSIONS, too_large
 from ...base.logs import SessionLog
 from ...base.text import one_line, shell_word
 from ...sessions import events, states
@@ -21,26 +22,27 @@ from ...sessions.budgets import budget_of
 from ...sessions.views import SessionInfo, details_of, summary_of
 from ...supervisor.reminders import remind_of_what_it_read
 from ..caller import Caller, forbidden
+from ..grants import Role
 from ..targets import find_session
 from .call import Cursor, Done, Keyed, Label, Query, Target, Write, method
-
-_PAGE_SESSIONS = 250
 
 
 @frozen
 class Identity:
-    """How the caller's messages are signed."""
+    """How the caller's messages are signed, and its role. `token_name` is that of a named token."""
 
     sender_id: str
     sender_name: Name
+    role: Role
+    token_name: str = ""
 
 
-@method("whoami")
+@method("whoami", also=["viewer", "enrol", "host"])
 class WhoAmI(Query[Identity]):
     """Says who the daemon takes the caller to be."""
 
     def read(self, store: Store, caller: Caller) -> Identity:
-        return Identity(caller.sender.public_id, caller.sender.name)
+        return Identity(caller.sender.public_id, caller.sender.name, caller.role, caller.grant.name)
 
 
 def _describe(store: Store, caller: Caller, sessions: Sequence[Session]) -> list[SessionInfo]:
@@ -51,6 +53,8 @@ def _describe(store: Store, caller: Caller, sessions: Sequence[Session]) -> list
     return [
         evolve(
             _with_usage(session, *(meters[id] for id in _meters_of(session))),
+            # A command's arguments may hold a key.
+            command=session.command[: 1 if caller.role == "viewer" else None],
             unread=unread[session.id],
             listening=presence.is_listening(session),
             waiting_on=tuple(asked.get(session.id, ())),
@@ -81,43 +85,54 @@ class Sessions:
     cursor: str = ""
 
 
-@method("session.list")
+@method("session.list", also=["viewer"])
 class ListSessions(Query[Sessions]):
     """Lists sessions in the order they were made. With `more`, ask again with its `cursor`.
 
     An `offset` does the same, but skips a session if an earlier one is deleted meanwhile.
-    With a `state`, it lists only the sessions that are in it.
+    With a `state`, it lists only the sessions that are in it. With `ids`, 250 at most, it
+    lists just those of them that exist.
     """
 
     offset: int = 0
     cursor: Cursor = ""
     state: Literal["", "working", "needs-input", "awaiting", "ended"] = ""
     all_projects: bool = field(default=False, kw_only=True)
+    ids: Sequence[Target] = field(default=(), kw_only=True)
 
     def may_be_slow(self) -> bool:
         return bool(self.state)  # no index finds a rare state in a large fleet
 
     def read(self, store: Store, caller: Caller) -> Sessions:
+        project = caller.listed_project(self.all_projects)
+        if len(self.ids) > PAGE_SESSIONS:
+            raise too_large("ids", PAGE_SESSIONS, "sessions")
+        if self.ids:
+            named = store.sessions.in_order_among(self.ids)
+            found = [
+                s for s in named if project in (None, s.project) and self.state in ("", s.state)
+            ]
+            return Sessions(tuple(_describe(store, caller, found)), more=False)
         if self.cursor and not re.fullmatch("[0-9]{1,18}", self.cursor):
             raise MootError("invalid", "cursor: Give the one that the last page had.")
         placed = store.sessions.in_order_made(
-            _PAGE_SESSIONS + 1,
+            PAGE_SESSIONS + 1,
             self.offset,
             int(self.cursor or 0),
-            caller.listed_project(self.all_projects),
+            project,
             self.state,
         )
         found = list(placed.values())
         sizes = accumulate(len(s.cwd) + sum(map(len, s.command)) + len(s.command) for s in found)
-        taken = max(1, min(_PAGE_SESSIONS, bisect(list(sizes), PAGE_CHARACTERS)))
+        taken = max(1, min(PAGE_SESSIONS, bisect(list(sizes), PAGE_CHARACTERS)))
         more = len(found) > taken
         cursor = str(list(placed)[taken - 1]) if more else ""
         return Sessions(tuple(_describe(store, caller, found[:taken])), more, cursor)
 
 
-@method("session.show")
+@method("session.show", also=["viewer", "host"])
 class ShowSession(Query[SessionInfo]):
-    """One session, or the caller."""
+    """One session, or the caller. A host sees only its own."""
 
     session: str = ""
 
@@ -125,9 +140,19 @@ class ShowSession(Query[SessionInfo]):
         return bool(self.session)
 
     def read(self, store: Store, caller: Caller) -> SessionInfo:
+        if caller.role == "host":
+            return self._for_a_host(store, caller)
         return _describe(
             store, caller, [find_session(store, caller.project, self.session or caller.id)]
         )[0]
+
+    def _for_a_host(self, store: Store, caller: Caller) -> SessionInfo:
+        try:
+            return details_of(caller.reach(store, self.session))
+        except StorageError:
+            raise
+        except MootError:  # whose text may name other sessions
+            raise forbidden("No session of that name runs on this host.") from None
 
 
 @method("session.set_state")
@@ -236,4 +261,5 @@ class DeleteSession(Keyed[Done]):
         if session.id == caller.id and store.meters.get(meter_id("session", session.name)).budget:
             raise forbidden("A session cannot delete itself with its budget. Ask the operator.")
         states.remove(store, caller.parts.config, session)
+        caller.log(f"deleted the session {session.name}", store)
         return session.id

@@ -6,8 +6,8 @@ from attrs import frozen
 
 from ....storage.store import Store
 from ...attention.causes import Survey
-from ...attention.needs import NeedsYou
-from ...attention.report import FleetStatus, fleet_status
+from ...attention.needs import Need, NeedsYou
+from ...attention.report import MOST_NEEDS, FleetStatus, fleet_status
 from ..caller import Caller
 from .call import Keyed, Label, Query, method
 
@@ -18,12 +18,14 @@ def _survey(store: Store, caller: Caller) -> Survey:
     return Survey(store, caller.parts.config, caller.project)
 
 
-@method("status.show", "operator")
+@method("status.show", "operator", also=["viewer"])
 class ShowFleetStatus(Query[FleetStatus]):
     """What needs the operator, who works, and what finished in the last `since` seconds.
 
     It covers every project.
     """
+
+    spans_projects = True
 
     since: float = _DAY
 
@@ -32,6 +34,30 @@ class ShowFleetStatus(Query[FleetStatus]):
 
     def read(self, store: Store, caller: Caller) -> FleetStatus:
         return fleet_status(_survey(store, caller), self.since)
+
+
+@frozen
+class Needs:
+    """The causes of the `dismissed` still stand. `total` counts `needs_you`, which may be cut."""
+
+    needs_you: tuple[Need, ...]
+    dismissed: tuple[Need, ...]
+    total: int
+
+
+@method("status.needs", "operator", also=["viewer"])
+class ListNeeds(Query[Needs]):
+    """Only what needs the operator, in every project, for a view that follows it."""
+
+    spans_projects = True
+
+    def may_be_slow(self) -> bool:
+        return True
+
+    def read(self, store: Store, caller: Caller) -> Needs:
+        found = NeedsYou.find(_survey(store, caller))
+        needs, dismissed = found.entries(), found.dismissed_entries()
+        return Needs(tuple(needs[:MOST_NEEDS]), tuple(dismissed[:MOST_NEEDS]), len(needs))
 
 
 @frozen

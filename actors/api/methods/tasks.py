@@ -15,7 +15,8 @@ from ....storage.queues import Queue
 from ....storage.store import Store
 from ....storage.tasks import task_id
 from ...base.limits import OPEN_WAITS, TASKS_AT_ONCE, too_large
-from ...queues.adding import add_tasks, lines_of
+from ...base.text import lines_of
+from ...queues.adding import add_tasks
 from ...queues.dependencies import fates_of
 from ...queues.holding import Assignment, hand_to_script, take_back
 from ...queues.prospects import why_stuck
@@ -28,12 +29,13 @@ from ...supervisor.deadlocks import cycle_to_break, describe, names_in
 from ...supervisor.liveness import Notice, notice_of
 from ..caller import Caller, forbidden
 from ..targets import find_queue, unknown_request
-from .call import Body, Call, Done, Keyed, Wait, Write, method
+from .call import Body, Call, Done, GivenMeta, Keyed, Wait, Write, family, method
 from .queues import warning_for
 from .scheduled import Delay
 
 # A script that takes tasks is absent for a moment between two of them.
 _STUCK_AFTER_SECONDS = 3
+_IDS_AT_ONCE = 1024  # so that a long list does not hold up the loop
 
 
 @frozen
@@ -53,12 +55,14 @@ class AddTasks(Keyed[Added]):
     """
 
     lingers = True
+    starts_work = True
 
     name: str
     body: Body
     lines: bool = False
     after: Sequence[str] = ()
     delay: Delay = 0
+    meta: GivenMeta = field(default=None, kw_only=True)
 
     async def begin(self, caller: Caller) -> Call[Any]:
         bodies, after = lines_of(self.body) if self.lines else [self.body], sorted(set(self.after))
@@ -73,8 +77,8 @@ class AddTasks(Keyed[Added]):
             queue = find_queue(store, caller.project, self.name)
             caller.itself(store)
             _check_dependencies(store, caller, after)
-            config, asker = caller.parts.config, caller.sender
-            serial = add_tasks(store, config, queue.name, asker, bodies, after, self.delay)
+            config, asker, meta = caller.parts.config, caller.sender, self.meta or {}
+            serial = add_tasks(store, config, queue.name, asker, bodies, after, self.delay, meta)
             return _Stored(queue.name, serial, len(bodies), warning_for(store, caller, queue))
 
         return await self.commit(caller, step, _Stored)
@@ -91,7 +95,7 @@ def _check_dependencies(store: Store, caller: Caller, ids: Sequence[str]) -> Non
             raise MootError("request-closed", f"{id} was cancelled, so it will have no answer.")
 
 
-@frozen
+@family
 class _Stored(Call[Added]):
     """The tasks are on disk. Those of a long list are known by their ids only a little later."""
 
@@ -114,8 +118,8 @@ class _Stored(Call[Added]):
                     "outcome-unknown", f"{stored} Listing them failed: {error}"
                 ) from None
         ids: list[str] = []
-        for start in range(0, self.count, OPEN_WAITS):
-            ids += map(task_id, serials[start : start + OPEN_WAITS])
+        for start in range(0, self.count, _IDS_AT_ONCE):
+            ids += map(task_id, serials[start : start + _IDS_AT_ONCE])
             await trio.lowlevel.checkpoint()
         return Added(tuple(ids), self.warning)
 
@@ -143,6 +147,7 @@ class TakeTask(Keyed[Taken]):
     """
 
     lingers = True
+    is_cancellable = True
 
     name: str
     wait: bool = False
@@ -181,6 +186,8 @@ class TakeTask(Keyed[Taken]):
 @method("queue.retry")
 class RetryTask(Write[Done]):
     """Puts a failed task back in its queue with all its attempts, and so its dependants too."""
+
+    starts_work = True
 
     request_id: str
 
@@ -222,7 +229,7 @@ class Progress:
     notice: Notice | None = None
 
 
-class _Sight(NamedTuple):
+class _Look(NamedTuple):
     """What a wait on a queue goes by. `awaited` has the caller's tasks that are held."""
 
     queue: Queue
@@ -243,59 +250,57 @@ class WaitForQueue(Wait[Progress]):
 
     async def run(self, caller: Caller) -> Progress:
         parts, watch = caller.parts, caller.watch_for_deletion()
-        look = partial(self._look, caller, await _name_of(caller, self.name))
-        sight, was_stuck = await parts.storage.read(look), False
+        take_a_look = partial(self._look, caller, await _name_of(caller, self.name))
+        look, was_stuck = await parts.storage.read(take_a_look), False
         with self.patience(), watch.guard():
-            while not (progress := self._verdict(sight, was_stuck)):
-                with parts.attendance.awaiting(caller.id, sight.awaited):
-                    await self._until_it_differs(caller, sight)
-                    before, sight = sight, await parts.storage.read(look)
-                was_stuck = sight == before
+            while not (progress := self._verdict(look, was_stuck)):
+                with parts.attendance.awaiting(caller.id, look.awaited):
+                    await self._until_it_differs(caller, look)
+                    before, look = look, await parts.storage.read(take_a_look)
+                was_stuck = look == before
             return progress
-        return Progress("timeout", queue_info(sight.queue), sight.stuck)
+        return Progress("timeout", queue_info(look.queue), look.stuck)
 
-    async def _until_it_differs(self, caller: Caller, sight: _Sight) -> None:
-        name = sight.queue.name
+    async def _until_it_differs(self, caller: Caller, look: _Look) -> None:
+        name = look.queue.name
 
         def differs(store: Store) -> bool:
-            return store.queues.get(name) != sight.queue or self._look(caller, name, store) != sight
+            return store.queues.get(name) != look.queue or self._look(caller, name, store) != look
 
-        if sight.awaited:
+        if look.awaited:
             caller.nudge_its_actor()  # this wait may close a cycle
         # What its tasks come after may get stuck elsewhere, which is no news to this queue.
-        is_blocked = not sight.queue.held and await caller.parts.storage.read(
+        is_blocked = not look.queue.held and await caller.parts.storage.read(
             lambda store: store.tasks.first_blocked(name)
         )
-        with trio.move_on_after(_STUCK_AFTER_SECONDS if sight.stuck or is_blocked else math.inf):
+        with trio.move_on_after(_STUCK_AFTER_SECONDS if look.stuck or is_blocked else math.inf):
             await caller.parts.actors.ask(QueueActor, name, Until(differs, caller.id))
 
-    def _look(self, caller: Caller, name: str, store: Store) -> _Sight:
+    def _look(self, caller: Caller, name: str, store: Store) -> _Look:
         queue, now = store.queues.get(name), caller.parts.conditions()
         if queue is None or queue.is_deleted:
             raise MootError("unknown-queue", f"The queue {self.name} was deleted.")
         stuck = why_stuck(store, now, queue, partial(has_scripts, caller.parts.actors))
         if caller.is_operator:
-            return _Sight(queue, stuck, [], None)
+            return _Look(queue, stuck, [], None)
         held = store.tasks.held(queue.name)
         if own := next((task for task in held if task.holder_id == caller.id), None):
-            return _Sight(queue, f"You hold {own.id} yourself. Answer it first.", [], None)
+            return _Look(queue, f"You hold {own.id} yourself. Answer it first.", [], None)
         awaited = [task.id for task in held if task.asker_id == caller.id]
         waits = store.requests.waits_around(caller.id, now.presence.blocked) if awaited else []
         if not (cycle := cycle_to_break(caller.id, waits)):
-            return _Sight(queue, stuck, awaited, None)
+            return _Look(queue, stuck, awaited, None)
         notice = notice_of(cycle[0], "deadlock", describe(cycle), cycle[-1].id)
         question = store.messages.get(cycle[-1].message_id)
-        return _Sight(
-            queue, stuck, awaited, evolve(notice, cycle=names_in(cycle), request=question)
-        )
+        return _Look(queue, stuck, awaited, evolve(notice, cycle=names_in(cycle), request=question))
 
-    def _verdict(self, sight: _Sight, was_stuck: bool) -> Progress | None:
-        queue = sight.queue
+    def _verdict(self, look: _Look, was_stuck: bool) -> Progress | None:
+        queue = look.queue
         if not (queue.waiting or queue.held):
             return Progress("settled", queue_info(queue))
-        if sight.deadlock:
-            return Progress("notice", queue_info(queue), notice=sight.deadlock)
-        if sight.stuck and (was_stuck or queue.held or queue.is_paused):
-            return Progress("stuck", queue_info(queue), sight.stuck)
+        if look.deadlock:
+            return Progress("notice", queue_info(queue), notice=look.deadlock)
+        if look.stuck and (was_stuck or queue.held or queue.is_paused):
+            return Progress("stuck", queue_info(queue), look.stuck)
         has_moved = self.seen not in (None, queue.settled)
         return Progress("progress", queue_info(queue)) if has_moved else None

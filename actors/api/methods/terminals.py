@@ -3,47 +3,55 @@
 import re
 from functools import partial
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
+from ....storage.naming import project_of
 from ....storage.records import Environment, Session
 from ....storage.store import Store
+from ...base.amounts import NO_BUDGET
 from ...base.repositories import repository_of
 from ...base.text import shell_word
 from ...mail.backlog import first_reason
 from ...mail.sending import Letter, deliver
 from ...sessions import events, states
 from ...sessions.views import SessionInfo, details_of
+from ...supervisor.absences import why_absent
 from ...wakes.decision import hint_text
 from ...wakes.runs import begin_run
-from ..caller import Caller
+from ..caller import Caller, forbidden
 from .budgets import refuse_if_over_budget
-from .call import Label, Query, method
+from .call import Label, Query, Text, method
 from .creating import (
     Creating,
     NewSession,
     SessionName,
-    Text,
+    commit_with_token,
     free_name,
     name_to_store,
     owe_a_run,
-    with_token,
 )
 
 
-@method("run.open")
+@method("run.open", also=["host"])
 class OpenTerminal(Creating[NewSession]):
     """Makes an interactive session, or takes up one with that `name`, and starts its run.
 
     With a `run_id`, the caller is the run's host and already holds its lock. Without one, the
     launcher starts it. With `unique`, a name that is taken gets a number. A `prompt` becomes a
-    message to it, which gives it its first turn.
+    message to it, which gives it its first turn. With `here` or a `run_id`, it runs on the caller's
+    machine, which has to be a daemon's or a host's. A host's token opens one only there.
     """
 
     name: SessionName
     run_id: Label = ""
     unique: bool = False
     prompt: Text = ""
+    here: bool = field(default=False, kw_only=True)
+
+    @property
+    def _is_at_the_caller(self) -> bool:
+        return self.here or bool(self.run_id)
 
     async def run(self, caller: Caller) -> NewSession:
         if self.acp:
@@ -51,37 +59,58 @@ class OpenTerminal(Creating[NewSession]):
         if self.run_id and not re.fullmatch(r"[\w-]+", self.run_id):
             raise MootError("invalid", "run_id: Use letters, digits and dashes.")
         step = partial(self._apply, caller)
-        session = await self.commit_with_environment(caller, step, SessionInfo)
+        session = await commit_with_token(self, caller, step, for_its_run=bool(self.run_id))
         await caller.parts.environments.sweep()
-        return with_token(caller, session)
+        return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
-        config = caller.parts.config
+        config, now = caller.parts.config, caller.parts.conditions()
+        is_elsewhere = self._is_at_the_caller and not now.is_here(caller.machine)
+        host = "" if self._is_at_the_caller else self.host_for(store, caller, "")
         name = name_to_store(store, caller, self.name)
+        host = _host_on(store, caller.machine, project_of(name)) if is_elsewhere else host
         name = free_name(store, name) if self.unique else name
         known = store.sessions.named(name)
+        if caller.role == "host":
+            self._check_for_a_host(store, caller, known)
         if known and known.mode == "interactive":
-            session = states.revive(store, config, self._take_up(store, caller, known, environment))
+            session = self._take_up(store, caller, known, environment, host)
+            session = states.revive(store, config, session)
         else:
-            draft = self.draft(store, caller, name, environment)
+            draft = self.draft(store, caller, name, environment, host)
             session = states.add(store, evolve(draft, mode="interactive"))
         budget = self.give_budget(store, caller, session)
         refuse_if_over_budget(store, session)
-        if not caller.parts.conditions().can_start(session):
+        if not now.can_start(session):
             raise MootError("no-launcher", "This runtime does not host terminals.")
         if self.prompt:
-            deliver(store, caller.parts.conditions(), session, Letter(caller.sender, self.prompt))
-        if self.run_id and (standing := store.sessions.standing(session.id)):
-            session = begin_run(store, config, standing, self.run_id).session
+            deliver(store, now, session, Letter(caller.sender, self.prompt))
+        if (self.run_id or is_elsewhere) and (standing := store.sessions.standing(session.id)):
+            run_id = self.run_id or caller.parts.new_id()
+            session = begin_run(store, now, standing, run_id, machine=caller.machine).session
         else:
             session = owe_a_run(store, caller, store.sessions.get(session.id) or session)
         return evolve(details_of(session), budget=budget)
 
+    def _check_for_a_host(self, store: Store, caller: Caller, known: Session | None) -> None:
+        caller.own_host(store, caller.machine)
+        undoes_the_operator = known and (known.reason == "killed" or self.budget != NO_BUDGET)
+        if self.parent or undoes_the_operator or not self._is_at_the_caller:
+            raise forbidden(
+                "A host's token opens a terminal only on its own machine. It gives it no parent, "
+                "changes no budget, and takes up no session that was killed."
+            )
+
+    def check_host(self, store: Store, name: str) -> None:
+        """A person at the host's own terminal may run what they like there."""
+        if self.agent or not self.run_id:
+            super().check_host(store, name)
+
     def _take_up(
-        self, store: Store, caller: Caller, session: Session, environment: Environment
+        self, store: Store, caller: Caller, session: Session, environment: Environment, host: str
     ) -> Session:
         caller.reach(store, session.id)
-        if self.cwd and session.cwd and not session.project:
+        if self.cwd and session.cwd and not (session.project or host or session.host):
             _check_repository(session, self.cwd)
         if store.runs.of(session.id):
             raise MootError(
@@ -90,12 +119,30 @@ class OpenTerminal(Creating[NewSession]):
                 "or another --name.",
             )
         if not (self.agent or self.command):
+            if self._is_at_the_caller and session.host != host:
+                place = f"the host {session.host}" if session.host else "the daemon's machine"
+                raise MootError("remote", f"The terminal of {session.name} is on {place}.")
+            self.check_approvals(caller)
             renewal = self.renewal(caller, environment)
             choice = events.ApprovalsChosen(self.approvals or session.approvals)
             return states.record(store, caller.parts.config, session, renewal, choice)
-        self.check_command(caller)
-        setting = self.setting(caller, caller.itself(store), environment)
-        return states.record(store, caller.parts.config, session, setting)
+        self.check_command(store, caller, host)
+        setup = self.setup(store, caller, environment, host)
+        return states.record(store, caller.parts.config, session, setup)
+
+
+def _host_on(store: Store, machine: str, project: str) -> str:
+    """Empty for a standby daemon's machine."""
+    host = store.hosts.on(machine)
+    if host is None or host.is_away:
+        raise MootError(
+            "remote",
+            "A terminal needs a daemon or a host on its machine. Start `moot host NAME` here, "
+            "with this MOOT_HOME.",
+        )
+    if why := why_absent(host.name, host, project):
+        raise forbidden(f"That terminal cannot be on this machine: {why}.")
+    return "" if host.is_a_daemon else host.name
 
 
 def _check_repository(session: Session, folder: str) -> None:

@@ -27,6 +27,7 @@ class Prune(Call[Pruned]):
     async def run(self, caller: Caller) -> Pruned:
         if self.dry_run:
             return await caller.parts.storage.read_slowly(lambda s: survey(s, self.older_than))
+        caller.log(f"pruned what was idle for {self.older_than / 86400:g} days")
         return await prune(caller.parts, self.older_than)
 
 
@@ -47,4 +48,5 @@ class DeleteRoom(Keyed[Done]):
     def _apply(self, store: Store, caller: Caller) -> str:
         name = find_room(store, caller.project, self.room).name
         store.rooms.remove(name)
+        caller.log(f"deleted the room {name}", store)
         return name

@@ -1,23 +1,23 @@
 """Publishing to topics, and listing them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Annotated
 
 from attrs import field, frozen
 
-from ....storage.addresses import INBOX, inbox_of
-from ....storage.naming import ACROSS, stored
+from ....storage.addresses import ACROSS, INBOX, inbox_of
+from ....storage.naming import stored
 from ....storage.records import Draft, Receipt, StreamSummary
 from ....storage.store import Store
 from ....storage.streams import Listing
 from ...base.limits import PAGE_MESSAGES
-from ...base.names import check_writable_topic
+from ...base.names import check_bodies, check_writable_topic
 from ...writer.idempotency import perform_once
 from ...writer.storage_actor import Job
 from ..caller import Caller
 from ..scope import listed, stored_topic
-from .call import Body, Cursor, Label, Query, ReplyTopic, Write, method
+from .call import Body, Cursor, GivenMeta, Label, Query, ReplyTopic, Write, method
 
 
 def _append_all(store: Store, drafts: list[Draft]) -> list[Receipt]:
@@ -36,9 +36,10 @@ class Publish(Write[Receipt]):
     thread_id: Label = ""
     reply_to: ReplyTopic = ""
     no_reply: bool = False
+    meta: GivenMeta = field(default=None, kw_only=True)
 
     def job(self, caller: Caller) -> Job:
-        if ACROSS in self.topic or ACROSS in self.reply_to:
+        if caller.grant.run or ACROSS in self.topic or ACROSS in self.reply_to:
             return super().job(caller)
         # Nothing can refuse it now, so neighbours share their statements and need no savepoint.
         draft = self._draft(caller, lambda topic: topic and stored(caller.project, topic))
@@ -50,7 +51,38 @@ class Publish(Write[Receipt]):
 
     def _draft(self, caller: Caller, to_stored: Callable[[str], str]) -> Draft:
         topic, reply_to = to_stored(self.topic), to_stored(self.reply_to)
-        return Draft(topic, self.body, caller.sender, self.thread_id, reply_to, self.no_reply)
+        return Draft(
+            topic, self.body, caller.sender, self.thread_id, reply_to, self.no_reply, meta=self.meta
+        )
+
+
+@frozen
+class Published:
+    """The `count` messages have consecutive seqs, from that of `first` to that of `last`."""
+
+    count: int
+    first: Receipt
+    last: Receipt
+
+
+@method("msg.pub_many")
+class PublishMany(Write[Published]):
+    """Publishes a message for each of `bodies`, all or none. Together they may take 4 MiB."""
+
+    topic: Annotated[str, check_writable_topic]
+    bodies: Annotated[Sequence[str], check_bodies]
+    thread_id: Label = ""
+    reply_to: ReplyTopic = ""
+    no_reply: bool = False
+    meta: GivenMeta = field(default=None, kw_only=True)
+
+    def apply(self, store: Store, caller: Caller) -> Published:
+        topic, reply_to = (
+            stored_topic(store, caller.project, t) for t in (self.topic, self.reply_to)
+        )
+        draft = Draft(topic, "", caller.sender, self.thread_id, reply_to, self.no_reply)
+        ends = store.messages.publish_many(draft._replace(meta=self.meta), self.bodies)
+        return Published(len(self.bodies), *ends)
 
 
 @frozen
@@ -60,7 +92,7 @@ class Topics:
     cursor: str = ""
 
 
-@method("msg.topics")
+@method("msg.topics", also=["viewer"])
 class ListTopics(Query[Topics]):
     """Lists topics and readable inboxes, newest first. With `more`, ask again with an `offset`.
 
@@ -83,4 +115,5 @@ class ListTopics(Query[Topics]):
         listing = Listing(prefix, self.system, inboxes, self.offset, self.cursor, project)
         streams, more = store.streams.summaries(caller.id, listing, PAGE_MESSAGES)
         by_name = more and self.cursor is not None
-        return Topics(tuple(streams), more, streams[-1].name if by_name else "")
+        seen = (stream for stream in streams if caller.has_in_its_project(store, stream.name))
+        return Topics(tuple(seen), more, streams[-1].name if by_name else "")

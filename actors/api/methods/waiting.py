@@ -1,9 +1,9 @@
 """Waiting for messages, and barriers."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
-import trio
 from attrs import Factory, evolve, field, frozen
 
 from ....storage.addresses import STATUS_TOPIC, SYSTEM
@@ -12,6 +12,7 @@ from ....storage.naming import Name
 from ....storage.records import Selection, Session
 from ....storage.store import Store
 from ...base.limits import OPEN_WAITS
+from ...kernel.background import first_of
 from ...kernel.registry import Registry
 from ...sessions.parties import party
 from ...streams.stream_actor import Moved, StreamActor
@@ -30,7 +31,7 @@ class Arrival:
     notice: Notice | None = None
 
 
-@method("msg.wait")
+@method("msg.wait", also=["viewer"])
 class WaitForMessages(Wait[Arrival]):
     """Blocks until `msg.read` would find `count` messages in these topics. `after` is by topic.
 
@@ -112,17 +113,4 @@ def _sender(store: Store, id: str) -> Session:
 
 
 async def _wait_for_any(actors: Registry, heads: dict[str, int]) -> None:
-    failures: list[MootError] = []
-
-    async def watch(stream: str, head: int) -> None:
-        try:
-            await actors.ask(StreamActor, stream, Moved(head))
-        except MootError as error:
-            failures.append(error)
-        nursery.cancel_scope.cancel()
-
-    async with trio.open_nursery() as nursery:
-        for stream, head in heads.items():
-            nursery.start_soon(watch, stream, head)
-    if failures:
-        raise failures[0]
+    await first_of(partial(actors.ask, StreamActor, s, Moved(head)) for s, head in heads.items())

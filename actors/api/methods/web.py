@@ -19,12 +19,13 @@ class WebLink:
 
 @method("web.link", "operator")
 class MakeLink(Call[WebLink]):
-    """Makes a link that signs one browser in to the web app, as the operator.
+    """Makes a link that signs one browser in to the web app, as the operator or `read_only`.
 
     `origin` is one of `[gateway] origins`. Without it, the link is for this machine.
     """
 
     origin: Label = ""
+    read_only: bool = False
 
     async def run(self, caller: Caller) -> WebLink:
         parts = caller.parts
@@ -38,10 +39,10 @@ class MakeLink(Call[WebLink]):
                 f"{origin[:200]!r} is not one of {', '.join(allowed)}. Add it to [gateway] origins "
                 "in config.toml, then run `moot daemon restart`.",
             )
+        role = "viewer" if self.read_only else "operator"
+        secret = parts.tokens.browsers.new_link(parts.clock.wall(), role)
         # A fragment is sent to no server, so it gets into no proxy's log.
-        return WebLink(
-            f"{origin}/#link={parts.tokens.browsers.new_link(parts.clock.wall())}", LINK_SECONDS
-        )
+        return WebLink(f"{origin}/#link={secret}", LINK_SECONDS)
 
 
 @method("web.revoke", "operator")
@@ -49,5 +50,6 @@ class Revoke(Call[Done]):
     """Signs every browser out at once, and voids the links that have not been used."""
 
     async def run(self, caller: Caller) -> Done:
-        caller.parts.tokens.browsers.revoke()
+        await caller.parts.tokens.browsers.revoke()
+        caller.log("revoked every browser's token")
         return Done()

@@ -16,6 +16,6 @@ async def call_daemon(home: Home, method: str, params: Json, patience: float) ->
 
     It uses the blocking client, since the Trio one imports the whole runtime and so slows a start.
     """
-    endpoint = Endpoint(home, token=os.environ["MOOT_TOKEN"])
+    endpoint = Endpoint(home, os.environ.get("MOOT_URL", ""), os.environ["MOOT_TOKEN"])
     with closing(BlockingClient(endpoint, patience)) as client:
         return await trio.to_thread.run_sync(client.call, method, params, abandon_on_cancel=True)

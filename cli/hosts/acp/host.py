@@ -19,6 +19,7 @@ from ....storage.errors import MootError
 from ...runs.blame import failure_to_start
 from ...runs.folder import Json, RunFolder
 from ...runs.orphans import group_record
+from ...runs.start_up import say_it_is_up
 from .conversation import Conversation
 from .daemon_calls import call_daemon
 from .doorway import TAKEN, Doorway
@@ -102,9 +103,18 @@ class Host:
             for ends_the_wait in (agent.is_broken.wait, self._until_the_session_ends):
                 nursery.start_soon(_cancel_after, ends_the_wait, nursery.cancel_scope)
             await trio.lowlevel.wait_readable(door)
+            has_its_token = await self._has_its_token()
             nursery.cancel_scope.cancel()
-            return self._take_the_run(door)
+            return self._take_the_run(door) if has_its_token else None
         return None
+
+    async def _has_its_token(self) -> bool:
+        """The agent keeps that of its first run, which may have been voided since."""
+        try:
+            await call_daemon(self._home, "session.show", {}, patience=0)
+        except MootError as error:
+            return error.code != "unauthorized"
+        return True
 
     def _take_the_run(self, door: socket.socket) -> tuple[RunFolder, int] | None:
         with door.accept()[0] as daemon:
@@ -155,8 +165,7 @@ def main() -> None:
     home = Home(plan["home"])
     doorway = Doorway(home, plan["session_id"])
     with doorway.keeping() as door:
-        with open(home.daemon_log, "a") as log:
-            os.dup2(log.fileno(), 2)  # letting go of the first stderr says that we are up
+        say_it_is_up(home)
         if not folder.has_begun:  # the earlier host may have taken the run, and died
             trio.run(_host, folder, lock, plan, door)
 

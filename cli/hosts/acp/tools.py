@@ -18,6 +18,7 @@ _MESSAGING_TOOLS = {
 }
 _AS_GEMINI_NAMES_THEM = {f"mcp_{_SERVER}_{tool}" for tool in _MESSAGING_TOOLS}
 _SERVER_START_SECONDS = 30
+_PASSED_ON = ("MOOT_HOME", "MOOT_TOKEN", "MOOT_URL", "SSL_CERT_FILE")
 
 
 def mcp_servers(path: str) -> list[Json]:
@@ -25,7 +26,9 @@ def mcp_servers(path: str) -> list[Json]:
     if not find_spec("mcp"):
         return []
     program, *arguments = python_command("moot.cli", "mcp")
-    variables = {"PATH": path} | {name: os.environ[name] for name in ("MOOT_HOME", "MOOT_TOKEN")}
+    variables = {"PATH": path} | {
+        name: os.environ[name] for name in _PASSED_ON if name in os.environ
+    }
     env = [{"name": name, "value": value} for name, value in variables.items()]
     return [{"name": _SERVER, "command": program, "args": arguments, "env": env}]
 

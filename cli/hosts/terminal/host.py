@@ -18,6 +18,7 @@ from ...runs.groups import end_group, exit_record, signal_group
 from ...runs.identity import set_for_this_host
 from ...runs.orphans import group_record
 from ...runs.scanner import Scanner
+from ...runs.start_up import say_it_is_up
 from .agent import Agent
 from .devices import Console, Program
 from .relay import Relay
@@ -40,7 +41,9 @@ class TerminalHost:
         self._home = Home(plan["home"])
         self._log = SessionLog(self._home, plan["session_id"])
         self._scanner = Scanner(plan)
-        self._endpoint = Endpoint(self._home, token=environment["MOOT_TOKEN"])
+        self._endpoint = Endpoint(
+            self._home, environment.get("MOOT_URL", ""), environment["MOOT_TOKEN"]
+        )
         self._bell = folder.open_bell()
         self._signals: list[int] = []
         self._pager_line = PagerLine(folder.pager_socket)
@@ -137,8 +140,7 @@ def main() -> None:
     folder = RunFolder(sys.argv[1])
     lock = folder.take_lock()
     if plan := folder.read("plan"):  # without one, the daemon has given this run up
-        with open(Home(plan["home"]).daemon_log, "a") as log:
-            os.dup2(log.fileno(), 2)  # letting go of the first stderr tells the daemon we are up
+        say_it_is_up(Home(plan["home"]))
         # The server is moot's own: an agent that knew of it would open panes that nobody can reach.
         environment = plan["inherited"] | outside_tmux(set_for_this_host())
         TerminalHost(folder, plan, environment).run(lock)

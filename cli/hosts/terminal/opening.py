@@ -32,7 +32,8 @@ def run_here(cli: Cli, params: Json) -> int:
     warn_of_budget(cli.out, session)
     if params.get("unique"):
         cli.out.note(f"moot: this session is {session['name']}.")
-    environment = environment_of(home, session["id"], session["name"], session["token"])
+    identity = (session["id"], session["name"], session["token"])
+    environment = environment_of(home, cli.endpoint.url, *identity)
     host = TerminalHost(folder, plan, environment)
     record = host.run(lock)
     if host.was_stopped:
@@ -48,7 +49,7 @@ def run_here(cli: Cli, params: Json) -> int:
 
 def run_detached(cli: Cli, params: Json) -> Json:
     """Returns the session once its command has started, or has already come and gone."""
-    opened = cli.write("run.open", **params)
+    opened = cli.write("run.open", **params, here=True)
     warn_of_budget(cli.out, opened)
 
     def started() -> Json | None:
@@ -65,7 +66,7 @@ def plan_to_attach(cli: Cli, session: Json) -> Json:
     """The plan of the session's live run. A stopped session is resumed first."""
     if not live_plan(cli, session["id"]):
         try:
-            cli.write("run.open", name=session["name"])
+            cli.write("run.open", name=session["name"], here=True)
         except MootError as error:
             if error.code != "already-running":
                 raise

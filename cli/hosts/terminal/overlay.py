@@ -1,11 +1,11 @@
 """Something else on the person's screen for a while: the browser, or a note."""
 
-import sys
 import tempfile
 import textwrap
 
 from ....actors.base.text import one_line
 from ...runs.environment import without_identity
+from ...runs.python import python_command
 from .devices import Console, Program
 from .screen import ALTERNATE_SCREEN, Screen
 
@@ -47,7 +47,7 @@ class Overlay:
 
     def browse(self, home: str, session_id: str) -> None:
         """The browser is the person's, not the agent's. Its own PTY keeps their signals apart."""
-        command = [sys.executable, "-P", "-m", "moot.cli", "browse", "--", session_id]
+        command = python_command("moot.cli", "browse", "--", session_id)
         environment = without_identity() | {"MOOT_HOME": home, "MOOT_AGENT_MODE": "0"}
         self.browser = Program(self._console, command, environment, "/", self._errors)
 

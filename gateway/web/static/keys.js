@@ -4,7 +4,7 @@ import { h } from "./core/dom.js";
 import { href } from "./core/routes.js";
 
 const HELP = [
-  ["1 … 7", "Go to a section"],
+  ["1 … 9", "Go to a section"],
   ["j k", "Open the next or the previous in the list"],
   ["f", "Filter the list"],
   ["c", "Write a message"],
@@ -27,7 +27,7 @@ export function shortcuts(signal, sections) {
   );
   const go = (section) => () => (location.hash = href(section));
   const actions = {
-    ...Object.fromEntries(sections.map((section, index) => [index + 1, go(section)])),
+    ...Object.fromEntries(sections.slice(0, 9).map((section, index) => [index + 1, go(section)])),
     j: () => step(1),
     k: () => step(-1),
     f: () => focus(".filter"),
@@ -38,7 +38,7 @@ export function shortcuts(signal, sections) {
   function onKey(event) {
     if (help.open || event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.target.matches("input, textarea, select")) {
-      if (event.key === "Escape") event.target.blur();
+      if (event.key === "Escape") leave(event);
     } else if (event.key in actions) {
       event.preventDefault();
       actions[event.key]();
@@ -46,6 +46,12 @@ export function shortcuts(signal, sections) {
   }
   addEventListener("keydown", onKey, { signal });
   return help;
+}
+
+/** A browser would empty a search field, and not say so once the field has lost the focus. */
+function leave(event) {
+  event.preventDefault();
+  event.target.blur();
 }
 
 function focus(selector) {
@@ -56,7 +62,7 @@ function focus(selector) {
 
 function step(direction) {
   const rows = [...document.querySelectorAll(".list a.row")];
-  const next = rows[rows.findIndex(({ hash }) => hash === location.hash) + direction];
+  const next = rows[rows.findIndex(({ hash }) => hash === location.hash.split("?")[0]) + direction];
   next?.focus();
   next?.click();
 }

@@ -1,18 +1,23 @@
 import { watchFleet } from "./core/fleet.js";
 import { connect, connection } from "./core/gateway.js";
 import { hasLink } from "./core/login.js";
+import { forgetAll } from "./core/memory.js";
 import { connectionBanner, problems } from "./parts/status.js";
+import { loading } from "./parts/widgets.js";
 import { signedOut } from "./views/signed-out.js";
 import { shell } from "./shell.js";
 
 const signedIn = new AbortController();
 const app = document.createElement("div");
 app.className = "app";
+app.append(loading());
 document.body.append(connectionBanner(), app, problems);
 
 connection.addEventListener("change", () => {
   if (connection.state !== "signed-out") return;
   signedIn.abort();
+  forgetAll();
+  document.title = "moot";
   app.replaceChildren(signedOut(connection.reason));
 });
 

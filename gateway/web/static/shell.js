@@ -1,76 +1,99 @@
-// The frame around the views: the sections, and which of them fills the page.
+// The frame around the views: the sections, the project, and which view fills the page.
 
 import { fill, h } from "./core/dom.js";
-import { fleet, follow } from "./core/fleet.js";
+import { chooseProject, fleet, follow } from "./core/fleet.js";
 import { hasLink, signOut } from "./core/login.js";
 import { currentRoute, href } from "./core/routes.js";
 import { shortcuts } from "./keys.js";
 import { icon } from "./parts/icons.js";
-import { badge } from "./parts/widgets.js";
+import { badge, empty, tag } from "./parts/widgets.js";
 import { operatorInbox, sessionMessages } from "./views/conversation.js";
+import { hosts } from "./views/hosts.js";
 import { jail } from "./views/jail.js";
+import { sessionOutput } from "./views/output.js";
 import { overview } from "./views/overview.js";
-import { requests } from "./views/requests.js";
+import { queue, queueList } from "./views/queues.js";
+import { questions, requests } from "./views/requests.js";
 import { room, roomList } from "./views/rooms.js";
+import { scheduled } from "./views/scheduled.js";
 import { search } from "./views/search.js";
 import { topic, topicList } from "./views/topics.js";
 import { sessionTree } from "./views/tree.js";
+import { usage } from "./views/usage.js";
+
+const ALWAYS_ON_PHONES = 4;
 
 // A view is a function of `(signal, name)`. It keeps itself current until the signal aborts.
 const SECTIONS = {
-  sessions: {
-    label: "Sessions",
+  overview: {
+    label: "Overview",
     list: sessionTree,
-    view: (signal, id) => (id ? sessionMessages(signal, id) : overview(signal)),
-    badge: () => badge(needingInput(), "in need of input"),
+    view: overview,
+    badge: () => badge(fleet.needCount, "to deal with"),
   },
+  sessions: { label: "Sessions", list: sessionTree, view: session },
   inbox: { label: "Inbox", view: operatorInbox, badge: () => badge(fleet.unread, "unread") },
   requests: {
     label: "Requests",
     view: requests,
-    badge: () => badge(fleet.requests.length, "open"),
+    badge: () => badge(questions().length, "for you"),
   },
+  queues: { label: "Queues", list: queueList, view: queue },
   rooms: { label: "Rooms", list: roomList, view: room },
   topics: { label: "Topics", list: topicList, view: topic },
-  jail: { label: "Jail", view: jail, badge: () => badge(fleet.jailed.length, "held") },
   search: { label: "Search", view: search },
+  jail: { label: "Jail", view: jail, badge: () => badge(fleet.jailed.length, "held") },
+  scheduled: { label: "Scheduled", view: scheduled },
+  usage: { label: "Usage", view: usage },
+  hosts: { label: "Hosts", view: hosts },
 };
 
-function needingInput() {
-  return [...fleet.sessions.values()].filter(({ state }) => state === "needs-input").length;
+function session(signal, id) {
+  if (!id) return empty("sessions", "Choose a session", "Each has its messages and its output.");
+  return (currentRoute().params.tab === "output" ? sessionOutput : sessionMessages)(signal, id);
 }
 
 export function shell(signal) {
-  const [links, list, main] = [h("div.sections"), h("aside.list"), h("main")];
+  const [links, topbar] = [h("div.sections"), h("div.topbar")];
+  const [list, main] = [h("aside.list"), h("main")];
   const [showList, showMain] = [pane(list, signal), pane(main, signal)];
-  let current;
+  let current, drawnFor;
 
-  function drawLinks() {
-    fill(
-      links,
-      Object.entries(SECTIONS).map(([id, section]) => link(id, section, id === current)),
-    );
-    const waiting = fleet.unread + needingInput();
+  function drawFrame() {
+    if (drawnFor !== circumstances()) return navigate();
+    const all = Object.entries(SECTIONS).map(([id, section]) => link(id, section, id === current));
+    const isOpen = links.classList.contains("open");
+    const more = phoneTool("more", "More", () => showAllLinks(!isOpen), `${isOpen}`);
+    const leave = phoneTool("leave", "Sign out", signOut);
+    fill(links, all.toSpliced(ALWAYS_ON_PHONES, 0, more), leave);
+    fill(topbar, projectSwitcher(navigate), fleet.isReadOnly && tag("Read-only", "warning"));
+    const waiting = fleet.needCount || fleet.unread;
     document.title = `${waiting ? `(${waiting}) ` : ""}${SECTIONS[current].label} · moot`;
+  }
+
+  function showAllLinks(isOpen) {
+    links.classList.toggle("open", isOpen);
+    drawFrame();
   }
 
   function navigate() {
     if (hasLink()) return;
     const route = currentRoute();
-    const id = Object.hasOwn(SECTIONS, route.section) ? route.section : "sessions";
+    const id = Object.hasOwn(SECTIONS, route.section) ? route.section : "overview";
     const section = SECTIONS[id];
-    if (id !== current) showList(section.list);
-    current = id;
+    const keepsList = drawnFor === circumstances() && section.list === SECTIONS[current].list;
+    if (!keepsList) showList(section.list);
+    [current, drawnFor] = [id, circumstances()];
     list.hidden = !section.list;
     // A phone has room for one pane: the list, until something in it is chosen.
-    list.classList.toggle("chosen", Boolean(route.name) || route.section === "overview");
+    list.classList.toggle("chosen", Boolean(route.name) || id === "overview");
     showMain(section.view, route.name);
-    drawLinks();
+    showAllLinks(false);
   }
 
-  navigate();
   addEventListener("hashchange", navigate, { signal });
-  follow(signal, drawLinks);
+  follow(signal, drawFrame);
+  links.addEventListener("click", ({ target }) => target.closest("a") && showAllLinks(false));
   const help = shortcuts(signal, Object.keys(SECTIONS));
   const rail = h(
     "nav.rail",
@@ -80,8 +103,11 @@ export function shell(signal) {
     tool("keyboard", "Keyboard shortcuts", () => help.showModal()),
     tool("leave", "Sign out", signOut),
   );
-  return [rail, list, main, help];
+  return [rail, h("div.work", topbar, h("div.panes", list, main)), help];
 }
+
+/** What every view takes as given, so that all are built anew when it changes. */
+const circumstances = () => `${fleet.isReadOnly} ${fleet.project}`;
 
 function pane(element, signedIn) {
   let shown = new AbortController();
@@ -94,15 +120,32 @@ function pane(element, signedIn) {
   };
 }
 
+function projectSwitcher(redraw) {
+  function onchange({ currentTarget }) {
+    chooseProject(currentTarget.value);
+    redraw();
+  }
+  const option = (value) =>
+    h("option", { key: value, value, selected: value === fleet.project }, value || "All projects");
+  const choice = h(
+    "select",
+    { "aria-label": "Project", onchange },
+    ["", ...fleet.projects].map(option),
+  );
+  return fleet.projects.length > 0 && h("label", "Project", choice);
+}
+
 function link(id, section, isCurrent) {
   const attributes = { href: href(id), "aria-current": isCurrent && "page" };
   return h("a", attributes, icon(id), h("span", section.label), section.badge?.());
 }
 
 function tool(symbol, label, onclick) {
-  return h(
-    "button.tool",
-    { type: "button", title: label, "aria-label": label, onclick },
-    icon(symbol),
-  );
+  const attributes = { type: "button", title: label, "aria-label": label, onclick };
+  return h("button.tool", attributes, icon(symbol));
+}
+
+function phoneTool(symbol, label, onclick, isExpanded) {
+  const attributes = { type: "button", "aria-expanded": isExpanded, onclick };
+  return h("button.on-phones", attributes, icon(symbol), h("span", label));
 }

@@ -117,6 +117,43 @@ class MootClient(Client):
                 self._results[item["id"]] = item
             elif "result" not in item:
                 assert item.get("method") == "msg.batch", item
-                self._deliver([message["body"] for message in item["params"]["messages"]])
+                self._take_batch(item["params"])
             else:
-                self.confirmed.append(item["result"]["seq"])
+                self._take_confirmation(item["result"])
+
+    def _take_batch(self, batch):
+        self._deliver([message["body"] for message in batch["messages"]])
+
+    def _take_confirmation(self, receipt):
+        self.confirmed.append(receipt["seq"])
+
+
+class BulkClient(MootClient):
+    """Publishes with `msg.pub_many`, and subscribes with `grouped`."""
+
+    def subscribe(self, topic):
+        self.call("msg.subscribe", topic=topic, all=True, grouped=True)
+
+    def _publish(self, topic, bodies):
+        params = {"topic": topic, "bodies": bodies, "key": new_key()}
+        self._send(_TEXT, orjson.dumps(_request(next(self._ids), "msg.pub_many", params)))
+
+    def _take_batch(self, batch):
+        for group in batch["groups"]:
+            self._deliver(group["bodies"])
+
+    def _take_confirmation(self, published):
+        self.confirmed += range(published["first"]["seq"], published["last"]["seq"] + 1)
+
+
+class Correspondent(MootClient):
+    """What it publishes is sent to a session, which `recipient` names, in place of the topic."""
+
+    def __init__(self, port, token, recipient):
+        super().__init__(port, token)
+        self._recipient = recipient
+
+    def _publish(self, _topic, bodies):
+        [body] = bodies
+        params = {"to": self._recipient, "body": body, "key": new_key()}
+        self._send(_TEXT, orjson.dumps(_request(next(self._ids), "msg.send", params)))

@@ -5,6 +5,7 @@ from . import (
     crowds,
     growth,
     month,
+    postgres,
     queues,
     rooms,
     searching,
@@ -19,9 +20,13 @@ ROWS = {
     for row in (
         throughput.single,
         throughput.connections,
+        throughput.direct,
         throughput.batch,
         throughput.fanout,
+        postgres.postgres,
+        postgres.failover,
         commands.cli,
+        commands.mcp,
         commands.hook,
         waking.pager,
         waking.headless,
@@ -31,6 +36,7 @@ ROWS = {
         queues.timers,
         growth.idle,
         growth.scale,
+        crowds.agents,
         crowds.queued,
         crowds.fairness,
         crowds.stampede,
@@ -42,5 +48,6 @@ ROWS = {
         searching.indexing,
         views.browse,
         views.web,
+        views.crowded,
     )
 }

@@ -1,18 +1,25 @@
 """Whole processes, from start to exit, as an agent pays for them."""
 
 import json
+import os
+import subprocess
+import sys
 import uuid
 from functools import partial
+from itertools import count
+from statistics import median
 
+from moot.cli.agents.settings import hooks_of
 from tests.benchmarks.bench import Missing
 from tests.benchmarks.bodies import body
 from tests.benchmarks.daemon import Daemon
 from tests.benchmarks.findings import Finding, Unmeasured, as_time
 from tests.benchmarks.peers import Hcom
-from tests.benchmarks.stopwatch import run, time_command
+from tests.benchmarks.stopwatch import run, time_command, timed
 
 _RUNS = 15
-_BAR = 3.5
+_BAR = 2.2
+_BAR_AFTER_A_TOOL = 0.25
 BARE_PYTHON = "`python -c pass`"
 
 
@@ -42,24 +49,68 @@ def cli(bench):
         yield Finding("A whole `moot msg send`", as_time, send, Hcom.name, *hcom)
 
 
+def mcp(bench):
+    """A send through `moot mcp`, from the request's first byte to the result's last."""
+    daemon, runs = Daemon(bench), bench.scaled(4 * _RUNS)
+    daemon.new_session("reader")
+    env = daemon.env | {"MOOT_TOKEN": daemon.new_session("writer")}
+    # The server starts once for a whole conversation, so it may come from this environment.
+    command = (sys.executable, "-m", "moot.cli", "mcp")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    server, ids = bench.enter_context(subprocess.Popen(command, env=env, **pipes)), count()
+
+    def tell(**message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+
+    def ask(method, **params):
+        tell(id=next(ids), method=method, params=params)
+        assert not json.loads(server.stdout.readline())["result"].get("isError")
+
+    client = {"name": "bench", "version": "1"}
+    ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+    tell(method="notifications/initialized")
+    letter = {"target": "reader", "body": body()}
+    send = partial(ask, "tools/call", name="msg_send", arguments=letter)
+    ours, theirs = bench.interleave(
+        lambda: median(timed(send)[0] for _ in range(runs)),
+        partial(Hcom(bench).time_send, bench.scaled(_RUNS), body()),
+    )
+    assert daemon.client("reader").call("session.show")["unread"] == runs * bench.rounds
+    yield Finding("A send through `moot mcp`", as_time, ours, Hcom.name, theirs, at_most=1)
+
+
 def hook(bench):
-    """The hook after a tool call, with nothing to deliver."""
+    """The hooks of an agent with a session's token, as installed, with nothing to deliver."""
     daemon, runs = Daemon(bench), bench.scaled(_RUNS)
-    command, session = (daemon.moot, "hook", "claude"), str(uuid.uuid4())
+    conversation, path = str(uuid.uuid4()), os.path.dirname(daemon.moot)
+    env = daemon.env | {"MOOT_TOKEN": daemon.new_session("agent"), "CLAUDE_PID": str(os.getpid())}
+    env["PATH"] = os.pathsep.join([path, os.defpath])
 
-    def event(name):
-        return json.dumps({"hook_event_name": name, "session_id": session, "cwd": "/"})
+    def firing(name):
+        command = ("sh", "-c", hooks_of("claude")[name][0]["hooks"][0]["command"])
+        return command, env, json.dumps({"hook_event_name": name, "session_id": conversation})
 
-    tool_done = event("PostToolBatch")
-    assert run(command, daemon.env, event("SessionStart")), "the hook gave no primer"
-    assert not run(command, daemon.env, tool_done)
+    def time_hook(name):
+        assert not run(*firing(name))
+        return time_command(runs, *firing(name))
 
-    hooks, bare = bench.interleave(
-        partial(time_command, runs, command, daemon.env, tool_done),
-        partial(time_command, runs, daemon.bare_python, daemon.env),
+    assert run(*firing("SessionStart")), "the hook gave no primer"
+    assert not run(*firing("UserPromptSubmit"))
+    tool_done, prompt, turn_over, bare = bench.interleave(
+        lambda: run(*firing("UserPromptSubmit")) or time_hook("PostToolBatch"),
+        partial(time_hook, "UserPromptSubmit"),
+        partial(time_hook, "Stop"),
+        partial(time_command, runs, daemon.bare_python, env),
     )
 
-    # A hook that fails is silent too, so show that this one does reach the daemon.
-    daemon.client().write("msg.send", to=session, body=body())
-    assert body() in run(command, daemon.env, tool_done), "the hook delivers nothing"
-    yield Finding("A hook with nothing to deliver", as_time, hooks, BARE_PYTHON, bare, at_most=_BAR)
+    # A hook that fails is silent too, so show that these do reach the daemon.
+    for name in ("UserPromptSubmit", "PostToolBatch", "PostToolBatch"):
+        assert not run(*firing(name))
+    daemon.client().write("msg.send", to="agent", body=body())
+    assert body() in run(*firing("PostToolBatch")), "the hook delivers nothing"
+    for what, times, bar in (
+        ("after a tool call", tool_done, _BAR_AFTER_A_TOOL),
+        ("at a prompt", prompt, _BAR),
+        ("at the end of a turn", turn_over, _BAR),
+    ):
+        yield Finding(f"The hook {what}", as_time, times, BARE_PYTHON, bare, at_most=bar)

@@ -1,9 +1,13 @@
 """Whether a large fleet, or one client's heavy work, is a burden to everyone else."""
 
+import asyncio
+import threading
 import time
+from statistics import median
 
 import psutil
 
+from moot.gateway import connect_asyncio
 from tests.benchmarks import ordeals
 from tests.benchmarks.bench import Bench
 from tests.benchmarks.bodies import body
@@ -13,8 +17,42 @@ from tests.benchmarks.findings import MIB, Finding, as_memory, as_percent, as_ti
 
 _SETTLING_SECONDS = 2.0
 _IDLE_SECONDS = 10.0
+_SENDING_SECONDS = 1.0
 _STALL_SECONDS = 4.0
 _LONGEST_WORK_SECONDS = 0.1
+
+
+def agents(bench):
+    """A send by an asyncio program that has 200 idle agents, beside the same with none."""
+    daemon = Daemon(bench)
+    names = [f"agent-{number}" for number in range(bench.scaled(200))]
+    for name in ("writer", "reader", *names):
+        daemon.new_session(name)
+
+    def send_time(idle):
+        daemon.settle()
+        return asyncio.run(_send_time(daemon, idle, bench.scaled(_SENDING_SECONDS)))
+
+    crowded, alone = bench.interleave(lambda: send_time(names), lambda: send_time([]))
+    workload = "A send on asyncio, beside 200 idle agents on its loop"
+    yield Finding(workload, as_time, crowded, "with none", alone, at_most=1.2)
+
+
+async def _send_time(daemon, idle, seconds):
+    threads = threading.active_count()
+    async with connect_asyncio(daemon.home.path) as moot, asyncio.TaskGroup() as tasks:
+        pagers = [tasks.create_task((await moot.acting_as(name)).arm()) for name in idle]
+        for name in idle:
+            while not (await moot.session(name)).listening:
+                await asyncio.sleep(0.01)
+        writer, times, deadline = await moot.acting_as("writer"), [], time.perf_counter() + seconds
+        while not times or time.perf_counter() < deadline:
+            text, started = body(), time.perf_counter()
+            await writer.send("reader", text)
+            times.append(time.perf_counter() - started)
+        assert threading.active_count() == threads, "the agents took threads"
+        assert all(pager.cancel() for pager in pagers), "a pager has ended"
+    return median(times)
 
 
 def queued(bench):

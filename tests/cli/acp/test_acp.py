@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.hosts import Machine, outcome
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually
 
@@ -194,3 +195,28 @@ def test_another_environment_gets_another_agent(moot, worker):
     worker.until("awaiting", runs=2)
     first, second = worker.pids
     assert (is_alive(first), is_alive(second)) == (False, True)
+
+
+def test_a_warm_agent_whose_token_was_rotated_is_replaced_and_can_act(moot, worker):
+    worker.start("hello")
+    worker.until("awaiting")
+    worker.operator.rotate_token("w")
+    assert worker.operator.ask("w", "What is it?").answer == "42"
+    assert len(set(worker.pids)) == 2
+
+
+def test_on_a_host_it_stays_warm_until_its_token_is_void(moot, worker):
+    command = json.dumps([*FAKE, str(moot.folder)])
+    Machine(
+        moot, "gpu", config=f'[agents.fake]\nprotocol = "acp"\ncommand = {command}'
+    ).start_host()
+    worker.operator = operator = moot.client()
+    operator.new_session("w", agent="fake", host="gpu")
+    for run in (1, 2, 3):
+        assert outcome(operator, operator.request("w", "What is it?").request_id).answer == "42"
+        worker.until("awaiting", runs=run)
+        if run == 2:
+            operator.rotate_token("w")
+    assert worker.pids[0] == worker.pids[1] != worker.pids[2]
+    [server] = worker.heard("session/new")[0]["params"]["mcpServers"]
+    assert {"name": "MOOT_URL", "value": operator.status().url} in server["env"]

@@ -170,7 +170,7 @@ def test_the_list_says_who_works_and_who_waits_on_whom(moot, browse):
     operator, lead = team(moot, "lead")
     for name in ("api", "web"):
         operator.new_session(name, parent="lead")
-    pane = browse()
+    pane = browse(size=(100, 24))
     operator.set_state("working", "api")
     operator.set_state("needs-input", "web")
     asked = lead.request("api", "Ready?")
@@ -274,3 +274,57 @@ def test_sessions_and_topics_are_grouped_by_project(moot, browse):
     assert words == ["default", "reviewer", "shop", "reviewer"]
     pane.press("t")
     pane.shows("shop::")
+
+
+@at_both_sizes
+def test_a_reply_is_tied_to_its_question_and_its_thread_opens(moot, browse, size):
+    _, ann, bob = team(moot, "ann", "bob")
+    first, second = (ann.pub("help", body).id for body in ("Which port?", "Which branch?"))
+    bob.pub("help", "7464", thread_id=first)
+    bob.pub("help", "main", thread_id=second)
+    pane = browse(size=size)
+    pane.press("t")
+    pane.shows("┃ main\n", "↳ ann: Which branch?")
+
+    pane.press("k", "Enter")
+    pane.shows("help ↳ ann: Which port?", "┃ 7464\n", "q back", without=["main", "branch"])
+    bob.pub("help", "or 7465", thread_id=first)
+    pane.selects("or 7465")
+    pane.press("q")
+    pane.shows("┃ 7464\n", "↓ 2 newer", "q close")
+
+
+def test_a_thread_of_a_conversation_has_both_sides(moot, browse):
+    operator, ann = team(moot, "ann")
+    question = operator.send("ann", "Which port?")
+    operator.send("ann", "Something else")
+    ann.send("operator", "7464", thread_id=question.id)
+    pane = browse("ann")
+    pane.shows("↳ 1 reply", "Something else")
+    pane.press("Enter")
+    pane.shows("│ Which port?\n", "┃ 7464\n", without=["Something else"])
+
+
+@at_both_sizes
+def test_a_queue_shows_its_progress_and_each_task_with_its_tries(moot, browse, size):
+    operator, ann = team(moot, "ann")
+    operator.create_queue("night", attempts=1)
+    operator.add_tasks("night", "lint\nport\ndocs", lines=True)
+    pane = browse(size=size)
+    pane.press("u")
+    pane.shows("▸ night", "0/3", "3 waiting")
+
+    long_answer = "".join(f"finding {number}\n" for number in range(30))
+    ann.respond(ann.take_task("night").task.request_id, long_answer)
+    dropped = ann.take_task("night").task.request_id
+    operator.kill("ann")
+    pane.shows("✗1 2/3", "1 failed, 1 waiting, 1 done")
+    pane.press("Enter", "l")
+    pane.shows("✗ port", "│ port\n", "Try 1:")
+    pane.press(*[" "] * 9)
+    pane.shows(f"moot queue retry {dropped}")
+
+    pane.press("j", "l")
+    pane.shows("✓ lint", "more lines (space)", without=["finding 29"])
+    pane.press(*[" "] * 40)
+    pane.shows("│ finding 29\n", without=["more line"])

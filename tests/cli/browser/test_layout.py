@@ -26,12 +26,17 @@ async def test_at_any_size_and_after_any_keys_every_line_fits_and_is_safe(runtim
         return "".join(chance.choices(PIECES, k=chance.randint(1, 10)))
 
     parent = ""
+    await runtime.create_queue("列" * 40)
+    for _ in range(3):
+        await runtime.add_tasks("列" * 40, "a task " + text())
+    await runtime.respond((await runtime.take_task("列" * 40)).task.request_id, "done " + text())
     for number in range(8):
         name = f"{'名' * number * 4}{number}"
         parent = (await runtime.new_session(name, title=text(), parent=parent)).id
         await runtime.create_room(name, text())
         for _ in range(6):
-            await runtime.send(name, text())
+            sent = await runtime.send(name, text(), thread_id=chance.choice(["", text()[:99]]))
+            await runtime.send(name, text(), thread_id=sent.id)
             await runtime.post(name, text())
             await runtime.pub("/".join([name[-9:]] * (number + 1)), text())
     model = Model(runtime, parent, is_operator=True)
@@ -39,9 +44,12 @@ async def test_at_any_size_and_after_any_keys_every_line_fits_and_is_safe(runtim
 
     for _ in range(400):
         if chance.random() < 0.3:
-            model.open_tab(chance.choice(["direct", "topics", "rooms"]))
+            model.open_tab(chance.choice(["direct", "topics", "rooms", "queues"]))
             model.step(chance.randint(-9, 9))
         await model.load()
+        if chance.random() < 0.2:
+            model.enter()
+            await model.load()
         model.history.move(chance.randint(-3, 3))
         screen.shows_help = chance.random() < 0.1
         width, height = chance.randint(1, 130), chance.randint(1, 30)
@@ -88,7 +96,23 @@ async def test_what_needs_the_operator_is_counted_and_listed_while_it_stands(run
 
     assert "Needs you 1" in await drawn()
     model.open_tab("needs")
-    assert "| Which\\x1b branch?" in await drawn()
+    assert "│ Which\\x1b branch?" in await drawn()
     assert f"moot msg respond {asked.request_id}" in await drawn()
     await runtime.dismiss(["question"])
     assert "Nothing needs you." in await drawn()
+
+
+async def test_an_answer_that_is_cut_says_how_to_get_the_rest(runtime):
+    await runtime.create_queue("night")
+    await runtime.add_tasks("night", "Report")
+    await runtime.respond((await runtime.take_task("night")).task.request_id, "word " * 5000)
+    model = Model(runtime, "", is_operator=True)
+    model.open_tab("queues")
+    await model.load()
+    model.enter()
+    await model.load()
+    model.step(1)
+
+    drawn = "".join(text for line in Screen(model).lines(200, 200) for _, text in line)
+    assert drawn.count("word") == 4000
+    assert "The rest: moot queue show night --state done --full" in drawn

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.support.imports import assert_nothing_heavy_in, profiled_moot
 from tests.support.waiting import eventually
 
 NAME = "claude-shop"
@@ -172,12 +173,10 @@ def test_mail_that_could_not_be_written_out_stays_unread(agent, operator):
     assert "kept" in eventually(lambda: claude.fire("PostToolBatch"))
 
 
-def test_a_hook_with_nothing_to_say_imports_nothing_heavy(agent):
+def test_a_hook_with_nothing_to_say_imports_nothing_heavy(agent, tmp_path):
     claude = agent()
-    claude.begin(["moot", "hook", "claude"], claude.event("Stop"), PYTHONPROFILEIMPORTTIME="1")
-    imported = {line.rpartition("|")[2].strip() for line in claude.finish().err.splitlines()}
-    assert "moot.cli.agents.reports" in imported
-    assert not imported & {"argparse", "attrs", "psutil", "subprocess", "trio"}
+    claude.begin([*profiled_moot(tmp_path / "path"), "hook", "claude"], claude.event("Stop"))
+    assert_nothing_heavy_in(claude.finish().err, "moot.cli.agents.reports")
 
 
 def test_a_turn_that_ends_with_a_request_unanswered_goes_on_twice(agent, operator, moot):

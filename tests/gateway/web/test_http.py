@@ -7,7 +7,9 @@ from http.client import HTTPConnection, HTTPResponse
 from urllib.parse import urlsplit
 
 import pytest
+import trio
 
+from moot.actors.api.secrets import Secrets
 from moot.actors.api.tokens import BROWSER_SECONDS, LINK_SECONDS, Tokens
 from moot.actors.base.home import Home
 from moot.storage.errors import MootError
@@ -106,7 +108,7 @@ def is_refused(browsers, secret, now):
 
 
 def test_links_and_tokens_expire_and_use_renews_a_token(tmp_path):
-    browsers = Tokens(Home(tmp_path)).browsers
+    browsers = Tokens(Secrets(Home(tmp_path))).browsers
     assert is_refused(browsers, browsers.new_link(0), LINK_SECONDS)
     token = browsers.exchange(browsers.new_link(0), 0)
     renewed = browsers.exchange(token, BROWSER_SECONDS - 1)
@@ -116,12 +118,12 @@ def test_links_and_tokens_expire_and_use_renews_a_token(tmp_path):
 
 def test_a_token_outlives_a_restart_but_not_revoking_or_a_new_operator_token(tmp_path):
     def restarted():
-        return Tokens(Home(tmp_path)).browsers
+        return Tokens(Secrets(Home(tmp_path))).browsers
 
     browsers = restarted()
     token, unused = browsers.exchange(browsers.new_link(0), 0), browsers.new_link(0)
     assert not is_refused(restarted(), token, 1)
-    browsers.revoke()
+    trio.run(browsers.revoke)
     assert is_refused(browsers, unused, 1)
     assert is_refused(restarted(), token, 1)
 

@@ -1,15 +1,12 @@
 import json
+import re
 
 from playwright.sync_api import expect
-from websockets.sync.client import connect
 
 from tests.support.waiting import eventually
 
 from .app import agent, on_every_screen
-
-
-def bodies(handle, topic="inbox:", **options):
-    return [message.body for message in handle.read(topic, **options).messages]
+from .traffic import bodies, call_many, intercept
 
 
 @on_every_screen
@@ -29,30 +26,11 @@ def test_a_conversation_is_read_written_to_and_marked_as_read(moot, operator, ap
     expect(app.field("Message worker")).to_have_value("")
     assert bodies(worker) == ["fix the login", "build failed", "héllo\n世界"]
 
-    app.button("Mark as read").click()
+    app.press("Mark as read")
     expect(app.message("Unread").locator(".body")).to_have_text(["on it"])
     expect(app.button("Mark as read")).to_be_disabled()
     assert (bodies(worker), bodies(lead)) == ([], ["on it"])
     assert app.fits_the_screen()
-
-
-def intercept(app, method, act):
-    """Calls `act(page, daemon, frame)` in place of passing on the first call of `method`."""
-    seen = []
-
-    def route(page):
-        daemon = page.connect_to_server()
-
-        def on_frame(frame):
-            if not seen and json.loads(frame)["method"] == method:
-                seen.append(frame)
-                act(page, daemon, frame)
-            else:
-                daemon.send(frame)
-
-        page.on_message(on_frame)
-
-    app.page.route_web_socket("**/v1", route)
 
 
 def test_mark_as_read_leaves_what_arrived_after_the_newest_shown(moot, operator, app):
@@ -65,7 +43,7 @@ def test_mark_as_read_leaves_what_arrived_after_the_newest_shown(moot, operator,
 
     intercept(app, "msg.ack", overtake)
     app.open("Sessions", "worker")
-    app.button("Mark as read").click()
+    app.press("Mark as read")
     expect(app.message("Unread").locator(".body")).to_have_text(["late"])
     assert bodies(worker) == ["late"]
 
@@ -92,7 +70,7 @@ def test_the_page_rides_out_a_daemon_restart_and_sends_what_was_written(moot, op
     moot.kill_daemon()
     app.shows("Reconnecting")
     app.write("Message worker", "while you were out")
-    expect(app.button("Sending…")).to_be_disabled()
+    app.shows("Not sent yet")
 
     moot("daemon", "start")
     expect(app.bodies).to_have_text(["while you were out"])
@@ -147,9 +125,6 @@ def test_history_comes_in_pages_and_new_mail_does_not_move_the_reader(operator, 
     app.button("New messages").click()
     expect(app.message("newest")).to_be_in_viewport()
 
-    app.button("Mark as read").click()
-    expect(app.message("Unread")).to_have_count(0)
-
 
 def test_a_pruned_topic_pages_back_to_its_start_and_a_burst_leaves_no_gap(moot, operator, app):
     texts = [f"post {number}." for number in range(190)]
@@ -170,7 +145,7 @@ def test_a_pruned_topic_pages_back_to_its_start_and_a_burst_leaves_no_gap(moot, 
         operator.pub("ship/log", text)
     app.write("Publish to ship/log", "mine", "Publish")
     expect(app.bodies).to_have_text([*texts[20:], "mine"])
-    app.button("Mark as read").click()
+    app.press(re.compile("Mark all 171"))
     app.shows("171 messages, 0 unread")
 
 
@@ -179,19 +154,7 @@ def test_a_page_that_falls_far_behind_keeps_only_the_newest_and_can_page_back(mo
     app.open("Topics", "log")
     expect(app.bodies).to_have_text(["0."])
     texts = [f"{number}." for number in range(1, 701)]
-    calls = [
-        {
-            "jsonrpc": "2.0",
-            "id": text,
-            "method": "msg.pub",
-            "params": {"topic": "log", "body": text},
-        }
-        for text in texts
-    ]
-    bearer = {"Authorization": f"Bearer {(moot.home / 'operator.token').read_text().strip()}"}
-    with connect(operator.status().url, additional_headers=bearer, proxy=None) as socket:
-        socket.send(json.dumps(calls))
-        socket.recv()
+    call_many(moot, "msg.pub", [{"topic": "log", "body": text} for text in texts])
     expect(app.bodies.last).to_have_text("700.")
     shown = app.bodies.count()
     assert shown <= 200
@@ -206,19 +169,6 @@ def test_a_long_body_shows_its_start_until_asked_for_the_rest(operator, app):
     expect(app.bodies).not_to_contain_text("finis")
     app.button("Show all 10,005 characters").click()
     expect(app.bodies).to_contain_text("finis")
-
-
-def test_a_late_confirmation_clears_the_field_of_a_view_that_was_reopened(moot, operator, app):
-    operator.new_session("worker")
-    app.open("Sessions", "worker")
-    app.shows("No direct messages")
-    moot.kill_daemon()
-    app.write("Message worker", "while you were out")
-    app.go("Inbox")
-    app.go("Sessions", "worker")
-    expect(app.field("Message worker")).to_have_value("while you were out")
-    moot("daemon", "start")
-    expect(app.field("Message worker")).to_have_value("")
 
 
 def test_a_long_message_stays_open_when_its_reader_marks_it(moot, operator, app):

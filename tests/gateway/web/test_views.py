@@ -26,8 +26,8 @@ def test_the_tree_follows_the_fleet_live(moot, operator, app):
     operator.kill("lead")
     operator.delete_session("lead")
     expect(app.sessions).to_have_text(["loner", "worker"])
-    app.page.get_by_role("link", name="Overview").click()
-    app.shows("Blocked on a person")
+    app.go("Overview")
+    app.shows("Waits for a person")
 
 
 def test_requests_are_pictured_with_their_cycle_and_the_operator_answers(moot, operator, app):
@@ -48,7 +48,7 @@ def test_requests_are_pictured_with_their_cycle_and_the_operator_answers(moot, o
     operator.kill("two")
     app.shows("Its target was killed")
     app.page.keyboard.press("Enter")
-    expect(app.message("may I?")).to_be_hidden()
+    expect(app.message("may I?").filter(has_text="Answered.")).to_be_visible()
     assert three.wait_requests([asked.request_id]).outcomes[0].answer == "yes"
 
 
@@ -64,7 +64,7 @@ def test_a_room_has_its_stream_and_its_context_with_history(moot, operator, app)
     app.shows("It wakes worker.")
     expect(app.bodies).to_have_text(["ready", "ship it"])
 
-    app.button("Context").click()
+    app.switch_to("Context")
     app.shows("The context is empty.")
     worker.append_context("release", "Friday")
     app.write("Add a line to the context", "no, Monday", "Add")
@@ -87,8 +87,8 @@ def test_a_jailed_notice_is_read_and_then_released(moot, operator, app):
     app.shows("please merge")
     assert not worker.read("inbox:").messages
 
-    app.button("Release to worker").click()
-    expect(app.message("stranger").filter(has_text="Released")).to_be_visible()
+    app.press("Release to worker")
+    expect(app.message("stranger")).to_contain_text("Released.")
     app.shows("The jail is empty")
     assert [message.body for message in worker.read("inbox:").messages] == ["please merge"]
 
@@ -137,7 +137,7 @@ def test_the_keyboard_alone_reaches_a_session_and_writes_to_it(moot, operator, a
     keys.press("?")
     expect(app.page.get_by_role("dialog")).to_be_visible()
     keys.press("Escape")
-    keys.press("4")
+    keys.press("6")
     app.shows("No rooms")
     keys.press("/")
     expect(app.field("Search messages")).to_be_focused()
@@ -167,7 +167,7 @@ def test_markup_in_any_field_shows_as_text(moot, operator, app):
         app.go(*place)
         expect(app.bodies.first).to_contain_text(markup)
         shows_as_text()
-    app.button("Context").click()
+    app.switch_to("Context")
     expect(app.page.locator(".context")).to_have_text(markup)
     app.go("Jail")
     app.button("Read").click()

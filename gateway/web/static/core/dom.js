@@ -1,5 +1,7 @@
 // The only way that anything gets into the page. A string always becomes text, never markup.
 
+import { arrange, hold, listen, patch, patchChildren } from "./patch.js";
+
 // Control characters, and those that reorder text, as in actors/base/text.py.
 const UNSAFE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
 // Whatever draws nothing, or only a gap, but for the plain space, the tab and the newline.
@@ -25,14 +27,14 @@ function builder(create) {
   return (selector, ...children) => {
     const [tag, ...classes] = selector.split(".");
     const element = create(tag);
-    element.classList.add(...classes.filter(Boolean));
+    for (const name of classes) if (name) element.classList.add(name);
     const attributes = children[0]?.constructor === Object ? children.shift() : {};
     for (const [name, value] of Object.entries(attributes)) {
-      if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+      if (name.startsWith("on")) listen(element, name.slice(2), value);
       else if (name.startsWith("--")) element.style.setProperty(name, value);
       else if (!isBlank(value)) element.setAttribute(name, value === true ? "" : value);
     }
-    element.append(...nodes(children));
+    for (const node of nodes(children)) element.append(node);
     return element;
   };
 }
@@ -43,55 +45,41 @@ function nodes(children) {
   return children
     .flat(Infinity)
     .filter((child) => !isBlank(child) && child !== "")
-    .map((child) => (child instanceof Node ? child : visible(String(child))));
-}
-
-/** Replaces an element's children, unless they would look the same. */
-export function fill(element, ...children) {
-  const wanted = element.cloneNode();
-  wanted.append(...nodes(children));
-  wanted.normalize();
-  if (!wanted.isEqualNode(element)) {
-    keepingFocus(element, () => element.replaceChildren(...wanted.childNodes));
-  }
+    .map((child) => {
+      if (!(child instanceof Node)) return new Text(visible(String(child)));
+      if (child.isConnected) hold(child);
+      return child;
+    });
 }
 
 /**
- * Returns a function that shows items in `container`, each with an `id`. It redraws only those
- * that have changed, so a person's focus, selection and typing outlast an update.
+ * Makes an element's children look like these. Those on the page stay where they can, so a handler
+ * must reach its element through the event, unless that element is `kept`.
+ */
+export function fill(element, ...children) {
+  patchChildren(hold(element), nodes(children));
+}
+
+/** For a part with a state of its own. A redraw that has the same `key` leaves it as it is. */
+export const kept = (key, element) => hold(element, key);
+
+/**
+ * Returns a function that shows items in `container`, each with an `id`. It draws only those that
+ * have changed, so an item must hold all that `draw` shows of it.
  */
 export function keyedList(container, draw) {
   let drawn = new Map();
+  hold(container);
   return (items) => {
     const previous = drawn;
     drawn = new Map();
     for (const item of items) {
       const look = JSON.stringify(item);
       const old = previous.get(item.id);
-      const node = old?.look === look ? old.node : draw(item);
-      if (old && old.node !== node) swap(old.node, node);
+      const node = old?.look === look ? old.node : patch(old?.node, draw(item));
       drawn.set(item.id, { look, node });
     }
-    for (const [id, { node }] of previous) if (!drawn.has(id)) node.remove();
-    keepingFocus(container, () => {
-      let next = container.firstChild;
-      for (const { node } of drawn.values()) {
-        if (node === next) next = next.nextSibling;
-        else container.insertBefore(node, next);
-      }
-    });
+    const shown = [...drawn.values()].map(({ node }) => node);
+    arrange(container, shown);
   };
-}
-
-function swap(old, node) {
-  keepingFocus(old, () => old.replaceWith(node), node);
-}
-
-function keepingFocus(before, change, after = before) {
-  const focused = document.activeElement;
-  if (!before.contains(focused)) return change();
-  const controls = (element) => [...element.querySelectorAll("a, button, textarea")];
-  const place = controls(before).indexOf(focused);
-  change();
-  (focused.isConnected ? focused : controls(after)[place])?.focus({ preventScroll: true });
 }

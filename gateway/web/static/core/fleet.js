@@ -1,14 +1,32 @@
 // What every view shows of the fleet, kept current by the daemon's word of what has changed.
 
 import { SILENCE_SECONDS, call, sleep } from "./gateway.js";
+import { recall, remember } from "./memory.js";
 
 export const OPERATOR = "operator";
+const DEFAULT_PROJECT = "default";
 
 const SHORTEST_REST_MS = 150;
 const LONGEST_REST_MS = 1000;
-const FEW_SESSIONS = 16;
+const SESSIONS_AT_ONCE = 250;
 
-export const fleet = { sessions: new Map(), requests: [], rooms: [], jailed: [], unread: 0 };
+/** It covers every project. `project` is the one that the person has chosen, or empty for all. */
+export const fleet = {
+  isReadOnly: false,
+  projects: [],
+  project: "",
+  sessions: new Map(),
+  requests: [],
+  needs: [],
+  needCount: 0,
+  dismissed: [],
+  queues: [],
+  rooms: [],
+  jailed: [],
+  unread: 0,
+};
+
+let sessionsByName = new Map();
 
 const news = new EventTarget();
 
@@ -25,6 +43,9 @@ export function follow(signal, refresh, matters = () => true) {
         isStale = false;
         await refresh();
       }
+    } catch (error) {
+      // What a view shows was deleted just now, which the next change will tell it.
+      if (!["unknown-target", "unknown-room"].includes(error.code)) throw error;
     } finally {
       isRunning = false;
     }
@@ -35,6 +56,8 @@ export function follow(signal, refresh, matters = () => true) {
 }
 
 export const touchesSessions = (changes) => changes.sessions.length > 0;
+export const touchesTheOperator = (changes) => changes.sessions.includes(OPERATOR);
+export const touchesQueues = (changes) => changes.queues?.length > 0;
 export const touchesMail = (changes) => changes.streams.some((name) => name.startsWith("inbox:"));
 export const touchesRooms = (changes) =>
   changes.rooms.length > 0 || changes.streams.some((name) => name.startsWith("room:"));
@@ -68,10 +91,14 @@ async function watchForever() {
 function update(changes) {
   const when = (touches) => changes.everything || touches(changes);
   return Promise.all([
+    changes.everything && loadRole(),
+    when(touchesTheOperator) && loadProjects(),
     when(touchesSessions) && loadSessions(changes),
+    (when(touchesSessions) || touchesQueues(changes)) && loadNeeds(),
+    when(touchesQueues) && loadQueues(),
     when(touchesSessions) && load("requests", "request.list", { all: true }),
     when(touchesRooms) && load("rooms", "room.list"),
-    when(touchesMail) && load("jailed", "jail.list"),
+    when(touchesSessions) && load("jailed", "jail.list"),
     when(touchesMail) && loadUnread(),
   ]);
 }
@@ -80,23 +107,49 @@ async function load(name, method, params) {
   fleet[name] = (await call(method, { ...params, all_projects: true }))[name];
 }
 
+async function loadRole() {
+  fleet.isReadOnly = (await call("whoami")).role === "viewer";
+}
+
+async function loadProjects() {
+  const made = (await call("project.list")).projects.map(({ name }) => name);
+  fleet.projects = made.length ? [DEFAULT_PROJECT, ...made] : [];
+  fleet.project = fleet.projects.includes(recall("project")) ? recall("project") : "";
+}
+
+async function loadNeeds() {
+  const { needs_you, total, dismissed } = await call("status.needs");
+  Object.assign(fleet, { needs: needs_you, needCount: total, dismissed });
+}
+
+async function loadQueues() {
+  fleet.queues = await everyPage("queue.list", "queues");
+}
+
 async function loadUnread() {
   fleet.unread = (await summaryOf(`inbox:${OPERATOR}`)).unread;
 }
 
 async function loadSessions({ everything, sessions }) {
   const ids = sessions.filter((id) => id !== OPERATOR);
-  // Only the whole list says in what order new sessions were made.
-  if (!everything && ids.length <= FEW_SESSIONS && ids.every((id) => fleet.sessions.has(id))) {
-    const found = await Promise.allSettled(ids.map((session) => call("session.show", { session })));
-    // Otherwise one was deleted, which also gives its children a new parent.
-    if (found.every(({ value }, index) => value?.id === ids[index])) {
-      for (const { value } of found) fleet.sessions.set(value.id, value);
-      return;
-    }
+  if (everything || ids.length > SESSIONS_AT_ONCE) {
+    const all = await everyPage("session.list", "sessions");
+    fleet.sessions = new Map(all.map((session) => [session.id, session]));
+  } else if (ids.length) {
+    const found = (await call("session.list", { ids, all_projects: true })).sessions;
+    for (const session of found) fleet.sessions.set(session.id, session);
+    const standing = new Set(found.map(({ id }) => id));
+    ids.filter((id) => !standing.has(id)).forEach(forget);
   }
-  const all = await everyPage("session.list", "sessions");
-  fleet.sessions = new Map(all.map((session) => [session.id, session]));
+  sessionsByName = new Map([...fleet.sessions.values()].map((one) => [one.name, one]));
+}
+
+/** The children of a deleted session pass to its parent. */
+function forget(id) {
+  const { parent_id } = fleet.sessions.get(id) ?? {};
+  fleet.sessions.delete(id);
+  for (const child of fleet.sessions.values())
+    if (child.parent_id === id) child.parent_id = parent_id;
 }
 
 export async function everyPage(method, name, params = {}) {
@@ -117,4 +170,25 @@ export async function summaryOf(stream) {
 
 export function nameOf(id) {
   return fleet.sessions.get(id)?.name ?? id;
+}
+
+export const sessionNamed = (name) => sessionsByName.get(name);
+
+export function chooseProject(project) {
+  fleet.project = project;
+  remember("project", project);
+}
+
+/** Whether any of these names is in the chosen project. The page sees them from the default one. */
+export function inProject(...names) {
+  const projectOf = (name) => {
+    const [prefix, rest] = name.split("::");
+    return rest !== undefined && fleet.projects.includes(prefix) ? prefix : DEFAULT_PROJECT;
+  };
+  const named = names.filter((name) => name !== OPERATOR);
+  return !fleet.project || !named.length || named.map(projectOf).includes(fleet.project);
+}
+
+export function requestsInProject() {
+  return fleet.requests.filter(({ asker_name, target_name }) => inProject(asker_name, target_name));
 }

@@ -27,6 +27,15 @@ export function call(method, params = {}) {
   });
 }
 
+export async function untilLive() {
+  while (socket?.readyState !== WebSocket.OPEN) {
+    await new Promise((resolve) => connection.addEventListener("change", resolve, { once: true }));
+  }
+}
+
+/** For a call's `catch`: makes the one refusal that is expected into a result. */
+export const nullIf = (code) => (error) => (error.code === code ? null : Promise.reject(error));
+
 export function write(method, params) {
   return call(method, { key: newKey(), ...params });
 }
@@ -83,6 +92,6 @@ async function converse(token) {
 function settle({ id, result, error }) {
   const caller = pending.get(id);
   pending.delete(id);
-  if (error) caller?.reject(new Error(error.message));
+  if (error) caller?.reject(Object.assign(new Error(error.message), error.data));
   else caller?.resolve(result);
 }

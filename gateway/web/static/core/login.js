@@ -1,6 +1,7 @@
 // The token is kept in localStorage, which belongs to one port. A cookie would go to all of them.
 
 const TOKEN = "moot.token";
+const WANTED = "moot.wanted";
 const LINK = "#link=";
 
 export class SignedOut extends Error {}
@@ -8,13 +9,22 @@ export class SignedOut extends Error {}
 export const hasLink = () => location.hash.startsWith(LINK);
 
 let link = hasLink() ? location.hash.slice(LINK.length) : "";
-if (hasLink()) history.replaceState(null, "", location.pathname);
+if (hasLink()) {
+  history.replaceState(null, "", location.pathname + (localStorage.getItem(WANTED) ?? ""));
+  localStorage.removeItem(WANTED);
+}
+
+/** An alert's link may come before the one that signs in, which often opens in another tab. */
+function keepAddress() {
+  if (location.hash.startsWith("#/overview/")) localStorage.setItem(WANTED, location.hash);
+}
 
 /** A fresh token. A spent link is no obstacle to a browser that is signed in already. */
 export async function signIn() {
   const kept = localStorage.getItem(TOKEN);
   const token = (await exchange(link)) ?? (await exchange(kept));
   if (!token) {
+    keepAddress();
     if (link) throw new SignedOut("That link has been used, or has expired.");
     throw new SignedOut(kept ? "This browser has been signed out." : "");
   }
@@ -30,6 +40,7 @@ export function signOut() {
 
 function leave() {
   sessionStorage.clear();
+  history.replaceState(null, "", location.pathname);
   location.reload();
 }
 

@@ -1,42 +1,31 @@
-// A field that keeps its text until the daemon has confirmed it, through reconnects and reloads.
+// The field in which anything is written. It only shows what the outbox holds, so a redraw, a
+// change of view or a reload loses nothing.
 
-import { fill, h } from "../core/dom.js";
-import { newKey } from "../core/gateway.js";
+import { h } from "../core/dom.js";
+import { fleet } from "../core/fleet.js";
+import { connection } from "../core/gateway.js";
+import * as outbox from "../core/outbox.js";
+import { patch } from "../core/patch.js";
+import { inPageTerms, noteOn, warningIn } from "./outcomes.js";
+
+const QUOTED_CHARACTERS = 200;
 
 const hasKeyboard = matchMedia("(pointer: fine)");
-const onceSent = new Map(); // by draft: a confirmation may come after its view was left and reopened
 
-/** `send(text, key)` resolves to a `note` or a `warning` for the writer. `id` names the draft. */
-export function composer({ id, label, verb = "Send", send }) {
-  const slot = `moot.draft.${id}`;
-  // The key is kept with the text, so sending again after a reload stores nothing twice.
-  let draft = JSON.parse(sessionStorage.getItem(slot)) ?? { text: "" };
-  const labels = { placeholder: label, "aria-label": label };
-  const field = h("textarea", { rows: 1, ...labels, oninput, onkeydown });
-  const button = h("button.primary");
-  const outcome = h("p.outcome", { role: "status" });
-  const form = h("form.composer", { onsubmit }, h("div.entry", field, button), outcome);
-  field.value = draft.text;
-  setSending(false);
-  onceSent.set(slot, clear);
+/**
+ * `id` names the draft, and `call(text)` gives the method and its parameters. `done` is said once
+ * that has succeeded. `closed` says why nothing can be sent any more; the text stays.
+ */
+export function composer(options) {
+  if (fleet.isReadOnly) return null;
+  const { id, label, verb = "Send", call, done, closed, onSend } = options;
+  const text = outbox.textOf(id);
+  const canSend = !closed && text.trim() !== "";
 
-  function clear(key) {
-    if (draft.key !== key) return;
-    field.value = "";
-    sessionStorage.removeItem(slot);
-    setSending(false);
-  }
-
-  function setSending(isSending) {
-    field.readOnly = isSending;
-    button.disabled = isSending || !field.value.trim();
-    fill(button, isSending ? "Sending…" : verb);
-  }
-
-  function oninput() {
-    draft = { text: field.value, key: newKey() };
-    setSending(false);
-    sessionStorage.setItem(slot, JSON.stringify(draft));
+  function ondraft({ currentTarget: form }) {
+    patch(form, composer(options));
+    const field = form.querySelector("textarea");
+    if (field.value !== outbox.textOf(id)) field.value = outbox.textOf(id);
   }
 
   function onkeydown(event) {
@@ -44,21 +33,50 @@ export function composer({ id, label, verb = "Send", send }) {
     if (hasKeyboard.matches || event.ctrlKey || event.metaKey) onsubmit(event);
   }
 
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
-    if (button.disabled) return;
-    const { text, key } = draft;
-    setSending(true);
-    fill(outcome);
-    try {
-      const { note, warning } = await send(text, key);
-      fill(outcome, note, " ", warning && h("span.warning", warning));
-      onceSent.get(slot)(key);
-    } catch (error) {
-      fill(outcome, h("span.failure", error.message));
-    }
-    setSending(false);
+    if (!canSend) return;
+    event.currentTarget.closest("form").querySelector("textarea").focus();
+    outbox.send(id, call(text), done);
+    onSend?.();
   }
 
-  return form;
+  const oninput = ({ currentTarget }) => outbox.setText(id, currentTarget.value);
+  const labels = { placeholder: label, "aria-label": label };
+  const field = h("textarea", { rows: 1, ...labels, oninput, onkeydown });
+  field.value = text;
+  return h(
+    "form.composer",
+    { key: id, onsubmit, ondraft },
+    outbox.unsentOf(id).map(unsent),
+    h("div.entry", field, h("button.primary", { disabled: !canSend }, verb)),
+    h("p.outcome", { role: "status" }, outcome(outbox.outcomeOf(id), closed)),
+  );
 }
+
+/** Once it has left the page it may have been stored, so it can no longer be edited. */
+function unsent(letter) {
+  const onclick = () => outbox.takeBack(letter);
+  const isLive = connection.state === "live";
+  return h(
+    "div.unsent",
+    { key: letter.key },
+    h("span.place", isLive ? "Sending…" : letter.hasLeft ? "Not confirmed yet" : "Not sent yet"),
+    h("q", letter.text.slice(0, QUOTED_CHARACTERS)),
+    !letter.hasLeft && h("button.link", { type: "button", onclick }, "Edit"),
+  );
+}
+
+function outcome({ letter, result, failure } = {}, closed) {
+  if (failure) return h("span.failure", inPageTerms(failure));
+  if (!result) return closed && h("span.warning", closed);
+  const warning = warningIn(result);
+  return [letter.done ?? noteOn(letter.method, result), " ", warning && h("span.warning", warning)];
+}
+
+function redrawAll() {
+  for (const form of document.querySelectorAll(".composer")) form.dispatchEvent(new Event("draft"));
+}
+
+outbox.drafts.addEventListener("change", redrawAll);
+connection.addEventListener("change", redrawAll);

@@ -1,6 +1,12 @@
 import { svg } from "../core/dom.js";
 
 const PATHS = {
+  overview: "M6 16V11a6 6 0 0 1 12 0v5l2 2H4zM10 21h4",
+  queues: "M9 6h11M9 12h11M9 18h11M4 6h1M4 12h1M4 18h1",
+  scheduled: "M4 12a8 8 0 1 0 16 0a8 8 0 1 0-16 0M12 8v4l3 2",
+  usage: "M4 20h16M7 16v-4M12 16V5M17 16V9",
+  hosts: "M4 5h16v6H4zM4 14h16v6H4zM7.5 8h.01M7.5 17h.01",
+  more: "M4 7h16M4 12h16M4 17h16",
   sessions: "M4 4h7v5H4zM14 11h6v4h-6zM14 17h6v4h-6zM7.5 9v10H14M7.5 13H14",
   inbox: "M4 13l2.5-8h11l2.5 8v6H4zM4 13h5l1 2.5h4l1-2.5h5",
   requests: "M6 4h12M6 20h12M8 4v4l8 8v4M16 4v4l-8 8v4",

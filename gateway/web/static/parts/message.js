@@ -1,33 +1,55 @@
-import { fill, h } from "../core/dom.js";
+import { h } from "../core/dom.js";
 import { OPERATOR, fleet } from "../core/fleet.js";
-import { href } from "../core/routes.js";
+import { href, messageHref, streamHref } from "../core/routes.js";
+import { body, exact } from "./body.js";
 import { icon } from "./icons.js";
+import { threadOf } from "./threads.js";
 import { clock } from "./time.js";
-import { counted, tag } from "./widgets.js";
+import { tag } from "./widgets.js";
 
-const PREVIEW_CHARACTERS = 1500;
-const PREVIEW_LINES = 20;
-const expanded = new Set(); // the ids of messages, whose cards are drawn anew when they change
+/** Only an approval is a request that expects no reply. */
+export const isApproval = ({ kind, no_reply }) => kind === "request" && Boolean(no_reply);
 
-/** `place` stands after the sender. Conversations add `direction` and `read` to a message. */
-export function messageCard(message, { place, when = clock, isOwn = false, marked } = {}) {
-  const kind = message.system ? "automated" : isOwn ? "own" : "";
+/**
+ * `place` stands after the sender, and `home` is the stream in which its thread opens.
+ * Conversations add `direction` and `read` to a message, and timelines what they know of its thread.
+ */
+export function messageCard(message, { place, isOwn = false, home = message.stream } = {}) {
+  const { id, system, isTarget, find } = message;
+  const kind = system ? "automated" : isOwn ? "own" : "";
+  const footer = () => [tags(message), nextStep(message, home)];
+  const options = { id, find, footer, isPlain: system, isWhole: isTarget || undefined };
   return h(
     `article.message.${kind}`,
-    h(
-      "header",
-      message.system && icon("automated"),
-      sender(message),
-      message.system && tag("Automated"),
-      place,
-      when(message.created_at),
-    ),
-    body(message.body, { marked, id: message.id }),
-    h("footer", tags(message)),
+    { "data-id": id, "aria-current": isTarget && "true" },
+    messageHeader(message, place, clock),
+    origin(message, home),
+    isApproval(message)
+      ? [exact(callIn(message)), h("footer", footer())]
+      : body(message.body, options),
+    message.meta && meta(message.meta),
   );
 }
 
+/** The daemon ends an approval with the commands that decide it. The page has buttons for that. */
+function callIn({ body, request_id: id }) {
+  const commands = `\nAllow this one call: moot approve ${id}\nRefuse it: moot deny ${id} [WHY]`;
+  return body.endsWith(commands) ? body.slice(0, -commands.length) : body;
+}
+
 export const streamCard = (message) => messageCard(message, { isOwn: !message.sender_name });
+
+export function messageHeader(message, place, when, to = messageHref(message)) {
+  const address = { href: to, "aria-label": "Link to this message" };
+  return h(
+    "header",
+    message.system && icon("automated"),
+    sender(message),
+    message.system && tag("Automated"),
+    place,
+    h("a.address", address, when(message.created_at)),
+  );
+}
 
 function sender(message) {
   const { sender_id: id, sender_name: name, system } = message;
@@ -35,44 +57,44 @@ function sender(message) {
   return h("a.sender", { href: href("sessions", id) }, name);
 }
 
+function origin({ thread_id: thread, parent, isInThread }, home) {
+  if (isInThread || !(thread || parent)) return undefined;
+  const to = streamHref(home, thread ? { thread } : { at: parent.id });
+  const name = thread.startsWith("msg_") ? "A message that is no longer here" : `Thread ${thread}`;
+  return h("a.origin", { href: to }, parent?.quote ?? name);
+}
+
 function tags(message) {
+  const { kind, reply_to: topic } = message;
   return [
-    message.kind === "request" && requestTag(message.request_status),
-    message.kind === "answer" && tag("Answer", "good"),
-    message.no_reply && !message.system && tag("No reply expected"),
-    message.thread_id && tag(`Thread ${message.thread_id.replace(/^msg_0*/, "")}`),
-    message.reply_to && tag(`Reply to ${message.reply_to}`),
+    kind === "request" && requestTag(message),
+    kind === "answer" && tag("Answer", "good"),
+    message.no_reply && !message.system && !isApproval(message) && tag("No reply expected"),
+    topic && h("a.tag", { href: streamHref(topic) }, `Replies go to ${topic}`),
     message.read === false && tag("Unread", "accent"),
-    awaitsTheOperator(message) && h("a", { href: href("requests") }, "Answer it"),
   ];
 }
 
-function awaitsTheOperator({ kind, request_status, stream }) {
-  return kind === "request" && request_status === "pending" && stream === `inbox:${OPERATOR}`;
+function requestTag(message) {
+  const { request_status: status } = message;
+  const words = [isApproval(message) ? "Approval" : "Request", status].filter(Boolean);
+  return tag(words.join(", "), status === "pending" ? "warning" : "");
 }
 
-function requestTag(status) {
-  return tag(status ? `Request, ${status}` : "Request", status === "pending" ? "warning" : "");
-}
-
-/** A long text shows its start until the reader asks for the rest. */
-export function body(text, { marked = withCode, id, isWhole = expanded.has(id) } = {}) {
-  const lines = text.slice(0, PREVIEW_CHARACTERS).split("\n", PREVIEW_LINES);
-  const start = lines.join("\n").replace(/\p{Surrogate}$/u, "");
-  const whole = text.trimEnd();
-  if (isWhole || start.length >= whole.length) return h("div.body", marked(whole));
-  function onclick() {
-    if (id) expanded.add(id);
-    fill(shown, marked(whole));
+function nextStep(message, home) {
+  const { id, kind, request_status, stream, sender_id, replies } = message;
+  const link = (to, label) => h("a.step", { href: to }, label);
+  const isOpen = kind === "request" && request_status === "pending";
+  if (isOpen && stream === `inbox:${OPERATOR}` && !fleet.isReadOnly) {
+    if (isApproval(message)) return link(href("requests"), "Approve or deny");
+    return link(href("sessions", sender_id, { at: id }), "Answer it");
   }
-  const label = `Show all ${counted(text.length, "character")}`;
-  const expand = h("button.link", { type: "button", onclick }, label);
-  const shown = h("div.body", marked(start), "…\n", expand);
-  return shown;
+  const isRepliable = !message.system && !message.no_reply && !fleet.isReadOnly;
+  const label = replies || (isRepliable && !message.isInThread && "Reply");
+  return label && link(streamHref(home, { thread: threadOf(message) }), label);
 }
 
-/** Sets what is between backticks in a fixed-width font. Every character stays. */
-function withCode(text) {
-  const parts = text.split(/(```[^]*?```|`[^`\n]+`)/);
-  return parts.map((part, index) => (index % 2 ? h("code", part) : part));
+function meta(pairs) {
+  const entries = Object.entries(pairs).map(([key, value]) => [h("dt", key), h("dd", value)]);
+  return h("details.meta", h("summary", "Meta"), h("dl", entries));
 }

@@ -1,7 +1,7 @@
 // The picture of who waits on whom.
 
 import { h, svg } from "../core/dom.js";
-import { fleet } from "../core/fleet.js";
+import { OPERATOR, fleet } from "../core/fleet.js";
 import { partyHref } from "../core/routes.js";
 import { dot, stateLabel, toneOf } from "./states.js";
 import { layOut } from "./wait-layout.js";
@@ -11,9 +11,13 @@ const COLUMN = 100;
 const NODE_WIDTH = 76;
 const ROW = 68;
 const NODE_HEIGHT = 46;
+const MOST_REQUESTS = 24;
 
+/** Of a crowd it draws a part, and first the requests that are stuck. */
 export function waitGraph(requests) {
-  const { nodes, edges } = layOut(requests);
+  const isCrowd = requests.length > MOST_REQUESTS;
+  const worstFirst = requests.toSorted((a, b) => b.notices.length - a.notices.length);
+  const { nodes, edges } = layOut(isCrowd ? worstFirst.slice(0, MOST_REQUESTS) : requests);
   const columns = Math.max(...nodes.map(({ column }) => column)) + 1;
   const rows = Math.max(...nodes.map(({ row }) => row)) + 1;
   const width = (columns - 1) * COLUMN + NODE_WIDTH;
@@ -41,6 +45,7 @@ export function waitGraph(requests) {
       "figcaption",
       h("span", "waits on"),
       edges.some(({ isStuck }) => isStuck) && h("span.stuck", "waits, and no answer can come now"),
+      isCrowd && h("p", `${MOST_REQUESTS} of ${requests.length.toLocaleString()} requests`),
     ),
   );
 }
@@ -73,13 +78,17 @@ function line({ points: [start, ...rest], tone }) {
 
 function party({ id, name, out }, position) {
   const session = fleet.sessions.get(id);
-  const tone = session ? toneOf(session) : "person";
+  const [tone, state] = session
+    ? [toneOf(session), stateLabel(session)]
+    : id === OPERATOR
+      ? ["person", "You"]
+      : ["ended", "Deleted"];
   const waits = out.map(({ to }) => to.name).join(", ");
   return h(
     `a.party.${tone}`,
     { href: partyHref(id), title: name, ...position },
     h("strong", name),
-    h("span", dot(tone), session ? stateLabel(session) : "You"),
+    h("span", dot(tone), state),
     waits && h("span.for-readers", `waits on ${waits}`),
   );
 }

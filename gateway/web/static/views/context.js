@@ -2,23 +2,25 @@
 
 import { fill, h, keyedList } from "../core/dom.js";
 import { OPERATOR, fleet, follow } from "../core/fleet.js";
-import { call, write } from "../core/gateway.js";
+import { call } from "../core/gateway.js";
 import { composer } from "../parts/composer.js";
+import { scroller } from "../parts/place.js";
 import { moment } from "../parts/time.js";
-import { action } from "../parts/widgets.js";
+import { action, loading } from "../parts/widgets.js";
 
 const PAGE = 20;
 
 export function roomContext(signal, room) {
-  const [title, text, list] = [h("h2"), h("div.card.context"), h("ol.card.revisions")];
+  const [title, text, list] = [h("h2"), h("div.card.context", loading()), h("ol.card.revisions")];
   const older = action("button.older", loadOlder, "Load older revisions");
   const history = h("section", { hidden: true }, h("h2", "History"), list, older);
   const show = keyedList(list, entry);
-  const latest = () => fleet.rooms.find(({ name }) => name === room).revision;
+  const latest = () => fleet.rooms.find(({ name }) => name === room)?.revision ?? 0;
   let offset = Math.max(0, latest() - PAGE);
   let chosen = 0; // 0 follows the latest
 
   async function draw() {
+    if (!fleet.rooms.some(({ name }) => name === room)) return;
     const [last, wanted] = [latest(), chosen];
     const revision = wanted || last;
     const [context, revisions] = await Promise.all([
@@ -63,15 +65,15 @@ export function roomContext(signal, room) {
     return h("li", h("button.row", attributes, label, moment(created_at)));
   }
 
-  async function send(line, key) {
-    const { revision, warning } = await write("room.context.append", { room, text: line, key });
-    chosen = 0;
-    return { note: `Added as revision ${revision}.`, warning };
-  }
-
   follow(signal, draw, ({ rooms }) => rooms.includes(room));
   return [
-    h("div.scroller", h("div.page", h("section", title, text), history)),
-    composer({ id: `context:${room}`, label: "Add a line to the context", verb: "Add", send }),
+    scroller(`context.${room}`, h("div.page", h("section", title, text), history)),
+    composer({
+      id: `context:${room}`,
+      label: "Add a line to the context",
+      verb: "Add",
+      call: (line) => ["room.context.append", { room, text: line }],
+      onSend: () => (chosen = 0),
+    }),
   ];
 }

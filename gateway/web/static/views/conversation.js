@@ -1,30 +1,23 @@
 // The direct messages of one session, or of the operator, in both directions.
 
 import { fill, h } from "../core/dom.js";
-import { OPERATOR, fleet, follow, touchesMail, touchesSessions } from "../core/fleet.js";
-import { write } from "../core/gateway.js";
+import { OPERATOR, fleet, follow } from "../core/fleet.js";
 import { conversationHistory } from "../core/history.js";
-import { partyHref } from "../core/routes.js";
-import { composer } from "../parts/composer.js";
-import { icon } from "../parts/icons.js";
+import { currentRoute, partyHref } from "../core/routes.js";
+import { markAll, markSeen } from "../parts/mark-read.js";
 import { messageCard } from "../parts/message.js";
+import { noSuchSession, sessionTabs } from "../parts/session.js";
 import { dot, stateLabel, toneOf, troubleOf } from "../parts/states.js";
+import { threadBar } from "../parts/threads.js";
 import { timeline } from "../parts/timeline.js";
-import { action, counted, empty, header, page } from "../parts/widgets.js";
-
-const DELIVERIES = {
-  pager: "Sent. It was listening.",
-  terminal: "Sent. It gets a hint in its terminal.",
-  wake: "Sent. It is being woken.",
-  "next-read": "Sent. It will see this when it next reads its Page.",
-  revive: "Sent. It is being revived.",
-};
+import { counted, empty, header } from "../parts/widgets.js";
+import { replyField } from "./reply.js";
 
 export function operatorInbox(signal) {
   const ifEmpty = empty("inbox", "No direct messages", "Agents write to you as operator.");
   const { messages, markRead } = conversation(signal, OPERATOR, ifEmpty);
-  const about = "To and from the operator. Choose a name to reply.";
-  return [header({ title: "Inbox", about, actions: markRead }), messages.element];
+  const about = "To and from the operator";
+  return [header({ title: "Inbox", about, actions: markRead }), threadBar(), messages.element];
 }
 
 export function sessionMessages(signal, id) {
@@ -33,36 +26,22 @@ export function sessionMessages(signal, id) {
   const ifEmpty = empty("inbox", "No direct messages", `Write the first to ${name} below.`);
   const { messages, markRead } = conversation(signal, id, ifEmpty);
   const about = h("span");
-  const revive = h("input", { type: "checkbox" });
-  const offer = h("label.offer", revive, "It has ended. Revive it with this message.");
 
   function describe() {
     const session = fleet.sessions.get(id);
     fill(about, session ? facts(session) : "This session has been deleted.");
-    offer.hidden = !(session?.state === "ended" && session.mode === "headless");
-    revive.checked &&= !offer.hidden;
-  }
-
-  async function send(body, key) {
-    const { delivery } = await write("msg.send", { to: id, body, key, revive: revive.checked });
-    messages.toEnd();
-    return { note: DELIVERIES[delivery.path] ?? "Stored.", warning: delivery.warning };
   }
 
   // It takes the mail away from the agent, so it must not pass for the button of one's own inbox.
-  const actions = [h("span.whose", `For ${name}:`), markRead];
-  follow(signal, describe, touchesSessions);
+  const whose = !fleet.isReadOnly && h("div.for-agent", h("span.whose", `For ${name}:`), markRead);
+  const actions = [whose, sessionTabs(id)];
+  follow(signal, describe, ({ sessions }) => sessions.includes(id));
   return [
     header({ title: name, about, section: "sessions", actions }),
+    threadBar(),
     messages.element,
-    offer,
-    composer({ id: `inbox:${id}`, label: `Message ${name}`, send }),
+    replyField(signal, id, messages.toEnd),
   ];
-}
-
-function noSuchSession() {
-  const heading = { title: "Session", section: "sessions" };
-  return page(heading, empty("sessions", "There is no such session", "It may have been deleted."));
 }
 
 function facts(session) {
@@ -79,28 +58,42 @@ function facts(session) {
 }
 
 function conversation(signal, owner, ifEmpty) {
-  let through = 0;
-  const ack = () => write("msg.ack", { topic: `inbox:${owner}`, reader: owner, through });
-  const markRead = action("button", ack, icon("check"), "Mark as read");
-  markRead.disabled = true;
+  const { thread } = currentRoute().params;
+  const name = `inbox:${owner}`;
+  const history = conversationHistory(owner, thread);
+  const markRead = h("div");
 
-  function onDraw(shown) {
-    const received = shown.filter(({ direction }) => direction === "received");
-    const { unread = 0 } = owner === OPERATOR ? fleet : (fleet.sessions.get(owner) ?? {});
-    through = received.at(-1)?.seq ?? 0;
-    markRead.disabled = !(through && unread);
+  function onChange() {
+    const received = history.messages.filter(({ direction }) => direction === "received");
+    const loaded = received.filter(({ read }) => !read);
+    const seen = loaded.filter(({ id }) => messages.seen.has(id));
+    const counts = owner === OPERATOR ? fleet : fleet.sessions.get(owner);
+    const unread = Math.max(counts?.unread ?? 0, loaded.length); // the count may be the older
+    const reachesNewest = owner === OPERATOR && !thread && !history.hasNewer;
+    const through = received.at(-1)?.seq;
+    const marking = { topic: name, reader: owner, through, unread, seen };
+    fill(markRead, reachesNewest && through ? markAll(marking) : markSeen(marking));
   }
 
-  const matters = (changes) =>
-    (owner === OPERATOR || fleet.sessions.has(owner)) &&
-    (touchesMail(changes) || changes.sessions.includes(owner));
-  const history = conversationHistory(owner);
-  return { markRead, messages: timeline(signal, history, { matters, card, ifEmpty, onDraw }) };
+  /** Of other inboxes, only the reading of what the owner sent there shows here. */
+  function matters({ sessions, streams, senders = [], recounted = [] }) {
+    if (owner !== OPERATOR && !fleet.sessions.has(owner)) return false;
+    const wasRead = ({ read, stream }) => !read && recounted.includes(stream);
+    const isNamed = sessions.includes(owner) || senders.includes(owner) || streams.includes(name);
+    return isNamed || history.messages.some(wasRead);
+  }
+
+  const card = (message) => conversationCard(message, owner);
+  const messages = timeline(signal, history, { name, matters, card, ifEmpty, onChange });
+  return { markRead, messages };
 }
 
-function card(message) {
+/** A thread of the operator's opens in the other party's conversation, which has a field. */
+function conversationCard(message, owner) {
   const isOwn = message.direction === "sent";
-  const to = partyHref(message.stream.slice("inbox:".length));
-  const place = isOwn && h("span.place", "to ", h("a", { href: to }, message.recipient_name));
-  return messageCard(message, { isOwn, place });
+  const recipient = message.stream.slice("inbox:".length);
+  const to = h("a", { href: partyHref(recipient) }, message.recipient_name);
+  const other = isOwn ? recipient : message.sender_id;
+  const home = `inbox:${owner === OPERATOR && fleet.sessions.has(other) ? other : owner}`;
+  return messageCard(message, { isOwn, home, place: isOwn && h("span.place", "to ", to) });
 }

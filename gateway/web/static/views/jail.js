@@ -1,46 +1,43 @@
-// Notices from authors who are not trusted. One can be released only after it has been read.
+// Notices from authors who are not trusted, and those that were released lately.
 
-import { fill, h, keyedList, revealed } from "../core/dom.js";
-import { fleet, follow, touchesMail } from "../core/fleet.js";
-import { call, write } from "../core/gateway.js";
+import { fill, h, revealed } from "../core/dom.js";
+import { fleet, follow, touchesSessions } from "../core/fleet.js";
+import { call } from "../core/gateway.js";
 import { partyHref } from "../core/routes.js";
-import { body } from "../parts/message.js";
+import { cardList, closeButton } from "../parts/cards.js";
+import { outcomeLine } from "../parts/deeds.js";
+import { jailedNotice } from "../parts/jailed.js";
 import { age } from "../parts/time.js";
-import { action, empty, page, tag } from "../parts/widgets.js";
+import { empty, page, section, tag } from "../parts/widgets.js";
 
 const RELEASED_SHOWN = 20;
 
 export function jail(signal) {
-  const [held, blank, released] = [h("div.stack"), h("div"), h("div.stack")];
-  const past = h("section", { hidden: true }, h("h2", "Released lately"), released);
-  const [showHeld, showReleased] = [keyedList(held, card), keyedList(released, card)];
+  const [held, released] = [cardList(signal, "jail", card), cardList(signal, "released", card)];
+  const [blank, past] = [h("div"), section("Released lately", released.element)];
+  past.hidden = true;
+
   async function refresh() {
-    const { jailed } = await call("jail.list", { released: true, all_projects: true });
-    jailed.sort((a, b) => b.released_at.localeCompare(a.released_at));
-    showHeld(fleet.jailed);
-    showReleased(jailed.slice(0, RELEASED_SHOWN));
-    past.hidden = !jailed.length;
+    held.show(fleet.jailed);
     const advice = "A notice waits here if its author is not in [jail] trusted_authors.";
     fill(blank, !fleet.jailed.length && empty("jail", "The jail is empty", advice));
+    const { jailed } = await call("jail.list", { released: true, all_projects: true });
+    jailed.sort((a, b) => b.released_at.localeCompare(a.released_at));
+    const lately = jailed.slice(0, RELEASED_SHOWN).filter(({ id }) => !held.has(id));
+    released.show(lately);
+    past.hidden = !lately.length;
   }
-  follow(signal, refresh, touchesMail);
+
+  follow(signal, refresh, touchesSessions);
   const about = "No agent sees these notices until you release them";
-  return page({ title: "Jail", about }, held, blank, past);
+  return page({ title: "Jail", about }, held.element, blank, past);
 }
 
-function card({ id, author, source, target_id, target_name, created_at, released_at }) {
-  const release = () => write("jail.release", { id });
-  async function read() {
-    const notice = await call("jail.show", { id });
-    const button = !released_at && action("button.primary", release, `Release to ${target_name}`);
-    // Focus goes to the text, so that a second press of Enter cannot release it unread.
-    const text = h("blockquote", { tabindex: -1 }, body(revealed(notice.body), { isWhole: true }));
-    content.replaceChildren(h("div", text, button));
-    text.focus();
-  }
-  const content = h("div", action("button", read, "Read"));
+function card(notice) {
+  const { id, author, source, target_id, target_name, created_at, released_at, isGone } = notice;
+  const { content, read, buttons } = jailedNotice(id, id, target_name);
   return h(
-    "article.card.item",
+    `article.card.item.${isGone ? "gone" : ""}`,
     h(
       "header",
       h("strong.sender", revealed(author)),
@@ -50,5 +47,11 @@ function card({ id, author, source, target_id, target_name, created_at, released
       age(released_at || created_at),
     ),
     content,
+    h(
+      "footer.controls",
+      !isGone && (released_at ? read : buttons),
+      outcomeLine(id),
+      isGone && closeButton(notice),
+    ),
   );
 }

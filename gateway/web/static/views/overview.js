@@ -1,66 +1,102 @@
-// The fleet at a glance: how many are in each state, who needs a person, and who waits on whom.
+// What needs the person, in every project. Below that, how the chosen project stands.
 
 import { fill, h } from "../core/dom.js";
-import { OPERATOR, fleet, follow, touchesMail, touchesSessions } from "../core/fleet.js";
-import { signOut } from "../core/login.js";
+import { fleet, follow, inProject, requestsInProject } from "../core/fleet.js";
+import { connection } from "../core/gateway.js";
 import { href } from "../core/routes.js";
+import { cardList } from "../parts/cards.js";
 import { icon } from "../parts/icons.js";
-import { STATES, dot, toneOf, troubleOf } from "../parts/states.js";
-import { age } from "../parts/time.js";
+import { isAQuestion, needCard, needItem } from "../parts/need.js";
+import { STATES, dot } from "../parts/states.js";
 import { waitGraph } from "../parts/wait-graph.js";
-import { counted, page, row } from "../parts/widgets.js";
+import { action, counted, page, row, section } from "../parts/widgets.js";
+import { queueRow } from "./queues.js";
 
-export function overview(signal) {
-  const [tiles, attention, waits] = [h("div.tiles"), h("div.needs"), h("div")];
+/** `wanted` is the id of the entry that an alert's link leads to. It goes to the top. */
+export function overview(signal, wanted) {
+  const [about, notice, rest] = [h("span"), h("div"), h("div.stack")];
+  const glance = h("div.glance");
+  const list = cardList(signal, "needs", needCard);
+  let showsDismissed = false;
+
   function draw() {
-    const sessions = [...fleet.sessions.values()];
-    fill(
-      tiles,
-      Object.keys(STATES).map((state) => tile(state, sessions)),
-    );
-    const needs = needsOf(sessions);
-    fill(attention, needs.length ? needs.map(row) : h("p.card.calm", "Nothing needs you."));
-    const calm = h("p.card.calm", "Nobody is waiting for an answer.");
-    fill(waits, fleet.requests.length ? waitGraph(fleet.requests) : calm);
+    const dismissed = fleet.dismissed.map((need) => ({ ...need, isDismissed: true }));
+    const needs = [
+      ...fleet.needs,
+      ...dismissed.filter(({ id }) => showsDismissed || id === wanted),
+    ];
+    const items = needs.map((need) => ({ ...needItem(need), isWanted: need.id === wanted }));
+    list.show(items.sort((a, b) => b.isWanted - a.isWanted));
+    fill(about, summary());
+    fill(notice, wanted && !list.has(wanted) && h("p.card.calm", whyItIsMissing()));
+    fill(rest, !fleet.needs.length && h("p.card.calm", calm()), footnotes());
+    fill(glance, atAGlance());
   }
-  follow(signal, draw, (changes) => touchesSessions(changes) || touchesMail(changes));
-  const actions = h("button.on-phones", { type: "button", onclick: signOut }, "Sign out");
-  return page(
-    { title: "Overview", about: "The whole fleet, live", section: "sessions", actions },
-    tiles,
-    h("section", h("h2", "Needs you"), attention),
-    h("section", h("h2", "Who waits on whom"), waits),
-  );
+
+  function footnotes() {
+    const beyond = fleet.needCount - fleet.needs.length;
+    const unread = { title: counted(fleet.unread, "unread message"), about: "In your inbox" };
+    const toggle = `${showsDismissed ? "Hide" : "Show"} ${fleet.dismissed.length} dismissed`;
+    return [
+      beyond > 0 && h("p.hint", `${beyond.toLocaleString()} more follow once these have gone.`),
+      fleet.unread > 0 && h("div.card", row({ to: href("inbox"), mark: icon("inbox"), ...unread })),
+      fleet.dismissed.length > 0 && h("div", action("button.link", toggleDismissed, toggle)),
+    ];
+  }
+
+  function toggleDismissed() {
+    showsDismissed = !showsDismissed;
+    draw();
+  }
+
+  follow(signal, draw);
+  connection.addEventListener("change", draw, { signal });
+  const needs = h("section.needs", { "aria-label": "Needs you" }, notice, list.element, rest);
+  return page({ title: "Overview", about }, needs, glance);
+}
+
+function summary() {
+  const questions = fleet.needs.filter(isAQuestion).length;
+  const others = fleet.needCount - questions;
+  const parts = [
+    questions && `${counted(questions, "question")} for you`,
+    others && `${counted(others, questions ? "other thing" : "thing")} to deal with`,
+  ];
+  const where = fleet.project ? ", in all projects" : "";
+  return fleet.needCount ? parts.filter(Boolean).join(", ") + where : "The whole fleet, live";
+}
+
+function whyItIsMissing() {
+  if (fleet.needCount > fleet.needs.length)
+    return "That entry has gone, or is too far down to list.";
+  return "That entry no longer needs you. It was dealt with, or its cause has gone.";
+}
+
+/** An empty list is good news only if it is current, and if nobody is stuck all the same. */
+function calm() {
+  if (connection.state !== "live") return "The page cannot tell what needs you now.";
+  if (fleet.dismissed.length) return "Nothing new. What you dismissed still stands.";
+  if (fleet.requests.some(({ notices }) => notices.length)) {
+    const requests = h("a.accent", { href: href("requests") }, "some requests are held up");
+    return ["There is nothing to decide, but ", requests, "."];
+  }
+  return "Nothing needs you.";
+}
+
+function atAGlance() {
+  const sessions = [...fleet.sessions.values()].filter(({ name }) => inProject(name));
+  const tiles = Object.keys(STATES).map((state) => tile(state, sessions));
+  const busy = fleet.queues.filter(({ name, held, waiting }) => held + waiting && inProject(name));
+  const queues = busy.map((queue) => h("li", queueRow(queue)));
+  const requests = requestsInProject();
+  return [
+    section(fleet.project ? `Sessions in ${fleet.project}` : "Sessions", h("div.tiles", tiles)),
+    queues.length > 0 && section("Queues at work", h("ul.card", queues)),
+    requests.length > 0 && section("Who waits on whom", waitGraph(requests)),
+  ];
 }
 
 function tile(state, sessions) {
   const count = sessions.filter((session) => session.state === state).length;
-  return h("div.tile", h("strong", count), h("span", dot(state), STATES[state]));
-}
-
-function needsOf(sessions) {
-  const pile = (section, count, noun, about) =>
-    count > 0 && { to: href(section), mark: icon(section), title: counted(count, noun), about };
-  return [
-    ...fleet.requests.filter(({ target_id }) => target_id === OPERATOR).map(question),
-    ...sessions.filter((one) => one.state === "needs-input" || troubleOf(one)).map(stalled),
-    pile("inbox", fleet.unread, "unread message", "In your inbox"),
-    pile("jail", fleet.jailed.length, "jailed notice", "Held until you release them"),
-  ].filter(Boolean);
-}
-
-function question({ asker_name, excerpt, created_at }) {
-  const title = `${asker_name} asks you`;
-  const aside = age(created_at);
-  return { to: href("requests"), mark: icon("requests"), title, about: excerpt, aside };
-}
-
-function stalled(session) {
-  return {
-    to: href("sessions", session.id),
-    mark: dot(toneOf(session)),
-    title: session.name,
-    about: troubleOf(session) || "Blocked on a person",
-    aside: age(session.changed_at),
-  };
+  return h("div.tile", h("strong", count.toLocaleString()), h("span", dot(state), STATES[state]));
 }

@@ -1,72 +1,98 @@
-// Open requests. The operator can answer those that are put to it.
+// Open requests: first those that are put to the person, and then everyone else's.
 
-import { fill, h, keyedList } from "../core/dom.js";
-import { OPERATOR, fleet, follow, touchesSessions } from "../core/fleet.js";
-import { call, write } from "../core/gateway.js";
+import { fill, h } from "../core/dom.js";
+import { OPERATOR, fleet, follow, requestsInProject, touchesSessions } from "../core/fleet.js";
+import { call } from "../core/gateway.js";
 import { partyHref } from "../core/routes.js";
-import { composer } from "../parts/composer.js";
-import { body } from "../parts/message.js";
+import { cardList, closeButton } from "../parts/cards.js";
+import { outcomeLine } from "../parts/deeds.js";
+import { excerpt } from "../parts/excerpt.js";
+import { isAQuestion, needCard, needItem } from "../parts/need.js";
+import { cancelButton } from "../parts/remedies.js";
 import { age } from "../parts/time.js";
 import { waitGraph } from "../parts/wait-graph.js";
-import { action, empty, page, tag } from "../parts/widgets.js";
+import { badge, empty, page, tag } from "../parts/widgets.js";
 
-const EXCERPT_CHARACTERS = 200;
 const NOTICES = {
   exited: "Its target has ended",
   killed: "Its target was killed",
+  deleted: "Its target was deleted",
   "failed-unreturned": "The run ended without an answer",
   deadlock: "Deadlock",
   "loop-guard": "Stopped by the loop guard",
+  "over-budget": "Its target's budget is spent",
   "awaiting-input": "Its target needs a person",
+  stalled: "Its target shows no sign of life",
+  unreachable: "Its target is out of reach",
   "provider-error": "Its target's provider failed",
+  "cannot-start": "Its target cannot be started",
 };
 
-export function requests(signal) {
-  const [picture, list] = [h("div"), h("div.stack")];
-  const show = keyedList(list, card);
-  function draw() {
-    const isMine = ({ target_id }) => target_id === OPERATOR;
-    // `blocked` is not shown, and a change of it must not redraw a half-written answer.
-    const open = fleet.requests.map(({ blocked, ...request }) => request);
-    show(open.sort((a, b) => isMine(b) - isMine(a)));
-    const none = empty("requests", "No open requests", "Nobody is waiting for an answer.");
-    fill(picture, open.length ? waitGraph(fleet.requests) : none);
-  }
-  follow(signal, draw, touchesSessions);
-  const about = "Questions that have no answer yet";
-  return page({ title: "Requests", about }, picture, list);
+/** A dismissed question still waits for its answer. */
+export function questions() {
+  const dismissed = fleet.dismissed.map((need) => ({ ...need, isDismissed: true }));
+  return [...fleet.needs, ...dismissed].filter(isAQuestion);
 }
 
-function card(request) {
-  const party = (id, name) => h("a.sender", { href: partyHref(id) }, name);
-  return h(
-    "article.card.item",
-    h(
-      "header",
-      party(request.asker_id, request.asker_name),
-      h("span.place", "waits on"),
-      party(request.target_id, request.target_name),
-      request.notices.map((reason) => tag(NOTICES[reason] ?? reason, "danger")),
-      age(request.created_at),
-    ),
-    question(request),
-    request.target_id === OPERATOR && answerField(request),
+export function requests(signal) {
+  const own = cardList(signal, "questions", needCard);
+  const others = cardList(signal, "requests", card);
+  const [ownHeading, picture] = [h("div"), h("div")];
+
+  function draw() {
+    const asked = questions();
+    const ids = new Set(asked.map(({ request_id }) => request_id));
+    const open = requestsInProject();
+    const rest = open.filter(({ id }) => !ids.has(id));
+    own.show(asked.map(needItem));
+    others.show(rest.sort((a, b) => b.notices.length - a.notices.length).map(requestItem));
+    fill(ownHeading, asked.length > 0 && h("h2", "For you ", badge(asked.length, "open")));
+    const none = empty("requests", "No open requests", "Nobody is waiting for an answer.");
+    fill(
+      picture,
+      open.length ? [h("h2", "Who waits on whom"), waitGraph(open)] : !ids.size && none,
+    );
+  }
+
+  follow(signal, draw, touchesSessions);
+  return page(
+    { title: "Requests", about: "Questions that have no answer yet" },
+    h("div.stack", ownHeading, own.element, picture, others.element),
   );
 }
 
-function question({ excerpt, message_id: id }) {
-  if ([...excerpt].length < EXCERPT_CHARACTERS) return body(excerpt);
-  async function showAll() {
-    fill(shown, body((await call("msg.show", { id })).body, { isWhole: true }));
-  }
-  const shown = h("div", body(`${excerpt}…`), action("button.link", showAll, "Show all"));
-  return shown;
+function requestItem(request) {
+  const side = (id, name) => ({ id, name, exists: id === OPERATOR || fleet.sessions.has(id) });
+  return {
+    ...request,
+    asker: side(request.asker_id, request.asker_name),
+    target: side(request.target_id, request.target_name),
+  };
 }
 
-function answerField({ id, asker_name }) {
-  async function send(text, key) {
-    await write("msg.respond", { request_id: id, body: text, key });
-    return { note: "Answered." };
-  }
-  return composer({ id, label: `Answer ${asker_name}`, verb: "Answer", send });
+function card(request) {
+  const { id, asker, target, isGone, notices } = request;
+  return h(
+    `article.card.item.${isGone ? "gone" : ""}`,
+    h(
+      "header",
+      party(asker),
+      h("span.place", "waits on"),
+      party(target),
+      notices.map((reason) => tag(NOTICES[reason] ?? reason, "danger")),
+      age(request.created_at),
+    ),
+    excerpt(id, request.excerpt, () => call("msg.show", { id: request.message_id })),
+    h(
+      "footer.controls",
+      !isGone && notices.length > 0 && cancelButton(id, id),
+      outcomeLine(id),
+      isGone && closeButton(request),
+    ),
+  );
+}
+
+function party({ id, name, exists }) {
+  if (exists) return h("a.sender", { href: partyHref(id) }, name);
+  return [h("strong.sender", name), tag("Deleted")];
 }

@@ -1,14 +1,23 @@
 import { fill, h, keyedList } from "../core/dom.js";
-import { fleet, follow, touchesRooms } from "../core/fleet.js";
-import { write } from "../core/gateway.js";
+import {
+  fleet,
+  follow,
+  inProject,
+  sessionNamed,
+  touchesRooms,
+  touchesSessions,
+} from "../core/fleet.js";
 import { streamHistory } from "../core/history.js";
 import { currentRoute, href } from "../core/routes.js";
 import { composer } from "../parts/composer.js";
 import { icon } from "../parts/icons.js";
 import { streamCard } from "../parts/message.js";
+import { scroller } from "../parts/place.js";
+import { dot, stateLabel, toneOf } from "../parts/states.js";
+import { threadBar } from "../parts/threads.js";
 import { age } from "../parts/time.js";
 import { timeline } from "../parts/timeline.js";
-import { counted, empty, header, page, row } from "../parts/widgets.js";
+import { counted, empty, header, page, row, tabs } from "../parts/widgets.js";
 import { roomContext } from "./context.js";
 
 export function roomList(signal) {
@@ -16,13 +25,14 @@ export function roomList(signal) {
   const show = keyedList(list, (item) => h("li", roomRow(item)));
   function draw() {
     const current = currentRoute().name;
-    show(fleet.rooms.map((room) => ({ ...room, id: room.name, isCurrent: room.name === current })));
+    const rooms = fleet.rooms.filter(({ name }) => inProject(name));
+    show(rooms.map((room) => ({ ...room, id: room.name, isCurrent: room.name === current })));
     const advice = ["Make one with ", h("code", "moot room create NAME")];
-    fill(blank, !fleet.rooms.length && empty("rooms", "No rooms", advice));
+    fill(blank, !rooms.length && empty("rooms", "No rooms", advice));
   }
   follow(signal, draw, touchesRooms);
   addEventListener("hashchange", draw, { signal });
-  return [header({ title: "Rooms" }), h("div.scroller", list, blank)];
+  return [header({ title: "Rooms" }), scroller("rooms", list, blank)];
 }
 
 function roomRow({ name, topic, members, latest_at, isCurrent }) {
@@ -36,58 +46,69 @@ function roomRow({ name, topic, members, latest_at, isCurrent }) {
   });
 }
 
+const roomNamed = (name) => fleet.rooms.find((room) => room.name === name);
+
 export function room(signal, name) {
-  const find = () => fleet.rooms.find((known) => known.name === name);
   if (!name) return empty("rooms", "Choose a room", "Each has a stream and a shared context.");
-  if (!find()) return page({ title: name, section: "rooms" }, empty("rooms", "No such room"));
+  if (!roomNamed(name))
+    return page({ title: name, section: "rooms" }, empty("rooms", "No such room"));
   const about = h("span");
-  const posts = timeline(signal, streamHistory(`room:${name}`), {
-    matters: ({ streams }) => streams.includes(`room:${name}`),
-    card: streamCard,
-    ifEmpty: empty("rooms", "Nothing has been posted", "Mention a member with @name."),
-  });
 
   function describe() {
-    const { topic, members } = find();
-    fill(about, topic && `${topic} · `, members.join(", ") || "No members");
-  }
-
-  async function send(body, key) {
-    const { woken, unreached, warning } = await write("room.post", { room: name, body, key });
-    posts.toEnd();
-    return {
-      note: `Posted. It wakes ${woken.join(", ") || "nobody"}.`,
-      warning: unreached.length ? `These reached nobody: ${unreached.join(", ")}.` : warning,
-    };
+    const { topic, members } = roomNamed(name) ?? {};
+    const facts = members && [counted(members.length, "member"), topic && ` · ${topic}`];
+    fill(about, facts ?? "This room has been deleted.");
   }
 
   follow(signal, describe, touchesRooms);
-  const field = composer({ id: `room:${name}`, label: `Post to ${name}`, verb: "Post", send });
-  const { tabs, panels } = tabbed({
-    Stream: () => [posts.element, field],
-    Context: () => roomContext(signal, name),
+  const { tab = "", thread } = currentRoute().params;
+  const choice = (id, label) => ({
+    label,
+    to: href("rooms", name, { tab: id, thread }),
+    isCurrent: id === tab,
   });
-  return [header({ title: name, about, section: "rooms", actions: tabs }), panels];
+  const actions = tabs([
+    choice("", "Stream"),
+    choice("context", "Context"),
+    choice("members", "Members"),
+  ]);
+  const view = tab === "context" ? roomContext : tab === "members" ? members : stream;
+  return [header({ title: name, about, section: "rooms", actions }), view(signal, name)];
 }
 
-/** A panel is built when it is first chosen. */
-function tabbed(builders) {
-  const choices = Object.entries(builders).map(([label, build]) => {
-    const choice = { build, panel: h("div.panel") };
-    choice.button = h("button", { type: "button", onclick: () => choose(choice) }, label);
-    return choice;
+function stream(signal, room) {
+  const { thread } = currentRoute().params;
+  const name = `room:${room}`;
+  const posts = timeline(signal, streamHistory(name, thread), {
+    name,
+    matters: ({ streams }) => streams.includes(name),
+    card: streamCard,
+    ifEmpty: empty("rooms", "Nothing has been posted", "Mention a member with @name."),
   });
-  function choose(chosen) {
-    if (!chosen.panel.firstChild) fill(chosen.panel, chosen.build());
-    for (const choice of choices) {
-      choice.panel.hidden = choice !== chosen;
-      choice.button.ariaPressed = choice === chosen;
-    }
+  const field = composer({
+    id: thread ? `${name} ${thread}` : name,
+    label: thread ? "Reply in this thread" : `Post to ${room}`,
+    verb: "Post",
+    call: (body) => ["room.post", { room, body, thread_id: thread }],
+    onSend: posts.toEnd,
+  });
+  return [threadBar(), posts.element, field];
+}
+
+function members(signal, room) {
+  const list = h("div.page");
+  function draw() {
+    const sessions = (roomNamed(room)?.members ?? []).map(sessionNamed).filter(Boolean);
+    const advice = ["An agent joins with ", h("code", "moot room join NAME")];
+    const rows = h("ul.card", { "aria-label": "Members" }, sessions.map(member));
+    fill(list, sessions.length ? rows : empty("rooms", "No members", advice));
   }
-  choose(choices[0]);
-  const tabs = h(
-    "div.tabs",
-    choices.map(({ button }) => button),
-  );
-  return { tabs, panels: choices.map(({ panel }) => panel) };
+  follow(signal, draw, (changes) => changes.rooms.length > 0 || touchesSessions(changes));
+  return h("div.scroller", list);
+}
+
+function member(session) {
+  const { id, name } = session;
+  const [to, mark] = [href("sessions", id), dot(toneOf(session))];
+  return h("li", { key: id }, row({ to, mark, title: name, about: stateLabel(session) }));
 }

@@ -1,25 +1,36 @@
+// Search. Its words and filters are in the address, so Back and a reload return to them.
+
 import { fill, h, keyedList } from "../core/dom.js";
-import { nameOf } from "../core/fleet.js";
+import { OPERATOR, fleet, inProject, nameOf } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
-import { href, partyHref } from "../core/routes.js";
-import { messageCard } from "../parts/message.js";
+import { remember } from "../core/memory.js";
+import { currentRoute, href, isRevisit, messageHref, splitStream } from "../core/routes.js";
+import { icon } from "../parts/icons.js";
+import { aroundMatch, marker } from "../parts/matches.js";
+import { messageHeader } from "../parts/message.js";
+import { scroller } from "../parts/place.js";
 import { moment } from "../parts/time.js";
-import { action, counted, empty, page } from "../parts/widgets.js";
+import { action, contains, counted, empty, header } from "../parts/widgets.js";
 
 const TYPING_MS = 200;
-const FILTERS = { sender: "Sender", topic: "Topic" };
+const NAMES_SHOWN = 8;
+const FILTERS = { sender: "Sender", topic: "Room or topic" };
 const PERIODS = { "Any time": "", "Last hour": 3600, "Last day": 86_400, "Last week": 604_800 };
 
+let latest = {}; // the results of the last search, with its address
+
 export function search(signal, words) {
-  const field = (name, label) =>
-    h("input", { type: "search", name, placeholder: label, "aria-label": label });
-  const periods = Object.entries(PERIODS).map(([label, value]) => h("option", { value }, label));
+  const { params } = currentRoute();
+  const field = (name, label, value) =>
+    h("input", { type: "search", name, value, placeholder: label, "aria-label": label });
+  const period = ([label, value]) =>
+    h("option", { value, selected: `${value}` === params.since }, label);
   const form = h(
     "form.search",
     { role: "search", onsubmit, oninput },
-    field("words", "Search messages"),
-    Object.entries(FILTERS).map(([name, label]) => field(name, label)),
-    h("select", { name: "since", "aria-label": "Period" }, periods),
+    field("words", "Search messages", words),
+    Object.entries(FILTERS).map(([name, label]) => field(name, label, params[name])),
+    h("select", { name: "since", "aria-label": "Period" }, Object.entries(PERIODS).map(period)),
     h("button", { hidden: true }),
   );
   const results = h("div");
@@ -35,58 +46,128 @@ export function search(signal, words) {
     run();
   }
 
-  function run() {
+  function run(mayResume) {
     clearTimeout(typing);
-    const { since, ...query } = Object.fromEntries(new FormData(form));
-    // So that Back returns to these results.
-    history.replaceState(null, "", href("search", query.words));
+    const { words, ...filters } = Object.fromEntries(new FormData(form));
+    const address = href("search", words, filters);
+    history.replaceState(history.state, "", address);
+    if (!mayResume || latest.address !== address || latest.project !== fleet.project) {
+      latest = { address, project: fleet.project, hits: [] };
+      remember("place.search", undefined);
+    }
     const advice = "It finds direct messages, posts and topics that have all your words.";
     const prompt = empty("search", "Search everything that was said", advice);
-    results.replaceChildren(
-      query.words.trim() ? hits({ ...query, since: +since || null }) : prompt,
-    );
+    const found = words.trim() && [named(form.words), hits(latest, words, filters)];
+    results.replaceChildren(h("div", found || prompt));
   }
 
   signal.addEventListener("abort", () => clearTimeout(typing));
-  form.words.value = words;
-  queueMicrotask(() => form.words.focus());
-  run();
-  return page({ title: "Search" }, form, results);
+  if (!words) queueMicrotask(() => form.words.focus());
+  run(isRevisit());
+  return [header({ title: "Search" }), scroller("search", h("div.page", form, results))];
 }
 
-function hits(query) {
-  const [status, list] = [h("div.tally", { role: "status" }, "Searching…"), h("div.stack")];
-  const more = action("button.older", load, "Load more results");
-  const marked = marker(query.words);
-  const show = keyedList(list, (hit) =>
-    messageCard(hit, { place: place(hit), when: moment, marked }),
-  );
-  const found = [];
+/** The rooms and sessions that have the words in their names. */
+function named(field) {
+  const some = (things) =>
+    things.filter(({ name }) => contains(name, field) && inProject(name)).slice(0, NAMES_SHOWN);
+  const link = (section, id, name) =>
+    h("a.button", { href: href(section, id) }, icon(section), name);
+  const links = [
+    ...some(fleet.rooms).map(({ name }) => link("rooms", name, name)),
+    ...some([...fleet.sessions.values()]).map(({ id, name }) => link("sessions", id, name)),
+  ];
+  return links.length > 0 && h("div.named", { role: "group", "aria-label": "Names" }, links);
+}
+
+function hits(found, words, filters) {
+  const [status, more] = [h("div.tally", { role: "status" }, "Searching…"), h("div")];
+  const list = h("div.stack");
+  const show = keyedList(list, (hit) => card(hit, words));
 
   async function load() {
-    const page = await call("msg.search", { ...query, all_projects: true, before: found.at(-1)?.id });
-    found.push(...page.messages);
-    show(found);
-    more.hidden = !page.more;
-    const tally = `${counted(found.length, "result")}${page.more ? " so far" : ""}, newest first.`;
-    const lag = page.indexing && " The newest messages are not indexed yet.";
-    fill(status, found.length ? [tally, lag] : empty("search", "No message has those words", lag));
+    const page = await find(words, filters, found.hits.at(-1)?.id);
+    found.hits.push(
+      ...page.messages.map((hit) => ({ ...hit, body: aroundMatch(hit.body, words) })),
+    );
+    Object.assign(found, { more: page.more, indexing: page.indexing });
+    draw();
   }
 
-  more.hidden = true;
-  load().catch((error) => fill(status, h("span.failure", error.message)));
-  return h("div", status, list, more);
+  function draw() {
+    const { length } = found.hits;
+    const tally = `${counted(length, "result")}${found.more ? " so far" : ""}, newest first.`;
+    const lag = found.indexing && " The newest messages are not indexed yet.";
+    fill(status, length ? [tally, lag] : empty("search", "No message has those words", lag));
+    show(found.hits);
+    fill(more, found.more && action("button.older", load, "Load more results"));
+  }
+
+  if (found.hits.length) draw();
+  else load().catch((error) => fill(status, failure(error)));
+  return [status, list, more];
 }
 
-function place({ stream }) {
-  const link = (word, to, text) => h("span.place", word, h("a", { href: to }, text));
-  const [, kind, name] = stream.match(/^(inbox:|room:|)(.*)/s);
-  if (kind === "inbox:") return link("to ", partyHref(name), nameOf(name));
-  return link(kind ? "in room " : "in ", href(kind ? "rooms" : "topics", name), name);
+function failure({ code, message }) {
+  if (code === "unknown-target") return empty("search", "No sender has that name");
+  return h("span.failure", message);
 }
 
-function marker(words) {
-  const terms = (words.match(/[\p{L}\p{N}]+/gu) ?? []).sort((a, b) => b.length - a.length);
-  const pattern = new RegExp(`(?<![\\p{L}\\p{N}])(${terms.join("|") || "$^"})`, "iu");
-  return (text) => text.split(pattern).map((part, index) => (index % 2 ? h("mark", part) : part));
+/** A filter may stand for several senders or streams, whose pages are merged. */
+async function find(words, { sender, topic, since }, before) {
+  const query = { words, since: +since || null, before, all_projects: true };
+  const pages = await Promise.all(
+    sendersFor(sender.trim()).flatMap((sender) =>
+      prefixesFor(topic.trim()).map((topic) => call("msg.search", { ...query, sender, topic })),
+    ),
+  );
+  // Beyond the end of a page that has more, there could be gaps.
+  const ends = pages.filter(({ more }) => more).map(({ messages }) => messages.at(-1).id);
+  const end = ends.sort().at(-1) ?? "";
+  const byId = new Map(pages.flatMap(({ messages }) => messages).map((hit) => [hit.id, hit]));
+  const messages = [...byId.keys()]
+    .filter((id) => id >= end)
+    .sort()
+    .reverse();
+  return {
+    messages: messages.map((id) => byId.get(id)),
+    more: ends.length > 0,
+    indexing: pages.some(({ indexing }) => indexing),
+  };
+}
+
+const withoutProject = (name) => name.split("::").at(-1);
+const isSame = (one, other) => one.toLowerCase() === other.toLowerCase();
+
+/** A name counts in any case and in any project. The daemon judges one that is not known here. */
+function sendersFor(typed) {
+  const parties = [...fleet.sessions.values(), { id: OPERATOR, name: OPERATOR }];
+  const isMeant = ({ name }) => isSame(name, typed) || isSame(withoutProject(name), typed);
+  const ids = parties.filter(isMeant).map(({ id }) => id);
+  return ids.length ? ids : [typed];
+}
+
+/** What is typed may start the name of a topic, or in any case that of a room. */
+function prefixesFor(typed) {
+  const project = fleet.project && !typed.includes("::") ? `${fleet.project}::` : "";
+  const starts = fleet.rooms
+    .flatMap(({ name }) => [name, withoutProject(name)])
+    .map((name) => name.slice(0, typed.length))
+    .filter((start) => typed && isSame(start, typed));
+  return [project + typed, ...new Set(starts.map((start) => `room:${project}${start}`))];
+}
+
+function card(hit, words) {
+  const to = messageHref(hit, { find: words });
+  return h(
+    `article.message.${hit.system ? "automated" : ""}`,
+    messageHeader(hit, place(hit.stream, to), moment, to),
+    h("a.body.hit", { href: to }, marker(words)(hit.body)),
+  );
+}
+
+function place(stream, to) {
+  const [kind, name] = splitStream(stream);
+  const word = { "inbox:": "to ", "room:": "in room " }[kind] ?? "in ";
+  return h("span.place", word, h("a", { href: to }, kind === "inbox:" ? nameOf(name) : name));
 }

@@ -1,21 +1,23 @@
 import { fill, h, keyedList } from "../core/dom.js";
-import { everyPage, follow, summaryOf } from "../core/fleet.js";
-import { write } from "../core/gateway.js";
+import { everyPage, follow, inProject, summaryOf } from "../core/fleet.js";
 import { streamHistory } from "../core/history.js";
 import { currentRoute, href } from "../core/routes.js";
 import { composer } from "../parts/composer.js";
 import { icon } from "../parts/icons.js";
+import { markAll } from "../parts/mark-read.js";
 import { streamCard } from "../parts/message.js";
+import { scroller } from "../parts/place.js";
+import { threadBar } from "../parts/threads.js";
 import { age } from "../parts/time.js";
 import { timeline } from "../parts/timeline.js";
 import {
-  action,
   badge,
   contains,
   counted,
   empty,
   filterField,
   header,
+  loading,
   row,
 } from "../parts/widgets.js";
 
@@ -31,11 +33,12 @@ function rootOf({ name }) {
 
 export function topicList(signal) {
   const filter = filterField("Filter topics", draw);
-  const [list, note] = [h("ul", { "aria-label": "Topics" }), h("div")];
+  const [list, note] = [h("ul.topics", { "aria-label": "Topics" }), h("div", loading())];
   const show = keyedList(list, (item) => h("li", item.root ? h("h2", item.root) : topicRow(item)));
-  let topics = [];
+  let topics;
 
   function draw() {
+    if (!topics) return;
     const found = topics.filter(({ name }) => contains(name, filter));
     const current = currentRoute().name;
     const item = (topic) => ({ ...topic, id: topic.name, isCurrent: topic.name === current });
@@ -54,14 +57,14 @@ export function topicList(signal) {
   async function refresh() {
     const streams = await everyPage("msg.topics", "streams", { system: true });
     streams.sort((a, b) => (a.latest_id < b.latest_id ? 1 : -1));
-    topics = streams.filter(({ name }) => isTopic(name));
+    topics = streams.filter(({ name }) => isTopic(name) && (isSystem(name) || inProject(name)));
     topics.sort((a, b) => isSystem(a.name) - isSystem(b.name));
     draw();
   }
 
   follow(signal, refresh, ({ streams }) => streams.some(isTopic));
   addEventListener("hashchange", draw, { signal });
-  return [header({ title: "Topics" }), filter, h("div.scroller", list, note)];
+  return [header({ title: "Topics" }), filter, scroller("topics", list, note)];
 }
 
 function topicRow({ name, total, unread, latest_at, latest_sender, isCurrent }) {
@@ -69,7 +72,7 @@ function topicRow({ name, total, unread, latest_at, latest_sender, isCurrent }) 
     to: href("topics", name),
     isCurrent,
     mark: icon("topics"),
-    title: name,
+    title: breakable(name),
     about: `${counted(total, "message")} · ${latest_sender}`,
     aside: [age(latest_at), !isSystem(name) && badge(unread, "unread")],
   });
@@ -77,32 +80,58 @@ function topicRow({ name, total, unread, latest_at, latest_sender, isCurrent }) 
 
 export function topic(signal, name) {
   if (!name) return empty("topics", "Choose a topic", "Publishing to one wakes nobody.");
-  let through = 0;
-  const about = h("span");
-  const ack = () => write("msg.ack", { topic: name, through });
-  const markRead = action("button", ack, icon("check"), "Mark as read");
-  markRead.disabled = true;
-  const messages = timeline(signal, streamHistory(name), {
-    matters: ({ streams }) => streams.includes(name),
+  const { thread } = currentRoute().params;
+  const [about, markRead] = [h("span"), h("div")];
+  const history = streamHistory(name, thread);
+  const matters = ({ streams }) => streams.includes(name);
+  const ifEmpty = empty("topics", "This topic is empty");
+  const messages = timeline(signal, history, {
+    name,
+    matters,
     card: streamCard,
-    ifEmpty: empty("topics", "This topic is empty"),
-    async onDraw(shown) {
-      through = shown.at(-1)?.seq ?? 0;
-      const { total, unread } = await summaryOf(name);
-      fill(about, `${counted(total, "message")}, ${unread.toLocaleString()} unread by you`);
-      markRead.disabled = !unread;
-    },
+    ifEmpty,
+    onChange,
   });
+  let summary;
 
-  async function send(body, key) {
-    await write("msg.pub", { topic: name, body, key });
-    messages.toEnd();
-    return { note: "Published." };
+  function onChange() {
+    if (!summary) return;
+    const { total, unread, latest_id } = summary;
+    fill(about, `${counted(total, "message")}, ${unread.toLocaleString()} unread by you`);
+    // The count is of the messages through the latest, so without that one nothing is offered.
+    const through = history.messages.find(({ id }) => id === latest_id)?.seq;
+    const isUnread = ({ seq }) => seq > through - unread && seq <= through;
+    const seen = history.messages.filter((one) => isUnread(one) && messages.seen.has(one.id));
+    fill(markRead, !thread && markAll({ topic: name, through, unread, seen }));
   }
 
+  async function count() {
+    summary = await summaryOf(name);
+    onChange();
+  }
+
+  follow(signal, count, matters);
+  const field = composer({
+    id: thread ? `${name} ${thread}` : name,
+    label: thread ? "Reply in this thread" : `Publish to ${name}`,
+    verb: "Publish",
+    call: (body) => ["msg.pub", { topic: name, body, thread_id: thread }],
+    onSend: messages.toEnd,
+  });
   return [
-    header({ title: name, about, section: "topics", actions: markRead }),
+    header({
+      title: h("span.topic-name", breakable(name)),
+      about,
+      section: "topics",
+      actions: markRead,
+    }),
+    threadBar(),
     messages.element,
-    !isSystem(name) && composer({ id: name, label: `Publish to ${name}`, verb: "Publish", send }),
+    !isSystem(name) && field,
   ];
+}
+
+/** Long names often differ only near their ends, so they wrap, after a slash where they can. */
+function breakable(name) {
+  return name.split(/(?<=\/)/).map((segment, index) => [index > 0 && h("wbr"), segment]);
 }

@@ -1,37 +1,54 @@
 // The live tree of sessions.
 
 import { fill, h, keyedList } from "../core/dom.js";
-import { fleet, follow, touchesSessions } from "../core/fleet.js";
+import { fleet, follow, inProject, touchesSessions } from "../core/fleet.js";
+import { recall, remember } from "../core/memory.js";
 import { currentRoute, href } from "../core/routes.js";
 import { icon } from "../parts/icons.js";
+import { scroller } from "../parts/place.js";
 import { dot, stateLabel, toneOf, troubleOf } from "../parts/states.js";
 import { age } from "../parts/time.js";
-import { badge, contains, empty, filterField, header, row } from "../parts/widgets.js";
+import { action, badge, contains, empty, filterField, header, row } from "../parts/widgets.js";
 
 const DEEPEST_INDENT = 6;
+const ROWS_AT_ONCE = 250;
 
-const folded = new Set();
+const folded = new Set(recall("folded"));
+let rowLimit = ROWS_AT_ONCE;
 
 export function sessionTree(signal) {
   const filter = filterField("Filter by name or state", draw);
   const summary = h("span");
   const list = h("ul.tree", { "aria-label": "Sessions" });
-  const blank = h("div");
+  const foot = h("div.more");
   const show = keyedList(list, (item) => branch(item, draw));
 
   function draw() {
-    const rows = visibleRows(filter);
-    show(rows);
-    const live = [...fleet.sessions.values()].filter(({ state }) => state !== "ended").length;
-    fill(summary, `${live} live, ${fleet.sessions.size - live} ended`);
-    fill(blank, !rows.length && (fleet.sessions.size ? noMatch() : noSessions()));
+    const sessions = [...fleet.sessions.values()].filter(({ name }) => inProject(name));
+    const rows = visibleRows(sessions, filter);
+    const drawn = rows.filter(({ isCurrent }, index) => index < rowLimit || isCurrent);
+    show(drawn);
+    const live = sessions.filter(({ state }) => state !== "ended").length;
+    fill(
+      summary,
+      `${live.toLocaleString()} live, ${(sessions.length - live).toLocaleString()} ended`,
+    );
+    const rest = rows.length - drawn.length;
+    fill(
+      foot,
+      !rows.length && (sessions.length ? noMatch() : noSessions()),
+      rest > 0 && action("button", showMore, `Show more (${rest.toLocaleString()})`),
+    );
+  }
+
+  function showMore() {
+    rowLimit += ROWS_AT_ONCE;
+    draw();
   }
 
   follow(signal, draw, touchesSessions);
   addEventListener("hashchange", draw, { signal });
-  const overview = h("a.button", { href: href("overview") }, "Overview");
-  const heading = header({ title: "Sessions", about: summary, actions: overview });
-  return [heading, filter, h("div.scroller", list, blank)];
+  return [header({ title: "Sessions", about: summary }), filter, scroller("tree", list, foot)];
 }
 
 const noMatch = () => empty("search", "No session matches");
@@ -39,10 +56,10 @@ const noSessions = () =>
   empty("sessions", "No sessions yet", "Start an agent with ", h("code", "moot run -- claude"));
 
 /** Depth first, the ended last. A filter keeps the ancestors of what it finds, and unfolds them. */
-function visibleRows(filter) {
-  const sessions = [...fleet.sessions.values()];
+function visibleRows(sessions, filter) {
+  const ids = new Set(sessions.map(({ id }) => id));
   sessions.sort((a, b) => (a.state === "ended") - (b.state === "ended"));
-  const parentOf = ({ parent_id }) => (fleet.sessions.has(parent_id) ? parent_id : "");
+  const parentOf = ({ parent_id }) => (ids.has(parent_id) ? parent_id : "");
   const children = Map.groupBy(sessions, parentOf);
   const current = currentRoute().name;
   const under = (parent, depth) =>
@@ -52,16 +69,34 @@ function visibleRows(filter) {
       if (!below.length && !contains(words, filter)) return [];
       const isOpen = Boolean(filter.value) || !folded.has(session.id);
       const isCurrent = session.id === current;
-      const item = { ...session, depth, isOpen, isCurrent, hasChildren: below.length > 0 };
+      const hidden = isOpen ? {} : troubleAmong(below);
+      const item = {
+        ...session,
+        ...hidden,
+        depth,
+        isOpen,
+        isCurrent,
+        hasChildren: below.length > 0,
+      };
       return [item, ...(isOpen ? below : [])];
     });
   return under("", 0);
+}
+
+/** What a folded parent has to say for the rows that it hides, some of which are folded too. */
+function troubleAmong(rows) {
+  const sum = (count) => rows.reduce((total, row) => total + count(row), 0);
+  return {
+    askingBelow: sum((row) => (row.state === "needs-input") + (row.askingBelow ?? 0)),
+    failingBelow: sum((row) => Boolean(troubleOf(row)) + (row.failingBelow ?? 0)),
+  };
 }
 
 function branch(session, redraw) {
   const { id, name, depth, isOpen } = session;
   function onclick() {
     if (!folded.delete(id)) folded.add(id);
+    remember("folded", [...folded]);
     redraw();
   }
   const labels = { "aria-expanded": `${isOpen}`, "aria-label": `Children of ${name}` };
@@ -74,10 +109,19 @@ function branch(session, redraw) {
       isCurrent: session.isCurrent,
       mark: dot(toneOf(session)),
       title: name,
-      about: doing(session),
+      about: [doing(session), below(session)],
       aside: [age(session.changed_at), badge(session.unread, "unread")],
     }),
   );
+}
+
+function below({ askingBelow, failingBelow }) {
+  const line = (tone, words) => h(`span.below.state.${tone}`, dot(tone), words);
+  const verb = askingBelow === 1 ? "needs" : "need";
+  return [
+    askingBelow > 0 && line("needs-input", `${askingBelow} below ${verb} input`),
+    failingBelow > 0 && line("failing", `${failingBelow} below in trouble`),
+  ];
 }
 
 function doing(session) {

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import apsw
 
-from .database import Database, damaged, explain
-from .errors import StorageError
+from ..errors import StorageError
+from .database import SqliteDatabase, damaged, explain
 from .opening import open_reader, vet
 
 
@@ -27,7 +27,7 @@ def copy_database(path: str, empty_file: str) -> None:
             raise StorageError("storage-foreign", f"{path} is empty, and not a moot database.")
         try:
             with closing(apsw.Connection(empty_file)) as connection:
-                copy = Database(connection)
+                copy = SqliteDatabase(connection)
                 # A draft that fails is thrown away, so it needs no journal.
                 copy.rows("PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON")
                 with connection.backup("main", source.connection, "main") as backup:

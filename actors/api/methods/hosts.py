@@ -1,0 +1,244 @@
+"""Listing hosts, and what a host asks and reports."""
+
+from base64 import b64decode
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated
+
+import trio
+from attrs import evolve, field, frozen
+
+from ....storage.errors import MootError
+from ....storage.hosts import Host, name_of_daemon
+from ....storage.records import Run, Session
+from ....storage.store import Store
+from ...base.config import seconds
+from ...base.logs import SessionLog
+from ...base.names import check_host_name, check_machine
+from ...hosts.arrivals import arrive, is_as_stored
+from ...hosts.host_actor import DutiesChange, HostActor, LiveRun, Process, duties_on
+from ...hosts.views import HostInfo, all_hosts
+from ...sessions import events, states
+from ...sessions.lifecycle import Exit
+from ...sessions.views import SessionInfo, details_of
+from ...wakes.runs import settle_run
+from ..caller import Caller
+from ..parts import Parts
+from .call import Call, Done, Label, Query, Wait, Write, method
+
+Machine = Annotated[str, check_machine]
+
+_CALLS_PER_LEASE = 4
+_ORDERS_AT_ONCE = 20
+
+
+@frozen
+class Hosts:
+    hosts: tuple[HostInfo, ...]
+
+
+@method("host.list", also=["viewer", "host"])
+class ListHosts(Query[Hosts]):
+    """Lists the machines that carry out runs, by name. A host sees those with its token."""
+
+    spans_projects = True
+
+    def may_be_slow(self) -> bool:
+        return True
+
+    def read(self, store: Store, caller: Caller) -> Hosts:
+        hosts = all_hosts(store)
+        if caller.role == "host":
+            own = {host.name for host in store.hosts.all() if host.token_name == caller.grant.name}
+            hosts = [host for host in hosts if host.name in own]
+        return Hosts(tuple(hosts))
+
+
+@method("host.remove", "operator")
+class RemoveHost(Write[Done]):
+    """Forgets a host, and gives up its runs. Any host's token may then take its name."""
+
+    name: Label
+
+    def apply(self, store: Store, caller: Caller) -> Done:
+        host = store.hosts.get(self.name)
+        if host is None or host.is_a_daemon:
+            raise MootError("unknown-host", "No host of that name has connected. See `moot hosts`.")
+        store.hosts.remove(host)
+        store.timers.cancel("host-lease", host.machine)
+        caller.log(f"removed the host {host.name}", store)
+        return Done()
+
+
+@frozen
+class Order:
+    """What it takes to start a run. Its output goes on in the session's log at `log_end`.
+
+    Only a standby daemon gets a `path` and an `environment`. A host has its own.
+    """
+
+    run_id: str
+    session: SessionInfo
+    prompt: str
+    token: str = field(repr=False)
+    log_end: int
+    env: tuple[str, ...] = field(default=(), repr=False)
+    path: str = ""
+    environment: dict[str, str] = field(factory=dict[str, str], repr=False)
+
+
+@frozen
+class Orders:
+    """`orders` are for the first few of the `runs` that the host did not know."""
+
+    version: str
+    runs: tuple[LiveRun, ...]
+    orders: tuple[Order, ...]
+    processes: tuple[Process, ...]
+
+
+@method("host.attend", "host", also=["operator"])
+class Attend(Wait[Orders]):
+    """Renews a host's lease, and returns its runs once they differ from those of `version`.
+
+    It returns sooner if `known` lacks one of them, and at the latest after a quarter of the lease.
+    `machine` is the id in the host's state folder. A standby daemon gives no `name`.
+    """
+
+    machine: Machine
+    name: str = ""
+    version: Label = ""
+    known: Sequence[Label] = ()
+    hostname: Label = ""
+    release: Label = ""
+    agents: Sequence[Label] = ()
+    allows_commands: bool = False
+
+    async def run(self, caller: Caller) -> Orders:
+        parts, host = caller.parts, self._as_a_host(caller)
+        if not await parts.storage.read(lambda store: is_as_stored(store, host)):
+            orders = await caller.write(lambda store: self._arrive(store, caller, host))
+            parts.host_leases.note(self.machine)
+            return orders
+        with parts.host_leases.holding(self.machine):
+            duties = await parts.storage.read(lambda store: duties_on(store, self.machine))
+            if {run.run_id for run in duties.runs} <= set(self.known):
+                longest = seconds(parts.config.liveness.host_lease) / _CALLS_PER_LEASE
+                with self.patience(), trio.move_on_after(longest):
+                    await parts.actors.ask(HostActor, self.machine, DutiesChange(self.version))
+            return await parts.storage.read(lambda store: self._orders(store, caller))
+
+    def _as_a_host(self, caller: Caller) -> Host:
+        if self.name or caller.confined:
+            check_host_name(self.name)
+        if self.machine == caller.parts.machine:
+            raise MootError("host-taken", "That is the state folder of the daemon that leads.")
+        project = caller.grant.project
+        return Host(
+            self.name or name_of_daemon(self.machine),
+            self.machine,
+            caller.grant.name,
+            () if project is None else (project,),
+            self.hostname,
+            self.release,
+            tuple(self.agents),
+            self.allows_commands,
+        )
+
+    def _arrive(self, store: Store, caller: Caller, host: Host) -> Orders:
+        arrive(store, caller.parts.config, host)
+        return self._orders(store, caller)
+
+    def _orders(self, store: Store, caller: Caller) -> Orders:
+        caller.own_host(store, self.machine)
+        duties, known = duties_on(store, self.machine), set(self.known)
+        new = [run for run in store.runs.on(self.machine) if run.id not in known][:_ORDERS_AT_ONCE]
+        sessions = store.sessions.get_all([run.session_id for run in new])
+        orders = tuple(_order(caller.parts, sessions[run.session_id], run) for run in new)
+        return Orders(duties.version, duties.runs, orders, duties.processes)
+
+
+def _order(parts: Parts, session: Session, run: Run) -> Order:
+    files = parts.environments.files
+    order = Order(
+        run.id,
+        details_of(session),
+        run.prompt,
+        parts.tokens.of_run(session, run.number),
+        SessionLog(parts.home, session.id).end(),
+        files.chosen_for(session),
+    )
+    if session.host:
+        return order
+    return evolve(order, path=session.path, environment=files.read(session.environment.inherited))
+
+
+def _own_run(store: Store, caller: Caller, machine: str, run_id: str) -> Run | None:
+    """None if it is over, or void."""
+    caller.own_host(store, machine)
+    return store.runs.with_id(machine, run_id)
+
+
+@frozen
+class Logged:
+    """The daemon has the session's log up to `end`. Without one, it takes no more of this run."""
+
+    end: int | None = None
+
+
+@method("host.log", "host", also=["operator"])
+class AppendToLog(Call[Logged]):
+    """Passes on the output of a host's live run, in Base64.
+
+    It takes only what continues its own log, which skips ahead to the `oldest` offset that the
+    host still has.
+    """
+
+    machine: Machine
+    run_id: Label
+    offset: int
+    data: str
+    oldest: int = 0
+
+    async def run(self, caller: Caller) -> Logged:
+        try:
+            data = b64decode(self.data, validate=True)
+        except ValueError:
+            raise MootError("invalid", "data: It is not Base64.") from None
+        read = caller.parts.storage.read
+        if run := await read(lambda store: _own_run(store, caller, self.machine, self.run_id)):
+            log = SessionLog(caller.parts.home, run.session_id)
+            with suppress(OSError):  # a full disk costs the log, not the run
+                log.skip_to(self.oldest)
+                return Logged(log.put(self.offset, data))
+        return Logged()
+
+
+@method("host.settle", "host", also=["operator"])
+class SettleRun(Write[Done]):
+    """Says how a run on the host has ended. For one that is over or void, it does nothing."""
+
+    machine: Machine
+    run_id: Label
+    exit: Exit
+
+    def apply(self, store: Store, caller: Caller) -> Done:
+        if run := _own_run(store, caller, self.machine, self.run_id):
+            settle_run(store, caller.parts.conditions(), run.session_id, run.id, self.exit)
+        return Done()
+
+
+@method("host.process_died", "host", also=["operator"])
+class ProcessDied(Write[Done]):
+    """Says that the process of an external session on the host's machine has died."""
+
+    machine: Machine
+    session_id: Label
+    pid: int
+
+    def apply(self, store: Store, caller: Caller) -> Done:
+        caller.own_host(store, self.machine)
+        session = store.sessions.get(self.session_id)
+        if session and session.pid and (session.machine, session.pid) == (self.machine, self.pid):
+            states.record(store, caller.parts.config, session, events.ProcessDied())
+        return Done()

@@ -1,0 +1,165 @@
+"""Making, listing, revoking and rotating tokens."""
+
+from functools import partial
+from secrets import token_hex
+from typing import Annotated
+
+from attrs import asdict, field, frozen
+
+from ....storage.database import timestamp
+from ....storage.errors import MootError
+from ....storage.naming import stored
+from ....storage.store import Store
+from ....storage.tokens import NamedToken, TokenRole
+from ...base.limits import NAMED_TOKENS, too_large
+from ...base.names import check_token_name
+from ..caller import Caller
+from ..scope import find_project
+from ..targets import find_session
+from ..tokens import digest_of
+from .call import Keyed, Query, Target, Write, method
+
+_LONGEST_LIFE_SECONDS = 100 * 365 * 86400
+
+
+def _check_life(seconds: float | None) -> None:
+    if seconds is not None and not 0 < seconds <= _LONGEST_LIFE_SECONDS:
+        raise MootError("invalid", "Give a time from now up to 100 years, or leave it out.")
+
+
+@frozen
+class TokenInfo:
+    """Without a `project` it reaches all of them, and without `expires_at` it never expires."""
+
+    name: str
+    role: TokenRole
+    created_at: str
+    project: str = ""
+    expires_at: str = ""
+    expired: bool = False
+
+
+def _describe(store: Store, token: NamedToken) -> TokenInfo:
+    end = token.expires_at
+    expiry = (timestamp(end), end <= store.wall_time) if end else ("", False)
+    return TokenInfo(token.name, token.role, token.created_at, token.project, *expiry)
+
+
+@frozen(kw_only=True)
+class NewToken(TokenInfo):
+    token: str = field(repr=False)
+
+
+@method("token.create", "operator")
+class CreateToken(Keyed[NewToken]):
+    """Makes a token with a role. Only its digest is stored, so it cannot be shown again.
+
+    With a `project`, it reaches no other. `expires` is in seconds from now.
+    """
+
+    name: Annotated[str, check_token_name]
+    role: TokenRole
+    project: str = ""
+    expires: Annotated[float | None, _check_life] = None
+
+    async def run(self, caller: Caller) -> NewToken:
+        salt = self.key or token_hex(16)
+
+        def token_made(at: str) -> str:
+            return caller.parts.tokens.named(f"{self.name} {at} {salt}")
+
+        def step(store: Store) -> TokenInfo:
+            if self.project:
+                find_project(store, self.project)
+            if len(store.tokens.all()) >= NAMED_TOKENS:
+                raise too_large("This fleet", NAMED_TOKENS, "named tokens")
+            digest = digest_of(token_made(store.stamp))
+            end = store.wall_time + self.expires if self.expires else 0
+            token = NamedToken(self.name, digest, self.role, self.project, store.stamp, end)
+            store.tokens.add(token)
+            caller.log(f"made the {self.role} token {self.name}", store)
+            return _describe(store, token)
+
+        # The result that is stored for a repeat must not have the token in it.
+        made = await self.commit(caller, step, TokenInfo)
+        return NewToken(**asdict(made), token=token_made(made.created_at))
+
+
+@frozen
+class TokenList:
+    tokens: tuple[TokenInfo, ...]
+
+
+@method("token.list", "operator")
+class ListTokens(Query[TokenList]):
+    """Lists the named tokens of every project, by name."""
+
+    def read(self, store: Store, caller: Caller) -> TokenList:
+        return TokenList(tuple(_describe(store, token) for token in store.tokens.all()))
+
+
+@method("token.revoke", "operator")
+class RevokeToken(Write[TokenInfo]):
+    """Removes a named token, and closes the connections that were opened with it."""
+
+    name: Target
+
+    def apply(self, store: Store, caller: Caller) -> TokenInfo:
+        token = store.tokens.named(self.name)
+        if token is None:
+            raise MootError(
+                "unknown-token",
+                "There is no token of that name. `moot token list` has the names, and "
+                "`moot token rotate SESSION` voids a session's token.",
+            )
+        store.tokens.remove(token)
+        caller.log(f"revoked the token {token.name}", store)
+        return _describe(store, token)
+
+
+@frozen
+class Rotated:
+    """`has_run` says that the session's live run holds the old token, and can act no more."""
+
+    token: str = field(repr=False)
+    has_run: bool = False
+
+
+@frozen
+class _Renewed:
+    id: str
+    created_at: str
+    token_generation: int
+    has_run: bool
+
+
+@method("token.rotate", "operator")
+class RotateToken(Keyed[Rotated]):
+    """Gives a `session` a new token, or without one the operator, and closes the connections of
+    the old. A new token for the operator also signs every browser out.
+    """
+
+    session: Target | None = None
+
+    async def run(self, caller: Caller) -> Rotated:
+        tokens = caller.parts.tokens
+        if self.session is None:
+            token = await tokens.renew_the_operators()
+            caller.log("rotated the operator's token")
+            return Rotated(token)
+        renewed = await self.commit(caller, partial(_renew, caller, self.session), _Renewed)
+        return Rotated(tokens.of_session(renewed), renewed.has_run)
+
+
+def _renew(caller: Caller, target: str, store: Store) -> _Renewed:
+    if store.tokens.named(target) and not store.sessions.named(stored(caller.project, target)):
+        raise MootError(
+            "invalid",
+            f"{target} is a named token, not a session. To replace it, make another with "
+            f"`moot token create`, and then run `moot token revoke {target}`.",
+        )
+    session = find_session(store, caller.project, target)
+    store.sessions.renew_token(session.id)
+    caller.log(f"rotated the token of {session.name}", store)
+    generation, has_run = session.token_generation + 1, bool(store.runs.of(session.id))
+    return _Renewed(session.id, session.created_at, generation, has_run)

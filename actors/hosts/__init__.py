@@ -1,0 +1,1 @@
+"""The daemon's side of the machines that carry out runs for it."""

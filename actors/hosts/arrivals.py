@@ -1,0 +1,66 @@
+"""A host is present from its first call, and away once it has made none for a lease."""
+
+from collections.abc import Callable
+
+from attrs import evolve
+
+from ...storage.errors import MootError
+from ...storage.hosts import Host
+from ...storage.records import Timer
+from ...storage.store import Store
+from ..base.config import Config, seconds
+from ..sessions.conditions import Conditions
+from ..supervisor.leases import Leases
+
+
+def is_as_stored(store: Store, host: Host) -> bool:
+    stored = store.hosts.get(host.name)
+    return stored is not None and stored == evolve(host, changed_at=stored.changed_at)
+
+
+def arrive(store: Store, config: Config, host: Host) -> None:
+    """If its name was on another machine before, the runs there are given up."""
+    namesake, neighbour = store.hosts.get(host.name), store.hosts.on(host.machine)
+    for known in filter(None, (namesake, neighbour)):
+        _check_its_token(store, known, host)
+    if namesake and namesake.machine != host.machine and not namesake.is_away:
+        raise MootError(
+            "host-taken",
+            f"The host {host.name} is present on another machine ({namesake.hostname}). "
+            "Its name is free once it has been away for [liveness] host_lease.",
+        )
+    if neighbour and neighbour.name != host.name and not neighbour.is_away:
+        raise MootError(
+            "host-taken",
+            f"This state folder is in use by the host {neighbour.name}. "
+            "If it is a copy of that one's, delete the file `machine` in it.",
+        )
+    has_stayed = namesake and not namesake.is_away
+    since = namesake.changed_at if namesake and has_stayed else store.wall_time
+    store.hosts.put(evolve(host, changed_at=since))
+    store.timers.set("host-lease", host.machine, seconds(config.liveness.host_lease))
+
+
+def _check_its_token(store: Store, known: Host, host: Host) -> None:
+    """Or one host could take over another's runs, with their mail and their tokens."""
+    is_held = not known.token_name or store.tokens.named(known.token_name)  # none: the operator's
+    if host.token_name not in ("", known.token_name) and is_held:
+        raise MootError(
+            "forbidden",
+            f"The host {known.name} came with another token. Use that one, or another name and "
+            f"state folder, or have the operator run `moot hosts remove {known.name}`.",
+        )
+
+
+def check_host_lease(
+    conditions: Callable[[], Conditions], leases: Leases, store: Store, timer: Timer
+) -> None:
+    """The timer's key is the host's machine."""
+    host = store.hosts.on(timer.key)
+    if host is None or host.is_away:
+        return
+    left = leases.time_left(timer, seconds(conditions().config.liveness.host_lease))
+    if left > 0:
+        store.timers.set("host-lease", host.machine, left)
+    else:
+        store.hosts.put(evolve(host, is_away=True, changed_at=store.wall_time))

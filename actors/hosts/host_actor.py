@@ -1,0 +1,70 @@
+"""One actor for each machine whose host waits: it tells the host when its duties have changed."""
+
+from hashlib import blake2s
+
+from attrs import frozen
+
+from ...storage.store import Store
+from ..kernel.actor import Actor
+from ..kernel.mailbox import Ask, Mailbox
+from ..sessions.lifecycle import STOPPING
+from ..writer.storage import Storage
+
+
+@frozen
+class LiveRun:
+    """A run that is to go on, or that `stops`. The counts grow with each hint and interrupt."""
+
+    run_id: str
+    stops: bool
+    hints: int
+    interrupts: int
+
+
+@frozen
+class Process:
+    """An external session's process. `born` is 0 if only its own machine can know that."""
+
+    session_id: str
+    pid: int
+    born: float
+
+
+@frozen
+class Duties:
+    """All that a host has to attend to. Any other run of its own is over, or void."""
+
+    runs: tuple[LiveRun, ...]
+    processes: tuple[Process, ...]
+
+    @property
+    def version(self) -> str:
+        return blake2s(repr(self).encode(), digest_size=8).hexdigest()
+
+
+def duties_on(store: Store, machine: str) -> Duties:
+    runs, sessions = store.runs.on(machine), store.hosts.sessions_with_processes_on(machine)
+    return Duties(
+        tuple(LiveRun(run.id, run.intent in STOPPING, run.hints, run.interrupts) for run in runs),
+        tuple(Process(session.id, session.pid, session.pid_born) for session in sessions),
+    )
+
+
+@frozen
+class DutiesChange(Ask[None]):
+    """Answered once they have another version than this."""
+
+    version: str
+
+
+class HostActor(Actor):
+    def __init__(self, key: str, mailbox: Mailbox, storage: Storage) -> None:
+        super().__init__(key, mailbox)
+        self._storage = storage
+
+    async def act(self) -> None:
+        if waits := self.mailbox.waiting(DutiesChange):
+            version = (await self._storage.read(lambda store: duties_on(store, self.key))).version
+            for wait, reply in waits:
+                if wait.version != version:
+                    self.mailbox.answer(reply, None)

@@ -1,0 +1,78 @@
+"""What the commands that make a session or a queue share: what it runs, where, and with what."""
+
+import os
+
+from ...storage.errors import MootError
+from ..output.printer import Json
+from ..parser.arguments import arg, duration, flag, not_empty
+from ..parser.context import Cli
+from ..runs.environment import environment_to_hand_on
+
+AMOUNT = arg("amount", help="the whole budget, with what is spent: 5usd, 2Mtok or none")
+RUN_TIMEOUT = arg("--run-timeout", type=duration, metavar="D", help="end a run that takes longer")
+ACP = flag("--acp", help="the command speaks the Agent Client Protocol")
+HOST = arg(
+    "--host", type=not_empty, metavar="NAME", help="run it on that machine; see `moot hosts`"
+)
+SETTING = (
+    arg("--agent", metavar="PROFILE", help="run an agent profile, such as claude, codex or gemini"),
+    arg("--title", metavar="T", help="a title for people; by default, the name"),
+    arg("--parent", metavar="P", help="its parent; by default, you"),
+    arg("--cwd", metavar="DIR", help="the folder of its runs; by default, this one"),
+    arg("--env", action="append", metavar="K=V", help="a variable for its runs; may be repeated"),
+    arg("--budget", metavar="AMOUNT", help="start no run once this is spent: 5usd or 2Mtok"),
+    arg(
+        "--approvals", choices=("ask", "off"), help="ask: its permission prompts go to the operator"
+    ),
+)
+
+
+def environment_for_runs(cli: Cli) -> Json | None:
+    """What the daemon is to hand on. Another machine's variables would be wrong there."""
+    return None if cli.endpoint.url else environment_to_hand_on()
+
+
+def setting_of(cli: Cli) -> Json:
+    """The parameters that every command which makes a session shares."""
+    args = cli.args
+    given = {name: getattr(args, name) for name in ("agent", "title", "parent", "env", "command")}
+    given |= {"budget": args.budget, "approvals": args.approvals}
+    if getattr(args, "host", None):
+        if args.cwd and not os.path.isabs(args.cwd):
+            raise MootError("invalid", "--cwd: With --host, give an absolute path on that machine.")
+        return given | {"cwd": args.cwd}
+    if not os.path.isdir(args.cwd or "."):
+        raise MootError("invalid", f"--cwd: {args.cwd} is not a folder.")
+    try:
+        cwd = os.path.abspath(args.cwd or ".")
+    except FileNotFoundError:
+        raise MootError("invalid", "The current folder has been deleted. Give --cwd.") from None
+    return given | {
+        "cwd": cwd,
+        "path": os.environ.get("PATH"),
+        "environment": environment_for_runs(cli),
+    }
+
+
+def profiles(cli: Cli) -> Json:
+    """The agent profiles that hold on this machine. A host has its own."""
+    if not cli.endpoint.url:
+        return cli.call("config.show")["config"]["agents"]
+    from ...actors.base.config import load_config
+
+    return load_config(cli.endpoint.home.config).as_tables()["agents"]
+
+
+def missing_program(cli: Cli) -> str:
+    """A warning, or nothing. Without one, it shows when the first run fails, maybe at night."""
+    from shutil import which
+
+    args = cli.args
+    if args.host or cli.endpoint.url or not (args.agent or args.command):
+        return ""
+    chosen = dict(pair.partition("=")[::2] for pair in args.env or ())
+    for program in (args.command or profiles(cli).get(args.agent, {}).get("command", ()))[:1]:
+        place = os.path.join(args.cwd or "", program) if "/" in program else program
+        if not which(place, path=chosen.get("PATH")):
+            return f"Warning: {program} is not on the PATH or not executable, so no run can start."
+    return ""

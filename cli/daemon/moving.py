@@ -1,0 +1,80 @@
+"""Carries a stopped fleet to another database. It lands in one commit, and the source stays."""
+
+import os
+from collections.abc import Generator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+
+from ...actors.base.home import Home, read_if_there, sync, write_atomically
+from ...storage.database import is_url
+from ...storage.errors import MootError
+from ...storage.opening import name_of
+from ...storage.seats import seat_at
+from ...storage.secrets import ENVIRONMENTS, OF_TOKENS
+from ...storage.store import Store
+from .backups import check_free, draft_of, undisturbed
+
+
+def move(home: Home, source: str, target: str) -> dict[str, int]:
+    """Returns how many rows each table has."""
+    with undisturbed(home), _as_source(source) as old, old.snapshot(0):
+        secrets = old.secrets.all() if old.is_remote else _secrets_in(home, old)
+        with _as_target(target) as new:
+            counts = new.tables.fill_from(old.tables)
+            if new.is_remote:
+                for name, secret in secrets.items():
+                    new.secrets.put(name, secret)
+            elif old.is_remote:
+                _write_secrets(home, secrets)
+    return counts
+
+
+@contextmanager
+def _as_source(place: str) -> Generator[Store]:
+    with Store.for_inspecting(place) as store, ExitStack() as stack:
+        if store.is_remote:
+            stack.enter_context(_as_its_leader(place))
+        yield store
+
+
+@contextmanager
+def _as_target(place: str) -> Generator[Store]:
+    """An empty store in a transaction, which is committed if the block ends well."""
+    with ExitStack() as stack:
+        if is_url(place):
+            store = stack.enter_context(_as_its_leader(place))
+        else:
+            for file in (place, f"{place}-wal"):  # SQLite would apply an old log to the new file
+                check_free(file)
+            draft = stack.enter_context(draft_of(place))
+            store = stack.enter_context(closing(Store.for_writing(draft)))
+        store.begin(0)
+        if not store.tables.are_unused():
+            advice = "Name an empty database."
+            raise MootError("exists", f"{name_of(place)} holds a fleet already. {advice}")
+        yield store
+        store.commit()
+        store.checkpoint()
+
+
+@contextmanager
+def _as_its_leader(url: str) -> Generator[Store]:
+    """Keeps out the daemons of every machine."""
+    with closing(seat_at(url)) as seat:
+        if not (term := seat.claim()):
+            raise MootError(
+                "home-in-use",
+                f"A daemon is using {name_of(url)}. Run `moot daemon stop` on each machine.",
+            )
+        yield term.writer
+
+
+def _secrets_in(home: Home, store: Store) -> dict[str, str]:
+    names = [*OF_TOKENS, *(f"{ENVIRONMENTS}/{name}" for name in store.environments_in_use())]
+    return {name: secret for name in names if (secret := read_if_there(home.file(name)))}
+
+
+def _write_secrets(home: Home, secrets: Mapping[str, str]) -> None:
+    os.makedirs(home.file(ENVIRONMENTS), mode=0o700, exist_ok=True)
+    for name, secret in secrets.items():
+        write_atomically(home.file(name), f"{secret}\n")
+    sync(home.path)

@@ -1,0 +1,146 @@
+"""What a daemon is at each moment. With SQLite it leads, and with PostgreSQL it takes turns."""
+
+import os
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from typing import Protocol
+
+import trio
+from attrs import frozen
+
+from ...actors.api.methods.daemon import Reloaded
+from ...actors.assembly import Seams
+from ...actors.base.config import Settings
+from ...actors.base.home import Home
+from ...actors.base.lull_file import end_all_lulls
+from ...actors.base.version import VERSION
+from ...actors.candidate import Candidate
+from ...actors.kernel.actor import logger
+from ...actors.kernel.background import open_background
+from ...actors.launcher import Launcher
+from ...actors.runtime import Runtime, parts_of, running
+from ...gateway.server.doors import Doors, open_doors
+from ...gateway.server.own_calls import OwnCalls
+from ...gateway.server.serving import serve_at
+from ...gateway.server.standby import StandbyGateway
+from ...storage.errors import MootError
+from ...storage.leaders import Term
+from ...storage.seats import seat_at
+from ...storage.store import Store
+
+
+@frozen
+class Serving:
+    doors: Doors
+    reload: Callable[[], Awaitable[Reloaded]]
+
+
+class RunsHere(Protocol):
+    """Looks after this machine's runs across changes of leader."""
+
+    async def attend_as_a_standby(self) -> None: ...
+
+    async def end_those_given_up(self, runtime: Runtime) -> None: ...
+
+
+class Daemon:
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        launcher: Launcher,
+        runs: RunsHere,
+        stop: Callable[[], None],
+    ) -> None:
+        self._home = home
+        self._settings = settings
+        self._launcher = launcher
+        self._runs = runs
+        self._stop = stop
+        self._runtime: Runtime | None = None
+
+    def serving(self) -> AbstractAsyncContextManager[Serving]:
+        url = self._settings.current.storage.url
+        return self._among_others(url) if url else self._alone()
+
+    @asynccontextmanager
+    async def _alone(self) -> AsyncGenerator[Serving]:
+        with closing(Store.for_writing(self._home.database)) as writer:
+            async with (
+                self._running(writer) as runtime,
+                open_doors(self._home, self._settings.current, self._stop) as doors,
+                serve_at(doors, runtime),
+            ):
+                try:
+                    yield Serving(doors, runtime.reload)
+                finally:
+                    doors.close()
+
+    @asynccontextmanager
+    async def _among_others(self, url: str) -> AsyncGenerator[Serving]:
+        """A database that cannot be used fails the start. Later, it is waited for."""
+
+        async def reload() -> Reloaded:
+            return await self._runtime.reload() if self._runtime else own.reload()
+
+        end_all_lulls(self._home)  # or a standby would keep those of a leader that was killed
+        with closing(seat_at(url)) as seat:
+            candidate = Candidate(seat, self._home)
+            term = await candidate.win_or_follow()  # clients need the token before the socket
+            async with open_doors(self._home, self._settings.current, self._stop) as doors:
+                own = OwnCalls(self._home, self._settings, doors.entrance, candidate, self._stop)
+                async with (
+                    doors.attended_by(StandbyGateway(candidate, own).attend),
+                    open_background() as nursery,
+                ):
+                    await nursery.start(self._take_turns, candidate, term, doors)
+                    try:
+                        yield Serving(doors, reload)
+                    finally:
+                        doors.close()
+
+    async def _take_turns(
+        self,
+        candidate: Candidate,
+        term: Term | None,
+        doors: Doors,
+        task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        if term:
+            await self._lead(candidate, term, doors, task_status.started)
+        else:
+            task_status.started()
+        while True:
+            logger.info("This daemon stands by.")
+            async with open_background() as nursery:
+                nursery.start_soon(self._runs.attend_as_a_standby)
+                term = await candidate.win()
+            try:
+                await self._lead(candidate, term, doors, lambda: None)
+            except MootError as error:  # the database went away as the term began
+                candidate.note(error)
+
+    async def _lead(
+        self, candidate: Candidate, term: Term, doors: Doors, on_serving: Callable[[], None]
+    ) -> None:
+        with closing(term):
+            async with self._running(term) as runtime, serve_at(doors, runtime):
+                tenure = parts_of(runtime).storage.tenure
+                assert tenure
+                logger.info("This daemon leads.")
+                self._runtime = runtime
+                candidate.lead()
+                on_serving()
+                async with open_background() as nursery:
+                    nursery.start_soon(self._runs.end_those_given_up, runtime)
+                    await tenure.lost.wait()
+                logger.warning("This daemon steps down. %s", tenure.trouble)
+                self._runtime = None
+                candidate.step_down(tenure.trouble)
+
+    @asynccontextmanager
+    async def _running(self, source: Store | Term) -> AsyncGenerator[Runtime]:
+        home, settings = self._home, self._settings
+        async with running(home, settings, source, self._launcher, self._stop, Seams()) as runtime:
+            parts_of(runtime).announce("started", {"pid": os.getpid(), "version": VERSION})
+            yield runtime

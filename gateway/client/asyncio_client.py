@@ -1,0 +1,208 @@
+"""The asyncio client: the core's I/O, on the `websockets` package."""
+
+from __future__ import annotations
+
+import asyncio
+import ssl
+from collections.abc import Coroutine
+from contextlib import suppress
+from functools import cached_property
+from time import monotonic
+from typing import Any
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from ...actors.base.limits import FRAME_BYTES
+from ...actors.handle import ACK_SECONDS, Transport
+from ...storage.errors import MootError
+from ..protocol.frames import CloseCode
+from .core import Call
+from .endpoint import Endpoint, Json, NoDaemon, home_is_gone
+from .multiplexer import Multiplexer
+
+Task = asyncio.Task[None]
+
+
+class Clients:
+    """The connections of one `connect_asyncio`, which end together.
+
+    It is no `TaskGroup`, since that would wrap the errors of the user's block in a group.
+    """
+
+    def __init__(self) -> None:
+        self.connections: set[Task] = set()
+        self.acks: set[Task] = set()
+
+    @cached_property
+    def tls(self) -> ssl.SSLContext:
+        """Shared, since reading the system's certificates holds up the loop."""
+        return ssl.create_default_context()
+
+    async def open(self, endpoint: Endpoint) -> AsyncioClient:
+        client = AsyncioClient(endpoint, self)
+        await client.connect()
+        return client
+
+    async def aclose(self) -> None:
+        try:
+            if self.acks:
+                await asyncio.wait(self.acks, timeout=ACK_SECONDS)
+        finally:
+            tasks = self.connections | self.acks
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class AsyncioClient(Transport):
+    def __init__(self, endpoint: Endpoint, clients: Clients) -> None:
+        self._endpoint = endpoint
+        self._clients = clients
+        self._core = Multiplexer(endpoint)
+        self._has_news = asyncio.Event()
+        self._heard_at = 0.0
+
+    async def connect(self) -> None:
+        opening = self._core.begin_opening(monotonic())
+        task = _start(self._clients.connections, self._stay_connected())
+        task.add_done_callback(lambda _: self._core.close())
+        try:
+            await self._see_through(opening)
+        except BaseException:
+            task.cancel()
+            raise
+
+    async def acting_as(self, session: str) -> AsyncioClient:
+        return await self._open_another(self._endpoint.acting_as(session))
+
+    async def in_project(self, project: str) -> AsyncioClient:
+        return await self._open_another(self._endpoint.in_project(project))
+
+    async def call(self, method: str, params: Json) -> Any:
+        return await self._see_through(self._core.begin(method, params, monotonic()))
+
+    async def call_despite_cancellation(self, method: str, params: Json) -> None:
+        """asyncio cannot put a cancellation off, so this does not wait. Later calls come after."""
+
+        async def see_through(call: Call) -> None:
+            with suppress(MootError):
+                await self._see_through(call)
+
+        with suppress(MootError):
+            _start(self._clients.acks, see_through(self._core.begin(method, params, monotonic())))
+
+    async def _open_another(self, endpoint: Endpoint) -> AsyncioClient:
+        self._core.check_open()
+        return await self._clients.open(endpoint)
+
+    async def _see_through(self, call: Call) -> Any:
+        settled = asyncio.Event()
+        call.on_settled = settled.set
+        self._has_news.set()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._core.last_moment(call) - monotonic()):
+                    while call.outcome is None:
+                        await settled.wait()
+            if call.outcome is None:
+                raise self._core.overdue(call)
+        except BaseException:
+            self._core.abandon(call)
+            self._has_news.set()
+            raise
+        return call.result()
+
+    async def _wait_for_news(self) -> None:
+        self._has_news.clear()
+        await self._has_news.wait()
+
+    async def _stay_connected(self) -> None:
+        while True:
+            gateway = self._core.route.gateway
+            try:
+                await self._converse(await self._dial(gateway))
+            except (WebSocketException, OSError, MootError) as error:
+                await asyncio.sleep(self._core.failed(_failure_of(gateway, error), monotonic()))
+            while not self._core.has_calls:
+                await self._wait_for_news()
+
+    async def _dial(self, gateway: Endpoint) -> ClientConnection:
+        place: dict[str, Any] = {} if gateway.url else {"unix": True, "path": gateway.home.socket}
+        return await _ConnectOnlyThere(
+            f"{'wss' if gateway.secure else 'ws'}://{gateway.host_header}{gateway.target}",
+            additional_headers={"Authorization": gateway.authorization()},
+            ssl=self._clients.tls if gateway.secure else None,
+            compression=None,
+            proxy=None,
+            open_timeout=self._core.route.handshake_seconds,
+            ping_interval=None,  # its own ping would wait for ever behind a full buffer
+            max_size=FRAME_BYTES,
+            **place,
+        )
+
+    async def _converse(self, socket: ClientConnection) -> None:
+        """Ends only by raising what became of the connection."""
+        if self._core.route.is_a_detour:
+            self._core.route.gateway.prefer_for_a_while()
+        self._core.connected(monotonic())
+        loops = (self._receive_forever, self._send_forever, self._ping_forever)
+        tasks = [asyncio.create_task(loop(socket)) for loop in loops]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            socket.transport.abort()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _receive_forever(self, socket: ClientConnection) -> None:
+        while True:
+            self._heard_at = monotonic()
+            self._core.receive(await socket.recv(decode=False))
+
+    async def _send_forever(self, socket: ClientConnection) -> None:
+        while True:
+            while frame := self._core.next_frame(monotonic()):
+                await socket.send(frame, text=True)
+            await self._wait_for_news()
+
+    async def _ping_forever(self, socket: ClientConnection) -> None:
+        quiet = self._core.route.silence_seconds / 3
+        while True:
+            await asyncio.sleep(quiet)
+            asked_at = monotonic()
+            try:
+                async with asyncio.timeout(2 * quiet):
+                    await (await socket.ping())
+            except TimeoutError:
+                if self._heard_at < asked_at:
+                    raise
+
+
+class _ConnectOnlyThere(connect):
+    """Like the other clients it follows no redirect, so the token goes only where it was meant."""
+
+    def process_redirect(self, exc: Exception) -> Exception:
+        return exc
+
+
+def _start(tasks: set[Task], work: Coroutine[Any, Any, None]) -> Task:
+    task = asyncio.create_task(work)
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)
+    return task
+
+
+def _failure_of(gateway: Endpoint, cause: Exception) -> MootError:
+    match cause:
+        case InvalidStatus():
+            return gateway.rejection(cause.response.status_code, bytes(cause.response.body))
+        case ConnectionClosed() if cause.rcvd and cause.rcvd.code == CloseCode.HOME_GONE:
+            return home_is_gone(cause.rcvd.reason)
+        case OSError():
+            return gateway.failure(cause)
+        case MootError():
+            return cause
+        case _:
+            return NoDaemon(gateway.where, "it went away")

@@ -1,0 +1,68 @@
+"""The core for a client with many calls at once: it batches writes, and cancels waits."""
+
+from typing import Any
+
+import orjson
+
+from ...actors.api.methods import TABLE
+from ...actors.api.methods.call import Write
+from ...actors.base.limits import BATCH_CALLS
+from ...storage.errors import MootError
+from ..protocol.names import CANCEL
+from ..protocol.rpc import check_values, notification
+from .core import Call, Core, gave_up
+from .endpoint import Endpoint, Json
+
+_BATCH_BYTES = 512 << 10
+_LATE_SECONDS = 5  # how long past its timeout a wait gives the daemon to answer
+
+
+class Multiplexer(Core):
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._cancelled: list[int] = []
+
+    def last_moment(self, call: Call) -> float:
+        """When to stop waiting for a call whose timeout the daemon should have reported."""
+        time_to_move = self.route.silence_seconds if self.route.has_a_choice else 0
+        return call.deadline + _LATE_SECONDS + time_to_move
+
+    def overdue(self, call: Call) -> MootError:
+        return gave_up(call, self.route.gateway.silence())
+
+    def abandon(self, call: Call) -> None:
+        """Even a call that has been answered is cancelled, which frees the mail in its answer."""
+        super().abandon(call)
+        if call.sent_at is not None and call.method in TABLE and TABLE[call.method].is_cancellable:
+            self._cancelled.append(call.id)
+
+    def next_frame(self, now: float) -> bytes | None:
+        if self._cancelled:
+            return notification(CANCEL, {"id": self._cancelled.pop()})
+        batch: list[bytes] = []
+        size = 0
+        while len(batch) < BATCH_CALLS and (call := self._next_unsent()) and _shares_a_frame(call):
+            size += len(call.frame)
+            if size > _BATCH_BYTES:
+                break
+            batch.append(call.frame)
+            super().next_frame(now)
+        if not batch:
+            return super().next_frame(now)
+        return b"[%b]" % b",".join(batch) if len(batch) > 1 else batch[0]
+
+    def _encode(self, request: Json) -> bytes:
+        try:
+            frame = orjson.dumps(request)
+        except orjson.JSONEncodeError as error:
+            raise MootError("invalid", f"{error}.") from None
+        check_values(frame.decode())  # the daemon's refusal of a whole frame names no call
+        return frame
+
+    def _decode(self, frame: str | bytes) -> Any:
+        return orjson.loads(frame)
+
+
+def _shares_a_frame(call: Call) -> bool:
+    """A batch is answered whole, so it takes only calls that are quick and answer briefly."""
+    return call.method in TABLE and issubclass(TABLE[call.method], Write)

@@ -1,0 +1,94 @@
+"""What a standby answers itself, with or without a leader: the operator's calls about it."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+import trio
+from trio_websocket import ConnectionClosed, wrap_server_stream
+
+from ...actors.api.methods.call import Done
+from ...actors.api.methods.daemon import Reloaded, status_of_a_standby, take_up_settings
+from ...actors.api.parts import Entrance, Standby
+from ...actors.api.tokens import matches
+from ...actors.base.codec import encoder_for
+from ...actors.base.config import Settings
+from ...actors.base.home import Home, read_if_there
+from ...actors.base.version import VERSION
+from ...actors.candidate import Candidate
+from ...actors.kernel.background import open_background
+from ...storage.errors import MootError
+from ..access.admission import offered_token
+from ..access.tls import trust_in_other_daemons
+from ..protocol.frames import CloseCode
+from ..protocol.rpc import NO_ID, Request, read_frame, response
+from ..web.exchange import PATIENCE_SECONDS, Head, Rewound
+
+
+class OwnCalls:
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        entrance: Entrance,
+        candidate: Candidate,
+        stop_daemon: Callable[[], None],
+    ) -> None:
+        self.entrance = entrance
+        self.identity = Standby(os.getpid(), home.path, VERSION)
+        self.trust = trust_in_other_daemons(home, settings.current.gateway)
+        self._home = home
+        self._settings = settings
+        self._candidate = candidate
+        self._stop_daemon = stop_daemon
+
+    def reload(self) -> Reloaded:
+        needs_restart = take_up_settings(self._home, self._settings, self.entrance)
+        self.trust = trust_in_other_daemons(self._home, self._settings.current.gateway)
+        return Reloaded(tuple(needs_restart))
+
+    def has_the_token_of(self, head: Head) -> bool:
+        """Whether the request offers what this daemon's `operator.token` now holds."""
+        token = read_if_there(self._home.operator_token)
+        return bool(token) and matches(offered_token(head.headers), token)
+
+    async def serve(self, stream: trio.abc.Stream, head: Head) -> None:
+        """Answers one call at a time, until this daemon leads."""
+        with suppress(ConnectionClosed):
+            async with open_background() as nursery:
+                with trio.fail_after(PATIENCE_SECONDS):
+                    rewound = trio.StapledStream(stream, Rewound(stream, head))
+                    socket = await (await wrap_server_stream(nursery, rewound)).accept()
+                while (frame := await socket.get_message()) and not self._candidate.is_leading:
+                    if not self.has_the_token_of(head):
+                        await socket.aclose(CloseCode.POLICY_VIOLATION, "The token was revoked.")
+                        return
+                    await socket.send_message(self._answer(frame).decode())
+
+    def _answer(self, frame: str | bytes) -> bytes:
+        id = NO_ID
+        try:
+            [request, *_], batched = read_frame(frame)
+            if batched:
+                raise MootError("invalid-request", "A standby takes its own calls one at a time.")
+            id = request.id or NO_ID
+            return response(id, encoder_for("")(self._perform(request)))
+        except MootError as error:
+            return response(id, error)
+
+    def _perform(self, request: Request) -> object:
+        match request.method:
+            case "daemon.status":
+                leader, trouble = self._candidate.leader, self._candidate.trouble
+                return status_of_a_standby(
+                    self.identity, self.entrance, leader.url if leader else "", str(trouble or "")
+                )
+            case "daemon.reload":
+                return self.reload()
+            case "daemon.stop":
+                self._stop_daemon()
+                return Done()
+            case _:
+                raise request.flaw or MootError(
+                    "unknown-method", "This connection is only for calls about the standby itself."
+                )

@@ -1,0 +1,52 @@
+// Finds in a text what the daemon's search found there: whole words, in any case and with any
+// accent, and runs of the scripts that have no spaces (storage/cjk.py).
+
+import { h } from "../core/dom.js";
+
+const UNSPACED =
+  "[\\u3040-\\u30ff\\u3400-\\u9fff\\uac00-\\ud7af\\uf900-\\ufaff\\u{20000}-\\u{3ffff}]";
+const LETTER = `[[\\p{L}\\p{N}]--${UNSPACED}]`;
+const TERM = new RegExp(`(${LETTER}+)|[${UNSPACED}&&\\p{L}]+`, "gv");
+const ACCENTS = "[\\u0300-\\u036f]*";
+const MOST_MARKS = 200;
+const [LEAD_CHARACTERS, EXCERPT_CHARACTERS, EXCERPT_LINES] = [80, 400, 6];
+
+/** It keeps the length, so a place in the result is the same place in the text. */
+const unaccented = (text) =>
+  text.replace(/[\u00c0-\u024f\u1e00-\u1eff]/g, (letter) => letter.normalize("NFD")[0]);
+
+function patternFor(words) {
+  const terms = [...unaccented(words.normalize()).matchAll(TERM)].map(([term, isWord]) =>
+    isWord ? `(?<!${LETTER})${[...term, ""].join(ACCENTS)}(?!${LETTER})` : term,
+  );
+  return new RegExp(terms.sort((a, b) => b.length - a.length).join("|") || "[]", "giv");
+}
+
+/** Returns a function that gives a text with the words highlighted. */
+export function marker(words) {
+  const pattern = patternFor(words);
+  return (text) => {
+    const parts = [];
+    let done = 0;
+    for (const { index, 0: match } of unaccented(text).matchAll(pattern)) {
+      parts.push(text.slice(done, index), h("mark", text.slice(index, index + match.length)));
+      done = index + match.length;
+      if (parts.length >= 2 * MOST_MARKS) break;
+    }
+    return [parts, text.slice(done)];
+  };
+}
+
+/** A few lines of a text, from just before its first match. */
+export function aroundMatch(text, words) {
+  const match = Math.max(0, unaccented(text).search(patternFor(words)));
+  const lead = text
+    .slice(Math.max(0, match - LEAD_CHARACTERS), match)
+    .split("\n")
+    .at(-1);
+  const start = match - lead.length;
+  const lines = text.slice(start, start + EXCERPT_CHARACTERS).split("\n", EXCERPT_LINES);
+  const shown = lines.join("\n").trimEnd();
+  const isCut = start + shown.length < text.trimEnd().length;
+  return `${start ? "…" : ""}${shown.replace(/\p{Surrogate}/gu, "")}${isCut ? "…" : ""}`;
+}

@@ -1,0 +1,149 @@
+// A session's runs: what they print, what they have used, and the controls that start and end them.
+
+import { fill, h } from "../core/dom.js";
+import { fleet, follow } from "../core/fleet.js";
+import { SILENCE_SECONDS, call, nullIf, sleep } from "../core/gateway.js";
+import { isInUse } from "../core/outbox.js";
+import { currentRoute, href } from "../core/routes.js";
+import { followDeeds, outcomeLine } from "../parts/deeds.js";
+import { budgetInWords, facts, spending } from "../parts/figures.js";
+import { icon } from "../parts/icons.js";
+import { budgetControls, interruptField, resumeButton, stopButton } from "../parts/remedies.js";
+import { noSuchSession, sessionTabs } from "../parts/session.js";
+import { dot, stateLabel, toneOf, troubleOf } from "../parts/states.js";
+import { stepsOf } from "../parts/transcript.js";
+import { counted, header, loading } from "../parts/widgets.js";
+
+const TAIL_BYTES = 256 << 10;
+const REST_MS = 250;
+const NEAR_PIXELS = 40;
+
+export function sessionOutput(signal, id) {
+  if (!fleet.sessions.has(id)) return noSuchSession();
+  const { name, mode } = fleet.sessions.get(id);
+  const [about, top, foot] = [h("span"), h("div.run"), h("div")];
+
+  function draw() {
+    const session = fleet.sessions.get(id);
+    if (!session) return deleted();
+    fill(about, dot(toneOf(session)), h(`span.state.${toneOf(session)}`, stateLabel(session)));
+    fill(top, standing(session));
+    const closed = !isRunning(session) && "It has no run to interrupt.";
+    const isOffered = mode !== "external" && (!closed || isInUse(`interrupt:${id}`));
+    fill(foot, isOffered && interruptField(`interrupt:${id}`, session, closed));
+  }
+
+  function deleted() {
+    fill(about, "Deleted");
+    fill(top);
+    fill(foot);
+  }
+
+  follow(signal, draw, ({ sessions }) => sessions.includes(id));
+  followDeeds(signal, draw);
+  const heading = header({ title: name, about, section: "sessions", actions: sessionTabs(id) });
+  return [heading, top, outputPane(signal, id, mode), foot];
+}
+
+/** The agent in a terminal lives on between its turns. */
+function isRunning({ state, mode }) {
+  return mode === "interactive" ? state !== "ended" : ["working", "needs-input"].includes(state);
+}
+
+function standing(session) {
+  const { id, mode, usage, total_usage, budget, runs } = session;
+  const trouble = troubleOf(session);
+  const { field, button } = budgetControls(id, { session: id }, budget);
+  return [
+    facts({
+      Trouble: trouble && h("span.danger", trouble),
+      Runs: [
+        session.agent || mode,
+        session.host && ` on ${session.host}`,
+        `, ${counted(runs, "run")}`,
+      ],
+      Folder: session.cwd,
+      Used: usage && spending(usage),
+      "With children": total_usage && spending(total_usage),
+      Budget: budget && budgetInWords(budget),
+    }),
+    field,
+    // With another run it is another button, so a press that was meant for the last cannot stop it.
+    h(
+      "div.controls",
+      { key: runs },
+      mode !== "external" && (isRunning(session) ? stopButton : resumeButton)(id, session),
+      button,
+      outcomeLine(id),
+    ),
+  ];
+}
+
+function outputPane(signal, id, mode) {
+  const content = h("div.output", { role: "log", "aria-label": "Output" });
+  const pane = h("div.scroller.console", { tabindex: 0 }, content);
+  const onclick = () => (pane.scrollTop = pane.scrollHeight);
+  const jump = h(
+    "button.jump",
+    { type: "button", hidden: true, onclick },
+    icon("down"),
+    "New output",
+  );
+  const hint = (text) => fill(content, h("p.hint", text));
+  if (fleet.isReadOnly) hint("Output can hold keys, so a read-only page does not show it.");
+  else if (mode === "external")
+    hint("moot does not run this session, so it has none of its output.");
+  else followOutput(signal, id, { pane, content, jump });
+  return h("div.timeline", pane, jump);
+}
+
+async function followOutput(signal, id, { pane, content, jump }) {
+  const isAtEnd = () => pane.scrollHeight - pane.scrollTop - pane.clientHeight < NEAR_PIXELS;
+  let [text, isCut] = ["", false];
+
+  // A reader who has scrolled up keeps the page as it is, until they come back to its end.
+  function draw() {
+    jump.hidden = isAtEnd();
+    if (!jump.hidden) return;
+    fill(content, transcript(id, text, isCut));
+    pane.scrollTop = pane.scrollHeight;
+  }
+
+  pane.addEventListener("scroll", () => !jump.hidden && draw());
+  fill(content, loading());
+  for await (const output of outputOf(signal, id)) {
+    text += output.text;
+    isCut ||= output.offset > TAIL_BYTES;
+    text = text.slice(-TAIL_BYTES);
+    draw();
+  }
+}
+
+async function* outputOf(signal, session) {
+  let params = { tail: TAIL_BYTES };
+  while (!signal.aborted) {
+    const output = await call("session.logs", { session, ...params }).catch(
+      nullIf("unknown-target"),
+    );
+    if (!output) return;
+    if (output.text || params.tail) yield output;
+    params = { offset: output.offset, wait: true, timeout: SILENCE_SECONDS / 2 };
+    await sleep(REST_MS);
+  }
+}
+
+function transcript(id, text, isCut) {
+  if (!text) return h("p.hint", "No output yet.");
+  const isRaw = Boolean(currentRoute().params.raw);
+  // What was cut starts in the middle of a line, unless that line is all there is.
+  const lines = text.trimEnd().split("\n");
+  if (isCut && lines.length > 1) lines.shift();
+  const steps = isRaw ? [{ kind: "plain", text: lines.join("\n") }] : stepsOf(lines);
+  const other = href("sessions", id, { tab: "output", raw: !isRaw && "yes" });
+  return [
+    isCut && h("p.hint", "This is the end of it. In a terminal, moot session logs has more."),
+    !steps.length && h("p.hint", "It has said and done nothing yet."),
+    steps.map(({ kind, text }) => h(`div.step.${kind}`, text)),
+    h("a.hint", { href: other }, isRaw ? "Show it as steps" : "Show the raw output"),
+  ];
+}

@@ -1,0 +1,184 @@
+// Queues with their progress, and each task with what became of its attempts.
+
+import { fill, h, keyedList } from "../core/dom.js";
+import { fleet, follow, inProject, sessionNamed, touchesQueues } from "../core/fleet.js";
+import { call, nullIf } from "../core/gateway.js";
+import { currentRoute, href } from "../core/routes.js";
+import { body } from "../parts/body.js";
+import { cardList, closeButton } from "../parts/cards.js";
+import { composer } from "../parts/composer.js";
+import { deed, followDeeds, outcomeLine } from "../parts/deeds.js";
+import { excerpt } from "../parts/excerpt.js";
+import { budgetInWords, facts, progress, spending, taskCounts, totalOf } from "../parts/figures.js";
+import { icon } from "../parts/icons.js";
+import { inPageTerms } from "../parts/outcomes.js";
+import { scroller } from "../parts/place.js";
+import { budgetControls, resumeQueueButton, retryButton } from "../parts/remedies.js";
+import { age, moment } from "../parts/time.js";
+import { counted, empty, header, loading, page, row, tabs, tag } from "../parts/widgets.js";
+
+const TASKS_AT_ONCE = 30;
+const STATES = {
+  waiting: ["Waiting", ""],
+  held: ["Held", "accent"],
+  done: ["Done", "good"],
+  failed: ["Failed", "danger"],
+  cancelled: ["Cancelled", ""],
+};
+
+export function queueList(signal) {
+  const [list, blank] = [h("ul", { "aria-label": "Queues" }), h("div")];
+  const show = keyedList(list, (item) => h("li", queueRow(item)));
+  function draw() {
+    const current = currentRoute().name;
+    const queues = fleet.queues.filter(({ name }) => inProject(name));
+    show(queues.map((queue) => ({ ...queue, id: queue.name, isCurrent: queue.name === current })));
+    const advice = ["Make one with ", h("code", "moot queue create NAME --agent claude")];
+    fill(blank, !queues.length && empty("queues", "No queues", advice));
+  }
+  follow(signal, draw, touchesQueues);
+  addEventListener("hashchange", draw, { signal });
+  return [header({ title: "Queues" }), scroller("queues", list, blank)];
+}
+
+export function queueRow(queue) {
+  const { name, paused, over_budget, isCurrent } = queue;
+  return row({
+    to: href("queues", name),
+    isCurrent,
+    mark: icon("queues"),
+    title: name,
+    about: [taskCounts(queue), progress(queue)],
+    aside: over_budget ? tag("Over budget", "danger") : paused && tag("Paused", "warning"),
+  });
+}
+
+export function queue(signal, name) {
+  if (!name) return empty("queues", "Choose a queue", "Each has its tasks and their attempts.");
+  const { state, after = "" } = currentRoute().params;
+  const wanted = { name, state: Object.hasOwn(STATES, state) ? state : undefined, cursor: after };
+  const [about, top, foot] = [h("span"), h("div.stack", loading()), h("div")];
+  const tasks = cardList(signal, `queue ${name}`, taskCard);
+  let view;
+
+  async function refresh() {
+    const params = { ...wanted, limit: TASKS_AT_ONCE };
+    view = await call("queue.show", params).catch(nullIf("unknown-queue"));
+    tasks.show(view ? view.tasks.map((task) => taskItem(task, view.queue)) : []);
+    draw();
+  }
+
+  function draw() {
+    if (view === undefined) return;
+    fill(about, view && taskCounts(view.queue));
+    fill(top, view ? [standing(view), stateTabs(view.queue, wanted)] : noSuchQueue());
+    fill(foot, view && pageLinks(view, wanted));
+  }
+
+  follow(signal, refresh, ({ queues = [] }) => queues.includes(name));
+  followDeeds(signal, draw);
+  const add = (body) => ["queue.add", { name, body }];
+  return [
+    page({ title: name, about, section: "queues" }, h("div.stack", top, tasks.element, foot)),
+    composer({ id: `queue:${name}`, label: `Add a task to ${name}`, verb: "Add", call: add }),
+  ];
+}
+
+const noSuchQueue = () => empty("queues", "There is no such queue", "It may have been deleted.");
+
+function standing({ queue, members, warning }) {
+  const { name, paused, workers, attempts, usage, budget, provider_error, retry_at } = queue;
+  const id = `queue ${name}`;
+  const { field, button } = budgetControls(id, { queue: name }, budget);
+  const control =
+    paused || retry_at
+      ? resumeQueueButton(id, name)
+      : deed(id, "Pause", ["queue.pause", { name }], { done: "Paused. Held tasks go on." });
+  return h(
+    "div.card.item.standing",
+    progress(queue),
+    warning && h("p.warning", inPageTerms(warning)),
+    facts({
+      Workers: workers > 0 && `${workers} at a time`,
+      Hosts: queue.hosts?.join(", "),
+      Members: members.join(", "),
+      Limit: `${counted(attempts, "attempt")} for each task`,
+      Provider: provider_error,
+      "Next try": retry_at && moment(retry_at),
+      Used: usage && spending(usage),
+      Budget: budget && budgetInWords(budget),
+    }),
+    field,
+    h("footer.controls", control, button, outcomeLine(id)),
+  );
+}
+
+function stateTabs(queue, wanted) {
+  const tab = (state, label, count) => ({
+    label: `${label} ${count.toLocaleString()}`,
+    to: href("queues", queue.name, { state }),
+    isCurrent: state === wanted.state,
+  });
+  const present = Object.keys(STATES).filter((state) => queue[state] || state === wanted.state);
+  const ofStates = present.map((state) => tab(state, STATES[state][0], queue[state]));
+  return tabs([tab(undefined, "All", totalOf(queue)), ...ofStates]);
+}
+
+function pageLinks({ tasks, cursor }, { name, state, cursor: after }) {
+  const link = (label, after) =>
+    h("a.button", { href: href("queues", name, { state, after }) }, label);
+  return h(
+    "div.controls",
+    !tasks.length && h("p.hint", "No tasks here."),
+    after && link("First tasks"),
+    cursor && link("Later tasks", cursor),
+  );
+}
+
+function taskItem(task, queue) {
+  const holderId = sessionNamed(task.holder)?.id;
+  return {
+    ...task,
+    id: task.request_id,
+    holderId,
+    queue: queue.name,
+    mostAttempts: queue.attempts,
+  };
+}
+
+function taskCard(task) {
+  const { id, state, answer, holder, holderId, tries = [], cause, isGone } = task;
+  const output = holderId && href("sessions", holderId, { tab: "output" });
+  const attempts = tries.map((what) => h("li", inPageTerms(what)));
+  return h(
+    `article.card.item.${isGone ? "gone" : ""}`,
+    h(
+      "header",
+      !isGone && tag(...STATES[state]),
+      task.blocked && tag("After others"),
+      task.delayed && tag("Not due yet"),
+      holder && (output ? h("a.sender", { href: output }, holder) : h("strong.sender", holder)),
+      h("span.place", attemptsInWords(task)),
+      age(task.settled_at ?? task.started_at ?? task.created_at),
+    ),
+    excerpt(id, task.excerpt, () =>
+      call("queue.show", { name: task.queue, body_of: id, limit: 1 }),
+    ),
+    attempts.length > 0 && h("ol.attempts", { "aria-label": "Attempts that failed" }, attempts),
+    cause && !cause.includes(tries.at(-1)) && state !== "done" && h("p.hint", inPageTerms(cause)),
+    answer != null && h("blockquote", body(answer, { id })),
+    h("footer.controls", !isGone && taskButton(task), outcomeLine(id), isGone && closeButton(task)),
+  );
+}
+
+function attemptsInWords({ state, attempts, mostAttempts }) {
+  if (state === "waiting" && attempts) return `${attempts} of ${mostAttempts} attempts used`;
+  return attempts > 0 && `attempt ${attempts} of ${mostAttempts}`;
+}
+
+function taskButton({ id, state }) {
+  if (state === "failed") return retryButton(id, id);
+  const cancel = ["request.cancel", { request_id: id }];
+  const how = { done: "Cancelled.", look: "quiet" };
+  return ["waiting", "held"].includes(state) && deed(id, "Cancel", cancel, how);
+}

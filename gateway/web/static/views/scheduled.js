@@ -1,0 +1,87 @@
+// Everyone's messages that are not due yet, and a form for a new one.
+
+import { fill, h } from "../core/dom.js";
+import { fleet, follow, inProject, touchesTheOperator } from "../core/fleet.js";
+import { call } from "../core/gateway.js";
+import { recall, remember } from "../core/memory.js";
+import { cardList, closeButton } from "../parts/cards.js";
+import { composer } from "../parts/composer.js";
+import { deed, outcomeLine } from "../parts/deeds.js";
+import { body } from "../parts/body.js";
+import { moment } from "../parts/time.js";
+import { empty, loading, page } from "../parts/widgets.js";
+
+const MOST_LISTED = 1000;
+const MOST_SUGGESTIONS = 200;
+
+export function scheduled(signal) {
+  const list = cardList(signal, "scheduled", card);
+  const foot = h("div", loading());
+
+  async function refresh() {
+    const all = [];
+    let page = { more: true };
+    while (page.more && all.length < MOST_LISTED) {
+      page = await call("msg.scheduled", { all: true, cursor: page.cursor });
+      all.push(...page.scheduled);
+    }
+    const here = all.filter(({ to, sender }) => inProject(to, sender));
+    list.show(here.sort((a, b) => a.due_at.localeCompare(b.due_at)));
+    const cut =
+      page.more && h("p.hint", `Only the ${all.length} that were stored first are listed.`);
+    const none = empty(
+      "scheduled",
+      "Nothing is scheduled",
+      "A message waits here until it is due.",
+    );
+    fill(foot, cut || (!here.length && none));
+  }
+
+  follow(signal, refresh, touchesTheOperator);
+  const heading = { title: "Scheduled", about: "Messages that are not due yet" };
+  return [page(heading, list.element, foot), !fleet.isReadOnly && form()];
+}
+
+function card(message) {
+  const { id, sender, to, due_at, warning, isGone } = message;
+  return h(
+    `article.card.item.${isGone ? "gone" : ""}`,
+    h("header", h("strong.sender", sender), h("span.place", `to ${to}`), moment(due_at)),
+    body(message.body, { id }),
+    warning && h("p.warning", warning),
+    h(
+      "footer.controls",
+      !isGone && deed(id, "Withdraw", ["msg.unschedule", { id }], { done: "Withdrawn." }),
+      outcomeLine(id),
+      isGone && closeButton(message),
+    ),
+  );
+}
+
+function form() {
+  const writing = h("div");
+  const field = (label, attributes) => {
+    const oninput = ({ currentTarget }) => {
+      remember(`schedule.${label}`, currentTarget.value);
+      draw();
+    };
+    return h("input", { value: recall(`schedule.${label}`), oninput, ...attributes });
+  };
+  const to = field("to", { list: "recipients", autocapitalize: "off" });
+  const at = field("at", { type: "datetime-local" });
+
+  function draw() {
+    const call = (body) => ["msg.schedule", { to: to.value.trim(), at: new Date(at.value), body }];
+    const closed = !(to.value.trim() && at.value) && "Choose who gets it, and when.";
+    fill(writing, composer({ id: "schedule", label: "Message", verb: "Schedule", call, closed }));
+  }
+
+  draw();
+  const live = [...fleet.sessions.values()].filter((s) => s.state !== "ended" && inProject(s.name));
+  const options = live.slice(0, MOST_SUGGESTIONS).map(({ name }) => h("option", { value: name }));
+  return [
+    h("div.when", h("label", "To", to), h("label", "Due", at)),
+    h("datalist", { id: "recipients" }, options),
+    writing,
+  ];
+}

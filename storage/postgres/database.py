@@ -1,0 +1,258 @@
+"""Transactions on PostgreSQL, in few round trips, over a connection that is renewed when lost."""
+
+import re
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain, count
+from threading import Lock
+from typing import Any, Protocol
+
+from psycopg.pq.abc import PGresult
+
+from ..database import PAGE_CHARACTERS, Bindings, Database, Row, first_serial_at
+from ..errors import StorageError, outcome_unknown
+from . import errors
+from .link import Address, Link, Statement, statement
+from .words import WordLists
+
+PATIENCE_SECONDS = 20
+
+_ROWS_PER_FETCH = 100
+_ROWS_PER_INSERT = 8
+_MOST_UNSENT = 4096
+_PLAIN_INSERT = re.compile(r"(INSERT .* VALUES )(\([?, ]+\))", re.DOTALL)
+
+_BEGIN = [
+    statement("BEGIN ISOLATION LEVEL READ COMMITTED"),
+    statement("SELECT name, value FROM counters FOR UPDATE"),  # this is the write lock
+]
+_BEGIN_READING = [statement("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")]
+_COMMIT = statement("COMMIT")
+
+
+class Guard(Protocol):
+    """Decides whether a connection may write. It refuses with a `StorageError`.
+
+    It is called on the writer's thread, in the middle of whatever call needs the connection.
+    """
+
+    def connected(self, database: Database) -> None:
+        """Runs on each new connection, before any transaction. A refusal closes the connection."""
+
+    def began(self, counters: Mapping[str, int]) -> None:
+        """Runs before a transaction can commit. The counters stay locked until that ends."""
+
+
+class PostgresDatabase(Database):
+    """A statement whose answer nobody needs is held back, and travels with the next one.
+
+    `settle_in` makes each new connection ready, or refuses it.
+    """
+
+    is_remote = True
+
+    def __init__(
+        self,
+        address: Address,
+        settle_in: Callable[[Link], None],
+        guard: Guard | None = None,
+        *,
+        writer: "PostgresDatabase | None" = None,
+        patience: float | None = PATIENCE_SECONDS,
+    ) -> None:
+        super().__init__()
+        self.address = address
+        self.words = WordLists(self)
+        self.committing = Lock()
+        self.doubtful_commits = 0
+        self._settle_in = settle_in
+        self._guard = guard
+        self._writer = writer
+        self._patience = patience
+        self._link: Link | None = None
+        self._writers_link: Link | None = None
+        self._has_hung_up = False
+        self._cursors = count()
+        # The rest is about the current transaction.
+        self._is_in_transaction = False
+        self._opening: list[Statement] = []  # until the server has answered it
+        self._unsent: list[Statement] = []
+        self._failure: StorageError | None = None
+        self._stored_serial = self._taken_serial = 0
+
+    def rows(self, sql: str, bindings: Bindings = ()) -> list[Row]:
+        result = self._ask(statement(sql, bindings))
+        assert self._link
+        return self._link.rows_of(result)
+
+    def change(self, sql: str, bindings: Bindings = ()) -> int:
+        return self._ask(statement(sql, bindings)).command_tuples or 0
+
+    def run(self, sql: str, bindings: Bindings = ()) -> None:
+        self._unsent.append(statement(sql, bindings))
+        if len(self._unsent) >= _MOST_UNSENT or not self._is_in_transaction:
+            self._ask()
+
+    def change_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+        """The server takes far less time for several rows in one INSERT."""
+        sent = 0
+        if len(rows) >= _ROWS_PER_INSERT and (insert := _PLAIN_INSERT.fullmatch(sql)):
+            several = insert[1] + ", ".join([insert[2]] * _ROWS_PER_INSERT)
+            sent = len(rows) - len(rows) % _ROWS_PER_INSERT
+            for start in range(0, sent, _ROWS_PER_INSERT):
+                self.run(several, list(chain(*rows[start : start + _ROWS_PER_INSERT])))
+        for row in rows[sent:]:
+            self.run(sql, row)
+
+    def scan(self, sql: str, bindings: Bindings = ()) -> Generator[Row]:
+        cursor = f"scan_{next(self._cursors)}"
+        self.run(f"DECLARE {cursor} NO SCROLL CURSOR FOR {sql}", bindings)
+        while True:
+            yield from (rows := self.rows(f"FETCH {_ROWS_PER_FETCH} FROM {cursor}"))
+            if len(rows) < _ROWS_PER_FETCH:
+                return
+
+    def scan_page(self, sql: str, bindings: Bindings, limit: int, text: str) -> Generator[Row]:
+        # The size of a text is known without reading it, and a character has at most four bytes.
+        page = f"""SELECT * FROM (
+                SELECT *, sum(octet_length({text})) OVER (
+                    ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes_before
+                FROM (SELECT * FROM ({sql}) AS every LIMIT {limit + 1}) AS enough) AS sized
+            WHERE coalesce(bytes_before, 0) <= {4 * PAGE_CHARACTERS}"""
+        return (row[:-1] for row in self.rows(page, bindings))
+
+    def take_serials(self, count: int) -> int:
+        if self._opening:
+            self._ask()
+        first = max(self._stored_serial, self._taken_serial, first_serial_at(self.now)) + 1
+        self._taken_serial = first + count - 1
+        return first
+
+    def counter(self, name: str) -> int:
+        return (name == "serial" and self._taken_serial) or super().counter(name)
+
+    def begin(self) -> None:
+        self._begin(_BEGIN)
+
+    def begin_reading(self) -> None:
+        # A writer that connected anew may have found another server, whose past alone counts.
+        if self._writer and self._writers_link is not self._writer._link:
+            self._writers_link = self._writer._link
+            self.close()
+        self._begin(_BEGIN_READING)
+
+    def commit(self) -> None:
+        if self._opening or self._failure:  # the guard has its say first
+            self._ask()
+        if taken_serial := self._taken_serial:  # only now, since each update leaves a dead row
+            self.set_counter("serial", taken_serial)
+            self._taken_serial = 0
+        with self.committing:
+            try:
+                self._ask(_COMMIT)
+            except StorageError as error:
+                if error.code != "storage-unreachable":
+                    raise
+                self.doubtful_commits += 1
+                raise outcome_unknown(error) from None
+        self._is_in_transaction = False
+
+    def roll_back(self) -> None:
+        has_begun = self._is_in_transaction and (self._failure or not self._opening)
+        if has_begun and self._link and not self._link.is_closed:
+            self._link.roll_back()
+        self._is_in_transaction, self._opening, self._unsent, self._failure = False, [], [], None
+        self._taken_serial = 0
+
+    @contextmanager
+    def atomically(self) -> Generator[None]:
+        taken_serial = self._taken_serial
+        self.run("SAVEPOINT step")
+        try:
+            yield
+        except StorageError:
+            raise
+        except Exception:
+            self._taken_serial = taken_serial
+            self.run("ROLLBACK TO step")
+            self.run("RELEASE step")
+            raise
+        self.run("RELEASE step")
+
+    def open_reader(self) -> Database:
+        return PostgresDatabase(self.address, self._settle_in, writer=self)
+
+    def close(self) -> None:
+        """The next statement connects again."""
+        if self._link:
+            self._link.close()
+
+    def hang_up(self) -> None:
+        self._has_hung_up = True
+        if self._link:
+            self._link.hang_up()
+
+    def size(self) -> int:
+        return self.value(
+            """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+               WHERE relnamespace = to_regnamespace('moot') AND relkind = 'r'"""
+        )
+
+    def connect(self) -> Link:
+        """The connection, which is a new one if the last was lost."""
+        if self._link and not self._link.is_closed:
+            return self._link
+        if self._has_hung_up:
+            raise errors.lost(self.address.name, "moot is stopping")
+        link = self._link = Link(self.address, self._patience)
+        transaction = self._is_in_transaction, self._opening
+        self._is_in_transaction, self._opening = False, []
+        try:
+            if self._has_hung_up:  # while it was connecting
+                link.hang_up()
+            self._settle_in(link)
+            if self._guard:
+                self._guard.connected(self)
+        except BaseException:
+            link.close()
+            raise
+        finally:
+            self._is_in_transaction, self._opening = transaction
+        return link
+
+    def _begin(self, opening: list[Statement]) -> None:
+        self._is_in_transaction, self._opening, self._cursors = True, opening, count()
+
+    def _ask(self, *last: Statement) -> PGresult:
+        """Sends what was held back, and `last`. After a failure, the transaction can only end."""
+        statements, self._unsent = [*self._unsent, *last], []
+        if self._failure:
+            raise self._failure
+        if not self._is_in_transaction:
+            return self.connect().exchange(statements)[-1]
+        try:
+            if self._opening:
+                return self._open_with(statements)
+            assert self._link
+            return self._link.exchange(statements)[-1]
+        except StorageError as error:
+            self._failure = error
+            raise
+
+    def _open_with(self, statements: list[Statement]) -> PGresult:
+        old_link = self._link
+        link = self.connect()
+        try:
+            link.forget_if_crowded()
+            results = link.exchange(self._opening + statements)
+        except errors.LinkLost:
+            if link is not old_link:
+                raise
+            return self._open_with(statements)  # it died while idle, so nothing has happened
+        opening, self._opening = self._opening, []
+        if opening is _BEGIN:
+            counters: dict[str, int] = dict(link.rows_of(results[1]))
+            self._stored_serial = counters["serial"]
+            if self._guard:
+                self._guard.began(counters)
+        return results[-1]

@@ -1,0 +1,100 @@
+"""Turns what goes wrong with PostgreSQL into errors that name the cause and the way out.
+
+`name` says which database it is, without the password.
+"""
+
+from ..errors import StatementRefused, StorageError
+
+
+class LinkLost(StorageError):
+    """The connection is gone, so a new one may well work."""
+
+
+def lost(name: str, cause: object) -> LinkLost:
+    return LinkLost(
+        "storage-unreachable",
+        f"Lost the connection to {name}: {_one_line(cause)}. "
+        "Check the server and the network. moot connects again by itself.",
+    )
+
+
+def silent(name: str, seconds: float) -> StorageError:
+    return StorageError(
+        "storage-unreachable",
+        f"{name} has not answered for {seconds:g} s. Check the server, and whether its commits "
+        "wait for a synchronous replica that is down.",
+    )
+
+
+def unconfirmed(name: str) -> StorageError:
+    return StorageError(
+        "storage-unreachable",
+        f"{name} confirms no commit. If its synchronous replica is down, bring that back, or take "
+        "it out of synchronous_standby_names.",
+    )
+
+
+def read_only(name: str) -> StorageError:
+    return StorageError(
+        "storage-read-only",
+        f"{name} is read-only. Name the primary in [storage] url, promote this replica, or turn "
+        "off default_transaction_read_only.",
+    )
+
+
+def not_connected(name: str, cause: object) -> StorageError:
+    """libpq gives no code for a failure to connect, so its words have to do."""
+    words = _one_line(cause)
+    if any(sign in words for sign in ("password", "authentication", "pg_hba", "permi", "role ")):
+        return _denied(name, words)
+    if "read-only" in words or "hot standby" in words:
+        return StorageError("storage-read-only", f"{read_only(name)} ({words})")
+    return StorageError(
+        "storage-unreachable",
+        f"Cannot connect to {name}: {words}. Check the server, the network and [storage] url.",
+    )
+
+
+def refusal(name: str, sqlstate: str, words: str) -> StorageError:
+    """For an error that the server gave to a statement."""
+    match sqlstate[:2], sqlstate[2:]:
+        case ("08", _) | ("57", "P01" | "P02" | "P03" | "P04" | "P05") | ("25", "P03") | ("", _):
+            return lost(name, words)
+        case "25", "006":
+            return read_only(name)
+        case "42", "501":
+            return _denied(name, words)
+        case "55", "P03":
+            return StorageError(
+                "storage-busy",
+                f"Another connection holds the write lock of {name}, or a commit there waits for "
+                "a synchronous replica that is down. See pg_stat_activity, and try again.",
+            )
+        case "53", "100":
+            return StorageError(
+                "storage-full", f"The disk of {name} is full. Free space and try again."
+            )
+        case "XX", "001" | "002":
+            return StorageError(
+                "storage-damaged", f"{name} is damaged ({words}). Restore it from a backup."
+            )
+        case "22" | "23" | "54", _:
+            return StatementRefused("storage-failed", f"{name} cannot take this: {words}.")
+        case _:
+            return StorageError(
+                "storage-failed", f"Could not use {name}: {words}. Check the server's log."
+            )
+
+
+def _denied(name: str, words: str) -> StorageError:
+    return StorageError(
+        "storage-denied",
+        f"{name} refuses moot: {words}. Check the user and the password in [storage] url, and "
+        "that user's rights.",
+    )
+
+
+def _one_line(cause: object) -> str:
+    """Without libpq's hints, which are on lines that start with a tab. moot gives its own."""
+    lines = [line for line in str(cause).splitlines() if not line.startswith("\t")]
+    return " ".join(" ".join(lines).split()).rstrip(".")

@@ -1,0 +1,175 @@
+"""Which daemon leads. An advisory lock elects it, and an epoch keeps out all that led before.
+
+The lock goes with its connection, but a leader connects again and goes on for as long as nobody
+has raised the epoch. So only the epoch says who may commit.
+"""
+
+import socket
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from ..database import Database
+from ..errors import StorageError
+from ..leaders import LEASE_SECONDS, SILENCE_SECONDS, Leader, Sighting
+from ..secrets import StoredSecrets
+from ..store import Store
+from . import errors
+from .link import Address
+from .opening import connection_to, prepare_for_writing
+
+LOCK = int.from_bytes(b"moot")
+
+_LOOK_SECONDS = 2
+
+_LOCKS = """pg_locks WHERE granted
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+_IS_THE_LOCK = f"locktype = 'advisory' AND classid = 0 AND objid = {LOCK} AND objsubid = 1"
+_STATE = f"""SELECT NOT EXISTS (SELECT FROM {_LOCKS} AND {_IS_THE_LOCK}),
+    to_regclass('leader') IS NOT NULL,
+    EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database()
+        AND wait_event = 'SyncRep' AND state_change < now() - interval '{LEASE_SECONDS}s')"""
+_AGE = "CAST(abs(extract(epoch FROM clock_timestamp() - beat_at)) AS REAL)"
+# Only a connection that waits for its daemon is ended. To end one that waits for a replica would
+# let readers see its commit.
+_EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE wait_event_type = 'Client' AND usename = session_user
+      AND state_change NOT BETWEEN now() - interval '{SILENCE_SECONDS}s' AND clock_timestamp()
+      AND pid IN (SELECT pid FROM {_LOCKS} AND ({_IS_THE_LOCK}
+          OR relation = to_regclass('counters') AND mode != 'AccessShareLock'))"""
+
+
+def check_epoch(own: int, stored: int) -> None:
+    """The fence. Every transaction and every heartbeat of a leader has to pass it."""
+    if stored != own:
+        raise StorageError(
+            "storage-deposed", "Another moot has taken the database over, and leads in its place."
+        )
+
+
+class _Taken(StorageError):
+    """Another connection holds the lock."""
+
+
+class PostgresSeat:
+    def __init__(self, url: str) -> None:
+        self._address = Address(url)
+        self._line = connection_to(self._address, patience=_LOOK_SECONDS)
+        self._term: PostgresTerm | None = None
+
+    def look(self) -> Sighting:
+        line = self._line
+        [(is_vacant, has_tables, awaits_a_replica)] = line.rows(_STATE)
+        sql = f"SELECT epoch, url, hostname, address, {_AGE} FROM leader"
+        leader = next((Leader(*row) for row in line.rows(sql)), None) if has_tables else None
+        if leader and leader.age > SILENCE_SECONDS:
+            line.rows(_EVICT)
+        secrets = StoredSecrets(line).of_tokens() if leader else {}
+        trouble = errors.unconfirmed(self._address.name) if awaits_a_replica else None
+        return Sighting(is_vacant, leader, secrets, trouble)
+
+    def claim(self) -> "PostgresTerm | None":
+        self._term = term = PostgresTerm(self._address)
+        with suppress(_Taken):
+            term.begin()
+            return term
+
+    def hang_up(self) -> None:
+        self._line.hang_up()
+        if self._term:
+            self._term.hang_up()
+
+    def close(self) -> None:
+        self._line.close()
+        if self._term:
+            self._term.close()
+
+
+class PostgresTerm:
+    """It is its writer's guard. Heartbeats have a connection of their own, so that no long
+    transaction passes for silence.
+    """
+
+    def __init__(self, address: Address) -> None:
+        self._database = connection_to(address, self)
+        self._pulse = connection_to(address, patience=SILENCE_SECONDS)
+        self._epoch = 0
+        self.writer = Store(self._database)
+        self.secrets: Mapping[str, str] = {}
+        self.last_times = (0.0, 0.0)
+
+    def begin(self) -> None:
+        """Once its commit is confirmed, so is all that earlier leaders left in the log."""
+        try:
+            prepare_for_writing(self._database)
+            self._outlast_a_leader_elsewhere()
+            with self._database.connect().patient_for(SILENCE_SECONDS):
+                self._epoch = self._raise_the_epoch()
+            self.secrets = self.writer.secrets.all()
+            self.last_times = self.writer.last_times()
+        except BaseException:
+            self.close()
+            raise
+
+    def connected(self, database: Database) -> None:
+        # After a lost connection it may be our own last one that still holds the lock.
+        if not database.value(f"SELECT pg_try_advisory_lock({LOCK})") and not self._epoch:
+            raise _Taken("home-in-use", "Another moot leads.")
+
+    def began(self, counters: Mapping[str, int]) -> None:
+        if self._epoch:
+            check_epoch(self._epoch, counters.get("epoch", 0))
+
+    def beat(self, url: str) -> None:
+        stored = self._pulse.value(
+            """WITH beat AS (UPDATE leader SET url = ?, beat_at = clock_timestamp(),
+                   server_started = pg_postmaster_start_time() WHERE epoch = ?)
+               SELECT value FROM counters WHERE name = 'epoch'""",
+            (url, self._epoch),
+        )
+        check_epoch(self._epoch, stored)
+
+    def outwait_a_commit(self) -> None:
+        with self._database.committing:
+            pass
+
+    @property
+    def doubts(self) -> int:
+        return self._database.doubtful_commits
+
+    def hang_up(self) -> None:
+        self._pulse.hang_up()
+        self._database.hang_up()
+
+    def close(self) -> None:
+        self._pulse.close()
+        self._database.close()
+
+    def _outlast_a_leader_elsewhere(self) -> None:
+        """After a promotion, the last leader may read the old primary until its lease runs out."""
+        sql = f"SELECT {_AGE} FROM leader WHERE server_started != pg_postmaster_start_time()"
+        time.sleep(max(0, LEASE_SECONDS - self._database.value(sql, default=LEASE_SECONDS)))
+
+    def _raise_the_epoch(self) -> int:
+        """It follows the clock, so that a database that was turned back repeats none."""
+        database = self._database
+        database.begin()
+        epoch: int = database.value(
+            """INSERT INTO counters VALUES ('epoch', ?) ON CONFLICT (name)
+               DO UPDATE SET value = max(counters.value + 1, excluded.value) RETURNING value""",
+            (time.time_ns() // 1_000_000,),
+        )
+        database.run("DELETE FROM leader")
+        database.run(
+            """INSERT INTO leader VALUES (?, '', ?, coalesce(host(inet_client_addr()), ''),
+               clock_timestamp(), pg_postmaster_start_time())""",
+            (epoch, socket.gethostname()),
+        )
+        self.writer.secrets.make_those_of_tokens()
+        try:
+            database.commit()
+        except StorageError as error:
+            if error.code != "outcome-unknown":
+                raise
+            raise errors.unconfirmed(database.address.name) from None  # no caller's write
+        return epoch

@@ -1,0 +1,239 @@
+"""A connection that sends many statements in one round trip, each prepared once.
+
+It drives libpq's pipeline through `psycopg.pq`, since a cursor for each statement costs more than
+the server takes to run it.
+"""
+
+import os
+import re
+import select
+import socket
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count, cycle
+from types import NoneType
+from typing import Any, NamedTuple
+
+import psycopg
+from psycopg.adapt import Transformer
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import Diagnostic
+from psycopg.pq import DiagnosticField, ExecStatus
+from psycopg.pq.abc import PGresult
+from psycopg.types.numeric import IntLoader
+
+from ..database import Bindings, Row
+from ..errors import StorageError
+from . import errors
+from .dialect import template_of
+
+_MOST_PREPARED = 1000
+# With these a dead link shows within about five seconds. The URL may set others.
+_DEFAULTS = {
+    "application_name": "moot",
+    "connect_timeout": "3",
+    "keepalives_idle": "2",
+    "keepalives_interval": "1",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "5000",
+}
+# A flag has no type of its own, so that it suits a column of booleans or of numbers.
+_TYPES = {bool: 0, bytes: 17, int: 20, str: 25, float: 701, NoneType: 25}
+_ENCODERS: dict[type, Callable[[Any], bytes | None]] = {
+    bool: b"%d".__mod__,
+    bytes: lambda value: b"\\x" + value.hex().encode(),
+    int: b"%d".__mod__,
+    # PostgreSQL stores no NUL. No caller may send one, but a run's last words may hold some.
+    str: lambda value: value.replace("\0", "\ufffd").encode(),
+    float: b"%r".__mod__,
+    NoneType: lambda _: None,
+}
+
+Shape = tuple[str, tuple[type, ...]]
+
+
+class Statement(NamedTuple):
+    """Its SQL with the kinds of its values, and those values as the server reads them."""
+
+    shape: Shape
+    values: list[bytes | None]
+
+
+def statement(sql: str, bindings: Bindings = ()) -> Statement:
+    given: Any = bindings
+    values = [given[key] for key in template_of(sql).keys]
+    kinds: tuple[type, ...] = tuple(map(type, values))
+    return Statement((sql, kinds), [_ENCODERS[type(value)](value) for value in values])
+
+
+class Address:
+    """A database's URL. Its `name` has no password, and is the only form to show."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
+        except psycopg.Error:  # whose words would quote the URL
+            given = None
+        # With a bare @ or / in the password, libpq takes part of it for something that errors show.
+        if given is None or not re.fullmatch(r"\w+://([^@/]*@)?[^@]*(\?[^@]*=[^/]*)?", url):
+            raise StorageError(
+                "bad-config",
+                "[storage] url is not a URL such as postgresql://USER:PASSWORD@HOST/DATABASE. "
+                "Check its parameters, and percent-encode any @, / or % in the password.",
+            )
+        hosts = given.get("host", "")
+        primary = {"target_session_attrs": "read-write"} if "," in hosts else {}
+        self.options: dict[str, Any] = _DEFAULTS | primary | given | {"client_encoding": "UTF8"}
+        self.name = f"PostgreSQL at {hosts or 'localhost'}/{given.get('dbname', '')}"
+
+    def try_first(self, host: str, port: int) -> None:
+        """So that a dead primary, named before its successor, delays only one connection."""
+        hosts: list[str] = self.options.get("host", "").split(",")
+        ports: list[str] = self.options.get("port", "").split(",")
+        servers = list(zip(hosts, cycle(ports)))
+        servers.sort(key=lambda server: server not in ((host, str(port)), (host, "")))
+        if "hostaddr" not in self.options and len(servers) > 1:
+            hosts_and_ports = map(",".join, zip(*servers, strict=True))
+            self.options = self.options | dict(zip(("host", "port"), hosts_and_ports, strict=True))
+
+
+class Link:
+    """It gives up on a server that is silent for `patience` seconds, unless that is None."""
+
+    def __init__(self, address: Address, patience: float | None) -> None:
+        try:
+            self._connection = psycopg.connect(**address.options, autocommit=True)
+        except psycopg.Error as error:
+            raise errors.not_connected(address.name, error) from None
+        address.try_first(self._connection.info.host, self._connection.info.port)
+        self._connection.add_notice_handler(self._heed)
+        self._is_unconfirmed = False
+        self.patience = patience
+        self._name = address.name
+        self._wire = self._connection.pgconn
+        self._wire.enter_pipeline_mode()
+        self._socket = socket.socket(fileno=os.dup(self._wire.socket))
+        self._connection.adapters.register_loader("numeric", IntLoader)  # the sum of integers
+        self._loader = Transformer(self._connection)
+        self._prepared: dict[Shape, bytes] = {}
+        self._numbers = count()
+        self._is_owed_an_ending = False
+
+    @property
+    def is_closed(self) -> bool:
+        return self._connection.closed
+
+    @property
+    def server_version(self) -> int:
+        return self._wire.server_version
+
+    def exchange(self, statements: Sequence[Statement]) -> list[PGresult]:
+        """One round trip. If a statement fails, the server skips those after it."""
+        try:
+            prepared = [self._send(statement) for statement in statements]
+            self._finish_sending()
+            if self._is_owed_an_ending:
+                self._receive()
+                self._is_owed_an_ending = False
+            answers = iter(self._receive())
+        except psycopg.Error as error:
+            self.close()
+            raise errors.lost(self._name, error) from None
+        if self._is_unconfirmed:
+            self.close()
+            raise errors.lost(self._name, "a commit's wait for the replica was cancelled")
+        results: list[PGresult] = []
+        for statement, is_new in zip(statements, prepared, strict=True):
+            if is_new and (preparation := next(answers)).status != ExecStatus.COMMAND_OK:
+                del self._prepared[statement.shape]
+                results.append(preparation)
+            results.append(next(answers))
+        for result in results:
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise self._refusal(result)
+        return results
+
+    @contextmanager
+    def patient_for(self, seconds: float) -> Generator[None]:
+        usual, self.patience = self.patience, seconds
+        try:
+            yield
+        finally:
+            self.patience = usual
+
+    def roll_back(self) -> None:
+        """Does not wait for the answer, which the next exchange collects."""
+        try:
+            self._wire.send_query_params(b"ROLLBACK", None)
+            self._finish_sending()
+            self._is_owed_an_ending = True
+        except (psycopg.Error, StorageError):
+            self.close()
+
+    def forget_if_crowded(self) -> None:
+        """Some statements have numbers written into them, so there is no end of new ones."""
+        if len(self._prepared) > _MOST_PREPARED:
+            self.exchange([statement("DEALLOCATE ALL")])
+            self._prepared.clear()
+
+    def rows_of(self, result: PGresult) -> list[Row]:
+        if not result.ntuples:
+            return []
+        self._loader.set_pgresult(result)
+        return self._loader.load_rows(0, result.ntuples, tuple)
+
+    def hang_up(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._connection.close()
+        self._socket.close()
+
+    def _heed(self, notice: Diagnostic) -> None:
+        """A commit whose wait for the replica is cancelled succeeds, with only a warning."""
+        self._is_unconfirmed |= notice.source_function == "SyncRepWaitForLSN"
+
+    def _send(self, statement: Statement) -> bool:
+        """Says whether it had to be prepared first."""
+        name = self._prepared.get(statement.shape)
+        if is_new := name is None:
+            sql, kinds = statement.shape
+            name = self._prepared[statement.shape] = b"s%d" % next(self._numbers)
+            text = template_of(sql).text(kinds).encode()
+            self._wire.send_prepare(name, text, [_TYPES[kind] for kind in kinds])
+        self._wire.send_query_prepared(name, statement.values)
+        return is_new
+
+    def _finish_sending(self) -> None:
+        self._wire.pipeline_sync()
+        while self._wire.flush():
+            self._wait_for(select.POLLIN | select.POLLOUT)
+
+    def _receive(self) -> list[PGresult]:
+        results: list[PGresult] = []
+        while True:
+            while self._wire.is_busy():
+                self._wait_for(select.POLLIN)
+            if (result := self._wire.get_result()) is None:
+                self._wire.socket  # noqa: B018 (it raises once the connection is lost)
+            elif result.status == ExecStatus.PIPELINE_SYNC:
+                return results
+            else:
+                results.append(result)
+
+    def _wait_for(self, events: int) -> None:
+        poll = select.poll()
+        poll.register(self._socket, events)
+        if not poll.poll(self.patience and self.patience * 1000):
+            self.close()
+            raise errors.silent(self._name, self.patience or 0)
+        self._wire.consume_input()
+
+    def _refusal(self, result: PGresult) -> StorageError:
+        sqlstate = result.error_field(DiagnosticField.SQLSTATE) or b""
+        words = result.error_field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message
+        error = errors.refusal(self._name, sqlstate.decode(), words.decode(errors="replace"))
+        if error.code in ("storage-unreachable", "storage-read-only"):
+            self.close()  # the next connection may find another primary
+        return error

@@ -1,0 +1,140 @@
+"""Connects to a database, after making sure that it is ours, and neither too old nor too new.
+
+All that moot stores there is in the schema `moot`.
+"""
+
+from typing import Any
+
+from ..errors import StorageError
+from ..schema import MIGRATIONS
+from . import errors
+from .database import PATIENCE_SECONDS, Guard, PostgresDatabase
+from .link import Address, Link, statement
+from .schema import FIRST_FORMAT, UPGRADES, creation
+
+_OLDEST_SERVER = 15
+_MIGRATION_LOCK = int.from_bytes(b"moot.new")
+_SETTINGS = {
+    "search_path": "moot",
+    "lock_timeout": "5s",
+    "extra_float_digits": "3",
+    "standard_conforming_strings": "on",
+    # The server lets go of the locks of a daemon whose link has died.
+    "tcp_keepalives_idle": "2",
+    "tcp_keepalives_interval": "1",
+    "tcp_keepalives_count": "3",
+    "tcp_user_timeout": "5000",
+    # Each statement is written to walk indexes. It is planned once, perhaps on empty tables.
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+    "random_page_cost": "1",
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+}
+
+
+def open_writer(url: str) -> PostgresDatabase:
+    prepare_for_writing(database := connection_to(Address(url)))
+    return database
+
+
+def connection_to(
+    address: Address, guard: Guard | None = None, *, patience: float | None = PATIENCE_SECONDS
+) -> PostgresDatabase:
+    """It connects at its first statement."""
+    return PostgresDatabase(
+        address, lambda link: _settle_in(link, address.name), guard, patience=patience
+    )
+
+
+def prepare_for_writing(database: PostgresDatabase) -> None:
+    """Its guard has its say before anything is created or migrated."""
+    link, name = database.connect(), database.address.name
+    try:
+        if database.value("SHOW transaction_read_only") == "on":
+            raise errors.read_only(name)
+        if _format_of(link, name) < len(MIGRATIONS):
+            _migrate(link, name)
+    except BaseException:
+        database.close()
+        raise
+
+
+def open_for_inspecting(url: str) -> PostgresDatabase:
+    address = Address(url)
+    database = connection_to(address, patience=None)
+    if _format_of(database.connect(), address.name) < len(MIGRATIONS):
+        database.close()
+        raise StorageError(
+            "no-database", f"{address.name} has no tables of this moot's yet. Start the daemon."
+        )
+    return database
+
+
+def _settle_in(link: Link, name: str) -> None:
+    if (version := link.server_version // 10_000) < _OLDEST_SERVER:
+        raise StorageError(
+            "storage-unsupported",
+            f"{name} has version {version}, and moot needs {_OLDEST_SERVER} or later.",
+        )
+    *_, encoding = link.exchange(
+        [
+            *(statement("SELECT set_config(?, ?, false)", item) for item in _SETTINGS.items()),
+            statement(  # whatever the server's default is, a write that is confirmed is on disk
+                """SELECT set_config('synchronous_commit', 'on', false)
+                   WHERE current_setting('synchronous_commit') = 'off'"""
+            ),
+            statement("SHOW server_encoding"),
+        ]
+    )
+    if link.rows_of(encoding) != [("UTF8",)]:
+        raise StorageError(
+            "storage-unsupported", f"{name} is not in UTF8. Create a database with that encoding."
+        )
+    _format_of(link, name)
+
+
+def _format_of(link: Link, name: str) -> int:
+    """Refuses a database that is foreign or newer. An empty one has the format 0."""
+    names = _values(
+        link,
+        """SELECT relname || '.' || attname FROM pg_class JOIN pg_attribute ON attrelid = oid
+           WHERE relnamespace = to_regnamespace('moot') AND relkind = 'r' AND attnum = 1""",
+    )
+    if not names:
+        return 0
+    if "format.number" not in names:
+        raise StorageError(
+            "storage-foreign",
+            f"{name} has a schema named moot with tables that are not moot's. "
+            "Name another database in [storage] url.",
+        )
+    [number] = _values(link, "SELECT max(number) FROM moot.format")
+    if number > len(MIGRATIONS):
+        raise StorageError(
+            "storage-newer",
+            f"{name} has format {number}, and this moot reads up to {len(MIGRATIONS)}. "
+            "Upgrade moot.",
+        )
+    return number
+
+
+def _migrate(link: Link, name: str) -> None:
+    """All or nothing. Of two that start at once, the second finds the work done."""
+    patience, link.patience = link.patience, None
+    steps = ["BEGIN", "SET LOCAL lock_timeout = 0"]
+    link.exchange([*map(statement, [*steps, f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"])])
+    number = _format_of(link, name)
+    has_schema = _values(link, "SELECT 1 FROM pg_namespace WHERE nspname = 'moot'")
+    steps = [] if has_schema else ["CREATE SCHEMA moot"]
+    steps += () if number else creation()
+    steps += (step for upgrade in UPGRADES[max(0, number - FIRST_FORMAT) :] for step in upgrade)
+    steps += (f"UPDATE format SET number = {len(MIGRATIONS)}", "COMMIT")
+    link.exchange(list(map(statement, steps)))
+    link.patience = patience
+
+
+def _values(link: Link, sql: str) -> list[Any]:
+    return [row[0] for row in link.rows_of(link.exchange([statement(sql)])[0])]

@@ -1,0 +1,89 @@
+"""The search index as an array of words for each entry, under an inverted index.
+
+SQLite's tokenizer splits and folds the words, so that both engines find the same messages.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from hashlib import blake2b
+
+import apsw
+
+from ..cjk import spaced
+from ..database import Bindings, Database, as_json
+
+_LONGEST_WORD = 100  # an index has no room for a very long one, so its hash stands in
+
+
+def _has(phrase: str) -> str:
+    """The index finds the entries with the words, and their order is checked in those."""
+    return f"""terms @> string_to_array({phrase}, ' ') AND (strpos({phrase}, ' ') = 0
+        OR strpos(' ' || array_to_string(terms, ' ') || ' ', ' ' || {phrase} || ' ') > 0)"""
+
+
+class WordLists:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(self, entry: int, text: str) -> None:
+        sql = "INSERT INTO words VALUES (?, string_to_array(?, ' '))"
+        self._db.run(sql, (entry, self._words_of(text)))
+
+    def add_messages(self, source: str, bindings: Bindings) -> None:
+        rows = self._db.rows(f"SELECT serial, body FROM {source}", bindings)
+        self._db.run(
+            """INSERT INTO words
+               SELECT CAST(value ->> 0 AS INTEGER), string_to_array(value ->> 1, ' ')
+               FROM json_each(?)""",
+            (as_json([(serial, self._words_of(body)) for serial, body in rows]),),
+        )
+
+    def remove(self, entries: str, bindings: Bindings) -> None:
+        self._db.run(f"DELETE FROM words WHERE entry IN ({entries})", bindings)
+
+    def merge_some(self, pages: int) -> bool:
+        return False  # autovacuum does it
+
+    def newest(self, phrases: Sequence[str], since: int, before: int, limit: int) -> list[int]:
+        if not (wanted := [words for words in map(self._words_of, phrases) if words]):
+            return []
+        # A rare word is best found through the index, and a common one among the newest entries.
+        self._db.run("SET LOCAL plan_cache_mode = force_custom_plan")
+        has_all = " AND ".join(_has(f"?{number}") for number in range(3, len(wanted) + 3))
+        return self._db.values(
+            f"""SELECT entry FROM words WHERE entry >= ?1 AND entry < ?2 AND {has_all}
+                ORDER BY entry DESC LIMIT {limit}""",
+            (since, before, *wanted),
+        )
+
+    def in_pieces(self, phrases: Sequence[str]) -> list[int]:
+        if not (wanted := list(map(self._words_of, phrases))) or not all(wanted):
+            return []
+        self._db.run("SET LOCAL plan_cache_mode = force_custom_plan")
+        each = (
+            f"SELECT serial FROM words JOIN pieces ON id = -entry WHERE entry < 0 AND {_has(mark)}"
+            for mark in (f"?{number}" for number in range(1, len(wanted) + 1))
+        )
+        sql = f"SELECT DISTINCT serial FROM ({' INTERSECT '.join(each)}) AS found"
+        return self._db.values(sql, wanted)
+
+    def excerpt(self, serial: int, start: int, size: int) -> str:
+        data: bytes = self._db.value(
+            """SELECT substr(convert_to(body, 'UTF8'), CAST(? AS int4), CAST(? AS int4))
+               FROM messages WHERE serial = ?""",
+            (start + 1, size, serial),
+        )
+        return data.decode(errors="ignore")
+
+    @cached_property
+    def _tokenizer(self) -> apsw.FTS5Tokenizer:
+        return apsw.Connection(":memory:").fts5_tokenizer("unicode61", ["remove_diacritics", "2"])
+
+    def _words_of(self, text: str) -> str:
+        data = (text if text.isascii() else spaced(text)).encode()
+        tokens = self._tokenizer(data, apsw.FTS5_TOKENIZE_DOCUMENT, None, include_offsets=False)
+        words = (str(token[0]) for token in tokens)
+        return " ".join(
+            word if len(word) <= _LONGEST_WORD else "#" + blake2b(word.encode()).hexdigest()[:32]
+            for word in words
+        )

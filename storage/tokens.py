@@ -1,0 +1,50 @@
+"""Named tokens. Only the digest of each is stored."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from .database import Database
+from .errors import MootError
+from .table import Table
+
+TokenRole = Literal["viewer", "notifier", "enrol", "host"]
+
+
+@frozen
+class NamedToken:
+    """`project` is named as people write it, and empty for all. `expires_at` is 0 for never."""
+
+    name: str
+    digest: str
+    role: TokenRole
+    project: str
+    created_at: str
+    expires_at: float
+
+
+class NamedTokens:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._table = Table(database, "tokens", NamedToken)
+
+    def add(self, token: NamedToken) -> None:
+        if not self._table.insert(token):
+            raise MootError(
+                "name-taken",
+                f"There is already a token named {token.name}. Choose another name, "
+                f"or remove that one with `moot token revoke {token.name}`.",
+            )
+
+    def named(self, name: str) -> NamedToken | None:
+        return self._table.first("name = ?", (name,))
+
+    def with_digest(self, digest: str) -> NamedToken | None:
+        return self._table.first("digest = ?", (digest,))
+
+    def all(self) -> list[NamedToken]:
+        return self._table.where("true ORDER BY name")
+
+    def remove(self, token: NamedToken) -> None:
+        self._db.change("DELETE FROM tokens WHERE name = ?", (token.name,))
+        self._db.news.revoked.add(token.digest)

@@ -1,0 +1,100 @@
+"""The protocol core's decisions, with time as a number."""
+
+import json
+
+import pytest
+
+from moot.actors import MootError
+from moot.actors.base.home import Home
+from moot.gateway.client.core import Core
+from moot.gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive, refusal
+from moot.gateway.client.multiplexer import Multiplexer
+from tests.support.helpers import refused
+
+SILENT, DOWN = Unresponsive("there"), NoDaemon("there", "it went away")
+LEADERLESS = refusal(503, b'{"code": "storage-unreachable", "error": "No leader yet."}')
+
+
+@pytest.fixture
+def endpoint(tmp_path):
+    return Endpoint(Home(tmp_path), "ws://a/v1,ws://b/v1", "token")
+
+
+def search(core, call, failures, now=0):
+    """Each try's time, gateway and patience, until the call is settled."""
+    tries = []
+    while call.outcome is None:
+        host, patience = core.route.gateway.host, core.route.handshake_seconds
+        tries.append((now, host, patience))
+        now += patience if failures[host] is SILENT else 0
+        now += core.failed(failures[host], now)
+    return tries
+
+
+def test_a_takeover_is_noticed_within_moments_for_as_long_as_the_search_lasts(endpoint):
+    core = Core(endpoint, patience=0)
+    call = core.begin("whoami", {}, 0)
+    times = [
+        at for at, host, _ in search(core, call, {"a": SILENT, "b": LEADERLESS}) if host == "b"
+    ]
+    assert times == pytest.approx([1 + 1.2 * round for round in range(14)])
+    with refused("unreachable", "a/v1: it does not respond; ws://b/v1: No leader yet.$"):
+        call.result()
+
+
+def test_a_slow_link_gets_more_time_each_round(endpoint):
+    core = Core(endpoint)
+    tries = search(core, core.begin_opening(0), {"a": SILENT, "b": DOWN})
+    assert [patience for _, host, patience in tries if host == "a"] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_frame_that_outlasts_the_silence_gets_more_time_until_a_connection_holds(endpoint):
+    core, allowed = Core(endpoint), []
+    for age in (5, 10, 20, 40, 3600):
+        core.connected(0)
+        core.failed(SILENT, age)
+        allowed.append(core.route.silence_seconds)
+    assert allowed == [10, 20, 40, 45, 5]
+
+
+def test_a_wait_with_no_time_left_still_gets_one_try_at_the_next_gateway(endpoint):
+    core = Core(endpoint, patience=0)
+    call = core.begin("page.arm", {"timeout": 2}, 0)
+    for now, host, timeout in ((0, "a", 2), (5, "b", 0)):
+        core.connected(now)
+        assert core.route.gateway.host == host
+        assert json.loads(core.next_frame(now))["params"] == {"timeout": timeout}
+        core.failed(SILENT, now + 5)
+    assert call.outcome is SILENT
+
+
+def test_a_wait_that_is_days_old_has_all_its_patience_when_the_daemon_goes(endpoint):
+    core = Core(endpoint)
+    call = core.begin("page.arm", {}, 0)
+    core.connected(0)
+    core.next_frame(0)
+    core.failed(DOWN, 1e6)
+    tries = search(core, call, {"a": DOWN, "b": DOWN}, 1e6)
+    assert tries[-1][0] == pytest.approx(1e6 + 30, abs=0.1)
+
+
+def test_one_gateway_that_has_lost_its_home_does_not_end_the_calls(endpoint):
+    core = Core(endpoint)
+    call = core.begin("page.arm", {}, 0)
+    core.connected(0)
+    core.failed(MootError("home-gone", "It was deleted."), 9)
+    assert (call.outcome, core.route.gateway.host) == (None, "b")
+
+
+def test_calls_are_repeated_in_their_order_without_those_that_are_over(endpoint):
+    core = Multiplexer(endpoint)
+    core.connected(0)
+    calls = [core.begin("msg.pub", {"key": key}, 0) for key in "abcd"]
+    core.next_frame(0)
+    core.receive(json.dumps({"id": calls[1].id, "result": {}}))
+    core.abandon(calls[2])
+    core.failed(DOWN, 9)
+    core.begin("msg.pub", {"key": "e"}, 9)
+    core.connected(10)
+    assert [call["params"]["key"] for call in json.loads(core.next_frame(10))] == list("ade")
+    assert core.next_frame(10) is None
