@@ -1,4 +1,3 @@
-import ast
 import re
 import subprocess
 import sys
@@ -6,7 +5,8 @@ from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+from tests.support.source import ROOT, imported_by
+
 LAYERS = ["storage", "actors", "gateway", "cli"]
 # From the bottom up.
 FOLDERS = """
@@ -19,17 +19,6 @@ FOLDERS = """
     cli/hosts/remote
     cli/doctor cli/mcp cli/browser cli/commands cli
 """.split()  # noqa: SIM905
-
-
-def imported_by(path):
-    package = ["moot", *path.relative_to(ROOT).parts[:-1]]
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) + 1 - node.level] if node.level else []
-            module = [*base, *filter(None, [node.module])]
-            yield from (".".join([*module, alias.name]) for alias in node.names)
 
 
 def folder_of(module):

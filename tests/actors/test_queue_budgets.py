@@ -6,7 +6,7 @@ import trio
 from moot.actors import Exit
 from tests.support.helpers import bodies, external, outcome_of, refused, settle
 
-from .test_budgets import A_DOLLAR, spending
+from .spenders import A_DOLLAR, spending
 from .workers import Workers
 
 

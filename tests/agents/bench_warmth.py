@@ -8,7 +8,7 @@ from statistics import median
 from tests.support.waiting import eventually
 
 from .model import decide, say
-from .test_acp import PEERS, each_peer, hosts
+from .peers import PEERS, each_peer, hosts
 
 _ROUNDS = 3
 _KEEP_WARM = {"warm": "10m", "cold": "10ms"}

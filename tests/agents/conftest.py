@@ -5,13 +5,19 @@ import os
 import shlex
 import socket
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from tests.support.shell import Shell
+from tests.cli.terminal.rig import Tmux
+from tests.support.needs import need
+from tests.support.shell import MOOT, Shell
+from tests.support.waiting import eventually
 
 from .install import ACP_BIN, BIN
-from .model import serve_model
+from .keyboard import PROMPTS, enter
+from .model import say, serve_model
 
 _DUMMY_KEY = "a-dummy-key-for-the-mock-model"
 
@@ -116,3 +122,29 @@ def _set_up_opencode(user, project, url):
     _write(user / ".config" / "opencode" / "opencode.json", json.dumps(config))
     offline = ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
     return {f"OPENCODE_DISABLE_{feature}": "true" for feature in offline}
+
+
+@pytest.fixture
+def in_tmux(moot):
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        yield lambda *args: Tmux(need("tmux"), moot, f"{short}/socket", MOOT, *args)
+
+
+@pytest.fixture
+def tmux(moot, model, in_tmux, agent):
+    """The agent as the session `api`, idle after a first turn."""
+    tmux = in_tmux("run", "--name", "api", "--", agent)
+    tmux.wait_for(PROMPTS[agent])
+    model.script(agent, say("Good morning to you."))
+    enter(tmux, "good morning")
+    tmux.wait_for("Good morning to you.")
+    eventually(lambda: moot.client().session("api").state == "awaiting")
+    yield tmux
+    print(tmux.screen("-S", "-30"))  # pytest shows it if the test fails
+
+
+@pytest.fixture
+def _claude_asks_first(moot):
+    settings = Path(moot.env["HOME"], ".claude", "settings.json")
+    settings.parent.mkdir(exist_ok=True)
+    settings.write_text('{"permissions": {"defaultMode": "default"}}')

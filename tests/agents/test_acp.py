@@ -4,28 +4,12 @@ import json
 import re
 import threading
 from pathlib import Path
-from typing import NamedTuple
-
-import pytest
 
 from tests.support.waiting import eventually
 
 from .dialects import INPUT, OUTPUT
 from .model import decide, fail, run, say, use
-
-
-class Peer(NamedTuple):
-    command: list[str]
-    tool: str
-
-
-PEERS = {
-    "gemini": Peer(["gemini", "--acp"], "mcp_moot_{}"),
-    "opencode": Peer(["opencode", "acp"], "moot_{}"),
-    "claude": Peer(["claude-agent-acp"], "mcp__moot__{}"),
-    "codex": Peer(["codex-acp"], "mcp__moot.{}"),
-}
-each_peer = pytest.mark.parametrize("agent", PEERS)
+from .peers import PEERS, each_peer, hosts
 
 
 def start(moot, agent, *flags, keep_warm="10m"):
@@ -46,10 +30,6 @@ def at_rest(moot, operator, runs):
         )
 
     return eventually(rested, patience=120)
-
-
-def hosts(moot):
-    return [p.pid for p in moot.processes() if "moot.cli.hosts.acp.host" in p.cmdline()]
 
 
 @each_peer

@@ -11,19 +11,9 @@ from tests.support.needs import need
 from tests.support.shell import MOOT
 from tests.support.waiting import eventually
 
-from .model import run, use
-from .test_headless import at_rest
-from .test_interactive import PROMPTS, choose_yes, enter
-
-each_agent = pytest.mark.parametrize("agent", ["claude", "codex"])
-
-
-def touch(agent, name):
-    """A call that the agent may not make without asking."""
-    if agent == "claude":
-        return run(f"touch {name}")
-    leave = {"sandbox_permissions": "require_escalated", "justification": "To write."}
-    return use("exec_command", cmd=f"touch {name}", **leave)
+from .keyboard import PROMPTS, choose_yes, enter
+from .permissions import each_asking_agent, made, touch
+from .worker import at_rest
 
 
 def start(moot, agent):
@@ -40,11 +30,7 @@ def wait_for_the_dialog(tmux, command):
     eventually(lambda: command in tmux.screen().rpartition("Bash command")[2].rpartition("Yes")[0])
 
 
-def made(moot):
-    return {path.name for path in moot.folder.iterdir()} - {".git"}
-
-
-@each_agent
+@each_asking_agent
 def test_an_approval_is_alerted_outlasts_a_restart_and_allows_one_call(moot, model, serve, agent):
     ntfy = serve()
     alert_to(moot, ntfy.url())
@@ -80,7 +66,7 @@ def test_a_timeout_and_a_dead_daemon_leave_the_call_unmade(moot, model):
     assert made(moot) == set()
 
 
-@each_agent
+@each_asking_agent
 def test_a_detached_agent_asks_and_an_answer_in_its_terminal_withdraws_that(moot, model, agent):
     operator = moot.client()
     # In a terminal, Claude Code would otherwise have its model judge each call.

@@ -1,59 +1,20 @@
 """Agents that a person starts, after `moot hooks install`."""
 
 import json
-import re
 import subprocess
 
 import pytest
 
-from moot.cli.agents.codex_trust import trust_records
 from tests.support.needs import need
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import eventually
 
+from .by_hand import install, senders, take_a_turn
 from .model import decide, run, say, use
-from .test_headless import PRIMER, at_rest, each_agent, respond, start
-
-ONE_TURN = {
-    "claude": ["claude", "-p", "Begin."],
-    "codex": ["codex", "exec", "Begin."],
-    "gemini": ["gemini", "-p", "Begin."],
-}
-
-
-def install(moot, agent):
-    installed = moot("hooks", "install", agent)
-    if agent == "codex":
-        assert "trust" in installed.err
-        trust_moots_hooks(moot)
-        assert moot("hooks", "install", agent).err == ""
-
-
-def trust_moots_hooks(moot):
-    path = moot.folder / ".codex" / "hooks.json"
-    trust(moot, trust_records(str(path), json.loads(path.read_bytes())["hooks"]))
-
-
-def trust(moot, hashes):
-    """Writes what a person's approval leaves in Codex's settings."""
-    config = moot.folder.parent / "user" / ".codex" / "config.toml"
-    text = config.read_text()
-    for key, hash in hashes.items():
-        header = f'[hooks.state."{key}"]\n'
-        text = re.sub(f"{re.escape(header)}.*\n", "", text) + f'{header}trusted_hash = "{hash}"\n'
-    config.write_text(text)
-
-
-def take_a_turn(moot, agent):
-    options = {"env": moot.env, "cwd": moot.folder, "stdin": subprocess.DEVNULL}
-    subprocess.run(ONE_TURN[agent], check=True, timeout=PATIENCE, **options)
+from .worker import PRIMER, at_rest, each_agent, respond, start
 
 
 def sending(moot, name, body, step):
     return decide(lambda _: moot("msg", "send", name, body) and step)
-
-
-def senders(moot):
-    return {message["body"]: message["sender_name"] for message in moot("msg", "inbox").lines}
 
 
 @each_agent
@@ -127,18 +88,18 @@ def test_a_subagent_leaves_the_mail_to_its_parent(moot, model, agent):
 
 
 @pytest.fixture
-def tmux(moot):
-    def tmux(*args):
+def run_tmux(moot):
+    def run_tmux(*args):
         command = [need("tmux"), "-S", moot.folder.parent / "tmux", *args]
         return subprocess.check_output(command, env=moot.env, cwd=moot.folder, text=True)
 
-    return tmux
+    return run_tmux
 
 
-def test_mail_wakes_an_idle_claude_code_before_and_after_clear(moot, model, tmux):
+def test_mail_wakes_an_idle_claude_code_before_and_after_clear(moot, model, run_tmux):
     install(moot, "claude")
     asker, operator = moot.session("asker"), moot.client()
-    tmux("new-session", "-d", "-x", "120", "-y", "40", "claude")
+    run_tmux("new-session", "-d", "-x", "120", "-y", "40", "claude")
 
     def listening():
         sessions = operator.sessions().sessions
@@ -152,9 +113,9 @@ def test_mail_wakes_an_idle_claude_code_before_and_after_clear(moot, model, tmux
     assert asked("Awake?")["answer"] == "Awake? Yes."
     eventually(lambda: len(model.texts("claude")) == 2)
     before = eventually(listening)
-    tmux("send-keys", "-l", "/clear")
-    eventually(lambda: "/clear" in tmux("capture-pane", "-p"))
-    tmux("send-keys", "Enter")
+    run_tmux("send-keys", "-l", "/clear")
+    eventually(lambda: "/clear" in run_tmux("capture-pane", "-p"))
+    run_tmux("send-keys", "Enter")
     eventually(lambda: operator.session(before.id).conversation != before.conversation)
     assert asked("Still there?")["answer"] == "Still there? Yes."
     assert model.texts("claude")[0].count("Awake?") == 1
@@ -162,10 +123,10 @@ def test_mail_wakes_an_idle_claude_code_before_and_after_clear(moot, model, tmux
     assert len(operator.sessions().sessions) == 2
 
 
-def test_mail_wakes_an_idle_codex_each_time(moot, model, tmux):
+def test_mail_wakes_an_idle_codex_each_time(moot, model, run_tmux):
     install(moot, "codex")
     operator = moot.client()
-    tmux("new-session", "-d", "-x", "120", "-y", "40", "codex Begin.")
+    run_tmux("new-session", "-d", "-x", "120", "-y", "40", "codex Begin.")
 
     def wake(body):
         eventually(lambda: any(s.listening for s in operator.sessions().sessions))
@@ -177,7 +138,7 @@ def test_mail_wakes_an_idle_codex_each_time(moot, model, tmux):
     assert [text.count("| the ") for text in model.texts("codex")] == [0, 1, 2]
 
 
-def test_an_armed_pager_and_the_hooks_hand_over_mail_once(moot, model, tmux):
+def test_an_armed_pager_and_the_hooks_hand_over_mail_once(moot, model, run_tmux):
     install(moot, "claude")
     operator = moot.client()
 
@@ -188,8 +149,8 @@ def test_an_armed_pager_and_the_hooks_hand_over_mail_once(moot, model, tmux):
         return run("moot rooms")
 
     model.script("claude", decide(with_mail), say("All read."))
-    tmux("new-session", "-d", "claude Begin.")
-    eventually(lambda: "All read." in tmux("capture-pane", "-p"))
+    run_tmux("new-session", "-d", "claude Begin.")
+    eventually(lambda: "All read." in run_tmux("capture-pane", "-p"))
     eventually(lambda: "mind the gap" in model.texts("claude")[-1])
     assert model.texts("claude")[-1].count("mind the gap") == 1
 

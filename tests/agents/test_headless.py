@@ -8,31 +8,8 @@ from moot.actors.base.home import Home
 from moot.actors.base.lull_file import LullFile
 from tests.support.waiting import eventually
 
-from .model import decide, fail, run, say
-
-PRIMER = "moot carries messages"
-
-each_agent = pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
-
-
-def start(moot, agent, prompt="Begin."):
-    moot("session", "new", "worker", "--agent", agent, "--prompt", prompt)
-
-
-def at_rest(moot, runs=1, name="worker"):
-    operator = moot.client()
-
-    def rested():
-        session = operator.session(name)
-        assert session.state != "ended", moot("session", "logs", name).out
-        return session.state == "awaiting" and session.runs >= runs and session
-
-    return eventually(rested)
-
-
-def sending(moot, step, *args):
-    """Takes the step once the mail is stored, so the mail arrives in mid-turn."""
-    return decide(lambda _: moot("msg", "send", "worker", *args) and step)
+from .model import fail, run, say
+from .worker import PRIMER, at_rest, each_agent, respond, sending, start
 
 
 @each_agent
@@ -97,14 +74,6 @@ def test_a_message_wakes_a_finished_session_into_the_same_conversation(moot, mod
     [_, resumed] = model.texts(agent)
     assert re.search("Choose a word.*The word is heron.*Which word", resumed, re.DOTALL)
     assert resumed.count(PRIMER) == 1
-
-
-def respond(answer):
-    def with_the_command_on_the_page(request):
-        [*_, command] = re.findall(r"moot msg respond req_\w+", request.text)
-        return run(f'{command} "{answer}"')
-
-    return decide(with_the_command_on_the_page)
 
 
 @each_agent

@@ -6,7 +6,7 @@ from tests.support.hosts import Machine
 from tests.support.waiting import PATIENCE
 
 from .model import run, say
-from .test_headless import at_rest, each_agent, sending
+from .worker import at_rest, each_agent, sending
 
 
 @each_agent

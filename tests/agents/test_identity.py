@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.shell import MOOT, is_alive
 
+from .by_hand import install, senders, take_a_turn
 from .model import decide, run
-from .test_hand_started import install, senders, take_a_turn
-from .test_headless import PRIMER, at_rest, each_agent, sending, start
+from .worker import PRIMER, at_rest, each_agent, sending, start
 
 
 @each_agent

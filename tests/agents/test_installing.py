@@ -11,9 +11,9 @@ from tests.support import first_release
 from tests.support.shell import SCRIPTS
 from tests.support.waiting import PATIENCE
 
+from .by_hand import ONE_TURN, install, take_a_turn, trust, trust_moots_hooks
 from .model import run
-from .test_hand_started import ONE_TURN, install, take_a_turn, trust, trust_moots_hooks
-from .test_headless import PRIMER, each_agent
+from .worker import PRIMER, each_agent
 
 SETTINGS = {
     "claude": ".claude/settings.json",

@@ -2,70 +2,19 @@
 
 import re
 import subprocess
-import tempfile
-import threading
-import time
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
-from tests.cli.terminal.rig import PREFIX, Tmux
-from tests.support.needs import need
-from tests.support.shell import MOOT
-from tests.support.waiting import PATIENCE, eventually
+from tests.cli.terminal.rig import PREFIX
+from tests.support.waiting import eventually
 
-from .model import decide, run, say, use
+from .keyboard import PROMPTS, choose_yes, enter, give_it_time_to_go_wrong, thinking
+from .model import run, say, use
 
 HINT = "moot: new m"
 TRUST_QUESTION = "Trust this folder|Do you trust"
-PROMPTS = {"claude": "❯", "codex": "›", "gemini": "Type your message"}  # noqa: RUF001
 
 pytestmark = pytest.mark.parametrize("agent", PROMPTS)
-
-
-@pytest.fixture
-def in_tmux(moot):
-    with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        yield lambda *args: Tmux(need("tmux"), moot, f"{short}/socket", MOOT, *args)
-
-
-@pytest.fixture
-def tmux(moot, model, in_tmux, agent):
-    """The agent as the session `api`, idle after a first turn."""
-    tmux = in_tmux("run", "--name", "api", "--", agent)
-    tmux.wait_for(PROMPTS[agent])
-    model.script(agent, say("Good morning to you."))
-    enter(tmux, "good morning")
-    tmux.wait_for("Good morning to you.")
-    eventually(lambda: moot.client().session("api").state == "awaiting")
-    yield tmux
-    print(tmux.screen("-S", "-30"))  # pytest shows it if the test fails
-
-
-@pytest.fixture
-def _claude_asks_first(moot):
-    settings = Path(moot.env["HOME"], ".claude", "settings.json")
-    settings.parent.mkdir(exist_ok=True)
-    settings.write_text('{"permissions": {"defaultMode": "default"}}')
-
-
-def give_it_time_to_go_wrong():
-    time.sleep(3)
-
-
-def enter(tmux, text):
-    tmux.type(text)
-    tmux.wait_for(text)
-    time.sleep(0.3)  # an Enter that comes at once is taken for part of a paste
-    tmux.type("\r")
-
-
-def choose_yes(tmux):
-    """Only once, since a second key might answer the next dialog."""
-    tmux.wait_for("1. ")
-    time.sleep(1)  # Claude Code ignores a choice in a dialog's first moments, and shows no sign
-    tmux.type("1")
 
 
 def test_a_hint_wakes_it_but_leaves_a_half_typed_draft_alone(moot, model, tmux, agent):
@@ -114,25 +63,6 @@ def a_typed_hint_waits_for_the_draft(moot, model, tmux, agent):
 
     enter(tmux, "aft, finished")
     eventually(lambda: "the second body" in model.texts(agent)[-1])
-
-
-@contextmanager
-def thinking(model, tmux, agent):
-    """Holds the agent at the start of a turn."""
-    begun, over = threading.Event(), threading.Event()
-
-    def think(_):
-        begun.set()
-        over.wait()
-        return say("Too late.")
-
-    model.script(agent, decide(think))
-    try:
-        enter(tmux, "think hard")
-        assert begun.wait(PATIENCE)
-        yield
-    finally:
-        over.set()
 
 
 def test_an_interrupt_ends_its_turn_and_hands_it_the_message(moot, model, tmux, agent):

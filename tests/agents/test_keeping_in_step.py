@@ -6,11 +6,9 @@ import pytest
 
 from tests.support.waiting import eventually
 
+from .keyboard import PROMPTS, enter, give_it_time_to_go_wrong
 from .model import say
-from .test_headless import PRIMER, each_agent
-from .test_interactive import PROMPTS, enter, give_it_time_to_go_wrong
-from .test_interactive import in_tmux as in_tmux
-from .test_interactive import tmux as tmux
+from .worker import PRIMER, each_agent
 
 FOCUS_LOST = "\x1b[O"  # as when the person turns to another window
 

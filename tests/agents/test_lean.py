@@ -14,12 +14,9 @@ from tests.cli.terminal.rig import Tmux
 from tests.support.needs import need
 from tests.support.waiting import eventually
 
+from .keyboard import PROMPTS, enter, give_it_time_to_go_wrong, thinking
 from .model import decide, run, say
-from .test_headless import each_agent
-from .test_interactive import PROMPTS, enter, give_it_time_to_go_wrong, thinking
-from .test_interactive import _claude_asks_first as _claude_asks_first
-from .test_interactive import in_tmux as in_tmux
-from .test_interactive import tmux as tmux
+from .worker import each_agent
 
 ONE_MESSAGE, EACH_FURTHER = 130, 25
 RESPOND_LINE = len('\nRespond: moot msg respond req_1a54f0c2a9e00001 "TEXT"')

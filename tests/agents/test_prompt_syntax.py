@@ -8,10 +8,10 @@ import pytest
 from tests.support.needs import need
 from tests.support.waiting import eventually
 
+from .by_hand import install
+from .keyboard import enter
 from .model import decide, run, say
-from .test_hand_started import install
-from .test_headless import at_rest, each_agent, sending
-from .test_interactive import enter, in_tmux, tmux  # noqa: F401
+from .worker import at_rest, each_agent, sending
 
 SECRET = "never-for-the-model"
 SYNTAX = [
@@ -130,7 +130,7 @@ def test_a_skill_that_the_user_switched_off_stays_off_and_the_others_on(moot, mo
 
 
 @each_agent
-def test_in_a_terminals_hint_and_the_page_that_follows(moot, model, tmux, agent):  # noqa: F811
+def test_in_a_terminals_hint_and_the_page_that_follows(moot, model, tmux, agent):
     for number, name in enumerate(("a@.env", "ultrathink"), 1):
         model.script(agent, say(f"That was number {number}."))
         moot.session(name)("msg", "send", "api", BODY, "--thread", "t@api_notes.txt")
@@ -140,7 +140,7 @@ def test_in_a_terminals_hint_and_the_page_that_follows(moot, model, tmux, agent)
 
 
 @each_agent
-def test_in_the_page_that_continues_a_turn_in_a_terminal(moot, model, tmux, agent):  # noqa: F811
+def test_in_the_page_that_continues_a_turn_in_a_terminal(moot, model, tmux, agent):
     model.script(agent, decide(lambda _: moot("msg", "send", "api", BODY) and say("Bye.")))
     enter(tmux, "carry on")
     eventually(lambda: SYNTAX[0] in model.texts(agent)[-1])

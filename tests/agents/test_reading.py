@@ -4,7 +4,6 @@ import re
 import subprocess
 import threading
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -12,10 +11,11 @@ import pytest
 from tests.support.needs import need
 from tests.support.waiting import PATIENCE, eventually
 
-from . import test_hand_started, test_mcp
+from .by_hand import install
+from .keyboard import enter
+from .mcp_settings import set_up_mcp
 from .model import decide, run, say, use
-from .test_headless import at_rest, each_agent, start
-from .test_interactive import enter, in_tmux, tmux  # noqa: F401
+from .worker import at_rest, each_agent, start
 
 ASK = 'moot msg request oracle "What is 6 times 7?" --timeout 90s'
 
@@ -72,7 +72,7 @@ def test_a_quick_answer_is_shown_once_and_costs_no_turn(moot, model, agent):
 
 
 @each_agent
-def test_in_a_terminal_a_quick_answer_is_shown_once_and_types_no_hint(moot, model, tmux, agent):  # noqa: F811
+def test_in_a_terminal_a_quick_answer_is_shown_once_and_types_no_hint(moot, model, tmux, agent):
     oracle = answering_at_once(moot, "forty-two " + "and a long line to wrap " * 30)
     model.script(agent, run(ASK), say("So it is."))
     enter(tmux, "ask the oracle")
@@ -98,7 +98,7 @@ def test_an_answer_to_a_command_left_running_reaches_the_model(moot, model, agen
 
 
 @each_agent
-def test_commands_left_running_do_not_swallow_a_wake(moot, model, tmux, agent):  # noqa: F811
+def test_commands_left_running_do_not_swallow_a_wake(moot, model, tmux, agent):
     moot("session", "new", "oracle")
     operator = moot.client()
 
@@ -140,7 +140,7 @@ def test_of_a_long_backlog_only_what_the_model_got_is_marked(moot, model, agent,
         operator.pub("log", f"entry-{number}-begins {'filler ' * 100} entry-{number}-ends")
     read = run("moot msg sub -t log --ack")
     if through == "mcp":
-        getattr(test_mcp, f"_set_up_{agent}")(Path(moot.env["HOME"]), moot.folder)
+        set_up_mcp(moot, agent)
         read = use(f"{MCP_TOOLS[agent]}msg_sub", topic=["log"], ack=True)
     model.script(agent, read)
     start(moot, agent)
@@ -157,7 +157,7 @@ def thinking_until(begun, over):
 
 @each_agent
 @pytest.mark.parametrize("is_typed", [True, False], ids=["typed", "woken"])
-def test_mail_that_came_with_an_interrupted_prompt_is_not_lost(moot, model, tmux, agent, is_typed):  # noqa: F811
+def test_mail_that_came_with_an_interrupted_prompt_is_not_lost(moot, model, tmux, agent, is_typed):
     begun, over = threading.Event(), threading.Event()
     model.script(agent, thinking_until(begun, over), say("I have changed course."))
     moot("msg", "send", "api", "the first body", *["--quiet"] * is_typed)
@@ -193,7 +193,7 @@ def test_an_answer_printed_just_before_an_interrupt_is_not_lost(moot, model, age
 
 
 def start_claude_by_hand(moot):
-    test_hand_started.install(moot, "claude")
+    install(moot, "claude")
     socket = moot.folder.parent / "tmux"
     command = [need("tmux"), "-S", socket, "new-session", "-d", "claude Begin."]
     subprocess.run(command, env=moot.env, cwd=moot.folder, check=True)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.waiting import PATIENCE, eventually
 
 from .model import break_off, decide, fail, hang_up, run, say, stay_silent
-from .test_headless import at_rest, each_agent, start
+from .worker import at_rest, each_agent, start
 
 KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "MOCK_API_KEY", "gemini": "GEMINI_API_KEY"}
 NOBODY_LISTENS = "http://127.0.0.1:9"

@@ -15,7 +15,7 @@ from tests.support.waiting import PATIENCE, eventually
 
 from .dialects import CACHED, INPUT, OUTPUT
 from .model import decide, hang_up, run, say
-from .test_headless import at_rest, each_agent, start
+from .worker import at_rest, each_agent, start
 
 COST_OF_A_REPLY = 0.00336  # by the price list of the pinned Claude Code
 FORGED = json.dumps(

@@ -9,8 +9,8 @@ from tests.support.needs import need
 from tests.support.waiting import PATIENCE
 
 from .model import run, say
-from .test_approvals import each_agent, made, touch
-from .test_headless import at_rest
+from .permissions import each_asking_agent, made, touch
+from .worker import at_rest
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def app(moot):
     assert app.errors == []
 
 
-@each_agent
+@each_asking_agent
 def test_an_agent_is_woken_approved_and_denied_from_a_phone(moot, model, app, agent):
     model.script(agent, touch(agent, "first"), touch(agent, "second"))
     moot("session", "new", "worker", "--agent", agent, "--approvals", "ask")

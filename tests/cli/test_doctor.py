@@ -8,16 +8,7 @@ import trio
 from moot.actors import open_runtime
 from tests.support.waiting import eventually
 
-
-def trouble(shell, check, code=0):
-    """What the doctor says under one check, where it is not content."""
-    report = shell("doctor", code=code).json
-    assert report["ok"] == (code == 0)
-    return [
-        f"{finding['status']}: {finding['detail']} {finding['remedy']}"
-        for finding in report["findings"]
-        if finding["check"] == check and finding["status"] != "ok"
-    ]
+from .findings import trouble
 
 
 def test_it_starts_no_daemon_and_makes_no_folder(moot):

@@ -8,27 +8,13 @@ import pytest
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually
 
+from .runs import lines_of, reaches
+
 
 @pytest.fixture
 def gate(moot):
     os.mkfifo(moot.folder / "gate")
     return lambda: (moot.folder / "gate").write_text("go\n")
-
-
-def lines_of(moot, name):
-    path = moot.folder / name
-    return path.read_text().splitlines() if path.exists() else []
-
-
-def reaches(moot, name, state, **fields):
-    client = moot.client()
-
-    def session():
-        found = client.session(name)
-        wanted = {"state": state, **fields}.items()
-        return all(getattr(found, field) == value for field, value in wanted) and found
-
-    return eventually(session)
 
 
 def test_a_run_gets_its_page_identity_folder_and_path(moot):

@@ -15,9 +15,10 @@ import pytest
 from moot.actors.base.home import Home
 from moot.cli.runs.blame import failure_to_start
 from moot.cli.runs.folder import RunFolder
-from tests.cli.test_headless_runs import lines_of, reaches
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually
+
+from .runs import lines_of, reaches
 
 JOB = "echo $$ >> runs; read _ < gate; echo output"
 

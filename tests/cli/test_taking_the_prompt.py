@@ -8,7 +8,7 @@ import pytest
 from moot.cli.hosts.prompts import agent_cli_of
 from tests.support.waiting import eventually
 
-from .test_headless_runs import lines_of, reaches
+from .runs import lines_of, reaches
 
 
 def test_interrupts_lose_nothing_that_a_command_had_not_yet_read(moot):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.test_layers import ROOT, imported_by
+from tests.support.source import ROOT, imported_by
 
 MAY_IMPORT = {
     "protocol": set(),

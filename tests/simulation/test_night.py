@@ -7,9 +7,9 @@ import pytest
 from moot.storage.tasks import Tasks
 from moot.storage.timers import Timers
 
+from .catching import STEPS, assert_is_caught
 from .night import simulate_night
 from .planted import Bug
-from .test_simulation import STEPS, assert_is_caught
 
 SEEDS = 40
 

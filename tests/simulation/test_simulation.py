@@ -1,27 +1,15 @@
 import os
-import random
 import subprocess
 import sys
-from itertools import chain, islice
 from pathlib import Path
 
 import pytest
 
+from .catching import STEPS, assert_is_caught, plan_of, seeds_with
 from .history import simulate
-from .plan import Plan
 from .planted import PLANTED
 
 SEEDS = 80
-STEPS = 15  # more than in the soak, which has seeds to spare
-
-
-def plan_of(seed):
-    return Plan.draw(random.Random(seed))
-
-
-def seeds_with(*needs):
-    plans = enumerate(map(plan_of, range(100_000)))
-    return (seed for seed, plan in plans if set(needs) <= plan.ingredients)
 
 
 def command(*args, hash_seed=0):
@@ -71,17 +59,6 @@ def test_the_soak_spreads_seeds_over_processes_and_counts_them():
     soak = command("--seeds", 3, "--jobs", 2)
     assert soak.returncode == 0, soak.stdout + soak.stderr
     assert soak.stdout.startswith("3 seeds")
-
-
-def assert_is_caught(bug, simulate, tries):
-    for seed in chain([bug.likely_seed], islice(seeds_with(*bug.needs), tries)):
-        with bug.plant():
-            failure = simulate(seed, STEPS).failure
-        if getattr(failure, "promise", None) == bug.breaks:
-            assert not simulate(seed, STEPS).failure, "the seed fails without the bug too"
-            print(f"{bug.plant.__name__} was caught by seed {seed}")
-            return
-    pytest.fail("no seed caught it")
 
 
 @pytest.mark.parametrize("bug", PLANTED, ids=lambda bug: bug.plant.__name__)

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.cli.test_doctor import trouble
+from tests.cli.findings import trouble
 from tests.support import first_release
 
 ALL_OFF = '{"disableAllHooks": true}'
