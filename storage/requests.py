@@ -164,6 +164,18 @@ class Requests:
             self.alert_dependants([request.id])
         self._db.news.sessions.update((request.asker_id, request.target_id))
 
+    def cancel_all(self, pending: Sequence[Request], notice_ids: Sequence[str]) -> None:
+        """Each has its notice in place of an answer."""
+        if not (ids := [request.id for request in pending]):
+            return
+        self._db.change_many(
+            "UPDATE requests SET status = 'cancelled', answer_id = ? WHERE id = ?",
+            list(zip(notice_ids, ids, strict=True)),
+        )
+        self._drop_obstacles_of(ids)
+        self.alert_dependants(ids)
+        self._db.news.sessions.update(id for r in pending for id in (r.asker_id, r.target_id))
+
     def cancel_all_from(self, asker_id: str) -> None:
         rows = self._db.rows(
             f"""UPDATE requests SET status = 'cancelled' WHERE asker_id = ? AND {_PENDING}

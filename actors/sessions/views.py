@@ -1,8 +1,9 @@
 """Sessions as callers see them."""
 
 from functools import lru_cache
+from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from ...storage.addresses import readable
 from ...storage.database import timestamp
@@ -59,9 +60,24 @@ class SessionInfo:
 
 def summary_of(session: Session) -> SessionInfo:
     """What anyone may know of a session."""
+    return _summary(session, session.name)
+
+
+def details_of(session: Session) -> SessionInfo:
+    """What the session itself, its ancestors and the operator may know."""
+    return _details(session, session.name)
+
+
+@lru_cache(maxsize=256)  # each look at a session asks the launcher whether it manages it
+def details_for_a_launcher(session: Session) -> SessionInfo:
+    """A launcher is in no project, so it gets the name that works from the default one."""
+    return _details(session, readable(session.name))
+
+
+def _summary(session: Session, name: str, **details: Any) -> SessionInfo:
     return SessionInfo(
         session.id,
-        session.name,
+        name,
         session.title,
         session.parent_id,
         session.mode,
@@ -74,13 +90,14 @@ def summary_of(session: Session) -> SessionInfo:
         host=session.host,
         lease=session.lease,
         unreachable=session.unreachable,
+        **details,
     )
 
 
-def details_of(session: Session) -> SessionInfo:
-    """What the session itself, its ancestors and the operator may know."""
-    return evolve(
-        summary_of(session),
+def _details(session: Session, name: str) -> SessionInfo:
+    return _summary(
+        session,
+        name,
         cause=session.cause,
         agent=session.agent,
         command=session.command,
@@ -93,9 +110,3 @@ def details_of(session: Session) -> SessionInfo:
         over_budget=bool(session.over_budget),
         retry_at=timestamp(session.retry_at) if session.retry_at else "",
     )
-
-
-@lru_cache(maxsize=256)  # each look at a session asks the launcher whether it manages it
-def details_for_a_launcher(session: Session) -> SessionInfo:
-    """A launcher is in no project, so it gets the name that works from the default one."""
-    return evolve(details_of(session), name=readable(session.name))

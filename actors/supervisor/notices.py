@@ -84,8 +84,8 @@ def cancel_requests_to(store: Store, config: Config, deleted_id: str, through: s
     obstacles = store.requests.obstacles([request.id for request in requests])
     knowing = {id for id, known in obstacles.items() if any(o.reason in ACCURATE for o in known)}
     notices = [(request, notice_of_deletion(request)) for request in requests]
-    for request, notice in zip(requests, _notify(store, config, notices, knowing), strict=True):
-        store.requests.close(request, "cancelled", notice.id)
+    told = _notify(store, config, notices, knowing)
+    store.requests.cancel_all(requests, [notice.id for notice in told])
     if len(batch) == BATCH:
         store.timers.set("deleted", deleted_id, detail=through)
 

@@ -36,6 +36,29 @@ async def test_a_long_inbox_goes_with_its_session_and_a_successors_mail_stays(ru
     assert await bodies(await runtime.acting_as("agent"), all=True) == ["new"]
 
 
+async def test_all_that_was_asked_of_a_deleted_session_is_cancelled(runtime):
+    asker = await external(runtime, "asker")
+    await external(runtime, "expert")
+    ids = [(await asker.request("expert", "?")).request_id for _ in range(_MORE_THAN_A_BATCH)]
+    await runtime.create_queue("q")
+    for id in (ids[0], ids[-1]):
+        await runtime.add_tasks("q", "follow up", after=[id])
+    await runtime.kill("expert")
+    await settle()
+    await runtime.delete_session("expert")
+    await settle()
+    assert [task.state for task in (await runtime.queue("q")).tasks] == ["failed"] * 2
+
+    def check(store):
+        assert not any(store.requests.obstacles(ids).values())
+        for id in ids:
+            request = store.requests.get(id)
+            assert request.status == "cancelled"
+            assert f"{id} (deleted" in store.messages.get(request.answer_id).body
+
+    await parts_of(runtime).storage.read(check)
+
+
 async def test_a_wake_reaches_each_of_many_children(runtime, agents):
     lead = await external(runtime, "lead")
     names = [f"child-{number}" for number in range(50)]
