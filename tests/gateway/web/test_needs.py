@@ -133,7 +133,8 @@ def output_of(operator, name):
     return f"#/sessions/{operator.session(name).id}?tab=output"
 
 
-def test_a_budget_is_raised_and_the_page_says_if_that_was_too_little(moot, operator, app):
+@on_every_screen
+def test_a_budget_is_raised_and_the_page_says_if_that_was_too_little(moot, operator, app, screen):
     operator.new_session("dear", command=reporting(moot, 6), budget="5usd", prompt="Go")
     app.open("Overview")
     app.shows("Its budget of 5usd is spent")
@@ -145,11 +146,15 @@ def test_a_budget_is_raised_and_the_page_says_if_that_was_too_little(moot, opera
     app.shows("That is spent too")
     expect(field).to_have_count(2)
     field.filter(visible=True).fill("$20")
-    app.page.keyboard.press("Enter")
+    if screen == "phone":  # where Enter starts a new line
+        app.button("Set").filter(visible=True).tap()
+    else:
+        app.page.keyboard.press("Enter")
     app.shows("The budget is 20usd")
     eventually(lambda: operator.session("dear").runs == 2)
 
 
+@on_every_screen
 def test_a_failed_task_is_retried_and_a_stalled_run_is_interrupted(moot, operator, app):
     moot.configure('[liveness]\nstall = "1s"')
     operator.reload()
@@ -166,6 +171,7 @@ def test_a_failed_task_is_retried_and_a_stalled_run_is_interrupted(moot, operato
     eventually(lambda: (hung := operator.session("hung")).runs == 2 and hung.state == "awaiting")
 
 
+@on_every_screen
 def test_a_paused_queue_is_resumed_and_a_session_that_was_given_up_is_woken(moot, operator, app):
     moot.configure('[liveness]\ngrace = "1ms"')
     operator.reload()
@@ -188,6 +194,7 @@ def test_a_paused_queue_is_resumed_and_a_session_that_was_given_up_is_woken(moot
     eventually(lambda: operator.session("limited").runs)
 
 
+@on_every_screen
 def test_a_card_catches_up_with_a_session_that_the_page_hears_of_later(moot, operator, app):
     def overtake(_, daemon, frame):
         operator.delegate("Go", name="frail", command=failing_once(moot, "frail"))
@@ -199,6 +206,7 @@ def test_a_card_catches_up_with_a_session_that_the_page_hears_of_later(moot, ope
     expect(app.button("Revive frail")).to_be_visible()
 
 
+@on_every_screen
 def test_without_a_connection_the_page_neither_reassures_nor_acts(moot, operator, app):
     agent(moot, operator, "ann")
     app.open("Overview")
