@@ -1,13 +1,11 @@
 """Every table's rows as they are, for a move to another database of either engine."""
 
-from contextlib import closing
 from typing import Any, NamedTuple
-
-import apsw
 
 from .addresses import SYSTEM_TOPICS
 from .database import Database
 from .schema import MIGRATIONS, is_flag
+from .sqlite.model import model_of
 
 # Each engine has a search index of its own, which the indexer fills anew.
 _NOT_CARRIED = "name GLOB 'words*' OR name GLOB 'sqlite_*' OR name IN ('pieces', 'counters')"
@@ -63,10 +61,7 @@ class Tables:
 
 def _layouts() -> list[_Layout]:
     """They come from the schema, so a new table or column needs nothing here."""
-    with closing(apsw.Connection(":memory:")) as connection:
-        model: Any = connection
-        for migration in MIGRATIONS:
-            model.execute(migration).fetchall()
+    with model_of(len(MIGRATIONS)) as model:
         tables = model.execute(
             f"SELECT name, wr FROM pragma_table_list WHERE NOT ({_NOT_CARRIED}) ORDER BY name"
         )

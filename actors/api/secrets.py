@@ -35,13 +35,14 @@ class Secrets:
 
     async def renew(self, name: SecretName, on_renewed: Callable[[], None]) -> None:
         """`on_renewed` is called once the new secret counts, even if the caller has left."""
-        write_atomically(self._home.file(_FILES[name]), f"{(secret := new_secret())}\n")
-        self._values[name] = secret
+        self._values[name] = self._make(_FILES[name])
         on_renewed()
 
     def _load(self, file: str) -> str:
-        if not (secret := read_if_there(self._home.file(file))):
-            write_atomically(self._home.file(file), f"{(secret := new_secret())}\n")
+        return read_if_there(self._home.file(file)) or self._make(file)
+
+    def _make(self, file: str) -> str:
+        write_atomically(self._home.file(file), f"{(secret := new_secret())}\n")
         return secret
 
 

@@ -34,7 +34,7 @@ def _home_on_sqlite(cli: Cli) -> Home:
     return home
 
 
-def _in_use(home: Home) -> Home:
+def in_use(home: Home) -> Home:
     if not os.path.exists(home.database):
         raise MootError("no-database", f"There is no database in {home.path}. Check MOOT_HOME.")
     return home
@@ -50,7 +50,7 @@ def backup(cli: Cli) -> None:
     from ..daemon.backups import back_up
 
     path = os.path.abspath(cli.args.file)
-    back_up(_in_use(_home_on_sqlite(cli)), path)
+    back_up(in_use(_home_on_sqlite(cli)), path)
     size = os.path.getsize(path)
     cli.out.show({"file": path, "bytes": size}, f"Backed up to {path} ({size:,} bytes).")
 
@@ -79,5 +79,5 @@ def export(cli: Cli) -> None:
     from ...storage.exports import export_records
 
     cli.out.json, home = True, operators_home(cli)
-    for record in export_records(_url_of(home) or _in_use(home).database):
+    for record in export_records(_url_of(home) or in_use(home).database):
         cli.out.show(record, "")

@@ -8,7 +8,7 @@ from ...storage.errors import MootError
 from ..parser.arguments import arg
 from ..parser.command import command
 from ..parser.context import Cli
-from .backups import operators_home
+from .backups import in_use, operators_home
 
 
 @command(
@@ -31,8 +31,8 @@ def move(cli: Cli) -> None:
     source = configured = load_config(home.config).storage.place(home)
     if configured == target:  # the settings were changed first
         source = home.database
-    if not (is_url(source) or os.path.exists(source)):
-        raise MootError("no-database", f"There is no database in {home.path}. Check MOOT_HOME.")
+    if not is_url(source):
+        source = in_use(home).database
     if source == target:
         raise MootError("exists", f"The fleet is in {target} already. Name where it is to go.")
     rows = move(home, source, target)

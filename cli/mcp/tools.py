@@ -8,6 +8,7 @@ from ...storage.errors import MootError
 from ..output.printer import Json
 from ..parser.arguments import Args, Argument, duration, positive_number, usage_error, whole_number
 from ..parser.command import Command
+from ..parser.context import without_nones
 
 # A client that has given up on a call drops its result. The least patient one waits a minute.
 LONGEST_WAIT_SECONDS = 50
@@ -120,7 +121,7 @@ class Tool:
         }
 
     def parse(self, arguments: Json) -> Args:
-        given = {name: value for name, value in arguments.items() if value is not None}
+        given = without_nones(arguments)
         if unknown := given.keys() - self._offered.keys():
             raise usage_error(
                 f"{self.name} has no argument {one_line(min(unknown), 80)}. "

@@ -154,7 +154,7 @@ class Link:
         return results
 
     @contextmanager
-    def patient_for(self, seconds: float) -> Generator[None]:
+    def patient_for(self, seconds: float | None) -> Generator[None]:
         usual, self.patience = self.patience, seconds
         try:
             yield

@@ -56,7 +56,8 @@ def prepare_for_writing(database: PostgresDatabase) -> None:
         if database.value("SHOW transaction_read_only") == "on":
             raise errors.read_only(name)
         if _format_of(link, name) < len(MIGRATIONS):
-            _migrate(link, name)
+            with link.patient_for(None):
+                _migrate(link, name)
     except BaseException:
         database.close()
         raise
@@ -123,7 +124,6 @@ def _format_of(link: Link, name: str) -> int:
 
 def _migrate(link: Link, name: str) -> None:
     """All or nothing. Of two that start at once, the second finds the work done."""
-    patience, link.patience = link.patience, None
     steps = ["BEGIN", "SET LOCAL lock_timeout = 0"]
     link.exchange([*map(statement, [*steps, f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"])])
     number = _format_of(link, name)
@@ -133,7 +133,6 @@ def _migrate(link: Link, name: str) -> None:
     steps += (step for upgrade in UPGRADES[max(0, number - FIRST_FORMAT) :] for step in upgrade)
     steps += (f"UPDATE format SET number = {len(MIGRATIONS)}", "COMMIT")
     link.exchange(list(map(statement, steps)))
-    link.patience = patience
 
 
 def _values(link: Link, sql: str) -> list[Any]:

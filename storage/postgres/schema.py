@@ -1,12 +1,10 @@
 """The tables on PostgreSQL, which are worked out from those that `../schema.py` gives SQLite."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
-import apsw
-
-from ..schema import MIGRATIONS, is_flag
+from ..schema import is_flag
+from ..sqlite.model import model_of
 from .dialect import in_brackets
 
 FIRST_FORMAT = 2
@@ -57,10 +55,7 @@ _AFTER_THE_TABLES = (
 def creation() -> Iterator[str]:
     """The statements that fill an empty schema, in the first format that PostgreSQL had."""
     yield from _BEFORE_THE_TABLES
-    with closing(apsw.Connection(":memory:")) as connection:
-        model: Any = connection
-        for migration in MIGRATIONS[:FIRST_FORMAT]:
-            model.execute(migration).fetchall()
+    with model_of(FIRST_FORMAT) as model:
         for kind, name, sql in model.execute(
             """SELECT type, name, sql FROM sqlite_schema WHERE sql NOT NULL
                AND name NOT GLOB 'words*' AND name NOT GLOB 'sqlite_*' ORDER BY rowid"""

@@ -11,7 +11,7 @@ from .opening import open_reader, vet
 
 def check_whole(path: str) -> None:
     """Reads every page, and compares each index with its table."""
-    database = open_reader(path, None)
+    database = open_reader(path)
     with closing(database.connection):
         vet(database)
         finding: str = database.value("PRAGMA integrity_check(1)")
@@ -21,7 +21,7 @@ def check_whole(path: str) -> None:
 
 def copy_database(path: str, empty_file: str) -> None:
     """Fills the file with the database as of one commit. The copy is checked, and needs no log."""
-    source = open_reader(path, None)
+    source = open_reader(path)
     with closing(source.connection):
         if not vet(source):
             raise StorageError("storage-foreign", f"{path} is empty, and not a moot database.")

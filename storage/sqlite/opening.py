@@ -40,8 +40,8 @@ def open_writer(path: str, vfs: str | None) -> SqliteDatabase:
     return database
 
 
-def open_reader(path: str, vfs: str | None) -> SqliteDatabase:
-    return connect(path, apsw.SQLITE_OPEN_READONLY, vfs)
+def open_reader(path: str) -> SqliteDatabase:
+    return connect(path, apsw.SQLITE_OPEN_READONLY, None)
 
 
 @contextmanager
@@ -49,7 +49,7 @@ def reading_in_current_format(path: str) -> Generator[SqliteDatabase]:
     """For tools that read the file without a daemon. One of an older format is left as it is,
     and they get a migrated copy.
     """
-    source = open_reader(path, None)
+    source = open_reader(path)
     with closing(source.connection):
         version = vet(source)
         if version == len(MIGRATIONS):

@@ -119,7 +119,8 @@ async function loadProjects() {
 
 async function loadNeeds() {
   const { needs_you, total, dismissed } = await call("status.needs");
-  Object.assign(fleet, { needs: needs_you, needCount: total, dismissed });
+  Object.assign(fleet, { needs: needs_you, needCount: total });
+  fleet.dismissed = dismissed.map((need) => ({ ...need, isDismissed: true }));
 }
 
 async function loadQueues() {

@@ -20,10 +20,9 @@ export function overview(signal, wanted) {
   let showsDismissed = false;
 
   function draw() {
-    const dismissed = fleet.dismissed.map((need) => ({ ...need, isDismissed: true }));
     const needs = [
       ...fleet.needs,
-      ...dismissed.filter(({ id }) => showsDismissed || id === wanted),
+      ...fleet.dismissed.filter(({ id }) => showsDismissed || id === wanted),
     ];
     const items = needs.map((need) => ({ ...needItem(need), isWanted: need.id === wanted }));
     list.show(items.sort((a, b) => b.isWanted - a.isWanted));

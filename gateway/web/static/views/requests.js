@@ -30,8 +30,7 @@ const NOTICES = {
 
 /** A dismissed question still waits for its answer. */
 export function questions() {
-  const dismissed = fleet.dismissed.map((need) => ({ ...need, isDismissed: true }));
-  return [...fleet.needs, ...dismissed].filter(isAQuestion);
+  return [...fleet.needs, ...fleet.dismissed].filter(isAQuestion);
 }
 
 export function requests(signal) {
