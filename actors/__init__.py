@@ -5,15 +5,27 @@ from .base.light_typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ..storage.errors import MootError
-    from ..storage.records import Batch, Jailed, Mark, Message, Receipt, Revision, StreamSummary
+    from ..storage.records import (
+        Batch,
+        Jailed,
+        Mark,
+        Message,
+        Receipt,
+        Revision,
+        StreamSummary,
+        Workspace,
+        Worktree,
+    )
+    from ..storage.tasks import RefusedCall, Size
     from ..storage.usage import Spending, Usage
     from .api.methods.alerts import Trial, Trials
     from .api.methods.approvals import ApprovalAsked, ApprovalInfo, Decision, PendingApprovals
     from .api.methods.budgets import BudgetSet
-    from .api.methods.call import Done
+    from .api.methods.call import Deleted, Done
     from .api.methods.contexts import Context, History, Revised
     from .api.methods.creating import NewSession
     from .api.methods.daemon import Reloaded, Settings, Status
+    from .api.methods.diffs import Diff, Diffs
     from .api.methods.direct import ChildDelivery, Conversation, Entry, SentToChildren
     from .api.methods.hosts import Hosts
     from .api.methods.jail import JailedNotice, JailList, Notified, Rejected, Released
@@ -45,7 +57,7 @@ if TYPE_CHECKING:
     from .mail.page import Page
     from .mail.sending import Sent
     from .queues.holding import Assignment, GivenAnswer
-    from .queues.views import QueueInfo, TaskInfo
+    from .queues.views import BaselineInfo, QueueInfo, TaskInfo
     from .runtime import Runtime, open_runtime
     from .sessions.budgets import BudgetInfo
     from .sessions.lifecycle import Exit, Totals
@@ -66,7 +78,10 @@ else:
                 "Receipt",
                 "Revision",
                 "StreamSummary",
+                "Workspace",
+                "Worktree",
             ],
+            "..storage.tasks": ["RefusedCall", "Size"],
             "..storage.usage": ["Spending", "Usage"],
             ".api.methods.alerts": ["Trial", "Trials"],
             ".api.methods.approvals": [
@@ -76,10 +91,11 @@ else:
                 "PendingApprovals",
             ],
             ".api.methods.budgets": ["BudgetSet"],
-            ".api.methods.call": ["Done"],
+            ".api.methods.call": ["Deleted", "Done"],
             ".api.methods.contexts": ["Context", "History", "Revised"],
             ".api.methods.creating": ["NewSession"],
             ".api.methods.daemon": ["Reloaded", "Settings", "Status"],
+            ".api.methods.diffs": ["Diff", "Diffs"],
             ".api.methods.direct": ["ChildDelivery", "Conversation", "Entry", "SentToChildren"],
             ".api.methods.hosts": ["Hosts"],
             ".api.methods.jail": ["JailList", "JailedNotice", "Notified", "Rejected", "Released"],
@@ -118,7 +134,7 @@ else:
             ".mail.page": ["Page"],
             ".mail.sending": ["Sent"],
             ".queues.holding": ["Assignment", "GivenAnswer"],
-            ".queues.views": ["QueueInfo", "TaskInfo"],
+            ".queues.views": ["BaselineInfo", "QueueInfo", "TaskInfo"],
             ".runtime": ["Runtime", "open_runtime"],
             ".sessions.budgets": ["BudgetInfo"],
             ".sessions.lifecycle": ["Exit", "Totals"],
@@ -136,6 +152,7 @@ __all__ = [
     "Arrival",
     "Asked",
     "Assignment",
+    "BaselineInfo",
     "Batch",
     "BudgetInfo",
     "BudgetSet",
@@ -144,7 +161,10 @@ __all__ = [
     "Context",
     "Conversation",
     "Decision",
+    "Deleted",
     "Delivery",
+    "Diff",
+    "Diffs",
     "Dismissed",
     "Done",
     "Entry",
@@ -196,6 +216,7 @@ __all__ = [
     "QueueView",
     "Queues",
     "Receipt",
+    "RefusedCall",
     "Rejected",
     "Released",
     "Reloaded",
@@ -213,6 +234,7 @@ __all__ = [
     "SessionInfo",
     "Sessions",
     "Settings",
+    "Size",
     "Spender",
     "Spending",
     "Status",
@@ -229,5 +251,7 @@ __all__ = [
     "Usage",
     "UsageHistory",
     "Working",
+    "Workspace",
+    "Worktree",
     "open_runtime",
 ]

@@ -29,12 +29,13 @@ from .hosts.host_actor import HostActor
 from .kernel.actor import logger
 from .kernel.clock import Clock, uptime
 from .kernel.registry import Registry
-from .launcher import Launch, Launcher
+from .launcher import Launch, Launcher, job_runner_of
 from .mail import approvals, scheduling
 from .mail.claims import Claims
 from .mail.page import Page
 from .news import Herald
 from .queues import timeouts as queue_timeouts
+from .queues.job_actor import JobActor, JobResults, RunningJobs
 from .queues.queue_actor import Interests, QueueActor, QueueSweeper
 from .rooms.room_actor import Members, RoomActor
 from .run_keeper import RunKeeper
@@ -100,7 +101,7 @@ def assemble(
 ) -> Parts:
     """`stop_daemon` is None for a runtime inside another program."""
     settings, writer, nursery = resources.settings, resources.writer, resources.nursery
-    machine = resources.home.machine_id()
+    machine, job_runner = resources.home.machine_id(), job_runner_of(launcher)
 
     def announce(event: str, details: dict[str, object]) -> None:
         draft = Draft(DAEMON_TOPIC, orjson.dumps({"event": event, **details}).decode(), DAEMON)
@@ -111,7 +112,8 @@ def assemble(
         nursery.start_soon(storage.submit, Job(each_alone, publish))
 
     def conditions() -> Conditions:
-        return Conditions(settings.current, attendance.presence, runs.manages, machine)
+        presence, can_run_jobs = attendance.presence, job_runner is not None
+        return Conditions(settings.current, presence, runs.manages, machine, can_run_jobs)
 
     def is_here(machine: str) -> bool:
         return conditions().is_here(machine)
@@ -181,6 +183,11 @@ def assemble(
     actors.define(QueueActor, storage, conditions, actors, herald.interests, seams.new_id)
     actors.define(QueueSweeper, storage, actors)
     actors.define(HostActor, storage)
+    job_results = JobResults(storage, actors, conditions)
+    running_jobs = (
+        RunningJobs(nursery, job_runner.run_job, job_results.finish) if job_runner else None
+    )
+    actors.define(JobActor, storage, machine, environments.files, running_jobs)
 
     parts = Parts(
         resources.home,
@@ -196,6 +203,7 @@ def assemble(
         leases,
         host_leases,
         claims,
+        job_results,
         herald.deletions,
         herald.lulls,
         herald.changes,
@@ -226,6 +234,9 @@ def _launch(parts: Parts, session: Session, run: Run, page: Page) -> Launch:
         seconds(parts.config.sessions.stop_grace),
         files.read(environment.inherited),
         page,
+        session.worktree,
+        session.model,
+        session.allow,
     )
 
 

@@ -7,9 +7,11 @@ from typing import Protocol
 import trio
 from attrs import field, frozen
 
+from ..storage.records import Worktree
 from .base.profiles import Profile
 from .handle import Handle
 from .mail.page import Page, no_page
+from .queues.job_actor import JobRunner
 from .sessions.lifecycle import Exit
 from .sessions.views import SessionInfo
 
@@ -22,6 +24,8 @@ class Launch:
     receipt, and is empty in a `rejoin`.
     `handle` acts as the session in this process, and `token` lets another process do so.
     `environment` has its creator's variables, and `env` those that were chosen on top of them.
+    A session with a `worktree` may edit the files there, and run the commands that start with the
+    words in `allow`.
     """
 
     session: SessionInfo
@@ -35,6 +39,9 @@ class Launch:
     stop_grace: float = 5
     environment: Mapping[str, str] = field(factory=dict[str, str], repr=False, hash=False)
     page: Page = field(default=no_page("shown"), repr=False, hash=False)
+    worktree: Worktree | None = None
+    model: str = ""
+    allow: tuple[str, ...] = ()
 
 
 class Launcher(Protocol):
@@ -72,11 +79,11 @@ class Launchers(Launcher):
     """Several launchers as one. A session belongs to the first that manages it."""
 
     def __init__(self, *launchers: Launcher) -> None:
-        self._launchers = launchers
+        self.launchers = launchers
         self._by_run: dict[str, Launcher] = {}
 
     def manages(self, session: SessionInfo) -> bool:
-        return any(launcher.manages(session) for launcher in self._launchers)
+        return any(launcher.manages(session) for launcher in self.launchers)
 
     async def start(self, launch: Launch) -> Exit:
         return await self._in_charge_of(launch).start(launch)
@@ -101,7 +108,14 @@ class Launchers(Launcher):
         return self._by_run[launch.run_id]
 
     def _first_to_manage(self, session: SessionInfo) -> Launcher:
-        for launcher in self._launchers:
+        for launcher in self.launchers:
             if launcher.manages(session):
                 return launcher
         raise LookupError(f"No launcher manages {session.name} any more.")
+
+
+def job_runner_of(launcher: Launcher | None) -> JobRunner | None:
+    """Returns the launcher, or the first among several, that can do the git work for worktrees."""
+    if isinstance(launcher, Launchers):
+        return next(filter(None, map(job_runner_of, launcher.launchers)), None)
+    return launcher if isinstance(launcher, JobRunner) else None

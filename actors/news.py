@@ -13,6 +13,7 @@ from .hosts.host_actor import HostActor
 from .kernel.actor import logger
 from .kernel.mailbox import Ask
 from .kernel.registry import Registry
+from .queues.job_actor import JobActor
 from .queues.queue_actor import Interests, QueueActor, QueueSweeper
 from .rooms.room_actor import RoomActor
 from .streams.stream_actor import StreamActor
@@ -58,6 +59,8 @@ class Herald:
             self._nudge_alerters()
         for machine in sorted(news.machines):
             actors.nudge_if_running(HostActor, machine)
+        if news.jobs:
+            actors.nudge(JobActor)
         if news.timers:
             actors.nudge(Timekeeper)
         for stream in sorted(news.streams):
@@ -75,7 +78,7 @@ class Herald:
     def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
         self.revocations.announce(revoked)
         self.lulls.end_all()
-        for kind in (Sweeper, QueueSweeper, Timekeeper, Pruner, Indexer):
+        for kind in (Sweeper, QueueSweeper, JobActor, Timekeeper, Pruner, Indexer):
             self.actors.nudge(kind)
         self._nudge_alerters()
 

@@ -13,6 +13,7 @@ from .api.methods import (
     contexts,
     creating,
     daemon,
+    diffs,
     direct,
     hosts,
     jail,
@@ -20,6 +21,7 @@ from .api.methods import (
     metrics,
     pages,
     projects,
+    queue_creation,
     queues,
     reading,
     registering,
@@ -100,7 +102,7 @@ class Verbs:
     unschedule = Verb(scheduled.Unschedule)
     scheduled = Verb(scheduled.ListScheduled)
 
-    create_queue = Verb(queues.CreateQueue)
+    create_queue = Verb(queue_creation.CreateQueue)
     queue = Verb(queues.ShowQueue)
     join_queue = Verb(queues.JoinQueue)
     leave_queue = Verb(queues.LeaveQueue)
@@ -112,6 +114,8 @@ class Verbs:
     add_tasks = Verb(tasks.AddTasks)
     take_task = Verb(tasks.TakeTask)
     retry_task = Verb(tasks.RetryTask)
+    cancel_tasks = Verb(tasks.CancelTasks)
+    queue_diff = Verb(diffs.ShowDiff)
     wait_queue = Verb(tasks.WaitForQueue)
     ask_approval = Verb(approvals.AskForApproval)
     wait_approval = Verb(approvals.WaitForVerdict)

@@ -31,6 +31,8 @@ class Activity:
         return self._sessions.where(
             """state IN ('awaiting', 'ended') AND changed_at >= ?
                AND reason != 'exited' AND NOT is_dismissed AND (state = 'ended' OR runs > 0
+                   AND NOT EXISTS (SELECT 1 FROM slots
+                       WHERE worker_id = sessions.id AND worker_id != '')
                    AND retry_at = 0 AND provider_error = '' AND NOT EXISTS (
                        SELECT 1 FROM requests WHERE asker_id = sessions.id AND status = 'pending'))
                ORDER BY changed_at DESC, id LIMIT ?""",
@@ -46,9 +48,15 @@ class Activity:
         )
         return {(queue, state): count for queue, state, count in rows}
 
+    def tasks_landed_since(self, stamp: str) -> dict[str, int]:
+        """How many, by queue."""
+        sql = """SELECT queue, count(*) FROM tasks INDEXED BY tasks_landed
+            WHERE commit_id != '' AND settled_at >= ? GROUP BY queue"""
+        return dict(self._db.rows(sql, (stamp,)))
+
     def queues_at_work_or_among(self, names: Collection[str], limit: int) -> list[Queue]:
         return self._queues.where(
-            f"""NOT is_deleted AND (waiting + held > 0 OR name IN {each_of("?")})
+            f"""NOT is_deleted AND (waiting + held + checking > 0 OR name IN {each_of("?")})
                 ORDER BY changed_at DESC, name LIMIT ?""",
             (as_json(list(names)), limit),
         )

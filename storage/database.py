@@ -35,7 +35,8 @@ class News:
     deeds: list[str] = Factory(list[str])  # who did what, for the log
     failed_wakes: list[str] = Factory(list[str])  # the kind of each
     commit_seconds: float = 0
-    machines: set[str] = Factory(set[str])  # whose runs or processes changed
+    machines: set[str] = Factory(set[str])  # whose runs, jobs or processes changed
+    jobs: bool = False
     timers: bool = False
     shrunk: bool = False  # the file has pages to give back, which takes a checkpoint
 

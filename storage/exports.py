@@ -26,7 +26,7 @@ _NAMES = (
     "holder",
     "cause",
 )
-_LEFT_OUT_WHEN_EMPTY = ("no_reply", "system", "request_id", "kind", "meta")
+_LEFT_OUT_WHEN_EMPTY = ("no_reply", "system", "request_id", "kind", "meta", "failed")
 
 _PACKED = ("command", "meta", "after")  # in JSON
 _TIMES = ("started_at", "ended_at")

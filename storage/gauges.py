@@ -32,7 +32,7 @@ class Gauges:
         return self._db.value("SELECT count(*) FROM requests WHERE status = 'pending'")
 
     def queues_by_depth(self) -> list[Queue]:
-        return self._queues.where("NOT is_deleted ORDER BY waiting + held DESC, name")
+        return self._queues.where("NOT is_deleted ORDER BY waiting + held + checking DESC, name")
 
     def mail_of_live_sessions(self) -> UnreadMail:
         return self._unread_by(_LIVE_SESSIONS)

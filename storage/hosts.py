@@ -77,6 +77,9 @@ class Hosts:
         news.sessions.add(OPERATOR)  # whose view of the fleet it changes
         news.machines.add(host.machine)
         news.queues.update(self._db.values("SELECT name FROM queues WHERE hosts != '[]'"))
+        with_work_there = """SELECT queue FROM slots
+            WHERE machine = ? AND (task_id != '' OR job_id != '')"""
+        news.queues.update(self._db.values(with_work_there, (host.machine,)))
         news.sessions.update(
             self._db.values(
                 """SELECT id FROM sessions WHERE host = ?1 AND host != '' AND state != 'ended'

@@ -52,7 +52,7 @@ class Leftovers:
                     UNION SELECT target_id FROM scheduled)
                 AND NOT EXISTS (SELECT 1 FROM tasks
                     WHERE asker_id = sessions.id AND settled_at = '')
-                AND id NOT IN (SELECT owner_id FROM queues WHERE waiting + held > 0)
+                AND id NOT IN (SELECT owner_id FROM queues WHERE waiting + held + checking > 0)
                 AND NOT EXISTS (SELECT 1 FROM meters
                     CROSS JOIN sessions AS children ON children.parent_id = sessions.id
                     WHERE meters.id = 'session ' || sessions.name AND unit IS NOT NULL)
@@ -83,7 +83,7 @@ class Leftovers:
         """Those whose tasks have long been settled, and that no live member waits on."""
         return self._find(
             "name",
-            f"""queues WHERE waiting + held = 0 AND created_at <= :stamp
+            f"""queues WHERE waiting + held + checking = 0 AND created_at <= :stamp
                 AND changed_at <= :wall_time + {self._db.drift}
                 AND NOT EXISTS (SELECT 1 FROM takers CROSS JOIN sessions ON id = session_id
                     WHERE queue = queues.name AND state != 'ended')

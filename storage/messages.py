@@ -34,9 +34,11 @@ _IN_THREAD = """seq IN (
 def message_from(row: Row) -> Message:
     """Builds a message from `HEAD_COLUMNS` and a body."""
     id, seq, stream, sender, name, thread, reply_to, at, no_reply, request, kind, meta, body = row
+    failed = kind == "failure"
     return Message(
         id, seq, stream, body, sender, name, thread, reply_to, at,
-        bool(no_reply), sender == SYSTEM, request, kind, orjson.loads(meta),
+        bool(no_reply), sender == SYSTEM, request, "answer" if failed else kind,
+        orjson.loads(meta), failed,
     )  # fmt: skip
 
 

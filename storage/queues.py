@@ -10,7 +10,7 @@ from attrs import frozen
 from .database import Database, as_json, each_of
 from .errors import MootError
 from .naming import project_in_sql
-from .records import Environment, Session
+from .records import Environment, Session, Workspace
 from .table import Table
 
 Role = Literal["member", "worker"]
@@ -26,8 +26,30 @@ _IS_WILLING_MEMBER = """role = 'member' AND state != 'ended' AND changed_at != s
 
 
 @frozen
+class Baseline:
+    """What a coding queue found when it opened its repository and tried its check there.
+
+    It starts no task until this has `passed`, or has `failed` and the queue is resumed.
+    """
+
+    state: Literal["opening", "setup", "check", "passed", "failed"] = "opening"
+    is_optional: bool = False  # outside a repository, the queue does without worktrees
+    machine: str = ""  # where the repository was opened, once it has been
+    uncommitted: int = 0
+    detail: str = ""
+    output: str = ""
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("passed", "failed")
+
+
+@frozen
 class Queue:
-    """`workers` is 0 if it starts none. It counts its tasks in each state, so nobody has to."""
+    """`workers` is 0 if it starts none. It counts its tasks in each state, so nobody has to.
+
+    A coding queue, whose workers use worktrees, has a `workspace` and a `baseline`.
+    """
 
     name: str
     owner_id: str
@@ -49,6 +71,19 @@ class Queue:
     failed: int = 0
     cancelled: int = 0
     hosts: tuple[str, ...] = ()  # where its workers run, if not on the daemon's machine
+    checking: int = 0
+    landed: int = 0  # those of the `done` that have a commit
+    fingerprint: str = ""  # of the call that made it, so that a repeat is recognised
+    workspace: Workspace | None = None
+    baseline: Baseline | None = None
+
+    @property
+    def under_way(self) -> int:
+        return self.held + self.checking
+
+    @property
+    def total(self) -> int:
+        return self.waiting + self.under_way + self.settled
 
     @property
     def settled(self) -> int:
@@ -88,6 +123,9 @@ class Queues:
     def template(self, name: str) -> Session | None:
         fields = orjson.loads(self._db.value("SELECT template FROM queues WHERE name = ?", (name,)))
         return fields and cattrs.structure(fields, Session)
+
+    def save_template(self, name: str, template: Session) -> None:
+        self._table.update({"template": template}, "name = ?", name)
 
     def environments(self) -> list[Environment]:
         texts = self._db.values("SELECT template FROM queues WHERE workers > 0")
@@ -132,7 +170,9 @@ class Queues:
     def names_in_use(self) -> list[str]:
         """The queues that may have something to do."""
         return self._db.values(
-            """SELECT name FROM queues WHERE waiting + held > 0 OR is_deleted
+            """SELECT name FROM queues WHERE waiting + held + checking > 0 OR is_deleted
+               UNION SELECT queue FROM slots WHERE task_id != '' OR job_id != ''
+               UNION SELECT queue FROM slots WHERE trouble != ''
                UNION SELECT queue FROM takers WHERE role = 'worker'"""
         )
 
@@ -147,6 +187,7 @@ class Queues:
 
     def remove(self, name: str) -> None:
         self._db.change("DELETE FROM takers WHERE queue = ?", (name,))
+        self._db.change("DELETE FROM slots WHERE queue = ?", (name,))
         self._db.change("DELETE FROM queues WHERE name = ?", (name,))
         self._db.news.queues.add(name)
 
@@ -197,12 +238,18 @@ class Queues:
         )
 
     def spent_worker(self, queue: str) -> Taker | None:
-        """A worker that no longer holds its task. One whose run is on its way out is left to it."""
+        """A worker that no longer holds its task. One whose run is on its way out is left to it.
+
+        A worker stays for as long as its task is being checked in a worktree.
+        """
         rows = self._db.rows(
             f"""SELECT {self._takers.columns} FROM {_TAKERS}
                 WHERE queue = ? AND role = 'worker' AND NOT {_HOLDS_A_TASK}
                 AND NOT ({_HAS_A_RUN} AND (state = 'ended' OR EXISTS (
-                    SELECT 1 FROM tasks WHERE tasks.id = task_id AND tasks.state = 'done')))
+                    SELECT 1 FROM tasks WHERE tasks.id = task_id
+                    AND tasks.state IN ('checking', 'done', 'failed'))))
+                AND NOT EXISTS (SELECT 1 FROM slots CROSS JOIN tasks ON tasks.id = slots.task_id
+                    WHERE worker_id = session_id AND worker_id != '' AND tasks.state = 'checking')
                 ORDER BY session_id LIMIT 1""",
             (queue,),
         )

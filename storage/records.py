@@ -8,13 +8,21 @@ from .addresses import OPERATOR, SEPARATOR, SYSTEM
 from .naming import Name, StreamName, Wording, project_of, shown, shown_stream
 
 Kind = Literal["", "request", "answer", "notice"]
+StoredKind = Literal[Kind, "failure"]  # a failure is read as an answer that has `failed` set
 Mode = Literal["external", "headless", "interactive"]
 State = Literal["working", "needs-input", "awaiting", "ended"]
 Intent = Literal[
     "", "stop", "kill", "interrupt", "return", "finish", "revived", "await", "rest", "timeout"
 ]
 QueueTimerKind = Literal[
-    "dependants", "task-delay", "task-overdue", "worker-overdue", "queue-back-off", "asker-deleted"
+    "dependants",
+    "task-delay",
+    "task-overdue",
+    "worker-overdue",
+    "worker-lingers",
+    "queue-back-off",
+    "asker-deleted",
+    "job-retry",
 ]
 TimerKind = Literal[
     "back-off",
@@ -75,7 +83,7 @@ class Draft(NamedTuple):
     thread_id: str = ""
     reply_to: str = ""
     no_reply: bool = False
-    kind: Kind = ""
+    kind: StoredKind = ""
     request_id: str = ""
     wakes: bool = False
     chain: Chain = Chain()
@@ -95,7 +103,7 @@ class Receipt:
 
 @frozen
 class Message:
-    """One entry of a topic, an inbox or a room."""
+    """One entry of a topic, an inbox or a room. An answer that `failed` says why."""
 
     id: str
     seq: int
@@ -111,6 +119,7 @@ class Message:
     request_id: str = ""
     kind: Kind = ""
     meta: Meta = field(factory=Meta, hash=False)
+    failed: bool = False
 
     @property
     def sender_label(self) -> str:
@@ -213,6 +222,34 @@ class Environment:
 
 
 @frozen
+class Workspace:
+    """The git settings that all the worktrees of one queue or session share.
+
+    `folder` is in the user's checkout. On a host it may be empty, for the host's own folder.
+    Workers start in the same place in their worktree, or in `subfolder` below it.
+    """
+
+    id: str
+    name: str
+    folder: str
+    branch: str
+    subfolder: str = ""
+    base: str = ""
+    remote: str = ""
+    setup: str = ""
+    check: str = ""
+    time_limit: float = 0  # for each run of the set-up or the check, in seconds
+
+
+@frozen
+class Worktree:
+    """Where a session works. A queue numbers its slots from 1, and a session's own is 0."""
+
+    workspace: Workspace
+    slot: int = 0
+
+
+@frozen
 class Session:
     """One agent. Its times are on the wall clock, for people: timers decide what is due."""
 
@@ -265,6 +302,14 @@ class Session:
     void_through: int = 0  # the tokens of its runs up to this number are void
     enrolled_by: str = ""  # the name of the token that registered it
     approvals: Approving = ""
+    worktree: Worktree | None = None
+    model: str = ""
+    allow: tuple[str, ...] = ()  # the first words of the commands that it may run unasked
+
+    @property
+    def is_in_a_slot(self) -> bool:
+        """Whether it is a worker in one of its queue's worktrees."""
+        return self.worktree is not None and self.worktree.slot > 0
 
     @property
     def project(self) -> str:
@@ -340,6 +385,7 @@ class Request:
     reminders: int = 0
     queue: str = ""
     thread_id: str = ""
+    is_failed: bool = False  # its answer says why it could not be done
 
 
 @frozen

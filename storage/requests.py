@@ -151,11 +151,14 @@ class Requests:
         pairs = [(waiter, id) for waiter, ids in blocked.items() for id in ids or [""]]
         return self._requests.where(_WAITS_AROUND, {"start": session_id, "blocked": as_json(pairs)})
 
-    def close(self, request: Request, status: RequestStatus, answer_id: str = "") -> None:
+    def close(
+        self, request: Request, status: RequestStatus, answer_id: str = "", *, failed: bool = False
+    ) -> None:
         has_dependants: int | None = self._db.value(
-            f"""UPDATE requests SET status = ?, answer_id = ? WHERE id = ? AND {_PENDING}
-                RETURNING EXISTS (SELECT 1 FROM dependencies WHERE after_id = ?3 AND NOT is_met)""",
-            (status, answer_id, request.id),
+            f"""UPDATE requests SET status = ?, answer_id = ?, is_failed = ?
+                WHERE id = ? AND {_PENDING}
+                RETURNING EXISTS (SELECT 1 FROM dependencies WHERE after_id = ?4 AND NOT is_met)""",
+            (status, answer_id, failed, request.id),
         )
         if has_dependants is None:
             raise MootError("request-closed", f"Request {request.id} is already {request.status}.")

@@ -12,6 +12,7 @@ from .database import Database, News, time_of
 from .gauges import Gauges
 from .hosts import Hosts
 from .jail import Jail
+from .jobs import Jobs
 from .keys import Keys
 from .leftovers import Leftovers
 from .messages import Messages
@@ -26,6 +27,7 @@ from .scheduled import Schedule
 from .search import Search
 from .secrets import StoredSecrets
 from .sessions import Runs, Sessions
+from .slots import Slots
 from .streams import Streams
 from .tables import Tables
 from .tasks import Tasks
@@ -67,6 +69,8 @@ class Store:
         self.jail = Jail(database)
         self.queues = Queues(database)
         self.tasks = Tasks(database)
+        self.slots = Slots(database)
+        self.jobs = Jobs(database)
         self.schedule = Schedule(database)
         self.timers = Timers(database)
         self.usage = UsageLog(database)
@@ -124,6 +128,7 @@ class Store:
     def environments_in_use(self) -> set[str]:
         """The files that any table names. Every other file of variables is removed."""
         environments = self.sessions.environments() + self.queues.environments()
+        environments += self.jobs.environments()
         return {name for environment in environments for name in environment.files}
 
     def last_times(self) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from types import UnionType
 from typing import Any, Generic, TypeVar, get_origin
 
 import attrs
@@ -19,6 +20,8 @@ _nested = cattrs.Converter()
 def _loader(kind: Any) -> Callable[[Any], Any] | None:
     if get_origin(kind) is tuple:
         return lambda text: () if text == "[]" else _nested.structure(orjson.loads(text), kind)
+    if get_origin(kind) is UnionType:  # a record, or None
+        return lambda text: None if text == "null" else _nested.structure(orjson.loads(text), kind)
     if attrs.has(kind) or get_origin(kind) is dict:
         return lambda text: _nested.structure(orjson.loads(text), kind)
     return bool if kind is bool else None

@@ -14,10 +14,49 @@ from .database import Database, Row, as_json, each_of
 from .records import Meta, Request
 from .table import Table
 
-TaskState = Literal["waiting", "held", "done", "failed", "cancelled"]
+TaskState = Literal["waiting", "held", "checking", "done", "failed", "cancelled"]
 
 _IS_DUE = "queue = ? AND state = 'waiting' AND is_delayed = false"
 _OPEN = "settled_at = ''"
+
+
+@frozen
+class RefusedCall:
+    """A tool call that an agent was not permitted to make.
+
+    `allow` is the value of `--allow` that would permit it, if there is one.
+    """
+
+    call: str
+    allow: str = ""
+    is_edit: bool = False
+
+
+@frozen
+class Size:
+    """How many files a change touches, and how many lines it adds and removes."""
+
+    files: int = 0
+    insertions: int = 0
+    deletions: int = 0
+
+
+@frozen
+class Work:
+    """What a task's workers have produced so far.
+
+    `saved` is the commit that holds the latest change, in the repository on `machine`. `ignored`
+    has the new files that git left out of it, and `output` is the end of its failed check's.
+    """
+
+    saved: str = ""
+    machine: str = ""
+    size: Size = Size()
+    ignored: tuple[str, ...] = ()
+    output: str = ""
+    refused: tuple[RefusedCall, ...] = ()  # in the latest try, like the next field
+    has_edited: bool = False
+    answer_meta: Meta = field(factory=Meta, hash=False)
 
 
 @frozen
@@ -46,17 +85,23 @@ class Task:
     answer_id: str = ""
     is_dismissed: bool = False  # it has failed, and a person has seen that
     meta: Meta = field(factory=Meta, hash=False)
+    number: int = 0  # its place in its queue, from 1
+    commit_id: str = ""  # the commit with which it landed
+    work: Work = Work()
 
     @property
     def is_open(self) -> bool:
-        return self.state in ("waiting", "held")
+        return self.state in ("waiting", "held", "checking")
 
 
 @frozen
 class TaskList:
-    """Tasks that are stored, but have no rows of their own yet. Their ids follow from `serial`."""
+    """Tasks that are stored, but have no rows of their own yet. Their ids follow from `serial`,
+    and their numbers from `number`.
+    """
 
     serial: int
+    number: int
     queue: str
     asker_id: str
     asker_name: str
@@ -105,13 +150,13 @@ class Tasks:
         """Gives each task its row, and returns their ids."""
         ids = self._db.values(
             """INSERT INTO tasks (id, body, queue, asker_id, asker_name, created_at, hops, origin,
-                   is_delayed, is_blocked, meta)
-               SELECT printf('req_%016x', ? + key), value, ?, ?, ?, ?, ?, ?, ?, ?, ?
+                   is_delayed, is_blocked, meta, number)
+               SELECT printf('req_%016x', ? + key), value, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? + key
                FROM json_each(?) RETURNING id""",
             (
                 listed.serial, listed.queue, listed.asker_id, listed.asker_name, listed.created_at,
                 listed.hops, listed.origin, listed.due > self._db.now, bool(listed.after),
-                as_json(listed.meta), listed.bodies,
+                as_json(listed.meta), listed.number, listed.bodies,
             ),
         )  # fmt: skip
         pairs = [(id, after_id) for id in ids for after_id in listed.after]
@@ -129,6 +174,12 @@ class Tasks:
     def get_all(self, ids: Collection[str]) -> dict[str, Task]:
         found = self._table.where(f"id IN {each_of('?')} ORDER BY id", (as_json(list(ids)),))
         return {task.id: task for task in found}
+
+    def numbered(self, queue: str, number: int) -> Task | None:
+        return self._table.first("queue = ? AND number = ?", (queue, number))
+
+    def answer(self, id: str) -> str:
+        return self._db.value("SELECT answer FROM tasks WHERE id = ?", (id,))
 
     def body(self, id: str) -> str:
         return self._db.value("SELECT body FROM tasks WHERE id = ?", (id,))
@@ -224,17 +275,22 @@ class Tasks:
     def save(self, before: Task, after: Task, **texts: str) -> None:
         self._table.save(before, after, "id = ?", before.id, **texts)
         if (old := before.state) != (new := after.state):
-            self._count(before.queue, f"{old} = {old} - 1, {new} = {new} + 1")
+            landed = ", landed = landed + 1" if after.commit_id else ""
+            self._count(before.queue, f"{old} = {old} - 1, {new} = {new} + 1{landed}")
         self._db.news.queues.add(before.queue)
 
     def drop(self, held: Sequence[Request], reason: str, detail: str) -> None:
         """Takes tasks from their holders, who can then answer no more. Their queues do the rest."""
         for request in held:
             self._table.update({"dropped_for": reason, "cause": detail}, "id = ?", request.id)
-            self._db.change("DELETE FROM requests WHERE id = ?", (request.id,))
-            self.clear_obstacles(request.id)
-            self._db.news.queues.add(request.queue)
-            self._db.news.sessions.update((request.asker_id, request.target_id))
+            self.withdraw_request(request)
+
+    def withdraw_request(self, request: Request) -> None:
+        """Removes the request to a task's holder. For its asker, the task is still pending."""
+        self._db.change("DELETE FROM requests WHERE id = ?", (request.id,))
+        self.clear_obstacles(request.id)
+        self._db.news.queues.add(request.queue)
+        self._db.news.sessions.update((request.asker_id, request.target_id))
 
     def clear_obstacles(self, id: str) -> None:
         self._db.change(

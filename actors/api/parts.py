@@ -9,6 +9,7 @@ from ..base.home import Home
 from ..kernel.clock import Clock
 from ..kernel.registry import Registry
 from ..mail.claims import Claims
+from ..queues.job_actor import JobResults
 from ..sessions.conditions import Conditions
 from ..supervisor.deletions import Deletions
 from ..supervisor.leases import Leases
@@ -79,6 +80,7 @@ class Parts:
     leases: Leases
     host_leases: Leases
     claims: Claims
+    job_results: JobResults
     deletions: Deletions
     lulls: Lulls
     changes: ChangeLog

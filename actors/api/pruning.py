@@ -76,6 +76,7 @@ async def prune(parts: Parts, older_than: float) -> Pruned:
     for name in queues:
         await until_it_is_gone(parts.actors, name)
 
+    await parts.job_results.wait_for_removals()
     await parts.environments.sweep()
     await _remove_ownerless_logs(parts)
     unused = await storage.read_slowly(lambda store: store.leftovers.streams(cutoff))

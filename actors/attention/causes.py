@@ -23,6 +23,7 @@ from ..base.backoff import FAILED_START, IGNORED_HINT, PROVIDER_ERROR
 from ..base.config import Config
 from ..base.text import one_line, shell_word
 from ..mail.approvals import call_on_one_line
+from ..queues.prospects import is_halted
 from ..sessions import events
 from ..sessions.states import record
 from ..supervisor.absences import absence_of
@@ -236,7 +237,7 @@ def _stuck_queues(survey: Survey) -> Iterator[Cause]:
     tasks = store.tasks.get_all(obstacles).values() if obstacles else ()
     for name, task in {task.queue: task for task in tasks if task.state == "waiting"}.items():
         obstacle, queue = obstacles[task.id], store.queues.get(name)
-        if queue and not queue.held:
+        if queue and not queue.under_way:
             notice = store.messages.get(obstacle.message_id, clip=1)
             yield Cause(
                 "stuck-queue",
@@ -247,6 +248,21 @@ def _stuck_queues(survey: Survey) -> Iterator[Cause]:
                 f"moot queue {'resume' if queue.is_paused else 'show'} {survey.word(name)}",
                 queue=name,
             )
+
+
+def _stuck_worktrees(survey: Survey) -> Iterator[Cause]:
+    """One for each coding queue that cannot land a change or prepare a worktree."""
+    halted = [slot for slot in survey.store.slots.in_trouble() if is_halted(slot)]
+    for name, slot in {slot.queue: slot for slot in reversed(halted)}.items():
+        yield Cause(
+            "stuck-queue",
+            f"{name} {slot.trouble_since}",
+            "",
+            f"{name} cannot go on. {slot.trouble}",
+            slot.trouble_since,
+            f"moot queue show {survey.word(name)}",
+            queue=name,
+        )
 
 
 def _stuck_waits(survey: Survey) -> Iterator[Cause]:
@@ -310,6 +326,7 @@ FINDERS: tuple[Callable[[Survey], Iterator[Cause]], ...] = (
     _unreachable_sessions,
     _spent_budgets,
     _stuck_queues,
+    _stuck_worktrees,
     _failed_tasks,
     _crashes,
     _stuck_waits,

@@ -46,7 +46,10 @@ class Finished:
 
 @frozen
 class QueueProgress:
-    """The tasks that were settled within the period, and those that are open now."""
+    """The tasks that were settled within the period, and those that are open now.
+
+    In a coding queue, those of the `done` that changed anything have `landed` on its `branch`.
+    """
 
     name: Name
     done: int
@@ -55,6 +58,10 @@ class QueueProgress:
     held: int
     waiting: int
     paused: bool
+    checking: int = 0
+    landed: int = 0
+    branch: str = ""
+    unchecked: bool = False
 
 
 @frozen
@@ -114,6 +121,7 @@ def fleet_status(survey: Survey, period: float) -> FleetStatus:
 def _queues(store: Store, since: str) -> list[QueueProgress]:
     settled = Counter(store.activity.tasks_settled_since(since))
     queues = store.activity.queues_at_work_or_among({name for name, _ in settled}, _MOST_QUEUES + 1)
+    landed = store.activity.tasks_landed_since(since)
     return [
         QueueProgress(
             queue.name,
@@ -123,6 +131,10 @@ def _queues(store: Store, since: str) -> list[QueueProgress]:
             queue.held,
             queue.waiting,
             queue.is_paused,
+            queue.checking,
+            landed.get(queue.name, 0),
+            queue.workspace.branch if queue.workspace else "",
+            unchecked=bool(queue.workspace and not queue.workspace.check),
         )
         for queue in queues
     ]

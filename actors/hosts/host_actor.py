@@ -36,6 +36,7 @@ class Duties:
 
     runs: tuple[LiveRun, ...]
     processes: tuple[Process, ...]
+    jobs: tuple[str, ...]
 
     @property
     def version(self) -> str:
@@ -47,6 +48,7 @@ def duties_on(store: Store, machine: str) -> Duties:
     return Duties(
         tuple(LiveRun(run.id, run.intent in STOPPING, run.hints, run.interrupts) for run in runs),
         tuple(Process(session.id, session.pid, session.pid_born) for session in sessions),
+        tuple(store.jobs.ids_on(machine)),
     )
 
 

@@ -102,7 +102,7 @@ def _who_does_what(message: Message, *, is_closed: bool) -> str:
     if message.kind == "request":
         return f"{sender} asked (closed, so it needs no answer)" if is_closed else f"{sender} asks"
     if message.kind == "answer":
-        return f"{sender} answers {message.request_id}"
+        return f"{sender} {'could not do' if message.failed else 'answers'} {message.request_id}"
     return f"{sender}, FYI" if message.no_reply else sender
 
 

@@ -7,7 +7,17 @@ from attrs import evolve, frozen
 from ...storage.addresses import OPERATOR, inbox_of
 from ...storage.errors import MootError
 from ...storage.naming import project_of, shown
-from ...storage.records import Chain, Draft, Kind, Meta, Receipt, Request, Run, Sender, Session
+from ...storage.records import (
+    Chain,
+    Draft,
+    Meta,
+    Receipt,
+    Request,
+    Run,
+    Sender,
+    Session,
+    StoredKind,
+)
 from ...storage.store import Store
 from ..base.config import Config
 from ..sessions import events
@@ -37,7 +47,7 @@ class Letter:
     thread_id: str = ""
     reply_to: str = ""
     no_reply: bool = False
-    kind: Kind = ""
+    kind: StoredKind = ""
     request_id: str = ""
     quiet: bool = False
     revive: bool = False
@@ -121,6 +131,7 @@ def answer(
     meta: Meta | None = None,
     *,
     quiet: bool = False,
+    failed: bool = False,
 ) -> Sent:
     """Stores the answer in the thread of its question, and closes the request."""
     if request.target_id == OPERATOR and store.approvals.get(request.id):
@@ -131,21 +142,25 @@ def answer(
         )
     asker = party(store, request.asker_id)
     if asker is None or request.status != "pending":
-        raise MootError("request-closed", f"Request {request.id} is already {request.status}.")
+        raise already_closed(request)
     letter = Letter(
         sender,
         text,
         request.thread_id,
-        kind="answer",
+        kind="failure" if failed else "answer",
         request_id=request.id,
         quiet=quiet,
         meta=meta,
     )
     sent = deliver(store, now, asker, letter)
-    store.requests.close(request, "answered", sent.id)
+    store.requests.close(request, "answered", sent.id, failed=failed)
     if request.target_id == OPERATOR:
         mark_question_read(store, request)
     return sent
+
+
+def already_closed(request: Request) -> MootError:
+    return MootError("request-closed", f"Request {request.id} is already {request.status}.")
 
 
 def _delivery(

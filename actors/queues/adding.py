@@ -30,12 +30,14 @@ def add_tasks(
 ) -> int:
     """Returns the serial of the first. Those of the others follow it."""
     chain = next_hop(store, config, asker.id).chain
-    serial = store.tasks.reserve(queue, len(bodies))
+    stored = store.queues.get(queue)
+    assert stored
+    serial, number = store.tasks.reserve(queue, len(bodies)), stored.total + 1
     about = (queue, asker.id, asker.label, store.stamp, chain.hops, chain.origin, store.now + delay)
     size = max(1, BATCH // max(1, len(after)))
     batches = ((start, bodies[start : start + size]) for start in range(0, len(bodies), size))
     first, *others = (
-        TaskList(serial + start, *about, tuple(after), meta, as_json(batch))
+        TaskList(serial + start, number + start, *about, tuple(after), meta, as_json(batch))
         for start, batch in batches
     )
     store.tasks.keep_lists(others)

@@ -45,11 +45,11 @@ def review_tasks(store: Store, config: Config, ids: Sequence[str]) -> None:
 def fates_of(store: Store, ids: Collection[str]) -> tuple[set[str], dict[str, str]]:
     """The requests that are answered, and those that will not be, each with a cause to give."""
     requests, tasks = store.requests.get_all(ids), store.tasks.get_all(ids)
-    answered = {id for id, request in requests.items() if request.status == "answered"}
+    answered = {id for id, r in requests.items() if r.status == "answered" and not r.is_failed}
     hopeless: dict[str, str] = {}
     for id in ids:
         if id not in requests or requests[id].status == "cancelled":
             hopeless[id] = f"{_COMES_AFTER} {id}, which was cancelled."
-        elif id in tasks and tasks[id].state == "failed":
+        elif requests[id].is_failed or (id in tasks and tasks[id].state == "failed"):
             hopeless[id] = f"{_COMES_AFTER} {id}, which failed."
     return answered, hopeless

@@ -51,8 +51,33 @@ def hand_to_script(store: Store, queue: Queue, task: Task, holder: Session) -> A
 
 
 def hand_over(store: Store, task: Task, holder: Session, *, by_mail: bool) -> Assignment:
-    """Makes it a request to the holder. Unless that goes `by_mail`, the caller passes it on."""
+    """Starts a try. Unless the task goes `by_mail`, the caller passes the assignment on."""
     assignment = _assignment_of(store, task)
+    fresh = evolve(task.work, refused=(), has_edited=False)
+    _put_to(store, task, evolve(task, work=fresh), holder, assignment, by_mail=by_mail)
+    return assignment
+
+
+def hand_back(
+    store: Store, task: Task, worker: Session, cause: str, *, uses_an_attempt: bool
+) -> None:
+    """Asks a worker again for a task that it has answered, because of `cause`."""
+    attempt = task.attempts + uses_an_attempt
+    assignment = Assignment(task.id, store.tasks.body(task.id), attempt)
+    noted = evolve(task, tries=(*task.tries, cause)[-_TRIES_KEPT:])
+    _put_to(store, task, noted, worker, assignment, by_mail=True)
+
+
+def _put_to(
+    store: Store,
+    before: Task,
+    task: Task,
+    holder: Session,
+    assignment: Assignment,
+    *,
+    by_mail: bool,
+) -> None:
+    """Makes a task a request to its holder."""
     asker, inbox = Sender(task.asker_id, task.asker_name), inbox_of(holder.id)
     if asker.id == OPERATOR:
         asker = Sender(OPERATOR)
@@ -61,7 +86,7 @@ def hand_over(store: Store, task: Task, holder: Session, *, by_mail: bool) -> As
     )
     question = question._replace(wakes=by_mail, chain=Chain(task.hops, task.origin))
     sent, *_ = store.messages.append_all(
-        [question, *(_background(question, assignment) if by_mail else ())]
+        [question, *(_background(question, assignment, holder) if by_mail else ())]
     )
     if not by_mail:
         store.positions.ack(holder.id, [Ack(inbox, (sent.seq,), told_of_gap=False)])
@@ -80,8 +105,7 @@ def hand_over(store: Store, task: Task, holder: Session, *, by_mail: bool) -> As
         started_at=store.stamp,
         cause="",
     )
-    store.tasks.save(task, held)
-    return assignment
+    store.tasks.save(before, held)
 
 
 def take_from_holder(store: Store, task_id: str, reason: str, detail: str) -> None:
@@ -91,9 +115,24 @@ def take_from_holder(store: Store, task_id: str, reason: str, detail: str) -> No
         store.tasks.drop([request], reason, detail)
 
 
+def fail_try(store: Store, config: Config, queue: Queue, answered: Task, cause: str) -> None:
+    """Ends a try whose worker has answered, but whose work cannot be used."""
+    store.tasks.save(answered, dropped := evolve(answered, cause=cause))
+    take_back(store, config, queue, dropped)
+
+
+def give_up(store: Store, config: Config, task: Task, cause: str) -> None:
+    """Fails a task that is under way, however many attempts it has left."""
+    if request := store.requests.get(task.id):
+        store.tasks.withdraw_request(request)
+    store.timers.cancel("task-overdue", task.id)
+    store.tasks.save(task, task := evolve(task, tries=(*task.tries, cause)[-_TRIES_KEPT:]))
+    fail(store, config, [task], cause)
+
+
 def take_back(store: Store, config: Config, queue: Queue, dropped: Task) -> None:
     """It waits again, or fails if that was its last attempt."""
-    is_blameless = dropped.dropped_for in ("provider-error", "over-budget")
+    is_blameless = dropped.dropped_for in ("provider-error", "over-budget", "no-worktree")
     task = evolve(
         dropped,
         state="waiting",
@@ -123,7 +162,7 @@ def _assignment_of(store: Store, task: Task) -> Assignment:
     return Assignment(task.id, body, task.attempts + 1, task.tries, given, task.meta)
 
 
-def _background(question: Draft, assignment: Assignment) -> list[Draft]:
+def _background(question: Draft, assignment: Assignment, holder: Session) -> list[Draft]:
     """What the holder has to know besides. It follows the question, and wakes nobody."""
     id = assignment.request_id
     note = question._replace(kind="", no_reply=True, wakes=False, meta=None)
@@ -132,10 +171,8 @@ def _background(question: Draft, assignment: Assignment) -> list[Draft]:
         for given in assignment.after
     ]
     if assignment.tries:
-        lines = [
-            f"{id} was tried before, so part of it may be done:",
-            *map(readable, assignment.tries),
-        ]
+        left = "but you start from a clean tree" if holder.worktree else "so part of it may be done"
+        lines = [f"{id} was tried before, {left}:", *map(readable, assignment.tries)]
         drafts.insert(0, note._replace(body="\n".join(lines), sender=DAEMON))
     return drafts
 

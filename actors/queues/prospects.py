@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from ...storage.queues import Queue
+from ...storage.slots import Slot
 from ...storage.store import Store
+from ..base.backoff import FAILED_START
 from ..base.config import seconds
 from ..base.text import shell_word
 from ..sessions.conditions import Conditions
@@ -21,7 +23,8 @@ def why_nobody_takes(store: Store, now: Conditions, queue: Queue, has_scripts: H
     """Empty if someone will take a task that is ready."""
     name = shell_word(queue.name)
     if queue.is_paused:
-        paused = f"{queue.name} is paused. {queue.provider_error}".rstrip()
+        why = queue.provider_error or failed_baseline(queue)
+        paused = f"{queue.name} is paused. {why}".rstrip()
         return f"{paused} To go on: moot queue resume {name}"
     if queue.over_budget:
         return queue_is_over_budget(queue.over_budget, queue.name)
@@ -35,13 +38,41 @@ def why_nobody_takes(store: Store, now: Conditions, queue: Queue, has_scripts: H
     )
 
 
+def failed_baseline(queue: Queue) -> str:
+    """Says what went wrong when a coding queue was made, for as long as it has started no task."""
+    has_failed = queue.baseline and queue.baseline.state == "failed" and not queue.workers_started
+    return queue.baseline.detail if queue.baseline and has_failed else ""
+
+
+def worktree_trouble(store: Store, queue: Queue) -> str:
+    """Says why one of a queue's worktrees cannot go on, if that is so."""
+    slots = store.slots.of(queue.name) if queue.workspace else ()
+    return next((slot.trouble for slot in slots if slot.trouble), "")
+
+
+def _why_worktrees_are_stuck(store: Store, queue: Queue) -> str:
+    """Like `worktree_trouble`, but only once the other worktrees have come to a halt too."""
+    slots = [slot for slot in store.slots.of(queue.name) if slot.is_busy]
+    waits_for_others = ("queued", "passed", "rejected")
+    if any(slot.stage not in waits_for_others and not is_halted(slot) for slot in slots):
+        return ""
+    return worktree_trouble(store, queue)
+
+
+def is_halted(slot: Slot) -> bool:
+    """Whether a slot's trouble has lasted long enough to need a person."""
+    return slot.stage == "blocked" or slot.errors > len(FAILED_START)
+
+
 def why_stuck(store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts) -> str:
     """Empty while anything can still happen in it. It follows what its tasks come after."""
-    if queue.held and len(queue.hosts) == 1 and (why := why_no_host_serves(store, queue)):
+    if queue.under_way and len(queue.hosts) == 1 and (why := why_no_host_serves(store, queue)):
         return why  # its workers keep their tasks, but may never come back
+    if queue.workspace and (why := _why_worktrees_are_stuck(store, queue)):
+        return why
     queues = [queue]
     for reached in queues:
-        if reached.held or not reached.waiting or store.tasks.has_lists(reached.name):
+        if reached.under_way or not reached.waiting or store.tasks.has_lists(reached.name):
             continue
         if why := why_nobody_takes(store, now, reached, has_scripts):
             return why if reached is queue else f"Its tasks come after others, but {why}"
@@ -60,7 +91,7 @@ def why_stuck(store: Store, now: Conditions, queue: Queue, has_scripts: HasScrip
 
 def grace_left(store: Store, now: Conditions, queue: Queue) -> float:
     """Seconds until its askers may be warned. Whoever made it may be about to bring takers."""
-    if queue.held or not queue.waiting:
+    if queue.under_way or not queue.waiting:
         return 0
     left = queue.changed_at + seconds(now.config.liveness.grace) - store.now
     return max(left, _SHORTEST_ALARM_SECONDS) if left > 0 else 0

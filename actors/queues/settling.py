@@ -4,20 +4,26 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from ...storage.addresses import OPERATOR
+from ...storage.addresses import OPERATOR, inbox_of
 from ...storage.errors import MootError
+from ...storage.queues import Queue
 from ...storage.records import Mark, Meta, Request, Sender
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.text import shell_word
 from ..mail import cancelling, sending
 from ..mail.backlog import mark_read
+from ..mail.delivery import Delivery
 from ..sessions.conditions import Conditions
 from ..sessions.parties import party
 from ..sessions.states import order_run
+from ..supervisor.liveness import is_agent_cli
 from ..supervisor.loop_guard import tell
 from .dependencies import review_dependants
-from .holding import forget_provider_errors
+from .holding import fail_try, forget_provider_errors, give_up
+
+_LINGER_SECONDS = 60
+_CAUSE_CHARACTERS = 4000
 
 
 def answer(
@@ -27,31 +33,119 @@ def answer(
     sender: Sender,
     text: str,
     meta: Meta | None = None,
+    *,
+    failed: bool = False,
 ) -> sending.Sent:
-    """Of an asker's tasks in one queue, only the answer to the last wakes it."""
+    """Answers a request. With `failed`, the text says why it could not be done.
+
+    The answer to a task is held back if moot has yet to learn whether the work was done. In a
+    worktree that takes the check, and for any other agent CLI the end of its run.
+    """
     task = store.tasks.get(request.id) if request.queue else None
     if task is None:
-        return sending.answer(store, now, request, sender, text, meta)
-    has_more = len(store.tasks.open_from(task.asker_id, 2, task.queue)) > 1
-    sent = sending.answer(store, now, request, sender, text, meta, quiet=has_more)
-    done = evolve(task, state="done", answer_id=sent.id, settled_at=store.stamp)
-    store.tasks.save(task, done, answer=text)
-    review_dependants(store, now.config, task.id)
+        return sending.answer(store, now, request, sender, text, meta, failed=failed)
+    if request.status != "pending":
+        raise sending.already_closed(request)
     queue = store.queues.get(task.queue)
     assert queue
     forget_provider_errors(store, queue)
     if queue.run_timeout:
         store.timers.cancel("task-overdue", task.id)
-    if queue.workers and _is_worker(store, task) and (run := store.runs.of(sender.id)):
+    worker = store.sessions.get(sender.id) if queue.workers and _is_worker(store, task) else None
+    run = worker and store.runs.of(worker.id)
+    if run:
         mark_read(store, sender.id, run.held)  # it has acted on its prompt
-        order_run(store, run, "return")
+        order_run(store, run, "await" if queue.workspace and not failed else "return")
+        if failed or queue.workspace or (worker and is_agent_cli(worker)):
+            store.timers.set("worker-lingers", sender.id, _LINGER_SECONDS, detail=task.id)
+    if slot := store.slots.of_worker(sender.id) if queue.workspace else None:
+        stage = "answered" if slot.stage == "working" else slot.stage
+        store.slots.save(slot, evolve(slot, stage=stage))
+    if failed:
+        give_up(store, now.config, task, text.strip()[:_CAUSE_CHARACTERS])
+        return _not_sent(store, task, "The task has failed, and its asker is told why.")
+    if queue.workspace or (run and worker and is_agent_cli(worker)):
+        store.tasks.withdraw_request(request)
+        work = evolve(task.work, answer_meta=meta or {})
+        store.tasks.save(task, evolve(task, state="checking", work=work), answer=text)
+        then = "commits your work" if queue.workspace else "passes your answer on"
+        return _not_sent(store, task, f"End your turn now. moot then {then}.")
+    return _finish(store, now, task, request, sender, text, meta)
+
+
+def _not_sent(store: Store, task: Task, why: str) -> sending.Sent:
+    return sending.Sent("", 0, inbox_of(task.asker_id), store.stamp, Delivery("stored", why))
+
+
+def _finish(
+    store: Store,
+    now: Conditions,
+    task: Task,
+    request: Request,
+    sender: Sender,
+    text: str,
+    meta: Meta | None,
+    commit: str = "",
+) -> sending.Sent:
+    """Gives the asker the answer. Of its tasks in one queue, only the last one's wakes it."""
+    has_more = len(store.tasks.open_from(task.asker_id, 2, task.queue)) > 1
+    sent = sending.answer(store, now, request, sender, text, meta, quiet=has_more)
+    done = evolve(task, state="done", answer_id=sent.id, settled_at=store.stamp, commit_id=commit)
+    store.tasks.save(task, done, answer=text)
+    review_dependants(store, now.config, task.id)
     return sent
 
 
-def not_its_holder(request: Request) -> MootError:
+def deliver_held_answer(store: Store, now: Conditions, task: Task, commit: str = "") -> None:
+    """Makes a task `done` whose answer was held back. It has landed if there is a `commit`."""
+    if task.state != "checking" or party(store, task.asker_id) is None:
+        # Its asker was deleted while it landed. The record has to agree with git all the same.
+        done = evolve(task, state="done", cause="", settled_at=store.stamp, commit_id=commit)
+        store.tasks.save(task, done)
+        review_dependants(store, now.config, task.id)
+        return
+    parties = (task.asker_id, task.asker_name, task.holder_id, task.holder_name)
+    request = Request(task.id, *parties, task.message_id, task.created_at, True, queue=task.queue)
+    store.requests.add(request)
+    sender, text = Sender(task.holder_id, task.holder_name), store.tasks.answer(task.id)
+    _finish(store, now, task, request, sender, text, task.work.answer_meta, commit)
+
+
+def settle_unchanged(store: Store, now: Conditions, queue: Queue, task: Task) -> None:
+    """Settles an answered try that changed nothing. It has failed if it was refused an edit."""
+    if any(call.is_edit for call in task.work.refused):
+        cause = f"{task.holder_name} was refused an edit, and changed nothing."
+        fail_try(store, now.config, queue, task, cause)
+    else:
+        deliver_held_answer(store, now, task)
+
+
+def settle_after_its_run(store: Store, now: Conditions, task_id: str) -> None:
+    """Settles a task outside a worktree, if its answer was held back for its worker's run."""
+    task = store.tasks.get(task_id)
+    if task and task.state == "checking" and (queue := store.queues.get(task.queue)):
+        if task.work.has_edited:
+            deliver_held_answer(store, now, task)
+        else:
+            settle_unchanged(store, now, queue, task)
+
+
+def stop_waiting_for_its_run(store: Store, now: Conditions, worker_id: str, task_id: str) -> None:
+    """Goes on with a task whose worker has answered, but has not exited in good time."""
+    task = store.tasks.get(task_id)
+    if store.slots.of_worker(worker_id) or (task and task.state == "failed"):
+        order_run(store, store.runs.of(worker_id), "timeout")
+    elif task and task.holder_id == worker_id:
+        settle_after_its_run(store, now, task_id)
+
+
+def not_its_holder(store: Store, request: Request) -> MootError:
     where = f"{request.target_name} holds it" if request.target_id else "it is back in its queue"
+    task = store.tasks.get(request.id)
     if request.status != "pending":
         where = f"it is already {request.status}"
+    elif task and task.state in ("checking", "failed"):
+        where = "it has failed" if task.state == "failed" else "it has an answer, being checked"
     return MootError("not-holder", f"You do not hold {request.id}: {where}. Leave it.")
 
 
@@ -59,8 +153,9 @@ def last_task_of_worker(store: Store, session_id: str) -> Task | None:
     """For a session that returns and holds nothing. It is refused if it has lost its task."""
     for taker in store.queues.roles_of(session_id):
         task, request = store.tasks.get(taker.task_id), store.requests.get(taker.task_id)
-        if task and request and (task.state, task.holder_id) != ("done", session_id):
-            raise not_its_holder(request)
+        has_answered = task and task.holder_id == session_id and task.state in ("checking", "done")
+        if task and request and not has_answered:
+            raise not_its_holder(store, request)
         if task and taker.role == "worker":
             return task
     return None
@@ -70,6 +165,8 @@ def cancel(store: Store, now: Conditions, request: Request, by: str, shown: Sequ
     """`shown` is the mail that is on its way to the request's target."""
     task = store.tasks.get(request.id) if request.queue else None
     if task and request.status == "pending":
+        if (slot := store.slots.of_worker(task.holder_id)) and slot.stage == "landing":
+            raise MootError("request-closed", f"{task.id} is landing, so it is too late to cancel.")
         cancel_task(store, task, "It was cancelled.", by, shown)
     else:
         cancelling.cancel(store, now.config, request, shown)

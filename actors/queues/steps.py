@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from ...storage.jobs import JobSpec
 from ...storage.queues import Queue
 from ...storage.store import Store
 from ...storage.tasks import Task
@@ -10,9 +11,12 @@ from ...storage.usage import meter_id
 from ..sessions.conditions import Conditions
 from ..supervisor.notices import BATCH
 from .adding import unpack
+from .baseline import baseline_step
 from .budgets import step_for_budget
 from .holding import hand_to_member, take_back
+from .landing import landing_step
 from .settling import cancel_task
+from .slots import add_job
 from .workers import retire, start_worker, why_it_starts_none
 
 Step = Callable[[], None]
@@ -22,9 +26,13 @@ def next_step(
     store: Store, now: Conditions, queue: Queue, new_id: Callable[[], str]
 ) -> Step | None:
     if queue.workers and (spent := store.queues.spent_worker(queue.name)):
-        return partial(retire, store, now.config, spent)
+        return partial(retire, store, now, queue, spent)
     if queue.held and (dropped := store.tasks.next_dropped(queue.name)):
         return partial(take_back, store, now.config, queue, dropped)
+    if queue.workspace and (
+        step := landing_step(store, now, queue) or baseline_step(store, now, queue)
+    ):
+        return step
     if step := step_for_budget(store, now.config, queue):
         return step
     if task := next_task(store, queue):
@@ -32,7 +40,7 @@ def next_step(
         if member_id and (member := store.sessions.get(member_id)):
             return partial(hand_to_member, store, queue, task, member)
         if queue.workers and (chosen := _task_for_a_worker(store, now, queue, task)):
-            return lambda: start_worker(store, queue, chosen, new_id())
+            return lambda: start_worker(store, now, queue, chosen, new_id())
     if queue.waiting and store.tasks.has_lists(queue.name):
         return lambda: unpack(store, now.config, store.tasks.take_list(queue.name))
     return _step_of_deletion(store, queue) if queue.is_deleted else None
@@ -41,12 +49,17 @@ def next_step(
 def next_task(store: Store, queue: Queue) -> Task | None:
     """The one that is to start next, if any may start now."""
     is_stopped = queue.is_paused or queue.is_deleted or queue.retry_at or queue.over_budget
+    is_stopped = is_stopped or (queue.baseline and not queue.baseline.is_over)
     return None if is_stopped or not queue.waiting else store.tasks.next_ready(queue.name)
 
 
 def _task_for_a_worker(store: Store, now: Conditions, queue: Queue, first: Task) -> Task | None:
     workers = store.queues.taker_ids(queue.name, "worker")
-    task = first if len(workers) < queue.workers else _awaited_task(store, now, queue, workers)
+    if not first.attempts and first.holder_id in workers:  # it was retried before that had gone
+        return None
+    slots = store.slots.of(queue.name) if queue.workspace else ()
+    has_room = max(len(workers), sum(slot.is_busy for slot in slots)) < queue.workers
+    task = first if has_room else _awaited_task(store, now, queue, workers)
     return None if task is None or why_it_starts_none(store, now, queue) else task
 
 
@@ -62,14 +75,20 @@ def _awaited_task(store: Store, now: Conditions, queue: Queue, workers: list[str
 
 
 def _step_of_deletion(store: Store, queue: Queue) -> Step | None:
+    slots = store.slots.of(queue.name)
+    if any(slot.stage == "landing" for slot in slots):  # its asker has to learn whether it landed
+        return None
     if tasks := store.tasks.oldest(queue.name, BATCH):
         return partial(_remove_tasks, store, tasks)
-    if store.queues.taker_ids(queue.name, "worker"):  # their runs are still ending
-        return None
+    if store.queues.taker_ids(queue.name, "worker") or any(slot.is_busy for slot in slots):
+        return None  # their runs are still ending
     return partial(_remove, store, queue)
 
 
 def _remove(store: Store, queue: Queue) -> None:
+    if queue.workspace:
+        for machine in sorted({slot.machine for slot in store.slots.of(queue.name)}):
+            add_job(store, queue, machine, JobSpec("remove", queue.workspace))
     store.queues.remove(queue.name)
     store.meters.remove([meter_id("queue", queue.name)])
     store.timers.set("budget", meter_id("queue", queue.name))  # its workers' children go free

@@ -11,7 +11,8 @@ from ..sessions.conditions import Conditions
 from ..supervisor.notices import BATCH
 from .dependencies import review_dependants
 from .holding import take_from_holder
-from .settling import cancel_task
+from .job_results import retry_job
+from .settling import cancel_task, stop_waiting_for_its_run
 from .workers import end_if_overdue, overdue_cause
 
 KINDS = get_args(QueueTimerKind)
@@ -28,6 +29,10 @@ def fire(conditions: Callable[[], Conditions], store: Store, timer: Timer) -> No
             _end_hold(store, timer.key)
         case "worker-overdue" if queue := store.queues.get(timer.detail):
             end_if_overdue(store, config, queue, timer.key)
+        case "worker-lingers":
+            stop_waiting_for_its_run(store, conditions(), timer.key, task_id=timer.detail)
+        case "job-retry":
+            retry_job(store, conditions(), timer.key)
         case "queue-back-off" if queue := store.queues.get(timer.key):
             store.queues.save(queue, evolve(queue, retry_at=0))
         case "asker-deleted":

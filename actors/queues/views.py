@@ -1,14 +1,29 @@
 """Queues and tasks as callers see them."""
 
+from typing import Literal
+
 from attrs import evolve, frozen
 
 from ...storage.database import timestamp
 from ...storage.naming import Name, Wording
 from ...storage.queues import Queue
 from ...storage.store import Store
-from ...storage.tasks import Task, TaskState, Texts
+from ...storage.tasks import RefusedCall, Size, Task, TaskState, Texts
 from ...storage.usage import Spending, meter_id
 from ..sessions.budgets import BudgetInfo, budget_of
+
+
+@frozen
+class BaselineInfo:
+    """How a coding queue's first run of its set-up and check stands.
+
+    `uncommitted` counts the changed files in the user's checkout, which workers do not see.
+    """
+
+    state: Literal["opening", "setup", "check", "passed", "failed"]
+    uncommitted: int = 0
+    detail: str = ""
+    output: str = ""
 
 
 @frozen
@@ -17,6 +32,10 @@ class QueueInfo:
 
     `over_budget` says that a spent budget has stopped it. Only `queue.create` and `queue.show`
     give its `usage` and its `budget`.
+
+    A coding queue has a `branch`. Each of its `done` tasks has `landed` there or was `unchanged`,
+    and it is `unchecked` without a check. Its `check`, its `setup` and their output are shown only
+    to those who may read its workers' logs. `existed` says that `queue.create` made nothing new.
     """
 
     name: Name
@@ -36,12 +55,27 @@ class QueueInfo:
     usage: Spending | None = None
     budget: BudgetInfo | None = None
     hosts: tuple[str, ...] = ()
+    checking: int = 0
+    landed: int = 0
+    unchanged: int = 0
+    branch: str = ""
+    base: str = ""
+    remote: str = ""
+    unchecked: bool = False
+    check: str = ""
+    setup: str = ""
+    baseline: BaselineInfo | None = None
+    existed: bool = False
 
 
 @frozen
 class TaskInfo:
     """`holder` has it, or had it last if it is settled. `tries` says what became of each that
     gave no answer. `answer` is shown to its asker, the queue's maker and their ancestors.
+
+    In a coding queue, `commit` is the one with which it landed, and `size` is that of its latest
+    change. `ignored` has its new files that git left out. `output` is the end of a failed check's.
+    That and the `refused` calls are shown with the answer, but not to a viewer.
     """
 
     request_id: str
@@ -58,10 +92,16 @@ class TaskInfo:
     tries: tuple[Wording, ...] = ()
     blocked: bool = False
     delayed: bool = False
+    number: int = 0
+    commit: str = ""
+    size: Size | None = None
+    ignored: tuple[str, ...] = ()
+    output: str = ""
+    refused: tuple[RefusedCall, ...] = ()
 
 
-def queue_info(queue: Queue) -> QueueInfo:
-    return QueueInfo(
+def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
+    info = QueueInfo(
         queue.name,
         queue.workers,
         queue.attempts,
@@ -77,18 +117,35 @@ def queue_info(queue: Queue) -> QueueInfo:
         timestamp(queue.retry_at) if queue.retry_at else "",
         bool(queue.over_budget),
         hosts=queue.hosts,
+        checking=queue.checking,
+    )
+    workspace, baseline = queue.workspace, queue.baseline
+    if not (workspace and baseline):
+        return info
+    output = baseline.output if with_commands else ""
+    return evolve(
+        info,
+        landed=queue.landed,
+        unchanged=queue.done - queue.landed,
+        branch=workspace.branch,
+        base=workspace.base.removeprefix("refs/heads/"),
+        remote=workspace.remote,
+        unchecked=not workspace.check,
+        check=workspace.check if with_commands else "",
+        setup=workspace.setup if with_commands else "",
+        baseline=BaselineInfo(baseline.state, baseline.uncommitted, baseline.detail, output),
     )
 
 
-def queue_with_usage(store: Store, queue: Queue) -> QueueInfo:
+def queue_with_usage(store: Store, queue: Queue, *, with_commands: bool = False) -> QueueInfo:
     meter = store.meters.get(meter_id("queue", queue.name))
     budget = meter.budget and budget_of(meter, store.queues.template(queue.name))
     usage = meter.spending if meter.spending.runs else None
-    return evolve(queue_info(queue), usage=usage, budget=budget)
+    return evolve(queue_info(queue, with_commands=with_commands), usage=usage, budget=budget)
 
 
-def task_info(task: Task, texts: Texts, *, with_answer: bool) -> TaskInfo:
-    is_waiting = task.state == "waiting"
+def task_info(task: Task, texts: Texts, *, with_answer: bool, with_output: bool) -> TaskInfo:
+    is_waiting, work = task.state == "waiting", task.work
     return TaskInfo(
         task.id,
         task.state,
@@ -104,4 +161,10 @@ def task_info(task: Task, texts: Texts, *, with_answer: bool) -> TaskInfo:
         task.tries,
         blocked=is_waiting and task.is_blocked,
         delayed=is_waiting and task.is_delayed,
+        number=task.number,
+        commit=task.commit_id,
+        size=work.size if work.size.files else None,
+        ignored=work.ignored if with_answer else (),
+        output=work.output if with_output else "",
+        refused=work.refused if with_output else (),
     )

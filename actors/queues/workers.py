@@ -5,7 +5,7 @@ from attrs import evolve
 from ...storage.addresses import OPERATOR
 from ...storage.naming import local, project_of, stored
 from ...storage.queues import Queue, Taker
-from ...storage.records import Session
+from ...storage.records import Session, Worktree
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.config import Config
@@ -16,6 +16,8 @@ from ..sessions.conditions import Conditions
 from ..supervisor.absences import absence_of
 from .budgets import parent_of_workers
 from .holding import hand_over, take_from_holder
+from .settling import settle_after_its_run
+from .slots import enter, free_slot_on
 
 
 def why_it_starts_none(store: Store, now: Conditions, queue: Queue) -> str:
@@ -26,7 +28,8 @@ def why_it_starts_none(store: Store, now: Conditions, queue: Queue) -> str:
             return "The session that made it was killed or deleted, so it starts no workers."
     if queue.hosts:
         return why_no_host_serves(store, queue)
-    return "" if now.can_start(_draft(store, queue)) else "This runtime cannot start its workers."
+    can_start = now.can_start(_draft(store, queue)) and (now.can_run_jobs or not queue.workspace)
+    return "" if can_start else "This runtime cannot start its workers."
 
 
 def why_no_host_serves(store: Store, queue: Queue) -> str:
@@ -40,32 +43,48 @@ def _absences(store: Store, queue: Queue) -> dict[str, str]:
     return {name: absence_of(store, name, project_of(queue.name)) for name in queue.hosts}
 
 
-def _least_busy_host(store: Store, queue: Queue) -> str:
-    """Among equals they take turns, so that a host on which tasks fail does not get every try."""
+def host_for_a_worker(store: Store, queue: Queue) -> str:
+    """Returns the present host that has the fewest workers, or nothing if the queue has no hosts.
+
+    Among equals they take turns, so that a host on which tasks fail does not get every try.
+    """
+    if not queue.hosts:
+        return ""
     present = [name for name, absence in _absences(store, queue).items() if not absence]
     turn = queue.workers_started % len(present)
     workers = store.queues.workers_by_host(queue.name)
     return min(present[turn:] + present[:turn], key=lambda name: workers.get(name, 0))
 
 
-def start_worker(store: Store, queue: Queue, task: Task, id: str) -> None:
-    """The task in its inbox is what starts its run."""
+def start_worker(store: Store, now: Conditions, queue: Queue, task: Task, id: str) -> None:
+    """Makes a worker and hands it the task, which starts its run once any worktree is ready."""
     draft = _draft(store, queue)
     name = store.sessions.free_name(draft.name, draft.name)
     parent_id = parent_of_workers(store, queue, draft)
     worker = evolve(draft, id=id, name=name, title=draft.title or local(name), parent_id=parent_id)
-    if queue.hosts:
-        worker = evolve(worker, host=_least_busy_host(store, queue))
+    worker = evolve(worker, host=host_for_a_worker(store, queue))
+    if queue.workspace:
+        slot = free_slot_on(store, now, queue, worker.host)
+        worker = evolve(worker, worktree=Worktree(queue.workspace, slot.number))
+        enter(store, queue, slot, evolve(slot, stage="preparing", task_id=task.id, worker_id=id))
     states.add(store, worker)
     store.queues.save(queue, evolve(queue, workers_started=queue.workers_started + 1))
     store.queues.add_taker(Taker(queue.name, id, "worker", task.id))
     hand_over(store, task, worker, by_mail=True)
+    if not queue.workspace:
+        limit_its_time(store, queue, id)
+
+
+def limit_its_time(store: Store, queue: Queue, worker_id: str) -> None:
     if queue.run_timeout:
-        store.timers.set("worker-overdue", id, queue.run_timeout, detail=queue.name)
+        store.timers.set("worker-overdue", worker_id, queue.run_timeout, detail=queue.name)
 
 
-def retire(store: Store, config: Config, spent: Taker) -> None:
+def retire(store: Store, now: Conditions, queue: Queue, spent: Taker) -> None:
     """Ends a worker that no longer holds its task. Its place is free once its run is over."""
+    config = now.config
+    if not queue.workspace:
+        settle_after_its_run(store, now, spent.task_id)
     worker, task = store.sessions.get(spent.session_id), store.tasks.get(spent.task_id)
     if worker and not worker.ended:
         if task and task.state == "done":
@@ -78,6 +97,7 @@ def retire(store: Store, config: Config, spent: Taker) -> None:
             states.record(store, config, worker, events.CrashDismissed())
         store.queues.remove_taker(spent.queue, spent.session_id)
         store.timers.cancel("worker-overdue", spent.session_id)
+        store.timers.cancel("worker-lingers", spent.session_id)
 
 
 def end_if_overdue(store: Store, config: Config, queue: Queue, worker_id: str) -> None:

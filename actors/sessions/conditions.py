@@ -12,12 +12,16 @@ from ..supervisor.presence import Presence
 
 @frozen
 class Conditions:
-    """`can_start` says whether this runtime's launcher, or a host, runs a session."""
+    """`can_start` says whether this runtime's launcher, or a host, runs a session.
+
+    `can_run_jobs` says whether its launcher does the git work that worktrees need.
+    """
 
     config: Config
     presence: Presence
     can_start: Callable[[Session], bool]
     machine: str
+    can_run_jobs: bool = False
 
     def is_here(self, machine: str) -> bool:
         """Whether a run or a pid is this runtime's to judge. The first format named no machine."""

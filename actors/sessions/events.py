@@ -306,6 +306,16 @@ def _place_of(setup: Setup | Session) -> tuple[str, str, str]:
 
 
 @frozen
+class Moved(Event):
+    """Its worktree is ready, and its runs start in this folder."""
+
+    cwd: str
+
+    def applied_to(self, session: Session, now: float) -> Session:
+        return evolve(session, cwd=self.cwd)
+
+
+@frozen
 class ApprovalsChosen(Event):
     approvals: Approving
 

@@ -6,6 +6,7 @@ from attrs import Factory, field, frozen
 from attrs.validators import instance_of
 
 from ...storage.records import Intent, Mode, State
+from ...storage.tasks import RefusedCall
 from ...storage.usage import Usage
 
 Transition = Literal[
@@ -100,6 +101,8 @@ class Exit:
     machine's, not the agent's, so it is tried again for as long as it lasts.
 
     `usage` is what this run used. From `totals`, moot works out what it has not counted yet.
+    `refused` has the calls that the agent was not permitted, and `has_edited` says that it changed
+    a file all the same.
     """
 
     code: int = 0
@@ -113,6 +116,8 @@ class Exit:
     passing: bool = False
     usage: Usage = field(factory=Usage, validator=instance_of(Usage))
     totals: Totals = field(factory=Totals, validator=instance_of(Totals))
+    refused: tuple[RefusedCall, ...] = ()
+    has_edited: bool = False
 
 
 class Verdict(NamedTuple):

@@ -5,6 +5,7 @@ from attrs import evolve
 
 from ...storage.addresses import STATUS_TOPIC, inbox_of, readable
 from ...storage.errors import MootError
+from ...storage.jobs import Job, JobSpec
 from ...storage.naming import local
 from ...storage.records import DAEMON, Draft, Run, Session
 from ...storage.store import Store
@@ -68,6 +69,10 @@ def remove(store: Store, config: Config, session: Session, *, with_mail: bool = 
     store.watches.drop_by(session.id)
     store.positions.forget(session.id)
     store.sessions.remove(session)
+    if session.worktree and not session.is_in_a_slot:
+        host, spec = store.hosts.get(session.host), JobSpec("remove", session.worktree.workspace)
+        machine = host.machine if host else session.machine
+        store.jobs.add(Job(store.jobs.new_id(), machine, session.environment, session.path, spec))
     store.meters.remove([meter_id("alone", session.name), meter_id("session", session.name)])
     release_from_budget(store, config, meter_id("session", session.name))
     _publish_status(store, evolve(session, reason="deleted"), session.state)

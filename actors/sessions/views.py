@@ -23,6 +23,7 @@ class SessionInfo:
     back.
 
     Anyone sees the `host` of its runs, its `lease` in seconds, and why it is `unreachable`.
+    `branch` is that of its own worktree, if it has one.
     """
 
     id: str
@@ -56,6 +57,7 @@ class SessionInfo:
     host: str = ""
     lease: float = 0
     unreachable: str = ""
+    branch: str = ""
 
 
 def summary_of(session: Session) -> SessionInfo:
@@ -103,6 +105,7 @@ def _details(session: Session, name: str) -> SessionInfo:
         command=session.command,
         cwd=session.cwd,
         approvals=session.approvals,
+        branch=own.workspace.branch if (own := session.worktree) and not own.slot else "",
         pid=session.pid,
         conversation=session.conversation,
         provider_error=session.provider_error,

@@ -68,6 +68,7 @@ ENDS_A_HOLD = (
     "provider-error",
     "over-budget",
     "unreachable",
+    "stalled",
 )
 REMINDER_RUNS = 2
 

@@ -94,14 +94,22 @@ def _apart_from_tasks(
     store: Store, requests: Sequence[Request], reason: str, detail: str
 ) -> list[Request]:
     """The tasks among them are taken from their holder, since another can answer them."""
-    taken = [r for r in requests if r.queue and not (reason == "unreachable" and _stays(store, r))]
+    taken = [r for r in requests if r.queue and not _stays(store, r, reason)]
     store.tasks.drop(taken, reason, detail)
     ids = {task.id for task in taken}
     return [request for request in requests if request.id not in ids]
 
 
-def _stays(store: Store, task: Request) -> bool:
-    """A worker on its queue's only host keeps its task, since no other could start on it."""
+def _stays(store: Store, task: Request, reason: str) -> bool:
+    """Whether a holder keeps its task in spite of an obstacle.
+
+    A stalled one loses it only in a worktree, where the next try starts afresh. An unreachable
+    worker on its queue's only host keeps it, since no other could start on it.
+    """
+    if reason == "stalled":
+        return store.slots.of_worker(task.target_id) is None
+    if reason != "unreachable":
+        return False
     queue = store.queues.get(task.queue)
     return bool(queue and len(queue.hosts) == 1 and store.queues.is_a_worker(task.target_id))
 

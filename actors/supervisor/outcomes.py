@@ -18,7 +18,7 @@ _BYTES_PER_RESULT = 1 << 20
 class Outcome:
     """How a wait on a request ended: with the answer, a notice, or neither if it was cancelled.
 
-    `meta` is the answer's.
+    `meta` is the answer's. With `failed`, the answer says why the request could not be done.
     """
 
     request_id: str
@@ -26,6 +26,7 @@ class Outcome:
     answer: str | None = None
     notice: Notice | None = None
     meta: Meta = field(factory=Meta, hash=False)
+    failed: bool = False
 
 
 class _Ready(NamedTuple):
@@ -92,7 +93,8 @@ def _ready(
     if request.status != "pending":
         was_deleted = request.status == "cancelled" and request.answer_id
         notice = notice_of_deletion(request) if was_deleted else None
-        return _Ready(Outcome(id, request.status, notice=notice), request.answer_id)
+        outcome = Outcome(id, request.status, notice=notice, failed=request.is_failed)
+        return _Ready(outcome, request.answer_id)
     for obstacle in sorted(obstacles, key=lambda obstacle: obstacle.reason not in ACCURATE):
         notice = notice_of(request, obstacle.reason, obstacle.detail, obstacle.cause)
         if obstacle.reason == "deadlock":

@@ -74,7 +74,7 @@ def decide_wake(store: Store, now: Conditions, standing: Standing, claimed: Sequ
     if run or session.state == "working":
         hidden = [*claimed, *(run.held if run else ())]
         return None if session.mode == "headless" else _hint(store, now, standing, hidden)
-    if session.over_budget:
+    if session.over_budget or (session.is_in_a_slot and not _has_its_slot(store, session)):
         return None
     reason = 0 if session.must_run else first_unheard_reason(store, now.presence, session, claimed)
     if session.must_run or reason:
@@ -91,6 +91,12 @@ def decide_wake(store: Store, now: Conditions, standing: Standing, claimed: Sequ
         if owed and not first_reason(store, session):
             return Remind(owed)
     return None
+
+
+def _has_its_slot(store: Store, worker: Session) -> bool:
+    """Whether a queue's worktree is this worker's to edit now, and is not in use by a job."""
+    slot = store.slots.of_worker(worker.id)
+    return slot is not None and slot.stage == "working"
 
 
 def hint_text(store: Store, session: Session, reason: int) -> str:

@@ -40,7 +40,7 @@ def next_step(store: Store, now: Conditions, leases: Leases, session_id: str) ->
     if run and not now.is_here(run.machine):
         host = store.hosts.on(run.machine)
         if not (host or session.host):
-            return partial(_expect_the_daemon_on, store, now, run.machine)
+            return partial(expect_the_daemon_on, store, now, run.machine)
         if not host or (host.is_away and _cannot_wait(store, standing, run)):
             return partial(write_off, store, now, session, run)
         if host.is_away and not why:
@@ -106,7 +106,9 @@ def _cannot_wait(store: Store, standing: Standing, run: Run) -> bool:
     return not standing.is_asked and store.queues.is_a_worker(session.id)
 
 
-def _expect_the_daemon_on(store: Store, now: Conditions, machine: str) -> None:
-    """It gets one lease in which to come back as a standby, and tell how its runs went."""
+def expect_the_daemon_on(store: Store, now: Conditions, machine: str) -> None:
+    """Registers the previous leader as a host. Its work is given up unless it reconnects within
+    `host_lease`.
+    """
     store.hosts.put(Host(name_of_daemon(machine), machine, changed_at=store.wall_time))
     store.timers.set("host-lease", machine, seconds(now.config.liveness.host_lease))

@@ -20,6 +20,7 @@ from ..sessions.states import abandon_for_a_stop, record, suffer_provider_error
 from ..supervisor.reminders import remind_of_what_it_read
 
 _CAUSE_CHARACTERS = 400
+_REFUSALS_KEPT = 10
 
 
 class Begun(NamedTuple):
@@ -45,6 +46,8 @@ def begin_run(
     machine = machine or (host.machine if host else now.machine)
     if session.mode != "interactive":
         page = compose_page(store, standing, hidden, wakes=True)
+    if session.is_in_a_slot and (slot := store.slots.of_worker(session.id)):
+        machine, page = slot.machine, evolve(page, text=f"{page.text}\n\n{slot.briefing}")
     held = page.receipt
     queue = session.works_for[-1] if session.works_for else ""
     if standing.is_asked and session.mode != "interactive":
@@ -71,6 +74,8 @@ def settle_run(store: Store, now: Conditions, session_id: str, run_id: str, exit
     config, session, run = now.config, standing.session, standing.run
     store.runs.close(run)
     count_run(store, session, run, exit)
+    if run.queue and (exit.refused or exit.has_edited):
+        _note_on_its_task(store, run, exit)
     exit = evolve(
         exit,
         cause=one_line(exit.cause, _CAUSE_CHARACTERS) or f"its run exited with code {exit.code}",
@@ -96,6 +101,19 @@ def settle_run(store: Store, now: Conditions, session_id: str, run_id: str, exit
         remind_of_what_it_read(store, config, now.presence, session)
     elif standing.is_asked and verdict.then == "abandon":
         abandon_for_a_stop(store, config, session)
+
+
+def _note_on_its_task(store: Store, run: Run, exit: Exit) -> None:
+    """Stores what a run was refused, and whether it edited, with the task that it worked on."""
+    taker = store.queues.taker(run.queue, run.session_id)
+    task = taker and store.tasks.get(taker.task_id)
+    if task and task.holder_id == run.session_id:
+        calls = dict.fromkeys([*task.work.refused, *exit.refused])
+        refused = tuple(sorted(calls, key=lambda call: not call.is_edit)[:_REFUSALS_KEPT])
+        work = evolve(
+            task.work, refused=refused, has_edited=task.work.has_edited or exit.has_edited
+        )
+        store.tasks.save(task, evolve(task, work=work))
 
 
 def _back_off(store: Store, config: Config, session: Session, exit: Exit) -> None:

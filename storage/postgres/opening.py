@@ -10,7 +10,7 @@ from ..schema import MIGRATIONS
 from . import errors
 from .database import PATIENCE_SECONDS, Guard, PostgresDatabase
 from .link import Address, Link, statement
-from .schema import FIRST_FORMAT, UPGRADES, creation
+from .schema import creation, upgrade_from
 
 _OLDEST_SERVER = 15
 _MIGRATION_LOCK = int.from_bytes(b"moot.new")
@@ -130,7 +130,7 @@ def _migrate(link: Link, name: str) -> None:
     has_schema = _values(link, "SELECT 1 FROM pg_namespace WHERE nspname = 'moot'")
     steps = [] if has_schema else ["CREATE SCHEMA moot"]
     steps += () if number else creation()
-    steps += (step for upgrade in UPGRADES[max(0, number - FIRST_FORMAT) :] for step in upgrade)
+    steps += upgrade_from(number)
     steps += (f"UPDATE format SET number = {len(MIGRATIONS)}", "COMMIT")
     link.exchange(list(map(statement, steps)))
 

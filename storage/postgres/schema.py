@@ -1,15 +1,14 @@
 """The tables on PostgreSQL, which are worked out from those that `../schema.py` gives SQLite."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..schema import is_flag
+from ..schema import MIGRATIONS, is_flag
 from ..sqlite.model import model_of
 from .dialect import in_brackets
 
 FIRST_FORMAT = 2
-# For each format after the first, the statements that bring the one before up to it.
-UPGRADES: tuple[tuple[str, ...], ...] = ()
 
 _TYPES = {"INTEGER": "bigint", "REAL": "float8", "TEXT": 'text COLLATE "C"', "BLOB": "bytea"}
 
@@ -69,6 +68,24 @@ def creation() -> Iterator[str]:
         for name, value in model.execute("SELECT * FROM counters").fetchall():
             yield f"INSERT INTO counters VALUES ('{name}', {value})"
     yield from _AFTER_THE_TABLES
+
+
+def upgrade_from(format: int) -> Iterator[str]:
+    """The statements that bring a schema of this format up to the newest.
+
+    Later migrations keep to the SQL that both engines read, so only the column types change.
+    """
+
+    def respelled(column: re.Match[str]) -> str:
+        name, kind, rest = column.groups()
+        if is_flag(name, kind):
+            return f"{name} boolean{rest.replace('DEFAULT 0', 'DEFAULT false')}"
+        return f"{name} {_TYPES[kind]}{rest}"
+
+    for migration in MIGRATIONS[max(format, FIRST_FORMAT) :]:
+        sql = re.sub(r"--.*|STRICT(, WITHOUT ROWID)?", "", migration)
+        sql = re.sub(rf"(\w+) ({'|'.join(_TYPES)})\b([^,;]*)", respelled, sql)
+        yield from filter(str.strip, sql.split(";"))
 
 
 def _table(model: Any, table: str, sql: str) -> Iterator[str]:

@@ -206,6 +206,13 @@ class Done:
     """The result of a method that has nothing to report."""
 
 
+@frozen
+class Deleted(Done):
+    """`warning` names any worktree that was kept, because its files could not be saved."""
+
+    warning: str = ""
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def method(
     name: str, who: Who = "anyone", *, also: Sequence[Role] = ()

@@ -7,7 +7,7 @@ from attrs import asdict, evolve, field, frozen
 
 from ....storage.errors import MootError
 from ....storage.naming import local, project_of
-from ....storage.records import Approving, Environment, Session
+from ....storage.records import Approving, Environment, Session, Worktree
 from ....storage.store import Store
 from ...base.amounts import NO_BUDGET
 from ...base.command_lines import read_command_line
@@ -28,6 +28,7 @@ from ..scope import stored_name
 from .budgets import Amount, set_session_budget
 from .call import Folder, Label, R, Text, family, method
 from .inheriting import Inheriting, may_choose_commands
+from .workspaces import check_can_have_worktrees, new_workspace
 
 SessionName = Annotated[str, check_session_name]
 
@@ -119,9 +120,14 @@ class Creating(Inheriting[R]):
     budget: Amount = field(default=NO_BUDGET, kw_only=True)
     approvals: Approving = field(default="", kw_only=True)
     acp: bool = field(default=False, kw_only=True)
+    worktree: bool | None = field(default=None, kw_only=True)
 
     def chosen_variables(self) -> dict[str, str]:
         return variables_of(self.env)
+
+    def chooses_commands(self) -> bool:
+        """Whether it names code to run, which takes more rights than to name a profile."""
+        return bool(self.command or self.env)
 
     def draft(
         self, store: Store, caller: Caller, name: str, environment: Environment, host: str
@@ -146,8 +152,16 @@ class Creating(Inheriting[R]):
             spawned=not caller.is_operator,
             works_for=parent.works_for,
             unreachable=host and absence_of(store, host, project_of(name)),
-            **asdict(self.setup(store, caller, environment, host), recurse=False),
+            **asdict(self.run_setup(store, caller, environment, host), recurse=False),
         )
+
+    def with_its_own_worktree(self, caller: Caller, draft: Session) -> Session:
+        """Returns the draft with a worktree and a branch of its own, if those were asked for."""
+        if not self.worktree:
+            return draft
+        check_can_have_worktrees(caller, draft)
+        worktree = Worktree(new_workspace(draft, "Choose another name."))
+        return evolve(draft, worktree=worktree, machine="" if draft.host else caller.parts.machine)
 
     def give_budget(self, store: Store, caller: Caller, session: Session) -> BudgetInfo | None:
         is_given = self.budget != NO_BUDGET
@@ -161,7 +175,7 @@ class Creating(Inheriting[R]):
             return ""
         return chosen or _host_of(store, caller.itself(store))
 
-    def setup(
+    def run_setup(
         self, store: Store, caller: Caller, environment: Environment, host: str
     ) -> events.Setup:
         """A machine's folders and variables mean nothing on another."""
@@ -186,7 +200,7 @@ class Creating(Inheriting[R]):
                 f"The host {name} has no profile {self.agent[:80]!r}. "
                 f"It has: {', '.join(host.agents)}. Add one to its config.toml.",
             )
-        if host and (self.command or self.env) and not host.allows_commands:
+        if host and self.chooses_commands() and not host.allows_commands:
             raise forbidden(
                 f"The host {name} runs only its own profiles (--agent), with no other command or "
                 "variables, unless its config.toml sets [host] allow_commands."
@@ -222,9 +236,7 @@ class Creating(Inheriting[R]):
                 "approvals. Allow what it needs in one of its policy files.",
             )
         self.check_approvals(caller)
-        if (self.command or self.env) and not (
-            may_choose_commands(caller) or caller.role == "host"
-        ):
+        if self.chooses_commands() and not (may_choose_commands(caller) or caller.role == "host"):
             raise forbidden(
                 "A session may start only agent profiles (--agent), with no command or variables "
                 "of its own, unless the operator sets [sessions] allow_commands."
@@ -275,6 +287,7 @@ class CreateSession(Creating[NewSession]):
     variables in `environment`, or a session's own, and then `env`, which holds NAME=VALUE.
     A `budget`, such as `5usd` or `2Mtok`, covers its descendants too.
     `run_timeout`, in seconds, ends each of its runs that takes longer.
+    With `worktree`, it works in a git worktree of its own, on the branch `moot/NAME`.
     With a `host`, its runs go there, and get only the variables in `env`. An external session
     with a `lease` is unreachable once it has had no connection or call for so many seconds.
     """
@@ -303,6 +316,7 @@ class CreateSession(Creating[NewSession]):
             host = self.host_for(store, caller, self.host)
             draft = self.draft(store, caller, name, environment, host)
             draft = with_run_timeout(caller, draft, self.run_timeout)
+            draft = self.with_its_own_worktree(caller, draft)
             session = evolve(draft, notifier=self.notifier, lease=self.lease)
             if self.pid:
                 session = process_of(caller, self.pid).applied_to(session, store.wall_time)

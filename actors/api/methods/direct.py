@@ -28,10 +28,21 @@ def post_letter(store: Store, caller: Caller, target: Session, letter: Letter) -
     return deliver(store, caller.parts.conditions(), target, letter)
 
 
+def refuse_a_former_worker(store: Store, session: Session) -> None:
+    """Refuses to run a worker again whose worktree has passed to another task."""
+    if session.is_in_a_slot and not store.slots.of_worker(session.id):
+        raise MootError(
+            "session-ended",
+            f"{session.name} has given its worktree back, so it cannot run again. "
+            "Use `moot queue retry`, or add a new task.",
+        )
+
+
 def check_revival(store: Store, caller: Caller, target: Session, letter: Letter) -> None:
     if not letter.revive:
         return
     caller.check_may_start_work(store)
+    refuse_a_former_worker(store, target)
     is_above = caller.role != "notifier" and target.id != caller.id
     if target.reason == "killed" and not (is_above and caller.reaches(store, target.id)):
         raise forbidden(

@@ -10,7 +10,8 @@ from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
 from ....storage.hosts import Host, name_of_daemon
-from ....storage.records import Run, Session
+from ....storage.jobs import JobResult
+from ....storage.records import Run, Session, Worktree
 from ....storage.store import Store
 from ...base.config import seconds
 from ...base.logs import SessionLog
@@ -18,6 +19,7 @@ from ...base.names import check_host_name, check_machine
 from ...hosts.arrivals import arrive, is_as_stored
 from ...hosts.host_actor import DutiesChange, HostActor, LiveRun, Process, duties_on
 from ...hosts.views import HostInfo, all_hosts
+from ...queues.job_actor import JobOrder, order_for
 from ...sessions import events, states
 from ...sessions.lifecycle import Exit
 from ...sessions.views import SessionInfo, details_of
@@ -30,6 +32,7 @@ Machine = Annotated[str, check_machine]
 
 _CALLS_PER_LEASE = 4
 _ORDERS_AT_ONCE = 20
+_JOBS_AT_ONCE = 2  # each may carry an answer of several megabytes
 
 
 @frozen
@@ -65,6 +68,9 @@ class RemoveHost(Write[Done]):
         if host is None or host.is_a_daemon:
             raise MootError("unknown-host", "No host of that name has connected. See `moot hosts`.")
         store.hosts.remove(host)
+        for job in store.jobs.all():
+            if (job.machine, job.spec.kind) == (host.machine, "remove"):
+                store.jobs.remove(job.id)
         store.timers.cancel("host-lease", host.machine)
         caller.log(f"removed the host {host.name}", store)
         return Done()
@@ -85,16 +91,23 @@ class Order:
     env: tuple[str, ...] = field(default=(), repr=False)
     path: str = ""
     environment: dict[str, str] = field(factory=dict[str, str], repr=False)
+    worktree: Worktree | None = None
+    model: str = ""
+    allow: tuple[str, ...] = ()
 
 
 @frozen
 class Orders:
-    """`orders` are for the first few of the `runs` that the host did not know."""
+    """`orders` are for the first few of the `runs` that the host did not know, and `job_orders`
+    likewise for its `jobs`, which are the git work for worktrees.
+    """
 
     version: str
     runs: tuple[LiveRun, ...]
     orders: tuple[Order, ...]
     processes: tuple[Process, ...]
+    jobs: tuple[str, ...] = ()
+    job_orders: tuple[JobOrder, ...] = ()
 
 
 @method("host.attend", "host", also=["operator"])
@@ -103,6 +116,7 @@ class Attend(Wait[Orders]):
 
     It returns sooner if `known` lacks one of them, and at the latest after a quarter of the lease.
     `machine` is the id in the host's state folder. A standby daemon gives no `name`.
+    The jobs of a host that does not say that it `runs_jobs` fail, so it gets no worktrees.
     """
 
     machine: Machine
@@ -113,8 +127,17 @@ class Attend(Wait[Orders]):
     release: Label = ""
     agents: Sequence[Label] = ()
     allows_commands: bool = False
+    runs_jobs: bool = False
 
     async def run(self, caller: Caller) -> Orders:
+        orders = await self._wait_for_orders(caller)
+        for order in () if self.runs_jobs else orders.job_orders:
+            status = "no-repository" if order.spec.kind == "open" else "error"
+            refusal = JobResult(status, f"The host {self.name} cannot make worktrees. Upgrade it.")
+            await caller.parts.job_results.finish(order.id, refusal)
+        return orders
+
+    async def _wait_for_orders(self, caller: Caller) -> Orders:
         parts, host = caller.parts, self._as_a_host(caller)
         if not await parts.storage.read(lambda store: is_as_stored(store, host)):
             orders = await caller.write(lambda store: self._arrive(store, caller, host))
@@ -122,7 +145,7 @@ class Attend(Wait[Orders]):
             return orders
         with parts.host_leases.holding(self.machine):
             duties = await parts.storage.read(lambda store: duties_on(store, self.machine))
-            if {run.run_id for run in duties.runs} <= set(self.known):
+            if {*(run.run_id for run in duties.runs), *duties.jobs} <= set(self.known):
                 longest = seconds(parts.config.liveness.host_lease) / _CALLS_PER_LEASE
                 with self.patience(), trio.move_on_after(longest):
                     await parts.actors.ask(HostActor, self.machine, DutiesChange(self.version))
@@ -150,12 +173,18 @@ class Attend(Wait[Orders]):
         return self._orders(store, caller)
 
     def _orders(self, store: Store, caller: Caller) -> Orders:
-        caller.own_host(store, self.machine)
+        host = caller.own_host(store, self.machine)
         duties, known = duties_on(store, self.machine), set(self.known)
         new = [run for run in store.runs.on(self.machine) if run.id not in known][:_ORDERS_AT_ONCE]
         sessions = store.sessions.get_all([run.session_id for run in new])
         orders = tuple(_order(caller.parts, sessions[run.session_id], run) for run in new)
-        return Orders(duties.version, duties.runs, orders, duties.processes)
+        jobs = [store.jobs.get(id) for id in duties.jobs if id not in known][:_JOBS_AT_ONCE]
+        job_orders = tuple(order_for(job, caller.parts.environments.files) for job in jobs if job)
+        if not host.is_a_daemon:  # a host has its own variables
+            job_orders = tuple(evolve(order, environment={}, path="") for order in job_orders)
+        return Orders(
+            duties.version, duties.runs, orders, duties.processes, duties.jobs, job_orders
+        )
 
 
 def _order(parts: Parts, session: Session, run: Run) -> Order:
@@ -167,6 +196,9 @@ def _order(parts: Parts, session: Session, run: Run) -> Order:
         parts.tokens.of_run(session, run.number),
         SessionLog(parts.home, session.id).end(),
         files.chosen_for(session),
+        worktree=session.worktree,
+        model=session.model,
+        allow=session.allow,
     )
     if session.host:
         return order
@@ -225,6 +257,25 @@ class SettleRun(Write[Done]):
     def apply(self, store: Store, caller: Caller) -> Done:
         if run := _own_run(store, caller, self.machine, self.run_id):
             settle_run(store, caller.parts.conditions(), run.session_id, run.id, self.exit)
+        return Done()
+
+
+@method("host.finish_job", "host", also=["operator"])
+class FinishJob(Call[Done]):
+    """Gives the result of one of the host's jobs. For one that was called off, it does nothing."""
+
+    machine: Machine
+    job_id: Label
+    outcome: JobResult
+
+    async def run(self, caller: Caller) -> Done:
+        def is_its_job(store: Store) -> bool:
+            caller.own_host(store, self.machine)
+            job = store.jobs.get(self.job_id)
+            return job is not None and job.machine == self.machine
+
+        if await caller.parts.storage.read(is_its_job):
+            await caller.parts.job_results.finish(self.job_id, self.outcome)
         return Done()
 
 

@@ -83,5 +83,5 @@ def _depths(queues: Sequence[Queue]) -> tuple[QueueDepth, ...]:
 
 
 def _sum(project: str, name: str, queues: Sequence[Queue]) -> QueueDepth:
-    each = [(queue.waiting, queue.held, queue.failed) for queue in queues]
+    each = [(queue.waiting, queue.under_way, queue.failed) for queue in queues]
     return QueueDepth(project, name, *map(sum, zip(*each, strict=True)))

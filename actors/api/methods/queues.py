@@ -1,35 +1,27 @@
-"""Making queues, looking at them, joining them and controlling them."""
+"""Looking at queues, joining them and controlling them."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Annotated
 
 from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
-from ....storage.naming import Name, Wording, local
+from ....storage.naming import Name, Wording
 from ....storage.queues import Queue, Taker
-from ....storage.records import Environment, Session
 from ....storage.store import Store
-from ....storage.tasks import TaskState
+from ....storage.tasks import Task, TaskState, Texts
 from ....storage.usage import meter_id
-from ...base.limits import PAGE_MESSAGES, too_large
-from ...base.names import check_host_name, check_session_name
+from ...base.limits import PAGE_MESSAGES
+from ...queues.baseline import resumed
 from ...queues.holding import forget_provider_errors, take_from_holder
-from ...queues.prospects import why_nobody_takes
+from ...queues.prospects import why_nobody_takes, worktree_trouble
 from ...queues.queue_actor import has_scripts, until_it_is_gone
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
 from ...sessions.budgets import set_budget
 from ..caller import Caller, forbidden
-from ..scope import stored_name
 from ..targets import find_queue, unknown_request
 from .budgets import Amount, BudgetSet
-from .call import Call, Cursor, Done, Keyed, Query, Write, family, method
-from .creating import Creating
-from .scheduled import Delay
+from .call import Call, Cursor, Deleted, Keyed, Query, Write, family, method
 
-_DEFAULT_WORKERS = 4
-_MOST_WORKERS = 256
 _PAGE_ROWS = 250
 _EXCERPT_CHARACTERS = 200
 
@@ -39,6 +31,20 @@ def warning_for(store: Store, caller: Caller, queue: Queue) -> str:
     return why_nobody_takes(store, now, queue, partial(has_scripts, caller.parts.actors))
 
 
+def may_see_output(store: Store, caller: Caller, queue: Queue) -> bool:
+    """Whether the caller may see a queue's commands and their output, where secrets turn up."""
+    return caller.role != "viewer" and caller.reaches(store, queue.owner_id)
+
+
+def refuse_a_coding_queue(queue: Queue) -> None:
+    if queue.workspace:
+        raise MootError(
+            "invalid",
+            f"Only its own workers take the tasks of {queue.name}, since each needs a worktree. "
+            "A queue made with --no-worktree has members and scripts too.",
+        )
+
+
 def _own_queue(store: Store, caller: Caller, name: str) -> Queue:
     queue = find_queue(store, caller.project, name)
     if not caller.reaches(store, queue.owner_id):
@@ -46,59 +52,9 @@ def _own_queue(store: Store, caller: Caller, name: str) -> Queue:
     return queue
 
 
-@method("queue.create")
-class CreateQueue(Creating[QueueInfo]):
-    """Makes a queue. A task has `attempts` tries, each of at most `run_timeout` seconds.
-
-    With an `agent` or a `command` it starts a fresh headless child for each try, `workers` (4)
-    at a time, under the same rights as `session.new`. Its `budget` covers their descendants too.
-    With `hosts`, each runs on the one that is present and has the fewest.
-    """
-
-    name: Annotated[str, check_session_name]
-    workers: int | None = field(default=None, kw_only=True)
-    attempts: int = field(default=3, kw_only=True)
-    run_timeout: Delay = field(default=0, kw_only=True)
-    hosts: Sequence[Annotated[str, check_host_name]] = field(default=(), kw_only=True)
-
-    def named_hosts(self) -> Sequence[str]:
-        return self.hosts
-
-    async def run(self, caller: Caller) -> QueueInfo:
-        if not self.attempts:
-            raise MootError("invalid", "attempts: It must be 1 or more.")
-        if self.workers is not None and not 0 < self.workers <= _MOST_WORKERS:
-            raise MootError("invalid", f"workers: It must be from 1 to {_MOST_WORKERS}.")
-        if len(self.hosts) > _MOST_WORKERS:
-            raise too_large("hosts: It", _MOST_WORKERS, "names")
-        if (self.workers or self.env or self.hosts) and not (self.agent or self.command):
-            raise MootError("invalid", "Say what its workers run: --agent PROFILE, or -- COMMAND.")
-        return await self.commit_with_environment(caller, partial(self._apply, caller), QueueInfo)
-
-    def _apply(self, caller: Caller, store: Store, environment: Environment) -> QueueInfo:
-        name = stored_name(store, caller.project, self.name, store.queues.get)
-        check_session_name(local(name))  # its workers are named after it
-        template: Session | None = None
-        first = self.host_for(store, caller, "".join(self.hosts[:1]))
-        hosts = tuple(dict.fromkeys([first, *self.hosts])) if first else ()
-        for host in hosts[1:]:
-            self.check_host(store, host)
-        if self.agent or self.command:
-            draft = self.draft(store, caller, name, environment, first)
-            works_for = (*draft.works_for, name)
-            template = evolve(draft, title=self.title, works_for=works_for, unreachable="")
-        workers = (self.workers or _DEFAULT_WORKERS) if template else 0
-        limits = (workers, self.attempts, self.run_timeout)
-        queue = Queue(name, caller.id, store.stamp, store.now, *limits, hosts=hosts)
-        store.queues.add(queue, template)
-        store.meters.remove([meter_id("queue", name)])  # a deleted namesake may have left one
-        set_budget(store, caller.parts.config, meter_id("queue", name), self.budget)
-        return queue_with_usage(store, queue)
-
-
 @frozen
 class QueueView:
-    """`warning` says why nobody is going to take the tasks that wait."""
+    """`warning` says why nobody is going to take the tasks that wait, or why none can land."""
 
     queue: QueueInfo
     members: tuple[Name, ...]
@@ -131,19 +87,24 @@ class ShowQueue(Query[QueueView]):
         found, more = store.tasks.page(
             queue.name, self.state, self.cursor, limit, _EXCERPT_CHARACTERS
         )
-        parties = {queue.owner_id, *(task.asker_id for task, _ in found if task.state == "done")}
+        parties = {queue.owner_id, *(task.asker_id for task, _ in found if task.attempts)}
         reached = {id for id in sorted(parties) if caller.reaches(store, id)}
-        tasks = tuple(
-            task_info(task, texts, with_answer=bool(reached & {queue.owner_id, task.asker_id}))
-            for task, texts in found
-        )
+        is_a_viewer = caller.role == "viewer"
+
+        def info(task: Task, texts: Texts) -> TaskInfo:
+            is_theirs = bool(reached & {queue.owner_id, task.asker_id})
+            with_output = is_theirs and not is_a_viewer
+            return task_info(task, texts, with_answer=is_theirs, with_output=with_output)
+
+        tasks = tuple(info(task, texts) for task, texts in found)
+        warning = warning_for(store, caller, queue) if queue.waiting else ""
         return QueueView(
-            queue_with_usage(store, queue),
+            queue_with_usage(store, queue, with_commands=may_see_output(store, caller, queue)),
             tuple(store.queues.willing_members(queue.name)),
             tasks,
             more,
             tasks[-1].request_id if more else "",
-            warning_for(store, caller, queue) if queue.waiting else "",
+            worktree_trouble(store, queue) or warning,
             self._body(store, caller, queue) if self.body_of else "",
         )
 
@@ -185,6 +146,7 @@ class JoinQueue(Write[QueueInfo]):
 
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
         queue, member = find_queue(store, caller.project, self.name), caller.itself(store)
+        refuse_a_coding_queue(queue)
         if store.queues.is_a_worker(member.id):
             raise MootError("invalid", f"{member.name} was started for one task, and ends with it.")
         store.queues.add_taker(Taker(queue.name, member.id, "member"))
@@ -230,7 +192,9 @@ class ResumeQueue(Write[QueueInfo]):
 
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
         queue = _own_queue(store, caller, self.name)
-        store.queues.save(queue, evolve(queue, is_paused=False))
+        store.queues.save(queue, resumed(queue))
+        if queue.workspace:
+            store.timers.make_due("job-retry")
         forget_provider_errors(store, queue)
         return queue_info(find_queue(store, caller.project, self.name))
 
@@ -252,30 +216,35 @@ class SetQueueBudget(Write[BudgetSet]):
 
 
 @method("queue.delete")
-class DeleteQueue(Keyed[Done]):
-    """Cancels a queue's open tasks, ends their workers, and removes it with all its tasks."""
+class DeleteQueue(Keyed[Deleted]):
+    """Cancels a queue's open tasks, ends their workers, and removes it with all its tasks.
+
+    Its worktrees are saved and removed, and its branch stays.
+    """
 
     lingers = True
 
     name: str
 
-    async def begin(self, caller: Caller) -> Call[Done]:
-        def step(store: Store) -> str:
+    async def begin(self, caller: Caller) -> Call[Deleted]:
+        def step(store: Store) -> _UntilItIsGone:
             queue = _own_queue(store, caller, self.name)
             store.queues.mark_deleted(queue.name)
             caller.log(f"deleted the queue {queue.name}", store)
-            return queue.name
+            return _UntilItIsGone(queue.name, queue.workspace.id if queue.workspace else "")
 
-        return _UntilItIsGone(await self.commit(caller, step, str))
+        return await self.commit(caller, step, _UntilItIsGone)
 
 
 @family
-class _UntilItIsGone(Call[Done]):
+class _UntilItIsGone(Call[Deleted]):
     method = "the wait for a queue's removal"
 
     name: str
+    workspace_id: str
 
-    async def run(self, caller: Caller) -> Done:
+    async def run(self, caller: Caller) -> Deleted:
         await until_it_is_gone(caller.parts.actors, self.name)
+        warnings = await caller.parts.job_results.wait_for_removals([self.workspace_id])
         await caller.parts.environments.sweep()
-        return Done()
+        return Deleted(" ".join(warnings))

@@ -110,6 +110,7 @@ class Delegate(Creating[Asked]):
         draft = self.draft(
             store, caller, name, environment, self.host_for(store, caller, self.host)
         )
+        draft = self.with_its_own_worktree(caller, draft)
         child = states.add(store, with_run_timeout(caller, draft, self.run_timeout))
         budget = self.give_budget(store, caller, child)
         letter = Letter(caller.sender, self.task, self.thread_id, meta=self.meta)
@@ -121,22 +122,26 @@ class Delegate(Creating[Asked]):
 
 @method("msg.respond")
 class Respond(Write[Sent]):
-    """Answers a request that was put to the caller, once."""
+    """Answers a request that was put to the caller, once.
+
+    With `failed`, the body says why it could not be done, and a task fails at once. The result has
+    no `id` for such a task, nor for an answer that is held back until the work is checked.
+    """
 
     request_id: str
     body: Body
     meta: GivenMeta = field(default=None, kw_only=True)
+    failed: bool = field(default=False, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Sent:
         request = find_request(store, self.request_id)
         if request.queue and request.target_id != caller.id:
-            raise not_its_holder(request)
+            raise not_its_holder(store, request)
         if request.target_id != caller.id:
             how = " Use `moot --as NAME` to answer as a session." if caller.is_operator else ""
             raise forbidden(f"Only {request.target_name} may answer {request.id}.{how}")
-        return answer(
-            store, caller.parts.conditions(), request, caller.sender, self.body, self.meta
-        )
+        now = caller.parts.conditions()
+        return answer(store, now, request, caller.sender, self.body, self.meta, failed=self.failed)
 
 
 @frozen

@@ -27,6 +27,7 @@ from ..caller import Caller
 from .budgets import refuse_if_over_budget
 from .call import Body, Call, Keyed, R, Target, Text, Write, family, method
 from .creating import owe_a_run
+from .direct import refuse_a_former_worker
 from .inheriting import Inheriting
 
 
@@ -134,6 +135,7 @@ class Resume(Inheriting[SessionInfo]):
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
         session = caller.reach(store, self.session)
+        refuse_a_former_worker(store, session)
         run = store.runs.of(session.id)
         if run and not run.intent:
             raise MootError(
@@ -192,26 +194,33 @@ class Return(Write[Returned]):
     """Answers the caller's task or delegated request, or else writes to its parent.
 
     The caller ends as `finished` when its run exits, unless it chooses to `stay`.
+    With `failed`, the text says why it could not do the work.
     """
 
     text: Text = ""
     stay: bool = False
+    failed: bool = field(default=False, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Returned:
         now, session = caller.parts.conditions(), caller.itself(store)
-        text = self.text or f"{local(session.name)} has returned."
+        text = (
+            self.text or f"{local(session.name)} has {'given up' if self.failed else 'returned'}."
+        )
         if delegated := store.requests.delegated_to(session.id):
-            sent = answer(store, now, delegated, caller.sender, text)
+            sent = answer(store, now, delegated, caller.sender, text, failed=self.failed)
             returned = Returned(delegated.asker_name, delegated.id, sent.delivery.warning)
         elif answered := last_task_of_worker(store, session.id):
             returned = Returned(answered.asker_name, warning="Its task has its answer already.")
         else:
             parent = party(store, session.parent_id or OPERATOR) or THE_OPERATOR
+            text = f"Failed: {text}" if self.failed else text
             sent = deliver(store, now, parent, Letter(caller.sender, text, no_reply=not self.stay))
             returned = Returned(parent.name, warning=sent.delivery.warning)
         if run := store.runs.of(session.id):
             mark_read(store, session.id, run.held)  # it has acted on its prompt
-            order_run(store, run, "await" if self.stay else "return")
+            # A worker in a worktree may yet be asked for a repair.
+            stays = self.stay or (session.is_in_a_slot and not self.failed)
+            order_run(store, run, "await" if stays else "return")
         else:
             event = events.Rested(stays=True) if self.stay else events.Finished()
             record(store, now.config, session, event)

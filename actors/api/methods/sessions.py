@@ -24,7 +24,7 @@ from ...supervisor.reminders import remind_of_what_it_read
 from ..caller import Caller, forbidden
 from ..grants import Role
 from ..targets import find_session
-from .call import Cursor, Done, Keyed, Label, Query, Target, Write, method
+from .call import Cursor, Deleted, Keyed, Label, Query, Target, Write, method
 
 
 @frozen
@@ -232,19 +232,21 @@ class WatchSession(Write[SessionInfo]):
 
 
 @method("session.delete")
-class DeleteSession(Keyed[Done]):
+class DeleteSession(Keyed[Deleted]):
     """Removes an ended session with its inbox and logs, and cancels its open requests.
 
-    Its children pass to its parent.
+    Its children pass to its parent. Its worktree is saved and removed, and its branch stays.
     """
 
     session: Target
 
-    async def run(self, caller: Caller) -> Done:
+    async def run(self, caller: Caller) -> Deleted:
+        parts = caller.parts
         id = await self.commit(caller, lambda store: self._apply(store, caller), str)
-        SessionLog(caller.parts.home, id).remove()
-        await caller.parts.environments.sweep()
-        return Done()
+        SessionLog(parts.home, id).remove()
+        warnings = await parts.job_results.wait_for_removals([id])
+        await parts.environments.sweep()
+        return Deleted(" ".join(warnings))
 
     def _apply(self, store: Store, caller: Caller) -> str:
         session = caller.reach(store, self.session)

@@ -13,7 +13,7 @@ from ....storage.errors import MootError
 from ....storage.naming import Wording
 from ....storage.queues import Queue
 from ....storage.store import Store
-from ....storage.tasks import task_id
+from ....storage.tasks import Task, task_id
 from ...base.limits import OPEN_WAITS, TASKS_AT_ONCE, too_large
 from ...base.text import lines_of
 from ...queues.adding import add_tasks
@@ -21,16 +21,19 @@ from ...queues.dependencies import fates_of
 from ...queues.holding import Assignment, hand_to_script, take_back
 from ...queues.prospects import why_stuck
 from ...queues.queue_actor import QueueActor, TaskIsReady, Until, UntilDone, has_scripts
+from ...queues.settling import cancel
 from ...queues.states import reopen
 from ...queues.steps import next_task
 from ...queues.views import QueueInfo, queue_info
+from ...queues.workers import why_no_host_serves
 from ...sessions.parties import party
 from ...supervisor.deadlocks import cycle_to_break, describe, names_in
 from ...supervisor.liveness import Notice, notice_of
+from ...supervisor.notices import BATCH
 from ..caller import Caller, forbidden
-from ..targets import find_queue, unknown_request
+from ..targets import find_queue, find_request, unknown_request
 from .call import Body, Call, Done, GivenMeta, Keyed, Wait, Write, family, method
-from .queues import warning_for
+from .queues import may_see_output, refuse_a_coding_queue, warning_for
 from .scheduled import Delay
 
 # A script that takes tasks is absent for a moment between two of them.
@@ -173,6 +176,7 @@ class TakeTask(Keyed[Taken]):
 
     def _take(self, caller: Caller, store: Store) -> Taken:
         queue, holder = find_queue(store, caller.project, self.name), caller.itself(store)
+        refuse_a_coding_queue(queue)
         if holder.ended:
             raise MootError("session-ended", f"{holder.name} has ended, so it can hold no task.")
         if queue.held and (dropped := store.tasks.next_dropped(queue.name)):
@@ -183,15 +187,71 @@ class TakeTask(Keyed[Taken]):
         raise _NoneIsReady("timeout", "No task is ready.")
 
 
+def own_tasks(store: Store, caller: Caller, queue: Queue, numbers: Sequence[int]) -> list[Task]:
+    """Returns a queue's tasks with these numbers, if the caller asked them or made the queue."""
+    if len(numbers) > BATCH:
+        raise too_large("numbers", BATCH, "tasks")
+    tasks: list[Task] = []
+    for number in dict.fromkeys(numbers):
+        if (task := store.tasks.numbered(queue.name, number)) is None:
+            has = f"They go from 1 to {queue.total}." if queue.total else "It has no tasks."
+            raise MootError("unknown-request", f"{queue.name} has no task {number}. {has}")
+        _check_is_theirs(store, caller, queue, task)
+        tasks.append(task)
+    return tasks
+
+
+def _check_is_theirs(store: Store, caller: Caller, queue: Queue, task: Task) -> None:
+    if not (caller.reaches(store, task.asker_id) or caller.reaches(store, queue.owner_id)):
+        raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
+
+
+@method("queue.cancel")
+class CancelTasks(Write[Done]):
+    """Cancels the tasks of a queue that have these `numbers`: all, or none.
+
+    A worker that is at one of them is ended, and in a coding queue its files are saved.
+    """
+
+    name: str
+    numbers: Sequence[int]
+
+    def apply(self, store: Store, caller: Caller) -> Done:
+        queue = find_queue(store, caller.project, self.name)
+        for task in own_tasks(store, caller, queue, self.numbers):
+            if task.state in ("done", "cancelled"):
+                raise MootError("request-closed", f"Task {task.number} is already {task.state}.")
+            shown = caller.parts.claims.on_their_way(task.holder_id)
+            request = find_request(store, task.id)
+            cancel(store, caller.parts.conditions(), request, caller.id, shown)
+        return Done()
+
+
 @method("queue.retry")
 class RetryTask(Write[Done]):
-    """Puts a failed task back in its queue with all its attempts, and so its dependants too."""
+    """Puts a failed task back in its queue with all its attempts, and so its dependants too.
+
+    It takes a `request_id`, or a queue's `name` and the `numbers` of tasks in it.
+    """
 
     starts_work = True
 
-    request_id: str
+    request_id: str = ""
+    name: str = field(default="", kw_only=True)
+    numbers: Sequence[int] = field(default=(), kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Done:
+        if bool(self.request_id) == bool(self.name) or bool(self.name) != bool(self.numbers):
+            raise MootError("invalid", "Give a request_id, or else a queue's name and numbers.")
+        tasks = [self._by_its_id(store, caller)] if self.request_id else []
+        if self.name:
+            queue = find_queue(store, caller.project, self.name)
+            tasks = own_tasks(store, caller, queue, sorted(self.numbers))
+        for task in tasks:
+            _retry(store, task)
+        return Done()
+
+    def _by_its_id(self, store: Store, caller: Caller) -> Task:
         task = store.tasks.get(self.request_id)
         if task is None:
             advice = "`moot queue show NAME` lists a queue's tasks."
@@ -200,20 +260,21 @@ class RetryTask(Write[Done]):
             )
         queue = store.queues.get(task.queue)
         assert queue
-        if not (caller.reaches(store, task.asker_id) or caller.reaches(store, queue.owner_id)):
-            raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
-        if task.state != "failed":
-            raise MootError("invalid", f"{task.id} is {task.state}. Only a failed task is retried.")
-        if party(store, task.asker_id) is None:
-            raise MootError(
-                "invalid", f"{task.asker_name}, who asked it, was deleted. Add it anew."
-            )
-        _, hopeless = fates_of(store, store.tasks.unmet([task.id])[task.id])
-        if hopeless:
-            way_out = "Retry that one if it failed, or else add this one anew."
-            raise MootError("invalid", f"{hopeless[min(hopeless)]} {way_out}")
-        reopen(store, task)
-        return Done()
+        _check_is_theirs(store, caller, queue, task)
+        return task
+
+
+def _retry(store: Store, task: Task) -> None:
+    if task.state != "failed":
+        which = f"Task {task.number} ({task.id})"
+        raise MootError("invalid", f"{which} is {task.state}. Only a failed task is retried.")
+    if party(store, task.asker_id) is None:
+        raise MootError("invalid", f"{task.asker_name}, who asked it, was deleted. Add it anew.")
+    _, hopeless = fates_of(store, store.tasks.unmet([task.id])[task.id])
+    if hopeless:
+        way_out = "Retry that one if it failed, or else add this one anew."
+        raise MootError("invalid", f"{hopeless[min(hopeless)]} {way_out}")
+    reopen(store, task)
 
 
 @frozen
@@ -233,15 +294,18 @@ class _Look(NamedTuple):
     """What a wait on a queue goes by. `awaited` has the caller's tasks that are held."""
 
     queue: Queue
+    info: QueueInfo
+    is_over: bool
     stuck: str
-    awaited: list[str]
-    deadlock: Notice | None
+    awaited: Sequence[str] = ()
+    deadlock: Notice | None = None
 
 
 @method("queue.wait")
 class WaitForQueue(Wait[Progress]):
     """Blocks until every task is settled, or nobody can take what is left.
 
+    In a coding queue it also waits for the workers to go, and for their files to be saved.
     With `seen`, it also returns as soon as the number of settled tasks is another.
     """
 
@@ -259,7 +323,7 @@ class WaitForQueue(Wait[Progress]):
                     before, look = look, await parts.storage.read(take_a_look)
                 was_stuck = look == before
             return progress
-        return Progress("timeout", queue_info(look.queue), look.stuck)
+        return Progress("timeout", look.info, look.stuck)
 
     async def _until_it_differs(self, caller: Caller, look: _Look) -> None:
         name = look.queue.name
@@ -270,7 +334,7 @@ class WaitForQueue(Wait[Progress]):
         if look.awaited:
             caller.nudge_its_actor()  # this wait may close a cycle
         # What its tasks come after may get stuck elsewhere, which is no news to this queue.
-        is_blocked = not look.queue.held and await caller.parts.storage.read(
+        is_blocked = not look.queue.under_way and await caller.parts.storage.read(
             lambda store: store.tasks.first_blocked(name)
         )
         with trio.move_on_after(_STUCK_AFTER_SECONDS if look.stuck or is_blocked else math.inf):
@@ -281,26 +345,41 @@ class WaitForQueue(Wait[Progress]):
         if queue is None or queue.is_deleted:
             raise MootError("unknown-queue", f"The queue {self.name} was deleted.")
         stuck = why_stuck(store, now, queue, partial(has_scripts, caller.parts.actors))
+        is_over = not (queue.waiting or queue.under_way or _is_at_work(store, queue))
+        if not (is_over or queue.total) and queue.hosts:
+            stuck = why_no_host_serves(store, queue)  # so its check cannot be tried yet
+        with_commands = bool(queue.workspace) and may_see_output(store, caller, queue)
+        look = _Look(queue, queue_info(queue, with_commands=with_commands), is_over, stuck)
         if caller.is_operator:
-            return _Look(queue, stuck, [], None)
+            return look
         held = store.tasks.held(queue.name)
         if own := next((task for task in held if task.holder_id == caller.id), None):
-            return _Look(queue, f"You hold {own.id} yourself. Answer it first.", [], None)
+            return look._replace(stuck=f"You hold {own.id} yourself. Answer it first.")
         awaited = [task.id for task in held if task.asker_id == caller.id]
         waits = store.requests.waits_around(caller.id, now.presence.blocked) if awaited else []
         if not (cycle := cycle_to_break(caller.id, waits)):
-            return _Look(queue, stuck, awaited, None)
+            return look._replace(awaited=awaited)
         notice = notice_of(cycle[0], "deadlock", describe(cycle), cycle[-1].id)
         question = store.messages.get(cycle[-1].message_id)
-        return _Look(queue, stuck, awaited, evolve(notice, cycle=names_in(cycle), request=question))
+        deadlock = evolve(notice, cycle=names_in(cycle), request=question)
+        return look._replace(awaited=awaited, deadlock=deadlock)
 
     def _verdict(self, look: _Look, was_stuck: bool) -> Progress | None:
         queue = look.queue
-        if not (queue.waiting or queue.held):
-            return Progress("settled", queue_info(queue))
+        if look.is_over:
+            return Progress("settled", look.info)
         if look.deadlock:
-            return Progress("notice", queue_info(queue), notice=look.deadlock)
+            return Progress("notice", look.info, notice=look.deadlock)
         if look.stuck and (was_stuck or queue.held or queue.is_paused):
-            return Progress("stuck", queue_info(queue), look.stuck)
+            return Progress("stuck", look.info, look.stuck)
         has_moved = self.seen not in (None, queue.settled)
-        return Progress("progress", queue_info(queue)) if has_moved else None
+        return Progress("progress", look.info) if has_moved else None
+
+
+def _is_at_work(store: Store, queue: Queue) -> bool:
+    """Whether a coding queue still has a worker, a job or its first check to wait for."""
+    if queue.baseline is None:
+        return False
+    has_workers = bool(store.queues.taker_ids(queue.name, "worker"))
+    has_jobs = any(slot.is_busy for slot in store.slots.of(queue.name))
+    return has_workers or has_jobs or not queue.baseline.is_over

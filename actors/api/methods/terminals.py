@@ -78,6 +78,7 @@ class OpenTerminal(Creating[NewSession]):
             session = states.revive(store, config, session)
         else:
             draft = self.draft(store, caller, name, environment, host)
+            draft = self.with_its_own_worktree(caller, draft)
             session = states.add(store, evolve(draft, mode="interactive"))
         budget = self.give_budget(store, caller, session)
         refuse_if_over_budget(store, session)
@@ -110,6 +111,10 @@ class OpenTerminal(Creating[NewSession]):
         self, store: Store, caller: Caller, session: Session, environment: Environment, host: str
     ) -> Session:
         caller.reach(store, session.id)
+        if self.worktree and not session.worktree:
+            raise MootError(
+                "invalid", f"{session.name} was made without a worktree. Choose another --name."
+            )
         if self.cwd and session.cwd and not (session.project or host or session.host):
             _check_repository(session, self.cwd)
         if store.runs.of(session.id):
@@ -127,7 +132,7 @@ class OpenTerminal(Creating[NewSession]):
             choice = events.ApprovalsChosen(self.approvals or session.approvals)
             return states.record(store, caller.parts.config, session, renewal, choice)
         self.check_command(store, caller, host)
-        setup = self.setup(store, caller, environment, host)
+        setup = self.run_setup(store, caller, environment, host)
         return states.record(store, caller.parts.config, session, setup)
 
 

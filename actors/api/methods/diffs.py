@@ -1,0 +1,105 @@
+"""Showing what a coding queue has changed."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from attrs import field, frozen
+
+from ....storage.errors import MootError
+from ....storage.jobs import JobSpec
+from ....storage.queues import Queue
+from ....storage.store import Store
+from ....storage.tasks import Task
+from ...base.limits import BODY_BYTES, too_large
+from ...queues.slots import add_job, any_present_machine
+from ..caller import Caller, forbidden
+from ..targets import find_queue
+from .call import Call, method
+from .tasks import own_tasks
+
+_TASKS_AT_ONCE = 100
+
+
+@frozen
+class Diff:
+    """The change of the task with this `number`, or of the whole branch if that is 0.
+
+    `text` has a summary and then the patch. `note` says why it is empty or was cut short.
+    """
+
+    number: int
+    text: str
+    commit: str = ""
+    note: str = ""
+
+
+@frozen
+class Diffs:
+    diffs: tuple[Diff, ...]
+
+
+@method("queue.diff")
+class ShowDiff(Call[Diffs]):
+    """Shows the changes of some tasks in a coding queue, or without `numbers` of its whole branch.
+
+    For a task that has not landed, it shows the latest work that was saved. With `stat`, it leaves
+    the patch out.
+    """
+
+    lingers = True
+
+    name: str
+    numbers: Sequence[int] = ()
+    stat: bool = field(default=False, kw_only=True)
+
+    async def run(self, caller: Caller) -> Diffs:
+        if len(self.numbers) > _TASKS_AT_ONCE:
+            raise too_large("numbers", _TASKS_AT_ONCE, "tasks")
+        diffs: list[Diff] = []
+        for task in await caller.parts.storage.read(partial(self._tasks, caller)):
+            diffs.append(await self._diff_of(caller, task))
+            if sum(len(diff.text) for diff in diffs) > 2 * BODY_BYTES:
+                raise MootError("too-large", "These diffs are too large together. Name fewer.")
+        return Diffs(tuple(diffs))
+
+    def _queue(self, caller: Caller, store: Store) -> Queue:
+        queue = find_queue(store, caller.project, self.name)
+        if queue.workspace is None:
+            raise MootError("invalid", f"{queue.name} uses no worktrees, so it has no changes.")
+        return queue
+
+    def _tasks(self, caller: Caller, store: Store) -> Sequence[Task | None]:
+        """None stands for the whole branch."""
+        queue = self._queue(caller, store)
+        if self.numbers:
+            return own_tasks(store, caller, queue, self.numbers)
+        if not caller.reaches(store, queue.owner_id):
+            raise forbidden(f"Only whoever made {queue.name}, their ancestors or the operator may.")
+        return [None]
+
+    async def _diff_of(self, caller: Caller, task: Task | None) -> Diff:
+        number, commit = (task.number, _commit_of(task)) if task else (0, "")
+        if task and not commit:
+            how = "has saved no change yet" if task.is_open else "changed nothing"
+            return Diff(number, "", note=f"Task {number} {how}.")
+
+        def start(store: Store) -> str:
+            queue = self._queue(caller, store)
+            assert queue.workspace
+            now, preferred = caller.parts.conditions(), task.work.machine if task else ""
+            machine = any_present_machine(store, now, queue, preferred)
+            if not machine or (now.is_here(machine) and not now.can_run_jobs):
+                raise MootError("no-launcher", "No machine with the repository is present.")
+            spec = JobSpec("diff", queue.workspace, 0, number, commit, summary_only=self.stat)
+            return add_job(store, queue, machine, spec)
+
+        result = await caller.parts.job_results.wait_for(await caller.write(start))
+        if result is None:
+            raise MootError("timeout", "The machine with the repository did not answer in time.")
+        if result.status != "ok":
+            raise MootError("git-failed", result.detail)
+        return Diff(number, result.output, result.commit, result.detail)
+
+
+def _commit_of(task: Task) -> str:
+    return task.commit_id if task.state == "done" else task.work.saved

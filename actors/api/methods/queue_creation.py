@@ -1,0 +1,248 @@
+"""Making a queue."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Annotated, Any
+
+import trio
+from attrs import evolve, field
+
+from ....storage.errors import MootError
+from ....storage.naming import local
+from ....storage.queues import Baseline, Queue
+from ....storage.records import Environment, Session, Workspace
+from ....storage.store import Store
+from ....storage.usage import meter_id
+from ...base.codec import encode
+from ...base.limits import COMMAND_BYTES, check_bytes, too_large
+from ...base.names import check_host_name, check_label, check_session_name
+from ...queues.baseline import NEEDS_A_REMOTE
+from ...queues.queue_actor import QueueActor, UntilDone, until_it_is_gone
+from ...queues.views import QueueInfo, queue_with_usage
+from ...queues.workers import why_it_starts_none
+from ...sessions.budgets import set_budget
+from ..caller import Caller, forbidden
+from ..scope import stored_name
+from .call import Call, family, method
+from .creating import Creating
+from .inheriting import may_choose_commands
+from .scheduled import Delay
+from .workspaces import check_can_have_worktrees, may_be_in_a_repository, new_workspace
+
+_DEFAULT_WORKERS = 4
+_MOST_WORKERS = 256
+_DEFAULT_CHECK_SECONDS = 1800
+_LONGEST_OPENING_SECONDS = 60
+
+
+def _check_command(command: str) -> None:
+    check_bytes("It", command, COMMAND_BYTES // 2)  # it is passed on as a single argument
+    if command.isspace():
+        raise MootError("invalid", "It has only white space.")
+
+
+def _check_word(word: str) -> None:
+    check_label(word)
+    if word.startswith("-"):
+        raise MootError("invalid", "It starts with a dash, so it would be taken for a flag.")
+
+
+def _check_allowed(words: str) -> None:
+    _check_word(words)
+    if not words.strip() or set(words) & set("*?;&|<>`$()\n"):
+        raise MootError(
+            "invalid", "Give the first words of one command, such as 'npm test', with no pattern."
+        )
+
+
+ShellCommand = Annotated[str, _check_command]
+Word = Annotated[str, _check_word]
+
+
+@method("queue.create")
+class CreateQueue(Creating[QueueInfo]):
+    """Makes a queue. A task has `attempts` tries, each of at most `run_timeout` seconds.
+
+    With an `agent` or a `command` it starts a fresh headless child for each try, `workers` (4)
+    at a time, under the same rights as `session.new`. Its `budget` covers their descendants too.
+    With `hosts`, each runs on the one that is present and has the fewest. The same call again
+    changes nothing.
+
+    With `worktree`, which is the default for an `agent` in a git repository, it is a coding queue.
+    Each task then gets a worktree, which `setup` prepares, and its change lands on `branch` once
+    `check` has passed. Each may take `check_timeout` seconds (1800). The call returns when the
+    repository has been opened, and `queue.wait` when both have been tried there.
+    """
+
+    lingers = True
+
+    name: Annotated[str, check_session_name]
+    workers: int | None = field(default=None, kw_only=True)
+    attempts: int = field(default=3, kw_only=True)
+    run_timeout: Delay = field(default=0, kw_only=True)
+    hosts: Sequence[Annotated[str, check_host_name]] = field(default=(), kw_only=True)
+    check: ShellCommand = field(default="", kw_only=True)
+    setup: ShellCommand = field(default="", kw_only=True)
+    check_timeout: Delay = field(default=0, kw_only=True)
+    base: Word = field(default="", kw_only=True)
+    branch: Word = field(default="", kw_only=True)
+    remote: Word = field(default="", kw_only=True)
+    allow: Sequence[Annotated[str, _check_allowed]] = field(default=(), kw_only=True)
+    model: Word = field(default="", kw_only=True)
+
+    def named_hosts(self) -> Sequence[str]:
+        return self.hosts
+
+    def chooses_commands(self) -> bool:
+        return super().chooses_commands() or bool(self.check or self.setup or self.allow)
+
+    async def begin(self, caller: Caller) -> Call[Any]:
+        self._check_settings(caller)
+        if name := await caller.parts.storage.read(partial(self._false_start, caller)):
+            await _discard(caller, name)
+        step = partial(self._apply, caller)
+        return _UntilItIsOpen(await self.commit_with_environment(caller, step, QueueInfo))
+
+    @property
+    def _has_git_settings(self) -> bool:
+        settings = (self.check, self.setup, self.check_timeout, self.base, self.branch, self.remote)
+        return any(settings)
+
+    def _check_settings(self, caller: Caller) -> None:
+        if not self.attempts:
+            raise MootError("invalid", "attempts: It must be 1 or more.")
+        if self.workers is not None and not 0 < self.workers <= _MOST_WORKERS:
+            raise MootError("invalid", f"workers: It must be from 1 to {_MOST_WORKERS}.")
+        if len(self.hosts) > _MOST_WORKERS:
+            raise too_large("hosts: It", _MOST_WORKERS, "names")
+        for_workers = (self.workers, self.env, self.hosts, self.worktree, self.allow, self.model)
+        if (any(for_workers) or self._has_git_settings) and not (self.agent or self.command):
+            raise MootError("invalid", "Say what its workers run: --agent PROFILE, or -- COMMAND.")
+        if self._has_git_settings and self.worktree is False:
+            raise MootError(
+                "invalid", "--check, --setup, --base, --branch and --remote all need worktrees."
+            )
+        if (self.branch or self.remote) and not may_choose_commands(caller):
+            raise forbidden(
+                "A session may not choose a queue's branch or remote, unless the operator sets "
+                "[sessions] allow_commands."
+            )
+
+    def _fingerprint(self, caller: Caller) -> str:
+        """Identifies these settings. It is a keyed hash, since `env` may hold secrets."""
+        settings = encode(evolve(self, environment={}, path="", key=""))
+        return caller.parts.tokens.fingerprint(caller.id.encode() + settings)
+
+    def _false_start(self, caller: Caller, store: Store) -> str:
+        """Returns the name of a queue that this one replaces: the caller's own, with other
+        settings, whose first check failed and which has never had a task.
+        """
+        queue = store.queues.get(stored_name(store, caller.project, self.name, store.queues.get))
+        if queue and _is_a_false_start(queue) and queue.owner_id == caller.id:
+            return queue.name if queue.fingerprint != self._fingerprint(caller) else ""
+        return ""
+
+    def _apply(self, caller: Caller, store: Store, environment: Environment) -> QueueInfo:
+        name = stored_name(store, caller.project, self.name, store.queues.get)
+        check_session_name(local(name))  # its workers are named after it
+        fingerprint, known = self._fingerprint(caller), store.queues.get(name)
+        if known and known.fingerprint == fingerprint and not known.is_deleted:
+            return evolve(queue_with_usage(store, known, with_commands=True), existed=True)
+        first = self.host_for(store, caller, "".join(self.hosts[:1]))
+        hosts = tuple(dict.fromkeys([first, *self.hosts])) if first else ()
+        for host in hosts[1:]:
+            self.check_host(store, host)
+        limits = (0, self.attempts, self.run_timeout)
+        queue = Queue(name, caller.id, store.stamp, store.now, *limits, fingerprint=fingerprint)
+        template: Session | None = None
+        if self.agent or self.command:
+            draft = self.draft(store, caller, name, environment, first)
+            template = evolve(
+                draft,
+                title=self.title,
+                works_for=(*draft.works_for, name),
+                unreachable="",
+                model=self.model,
+                allow=tuple(" ".join(words.split()) for words in self.allow),
+            )
+            queue = evolve(queue, workers=self.workers or _DEFAULT_WORKERS, hosts=hosts)
+            queue = self._with_worktrees(caller, queue, draft)
+        store.queues.add(queue, template)
+        store.meters.remove([meter_id("queue", name)])  # a deleted namesake may have left one
+        set_budget(store, caller.parts.config, meter_id("queue", name), self.budget)
+        return queue_with_usage(store, queue, with_commands=True)
+
+    def _with_worktrees(self, caller: Caller, queue: Queue, draft: Session) -> Queue:
+        """Makes it a coding queue, if that was asked for or is the default."""
+        is_asked_for = self.worktree or self._has_git_settings
+        if is_asked_for:
+            check_can_have_worktrees(caller, draft)
+            if len(queue.hosts) > 1 and not self.remote:
+                raise MootError("invalid", NEEDS_A_REMOTE)
+        else:
+            is_possible = draft.host or caller.parts.conditions().can_run_jobs
+            is_the_default = self.worktree is None and self.agent and may_be_in_a_repository(draft)
+            if not (is_possible and is_the_default):
+                return queue
+        baseline = Baseline(is_optional=not is_asked_for)
+        return evolve(queue, workspace=self._workspace(draft), baseline=baseline)
+
+    def _workspace(self, draft: Session) -> Workspace:
+        return evolve(
+            new_workspace(draft, "Choose another with --branch.", self.branch),
+            base=self.base,
+            remote=self.remote,
+            setup=self.setup,
+            check=self.check,
+            time_limit=self.check_timeout or _DEFAULT_CHECK_SECONDS,
+        )
+
+
+def _is_a_false_start(queue: Queue) -> bool:
+    return bool(queue.baseline and queue.baseline.state == "failed" and not queue.total)
+
+
+async def _discard(caller: Caller, name: str) -> None:
+    """Deletes a queue whose start failed, unless it has been given a task meanwhile."""
+
+    def mark(store: Store) -> None:
+        if (queue := store.queues.get(name)) and _is_a_false_start(queue):
+            store.queues.mark_deleted(name)
+
+    await caller.write(mark)
+    await until_it_is_gone(caller.parts.actors, name)
+
+
+@family
+class _UntilItIsOpen(Call[QueueInfo]):
+    """Waits until a new coding queue has opened its repository, and undoes it if it cannot."""
+
+    method = "the wait for a queue's repository"
+
+    made: QueueInfo
+
+    async def run(self, caller: Caller) -> QueueInfo:
+        parts, name = caller.parts, self.made.name
+        if self.made.baseline is None or self.made.existed:
+            return self.made
+
+        def is_open(store: Store) -> bool:
+            queue = store.queues.get(name)
+            if not (queue and queue.baseline and queue.baseline.state == "opening"):
+                return True
+            return bool(why_it_starts_none(store, parts.conditions(), queue))  # its host is away
+
+        def look(store: Store) -> tuple[Queue | None, QueueInfo]:
+            queue = store.queues.get(name)
+            return queue, queue_with_usage(store, queue, with_commands=True) if queue else self.made
+
+        try:
+            with trio.move_on_after(_LONGEST_OPENING_SECONDS):
+                await parts.actors.ask(QueueActor, name, UntilDone(is_open))
+            queue, info = await parts.storage.read(look)
+        except MootError:  # the queue is stored, so this must not pass for a refusal
+            return self.made
+        if queue and queue.baseline and _is_a_false_start(queue) and not queue.baseline.machine:
+            await _discard(caller, name)
+            raise MootError("invalid", queue.baseline.detail)
+        return info

@@ -1,0 +1,85 @@
+"""Opens a new coding queue's repository, and tries its set-up and check before any task starts."""
+
+from collections.abc import Callable
+from functools import partial
+
+from attrs import evolve
+
+from ...storage.jobs import JobResult
+from ...storage.queues import Baseline, Queue
+from ...storage.slots import Candidate, Slot
+from ...storage.store import Store
+from ..sessions.conditions import Conditions
+from .slots import enter, free_slot_on, release
+from .workers import host_for_a_worker, why_it_starts_none
+
+NEEDS_A_REMOTE = (
+    "Several hosts need a git remote on which to share the branch. Give --remote NAME, "
+    "or --no-worktree."
+)
+
+
+def baseline_step(store: Store, now: Conditions, queue: Queue) -> Callable[[], None] | None:
+    """Returns the step that opens the repository, if that is due."""
+    if queue.baseline is None or queue.baseline.is_over or queue.is_deleted:
+        return None
+    if any(slot.is_busy for slot in store.slots.of(queue.name)):
+        return None
+    return None if why_it_starts_none(store, now, queue) else partial(_open, store, now, queue)
+
+
+def _open(store: Store, now: Conditions, queue: Queue) -> None:
+    slot = free_slot_on(store, now, queue, host_for_a_worker(store, queue))
+    enter(store, queue, slot, evolve(slot, stage="opening"))
+
+
+def go_on_with_baseline(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
+    """Applies the result of one of the baseline's jobs."""
+    assert queue.workspace
+    assert queue.baseline
+    if result.status == "no-repository" and queue.baseline.is_optional:
+        store.queues.save(queue, evolve(queue, workspace=None, baseline=None))
+        release(store, queue, slot)
+    elif result.status != "ok":
+        _fail(store, queue, slot, result.detail, result.output)
+    elif slot.stage == "opening" and len(queue.hosts) > 1 and not queue.workspace.remote:
+        _fail(store, queue, slot, NEEDS_A_REMOTE)
+    elif slot.stage == "opening":
+        _record_the_repository(store, queue, slot, result)
+    elif slot.stage == "preparing" and queue.workspace.check:
+        store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, state="check")))
+        checking = evolve(slot, stage="checking", candidate=Candidate(commit=result.commit))
+        enter(store, queue, slot, checking)
+    else:
+        store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, state="passed")))
+        release(store, queue, slot)
+
+
+def _record_the_repository(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
+    assert queue.workspace
+    workspace = evolve(queue.workspace, base=result.base)
+    if workspace.folder or len(queue.hosts) < 2:  # otherwise each host has a folder of its own
+        workspace = evolve(workspace, folder=result.folder, subfolder=result.subfolder)
+    has_commands = bool(workspace.setup or workspace.check)
+    state = "setup" if has_commands else "passed"
+    baseline = Baseline(state, False, slot.machine, result.uncommitted, result.detail)
+    store.queues.save(queue, queue := evolve(queue, workspace=workspace, baseline=baseline))
+    if has_commands:
+        enter(store, queue, slot, evolve(slot, stage="preparing"))
+    else:
+        release(store, queue, slot)
+
+
+def _fail(store: Store, queue: Queue, slot: Slot, detail: str, output: str = "") -> None:
+    assert queue.baseline
+    baseline = evolve(queue.baseline, state="failed", detail=detail, output=output)
+    store.queues.save(queue, evolve(queue, baseline=baseline, is_paused=True))
+    release(store, queue, slot)
+
+
+def resumed(queue: Queue) -> Queue:
+    """Returns the queue without its pause. A repository that could not be opened is tried again."""
+    baseline = queue.baseline
+    if baseline and baseline.state == "failed" and not baseline.machine:
+        baseline = Baseline(is_optional=baseline.is_optional)
+    return evolve(queue, is_paused=False, baseline=baseline)

@@ -1,0 +1,208 @@
+"""Applies the result of a job to its slot and its task. `landing.py` has the theory."""
+
+from attrs import evolve
+
+from ...storage.addresses import OPERATOR
+from ...storage.jobs import JobResult
+from ...storage.queues import Queue
+from ...storage.slots import Candidate, Slot
+from ...storage.store import Store
+from ...storage.tasks import Size, Task
+from ..base.backoff import TROUBLE
+from ..sessions import events, states
+from ..sessions.conditions import Conditions
+from ..supervisor.loop_guard import tell
+from .baseline import go_on_with_baseline
+from .briefings import briefing_for
+from .holding import fail_try, give_up, take_from_holder
+from .landing import is_wanted
+from .repair import act_on_rejection, resume_worker
+from .settling import deliver_held_answer, settle_unchanged
+from .slots import any_present_machine, enter, release, retry_key
+from .workers import limit_its_time
+
+# After this many errors in a row, the cause is taken to lie in the task's own change.
+_ERRORS_BEFORE_THE_TRY_FAILS = 4
+
+
+def finish_job(store: Store, now: Conditions, job_id: str, result: JobResult) -> None:
+    """Removes a job, and stores what its result means. A job that was called off means nothing."""
+    job, slot = store.jobs.get(job_id), store.slots.with_job(job_id)
+    store.jobs.remove(job_id)
+    if job and job.spec.kind == "remove" and result.status != "ok":
+        tell(store, OPERATOR, result.detail)
+    if slot is None:
+        return
+    queue, task = store.queues.get(slot.queue), store.tasks.get(slot.task_id)
+    assert queue
+    if not slot.task_id:
+        go_on_with_baseline(store, queue, slot, result)
+    elif result.status == "kept":
+        _keep_the_worktree(store, now, queue, slot, result.detail)
+    elif task is None or not (slot.stage in ("saving", "landing") or is_wanted(store, slot)):
+        release(store, queue, slot)
+    elif result.status == "error" or (slot.stage, result.status) == ("preparing", "failed"):
+        _suffer_an_error(store, now, queue, slot, task, result)
+    else:
+        store.slots.save(slot, slot := evolve(slot, trouble=""))
+        _HANDLERS[slot.stage](store, now, queue, slot, task, result)
+
+
+def retry_job(store: Store, now: Conditions, key: str) -> None:
+    """Starts a slot's job again, after the pause that followed its error."""
+    number, _, name = key.partition(" ")
+    queue, slot = store.queues.get(name), store.slots.get(name, int(number))
+    if queue and slot and slot.errors and not slot.job_id:
+        is_portable = slot.stage == "landing"
+        machine = any_present_machine(store, now, queue, slot.machine) if is_portable else ""
+        enter(store, queue, slot, slot, machine)
+
+
+def _prepared(
+    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+) -> None:
+    worker = store.sessions.get(slot.worker_id)
+    assert worker
+    assert queue.workspace
+    states.record(store, now.config, worker, events.Moved(result.folder))
+    limit_its_time(store, queue, worker.id)
+    stage = "working" if task.state == "held" else "answered"  # the operator may answer for it
+    briefing = briefing_for(queue.workspace, task)
+    enter(store, queue, slot, evolve(slot, stage=stage, briefing=briefing))
+
+
+def _saved(
+    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+) -> None:
+    store.timers.cancel("worker-overdue", slot.worker_id)
+    store.timers.cancel("worker-lingers", slot.worker_id)
+    is_current = is_wanted(store, slot)
+    has_a_successor = task.holder_id != slot.worker_id and task.state in ("checking", "done")
+    if result.commit and not has_a_successor:
+        work = evolve(task.work, saved=result.commit, machine=slot.machine, size=result.size)
+        store.tasks.save(task, task := evolve(task, work=work))
+    if not is_current:
+        release(store, queue, slot)
+        return
+    ignored = () if result.status == "markers" else result.paths
+    size = result.size if result.commit else Size()
+    work = evolve(task.work, ignored=ignored, size=size, output="")
+    store.tasks.save(task, task := evolve(task, work=work))
+    if result.status == "unchanged":
+        settle_unchanged(store, now, queue, task)
+        release(store, queue, slot)
+    elif result.status == "markers":
+        rejected = Candidate(result.parent, "", True, "markers", result.detail, result.paths)
+        store.slots.save(slot, slot := evolve(slot, candidate=rejected))
+        act_on_rejection(store, now, queue, slot)
+    else:
+        place = slot.place or 1 + max(other.place for other in store.slots.of(queue.name))
+        enter(store, queue, slot, evolve(slot, stage="queued", place=place))
+
+
+def _applied(
+    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+) -> None:
+    assert queue.workspace
+    candidate = evolve(slot.candidate, parent=result.parent, commit=result.commit)
+    if result.status == "ok":
+        store.tasks.save(task, evolve(task, work=evolve(task.work, size=result.size)))
+        stage = "checking" if queue.workspace.check else "passed"
+        enter(store, queue, slot, evolve(slot, stage=stage, candidate=candidate))
+    else:
+        rejection = "conflict" if result.status == "conflict" else "unchanged"
+        candidate = evolve(candidate, rejection=rejection, detail=result.detail, paths=result.paths)
+        enter(store, queue, slot, evolve(slot, stage="rejected", candidate=candidate))
+
+
+def _checked(
+    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+) -> None:
+    if result.status == "ok":
+        enter(store, queue, slot, evolve(slot, stage="passed"))
+    else:
+        failed = evolve(
+            slot.candidate, rejection="failed", detail=result.detail, output=result.output
+        )
+        enter(store, queue, slot, evolve(slot, stage="rejected", candidate=failed))
+
+
+def _landed(
+    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+) -> None:
+    if result.status == "moved":
+        enter(store, queue, slot, evolve(slot, stage="queued"))
+    elif result.status == "checked-out":
+        blocked = evolve(slot, stage="blocked", trouble=result.detail, trouble_since=store.stamp)
+        enter(store, queue, slot, blocked)
+    else:
+        commit = slot.candidate.commit
+        deliver_held_answer(store, now, task, commit)
+        release(store, queue, slot)
+        for other in store.slots.of(queue.name):
+            if other.place and other.candidate.parent == commit:
+                candidate = evolve(other.candidate, parent_has_landed=True)
+                store.slots.save(other, evolve(other, candidate=candidate))
+
+
+def _unblocked(
+    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+) -> None:
+    enter(store, queue, slot, evolve(slot, stage="passed"))
+
+
+def _reopened(
+    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+) -> None:
+    if slot.candidate.rejection == "conflict":
+        if not result.paths:  # the branch has moved on, and the conflict has gone
+            place = slot.place or 1 + max(other.place for other in store.slots.of(queue.name))
+            enter(store, queue, slot, evolve(slot, stage="queued", place=place))
+            return
+        candidate = evolve(slot.candidate, paths=result.paths)
+        store.slots.save(slot, slot := evolve(slot, candidate=candidate))
+    resume_worker(store, now, queue, slot)
+
+
+_HANDLERS = {
+    "preparing": _prepared,
+    "saving": _saved,
+    "applying": _applied,
+    "checking": _checked,
+    "landing": _landed,
+    "blocked": _unblocked,
+    "reopening": _reopened,
+}
+
+
+def _suffer_an_error(
+    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+) -> None:
+    """Tries the job again after a pause. No task is to blame if it cannot start or land."""
+    errors = slot.errors + 1
+    is_blameless = slot.stage in ("preparing", "landing", "blocked")
+    if errors >= _ERRORS_BEFORE_THE_TRY_FAILS and not is_blameless:
+        if is_wanted(store, slot):
+            fail_try(store, now.config, queue, task, result.detail)
+        release(store, queue, slot)
+        return
+    if result.output:
+        store.tasks.save(task, evolve(task, work=evolve(task.work, output=result.output)))
+    since = slot.trouble_since if slot.trouble else store.stamp
+    trouble = f"{result.detail} moot tries again."
+    store.slots.save(
+        slot, evolve(slot, job_id="", errors=errors, trouble=trouble, trouble_since=since)
+    )
+    store.timers.set("job-retry", retry_key(slot), TROUBLE[min(errors, len(TROUBLE)) - 1])
+
+
+def _keep_the_worktree(store: Store, now: Conditions, queue: Queue, slot: Slot, why: str) -> None:
+    """Takes a slot out of use, because the files in it could not be saved."""
+    tell(store, OPERATOR, why)
+    task = store.tasks.get(slot.task_id)
+    if task and is_wanted(store, slot):
+        if slot.stage == "preparing":  # those files are not this task's
+            take_from_holder(store, task.id, "no-worktree", "Its worktree could not be used.")
+        else:
+            give_up(store, now.config, task, why)
+    release(store, queue, slot, "kept")

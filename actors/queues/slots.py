@@ -1,0 +1,125 @@
+"""Gives tasks their worktrees, and starts the job that each stage of a slot needs."""
+
+from attrs import evolve
+
+from ...storage.jobs import Job, JobKind, JobSpec
+from ...storage.queues import Queue
+from ...storage.records import Environment
+from ...storage.slots import Slot, Stage
+from ...storage.store import Store
+from ...storage.tasks import Task
+from ..base.text import lines_of
+from ..sessions.conditions import Conditions
+
+_JOB_OF_STAGE: dict[Stage, JobKind] = {
+    "opening": "open",
+    "preparing": "prepare",
+    "saving": "save",
+    "applying": "apply",
+    "checking": "check",
+    "landing": "land",
+    "blocked": "wait",
+    "reopening": "reopen",
+}
+
+
+def free_slot_on(store: Store, now: Conditions, queue: Queue, host: str) -> Slot:
+    """Returns the lowest free slot on a host, or on this machine, and adds one if there is none."""
+    known = store.hosts.get(host) if host else None
+    machine = known.machine if known else now.machine
+    slots = store.slots.of(queue.name)
+    for slot in slots:
+        if (slot.stage, slot.machine) == ("free", machine):
+            return slot
+    store.slots.add(slot := Slot(queue.name, len(slots) + 1, machine, host))
+    return slot
+
+
+def enter(store: Store, queue: Queue, before: Slot, after: Slot, machine: str = "") -> None:
+    """Stores a slot's new stage, and starts that stage's job in place of any that is under way.
+
+    The job runs on the slot's own machine unless another is given.
+    """
+    store.jobs.remove(before.job_id)
+    if before.errors:
+        store.timers.cancel("job-retry", retry_key(before))
+    if after.stage != before.stage:
+        after = evolve(after, errors=0)
+    job_id = ""
+    if after.stage in _JOB_OF_STAGE:
+        job_id = add_job(store, queue, machine or after.machine, _spec_for(store, queue, after))
+    store.slots.save(before, evolve(after, job_id=job_id))
+
+
+def release(store: Store, queue: Queue, slot: Slot, stage: Stage = "free") -> None:
+    """Takes a slot from its task. A `kept` one is never used again."""
+    enter(store, queue, slot, Slot(slot.queue, slot.number, slot.machine, slot.host, stage))
+
+
+def retry_key(slot: Slot) -> str:
+    """The key of the timer that repeats a slot's failed job."""
+    return f"{slot.number} {slot.queue}"
+
+
+def add_job(store: Store, queue: Queue, machine: str, spec: JobSpec) -> str:
+    """Stores a job with the environment of the queue's workers, and returns its id."""
+    template = store.queues.template(queue.name)
+    environment, path = (template.environment, template.path) if template else (Environment(), "")
+    store.jobs.add(job := Job(store.jobs.new_id(), machine, environment, path, spec))
+    return job.id
+
+
+def is_present(store: Store, now: Conditions, machine: str) -> bool:
+    """Whether a job for this machine would be started now."""
+    host = store.hosts.on(machine)
+    return now.is_here(machine) or bool(host and not host.is_away)
+
+
+def any_present_machine(store: Store, now: Conditions, queue: Queue, preferred: str) -> str:
+    """Returns a machine that has the queue's repository and is present, or else nothing."""
+    hosts = filter(None, map(store.hosts.get, queue.hosts))
+    others = [host.machine for host in hosts] if queue.hosts else [now.machine]
+    return next((id for id in [preferred, *others] if id and is_present(store, now, id)), "")
+
+
+def _spec_for(store: Store, queue: Queue, slot: Slot) -> JobSpec:
+    assert queue.workspace
+    assert queue.baseline
+    kind, candidate = _JOB_OF_STAGE[slot.stage], slot.candidate
+    task = store.tasks.get(slot.task_id)
+    has_moved = queue.baseline.machine not in ("", slot.machine)
+    spec = JobSpec(
+        kind,
+        queue.workspace,
+        slot.number,
+        task.number if task else 0,
+        needs_branch=has_moved and not queue.workspace.remote,
+    )
+    match kind:
+        case "open" | "prepare":
+            others = (other for other in store.slots.of(queue.name) if other.number != slot.number)
+            is_quiet = all(other.stage in ("free", "kept", "preparing") for other in others)
+            return evolve(spec, may_restart=is_quiet)
+        case "save" if task:
+            return evolve(spec, message=_commit_message(store, task))
+        case "apply" if task:
+            message = _commit_message(store, task)
+            return evolve(spec, commit=task.work.saved, onto=candidate.parent, message=message)
+        case "check":
+            return evolve(spec, commit=candidate.commit)
+        case "land" if task:
+            return evolve(
+                spec, commit=candidate.commit, onto=candidate.parent, saved=task.work.saved
+            )
+        case "reopen" if task:
+            # A conflict is best resolved against the newest tip, and a failure where it was seen.
+            onto = "" if candidate.rejection == "conflict" else candidate.parent
+            return evolve(spec, commit=task.work.saved, onto=onto)
+        case _:
+            return spec
+
+
+def _commit_message(store: Store, task: Task) -> str:
+    subject = "".join(lines_of(store.tasks.body(task.id))[:1])
+    answer = store.tasks.answer(task.id).strip() if task.state == "checking" else ""
+    return "\n\n".join(filter(None, [subject, answer, f"Moot-Task: {task.id}"])) + "\n"

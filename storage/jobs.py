@@ -1,0 +1,113 @@
+"""Jobs: the git work that a machine has to do for a coding queue or a session's worktree.
+
+A job is stored until its result is, so it may be run more than once. Each is safe to repeat.
+"""
+
+from typing import Literal
+
+from attrs import Factory, frozen
+
+from .database import Database
+from .records import Environment, Workspace
+from .table import Table
+from .tasks import Size
+
+JobKind = Literal[
+    "open", "prepare", "save", "apply", "check", "land", "wait", "reopen", "diff", "remove"
+]
+JobStatus = Literal[
+    "ok",
+    "error",
+    "no-repository",
+    "failed",
+    "conflict",
+    "markers",
+    "unchanged",
+    "moved",
+    "checked-out",
+    "kept",
+]
+
+
+@frozen
+class JobSpec:
+    """What a job is to do. Each kind uses only some of the fields.
+
+    `commit` is a task's saved work, or for `check` and `land` its candidate. `onto` is the commit
+    to put that on, or is empty for the branch's tip. `task` is the task's number.
+    """
+
+    kind: JobKind
+    workspace: Workspace
+    slot: int = 0
+    task: int = 0
+    commit: str = ""
+    onto: str = ""
+    saved: str = ""  # for `land`: the saved work, whose ref is no longer needed afterwards
+    message: str = ""
+    may_restart: bool = False  # no other task is under way, so a merged branch may start again
+    needs_branch: bool = False  # the queue began on another machine, so its branch has to be here
+    summary_only: bool = False
+
+
+@frozen
+class JobResult:
+    """How a job ended. `detail` is a sentence for a person, and `output` is a command's own."""
+
+    status: JobStatus = "ok"
+    detail: str = ""
+    output: str = ""
+    commit: str = ""
+    parent: str = ""
+    size: Size = Factory(Size)
+    paths: tuple[str, ...] = ()
+    folder: str = ""
+    subfolder: str = ""
+    base: str = ""
+    uncommitted: int = 0
+
+
+@frozen
+class Job:
+    """A job for one machine. It runs with the variables and the PATH of whoever made its queue."""
+
+    id: str
+    machine: str
+    environment: Environment
+    path: str
+    spec: JobSpec
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._table = Table(database, "jobs", Job)
+
+    def new_id(self) -> str:
+        """Later jobs have greater ids."""
+        return f"job_{self._db.take_serials(1):016x}"
+
+    def add(self, job: Job) -> None:
+        self._table.insert(job)
+        self._announce(job.machine)
+
+    def get(self, id: str) -> Job | None:
+        return self._table.first("id = ?", (id,))
+
+    def ids_on(self, machine: str) -> list[str]:
+        return self._db.values("SELECT id FROM jobs WHERE machine = ? ORDER BY id", (machine,))
+
+    def all(self) -> list[Job]:
+        return self._table.where("true ORDER BY id")
+
+    def remove(self, id: str) -> None:
+        """A machine stops any job that is no longer listed."""
+        for machine in self._db.values("DELETE FROM jobs WHERE id = ? RETURNING machine", (id,)):
+            self._announce(machine)
+
+    def environments(self) -> list[Environment]:
+        return self._table.distinct("environment", Environment)
+
+    def _announce(self, machine: str) -> None:
+        self._db.news.machines.add(machine)
+        self._db.news.jobs = True

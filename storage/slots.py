@@ -1,0 +1,98 @@
+"""The worktrees of coding queues, each with the stage that its task has reached."""
+
+from typing import Literal
+
+from attrs import frozen
+
+from .database import Database
+from .table import Table
+
+Stage = Literal[
+    "free",
+    "kept",
+    "opening",
+    "preparing",
+    "working",
+    "answered",
+    "saving",
+    "queued",
+    "applying",
+    "checking",
+    "passed",
+    "rejected",
+    "landing",
+    "blocked",
+    "reopening",
+]
+Rejection = Literal["", "failed", "conflict", "markers", "unchanged"]
+
+
+@frozen
+class Candidate:
+    """A task's change on top of `parent`, which is the branch's tip or the candidate ahead of it.
+
+    If it was rejected, `detail` says why, and `paths` are the files with conflicts.
+    """
+
+    parent: str = ""
+    commit: str = ""
+    parent_has_landed: bool = False
+    rejection: Rejection = ""
+    detail: str = ""
+    paths: tuple[str, ...] = ()
+    output: str = ""
+
+
+@frozen
+class Slot:
+    """One worktree of a queue. A task keeps it from the start of a try until it has landed."""
+
+    queue: str
+    number: int
+    machine: str
+    host: str
+    stage: Stage = "free"
+    task_id: str = ""
+    worker_id: str = ""
+    job_id: str = ""  # the job that is under way for it
+    place: int = 0  # its order in the line for landing, while it is in that line
+    conflicts: int = 0  # how often its worker has been handed one
+    candidate: Candidate = Candidate()
+    errors: int = 0  # how often in a row its job has failed
+    trouble: str = ""  # why it cannot go on, for a person
+    trouble_since: str = ""
+    briefing: str = ""  # what follows the Page in its worker's prompt
+
+    @property
+    def is_busy(self) -> bool:
+        return self.stage not in ("free", "kept")
+
+
+class Slots:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._table = Table(database, "slots", Slot)
+
+    def add(self, slot: Slot) -> None:
+        self._table.insert(slot)
+
+    def get(self, queue: str, number: int) -> Slot | None:
+        return self._table.first("queue = ? AND number = ?", (queue, number))
+
+    def of(self, queue: str) -> list[Slot]:
+        return self._table.where("queue = ? ORDER BY number", (queue,))
+
+    def of_worker(self, session_id: str) -> Slot | None:
+        return self._table.first("worker_id = ? AND worker_id != ''", (session_id,))
+
+    def with_job(self, job_id: str) -> Slot | None:
+        return self._table.first("job_id = ? AND job_id != ''", (job_id,))
+
+    def in_trouble(self) -> list[Slot]:
+        return self._table.where("trouble != '' ORDER BY queue, number")
+
+    def save(self, before: Slot, after: Slot) -> None:
+        self._table.save(before, after, "queue = ? AND number = ?", before.queue, before.number)
+        self._db.news.queues.add(before.queue)
+        if after.stage == "working" != before.stage:
+            self._db.news.sessions.add(after.worker_id)  # it may run now
