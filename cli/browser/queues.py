@@ -18,6 +18,7 @@ _BAR_WIDTH = 8
 _MARKS: dict[TaskState, Span] = {
     "failed": ("bad", "✗"),
     "held": ("good", "●"),
+    "checking": ("good", "◐"),
     "waiting": ("faint", "○"),
     "done": ("plain", "✓"),
     "cancelled": ("faint", "·"),
@@ -37,7 +38,7 @@ class QueuePlace(Place):
 
     def row(self, width: int) -> Line:
         queue, total = self.queue, sum(_counts(self.queue).values())
-        settled = total - queue.waiting - queue.held
+        settled = total - queue.waiting - queue.held - queue.checking
         filled = _BAR_WIDTH * settled // max(1, total)
         bar = [("good", "█" * filled), ("faint", "░" * (_BAR_WIDTH - filled))]
         if self._hindrance:

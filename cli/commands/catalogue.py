@@ -15,7 +15,10 @@ _FIRST_WORDS: dict[str, tuple[tuple[str, ...], str]] = {
     "approve": (("approvals",), ""),
     "deny": (("approvals",), ""),
     "interrupt": (("sending",), ""),
-    "queue": (("queues",), "Tasks that wait their turn, each for one holder."),
+    "queue": (
+        ("queues", "queue_reports", "queue_creation"),
+        "Tasks that wait their turn, each for one holder.",
+    ),
     "room": (("rooms",), "Rooms and their shared context."),
     "rooms": (("rooms",), ""),
     "session": (("sessions",), "Make, watch and control sessions."),

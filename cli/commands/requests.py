@@ -1,5 +1,6 @@
 """Commands that ask, answer and wait for answers."""
 
+import time
 from collections.abc import Sequence
 
 from ...actors.base.text import one_line
@@ -12,9 +13,10 @@ from ..parser.arguments import ALL_PROJECTS, KEY, TIMEOUT, arg, flag, optional, 
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import command
 from ..parser.context import Cli
-from .sending import META, REVIVE, THREAD, meta_of
-from .session_setting import ACP, HOST, RUN_TIMEOUT, SETTING, setting_of
+from .sending import FAILED, META, REVIVE, THREAD, meta_of
+from .session_setting import ACP, HOST, RUN_TIMEOUT, SETTING, WORKTREE, setting_of
 
+_COMMIT_SECONDS = 60
 _NO_WAIT = flag("--no-wait", help="print the request's id and return")
 _EARLIER = (
     arg("--wait", nargs="+", metavar="ID", help="wait for requests that you made earlier"),
@@ -53,6 +55,7 @@ def request(cli: Cli) -> int | None:
     *SETTING,
     HOST,
     ACP,
+    WORKTREE,
     RUN_TIMEOUT,
     TIMEOUT,
     _NO_WAIT,
@@ -78,12 +81,27 @@ def delegate(cli: Cli) -> int | None:
         run_timeout=args.run_timeout,
         key=args.key,
         acp=cli.args.acp,
+        worktree=args.worktree,
         thread_id=args.thread,
         **meta_of(cli),
         **setting_of(cli),
     )
     warn_of_budget(cli.out, asked)
-    return _follow_up(cli, asked)
+    exit = _follow_up(cli, asked)
+    if args.worktree and exit == ExitCode.DONE:
+        _wait_for_its_commit(cli, asked["session_id"])
+    return exit
+
+
+def _wait_for_its_commit(cli: Cli, session_id: str) -> None:
+    """Waits for the end of the child's run, which is when moot commits its work."""
+    deadline = time.monotonic() + _COMMIT_SECONDS
+    while (child := cli.call("session.show", session=session_id))["state"] == "working":
+        if time.monotonic() > deadline:
+            cli.out.note(f"Its work is committed to {child['branch']} when its run ends.")
+            return
+        time.sleep(0.05)
+    cli.out.note(child.get("cause") or f"Its work is on the branch {child['branch']}.")
 
 
 def _take_up(cli: Cli, ways_to_ask: str, *, is_new: bool) -> int | None:
@@ -151,20 +169,23 @@ def _how_to_resume(ids: Sequence[str]) -> str:
 
 
 def _exit_of(outcome: Json) -> int:
-    if "notice" in outcome:
+    if "notice" in outcome or outcome.get("failed"):
         return ExitCode.NOTICE
     return ExitCode.DONE if outcome["status"] == "answered" else ExitCode.REFUSED
 
 
 def _outcome_text(outcome: Json) -> str:
-    return outcome["answer"].removesuffix("\n") if "answer" in outcome else _outcome_line(outcome)
+    if "answer" not in outcome:
+        return _outcome_line(outcome)
+    return "Failed: " * outcome.get("failed", False) + outcome["answer"].removesuffix("\n")
 
 
 def _outcome_line(outcome: Json) -> str:
     if "notice" in outcome:
         return notice_text(outcome["notice"])
     if "answer" in outcome:
-        return f"{outcome['request_id']} answered: {one_line(outcome['answer'].rstrip())}"
+        how = "failed" if outcome.get("failed") else "answered"
+        return f"{outcome['request_id']} {how}: {one_line(outcome['answer'].rstrip())}"
     return f"{outcome['request_id']} was cancelled."
 
 
@@ -172,6 +193,7 @@ def _outcome_line(outcome: Json) -> str:
     "msg respond",
     arg("id", help="the request's id"),
     *body_arguments(),
+    FAILED,
     META,
     KEY,
     example='moot msg respond req_1a54f0c2a9e00001 "Yes, it only adds a column"',
@@ -179,7 +201,7 @@ def _outcome_line(outcome: Json) -> str:
 def respond(cli: Cli) -> None:
     """Answer a request that was put to you."""
     args = cli.args
-    answer = {"body": read_body(args), **meta_of(cli)}
+    answer = {"body": read_body(args), "failed": args.failed, **meta_of(cli)}
     sent = cli.write("msg.respond", request_id=args.id, key=args.key, **answer)
     warning = sent["delivery"].get("warning", "")
     answered = sent | {"request_id": args.id, "status": "answered"}

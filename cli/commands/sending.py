@@ -13,6 +13,7 @@ from ..parser.context import Cli
 from ..runs.environment import is_read_by_a_model
 
 THREAD = arg("--thread", metavar="ID", help="the thread that it belongs to")
+FAILED = flag("--failed", help="it could not be done, and the text says why")
 META = arg("--meta", action="append", metavar="K=V", help="for programs, beside the body")
 QUIET = flag("-q", "--quiet", help="store it unread, and wake nobody")
 REVIVE = flag("--revive", help="if the target has ended, start it again")

@@ -11,6 +11,7 @@ from ..runs.environment import environment_to_hand_on
 AMOUNT = arg("amount", help="the whole budget, with what is spent: 5usd, 2Mtok or none")
 RUN_TIMEOUT = arg("--run-timeout", type=duration, metavar="D", help="end a run that takes longer")
 ACP = flag("--acp", help="the command speaks the Agent Client Protocol")
+WORKTREE = flag("--worktree", help="give it a git worktree, on the branch moot/NAME")
 HOST = arg(
     "--host", type=not_empty, metavar="NAME", help="run it on that machine; see `moot hosts`"
 )

@@ -14,12 +14,14 @@ from ..parser.arguments import ALL_PROJECTS, KEY, arg, duration, flag, optional,
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import command
 from ..parser.context import Cli
+from .sending import FAILED
 from .session_setting import (
     ACP,
     AMOUNT,
     HOST,
     RUN_TIMEOUT,
     SETTING,
+    WORKTREE,
     environment_for_runs,
     missing_program,
     setting_of,
@@ -44,6 +46,7 @@ def _report(cli: Cli, session: Json) -> None:
     *SETTING,
     HOST,
     ACP,
+    WORKTREE,
     arg("--prompt", metavar="TEXT", help="its first message, which starts its first run"),
     RUN_TIMEOUT,
     arg("--pid", type=positive_number, help="an external session's process, whose death ends it"),
@@ -59,7 +62,9 @@ def new(cli: Cli) -> None:
     """Make a session: headless with --agent or a command, or else external."""
     args = cli.args
     own = {name: getattr(args, name) for name in ("name", "prompt", "pid", "notifier", "key")}
-    own |= {name: getattr(args, name) for name in ("acp", "run_timeout", "host", "lease")}
+    own |= {
+        name: getattr(args, name) for name in ("acp", "run_timeout", "host", "lease", "worktree")
+    }
     warning = missing_program(cli)
     session = cli.write("session.new", **own, **setting_of(cli))
     if why := session.get("unreachable"):
@@ -67,7 +72,8 @@ def new(cli: Cli) -> None:
     warn_of_budget(cli.out, session)
     if warning:
         cli.out.note(warning)
-    cli.out.show(session, fields({name: session[name] for name in ("id", "name", "token")}))
+    shown = {name: session.get(name, "") for name in ("id", "name", "branch", "token")}
+    cli.out.show(session, fields(shown))
 
 
 @command(
@@ -264,13 +270,17 @@ def resume(cli: Cli) -> None:
     "session return",
     *body_arguments("text"),
     arg("--await", dest="stay", action="store_true", help="stay awaiting, in place of finishing"),
+    FAILED,
     KEY,
     example='moot session return "Done: three files changed"',
 )
 def return_(cli: Cli) -> None:
     """From inside a session: hand in its result, and finish when the run exits."""
     text = read_body(cli.args, "text", required=False)
-    returned = cli.write("session.return", text=text, stay=cli.args.stay, key=cli.args.key)
+    args = cli.args
+    returned = cli.write(
+        "session.return", text=text, stay=args.stay, failed=args.failed, key=args.key
+    )
     cli.out.show(returned, f"Returned to {returned['to']}. {returned.get('warning', '')}".strip())
 
 
@@ -285,12 +295,15 @@ def delete(cli: Cli) -> int:
     exit = ExitCode.DONE
     for session in dict.fromkeys([cli.args.session, *cli.args.more]):
         try:
-            cli.write("session.delete", session=session)
+            result = cli.write("session.delete", session=session)
         except MootError as error:
             if exit_for(error) != ExitCode.REFUSED:
                 raise
             cli.out.error(error)  # one that is refused does not keep the rest
             exit = ExitCode.REFUSED
         else:
-            cli.out.show({"deleted": session}, f"Deleted {session}.")
+            cli.out.show(
+                {"deleted": session} | result,
+                f"Deleted {session}. {result.get('warning', '')}".strip(),
+            )
     return exit

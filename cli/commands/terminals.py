@@ -9,13 +9,14 @@ from ..output.printer import Json
 from ..parser.arguments import arg, flag, usage_error
 from ..parser.command import command
 from ..parser.context import Cli
-from .session_setting import SETTING, profiles, setting_of
+from .session_setting import SETTING, WORKTREE, profiles, setting_of
 
 
 @command(
     "run",
     arg("--name", metavar="N", help="its name; an earlier interactive session is taken up again"),
     *SETTING,
+    WORKTREE,
     arg("--prompt", metavar="TEXT", help="its first message, which gives it its first turn"),
     flag("--detach", help="run it in the background, in tmux; `moot attach` shows it"),
     example="moot run --name api -- claude",
@@ -82,7 +83,7 @@ def attach(cli: Cli) -> None:
 
 def _what_to_run(cli: Cli) -> Json:
     args = cli.args
-    params = setting_of(cli) | {"prompt": args.prompt}
+    params = setting_of(cli) | {"prompt": args.prompt, "worktree": args.worktree}
     if not (args.agent or args.command):
         if not (args.name and _has_had_a_terminal(cli, args.name)):
             raise usage_error("Say what to run, as in `moot run -- claude`.")

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from ...actors.base.home import Home
 from ...actors.base.logs import SessionLog
+from ..agents.adapters import ADAPTERS
 from ..runs.accounts import Account
 from ..runs.blame import failure_to_start
 from ..runs.folder import Json, RunFolder
@@ -30,7 +31,8 @@ class Host:
         self._scanner = Scanner(plan)
         self._bell = folder.open_bell()
         agent = plan["agent_cli"]
-        self._account = Account(agent, is_json=plan["prints_json"]) if agent else None
+        self._adapter = adapter = ADAPTERS[agent]() if agent else None
+        self._account = adapter and Account(agent, adapter.read_event, is_json=plan["prints_json"])
         self._stdout, self._childs_stdout = os.pipe()
         # An agent CLI's stderr may quote anyone's text, so it is kept apart from its account.
         self._stderr, self._childs_stderr = (
@@ -66,12 +68,13 @@ class Host:
         while self._pump(0) and time.monotonic() < deadline:
             pass
         record = exit_record(returncode) | self._scanner.findings(returncode)
-        if not self._account:
+        if not (self._account and self._adapter):
             return record | {"prompt_taken": has_read_it_all}
         if not (was_stopped or record.get("provider_error") or record.get("conversation_lost")):
             record |= self._account.provider_error(returncode)
         if self._plan.get("reports_usage"):
             record |= self._account.figures.record(self._plan["agents_folder"])
+            record |= self._adapter.calls.record()
         return record | {"prompt_taken": self._account.model_has_answered}
 
     def _open_stdin(self) -> int:

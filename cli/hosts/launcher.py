@@ -3,12 +3,14 @@
 import math
 import os
 import subprocess
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from threading import Event
 from typing import BinaryIO, TypeVar
 
 import trio
+from attrs import evolve
 
 from ...actors.base.codec import load
 from ...actors.base.home import Home
@@ -16,9 +18,12 @@ from ...actors.base.logs import SessionLog
 from ...actors.base.profiles import AGENT_CLIS, profile_of
 from ...actors.kernel.actor import logger
 from ...actors.launcher import Launch, Launcher
+from ...actors.queues.job_actor import JobOrder
 from ...actors.sessions.lifecycle import Exit
 from ...actors.sessions.views import SessionInfo
+from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
+from ...storage.jobs import JobResult
 from ..runs.blame import failure_of_the_host
 from ..runs.environment import is_of_the_terminal
 from ..runs.folder import RunFolder, Signal
@@ -27,8 +32,9 @@ from ..runs.identity import environment_of
 from ..runs.orphans import is_the_runs_group
 from ..runs.python import python_command
 from .acp.doorway import Doorway
-from .plans import plan_of
+from .plans import inherited_variables, plan_of
 from .terminal import tmux
+from .worktree_runs import commit_a_sessions_work
 
 T = TypeVar("T")
 
@@ -79,7 +85,7 @@ class ProcessLauncher(Launcher):
                     async with self._starting:
                         complaint = await _last_line(await self._start_in_tmux(launch, folder))
             except (*_TROUBLE, MootError) as error:
-                return Exit(**failure_of_the_host(error))
+                return _failed_start(error)
             return await self._wait_for_its_end(launch, folder, complaint)
 
     async def rejoin(self, launch: Launch) -> Exit:
@@ -88,7 +94,7 @@ class ProcessLauncher(Launcher):
                 try:
                     await self._insist(partial(self._give_a_waiting_host_its_plan, launch, folder))
                 except MootError as error:
-                    return Exit(**failure_of_the_host(error))
+                    return _failed_start(error)
             return await self._wait_for_its_end(launch, folder, "")
 
     async def stop(self, launch: Launch) -> None:
@@ -103,9 +109,33 @@ class ProcessLauncher(Launcher):
     async def forget(self, launch: Launch) -> None:
         RunFolder.of(self._home, launch.run_id).remove()
 
+    async def run_job(self, order: JobOrder) -> JobResult:
+        """Does one piece of git work for a worktree, in a thread."""
+
+        def run() -> JobResult:
+            from ..worktrees.jobs import run_job  # a daemon with no worktrees never loads it
+
+            return run_job(order.spec, variables, self._home, called_off)
+
+        variables = self._inherited(order.environment, order.path) | order.env
+        called_off = Event()
+        try:
+            return await self._in_a_thread(run)
+        finally:
+            called_off.set()
+
+    def _inherited(self, creators: Mapping[str, str], path: str) -> dict[str, str]:
+        return inherited_variables(creators, path, lends=self._lends_variables)
+
     async def _wait_for_its_end(self, launch: Launch, folder: RunFolder, complaint: str) -> Exit:
         session_id, grace = launch.session.id, launch.stop_grace
-        return await self._insist(partial(outcome_of, folder, session_id, grace, complaint))
+        exit = await self._insist(partial(outcome_of, folder, session_id, grace, complaint))
+        has_its_own_worktree = launch.worktree and not launch.worktree.slot
+        if has_its_own_worktree and exit.started and launch.session.mode == "headless":
+            variables = self._inherited(launch.environment, launch.path) | variables_of(launch.env)
+            if cause := await self._insist(partial(commit_a_sessions_work, launch, variables)):
+                return evolve(exit, code=exit.code or 1, cause=cause)
+        return exit
 
     @contextmanager
     def _attending(self, launch: Launch) -> Generator[RunFolder]:
@@ -221,6 +251,13 @@ class ProcessLauncher(Launcher):
         name = session.name.removeprefix(f"{session.project}::" if session.project else "")
         own = environment_of(self._home, self._url, session.id, name, launch.token)
         return {name: value for name, value in own.items() if not is_of_the_terminal(name)}
+
+
+def _failed_start(error: Exception) -> Exit:
+    """A worktree that git cannot make is the session's own trouble, and is not tried for ever."""
+    if isinstance(error, MootError) and error.code == "git-failed":
+        return Exit(1, f"it has no worktree: {error.message.rstrip('.')}", started=False)
+    return Exit(**failure_of_the_host(error))
 
 
 def _host_command(module: str, folder: RunFolder) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...actors.base.command_lines import read_command_line
 from ...actors.base.durations import parse_duration
@@ -12,11 +12,15 @@ from ...actors.base.home import Home
 from ...actors.base.profiles import AGENT_CLIS, profile_of
 from ...actors.launcher import Launch
 from ...actors.writer.environments import variables_of
+from ..agents.adapters import ADAPTERS
+from ..agents.adapters.adapter import Grant
+from ..agents.adapters.gemini import trust_for
 from ..agents.launching import FLAGS
 from ..agents.settings import users_folder
 from ..runs.environment import PAGER_SOCKET, heritable
 from ..runs.folder import Json, RunFolder
-from .prompts import agent_cli_of, hand_over
+from .prompts import agent_cli_of, arguments_begin, hand_over
+from .worktree_runs import place_in_its_worktree
 
 _CONVERSATION = "{conversation}"
 _JSON_FLAG = r" (--json|(--output-format|-o)[ =](stream-)?json)(?!\S)"
@@ -38,15 +42,25 @@ def plan_of(home: Home, launch: Launch, *, lends_variables: bool, is_detached: b
     conversation = session.conversation if resumes else launch.run_id
     is_ours_to_choose = bool(resume and not resumes and not profile.conversation_pattern)
     cwd = session.cwd or os.path.expanduser("~")
-    inherited = _inherited(launch, lends_variables)
-    path = _path_with_moot(launch.path or inherited.get("PATH", os.defpath))
-    env = {"PATH": path, "PWD": cwd} | variables_of(launch.env)
+    inherited = inherited_variables(launch.environment, launch.path, lends=lends_variables)
+    env = {"PWD": cwd} | variables_of(launch.env)
+    grant = Grant(allow=launch.allow)
+    if launch.worktree:
+        cwd, inherited, grant = place_in_its_worktree(launch, inherited | env, home)
+        env = trust_for(grant, inherited)
+    if launch.model:
+        env["MOOT_MODEL"] = launch.model
+    env = {"PATH": _path_with_moot(inherited["PATH"])} | env
     if is_interactive:
         env[PAGER_SOCKET] = RunFolder.of(home, launch.run_id).pager_socket
     words = resume if resumes else first
     is_left_alone = is_detached or not is_interactive
     approvals = is_left_alone and (session.approvals or profile.approvals) == "ask"
-    command = _filled_in(words, conversation, home, inherited | env, approvals)
+    agent = "" if is_interactive or profile.protocol == "acp" else _agent_cli_of(launch, words)
+    run_folder = RunFolder.of(home, launch.run_id).path
+    flags = ADAPTERS[agent].flags(grant, launch.model, words, run_folder) if agent else []
+    permitted = _with_flags(words, agent, flags)
+    command = _filled_in(permitted, conversation, home, inherited | env, approvals)
     plan: Json = {
         "home": home.path,
         "session_id": session.id,
@@ -69,21 +83,39 @@ def plan_of(home: Home, launch: Launch, *, lends_variables: bool, is_detached: b
     if profile.protocol == "acp" and not is_interactive:
         keep_warm = parse_duration(profile.keep_warm)
         turn = {"prompt": launch.prompt, "resumes": session.conversation, "approvals": approvals}
-        return plan | turn | {"keep_warm": keep_warm}
-    return plan if is_interactive else plan | _for_a_headless_run(launch, words, plan)
+        return plan | turn | {"keep_warm": keep_warm, "grant": grant, "model": launch.model}
+    return plan if is_interactive else plan | _for_a_headless_run(launch, words, agent, plan)
 
 
-def _inherited(launch: Launch, lends_variables: bool) -> dict[str, str]:
-    if lends_variables:
-        return heritable({**os.environ, **launch.environment})
+def inherited_variables(creators: Mapping[str, str], path: str, *, lends: bool) -> dict[str, str]:
+    """Returns what a run or a job inherits: from its creator, and with `lends` from here too."""
     bare = {name: os.environ[name] for name in _BARE_NECESSITIES if name in os.environ}
-    return heritable(launch.environment) or bare
+    variables = heritable({**os.environ, **creators}) if lends else heritable(creators) or bare
+    return variables | {"PATH": path or variables.get("PATH", os.defpath)}
 
 
-def _for_a_headless_run(launch: Launch, words: Sequence[str], plan: Json) -> Json:
+def _agent_cli_of(launch: Launch, words: Sequence[str]) -> str:
     """A built-in profile stands for its agent CLI, even if a script of the user's starts that."""
+    profile = launch.session.agent
+    return agent_cli_of(words) or (profile if profile in AGENT_CLIS else "")
+
+
+def _with_flags(words: Sequence[str], agent: str, flags: Sequence[str]) -> Sequence[str]:
+    """Puts an agent CLI's flags beside moot's hooks, or else after its name and any `exec`.
+
+    If a shell line or a script starts it and marks no such place, they cannot be passed.
+    """
+    if (hooks := f"{{hooks:{agent}}}") in words:
+        place = words.index(hooks)
+    elif place := arguments_begin(agent, words):
+        place += tuple(words[place : place + 1]) == ("exec",)
+    else:
+        return words
+    return [*words[:place], *flags, *words[place:]]
+
+
+def _for_a_headless_run(launch: Launch, words: Sequence[str], agent: str, plan: Json) -> Json:
     named = agent_cli_of(words)
-    agent = named or (launch.session.agent if launch.session.agent in AGENT_CLIS else "")
     variables = plan["inherited"] | plan["env"]
     handover = hand_over(f"{launch.prompt}\n", agent, plan["command"], variables)
     return {

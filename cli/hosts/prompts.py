@@ -67,7 +67,7 @@ def hand_over(page: str, agent: str, command: list[str], env: Environment) -> Ha
     return Handover(command, page, {})
 
 
-def _arguments_begin(agent: str, command: Sequence[str]) -> int:
+def arguments_begin(agent: str, command: Sequence[str]) -> int:
     """The place after the CLI's name. It is 0 if a shell or a script starts the CLI."""
     names = [os.path.basename(word) for word in command]
     return names.index(agent) + 1 if agent in names else 0
@@ -75,7 +75,7 @@ def _arguments_begin(agent: str, command: Sequence[str]) -> int:
 
 def _can_take_json(command: Sequence[str]) -> bool:
     """Claude Code reads JSON only if it prints JSON. A prompt of the user's own needs text."""
-    arguments = command[_arguments_begin("claude", command) or len(command) :]
+    arguments = command[arguments_begin("claude", command) or len(command) :]
     flags = " ".join(arguments)
     may_have_a_prompt = any(
         not word.startswith("-") and before not in _CLAUDE_FLAGS_WITH_A_VALUE
@@ -94,7 +94,7 @@ def _as_a_verbatim_message(page: str, command: list[str]) -> Handover:
 def _with_its_skills_off(page: str, command: list[str]) -> Handover:
     """Codex has no verbatim prompt, but it does not attach a skill that is off for this run."""
     page = re.sub(_CODEX_PLUGIN_LINK, r"\1\\//", page)
-    place = _arguments_begin("codex", command)
+    place = arguments_begin("codex", command)
     if not place or any("skills.config" in word for word in command):
         return Handover(command, re.sub(_CODEX_SKILL_NAME, r"$\\\1", page), {})
     skills = [{"name": name} for name in sorted(set(re.findall(_CODEX_SKILL_NAME, page)))]
@@ -108,7 +108,7 @@ def _with_its_skills_off(page: str, command: list[str]) -> Handover:
 
 def _after_a_custom_command(page: str, command: list[str], env: Environment) -> Handover:
     """Gemini passes on what follows a custom command untouched, if its prompt starts with one."""
-    if not _arguments_begin("gemini", command):
+    if not arguments_begin("gemini", command):
         return Handover(command, page.replace("@", r"\@"), {})
     path = os.path.join(users_folder("gemini", env), "commands", f"{_GEMINI_COMMAND}.toml")
     write_if_changed(path, _GEMINI_COMMAND_FILE)

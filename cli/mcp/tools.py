@@ -16,7 +16,11 @@ LONGEST_WAIT_SECONDS = 50
 _GROUPS = ("msg", "page", "request", "interrupt", "queue", "room", "session")
 _FOR_A_PERSON = ("msg jail", "room delete", "queue delete", "queue pause", "queue resume")
 # The server runs outside the agent's sandbox, so it reads no file and sets no variable for it.
-_WITHHELD = {"acp", "file", "env", "follow", "raw", "brief", "as", "project", "wake"}
+# Nor does it run a command of the model's choice, or move or push a branch that the model names.
+_WITHHELD = {
+    *("acp", "file", "env", "follow", "raw", "brief", "as", "project", "wake"),
+    *("check", "setup", "allow", "check_timeout", "branch", "remote"),
+}
 # A program may give these. A model has no use for them, so no schema makes it read of them.
 _UNLISTED = {"key", "meta", "title", "pid", "notifier"}
 # Their names say all that a model needs.
@@ -27,7 +31,7 @@ _PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool}
 _READ_ONLY = {
     *("msg_list", "msg_requests", "msg_search", "msg_show", "msg_topics"),
     *("room_context_history", "room_context_show", "room_list"),
-    *("queue_list", "queue_show", "queue_wait"),
+    *("queue_diff", "queue_list", "queue_show", "queue_wait"),
     *("session_list", "session_logs", "session_show"),
 }
 # These only add to what is stored, or mark mail read. No message is lost and no work is stopped.
@@ -46,24 +50,27 @@ _SELF_CONTAINED = {
 }
 
 
-def _fits(value: object, json_type: str) -> bool:
+def _fits(value: object, json_type: str, item_type: str) -> bool:
     if json_type != "array":
         return type(value) is _PYTHON_TYPES[json_type]
-    return isinstance(value, list) and set(map(type, cast(list[object], value))) == {str}
+    kinds = set(map(type, cast(list[object], value))) if isinstance(value, list) else None
+    return kinds == {_PYTHON_TYPES[item_type]}
 
 
 def _json_type(argument: Argument) -> str:
     if argument.is_switch:
         return "boolean"
-    if argument.is_list:
-        return "array"
+    return "array" if argument.is_list else _item_type(argument)
+
+
+def _item_type(argument: Argument) -> str:
     return "integer" if argument.convert in (whole_number, positive_number) else "string"
 
 
 def _schema_of(argument: Argument) -> Json:
     schema: Json = {"type": _json_type(argument)}
     if argument.is_list:
-        schema["items"] = {"type": "string"}
+        schema["items"] = {"type": _item_type(argument)}
     if argument.choices:
         schema["enum"] = list(argument.choices)
     help = "such as 20s" if argument.name == "timeout" else argument.help
@@ -75,8 +82,8 @@ def _schema_of(argument: Argument) -> Json:
 def _parsed(argument: Argument, value: object) -> object:
     if argument.convert is duration and type(value) in (int, float):
         value = str(value)
-    if not _fits(value, json_type := _json_type(argument)):
-        expected = "list of one or more strings" if argument.is_list else json_type
+    if not _fits(value, json_type := _json_type(argument), item_type := _item_type(argument)):
+        expected = f"list of one or more {item_type}s" if argument.is_list else json_type
         raise usage_error(f"{argument.name}: Expected a JSON {expected}.")
     if argument.choices and value not in argument.choices:
         raise usage_error(f"{argument.name}: Expected one of: {', '.join(argument.choices)}.")

@@ -66,7 +66,8 @@ def _footnote(message: Json) -> list[str]:
         how = f'  Respond: moot msg respond {message["request_id"]} "TEXT"'
         return [] if message.get("no_reply") else [how]  # an approval says how it is decided
     if message.get("kind") == "answer":
-        return [f"  This answers {message['request_id']}."]
+        failed = ", which could not be done" if message.get("failed") else ""
+        return [f"  This answers {message['request_id']}{failed}."]
     if message.get("system"):
         return []
     if message.get("no_reply"):

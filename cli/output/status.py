@@ -6,6 +6,7 @@ from itertools import groupby
 from ...actors.base.durations import roughly
 from ...actors.base.text import counted, one_line, shell_word
 from .printer import Json
+from .queues import task_counts
 from .render import aligned, when
 from .usage import spending_text
 
@@ -77,8 +78,7 @@ def _working(busy: Json) -> Sequence[str]:
 
 
 def _queue(queue: Json) -> Sequence[str]:
-    states = ("done", "failed", "cancelled", "held", "waiting")
-    counts = ", ".join(f"{queue[state]:,} {state}" for state in states if queue[state])
+    counts = task_counts(queue)
     show = f"moot queue show {shell_word(queue['name'])}"
     return f"queue {queue['name']}", counts + " (paused)" * queue["paused"], show
 

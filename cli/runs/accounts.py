@@ -6,6 +6,7 @@ model wrote lies deeper, or inside a string, so it cannot pass for either.
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from .figures import OF_AN_UNEXPECTED_LINE, Figures
@@ -35,7 +36,8 @@ def kind_of_error(complaint: str) -> str:
 
 
 class Account:
-    def __init__(self, agent: str, *, is_json: bool) -> None:
+    def __init__(self, agent: str, on_event: Callable[[Json], None], *, is_json: bool) -> None:
+        self._on_event = on_event
         self.model_has_answered = False
         self.figures = Figures(agent)
         self._agent = agent
@@ -53,6 +55,8 @@ class Account:
                     event = json.loads(line)
                     with suppress(*OF_AN_UNEXPECTED_LINE):
                         self.figures.read(event)
+                    with suppress(*OF_AN_UNEXPECTED_LINE):
+                        self._on_event(event)
                     self._read(event)
 
     def provider_error(self, returncode: int) -> Json:

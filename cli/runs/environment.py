@@ -37,7 +37,9 @@ _CALLER_VARIABLES = {
     PAGER_SOCKET,
     "MOOT_PROJECT",
     "MOOT_PROMPT_FILE",
+    "MOOT_SLOT",
     "MOOT_URL",
+    "MOOT_WORKTREE",
 }
 # A run is in another terminal or in none, and must not draw in its creator's or control it.
 _SET_BY_TERMINALS = (

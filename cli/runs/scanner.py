@@ -9,6 +9,10 @@ _COMPLAINT_BYTES = 64 << 10  # a resume that fails does so at once
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[(]?[0-~]|\r")
 
 
+def without_terminal_codes(text: str) -> str:
+    return _TERMINAL_CODES.sub("", text)
+
+
 class Lines:
     """Puts output that arrives in pieces back into lines."""
 
@@ -56,5 +60,5 @@ class Scanner:
 
     def _has_lost_its_conversation(self) -> bool:
         pattern = self._plan["lost_pattern"]
-        opening = _TERMINAL_CODES.sub("", self._opening.decode(errors="replace"))
+        opening = without_terminal_codes(self._opening.decode(errors="replace"))
         return bool(pattern and re.search(pattern, opening, re.MULTILINE))

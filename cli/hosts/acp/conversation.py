@@ -9,6 +9,7 @@ from contextlib import suppress
 import trio
 
 from ....actors.base.version import VERSION
+from ...agents.adapters.acp import model_request
 from ...runs.accounts import kind_of_error
 from ...runs.folder import Json
 from ...runs.identity import set_for_this_host
@@ -57,7 +58,10 @@ class Conversation:
         assert self.agent
         try:
             capabilities = await self._greet()
-            self.id = await self._open(plan, capabilities)
+            id, opened = await self._open(plan, capabilities)
+            if model := plan["model"]:
+                await self._call_within(_OPENING_SECONDS, *model_request(id, opened, model))
+            self.id = id
         except Refusal as refusal:
             if refusal.code == _AUTHENTICATION_REQUIRED:
                 return _provider_error(refusal)
@@ -87,6 +91,7 @@ class Conversation:
             self._turn = None
         self._is_new &= bool(record["code"])  # an agent may drop a prompt that did not end well
         cost = turn.cost_so_far if type(turn.cost_so_far) in (int, float) else None
+        record |= turn.calls.record()
         return record | {"totals": {"conversation": self.id, "usage": {"cost_usd": cost}}}
 
     def cancel(self) -> None:
@@ -114,7 +119,8 @@ class Conversation:
         self._agents_name = str(agent_info.get("name"))
         return answer.get("agentCapabilities") or {}
 
-    async def _open(self, plan: Json, capabilities: Json) -> str:
+    async def _open(self, plan: Json, capabilities: Json) -> tuple[str, Json]:
+        """Returns the conversation's id, and the agent's answer to opening it."""
         servers = mcp_servers(plan["env"]["PATH"])
         setting = {"cwd": plan["cwd"], "mcpServers": servers, "_meta": extensions()}
         if not servers:
@@ -124,14 +130,14 @@ class Conversation:
                 if not capabilities.get("loadSession"):
                     raise Refusal("it cannot load one")
                 load = setting | {"sessionId": earlier}
-                await self._call_within(_OPENING_SECONDS, "session/load", load)
-                return earlier
+                return earlier, await self._call_within(_OPENING_SECONDS, "session/load", load)
             except Refusal as refusal:
                 if refusal.code == _AUTHENTICATION_REQUIRED:
                     raise
                 self.log(f"moot: a new conversation starts, since the last is lost: {refusal}")
         self._is_new = True
-        return str((await self._call_within(_OPENING_SECONDS, "session/new", setting))["sessionId"])
+        opened = await self._call_within(_OPENING_SECONDS, "session/new", setting)
+        return str(opened["sessionId"]), opened
 
     async def _call_within(self, seconds: float, method: str, params: Json) -> Json:
         assert self.agent

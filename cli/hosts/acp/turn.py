@@ -4,6 +4,8 @@ import trio
 
 from ....actors.base.home import Home
 from ....actors.base.text import one_line
+from ...agents.adapters.acp import is_granted, note_completion, note_refusal
+from ...agents.adapters.adapter import Grant, ToolCalls
 from ...runs.folder import Json
 from .permissions import CANCELLED, ask_the_operator, choice_of
 from .tools import is_a_messaging_tool
@@ -15,6 +17,7 @@ _TOOL_CALLS_KEPT = 256
 class Turn:
     def __init__(self, plan: Json, transcript: Transcript) -> None:
         self.cost_so_far: object = None  # of the whole conversation, in dollars
+        self.calls = ToolCalls()
         self._plan = plan
         self._transcript = transcript
         self._tool_calls: dict[str, Json] = {}
@@ -28,6 +31,8 @@ class Turn:
                 self._transcript.write(str(update["content"].get("text", "")))
             case "tool_call" | "tool_call_update":
                 call = self._remember(update)
+                if update.get("status") == "completed":
+                    note_completion(call, self.calls)
                 if update.get("status") in ("completed", "failed"):
                     self._transcript.line(f"[{update['status']}] {_title_of(call)}")
                 else:
@@ -41,7 +46,8 @@ class Turn:
         call = self._remember(request["toolCall"])
         if self._is_over:
             return CANCELLED
-        if is_a_messaging_tool(call):
+        grant = Grant(*self._plan["grant"])
+        if is_a_messaging_tool(call) or is_granted(call, grant, self._plan["cwd"]):
             return choice_of(request["options"], allow=True)
         verdict = "refused, since the session has no --approvals ask"
         if self._plan["approvals"]:
@@ -52,7 +58,9 @@ class Turn:
             if asking.cancel_called:
                 return CANCELLED
         self._transcript.line(f"moot: permission for {_title_of(call)}: {verdict}")
-        self._was_refused_leave |= verdict != "approved"
+        if verdict != "approved":
+            self._was_refused_leave = True
+            note_refusal(call, self.calls)
         return choice_of(request["options"], allow=verdict == "approved")
 
     @property

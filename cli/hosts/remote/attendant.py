@@ -10,7 +10,7 @@ import trio
 from attrs import evolve
 
 from ....actors.api.methods.hosts import Order, Orders
-from ....actors.base.codec import load
+from ....actors.base.codec import converter, load
 from ....actors.base.config import Config, load_config, seconds
 from ....actors.base.processes import birth_of
 from ....actors.base.version import VERSION
@@ -18,10 +18,13 @@ from ....actors.handle import Handle
 from ....actors.hosts.host_actor import Process
 from ....actors.kernel.actor import logger
 from ....actors.kernel.background import open_background
-from ....actors.launcher import Launch, Launcher
+from ....actors.launcher import Launch, Launcher, job_runner_of
+from ....actors.queues.job_actor import JobOrder, RunningJobs
 from ....actors.supervisor.processes import wait_for_exit
 from ....gateway.client.endpoint import Endpoint, Json
 from ....storage.errors import MootError
+from ....storage.jobs import JobResult
+from ....storage.records import Workspace
 from ..strays import end_stray, runs_in
 from .link import Link
 from .ordered_run import OrderedRun
@@ -54,6 +57,7 @@ class _Attendant:
         self._config = load_config(endpoint.home.config)
         self._complaint = ""
         self._runs: dict[str, OrderedRun] = {}
+        self._jobs = RunningJobs(nursery, self._run_job, self._finish_job)
         self._watches: dict[Process, trio.CancelScope] = {}
         self._turns: WeakValueDictionary[str, trio.StrictFIFOLock] = WeakValueDictionary()
 
@@ -68,14 +72,16 @@ class _Attendant:
         while True:
             self._read_the_config()
             await self._follow(orders)
+            self._jobs.follow(orders.jobs, orders.job_orders)
             self._watch(orders.processes)
             orders = await self._ask(orders.version)
 
     async def _ask(self, version: str) -> Orders:
         itself = {"name": self._name, "hostname": socket.gethostname(), "release": VERSION}
         offer = {"agents": list(self._config.agents)}
-        offer |= {"allows_commands": self._config.host.allow_commands}
-        wait = {"version": version, "known": list(self._runs), "timeout": _WAIT_SECONDS}
+        offer |= {"allows_commands": self._config.host.allow_commands, "runs_jobs": True}
+        known = [*self._runs, *self._jobs.ids]
+        wait = {"version": version, "known": known, "timeout": _WAIT_SECONDS}
         return load(await self._call("host.attend", itself | offer | wait), Orders)
 
     async def _call(self, method: str, params: Json) -> Json:
@@ -129,10 +135,29 @@ class _Attendant:
             self._config.agents.get(session.agent),
             env=order.env,
             stop_grace=seconds(self._config.sessions.stop_grace),
+            worktree=order.worktree
+            and evolve(order.worktree, workspace=self._located(order.worktree.workspace)),
+            model=order.model,
+            allow=order.allow,
         )
         if self._name:
             return launch
         return evolve(launch, path=order.path, environment=order.environment)
+
+    def _located(self, workspace: Workspace) -> Workspace:
+        return evolve(workspace, folder=workspace.folder or self._folder)
+
+    async def _run_job(self, order: JobOrder) -> JobResult:
+        workspace, runner = self._located(order.spec.workspace), job_runner_of(self._launcher)
+        assert runner
+        has_commands = order.env or workspace.setup or workspace.check
+        if self._name and has_commands and not self._config.host.allow_commands:
+            return JobResult("error", f"{_only_its_profiles(f'The host {self._name}')}.")
+        return await runner.run_job(evolve(order, spec=evolve(order.spec, workspace=workspace)))
+
+    async def _finish_job(self, job_id: str, result: JobResult) -> None:
+        outcome = converter.unstructure(result)
+        await self._call("host.finish_job", {"job_id": job_id, "outcome": outcome})
 
     def _watch(self, processes: tuple[Process, ...]) -> None:
         for process in self._watches.keys() - processes:
@@ -154,6 +179,12 @@ def _refusal_of(order: Order, config: Config) -> str:
     host = f"the host {session.host}" if session.host else "the standby"
     if session.agent and session.agent not in config.agents:
         return f"{host} has no profile {session.agent}"
-    if session.host and (order.env or not session.agent) and not config.host.allow_commands:
-        return f"{host} runs only its own profiles, unless it sets [host] allow_commands"
+    has_commands = order.env or order.allow or not session.agent
+    has_commands = has_commands or (order.worktree and order.worktree.workspace.check)
+    if session.host and has_commands and not config.host.allow_commands:
+        return _only_its_profiles(host)
     return ""
+
+
+def _only_its_profiles(host: str) -> str:
+    return f"{host} runs only its own profiles, unless it sets [host] allow_commands"

@@ -32,6 +32,8 @@ def run_here(cli: Cli, params: Json) -> int:
     warn_of_budget(cli.out, session)
     if params.get("unique"):
         cli.out.note(f"moot: this session is {session['name']}.")
+    if branch := session.get("branch"):
+        cli.out.note(f"moot: it works in {plan['cwd']}, on the branch {branch}.")
     identity = (session["id"], session["name"], session["token"])
     environment = environment_of(home, cli.endpoint.url, *identity)
     host = TerminalHost(folder, plan, environment)

@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { counted } from "./widgets.js";
 
-const TASK_STATES = ["done", "failed", "cancelled", "held", "waiting"];
+const TASK_STATES = ["done", "failed", "cancelled", "checking", "held", "waiting"];
 
 const format = (options) => new Intl.NumberFormat("en", options).format;
 const inDollars = format({ style: "currency", currency: "USD" });
@@ -36,7 +36,8 @@ export function taskCounts(queue) {
   );
 }
 
-export const totalOf = (queue) => TASK_STATES.reduce((sum, state) => sum + queue[state], 0);
+export const totalOf = (queue) =>
+  TASK_STATES.reduce((sum, state) => sum + (queue[state] ?? 0), 0);
 
 export function progress(queue) {
   const values = {

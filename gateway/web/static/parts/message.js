@@ -68,7 +68,7 @@ function tags(message) {
   const { kind, reply_to: topic } = message;
   return [
     kind === "request" && requestTag(message),
-    kind === "answer" && tag("Answer", "good"),
+    kind === "answer" && (message.failed ? tag("Failed", "danger") : tag("Answer", "good")),
     message.no_reply && !message.system && !isApproval(message) && tag("No reply expected"),
     topic && h("a.tag", { href: streamHref(topic) }, `Replies go to ${topic}`),
     message.read === false && tag("Unread", "accent"),

@@ -85,7 +85,8 @@ function calm() {
 function atAGlance() {
   const sessions = [...fleet.sessions.values()].filter(({ name }) => inProject(name));
   const tiles = Object.keys(STATES).map((state) => tile(state, sessions));
-  const busy = fleet.queues.filter(({ name, held, waiting }) => held + waiting && inProject(name));
+  const isBusy = ({ held, checking, waiting }) => held || checking || waiting;
+  const busy = fleet.queues.filter((queue) => isBusy(queue) && inProject(queue.name));
   const queues = busy.map((queue) => h("li", queueRow(queue)));
   const requests = requestsInProject();
   return [

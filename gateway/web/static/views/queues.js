@@ -21,6 +21,7 @@ const TASKS_AT_ONCE = 30;
 const STATES = {
   waiting: ["Waiting", ""],
   held: ["Held", "accent"],
+  checking: ["Checking", "accent"],
   done: ["Done", "good"],
   failed: ["Failed", "danger"],
   cancelled: ["Cancelled", ""],
@@ -180,5 +181,5 @@ function taskButton({ id, state }) {
   if (state === "failed") return retryButton(id, id);
   const cancel = ["request.cancel", { request_id: id }];
   const how = { done: "Cancelled.", look: "quiet" };
-  return ["waiting", "held"].includes(state) && deed(id, "Cancel", cancel, how);
+  return ["waiting", "held", "checking"].includes(state) && deed(id, "Cancel", cancel, how);
 }

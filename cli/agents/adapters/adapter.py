@@ -1,0 +1,104 @@
+"""What moot needs to know of any agent, and what it grants one."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ....actors.base.text import one_line
+from ....gateway.client.endpoint import Json
+
+_SHELL_SYNTAX = re.compile(r"[;&|<>`\n]|\$\(")
+_BETWEEN_COMMANDS = re.compile(r"""('[^']*'|"[^"]*")|&&|\|\||[;|\n]""")
+_CALL_CHARACTERS = 200
+_REFUSALS_KEPT = 10
+
+
+class Grant(NamedTuple):
+    """What a headless run may do without asking.
+
+    It may edit the files in `worktree`, which was made from `checkout`, run exactly the `check`,
+    and run any command that starts with the words of an entry in `allow`.
+    """
+
+    worktree: str = ""
+    checkout: str = ""
+    check: str = ""
+    allow: Sequence[str] = ()
+
+    @property
+    def exact_commands(self) -> list[str]:
+        """The check and each of its parts, since agents judge a compound command part by part."""
+        parts = _BETWEEN_COMMANDS.sub(lambda found: found[1] or "\0", self.check).split("\0")
+        return list(dict.fromkeys(filter(None, map(str.strip, [self.check, *parts]))))
+
+    def covers(self, command: str) -> bool:
+        if command.strip() in self.exact_commands:
+            return True
+        is_allowed = any(f"{command} ".startswith(f"{words} ") for words in self.allow)
+        return is_allowed and not _SHELL_SYNTAX.search(command)
+
+
+class ToolCalls:
+    """What came of a run's tool calls: which were refused, and whether any edit was made."""
+
+    def __init__(self) -> None:
+        self.has_edited = False
+        self._refused: dict[str, Json] = {}
+
+    def refuse_edit(self, path: str) -> None:
+        self._refuse(f"edit {path}".rstrip(), is_edit=True)
+
+    def refuse_command(self, command: str) -> None:
+        self._refuse(command, allow=_first_words(command))
+
+    def refuse_tool(self, name: str) -> None:
+        self._refuse(name)
+
+    def record(self) -> Json:
+        """Returns what to add to the run's exit record."""
+        calls = sorted(self._refused.values(), key=lambda call: not call["is_edit"])
+        return {"refused": calls[:_REFUSALS_KEPT], "has_edited": self.has_edited}
+
+    def _refuse(self, call: str, allow: str = "", *, is_edit: bool = False) -> None:
+        call = one_line(call, _CALL_CHARACTERS)
+        self._refused[call] = {"call": call, "allow": one_line(allow, 80), "is_edit": is_edit}
+
+
+class Adapter:
+    """The base of each agent CLI's adapter. An instance reads the output of one run."""
+
+    def __init__(self) -> None:
+        self.calls = ToolCalls()
+
+    @staticmethod
+    def flags(grant: Grant, model: str, command: Sequence[str], folder: str) -> list[str]:
+        """Returns the flags that give a headless run its permissions and its model.
+
+        A mode that `command` already chooses is left as it is. Any file goes in `folder`.
+        """
+        raise NotImplementedError
+
+    def read_event(self, event: Json) -> None:
+        """Notes what one JSON line of the run's output says about its tool calls."""
+        raise NotImplementedError
+
+
+def has_flag(command: Sequence[str], *flags: str) -> bool:
+    return any(word.partition("=")[0] in flags for word in command)
+
+
+def _first_words(command: str) -> str:
+    """Returns the value of `--allow` for a command: its program, and any subcommand."""
+    parts = [part for part in Grant(check=command).exact_commands if not part.startswith("cd ")]
+    simple = next((part for part in parts if not re.search(r"&&|[;|\n]", part)), "")
+    try:
+        program, *arguments = shlex.split(simple)
+    except ValueError:
+        return ""
+    has_subcommands = program in ("bun", "cargo", "docker", "git", "go", "make", "npm", "npx")
+    has_subcommands |= program in ("pip", "pnpm", "poetry", "uv", "yarn", "bundle", "moot")
+    if arguments[:1] == ["-m"] or (program, *arguments[:1]) in (("npm", "run"), ("uv", "run")):
+        return " ".join([program, *arguments[:2]])
+    is_a_subcommand = has_subcommands and arguments and re.fullmatch(r"\w[\w-]*", arguments[0])
+    return f"{program} {arguments[0]}" if is_a_subcommand else program

@@ -1,0 +1,119 @@
+"""The command that makes a queue, and waits while a coding queue tries its check."""
+
+import time
+
+from ...actors.base.text import counted, one_line, quoted, shell_word
+from ..output.exits import ExitCode
+from ..output.printer import Json
+from ..output.queues import base_of, rules, where_changes_land
+from ..output.usage import warn_of_budget
+from ..parser.arguments import KEY, arg, duration, flag, not_empty, positive_number, usage_error
+from ..parser.command import command
+from ..parser.context import Cli
+from .session_setting import ACP, SETTING, missing_program, setting_of
+
+_PASSED_ON = (
+    *("name", "workers", "attempts", "run_timeout", "acp", "key"),
+    *("check", "setup", "check_timeout", "base", "branch", "remote", "allow", "model"),
+)
+_STEPS = {"opening": "Opening the repository", "setup": "Setting up", "check": "Checking"}
+_PROGRESS_SECONDS = 0.5
+
+
+@command(
+    "queue create",
+    arg("name", help="a unique name"),
+    *SETTING,
+    arg("--host", action="append", metavar="NAME", help="run them there; several, with commas"),
+    ACP,
+    arg("--workers", type=positive_number, metavar="N", help="how many run at once; by default, 4"),
+    arg("--attempts", type=positive_number, metavar="N", help="tries for a task; by default, 3"),
+    arg("--run-timeout", type=duration, metavar="D", help="how long one try may take"),
+    arg("--model", type=not_empty, metavar="M", help="the agent's model"),
+    arg("--check", type=not_empty, metavar="CMD", help="must exit 0 before a change lands"),
+    arg(
+        "--setup", type=not_empty, metavar="CMD", help="prepares a worktree, such as `npm install`"
+    ),
+    arg("--check-timeout", type=duration, metavar="D", help="for each of those; by default, 30m"),
+    arg("--allow", action="append", metavar="CMD", help="let workers run it; may be repeated"),
+    arg("--base", type=not_empty, metavar="REF", help="where work starts; by default, this branch"),
+    arg("--branch", type=not_empty, metavar="NAME", help="where it lands; by default, moot/NAME"),
+    arg("--remote", type=not_empty, metavar="NAME", help="keep that branch on this git remote"),
+    flag("--worktree", help="use worktrees, as --agent does in a repository"),
+    flag("--no-worktree", help="let workers share this folder"),
+    KEY,
+    example="moot queue create night --agent claude --check 'pytest -q'",
+    takes_command=True,
+)
+def create(cli: Cli) -> int:
+    """Make a queue. With --agent or a command, it starts a fresh worker for each task.
+
+    In a git repository each task gets a worktree, and its change lands on the queue's branch.
+    The set-up and the check are tried first. If either fails, the queue is paused and this exits 4.
+    """
+    args = cli.args
+    if args.worktree and args.no_worktree:
+        raise usage_error("Give --worktree or --no-worktree, not both.")
+    own = {key: getattr(args, key) for key in _PASSED_ON}
+    own["hosts"] = args.host and [name.strip() for names in args.host for name in names.split(",")]
+    own["worktree"] = False if args.no_worktree else args.worktree or None
+    warning = missing_program(cli)
+    queue = cli.write("queue.create", **own, **setting_of(cli))
+    warn_of_budget(cli.out, queue)
+    if warning:
+        cli.out.note(warning)
+    if "baseline" in queue:
+        queue = _wait_for_the_baseline(cli, queue)
+    has_failed = queue["paused"] and queue.get("baseline", {}).get("state") == "failed"
+    if args.agent and not args.no_worktree and "baseline" not in queue:
+        cli.out.note(
+            "Its workers share one folder, which is no committed part of a git repository."
+        )
+    cli.out.show(queue, _report(queue, has_failed=has_failed))
+    return ExitCode.NOTICE if has_failed and not queue.get("existed") else ExitCode.DONE
+
+
+def _wait_for_the_baseline(cli: Cli, queue: Json) -> Json:
+    began, announced = time.monotonic(), ""
+    try:
+        while (step := queue.get("baseline", {}).get("state")) in _STEPS:
+            doing = f"{_STEPS[step]} {base_of(queue)}" if "base" in queue else _STEPS[step]
+            if cli.out.is_watched:
+                cli.out.progress(f"{doing}… {time.monotonic() - began:.0f} s")
+            elif step != announced:
+                cli.out.note(f"{doing}…", step=step)
+            announced = step
+            result = cli.call("queue.wait", name=cli.args.name, timeout=_PROGRESS_SECONDS)
+            queue |= result["queue"]
+            if "baseline" not in result["queue"]:  # its host has found no repository
+                return result["queue"]
+            if why := result.get("detail"):
+                cli.out.note(f"The queue opens its repository when a host is present. {why}")
+                break
+    finally:
+        if cli.out.is_watched:
+            cli.out.progress("")
+    return queue
+
+
+def _report(queue: Json, *, has_failed: bool) -> str:
+    name, baseline = shell_word(queue["name"]), queue.get("baseline", {})
+    made = f"{queue['name']} exists already" if queue.get("existed") else f"Made {queue['name']}"
+    lines = [f"{made}: {rules(queue)}."]
+    if baseline:
+        lines.append(where_changes_land(queue))
+    if (count := baseline.get("uncommitted")) and not queue.get("existed"):
+        lines.append(f"Workers will not see your {counted(count, 'uncommitted change')}.")
+    if baseline.get("detail"):
+        lines.append(one_line(baseline["detail"]))
+    if not has_failed:
+        return "\n".join([*lines, f"Add to it with: moot queue add {name} TASK"])
+    lines += [quoted(baseline["output"])] if "output" in baseline else []
+    return "\n".join(
+        [
+            *lines,
+            "That was before any task, in a fresh worktree, which has none of your ignored files.",
+            "The queue is paused. Create it again with a --setup or another --check, "
+            f"or go on with: moot queue resume {name}",
+        ]
+    )

@@ -1,0 +1,136 @@
+"""Commands that show what became of a queue's tasks, and wait for that."""
+
+from ...actors.base.text import one_line, shell_word
+from ...storage.errors import MootError
+from ..output import queues as text
+from ..output.exits import ExitCode
+from ..output.printer import Json
+from ..output.queues import STATES
+from ..output.render import notice_text, table
+from ..output.usage import budget_text, spending_text
+from ..parser.arguments import ALL_PROJECTS, TIMEOUT, arg, flag, positive_number
+from ..parser.command import command
+from ..parser.context import Cli
+from .queues import QUEUE
+
+_ROWS_FOR_A_PERSON = 200
+_FAILURES_LISTED = 20
+_BAR_WIDTH = 24
+
+
+@command(
+    "queue show",
+    QUEUE,
+    arg("--state", choices=STATES, metavar="S", help="only those that are: %(choices)s"),
+    arg("--limit", type=positive_number, metavar="N", help="at most N tasks; as text, 200"),
+    arg("--cursor", metavar="ID", help="go on after this task"),
+    flag("--full", help="show each answer whole, and what became of each try"),
+    example="moot queue show night --state failed",
+)
+def show(cli: Cli) -> None:
+    """Show a queue's tasks, each with its answer or why it has none."""
+    args = cli.args
+    limit = args.limit or (None if args.json else _ROWS_FOR_A_PERSON)
+    view = _fetch(cli, args.state, limit, args.cursor)
+    queue, tasks, name = view["queue"], view["tasks"], shell_word(args.name)
+    head = [f"{text.summary(queue)} ({text.rules(queue)})"]
+    head += [text.where_changes_land(queue)] if "branch" in queue else []
+    head += [f"Members: {', '.join(view['members'])}"] if view["members"] else []
+    head += [f"Usage: {spending_text(usage)}"] if (usage := queue.get("usage")) else []
+    head += [f"Budget: {budget_text(given)}"] if (given := queue.get("budget")) else []
+    head += filter(None, [one_line(view.get("warning", ""))])
+    if args.full:
+        parts = ["\n".join([*head, *map(text.task_in_full, tasks)])]
+    else:
+        parts = ["\n".join(head), text.task_table(queue, tasks), text.what_to_know(queue, tasks)]
+        parts.append(text.next_steps(queue, name))
+    state = f" --state {args.state}" if args.state else ""
+    more = (
+        f"For more: moot queue show {name}{state} --cursor {view['cursor']}" if view["more"] else ""
+    )
+    gists = (f"{t['request_id']} {t['state']}: {' -> '.join(text.gist(t))}" for t in tasks)
+    brief = "\n".join(filter(None, [head[0], view.get("warning"), *gists, more]))
+    cli.out.show(view, "\n\n".join(filter(None, [*parts, more])), brief="" if args.full else brief)
+
+
+def _fetch(cli: Cli, state: str | None, limit: int | None, cursor: str | None = None) -> Json:
+    tasks: list[Json] = []
+    while True:
+        left = limit and limit - len(tasks)
+        view = cli.call("queue.show", name=cli.args.name, state=state, limit=left, cursor=cursor)
+        tasks += view["tasks"]
+        if not (cursor := view.get("cursor")) or len(tasks) == limit:
+            return view | {"tasks": tasks}
+
+
+@command(
+    "queue diff",
+    QUEUE,
+    arg("number", nargs="*", type=positive_number, help="tasks; by default, the whole branch"),
+    flag("--stat", help="leave the patch out"),
+    example="moot queue diff night 3",
+)
+def diff(cli: Cli) -> None:
+    """Show what a coding queue's branch has changed, or a task, even one that failed."""
+    args = cli.args
+    for numbers in [[number] for number in args.number] or [[]]:
+        [shown] = cli.call("queue.diff", name=args.name, numbers=numbers, stat=args.stat)["diffs"]
+        if cli.out.json:
+            cli.out.show(shown, "")
+            continue
+        if cli.out.budget:
+            cli.out.text(shown["text"], end="")
+        elif shown["text"]:
+            cli.out.raw(shown["text"])  # so that `git apply` can read it from a pipe
+        if note := shown.get("note"):
+            cli.out.note(note)
+
+
+@command("queue list", ALL_PROJECTS, example="moot queue list")
+def list_queues(cli: Cli) -> None:
+    """List the queues, with how many tasks are in each state."""
+    queues = cli.call_for_all("queue.list", "queues", all_projects=cli.args.all_projects)
+    rows = [
+        (q["name"], *(q.get(state, 0) for state in STATES), q["workers"], text.hindrance(q))
+        for q in queues
+    ]
+    headings = ("QUEUE", *map(str.upper, STATES), "WORKERS", "")
+    empty = "No queues. Make one with `moot queue create NAME`."
+    cli.out.show({"queues": queues}, table(headings, rows, empty))
+
+
+@command("queue wait", QUEUE, TIMEOUT, example="moot queue wait night")
+def wait(cli: Cli) -> int:
+    """Block until every task is settled. Exits 4 if any failed, or nobody can take the rest."""
+    result = _wait_with_a_bar(cli) if cli.out.is_watched else _wait(cli)
+    queue, name = result["queue"], shell_word(cli.args.name)
+    lines = [text.summary(queue), one_line(result.get("detail", ""))]
+    if "notice" in result:
+        lines.append(notice_text(result["notice"]))
+    if queue["failed"] and not cli.out.json:
+        lines.append(text.what_to_know(queue, _fetch(cli, "failed", _FAILURES_LISTED)["tasks"]))
+    lines += [text.next_steps(queue, name), f"Every outcome: moot queue show {name}"]
+    cli.out.show(result, "\n".join(filter(None, lines)))
+    if result["status"] == "timeout":
+        raise MootError("timeout", f"Timed out. The tasks in {cli.args.name} go on.")
+    return ExitCode.NOTICE if queue["failed"] or result["status"] != "settled" else ExitCode.DONE
+
+
+def _wait(cli: Cli, seen: int | None = None) -> Json:
+    return cli.call("queue.wait", name=cli.args.name, seen=seen, timeout=cli.time_left)
+
+
+def _wait_with_a_bar(cli: Cli) -> Json:
+    result: Json = cli.call("queue.show", name=cli.args.name, limit=1) | {"status": "progress"}
+    try:
+        while result["status"] == "progress":
+            queue = result["queue"]
+            total = sum(queue.get(state, 0) for state in STATES)
+            settled = queue["done"] + queue["failed"] + queue["cancelled"]
+            bar = ("█" * (_BAR_WIDTH * settled // max(1, total))).ljust(_BAR_WIDTH, "░")
+            failed = f", {queue['failed']:,} failed" if queue["failed"] else ""
+            cli.out.progress(f"{bar} {settled:,} of {total:,}{failed}")
+            result = _wait(cli, settled)
+    finally:
+        cli.out.progress("")
+    return result

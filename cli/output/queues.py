@@ -1,0 +1,165 @@
+"""Queues and their tasks as text."""
+
+from collections.abc import Sequence
+
+from ...actors.base.durations import format_duration
+from ...actors.base.text import counted, one_line, quoted, shell_word
+from ...storage.addresses import OPERATOR
+from .printer import Json
+from .render import table, when
+
+STATES = ("done", "failed", "cancelled", "checking", "held", "waiting")
+
+_OUTPUT_LINES = 3
+_OUTPUT_WIDTH = 110
+
+
+def task_counts(queue: Json) -> str:
+    """Counts the tasks in each state. In a coding queue, `done` is split by whether they landed."""
+    counts = {state: queue.get(state, 0) for state in STATES}
+    if "branch" in queue:
+        landed = queue.get("landed", 0)
+        how = "landed unchecked" if queue.get("unchecked") else "landed"
+        counts = {how: landed, "unchanged": counts.pop("done") - landed} | counts
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+
+
+def summary(queue: Json) -> str:
+    return f"{queue['name']}: {task_counts(queue) or 'empty'}"
+
+
+def rules(queue: Json) -> str:
+    parts = [counted(queue["workers"], "worker")] if queue["workers"] else []
+    if hosts := queue.get("hosts"):
+        parts[-1] += f" on {' or '.join(hosts)}"
+    parts.append(counted(queue["attempts"], "attempt"))
+    if queue["run_timeout"]:
+        parts[-1] += f" of up to {format_duration(queue['run_timeout'])}"
+    return ", ".join(filter(None, [*parts, hindrance(queue)]))
+
+
+def hindrance(queue: Json) -> str:
+    if queue["paused"]:
+        return "paused"
+    if queue.get("over_budget"):
+        return "over budget"
+    return f"backing off until {when(queue['retry_at'])}" if "retry_at" in queue else ""
+
+
+def where_changes_land(queue: Json) -> str:
+    """Says, for a coding queue, on which branch its changes land and on what condition."""
+    remote = f" of {queue['remote']}" if "remote" in queue else ""
+    base = f" (from {base_of(queue)})" if "base" in queue else ""
+    where = f"Changes land on {queue['branch']}{remote}{base}"
+    if queue.get("unchecked"):
+        return f"{where} unchecked, since the queue has no --check."
+    check = f": {one_line(queue['check'], 200)}" if "check" in queue else "."
+    return f"{where} once they pass the check{check}"
+
+
+def base_of(queue: Json) -> str:
+    base: str = queue["base"].removeprefix("refs/remotes/")
+    return base[:7] if len(base) >= 40 and base.isalnum() else base
+
+
+def task_table(queue: Json, tasks: Sequence[Json]) -> str:
+    if "branch" not in queue:
+        headings = ("#", "TASK", "STATE", "TRIES", "HOLDER", "TEXT", "OUTCOME")
+        rows = [
+            (t["number"], t["request_id"], t["state"], t["attempts"], t["holder"], *gist(t))
+            for t in tasks
+        ]
+        return table(headings, rows, "No tasks.")
+    headings = ("#", "STATE", "TRIES", "COMMIT", "SIZE", "TASK", "OUTCOME")
+    coding_rows = [
+        (t["number"], _coding_state(t), t["attempts"], t.get("commit", "")[:7], _size(t), *gist(t))
+        for t in tasks
+    ]
+    return table(headings, [(*r[:-1], one_line(r[-1], 40)) for r in coding_rows], "No tasks.")
+
+
+def _coding_state(task: Json) -> str:
+    if task["state"] != "done":
+        return task["state"]
+    return "landed" if "commit" in task else "unchanged"
+
+
+def _size(task: Json) -> str:
+    if "size" not in task:
+        return ""
+    size = {"insertions": 0, "deletions": 0} | task["size"]
+    return f"{counted(size['files'], 'file')} +{size['insertions']} -{size['deletions']}"
+
+
+def gist(task: Json) -> tuple[str, str]:
+    """Returns the start of a task's text, and of its outcome."""
+    text, outcome = (" ".join(whole[:200].split()) for whole in (task["excerpt"], _outcome(task)))
+    return one_line(text, 40), one_line(outcome, 60)
+
+
+def _outcome(task: Json) -> str:
+    if task["state"] in ("held", "checking") and "cause" not in task:
+        return f"since {when(task['started_at'])}"
+    if task.get("blocked") or task.get("delayed"):
+        return "waits for other answers" if task.get("blocked") else "not due yet"
+    return task["answer"] or task.get("cause", "")
+
+
+def task_in_full(task: Json) -> str:
+    facts = [task["number"], task["request_id"], task["state"], task["holder"]]
+    facts += [task.get("commit", "")[:12], _size(task)]
+    lines = ["", "  ".join(str(fact) for fact in facts if fact), quoted(task["excerpt"])]
+    lines += [f"A try that failed: {one_line(cause)}" for cause in task.get("tries", ())]
+    if task["answer"]:
+        lines += ["Its answer:", quoted(task["answer"])]
+    else:
+        lines += filter(None, [one_line(_outcome(task))])
+    if "output" in task:
+        lines += ["The output ended with:", quoted(task["output"])]
+    return "\n".join([*lines, *_remarks(task)])
+
+
+def what_to_know(queue: Json, tasks: Sequence[Json]) -> str:
+    """Gives each failure with its whole cause, and what else a table has no room for."""
+    lines: list[str] = []
+    for task in tasks:
+        has_failed, remarks = task["state"] == "failed", _remarks(task)
+        output = [] if task["state"] in ("done", "cancelled") else _end_of_output(task)
+        if has_failed or remarks or output:
+            name = f"Task {task['number']}" if "branch" in queue else task["request_id"]
+            state = _coding_state(task) if "branch" in queue else task["state"]
+            lines.append(f"{name} {state}: {gist(task)[0]}")
+            lines += [f"  {one_line(task['cause'])}"] if has_failed else []
+            lines += [*output, *(f"  {remark}" for remark in remarks)]
+        if has_failed and not output and task["holder"] not in ("", OPERATOR):
+            lines.append(f"  Its output: moot session logs {shell_word(task['holder'])}")
+    return "\n".join(lines)
+
+
+def _end_of_output(task: Json) -> list[str]:
+    lines = [line for line in task.get("output", "").split("\n") if line.strip()]
+    return [quoted(one_line(line.expandtabs(), _OUTPUT_WIDTH)) for line in lines[-_OUTPUT_LINES:]]
+
+
+def _remarks(task: Json) -> list[str]:
+    lines = [
+        f"Refused: {one_line(refused['call'], 80)}"
+        + (f"  (--allow {shell_word(refused['allow'])} permits it)" if "allow" in refused else "")
+        for refused in task.get("refused", ())
+    ]
+    if ignored := task.get("ignored"):
+        lines.append(f"Not committed, since git ignores it: {one_line(', '.join(ignored), 200)}")
+    return lines
+
+
+def next_steps(queue: Json, word: str) -> str:
+    """Gives the commands that the outcomes so far call for. `word` is the queue's name in them."""
+    steps: list[str] = []
+    if queue.get("landed"):
+        branch = shell_word("/".join(filter(None, [queue.get("remote"), queue["branch"]])))
+        fetch = f"git fetch {shell_word(queue['remote'])} && " if "remote" in queue else ""
+        steps.append(f"To review: moot queue diff {word} [NUMBER]")
+        steps.append(f"To merge: {fetch}git merge {branch}")
+    if queue["failed"]:
+        steps.append(f"To try one again: moot queue retry {word} NUMBER")
+    return "\n".join(steps)

@@ -1,0 +1,1 @@
+"""The git work of one machine: worktrees, commits, checks and branches. All of it blocks."""

@@ -1,0 +1,112 @@
+"""Operations on the files of a worktree that git does not track. None of them follows a link."""
+
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import PurePath
+
+from .git import Git
+
+
+def remove_path(path: str) -> None:
+    """Removes a file, a link or a whole folder, if it is there."""
+    path = path.rstrip("/")
+    if os.path.isdir(path) and not os.path.islink(path):
+        for folder, subfolders, _ in os.walk(path):  # Go, for one, makes its folders read-only
+            for name in subfolders:
+                if not os.path.islink(inner := os.path.join(folder, name)):
+                    os.chmod(inner, stat.S_IRWXU)
+        shutil.rmtree(path)
+    else:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.remove(path)
+
+
+def entry_holding(path: str, entries: Collection[str]) -> str:
+    """Returns the entry that is `path` or a folder above it, or nothing. Folders end in a slash."""
+    candidates = (path, *(f"{folder}/" for folder in PurePath(path).parents))
+    return next((candidate for candidate in candidates if candidate in entries), "")
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return os.path.commonpath([path, folder]) == folder
+
+
+def files_under(root: str, entry: str) -> Iterator[str]:
+    """Yields an entry's files and links, relative to `root`."""
+    path = os.path.join(root, entry.rstrip("/"))
+    if os.path.isdir(path) and not os.path.islink(path):
+        for name in sorted(os.listdir(path)):
+            yield from files_under(root, os.path.join(entry, name))
+    elif os.path.islink(path) or os.path.isfile(path):
+        yield entry.rstrip("/")
+
+
+def files_newer_than(stamp: str, root: str) -> list[str]:
+    """Lists the files below `root` that were written after the file `stamp`.
+
+    It uses `find`, since a folder of dependencies may have a hundred thousand.
+    """
+    command = [shutil.which("find", path=os.defpath) or "find", ".", "!", "-type", "d"]
+    found = subprocess.run([*command, "-newer", stamp, "-print0"], cwd=root, capture_output=True)
+    return [path.removeprefix("./") for path in os.fsdecode(found.stdout).split("\0") if path]
+
+
+def move_if_free(source: str, target: str) -> None:
+    """Moves a file or a folder, unless something is in the way."""
+    source, target = source.rstrip("/"), target.rstrip("/")
+    if os.path.lexists(source) and not os.path.lexists(target) and _make_room_for(target):
+        os.rename(source, target)
+
+
+def listed_for_inclusion(git: Git) -> list[str]:
+    """Lists the untracked files of the user's checkout that `.worktreeinclude` names."""
+    if not os.path.isfile(os.path.join(git.folder, ".worktreeinclude")):
+        return []
+    listed = git.paths("ls-files", "-z", "--others", "--ignored", "-X", ".worktreeinclude")
+    return [path for path in listed if not path.endswith("/")]  # those are other repositories
+
+
+def copy_in(paths: Collection[str], checkout: str, worktree: str) -> None:
+    """Copies files from the user's checkout. No link among the copies leads back into it."""
+    for path in paths:
+        source, target = (
+            os.path.realpath(os.path.join(checkout, path)),
+            os.path.join(worktree, path),
+        )
+        inner = os.path.relpath(source, checkout)
+        if not (os.path.exists(source) and _make_room_for(target)):
+            continue
+        if not is_inside(source, checkout):
+            remove_path(target)
+            os.symlink(source, target)
+        elif inner != path and (inner in paths or os.path.isdir(source)):
+            remove_path(target)
+            os.symlink(os.path.join(worktree, inner), target)
+        elif signature_of(source) != signature_of(target):
+            remove_path(target)
+            shutil.copy2(source, target)
+
+
+def signature_of(path: str) -> list[int]:
+    """Returns a file's size and time of change, or nothing if it is missing."""
+    try:
+        found = os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [found.st_size, found.st_mtime_ns]
+
+
+def _make_room_for(path: str) -> bool:
+    """Makes the folders above a path. It refuses if a file or a link is in their place."""
+    folder = os.path.dirname(path)
+    if os.path.realpath(folder) != folder:
+        return False
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        return False
+    return True

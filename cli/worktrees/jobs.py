@@ -1,0 +1,284 @@
+"""Carries out each kind of job. Any of them may be cut short and run again from its start."""
+
+import os
+import time
+from collections.abc import Callable, Generator, Mapping
+from contextlib import contextmanager, suppress
+from threading import Event
+
+from attrs import evolve
+
+from ...actors.base.home import Home
+from ...actors.base.text import one_line
+from ...storage.jobs import JobKind, JobResult, JobSpec
+from .branches import candidate_ref, work_ref
+from .checkout import moves_of_branch
+from .commands import CalledOff, end_leftover_processes, run_command
+from .diffs import diff_of_branch, diff_of_commit
+from .environment import WORKTREE_VARIABLE, check_in, environment_in
+from .files import remove_path
+from .git import GitError
+from .layout import Layout, folder_of
+from .opening import count_uncommitted, find_base
+from .repository import NoRepository
+from .worktree import CannotSave, Command, Worktree
+
+_POLL_SECONDS = 0.5
+_PAUSES_BEFORE_GIVING_UP = (0.1, 1)
+_PATHS_NAMED = 20
+
+
+def run_job(
+    spec: JobSpec, variables: Mapping[str, str], home: Home, called_off: Event
+) -> JobResult:
+    """Runs a job to its end. `variables` are those of whoever made the queue or the session."""
+    try:
+        return _Job(spec, variables, home, called_off).run()
+    except CalledOff:
+        return JobResult("error", "It was called off.")
+    except (GitError, OSError) as error:
+        folder = folder_of(spec.workspace, variables)
+        if spec.kind == "remove":
+            return _kept(folder, error) if os.path.exists(folder) else JobResult()
+        is_no_repository = isinstance(error, NoRepository) and spec.kind == "open"
+        return JobResult("no-repository" if is_no_repository else "error", _sentence(error))
+
+
+class _Job:
+    def __init__(
+        self, spec: JobSpec, variables: Mapping[str, str], home: Home, called_off: Event
+    ) -> None:
+        self._spec = spec
+        self._variables = variables
+        self._home = home
+        self._called_off = called_off
+        self._layout = Layout(spec.workspace, variables)
+        self._repository = self._layout.repository
+        self._branch = self._layout.branch
+
+    def run(self) -> JobResult:
+        spec = self._spec
+        handlers: dict[JobKind, Callable[[], JobResult]] = {
+            "open": self._open,
+            "prepare": self._prepare,
+            "save": self._save,
+            "apply": self._apply,
+            "check": self._check,
+            "land": self._land,
+            "wait": self._wait,
+            "reopen": self._reopen,
+            "diff": self._diff,
+            "remove": self._remove,
+        }
+        if spec.needs_branch and not self._branch.tip():
+            raise GitError(
+                f"The repository on this machine has no branch {self._branch.name}, since the "
+                "queue began on another."
+            )
+        for pause in _PAUSES_BEFORE_GIVING_UP:
+            with suppress(CannotSave):  # a git that was killed is no reason to give a worktree up
+                return handlers[spec.kind]()
+            time.sleep(pause)
+        try:
+            return handlers[spec.kind]()
+        except CannotSave as error:
+            return _kept(self._layout.path_of(spec.slot), error)
+
+    @contextmanager
+    def _worktree(self, slot: int | None = None) -> Generator[Worktree]:
+        """Opens a worktree, once no other process is at work in it."""
+        slot = self._spec.slot if slot is None else slot
+        with self._layout.locked(slot):
+            if self._called_off.is_set():  # a later job may have had the worktree meanwhile
+                raise CalledOff
+            end_leftover_processes(self._layout.path_of(slot))
+            yield self._layout.worktree(slot)
+
+    def _tip(self) -> str:
+        tip = self._branch.start(self._spec.workspace.base, may_restart=self._spec.may_restart)
+        return self._without_workers_commits(tip)
+
+    def _without_workers_commits(self, tip: str) -> str:
+        """Undoes the commits of a worker that switched to the queue's branch. They are unchecked.
+
+        While the worker has it checked out, the branch is left alone and only the result is right.
+        """
+        trusted = next(
+            (moves[tip] for moves in self._workers_moves().values() if tip in moves), tip
+        )
+        if trusted != tip and not self._branch.checked_out_in():
+            self._repository.keep(tip, f"{self._layout.label}/unchecked")
+            self._branch.move(tip, trusted)
+        return trusted
+
+    def _workers_moves(self) -> dict[str, dict[str, str]]:
+        """Maps each of the queue's worktrees to how its worker has moved the local branch."""
+        slots = () if self._spec.workspace.remote else filter(None, self._layout.slots())
+        paths, folders = map(self._layout.path_of, slots), self._repository.private_folders()
+        return {p: moves_of_branch(folders[p], self._branch.name) for p in paths if p in folders}
+
+    def _take_the_branch_from(self, worktree: Worktree) -> None:
+        if self._workers_moves().get(worktree.path):
+            worktree.checkout.detach(worktree.record.base)
+            self._without_workers_commits(self._branch.tip())
+
+    def _open(self) -> JobResult:
+        layout = self._layout
+        base = find_base(layout, self._home)
+        self._branch.start(base, may_restart=True)
+        return JobResult(
+            base=base,
+            folder=self._repository.checkout,
+            subfolder=layout.subfolder,
+            uncommitted=count_uncommitted(layout),
+            detail=self._why_it_cannot_move(),
+        )
+
+    def _prepare(self) -> JobResult:
+        with self._worktree() as worktree:
+            tip, is_checked = self._tip(), bool(self._spec.workspace.check)
+            worktree.start_task(tip, self._spec.task, is_checked=is_checked)
+            result = self._set_up(worktree)
+        return evolve(result, commit=tip, folder=self._layout.start_folder(self._spec.slot))
+
+    def _save(self) -> JobResult:
+        spec, repository = self._spec, self._repository
+        with self._worktree() as worktree:
+            if not os.path.isdir(worktree.path):
+                raise GitError(f"The worktree {worktree.path} has been deleted.")
+            commit, left_out = worktree.save(spec.message)
+            self._take_the_branch_from(worktree)
+            base, conflicted = worktree.record.base, worktree.record.conflicts
+        if not commit:
+            return JobResult("unchanged", paths=tuple(left_out[:_PATHS_NAMED]))
+        self._branch.share(commit, work_ref(self._layout.label, spec.task, commit))
+        saved = JobResult(commit=commit, parent=base, size=repository.size_of(commit))
+        if marked := repository.files_with_markers(commit, conflicted):
+            detail = f"Its change has conflict markers in {_some_of(marked)}."
+            return evolve(
+                saved, status="markers", detail=detail, paths=tuple(marked[:_PATHS_NAMED])
+            )
+        return evolve(saved, paths=tuple(left_out[:_PATHS_NAMED]))
+
+    def _apply(self) -> JobResult:
+        spec, repository = self._spec, self._repository
+        onto = self._onto()
+        tree, conflicts = repository.apply(spec.commit, onto)
+        if conflicts:
+            detail = f"Its change conflicts with the branch in {_some_of(conflicts)}."
+            return JobResult("conflict", detail, parent=onto, paths=tuple(conflicts[:_PATHS_NAMED]))
+        if tree == repository.resolve(onto, "tree"):
+            return JobResult("unchanged", parent=onto)
+        candidate = repository.commit(tree, onto, spec.message)
+        self._branch.share(candidate, candidate_ref(self._layout.label, spec.task))
+        return JobResult(commit=candidate, parent=onto, size=repository.size_of(candidate))
+
+    def _onto(self) -> str:
+        if not self._spec.onto:
+            return self._tip()
+        self._branch.obtain(self._spec.onto)
+        return self._spec.onto
+
+    def _check(self) -> JobResult:
+        spec = self._spec
+        with self._worktree() as worktree, worktree.holding_only(spec.commit):
+            # The change may need other dependencies. The baseline has just had its set-up.
+            result = self._set_up(worktree) if spec.task else JobResult()
+            if result.status != "ok":
+                return result
+            return self._run("check", check_in(self._layout, spec.slot), worktree)
+
+    def _land(self) -> JobResult:
+        spec, branch = self._spec, self._branch
+        with self._layout.locked(spec.slot):  # an earlier try's git may still be moving the branch
+            if self._called_off.is_set():
+                raise CalledOff
+            branch.obtain(spec.commit)
+            tip = branch.tip()
+            if not (tip and tip != spec.onto and self._repository.is_ancestor(spec.commit, tip)):
+                if why := self._why_it_cannot_move():
+                    return JobResult("checked-out", why)
+                if tip != spec.onto:
+                    return JobResult("moved")
+                branch.move(spec.onto, spec.commit)
+            label = self._layout.label
+            branch.forget(work_ref(label, spec.task, spec.saved), candidate_ref(label, spec.task))
+        return JobResult()
+
+    def _why_it_cannot_move(self) -> str:
+        where = self._branch.checked_out_in()
+        return where and (
+            f"{self._branch.name} is checked out in {one_line(where)}, so nothing can land. "
+            "Landing goes on when that has switched to another branch."
+        )
+
+    def _wait(self) -> JobResult:
+        while self._branch.checked_out_in():
+            if self._called_off.wait(_POLL_SECONDS):
+                raise CalledOff
+        return JobResult()
+
+    def _reopen(self) -> JobResult:
+        spec, onto = self._spec, self._onto()
+        merge = self._repository.apply(spec.commit, onto)
+        with self._worktree() as worktree:
+            worktree.reopen(merge, onto)
+            self._set_up(worktree)  # if the change has broken it, that is for the worker to repair
+        return JobResult(parent=onto, paths=tuple(merge.conflicts[:_PATHS_NAMED]))
+
+    def _diff(self) -> JobResult:
+        spec = self._spec
+        if not spec.commit:
+            return diff_of_branch(self._layout, summary_only=spec.summary_only)
+        self._branch.obtain(spec.commit)
+        return diff_of_commit(self._repository, spec.commit, summary_only=spec.summary_only)
+
+    def _remove(self) -> JobResult:
+        layout, warnings = self._layout, list[str]()
+        for slot in layout.slots():
+            try:
+                with self._worktree(slot) as worktree:
+                    self._take_the_branch_from(worktree)
+                    worktree.remove()
+            except (CannotSave, GitError, OSError) as error:
+                warnings.append(_kept(layout.path_of(slot), error).detail)
+        if warnings:
+            return JobResult("kept", " ".join(warnings))
+        remove_path(os.path.join(layout.folder, "state"))
+        with suppress(OSError):  # it is not there, or has something of the user's in it
+            os.rmdir(layout.folder)
+        return JobResult()
+
+    def _set_up(self, worktree: Worktree) -> JobResult:
+        worktree.include_files()
+        worktree.hand_over()
+        setup = self._spec.workspace.setup
+        return self._run("setup", setup, worktree) if setup else JobResult()
+
+    def _run(self, kind: Command, command: str, worktree: Worktree) -> JobResult:
+        layout, spec = self._layout, self._spec
+        env = environment_in(layout, spec.slot, self._variables)
+        if kind == "setup":  # it may start a service that is meant to stay
+            del env[WORKTREE_VARIABLE]
+            env["MOOT_CHECKOUT"] = self._repository.checkout
+        folder, limit = layout.start_folder(spec.slot), spec.workspace.time_limit
+        with worktree.running(kind):
+            failure, output = run_command(command, folder, env, limit, self._called_off)
+            if kind == "check":
+                end_leftover_processes(worktree.path)
+        noun = "set-up" if kind == "setup" else "check"
+        return JobResult("failed", f"The {noun} {failure}.", output) if failure else JobResult()
+
+
+def _kept(path: str, error: Exception) -> JobResult:
+    detail = f"moot could not save the files in {one_line(path)}, so it has kept that folder."
+    return JobResult("kept", f"{detail} {_sentence(error)}")
+
+
+def _sentence(error: Exception) -> str:
+    return one_line(str(error), 1000).rstrip(".") + "."
+
+
+def _some_of(paths: list[str]) -> str:
+    more = f" and {len(paths) - 3:,} more" if paths[3:] else ""
+    return ", ".join(one_line(path, 200) for path in paths[:3]) + more

@@ -1,0 +1,48 @@
+"""The worktree of a single session, which has the session's branch checked out."""
+
+import os
+from collections.abc import Mapping
+
+from ...actors.base.home import Home
+from ...storage.records import Workspace
+from .git import GitError
+from .layout import Layout
+from .opening import find_base
+from .worktree import CannotSave
+
+_SLOT = 0
+
+
+def ensure_worktree(workspace: Workspace, variables: Mapping[str, str], home: Home) -> None:
+    """Makes the worktree before the session's first run, or after someone has deleted it."""
+    layout = Layout(workspace, variables)
+    with layout.locked(_SLOT):
+        worktree, branch = layout.worktree(_SLOT), layout.branch
+        if worktree.record.is_attached and worktree.checkout.is_registered:
+            return
+        base = find_base(layout, home)
+        others = set(layout.repository.checkouts_of(branch.ref)) - {worktree.path}
+        if others:
+            raise GitError(f"The branch {branch.name} is checked out in {min(others)}.")
+        tip = branch.start(base, may_restart=True)
+        try:
+            worktree.start_task(tip, task=0, is_checked=False)
+        except CannotSave as error:
+            raise GitError(f"{worktree.path} has files that cannot be saved. {error}") from None
+        worktree.include_files()
+        worktree.attach(branch.ref)
+
+
+def commit_the_work(workspace: Workspace, variables: Mapping[str, str], message: str) -> None:
+    """Commits what a headless run has left, which its agent may not do itself.
+
+    If the agent has left its branch, the files are only saved under `refs/moot/`.
+    """
+    layout = Layout(workspace, variables)
+    if not os.path.isdir(layout.path_of(_SLOT)):
+        return
+    with layout.locked(_SLOT):
+        try:
+            layout.worktree(_SLOT).commit_to(layout.branch, message)
+        except CannotSave as error:
+            raise GitError(str(error)) from None
