@@ -15,8 +15,8 @@ FOLDERS = """
     actors/sessions actors/mail actors/wakes actors/hosts actors/queues actors/attention
     actors/api actors/api/methods actors
     gateway/protocol gateway/client gateway/access gateway/web gateway/server gateway
-    cli/output cli/runs cli/daemon cli/agents cli/parser cli/hosts/acp cli/hosts/terminal cli/hosts
-    cli/hosts/remote
+    cli/output cli/runs cli/daemon cli/agents cli/agents/adapters cli/worktrees cli/parser
+    cli/hosts/acp cli/hosts/terminal cli/hosts cli/hosts/remote
     cli/doctor cli/mcp cli/browser cli/commands cli
 """.split()  # noqa: SIM905
 

@@ -1,17 +1,22 @@
 import gzip
 import json
 import re
+from contextlib import closing
 
 import apsw
 import pytest
 
 from moot.storage.schema import MIGRATIONS
 from moot.storage.store import Store
+from tests.support.virtual import open_virtual
 
 from .stored import replay, sample_of
 from .surface import SNAPSHOT, surface
 
-VERSIONS = range(1, len(MIGRATIONS) + 1)
+# The newest format has no stored database until it is released.
+VERSIONS = [
+    n for n in range(1, len(MIGRATIONS) + 1) if n < len(MIGRATIONS) or sample_of(n)[0].exists()
+]
 
 
 def trimmed(actual, expected):
@@ -54,3 +59,20 @@ def test_an_old_database_ends_with_the_schema_of_a_new_one(tmp_path, version):
 
     (tmp_path / "old").write_bytes(gzip.decompress(sample_of(version)[0].read_bytes()))
     assert schema_of(tmp_path / "old") == schema_of(tmp_path / "new"), "append a migration"
+
+
+async def test_tasks_of_format_2_are_numbered_in_order_also_those_in_a_list(
+    tmp_path, autojump_clock
+):
+    (tmp_path / "moot.db").write_bytes(gzip.decompress(sample_of(2)[0].read_bytes()))
+    with closing(apsw.Connection(str(tmp_path / "moot.db"))) as old:
+        [(first,)] = old.execute("SELECT min(id) FROM tasks")
+        listed = (int(first[4:], 16) - 10, "night", "operator", "operator", "", 0, 0, 0, "[]", "{}")
+        old.execute(f"INSERT INTO task_lists VALUES ({'?, ' * 10}?)", (*listed, '["a", "b"]'))
+        old.execute("UPDATE queues SET waiting = waiting + 2")
+    async with open_virtual(tmp_path) as runtime:
+        await runtime.add_tasks("night", "new\nnewer", lines=True)
+        view = await runtime.queue("night")
+    in_order = ["a", "b", "done", "held", "waiting", "new", "newer"]
+    assert [(task.number, task.excerpt) for task in view.tasks] == list(enumerate(in_order, 1))
+    assert view.queue.branch == ""

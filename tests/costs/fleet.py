@@ -7,11 +7,15 @@ from itertools import count
 from pathlib import Path
 
 import trio
+from attrs import evolve
 
 from moot.actors.api.parts import Entrance
 from moot.actors.base.home import Home
 from moot.actors.runtime import parts_of
 from moot.storage.addresses import OPERATOR, inbox_of
+from moot.storage.jobs import JobResult
+from moot.storage.queues import Baseline
+from moot.storage.records import Workspace
 from tests.support.fleets import building
 from tests.support.virtual import EPOCH, Agents, open_virtual
 
@@ -64,7 +68,12 @@ def build(database, size, rooms):
 
 def _stock_up(fleet, caller, size):
     failed, task, *_ = fleet.queue(f"of-{caller}", caller, size, failed=1)
+    fleet.queue(coding := f"coding-of-{caller}", caller, size, failed=size)
+    queue = fleet.store.queues.get(coding)
+    workspace, baseline = Workspace(coding, coding, "/srv", "moot/night"), Baseline("passed")
+    fleet.store.queues.save(queue, evolve(queue, workspace=workspace, baseline=baseline))
     return {
+        "$coding": coding,
         "$asked": fleet.request(caller, "child"),
         "$owed": fleet.request("child", caller),
         "$approval": fleet.approval("me"),
@@ -86,6 +95,9 @@ class _Agents(Agents):
     def manages(self, session):
         self.scripts.setdefault(session.name)
         return session.mode != "external"
+
+    async def run_job(self, order):
+        return JobResult()
 
 
 @asynccontextmanager

@@ -92,6 +92,7 @@ STEPS = (
     Step("aide", "queue.take", {"name": "jobs"}),
     Step("aide", "queue.leave", {"name": "jobs"}),
     Step("lead", "queue.retry", _task()),
+    Step("lead", "queue.cancel", {"name": "jobs", "numbers": [2]}),
     Step("lead", "queue.budget", {"name": "jobs", "amount": "5usd"}),
     Step("lead", "queue.pause", {"name": "jobs"}),
     Step("lead", "queue.resume", {"name": "jobs"}),

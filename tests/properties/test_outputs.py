@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from moot.actors import MootError
 from moot.cli.commands.catalogue import all_commands
 from moot.cli.dispatch import run
+from tests.support.repositories import git
 from tests.support.waiting import eventually
 
 from .hostile import EVERY_TRICK, SLY_NAME, assert_inert, texts
@@ -158,6 +159,20 @@ def queue_up(terminal, operator):
     terminal.shows("msg scheduled")
 
 
+def code(terminal, operator):
+    git(".", "init", "--quiet", "repository")
+    git("repository", "commit", "--quiet", "--allow-empty", "--message", "Start")
+    work = 'printf %s "$0" > "$(printf %s "$0" | tr -d / | head -c 200)"; moot session return "$0"'
+    check = "! cat ./*"
+    flags = ("--cwd", "repository", "--attempts", "1", "--check", check)
+    terminal("queue create", "coding", *flags, "--", "sh", "-c", work, BAD)
+    terminal("queue add", "coding", BAD)
+    terminal("queue wait", "coding", code=4)
+    terminal.shows("queue show", "coding", "--full")
+    terminal("queue diff", "coding", "1", "--brief", is_bare=True)
+    terminal("queue cancel", "coding", "1")
+
+
 def oversee(terminal, _):
     ann = terminal.client("ann")
     terminal("session watch", SLY_NAME, by="ann")
@@ -220,7 +235,7 @@ def work(terminal, operator):
 
 
 def test_no_text_drives_the_terminal_or_forges_a_header_in_any_command(terminal, moot):
-    for scene in (talk, ask, meet, notify, queue_up, oversee, work, divide, spread, let_in):
+    for scene in (talk, ask, meet, notify, queue_up, oversee, work, divide, spread, let_in, code):
         scene(terminal, moot.client())
     assert terminal.ran == all_commands().keys() - ELSEWHERE
     assert not list(moot.folder.rglob("pwned"))

@@ -7,6 +7,7 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
+from .coding import simulate_coding
 from .history import STEPS, simulate
 from .night import simulate_night
 
@@ -14,7 +15,7 @@ from .night import simulate_night
 def _failure_of(stories, steps, seed):
     for story in stories:
         if failure := story(seed, steps).failure:
-            flag = " --queues" if story is simulate_night else ""
+            flag = {simulate_night: " --queues", simulate_coding: " --coding"}.get(story, "")
             return f"seed {seed}{flag}: {type(failure).__name__}: {failure}"
     return None
 
@@ -50,8 +51,10 @@ def main():
     parser.add_argument("--steps", type=int, default=STEPS, help="the length of each history")
     parser.add_argument("--jobs", type=int, help="how many processes (default: one a core)")
     parser.add_argument("--queues", action="store_true", help="only each seed's night at a queue")
+    parser.add_argument("--coding", action="store_true", help="only that at a coding queue")
     args = parser.parse_args()
-    stories = [simulate_night] if args.queues else [simulate, simulate_night]
+    chosen = [simulate_night] * args.queues + [simulate_coding] * args.coding
+    stories = chosen or [simulate, simulate_night, simulate_coding]
     if args.seed is not None:
         return _replay(stories[0], args.seed, args.steps)
     return _soak(stories, range(args.first, args.first + args.seeds), args.steps, args.jobs)

@@ -19,6 +19,14 @@ def seeds_with(*needs):
     return (seed for seed, plan in plans if set(needs) <= plan.ingredients)
 
 
+def assert_seeds_pass(simulate, seeds, flag):
+    for seed in seeds:
+        if failure := simulate(seed, STEPS).failure:
+            replay = f"python -m tests.simulation {flag} --steps {STEPS} --seed {seed}"
+            failure.add_note(f"Replay: {replay}")
+            raise failure
+
+
 def assert_is_caught(bug, simulate, tries):
     for seed in chain([bug.likely_seed], islice(seeds_with(*bug.needs), tries)):
         with bug.plant():

@@ -7,7 +7,7 @@ import pytest
 from moot.storage.tasks import Tasks
 from moot.storage.timers import Timers
 
-from .catching import STEPS, assert_is_caught
+from .catching import STEPS, assert_is_caught, assert_seeds_pass
 from .night import simulate_night
 from .planted import Bug
 
@@ -16,11 +16,7 @@ SEEDS = 40
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 20))
 def test_every_promise_holds_under_faults(first):
-    for seed in range(first, first + 20):
-        if failure := simulate_night(seed, STEPS).failure:
-            replay = f"python -m tests.simulation --queues --steps {STEPS} --seed {seed}"
-            failure.add_note(f"Replay: {replay}")
-            raise failure
+    assert_seeds_pass(simulate_night, range(first, first + 20), "--queues")
 
 
 def test_a_seed_replays_exactly():

@@ -2,24 +2,23 @@
 
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import closing
 
 import attrs
 
-from moot.storage.postgres.schema import FIRST_FORMAT, UPGRADES, creation
-from moot.storage.schema import MIGRATIONS
+from moot.storage.postgres.schema import FIRST_FORMAT, creation, upgrade_from
 from moot.storage.store import Store
 from moot.storage.table import Table
-
-
-def test_every_later_format_has_its_upgrade_for_postgres():
-    assert FIRST_FORMAT + len(UPGRADES) == len(MIGRATIONS)
 
 
 def test_every_flag_of_a_record_is_a_boolean_on_postgres(tmp_path):
     with closing(Store.for_writing(str(tmp_path / "moot.db"))) as store:
         parts = [part for owner in vars(store).values() for part in vars(owner).values()]
-    made = {sql.split()[2]: sql for sql in creation() if sql.startswith("CREATE TABLE")}
+    made = defaultdict(str)
+    for sql in [*creation(), *upgrade_from(FIRST_FORMAT)]:
+        if sql.split()[1] == "TABLE":
+            made[sql.split()[2]] += sql
     flags = {
         (table._name, field.name)
         for table in parts

@@ -17,7 +17,7 @@ _METHODS_BY_ROLES = {
         msg.send msg.send_children msg.send_parent
         page.ack page.arm page.hold page.read
         queue.add queue.budget queue.create queue.delete queue.pause queue.resume
-        queue.retry queue.take queue.wait
+        queue.cancel queue.diff queue.retry queue.take queue.wait
         request.cancel request.delegate request.wait
         room.context.append room.context.edit room.create room.post
         session.budget session.delete session.interrupt session.kill session.logs
@@ -34,7 +34,7 @@ _METHODS_BY_ROLES = {
         session.list
     """,
     "operator enrol": "session.register",
-    "operator host": "host.attend host.log host.process_died host.settle",
+    "operator host": "host.attend host.finish_job host.log host.process_died host.settle",
     "operator session host": "run.open",
     "operator session viewer host": "host.list session.show",
     "operator session notifier": "msg.notify",

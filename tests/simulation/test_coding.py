@@ -1,0 +1,74 @@
+"""The simulation of a coding queue, and the bugs that it has to catch."""
+
+from unittest.mock import patch
+
+import pytest
+from attrs import evolve
+
+from moot.actors.queues import job_results, landing
+from moot.actors.queues.slots import enter
+
+from .catching import STEPS, assert_is_caught, assert_seeds_pass
+from .coding import simulate_coding
+from .planted import Bug
+
+
+@pytest.mark.parametrize("first", [0, 10])
+def test_every_promise_holds_under_faults(first):
+    assert_seeds_pass(simulate_coding, range(first, first + 10), "--coding")
+
+
+def test_a_seed_replays_exactly():
+    assert simulate_coding(3, STEPS).trace == simulate_coding(3, STEPS).trace
+
+
+def a_landing_in_doubt_starts_over():
+    suffer = job_results._suffer_an_error
+
+    def start_over(store, now, queue, slot, task, result):
+        if slot.stage == "landing":
+            return enter(store, queue, slot, evolve(slot, stage="queued"))
+        return suffer(store, now, queue, slot, task, result)
+
+    return patch.object(job_results, "_suffer_an_error", start_over)
+
+
+def a_change_is_checked_only_on_its_first_parent():
+    applied, seen = job_results._HANDLERS["applying"], set()
+
+    def trusting(store, now, queue, slot, task, result):
+        if task.work.saved in seen:
+            queue = evolve(queue, workspace=evolve(queue.workspace, check=""))
+        seen.add(task.work.saved)
+        applied(store, now, queue, slot, task, result)
+
+    return patch.dict(job_results._HANDLERS, applying=trusting)
+
+
+def a_task_is_blamed_for_a_change_ahead_of_it():
+    step = landing._step_in_line
+
+    def hasty(store, now, queue, line):
+        for slot in line:
+            if slot.stage == "rejected":
+                return lambda: landing.act_on_rejection(store, now, queue, slot)
+        return step(store, now, queue, line)
+
+    return patch.object(landing, "_step_in_line", hasty)
+
+
+def mail_wakes_a_worker_during_its_check():
+    return patch("moot.actors.wakes.decision._has_its_slot", lambda *_: True)
+
+
+PLANTED = [
+    Bug(a_landing_in_doubt_starts_over, breaks=2, needs=["runs"]),
+    Bug(a_change_is_checked_only_on_its_first_parent, breaks=8),
+    Bug(a_task_is_blamed_for_a_change_ahead_of_it, breaks=8),
+    Bug(mail_wakes_a_worker_during_its_check, breaks=5),
+]
+
+
+@pytest.mark.parametrize("bug", PLANTED, ids=lambda bug: bug.plant.__name__)
+def test_a_planted_bug_is_caught(bug):
+    assert_is_caught(bug, simulate_coding, tries=200)
