@@ -44,7 +44,7 @@ soak: $(READY)
 	$(BIN)/python -m tests.simulation --seeds 300 --steps 40
 	$(BIN)/python -m tests.soak
 	$(BIN)/python -m tests.cluster.soak
-	MOOT_EVERY_FAULT=1 $(BIN)/pytest --numprocesses auto tests/durability
+	MOOT_EVERY_FAULT=1 $(BIN)/pytest --numprocesses auto tests/durability tests/coding/test_crashes.py
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -54,8 +54,10 @@ def _why_worktrees_are_stuck(store: Store, queue: Queue) -> str:
     """Like `worktree_trouble`, but only once the other worktrees have come to a halt too."""
     slots = [slot for slot in store.slots.of(queue.name) if slot.is_busy]
     waits_for_others = ("queued", "passed", "rejected")
-    if any(slot.stage not in waits_for_others and not is_halted(slot) for slot in slots):
-        return ""
+    for slot in slots:
+        is_retrying = slot.errors and slot.job_id
+        if slot.stage not in waits_for_others and (is_retrying or not is_halted(slot)):
+            return ""
     return worktree_trouble(store, queue)
 
 

@@ -2,4 +2,5 @@
 
 import os
 
-STRIDE = 1 if os.environ.get("MOOT_EVERY_FAULT") else 7
+EVERY_FAULT = bool(os.environ.get("MOOT_EVERY_FAULT"))
+STRIDE = 1 if EVERY_FAULT else 7

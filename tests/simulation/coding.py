@@ -17,7 +17,7 @@ from tests.support.virtual_git import FOLDER, VirtualGit, in_a_virtual_repositor
 from .agents import Agents
 from .clients import OPERATOR, open_client
 from .history import STEPS, simulate
-from .model import check
+from .model import Broken, check
 from .writing import tolerating
 
 QUEUE = "night"
@@ -34,6 +34,10 @@ _LONGEST_WAIT_SECONDS = 3600
 def simulate_coding(seed, steps=STEPS):
     with in_a_virtual_repository():
         return simulate(seed, steps, CodingNight)
+
+
+async def _raise(error):
+    raise error
 
 
 @define
@@ -119,6 +123,13 @@ class CodingNight(Agents):
     # Jobs and workers
 
     async def run_job(self, order):
+        try:
+            return await self._run_job(order)
+        except Broken as broken:  # which moot would contain, and take for a failed job
+            self._world.nursery.start_soon(_raise, broken)
+            await trio.sleep_forever()
+
+    async def _run_job(self, order):
         world, spec = self._world, order.spec
         world.note("job", spec.kind, spec.slot, spec.commit, spec.onto)
         if spec.kind in ("prepare", "save", "check", "reopen"):

@@ -13,8 +13,10 @@ from ....storage.usage import meter_id
 from ...base.limits import PAGE_MESSAGES
 from ...queues.baseline import resumed
 from ...queues.holding import forget_provider_errors, take_from_holder
+from ...queues.job_results import retry_job
 from ...queues.prospects import why_nobody_takes, worktree_trouble
 from ...queues.queue_actor import has_scripts, until_it_is_gone
+from ...queues.slots import retry_key
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
 from ...sessions.budgets import set_budget
 from ..caller import Caller, forbidden
@@ -193,8 +195,8 @@ class ResumeQueue(Write[QueueInfo]):
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
         queue = _own_queue(store, caller, self.name)
         store.queues.save(queue, resumed(queue))
-        if queue.workspace:
-            store.timers.make_due("job-retry")
+        for slot in store.slots.of(queue.name) if queue.workspace else ():
+            retry_job(store, caller.parts.conditions(), retry_key(slot))
         forget_provider_errors(store, queue)
         return queue_info(find_queue(store, caller.project, self.name))
 

@@ -370,7 +370,8 @@ class WaitForQueue(Wait[Progress]):
             return Progress("settled", look.info)
         if look.deadlock:
             return Progress("notice", look.info, notice=look.deadlock)
-        if look.stuck and (was_stuck or queue.held or queue.is_paused):
+        is_certain = queue.is_paused or (queue.held and not queue.workspace)
+        if look.stuck and (was_stuck or is_certain):
             return Progress("stuck", look.info, look.stuck)
         has_moved = self.seen not in (None, queue.settled)
         return Progress("progress", look.info) if has_moved else None

@@ -1,6 +1,7 @@
 """Each row is a function that takes a `Bench` and yields the lines of the table."""
 
 from . import (
+    coding,
     commands,
     crowds,
     growth,
@@ -34,6 +35,8 @@ ROWS = {
         rooms.room,
         queues.tasks,
         queues.timers,
+        coding.night,
+        coding.long_night,
         growth.idle,
         growth.scale,
         crowds.agents,
