@@ -91,7 +91,7 @@ class Coders:
 
     def __init__(self, moot, model, scripts, peer=""):
         self.by_task = {name: [] for name in scripts}
-        self.is_over = threading.Event()
+        self.is_over, self.failures = threading.Event(), []
         self._moot, self._scripts, self._peer = moot, scripts, peer
         self._operator, self._running = moot.client(), {}
         model.otherwise = decide(self._next_step)
@@ -109,4 +109,8 @@ class Coders:
             self._running[name] = coder, self._scripts[task](coder)
         coder, steps = self._running[name]
         coder.request, coder.seen = request, request.text
-        return next(steps, say("Done."))
+        try:
+            return next(steps, say("Done."))
+        except Exception as error:  # this is the model server's thread
+            self.failures.append(error)
+            raise

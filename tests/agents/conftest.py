@@ -116,7 +116,7 @@ def _set_up_opencode(user, project, url):
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{url}/v1", "apiKey": _DUMMY_KEY},
-        "models": {"mock": {}},
+        "models": {"mock": {}, "other": {}},
     }
     config = {"provider": {"mock": provider}, "model": "mock/mock"}
     _write(user / ".config" / "opencode" / "opencode.json", json.dumps(config))

@@ -111,3 +111,11 @@ def test_gemini_trusts_a_worktree_as_far_as_the_user_trusts_the_checkout(moot, m
     moot("queue", "add", "night", "Task one")
     moot("queue", "wait", "night", code=4)
     assert "trusted" in moot("session", "logs", "night-2").out
+
+
+@pytest.mark.parametrize(("agent", "name"), [("opencode", "mock/other"), ("gemini", "other")])
+def test_an_acp_agent_is_given_the_queues_model(moot, model, agent, name):
+    moot.configure(f'[agents.peer]\nprotocol = "acp"\ncommand = {json.dumps(PEERS[agent].command)}')
+    flags = ("--agent", "peer", "--model", name)
+    _, coder = do_one_task(moot, model, lambda coder: coder.answer("Seen"), *flags, peer=agent)
+    assert coder.request.model == "other"
