@@ -255,9 +255,11 @@ class Tasks:
         return self._table.where("queue = ? ORDER BY id LIMIT ?", (queue, limit))
 
     def page(
-        self, queue: str, state: TaskState | None, after: str, limit: int, clip: int
+        self, queue: str, state: TaskState | None, after: str, since: str, limit: int, clip: int
     ) -> tuple[list[tuple[Task, Texts]], bool]:
-        """In their order, with `clip` characters of each body, and whether more follow."""
+        """Returns tasks in their order, with `clip` characters of each body, and whether more
+        follow. It leaves out those that were settled before `since`.
+        """
 
         def load(row: Row) -> tuple[Task, Texts]:
             return self._table.load(row), Texts(*row[-2:])
@@ -265,8 +267,9 @@ class Tasks:
         return self._db.page(
             f"""SELECT {self._table.columns}, substr(body, 1, ?), answer
                 FROM tasks INDEXED BY tasks_in_order
-                WHERE queue = ? AND id > ? AND state = coalesce(?, state) ORDER BY id""",
-            (clip, queue, after, state),
+                WHERE queue = ? AND id > ? AND state = coalesce(?, state)
+                    AND (settled_at = '' OR settled_at >= ?) ORDER BY id""",
+            (clip, queue, after, state, since),
             limit,
             load,
             "answer",

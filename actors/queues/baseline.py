@@ -13,10 +13,7 @@ from ..sessions.conditions import Conditions
 from .slots import enter, free_slot_on, release
 from .workers import host_for_a_worker, why_it_starts_none
 
-NEEDS_A_REMOTE = (
-    "Several hosts need a git remote on which to share the branch. Give --remote NAME, "
-    "or --no-worktree."
-)
+NEEDS_A_REMOTE = "Several hosts need a git remote on which to share the branch. Give --remote NAME."
 
 
 def baseline_step(store: Store, now: Conditions, queue: Queue) -> Callable[[], None] | None:

@@ -15,7 +15,7 @@ approval. --brief at the end of any command keeps its output short.
 moot session list --brief  who is there
 moot msg send NAME "TEXT" --brief  tell or reply to a session (--no-reply: FYI)
 moot msg request NAME "TEXT" --timeout 90s --brief  ask and wait (--no-wait: get it as mail)
-moot msg respond REQUEST_ID "TEXT" --brief  answer a request, once
+moot msg respond REQUEST_ID "TEXT" --brief  answer a request, once (--failed: give up)
 moot session return "TEXT" --brief  hand in a delegated task, and finish
 moot msg pub -t TOPIC "TEXT" --brief  publish without waking anyone
 moot msg sub -t TOPIC --ack --brief  read a topic's unread messages

@@ -25,15 +25,20 @@ _BAR_WIDTH = 24
     arg("--limit", type=positive_number, metavar="N", help="at most N tasks; as text, 200"),
     arg("--cursor", metavar="ID", help="go on after this task"),
     flag("--full", help="show each answer whole, and what became of each try"),
+    flag("--all", help="in a coding queue, earlier nights too"),
     example="moot queue show night --state failed",
 )
 def show(cli: Cli) -> None:
     """Show a queue's tasks, each with its answer or why it has none."""
     args = cli.args
     limit = args.limit or (None if args.json else _ROWS_FOR_A_PERSON)
-    view = _fetch(cli, args.state, limit, args.cursor)
+    recent = not (args.all or args.state or args.cursor or cli.out.json)
+    view = _fetch(cli, args.state, limit, args.cursor, recent=recent)
     queue, tasks, name = view["queue"], view["tasks"], shell_word(args.name)
     head = [f"{text.summary(queue)} ({text.rules(queue)})"]
+    if recent and not view["more"] and len(tasks) < sum(queue.get(state, 0) for state in STATES):
+        head = [f"{text.summary(text.counting_only(queue, tasks))} ({text.rules(queue)})"]
+        head.append(f"With earlier nights, which --all lists: {text.task_counts(queue)}")
     head += [text.where_changes_land(queue)] if "branch" in queue else []
     head += [f"Members: {', '.join(view['members'])}"] if view["members"] else []
     head += [f"Usage: {spending_text(usage)}"] if (usage := queue.get("usage")) else []
@@ -53,11 +58,14 @@ def show(cli: Cli) -> None:
     cli.out.show(view, "\n\n".join(filter(None, [*parts, more])), brief="" if args.full else brief)
 
 
-def _fetch(cli: Cli, state: str | None, limit: int | None, cursor: str | None = None) -> Json:
+def _fetch(
+    cli: Cli, state: str | None, limit: int | None, cursor: str | None = None, *, recent: bool
+) -> Json:
     tasks: list[Json] = []
+    wanted = {"name": cli.args.name, "state": state, "recent": recent}
     while True:
         left = limit and limit - len(tasks)
-        view = cli.call("queue.show", name=cli.args.name, state=state, limit=left, cursor=cursor)
+        view = cli.call("queue.show", **wanted, limit=left, cursor=cursor)
         tasks += view["tasks"]
         if not (cursor := view.get("cursor")) or len(tasks) == limit:
             return view | {"tasks": tasks}
@@ -108,7 +116,8 @@ def wait(cli: Cli) -> int:
     if "notice" in result:
         lines.append(notice_text(result["notice"]))
     if queue["failed"] and not cli.out.json:
-        lines.append(text.what_to_know(queue, _fetch(cli, "failed", _FAILURES_LISTED)["tasks"]))
+        failed = _fetch(cli, "failed", _FAILURES_LISTED, recent=True)["tasks"]
+        lines.append(text.what_to_know(queue, failed))
     lines += [text.next_steps(queue, name), f"Every outcome: moot queue show {name}"]
     cli.out.show(result, "\n".join(filter(None, lines)))
     if result["status"] == "timeout":

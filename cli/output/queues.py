@@ -24,6 +24,12 @@ def task_counts(queue: Json) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
 
 
+def counting_only(queue: Json, tasks: Sequence[Json]) -> Json:
+    """Returns the queue with the counts of just these tasks."""
+    counts = {state: sum(task["state"] == state for task in tasks) for state in STATES}
+    return queue | counts | {"landed": sum("commit" in task for task in tasks)}
+
+
 def summary(queue: Json) -> str:
     return f"{queue['name']}: {task_counts(queue) or 'empty'}"
 

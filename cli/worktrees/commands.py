@@ -102,22 +102,22 @@ def end_leftover_processes(worktree: str) -> None:
     An ACP agent that waits for its next turn is spared, with its tool servers.
     """
     leftovers: list[psutil.Process] = []
-    for process in map(_process_or_none, psutil.pids()):
+    for pid in set(psutil.pids()) - {os.getpid()}:
         with suppress(psutil.Error, OSError):
-            if process and process.environ().get(WORKTREE_VARIABLE) == worktree:
-                family = [process, *process.parents()]
-                if not any(_ACP_RUNNER in member.cmdline() for member in family):
-                    process.kill()
-                    leftovers.append(process)
+            process = psutil.Process(pid)
+            is_from_here = process.environ().get(WORKTREE_VARIABLE) == worktree
+            if is_from_here and not any(map(_is_an_acp_runner, process.parents())):
+                process.kill()
+                leftovers.append(process)
     deadline = time.monotonic() + _LAST_OUTPUT_SECONDS
     while any(map(_is_running, leftovers)) and time.monotonic() < deadline:
         time.sleep(0.002)
 
 
-def _process_or_none(pid: int) -> psutil.Process | None:
+def _is_an_acp_runner(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
-        return psutil.Process(pid)
-    return None
+        return _ACP_RUNNER in process.cmdline()
+    return False
 
 
 def _is_running(process: psutil.Process) -> bool:

@@ -15,6 +15,7 @@ from ..agents.files import write_if_changed
 from .files import is_inside, remove_path
 from .git import DISCOVERY_VARIABLES
 from .layout import Layout
+from .worktree import OVERLAY
 
 # Set for agents and checks, so that moot can find the processes that they leave behind.
 WORKTREE_VARIABLE = "MOOT_WORKTREE"
@@ -45,7 +46,7 @@ def environment_in(layout: Layout, slot: int, variables: Mapping[str, str]) -> d
         if (moved := mover.path(entry)) != entry:
             entries.append(moved)
         if active and entry.rstrip("/") == os.path.join(active, "bin"):
-            overlay = os.path.join(layout.state_of(slot), "venv")
+            overlay = os.path.join(layout.state_of(slot), OVERLAY)
             _make_an_overlay(active, overlay, python)
             entries.append(os.path.join(overlay, "bin"))
             env["VIRTUAL_ENV"] = overlay

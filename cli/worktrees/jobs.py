@@ -91,7 +91,8 @@ class _Job:
         with self._layout.locked(slot):
             if self._called_off.is_set():  # a later job may have had the worktree meanwhile
                 raise CalledOff
-            end_leftover_processes(self._layout.path_of(slot))
+            if slot:  # in a session's own, a person may have started them
+                end_leftover_processes(self._layout.path_of(slot))
             yield self._layout.worktree(slot)
 
     def _tip(self) -> str:
@@ -150,15 +151,13 @@ class _Job:
             self._take_the_branch_from(worktree)
             base, conflicted = worktree.record.base, worktree.record.conflicts
         if not commit:
-            return JobResult("unchanged", paths=tuple(left_out[:_PATHS_NAMED]))
+            return JobResult("unchanged", paths=_named(left_out))
         self._branch.share(commit, work_ref(self._layout.label, spec.task, commit))
         saved = JobResult(commit=commit, parent=base, size=repository.size_of(commit))
         if marked := repository.files_with_markers(commit, conflicted):
             detail = f"Its change has conflict markers in {_some_of(marked)}."
-            return evolve(
-                saved, status="markers", detail=detail, paths=tuple(marked[:_PATHS_NAMED])
-            )
-        return evolve(saved, paths=tuple(left_out[:_PATHS_NAMED]))
+            return evolve(saved, status="markers", detail=detail, paths=_named(marked))
+        return evolve(saved, paths=_named(left_out))
 
     def _apply(self) -> JobResult:
         spec, repository = self._spec, self._repository
@@ -166,7 +165,7 @@ class _Job:
         tree, conflicts = repository.apply(spec.commit, onto)
         if conflicts:
             detail = f"Its change conflicts with the branch in {_some_of(conflicts)}."
-            return JobResult("conflict", detail, parent=onto, paths=tuple(conflicts[:_PATHS_NAMED]))
+            return JobResult("conflict", detail, parent=onto, paths=_named(conflicts))
         if tree == repository.resolve(onto, "tree"):
             return JobResult("unchanged", parent=onto)
         candidate = repository.commit(tree, onto, spec.message)
@@ -222,9 +221,9 @@ class _Job:
         spec, onto = self._spec, self._onto()
         merge = self._repository.apply(spec.commit, onto)
         with self._worktree() as worktree:
-            worktree.reopen(merge, onto)
+            worktree.reopen(merge, onto, is_checked=bool(spec.workspace.check))
             self._set_up(worktree)  # if the change has broken it, that is for the worker to repair
-        return JobResult(parent=onto, paths=tuple(merge.conflicts[:_PATHS_NAMED]))
+        return JobResult(parent=onto, paths=_named(merge.conflicts))
 
     def _diff(self) -> JobResult:
         spec = self._spec
@@ -251,6 +250,7 @@ class _Job:
 
     def _set_up(self, worktree: Worktree) -> JobResult:
         worktree.include_files()
+        environment_in(self._layout, self._spec.slot, self._variables)  # it makes the overlay
         worktree.hand_over()
         setup = self._spec.workspace.setup
         return self._run("setup", setup, worktree) if setup else JobResult()
@@ -277,6 +277,11 @@ def _kept(path: str, error: Exception) -> JobResult:
 
 def _sentence(error: Exception) -> str:
     return one_line(str(error), 1000).rstrip(".") + "."
+
+
+def _named(paths: list[str]) -> tuple[str, ...]:
+    """Returns the first few paths as text, which a file's name need not be."""
+    return tuple(one_line(path, 500) for path in paths[:_PATHS_NAMED])
 
 
 def _some_of(paths: list[str]) -> str:

@@ -66,7 +66,8 @@ class Layout:
 
     def slots(self) -> list[int]:
         state = os.path.join(self.folder, "state")
-        return sorted(map(int, os.listdir(state))) if os.path.isdir(state) else []
+        names = os.listdir(state) if os.path.isdir(state) else []
+        return sorted(int(name) for name in names if name.isdecimal())
 
     @contextmanager
     def locked(self, slot: int) -> Generator[None]:

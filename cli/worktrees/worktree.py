@@ -48,6 +48,8 @@ from .repository import Merge, Repository
 
 Command = Literal["setup", "check"]
 
+OVERLAY = "venv"  # in a worktree's state folder: the virtualenv that stands in for the user's
+
 _BYTECODE = re.compile(r"(^|/)__pycache__/")
 # Tools write these among the dependencies whenever they run.
 _TOOL_CACHE = re.compile(r"(^|/)(__pycache__|\.cache|\.tmp|\.vite[^/]*)/")
@@ -186,9 +188,11 @@ class Worktree:
             self.rescue()  # this commit does not ignore some file that was left out of the last
             self._check_out(commit, commit)
 
-    def reopen(self, merge: Merge, onto: str) -> None:
+    def reopen(self, merge: Merge, onto: str, *, is_checked: bool) -> None:
         """Checks a task's change out for a repair, uncommitted, on top of another commit."""
         self.rescue()
+        if is_checked:
+            self._discard_changes_to_what_moot_made()
         self.record.conflicts += merge.conflicts
         self._check_out(merge.tree, onto)
 
@@ -199,9 +203,13 @@ class Worktree:
         """
         record = self.record
         dependencies, caches = set(record.dependencies), set(record.caches)
-        if not (dependencies or caches) or not os.path.exists(self._stamp):
+        if not os.path.exists(self._stamp):
             return
-        for path in files_newer_than(self._stamp, self.path):
+        if os.path.isdir(overlay := self._file(OVERLAY)):
+            installed = files_newer_than(self._stamp, overlay)
+            if not all(map(_BYTECODE.search, installed)):
+                remove_path(overlay)
+        for path in files_newer_than(self._stamp, self.path) if dependencies or caches else ():
             entry = entry_holding(path, dependencies)
             if entry and not (entry in caches or _TOOL_CACHE.search(path)):
                 remove_path(self._in_worktree(entry))

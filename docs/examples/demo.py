@@ -1,4 +1,4 @@
-"""A lead prepares a release with three workers. `make demo` runs this.
+"""A lead prepares a release with three workers, and a queue codes for a night. See `make demo`.
 
 This process plays the lead. Each worker is this file again, started by moot in a process of its
 own. All of them talk through the `moot` command, as real agents do, in a home that is thrown away.
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
@@ -21,7 +22,13 @@ TASKS = {
     "migrator": "Write the migration for v2.",
     "tester": "Run the tests of v2.",
 }
-CHORES = ["Translate the guide", "Rebuild the index", "Fetch the old logo", "Check the links"]
+CHORES = ["Add a tax rate", "Add a currency", "Round the total", "Fetch the old logo"]
+CHECK = "python3 test_shop.py"
+SHOP = {
+    "shop.py": "def total(prices):\n    return sum(prices)\n",
+    "settings.py": 'NAME = "shop"\n',
+    "test_shop.py": "import settings, shop\nassert shop.total([1.25, 2]) == 3.25\n",
+}
 NOTICE = 4  # the exit code of a wait that moot ended because no answer can come
 
 
@@ -66,13 +73,22 @@ def tester() -> None:
 
 
 def night_shift() -> None:
-    """One chore always crashes, and one does so once."""
-    page = sys.stdin.read()
+    """Two chores change the same lines, one breaks the test at first, and one cannot be done."""
+    page, settings = sys.stdin.read(), Path("settings.py")
     if "old logo" in page:
-        sys.exit("404 Not Found")
-    if "index" in page and "was tried before" not in page:
-        sys.exit("Out of memory.")
-    moot("session", "return", "Done.")
+        moot("session", "return", "--failed", "The old logo is in no archive that I can reach.")
+    elif "conflicts with yours" in page:
+        lines = settings.read_text().splitlines(keepends=True)
+        settings.write_text("".join(line for line in lines if line[0] not in "<=>"))
+        moot("session", "return", "Added it beside the other new setting.")
+    elif "Round" in page:
+        digits = 2 if "AssertionError" in page else 0
+        Path("shop.py").write_text(f"def total(prices):\n    return round(sum(prices), {digits})\n")
+        moot("session", "return", "The total is rounded, and all tests pass.")
+    else:
+        setting = "TAX = 0.2" if "tax" in page else 'CURRENCY = "EUR"'
+        settings.write_text(f"{settings.read_text()}{setting}\n")
+        moot("session", "return", "Added it to the settings.")
 
 
 # The lead.
@@ -138,18 +154,42 @@ def lead() -> None:
     show("msg", "inbox", "--ack")
     show("session", "list")
 
-    heading("4. The chores go into a queue for the night. A crash costs a try, and no more.")
-    show("queue", "create", "night", "--agent", "night-shift", "--workers", "2", "--attempts", "2")
-    moot("queue", "add", "night", "--lines", "\n".join(CHORES))
+
+def git(*words: str) -> None:
+    identity = ["-c", "user.name=Demo", "-c", "user.email=demo@example.com"]
+    settings = [*identity, "-c", "commit.gpgSign=false", "-c", "core.hooksPath=/dev/null"]
+    subprocess.run(["git", *settings, *words], check=True, capture_output=True)
+
+
+def night(repository: Path) -> None:
+    """You hand in a night of coding, as the operator."""
+    del os.environ["MOOT_SESSION_NAME"]
+    repository.mkdir()
+    os.chdir(repository)
+    for name, text in SHOP.items():
+        Path(name).write_text(text)
+    git("init", "--initial-branch", "main")
+    git("add", ".")
+    git("commit", "--message", "Start the shop")
+    Path("tasks.txt").write_text("\n".join(CHORES))
+
+    heading("4. In the evening, the chores go into a queue. Each gets a git worktree.")
+    show("queue", "create", "night", "--agent", "night-shift", "--check", CHECK)
+    show("queue", "add", "night", "--lines", "--file", "tasks.txt")
     moot("queue", "wait", "night", "--timeout", "60s")
+
+    heading("5. In the morning, a conflict and a failed check have been repaired, and have landed.")
     show("queue", "show", "night")
+    show("queue", "diff", "night")
 
 
-def enter_home(home: str) -> None:
+def enter_home(scratch: str) -> None:
     """Becomes the session `lead` in a home with a profile for each worker."""
     for name in list(os.environ):
-        if name.startswith("MOOT_"):
+        if name.startswith(("MOOT_", "GIT_")):
             del os.environ[name]
+    os.mkdir(home := os.path.join(scratch, "home"))
+    os.environ["XDG_DATA_HOME"] = scratch  # where worktrees go
     os.environ.update(MOOT_HOME=home, MOOT_SESSION_NAME="lead", MOOT_AGENT_MODE="0")
     with open(os.path.join(home, "config.toml"), "w", encoding="utf-8") as config:
         for name in [*TASKS, "night-shift"]:
@@ -167,10 +207,11 @@ def clean_up() -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory(prefix="moot-demo-") as home:
-        enter_home(home)
+    with tempfile.TemporaryDirectory(prefix="moot-demo-") as scratch:
+        enter_home(scratch)
         try:
             lead()
+            night(Path(scratch, "shop"))
         finally:
             clean_up()
 

@@ -194,3 +194,21 @@ async def test_a_holder_that_gives_up_fails_its_task_at_once(runtime):
     assert (await outcome_of(runtime, id)).notice.reason == "gave-up"
     await runtime.retry_task(name="q", numbers=[1])
     assert (await script.take_task("q")).task.tries == ("There is no compiler",)
+
+
+async def test_the_latest_night_is_listed_apart_with_any_older_task_that_was_retried(
+    runtime, agents
+):
+    async def night(count):
+        await runtime.add_tasks("q", "Work\n" * count, lines=True)
+        await runtime.wait_queue("q")
+
+    agents.work = write_and_answer("BROKEN")
+    await one_task(runtime, check="test", attempts=1)
+    agents.work = write_and_answer()
+    await night(20)
+    await trio.sleep(86400)
+    assert len((await runtime.queue("q", recent=True)).tasks) == 21
+    await runtime.retry_task(name="q", numbers=[1])
+    await night(2)
+    assert [task.number for task in (await runtime.queue("q", recent=True)).tasks] == [1, 22, 23]

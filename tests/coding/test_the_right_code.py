@@ -123,3 +123,10 @@ def test_two_changes_that_pass_alone_do_not_both_land_if_they_fail_together(proj
     project.add("b", "signal b; wait_for a; touch right")
     assert sorted(task.state for task in project.settle()) == ["done", "failed"]
     assert len(project.files() & {"left", "right"}) == 1
+
+
+def test_a_package_that_a_worker_installs_does_not_help_the_check(project):
+    install_in_a_virtualenv(project, "path", project.folder / ".venv")
+    install = 'cd "$VIRTUAL_ENV"/lib/*/site-packages && touch extra.py; cd -'
+    breakage = {"undeclared": f"{install}; echo 'import extra' >> check.py; tool || exit 1"}
+    assert_only_the_harmless_change_lands(project, check="tool", breakages=breakage)

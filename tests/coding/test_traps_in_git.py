@@ -66,7 +66,7 @@ def test_what_the_set_up_or_the_check_leaves_is_not_committed(project):
         f"echo a > a; git add a; {COMMIT} -m One; echo b > b",
         f"git switch -qc side; echo a > a; git add a; {COMMIT} -m One; echo b > b",
         f"git switch -q moot/night; echo a > a; git add a; {COMMIT} -m One; echo b > b",
-        "echo a > a; echo b > b; git update-index --assume-unchanged list; git rm -q --cached README",
+        "echo a > a; echo b > b; git update-index --assume-unchanged list; git rm --cached README",
         'echo a > a; echo b > b; touch "$(git rev-parse --git-dir)/index.lock"',
     ],
     ids=["commits", "switches", "commits-on-the-branch", "edits-its-index", "leaves-a-lock"],
@@ -85,7 +85,8 @@ def test_a_half_done_rebase_loses_no_commit_and_lands_no_marker(project):
     task = project.do(
         f"""[ $RUN = 1 ] || exit 1
         echo theirs > list; {COMMIT} -am Theirs; theirs=$(git rev-parse HEAD); git checkout -q HEAD^
-        echo ours > list; {COMMIT} -am Ours; echo 'a later commit' > later; git add .; {COMMIT} -m Later
+        echo ours > list; {COMMIT} -am Ours
+        echo 'a later commit' > later; git add .; {COMMIT} -m Later
         git -c user.name=Agent -c user.email=agent@example.com rebase $theirs"""
     )
     assert (task.state, project.landed()) == ("failed", [])
@@ -167,3 +168,10 @@ def test_a_queue_made_in_a_linked_worktree_of_a_sparse_checkout_has_all_its_file
     assert project.create(check="test -e far/file").json["base"] == "feature"
     project.do("echo a > a")
     assert project.files() == {".gitignore", "README", "list", "far/file", "a"}
+
+
+def test_a_file_name_that_is_not_text_can_be_reported(project):
+    project.create()
+    task = project.do(r"""touch "$(printf 'caf\351.log')" "$(printf 'caf\351')" """)
+    assert (task.size.files, task.ignored) == (1, (r"caf\udce9.log",))
+    assert "caf\ufffd" in project.moot("queue", "diff", "night").json["text"]

@@ -46,7 +46,7 @@ def test_the_demo_tells_its_story_and_leaves_nothing_behind(moot):
         "tester has ended: its run exited with code 1",
         "tester  answers: All 212 tests pass.",
         "| Two entries break the API",
-        "night: 3 done, 1 failed",
+        "night: 3 landed, 1 failed",
     ]:
         assert line in story
     assert list(moot.folder.iterdir()) == []

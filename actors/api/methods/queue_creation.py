@@ -244,5 +244,6 @@ class _UntilItIsOpen(Call[QueueInfo]):
             return self.made
         if queue and queue.baseline and _is_a_false_start(queue) and not queue.baseline.machine:
             await _discard(caller, name)
-            raise MootError("invalid", queue.baseline.detail)
+            way_out = " --no-worktree does without git." * queue.baseline.is_optional
+            raise MootError("invalid", queue.baseline.detail + way_out)
         return info

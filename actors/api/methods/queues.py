@@ -4,6 +4,7 @@ from functools import partial
 
 from attrs import evolve, field, frozen
 
+from ....storage.database import timestamp
 from ....storage.errors import MootError
 from ....storage.naming import Name, Wording
 from ....storage.queues import Queue, Taker
@@ -25,6 +26,8 @@ from .budgets import Amount, BudgetSet
 from .call import Call, Cursor, Deleted, Keyed, Query, Write, family, method
 
 _PAGE_ROWS = 250
+_ROWS_ON_A_SCREEN = 20
+_NIGHT_SECONDS = 18 * 3600
 _EXCERPT_CHARACTERS = 200
 
 
@@ -54,6 +57,12 @@ def _own_queue(store: Store, caller: Caller, name: str) -> Queue:
     return queue
 
 
+def _start_of_the_night(store: Store, queue: Queue) -> str:
+    if not queue.workspace or queue.total <= _ROWS_ON_A_SCREEN:
+        return ""
+    return timestamp(queue.changed_at + store.wall_time - store.now - _NIGHT_SECONDS)
+
+
 @frozen
 class QueueView:
     """`warning` says why nobody is going to take the tasks that wait, or why none can land."""
@@ -72,6 +81,8 @@ class ShowQueue(Query[QueueView]):
     """A queue, and its tasks in their order. With `more`, ask again with its `cursor`.
 
     `body_of` is a task whose whole `body` is wanted, by someone who may see its answer.
+    With `recent`, a coding queue of over 20 tasks lists only its latest night: those that are open,
+    or were settled in the 18 hours up to its last change.
     """
 
     name: str
@@ -79,15 +90,17 @@ class ShowQueue(Query[QueueView]):
     limit: int = 0
     cursor: Cursor = ""
     body_of: str = field(default="", kw_only=True)
+    recent: bool = field(default=False, kw_only=True)
 
     def may_be_slow(self) -> bool:
-        return self.state is not None
+        return self.state is not None or self.recent
 
     def read(self, store: Store, caller: Caller) -> QueueView:
         queue = find_queue(store, caller.project, self.name)
         limit = min(self.limit or _PAGE_ROWS, PAGE_MESSAGES)
+        since = _start_of_the_night(store, queue) if self.recent else ""
         found, more = store.tasks.page(
-            queue.name, self.state, self.cursor, limit, _EXCERPT_CHARACTERS
+            queue.name, self.state, self.cursor, since, limit, _EXCERPT_CHARACTERS
         )
         parties = {queue.owner_id, *(task.asker_id for task, _ in found if task.attempts)}
         reached = {id for id in sorted(parties) if caller.reaches(store, id)}

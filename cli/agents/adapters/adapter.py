@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
 from ....actors.base.text import one_line
@@ -93,7 +94,7 @@ def _first_words(command: str) -> str:
     parts = [part for part in Grant(check=command).exact_commands if not part.startswith("cd ")]
     simple = next((part for part in parts if not re.search(r"&&|[;|\n]", part)), "")
     try:
-        program, *arguments = shlex.split(simple)
+        program, *arguments = dropwhile(lambda word: "=" in word, shlex.split(simple))
     except ValueError:
         return ""
     has_subcommands = program in ("bun", "cargo", "docker", "git", "go", "make", "npm", "npx")

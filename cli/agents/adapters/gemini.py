@@ -33,7 +33,8 @@ class Gemini(Adapter):
                 flags.append("--approval-mode=auto_edit")
         rules = [_RULE.format("commandRegex", _exactly(each)) for each in grant.exact_commands]
         rules += [_RULE.format("commandPrefix", as_toml(words)) for words in grant.allow]
-        if rules:
+        # Any `--policy` hides the user's own policies, and only moot's hooks name those again.
+        if rules and "{hooks:gemini}" in command:
             write_if_changed(policy := os.path.join(folder, "policy.toml"), "\n".join(rules))
             flags.append(f"--policy={policy}")
         return flags
