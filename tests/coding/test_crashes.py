@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from tests.durability.depth import EVERY_FAULT
-from tests.support.coding import CHECK
+from tests.support.coding import CHECK, host_in
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually
 
@@ -19,7 +19,7 @@ if [ -e "$TASKS/armed" ] && [ -z "$MOOT_WORKTREE" ] && echo " $* " | grep -qE "$
     if [ $(wc -l < "$TASKS/steps") = $(cat "$TASKS/armed") ]; then
         mv "$TASKS/armed" "$TASKS/struck"
         case $VICTIM in
-            daemon) kill -9 $PPID ;;  # git goes on as an orphan
+            parent) kill -9 $PPID ;;  # git goes on as an orphan
             git) "$GIT" "$@"; kill -9 $$ ;;  # its work is done, but nobody hears of that
             both) kill -9 $PPID $$ ;;
         esac
@@ -30,39 +30,67 @@ exec "$GIT" "$@"
 _WRITES = " (read-tree|update-index|write-tree|commit-tree|update-ref|worktree add) "
 
 
-@pytest.mark.timeout(1800 if EVERY_FAULT else 300)
-@pytest.mark.parametrize("victim", ["daemon", "git", *["both"] * EVERY_FAULT])
-def test_a_kill_at_each_step_from_start_to_landing(project, moot, victim):
-    env, steps = project.moot.env, project.tasks / "steps"
+def _lay_an_ambush(moot, victim, steps):
+    """Returns the variables that put that stand-in in git's place."""
     (moot.folder / "bin").mkdir()
     moot.script("bin/git", _GIT)
-    env |= {"GIT": shutil.which("git"), "PATH": f"{moot.folder}/bin:{env['PATH']}"}
-    env |= {"VICTIM": victim, "STEPS": "." if EVERY_FAULT else _WRITES}
-    project.create("--workers", "1", "--attempts", "1")
-    struck = []
+    path = f"{moot.folder}/bin:{moot.env['PATH']}"
+    steps = "." if EVERY_FAULT else steps
+    return {"GIT": shutil.which("git"), "PATH": path, "VICTIM": victim, "STEPS": steps}
+
+
+def _strike_each_step(project, branch, recover):
+    """Adds a task for each step at which to strike, until one has none left. Returns the steps."""
+    armed, has_struck, struck = project.tasks / "armed", project.tasks / "struck", []
+
+    def is_settled():
+        recover()
+        return project.moot("queue", "wait", "night", "--timeout", "1s", code=None).code == 0
+
     for step in count(1):
-        steps.write_text("")
-        (project.tasks / "armed").write_text(str(step))
+        (project.tasks / "steps").write_text("")
+        armed.write_text(str(step))
         project.add(f"t{step}", "echo $NAME >> list")
-        eventually(lambda: (project.tasks / "struck").exists() or len(project.landed()) == step)  # noqa: B023
-        tasks = eventually(lambda: _settled(project))
-        project.assert_record_matches_git(tasks)
-        assert project.git("show", "moot/night:list").split()[1:] == [
-            f"t{n + 1}" for n in range(step)
-        ]
-        if (project.tasks / "armed").exists():
+        eventually(is_settled)
+        was_struck = not armed.exists()
+        if not was_struck:
+            armed.unlink()
+        project.git("fetch", "--quiet", "--all")
+        project.assert_record_matches_git(project.settle(), branch)
+        names = [f"t{number + 1}" for number in range(step)]
+        assert project.git("show", f"{branch}:list").split()[1:] == names
+        assert [len(project.runs(name)) for name in names] == [1] * step
+        if not was_struck:
             break
-        (project.tasks / "struck").unlink()
+        has_struck.unlink()
         struck.append(project.lines("steps")[step - 1])
-    assert any("refs/heads/moot/night" in line and "update-ref" in line for line in struck)
-    assert all(len(project.runs(f"t{n + 1}")) == 1 for n in range(step))
     project.git("fsck", "--no-dangling")
+    return struck
 
 
-def _settled(project):
-    """Each command starts the daemon again, if it is down."""
-    result = project.moot("queue", "wait", "night", "--timeout", "1s", code=None)
-    return result.code == 0 and project.settle()
+@pytest.mark.timeout(1800 if EVERY_FAULT else 300)
+@pytest.mark.parametrize("victim", ["parent", "git", *["both"] * EVERY_FAULT])
+def test_the_daemon_is_killed_at_each_step_from_start_to_landing(project, moot, victim):
+    project.moot.env |= _lay_an_ambush(moot, victim, _WRITES)
+    project.create("--workers", "1", "--attempts", "1")
+    struck = _strike_each_step(project, "moot/night", lambda: None)  # any command starts a daemon
+    assert any("refs/heads/moot/night" in line and "update-ref" in line for line in struck)
+
+
+@pytest.mark.timeout(1800 if EVERY_FAULT else 300)
+@pytest.mark.parametrize("victim", ["parent", *["git", "both"] * EVERY_FAULT])
+def test_a_host_is_killed_at_each_step_of_landing_on_a_remote(project, moot, victim):
+    project.add_origin()
+    moot.env |= _lay_an_ambush(moot, victim, " push ")
+    machine, _ = host_in(project, moot, "gpu")
+    project.create("--host", "gpu", "--remote", "origin", "--workers", "1", "--attempts", "1")
+
+    def restart_the_host():
+        if machine.host.poll() is not None:
+            machine.start_host()
+
+    struck = _strike_each_step(project, "origin/moot/night", restart_the_host)
+    assert any(":refs/heads/moot/night" in line and "push" in line for line in struck)
 
 
 def test_a_check_dies_with_the_daemon_and_is_run_again(project):

@@ -62,7 +62,9 @@ def test_a_change_that_stays_broken_fails_with_its_work_and_the_checks_output(pr
     task = project.do("echo BROKEN $RUN > x")
     assert task.cause == "After 2 attempts: The check failed with exit code 1."
     assert (task.output, project.landed()) == ("./x:BROKEN 2", [])
-    assert "+BROKEN 2" in project.moot("queue", "diff", "night", "1").json["text"]
+    diff = project.moot("queue", "diff", "night", "1").json
+    assert "+BROKEN 2" in diff["text"]
+    assert diff["note"] == "Task 1 has not landed."
 
     (project.tasks / "a.sh").write_text("test ! -e x && echo fine > x")
     project.moot("queue", "retry", "night", "1")

@@ -1,7 +1,6 @@
 """A session's own worktree, and coding queues on other machines."""
 
-from tests.support.coding import CHECK, Project, profile, state_of_checkout
-from tests.support.hosts import Machine
+from tests.support.coding import CHECK, host_in, profile, state_of_checkout
 from tests.support.waiting import eventually
 
 EDIT = ("--", "sh", "-c", 'echo "$PWD" >> where; cat .env >> size; moot session return Done')
@@ -41,16 +40,6 @@ def test_a_session_whose_branch_is_checked_out_elsewhere_does_not_start(project)
     assert project.git("status", "--porcelain") == ""
 
 
-def host_in(project, moot, name, **options):
-    """A host whose own folder is a clone of the project's origin, or else a new repository."""
-    machine = Machine(moot, name, **options)
-    machine.env |= {"TASKS": str(project.tasks), "HOME": str(machine.folder)}
-    origin = moot.folder / "origin.git"
-    clone = Project(machine, "clone", clone_of=origin if origin.exists() else None)
-    machine.folder = clone.folder
-    return machine.start_host(), clone
-
-
 def test_on_one_host_the_repository_and_the_branch_are_there(project, moot):
     machine, clone = host_in(project, moot, "gpu")
     project.create("--host", "gpu")
@@ -78,8 +67,7 @@ def test_a_host_runs_no_check_unless_it_allows_commands(project, moot):
 
 def test_two_hosts_land_on_a_remote_and_one_may_be_lost(project, moot):
     moot.configure('[liveness]\nhost_lease = "3s"')
-    project.git("clone", "--quiet", "--bare", ".", str(origin := moot.folder / "origin.git"))
-    project.git("remote", "add", "origin", str(origin))
+    project.add_origin()
     hosts = dict(zip("ab", (host_in(project, moot, name) for name in "ab"), strict=True))
     stuck = 'echo "$MOOT_HOME" > "$TASKS/stuck"; sleep 600'
     hang = f'if [ -e last ] && [ ! -e "$TASKS/stuck" ]; then {stuck}; fi'

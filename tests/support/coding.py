@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from .hosts import Machine
 from .repositories import in_folder
 from .waiting import PATIENCE, eventually
 
@@ -63,6 +64,11 @@ class Project:
         self.write(files)
         self.git("add", "--", *files)
         self.git("commit", "--quiet", "--message", message)
+
+    def add_origin(self):
+        origin = str(self.folder.parent / "origin.git")
+        self.git("clone", "--quiet", "--bare", ".", origin)
+        self.git("remote", "add", "origin", origin)
 
     def create(self, *flags, check=CHECK, code=0, name="night"):
         checking = ["--check", check] if check else ["--worktree"]
@@ -124,6 +130,16 @@ class Project:
         assert len(in_git) == len(self.landed(branch))
         assert all(task.state == "done" for task in tasks if task.commit)
         assert not checked or {commit for commit, _ in in_git} <= set(self.lines("passed"))
+
+
+def host_in(project, moot, name, **options):
+    """A host whose own folder is a clone of the project's origin, or else a new repository."""
+    machine = Machine(moot, name, **options)
+    machine.env |= {"TASKS": str(project.tasks), "HOME": str(machine.folder)}
+    origin = moot.folder / "origin.git"
+    clone = Project(machine, "clone", clone_of=origin if origin.exists() else None)
+    machine.folder = clone.folder
+    return machine.start_host(), clone
 
 
 def state_of_checkout(folder):
