@@ -54,14 +54,14 @@ _QUERIES = {
     ),
     "task": (
         """id, queue, state, asker_id, asker_name, created_at, holder, attempts, cause, body,
-        answer, meta, after""",
+        answer, meta, after, commit_id AS "commit", number""",
         """(SELECT id, queue, state, asker_id, asker_name, created_at, holder_name AS holder,
             attempts, cause, body, answer, meta, '[' || coalesce((
                 SELECT string_agg('"' || after_id || '"', ',' ORDER BY after_id)
-                FROM dependencies WHERE task_id = tasks.id), '') || ']' AS after
+                FROM dependencies WHERE task_id = tasks.id), '') || ']' AS after, commit_id, number
         FROM tasks
         UNION ALL SELECT printf('req_%016x', serial + key), queue, 'waiting', asker_id, asker_name,
-            created_at, '', 0, '', value, '', meta, after
+            created_at, '', 0, '', value, '', meta, after, '', number + key
         FROM task_lists, json_each(bodies)) AS listed ORDER BY id""",
     ),
     "scheduled": (

@@ -218,7 +218,7 @@ def _failed_tasks(survey: Survey) -> Iterator[Cause]:
             task.holder_name or task.asker_name,
             task.cause,
             task.settled_at,
-            f"moot queue retry {task.id}",
+            f"moot queue retry {survey.word(task.queue)} {task.number}",
             body,
             task.id,
             task.queue,

@@ -132,7 +132,7 @@ async def test_a_failed_task_is_one_entry_until_it_is_retried_or_dismissed(runti
     status = await runtime.fleet_status()
     [need] = status.needs_you
     assert (need.kind, need.session, need.text) == ("failed-task", "night-2", "Build it")
-    assert need.command == f"moot queue retry {id}"
+    assert (need.request_id, need.command) == (id, "moot queue retry night 1")
     assert ([(q.name, q.failed) for q in status.queues], status.finished) == ([("night", 1)], ())
     assert (await runtime.session("lead")).unread == 0
     assert (await runtime.fleet_status(since=30)).queues == ()

@@ -24,7 +24,7 @@ _TASKS_AT_ONCE = 100
 class Diff:
     """The change of the task with this `number`, or of the whole branch if that is 0.
 
-    `text` has a summary and then the patch. `note` says why it is empty or was cut short.
+    `text` has a summary and then the patch. `note` says if it is empty, cut short or not landed.
     """
 
     number: int
@@ -98,7 +98,8 @@ class ShowDiff(Call[Diffs]):
             raise MootError("timeout", "The machine with the repository did not answer in time.")
         if result.status != "ok":
             raise MootError("git-failed", result.detail)
-        return Diff(number, result.output, result.commit, result.detail)
+        note = f"Task {number} has not landed." if task and task.state != "done" else ""
+        return Diff(number, result.output, result.commit, f"{note} {result.detail}".strip())
 
 
 def _commit_of(task: Task) -> str:
