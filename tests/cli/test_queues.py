@@ -60,7 +60,7 @@ def test_a_night_of_crashes_ends_with_an_outcome_for_every_task(moot):
     assert "After 3 attempts" in failed
     assert "code 9" in failed
     assert task.strip() == "| task-crashes"
-    assert retry.split()[:4] == ["moot", "queue", "retry", added[2]["request_id"]]
+    assert retry.split()[:5] == ["moot", "queue", "retry", "night", "3"]
     assert "queue night  6 done, 1 failed" in morning
     assert "Usage: unknown: 12 runs reported nothing" in morning
     assert morning.count("\n") <= 24
