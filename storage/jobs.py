@@ -19,6 +19,7 @@ JobStatus = Literal[
     "ok",
     "error",
     "no-repository",
+    "no-set-up",  # the set-up fails, and no task's change is the cause
     "failed",
     "conflict",
     "markers",
@@ -65,6 +66,7 @@ class JobResult:
     subfolder: str = ""
     base: str = ""
     uncommitted: int = 0
+    check: str = ""  # as it is run in that worktree, where its paths may differ
 
 
 @frozen

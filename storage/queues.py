@@ -29,7 +29,7 @@ _IS_WILLING_MEMBER = """role = 'member' AND state != 'ended' AND changed_at != s
 class Baseline:
     """What a coding queue found when it opened its repository and tried its check there.
 
-    It starts no task until this has `passed`, or has `failed` and the queue is resumed.
+    It starts no task until this has `passed`. Resuming the queue lets one pass that has `failed`.
     """
 
     state: Literal["opening", "setup", "check", "passed", "failed"] = "opening"
@@ -38,6 +38,8 @@ class Baseline:
     uncommitted: int = 0
     detail: str = ""
     output: str = ""
+    commit: str = ""  # the newest tip of the branch on which the check has run
+    is_repeat: bool = False  # it is tried again because tasks were added to an idle queue
 
     @property
     def is_over(self) -> bool:
@@ -116,6 +118,14 @@ class Queues:
                 "or remove it with `moot queue delete`.",
             )
         self._db.news.queues.add(queue.name)
+
+    def replace(self, before: Queue, after: Queue, template: Session | None) -> None:
+        """Gives a queue other settings. It forgets its slots, so none may be in use."""
+        self._db.change("DELETE FROM slots WHERE queue = ?", (before.name,))
+        self._table.update(
+            {"template": as_json(cattrs.unstructure(template))}, "name = ?", after.name
+        )
+        self.save(before, after)
 
     def get(self, name: str) -> Queue | None:
         return self._table.first("name = ?", (name,))

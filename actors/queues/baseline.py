@@ -1,4 +1,8 @@
-"""Opens a new coding queue's repository, and tries its set-up and check before any task starts."""
+"""Opens a coding queue's repository, and tries its set-up and check before any task starts.
+
+That happens when the queue is made, and again as each night begins. Otherwise a branch that failed
+its check from the start would have every task take the blame.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +18,22 @@ from .slots import enter, free_slot_on, release
 from .workers import host_for_a_worker, why_it_starts_none
 
 NEEDS_A_REMOTE = "Several hosts need a git remote on which to share the branch. Give --remote NAME."
+
+
+def begin_a_night(store: Store, queue: Queue) -> Queue:
+    """Has an idle coding queue, which is about to get tasks, look at its repository again."""
+    baseline = queue.baseline
+    if baseline is None or baseline.state != "passed" or queue.waiting or queue.under_way:
+        return queue
+    again = Baseline(machine=baseline.machine, commit=baseline.commit, is_repeat=True)
+    store.queues.save(queue, queue := evolve(queue, baseline=again))
+    return queue
+
+
+def note_a_landing(store: Store, queue: Queue, commit: str) -> None:
+    """Remembers that the branch's new tip needs no trial."""
+    assert queue.baseline
+    store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, commit=commit)))
 
 
 def baseline_step(store: Store, now: Conditions, queue: Queue) -> Callable[[], None] | None:
@@ -37,6 +57,9 @@ def go_on_with_baseline(store: Store, queue: Queue, slot: Slot, result: JobResul
     if result.status == "no-repository" and queue.baseline.is_optional:
         store.queues.save(queue, evolve(queue, workspace=None, baseline=None))
         release(store, queue, slot)
+    elif result.status not in ("ok", "failed") and queue.baseline.is_repeat:
+        # Each task will meet the same trouble, and wait until it has passed.
+        _end(store, queue, slot, evolve(queue.baseline, state="passed", detail=result.detail))
     elif result.status != "ok":
         _fail(store, queue, slot, result.detail, result.output)
     elif slot.stage == "opening" and len(queue.hosts) > 1 and not queue.workspace.remote:
@@ -48,20 +71,26 @@ def go_on_with_baseline(store: Store, queue: Queue, slot: Slot, result: JobResul
         checking = evolve(slot, stage="checking", candidate=Candidate(commit=result.commit))
         enter(store, queue, slot, checking)
     else:
-        store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, state="passed")))
-        release(store, queue, slot)
+        passed = evolve(queue.baseline, state="passed", commit=slot.candidate.commit)
+        _end(store, queue, slot, passed)
 
 
 def _record_the_repository(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
     assert queue.workspace
-    workspace = evolve(queue.workspace, base=result.base)
-    if workspace.folder or len(queue.hosts) < 2:  # otherwise each host has a folder of its own
-        workspace = evolve(workspace, folder=result.folder, subfolder=result.subfolder)
-    has_commands = bool(workspace.setup or workspace.check)
-    state = "setup" if has_commands else "passed"
-    baseline = Baseline(state, False, slot.machine, result.uncommitted, result.detail)
+    assert queue.baseline
+    workspace = queue.workspace
+    baseline = evolve(queue.baseline, uncommitted=result.uncommitted, detail=result.detail)
+    if baseline.is_repeat:
+        needs_a_trial = bool(workspace.check) and result.commit != baseline.commit
+    else:
+        needs_a_trial = bool(workspace.setup or workspace.check)
+        baseline = evolve(baseline, is_optional=False, machine=slot.machine)
+        workspace = evolve(workspace, base=result.base)
+        if workspace.folder or len(queue.hosts) < 2:  # otherwise each host has a folder of its own
+            workspace = evolve(workspace, folder=result.folder, subfolder=result.subfolder)
+    baseline = evolve(baseline, state="setup" if needs_a_trial else "passed")
     store.queues.save(queue, queue := evolve(queue, workspace=workspace, baseline=baseline))
-    if has_commands:
+    if needs_a_trial:
         enter(store, queue, slot, evolve(slot, stage="preparing"))
     else:
         release(store, queue, slot)
@@ -69,14 +98,20 @@ def _record_the_repository(store: Store, queue: Queue, slot: Slot, result: JobRe
 
 def _fail(store: Store, queue: Queue, slot: Slot, detail: str, output: str = "") -> None:
     assert queue.baseline
-    baseline = evolve(queue.baseline, state="failed", detail=detail, output=output)
-    store.queues.save(queue, evolve(queue, baseline=baseline, is_paused=True))
+    failed = evolve(queue.baseline, state="failed", detail=detail, output=output)
+    _end(store, queue, slot, evolve(failed, commit=slot.candidate.commit))
+
+
+def _end(store: Store, queue: Queue, slot: Slot, baseline: Baseline) -> None:
+    is_paused = queue.is_paused or baseline.state == "failed"
+    store.queues.save(queue, evolve(queue, baseline=baseline, is_paused=is_paused))
     release(store, queue, slot)
 
 
 def resumed(queue: Queue) -> Queue:
     """Returns the queue without its pause. A repository that could not be opened is tried again."""
     baseline = queue.baseline
-    if baseline and baseline.state == "failed" and not baseline.machine:
-        baseline = Baseline(is_optional=baseline.is_optional)
+    if baseline and baseline.state == "failed":
+        waived = Baseline("passed", machine=baseline.machine, commit=baseline.commit)
+        baseline = waived if baseline.machine else Baseline(is_optional=baseline.is_optional)
     return evolve(queue, is_paused=False, baseline=baseline)

@@ -6,7 +6,6 @@ mail can be read by viewers.
 
 from collections.abc import Sequence
 
-from ...storage.records import Workspace
 from ...storage.slots import Candidate
 from ...storage.tasks import Task
 from ..base.text import one_line, quoted
@@ -15,17 +14,17 @@ from ..mail.entries import without_closing_tags
 _OUTPUT_CHARACTERS = 6000
 
 
-def briefing_for(workspace: Workspace, task: Task, rejected: Candidate | None = None) -> str:
+def briefing_for(check: str, task: Task, rejected: Candidate | None = None) -> str:
     """Tells a worker how its work is committed, and what to repair if it was `rejected`."""
     lines = [
         "Your current folder is a git worktree for this task alone. Edit the files there. "
         "Do not commit: moot commits your changes after you have answered and ended your turn, "
         "and your answer becomes the commit's description."
     ]
-    if workspace.check:
+    if check:
         lines.append(
             "The change lands only if this check passes. You may run it yourself, exactly as it "
-            f"is written here: {one_line(workspace.check)}"
+            f"is written here: {one_line(check)}"
         )
     lines.append(f'If you cannot do the task, give up: moot msg respond {task.id} --failed "WHY"')
     if rejected:

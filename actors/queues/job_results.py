@@ -7,12 +7,12 @@ from ...storage.jobs import JobResult
 from ...storage.queues import Queue
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
-from ...storage.tasks import Size, Task
+from ...storage.tasks import Task
 from ..base.backoff import TROUBLE
 from ..sessions import events, states
 from ..sessions.conditions import Conditions
 from ..supervisor.loop_guard import tell
-from .baseline import go_on_with_baseline
+from .baseline import go_on_with_baseline, note_a_landing
 from .briefings import briefing_for
 from .holding import fail_try, give_up, take_from_holder
 from .landing import is_wanted
@@ -41,7 +41,7 @@ def finish_job(store: Store, now: Conditions, job_id: str, result: JobResult) ->
         _keep_the_worktree(store, now, queue, slot, result.detail)
     elif task is None or not (slot.stage in ("saving", "landing") or is_wanted(store, slot)):
         release(store, queue, slot)
-    elif result.status == "error" or (slot.stage, result.status) == ("preparing", "failed"):
+    elif result.status in ("error", "no-set-up"):
         _suffer_an_error(store, now, queue, slot, task, result)
     else:
         store.slots.save(slot, slot := evolve(slot, trouble=""))
@@ -63,11 +63,10 @@ def _prepared(
 ) -> None:
     worker = store.sessions.get(slot.worker_id)
     assert worker
-    assert queue.workspace
     states.record(store, now.config, worker, events.Moved(result.folder))
     limit_its_time(store, queue, worker.id)
     stage = "working" if task.state == "held" else "answered"  # the operator may answer for it
-    briefing = briefing_for(queue.workspace, task)
+    briefing = briefing_for(result.check, task)
     enter(store, queue, slot, evolve(slot, stage=stage, briefing=briefing))
 
 
@@ -78,17 +77,17 @@ def _saved(
     store.timers.cancel("worker-lingers", slot.worker_id)
     is_current = is_wanted(store, slot)
     has_a_successor = task.holder_id != slot.worker_id and task.state in ("checking", "done")
-    if result.commit and not has_a_successor:
-        work = evolve(task.work, saved=result.commit, machine=slot.machine, size=result.size)
+    if not has_a_successor:
+        ignored = () if result.status == "markers" else result.paths
+        work = evolve(task.work, ignored=ignored)
+        if result.commit:
+            work = evolve(work, saved=result.commit, machine=slot.machine, size=result.size)
+        if is_current:
+            work = evolve(work, size=result.size, output="")
         store.tasks.save(task, task := evolve(task, work=work))
     if not is_current:
         release(store, queue, slot)
-        return
-    ignored = () if result.status == "markers" else result.paths
-    size = result.size if result.commit else Size()
-    work = evolve(task.work, ignored=ignored, size=size, output="")
-    store.tasks.save(task, task := evolve(task, work=work))
-    if result.status == "unchanged":
+    elif result.status == "unchanged":
         settle_unchanged(store, now, queue, task)
         release(store, queue, slot)
     elif result.status == "markers":
@@ -96,8 +95,12 @@ def _saved(
         store.slots.save(slot, slot := evolve(slot, candidate=rejected))
         act_on_rejection(store, now, queue, slot)
     else:
-        place = slot.place or 1 + max(other.place for other in store.slots.of(queue.name))
-        enter(store, queue, slot, evolve(slot, stage="queued", place=place))
+        _join_the_line(store, queue, slot)
+
+
+def _join_the_line(store: Store, queue: Queue, slot: Slot) -> None:
+    place = slot.place or 1 + max(other.place for other in store.slots.of(queue.name))
+    enter(store, queue, slot, evolve(slot, stage="queued", place=place))
 
 
 def _applied(
@@ -119,6 +122,7 @@ def _checked(
     store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
     if result.status == "ok":
+        store.tasks.save(task, evolve(task, work=evolve(task.work, output="")))
         enter(store, queue, slot, evolve(slot, stage="passed"))
     else:
         failed = evolve(
@@ -137,6 +141,7 @@ def _landed(
         enter(store, queue, slot, blocked)
     else:
         commit = slot.candidate.commit
+        note_a_landing(store, queue, commit)
         deliver_held_answer(store, now, task, commit)
         release(store, queue, slot)
         for other in store.slots.of(queue.name):
@@ -156,12 +161,11 @@ def _reopened(
 ) -> None:
     if slot.candidate.rejection == "conflict":
         if not result.paths:  # the branch has moved on, and the conflict has gone
-            place = slot.place or 1 + max(other.place for other in store.slots.of(queue.name))
-            enter(store, queue, slot, evolve(slot, stage="queued", place=place))
+            _join_the_line(store, queue, slot)
             return
         candidate = evolve(slot.candidate, paths=result.paths)
         store.slots.save(slot, slot := evolve(slot, candidate=candidate))
-    resume_worker(store, now, queue, slot)
+    resume_worker(store, now, queue, slot, result.check)
 
 
 _HANDLERS = {
@@ -180,7 +184,7 @@ def _suffer_an_error(
 ) -> None:
     """Tries the job again after a pause. No task is to blame if it cannot start or land."""
     errors = slot.errors + 1
-    is_blameless = slot.stage in ("preparing", "landing", "blocked")
+    is_blameless = slot.stage in ("preparing", "landing", "blocked") or result.status == "no-set-up"
     if errors >= _ERRORS_BEFORE_THE_TRY_FAILS and not is_blameless:
         if is_wanted(store, slot):
             fail_try(store, now.config, queue, task, result.detail)

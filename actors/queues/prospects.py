@@ -23,7 +23,7 @@ def why_nobody_takes(store: Store, now: Conditions, queue: Queue, has_scripts: H
     """Empty if someone will take a task that is ready."""
     name = shell_word(queue.name)
     if queue.is_paused:
-        why = queue.provider_error or failed_baseline(queue)
+        why = queue.provider_error or _failed_baseline(queue)
         paused = f"{queue.name} is paused. {why}".rstrip()
         return f"{paused} To go on: moot queue resume {name}"
     if queue.over_budget:
@@ -38,10 +38,11 @@ def why_nobody_takes(store: Store, now: Conditions, queue: Queue, has_scripts: H
     )
 
 
-def failed_baseline(queue: Queue) -> str:
-    """Says what went wrong when a coding queue was made, for as long as it has started no task."""
-    has_failed = queue.baseline and queue.baseline.state == "failed" and not queue.workers_started
-    return queue.baseline.detail if queue.baseline and has_failed else ""
+def _failed_baseline(queue: Queue) -> str:
+    """Says what went wrong when a coding queue tried its set-up and check."""
+    if queue.baseline and queue.baseline.state == "failed":
+        return f"{queue.baseline.detail} That was before any task's change."
+    return ""
 
 
 def worktree_trouble(store: Store, queue: Queue) -> str:

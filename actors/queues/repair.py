@@ -42,11 +42,10 @@ def act_on_rejection(store: Store, now: Conditions, queue: Queue, slot: Slot) ->
         enter(store, queue, slot, reopening)
 
 
-def resume_worker(store: Store, now: Conditions, queue: Queue, slot: Slot) -> None:
+def resume_worker(store: Store, now: Conditions, queue: Queue, slot: Slot, check: str) -> None:
     """Wakes the worker for the repair, once its worktree is ready for that."""
     task, worker = store.tasks.get(slot.task_id), store.sessions.get(slot.worker_id)
     assert task
-    assert queue.workspace
     if worker is None or worker.reason == "killed":
         fail_try(store, now.config, queue, task, slot.candidate.detail)
         release(store, queue, slot)
@@ -54,7 +53,7 @@ def resume_worker(store: Store, now: Conditions, queue: Queue, slot: Slot) -> No
     worker = states.revive(store, now.config, worker)
     hand_back(store, task, worker, slot.candidate.detail, uses_an_attempt=_uses_an_attempt(slot))
     limit_its_time(store, queue, worker.id)
-    briefing = briefing_for(queue.workspace, task, slot.candidate)
+    briefing = briefing_for(check, task, slot.candidate)
     enter(store, queue, slot, evolve(slot, stage="working", briefing=briefing))
 
 

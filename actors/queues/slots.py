@@ -69,6 +69,13 @@ def add_job(store: Store, queue: Queue, machine: str, spec: JobSpec) -> str:
     return job.id
 
 
+def remove_worktrees(store: Store, queue: Queue) -> None:
+    """Starts the job that saves and removes a queue's worktrees, on each machine that has any."""
+    if queue.workspace:
+        for machine in sorted({slot.machine for slot in store.slots.of(queue.name)}):
+            add_job(store, queue, machine, JobSpec("remove", queue.workspace))
+
+
 def is_present(store: Store, now: Conditions, machine: str) -> bool:
     """Whether a job for this machine would be started now."""
     host = store.hosts.on(machine)
@@ -106,7 +113,7 @@ def _spec_for(store: Store, queue: Queue, slot: Slot) -> JobSpec:
             message = _commit_message(store, task)
             return evolve(spec, commit=task.work.saved, onto=candidate.parent, message=message)
         case "check":
-            return evolve(spec, commit=candidate.commit)
+            return evolve(spec, commit=candidate.commit, onto=candidate.parent)
         case "land" if task:
             return evolve(
                 spec, commit=candidate.commit, onto=candidate.parent, saved=task.work.saved

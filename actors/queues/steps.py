@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from ...storage.jobs import JobSpec
 from ...storage.queues import Queue
 from ...storage.store import Store
 from ...storage.tasks import Task
@@ -16,7 +15,7 @@ from .budgets import step_for_budget
 from .holding import hand_to_member, take_back
 from .landing import landing_step
 from .settling import cancel_task
-from .slots import add_job
+from .slots import remove_worktrees
 from .workers import retire, start_worker, why_it_starts_none
 
 Step = Callable[[], None]
@@ -86,9 +85,7 @@ def _step_of_deletion(store: Store, queue: Queue) -> Step | None:
 
 
 def _remove(store: Store, queue: Queue) -> None:
-    if queue.workspace:
-        for machine in sorted({slot.machine for slot in store.slots.of(queue.name)}):
-            add_job(store, queue, machine, JobSpec("remove", queue.workspace))
+    remove_worktrees(store, queue)
     store.queues.remove(queue.name)
     store.meters.remove([meter_id("queue", queue.name)])
     store.timers.set("budget", meter_id("queue", queue.name))  # its workers' children go free

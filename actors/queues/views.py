@@ -15,7 +15,7 @@ from ..sessions.budgets import BudgetInfo, budget_of
 
 @frozen
 class BaselineInfo:
-    """How a coding queue's first run of its set-up and check stands.
+    """How a coding queue's trial of its set-up and check stands, before a night's first task.
 
     `uncommitted` counts the changed files in the user's checkout, which workers do not see.
     """
@@ -33,9 +33,10 @@ class QueueInfo:
     `over_budget` says that a spent budget has stopped it. Only `queue.create` and `queue.show`
     give its `usage` and its `budget`.
 
-    A coding queue has a `branch`. Each of its `done` tasks has `landed` there or was `unchanged`,
-    and it is `unchecked` without a check. Its `check`, its `setup` and their output are shown only
-    to those who may read its workers' logs. `existed` says that `queue.create` made nothing new.
+    A coding queue has a `branch` in the repository at `folder`. Each of its `done` tasks has
+    `landed` there or was `unchanged`, and it is `unchecked` without a check. Its `check`, its
+    `setup` and their output are shown only to those who may read its workers' logs.
+    `existed` says that `queue.create` made nothing new.
     """
 
     name: Name
@@ -61,6 +62,7 @@ class QueueInfo:
     branch: str = ""
     base: str = ""
     remote: str = ""
+    folder: str = ""
     unchecked: bool = False
     check: str = ""
     setup: str = ""
@@ -130,6 +132,7 @@ def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
         branch=workspace.branch,
         base=workspace.base.removeprefix("refs/heads/"),
         remote=workspace.remote,
+        folder=workspace.folder,
         unchecked=not workspace.check,
         check=workspace.check if with_commands else "",
         setup=workspace.setup if with_commands else "",

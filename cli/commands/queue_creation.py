@@ -1,23 +1,20 @@
 """The command that makes a queue, and waits while a coding queue tries its check."""
 
-import time
-
-from ...actors.base.text import counted, one_line, quoted, shell_word
+from ...actors.base.text import shell_word
 from ..output.exits import ExitCode
 from ..output.printer import Json
-from ..output.queues import base_of, rules, where_changes_land
+from ..output.queues import rules
 from ..output.usage import warn_of_budget
 from ..parser.arguments import KEY, arg, duration, flag, not_empty, positive_number, usage_error
 from ..parser.command import command
 from ..parser.context import Cli
+from .baselines import has_failed, wait_for_the_baseline, what_it_found
 from .session_setting import ACP, SETTING, missing_program, setting_of
 
 _PASSED_ON = (
     *("name", "workers", "attempts", "run_timeout", "acp", "key"),
     *("check", "setup", "check_timeout", "base", "branch", "remote", "allow", "model"),
 )
-_STEPS = {"opening": "Opening the repository", "setup": "Setting up", "check": "Checking"}
-_PROGRESS_SECONDS = 0.5
 
 
 @command(
@@ -63,57 +60,22 @@ def create(cli: Cli) -> int:
     if warning:
         cli.out.note(warning)
     if "baseline" in queue:
-        queue = _wait_for_the_baseline(cli, queue)
-    has_failed = queue["paused"] and queue.get("baseline", {}).get("state") == "failed"
+        queue = wait_for_the_baseline(cli, queue)
     if args.agent and not args.no_worktree and "baseline" not in queue:
         cli.out.note(
             "Its workers share one folder, which is no committed part of a git repository."
         )
-    cli.out.show(queue, _report(queue, has_failed=has_failed))
-    return ExitCode.NOTICE if has_failed and not queue.get("existed") else ExitCode.DONE
+    cli.out.show(queue, _report)
+    return ExitCode.NOTICE if has_failed(queue) else ExitCode.DONE
 
 
-def _wait_for_the_baseline(cli: Cli, queue: Json) -> Json:
-    began, announced = time.monotonic(), ""
-    try:
-        while (step := queue.get("baseline", {}).get("state")) in _STEPS:
-            doing = f"{_STEPS[step]} {base_of(queue)}" if "base" in queue else _STEPS[step]
-            if cli.out.is_watched:
-                cli.out.progress(f"{doing}… {time.monotonic() - began:.0f} s")
-            elif step != announced:
-                cli.out.note(f"{doing}…", step=step)
-            announced = step
-            result = cli.call("queue.wait", name=cli.args.name, timeout=_PROGRESS_SECONDS)
-            queue |= result["queue"]
-            if "baseline" not in result["queue"]:  # its host has found no repository
-                return result["queue"]
-            if why := result.get("detail"):
-                cli.out.note(f"The queue opens its repository when a host is present. {why}")
-                break
-    finally:
-        if cli.out.is_watched:
-            cli.out.progress("")
-    return queue
-
-
-def _report(queue: Json, *, has_failed: bool) -> str:
-    name, baseline = shell_word(queue["name"]), queue.get("baseline", {})
-    made = f"{queue['name']} exists already" if queue.get("existed") else f"Made {queue['name']}"
+def _report(queue: Json) -> str:
+    name = queue["name"]
+    made = f"{name} exists already" if queue.get("existed") else f"Made {name}"
     lines = [f"{made}: {rules(queue)}."]
-    if baseline:
-        lines.append(where_changes_land(queue))
-    if (count := baseline.get("uncommitted")) and not queue.get("existed"):
-        lines.append(f"Workers will not see your {counted(count, 'uncommitted change')}.")
-    if baseline.get("detail"):
-        lines.append(one_line(baseline["detail"]))
-    if not has_failed:
-        return "\n".join([*lines, f"Add to it with: moot queue add {name} TASK"])
-    lines += [quoted(baseline["output"])] if "output" in baseline else []
-    return "\n".join(
-        [
-            *lines,
-            "That was before any task, in a fresh worktree, which has none of your ignored files.",
-            "The queue is paused. Create it again with a --setup or another --check, "
-            f"or go on with: moot queue resume {name}",
-        ]
-    )
+    if "baseline" in queue:  # what an earlier trial found may no longer be so
+        is_news = has_failed(queue) or not queue.get("existed")
+        lines += what_it_found(queue)[: None if is_news else 1]
+    if not has_failed(queue):
+        lines.append(f"Add to it with: moot queue add {shell_word(name)} TASK")
+    return "\n".join(lines)

@@ -44,6 +44,7 @@ def show(cli: Cli) -> None:
     head += [f"Usage: {spending_text(usage)}"] if (usage := queue.get("usage")) else []
     head += [f"Budget: {budget_text(given)}"] if (given := queue.get("budget")) else []
     head += filter(None, [one_line(view.get("warning", ""))])
+    head += text.end_of_output(queue.get("baseline", {}))
     if args.full:
         parts = ["\n".join([*head, *map(text.task_in_full, tasks)])]
     else:

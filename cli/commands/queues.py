@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ...actors.base.repositories import repository_of
 from ...actors.base.text import one_line, quoted, shell_word
 from ...storage.errors import MootError
 from ..output.printer import Json
@@ -19,6 +20,7 @@ from ..parser.arguments import (
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import command
 from ..parser.context import Cli
+from .baselines import wait_for_the_baseline, what_it_found
 from .sending import META, meta_of
 from .session_setting import AMOUNT
 
@@ -59,6 +61,21 @@ def add(cli: Cli) -> None:
     cli.out.show_all(tasks, lambda task: task["request_id"])
     if warning := added.get("warning"):
         cli.out.note(f"Nobody takes it yet: {warning}")
+    if "queue" in added:
+        _say_where_they_go(cli, added["queue"])
+
+
+def _say_where_they_go(cli: Cli, queue: Json) -> None:
+    """Tells a person how a night of coding begins, and anyone that it is for another repository."""
+    if cli.out.is_watched and queue["baseline"]["state"] == "opening":
+        for line in "\n".join(what_it_found(wait_for_the_baseline(cli, queue))).split("\n"):
+            cli.out.note(line)
+    here, there = repository_of("."), "" if "hosts" in queue else queue.get("folder", "")
+    if here and there and here != repository_of(there):
+        cli.out.note(
+            f"{queue['name']} works in {there}, and not in this repository. "
+            f"To take tasks back: moot queue cancel {shell_word(queue['name'])} NUMBER..."
+        )
 
 
 @command(

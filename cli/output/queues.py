@@ -56,7 +56,8 @@ def where_changes_land(queue: Json) -> str:
     """Says, for a coding queue, on which branch its changes land and on what condition."""
     remote = f" of {queue['remote']}" if "remote" in queue else ""
     base = f" (from {base_of(queue)})" if "base" in queue else ""
-    where = f"Changes land on {queue['branch']}{remote}{base}"
+    folder = f" in {one_line(queue['folder'])}" if "folder" in queue else ""
+    where = f"Changes land on {queue['branch']}{remote}{base}{folder}"
     if queue.get("unchecked"):
         return f"{where} unchecked, since the queue has no --check."
     check = f": {one_line(queue['check'], 200)}" if "check" in queue else "."
@@ -130,7 +131,7 @@ def what_to_know(queue: Json, tasks: Sequence[Json]) -> str:
     lines: list[str] = []
     for task in tasks:
         has_failed, remarks = task["state"] == "failed", _remarks(task)
-        output = [] if task["state"] in ("done", "cancelled") else _end_of_output(task)
+        output = [] if task["state"] in ("done", "cancelled") else end_of_output(task)
         if has_failed or remarks or output:
             name = f"Task {task['number']}" if "branch" in queue else task["request_id"]
             state = _coding_state(task) if "branch" in queue else task["state"]
@@ -142,8 +143,8 @@ def what_to_know(queue: Json, tasks: Sequence[Json]) -> str:
     return "\n".join(lines)
 
 
-def _end_of_output(task: Json) -> list[str]:
-    lines = [line for line in task.get("output", "").split("\n") if line.strip()]
+def end_of_output(task_or_baseline: Json) -> list[str]:
+    lines = [line for line in task_or_baseline.get("output", "").split("\n") if line.strip()]
     return [quoted(one_line(line.expandtabs(), _OUTPUT_WIDTH)) for line in lines[-_OUTPUT_LINES:]]
 
 

@@ -1,5 +1,6 @@
 """The branch on which a queue's changes land: in the user's repository, or on a git remote."""
 
+import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ from .git import GitError
 from .repository import Repository, ref_for
 
 _SQUASH_CANDIDATES = 200
+_TRAILER = re.compile(r"Moot-Task: (req_\w+)")
 
 
 class Branch(ABC):
@@ -77,13 +79,39 @@ class Branch(ABC):
             return False
         if fork == tip:
             return True
-        # Later commits may have changed the same lines again, so each one is tried.
-        files = repository.git.paths("diff-tree", "-r", "-z", "--name-only", fork, tip)[:100]
-        history = ("--reverse", "--format=%H %T", "--no-commit-header", f"{fork}..{base}")
-        commits = repository.git("rev-list", *history, "--", *files).splitlines()
+        return self._names_every_task(fork, tip, base) or self._has_a_squash(fork, tip, base)
+
+    def _names_every_task(self, fork: str, tip: str, base: str) -> bool:
+        """Whether the base's messages have each commit's trailer, as those of a squash do."""
+
+        def messages(commit: str) -> list[str]:
+            arguments = ("--no-merges", "--no-commit-header", "--format=%B%x00")
+            return self._repository.git.paths("rev-list", *arguments, f"{fork}..{commit}")
+
+        ours = [_TRAILER.findall(message)[-1:] for message in messages(tip)]
+        theirs = set(_TRAILER.findall("\n".join(messages(base)))) if all(ours) else set[str]()
+        return bool(theirs) and all(id in theirs for [id] in ours)
+
+    def _has_a_squash(self, fork: str, tip: str, base: str) -> bool:
+        """Whether some commit of the base has all that the branch has.
+
+        Later commits may have changed the same lines again, so each one is tried. One that changes
+        all of the branch's files may differ in some of them, where a person resolved a conflict.
+        """
+        repository = self._repository
+        files = repository.changed_files(fork, tip)
+        history = ("--reverse", "--format=%H %T", "--no-commit-header", "--ancestry-path")
+        listing = repository.git("rev-list", *history, f"{fork}..{base}", "--", *files[:100])
         latest = f"{base} {repository.resolve(base, 'tree')}"
-        for commit, tree in map(str.split, [latest, *commits[:_SQUASH_CANDIDATES]]):
-            if repository.merge(commit, tip) == (tree, []):
+        for commit, tree in map(str.split, [latest, *listing.splitlines()[:_SQUASH_CANDIDATES]]):
+            merged, conflicts = repository.merge(commit, tip)
+            if (merged, conflicts) == (tree, []):
+                return True
+            if (
+                0 < len(conflicts) < len(files)
+                and set(repository.changed_files(tree, merged)) <= set(conflicts)
+                and set(repository.changed_files(f"{commit}^", commit)) >= set(files)
+            ):
                 return True
         return False
 

@@ -152,6 +152,13 @@ class Checkout:
         _, commit = self._own_git.attempt("rev-parse", "--verify", "--quiet", "HEAD")
         return commit, self._own_git.attempt("symbolic-ref", "--quiet", "HEAD")[1]
 
+    def fork_from(self, base: str) -> str:
+        """Returns the newest commit that HEAD shares with `base`, or else `base`."""
+        with suppress(GitError):  # HEAD may be on a branch that has no commit
+            if self._private:
+                return self._own_git("merge-base", "HEAD", base)
+        return base
+
     def interrupted_rebase(self) -> str:
         """Returns the tip that a half-done rebase began with. The files lack its later commits."""
         files = glob(f"{escape(self._private)}/rebase-*/orig-head") if self._private else []

@@ -6,16 +6,15 @@ pointed at the checkout, a check would test the user's code and pass a broken ch
 
 import os
 import re
-import shutil
 from collections.abc import Callable, Mapping
-from glob import escape, glob
 from pathlib import Path
 
 from ..agents.files import write_if_changed
-from .files import is_inside, remove_path
+from .files import is_inside
 from .git import DISCOVERY_VARIABLES
 from .layout import Layout
-from .worktree import OVERLAY
+from .virtualenvs import IMPORT_HOOK, active_virtualenv, is_a_virtualenv, stand_in_for
+from .worktree import Command
 
 # Set for agents and checks, so that moot can find the processes that they leave behind.
 WORKTREE_VARIABLE = "MOOT_WORKTREE"
@@ -26,7 +25,7 @@ _LEFT_AS_THEY_ARE = re.compile(
     r"|\w*(CREDENTIALS|CERT|CA_BUNDLE)\w*"
 )
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.~-])/[^\s:;,=\"'()]+")
-_LARGEST_SCRIPT_BYTES = 64 << 10
+_RELATIVE_PROGRAM = re.compile(r"(?<![\w./~$-])([\w.][\w./-]*)/bin/")
 
 
 def environment_in(layout: Layout, slot: int, variables: Mapping[str, str]) -> dict[str, str]:
@@ -37,19 +36,17 @@ def environment_in(layout: Layout, slot: int, variables: Mapping[str, str]) -> d
         for name, value in variables.items()
         if name not in DISCOVERY_VARIABLES
     }
-    python = os.path.join(layout.state_of(slot), "python")
+    python = os.path.join(layout.state_of(slot), IMPORT_HOOK)
     _write_the_import_hook(python, mover)
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [python, env.get("PYTHONPATH")]))
     entries: list[str] = []
-    active = _active_virtualenv(variables)
+    active = active_virtualenv(variables)
     for entry in variables.get("PATH", os.defpath).split(os.pathsep):
         if (moved := mover.path(entry)) != entry:
             entries.append(moved)
         if active and entry.rstrip("/") == os.path.join(active, "bin"):
-            overlay = os.path.join(layout.state_of(slot), OVERLAY)
-            _make_an_overlay(active, overlay, python)
-            entries.append(os.path.join(overlay, "bin"))
-            env["VIRTUAL_ENV"] = overlay
+            env["VIRTUAL_ENV"] = stand_in_for(active, layout.state_of(slot))
+            entries.append(os.path.join(env["VIRTUAL_ENV"], "bin"))
         # A Python environment holds tools and not the project, so it may stay.
         if moved == entry or _is_a_python_environment(os.path.dirname(entry.rstrip("/"))):
             entries.append(entry)
@@ -58,15 +55,31 @@ def environment_in(layout: Layout, slot: int, variables: Mapping[str, str]) -> d
     return env | numbered | {"PWD": layout.start_folder(slot), WORKTREE_VARIABLE: mover.worktree}
 
 
-def check_in(layout: Layout, slot: int) -> str:
-    """Returns the check, with each path to a tracked part of the checkout moved to the worktree."""
-    mover = _Mover(layout, slot)
+def command_in(layout: Layout, slot: int, kind: Command) -> str:
+    """Returns the set-up or the check, with its absolute paths as they have to be in a worktree.
 
-    def moved_if_there(word: re.Match[str]) -> str:
+    A virtualenv's program is taken from its stand-in. In the check, a path to a tracked part of
+    the checkout moves to the worktree. The set-up may have to copy from there.
+    """
+    mover, workspace = _Mover(layout, slot), layout.workspace
+
+    def replace(word: re.Match[str]) -> str:
+        folder, bin, program = word[0].rpartition("/bin/")
+        if is_a_virtualenv(folder):
+            return stand_in_for(folder, layout.state_of(slot)) + bin + program
         moved = mover.path(word[0])
-        return moved if os.path.lexists(moved) or mover.is_tracked(word[0]) else word[0]
+        must_move = kind == "check" and (os.path.lexists(moved) or mover.is_tracked(word[0]))
+        return moved if must_move else word[0]
 
-    return mover.replace_paths(layout.workspace.check, moved_if_there)
+    return mover.replace_paths(workspace.check if kind == "check" else workspace.setup, replace)
+
+
+def virtualenvs_in_the_check(layout: Layout) -> list[str]:
+    """Lists the checkout's virtualenvs that the check names, as in `.venv/bin/pytest`."""
+    named = _RELATIVE_PROGRAM.findall(layout.workspace.check)
+    paths = {os.path.normpath(os.path.join(layout.subfolder, folder)) for folder in named}
+    inside = (path for path in sorted(paths) if not path.startswith(".."))
+    return [path for path in inside if is_a_virtualenv(f"{layout.repository.checkout}/{path}")]
 
 
 class _Mover:
@@ -114,42 +127,3 @@ def _write_the_import_hook(folder: str, mover: _Mover) -> None:
 
 def _is_a_python_environment(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, sign)) for sign in ("pyvenv.cfg", "conda-meta"))
-
-
-def _active_virtualenv(variables: Mapping[str, str]) -> str:
-    """Returns the virtualenv that `python3` is from, if it is from one."""
-    python = shutil.which("python3", path=variables.get("PATH", os.defpath)) or ""
-    folder = os.path.dirname(os.path.dirname(python))
-    return folder if os.path.isabs(folder) and os.path.exists(f"{folder}/pyvenv.cfg") else ""
-
-
-def _make_an_overlay(original: str, overlay: str, hook_folder: str) -> None:
-    """Makes a virtualenv that has all the packages and scripts of the user's, but installs apart.
-
-    Without it, a set-up such as `pip install -e .` would point the user's own at the worktree.
-    """
-    done, wanted = (
-        Path(overlay, "made-from"),
-        f"{original} {os.stat(f'{original}/bin').st_mtime_ns}",
-    )
-    if done.exists() and done.read_text() == wanted:
-        return
-    remove_path(overlay)
-    os.makedirs(os.path.join(overlay, "bin"))
-    shutil.copy(os.path.join(original, "pyvenv.cfg"), overlay)
-    for packages in glob(f"{escape(original)}/lib/*/site-packages"):
-        own = Path(overlay, os.path.relpath(packages, original))
-        own.mkdir(parents=True)
-        # The hook's folder is here too, for a command that sets a PYTHONPATH of its own.
-        first = f"import sys; {hook_folder!r} in sys.path or sys.path.insert(0, {hook_folder!r})"
-        (own / "zz-moot.pth").write_text(f"{first}\nimport site; site.addsitedir({packages!r})\n")
-    for program in Path(original, "bin").iterdir():
-        copy = Path(overlay, "bin", program.name)
-        if re.fullmatch(r"(python|pypy)[\d.]*t?", program.name):
-            copy.symlink_to(program.resolve())
-        elif program.is_file() and program.stat().st_size < _LARGEST_SCRIPT_BYTES:
-            script, interpreter = program.read_bytes(), os.fsencode(f"{original}/bin/python")
-            if script.startswith(b"#!") and interpreter in script:
-                copy.write_bytes(script.replace(interpreter, os.fsencode(f"{overlay}/bin/python")))
-                copy.chmod(0o755)
-    done.write_text(wanted)

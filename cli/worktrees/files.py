@@ -81,14 +81,19 @@ def copy_in(paths: Collection[str], checkout: str, worktree: str) -> None:
         if not (os.path.exists(source) and _make_room_for(target)):
             continue
         if not is_inside(source, checkout):
-            remove_path(target)
-            os.symlink(source, target)
+            make_link(target, source)
         elif inner != path and (inner in paths or os.path.isdir(source)):
-            remove_path(target)
-            os.symlink(os.path.join(worktree, inner), target)
+            make_link(target, os.path.join(worktree, inner))
         elif signature_of(source) != signature_of(target):
             remove_path(target)
             shutil.copy2(source, target)
+
+
+def make_link(path: str, target: str) -> None:
+    """Puts a link at `path`, in place of whatever is there."""
+    if _make_room_for(path):
+        remove_path(path)
+        os.symlink(target, path)
 
 
 def signature_of(path: str) -> list[int]:

@@ -9,13 +9,13 @@ from threading import Event
 from attrs import evolve
 
 from ...actors.base.home import Home
-from ...actors.base.text import one_line
+from ...actors.base.text import counted, one_line
 from ...storage.jobs import JobKind, JobResult, JobSpec
 from .branches import candidate_ref, work_ref
 from .checkout import moves_of_branch
 from .commands import CalledOff, end_leftover_processes, run_command
 from .diffs import diff_of_branch, diff_of_commit
-from .environment import WORKTREE_VARIABLE, check_in, environment_in
+from .environment import WORKTREE_VARIABLE, command_in, environment_in, virtualenvs_in_the_check
 from .files import remove_path
 from .git import GitError
 from .layout import Layout, folder_of
@@ -126,21 +126,32 @@ class _Job:
     def _open(self) -> JobResult:
         layout = self._layout
         base = find_base(layout, self._home)
-        self._branch.start(base, may_restart=True)
+        tip = self._branch.start(base, may_restart=True)
         return JobResult(
+            detail=f"{self._what_it_lacks(tip, base)} {self._why_it_cannot_move()}".strip(),
+            commit=tip,
             base=base,
             folder=self._repository.checkout,
             subfolder=layout.subfolder,
             uncommitted=count_uncommitted(layout),
-            detail=self._why_it_cannot_move(),
         )
+
+    def _what_it_lacks(self, tip: str, base: str) -> str:
+        newer = f"{tip}..{self._branch.base_commit(base)}"
+        count = int(self._repository.git("rev-list", "--count", "--no-merges", newer))
+        name, base = self._branch.name, base.removeprefix("refs/heads/")
+        lacks = f"{name} goes on from where it was, and lacks {counted(count, 'commit')} of {base}."
+        return lacks if count else ""
 
     def _prepare(self) -> JobResult:
         with self._worktree() as worktree:
             tip, is_checked = self._tip(), bool(self._spec.workspace.check)
             worktree.start_task(tip, self._spec.task, is_checked=is_checked)
             result = self._set_up(worktree)
-        return evolve(result, commit=tip, folder=self._layout.start_folder(self._spec.slot))
+        if result.status != "ok":
+            return evolve(result, status="no-set-up")
+        folder = self._layout.start_folder(self._spec.slot)
+        return JobResult(commit=tip, folder=folder, check=self._command("check"))
 
     def _save(self) -> JobResult:
         spec, repository = self._spec, self._repository
@@ -180,12 +191,15 @@ class _Job:
 
     def _check(self) -> JobResult:
         spec = self._spec
-        with self._worktree() as worktree, worktree.holding_only(spec.commit):
-            # The change may need other dependencies. The baseline has just had its set-up.
-            result = self._set_up(worktree) if spec.task else JobResult()
-            if result.status != "ok":
-                return result
-            return self._run("check", check_in(self._layout, spec.slot), worktree)
+        with self._worktree() as worktree:
+            with worktree.holding_only(spec.commit):
+                # The change may need other dependencies. The baseline has just had its set-up.
+                result = self._set_up(worktree) if spec.task else JobResult()
+                if result.status == "ok":
+                    return self._run("check", worktree)
+            with worktree.holding_only(spec.onto):  # a package registry may be down, for one
+                is_to_blame = self._set_up(worktree).status == "ok"
+        return result if is_to_blame else evolve(result, status="no-set-up")
 
     def _land(self) -> JobResult:
         spec, branch = self._spec, self._branch
@@ -223,7 +237,7 @@ class _Job:
         with self._worktree() as worktree:
             worktree.reopen(merge, onto, is_checked=bool(spec.workspace.check))
             self._set_up(worktree)  # if the change has broken it, that is for the worker to repair
-        return JobResult(parent=onto, paths=_named(merge.conflicts))
+        return JobResult(parent=onto, paths=_named(merge.conflicts), check=self._command("check"))
 
     def _diff(self) -> JobResult:
         spec = self._spec
@@ -249,14 +263,22 @@ class _Job:
         return JobResult()
 
     def _set_up(self, worktree: Worktree) -> JobResult:
+        layout, slot = self._layout, self._spec.slot
         worktree.include_files()
-        environment_in(self._layout, self._spec.slot, self._variables)  # it makes the overlay
+        # These make the stand-ins for virtualenvs, which must not pass for a worker's doing.
+        environment_in(layout, slot, self._variables)
+        self._command("check")
         worktree.hand_over()
-        setup = self._spec.workspace.setup
-        return self._run("setup", setup, worktree) if setup else JobResult()
+        result = self._run("setup", worktree) if layout.workspace.setup else JobResult()
+        worktree.link_virtualenvs(virtualenvs_in_the_check(layout))
+        return result
 
-    def _run(self, kind: Command, command: str, worktree: Worktree) -> JobResult:
+    def _command(self, kind: Command) -> str:
+        return command_in(self._layout, self._spec.slot, kind)
+
+    def _run(self, kind: Command, worktree: Worktree) -> JobResult:
         layout, spec = self._layout, self._spec
+        command = self._command(kind)
         env = environment_in(layout, spec.slot, self._variables)
         if kind == "setup":  # it may start a service that is meant to stay
             del env[WORKTREE_VARIABLE]

@@ -39,7 +39,10 @@ class Repository:
     def __init__(self, git: Git) -> None:
         """Finds the repository that `git.folder` is in."""
         if not os.path.isdir(git.folder):
-            raise GitError(f"The folder {git.folder} does not exist.")
+            raise GitError(
+                f"The folder {git.folder} does not exist. Put it back, or make a new queue or "
+                "session where the repository is now."
+            )
         wanted = ("--show-toplevel", "--git-common-dir")
         try:
             found = git("rev-parse", "--path-format=absolute", *wanted).split("\n")
@@ -128,6 +131,9 @@ class Repository:
         # The stand-in makes the change's own parent the merge base, even if the branch was reset.
         stand_in = self.commit(f"{onto}^{{tree}}", f"{change}^", "The branch")
         return self.merge(stand_in, change)
+
+    def changed_files(self, old: str, new: str, *options: str) -> list[str]:
+        return self.git.paths("diff-tree", "-r", "-z", "--name-only", *options, old, new)
 
     def size_of(self, commit: str) -> Size:
         summary = self.git("diff-tree", "-r", "-M", "--shortstat", f"{commit}^", commit)

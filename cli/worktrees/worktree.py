@@ -9,7 +9,8 @@ git does not track is one of three things:
 
 - Work: a new file that git does not ignore. It is committed.
 - Made by moot: it stays from task to task, and is never committed.
-- Left out: a worker's file that git ignores. It stays too, and is saved when the worktree goes.
+- Left out: a worker's file that git ignores. It is saved, and deleted before the next task. One
+  that is a cache, or too large to save, stays.
 
 A check has to see the commit and nothing else of the worker's. So the files that were left out are
 moved aside while it runs. Whatever a worker has changed among the files that moot made is deleted
@@ -25,6 +26,7 @@ import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager, suppress
 from glob import escape, glob
+from hashlib import blake2s
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -39,21 +41,21 @@ from .files import (
     files_newer_than,
     files_under,
     listed_for_inclusion,
+    make_link,
     move_if_free,
     remove_path,
     signature_of,
 )
 from .git import GitError
 from .repository import Merge, Repository
+from .virtualenvs import STAND_INS, stand_in_for
 
 Command = Literal["setup", "check"]
-
-OVERLAY = "venv"  # in a worktree's state folder: the virtualenv that stands in for the user's
 
 _BYTECODE = re.compile(r"(^|/)__pycache__/")
 # Tools write these among the dependencies whenever they run.
 _TOOL_CACHE = re.compile(r"(^|/)(__pycache__|\.cache|\.tmp|\.vite[^/]*)/")
-_SIGNS_OF_A_CACHE = ("CACHEDIR.TAG", "pyvenv.cfg", ".package-lock.json", ".modules.yaml")
+_SIGNS_OF_A_CACHE = ("CACHEDIR.TAG", "pyvenv.cfg")
 _MOST_BYTES_LEFT_OUT = 20 << 20
 
 
@@ -67,6 +69,7 @@ class Record:
 
     base: str = ""  # the commit that the work in it builds on
     tree: str = ""  # its tracked files, as they were last checked out or saved
+    checked_out: str = ""  # the tree that moot last put there
     task: int = 0
     is_attached: bool = False  # it is a session's own, and has that session's branch checked out
     conflicts: list[str] = Factory(list[str])  # the files that were handed over with conflicts
@@ -77,6 +80,7 @@ class Record:
     patched: dict[str, list[int]] = Factory(dict[str, list[int]])  # tracked files that they changed
     left_out: list[str] = Factory(list[str])
     left_out_earlier: list[str] = Factory(list[str])  # when its task began
+    left_out_digest: str = ""  # of those files, when they were last saved
 
 
 class Saved(NamedTuple):
@@ -128,8 +132,10 @@ class Worktree:
         record, before = self.record, set(self.record.left_out_earlier)
         with _saving():
             tree, commit = self.snapshot(with_forced=True), ""
-            if tree != self._repository.resolve(record.base, "tree"):
-                commit = self._keep(tree, message)
+            # A worker that went back to an older commit did not mean to undo the newer ones.
+            parent = self.checkout.fork_from(record.base)
+            if tree != self._repository.resolve(parent, "tree"):
+                commit = self._keep(tree, message, parent=parent)
             self._keep_an_interrupted_rebase()
         new = self._worth_keeping(path for path in record.left_out if path not in before)
         with suppress(CannotSave):  # they stay in the worktree, and its removal tries again
@@ -181,12 +187,21 @@ class Worktree:
         self.rescue()
         if is_checked:
             self._discard_changes_to_what_moot_made()
+        self._clear_what_was_left_out()
         record = self.record
         record.task, record.conflicts, record.left_out_earlier = task, [], record.left_out
         self._check_out(commit, commit)
         if record.left_out and self.snapshot() != record.tree:
             self.rescue()  # this commit does not ignore some file that was left out of the last
             self._check_out(commit, commit)
+
+    def _clear_what_was_left_out(self) -> None:
+        record, paths = self.record, self._worth_keeping(self.record.left_out)
+        with suppress(CannotSave):
+            self._keep_ignored(paths)
+            for path in paths:
+                remove_path(self._in_worktree(path))
+            record.left_out = sorted(set(record.left_out) - set(paths))
 
     def reopen(self, merge: Merge, onto: str, *, is_checked: bool) -> None:
         """Checks a task's change out for a repair, uncommitted, on top of another commit."""
@@ -205,10 +220,10 @@ class Worktree:
         dependencies, caches = set(record.dependencies), set(record.caches)
         if not os.path.exists(self._stamp):
             return
-        if os.path.isdir(overlay := self._file(OVERLAY)):
-            installed = files_newer_than(self._stamp, overlay)
+        if os.path.isdir(stand_ins := self._file(STAND_INS)):
+            installed = files_newer_than(self._stamp, stand_ins)
             if not all(map(_BYTECODE.search, installed)):
-                remove_path(overlay)
+                remove_path(stand_ins)
         for path in files_newer_than(self._stamp, self.path) if dependencies or caches else ():
             entry = entry_holding(path, dependencies)
             if entry and not (entry in caches or _TOOL_CACHE.search(path)):
@@ -237,13 +252,25 @@ class Worktree:
         listed, known = listed_for_inclusion(self._repository.git), set(self.record.included)
         if not listed:
             return
-        tracked = self.checkout.tracked_among(listed)
-        paths = [path for path in listed if path not in tracked]
-        if set(paths) != known:
-            self.record.included = paths
+        # A copy of a virtualenv would still install into the original.
+        signs = (path for path in listed if path.endswith("/pyvenv.cfg"))
+        virtualenvs = sorted(map(os.path.dirname, signs))
+        inside, tracked = tuple(f"{v}/" for v in virtualenvs), self.checkout.tracked_among(listed)
+        paths = {path for path in listed if path not in tracked and not path.startswith(inside)}
+        if {*paths, *virtualenvs} != known:
+            self.record.included = sorted({*paths, *virtualenvs})
             self._write_record()  # first, so that not even a crash gets them committed
-        copy_in(set(paths), self._repository.checkout, self.path)
+        copy_in(paths, self._repository.checkout, self.path)
+        self.link_virtualenvs(virtualenvs)
         self._note_what_was_made("setup")
+
+    def link_virtualenvs(self, paths: Iterable[str]) -> None:
+        """Links stand-ins for these virtualenvs of the checkout, unless the set-up has made any."""
+        for path in paths:
+            if os.path.islink(link := self._in_worktree(path)) or not os.path.exists(link):
+                original = os.path.join(self._repository.checkout, path)
+                with self.running("setup"):
+                    make_link(link, stand_in_for(original, self._state))
 
     @contextmanager
     def running(self, command: Command) -> Generator[None]:
@@ -270,10 +297,24 @@ class Worktree:
         record = self.record
         if not record.base:
             self._write_record()  # which shows that the folder is moot's
+        self._discard_stale_builds(tree)
         self.checkout.check_out(tree, head)
         record.base, record.patched = head, {}
-        record.tree = self._repository.resolve(tree, "tree")
+        record.tree = record.checked_out = self._repository.resolve(tree, "tree")
         self._write_record()
+
+    def _discard_stale_builds(self, tree: str) -> None:
+        """Deletes what the check has built, if `tree` lacks a file that it may be built from.
+
+        Few compilers remove the output of a source that has gone.
+        """
+        before = self.record.checked_out
+        builds = [path for path in self.record.caches if not self._is_a_cache(path)]
+        with suppress(GitError):  # git may have pruned the old tree
+            if builds and not self._repository.changed_files(before, tree, "--diff-filter=D"):
+                return
+        for path in builds:
+            remove_path(self._in_worktree(path))
 
     def _note_what_was_made(self, command: Command) -> None:
         status, record = self.checkout.status(), self.record
@@ -323,8 +364,8 @@ class Worktree:
                 move_if_free(os.path.join(self._aside, path), self._in_worktree(path))
             remove_path(self._aside)
 
-    def _keep(self, tree: str, message: str, suffix: str = "") -> str:
-        commit = self._repository.commit(tree, self.record.base, message)
+    def _keep(self, tree: str, message: str, suffix: str = "", parent: str = "") -> str:
+        commit = self._repository.commit(tree, parent or self.record.base, message)
         self._repository.keep(commit, f"{self._label}/{self.record.task or 'work'}{suffix}")
         return commit
 
@@ -342,18 +383,22 @@ class Worktree:
                 files.append(file)
                 if (size := size + self._signature(file)[0]) > _MOST_BYTES_LEFT_OUT:
                     raise CannotSave(f"Its ignored files, such as {file}, are too large for git.")
-            if files:
+            listing = json.dumps([(file, self._signature(file)) for file in files])
+            digest = blake2s(listing.encode()).hexdigest()
+            if files and digest != self.record.left_out_digest:
                 self._keep(self.checkout.tree_with(files), "Files that git ignores\n", "-ignored")
+                self.record.left_out_digest = digest
 
     def _worth_keeping(self, left_out: Iterable[str]) -> list[str]:
         """Returns the paths that are not plainly something that a tool can make again."""
-
-        def is_a_cache(path: str) -> bool:
-            signs = (os.path.join(self.path, path, sign) for sign in _SIGNS_OF_A_CACHE)
-            return bool(_TOOL_CACHE.search(path)) or any(map(os.path.exists, signs))
-
         made = {path for r in self._all_records() for path in (*r.check_output, *r.caches)}
-        return [path for path in left_out if path not in made and not is_a_cache(path)]
+        return [path for path in left_out if path not in made and not self._is_a_cache(path)]
+
+    def _is_a_cache(self, path: str) -> bool:
+        """Whether a path plainly belongs to a tool, which keeps it up to date."""
+        signs = (os.path.join(self.path, path, sign) for sign in _SIGNS_OF_A_CACHE)
+        is_named_so = _TOOL_CACHE.search(path) or path.endswith("node_modules/")
+        return bool(is_named_so) or any(map(os.path.exists, signs))
 
     def _is_aside(self, path: str) -> bool:
         return os.path.lexists(os.path.join(self._aside, path.rstrip("/")))

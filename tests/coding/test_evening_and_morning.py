@@ -1,11 +1,13 @@
 """Making a coding queue, reading its report, merging its branch, and the night after."""
 
+import os
 import re
 import subprocess
 
 import pytest
 
 from tests.support.coding import CHECK, Project, profile
+from tests.support.waiting import PATIENCE, eventually
 
 
 def create_as_a_person(project, *flags, code=0):
@@ -16,9 +18,9 @@ def test_create_tries_the_set_up_and_the_check_once_and_a_repeat_changes_nothing
     project.write({"list": "unfinished", "new": ""})
     flags = ("--setup", 'echo setup >> "$TASKS/ran"', "--check", 'echo check >> "$TASKS/ran"')
     made = create_as_a_person(project, *flags)
-    assert "Changes land on moot/night (from main) once they pass the check: echo" in made.out
+    assert f"land on moot/night (from main) in {project.folder} once they pass the" in made.out
     assert "Workers will not see your 2 uncommitted changes." in made.out
-    assert "Setting up main" in made.err
+    assert "Preparing main" in made.err
     assert "night exists already" in create_as_a_person(project, *flags).out
     assert project.lines("ran") == ["setup", "check"]
     assert project.create(code=1).error["code"] == "name-taken"
@@ -39,8 +41,69 @@ def test_a_failure_on_the_base_is_shown_and_pauses_the_queue_until_it_is_resumed
 
 def test_a_mistyped_check_is_put_right_by_creating_the_queue_again(project):
     project.create(check="pytset", code=4)
-    assert project.create().json["baseline"]["state"] == "passed"
-    assert project.do("echo a > a").commit
+    project.add("a", "echo a > a")
+    assert "pytset: not found" in project.moot.text("queue", "show", "night").out
+    [first] = project.worktrees()
+    project.create(check="test -e mended", code=4)
+    project.create(check="test -e mended", code=4)
+    project.commit({"mended": ""})
+    assert project.create(check="test -e mended").json["baseline"]["state"] == "passed"
+    assert project.settle()[0].commit
+    eventually(lambda: len(project.worktrees()) == 1 and not first.exists())
+
+
+def test_a_base_that_has_broken_since_the_last_night_pauses_the_queue_and_blames_no_task(project):
+    project.create(check=f'echo ran >> "$TASKS/ran"; {CHECK}')
+    project.do("echo a > a")
+    project.do("echo b > b", "b")
+    assert len(project.lines("ran")) == 3  # the base, and each change
+    project.git("merge", "--quiet", "moot/night")
+    project.commit({"oops": "BROKEN"})
+    project.add("mend", "rm oops")
+    stuck = project.moot("queue", "wait", "night", code=4).json["detail"]
+    assert "exit code 1. That was before any task's change." in stuck
+    assert project.runs("mend") == []
+    project.moot("queue", "resume", "night")
+    assert project.settle()[-1].commit
+
+
+def test_a_person_who_adds_the_next_nights_tasks_is_told_how_it_begins(project):
+    project.create()
+    project.do("echo a > a")
+    project.commit({"day": ""})
+    project.git("commit", "--quiet", "--allow-empty", "--message", "Another")
+    project.write({"list": "unfinished"})
+    (project.tasks / "b.sh").touch()
+    screen, terminal = os.openpty()
+    person = project.moot.with_env(MOOT_AGENT_MODE="0")
+    adding = person.spawn("queue", "add", "night", "Task b", stderr=terminal).process
+    assert adding.wait(PATIENCE) == 0
+    told = os.read(screen, 1 << 16).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "moot/night goes on from where it was, and lacks 2 commits of main." in told
+    assert "Workers will not see your 1 uncommitted change." in told
+    project.settle()
+
+
+def test_a_queue_of_another_repository_is_named_as_such(project, moot):
+    project.create()
+    blog = Project(moot, "blog")
+    assert f"for {project.folder}." in blog.create(code=1).error["error"]
+    project.moot("queue", "pause", "night")
+    assert f"night works in {project.folder}" in blog.moot("queue", "add", "night", "Post").err
+    assert "works in" not in project.moot("queue", "add", "night", "Sell").err
+
+
+def test_a_set_up_that_is_down_before_a_check_is_not_the_fault_of_the_change(project):
+    project.create("--attempts", "1", "--setup", 'test ! -e "$TASKS/down" && test ! -e bad')
+    assert "The set-up failed" in project.do("touch bad", "bad").cause
+    project.add("good", "touch good; signal down")
+    assert "The set-up failed" in project.moot("queue", "wait", "night", code=4).json["detail"]
+    (project.tasks / "down").unlink()
+    project.moot("queue", "resume", "night")
+    eventually(project.landed)
+    assert (project.landed(), len(project.runs("good"))) == (["Task good"], 1)
 
 
 def test_a_set_up_that_fails_in_the_night_costs_no_attempt(project):
@@ -147,12 +210,27 @@ def test_the_night_after_a_merge_starts_from_the_base_again(project, how):
     assert project.moot("queue", "diff", "night", "1").json["commit"] == first.commit
 
 
+@pytest.mark.parametrize(
+    ("other_file", "message"), [("list", ["--no-edit"]), ("b", ["--message", "The night's work"])]
+)
+def test_a_squash_in_which_a_conflict_was_resolved_counts_as_a_merge(project, other_file, message):
+    project.create()
+    project.do("echo agent > list")
+    project.do(f"echo more >> {other_file}", "b")
+    project.commit({"list": "mine\n"})
+    project.git("merge", "--squash", "--strategy-option", "ours", "moot/night")
+    project.write({"list": "both\n"})
+    project.git("commit", "--quiet", "--all", *message)
+    project.do("touch c", "c")
+    assert project.git("rev-parse", "moot/night^") == project.git("rev-parse", "main")
+
+
 def test_the_night_after_goes_on_from_a_branch_that_was_merged_only_in_part(project):
     project.create()
     first = project.do("echo a > a")
     project.do("echo b > b", "b")
     project.git("cherry-pick", first.commit)
-    project.commit({"day": ""})
+    project.commit({"b": "in conflict\n"})
     project.moot("queue", "delete", "night")
     project.create(check=f"true; {CHECK}")
     project.do("echo c > c", "c")

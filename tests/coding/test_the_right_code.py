@@ -77,6 +77,37 @@ def test_a_set_up_that_installs_leaves_the_users_virtualenv_alone(project):
     assert state_of_checkout(project.folder) == before
 
 
+@pytest.mark.parametrize(
+    ("included", "setup", "check"),
+    [
+        ("", "{venv}/bin/" + INSTALL, "PYTHONPATH=. {venv}/bin/tool"),
+        (".venv", ".venv/bin/" + INSTALL, ".venv/bin/tool"),
+        ("", "true", ". .venv/bin/activate && PYTHONPATH=. tool"),
+    ],
+)
+def test_a_virtualenv_that_is_not_active_has_a_stand_in_too(project, included, setup, check):
+    inactive = dict(project.moot.env)
+    install_in_a_virtualenv(project, "path", venv := project.folder / ".venv")
+    project.moot.env = inactive
+    project.write({".worktreeinclude": included})
+    before, breakage = state_of_checkout(project.folder), {"changed": BREAKAGES["changed"]}
+    setup, check = setup.format(venv=venv), check.format(venv=venv)
+    assert_only_the_harmless_change_lands(
+        project, "--setup", setup, check=check, breakages=breakage
+    )
+    assert state_of_checkout(project.folder) == before
+    assert ".venv" not in project.files()
+
+
+def test_what_was_built_from_a_file_that_has_gone_does_not_help_the_check(project):
+    project.commit({".gitignore": "dist/\n", "src/util": "", "src/main": ". dist/util\n"})
+    build = 'test -d dist || echo cold >> "$TASKS/builds"; mkdir -p dist; cp src/* dist'
+    project.create("--workers", "1", "--attempts", "1", check=f"{build}; sh -e dist/main")
+    assert project.do("echo : > src/util").commit
+    assert project.lines("builds") == ["cold"]
+    assert "The check failed" in project.do("rm src/util", "b").cause
+
+
 def test_paths_in_variables_and_in_the_check_lead_to_the_worktree(project, moot):
     project.commit({"bin/lint": "#!/bin/sh\n", "lib/a": "", "data/b": "", "tests/c": ""} | PROJECT)
     (project.folder / "bin" / "lint").chmod(0o755)
@@ -89,6 +120,7 @@ def test_paths_in_variables_and_in_the_check_lead_to_the_worktree(project, moot)
     removals = {name: f"rm -r {name}" for name in ("bin", "lib", "data", "tests")}
     breakages = removals | {"changed": BREAKAGES["changed"]}
     assert_only_the_harmless_change_lands(project, check=check, breakages=breakages)
+    assert f"{project.runs('harmless')[0][1]}/tests/c" in project.prompt("harmless")
 
 
 def test_a_file_that_git_ignores_does_not_help_the_check_and_comes_back_for_the_repair(project):

@@ -80,6 +80,22 @@ def test_the_files_are_taken_as_they_are_whatever_the_agent_does_with_git(projec
     assert project.files() == {".gitignore", "README", "list", "a", "b", "c"}
 
 
+@pytest.mark.parametrize("move", ["switch -qc fix main", "reset -q --hard main", "reset -q main"])
+def test_an_agent_that_goes_back_to_an_older_commit_undoes_nothing_that_has_landed(project, move):
+    project.create()
+    project.do("echo a > a")
+    assert project.do(f"git {move}; echo b > b", "b").size.files == 1
+    assert project.files() == {".gitignore", "README", "list", "a", "b"}
+
+
+def test_one_tasks_ignored_files_are_saved_once_and_are_gone_for_the_next(project):
+    project.create("--workers", "1")
+    failed = project.do('mkdir deps; echo junk > deps/a; moot msg respond "$ID" --failed No; exit')
+    assert failed.ignored == ("deps/",)
+    project.do(": > .gitignore; mkdir -p deps; touch deps/b", "b")
+    assert (project.files() & {"deps/a", "deps/b"}, len(project.saved("junk"))) == ({"deps/b"}, 1)
+
+
 def test_a_half_done_rebase_loses_no_commit_and_lands_no_marker(project):
     project.create("--workers", "1", "--attempts", "1")
     task = project.do(

@@ -92,11 +92,12 @@ class VirtualGit:
         return result
 
     def _open(self, spec):
-        return JobResult(base="refs/heads/main", folder=FOLDER)
+        return JobResult(commit=self.tip, base="refs/heads/main", folder=FOLDER)
 
     def _prepare(self, spec):
         self.worktrees[spec.slot] = Files(self.tip, [])
-        return JobResult(commit=self.tip, folder=f"/worktrees/{spec.slot}")
+        folder = f"/worktrees/{spec.slot}"
+        return JobResult(commit=self.tip, folder=folder, check=spec.workspace.check)
 
     def _save(self, spec):
         base, added = self.worktrees[spec.slot]
@@ -138,7 +139,8 @@ class VirtualGit:
     def _reopen(self, spec):
         onto = spec.onto or self.tip
         self.worktrees[spec.slot] = Files(onto, self.change_of(spec.commit))
-        return JobResult(parent=onto, paths=self._conflicts(spec.commit, onto))
+        paths = self._conflicts(spec.commit, onto)
+        return JobResult(parent=onto, paths=paths, check=spec.workspace.check)
 
     def _diff(self, spec):
         return JobResult(output="\n".join(self.change_of(spec.commit or self.tip)))

@@ -18,6 +18,7 @@ from ...base.limits import COMMAND_BYTES, check_bytes, too_large
 from ...base.names import check_host_name, check_label, check_session_name
 from ...queues.baseline import NEEDS_A_REMOTE
 from ...queues.queue_actor import QueueActor, UntilDone, until_it_is_gone
+from ...queues.slots import remove_worktrees
 from ...queues.views import QueueInfo, queue_with_usage
 from ...queues.workers import why_it_starts_none
 from ...sessions.budgets import set_budget
@@ -71,7 +72,8 @@ class CreateQueue(Creating[QueueInfo]):
     With `worktree`, which is the default for an `agent` in a git repository, it is a coding queue.
     Each task then gets a worktree, which `setup` prepares, and its change lands on `branch` once
     `check` has passed. Each may take `check_timeout` seconds (1800). The call returns when the
-    repository has been opened, and `queue.wait` when both have been tried there.
+    repository has been opened, and `queue.wait` when both have been tried there. If either failed,
+    the queue is paused, and this call gives it new settings and tries again.
     """
 
     lingers = True
@@ -98,8 +100,6 @@ class CreateQueue(Creating[QueueInfo]):
 
     async def begin(self, caller: Caller) -> Call[Any]:
         self._check_settings(caller)
-        if name := await caller.parts.storage.read(partial(self._false_start, caller)):
-            await _discard(caller, name)
         step = partial(self._apply, caller)
         return _UntilItIsOpen(await self.commit_with_environment(caller, step, QueueInfo))
 
@@ -133,20 +133,12 @@ class CreateQueue(Creating[QueueInfo]):
         settings = encode(evolve(self, environment={}, path="", key=""))
         return caller.parts.tokens.fingerprint(caller.id.encode() + settings)
 
-    def _false_start(self, caller: Caller, store: Store) -> str:
-        """Returns the name of a queue that this one replaces: the caller's own, with other
-        settings, whose first check failed and which has never had a task.
-        """
-        queue = store.queues.get(stored_name(store, caller.project, self.name, store.queues.get))
-        if queue and _is_a_false_start(queue) and queue.owner_id == caller.id:
-            return queue.name if queue.fingerprint != self._fingerprint(caller) else ""
-        return ""
-
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> QueueInfo:
         name = stored_name(store, caller.project, self.name, store.queues.get)
         check_session_name(local(name))  # its workers are named after it
         fingerprint, known = self._fingerprint(caller), store.queues.get(name)
-        if known and known.fingerprint == fingerprint and not known.is_deleted:
+        failed = known if known and _awaits_mending(store, caller, known) else None
+        if known and known.fingerprint == fingerprint and not (known.is_deleted or failed):
             return evolve(queue_with_usage(store, known, with_commands=True), existed=True)
         first = self.host_for(store, caller, "".join(self.hosts[:1]))
         hosts = tuple(dict.fromkeys([first, *self.hosts])) if first else ()
@@ -167,8 +159,18 @@ class CreateQueue(Creating[QueueInfo]):
             )
             queue = evolve(queue, workers=self.workers or _DEFAULT_WORKERS, hosts=hosts)
             queue = self._with_worktrees(caller, queue, draft)
-        store.queues.add(queue, template)
-        store.meters.remove([meter_id("queue", name)])  # a deleted namesake may have left one
+        if failed and _may_take_its_tasks(store, failed, template):
+            queue = _replace(store, failed, queue, template)
+        elif known and known.workspace and not known.is_deleted:
+            raise MootError(
+                "name-taken",
+                f"There is already a queue named {name}, with other settings, for "
+                f"{known.workspace.folder or 'a repository'}. Choose another name, or remove that "
+                "one with `moot queue delete`.",
+            )
+        else:
+            store.queues.add(queue, template)
+            store.meters.remove([meter_id("queue", name)])  # a deleted namesake may have left one
         set_budget(store, caller.parts.config, meter_id("queue", name), self.budget)
         return queue_with_usage(store, queue, with_commands=True)
 
@@ -196,6 +198,29 @@ class CreateQueue(Creating[QueueInfo]):
             check=self.check,
             time_limit=self.check_timeout or _DEFAULT_CHECK_SECONDS,
         )
+
+
+def _awaits_mending(store: Store, caller: Caller, queue: Queue) -> bool:
+    """Whether it is the caller's own queue, and is paused because its set-up or check failed."""
+    has_failed = bool(queue.baseline and queue.baseline.state == "failed")
+    is_in_use = queue.is_deleted or any(slot.is_busy for slot in store.slots.of(queue.name))
+    return has_failed and queue.owner_id == caller.id and not is_in_use
+
+
+def _may_take_its_tasks(store: Store, queue: Queue, template: Session | None) -> bool:
+    """Whether new workers would be in the folder for which the queue's tasks were written."""
+    before = store.queues.template(queue.name)
+    return not queue.total or bool(before and template and before.cwd == template.cwd)
+
+
+def _replace(store: Store, old: Queue, new: Queue, template: Session | None) -> Queue:
+    """Gives a queue the settings of a new one and fresh worktrees, and keeps its tasks."""
+    settings = ("workers", "attempts", "run_timeout", "hosts", "fingerprint", "workspace")
+    changes = {name: getattr(new, name) for name in settings}
+    queue = evolve(old, **changes, baseline=new.baseline, is_paused=False, changed_at=store.now)
+    remove_worktrees(store, old)
+    store.queues.replace(old, queue, template)
+    return queue
 
 
 def _is_a_false_start(queue: Queue) -> bool:

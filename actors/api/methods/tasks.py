@@ -17,6 +17,7 @@ from ....storage.tasks import Task, task_id
 from ...base.limits import OPEN_WAITS, TASKS_AT_ONCE, too_large
 from ...base.text import lines_of
 from ...queues.adding import add_tasks
+from ...queues.baseline import begin_a_night
 from ...queues.dependencies import fates_of
 from ...queues.holding import Assignment, hand_to_script, take_back
 from ...queues.prospects import why_stuck
@@ -43,10 +44,11 @@ _IDS_AT_ONCE = 1024  # so that a long list does not hold up the loop
 
 @frozen
 class Added:
-    """`warning` is there when nobody is going to take them."""
+    """`warning` is there when nobody is going to take them, and `queue` for a coding queue."""
 
     request_ids: tuple[str, ...]
     warning: Wording = ""
+    queue: QueueInfo | None = None
 
 
 @method("queue.add")
@@ -80,9 +82,12 @@ class AddTasks(Keyed[Added]):
             queue = find_queue(store, caller.project, self.name)
             caller.itself(store)
             _check_dependencies(store, caller, after)
+            queue = begin_a_night(store, queue)
             config, asker, meta = caller.parts.config, caller.sender, self.meta or {}
             serial = add_tasks(store, config, queue.name, asker, bodies, after, self.delay, meta)
-            return _Stored(queue.name, serial, len(bodies), warning_for(store, caller, queue))
+            coding = find_queue(store, caller.project, self.name) if queue.workspace else None
+            info = coding and queue_info(coding)
+            return _Stored(queue.name, serial, len(bodies), warning_for(store, caller, queue), info)
 
         return await self.commit(caller, step, _Stored)
 
@@ -108,6 +113,7 @@ class _Stored(Call[Added]):
     serial: int
     count: int
     warning: str
+    info: QueueInfo | None = None
 
     async def run(self, caller: Caller) -> Added:
         serials = range(self.serial, self.serial + self.count)
@@ -124,7 +130,7 @@ class _Stored(Call[Added]):
         for start in range(0, self.count, _IDS_AT_ONCE):
             ids += map(task_id, serials[start : start + _IDS_AT_ONCE])
             await trio.lowlevel.checkpoint()
-        return Added(tuple(ids), self.warning)
+        return Added(tuple(ids), self.warning, self.info)
 
 
 async def _name_of(caller: Caller, queue: str) -> str:
@@ -247,6 +253,8 @@ class RetryTask(Write[Done]):
         if self.name:
             queue = find_queue(store, caller.project, self.name)
             tasks = own_tasks(store, caller, queue, sorted(self.numbers))
+        if queue := store.queues.get(tasks[0].queue):
+            begin_a_night(store, queue)
         for task in tasks:
             _retry(store, task)
         return Done()
