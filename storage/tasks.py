@@ -264,14 +264,13 @@ class Tasks:
         def load(row: Row) -> tuple[Task, Texts]:
             return self._table.load(row), Texts(*row[-2:])
 
-        # Left in for every call, this condition would have PostgreSQL read the whole queue.
-        is_recent = "AND (settled_at = '' OR settled_at >= ?)" if since else ""
+        # With `queue = ?`, PostgreSQL may walk through the other queues' tasks by their ids.
         return self._db.page(
             f"""SELECT {self._table.columns}, substr(body, 1, ?), answer
                 FROM tasks INDEXED BY tasks_in_order
-                WHERE queue = ? AND id > ? AND state = coalesce(?, state) {is_recent}
-                ORDER BY id""",
-            (clip, queue, after, state, *filter(None, [since])),
+                WHERE (queue, id) > (?, ?) AND queue <= ? AND (? IS NULL OR state = ?)
+                    AND (settled_at = '' OR settled_at >= ?) ORDER BY queue, id""",
+            (clip, queue, after, queue, state, state, since),
             limit,
             load,
             "answer",

@@ -219,7 +219,7 @@ class Checkout:
                 yield prefix, submodule
 
     def _submodule_at(self, prefix: str) -> "Checkout | None":
-        """None unless the user's own checkout has that submodule."""
+        """Returns the submodule at a path, if the user's own checkout has it."""
         theirs = os.path.join(self.repository.checkout, prefix)
         if not os.path.lexists(os.path.join(theirs, ".git")):
             return None
@@ -249,7 +249,7 @@ class Checkout:
                 submodule.check_out(commit, commit)
 
     def _commit_if_changed(self, paths: Collection[str]) -> str:
-        """For a submodule: returns a commit that holds its files, and keeps that under a ref."""
+        """Returns a commit that holds this submodule's files, and keeps that under a ref."""
         tree, (head, _) = self.write_tree(paths), self.head()
         if head and tree != self.repository.resolve(head, "tree"):
             head = self.repository.commit(tree, head, f"Work for {self._label}")

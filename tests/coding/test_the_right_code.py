@@ -49,9 +49,10 @@ def install_in_a_virtualenv(project, layout, folder):
     env = project.moot.env
     env |= {"VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin:{env['PATH']}"}
     subprocess.run(INSTALL, shell=True, cwd=project.folder, env=env, check=True)
-    tool = folder / "bin" / "tool"
-    tool.write_text(f"#!{folder}/bin/python\nexec(open('check.py').read())\n")
-    tool.chmod(0o755)
+    scripts = {"tool": "exec(open('check.py').read())", "pip": "import pip; exit(pip.main())"}
+    for name, code in scripts.items():
+        (folder / "bin" / name).write_text(f"#!{folder}/bin/python\n{code}\n")
+        (folder / "bin" / name).chmod(0o755)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_a_set_up_that_installs_leaves_the_users_virtualenv_alone(project):
     ("included", "setup", "check"),
     [
         ("", "{venv}/bin/" + INSTALL, "PYTHONPATH=. {venv}/bin/tool"),
-        (".venv", ".venv/bin/" + INSTALL, ".venv/bin/tool"),
+        (".venv", INSTALL.replace("python -m ", ".venv/bin/"), ".venv/bin/tool"),
         ("", "true", ". .venv/bin/activate && PYTHONPATH=. tool"),
     ],
 )

@@ -69,7 +69,7 @@ class ShowDiff(Call[Diffs]):
         return queue
 
     def _tasks(self, caller: Caller, store: Store) -> Sequence[Task | None]:
-        """None stands for the whole branch."""
+        """Returns the tasks to show, among which None stands for the whole branch."""
         queue = self._queue(caller, store)
         if self.numbers:
             return own_tasks(store, caller, queue, self.numbers)
