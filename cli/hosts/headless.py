@@ -10,7 +10,6 @@ from contextlib import suppress
 
 from ...actors.base.home import Home
 from ...actors.base.logs import SessionLog
-from ..agents.adapters import ADAPTERS
 from ..runs.accounts import Account
 from ..runs.blame import failure_to_start
 from ..runs.folder import Json, RunFolder
@@ -31,8 +30,12 @@ class Host:
         self._scanner = Scanner(plan)
         self._bell = folder.open_bell()
         agent = plan["agent_cli"]
-        self._adapter = adapter = ADAPTERS[agent]() if agent else None
-        self._account = adapter and Account(agent, adapter.read_event, is_json=plan["prints_json"])
+        self._adapter = self._account = None
+        if agent:  # a plain command does not wait for this import
+            from ..agents.adapters import ADAPTERS
+
+            self._adapter = ADAPTERS[agent]()
+            self._account = Account(agent, self._adapter.read_event, is_json=plan["prints_json"])
         self._stdout, self._childs_stdout = os.pipe()
         # An agent CLI's stderr may quote anyone's text, so it is kept apart from its account.
         self._stderr, self._childs_stderr = (
