@@ -94,13 +94,13 @@ class Audit:
         return message.kind in ("answer", "notice") and message.request_id in model.outcomes[name]
 
     def _was_in_a_good_prompt(self, name, message):
-        """A run that failed has not read its prompt, unless its end was intended."""
+        """A run has read its prompt if it exited 0 or as intended, or has returned and lives on."""
         runs = [process for process in self.world.agents.processes.values() if process.name == name]
         starts = [0, *(run.started_at for run in runs), trio.current_time()]
         for before, run, after in zip(starts, runs, starts[2:], strict=False):
-            is_intended = any(self.model.attempted(verb, name, before, after) for verb in _INTENTS)
-            was_shown = self.model.is_shown_in(run.prompt, message)
-            if was_shown and run.exit and (run.exit.code == 0 or is_intended):
+            intents = {verb for verb in _INTENTS if self.model.attempted(verb, name, before, after)}
+            is_good = (run.exit.code == 0 or intents) if run.exit else intents & {"return", "await"}
+            if is_good and self.model.is_shown_in(run.prompt, message):
                 return True
         return False
 
