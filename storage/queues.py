@@ -122,9 +122,7 @@ class Queues:
     def replace(self, before: Queue, after: Queue, template: Session | None) -> None:
         """Gives a queue other settings. It forgets its slots, so none may be in use."""
         self._db.change("DELETE FROM slots WHERE queue = ?", (before.name,))
-        self._table.update(
-            {"template": as_json(cattrs.unstructure(template))}, "name = ?", after.name
-        )
+        self._table.update({"template": template}, "name = ?", after.name)
         self.save(before, after)
 
     def get(self, name: str) -> Queue | None:
@@ -133,9 +131,6 @@ class Queues:
     def template(self, name: str) -> Session | None:
         fields = orjson.loads(self._db.value("SELECT template FROM queues WHERE name = ?", (name,)))
         return fields and cattrs.structure(fields, Session)
-
-    def save_template(self, name: str, template: Session) -> None:
-        self._table.update({"template": template}, "name = ?", name)
 
     def environments(self) -> list[Environment]:
         texts = self._db.values("SELECT template FROM queues WHERE workers > 0")

@@ -43,6 +43,10 @@ SELECT id, asker_id, asker_name, '', queue, '', created_at, false,
 FROM tasks WHERE id IN {each_of("?")}"""
 
 
+def already_closed(request: Request) -> MootError:
+    return MootError("request-closed", f"Request {request.id} is already {request.status}.")
+
+
 class Requests:
     def __init__(self, database: Database) -> None:
         self._db = database
@@ -161,7 +165,7 @@ class Requests:
             (status, answer_id, failed, request.id),
         )
         if has_dependants is None:
-            raise MootError("request-closed", f"Request {request.id} is already {request.status}.")
+            raise already_closed(request)
         self._drop_obstacles_of([request.id])
         if has_dependants:
             self.alert_dependants([request.id])

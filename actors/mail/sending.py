@@ -18,6 +18,7 @@ from ...storage.records import (
     Session,
     StoredKind,
 )
+from ...storage.requests import already_closed
 from ...storage.store import Store
 from ..base.config import Config
 from ..sessions import events
@@ -157,10 +158,6 @@ def answer(
     if request.target_id == OPERATOR:
         mark_question_read(store, request)
     return sent
-
-
-def already_closed(request: Request) -> MootError:
-    return MootError("request-closed", f"Request {request.id} is already {request.status}.")
 
 
 def _delivery(

@@ -64,8 +64,11 @@ def hand_back(
     """Asks a worker again for a task that it has answered, because of `cause`."""
     attempt = task.attempts + uses_an_attempt
     assignment = Assignment(task.id, store.tasks.body(task.id), attempt)
-    noted = evolve(task, tries=(*task.tries, cause)[-_TRIES_KEPT:])
-    _put_to(store, task, noted, worker, assignment, by_mail=True)
+    _put_to(store, task, _with_failed_try(task, cause), worker, assignment, by_mail=True)
+
+
+def _with_failed_try(task: Task, cause: str) -> Task:
+    return evolve(task, tries=(*task.tries, cause)[-_TRIES_KEPT:])
 
 
 def _put_to(
@@ -126,7 +129,7 @@ def give_up(store: Store, config: Config, task: Task, cause: str) -> None:
     if request := store.requests.get(task.id):
         store.tasks.withdraw_request(request)
     store.timers.cancel("task-overdue", task.id)
-    store.tasks.save(task, task := evolve(task, tries=(*task.tries, cause)[-_TRIES_KEPT:]))
+    store.tasks.save(task, task := _with_failed_try(task, cause))
     fail(store, config, [task], cause)
 
 
@@ -134,11 +137,10 @@ def take_back(store: Store, config: Config, queue: Queue, dropped: Task) -> None
     """It waits again, or fails if that was its last attempt."""
     is_blameless = dropped.dropped_for in ("provider-error", "over-budget", "no-worktree")
     task = evolve(
-        dropped,
+        _with_failed_try(dropped, dropped.cause),
         state="waiting",
         attempts=dropped.attempts - 1 if is_blameless else dropped.attempts,
         dropped_for="",
-        tries=(*dropped.tries, dropped.cause)[-_TRIES_KEPT:],
     )
     store.tasks.save(dropped, task)
     store.timers.cancel("task-overdue", task.id)

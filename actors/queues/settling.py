@@ -8,6 +8,7 @@ from ...storage.addresses import OPERATOR, inbox_of
 from ...storage.errors import MootError
 from ...storage.queues import Queue
 from ...storage.records import Mark, Meta, Request, Sender
+from ...storage.requests import already_closed
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.text import shell_word
@@ -45,7 +46,7 @@ def answer(
     if task is None:
         return sending.answer(store, now, request, sender, text, meta, failed=failed)
     if request.status != "pending":
-        raise sending.already_closed(request)
+        raise already_closed(request)
     queue = store.queues.get(task.queue)
     assert queue
     forget_provider_errors(store, queue)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from ...actors.base.durations import format_duration
+from ...actors.base.processes import birth_of, is_alive
 from ..runs.groups import signal_group
 from ..runs.scanner import without_terminal_codes
 from .environment import WORKTREE_VARIABLE
@@ -101,26 +102,21 @@ def end_leftover_processes(worktree: str) -> None:
 
     An ACP agent that waits for its next turn is spared, with its tool servers.
     """
-    leftovers: list[psutil.Process] = []
+    leftovers: list[tuple[int, float]] = []
     for pid in set(psutil.pids()) - {os.getpid()}:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             is_from_here = process.environ().get(WORKTREE_VARIABLE) == worktree
             if is_from_here and not any(map(_is_an_acp_runner, process.parents())):
+                birth = birth_of(pid)
                 process.kill()
-                leftovers.append(process)
+                leftovers.append((pid, birth))
     deadline = time.monotonic() + _LAST_OUTPUT_SECONDS
-    while any(map(_is_running, leftovers)) and time.monotonic() < deadline:
+    while any(is_alive(*each) for each in leftovers) and time.monotonic() < deadline:
         time.sleep(0.002)
 
 
 def _is_an_acp_runner(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return _ACP_RUNNER in process.cmdline()
-    return False
-
-
-def _is_running(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.status() != psutil.STATUS_ZOMBIE
     return False

@@ -3,25 +3,19 @@
 import os
 import re
 import signal
-import subprocess
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from tests.support.repositories import git
 from tests.support.waiting import PATIENCE
 
 from .model import decide, run, say, use
 from .peers import PEERS
 
 CHECK = "python3 -m unittest -q"
-
-
-def git(folder, *args):
-    identity = ["-c", "user.name=A User", "-c", "user.email=user@example.com"]
-    done = subprocess.run(["git", *identity, *args], cwd=folder, check=True, capture_output=True)
-    return done.stdout.decode().strip()
 
 
 def a_test_of(module, value):

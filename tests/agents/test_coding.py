@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.repositories import git
 from tests.support.waiting import PATIENCE
 
-from .coders import Coders, commit_a_python_project, git
+from .coders import Coders, commit_a_python_project
 from .install import ROOT
 from .model import run
 from .peers import PEERS
@@ -49,7 +50,7 @@ def use_what_is_granted_and_try_more(moot):
 
 def assert_it_was_confined(moot, task):
     assert (task.state, task.answer) == ("done", "Added"), task
-    assert git(moot.folder, "diff", "--name-only", "HEAD", "moot/night") == "new.py"
+    assert git(moot.folder, "diff", "--name-only", "HEAD", "moot/night") == "new.py\n"
     assert git(moot.folder, "status", "--porcelain") == ""
 
 

@@ -9,9 +9,10 @@ import pytest
 
 from tests.docs.pages import ROOT
 from tests.support.coding import state_of_checkout
+from tests.support.repositories import git
 from tests.support.waiting import PATIENCE, eventually
 
-from .coders import CHECK, Coders, a_test_of, commit_a_python_project, git
+from .coders import CHECK, Coders, a_test_of, commit_a_python_project
 from .model import run
 
 # moot takes a worker for hung after twenty minutes of silence, which no test can wait for.
@@ -118,7 +119,7 @@ def test_a_night_ends_in_one_green_branch(moot, model, agent):
         "quits": "There is no such API",
     }
     assert [tasks[name].attempts for name in ("left", "right", "crashes", "hangs")] == [1, 1, 2, 2]
-    assert git(folder, "show", "moot/night:sides.txt") == "left\nright"
+    assert git(folder, "show", "moot/night:sides.txt") == "left\nright\n"
     files = "late.py sides.txt tax.py test_tax.py test_tax_again.py whole.py"
     assert git(folder, "diff", "--name-only", "HEAD", "moot/night").split() == files.split()
     assert "def unfinished(" in git(folder, "log", "--glob=refs/moot", "--patch")

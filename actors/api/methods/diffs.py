@@ -12,9 +12,10 @@ from ....storage.store import Store
 from ....storage.tasks import Task
 from ...base.limits import BODY_BYTES, too_large
 from ...queues.slots import add_job, any_present_machine
-from ..caller import Caller, forbidden
+from ..caller import Caller
 from ..targets import find_queue
 from .call import Call, method
+from .queues import check_owns_queue
 from .tasks import own_tasks
 
 _TASKS_AT_ONCE = 100
@@ -73,8 +74,7 @@ class ShowDiff(Call[Diffs]):
         queue = self._queue(caller, store)
         if self.numbers:
             return own_tasks(store, caller, queue, self.numbers)
-        if not caller.reaches(store, queue.owner_id):
-            raise forbidden(f"Only whoever made {queue.name}, their ancestors or the operator may.")
+        check_owns_queue(store, caller, queue)
         return [None]
 
     async def _diff_of(self, caller: Caller, task: Task | None) -> Diff:

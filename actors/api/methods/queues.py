@@ -50,10 +50,14 @@ def refuse_a_coding_queue(queue: Queue) -> None:
         )
 
 
-def _own_queue(store: Store, caller: Caller, name: str) -> Queue:
-    queue = find_queue(store, caller.project, name)
+def check_owns_queue(store: Store, caller: Caller, queue: Queue) -> None:
     if not caller.reaches(store, queue.owner_id):
         raise forbidden(f"Only whoever made {queue.name}, their ancestors or the operator may.")
+
+
+def _own_queue(store: Store, caller: Caller, name: str) -> Queue:
+    queue = find_queue(store, caller.project, name)
+    check_owns_queue(store, caller, queue)
     return queue
 
 

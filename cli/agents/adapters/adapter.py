@@ -30,8 +30,7 @@ class Grant(NamedTuple):
     @property
     def exact_commands(self) -> list[str]:
         """The check and each of its parts, since agents judge a compound command part by part."""
-        parts = _BETWEEN_COMMANDS.sub(lambda found: found[1] or "\0", self.check).split("\0")
-        return list(dict.fromkeys(filter(None, map(str.strip, [self.check, *parts]))))
+        return _whole_and_parts(self.check)
 
     def covers(self, command: str) -> bool:
         if command.strip() in self.exact_commands:
@@ -89,9 +88,15 @@ def has_flag(command: Sequence[str], *flags: str) -> bool:
     return any(word.partition("=")[0] in flags for word in command)
 
 
+def _whole_and_parts(command: str) -> list[str]:
+    """Lists a shell command, and then each of the commands that it joins together."""
+    parts = _BETWEEN_COMMANDS.sub(lambda found: found[1] or "\0", command).split("\0")
+    return list(dict.fromkeys(filter(None, map(str.strip, [command, *parts]))))
+
+
 def _first_words(command: str) -> str:
     """Returns the value of `--allow` for a command: its program, and any subcommand."""
-    parts = [part for part in Grant(check=command).exact_commands if not part.startswith("cd ")]
+    parts = [part for part in _whole_and_parts(command) if not part.startswith("cd ")]
     simple = next((part for part in parts if not re.search(r"&&|[;|\n]", part)), "")
     try:
         program, *arguments = dropwhile(lambda word: "=" in word, shlex.split(simple))
