@@ -49,7 +49,7 @@ class Activity:
         return {(queue, state): count for queue, state, count in rows}
 
     def tasks_landed_since(self, stamp: str) -> dict[str, int]:
-        """How many, by queue."""
+        """Counts the tasks that have landed since then, by queue."""
         sql = """SELECT queue, count(*) FROM tasks INDEXED BY tasks_landed
             WHERE commit_id != '' AND settled_at >= ? GROUP BY queue"""
         return dict(self._db.rows(sql, (stamp,)))

@@ -251,7 +251,7 @@ def _stuck_queues(survey: Survey) -> Iterator[Cause]:
 
 
 def _stuck_worktrees(survey: Survey) -> Iterator[Cause]:
-    """One for each coding queue that cannot land a change or prepare a worktree."""
+    """Yields a cause for each coding queue that cannot land a change or prepare a worktree."""
     halted = [slot for slot in survey.store.slots.in_trouble() if is_halted(slot)]
     for name, slot in {slot.queue: slot for slot in reversed(halted)}.items():
         yield Cause(

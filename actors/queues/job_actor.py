@@ -149,7 +149,9 @@ class JobResults:
 
 
 class JobActor(Actor):
-    """`running` outlives the actor, so that a crash of it ends no job. It is None if this runtime's
+    """Starts and stops this machine's jobs as the store lists them, and ends the waits for jobs.
+
+    `running` outlives the actor, so that a crash of it ends no job. It is None if this runtime's
     launcher does no git work.
     """
 

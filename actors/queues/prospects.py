@@ -52,7 +52,7 @@ def worktree_trouble(store: Store, queue: Queue) -> str:
 
 
 def _why_worktrees_are_stuck(store: Store, queue: Queue) -> str:
-    """Like `worktree_trouble`, but only once the other worktrees have come to a halt too."""
+    """Says why a queue's worktrees cannot go on, once all that are in use have come to a halt."""
     slots = [slot for slot in store.slots.of(queue.name) if slot.is_busy]
     waits_for_others = ("queued", "passed", "rejected")
     for slot in slots:

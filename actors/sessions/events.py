@@ -307,7 +307,7 @@ def _place_of(setup: Setup | Session) -> tuple[str, str, str]:
 
 @frozen
 class Moved(Event):
-    """Its worktree is ready, and its runs start in this folder."""
+    """Changes the folder in which a session's runs start, as when its worktree has become ready."""
 
     cwd: str
 

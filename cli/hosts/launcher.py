@@ -254,7 +254,10 @@ class ProcessLauncher(Launcher):
 
 
 def _failed_start(error: Exception) -> Exit:
-    """A worktree that git cannot make is the session's own trouble, and is not tried for ever."""
+    """Returns the exit of a run that could not be started.
+
+    A worktree that git cannot make is the session's own trouble, and is not tried for ever.
+    """
     if isinstance(error, MootError) and error.code == "git-failed":
         return Exit(1, f"it has no worktree: {error.message.rstrip('.')}", started=False)
     return Exit(**failure_of_the_host(error))

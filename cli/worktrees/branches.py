@@ -12,7 +12,7 @@ _TRAILER = re.compile(r"Moot-Task: (req_\w+)")
 
 
 class Branch(ABC):
-    """`label` starts the refs under which old tips are kept."""
+    """The branch of a queue or a session. `label` starts the refs under which old tips are kept."""
 
     def __init__(self, repository: Repository, name: str, label: str) -> None:
         self.name = name
@@ -129,14 +129,14 @@ class LocalBranch(Branch):
         return "".join(self._repository.checkouts_of(self.ref)[:1])
 
     def share(self, commit: str, ref: str) -> None:
-        """A local branch has no other machines."""
+        """Does nothing, since only this machine uses a local branch."""
 
     def obtain(self, commit: str) -> None:
         if not self._repository.resolve(commit):
             raise GitError(f"The repository on this machine has no commit {commit[:12]}.")
 
     def _check_that_the_name_is_free(self) -> None:
-        """git keeps `a/b` in a folder `a`, so it cannot have a branch `a` beside that."""
+        """Raises if another branch's name is in the way, as `a` is for `a/b`."""
         top = f"refs/heads/{self.name.partition('/')[0]}"
         for other in self._repository.git("for-each-ref", "--format=%(refname)", top).splitlines():
             if self.ref.startswith(f"{other}/") or other.startswith(f"{self.ref}/"):
@@ -169,7 +169,7 @@ class RemoteBranch(Branch):
         self._push(f"--force-with-lease={self.ref}:{old}", f"{new}:{self.ref}")
 
     def checked_out_in(self) -> str:
-        """The remote itself refuses a push to a branch that it has checked out."""
+        """Names none, since the remote refuses a push to a branch that it has checked out."""
         return ""
 
     def share(self, commit: str, ref: str) -> None:
@@ -206,7 +206,7 @@ class RemoteBranch(Branch):
         self._repository.git("push", "--quiet", *plainly, force, self._remote, *refspecs)
 
     def _push_large_files(self, commit: str) -> None:
-        """Git LFS would do this in a hook, and moot runs none."""
+        """Uploads a commit's Git LFS files. LFS would do that in a hook, and moot runs none."""
         git = self._repository.git
         if "filter.lfs.clean" in self._repository.settings and git("lfs", "ls-files", commit):
             git("lfs", "push", self._remote, commit)

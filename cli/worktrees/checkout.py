@@ -40,7 +40,10 @@ class Status(NamedTuple):
 
 
 class Checkout:
-    """`state` is the folder for moot's own files about it, and `label` starts its saved refs."""
+    """Creates, reads, resets and removes one linked worktree with git.
+
+    `state` is the folder for moot's own files about it, and `label` starts its saved refs.
+    """
 
     def __init__(self, repository: Repository, path: str, state: str, label: str) -> None:
         self.repository = repository

@@ -32,7 +32,10 @@ class CalledOff(Exception):
 
 
 class Outcome(NamedTuple):
-    """`failure` completes "The check …", and is empty if it passed. `output` is only the end."""
+    """How a set-up or a check ended.
+
+    `failure` completes "The check …", and is empty if it passed. `output` is only the end.
+    """
 
     failure: str
     output: str

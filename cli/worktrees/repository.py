@@ -34,7 +34,10 @@ class Merge(NamedTuple):
 
 
 class Repository:
-    """`checkout` is the root of the user's work tree, and `git_dir` is shared by all worktrees."""
+    """Reads and writes the commits and refs of the user's repository.
+
+    `checkout` is the root of the user's work tree, and `git_dir` is shared by all worktrees.
+    """
 
     def __init__(self, git: Git) -> None:
         """Finds the repository that `git.folder` is in."""

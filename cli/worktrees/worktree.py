@@ -91,7 +91,10 @@ class Saved(NamedTuple):
 
 
 class Worktree:
-    """The caller holds the lock on `state`. `label` starts the refs under which work is saved."""
+    """Prepares a worktree for each task and check, and saves the work in it before any reset.
+
+    The caller holds the lock on `state`. `label` starts the refs under which work is saved.
+    """
 
     def __init__(self, repository: Repository, path: str, state: str, label: str) -> None:
         self.path = path
@@ -353,7 +356,7 @@ class Worktree:
             remove_path(self._in_worktree(path))
 
     def _all_records(self) -> list[Record]:
-        """Those of the queue's other worktrees too, where the check may have run first."""
+        """Reads the records of all the queue's worktrees. The check may have run in any of them."""
         paths = glob(f"{escape(os.path.dirname(self._state))}/*/record.json")
         return [_read_record(path) for path in paths]
 

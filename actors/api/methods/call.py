@@ -208,7 +208,10 @@ class Done:
 
 @frozen
 class Deleted(Done):
-    """`warning` names any worktree that was kept, because its files could not be saved."""
+    """The result of a deletion.
+
+    `warning` names any worktree that was kept, because its files could not be saved.
+    """
 
     warning: str = ""
 

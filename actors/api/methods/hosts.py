@@ -98,8 +98,10 @@ class Order:
 
 @frozen
 class Orders:
-    """`orders` are for the first few of the `runs` that the host did not know, and `job_orders`
-    likewise for its `jobs`, which are the git work for worktrees.
+    """What a host has to attend to: its live runs, its processes to watch and its git jobs.
+
+    `orders` are for the first few of the `runs` that the host did not know, and `job_orders`
+    likewise for its `jobs`.
     """
 
     version: str

@@ -69,7 +69,10 @@ def _start_of_the_night(store: Store, queue: Queue) -> str:
 
 @frozen
 class QueueView:
-    """`warning` says why nobody is going to take the tasks that wait, or why none can land."""
+    """A queue with its members and a page of its tasks.
+
+    `warning` says why nobody is going to take the tasks that wait, or why none can land.
+    """
 
     queue: QueueInfo
     members: tuple[Name, ...]

@@ -44,7 +44,10 @@ _IDS_AT_ONCE = 1024  # so that a long list does not hold up the loop
 
 @frozen
 class Added:
-    """`warning` is there when nobody is going to take them, and `queue` for a coding queue."""
+    """The ids of the tasks that were added.
+
+    `warning` is there when nobody is going to take them, and `queue` for a coding queue.
+    """
 
     request_ids: tuple[str, ...]
     warning: Wording = ""

@@ -75,6 +75,9 @@ def trust_for(grant: Grant, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _exactly(command: str) -> str:
-    """Gemini matches a pattern against the call's arguments as JSON, from the command's start."""
+    """Returns a policy's pattern, as TOML, that matches this command and no other.
+
+    Gemini matches it against the call's arguments as JSON, from the command's start.
+    """
     as_json = json.dumps(command, ensure_ascii=False)[1:]
     return as_toml(re.sub(r"[\\^$.*+?()\[\]{}|]", r"\\\g<0>", as_json))
