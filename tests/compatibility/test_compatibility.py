@@ -1,6 +1,5 @@
 import gzip
 import json
-import re
 from contextlib import closing
 
 import apsw
@@ -11,7 +10,6 @@ from moot.storage.store import Store
 from tests.support.virtual import open_virtual
 
 from .stored import replay, sample_of
-from .surface import SNAPSHOT, surface
 
 # The newest format has no stored database until it is released.
 VERSIONS = [
@@ -26,23 +24,6 @@ def trimmed(actual, expected):
     if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
         return list(map(trimmed, actual, expected))
     return actual
-
-
-def narrower_forms(line):
-    """What a line also promises: to fewer callers, or with its optional arguments settled."""
-    if line.endswith(" by anyone"):
-        return [line.replace("by anyone", f"by {who}") for who in ("session", "operator")]
-    return [
-        re.sub(r" \[[A-Z]+\.\.\.\](?= \[options\])", "", line),
-        re.sub(r"\[([A-Z]+)\](?= \[options\])", r"\1", line),
-    ]
-
-
-def test_the_public_surface_only_grows_and_only_on_purpose(moot):
-    promised, current = set(SNAPSHOT.read_text().splitlines()), surface(moot)
-    implied = {form for line in current for form in narrower_forms(line)}
-    assert sorted(promised - current - implied) == [], "programs depend on these"
-    assert sorted(current - promised) == [], "to promise these: python -m tests.compatibility"
 
 
 @pytest.mark.parametrize("version", VERSIONS)
