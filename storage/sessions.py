@@ -122,20 +122,15 @@ class Sessions:
         )
 
     def in_order_made(
-        self,
-        limit: int,
-        offset: int = 0,
-        after: int = 0,
-        project: str | None = None,
-        state: str = "",
+        self, limit: int, after: int = 0, project: str | None = None, state: str = ""
     ) -> dict[int, Session]:
         """By their place in that order, which `after` refers to."""
         in_state = "rowid IN (SELECT rowid FROM sessions WHERE state = ?)" if state else "? = ''"
         rows = self._db.rows(
             f"""SELECT {self._table.columns}, rowid FROM sessions
                 WHERE {"? IS NULL" if project is None else "project = ?"} AND rowid > ?
-                AND {in_state} ORDER BY rowid LIMIT ? OFFSET ?""",
-            (project, after, state, limit, offset),
+                AND {in_state} ORDER BY rowid LIMIT ?""",
+            (project, after, state, limit),
         )
         return {row[-1]: self._table.load(row) for row in rows}
 

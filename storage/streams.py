@@ -59,7 +59,6 @@ class Listing:
     prefix: str
     system: bool
     inboxes: str
-    offset: int
     after: str | None
     project: str | None  # None for all
 
@@ -135,7 +134,7 @@ class Streams:
         return self._db.page(
             f"""{_SUMMARIES} WHERE id IN (
                     SELECT id FROM streams WHERE {_IN_NAME_RANGE} AND {_HAS_PREFIX} AND {_IS_LISTED}
-                    ORDER BY {order} LIMIT :limit + 1 OFFSET :offset)
+                    ORDER BY {order} LIMIT :limit + 1)
                 ORDER BY {order}""",
             asdict(listing)
             | {

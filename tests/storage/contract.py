@@ -167,7 +167,7 @@ class Contract:
             fleet.post(name, OPERATOR)
 
         def listed(prefix="", after=""):
-            page, _ = store.streams.summaries("me", Listing(prefix, False, "", 0, after, ""), 100)
+            page, _ = store.streams.summaries("me", Listing(prefix, False, "", after, ""), 100)
             return [summary.name for summary in page]
 
         assert listed() == sorted(names)

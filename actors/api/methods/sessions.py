@@ -90,12 +90,10 @@ class Sessions:
 class ListSessions(Query[Sessions]):
     """Lists sessions in the order they were made. With `more`, ask again with its `cursor`.
 
-    An `offset` does the same, but skips a session if an earlier one is deleted meanwhile.
     With a `state`, it lists only the sessions that are in it. With `ids`, 250 at most, it
     lists just those of them that exist.
     """
 
-    offset: int = 0
     cursor: Cursor = ""
     state: Literal["", "working", "needs-input", "awaiting", "ended"] = ""
     all_projects: bool = field(default=False, kw_only=True)
@@ -117,11 +115,7 @@ class ListSessions(Query[Sessions]):
         if self.cursor and not re.fullmatch("[0-9]{1,18}", self.cursor):
             raise MootError("invalid", "cursor: Give the one that the last page had.")
         placed = store.sessions.in_order_made(
-            PAGE_SESSIONS + 1,
-            self.offset,
-            int(self.cursor or 0),
-            project,
-            self.state,
+            PAGE_SESSIONS + 1, int(self.cursor or 0), project, self.state
         )
         found = list(placed.values())
         sizes = accumulate(len(s.cwd) + sum(map(len, s.command)) + len(s.command) for s in found)

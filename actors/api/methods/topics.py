@@ -94,15 +94,14 @@ class Topics:
 
 @method("msg.topics", also=["viewer"])
 class ListTopics(Query[Topics]):
-    """Lists topics and readable inboxes, newest first. With `more`, ask again with an `offset`.
+    """Lists topics and readable inboxes, newest first. With `more`, there are older ones too.
 
-    A write shifts that order. To miss none, give a `cursor`: empty at first, and then the last
-    page's. They then come by name, and `latest_id` sorts them by age.
+    To list them all, give a `cursor`: empty at first, and then the last page's. They then come by
+    name, and `latest_id` sorts them by age.
     """
 
     prefix: str = ""
     system: bool = False
-    offset: int = 0
     cursor: Cursor | None = None
     all_projects: bool = field(default=False, kw_only=True)
 
@@ -112,7 +111,7 @@ class ListTopics(Query[Topics]):
     def read(self, store: Store, caller: Caller) -> Topics:
         inboxes = INBOX if caller.is_operator else inbox_of(caller.id)
         project, prefix = listed(store, caller.listed_project(self.all_projects), self.prefix)
-        listing = Listing(prefix, self.system, inboxes, self.offset, self.cursor, project)
+        listing = Listing(prefix, self.system, inboxes, self.cursor, project)
         streams, more = store.streams.summaries(caller.id, listing, PAGE_MESSAGES)
         by_name = more and self.cursor is not None
         seen = (stream for stream in streams if caller.has_in_its_project(store, stream.name))

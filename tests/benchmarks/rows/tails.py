@@ -69,11 +69,11 @@ def _replay(port, token, total, seconds):
 
 
 def _old_messages(daemon):
-    streams, more = [], True
+    streams, more, cursor = [], True, ""
     with daemon.connect() as operator:
         while more:
-            page = operator.call("msg.topics", offset=len(streams))
-            streams, more = streams + page["streams"], page["more"]
+            page = operator.call("msg.topics", cursor=cursor)
+            streams, more, cursor = streams + page["streams"], page["more"], page.get("cursor")
     return sum(stream["total"] for stream in streams if stream["name"] != daemon.TIMED_TOPIC)
 
 
