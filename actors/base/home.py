@@ -1,4 +1,4 @@
-"""Where everything is in the state folder."""
+"""The paths in the home (moot's state folder), and safe ways to write files."""
 
 import fcntl
 import os
@@ -6,8 +6,11 @@ from collections.abc import Generator, Mapping
 from contextlib import contextmanager, suppress
 
 from ...storage.errors import MootError
+from .light_typing import Literal
 
 _LONGEST_SOCKET_PATH = 100
+
+Synced = Literal["fully", "content", "no"]
 
 
 def default_home(environment: Mapping[str, str]) -> str:
@@ -37,6 +40,7 @@ class Home:
 
     @property
     def socket(self) -> str:
+        """The daemon's socket: in the home, or under /tmp if that path would be too long."""
         beside = self.file("moot.sock")
         if len(os.fsencode(beside)) <= _LONGEST_SOCKET_PATH:
             return beside
@@ -51,9 +55,9 @@ class Home:
         make_private_folder(self.path)
 
     def machine_id(self) -> str:
-        """Stands for this machine. Runs and pids are bound to it, and judged only here.
+        """Return the id that runs and pids of this machine are stored with. Create it if missing.
 
-        It belongs to the folder, which holds the runs' locks. A hostname may be shared or change.
+        The id belongs to the home, which has the runs' locks. A hostname may be shared or change.
         """
         if not read_if_there(self.machine):
             self.create()
@@ -81,25 +85,52 @@ def make_private_folder(path: str) -> None:
 
 @contextmanager
 def writing_to(home: Home) -> Generator[None]:
+    """Report an `OSError` in the block as `bad-home`."""
     try:
         yield
     except OSError as error:
         raise MootError("bad-home", f"Cannot write to {home.path}: {error.strerror}.") from None
 
 
-def write_atomically(path: str, text: str) -> None:
-    """Readers see the old text or the new, even after a power cut. Only the owner may read."""
-    draft = f"{path}.{os.getpid()}.new"
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(text.encode())
-        file.flush()
-        _flush_to_disk(file.fileno())
-    os.replace(draft, path)
-    sync(os.path.dirname(path))
+def write_atomically(
+    path: str,
+    content: str | bytes,
+    *,
+    synced: Synced = "fully",
+    private: bool = True,
+) -> None:
+    """Replace a file, so that readers see all of the old content or all of the new.
+
+    `synced` says what a power cut may leave: with "fully" only the new content, with "content"
+    the old or the new, and with "no" also an empty or partial file.
+
+    A private file is moot's own: only its owner may read it, and only one thread of a process
+    writes it at a time. Any other file keeps its mode, and several threads may write it at once.
+    """
+    temporary = f"{path}.{os.getpid() if private else os.urandom(4).hex()}.new"
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    try:
+        with open(os.open(temporary, flags, 0o600 if private else 0o666), "wb") as file:
+            if not private:
+                with suppress(FileNotFoundError):
+                    os.chmod(temporary, os.stat(path).st_mode & 0o7777)
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            if synced == "fully":
+                _flush_to_disk(file.fileno())
+            elif synced == "content":
+                os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException:
+        if os.path.isfile(temporary):
+            os.remove(temporary)
+        raise
+    if synced == "fully":
+        sync(os.path.dirname(path))
 
 
 def sync(path: str) -> None:
-    """Makes a file, or the entries of a folder, outlast a power cut."""
+    """Make a file, or the entries of a folder, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         _flush_to_disk(descriptor)
@@ -108,14 +139,15 @@ def sync(path: str) -> None:
 
 
 def _flush_to_disk(descriptor: int) -> None:
-    """On macOS `fsync` leaves the data in the drive's cache, where a power cut loses it."""
     os.fsync(descriptor)
+    # On macOS `fsync` leaves the data in the drive's cache, where a power cut loses it.
     if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
         with suppress(OSError):  # network file systems refuse it
             fcntl.fcntl(descriptor, full_sync)
 
 
 def read_if_there(path: str) -> str:
+    """Return a file's text without surrounding white space, or "" if there is no such file."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             return file.read().strip()

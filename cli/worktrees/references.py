@@ -5,10 +5,10 @@ Through such a link or path, a check would test the user's code and pass a broke
 
 import os
 import re
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...actors.base.home import write_atomically
 from ...actors.base.text import one_line
 from .environment import Mover
 from .files import links_under, make_link
@@ -54,8 +54,4 @@ def redirect_paths_in(files: Iterable[str], mover: Mover) -> None:
             continue
         if (changed := mover.replace_paths(text, moved)) != text:
             # It may be a link to the user's own file, so it is replaced and not written to.
-            draft = file.with_name(f"{file.name}.moot")
-            draft.touch(0o600)
-            draft.write_bytes(os.fsencode(changed))
-            shutil.copymode(file, draft)
-            draft.replace(file)
+            write_atomically(str(file), os.fsencode(changed), synced="no", private=False)
