@@ -53,7 +53,7 @@ def attach(cli: Cli) -> None:
     Press ctrl+b then d to leave it running and come back here.
     """
     from ..hosts.terminal import tmux
-    from ..hosts.terminal.opening import plan_to_attach
+    from ..hosts.terminal.opening import spec_to_attach
 
     if not (cli.endpoint.is_operator or cli.call("whoami")["role"] in ("operator", "host")):
         raise MootError("forbidden", "Only the operator may attach to a terminal.")
@@ -71,7 +71,7 @@ def attach(cli: Cli) -> None:
         )
     _require_a_terminal(f"Use `moot session logs {word}` to see its output.")
     tmux.find_tmux()
-    server = plan_to_attach(cli, session)["tmux"]
+    server = spec_to_attach(cli, session).tmux
     if not server:
         raise MootError(
             "not-detached",

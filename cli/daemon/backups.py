@@ -72,7 +72,7 @@ def _replace_database(home: Home, fill: Callable[[str], None]) -> str:
     with undisturbed(home), draft_of(home.database) as draft:
         fill(draft)
         for run in RunFolder.all(home):
-            run.withdraw_plan()  # it has secrets, and the new database may not know of its run
+            run.withdraw_spec()  # it has secrets, and the new database may not know of its run
         previous = set_aside(home)
     forget_move_from(home, home.database)
     return previous

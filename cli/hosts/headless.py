@@ -17,25 +17,26 @@ from ..runs.groups import end_group, exit_record
 from ..runs.identity import set_for_this_host
 from ..runs.orphans import group_record
 from ..runs.scanner import Scanner
+from ..runs.spec import RunSpec
 from ..runs.start_up import say_it_is_up
 
 _LAST_OUTPUT_SECONDS = 0.5
 
 
 class Host:
-    def __init__(self, folder: RunFolder, plan: Json) -> None:
+    def __init__(self, folder: RunFolder, spec: RunSpec) -> None:
         self._folder = folder
-        self._plan = plan
-        self._log = SessionLog(Home(plan["home"]), plan["session_id"])
-        self._scanner = Scanner(plan)
+        self._spec = spec
+        self._log = SessionLog(Home(spec.home), spec.session_id)
+        self._scanner = Scanner(spec)
         self._bell = folder.open_bell()
-        agent = plan["agent_cli"]
+        agent = spec.agent_cli
         self._adapter = self._account = None
         if agent:  # a plain command does not wait for this import
             from ..agents.adapters import ADAPTERS
 
             self._adapter = ADAPTERS[agent]()
-            self._account = Account(agent, self._adapter.read_event, is_json=plan["prints_json"])
+            self._account = Account(agent, self._adapter.read_event, is_json=spec.prints_json)
         self._stdout, self._childs_stdout = os.pipe()
         # An agent CLI's stderr may quote anyone's text, so it is kept apart from its account.
         self._stderr, self._childs_stderr = (
@@ -54,7 +55,7 @@ class Host:
             self._folder.record_beginning()
             child = self._spawn(stdin)
         except OSError as error:
-            failure = failure_to_start(self._plan, error)
+            failure = failure_to_start(self._spec, error)
             self._record(f"moot: {failure['cause']}\n".encode())
             return failure
         try:
@@ -65,7 +66,7 @@ class Host:
             # The child shares this position in the file. What it reads while it dies is not read.
             has_read_it_all = os.lseek(stdin, 0, os.SEEK_CUR) >= os.fstat(stdin).st_size
         finally:
-            end_group(child.pid, self._plan["stop_grace"], lambda s: (self._pump(s), child.poll()))
+            end_group(child.pid, self._spec.stop_grace, lambda s: (self._pump(s), child.poll()))
         returncode = child.wait()
         deadline = time.monotonic() + _LAST_OUTPUT_SECONDS  # a process that escaped may write on
         while self._pump(0) and time.monotonic() < deadline:
@@ -76,25 +77,25 @@ class Host:
             return record | {"prompt_taken": has_read_it_all or has_succeeded}
         if not (was_stopped or record.get("provider_error") or record.get("conversation_lost")):
             record |= self._account.provider_error(returncode)
-        if self._plan.get("reports_usage"):
-            record |= self._account.figures.record(self._plan["agents_folder"])
+        if self._spec.reports_usage:
+            record |= self._account.figures.record(self._spec.agents_folder)
             record |= self._adapter.calls.record()
         return record | {"prompt_taken": self._account.shows_an_answer(has_succeeded=has_succeeded)}
 
     def _open_stdin(self) -> int:
         path = self._folder.file("stdin")
         with open(path, "w", encoding="utf-8") as file:
-            file.write(self._plan["stdin"])
+            file.write(self._spec.stdin)
         return os.open(path, os.O_RDONLY)
 
     def _spawn(self, stdin: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
-            self._plan["command"],
+            self._spec.command,
             stdin=stdin,
             stdout=self._childs_stdout,
             stderr=self._childs_stderr,
-            cwd=self._plan["cwd"],
-            env=self._plan["inherited"] | set_for_this_host() | self._plan["env"],
+            cwd=self._spec.cwd,
+            env=self._spec.inherited | set_for_this_host() | self._spec.env,
             start_new_session=True,
         )
 
@@ -119,10 +120,10 @@ class Host:
 
 def main() -> None:
     folder = RunFolder(sys.argv[1])
-    plan = folder.read("plan")
-    assert plan
-    say_it_is_up(Home(plan["home"]))
-    folder.record_exit(Host(folder, plan).run())
+    spec = folder.read_spec()
+    assert spec
+    say_it_is_up(Home(spec.home))
+    folder.record_exit(Host(folder, spec).run())
 
 
 if __name__ == "__main__":

@@ -15,8 +15,7 @@ from attrs import evolve
 from ...actors.base.codec import load
 from ...actors.base.home import Home
 from ...actors.base.logs import SessionLog
-from ...actors.base.profiles import AGENT_CLIS, profile_of
-from ...actors.base.version import VERSION
+from ...actors.base.profiles import profile_of
 from ...actors.kernel.actor import logger
 from ...actors.launcher import Launch, Launcher
 from ...actors.queues.job_actor import JobOrder
@@ -32,9 +31,10 @@ from ..runs.groups import end_group
 from ..runs.identity import environment_of
 from ..runs.orphans import is_the_runs_group
 from ..runs.python import python_command
+from ..runs.spec import TmuxServer
 from .acp.doorway import Doorway
 from .installation import Installation
-from .plans import inherited_variables, plan_of
+from .plans import build_spec, inherited_variables
 from .terminal import tmux
 from .worktree_runs import commit_a_sessions_work
 
@@ -96,7 +96,7 @@ class ProcessLauncher(Launcher):
         with self._attending(launch) as folder:
             if launch.session.mode == "interactive":
                 try:
-                    await self._insist(partial(self._give_a_waiting_host_its_plan, launch, folder))
+                    await self._insist(partial(self._give_a_waiting_host_its_spec, launch, folder))
                 except MootError as error:
                     return _failed_start(error)
             return await self._wait_for_its_end(launch, folder, "")
@@ -202,7 +202,7 @@ class ProcessLauncher(Launcher):
         """Writes what a host needs, and returns the file that holds the run's lock."""
 
         def prepare() -> BinaryIO:
-            self._write_plan(launch, folder)
+            self._write_spec(launch, folder)
             with open(folder.prompt, "w", encoding="utf-8") as prompt:
                 print(launch.prompt, file=prompt)
             return open(folder.take_lock(), "rb")
@@ -214,8 +214,8 @@ class ProcessLauncher(Launcher):
 
         tmux hands no descriptor on, so that is a named pipe, and this host takes the lock itself.
         """
-        server = tmux.Server(program=tmux.find_tmux(launch.path), socket=folder.socket)
-        await self._in_a_thread(partial(self._write_plan, launch, folder, server))
+        server = TmuxServer(program=tmux.find_tmux(launch.path), socket=folder.socket)
+        await self._in_a_thread(partial(self._write_spec, launch, folder, server))
         pipe = folder.file("host-stderr")
         os.mkfifo(pipe, 0o600)
         stderr = trio.lowlevel.FdStream(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK))
@@ -233,24 +233,20 @@ class ProcessLauncher(Launcher):
                 await trio.lowlevel.wait_readable(stderr.fileno())
         return stderr
 
-    def _give_a_waiting_host_its_plan(self, launch: Launch, folder: RunFolder) -> None:
-        """A `moot run` in a person's own terminal holds the lock, and waits for its plan."""
-        if os.path.exists(folder.file("lock")) and not (folder.read("plan") or folder.has_begun):
-            self._write_plan(launch, folder)
+    def _give_a_waiting_host_its_spec(self, launch: Launch, folder: RunFolder) -> None:
+        """A `moot run` in a person's own terminal holds the lock, and waits for its spec."""
+        if os.path.exists(folder.file("lock")) and not (folder.read_spec() or folder.has_begun):
+            self._write_spec(launch, folder)
 
-    def _write_plan(
-        self, launch: Launch, folder: RunFolder, server: tmux.Server | None = None
+    def _write_spec(
+        self, launch: Launch, folder: RunFolder, server: TmuxServer | None = None
     ) -> None:
         session = launch.session
-        plan = plan_of(
-            self._home, launch, lends_variables=self._lends_variables, is_detached=bool(server)
-        )
-        has_an_editor = any(os.path.basename(word) in AGENT_CLIS for word in plan["command"][:1])
+        spec = build_spec(self._home, launch, lends_variables=self._lends_variables, tmux=server)
         if session.runs > 1:
             with suppress(OSError):  # a full disk costs the log, not the run
                 SessionLog(self._home, session.id).append(b"moot: run %d\n" % session.runs)
-        own = {"version": VERSION, "tmux": server, "has_an_editor": has_an_editor}
-        folder.write("plan", plan | own)
+        folder.write_spec(spec)
 
     def _environment(self, launch: Launch) -> dict[str, str]:
         """That of the host. The run's own might keep Python or tmux from starting."""
@@ -301,7 +297,7 @@ def _call_off(folder: RunFolder) -> bool:
     """Waits until no host is live, keeps a late one from starting, and says if the run began."""
     lock = folder.take_lock()
     try:
-        folder.withdraw_plan()
+        folder.withdraw_spec()
     finally:
         os.close(lock)
     return folder.has_begun

@@ -5,11 +5,13 @@ import re
 import shutil
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from ...actors.base.command_lines import read_command_line
 from ...actors.base.durations import parse_duration
 from ...actors.base.home import Home
 from ...actors.base.profiles import AGENT_CLIS, profile_of
+from ...actors.base.version import VERSION
 from ...actors.credentials import without_credentials
 from ...actors.launcher import Launch
 from ...actors.writer.environments import variables_of
@@ -19,7 +21,8 @@ from ..agents.adapters.gemini import trust_for
 from ..agents.launching import FLAGS
 from ..agents.settings import users_folder
 from ..runs.environment import PAGER_SOCKET, heritable
-from ..runs.folder import Json, RunFolder
+from ..runs.folder import RunFolder
+from ..runs.spec import RunSpec, TmuxServer
 from .prompts import agent_cli_of, arguments_begin, hand_over
 from .worktree_runs import place_in_its_worktree
 
@@ -29,9 +32,11 @@ _JSON_FLAG = r" (--json|(--output-format|-o)[ =](stream-)?json)(?!\S)"
 _BARE_NECESSITIES = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER")
 
 
-def plan_of(home: Home, launch: Launch, *, lends_variables: bool, is_detached: bool) -> Json:
-    """What a host needs. It is a private file for as long as the run lasts, and holds no token."""
-    session = launch.session
+def build_spec(
+    home: Home, launch: Launch, *, lends_variables: bool, tmux: TmuxServer | None
+) -> RunSpec:
+    """Work out a run's command, environment and everything else that its runner needs."""
+    session, is_detached = launch.session, bool(tmux)
     profile = launch.profile or profile_of(session.command)
     is_interactive = session.mode == "interactive"
     if is_interactive and (line := read_command_line(session.command)):
@@ -64,31 +69,54 @@ def plan_of(home: Home, launch: Launch, *, lends_variables: bool, is_detached: b
     run_folder = RunFolder.of(home, launch.run_id).path
     flags = ADAPTERS[agent].flags(grant, launch.model, words, run_folder) if agent else []
     permitted = _with_flags(words, agent, flags)
-    command = _filled_in(permitted, conversation, home, inherited | env, approvals)
-    plan: Json = {
-        "home": home.path,
-        "session_id": session.id,
-        "command": list(command),
-        "cwd": cwd,
-        "inherited": inherited,
-        "env": env,
-        "stop_grace": launch.stop_grace,
-        "interrupt_key": profile.interrupt_key,
-        # Until then it takes a prompt, but sends it without the conversation that it resumes.
-        "is_ready_when_awaiting": "{hooks:gemini}" in first,
-        "arms_a_pager": "{hooks:claude}" in first or "{plugin:claude}" in first,
-        "is_silent_until_prompted": "{hooks:codex}" in first,
-        "conversation": conversation if is_ours_to_choose else "",
-        "lost_pattern": profile.lost_pattern if resumes else "",
-        # A screen shows anyone's text, and errors that are long past. There the hooks report.
-        "conversation_pattern": "" if is_interactive else profile.conversation_pattern,
-        "provider_errors": {} if is_interactive else profile.provider_errors,
-    }
-    if profile.protocol == "acp" and not is_interactive:
-        keep_warm = parse_duration(profile.keep_warm)
-        turn = {"prompt": launch.prompt, "resumes": session.conversation, "approvals": approvals}
-        return plan | turn | {"keep_warm": keep_warm, "grant": grant, "model": launch.model}
-    return plan if is_interactive else plan | _for_a_headless_run(launch, words, agent, plan)
+    command = list(_filled_in(permitted, conversation, home, inherited | env, approvals))
+    spec = partial(
+        RunSpec,
+        home=home.path,
+        session_id=session.id,
+        command=command,
+        cwd=cwd,
+        inherited=inherited,
+        env=env,
+        stop_grace=launch.stop_grace,
+        version=VERSION,
+        conversation=conversation if is_ours_to_choose else "",
+        lost_pattern=profile.lost_pattern if resumes else "",
+    )
+    if is_interactive:
+        # The other patterns are left out: a screen shows anyone's text, and errors long past.
+        return spec(
+            tmux=tmux,
+            interrupt_key=profile.interrupt_key,
+            has_an_editor=any(os.path.basename(word) in AGENT_CLIS for word in command[:1]),
+            # Until then it takes a prompt, but sends it without the conversation that it resumes.
+            is_ready_when_awaiting="{hooks:gemini}" in first,
+            arms_a_pager="{hooks:claude}" in first or "{plugin:claude}" in first,
+            is_silent_until_prompted="{hooks:codex}" in first,
+        )
+    if profile.protocol == "acp":
+        return spec(
+            prompt=launch.prompt,
+            resumes=session.conversation,
+            approvals=approvals,
+            keep_warm=parse_duration(profile.keep_warm),
+            model=launch.model,
+            grant=grant,
+        )
+    variables, text = inherited | env, " ".join(words)
+    handover = hand_over(f"{launch.prompt}\n", agent, command, variables)
+    return spec(
+        command=handover.command,
+        stdin=handover.stdin,
+        env=env | handover.env,
+        conversation_pattern=profile.conversation_pattern,
+        provider_errors=profile.provider_errors,
+        agent_cli=agent,
+        prints_json=not agent_cli_of(words) or bool(re.search(r"[ =-]json\b", text)),
+        agents_folder=users_folder(agent, variables),
+        # Without the flag, the model's own text is at the top level, and could forge a figure.
+        reports_usage=bool(re.search(_JSON_FLAG, text)),
+    )
 
 
 def inherited_variables(creators: Mapping[str, str], path: str, *, lends: bool) -> dict[str, str]:
@@ -117,22 +145,6 @@ def _with_flags(words: Sequence[str], agent: str, flags: Sequence[str]) -> Seque
     else:
         return words
     return [*words[:place], *flags, *words[place:]]
-
-
-def _for_a_headless_run(launch: Launch, words: Sequence[str], agent: str, plan: Json) -> Json:
-    named = agent_cli_of(words)
-    variables = plan["inherited"] | plan["env"]
-    handover = hand_over(f"{launch.prompt}\n", agent, plan["command"], variables)
-    return {
-        "command": handover.command,
-        "stdin": handover.stdin,
-        "env": plan["env"] | handover.env,
-        "agent_cli": agent,
-        "prints_json": not named or bool(re.search(r"[ =-]json\b", " ".join(words))),
-        "agents_folder": users_folder(agent, variables),
-        # Without the flag, the model's own text is at the top level, and could forge a figure.
-        "reports_usage": bool(re.search(_JSON_FLAG, " ".join(words))),
-    }
 
 
 def _filled_in(

@@ -13,11 +13,11 @@ from .launcher import outcome_of
 
 def runs_in(home: Home) -> dict[str, str]:
     """The id of each run that has a folder here, with its session's if that is still known."""
-    plans = {folder: folder.read("plan") or {} for folder in RunFolder.all(home)}
+    specs = {folder: folder.read_spec() for folder in RunFolder.all(home)}
     return {
-        os.path.basename(folder.path): plan.get("session_id", "")
-        for folder, plan in plans.items()
-        if plan or folder.has_begun  # the others are those of a `moot run` that is just starting
+        os.path.basename(folder.path): spec.session_id if spec else ""
+        for folder, spec in specs.items()
+        if spec or folder.has_begun  # the others are those of a `moot run` that is just starting
     }
 
 

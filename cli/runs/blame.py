@@ -7,6 +7,7 @@ folder. Whatever else keeps a command from running is passing, and is tried agai
 import errno
 
 from .folder import Json
+from .spec import RunSpec
 
 _REFUSALS = {
     errno.E2BIG,
@@ -21,13 +22,13 @@ _REFUSALS = {
 }
 
 
-def failure_to_start(plan: Json, error: Exception) -> Json:
-    """The exit record of a host that met `error` on the way to running its plan's command."""
-    program = plan["command"][0]
+def failure_to_start(spec: RunSpec, error: Exception) -> Json:
+    """The exit record of a host that met `error` on the way to running its spec's command."""
+    program = spec.command[0]
     is_the_agents = (
         isinstance(error, OSError)
         and error.errno in _REFUSALS
-        and error.filename in (program, plan["cwd"])
+        and error.filename in (program, spec.cwd)
     )
     cause = f"could not start {program}: {error}"
     return {"code": 127, "cause": cause, "started": False, "passing": not is_the_agents}

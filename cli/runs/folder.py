@@ -18,6 +18,7 @@ from typing import Literal
 
 from ...actors.base.home import Home, sync, write_atomically
 from ...gateway.client.endpoint import Json as Json
+from .spec import RunSpec, TmuxServer
 
 Record = Literal["plan", "group", "exit"]
 Signal = Literal["stop", "hint", "interrupt"]
@@ -57,8 +58,8 @@ class RunFolder:
 
     @property
     def has_begun(self) -> bool:
-        """Whether its command may have run. A host of the first release leaves only `group`."""
-        return any(os.path.exists(self.file(name)) for name in ("begun", "group"))
+        """Whether its command may have run."""
+        return os.path.exists(self.file("begun"))
 
     def file(self, name: str) -> str:
         """The path of a file of this run: that of its spare, if only that is left."""
@@ -114,8 +115,21 @@ class RunFolder:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
 
-    def withdraw_plan(self) -> None:
-        """A host that comes after this starts nothing."""
+    def write_spec(self, spec: RunSpec) -> None:
+        self.write("plan", spec._asdict() | {"tmux": spec.tmux and spec.tmux._asdict()})
+
+    def read_spec(self) -> RunSpec | None:
+        """Return the run's specification, or None if it has none.
+
+        A run may outlast an upgrade, so keys that this version does not know are ignored.
+        """
+        if not (stored := self.read("plan")):
+            return None
+        spec = RunSpec(**{name: stored[name] for name in RunSpec._fields if name in stored})
+        return spec._replace(tmux=TmuxServer(**stored["tmux"])) if spec.tmux else spec
+
+    def withdraw_spec(self) -> None:
+        """Delete the specification, so that a runner that starts later runs nothing."""
         for folder in (self.path, self._spares):
             with suppress(FileNotFoundError):
                 os.remove(os.path.join(folder, "plan"))

@@ -21,7 +21,7 @@ def environment_of(home: Home, url: str, session_id: str, name: str, token: str)
 
 
 def set_for_this_host() -> dict[str, str]:
-    """What a host adds to its plan's variables: who the run is, and the terminal that tmux made.
+    """What a host adds to its spec's variables: who the run is, and the terminal that tmux made.
 
     The rest of its environment is the daemon's.
     """

@@ -1,7 +1,6 @@
 """Recognises the process group of a run whose host has died, so that no stranger is signalled."""
 
 import os
-import time
 from contextlib import suppress
 
 import psutil
@@ -11,13 +10,13 @@ from .folder import Json
 
 
 def group_record(leader: int) -> Json:
-    """What a host stores about its group. A daemon of the first release reads `since`."""
-    return {"group": leader, "born": birth_of(leader), "since": time.time()}
+    """Return what identifies a process group, even after its id has been reused."""
+    return {"group": leader, "born": birth_of(leader)}
 
 
 def is_the_runs_group(record: Json, session_id: str) -> bool:
     """A group's id may have passed to a stranger, above all after a reboot."""
-    if "born" in record and is_alive(record["group"], record["born"]):
+    if is_alive(record["group"], record["born"]):
         return True
     # The leader may have gone, and left children behind.
     for process in psutil.process_iter():

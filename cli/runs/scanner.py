@@ -3,6 +3,7 @@
 import re
 
 from .folder import Json
+from .spec import RunSpec
 
 _LONGEST_LINE = 1 << 20
 _COMPLAINT_BYTES = 64 << 10  # a resume that fails does so at once
@@ -26,8 +27,8 @@ class Lines:
 
 
 class Scanner:
-    def __init__(self, plan: Json) -> None:
-        self._plan = plan
+    def __init__(self, spec: RunSpec) -> None:
+        self._spec = spec
         self._conversation = ""
         self._provider_error = ""
         self._opening = b""
@@ -35,7 +36,7 @@ class Scanner:
 
     def feed(self, data: bytes) -> None:
         self._opening += data[: _COMPLAINT_BYTES - len(self._opening)]
-        if self._plan["conversation_pattern"] or self._plan["provider_errors"]:
+        if self._spec.conversation_pattern or self._spec.provider_errors:
             for line in self._lines.completed_by(data):
                 self._scan(line)
 
@@ -47,18 +48,18 @@ class Scanner:
             return {"started": False, "conversation_lost": True, "cause": cause}
         return {
             "provider_error": self._provider_error,
-            "conversation": self._conversation or self._plan["conversation"],
+            "conversation": self._conversation or self._spec.conversation,
         }
 
     def _scan(self, line: str) -> None:
-        if self._plan["conversation_pattern"] and not self._conversation:
-            found = re.search(self._plan["conversation_pattern"], line)
+        if self._spec.conversation_pattern and not self._conversation:
+            found = re.search(self._spec.conversation_pattern, line)
             self._conversation = found[found.lastindex or 0] if found else ""
-        for kind, pattern in self._plan["provider_errors"].items():
+        for kind, pattern in self._spec.provider_errors.items():
             if not self._provider_error and re.search(pattern, line):
                 self._provider_error = kind
 
     def _has_lost_its_conversation(self) -> bool:
-        pattern = self._plan["lost_pattern"]
+        pattern = self._spec.lost_pattern
         opening = without_terminal_codes(self._opening.decode(errors="replace"))
         return bool(pattern and re.search(pattern, opening, re.MULTILINE))

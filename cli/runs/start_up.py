@@ -13,11 +13,11 @@ RESTART_ADVICE = "Run `moot daemon restart`, or on a host, start `moot host` aga
 def say_it_is_up(home: Home) -> None:
     """Lets go of the host's first stderr, which the daemon reads to the end, and uses the log.
 
-    If another version of moot wrote the plan, the host exits instead, since it might misread that.
+    If another version of moot wrote the spec, the host exits instead, since it might misread that.
     The run has not begun, so the daemon keeps its mail unread and tries again.
     """
-    plan = RunFolder(sys.argv[1]).read("plan")  # each host is started with its run's folder
-    if plan and plan.get("version") != VERSION:
+    spec = RunFolder(sys.argv[1]).read_spec()  # each host is started with its run's folder
+    if spec and spec.version != VERSION:
         sys.exit(
             f"moot {VERSION} has been installed over the one that is running. {RESTART_ADVICE}"
         )

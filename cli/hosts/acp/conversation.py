@@ -10,6 +10,7 @@ import trio
 from ...agents.adapters.acp import lost_pattern
 from ...runs.folder import Json
 from ...runs.identity import set_for_this_host
+from ...runs.spec import RunSpec
 from . import outcomes
 from .agent import OF_AN_ODD_MESSAGE, Agent, Broken, Refusal
 from .handshake import Handshake
@@ -57,16 +58,16 @@ class Conversation:
     def handler_of(self, method: str) -> Callable[[Json], Awaitable[Json]] | None:
         return self._permit if method == "session/request_permission" else None
 
-    async def start(self, plan: Json, nursery: trio.Nursery) -> None:
-        env = plan["inherited"] | set_for_this_host() | _VERBATIM | plan["env"]
-        self.agent = await Agent.start(plan["command"], plan["cwd"], env, self, nursery)
+    async def start(self, spec: RunSpec, nursery: trio.Nursery) -> None:
+        env = spec.inherited | set_for_this_host() | _VERBATIM | spec.env
+        self.agent = await Agent.start(spec.command, spec.cwd, env, self, nursery)
         self._handshake = Handshake(self.agent, env, self.log)
 
-    async def open(self, plan: Json) -> Json | None:
-        """Takes up the conversation in the plan, or begins one. Returns any failure's record."""
+    async def open(self, spec: RunSpec) -> Json | None:
+        """Takes up the conversation in the spec, or begins one. Returns any failure's record."""
         assert self._handshake
         try:
-            self.id, self._is_new = await self._handshake.open(plan)
+            self.id, self._is_new = await self._handshake.open(spec)
         except Refusal as refusal:
             self._log_refusal(refusal)
             if refusal.needs_login:
@@ -78,14 +79,14 @@ class Conversation:
             return outcomes.failed_start(str(why))
         return None
 
-    async def prompt(self, plan: Json) -> Json:
+    async def prompt(self, spec: RunSpec) -> Json:
         """Returns the run's exit record once the agent has ended its turn."""
         assert self.agent
         assert self._handshake
         agents_name = self._handshake.agents_name
         texts = [introduction(os.environ["MOOT_SESSION_NAME"])] if self._is_new else []
-        text = "\n\n".join([*texts, _with_no_skill_named(plan["prompt"], agents_name)])
-        turn = self._turn = Turn(plan, self._transcript, agents_name)
+        text = "\n\n".join([*texts, _with_no_skill_named(spec.prompt, agents_name)])
+        turn = self._turn = Turn(spec, self._transcript, agents_name)
         try:
             params = {"sessionId": self.id, "prompt": [{"type": "text", "text": text}]}
             result = await self.agent.call("session/prompt", params)

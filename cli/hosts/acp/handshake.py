@@ -10,6 +10,7 @@ from ....actors.base.version import VERSION
 from ...agents.adapters.acp import lost_pattern, model_request
 from ...agents.adapters.acp_logins import api_key_method
 from ...runs.folder import Json
+from ...runs.spec import RunSpec
 from .agent import Agent, Broken, Refusal
 from .tools import extensions, mcp_servers
 
@@ -34,20 +35,20 @@ class Handshake:
         self._capabilities: Json = {}
         self._login_methods: list[Json] = []
 
-    async def open(self, plan: Json) -> tuple[str, bool]:
+    async def open(self, spec: RunSpec) -> tuple[str, bool]:
         """Returns the conversation's id, and whether it is a new one."""
         await self._greet()
-        servers = mcp_servers(plan["env"]["PATH"])
+        servers = mcp_servers(spec.env["PATH"])
         if not servers:
             self._log("moot: without the extra `mcp`, the agent has only the shell commands")
-        setting = {"cwd": plan["cwd"], "mcpServers": servers, "_meta": extensions()}
-        id = plan["resumes"]
+        setting = {"cwd": spec.cwd, "mcpServers": servers, "_meta": extensions()}
+        id = spec.resumes
         opened = await self._resume(id, setting) if id else None
         is_new = opened is None
         if opened is None:
             opened = await self._call_logged_in("session/new", setting)
             id = str(opened["sessionId"])
-        if model := plan["model"]:
+        if model := spec.model:
             await self._call(*model_request(id, opened, model))
         return id, is_new
 

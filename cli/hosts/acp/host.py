@@ -19,23 +19,22 @@ from ....storage.errors import MootError
 from ...runs.blame import failure_to_start
 from ...runs.folder import Json, RunFolder
 from ...runs.orphans import group_record
+from ...runs.spec import RunSpec
 from ...runs.start_up import say_it_is_up
 from .conversation import Conversation
 from .daemon_calls import call_daemon
 from .doorway import TAKEN, Doorway
 from .transcript import Transcript
 
-# A run for which any of these differs needs an agent of its own.
-_SETTING = ("command", "cwd", "inherited", "env")
 _NO_SEQ_IS_HIGHER = 2**61
 
 
 class Host:
-    def __init__(self, plan: Json, nursery: trio.Nursery) -> None:
-        self._plan = plan
-        self._home = Home(plan["home"])
+    def __init__(self, spec: RunSpec, nursery: trio.Nursery) -> None:
+        self._spec = spec
+        self._home = Home(spec.home)
         self._nursery = nursery
-        self._transcript = Transcript(SessionLog(self._home, plan["session_id"]), nursery)
+        self._transcript = Transcript(SessionLog(self._home, spec.session_id), nursery)
         self._conversation = Conversation(self._transcript)
 
     async def serve(self, folder: RunFolder, lock: int, door: socket.socket) -> None:
@@ -73,13 +72,13 @@ class Host:
         try:
             folder.record_beginning()
             if is_cold:
-                await conversation.start(self._plan, self._nursery)
+                await conversation.start(self._spec, self._nursery)
         except OSError as error:
-            return self._logged(failure_to_start(self._plan, error))
+            return self._logged(failure_to_start(self._spec, error))
         assert conversation.agent
         folder.record_group(group_record(conversation.agent.pid))
-        failure = await conversation.open(self._plan) if is_cold else None
-        return self._logged(failure or await conversation.prompt(self._plan))
+        failure = await conversation.open(self._spec) if is_cold else None
+        return self._logged(failure or await conversation.prompt(self._spec))
 
     def _logged(self, record: Json) -> Json:
         if "cause" in record:
@@ -92,7 +91,7 @@ class Host:
             os.read(bell, 4096)
         if self._conversation.is_prompted:
             self._conversation.cancel()
-            await trio.sleep(self._plan["stop_grace"])
+            await trio.sleep(self._spec.stop_grace)
             self._transcript.line("moot: the agent ignored the cancel, so it is ended")
         run.cancel()
 
@@ -100,7 +99,7 @@ class Host:
         agent = self._conversation.agent
         assert agent
         async with trio.open_nursery() as nursery:
-            nursery.cancel_scope.relative_deadline = self._plan["keep_warm"]
+            nursery.cancel_scope.relative_deadline = self._spec.keep_warm
             for ends_the_wait in (agent.is_broken.wait, self._until_the_session_ends):
                 nursery.start_soon(_cancel_after, ends_the_wait, nursery.cancel_scope)
             await trio.lowlevel.wait_readable(door)
@@ -124,25 +123,30 @@ class Host:
             if not locks:
                 return None
             folder = RunFolder(os.fsdecode(path))
-            plan = folder.read("plan")
-            if not plan or any(plan[key] != self._plan[key] for key in _SETTING):
+            spec = folder.read_spec()
+            if not spec or _process_settings(spec) != _process_settings(self._spec):
                 os.close(locks[0])
                 return None
             with suppress(OSError):  # a daemon that has gone finds the run again by its lock
                 daemon.sendall(TAKEN)
-        self._plan = plan
+        self._spec = spec
         return folder, locks[0]
 
     async def _until_the_session_ends(self) -> None:
         """A barrier ends with a notice when one of its senders ends, and none posts there."""
-        barrier = {"senders": [self._plan["session_id"]], "barrier": True}
+        barrier = {"senders": [self._spec.session_id], "barrier": True}
         wait = barrier | {"topics": [STATUS_TOPIC], "after": {STATUS_TOPIC: _NO_SEQ_IS_HIGHER}}
         with suppress(MootError):  # it was deleted, or its daemon is gone for good
-            await call_daemon(self._home, "msg.wait", wait, patience=self._plan["keep_warm"])
+            await call_daemon(self._home, "msg.wait", wait, patience=self._spec.keep_warm)
 
     async def _end_the_agent(self) -> None:
         if agent := self._conversation.agent:
-            await agent.end(self._plan["stop_grace"])
+            await agent.end(self._spec.stop_grace)
+
+
+def _process_settings(spec: RunSpec) -> object:
+    """Return what two runs must have in common to share an agent's process."""
+    return spec.command, spec.cwd, spec.inherited, spec.env
 
 
 async def _cancel_after(wait: Callable[[], Awaitable[object]], scope: trio.CancelScope) -> None:
@@ -150,25 +154,25 @@ async def _cancel_after(wait: Callable[[], Awaitable[object]], scope: trio.Cance
     scope.cancel()
 
 
-async def _host(folder: RunFolder, lock: int, plan: Json, door: socket.socket) -> None:
+async def _host(folder: RunFolder, lock: int, spec: RunSpec, door: socket.socket) -> None:
     with trio.open_signal_receiver(signal.SIGTERM) as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_cancel_after, signals.__anext__, nursery.cancel_scope)
-            await Host(plan, nursery).serve(folder, lock, door)
+            await Host(spec, nursery).serve(folder, lock, door)
             nursery.cancel_scope.cancel()
 
 
 def main() -> None:
     folder, lock = RunFolder(sys.argv[1]), int(sys.argv[2])
-    plan = folder.read("plan")
-    assert plan
+    spec = folder.read_spec()
+    assert spec
     os.set_inheritable(lock, False)
-    home = Home(plan["home"])
-    doorway = Doorway(home, plan["session_id"])
+    home = Home(spec.home)
+    doorway = Doorway(home, spec.session_id)
     with doorway.keeping() as door:
         say_it_is_up(home)
         if not folder.has_begun:  # the earlier host may have taken the run, and died
-            trio.run(_host, folder, lock, plan, door)
+            trio.run(_host, folder, lock, spec, door)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from ...agents.adapters.acp import is_granted, note_completion, note_refusal
 from ...agents.adapters.acp_replies import Reply
 from ...agents.adapters.adapter import Grant, ToolCalls
 from ...runs.folder import Json
+from ...runs.spec import RunSpec
 from .permissions import CANCELLED, ask_the_operator, choice_of
 from .tools import is_a_messaging_tool
 from .transcript import Transcript
@@ -16,11 +17,11 @@ _TOOL_CALLS_KEPT = 256
 
 
 class Turn:
-    def __init__(self, plan: Json, transcript: Transcript, agents_name: str) -> None:
+    def __init__(self, spec: RunSpec, transcript: Transcript, agents_name: str) -> None:
         self.reply = Reply(agents_name)
         self.cost_so_far: object = None  # of the whole conversation, in dollars
         self.calls = ToolCalls()
-        self._plan = plan
+        self._spec = spec
         self._transcript = transcript
         self._tool_calls: dict[str, Json] = {}
         self._asking: set[trio.CancelScope] = set()
@@ -50,14 +51,14 @@ class Turn:
         self.reply.has_called_a_tool = True
         if self._is_over:
             return CANCELLED
-        grant = Grant(*self._plan["grant"])
-        if is_a_messaging_tool(call) or is_granted(call, grant, self._plan["cwd"]):
+        grant = Grant(*self._spec.grant)
+        if is_a_messaging_tool(call) or is_granted(call, grant, self._spec.cwd):
             return choice_of(request["options"], allow=True)
         verdict = "refused, since the session has no --approvals ask"
-        if self._plan["approvals"]:
+        if self._spec.approvals:
             with trio.CancelScope() as asking:
                 self._asking.add(asking)
-                verdict = await ask_the_operator(Home(self._plan["home"]), call, self._plan["cwd"])
+                verdict = await ask_the_operator(Home(self._spec.home), call, self._spec.cwd)
             self._asking.remove(asking)
             if asking.cancel_called:
                 return CANCELLED

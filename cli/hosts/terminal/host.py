@@ -18,6 +18,7 @@ from ...runs.groups import end_group, exit_record, signal_group
 from ...runs.identity import set_for_this_host
 from ...runs.orphans import group_record
 from ...runs.scanner import Scanner
+from ...runs.spec import RunSpec
 from ...runs.start_up import say_it_is_up
 from .agent import Agent
 from .devices import Console, Program
@@ -31,16 +32,16 @@ _ENDING = (signal.SIGHUP, signal.SIGTERM)
 
 
 class TerminalHost:
-    """Runs the plan's command on this process's terminal."""
+    """Runs the spec's command on this process's terminal."""
 
-    def __init__(self, folder: RunFolder, plan: Json, environment: Mapping[str, str]) -> None:
+    def __init__(self, folder: RunFolder, spec: RunSpec, environment: Mapping[str, str]) -> None:
         self.was_stopped = False
         self._folder = folder
-        self._plan = plan
-        self._environment: dict[str, str] = {**environment, **plan["env"]}
-        self._home = Home(plan["home"])
-        self._log = SessionLog(self._home, plan["session_id"])
-        self._scanner = Scanner(plan)
+        self._spec = spec
+        self._environment: dict[str, str] = {**environment, **spec.env}
+        self._home = Home(spec.home)
+        self._log = SessionLog(self._home, spec.session_id)
+        self._scanner = Scanner(spec)
         self._endpoint = Endpoint(
             self._home, environment.get("MOOT_URL", ""), environment["MOOT_TOKEN"]
         )
@@ -66,20 +67,20 @@ class TerminalHost:
 
     def _settle(self, record: Json, lock: int) -> None:
         # A run that did not start is tried again in tmux, which is no use to a person here.
-        final = {} if self._plan["tmux"] else {"started": True, "passing": False}
+        final = {} if self._spec.tmux else {"started": True, "passing": False}
         self._folder.record_exit(record | final)
         os.close(lock)
 
     def _run(self, console: Console) -> Json:
         if self._folder.take_signal("stop"):
             return {"code": 1, "cause": "it was stopped before it started", "started": False}
-        command = self._plan["command"]
+        command = self._spec.command
         try:
             prefix = self._ask_for_prefix()
             self._folder.record_beginning()
-            program = Program(console, command, self._environment, self._plan["cwd"])
+            program = Program(console, command, self._environment, self._spec.cwd)
         except (OSError, MootError) as error:
-            return failure_to_start(self._plan, error)
+            return failure_to_start(self._spec, error)
         with closing(program):
             self._host(console, program, prefix)
         returncode = program.process.wait()
@@ -91,19 +92,17 @@ class TerminalHost:
 
     def _host(self, console: Console, program: Program, prefix: str) -> None:
         process = program.process
-        agent = Agent(program, self._record, self._ring, has_an_editor=self._plan["has_an_editor"])
-        waker = NativeWaker(self._home, self._plan["session_id"], self._pager_line, agent.draft)
-        typist = Typist(agent, self._endpoint, self._plan, waker)
-        relay = Relay(console, agent, typist, self._bell, self._plan | {"prefix": prefix})
+        agent = Agent(program, self._record, self._ring, has_an_editor=self._spec.has_an_editor)
+        waker = NativeWaker(self._home, self._spec.session_id, self._pager_line, agent.draft)
+        typist = Typist(agent, self._endpoint, self._spec, waker)
+        relay = Relay(console, agent, typist, self._bell, self._spec, prefix)
         try:
             self._folder.record_group(group_record(process.pid))
             while process.poll() is None and self._heed_signals(relay, typist, process.pid):
                 relay.turn()
         finally:
             typist.retire()
-            end_group(
-                process.pid, self._plan["stop_grace"], lambda s: (relay.turn(s), process.poll())
-            )
+            end_group(process.pid, self._spec.stop_grace, lambda s: (relay.turn(s), process.poll()))
             relay.finish()
 
     def _heed_signals(self, relay: Relay, typist: Typist, group: int) -> bool:
@@ -139,11 +138,11 @@ class TerminalHost:
 def main() -> None:
     folder = RunFolder(sys.argv[1])
     lock = folder.take_lock()
-    if plan := folder.read("plan"):  # without one, the daemon has given this run up
-        say_it_is_up(Home(plan["home"]))
+    if spec := folder.read_spec():  # without one, the daemon has given this run up
+        say_it_is_up(Home(spec.home))
         # The server is moot's own: an agent that knew of it would open panes that nobody can reach.
-        environment = plan["inherited"] | outside_tmux(set_for_this_host())
-        TerminalHost(folder, plan, environment).run(lock)
+        environment = spec.inherited | outside_tmux(set_for_this_host())
+        TerminalHost(folder, spec, environment).run(lock)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable
+from typing import TypeVar
 
 from ....actors.base.text import shell_word
 from ....storage.errors import MootError
@@ -10,7 +11,10 @@ from ...output.usage import warn_of_budget
 from ...parser.context import Cli
 from ...runs.folder import Json, RunFolder
 from ...runs.identity import environment_of
+from ...runs.spec import RunSpec
 from .host import TerminalHost
+
+T = TypeVar("T")
 
 _START_SECONDS = 60
 _POLL_SECONDS = 0.03
@@ -27,16 +31,16 @@ def run_here(cli: Cli, params: Json) -> int:
     except MootError:
         folder.remove()
         raise
-    plan = _wait_for(lambda: folder.read("plan") or _refuse_if_failed(cli, session), session)
+    spec = _wait_for(lambda: folder.read_spec() or _refuse_if_failed(cli, session), session)
     cli.close()
     warn_of_budget(cli.out, session)
     if params.get("unique"):
         cli.out.note(f"moot: this session is {session['name']}.")
     if branch := session.get("branch"):
-        cli.out.note(f"moot: it works in {plan['cwd']}, on the branch {branch}.")
+        cli.out.note(f"moot: it works in {spec.cwd}, on the branch {branch}.")
     identity = (session["id"], session["name"], session["token"])
     environment = environment_of(home, cli.endpoint.url, *identity)
-    host = TerminalHost(folder, plan, environment)
+    host = TerminalHost(folder, spec, environment)
     record = host.run(lock)
     if host.was_stopped:
         cli.out.note(f"moot: {session['name']} was stopped.")
@@ -55,7 +59,7 @@ def run_detached(cli: Cli, params: Json) -> Json:
     warn_of_budget(cli.out, opened)
 
     def started() -> Json | None:
-        is_live = live_plan(cli, opened["id"])
+        is_live = live_spec(cli, opened["id"])
         session = cli.call("session.show", session=opened["id"])
         if is_live or session["reason"] == "finished":
             return session
@@ -64,25 +68,25 @@ def run_detached(cli: Cli, params: Json) -> Json:
     return _wait_for(started, opened)
 
 
-def plan_to_attach(cli: Cli, session: Json) -> Json:
-    """The plan of the session's live run. A stopped session is resumed first."""
-    if not live_plan(cli, session["id"]):
+def spec_to_attach(cli: Cli, session: Json) -> RunSpec:
+    """The spec of the session's live run. A stopped session is resumed first."""
+    if not live_spec(cli, session["id"]):
         try:
             cli.write("run.open", name=session["name"], here=True)
         except MootError as error:
             if error.code != "already-running":
                 raise
     return _wait_for(
-        lambda: live_plan(cli, session["id"]) or _refuse_if_failed(cli, session), session
+        lambda: live_spec(cli, session["id"]) or _refuse_if_failed(cli, session), session
     )
 
 
-def live_plan(cli: Cli, session_id: str) -> Json | None:
+def live_spec(cli: Cli, session_id: str) -> RunSpec | None:
     for folder in RunFolder.all(cli.endpoint.home):
-        plan = folder.read("plan")
+        spec = folder.read_spec()
         is_live = folder.read("group") and not folder.read("exit")
-        if plan and plan["session_id"] == session_id and is_live:
-            return plan
+        if spec and spec.session_id == session_id and is_live:
+            return spec
     return None
 
 
@@ -104,7 +108,7 @@ def _refuse_if_not_running(now: Json) -> None:
         )
 
 
-def _wait_for(find: Callable[[], Json | None], session: Json) -> Json:
+def _wait_for(find: Callable[[], T | None], session: Json) -> T:
     deadline = time.monotonic() + _START_SECONDS
     while not (found := find()):
         if time.monotonic() > deadline:

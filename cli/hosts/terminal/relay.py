@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 
 from ....storage.errors import MootError
-from ...runs.folder import Json
 from ...runs.groups import signal_group
+from ...runs.spec import RunSpec
 from . import tmux
 from .agent import Agent
 from .devices import Console, Device
@@ -29,14 +29,15 @@ _CANNOT_DETACH = (
 
 class Relay:
     def __init__(
-        self, console: Console, agent: Agent, typist: Typist, bell: int, plan: Json
+        self, console: Console, agent: Agent, typist: Typist, bell: int, spec: RunSpec, prefix: str
     ) -> None:
         self.hung_up = False
         self._console = console
         self._agent = agent
         self._typist = typist
         self._bell = bell
-        self._plan = plan
+        self._spec = spec
+        self._prefix_name = prefix
         self._keys = KeyReader()
         self._read_at = 0.0
         self._prefix: Key | None = None
@@ -100,7 +101,7 @@ class Relay:
 
     def _show(self, output: bytes) -> None:
         self._agent.record(output)
-        if self._plan["tmux"]:
+        if self._spec.tmux:
             output = tmux.with_notifications_wrapped(output)
         if self._overlay:
             self._overlay.hold(output)
@@ -133,7 +134,7 @@ class Relay:
         elif self._prefix:
             prefix, self._prefix = self._prefix, None
             self._obey(prefix, key)
-        elif key.name == self._plan["prefix"]:
+        elif key.name == self._prefix_name:
             self._prefix = key
         else:
             self._press(key)
@@ -157,17 +158,17 @@ class Relay:
                 self._timers.enter(delay, 0, signal_group, (group, signal.SIGCONT))
 
     def _detach(self) -> None:
-        if not self._plan["tmux"]:
+        if not self._spec.tmux:
             return self._note(_CANNOT_DETACH)
         try:
-            return tmux.detach(self._plan["tmux"])
+            return tmux.detach(self._spec.tmux)
         except MootError as error:
             return self._note(f"{error} Close this window to detach.")
 
     def _browse(self) -> None:
         self._overlay = Overlay(self._console, self._agent.screen)
         try:
-            self._overlay.browse(self._plan["home"], self._plan["session_id"])
+            self._overlay.browse(self._spec.home, self._spec.session_id)
         except OSError as error:
             self._note(f"The browser did not start: {error}.")
 

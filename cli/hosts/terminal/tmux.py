@@ -5,9 +5,10 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from typing import NoReturn, TypedDict
+from typing import NoReturn
 
 from ....storage.errors import MootError
+from ...runs.spec import TmuxServer
 
 _SECONDS = 30
 _COMMON_TERMINAL = "xterm-256color"
@@ -35,11 +36,6 @@ _SETTINGS = (
 _NOTIFICATION = re.compile(rb"(?<!\x1b)\x1b\](?:9|99|777);[^\x07\x1b]*(?:\x07|\x1b\\)")
 
 
-class Server(TypedDict):
-    program: str
-    socket: str
-
-
 def find_tmux(path: str = "") -> str:
     if program := (path and shutil.which("tmux", path=path)) or shutil.which("tmux"):
         return os.path.abspath(program)
@@ -50,7 +46,7 @@ def find_tmux(path: str = "") -> str:
     )
 
 
-def start(server: Server, command: Sequence[str], environment: Mapping[str, str]) -> int:
+def start(server: TmuxServer, command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Starts the server with `command` as its only pane, and returns that command's pid."""
     settings = [word for setting in _SETTINGS for word in (*setting.split(), ";")]
     pane = ["new-session", "-d", "-x", "120", "-y", "40", "-P", "-F", "#{pane_pid}", *command]
@@ -64,15 +60,15 @@ def with_notifications_wrapped(output: bytes) -> bytes:
     )
 
 
-def detach(server: Server) -> None:
+def detach(server: TmuxServer) -> None:
     _run(server, ["detach-client"], os.environ)
 
 
-def attach(server: Server) -> NoReturn:
+def attach(server: TmuxServer) -> NoReturn:
     environment = outside_tmux(os.environ)
     if not _can_be_drawn_on(environment.get("TERM", "")):
         environment["TERM"] = _COMMON_TERMINAL
-    os.execve(server["program"], [*_client(server), "attach-session", "-E"], environment)
+    os.execve(server.program, [*_client(server), "attach-session", "-E"], environment)
 
 
 def _can_be_drawn_on(terminal: str) -> bool:
@@ -88,7 +84,7 @@ def _can_be_drawn_on(terminal: str) -> bool:
     return bool(curses.tigetstr("cup"))
 
 
-def _run(server: Server, arguments: Sequence[str], environment: Mapping[str, str]) -> str:
+def _run(server: TmuxServer, arguments: Sequence[str], environment: Mapping[str, str]) -> str:
     try:
         done = subprocess.run(
             [*_client(server), *arguments],
@@ -105,8 +101,8 @@ def _run(server: Server, arguments: Sequence[str], environment: Mapping[str, str
     return done.stdout
 
 
-def _client(server: Server) -> list[str]:
-    return [server["program"], "-u", "-S", server["socket"]]
+def _client(server: TmuxServer) -> list[str]:
+    return [server.program, "-u", "-S", server.socket]
 
 
 def outside_tmux(environment: Mapping[str, str]) -> dict[str, str]:

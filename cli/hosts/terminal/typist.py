@@ -12,7 +12,7 @@ from ....gateway.client.blocking import BlockingClient
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
 from ...agents.dialogs import claudes_own_state
-from ...runs.folder import Json
+from ...runs.spec import RunSpec
 from .agent import Agent
 from .keys import PASTE_END, PASTE_START, Key
 from .waking import NativeWaker
@@ -45,19 +45,19 @@ def _in_background(work: Callable[[], object]) -> None:
 
 
 class Typist:
-    def __init__(self, agent: Agent, endpoint: Endpoint, plan: Json, waker: NativeWaker) -> None:
+    def __init__(self, agent: Agent, endpoint: Endpoint, spec: RunSpec, waker: NativeWaker) -> None:
         self._waker = waker
         self._agent = agent
         self._keyboard = agent.keyboard
         self._endpoint = endpoint
-        self._plan = plan
+        self._spec = spec
         self._due = threading.Event()
         self._must_interrupt = False
         self._owes_a_hint = False
         self._retired = False
         self._was_interrupted = False
         # Codex fires its first hook only when the first prompt, which may be a hint, is sent.
-        self._expects_hooks: bool = plan.get("is_silent_until_prompted", False)
+        self._expects_hooks: bool = spec.is_silent_until_prompted
         _in_background(self._work)
         if self._expects_hooks:
             _in_background(self._report_when_it_is_ready)
@@ -141,11 +141,11 @@ class Typist:
     def _wait_for_start_up(self) -> None:
         """An agent that has not drawn its prompt yet would drop the hint, or its Enter."""
         agent = self._agent
-        if self._plan["has_an_editor"]:
+        if self._spec.has_an_editor:
             _wait_until(lambda: agent.screen.takes_pastes, 15)
-        if self._plan.get("arms_a_pager"):
+        if self._spec.arms_a_pager:
             _wait_until(lambda: self._waker.is_possible, 10)
-        if self._plan["is_ready_when_awaiting"]:  # any sooner, and its history is not loaded yet
+        if self._spec.is_ready_when_awaiting:  # any sooner, and its history is not loaded yet
             _wait_until(lambda: self._ask("session.show", "state") != "working", 15)
             time.sleep(1)
         _wait_until(lambda: agent.wrote_at > 0, 1.5)
@@ -188,7 +188,7 @@ class Typist:
         return self._ask("session.show", "state") != "awaiting"
 
     def _interrupt(self) -> None:
-        key: str = self._plan["interrupt_key"]
+        key: str = self._spec.interrupt_key
         is_encoded = key == "\x1b" and self._agent.screen.has_kitty_keys
         self._type(b"\x1b[27u" if is_encoded else key.encode(), _INTERRUPT_SECONDS)
 
