@@ -1,263 +1,117 @@
 """The moot runtime, for a program that embeds it. Only the names in `__all__` are public."""
 
-from .base.lazy import lazy_exports
-from .base.light_typing import TYPE_CHECKING
+from .base.fast_imports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from ..storage.errors import MootError
-    from ..storage.records import (
-        Batch,
-        Jailed,
-        Mark,
-        Message,
-        Receipt,
-        Revision,
-        StreamSummary,
-        Workspace,
-        Worktree,
-    )
-    from ..storage.tasks import RefusedCall, Size
-    from ..storage.usage import Spending, Usage
-    from .api.methods.alerts import Trial, Trials
-    from .api.methods.approvals import ApprovalAsked, ApprovalInfo, Decision, PendingApprovals
-    from .api.methods.budgets import BudgetSet
-    from .api.methods.call import Deleted, Done
-    from .api.methods.checkouts import Landed, Verified
-    from .api.methods.contexts import Context, History, Revised
-    from .api.methods.creating import NewSession
-    from .api.methods.daemon import Reloaded, Settings, Status
-    from .api.methods.diffs import Diff, Diffs
-    from .api.methods.direct import ChildDelivery, Conversation, Entry, SentToChildren
-    from .api.methods.hosts import Hosts
-    from .api.methods.jail import JailedNotice, JailList, Notified, Rejected, Released
-    from .api.methods.logs import Output
-    from .api.methods.metrics import Metrics, QueueDepth
-    from .api.methods.projects import ProjectInfo, Projects
-    from .api.methods.queues import Queues, QueueView
-    from .api.methods.reading import Unread
-    from .api.methods.requests import Asked, OpenRequest, OpenRequests, Outcomes
-    from .api.methods.rooms import Posted, RoomInfo, Rooms
-    from .api.methods.runs import Returned
-    from .api.methods.scheduled import ScheduledMessage, ScheduledMessages
-    from .api.methods.searching import Found
-    from .api.methods.sessions import Identity, Sessions
-    from .api.methods.status import Dismissed, Needs
-    from .api.methods.tasks import Added, Progress, Taken
-    from .api.methods.tokens import NewToken, Rotated, TokenInfo, TokenList
-    from .api.methods.topics import Published, Topics
-    from .api.methods.usage import Period, UsageHistory
-    from .api.methods.waiting import Arrival
-    from .api.pruning import Pruned
-    from .attention.needs import Need
-    from .attention.report import Finished, FleetStatus, FleetUsage, QueueProgress, Spender, Working
-    from .base.profiles import Profile
-    from .handle import Handle
-    from .hosts.views import HostInfo
-    from .launcher import Launch, Launcher, Launchers
-    from .mail.delivery import Delivery
-    from .mail.page import Page
-    from .mail.sending import Sent
-    from .queues.given_answers import GivenAnswer
-    from .queues.holding import Assignment
-    from .queues.views import BaselineInfo, QueueInfo, TaskInfo
-    from .runtime import Runtime, open_runtime
-    from .sessions.budgets import BudgetInfo
-    from .sessions.lifecycle import Exit, Totals
-    from .sessions.views import SessionInfo
-    from .supervisor.liveness import Notice
-    from .supervisor.outcomes import Outcome
-    from .writer.changes import Changes
+    from ..storage.errors import MootError as MootError
+    from ..storage.records import Batch as Batch
+    from ..storage.records import Jailed as Jailed
+    from ..storage.records import Mark as Mark
+    from ..storage.records import Message as Message
+    from ..storage.records import Receipt as Receipt
+    from ..storage.records import Revision as Revision
+    from ..storage.records import StreamSummary as StreamSummary
+    from ..storage.records import Workspace as Workspace
+    from ..storage.records import Worktree as Worktree
+    from ..storage.tasks import RefusedCall as RefusedCall
+    from ..storage.tasks import Size as Size
+    from ..storage.usage import Spending as Spending
+    from ..storage.usage import Usage as Usage
+    from .api.methods.alerts import Trial as Trial
+    from .api.methods.alerts import Trials as Trials
+    from .api.methods.approvals import ApprovalAsked as ApprovalAsked
+    from .api.methods.approvals import ApprovalInfo as ApprovalInfo
+    from .api.methods.approvals import Decision as Decision
+    from .api.methods.approvals import PendingApprovals as PendingApprovals
+    from .api.methods.budgets import BudgetSet as BudgetSet
+    from .api.methods.call import Deleted as Deleted
+    from .api.methods.call import Done as Done
+    from .api.methods.checkouts import Landed as Landed
+    from .api.methods.checkouts import Verified as Verified
+    from .api.methods.contexts import Context as Context
+    from .api.methods.contexts import History as History
+    from .api.methods.contexts import Revised as Revised
+    from .api.methods.creating import NewSession as NewSession
+    from .api.methods.daemon import Reloaded as Reloaded
+    from .api.methods.daemon import Settings as Settings
+    from .api.methods.daemon import Status as Status
+    from .api.methods.diffs import Diff as Diff
+    from .api.methods.diffs import Diffs as Diffs
+    from .api.methods.direct import ChildDelivery as ChildDelivery
+    from .api.methods.direct import Conversation as Conversation
+    from .api.methods.direct import Entry as Entry
+    from .api.methods.direct import SentToChildren as SentToChildren
+    from .api.methods.hosts import Hosts as Hosts
+    from .api.methods.jail import JailedNotice as JailedNotice
+    from .api.methods.jail import JailList as JailList
+    from .api.methods.jail import Notified as Notified
+    from .api.methods.jail import Rejected as Rejected
+    from .api.methods.jail import Released as Released
+    from .api.methods.logs import Output as Output
+    from .api.methods.metrics import Metrics as Metrics
+    from .api.methods.metrics import QueueDepth as QueueDepth
+    from .api.methods.projects import ProjectInfo as ProjectInfo
+    from .api.methods.projects import Projects as Projects
+    from .api.methods.queues import Queues as Queues
+    from .api.methods.queues import QueueView as QueueView
+    from .api.methods.reading import Unread as Unread
+    from .api.methods.requests import Asked as Asked
+    from .api.methods.requests import OpenRequest as OpenRequest
+    from .api.methods.requests import OpenRequests as OpenRequests
+    from .api.methods.requests import Outcomes as Outcomes
+    from .api.methods.rooms import Posted as Posted
+    from .api.methods.rooms import RoomInfo as RoomInfo
+    from .api.methods.rooms import Rooms as Rooms
+    from .api.methods.runs import Returned as Returned
+    from .api.methods.scheduled import ScheduledMessage as ScheduledMessage
+    from .api.methods.scheduled import ScheduledMessages as ScheduledMessages
+    from .api.methods.searching import Found as Found
+    from .api.methods.sessions import Identity as Identity
+    from .api.methods.sessions import Sessions as Sessions
+    from .api.methods.status import Dismissed as Dismissed
+    from .api.methods.status import Needs as Needs
+    from .api.methods.tasks import Added as Added
+    from .api.methods.tasks import Progress as Progress
+    from .api.methods.tasks import Taken as Taken
+    from .api.methods.tokens import NewToken as NewToken
+    from .api.methods.tokens import Rotated as Rotated
+    from .api.methods.tokens import TokenInfo as TokenInfo
+    from .api.methods.tokens import TokenList as TokenList
+    from .api.methods.topics import Published as Published
+    from .api.methods.topics import Topics as Topics
+    from .api.methods.usage import Period as Period
+    from .api.methods.usage import UsageHistory as UsageHistory
+    from .api.methods.waiting import Arrival as Arrival
+    from .api.pruning import Pruned as Pruned
+    from .attention.needs import Need as Need
+    from .attention.report import Finished as Finished
+    from .attention.report import FleetStatus as FleetStatus
+    from .attention.report import FleetUsage as FleetUsage
+    from .attention.report import QueueProgress as QueueProgress
+    from .attention.report import Spender as Spender
+    from .attention.report import Working as Working
+    from .base.profiles import Profile as Profile
+    from .handle import Handle as Handle
+    from .hosts.views import HostInfo as HostInfo
+    from .launcher import Launch as Launch
+    from .launcher import Launcher as Launcher
+    from .launcher import Launchers as Launchers
+    from .mail.delivery import Delivery as Delivery
+    from .mail.page import Page as Page
+    from .mail.sending import Sent as Sent
+    from .queues.given_answers import GivenAnswer as GivenAnswer
+    from .queues.holding import Assignment as Assignment
+    from .queues.views import BaselineInfo as BaselineInfo
+    from .queues.views import QueueInfo as QueueInfo
+    from .queues.views import TaskInfo as TaskInfo
+    from .runtime import Runtime as Runtime
+    from .runtime import open_runtime as open_runtime
+    from .sessions.budgets import BudgetInfo as BudgetInfo
+    from .sessions.lifecycle import Exit as Exit
+    from .sessions.lifecycle import Totals as Totals
+    from .sessions.views import SessionInfo as SessionInfo
+    from .supervisor.liveness import Notice as Notice
+    from .supervisor.outcomes import Outcome as Outcome
+    from .writer.changes import Changes as Changes
 else:
-    __getattr__ = lazy_exports(
-        __name__,
-        {
-            "..storage.errors": ["MootError"],
-            "..storage.records": [
-                "Batch",
-                "Jailed",
-                "Mark",
-                "Message",
-                "Receipt",
-                "Revision",
-                "StreamSummary",
-                "Workspace",
-                "Worktree",
-            ],
-            "..storage.tasks": ["RefusedCall", "Size"],
-            "..storage.usage": ["Spending", "Usage"],
-            ".api.methods.alerts": ["Trial", "Trials"],
-            ".api.methods.approvals": [
-                "ApprovalAsked",
-                "ApprovalInfo",
-                "Decision",
-                "PendingApprovals",
-            ],
-            ".api.methods.budgets": ["BudgetSet"],
-            ".api.methods.call": ["Deleted", "Done"],
-            ".api.methods.checkouts": ["Landed", "Verified"],
-            ".api.methods.contexts": ["Context", "History", "Revised"],
-            ".api.methods.creating": ["NewSession"],
-            ".api.methods.daemon": ["Reloaded", "Settings", "Status"],
-            ".api.methods.diffs": ["Diff", "Diffs"],
-            ".api.methods.direct": ["ChildDelivery", "Conversation", "Entry", "SentToChildren"],
-            ".api.methods.hosts": ["Hosts"],
-            ".api.methods.jail": ["JailList", "JailedNotice", "Notified", "Rejected", "Released"],
-            ".api.methods.logs": ["Output"],
-            ".api.methods.metrics": ["Metrics", "QueueDepth"],
-            ".api.methods.projects": ["ProjectInfo", "Projects"],
-            ".api.methods.queues": ["QueueView", "Queues"],
-            ".api.methods.reading": ["Unread"],
-            ".api.methods.requests": ["Asked", "OpenRequest", "OpenRequests", "Outcomes"],
-            ".api.methods.rooms": ["Posted", "RoomInfo", "Rooms"],
-            ".api.methods.runs": ["Returned"],
-            ".api.methods.scheduled": ["ScheduledMessage", "ScheduledMessages"],
-            ".api.methods.searching": ["Found"],
-            ".api.methods.sessions": ["Identity", "Sessions"],
-            ".api.methods.status": ["Dismissed", "Needs"],
-            ".api.methods.tasks": ["Added", "Progress", "Taken"],
-            ".api.methods.tokens": ["NewToken", "Rotated", "TokenInfo", "TokenList"],
-            ".api.methods.topics": ["Published", "Topics"],
-            ".api.methods.usage": ["Period", "UsageHistory"],
-            ".api.methods.waiting": ["Arrival"],
-            ".api.pruning": ["Pruned"],
-            ".attention.needs": ["Need"],
-            ".attention.report": [
-                "Finished",
-                "FleetStatus",
-                "FleetUsage",
-                "QueueProgress",
-                "Spender",
-                "Working",
-            ],
-            ".base.profiles": ["Profile"],
-            ".handle": ["Handle"],
-            ".hosts.views": ["HostInfo"],
-            ".launcher": ["Launch", "Launcher", "Launchers"],
-            ".mail.delivery": ["Delivery"],
-            ".mail.page": ["Page"],
-            ".mail.sending": ["Sent"],
-            ".queues.given_answers": ["GivenAnswer"],
-            ".queues.holding": ["Assignment"],
-            ".queues.views": ["BaselineInfo", "QueueInfo", "TaskInfo"],
-            ".runtime": ["Runtime", "open_runtime"],
-            ".sessions.budgets": ["BudgetInfo"],
-            ".sessions.lifecycle": ["Exit", "Totals"],
-            ".sessions.views": ["SessionInfo"],
-            ".supervisor.liveness": ["Notice"],
-            ".supervisor.outcomes": ["Outcome"],
-            ".writer.changes": ["Changes"],
-        },
-    )
-
-__all__ = [
-    "Added",
-    "ApprovalAsked",
-    "ApprovalInfo",
-    "Arrival",
-    "Asked",
-    "Assignment",
-    "BaselineInfo",
-    "Batch",
-    "BudgetInfo",
-    "BudgetSet",
-    "Changes",
-    "ChildDelivery",
-    "Context",
-    "Conversation",
-    "Decision",
-    "Deleted",
-    "Delivery",
-    "Diff",
-    "Diffs",
-    "Dismissed",
-    "Done",
-    "Entry",
-    "Exit",
-    "Finished",
-    "FleetStatus",
-    "FleetUsage",
-    "Found",
-    "GivenAnswer",
-    "Handle",
-    "History",
-    "HostInfo",
-    "Hosts",
-    "Identity",
-    "JailList",
-    "Jailed",
-    "JailedNotice",
-    "Landed",
-    "Launch",
-    "Launcher",
-    "Launchers",
-    "Mark",
-    "Message",
-    "Metrics",
-    "MootError",
-    "Need",
-    "Needs",
-    "NewSession",
-    "NewToken",
-    "Notice",
-    "Notified",
-    "OpenRequest",
-    "OpenRequests",
-    "Outcome",
-    "Outcomes",
-    "Output",
-    "Page",
-    "PendingApprovals",
-    "Period",
-    "Posted",
-    "Profile",
-    "Progress",
-    "ProjectInfo",
-    "Projects",
-    "Pruned",
-    "Published",
-    "QueueDepth",
-    "QueueInfo",
-    "QueueProgress",
-    "QueueView",
-    "Queues",
-    "Receipt",
-    "RefusedCall",
-    "Rejected",
-    "Released",
-    "Reloaded",
-    "Returned",
-    "Revised",
-    "Revision",
-    "RoomInfo",
-    "Rooms",
-    "Rotated",
-    "Runtime",
-    "ScheduledMessage",
-    "ScheduledMessages",
-    "Sent",
-    "SentToChildren",
-    "SessionInfo",
-    "Sessions",
-    "Settings",
-    "Size",
-    "Spender",
-    "Spending",
-    "Status",
-    "StreamSummary",
-    "Taken",
-    "TaskInfo",
-    "TokenInfo",
-    "TokenList",
-    "Topics",
-    "Totals",
-    "Trial",
-    "Trials",
-    "Unread",
-    "Usage",
-    "UsageHistory",
-    "Verified",
-    "Working",
-    "Workspace",
-    "Worktree",
-    "open_runtime",
-]
+    __getattr__ = lazy_exports(__name__)

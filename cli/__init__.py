@@ -3,12 +3,9 @@
 Only the names in `__all__` are public.
 """
 
-from ..actors.base.lazy import lazy_exports
-from ..actors.base.light_typing import TYPE_CHECKING
+from ..actors.base.fast_imports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from .hosts.launcher import ProcessLauncher
+    from .hosts.launcher import ProcessLauncher as ProcessLauncher
 else:
-    __getattr__ = lazy_exports(__name__, {".hosts.launcher": ["ProcessLauncher"]})
-
-__all__ = ["ProcessLauncher"]
+    __getattr__ = lazy_exports(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ...storage.addresses import readable
-from . import light_json as json
+from .fast_imports import json
 
 QUOTE = "  | "
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...actors.base import light_json as json
+from ...actors.base.fast_imports import json
 from ...actors.base.limits import PAGE_SESSIONS
 from ...actors.base.text import counted, one_line, quoted, visible_json
 from ...storage.addresses import INBOX

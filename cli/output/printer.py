@@ -5,8 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from ...actors.base import light_json as json
-from ...actors.base.light_typing import TYPE_CHECKING
+from ...actors.base.fast_imports import TYPE_CHECKING, json
 from ...actors.base.text import one_line, revealed, revealed_json, visible, visible_json
 from ...gateway.client.endpoint import Json as Json
 from ...storage.errors import MootError, error_json

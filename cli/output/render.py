@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...actors.base.light_typing import TYPE_CHECKING
+from ...actors.base.fast_imports import parse_timestamp
 from ...actors.base.text import one_line, quoted
 from ...storage.addresses import INBOX, OPERATOR, ROOM
 from .printer import Json
@@ -20,15 +20,8 @@ _DELIVERED = {
 
 
 def when(timestamp: str) -> str:
-    """In local time."""
-    if not timestamp:
-        return ""
-    if TYPE_CHECKING:
-        from datetime import datetime
-    else:  # Python 3.11's `datetime` is slow to import, and an agent's JSON needs neither
-        from _datetime import datetime
-
-    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M:%S}"
+    """Format a timestamp in local time. An empty timestamp stays empty."""
+    return f"{parse_timestamp(timestamp).astimezone():%Y-%m-%d %H:%M:%S}" if timestamp else ""
 
 
 def sender_of(message: Json) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 
 from ...actors.base.durations import parse_duration
-from ...actors.base.light_typing import Any
+from ...actors.base.fast_imports import Any
 from ...storage.errors import MootError
 
 Args = SimpleNamespace  # what a command line gave: an attribute for each argument

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ...actors.base.light_typing import TYPE_CHECKING
+from ...actors.base.fast_imports import TYPE_CHECKING
 from ...storage.errors import MootError
 from .arguments import Args, Argument, arg, flag, not_empty
 

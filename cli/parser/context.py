@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
-from ...actors.base.light_typing import TYPE_CHECKING, Any
+from ...actors.base.fast_imports import TYPE_CHECKING, Any
 from ...actors.base.retry_keys import new_key
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive

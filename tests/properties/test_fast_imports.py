@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot.actors.base import light_json
+from moot.actors.base.fast_imports import json as fast_json
 
 _TEXT = st.text(st.characters(exclude_categories=()), max_size=8)
 _VALUES = st.recursive(
@@ -30,7 +30,7 @@ def outcome(function, *args, **options):
 def test_it_writes_the_same(value, ensure_ascii, allow_nan):
     options = {"ensure_ascii": ensure_ascii, "allow_nan": allow_nan}
     for more in ({}, {"separators": (",", ":")}):
-        ours, theirs = (outcome(m.dumps, value, **options, **more) for m in (light_json, json))
+        ours, theirs = (outcome(m.dumps, value, **options, **more) for m in (fast_json, json))
         assert ours == theirs
 
 
@@ -39,11 +39,11 @@ def test_it_reads_the_same(value, before, after, cut):
     whole = json.dumps(value, ensure_ascii=False)
     text = before + whole[: len(whole) - cut] + after
     for data in (text, text.encode(errors="surrogatepass")):
-        assert outcome(light_json.loads, data) == outcome(json.loads, data)
+        assert outcome(fast_json.loads, data) == outcome(json.loads, data)
 
 
 @pytest.mark.parametrize("text", ['{"a": ', '{"a" 1}', '"open'])
 def test_it_names_a_flaw_though_json_has_not_been_imported(text):
-    program = "import sys; from moot.actors.base.light_json import loads; loads(sys.argv[1])"
+    program = "import sys; from moot.actors.base.fast_imports import json; json.loads(sys.argv[1])"
     failed = subprocess.run([sys.executable, "-c", program, text], capture_output=True, text=True)
     assert "JSONDecodeError" in failed.stderr.splitlines()[-1]
