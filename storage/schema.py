@@ -550,6 +550,9 @@ ALTER TABLE queues ADD COLUMN baseline TEXT NOT NULL DEFAULT 'null';
 ALTER TABLE tasks ADD COLUMN number INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE tasks ADD COLUMN commit_id TEXT NOT NULL DEFAULT '';
 ALTER TABLE tasks ADD COLUMN work TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE tasks ADD COLUMN failed_by TEXT NOT NULL DEFAULT '';
+UPDATE tasks SET failed_by = 'dependency'
+    WHERE state = 'failed' AND substr(cause, 1, 14) = 'It comes after';
 ALTER TABLE task_lists ADD COLUMN number INTEGER NOT NULL DEFAULT 0;
 -- Tasks are numbered in the order of their ids, also those that are still in a list.
 CREATE TABLE numbering (id TEXT PRIMARY KEY, number INTEGER NOT NULL);
