@@ -1,11 +1,13 @@
 """Every table's rows as they are, for a move to another database of either engine."""
 
+from contextlib import closing
 from typing import Any, NamedTuple
+
+import apsw
 
 from .addresses import SYSTEM_TOPICS
 from .database import Database
-from .schema import MIGRATIONS, is_flag
-from .sqlite.model import model_of
+from .schema import MIGRATIONS
 
 # Each engine has a search index of its own, which the indexer fills anew.
 _NOT_CARRIED = "name GLOB 'words*' OR name GLOB 'sqlite_*' OR name IN ('pieces', 'counters')"
@@ -20,7 +22,6 @@ class _Layout(NamedTuple):
 
     name: str
     columns: list[str]
-    flags: list[bool]
     order: str
     counted: str
 
@@ -46,10 +47,10 @@ class Tables:
         columns, marks = ", ".join(table.columns), ", ".join("?" for _ in table.columns)
         insert = f"INSERT INTO {table.name} ({columns}) VALUES ({marks})"
         self._db.run(f"DELETE FROM {table.name}")
-        unsent = 0
+        flags, unsent = self._find_booleans(table), 0
         carried = ", ".join(_LEFT_BLANK.get((table.name, name), name) for name in table.columns)
         for row in source.scan(f"SELECT {carried} FROM {table.name} ORDER BY {table.order}"):
-            values = [bool(v) if flag else v for v, flag in zip(row, table.flags, strict=True)]
+            values = [bool(v) if flag else v for v, flag in zip(row, flags, strict=True)]
             unsent += sum(len(value) for value in row if isinstance(value, str | bytes))
             if unsent < _BATCH_CHARACTERS:
                 self._db.run(insert, values)
@@ -61,10 +62,19 @@ class Tables:
             self._db.run(f"SELECT setval({counter}, max({table.counted})) FROM {table.name}")
         return self._db.value(f"SELECT count(*) FROM {table.name}")
 
+    def _find_booleans(self, table: _Layout) -> list[bool]:
+        """Return, for each column, whether it is a boolean. SQLite stores those as numbers."""
+        sql = """SELECT attname FROM pg_attribute
+            WHERE attrelid = to_regclass(?) AND atttypid = to_regtype('boolean')"""
+        booleans = self._db.values(sql, (table.name,)) if self._db.is_remote else []
+        return [name in booleans for name in table.columns]
+
 
 def _layouts() -> list[_Layout]:
     """They come from the schema, so a new table or column needs nothing here."""
-    with model_of(len(MIGRATIONS)) as model:
+    with closing(apsw.Connection(":memory:")) as connection:
+        model: Any = connection  # apsw types each value as a union; the query says which
+        model.execute("".join(MIGRATIONS)).fetchall()
         tables = model.execute(
             f"SELECT name, wr FROM pragma_table_list WHERE NOT ({_NOT_CARRIED}) ORDER BY name"
         )
@@ -78,7 +88,6 @@ def _layout(model: Any, table: str, has_rowid: bool) -> _Layout:
     return _Layout(
         table,
         [name for name, *_ in columns],
-        [is_flag(name, kind) for name, kind, _ in columns],
         counted or ("rowid" if has_rowid else ", ".join(name for name, _ in key)),
         counted,
     )

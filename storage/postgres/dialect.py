@@ -1,6 +1,6 @@
 """Respells a statement, which is written in the SQL that SQLite reads, for PostgreSQL.
 
-Only spellings change here. The functions that PostgreSQL lacks are defined in `schema.py`.
+Only spellings change here. The functions that PostgreSQL lacks are in `migrations/2.sql`.
 """
 
 import re
@@ -42,7 +42,7 @@ class Template(NamedTuple):
         return "".join(piece + mark for piece, mark in zip(self.pieces, [*marks, ""], strict=True))
 
 
-def in_brackets(text: str) -> str:
+def _in_brackets(text: str) -> str:
     """The start of a text, up to where its first bracket closes."""
     depths = accumulate((letter == "(") - (letter == ")") for letter in text)
     return text[: next(place for place, depth in enumerate(depths) if not depth) + 1]
@@ -53,7 +53,7 @@ def _respelled(sql: str) -> str:
         sql = re.sub(pattern, replacement, sql, flags=re.DOTALL)
     # SQLite makes such a list first, and looks its items up in an index. An array does that here.
     while found := _IN_A_SUBQUERY.search(sql):
-        select = in_brackets(rest := sql[found.end() :])
+        select = _in_brackets(rest := sql[found.end() :])
         sql = f"{sql[: found.start()]}= ANY(ARRAY{select}){rest.removeprefix(select)}"
     return sql
 

@@ -3,16 +3,17 @@
 All that moot stores there is in the schema `moot`.
 """
 
+import re
 from typing import Any
 
 from ..errors import StorageError
-from ..schema import MIGRATIONS
+from ..schema import FORMAT, read_migration
 from . import errors
 from .database import PATIENCE_SECONDS, Guard, PostgresDatabase
 from .link import Address, Link, statement
-from .schema import creation, upgrade_from
 
 _OLDEST_SERVER = 15
+_FIRST_FORMAT = 2  # format 1 existed only on SQLite
 _MIGRATION_LOCK = int.from_bytes(b"moot.new")
 # Each connection sets these, whatever the server, the database or the role would give it.
 _SETTINGS = {
@@ -66,7 +67,7 @@ def prepare_for_writing(database: PostgresDatabase) -> None:
     try:
         if database.value("SHOW transaction_read_only") == "on":
             raise errors.read_only(name)
-        if _format_of(link, name) < len(MIGRATIONS):
+        if _format_of(link, name) < FORMAT:
             with link.patient_for(None):
                 _migrate(link, name)
     except BaseException:
@@ -77,7 +78,7 @@ def prepare_for_writing(database: PostgresDatabase) -> None:
 def open_for_inspecting(url: str) -> PostgresDatabase:
     address = Address(url)
     database = connection_to(address, patience=None)
-    if (number := _format_of(database.connect(), address.name)) < len(MIGRATIONS):
+    if (number := _format_of(database.connect(), address.name)) < FORMAT:
         database.close()
         if number:
             raise StorageError(
@@ -132,11 +133,10 @@ def _format_of(link: Link, name: str) -> int:
             "Name another database in [storage] url.",
         )
     [number] = _values(link, "SELECT max(number) FROM moot.format")
-    if number > len(MIGRATIONS):
+    if number > FORMAT:
         raise StorageError(
             "storage-newer",
-            f"{name} has format {number}, and this moot reads up to {len(MIGRATIONS)}. "
-            "Upgrade moot.",
+            f"{name} has format {number}, and this moot reads up to {FORMAT}. Upgrade moot.",
         )
     return number
 
@@ -148,10 +148,17 @@ def _migrate(link: Link, name: str) -> None:
     number = _format_of(link, name)
     has_schema = _values(link, "SELECT 1 FROM pg_namespace WHERE nspname = 'moot'")
     steps = [] if has_schema else ["CREATE SCHEMA moot"]
-    steps += () if number else creation()
-    steps += upgrade_from(number)
-    steps += (f"UPDATE format SET number = {len(MIGRATIONS)}", "COMMIT")
+    for later in range(max(number + 1, _FIRST_FORMAT), FORMAT + 1):
+        steps += _split_statements(read_migration("postgres", later))
+    if not number:  # otherwise it has the fleet's plain secrets, for the next leader to encrypt
+        steps.append("DROP TABLE secrets")
+    steps += (f"UPDATE format SET number = {FORMAT}", "COMMIT")
     link.exchange(list(map(statement, steps)))
+
+
+def _split_statements(script: str) -> list[str]:
+    """Split a migration at each semicolon that ends a line, and drop its comments."""
+    return re.sub(r"--.*", "", script).strip().removesuffix(";").split(";\n")
 
 
 def _values(link: Link, sql: str) -> list[Any]:

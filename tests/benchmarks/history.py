@@ -35,7 +35,8 @@ _AGE_SECONDS = 2 * 24 * 3600
 
 def history(sessions, messages):
     """The path of a database. Do not change it: `Daemon` makes a copy."""
-    recipe = digest_of(Path(file) for file in (__file__, bodies.__file__, schema.__file__))
+    migrations = sorted(Path(schema.__file__).parent.glob("sqlite/migrations/*.sql"))
+    recipe = digest_of([Path(__file__), Path(bodies.__file__), *migrations])
     path = CACHE / f"history-{sessions}-{messages}-{recipe}.db"
     if not path.exists():
         print(f"Building a history of {messages:,} messages", file=sys.stderr)

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from moot.storage.postgres import opening
-from moot.storage.schema import MIGRATIONS
 from moot.storage.store import Store
 from tests.support.coding import CHECK, Project
 from tests.support.waiting import eventually
@@ -47,8 +46,7 @@ def test_a_night_goes_on_after_its_leader_is_killed(tmp_path, database_url, come
 
 def test_the_tasks_of_a_format_2_fleet_are_numbered(postgres, database, database_url, monkeypatch):
     with monkeypatch.context() as format_2:
-        format_2.setattr(opening, "MIGRATIONS", MIGRATIONS[:2])
-        format_2.setattr(opening, "upgrade_from", lambda _: ())
+        format_2.setattr(opening, "FORMAT", 2)
         Store.for_writing(database_url).close()
     asked = "'q', 'operator', 'operator', '', 0, 0"
     for sql in (

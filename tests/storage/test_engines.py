@@ -1,33 +1,31 @@
 """What can be checked of PostgreSQL's side without a server."""
 
+import re
 import subprocess
 import sys
-from collections import defaultdict
-from contextlib import closing
+from pathlib import Path
 
-import attrs
+import pytest
 
-from moot.storage.postgres.schema import FIRST_FORMAT, creation, upgrade_from
-from moot.storage.store import Store
-from moot.storage.table import Table
+from moot.storage import schema
 
 
-def test_every_flag_of_a_record_is_a_boolean_on_postgres(tmp_path):
-    with closing(Store.for_writing(str(tmp_path / "moot.db"))) as store:
-        parts = [part for owner in vars(store).values() for part in vars(owner).values()]
-    made = defaultdict(str)
-    for sql in [*creation(), *upgrade_from(FIRST_FORMAT)]:
-        if sql.split()[1] == "TABLE":
-            made[sql.split()[2]] += sql
-    flags = {
-        (table._name, field.name)
-        for table in parts
-        if isinstance(table, Table)
-        for field in attrs.fields(table._record)
-        if field.type is bool
-    }
-    assert ("sessions", "stays") in flags
-    assert [flag for flag in flags if f"{flag[1]} boolean" not in made[flag[0]]] == [], "FLAGS"
+@pytest.mark.parametrize(("engine", "first"), [("sqlite", 1), ("postgres", 2)])
+def test_every_migration_file_is_applied(engine, first):
+    files = Path(schema.__file__).parent.glob(f"{engine}/migrations/*")
+    assert sorted(int(file.stem) for file in files) == list(range(first, schema.FORMAT + 1))
+
+
+@pytest.mark.parametrize("number", range(3, schema.FORMAT + 1))
+def test_a_migration_changes_the_same_things_on_both_engines(number):
+    """tests/cluster/test_schema.py compares the outcome in full, but needs a server."""
+
+    def changes(engine):
+        script = schema.read_migration(engine, number)
+        return re.findall(r"^(?:ALTER TABLE \w+ \w+ \w+|CREATE \w+|UPDATE) \w+", script, re.M)
+
+    shared = [change for change in changes("postgres") if "encrypted_secrets" not in change]
+    assert shared == changes("sqlite")
 
 
 def test_without_the_extra_sqlite_works_and_a_url_says_what_to_install(tmp_path):

@@ -1,0 +1,73 @@
+-- Format 3. Make each change in ../../sqlite/migrations/3.sql too.
+
+ALTER TABLE requests ADD COLUMN is_failed boolean NOT NULL DEFAULT false;
+
+ALTER TABLE sessions ADD COLUMN worktree text COLLATE "C" NOT NULL DEFAULT 'null';
+ALTER TABLE sessions ADD COLUMN model text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN allow text COLLATE "C" NOT NULL DEFAULT '[]';
+ALTER TABLE sessions ADD COLUMN revive_through bigint NOT NULL DEFAULT 0;
+
+ALTER TABLE queues ADD COLUMN checking bigint NOT NULL DEFAULT 0;
+ALTER TABLE queues ADD COLUMN landed bigint NOT NULL DEFAULT 0;
+ALTER TABLE queues ADD COLUMN fingerprint text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE queues ADD COLUMN workspace text COLLATE "C" NOT NULL DEFAULT 'null';
+ALTER TABLE queues ADD COLUMN baseline text COLLATE "C" NOT NULL DEFAULT 'null';
+
+ALTER TABLE tasks ADD COLUMN number bigint NOT NULL DEFAULT 0;
+ALTER TABLE tasks ADD COLUMN commit_id text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE tasks ADD COLUMN work text COLLATE "C" NOT NULL DEFAULT '{}';
+ALTER TABLE tasks ADD COLUMN failed_by text COLLATE "C" NOT NULL DEFAULT '';
+UPDATE tasks SET failed_by = 'dependency'
+    WHERE state = 'failed' AND substr(cause, 1, 14) = 'It comes after';
+ALTER TABLE task_lists ADD COLUMN number bigint NOT NULL DEFAULT 0;
+-- Tasks are numbered in the order of their ids, also those that are still in a list.
+CREATE TABLE numbering (id text COLLATE "C" PRIMARY KEY, number bigint NOT NULL);
+INSERT INTO numbering SELECT id, 1 + sum(size) OVER (PARTITION BY queue ORDER BY id) - size FROM (
+    SELECT id, queue, 1 AS size FROM tasks UNION ALL
+    SELECT printf('req_%016x', serial), queue, (SELECT count(*) FROM json_each(bodies))
+    FROM task_lists) AS sizes;
+UPDATE tasks SET number = (SELECT number FROM numbering WHERE numbering.id = tasks.id);
+UPDATE task_lists
+    SET number = (SELECT number FROM numbering WHERE id = printf('req_%016x', serial));
+DROP TABLE numbering;
+CREATE INDEX tasks_by_number ON tasks (queue, number);
+CREATE INDEX tasks_landed ON tasks (settled_at, queue) WHERE commit_id != '';
+
+CREATE TABLE slots (
+    queue text COLLATE "C" NOT NULL,
+    number bigint NOT NULL,
+    machine text COLLATE "C" NOT NULL,
+    host text COLLATE "C" NOT NULL,
+    stage text COLLATE "C" NOT NULL,
+    task_id text COLLATE "C" NOT NULL,
+    worker_id text COLLATE "C" NOT NULL,
+    job_id text COLLATE "C" NOT NULL,
+    place bigint NOT NULL,
+    conflicts bigint NOT NULL,
+    candidate text COLLATE "C" NOT NULL,
+    errors bigint NOT NULL,
+    trouble text COLLATE "C" NOT NULL,
+    trouble_since text COLLATE "C" NOT NULL,
+    briefing text COLLATE "C" NOT NULL,
+    PRIMARY KEY (queue, number)
+);
+CREATE INDEX slots_by_job ON slots (job_id) WHERE job_id != '';
+CREATE INDEX slots_by_worker ON slots (worker_id) WHERE worker_id != '';
+CREATE INDEX slots_in_use ON slots (machine, queue) WHERE task_id != '' OR job_id != '';
+CREATE INDEX slots_in_trouble ON slots (queue, number) WHERE trouble != '';
+
+CREATE TABLE jobs (
+    id text COLLATE "C" PRIMARY KEY,
+    machine text COLLATE "C" NOT NULL,
+    environment text COLLATE "C" NOT NULL,
+    path text COLLATE "C" NOT NULL,
+    spec text COLLATE "C" NOT NULL
+);
+CREATE INDEX jobs_by_machine ON jobs (machine, id);
+
+CREATE INDEX sessions_of_queues ON sessions (works_for) WHERE works_for != '[]';
+ALTER TABLE meters ADD COLUMN occurrence text COLLATE "C" NOT NULL DEFAULT '';
+UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id = request_id)
+    WHERE reason = 'unattended' AND request_id IN (SELECT id FROM tasks);
+
+CREATE TABLE encrypted_secrets (name text COLLATE "C" PRIMARY KEY, value bytea NOT NULL);

@@ -1,0 +1,71 @@
+-- Format 3. Make each change in ../../postgres/migrations/3.sql too.
+
+ALTER TABLE requests ADD COLUMN is_failed INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE sessions ADD COLUMN worktree TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE sessions ADD COLUMN model TEXT NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN allow TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE sessions ADD COLUMN revive_through INTEGER NOT NULL DEFAULT 0;
+
+ALTER TABLE queues ADD COLUMN checking INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE queues ADD COLUMN landed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE queues ADD COLUMN fingerprint TEXT NOT NULL DEFAULT '';
+ALTER TABLE queues ADD COLUMN workspace TEXT NOT NULL DEFAULT 'null';
+ALTER TABLE queues ADD COLUMN baseline TEXT NOT NULL DEFAULT 'null';
+
+ALTER TABLE tasks ADD COLUMN number INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE tasks ADD COLUMN commit_id TEXT NOT NULL DEFAULT '';
+ALTER TABLE tasks ADD COLUMN work TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE tasks ADD COLUMN failed_by TEXT NOT NULL DEFAULT '';
+UPDATE tasks SET failed_by = 'dependency'
+    WHERE state = 'failed' AND substr(cause, 1, 14) = 'It comes after';
+ALTER TABLE task_lists ADD COLUMN number INTEGER NOT NULL DEFAULT 0;
+-- Tasks are numbered in the order of their ids, also those that are still in a list.
+CREATE TABLE numbering (id TEXT PRIMARY KEY, number INTEGER NOT NULL);
+INSERT INTO numbering SELECT id, 1 + sum(size) OVER (PARTITION BY queue ORDER BY id) - size FROM (
+    SELECT id, queue, 1 AS size FROM tasks UNION ALL
+    SELECT printf('req_%016x', serial), queue, (SELECT count(*) FROM json_each(bodies))
+    FROM task_lists) AS sizes;
+UPDATE tasks SET number = (SELECT number FROM numbering WHERE numbering.id = tasks.id);
+UPDATE task_lists
+    SET number = (SELECT number FROM numbering WHERE id = printf('req_%016x', serial));
+DROP TABLE numbering;
+CREATE INDEX tasks_by_number ON tasks (queue, number);
+CREATE INDEX tasks_landed ON tasks (settled_at, queue) WHERE commit_id != '';
+
+CREATE TABLE slots (
+    queue TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    machine TEXT NOT NULL,
+    host TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    task_id TEXT NOT NULL,
+    worker_id TEXT NOT NULL,
+    job_id TEXT NOT NULL,
+    place INTEGER NOT NULL,
+    conflicts INTEGER NOT NULL,
+    candidate TEXT NOT NULL,
+    errors INTEGER NOT NULL,
+    trouble TEXT NOT NULL,
+    trouble_since TEXT NOT NULL,
+    briefing TEXT NOT NULL,
+    PRIMARY KEY (queue, number)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX slots_by_job ON slots (job_id) WHERE job_id != '';
+CREATE INDEX slots_by_worker ON slots (worker_id) WHERE worker_id != '';
+CREATE INDEX slots_in_use ON slots (machine, queue) WHERE task_id != '' OR job_id != '';
+CREATE INDEX slots_in_trouble ON slots (queue, number) WHERE trouble != '';
+
+CREATE TABLE jobs (
+    id TEXT PRIMARY KEY,
+    machine TEXT NOT NULL,
+    environment TEXT NOT NULL,
+    path TEXT NOT NULL,
+    spec TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX jobs_by_machine ON jobs (machine, id);
+
+CREATE INDEX sessions_of_queues ON sessions (works_for) WHERE works_for != '[]';
+ALTER TABLE meters ADD COLUMN occurrence TEXT NOT NULL DEFAULT '';
+UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id = request_id)
+    WHERE reason = 'unattended' AND request_id IN (SELECT id FROM tasks);
