@@ -13,6 +13,7 @@ from ..storage.errors import MootError
 from .api import methods
 from .api.caller import Caller, forbidden
 from .api.methods.call import Call, Query, Write
+from .api.methods.reading import Subscribe
 from .base.codec import parse
 from .handle import Transport
 from .kernel.actor import logger
@@ -95,6 +96,9 @@ class InProcess(Transport):
         await trio.lowlevel.checkpoint()
         self._caller.parts.actors.check_open()
         call = await begin(self._caller, admit(self._caller, method, params))
+        if isinstance(call, Subscribe) and call.paced:
+            with _errors_for(self._caller, call):
+                return orjson.loads(self._caller.encode(await call.first_batch(self._caller)))
         if not call.is_cancellable:
             return orjson.loads(await perform(self._caller, call))
         caller = self._caller.for_one_call()

@@ -7,6 +7,7 @@ import trio
 from attrs import evolve
 
 from ...storage.records import Selection
+from ..base.limits import PAGE_MESSAGES
 from ..kernel.registry import Registry
 from ..writer.storage import Storage
 from .stream_actor import Moved, Next, SharedBatch, StreamActor
@@ -29,8 +30,10 @@ class Feed:
         actors: Registry,
         guard: Callable[[], AbstractContextManager[object]],
         is_grouped: bool = False,
+        is_paced: bool = False,
     ) -> None:
         self.is_grouped = is_grouped
+        self.is_paced = is_paced
         self.selection = selection
         self.scope = trio.CancelScope()
         self._storage = storage
@@ -51,14 +54,23 @@ class Feed:
     async def _fetch(self) -> SharedBatch:
         ask, stream = self._actors.ask, self.selection.stream
         if self._up_to_date:
-            if not (self.selection.thread_id or self.selection.senders):
+            if not self._is_filtered:
                 return await ask(StreamActor, stream, Next(self._cursor))
             await ask(StreamActor, stream, Moved(self._cursor))
-        return await self._page_of_the_backlog()
-
-    async def _page_of_the_backlog(self) -> SharedBatch:
-        """Readers take turns, or a write would wait for a page of each."""
         selection = evolve(self.selection, after=self._cursor)
+        if self.is_paced:  # the pause after each batch already leaves room for writers
+            read = self._storage.read_slowly if selection.senders else self._storage.read
+            return SharedBatch(await read(lambda s: s.messages.read(selection, PAGE_MESSAGES)))
+        return await self._page_of_the_backlog(selection)
+
+    @property
+    def _is_filtered(self) -> bool:
+        # While a paced feed is paused, its reader may mark newer messages read.
+        wanted = self.selection
+        return bool(wanted.thread_id or wanted.senders or (self.is_paced and wanted.unread_by))
+
+    async def _page_of_the_backlog(self, selection: Selection) -> SharedBatch:
+        """Readers take turns, or a write would wait for a page of each."""
         async with self._storage.turn_to_replay:
             page = await self._storage.read(
                 lambda store: store.messages.read(selection, _BACKLOG_PAGE)

@@ -1,8 +1,10 @@
 """Reading any stream: a page at a time or by subscription. And marking it read."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+import math
+from collections.abc import Generator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+import trio
 from attrs import evolve, field, frozen
 
 from ....storage import positions
@@ -104,7 +106,8 @@ class Subscribe(Call[Subscription]):
     """Pushes the backlog, then live messages, as `msg.batch` notifications. Marks nothing.
 
     With `grouped`, a batch has `groups` in place of `messages`, which state once what neighbours
-    have in common.
+    have in common. With `paced`, it pauses after each batch until `msg.more`. `in_turn` is as in
+    `msg.wait`. After `timeout` seconds it ends with the error `timeout`.
     """
 
     topic: str
@@ -112,6 +115,10 @@ class Subscribe(Call[Subscription]):
     after: int = 0
     thread_id: Label = ""
     grouped: bool = field(default=False, kw_only=True)
+    senders: Sequence[str] = field(default=(), kw_only=True)
+    paced: bool = field(default=False, kw_only=True)
+    in_turn: bool = field(default=False, kw_only=True)
+    timeout: float | None = field(default=None, kw_only=True)
 
     async def run(self, caller: Caller) -> Subscription:
         if len(caller.feeds) >= OPEN_WAITS:
@@ -119,12 +126,40 @@ class Subscribe(Call[Subscription]):
         parts, watch = caller.parts, caller.watch_for_deletion()
         await parts.storage.read(caller.itself)
         selection = await parts.storage.read(
-            lambda store: select(store, caller, self.topic, self.all, self.after, self.thread_id)
+            lambda store: select(
+                store, caller, self.topic, self.all, self.after, self.thread_id, self.senders
+            )
         )
         watch_streams(watch, [selection])
         id = f"sub_{next(caller.feed_numbers)}"
-        caller.feeds[id] = Feed(selection, parts.storage, parts.actors, watch.guard, self.grouped)
+        caller.feeds[id] = Feed(
+            selection, parts.storage, parts.actors, watch.guard, self.grouped, self.paced
+        )
         return Subscription(id)
+
+    @contextmanager
+    def time_limit(self) -> Generator[None]:
+        """Raise the error `timeout` if the block outlasts the subscription's timeout."""
+        with trio.move_on_after(math.inf if self.timeout is None else self.timeout) as scope:
+            yield
+        if scope.cancelled_caught:
+            raise MootError("timeout", "The subscription has timed out.")
+
+    @contextmanager
+    def waiting(self, caller: Caller, feed: Feed) -> Generator[None]:
+        """Count the caller as blocked on the feed for as long as the block lasts."""
+        with (
+            caller.parts.vitals.waiting(caller.id),
+            caller.parts.leases.holding(caller.id),
+            listening(caller, [feed.selection], in_turn=self.in_turn),
+        ):
+            yield
+
+    async def first_batch(self, caller: Caller) -> Batch:
+        """Subscribe for one batch, on behalf of a caller that has no connection to push to."""
+        feed = caller.feeds.pop((await self.run(caller)).subscription)
+        with self.time_limit(), self.waiting(caller, feed):
+            return (await feed.next()).batch
 
 
 @method("msg.unsubscribe", also=["viewer"])
