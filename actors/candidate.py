@@ -10,7 +10,7 @@ from ..storage.leaders import LEASE_SECONDS, SILENCE_SECONDS, Leader, Seat, Sigh
 from ..storage.seats import seat_at
 from ..storage.secrets import OPERATOR_TOKEN
 from .api.secrets import hand_out_the_operators
-from .base.home import Home
+from .base.home import Home, writing_to
 from .credentials import withholding
 from .kernel.actor import logger
 from .writer.key_file import KeyFile
@@ -23,7 +23,9 @@ _LOOK_SECONDS = 0.5
 @contextmanager
 def seat_for(home: Home, url: str) -> Generator[Seat]:
     """Opens the seat with the home's key, and keeps the database's credentials from runs."""
-    with closing(seat_at(url, KeyFile(home))) as seat, withholding(seat.credentials):
+    with writing_to(home):
+        seat = seat_at(url, KeyFile(home), home.machine_id())
+    with closing(seat), withholding(seat.credentials):
         yield seat
 
 

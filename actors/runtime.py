@@ -31,6 +31,7 @@ from .dispatch import InProcess
 from .handle import Handle
 from .kernel.background import open_background
 from .launcher import Launcher
+from .writer.environments import EnvironmentFiles
 from .writer.key_file import KeyFile
 from .writer.lost_database import check_not_lost, check_not_moved
 from .writer.tenure import Tenure
@@ -99,6 +100,7 @@ async def running(
                 writer, tenure, times = source, None, source.last_times()
                 with writing_to(home):
                     secrets = Secrets(home)
+                    source.upgrade.finish_on_sqlite(home.machine_id(), EnvironmentFiles(home).write)
             else:
                 writer, times = source.writer, source.last_times
                 tenure = Tenure(source, steps_down=bool(stop_daemon))

@@ -285,7 +285,6 @@ class Session:
     command: tuple[str, ...] = ()
     cwd: str = ""
     path: str = ""
-    env: tuple[str, ...] = ()  # only from format 1, until it has been moved to a file
     environment: Environment = Environment()
     conversation: str = ""
     pid: int = 0

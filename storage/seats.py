@@ -5,8 +5,8 @@ from .opening import check_for_the_driver
 from .secrets import KeySource
 
 
-def seat_at(url: str, key: KeySource) -> Seat:
+def seat_at(url: str, key: KeySource, machine: str) -> Seat:
     check_for_the_driver()
     from .postgres.leadership import PostgresSeat
 
-    return PostgresSeat(url, key)
+    return PostgresSeat(url, key, machine)

@@ -1,7 +1,6 @@
 """A fleet's secrets on PostgreSQL, encrypted with a key that only its daemons have.
 
 Each is named by the path that its file has in a state folder with SQLite, which has no such table.
-Format 2 kept them as plain text in the table `secrets`, which stays until a daemon has led.
 """
 
 from collections.abc import Collection, Mapping
@@ -46,30 +45,20 @@ class StoredSecrets:
 
     def read(self, source: KeySource, names: Collection[str] = ()) -> dict[str, str]:
         """Returns the named secrets, or else all of them. It changes nothing."""
-        if self._has_the_plain_table():
-            return self._rows("secrets", names)
-        rows = self._rows("encrypted_secrets", names)
+        rows = self._rows(names)
         return _cipher_for(rows, source).decrypt(rows) if rows else {}
 
-    def unlock(self, source: KeySource) -> bool:
-        """Checks or makes the key, and makes any missing secrets of tokens. It needs a transaction.
-
-        Says whether it also encrypted the secrets of format 2.
-        """
-        rows = self._rows("encrypted_secrets", ())
+    def unlock(self, source: KeySource) -> None:
+        """Check or make the key, and make any missing secrets of tokens. Needs a transaction."""
+        rows = self._rows()
         self._cipher = _cipher_for(rows, source)
-        secrets = {name: new_secret() for name in OF_TOKENS}
-        if has_plain := self._has_the_plain_table():
-            secrets |= self._rows("secrets", ())
-            # Unlike an update, this leaves no old version of a row in the table's file.
-            self._database.run("DROP TABLE secrets")
-        for name in secrets.keys() - rows.keys():
-            self.put(name, secrets[name])
-        return has_plain
+        for name in OF_TOKENS:
+            if name not in rows:
+                self.put(name, new_secret())
 
     def all(self) -> dict[str, str]:
         assert self._cipher
-        return self._cipher.decrypt(self._rows("encrypted_secrets", ()))
+        return self._cipher.decrypt(self._rows())
 
     def put(self, name: str, value: str) -> None:
         assert self._cipher
@@ -83,11 +72,8 @@ class StoredSecrets:
         sql = f"DELETE FROM encrypted_secrets WHERE name IN {each_of('?')}"
         self._database.run(sql, (as_json(list(names)),))
 
-    def _has_the_plain_table(self) -> bool:
-        return self._database.value("SELECT to_regclass('secrets') IS NOT NULL")
-
-    def _rows(self, table: str, names: Collection[str]) -> dict[str, Any]:
-        sql = f"SELECT name, value FROM {table}"
+    def _rows(self, names: Collection[str] = ()) -> dict[str, Any]:
+        sql = "SELECT name, value FROM encrypted_secrets"
         if not names:
             return dict(self._database.rows(sql))
         chosen = f"{sql} WHERE name IN {each_of('?')}"

@@ -203,13 +203,6 @@ class Sessions:
     def environments(self) -> list[Environment]:
         return self._table.distinct("environment", Environment)
 
-    def with_variables_in_their_rows(self) -> list[Session]:
-        return self._table.where("env != '[]'")
-
-    def erase_variables(self, id: str, moved_to: Environment) -> None:
-        with self._db.erasing():
-            self._table.update({"env": (), "environment": moved_to}, "id = ?", id)
-
     def remove(self, session: Session) -> None:
         """Its children pass to its parent."""
         self._table.update({"parent_id": session.parent_id}, "parent_id = ?", session.id)

@@ -34,6 +34,7 @@ from .tasks import Tasks
 from .timers import Timers
 from .tokens import NamedTokens
 from .troubles import Troubles
+from .upgrading import Upgrade
 from .usage import Meters, UsageLog
 from .watches import Watches
 
@@ -52,6 +53,7 @@ class Store:
         self.search = Search(database)
         self.keys = Keys(database)
         self.secrets = StoredSecrets(database)
+        self.upgrade = Upgrade(database, self.secrets)
         self.tables = Tables(database)
         self.sessions = Sessions(database)
         self.runs = Runs(database)

@@ -9,11 +9,11 @@ from .addresses import SYSTEM_TOPICS
 from .database import Database
 from .schema import MIGRATIONS
 
-# Each engine has a search index of its own, which the indexer fills anew.
-_NOT_CARRIED = "name GLOB 'words*' OR name GLOB 'sqlite_*' OR name IN ('pieces', 'counters')"
+# Each engine has a search index of its own, which the indexer fills anew. Unmoved variables must
+# not reach PostgreSQL as plain text, even in its log.
+_NOT_CARRIED = """name GLOB 'words*' OR name GLOB 'sqlite_*'
+    OR name IN ('pieces', 'counters', 'unmoved_variables')"""
 _COUNTERS_OF_THE_INDEX = ("indexed", "indexed_bytes")
-# Format 1's variables must not reach PostgreSQL as plain text, even in its log.
-_LEFT_BLANK = {("sessions", "env"): "'[]'"}
 _BATCH_CHARACTERS = 4 << 20
 
 
@@ -37,7 +37,7 @@ class Tables:
         return not any(self._db.rows(f"SELECT 1 FROM {rows} LIMIT 1") for rows in used)
 
     def fill_from(self, source: "Tables") -> dict[str, int]:
-        """Replaces all rows, and returns how many each table has. `Session.env` stays behind."""
+        """Replaces all rows, and returns how many each table has."""
         for name, value in source._db.rows("SELECT name, value FROM counters"):
             if name != "epoch":  # which counts the leaders of one database
                 self._db.set_counter(name, 0 if name in _COUNTERS_OF_THE_INDEX else value)
@@ -48,8 +48,7 @@ class Tables:
         insert = f"INSERT INTO {table.name} ({columns}) VALUES ({marks})"
         self._db.run(f"DELETE FROM {table.name}")
         flags, unsent = self._find_booleans(table), 0
-        carried = ", ".join(_LEFT_BLANK.get((table.name, name), name) for name in table.columns)
-        for row in source.scan(f"SELECT {carried} FROM {table.name} ORDER BY {table.order}"):
+        for row in source.scan(f"SELECT {columns} FROM {table.name} ORDER BY {table.order}"):
             values = [bool(v) if flag else v for v, flag in zip(row, flags, strict=True)]
             unsent += sum(len(value) for value in row if isinstance(value, str | bytes))
             if unsent < _BATCH_CHARACTERS:

@@ -54,7 +54,7 @@ class Shelf(ABC):
 
     def chosen_for(self, session: Session) -> tuple[str, ...]:
         """Each is NAME=VALUE."""
-        chosen = variables_of(session.env) | self.read(*session.environment.chosen)
+        chosen = self.read(*session.environment.chosen)
         return tuple(f"{name}={value}" for name, value in chosen.items())
 
     def has_lost(self, environment: Environment) -> bool:
@@ -189,17 +189,7 @@ class _InFiles(Environments):
         super().__init__(self._folder, sign, storage)
 
     def tidy_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
-        """It also takes over the variables that format 1 had in its rows."""
         try:
-            sessions = writer.sessions.with_variables_in_their_rows()
-            for session in sessions:
-                variables = variables_of(session.env)
-                self._folder.write(name := self._name_of(variables), variables)
-                chosen = (name, *session.environment.chosen)
-                moved = Environment(session.environment.inherited, chosen)
-                writer.sessions.erase_variables(session.id, moved)
-            if sessions:
-                writer.checkpoint()
             if names := self._folder.names():
                 self._folder.remove(names - writer.environments_in_use())
         except (OSError, MootError) as error:  # a full disk can still be read

@@ -82,20 +82,20 @@ def _end_runs_of(home: Home, database: str) -> None:
     """Without a record of its end, a run would pass for one that never began, and start again."""
     with Store.for_inspecting(database) as store:
         runs = store.runs.all()
-    if elsewhere := [run for run in runs if run.machine not in ("", home.machine_id())]:
-        _take_from_their_hosts(database, elsewhere)
+    if elsewhere := [run for run in runs if run.machine != home.machine_id()]:
+        _take_from_their_hosts(database, elsewhere, home.machine_id())
     for folder in (RunFolder.of(home, run.id) for run in runs):
         if not folder.read("exit"):
             os.makedirs(folder.path, exist_ok=True)
             folder.write("exit", {"code": 1, "cause": "its run was lost: a backup was restored"})
 
 
-def _take_from_their_hosts(database: str, runs: list[Run]) -> None:
+def _take_from_their_hosts(database: str, runs: list[Run], machine: str) -> None:
     """A host forgets a run that is settled, so it would take it for a new one."""
     with closing(Store.for_writing(database)) as store:
         store.begin(time.time())
         for run in runs:
-            store.runs.save(run, evolve(run, machine=""))
+            store.runs.save(run, evolve(run, machine=machine))
             store.sessions.void_runs(run.session_id, through=run.number)
         store.commit()
 

@@ -13,8 +13,7 @@ from ..credentials import Credentials
 from ..database import Database, Row
 from ..errors import StorageError
 from ..leaders import LEASE_SECONDS, SILENCE_SECONDS, Leader, Sighting
-from ..row_variables import encrypt_variables
-from ..secrets import OF_TOKENS, KeySource, StoredSecrets
+from ..secrets import OF_TOKENS, KeySource
 from ..store import Store
 from . import errors
 from .link import Address
@@ -54,11 +53,13 @@ class _Taken(StorageError):
 
 
 class PostgresSeat:
-    def __init__(self, url: str, key: KeySource) -> None:
+    def __init__(self, url: str, key: KeySource, machine: str) -> None:
         self._key = key
+        self._machine = machine
         self._address = Address(url)
         self.name = self._address.name
         self._line = connection_to(self._address, patience=_LOOK_SECONDS)
+        self._store = Store(self._line)
         self._term: PostgresTerm | None = None
 
     def credentials(self) -> Credentials:
@@ -70,7 +71,7 @@ class PostgresSeat:
         sql = f"SELECT epoch, url, hostname, address, {_AGE} FROM leader"
         leader = next((Leader(*row) for row in line.rows(sql)), None) if has_tables else None
         # A daemon without the key fails here, before it can disturb the leader.
-        secrets = StoredSecrets(line).read(self._key, OF_TOKENS) if leader else {}
+        secrets = self._read_token_secrets() if leader else {}
         name, trouble = self.name, None
         if leader and leader.age > SILENCE_SECONDS:
             may_evict = self._rows_if_allowed(_EVICT) is not None
@@ -83,7 +84,7 @@ class PostgresSeat:
     def claim(self) -> "PostgresTerm | None":
         self._term = term = PostgresTerm(self._address, self._key)
         with suppress(_Taken):
-            term.begin()
+            term.begin(self._machine)
             return term
 
     def hang_up(self) -> None:
@@ -95,6 +96,11 @@ class PostgresSeat:
         self._line.close()
         if self._term:
             self._term.close()
+
+    def _read_token_secrets(self) -> dict[str, str]:
+        if (plain := self._store.upgrade.plain_secrets()) is None:
+            return self._store.secrets.read(self._key, OF_TOKENS)
+        return {name: plain[name] for name in OF_TOKENS if name in plain}
 
     def _rows_if_allowed(self, sql: str) -> list[Row] | None:
         """Runs a statement that needs a right which some servers withhold. None is a refusal."""
@@ -120,13 +126,13 @@ class PostgresTerm:
         self.secrets: Mapping[str, str] = {}
         self.last_times = (0.0, 0.0)
 
-    def begin(self) -> None:
+    def begin(self, machine: str) -> None:
         """Once its commit is confirmed, so is all that earlier leaders left in the log."""
         try:
             prepare_for_writing(self._database)
             self._outlast_a_leader_elsewhere()
             with self._database.connect().patient_for(SILENCE_SECONDS):
-                self._epoch = self._raise_the_epoch()
+                self._epoch = self._raise_the_epoch(machine)
             self.secrets = self.writer.secrets.all()
             self.last_times = self.writer.last_times()
         except BaseException:
@@ -172,7 +178,7 @@ class PostgresTerm:
         sql = f"SELECT {_AGE} FROM leader WHERE server_started != pg_postmaster_start_time()"
         time.sleep(max(0, LEASE_SECONDS - self._database.value(sql, default=LEASE_SECONDS)))
 
-    def _raise_the_epoch(self) -> int:
+    def _raise_the_epoch(self, machine: str) -> int:
         """It follows the clock, so that a database that was turned back repeats none."""
         database = self._database
         database.begin()
@@ -187,8 +193,8 @@ class PostgresTerm:
                clock_timestamp(), pg_postmaster_start_time())""",
             (epoch, socket.gethostname()),
         )
-        if self.writer.secrets.unlock(self._key):  # format 2 also left these in the clear
-            encrypt_variables(self.writer, self.writer.sessions.with_variables_in_their_rows())
+        self.writer.secrets.unlock(self._key)
+        self.writer.upgrade.finish_on_postgres(machine)
         try:
             database.commit()
         except StorageError as error:

@@ -176,7 +176,8 @@ def _unless(*codes: str) -> Generator[None]:
 
 def _migrate(database: SqliteDatabase, version: int) -> None:
     for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
-        database.rows(
-            f"BEGIN IMMEDIATE; {migration};"
-            f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"
-        )
+        with database.erasing():  # what a migration drops may be secret
+            database.rows(
+                f"BEGIN IMMEDIATE; {migration};"
+                f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"
+            )

@@ -20,7 +20,7 @@ _AGE_THE_HEARTBEAT = "UPDATE moot.leader SET beat_at = now() - interval '1 minut
 
 @pytest.fixture
 def seat(database_url, tmp_path):
-    with closing(seat_at(database_url, give_the_key(tmp_path))) as seat:
+    with closing(seat_at(database_url, give_the_key(tmp_path), "here")) as seat:
         yield seat
 
 

@@ -241,7 +241,7 @@ def test_a_leader_that_lost_its_lock_commits_until_another_takes_over(postgres, 
             term.writer.roll_back()
 
     url, key = postgres.url(database), give_the_key(tmp_path)
-    with closing(seat_at(url, key)) as first, closing(seat_at(url, key)) as second:
+    with closing(seat_at(url, key, "here")) as first, closing(seat_at(url, key, "here")) as second:
         old = first.claim()
         assert second.claim() is None
         end_the_leaders_connections(postgres, database)
@@ -264,7 +264,9 @@ def test_a_commit_whose_wait_for_the_replica_is_cancelled_is_not_confirmed(tmp_p
         term.writer.commit()
 
     with Postgres() as server, ThreadPoolExecutor() as pool:
-        with closing(seat_at(server.url(server.new_database()), give_the_key(tmp_path))) as seat:
+        with closing(
+            seat_at(server.url(server.new_database()), give_the_key(tmp_path), "here")
+        ) as seat:
             term = seat.claim()
             server.configure(synchronous_standby_names="absent")
             # Until one fails, since the server takes a moment to follow its new setting.

@@ -4,10 +4,13 @@ from contextlib import closing
 
 import apsw
 import pytest
+import trio
 
+from moot.actors.base.home import Home
+from moot.cli.daemon.backups import restore
 from moot.storage.schema import MIGRATIONS
 from moot.storage.store import Store
-from tests.support.virtual import open_virtual
+from tests.support.virtual import Agents, open_virtual
 
 from .stored import replay, sample_of
 
@@ -60,3 +63,28 @@ async def test_tasks_of_format_2_are_numbered_in_order_also_those_in_a_list(
     in_order = ["a", "b", "done", "held", "waiting", "new", "newer"]
     assert [(task.number, task.excerpt) for task in view.tasks] == list(enumerate(in_order, 1))
     assert view.queue.branch == ""
+
+
+async def test_the_runs_and_pids_of_format_1_belong_to_this_machine(tmp_path, autojump_clock):
+    home = Home(tmp_path)
+    (tmp_path / "moot.db").write_bytes(gzip.decompress(sample_of(1)[0].read_bytes()))
+    with closing(apsw.Connection(home.database)) as old:
+        old.execute("UPDATE sessions SET pid = 7 WHERE name = 'peer'")
+    async with open_virtual(tmp_path):
+        with Store.for_inspecting(home.database) as store:
+            machines = [store.sessions.named(name).machine for name in ("peer", "crashed")]
+            assert machines == [home.machine_id(), ""]
+            assert [run.machine for run in store.runs.all()] == [home.machine_id()]
+
+
+async def test_a_restored_backup_of_format_1_keeps_its_variables(tmp_path, autojump_clock):
+    """The restore applies the migrations, and leaves the rest of the upgrade to the runtime."""
+    home, agents = tmp_path / "home", Agents()
+    (tmp_path / "backup").write_bytes(gzip.decompress(sample_of(1)[0].read_bytes()))
+    restore(Home(home), str(tmp_path / "backup"))
+    agents.scripts["crashed"] = None
+    async with open_virtual(home, agents) as runtime:
+        assert not any(b'"A=b"' in path.read_bytes() for path in home.glob("moot.db*"))
+        await runtime.send("crashed", "Go", revive=True)
+        await trio.sleep(1)
+    assert agents.launches[0].env == ("A=b",)

@@ -2,6 +2,13 @@
 
 ALTER TABLE requests ADD COLUMN is_failed boolean NOT NULL DEFAULT false;
 
+-- The variables that format 1 kept in a session's row wait here for ../../upgrading.py.
+CREATE TABLE unmoved_variables (id text COLLATE "C" PRIMARY KEY, pairs text COLLATE "C" NOT NULL);
+INSERT INTO unmoved_variables SELECT id, env FROM sessions WHERE env != '[]';
+-- Dropping a column only hides its values, so they are overwritten first.
+UPDATE sessions SET env = '[]' WHERE env != '[]';
+ALTER TABLE sessions DROP COLUMN env;
+
 ALTER TABLE sessions ADD COLUMN worktree text COLLATE "C" NOT NULL DEFAULT 'null';
 ALTER TABLE sessions ADD COLUMN model text COLLATE "C" NOT NULL DEFAULT '';
 ALTER TABLE sessions ADD COLUMN allow text COLLATE "C" NOT NULL DEFAULT '[]';

@@ -2,6 +2,12 @@
 
 ALTER TABLE requests ADD COLUMN is_failed INTEGER NOT NULL DEFAULT 0;
 
+-- The variables that format 1 kept in a session's row wait here for ../../upgrading.py.
+CREATE TABLE unmoved_variables (id TEXT PRIMARY KEY, pairs TEXT NOT NULL) STRICT, WITHOUT ROWID;
+INSERT INTO unmoved_variables SELECT id, env FROM sessions WHERE env != '[]';
+UPDATE sessions SET env = '[]' WHERE env != '[]';
+ALTER TABLE sessions DROP COLUMN env;
+
 ALTER TABLE sessions ADD COLUMN worktree TEXT NOT NULL DEFAULT 'null';
 ALTER TABLE sessions ADD COLUMN model TEXT NOT NULL DEFAULT '';
 ALTER TABLE sessions ADD COLUMN allow TEXT NOT NULL DEFAULT '[]';
