@@ -7,12 +7,12 @@ from contextlib import suppress
 from ..actors.base.version import VERSION
 from ..storage.errors import MootError
 from .commands.catalogue import find_command, group_help
-from .output.exits import ExitCode, exit_for
-from .output.failures import system_error
+from .output.exits import ExitCode, exit_for, system_error
 from .output.printer import Output, OutputIsGone
 from .parser.arguments import usage_error
 from .parser.command import split_global_flags
 from .parser.context import Cli
+from .parser.parsing import HelpRequested
 from .runs.environment import in_agent_mode
 
 
@@ -42,7 +42,13 @@ def _run(argv: Sequence[str], out: Output) -> int:
         rest = [*rest[1:], "--help"]
     command, words, arguments = find_command(rest)
     if command:
-        args = command.parse([*flags, *arguments])
+        try:
+            args = command.parse([*flags, *arguments])
+        except HelpRequested:
+            from .parser.help import format_help
+
+            out.text(format_help(command))
+            return ExitCode.DONE
         out.choose_form(json=args.json, brief=args.brief, agent_mode=in_agent_mode())
         cli = Cli(args, out)
         try:

@@ -34,7 +34,10 @@ def approve(cli: Cli) -> None:
     example='moot deny req_1a54f0c2a9e00001 "Open a pull request instead"',
 )
 def deny(cli: Cli) -> None:
-    """Refuse a call that an agent asked about (operator only)."""
+    """Refuse a call that an agent asked about (operator only).
+
+    The agent is told WHY.
+    """
     _decide(cli, "approval.deny", reason=cli.args.why)
 
 

@@ -3,13 +3,13 @@
 from contextlib import closing, suppress
 
 from ...actors.base.text import one_line
+from ...actors.base.toml import as_toml
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive
 from ...storage.errors import MootError
 from ..daemon.starting import PROBE_SECONDS, start_daemon, stop_daemon
 from ..output.printer import Json
 from ..output.render import fields
-from ..output.toml import as_toml
 from ..parser.arguments import flag
 from ..parser.command import command
 from ..parser.context import Cli
@@ -110,7 +110,10 @@ def uninstall(cli: Cli) -> None:
 
 @command("daemon reload", example="moot daemon reload")
 def reload(cli: Cli) -> None:
-    """Read config.toml again."""
+    """Read config.toml again.
+
+    It also reads the certificate again.
+    """
     result = _call_if_running(cli, "daemon.reload")
     waiting = ", ".join(result["needs_restart"])
     cli.out.show(result, f"Reloaded. These need a restart: {waiting}." if waiting else "Reloaded.")
@@ -118,7 +121,10 @@ def reload(cli: Cli) -> None:
 
 @command("daemon status", example="moot daemon status --json")
 def status(cli: Cli) -> None:
-    """Say where the daemon runs. Exits 5 if none does."""
+    """Say where the daemon runs. Exits 5 if none does.
+
+    It gives the daemon's `pid`, `socket`, `url` and `role`, and starts nothing.
+    """
     _show_status(cli, _call_if_running(cli, "daemon.status"))
 
 

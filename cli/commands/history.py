@@ -17,7 +17,7 @@ from ..parser.arguments import (
     positive_number,
     usage_error,
 )
-from ..parser.command import command
+from ..parser.command import READ_ONLY, command
 from ..parser.context import Cli
 
 _EXCERPT = 100
@@ -31,9 +31,14 @@ _PART_BYTES = 7000  # with its header, a part fits in what any agent shows of a 
     arg("--limit", type=positive_number, metavar="N", help="the newest N messages"),
     arg("--before", metavar="ID", help="only messages older than this one"),
     example="moot msg list reviewer --limit 20",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def conversation(cli: Cli) -> None:
-    """Show a session's conversation: what it received and what it sent."""
+    """Show a session's conversation: what it received and what it sent.
+
+    It shows each message's read state, and marks nothing.
+    """
     args = cli.args
     page = cli.call("msg.list", session=args.target, limit=args.limit, before=args.before)
     entries: list[Json] = page["messages"]
@@ -78,9 +83,15 @@ def _entry_text(entry: Json, *, wide: bool) -> str:
     flag("--raw", help="print only its body, exactly, for a pipe or a file"),
     arg("--part", type=positive_number, metavar="N", help="only part N of a long body"),
     example="moot msg show msg_1a54f0c2a9e00001",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def show(cli: Cli) -> None:
-    """Print one message whole."""
+    """Print one message whole.
+
+    `--raw` prints exactly its body, though a terminal still gets control characters as text.
+    `--part N` prints one part of a long body, in a size that every agent shows whole.
+    """
     message = cli.call("msg.show", id=cli.args.id)
     number: int | None = cli.args.part
     if number:
@@ -125,6 +136,8 @@ def _printed_size(text: str) -> int:
     arg("--before", metavar="ID", help="only messages older than this one"),
     ALL_PROJECTS,
     example="moot msg search migration rollback --since 7d",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def search(cli: Cli) -> None:
     """Find messages that you may read, newest first."""

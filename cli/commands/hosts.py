@@ -32,7 +32,10 @@ def host(cli: Cli) -> None:
 
 @command("hosts", example="moot hosts")
 def list_hosts(cli: Cli) -> None:
-    """List the machines that carry out runs."""
+    """List the machines that carry out runs.
+
+    Each is `present`, `away` or `unknown`, and shows what it may run.
+    """
     result = cli.call("host.list")
     rows = [
         (

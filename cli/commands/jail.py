@@ -5,7 +5,7 @@ from ..output.printer import Json
 from ..output.render import delivery_text, fields, table, when
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import command
+from ..parser.command import ADDITIVE, command
 from ..parser.context import Cli
 from .sending import QUIET, REVIVE, THREAD
 
@@ -21,6 +21,7 @@ from .sending import QUIET, REVIVE, THREAD
     REVIVE,
     KEY,
     example='moot msg notify builder "The build failed on main" --source ci',
+    tool=ADDITIVE,
 )
 def notify(cli: Cli) -> None:
     """Send an automated notice from outside, such as a CI result."""
@@ -71,7 +72,10 @@ def show_jailed(cli: Cli) -> None:
     example="moot msg jail release --all --author octocat",
 )
 def release(cli: Cli) -> None:
-    """Deliver quarantined notices, once (operator only)."""
+    """Deliver quarantined notices, once (operator only).
+
+    Give one ID, or `--all` with `--author`.
+    """
     result = _decide(cli, "jail.release")
     warnings = {sent["delivery"].get("warning", "") for sent in result["released"]}
     sentence = " ".join([f"Released {counted(len(result['released']), 'notice')}.", *warnings])
@@ -86,7 +90,10 @@ def release(cli: Cli) -> None:
     example="moot msg jail reject jail_1a54f0c2a9e00001",
 )
 def reject(cli: Cli) -> None:
-    """Delete quarantined notices without delivering them (operator only)."""
+    """Delete quarantined notices without delivering them (operator only).
+
+    Give one ID, or `--all` with `--author`.
+    """
     result = _decide(cli, "jail.reject")
     cli.out.show(result, f"Rejected {counted(len(result['rejected']), 'notice')}.")
 

@@ -3,7 +3,7 @@
 from ...storage.errors import MootError
 from ..output.printer import Json
 from ..parser.arguments import TIMEOUT, flag, optional
-from ..parser.command import command
+from ..parser.command import ADDITIVE, WAKES_NOBODY, command
 from ..parser.context import Cli
 
 
@@ -19,6 +19,8 @@ def _hand_over(cli: Cli, page: Json) -> None:
     optional("session", "another session's Page, which marks nothing"),
     flag("--no-advance", help="mark nothing"),
     example="moot page",
+    tool=ADDITIVE | WAKES_NOBODY,
+    preapproved=True,
 )
 def page(cli: Cli) -> None:
     """Show what you have to know now: notices, requests, messages and rooms.
@@ -28,7 +30,13 @@ def page(cli: Cli) -> None:
     _hand_over(cli, cli.call("page.read", session=cli.args.session, peek=cli.args.no_advance))
 
 
-@command("page arm", TIMEOUT, example="moot page arm --timeout 1h")
+@command(
+    "page arm",
+    TIMEOUT,
+    example="moot page arm --timeout 1h",
+    tool=ADDITIVE | WAKES_NOBODY,
+    preapproved=True,
+)
 def arm(cli: Cli) -> None:
     """Block until there is a reason to wake, then print the Page."""
     page = cli.call("page.arm", timeout=cli.time_left, in_turn=cli.in_turn)

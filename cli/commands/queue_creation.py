@@ -18,11 +18,11 @@ from ..parser.arguments import (
     positive_number,
     usage_error,
 )
-from ..parser.command import command
+from ..parser.command import ADDITIVE, command
 from ..parser.context import Cli
 from .baselines import has_failed, wait_for_the_baseline, what_it_found
 from .queues import QUEUE
-from .session_setting import ACP, SETTING, missing_program, setting_of
+from .run_options import ACP, SETTING, missing_program, setting_of
 
 _PASSED_ON = (
     *("name", "workers", "attempts", "run_timeout", "acp", "key"),
@@ -34,7 +34,7 @@ _PASSED_ON = (
     "queue create",
     arg("name", help="a unique name"),
     *SETTING,
-    arg("--host", action="append", metavar="NAME", help="run them there; several, with commas"),
+    arg("--host", repeatable=True, metavar="NAME", help="run them there; several, with commas"),
     ACP,
     arg("--workers", type=positive_number, metavar="N", help="how many run at once; by default, 4"),
     arg("--attempts", type=positive_number, metavar="N", help="tries for a task; by default, 3"),
@@ -45,7 +45,7 @@ _PASSED_ON = (
         "--setup", type=not_empty, metavar="CMD", help="prepares a worktree, such as `npm install`"
     ),
     arg("--check-timeout", type=duration, metavar="D", help="for each of those; by default, 30m"),
-    arg("--allow", action="append", metavar="CMD", help="let workers run it; may be repeated"),
+    arg("--allow", repeatable=True, metavar="CMD", help="let workers run it; may be repeated"),
     arg("--base", type=not_empty, metavar="REF", help="where work starts; by default, this branch"),
     arg("--branch", type=not_empty, metavar="NAME", help="where it lands; by default, moot/NAME"),
     arg("--remote", type=not_empty, metavar="NAME", help="keep that branch on this git remote"),
@@ -54,12 +54,14 @@ _PASSED_ON = (
     KEY,
     example="moot queue create night --agent claude --check 'pytest -q'",
     takes_command=True,
+    tool=ADDITIVE,
 )
 def create(cli: Cli) -> int:
     """Make a queue. With --agent or a command, it starts a fresh worker for each task.
 
     In a git repository each task gets a worktree, and its change lands on the queue's branch.
     The set-up and the check are tried first. If either fails, the queue is paused and this exits 4.
+    `--host A,B` spreads its workers over several hosts.
     """
     args = cli.args
     if args.worktree and args.no_worktree:
@@ -102,7 +104,10 @@ def _report(queue: Json) -> str:
     example="moot queue move night ~/src/shop",
 )
 def move(cli: Cli) -> None:
-    """Have a coding queue go on in another checkout, after its own was moved or removed."""
+    """Have a coding queue go on in another checkout, after its own was moved or removed.
+
+    Only the operator may do this.
+    """
     folder = os.path.abspath(cli.args.folder or ".")
     queue = cli.call("queue.move", name=cli.args.name, folder=folder)
     cli.out.show(queue, where_changes_land(queue))

@@ -1,4 +1,6 @@
-"""Commands that show what became of a queue's tasks, and wait for that."""
+"""Commands that show the outcomes of a queue's tasks, and wait for them."""
+
+from collections.abc import Sequence
 
 from ...actors.base.text import one_line, shell_word
 from ...storage.errors import MootError
@@ -9,9 +11,8 @@ from ..output.queues import STATES
 from ..output.render import notice_text, table
 from ..output.usage import budget_text, spending_text
 from ..parser.arguments import ALL_PROJECTS, TIMEOUT, arg, flag, positive_number
-from ..parser.command import command
+from ..parser.command import READ_ONLY, command
 from ..parser.context import Cli
-from .landed import as_git_has_it
 from .queues import QUEUE
 
 _ROWS_FOR_A_PERSON = 200
@@ -28,6 +29,8 @@ _BAR_WIDTH = 24
     flag("--full", help="show each answer whole, and what became of each try"),
     flag("--all", help="in a coding queue, earlier nights too"),
     example="moot queue show night --state failed",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def show(cli: Cli) -> None:
     """Show a queue's tasks, each with its answer or why it has none."""
@@ -82,9 +85,13 @@ def _fetch(
     arg("number", nargs="*", type=positive_number, help="tasks; by default, the whole branch"),
     flag("--stat", help="leave the patch out"),
     example="moot queue diff night 3",
+    tool=READ_ONLY,
 )
 def diff(cli: Cli) -> None:
-    """Show what a coding queue's branch has changed, or a task, even one that failed."""
+    """Show what a coding queue's branch has changed, or a task, even one that failed.
+
+    Each diff has up to 4 MiB.
+    """
     args = cli.args
     for numbers in [[number] for number in args.number] or [[]]:
         [shown] = cli.call("queue.diff", name=args.name, numbers=numbers, stat=args.stat)["diffs"]
@@ -99,7 +106,7 @@ def diff(cli: Cli) -> None:
             cli.out.note(note)
 
 
-@command("queue list", ALL_PROJECTS, example="moot queue list")
+@command("queue list", ALL_PROJECTS, example="moot queue list", tool=READ_ONLY, preapproved=True)
 def list_queues(cli: Cli) -> None:
     """List the queues, with how many tasks are in each state."""
     queues = cli.call_for_all("queue.list", "queues", all_projects=cli.args.all_projects)
@@ -112,7 +119,9 @@ def list_queues(cli: Cli) -> None:
     cli.out.show({"queues": queues}, table(headings, rows, empty))
 
 
-@command("queue wait", QUEUE, TIMEOUT, example="moot queue wait night")
+@command(
+    "queue wait", QUEUE, TIMEOUT, example="moot queue wait night", tool=READ_ONLY, preapproved=True
+)
 def wait(cli: Cli) -> int:
     """Block until every task is settled. Exits 4 if any failed, or nobody can take the rest."""
     result = _wait_with_a_bar(cli) if cli.out.is_watched else _wait(cli)
@@ -151,3 +160,21 @@ def _wait_with_a_bar(cli: Cli) -> Json:
     finally:
         cli.out.progress("")
     return result
+
+
+def as_git_has_it(cli: Cli, queue: Json, tasks: Sequence[Json] = ()) -> tuple[Json, list[Json]]:
+    """Returns the queue and its tasks, where work that has left the branch counts as `missing`."""
+    if not queue.get("landed"):
+        return queue, list(tasks)
+    try:
+        found = cli.call("queue.verify", name=cli.args.name)
+    except MootError as error:
+        return queue | {"unverified": str(error)}, list(tasks)
+    missing: list[Json] = found.get("missing", [])
+    changes: dict[int, Json] = {each["number"]: each for each in found.get("rewritten", ())}
+    changes |= {each["number"]: {"missing": True} for each in missing}
+    if missing:
+        queue = queue | {"landed": max(0, queue["landed"] - len(missing)), "missing": missing}
+    if found.get("is_branch_gone"):
+        queue = queue | {"is_branch_gone": True}
+    return queue, [task | changes.get(task["number"], {}) for task in tasks]

@@ -19,11 +19,11 @@ from ..parser.arguments import (
     usage_error,
 )
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import command
+from ..parser.command import ADDITIVE, DESTRUCTIVE, command
 from ..parser.context import Cli
 from .baselines import wait_for_the_baseline, what_it_found
+from .run_options import AMOUNT
 from .sending import META, meta_of
-from .session_setting import AMOUNT
 
 QUEUE = arg("name", help="the queue")
 
@@ -43,7 +43,7 @@ def _earlier_request(text: str) -> str:
     arg(
         "--after",
         nargs="+",
-        action="extend",
+        repeatable=True,
         type=_earlier_request,
         metavar="ID",
         help="start with these answers",
@@ -52,9 +52,14 @@ def _earlier_request(text: str) -> str:
     META,
     KEY,
     example="moot queue add night --lines --file tasks.txt",
+    tool=ADDITIVE,
+    preapproved=True,
 )
 def add(cli: Cli) -> None:
-    """Put a task to a queue, as a request of yours."""
+    """Put a task to a queue, as a request of yours.
+
+    With `--lines` it adds one for each line. It prints their ids.
+    """
     args = cli.args
     own = {key: getattr(args, key) for key in ("name", "lines", "after", "delay", "key")}
     if not (args.project or ACROSS in args.name):  # whoever names a project has chosen the queue
@@ -82,6 +87,8 @@ def _say_how_the_night_begins(cli: Cli, queue: Json) -> None:
     TIMEOUT,
     KEY,
     example="moot queue take night --wait --json",
+    tool=ADDITIVE,
+    preapproved=True,
 )
 def take(cli: Cli) -> None:
     """Hold the next task, and print it whole. Exits 3 if there is none."""
@@ -107,14 +114,16 @@ def _assignment_text(task: Json) -> str:
     return "\n".join([*lines, f'Respond: moot msg respond {task["request_id"]} "TEXT"'])
 
 
-@command("queue join", QUEUE, example="moot queue join reviews")
+@command("queue join", QUEUE, example="moot queue join reviews", tool=ADDITIVE, preapproved=True)
 def join(cli: Cli) -> None:
     """Be woken with one task whenever you are idle and hold none."""
     queue = cli.write("queue.join", name=cli.args.name)
     cli.out.show(queue, f"Joined {queue['name']}. A task comes as mail whenever you are idle.")
 
 
-@command("queue leave", QUEUE, example="moot queue leave reviews")
+@command(
+    "queue leave", QUEUE, example="moot queue leave reviews", tool=DESTRUCTIVE, preapproved=True
+)
 def leave(cli: Cli) -> None:
     """Get no more tasks from a queue, and give back any that you hold."""
     queue = cli.write("queue.leave", name=cli.args.name)
@@ -126,9 +135,13 @@ def leave(cli: Cli) -> None:
     arg("id", help="the queue, or a failed task's id"),
     arg("number", nargs="*", type=positive_number, help="failed tasks in that queue"),
     example="moot queue retry night 3",
+    tool=ADDITIVE,
 )
 def retry(cli: Cli) -> None:
-    """Put failed tasks back with all their attempts, and those that come after them."""
+    """Put failed tasks back with all their attempts, and those that come after them.
+
+    Give the queue and the tasks' numbers, or else a task's id.
+    """
     args = cli.args
     if args.number:
         cli.write("queue.retry", name=args.id, numbers=args.number)
@@ -147,6 +160,7 @@ def retry(cli: Cli) -> None:
     QUEUE,
     arg("number", nargs="+", type=positive_number, help="tasks in that queue"),
     example="moot queue cancel night 3 4",
+    tool=DESTRUCTIVE,
 )
 def cancel(cli: Cli) -> None:
     """Cancel tasks, and end their workers."""
@@ -173,7 +187,7 @@ def resume(cli: Cli) -> None:
     cli.out.show(queue, f"Resumed {summary(queue)}")
 
 
-@command("queue budget", QUEUE, AMOUNT, example="moot queue budget night 20usd")
+@command("queue budget", QUEUE, AMOUNT, example="moot queue budget night 20usd", tool=DESTRUCTIVE)
 def budget(cli: Cli) -> None:
     """Set or raise the budget of a queue."""
     result = cli.write("queue.budget", name=cli.args.name, amount=cli.args.amount)

@@ -14,7 +14,7 @@ from ..parser.arguments import (
     usage_error,
     whole_number,
 )
-from ..parser.command import command
+from ..parser.command import ADDITIVE, READ_ONLY, WAKES_NOBODY, command
 from ..parser.context import Cli
 from .stream_reader import Reader
 
@@ -27,7 +27,7 @@ _OPTIONS = (
     arg(
         "--from",
         dest="senders",
-        action="append",
+        repeatable=True,
         metavar="A,B",
         help="only these senders; --wait waits for each",
     ),
@@ -56,16 +56,27 @@ def _read(cli: Cli, topics: Sequence[str]) -> int | None:
 
 @command(
     "msg sub",
-    arg("-t", "--topic", required=True, action="append", metavar="T", help="may be repeated"),
+    arg("-t", "--topic", required=True, repeatable=True, metavar="T", help="may be repeated"),
     *_OPTIONS,
     example="moot msg sub -t review/login/a41c --wait --from alice,bob --ack",
+    tool=ADDITIVE | WAKES_NOBODY,
+    preapproved=True,
 )
 def subscribe(cli: Cli) -> int | None:
-    """Print your unread messages in a topic."""
+    """Print your unread messages in a topic.
+
+    Repeat `--topic` to read several.
+    """
     return _read(cli, cli.args.topic)
 
 
-@command("msg inbox", *_OPTIONS, example="moot msg inbox --wait --ack")
+@command(
+    "msg inbox",
+    *_OPTIONS,
+    example="moot msg inbox --wait --ack",
+    tool=ADDITIVE | WAKES_NOBODY,
+    preapproved=True,
+)
 def inbox(cli: Cli) -> int | None:
     """Print the unread messages in your inbox."""
     return _read(cli, [INBOX])
@@ -77,9 +88,14 @@ def inbox(cli: Cli) -> int | None:
     flag("--inbox", help="mark your inbox"),
     arg("--through", type=whole_number, metavar="SEQ", help="only up to this seq"),
     example="moot msg ack -t review/login/a41c --through 12",
+    tool=ADDITIVE | WAKES_NOBODY,
+    preapproved=True,
 )
 def ack(cli: Cli) -> None:
-    """Mark a topic or your inbox read."""
+    """Mark a topic or your inbox read.
+
+    It marks everything, or only up to the seq in `--through`.
+    """
     args = cli.args
     if args.inbox == (args.topic is not None):
         raise usage_error("Give exactly one of --topic and --inbox.")
@@ -96,9 +112,14 @@ def ack(cli: Cli) -> None:
     flag("--system", help="include the daemon's own topics"),
     ALL_PROJECTS,
     example="moot msg topics review/",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def topics(cli: Cli) -> None:
-    """List topics, newest first."""
+    """List topics, newest first.
+
+    The unread count is your own, even for another session's inbox.
+    """
     streams = cli.call_for_all(
         "msg.topics",
         "streams",

@@ -11,10 +11,10 @@ from ..output.render import delivery_text, notice_text, table, when
 from ..output.usage import warn_of_budget
 from ..parser.arguments import ALL_PROJECTS, KEY, TIMEOUT, arg, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import command
+from ..parser.command import ADDITIVE, DESTRUCTIVE, READ_ONLY, command
 from ..parser.context import Cli
+from .run_options import ACP, HOST, RUN_TIMEOUT, SETTING, WORKTREE, setting_of
 from .sending import FAILED, META, REVIVE, THREAD, meta_of
-from .session_setting import ACP, HOST, RUN_TIMEOUT, SETTING, WORKTREE, setting_of
 
 _COMMIT_SECONDS = 60
 _NO_WAIT = flag("--no-wait", help="print the request's id and return")
@@ -37,9 +37,14 @@ _EARLIER = (
     REVIVE,
     KEY,
     example='moot msg request reviewer "Is the migration safe?" --timeout 10m',
+    tool=DESTRUCTIVE,
+    preapproved=True,
 )
 def request(cli: Cli) -> int | None:
-    """Ask a session, and block until it answers or cannot."""
+    """Ask a session, and block until it answers or cannot.
+
+    `--wait ID...` or `--cancel ID` replaces TARGET.
+    """
     args = cli.args
     if args.target is None or args.wait or args.cancel is not None:
         return _take_up(cli, "a TARGET", is_new=args.target is not None)
@@ -65,9 +70,14 @@ def request(cli: Cli) -> int | None:
     KEY,
     example='moot request "Review the login change" --agent codex',
     takes_command=True,
+    tool=DESTRUCTIVE,
 )
 def delegate(cli: Cli) -> int | None:
-    """Start a headless child on a task, and block until it returns."""
+    """Start a headless child on a task, and block until it returns.
+
+    The child runs `--agent PROFILE` or `-- COMMAND...`. `--wait ID...` or `--cancel ID` replaces
+    TASK.
+    """
     args = cli.args
     is_new = bool(args.agent or args.command)
     if not is_new or args.wait or args.cancel is not None:
@@ -197,9 +207,14 @@ def _outcome_line(outcome: Json) -> str:
     META,
     KEY,
     example='moot msg respond req_1a54f0c2a9e00001 "Yes, it only adds a column"',
+    tool=ADDITIVE,
+    preapproved=True,
 )
 def respond(cli: Cli) -> None:
-    """Answer a request that was put to you."""
+    """Answer a request that was put to you.
+
+    With `--failed` you give the request up.
+    """
     args = cli.args
     answer = {"body": read_body(args), "failed": args.failed, **meta_of(cli)}
     sent = cli.write("msg.respond", request_id=args.id, key=args.key, **answer)
@@ -213,9 +228,14 @@ def respond(cli: Cli) -> None:
     flag("--all", help="everyone's (operator only)"),
     ALL_PROJECTS,
     example="moot msg requests",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def requests(cli: Cli) -> None:
-    """List your open requests, sent and received."""
+    """List your open requests, sent and received.
+
+    With `--all` the operator sees everyone's.
+    """
     result = cli.call("request.list", all=cli.args.all, all_projects=cli.args.all_projects)
     rows = [
         (

@@ -9,7 +9,7 @@ from ..output.printer import Json
 from ..output.render import table, when
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, whole_number
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import command
+from ..parser.command import ADDITIVE, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, WAKES_NOBODY, command
 from ..parser.context import Cli
 from .reading import FOLLOW
 from .sending import META, THREAD, meta_of, store_message
@@ -23,8 +23,10 @@ _IF_REVISION = arg(
 _NAMES_LISTED = 10
 
 
-@command("rooms", _WIDE, ALL_PROJECTS, example="moot rooms --wide")
-@command("room list", _WIDE, ALL_PROJECTS, example="moot room list")
+@command("rooms", _WIDE, ALL_PROJECTS, example="moot rooms --wide", preapproved=True)
+@command(
+    "room list", _WIDE, ALL_PROJECTS, example="moot room list", tool=READ_ONLY, preapproved=True
+)
 def list_rooms(cli: Cli) -> None:
     """List rooms."""
     result = cli.call("room.list", all_projects=cli.args.all_projects)
@@ -48,6 +50,8 @@ def list_rooms(cli: Cli) -> None:
     arg("name", help="a name that no other room has, whatever its case"),
     arg("--topic", metavar="TEXT", help="what the room is for"),
     example='moot room create planning --topic "The login rewrite"',
+    tool=ADDITIVE | IDEMPOTENT | WAKES_NOBODY,
+    preapproved=True,
 )
 def create(cli: Cli) -> None:
     """Make a room."""
@@ -60,6 +64,8 @@ def create(cli: Cli) -> None:
     _ROOM,
     arg("--notify", choices=("all", "mentions", "mute"), help="what wakes you; by default, all"),
     example="moot room join planning --notify mentions",
+    tool=ADDITIVE | IDEMPOTENT | WAKES_NOBODY,
+    preapproved=True,
 )
 def join(cli: Cli) -> None:
     """Join a room, or change what in it wakes you."""
@@ -74,7 +80,13 @@ def delete(cli: Cli) -> None:
     cli.out.show({"deleted": cli.args.name}, f"Deleted the room {cli.args.name}.")
 
 
-@command("room leave", _ROOM, example="moot room leave planning")
+@command(
+    "room leave",
+    _ROOM,
+    example="moot room leave planning",
+    tool=DESTRUCTIVE | IDEMPOTENT | WAKES_NOBODY,
+    preapproved=True,
+)
 def leave(cli: Cli) -> None:
     """Leave a room."""
     cli.write("room.leave", room=cli.args.name)
@@ -89,9 +101,14 @@ def leave(cli: Cli) -> None:
     META,
     KEY,
     example='moot room post planning "@api the schema is final"',
+    tool=ADDITIVE,
+    preapproved=True,
 )
 def post(cli: Cli) -> None:
-    """Post to a room, and wake the members who want it."""
+    """Post to a room, and wake the members who want it.
+
+    You need not be a member.
+    """
     args = cli.args
     content = {"body": read_body(args), "thread_id": args.thread or "", **meta_of(cli)}
     posted = store_message(cli, "room.post", content, room=args.name)
@@ -119,6 +136,8 @@ def _warning(result: Json) -> str:
     flag("--no-advance", help="leave your cursor where it is"),
     FOLLOW,
     example="moot room read planning --since-cursor",
+    tool=ADDITIVE | WAKES_NOBODY,
+    preapproved=True,
 )
 def read(cli: Cli) -> None:
     """Print a room's posts. A member's cursor moves past them."""
@@ -142,6 +161,8 @@ def read(cli: Cli) -> None:
     _ROOM,
     arg("--revision", type=whole_number, metavar="N", help="as it was at this revision"),
     example="moot room context show planning",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def show_context(cli: Cli) -> None:
     """Print a room's shared context."""
@@ -168,6 +189,8 @@ def _revise(cli: Cli, method: str, **change: str) -> None:
     _IF_REVISION,
     KEY,
     example='moot room context append planning "Decided: tokens expire after a day"',
+    tool=ADDITIVE,
+    preapproved=True,
 )
 def append_context(cli: Cli) -> None:
     """Add text to the context, on a new line."""
@@ -182,13 +205,24 @@ def append_context(cli: Cli) -> None:
     _IF_REVISION,
     KEY,
     example='moot room context edit planning --search "a day" --replace "an hour"',
+    tool=DESTRUCTIVE,
+    preapproved=True,
 )
 def edit_context(cli: Cli) -> None:
-    """Replace one piece of the context."""
+    """Replace one piece of the context.
+
+    OLD is literal text, and has to occur exactly once.
+    """
     _revise(cli, "room.context.edit", search=cli.args.search, replace=cli.args.replace)
 
 
-@command("room context history", _ROOM, example="moot room context history planning")
+@command(
+    "room context history",
+    _ROOM,
+    example="moot room context history planning",
+    tool=READ_ONLY,
+    preapproved=True,
+)
 def context_history(cli: Cli) -> None:
     """List who changed the context, and when."""
     revisions: list[Json] = []

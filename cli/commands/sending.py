@@ -8,13 +8,13 @@ from ..output.printer import Json
 from ..output.render import delivery_text, message_text, table, when
 from ..parser.arguments import KEY, arg, duration, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import command
+from ..parser.command import ADDITIVE, DESTRUCTIVE, WAKES_NOBODY, command
 from ..parser.context import Cli
 from ..runs.environment import is_read_by_a_model
 
 THREAD = arg("--thread", metavar="ID", help="the thread that it belongs to")
 FAILED = flag("--failed", help="it could not be done, and the text says why")
-META = arg("--meta", action="append", metavar="K=V", help="for programs, beside the body")
+META = arg("--meta", repeatable=True, metavar="K=V", help="for programs, beside the body")
 QUIET = flag("-q", "--quiet", help="store it unread, and wake nobody")
 REVIVE = flag("--revive", help="if the target has ended, start it again")
 # A model would pay a second time for a long body that it has just written.
@@ -69,9 +69,14 @@ def store_message(cli: Cli, method: str, content: Json, **params: object) -> Jso
     flag("--lines", help="make a message of each line that has text, all or none"),
     *_OPTIONS,
     example='moot msg pub -t review/login/a41c "Two findings, both minor"',
+    tool=ADDITIVE | WAKES_NOBODY,
+    preapproved=True,
 )
 def publish(cli: Cli) -> None:
-    """Publish to a topic. Wakes nobody."""
+    """Publish to a topic. Wakes nobody.
+
+    `--lines` makes a message of each line that has text, trimmed: up to 10,000, all or none.
+    """
     if cli.args.lines:
         _publish_lines(cli)
         return
@@ -103,9 +108,14 @@ def _publish_lines(cli: Cli) -> None:
     arg("--at", metavar="TIME", help="deliver it at 07:30, or 2031-05-04 07:30"),
     flag("--wake", help="changes nothing: a message wakes unless it is --quiet"),
     example='moot msg send reviewer "The branch is ready"',
+    tool=ADDITIVE,
+    preapproved=True,
 )
 def send(cli: Cli) -> None:
-    """Write to a session's inbox, and wake it."""
+    """Write to a session's inbox, and wake it.
+
+    `--parent` or `--children` (all descendants) replaces TARGET. `--wake` changes nothing.
+    """
     args = cli.args
     relatives = args.parent + args.children
     if relatives > 1 or (relatives and args.body is not None) or not (relatives or args.target):
@@ -145,6 +155,8 @@ def _send_later(cli: Cli, letter: Json) -> None:
     "msg scheduled",
     arg("--cancel", metavar="ID", help="withdraw one"),
     example="moot msg scheduled",
+    tool=DESTRUCTIVE,
+    preapproved=True,
 )
 def scheduled(cli: Cli) -> None:
     """List your messages that are not due yet, or withdraw one."""
@@ -164,6 +176,7 @@ def scheduled(cli: Cli) -> None:
     *body_arguments("text"),
     KEY,
     example='moot interrupt builder "Stop: the spec has changed"',
+    tool=DESTRUCTIVE,
 )
 def interrupt(cli: Cli) -> None:
     """Make a session drop what it is doing and read a message."""

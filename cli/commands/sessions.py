@@ -12,10 +12,9 @@ from ..output.render import fields, table, when
 from ..output.usage import budget_text, spending_text, warn_of_budget
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, duration, flag, optional, positive_number
 from ..parser.bodies import body_arguments, read_body
-from ..parser.command import command
+from ..parser.command import ADDITIVE, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, command
 from ..parser.context import Cli
-from .sending import FAILED
-from .session_setting import (
+from .run_options import (
     ACP,
     AMOUNT,
     HOST,
@@ -26,6 +25,7 @@ from .session_setting import (
     missing_program,
     setting_of,
 )
+from .sending import FAILED
 
 _SESSION = arg("session", help="a session's id, name or id prefix")
 
@@ -57,9 +57,13 @@ def _report(cli: Cli, session: Json) -> None:
     KEY,
     example='moot session new reviewer --agent claude --prompt "Review the open branch"',
     takes_command=True,
+    tool=ADDITIVE,
 )
 def new(cli: Cli) -> None:
-    """Make a session: headless with --agent or a command, or else external."""
+    """Make a session: headless with --agent or a command, or else external.
+
+    It prints the session's token.
+    """
     args = cli.args
     own = {name: getattr(args, name) for name in ("name", "prompt", "pid", "notifier", "key")}
     own |= {
@@ -85,9 +89,14 @@ def new(cli: Cli) -> None:
     ),
     ALL_PROJECTS,
     example="moot session list",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def list_sessions(cli: Cli) -> None:
-    """Show the tree of sessions."""
+    """Show the tree of sessions.
+
+    It also shows who waits on whom.
+    """
     sessions = cli.call_for_all(
         "session.list", "sessions", state=cli.args.state or "", all_projects=cli.args.all_projects
     )
@@ -142,6 +151,8 @@ def _as_tree(sessions: Sequence[Json]) -> list[tuple[str, Json]]:
     "session show",
     optional("session", "a session; by default, you"),
     example="moot session show api",
+    tool=READ_ONLY,
+    preapproved=True,
 )
 def show(cli: Cli) -> None:
     """Show one session, with why it ended or why its wake failed."""
@@ -161,6 +172,7 @@ def show(cli: Cli) -> None:
     _SESSION,
     AMOUNT,
     example="moot session budget lead 20usd",
+    tool=DESTRUCTIVE,
 )
 def budget(cli: Cli) -> None:
     """Set or raise the budget of a session with its descendants."""
@@ -173,6 +185,7 @@ def budget(cli: Cli) -> None:
     _SESSION,
     flag("-F", "--follow", help="go on as it writes more"),
     example="moot session logs reviewer -F",
+    tool=READ_ONLY,
 )
 def logs(cli: Cli) -> None:
     """Print the output of a session's runs."""
@@ -212,9 +225,13 @@ def _print_end_of_log(cli: Cli, room: int) -> None:
     arg("state", choices=("working", "needs-input", "awaiting"), help="%(choices)s"),
     arg("--error", metavar="KIND", help="the model provider failed, so moot should retry"),
     example="moot session set-state awaiting --error rate-limit",
+    tool=DESTRUCTIVE,
 )
 def set_state(cli: Cli) -> None:
-    """Report what a session is doing."""
+    """Report what a session is doing.
+
+    `--error` reports a provider error.
+    """
     args = cli.args
     _report(
         cli,
@@ -222,7 +239,7 @@ def set_state(cli: Cli) -> None:
     )
 
 
-@command("session watch", _SESSION, example="moot session watch reviewer")
+@command("session watch", _SESSION, example="moot session watch reviewer", tool=ADDITIVE)
 def watch(cli: Cli) -> None:
     """Get one message when a session next goes idle, needs input or ends."""
     session = cli.write("session.watch", session=cli.args.session)
@@ -230,7 +247,7 @@ def watch(cli: Cli) -> None:
     cli.out.show(session, f"{session['name']}: {state_of(session)}. {told}")
 
 
-@command("session stop", _SESSION, example="moot session stop reviewer")
+@command("session stop", _SESSION, example="moot session stop reviewer", tool=DESTRUCTIVE)
 def stop(cli: Cli) -> None:
     """End a session's run. Newer mail wakes it again."""
     _report(cli, cli.write("session.stop", session=cli.args.session))
@@ -241,9 +258,13 @@ def stop(cli: Cli) -> None:
     _SESSION,
     flag("--children", help="end all its descendants too"),
     example="moot session kill reviewer",
+    tool=DESTRUCTIVE | IDEMPOTENT,
 )
 def kill(cli: Cli) -> None:
-    """End a session and its run. Its mail is kept."""
+    """End a session and its run. Its mail is kept.
+
+    With `--children` its descendants end too.
+    """
     args = cli.args
     _report(cli, cli.write("session.kill", session=args.session, children=args.children or None))
 
@@ -253,6 +274,7 @@ def kill(cli: Cli) -> None:
     _SESSION,
     optional("prompt", "a message to start it with"),
     example='moot session resume reviewer "Try again; the tests are fixed"',
+    tool=ADDITIVE,
 )
 def resume(cli: Cli) -> None:
     """Start a run of a session, even an ended one."""
@@ -269,10 +291,12 @@ def resume(cli: Cli) -> None:
 @command(
     "session return",
     *body_arguments("text"),
-    arg("--await", dest="stay", action="store_true", help="stay awaiting, in place of finishing"),
+    arg("--await", dest="stay", switch=True, help="stay awaiting, in place of finishing"),
     FAILED,
     KEY,
     example='moot session return "Done: three files changed"',
+    tool=DESTRUCTIVE,
+    preapproved=True,
 )
 def return_(cli: Cli) -> None:
     """From inside a session: hand in its result, and finish when the run exits."""
@@ -289,6 +313,7 @@ def return_(cli: Cli) -> None:
     _SESSION,
     arg("more", nargs="*", help="further sessions"),
     example="moot session delete reviewer",
+    tool=DESTRUCTIVE | IDEMPOTENT,
 )
 def delete(cli: Cli) -> int:
     """Remove ended sessions, with their inboxes and logs."""

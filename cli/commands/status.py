@@ -1,11 +1,16 @@
-"""Commands for a person who leaves their agents alone."""
+"""Commands that look after the fleet: its status, alerts, health checks and pruning."""
 
-from ...actors.base.text import counted
+from ...actors.base.text import counted, one_line
 from ..output.exits import ExitCode
+from ..output.printer import Json
 from ..output.status import status_text
 from ..parser.arguments import arg, duration, flag, not_empty
 from ..parser.command import command
 from ..parser.context import Cli
+
+_INDENT = " " * 22
+_KINDS = ("session", "room", "queue", "topic")
+_NAMES_LISTED = 20
 
 
 @command(
@@ -15,7 +20,7 @@ from ..parser.context import Cli
     arg(
         "--dismiss",
         nargs="+",
-        action="extend",
+        repeatable=True,
         type=not_empty,
         metavar="ID",
         help="take these entries off the list; a kind, such as crashed, takes all of its own",
@@ -45,3 +50,65 @@ def try_alerts(cli: Cli) -> int:
     ]
     cli.out.show(result, "\n".join(lines))
     return ExitCode.DONE if result["ok"] else ExitCode.REFUSED
+
+
+@command("doctor", example="moot doctor")
+def doctor(cli: Cli) -> int:
+    """Check the daemon, database, permissions, hooks, profiles and mail, and say what to mend.
+
+    It changes nothing and starts no daemon. It exits 1 if it finds a fault.
+    """
+    from ..doctor.checkups import Checkup
+
+    findings = [
+        {"check": name} | found._asdict() for name, found in Checkup(cli.endpoint).findings()
+    ]
+    statuses = [finding["status"] for finding in findings]
+    faults, warnings = statuses.count("fault"), statuses.count("warning")
+    tally = f"{counted(faults, 'fault')}, {counted(warnings, 'warning')}."
+    lines = [*map(_as_text, findings), "", tally if faults or warnings else "All is well."]
+    cli.out.show({"ok": not faults, "findings": findings}, "\n".join(lines))
+    return ExitCode.REFUSED if faults else ExitCode.DONE
+
+
+def _as_text(finding: Json) -> str:
+    status = finding["status"].replace("fault", "FAULT")
+    line = f"{status:9}{finding['check']:13}{one_line(finding['detail'])}"
+    return f"{line}\n{_INDENT}{one_line(finding['remedy'])}" if finding["remedy"] else line
+
+
+@command(
+    "prune",
+    arg(
+        "--older-than",
+        type=duration,
+        required=True,
+        metavar="D",
+        help="idle for this long, such as 30d",
+    ),
+    flag("--dry-run", help="say what would go, and remove nothing"),
+    example="moot prune --older-than 30d --dry-run",
+)
+def prune(cli: Cli) -> None:
+    """Remove ended sessions and idle rooms, queues and topics (operator only).
+
+    A session goes with its mail, logs and environment. What an open request needs stays.
+    """
+    args = cli.args
+    cli.out.show(cli.call("prune", older_than=args.older_than, dry_run=args.dry_run), _report)
+
+
+def _report(pruned: Json) -> str:
+    lines = [_listed(kind, names) for kind in _KINDS if (names := pruned[f"{kind}s"])]
+    if pruned["messages"]:
+        lines.append(f"  {counted(pruned['messages'], 'message')}")
+    if not lines:
+        return "Nothing has been idle for that long."
+    if pruned["freed_bytes"]:
+        lines.append(f"The database shrank by {pruned['freed_bytes']:,} bytes.")
+    return "\n".join(["Would remove:" if pruned["dry_run"] else "Removed:", *lines])
+
+
+def _listed(kind: str, names: list[str]) -> str:
+    rest = ", … (--json names them all)" if len(names) > _NAMES_LISTED else ""
+    return f"  {counted(len(names), kind)}: {', '.join(names[:_NAMES_LISTED])}{rest}"

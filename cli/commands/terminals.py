@@ -9,7 +9,7 @@ from ..output.printer import Json
 from ..parser.arguments import arg, flag, usage_error
 from ..parser.command import command
 from ..parser.context import Cli
-from .session_setting import SETTING, WORKTREE, profiles, setting_of
+from .run_options import SETTING, WORKTREE, profiles, setting_of
 
 
 @command(
@@ -27,6 +27,7 @@ def run(cli: Cli) -> int | None:
 
     A line that you have not sent is left alone. Press ctrl+b then m to browse the messages,
     ctrl+b then d to detach, and ctrl+b twice to send that key to the agent.
+    It runs `--agent PROFILE` or `-- COMMAND...`, and exits with that program's code.
     """
     from ..hosts.terminal.opening import run_detached, run_here
     from ..hosts.terminal.tmux import find_tmux

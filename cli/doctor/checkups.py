@@ -21,7 +21,7 @@ from ...storage.sqlite.opening import is_of_an_older_format
 from ...storage.store import Store
 from ..daemon.installation import why_hosts_cannot_start
 from ..daemon.starting import PROBE_SECONDS
-from ..output.failures import system_error
+from ..output.exits import system_error
 from ..runs.locks import is_locked
 from .agent_checkups import check_hooks, check_profiles
 from .findings import Finding

@@ -13,15 +13,6 @@ from ..parser.context import without_nones
 # A client that has given up on a call drops its result. The least patient one waits a minute.
 LONGEST_WAIT_SECONDS = 50
 
-_GROUPS = ("msg", "page", "request", "interrupt", "queue", "room", "session")
-_FOR_A_PERSON = (
-    "msg jail",
-    "room delete",
-    "queue delete",
-    "queue pause",
-    "queue resume",
-    "queue move",
-)
 # The server runs outside the agent's sandbox, so it reads no file and sets no variable for it.
 # Nor does it run a command of the model's choice, or move or push a branch that the model names.
 _WITHHELD = {
@@ -34,26 +25,12 @@ _UNLISTED = {"key", "meta", "title", "pid", "notifier"}
 _SELF_EVIDENT = {"body", "text", "task", "json"}
 _PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool}
 
-# A tool that is in none of these sets is declared with MCP's cautious defaults.
-_READ_ONLY = {
-    *("msg_list", "msg_requests", "msg_search", "msg_show", "msg_topics"),
-    *("room_context_history", "room_context_show", "room_list"),
-    *("queue_diff", "queue_list", "queue_show", "queue_wait"),
-    *("session_list", "session_logs", "session_show"),
-}
-# These only add to what is stored, or mark mail read. No message is lost and no work is stopped.
-_HARMLESS = {
-    *("msg_ack", "msg_inbox", "msg_sub", "page", "page_arm", "room_read"),
-    *("msg_notify", "msg_pub", "msg_respond", "msg_send", "room_post"),
-    *("queue_add", "queue_create", "queue_join", "queue_retry", "queue_take"),
-    *("room_context_append", "room_create", "room_join", "session_new", "session_resume"),
-    "session_watch",
-}
-_IDEMPOTENT = {"room_create", "room_join", "room_leave", "session_delete", "session_kill"}
-# These neither start nor wake an agent, which might go on to do anything.
-_SELF_CONTAINED = {
-    *("msg_ack", "msg_inbox", "msg_sub", "page", "page_arm", "room_read"),
-    *("msg_pub", "room_create", "room_join", "room_leave"),
+# MCP's cautious defaults, which a command's own hints override.
+_DEFAULT_HINTS = {
+    "readOnlyHint": False,
+    "destructiveHint": True,
+    "idempotentHint": False,
+    "openWorldHint": True,
 }
 
 
@@ -81,9 +58,9 @@ def _schema_of(argument: Argument) -> Json:
     if argument.choices:
         schema["enum"] = list(argument.choices)
     help = "such as 20s" if argument.name == "timeout" else argument.help
-    if argument.name in _SELF_EVIDENT or help == "%(choices)s":
+    if argument.name in _SELF_EVIDENT or help == ", ".join(argument.choices):
         return schema
-    return schema | {"description": help % {"choices": ", ".join(argument.choices)}}
+    return schema | {"description": help}
 
 
 def _with_integers(value: object) -> object:
@@ -112,6 +89,7 @@ class Tool:
     def __init__(self, command: Command) -> None:
         self.command = command
         self.name = command.name.replace(" ", "_").replace("-", "_")
+        self.annotations = _DEFAULT_HINTS | (command.tool or {})
         self._offered = {a.name: a for a in command.arguments if a.name not in _WITHHELD}
 
     @property
@@ -121,7 +99,7 @@ class Tool:
     @property
     def schema(self) -> Json:
         """Only a tool whose result may be cut lists `json`, though every tool takes it."""
-        may_be_cut = self.name in _READ_ONLY or "timeout" in self._offered
+        may_be_cut = self.annotations["readOnlyHint"] or "timeout" in self._offered
         unlisted = _UNLISTED if may_be_cut else {*_UNLISTED, "json"}
         listed = {name: _schema_of(a) for name, a in self._offered.items() if name not in unlisted}
         required = {"required": self._required} if self._required else {}
@@ -130,17 +108,6 @@ class Tool:
     @property
     def _required(self) -> list[str]:
         return [name for name, argument in self._offered.items() if argument.is_required]
-
-    @property
-    def annotations(self) -> dict[str, bool]:
-        """What a call may do with any arguments, so a read that can mark mail is not read-only."""
-        is_read_only = self.name in _READ_ONLY
-        return {
-            "readOnlyHint": is_read_only,
-            "destructiveHint": not (is_read_only or self.name in _HARMLESS),
-            "idempotentHint": is_read_only or self.name in _IDEMPOTENT,
-            "openWorldHint": not (is_read_only or self.name in _SELF_CONTAINED),
-        }
 
     def parse(self, arguments: Json) -> Args:
         given = without_nones(arguments)
@@ -164,9 +131,5 @@ class Tool:
 
 
 def all_tools(commands: Mapping[str, Command]) -> dict[str, Tool]:
-    tools = [
-        Tool(command)
-        for name, command in sorted(commands.items())
-        if name.split()[0] in _GROUPS and not name.startswith(_FOR_A_PERSON)
-    ]
+    tools = [Tool(command) for _, command in sorted(commands.items()) if command.tool]
     return {tool.name: tool for tool in tools}

@@ -1,4 +1,6 @@
-"""Exit codes."""
+"""Exit codes, and the errors for failures of the system that any command can meet."""
+
+import os
 
 from ...storage.errors import MootError
 
@@ -27,3 +29,21 @@ _BY_CODE = {
 
 def exit_for(error: MootError) -> int:
     return _BY_CODE.get(error.code, ExitCode.REFUSED)
+
+
+def system_error(error: OSError | ImportError) -> MootError:
+    if isinstance(error, ImportError):
+        why = f"moot's installation is incomplete: {error}. Try again, or install it again."
+    elif isinstance(error, FileNotFoundError) and _current_folder_is_gone():
+        why = "The current folder has been deleted. Change to another, and try again."
+    else:
+        why = f"The system refused: {error}."
+    return MootError("system", why)
+
+
+def _current_folder_is_gone() -> bool:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        return True
+    return False

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from ...actors.base.fast_imports import TYPE_CHECKING, json
-from ...actors.base.text import one_line, revealed, revealed_json, visible, visible_json
+from ...actors.base.limits import PAGE_CHARACTERS
+from ...actors.base.text import counted, one_line, revealed, revealed_json, visible, visible_json
 from ...gateway.client.endpoint import Json as Json
 from ...storage.errors import MootError, error_json
-from .brief import Budget
 
 if TYPE_CHECKING:
     from .capacities import Capacity
 
+_KEPT_FOR_NOTES = 300
 _TOO_LONG = (
     "This may be too long for the agent to show whole, so its mail stays unread. "
     "msg inbox reads less at a time, msg show --part gives a message in parts, and msg ack marks."
@@ -26,6 +27,38 @@ class OutputIsGone(Exception):
 
 def _as_json(value: object) -> str:
     return visible_json(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.room = PAGE_CHARACTERS - _KEPT_FOR_NOTES
+        self.is_exceeded = False
+        self._lines_left_out = 0
+        self._characters_left_out = 0
+
+    def take(self, text: str) -> str:
+        """The start of `text` that fits. Nothing follows a cut, so the output has no hole."""
+        kept = text
+        if len(text) > self.room:
+            kept = _whole_lines(text, self.room) if self.room else ""
+            rest = text[len(kept) :]
+            self._lines_left_out += len(rest.splitlines())
+            self._characters_left_out += len(rest)
+            self.is_exceeded = True
+        self.room = 0 if self.is_exceeded else self.room - len(kept)
+        return kept
+
+    @property
+    def what_was_left_out(self) -> str:
+        characters = counted(self._characters_left_out, "more character")
+        lines = counted(self._lines_left_out, "line")
+        return f"Left out: {characters} in {lines}. --json leaves nothing out."
+
+
+def _whole_lines(text: str, room: int) -> str:
+    """A line is cut in the middle only if leaving it out would waste most of the room."""
+    end = text.rfind("\n", 0, room) + 1
+    return text[:end] if end >= room // 2 else f"{text[: room - 1]}\n"
 
 
 class Output:

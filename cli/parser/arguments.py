@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 
 from ...actors.base.durations import parse_duration
-from ...actors.base.fast_imports import Any
 from ...storage.errors import MootError
 
-Args = SimpleNamespace  # what a command line gave: an attribute for each argument
+Args = SimpleNamespace  # A parsed command line, with an attribute for each argument.
 
 
 def usage_error(message: str) -> MootError:
@@ -15,39 +14,57 @@ def usage_error(message: str) -> MootError:
 
 
 class Argument:
-    """It is declared in the terms of argparse's `add_argument`. One without `help` is hidden."""
+    """A positional argument or a flag.
 
-    def __init__(self, *names: str, **options: Any) -> None:
+    A `switch` takes no value. A `repeatable` flag collects all its values in one list. The other
+    options mean what they do in argparse, and `nargs` is "?", "*" or "+".
+    An argument without `help` is left out of the help. `%(choices)s` in `help` lists the choices.
+    """
+
+    def __init__(
+        self,
+        *names: str,
+        help: str = "",
+        switch: bool = False,
+        repeatable: bool = False,
+        nargs: str | None = None,
+        type: Callable[[str], object] = str,
+        choices: Sequence[str] = (),
+        required: bool = False,
+        default: object = None,
+        dest: str = "",
+        metavar: str = "",
+    ) -> None:
         self.names = names
-        self.options = options
         self.name = names[-1].lstrip("-").replace("-", "_")
-        self.dest: str = options.get("dest", self.name)
-        self.help: str = options.get("help", "")
-        self.nargs: str | None = options.get("nargs")
-        self.choices: Sequence[str] = options.get("choices", ())
-        self.convert: Callable[[str], object] = options.get("type", str)
+        self.dest = dest or self.name
+        self.help = help.replace("%(choices)s", ", ".join(choices))
+        self.nargs = nargs
+        self.choices = choices
+        self.convert = type
         self.is_positional = not names[0].startswith("-")
-        self.is_switch = options.get("action") == "store_true"
-        self.is_list = options.get("action") == "append" or self.nargs in ("+", "*")
-
-    @property
-    def is_required(self) -> bool:
-        if self.is_positional:
-            return self.nargs in (None, "+")
-        return self.options.get("required", False)
+        self.is_switch = switch
+        self.is_repeatable = repeatable
+        self.takes_many = nargs in ("+", "*")
+        self.is_list = self.is_repeatable or self.takes_many
+        self.is_required = nargs in (None, "+") if self.is_positional else required
+        lists_choices = choices and not self.is_positional
+        self.metavar = metavar or (
+            f"{{{','.join(choices)}}}" if lists_choices else self.name.upper()
+        )
+        self.label = self.metavar if self.is_positional else "/".join(names)
+        self._default = False if self.is_switch else default
 
     @property
     def default(self) -> object:
-        if self.nargs == "*":
-            return []
-        return self.options.get("default", False if self.is_switch else None)
+        return [] if self.nargs == "*" else self._default
 
 
 arg = Argument
 
 
 def flag(*names: str, help: str = "") -> Argument:
-    return arg(*names, action="store_true", help=help)
+    return arg(*names, switch=True, help=help)
 
 
 def optional(name: str, help: str) -> Argument:

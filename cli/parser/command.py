@@ -1,20 +1,32 @@
-"""How a command is declared, and how its command line is parsed."""
+"""The `@command` declaration.
+
+The parser, the help, shell completion, the MCP tools, the commands that agents may run without
+asking, and the tables in docs/cli.md are all derived from it.
+"""
 
 from collections.abc import Callable, Sequence
 
 from ...actors.base.fast_imports import TYPE_CHECKING
-from ...storage.errors import MootError
 from .arguments import Args, Argument, arg, flag, not_empty
+from .parsing import parse_arguments
 
 if TYPE_CHECKING:
     from .context import Cli
-    from .full_parser import FullParser
 
 Run = Callable[["Cli"], int | None]
+ToolHints = dict[str, bool]
 
 COMMANDS: dict[str, "Command"] = {}
 
-_GLOBAL = (
+# MCP's hints for `@command(tool=...)`, to be combined with `|`. A hint has to be true for any
+# arguments, so a command that can mark mail read is not read-only.
+DESTRUCTIVE: ToolHints = {"destructiveHint": True}  # It can stop work, or replace or remove data.
+ADDITIVE: ToolHints = {"destructiveHint": False}  # It only adds data, or marks mail read.
+IDEMPOTENT: ToolHints = {"idempotentHint": True}  # A second call changes nothing more.
+WAKES_NOBODY: ToolHints = {"openWorldHint": False}  # It neither starts nor wakes an agent.
+READ_ONLY: ToolHints = {"readOnlyHint": True} | ADDITIVE | IDEMPOTENT | WAKES_NOBODY
+
+GLOBAL_ARGUMENTS = (
     flag("--json", help="print JSON"),
     flag("--brief", help="print short text for a model, and say what was left out"),
     arg(
@@ -26,77 +38,72 @@ _GLOBAL = (
     ),
     arg("--project", type=not_empty, metavar="P", help="in this project, not this folder's"),
 )
-GLOBAL_FLAGS = tuple(argument.names[0] for argument in _GLOBAL)
+GLOBAL_FLAGS = tuple(argument.names[0] for argument in GLOBAL_ARGUMENTS)
 
 
 class Command:
+    """A command's declaration. Calling it on a function makes that function the command's body.
+
+    The function's docstring is the help, and its first line is the description of the MCP tool.
+
+    - `takes_command`: the words after `--` are a program to run, and go to `args.command`.
+    - `tool`: `moot mcp` offers the command as a tool, with these hints.
+    - `preapproved`: agents may run it without asking. Never set this for a command that chooses
+      a program to start, or controls a session or the daemon.
+    """
+
+    run: Run
+
     def __init__(
-        self, name: str, run: Run, arguments: Sequence[Argument], example: str, takes_command: bool
+        self,
+        name: str,
+        *arguments: Argument,
+        example: str,
+        takes_command: bool = False,
+        tool: ToolHints | None = None,
+        preapproved: bool = False,
     ) -> None:
         self.name = name
-        self.run = run
-        self.arguments = (*arguments, *_GLOBAL)
+        self.arguments = (*arguments, *GLOBAL_ARGUMENTS)
         self.example = example
         self.takes_command = takes_command
+        self.tool = tool
+        self.preapproved = preapproved
         self.flags = {name: a for a in self.arguments if not a.is_positional for name in a.names}
         self.positionals = [a for a in self.arguments if a.is_positional]
-        self.description = "\n".join(line.strip() for line in (run.__doc__ or "").splitlines())
-        self.summary = self.description.partition("\n")[0]
 
-    def parse(self, argv: Sequence[str]) -> Args:
-        return self.parse_if_plain(argv) or self.parser().parse(argv)
-
-    def parse_if_plain(self, argv: Sequence[str]) -> Args | None:
-        """A shortcut past argparse, which would add a third to the time of a command.
-
-        It takes only a correct line that gives each argument at most once, with one value that
-        does not start with a dash. A property test holds its result equal to argparse's.
-        """
-        given: dict[str, object] = {}
-        words, positionals = iter(argv), iter(self.positionals)
-        for word in words:
-            argument = self.flags.get(word) if word.startswith("-") else next(positionals, None)
-            if argument is None or argument.is_list or argument.dest in given:
-                return None
-            if argument.is_switch:
-                given[argument.dest] = True
-                continue
-            text = word if argument.is_positional else next(words, "-")
-            if text.startswith("-") or (argument.choices and text not in argument.choices):
-                return None
-            try:
-                given[argument.dest] = argument.convert(text)
-            except MootError:
-                return None
-        if any(a.is_required and a.dest not in given for a in self.arguments):
-            return None
-        return self.args_with(given)
-
-    def args_with(self, given: dict[str, object]) -> Args:
-        return Args(command=[], **{a.dest: a.default for a in self.arguments} | given)
-
-    def parser(self) -> "FullParser":
-        from .full_parser import FullParser
-
-        return FullParser(
-            self.name, self.arguments, self.description, self.example, self.takes_command
-        )
-
-
-def command(
-    name: str, *arguments: Argument, example: str, takes_command: bool = False
-) -> Callable[[Run], Run]:
-    """Declares a command. The function's docstring is its help."""
-
-    def declare(run: Run) -> Run:
-        COMMANDS[name] = Command(name, run, arguments, example, takes_command)
+    def __call__(self, run: Run) -> Run:
+        self.run = run
+        COMMANDS[self.name] = self
         return run
 
-    return declare
+    @property
+    def description(self) -> str:
+        return "\n".join(line.strip() for line in (self.run.__doc__ or "").strip().splitlines())
+
+    @property
+    def summary(self) -> str:
+        return self.description.partition("\n")[0]
+
+    def parse(self, argv: Sequence[str]) -> Args:
+        """Parse the words after the command's name. Raises a `usage` error, or `HelpRequested`."""
+        end = argv.index("--") if "--" in argv else len(argv)
+        words, after_dashes = argv[:end], argv[end + 1 :]
+        literals = () if self.takes_command else after_dashes
+        args = self.args_with(parse_arguments(self.name, self.arguments, words, literals))
+        args.command = list(after_dashes) if self.takes_command else []
+        return args
+
+    def args_with(self, given: dict[str, object]) -> Args:
+        """Return the given values, with the defaults of all other arguments."""
+        return Args(command=[], **{a.dest: a.default for a in self.arguments} | given)
+
+
+command = Command
 
 
 def split_global_flags(argv: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Takes the flags that may stand before a command's name off the front."""
+    """Split `argv` into the global flags at its front, and the rest."""
     index = 0
     while index < len(argv) and argv[index].partition("=")[0] in GLOBAL_FLAGS:
         index += 2 if argv[index] in ("--as", "--project") else 1

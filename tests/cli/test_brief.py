@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from moot.cli.output.brief import Budget
+from moot.cli.output.printer import Budget
 from tests.support.waiting import eventually
 
 

@@ -7,6 +7,7 @@ import pytest
 import trio
 
 from moot.cli.commands.catalogue import all_commands
+from moot.cli.parser.help import format_help
 from moot.gateway import connect
 from tests.support.imports import assert_nothing_heavy_in, profiled_moot
 from tests.support.waiting import eventually
@@ -81,7 +82,7 @@ def test_wrong_usage_exits_2_and_starts_nothing(moot, arguments):
 
 def test_every_command_has_help_with_an_example(moot):
     for name, command in all_commands().items():
-        assert "moot " in command.parser().format_help().partition("example:")[2], name
+        assert "moot " in format_help(command).partition("example:")[2], name
     for group in ((), ("msg",), ("room", "context")):
         assert "example:" in moot(*group, "--help").out
     assert re.fullmatch(r"moot \d+\.\d+\.\d+\n", moot("--version").out)

@@ -3,8 +3,9 @@ from contextlib import closing
 import pytest
 
 from moot.actors.base.home import Home
-from moot.cli.commands.candidates import candidates
 from moot.cli.commands.catalogue import all_commands
+from moot.cli.commands.completion import candidates
+from moot.cli.parser.help import format_help
 from moot.gateway.client.endpoint import Endpoint
 from tests.cli.browser.pane import Pane
 from tests.support.needs import need
@@ -48,7 +49,7 @@ def test_every_command_and_flag_is_offered_and_no_daemon_starts(moot):
         *group, last = name.split()
         assert last in candidates(group, "", endpoint)
         offered = candidates(name.split(), "--", endpoint)
-        assert all(flag in command.parser().format_help() for flag in offered)
+        assert all(flag in format_help(command) for flag in offered)
         assert "--json" in offered
     assert candidates(["msg", "send"], "", endpoint) == {"operator": ""}
     assert not moot.home.exists()

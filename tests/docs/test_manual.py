@@ -31,7 +31,7 @@ def table(name, heading):
     return rows(sections(page(name))[heading])
 
 
-def test_the_method_reference_is_current():
+def test_the_generated_files_are_current():
     stale = page("methods.md") != reference.Reference().text()
     assert not stale, "Run: python -m tests.docs.reference"
 
@@ -52,7 +52,7 @@ def test_the_cli_page_has_every_command_with_exactly_its_flags():
         for row in rows(text) if "| Command |" in text else ():
             command, _, _ = find_command(spans(row[0])[0].split())
             assert command, f"{heading}: {row[0]}"
-            documented[command.name] = set(FLAG.findall(" ".join(spans(" ".join(row)))))
+            documented[command.name] = set(FLAG.findall(f"{row[0]} {row[2]}"))
     assert documented == {name: flags_of(command) for name, command in all_commands().items()}
 
 

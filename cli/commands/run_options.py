@@ -20,7 +20,7 @@ SETTING = (
     arg("--title", metavar="T", help="a title for people; by default, the name"),
     arg("--parent", metavar="P", help="its parent; by default, you"),
     arg("--cwd", metavar="DIR", help="the folder of its runs; by default, this one"),
-    arg("--env", action="append", metavar="K=V", help="a variable for its runs; may be repeated"),
+    arg("--env", repeatable=True, metavar="K=V", help="a variable for its runs; may be repeated"),
     arg("--budget", metavar="AMOUNT", help="start no run once this is spent: 5usd or 2Mtok"),
     arg(
         "--approvals", choices=("ask", "off"), help="ask: its permission prompts go to the operator"
