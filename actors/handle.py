@@ -1,9 +1,9 @@
-"""The typed handle. It sits on `call(method, params)`, in process or over the wire."""
+"""The typed handles, built on a transport's `call(method, params)`, in process or remote."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
@@ -11,15 +11,14 @@ from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 import trio
-from attrs import Factory, define, fields
+from attrs import Factory, define, evolve, fields
 
 from ..storage.errors import MootError
 from ..storage.records import Batch, Mark, Message
 from .api.methods import TABLE
 from .api.methods.call import Call, Keyed
 from .api.methods.pages import AckPage
-from .api.methods.reading import Read
-from .api.methods.waiting import WaitForMessages
+from .api.methods.reading import Subscribe
 from .base.codec import converter, load
 from .base.retry_keys import new_key
 from .kernel.actor import logger
@@ -34,14 +33,17 @@ ACK_SECONDS = 5
 
 
 class Transport(Protocol):
-    """What carries a handle's calls: this process, or a connection."""
+    """What carries a handle's calls: this process, or a connection.
+
+    A transport answers a paced `msg.subscribe` with the subscription's next batch.
+    """
 
     async def call(self, method: str, params: Params) -> Any: ...
     async def acting_as(self, session: str) -> Transport: ...
     async def in_project(self, project: str) -> Transport: ...
 
     async def call_despite_cancellation(self, method: str, params: Params) -> None:
-        """Returns even if it is cancelled or the call fails."""
+        """Make a call that a cancellation does not stop, and ignore its failure."""
         with trio.move_on_after(ACK_SECONDS, shield=True), suppress(MootError):
             await self.call(method, params)
 
@@ -53,7 +55,7 @@ class BlockingTransport(Protocol):
 
 
 def _params_of(call: Call[Any]) -> Params:
-    # Values go as they were given, so that the one strict converter judges them.
+    # Values are passed on unchanged, so that only the runtime's converter validates them.
     return {
         field.name: _plain(value)
         for field in fields(type(call))
@@ -62,7 +64,7 @@ def _params_of(call: Call[Any]) -> Params:
 
 
 def _with_a_key(method: str, params: Params) -> Params:
-    """Without one, a write that is repeated after a lost connection could be stored twice."""
+    """Give a write a key, so that repeating it after a lost connection cannot store it twice."""
     if method in TABLE and issubclass(TABLE[method], Keyed) and params.get("key", "") == "":
         return {**params, "key": new_key()}
     return params
@@ -98,7 +100,7 @@ class Handle(AwaitedVerbs):
         self, topic: str, *, all: bool = False, after: int = 0, thread_id: str = ""
     ) -> AsyncIterator[Message]:
         """The backlog of a topic, then its live messages, without gap or repeat. Marks nothing."""
-        return _Subscription(_Place(topic, all, after, thread_id), self._invoke)
+        return _Subscription(_Cursor(Subscribe(topic, all, after, thread_id, paced=True)), self)
 
     async def ask(self, to: str, body: str, *, timeout: float | None = None) -> Outcome:
         """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
@@ -114,55 +116,47 @@ class Handle(AwaitedVerbs):
 
 
 @define
-class _Place:
-    """Where a subscriber is in its topic. It moves only with a result, so any call may be cut off.
+class _Cursor:
+    """A subscriber's position in its topic, and the messages that it has yet to take.
 
-    A subscription is no generator, since one would end for good at a cancellation.
+    The position moves only when a batch has arrived, so any read may be cancelled. The iterators
+    below are classes because a cancellation would end a generator for good.
     """
 
-    topic: str
-    all: bool
-    after: int
-    thread_id: str
+    next_read: Subscribe
     fetched: deque[Message] = Factory(deque[Message])
-    may_have_more: bool = True
 
-    def next_call(self) -> Call[Any]:
-        if self.may_have_more:
-            return Read(self.topic, self.all, self.after, self.thread_id)
-        return WaitForMessages([self.topic], self.all, {self.topic: self.after}, self.thread_id)
-
-    def take(self, result: object) -> None:
-        if not isinstance(result, Batch):
-            self.may_have_more = True
-            return
-        if result.missed:
+    def advance(self, result: object) -> None:
+        batch = load(result, Batch)
+        if batch.missed:
             gap = "Retention removed %d messages of %s before they were read"
-            logger.warning(gap, result.missed, self.topic)
-        self.fetched += result.messages
-        self.after, self.may_have_more = result.cursor, result.more
+            logger.warning(gap, batch.missed, self.next_read.topic)
+        self.fetched += batch.messages
+        self.next_read = evolve(self.next_read, after=batch.cursor)
 
 
 @define(eq=False)
 class _Subscription(AsyncIterator[Message]):
-    place: _Place
-    invoke: Callable[[Call[Any]], Awaitable[object]]
+    cursor: _Cursor
+    handle: Handle
 
     async def __anext__(self) -> Message:
-        while not self.place.fetched:
-            self.place.take(await self.invoke(self.place.next_call()))
-        return self.place.fetched.popleft()
+        cursor = self.cursor
+        while not cursor.fetched:
+            cursor.advance(await self.handle.call(Subscribe.method, _params_of(cursor.next_read)))
+        return cursor.fetched.popleft()
 
 
 @define(eq=False)
 class _BlockingSubscription(Iterator[Message]):
-    place: _Place
-    invoke: Callable[[Call[Any]], object]
+    cursor: _Cursor
+    handle: BlockingHandle
 
     def __next__(self) -> Message:
-        while not self.place.fetched:
-            self.place.take(self.invoke(self.place.next_call()))
-        return self.place.fetched.popleft()
+        cursor = self.cursor
+        while not cursor.fetched:
+            cursor.advance(self.handle.call(Subscribe.method, _params_of(cursor.next_read)))
+        return cursor.fetched.popleft()
 
 
 class BlockingHandle(BlockingVerbs):
@@ -170,7 +164,7 @@ class BlockingHandle(BlockingVerbs):
 
     def __init__(self, transport: BlockingTransport) -> None:
         self._transport = transport
-        self._turn = Lock()
+        self._lock = Lock()
 
     def __enter__(self) -> BlockingHandle:
         return self
@@ -190,7 +184,9 @@ class BlockingHandle(BlockingVerbs):
         self, topic: str, *, all: bool = False, after: int = 0, thread_id: str = ""
     ) -> Iterator[Message]:
         """The backlog of a topic, then its live messages, without gap or repeat. Marks nothing."""
-        return _BlockingSubscription(_Place(topic, all, after, thread_id), self._invoke)
+        return _BlockingSubscription(
+            _Cursor(Subscribe(topic, all, after, thread_id, paced=True)), self
+        )
 
     def ask(self, to: str, body: str, *, timeout: float | None = None) -> Outcome:
         """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
@@ -205,7 +201,7 @@ class BlockingHandle(BlockingVerbs):
 
     def _call(self, method: str, params: Params, convert: Callable[[Any], R]) -> R:
         params = _with_a_key(method, params)
-        with self._turn:
+        with self._lock:
             result = self._transport.call(method, params)
             try:
                 return convert(result)

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import re
 from secrets import token_urlsafe
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast
 
 from ...storage.addresses import NAMED_PREFIX, OPERATOR
 from ...storage.errors import MootError
@@ -97,19 +97,24 @@ class Browsers:
         deadline, role = self._links.pop(offered, (now, ""))
         if deadline <= now:
             role = self.grant(offered, now).role
-        return self._token(f"{int(now + BROWSER_SECONDS)}{'' if role == 'operator' else '.viewer'}")
+        return self._token(f"{int(now + BROWSER_SECONDS)}.{role}")
 
     def grant(self, token: str, now: float) -> Grant:
         terms = token.removeprefix(BROWSER_PREFIX).rpartition(".")[0]
-        deadline, is_limited, _ = terms.partition(".")
-        if not (matches(token, self._token(terms)) and now < int(deadline)):
+        deadline, _, role = terms.partition(".")
+        is_genuine = role in ("operator", "viewer") and matches(token, self._token(terms))
+        if not (is_genuine and now < int(deadline)):
             raise MootError(
                 "unauthorized",
                 "The link or token is used up, expired or revoked. Run `moot web` for a new link.",
             )
-        role = "viewer" if is_limited else "operator"
         revocation = self._revocations.of(_BROWSERS)
-        return Grant(role, expires_at=int(deadline), revocation=revocation, is_a_browsers=True)
+        return Grant(
+            cast(BrowserRole, role),
+            expires_at=int(deadline),
+            revocation=revocation,
+            is_a_browsers=True,
+        )
 
     async def revoke(self) -> None:
         await self._secrets.renew("browser", self.shut_out)

@@ -1,6 +1,7 @@
 """Prints streams: the backlog, a wait, a barrier, or everything as it comes."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from ...actors.base.limits import PAGE_MESSAGES
 from ...actors.base.text import counted
@@ -9,13 +10,16 @@ from ...storage.errors import MootError
 from ..output.exits import ExitCode
 from ..output.printer import Json
 from ..output.render import brief_message_text, message_text, notice_text
-from ..parser.context import Cli
+from ..parser.context import Cli, without_nones
 
 _HOW_TO_GO_ON = "To go on, read again with --ack, or in a room with --since-cursor."
 
 
 class Reader:
-    """`filters` are the parameters that `msg.read` and `msg.wait` share."""
+    """Prints the messages of some topics, and keeps a cursor in each.
+
+    `filters` are the parameters that `msg.read`, `msg.wait` and `msg.subscribe` share.
+    """
 
     def __init__(
         self, cli: Cli, topics: Sequence[str], filters: Json, *, ack: bool, limit: int | None = None
@@ -56,10 +60,18 @@ class Reader:
 
     def follow(self) -> None:
         self.print_backlog()
-        while not self._is_full:
-            if self._cli.time_left == 0:
-                raise _timed_out(())
-            self.wait()
+        if self._is_full:
+            return
+        params = without_nones(self._filters | {"in_turn": self._cli.in_turn})
+        try:
+            with closing(self._cli.connect().follow(self._cursors, params)) as batches:
+                for topic, batch in batches:
+                    self._cli.last_call_wrote = False
+                    self._show(topic, batch | {"messages": batch["messages"][: self._remaining]})
+                    if self._is_full:
+                        return
+        except MootError as error:
+            raise _timed_out(()) if error.code == "timeout" else error from None
 
     def _start_of(self, topic: str) -> int:
         if self._filters["all"] or not (handover := self._cli.handover):
@@ -74,6 +86,10 @@ class Reader:
         is_at_its_limit = self._limit is not None and self._printed >= self._limit
         return is_at_its_limit or self._has_spent_its_budget
 
+    @property
+    def _remaining(self) -> int | None:
+        return min(PAGE_MESSAGES, self._limit - self._printed) if self._limit else None
+
     def _give_up(self, arrival: Json) -> int:
         self._ack = False
         self.print_backlog()
@@ -84,11 +100,15 @@ class Reader:
         return ExitCode.NOTICE
 
     def _print_page(self, topic: str) -> bool:
+        """Print the topic's next page, and return whether there is more."""
+        after, limit = self._cursors[topic], self._remaining
+        batch = self._cli.call("msg.read", topic=topic, after=after, limit=limit, **self._filters)
+        self._show(topic, batch)
+        return batch["more"]
+
+    def _show(self, topic: str, batch: Json) -> None:
+        """Print a batch, mark it read if that was asked for, and move the cursor past it."""
         cli = self._cli
-        limit = min(PAGE_MESSAGES, self._limit - self._printed) if self._limit else None
-        batch = cli.call(
-            "msg.read", topic=topic, after=self._cursors[topic], limit=limit, **self._filters
-        )
         if missed := batch.get("missed"):
             where = "your inbox" if topic == INBOX else topic
             gap = f"Retention removed {counted(missed, 'unread message')} of {where}."
@@ -100,10 +120,9 @@ class Reader:
             cli.write("msg.ack", topic=topic, through=batch["pruned_through"])
         self._printed += len(texts)
         self._cursors[topic] = batch["cursor"]
-        return batch["more"]
 
     def _print(self, batch: Json) -> list[str]:
-        """Prints a batch's messages, up to the first that --brief or the agent has no room for."""
+        """Print a batch's messages, up to the first that --brief or the agent has no room for."""
         out, messages = self._cli.out, batch["messages"]
         render = brief_message_text if out.budget else message_text
         fitting = out.how_many_fit(messages, render)
@@ -115,7 +134,7 @@ class Reader:
         return texts
 
     def _mark(self, topic: str, batch: Json, texts: Sequence[str]) -> None:
-        """Each message has a mark of its own, since an agent may show its model only some."""
+        """Mark each printed message by itself, since an agent may show its model only some."""
         seqs = [message["seq"] for message in batch["messages"][: len(texts)]]
         mark = {"topic": topic, "through": batch.get("pruned_through", 0)}
         shown = [(text, mark | {"seqs": [seq]}) for text, seq in zip(texts, seqs, strict=True)]

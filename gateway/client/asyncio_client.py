@@ -77,6 +77,7 @@ class AsyncioClient(Transport):
         self._clients = clients
         self._core = Multiplexer(endpoint)
         self._has_news = asyncio.Event()
+        self._core.wake_sender = self._has_news.set
         self._ping_is_due = asyncio.Event()
 
     async def connect(self) -> None:

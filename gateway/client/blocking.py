@@ -2,9 +2,11 @@
 
 import math
 import time
+from collections.abc import Generator, Mapping, Sequence
 
 from ...actors.base.light_typing import Any
 from ...storage.errors import MootError
+from ..protocol.names import SUBSCRIBE
 from .core import Call, Core
 from .endpoint import Endpoint, Json
 from .plain_socket import PlainSocket
@@ -20,6 +22,8 @@ class BlockingClient:
     def __init__(
         self, endpoint: Endpoint, patience: float | None = None, timeout: float | None = None
     ) -> None:
+        # None until it has connected, and empty if the daemon is too old to state its version.
+        self.daemon_version: str | None = None
         self._core = Core(endpoint, patience)
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._socket: PlainSocket | None = None
@@ -73,6 +77,30 @@ class BlockingClient:
             if not (cursor := page.get("cursor")):
                 return items
 
+    def follow(self, cursors: Mapping[str, int], params: Json) -> Generator[tuple[str, Json]]:
+        """Yield each topic's batches after its cursor, as they come, with the topic's name.
+
+        `params` are those of `msg.subscribe`. At the client's deadline it raises `timeout`.
+        """
+
+        def begin_read(topic: str, after: int) -> Call:
+            now, read = time.monotonic(), params | {"topic": topic, "after": after, "paced": True}
+            if self._deadline < math.inf:
+                read["timeout"] = max(0, self._deadline - now)
+            return self._core.begin(SUBSCRIBE, read, now, self._deadline)
+
+        reads = [begin_read(topic, after) for topic, after in cursors.items()]
+        try:
+            while True:
+                self._settle(*reads)
+                reads.remove(read := next(read for read in reads if read.outcome is not None))
+                topic, batch = read.params["topic"], read.result()
+                yield topic, batch
+                reads.append(begin_read(topic, batch["cursor"]))
+        finally:
+            for read in reads:
+                self._abandon(read)
+
     def _see_through(self, call: Call) -> Any:
         try:
             self._settle(call)
@@ -83,12 +111,13 @@ class BlockingClient:
             self._abandon(call)
         return call.result()
 
-    def _settle(self, call: Call) -> None:
-        while call.outcome is None:
-            if failure := self._attempt(call):
+    def _settle(self, *calls: Call) -> None:
+        """Send and receive, reconnecting as needed, until one of the calls has an outcome."""
+        while not _any_settled(calls):
+            if failure := self._attempt(calls):
                 self._drop_socket()
                 pause = self._core.failed(failure, time.monotonic())
-                time.sleep(0 if call.outcome else pause)
+                time.sleep(0 if _any_settled(calls) else pause)
 
     def _abandon(self, call: Call) -> None:
         self._core.abandon(call)
@@ -100,14 +129,14 @@ class BlockingClient:
             finally:
                 self.disconnect()
 
-    def _attempt(self, call: Call) -> MootError | None:
-        """Returns what kept the call from being settled."""
+    def _attempt(self, calls: Sequence[Call]) -> MootError | None:
+        """Try to settle one of the calls on one connection. Return the failure, if there is one."""
         try:
-            socket = self._socket or self._connect(call.deadline)
-            socket.deadline = call.deadline
+            socket = self._socket or self._connect(calls[0].deadline)
+            socket.deadline = calls[0].deadline
             while frame := self._core.next_frame(time.monotonic()):
                 socket.send(frame)
-            while call.outcome is None:
+            while not _any_settled(calls):
                 self._core.receive(socket.receive())
         except OSError as error:
             return self.gateway.failure(error)
@@ -118,6 +147,7 @@ class BlockingClient:
     def _connect(self, deadline: float) -> PlainSocket:
         route = self._core.route
         socket = self._socket = PlainSocket.open(route.gateway, deadline, route.handshake_seconds)
+        self.daemon_version = socket.daemon_version
         socket.quiet_seconds = route.silence_seconds / 3
         if route.is_a_detour:
             route.gateway.prefer_for_a_while()
@@ -130,3 +160,7 @@ class BlockingClient:
         socket, self._socket = self._socket, None
         if socket:
             socket.close()
+
+
+def _any_settled(calls: Sequence[Call]) -> bool:
+    return any(call.outcome is not None for call in calls)

@@ -13,6 +13,7 @@ from ...actors.base import light_json as json
 from ...actors.base.light_typing import Any, cast
 from ...actors.base.limits import FRAME_BYTES, too_large
 from ...storage.errors import MootError
+from ..protocol.names import SUBSCRIBE
 from .endpoint import (
     RECONNECT_SECONDS,
     RUNS_RECONNECT_SECONDS,
@@ -24,6 +25,7 @@ from .endpoint import (
     Unresponsive,
 )
 from .route import Route
+from .subscriptions import Subscriptions
 
 QUICK_DROPS = 100
 
@@ -82,11 +84,14 @@ class Core:
     def __init__(self, endpoint: Endpoint, patience: float | None = None) -> None:
         self.route = Route(endpoint.gateways())
         self.is_closed = False
+        self.wake_sender: Callable[[], object] = lambda: None
         self._endpoint = endpoint
         self._given_patience = patience
         self._last_id = 0
         self._unsettled: dict[int, Call] = {}
         self._unsent: deque[Call] = deque()
+        self._ready_frames: deque[bytes] = deque()  # these go before any unsent call
+        self._subscriptions = Subscriptions(self._notify)
         self._put_off: list[Call] = []  # tasks to give back, once the daemon is there again
         self._connected_at: float | None = None
         self._lost_at = -math.inf
@@ -129,6 +134,7 @@ class Core:
     def abandon(self, call: Call) -> None:
         """Its caller will not take its outcome."""
         self._unsettled.pop(call.id, None)
+        self._subscriptions.cancel_read(call.id)
         self._undo_if_a_take(call)
 
     def close(self) -> None:
@@ -141,6 +147,8 @@ class Core:
     def connected(self, now: float) -> None:
         self.route.end_search()
         self._connected_at = now
+        self._ready_frames.clear()
+        self._subscriptions = Subscriptions(self._notify)
         self._unsettled = {call.id: call for call in self._put_off} | self._unsettled
         self._put_off.clear()
         for call in list(self._unsettled.values()):
@@ -173,11 +181,25 @@ class Core:
         return _PAUSE_SECONDS
 
     def next_frame(self, now: float) -> bytes | None:
-        if call := self._next_unsent():
-            self._unsent.popleft()
-            call.sent_at = now
-            return call.frame
-        return None
+        if not self._ready_frames and self._next_unsent():
+            self._prepare_frame(now)
+        return self._ready_frames.popleft() if self._ready_frames else None
+
+    def _prepare_frame(self, now: float) -> None:
+        call = self._take_unsent(now)
+        is_a_read = call.method == SUBSCRIBE and call.params.get("paced")
+        if not is_a_read or self._subscriptions.begin_read(call.id, call.params):
+            self._ready_frames.append(call.frame)
+
+    def _take_unsent(self, now: float) -> Call:
+        call = self._unsent.popleft()
+        call.sent_at = now
+        return call
+
+    def _notify(self, method: str, params: Json) -> None:
+        notification = {"jsonrpc": "2.0", "method": method, "params": params}
+        self._ready_frames.append(self._encode(notification))
+        self.wake_sender()
 
     def receive(self, frame: str | bytes) -> None:
         try:
@@ -187,8 +209,9 @@ class Core:
                 "unreachable", "That is not a moot gateway: it sends no JSON."
             ) from None
         outage: NotServing | None = None
-        for response in cast(list[Json], content if type(content) is list else [content]):
-            id = response.get("id", 0)  # a notification has none, and is of no use here
+        messages = cast(list[Json], content if type(content) is list else [content])
+        for response in filter(None, map(self._subscriptions.to_response, messages)):
+            id = response.get("id", 0)
             if id is None and len(self._unsettled) == 1:  # the whole frame was refused
                 [id] = self._unsettled
             if call := self._unsettled.get(id or 0):

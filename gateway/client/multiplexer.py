@@ -10,7 +10,7 @@ from ...actors.api.methods.call import Write
 from ...actors.base.limits import BATCH_CALLS
 from ...storage.errors import MootError
 from ..protocol.names import CANCEL
-from ..protocol.rpc import check_values, notification
+from ..protocol.rpc import check_values
 from .core import Call, Core, gave_up
 from .endpoint import Endpoint, Json
 
@@ -24,7 +24,6 @@ _LATE_SECONDS = 5  # how long past its timeout a wait bears a silent daemon
 class Multiplexer(Core):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self._cancelled: list[int] = []
         self._heard_at = -math.inf
         self._unanswered_pings = 0
 
@@ -61,22 +60,20 @@ class Multiplexer(Core):
         """Even a call that has been answered is cancelled, which frees the mail in its answer."""
         super().abandon(call)
         if call.sent_at is not None and call.method in TABLE and TABLE[call.method].is_cancellable:
-            self._cancelled.append(call.id)
+            self._notify(CANCEL, {"id": call.id})
 
-    def next_frame(self, now: float) -> bytes | None:
-        if self._cancelled:
-            return notification(CANCEL, {"id": self._cancelled.pop()})
+    def _prepare_frame(self, now: float) -> None:
         batch: list[bytes] = []
         size = 0
         while len(batch) < BATCH_CALLS and (call := self._next_unsent()) and _shares_a_frame(call):
             size += len(call.frame)
             if size > _BATCH_BYTES:
                 break
-            batch.append(call.frame)
-            super().next_frame(now)
-        if not batch:
-            return super().next_frame(now)
-        return b"[%b]" % b",".join(batch) if len(batch) > 1 else batch[0]
+            batch.append(self._take_unsent(now).frame)
+        if batch:
+            self._ready_frames.append(b"[%b]" % b",".join(batch) if len(batch) > 1 else batch[0])
+        else:
+            super()._prepare_frame(now)
 
     def _encode(self, request: Json) -> bytes:
         try:

@@ -20,6 +20,7 @@ from ..protocol.frames import (
     CloseCode,
     frame_head,
 )
+from ..protocol.names import VERSION_HEADER
 from .endpoint import Endpoint, home_is_gone
 from .route import SEARCH_SECONDS
 
@@ -39,6 +40,7 @@ class PlainSocket:
     def __init__(self, connected: _socket.socket, deadline: float, quiet_seconds: float) -> None:
         self.deadline = deadline
         self.quiet_seconds = quiet_seconds
+        self.daemon_version = ""
         self._socket = connected
         self._buffer = bytearray()
         self._upgraded = False
@@ -100,10 +102,11 @@ class PlainSocket:
         if not (head.startswith(b"http/1.") and status.isdigit()):
             raise MootError("unreachable", f"{endpoint.where} does not speak HTTP.")
         if status != b"101":
-            length = head.partition(b"content-length:")[2].partition(b"\r")[0].strip()
+            length = _header(head, b"content-length")
             body = self._read(min(int(length), _LONGEST_HEAD)) if length.isdigit() else b""
             raise endpoint.rejection(int(status), body)
         self._upgraded = True
+        self.daemon_version = _header(head, VERSION_HEADER).decode("latin-1")
 
     def _send(self, opcode: int, payload: bytes) -> None:
         size = len(payload)
@@ -151,6 +154,10 @@ class PlainSocket:
             raise ConnectionError("it closed the connection")
         self._buffer += data
         return True
+
+
+def _header(head: bytes, name: bytes) -> bytes:
+    return head.partition(b"\n%b:" % name)[2].partition(b"\r")[0].strip()
 
 
 def _time_until(deadline: float, late: float) -> float:

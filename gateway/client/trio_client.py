@@ -34,6 +34,7 @@ class TrioClient(Transport):
         self._core = Multiplexer(endpoint)
         self._lifetime = trio.CancelScope()
         self._sender = trio.lowlevel.ParkingLot()
+        self._core.wake_sender = self._sender.unpark_all
         self._ping: Callable[[], object] = lambda: None
 
     @classmethod

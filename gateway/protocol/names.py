@@ -4,8 +4,14 @@ PATH = "/v1"
 HEALTH_PATH = "/healthz"
 METRICS_PATH = "/metrics"
 
-# This method belongs to the connection, so it is not in the runtime's table of methods.
-CANCEL = "call.cancel"
+# The response header in which a daemon states its version as it accepts a WebSocket.
+VERSION_HEADER = b"moot-version"
+
+# These methods belong to the connection, so they are not in the runtime's table of methods.
+CANCEL, MORE = "call.cancel", "msg.more"
+
+SUBSCRIBE, UNSUBSCRIBE = "msg.subscribe", "msg.unsubscribe"
+BATCH, ENDED = "msg.batch", "msg.ended"  # the notifications of a subscription
 
 # In a handshake's query, it says that the calls are about the daemon itself, even a standby.
 ITSELF = "itself"

@@ -11,7 +11,7 @@ import orjson
 from ...actors.base.error_numbers import REFUSED, STANDARD_NUMBERS
 from ...actors.base.limits import BATCH_CALLS, FRAME_BYTES, FRAME_VALUES, check_bytes, too_large
 from ...storage.errors import MootError
-from .names import CANCEL
+from .names import BATCH, CANCEL
 
 _VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
 _LONGEST_ID = 256
@@ -71,7 +71,8 @@ def _parse(frame: str) -> tuple[object, Callable[[object], Request]]:
     except orjson.JSONDecodeError as error:
         problem = f"The frame is not valid JSON: {error}."
     # orjson refuses a whole frame for one bad value, and rounds an integer of over 64 bits to a
-    # float. The standard parser lets us find the bad value's call, and keeps integers exact.
+    # float. The protocol promises an error for the bad call alone, and exact ids. The standard
+    # parser allows both, but takes two to three times as long, so it reads only these frames.
     try:
         return json.loads(frame, parse_int=_whole_number), _suspect_request
     except RecursionError:
@@ -156,10 +157,7 @@ def notification(method: str, params: dict[str, Any]) -> bytes:
     return orjson.dumps({"jsonrpc": "2.0", "method": method, "params": params})
 
 
-def batch_notification(
-    subscription: str, name: str, items: bytes, missed: int
-) -> tuple[bytes, ...]:
-    """In pieces, so that `items` is not copied for each of its subscribers."""
-    params = {"subscription": subscription} | ({"missed": missed} if missed else {})
-    opening = notification("msg.batch", params).removesuffix(b"}}")
+def batch_notification(params: dict[str, Any], name: str, items: bytes) -> tuple[bytes, ...]:
+    """Return a `msg.batch` in pieces, so that `items` is not copied for each subscriber."""
+    opening = notification(BATCH, params).removesuffix(b"}}")
     return opening, f',"{name}":'.encode(), items, b"}}"

@@ -12,7 +12,7 @@ from ...actors.api.methods.call import Call, Write
 from ...actors.base.limits import OPEN_WAITS, too_large
 from ...actors.dispatch import admit, begin, perform
 from ...storage.errors import MootError
-from ..protocol.names import CANCEL
+from ..protocol.names import CANCEL, MORE
 from ..protocol.rpc import NO_ID, Request, encode_id, read_frame, response
 from .answers import Answers, Recipient
 
@@ -30,6 +30,7 @@ class Calls:
         self._cancellable = WeakValueDictionary[bytes | None, Caller]()
         # A task leaves no claim, so this keeps the entries of the latest takes.
         self._takers = deque[Caller](maxlen=OPEN_WAITS)
+        self._paused: dict[str, trio.Event] = {}  # paced subscriptions that wait for `msg.more`
         self._writes_in_flight = 0
         self._writes_done = trio.lowlevel.ParkingLot()
 
@@ -63,6 +64,8 @@ class Calls:
             raise request.flaw
         if request.method == CANCEL:
             return answers.give(index, request.id, self._cancel(request.params))
+        if request.method == MORE:
+            return answers.give(index, request.id, self._resume(request.params))
         call = admit(self._caller, request.method, request.params)
         if isinstance(call, Write):
             reply = await call.queue(self._caller)
@@ -117,6 +120,15 @@ class Calls:
         if caller.has_something_to_undo:
             self._takers.append(caller)
         answers.give(index, id, outcome or self._why_cancelled)
+
+    def _resume(self, params: object) -> bytes:
+        match params:
+            case {"subscription": str() as subscription}:
+                if subscription in self._paused:
+                    self._paused[subscription].set()
+                return b"{}"
+            case _:
+                raise MootError("invalid", "subscription: Give the subscription to resume.")
 
     def _cancel(self, params: object) -> bytes:
         match params:

@@ -2,6 +2,7 @@
 
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import orjson
 import trio
@@ -9,26 +10,23 @@ from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from ...actors.api.caller import Caller
 from ...actors.api.methods.call import Call
-from ...actors.api.methods.reading import Subscribe, listening
+from ...actors.api.methods.reading import Subscribe
 from ...actors.streams.feed import Feed
 from ...actors.streams.stream_actor import SharedBatch
 from ...storage.errors import MootError
 from ..protocol.frames import CloseCode
-from ..protocol.rpc import (
-    batch_notification,
-    error_object,
-    notification,
-)
+from ..protocol.names import ENDED
+from ..protocol.rpc import batch_notification, error_object, notification
 from ..web.exchange import SLOWEST_BYTES_A_SECOND
 from .answers import Answers
 from .calls import Calls
 from .closing import HangUp, hang_up_if_the_grant_has_ended
 from .hearing import Hearing
 from .outbox import Outbox
-from .sharing import SharedText, share
 
 _PING_SECONDS = 20
 _PONG_SECONDS = 60
+_WORTH_SHARING_BYTES = 16 << 10
 
 
 class Connection(Calls):
@@ -81,8 +79,9 @@ class Connection(Calls):
             if self._hearing.heard_at > asked_at:  # its pong is behind a large message
                 continue
             # A pong cannot get past frames that lie unread, so back-pressure is no sign of death.
-            # A subscriber may be busy for long, but one that holds a lease has to show life.
-            is_excused = self._caller.feeds and not leases.is_watched(self._caller.id)
+            # An unpaced subscriber may not read for long. One with a lease has to answer anyway.
+            is_unpaced = any(not feed.is_paced for feed in self._caller.feeds.values())
+            is_excused = is_unpaced and not leases.is_watched(self._caller.id)
             if self._is_reading and not self._outbox.is_backed_up and not is_excused:
                 raise HangUp(CloseCode.INTERNAL_ERROR, "The client did not answer a ping.")
 
@@ -95,36 +94,68 @@ class Connection(Calls):
         result = await super()._perform(call, answers, id)
         if isinstance(call, Subscribe):
             subscription = orjson.loads(result)["subscription"]
-            answers.follow_ups.append(partial(self._start_pushing, subscription))
+            answers.follow_ups.append(partial(self._start_pushing, call, subscription))
         return result
 
-    def _start_pushing(self, subscription: str) -> None:
+    def _start_pushing(self, call: Subscribe, subscription: str) -> None:
         if not self._caller.is_gone():
-            self._nursery.start_soon(self._push, subscription)
+            self._nursery.start_soon(self._push, call, subscription)
 
-    async def _push(self, subscription: str) -> None:
+    async def _push(self, call: Subscribe, subscription: str) -> None:
+        """Push a subscription's batches until it is cancelled or fails."""
         feed = self._caller.feeds.get(subscription)
         if feed is None:
             return
-        alive = self._caller.parts.vitals.waiting(self._caller.id)
-        with feed.scope, alive, listening(self._caller, [feed.selection], in_turn=False):
-            try:
+        try:
+            with feed.scope, call.time_limit():
                 while True:
-                    await self._push_next(subscription, feed)
-            except MootError as error:
-                del self._caller.feeds[subscription]
-                why = error_object(error.seen_from(self._caller.project))
-                params = {"subscription": subscription, "error": why}
-                self._outbox.put(notification("msg.ended", params))
+                    with call.waiting(self._caller, feed):
+                        await self._push_batch(subscription, feed)
+                        while not call.paced:
+                            await self._push_batch(subscription, feed)
+                    await self._paused[subscription].wait()
+        except MootError as error:
+            self._caller.feeds.pop(subscription, None)
+            why = error_object(error.seen_from(self._caller.project))
+            self._outbox.put(notification(ENDED, {"subscription": subscription, "error": why}))
+        finally:
+            self._paused.pop(subscription, None)
 
-    async def _push_next(self, subscription: str, feed: Feed) -> None:
-        """While it waits for the peer it holds only the encoded batch, which others share."""
+    async def _push_batch(self, subscription: str, feed: Feed) -> None:
         await self._outbox.wait_for_room()
-        messages, missed = _ready_to_send(await feed.next(), feed, self._caller.project)
+        # Only the encoded batch, which subscribers share, stays in memory while the peer is slow.
+        messages, params = _encode_batch(await feed.next(), feed, self._caller.project)
         await self._outbox.wait_for_room()
+        if feed.is_paced:  # before the send, since `msg.more` may come before that has returned
+            self._paused[subscription] = trio.Event()
+        params["subscription"] = subscription
         name = "groups" if feed.is_grouped else "messages"
-        await self._outbox.send(batch_notification(subscription, name, messages.data, missed))
+        await self._outbox.send(batch_notification(params, name, messages.data))
 
 
-def _ready_to_send(shared: SharedBatch, feed: Feed, project: str) -> tuple[SharedText, int]:
-    return share(shared.encoded(project, feed.is_grouped)), shared.batch.missed
+class _SharedText:
+    """Bytes that can be referred to weakly."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+
+# One copy of each large encoded batch, however many subscribers have yet to take it.
+_shared_texts: WeakValueDictionary[bytes, _SharedText] = WeakValueDictionary()
+
+
+def _encode_batch(
+    shared: SharedBatch, feed: Feed, project: str
+) -> tuple[_SharedText, dict[str, Any]]:
+    """Return a batch's encoded messages, and the other params of its notification."""
+    batch, text = shared.batch, _SharedText(shared.encoded(project, feed.is_grouped))
+    if len(text.data) >= _WORTH_SHARING_BYTES:
+        text = _shared_texts.setdefault(text.data, text)
+    params: dict[str, Any] = {"missed": batch.missed} if batch.missed else {}
+    if feed.is_paced:
+        params |= {
+            "cursor": batch.cursor,
+            "more": batch.more,
+            "pruned_through": batch.pruned_through,
+        }
+    return text, params

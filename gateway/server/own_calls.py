@@ -21,6 +21,7 @@ from ...storage.errors import MootError
 from ..access.admission import offered_token
 from ..access.tls import trust_in_other_daemons
 from ..protocol.frames import CloseCode
+from ..protocol.names import VERSION_HEADER
 from ..protocol.rpc import NO_ID, Request, read_frame, response
 from ..web.exchange import PATIENCE_SECONDS, Head, Rewound
 
@@ -58,7 +59,10 @@ class OwnCalls:
             async with open_background() as nursery:
                 with trio.fail_after(PATIENCE_SECONDS):
                     rewound = trio.StapledStream(stream, Rewound(stream, head))
-                    socket = await (await wrap_server_stream(nursery, rewound)).accept()
+                    request = await wrap_server_stream(nursery, rewound)
+                    socket = await request.accept(
+                        extra_headers=[(VERSION_HEADER, VERSION.encode())]
+                    )
                 while (frame := await socket.get_message()) and not self._candidate.is_leading:
                     if not self.has_the_token_of(head):
                         await socket.aclose(CloseCode.POLICY_VIOLATION, "The token was revoked.")

@@ -16,13 +16,14 @@ from trio_websocket import WebSocketConnection, wrap_server_stream
 from ...actors.api.caller import Caller
 from ...actors.api.parts import Parts
 from ...actors.base.limits import FRAME_BYTES
+from ...actors.base.version import VERSION
 from ...actors.kernel.actor import logger
 from ...actors.runtime import Runtime, parts_of
 from ...storage.errors import MootError
 from ..access.admission import SUBPROTOCOL, identify
 from ..access.referrals import as_referred
 from ..protocol.frames import CloseCode
-from ..protocol.names import HEALTH_PATH, METRICS_PATH, PATH
+from ..protocol.names import HEALTH_PATH, METRICS_PATH, PATH, VERSION_HEADER
 from ..web.exchange import PATIENCE_SECONDS, Head, Response, Rewound, let_it_arrive, read_head
 from ..web.site import respond
 from .closing import HangUp, Shutdown, hang_up_with_the_grant, say_goodbye, shutdown_for
@@ -177,7 +178,9 @@ async def _accept(hearing: Hearing, outbox: Outbox, nursery: trio.Nursery) -> We
         receive_buffer_size=READ_BYTES,
     )
     subprotocol = SUBPROTOCOL if SUBPROTOCOL in request.proposed_subprotocols else None
-    socket = await request.accept(subprotocol=subprotocol)
+    socket = await request.accept(
+        subprotocol=subprotocol, extra_headers=[(VERSION_HEADER, VERSION.encode())]
+    )
     hearing.note_a_whole_message()
     outbox.is_closing = lambda: socket.closed is not None
     return socket

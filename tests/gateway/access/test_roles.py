@@ -226,4 +226,5 @@ def test_a_read_only_link_buys_a_viewers_token_for_good(daemon):
     renewed = json.loads(daemon.ask("POST", "/v1/login", token).body)["token"]
     assert daemon.post(renewed, call("whoami"))["result"]["role"] == "viewer"
     assert code_of(daemon.post(renewed, call("web.link"))) == "forbidden"
-    assert daemon.status_for(renewed.replace(".viewer", "")) == 401
+    for role in ("", ".operator"):
+        assert daemon.status_for(renewed.replace(".viewer", role)) == 401

@@ -12,7 +12,13 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
+from moot.actors.base.home import Home
+from moot.actors.base.limits import OPEN_WAITS
 from moot.actors.base.retry_keys import new_key
+from moot.actors.base.version import VERSION
+from moot.cli.output.exits import ExitCode
+from moot.gateway.client.blocking import BlockingClient
+from moot.gateway.client.endpoint import Endpoint
 from tests.support.helpers import refused
 from tests.support.waiting import PATIENCE, eventually
 
@@ -121,6 +127,91 @@ async def test_a_subscription_has_the_backlog_and_then_what_comes(kind, open_fle
         for _ in range(30):
             tasks.start_soon(f.a.pub, f.topic, "new")
         assert [(await anext(messages)).seq for _ in range(30)] == list(range(2, 32))
+
+
+@with_each(KINDS)
+async def test_a_reader_that_lags_holds_up_no_call_and_skips_what_it_has_acked(kind, open_fleet):
+    async with open_fleet() as f:
+        await f.a.pub(f.topic, "first")
+        messages = f.b.subscribe(f.topic)
+        await anext(messages)
+        await f.a.pub_many(f.topic, ["x" * 1000] * 1000)
+        await f.b.ack(f.topic, through=101)
+        assert [(await anext(messages)).seq for _ in range(900)] == list(range(102, 1002))
+
+
+@with_each(KINDS)
+async def test_a_subscription_has_only_its_thread(kind, open_fleet):
+    async with open_fleet() as f:
+        root = await f.a.pub(f.topic, "root")
+        messages = f.b.subscribe(f.topic, thread_id=root.id)
+        assert (await anext(messages)).body == "root"
+        await f.a.pub(f.topic, "other")
+        await f.a.pub(f.topic, "reply", thread_id=root.id)
+        assert (await anext(messages)).body == "reply"
+
+
+@with_each(AWAITED)
+async def test_a_subscriber_listens_to_its_inbox_only_while_it_waits(kind, open_fleet):
+    async with open_fleet() as f:
+        messages = f.b.subscribe("inbox:")
+        for ending in ("mail", "cancellation", "mail"):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(messages.__anext__)
+                await until(partial(is_listening, f.moot, f.b_name))
+                if ending == "mail":
+                    await f.a.send(f.b_name, "x")
+                else:
+                    tasks.cancel_scope.cancel()
+            await until(partial(is_listening, f.moot, f.b_name, False))
+
+
+@with_each(KINDS)
+async def test_dropped_subscriptions_do_not_use_up_the_connection(kind, open_fleet):
+    async with open_fleet() as f:
+        await f.a.pub(f.topic, "x")
+        for _ in range(OPEN_WAITS + 1):
+            assert (await anext(f.b.subscribe(f.topic))).seq == 1
+
+
+@with_each(KINDS)
+async def test_a_paused_subscription_to_a_deleted_inbox_fails(kind, open_fleet):
+    async with open_fleet() as f:
+        await f.a.send(f.b_name, "x")
+        messages = f.moot.subscribe(f"inbox:{f.b_name}")
+        await anext(messages)
+        await f.moot.kill(f.b_name)
+        await f.moot.delete_session(f.b_name)
+        with refused("unknown-target"):
+            await anext(messages)
+
+
+def test_the_cli_follows_several_topics_of_one_sender_until_its_timeout(daemon):
+    operator, (one, two) = daemon.client(), (new_key(), new_key())
+    wanted = daemon.client(operator.new_session("followed").name)
+    wanted.pub(one, "old")
+    arguments = ("msg", "sub", "-t", one, "-t", two, "--from", "followed", "--follow", "--ack")
+    follower = daemon.spawn(*arguments, "--limit", "3")
+    for topic in (two, one):
+        eventually(
+            lambda: not any(operator.read(t, senders=["followed"]).messages for t in (one, two))
+        )
+        daemon.client(operator.new_session(f"other-{topic}").name).pub(topic, "unwanted")
+        wanted.pub_many(topic, ["new"] if topic == two else ["last", "over the limit"])
+    follower.finish()
+    assert bodies(operator.read(one).messages) == ["unwanted", "over the limit"]
+    assert bodies(operator.read(two).messages) == ["unwanted"]
+    timed_out = daemon(
+        "msg", "sub", "-t", new_key(), "--follow", "--timeout", "1s", code=ExitCode.TIMED_OUT
+    )
+    assert timed_out.error["code"] == "timeout"
+
+
+def test_the_handshake_has_the_daemons_version(daemon):
+    client = BlockingClient(Endpoint(Home(daemon.home)))
+    client.open()
+    client.close()
+    assert client.daemon_version == VERSION
 
 
 async def at_every_moment(kind, prepare, verb, check):

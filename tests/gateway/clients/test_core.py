@@ -98,3 +98,50 @@ def test_calls_are_repeated_in_their_order_without_those_that_are_over(endpoint)
     core.connected(10)
     assert [call["params"]["key"] for call in json.loads(core.next_frame(10))] == list("ade")
     assert core.next_frame(10) is None
+
+
+def frames(core):
+    return [json.loads(frame) for frame in iter(lambda: core.next_frame(0), None)]
+
+
+def begin_read(core, after):
+    return core.begin("msg.subscribe", {"topic": "t", "after": after, "paced": True}, 0)
+
+
+def push(core, cursor):
+    params = {"subscription": "sub_1", "messages": [], "cursor": cursor}
+    core.receive(json.dumps({"method": "msg.batch", "params": params}))
+
+
+def test_a_read_resumes_its_subscription_and_opens_another_after_a_failover(endpoint):
+    core = Multiplexer(endpoint)
+    core.connected(0)
+    first = begin_read(core, 0)
+    assert [frame["method"] for frame in frames(core)] == ["msg.subscribe"]
+    core.receive(json.dumps({"id": first.id, "result": {"subscription": "sub_1"}}))
+    push(core, 7)
+    assert (first.result()["cursor"], frames(core)) == (7, [])
+    second = begin_read(core, 7)
+    assert [frame["method"] for frame in frames(core)] == ["msg.more"]
+    core.failed(DOWN, 9)
+    core.connected(10)
+    [frame] = frames(core)
+    assert (frame["method"], frame["params"]["after"], frame["id"]) == (
+        "msg.subscribe",
+        7,
+        second.id,
+    )
+
+
+def test_a_read_that_is_cancelled_before_its_subscription_has_an_id_ends_that(endpoint):
+    core = Multiplexer(endpoint)
+    core.connected(0)
+    read = begin_read(core, 0)
+    frames(core)
+    core.abandon(read)
+    core.receive(json.dumps({"id": read.id, "result": {"subscription": "sub_1"}}))
+    push(core, 7)
+    assert ([frame["method"] for frame in frames(core)], read.outcome) == (
+        ["msg.unsubscribe"],
+        None,
+    )

@@ -113,3 +113,16 @@ def test_commands_and_hooks_get_past_a_frozen_daemon(moot, daemon, down):
 def test_a_flaw_in_the_list_is_named(moot, down):
     error = moot.with_env(MOOT_URL=f"{down},http://x")("rooms", code=None).error
     assert "'http://x' is not a gateway's URL" in error["error"]
+
+
+@with_each(CLIENTS)
+async def test_a_subscription_that_pauses_keeps_its_connection(
+    kind, relay, token, daemon, tmp_path
+):
+    only, topic = relay(), new_key()
+    async with kind.open(tmp_path, url=only.url, token=token) as moot:
+        messages = moot.subscribe(topic)
+        for body in "abc":
+            await moot.pub(topic, body)
+            assert (await anext(messages)).body == body
+    assert only.connections == 1
