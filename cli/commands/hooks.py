@@ -42,7 +42,7 @@ def remove(cli: Cli) -> None:
     cli.out.show({"agent": agent, "path": path, "changed": changed}, text)
 
 
-@command("primer", example="moot primer >> AGENTS.md")
+@command("primer", example="moot primer >> AGENTS.md", preapproved=True)
 def show_primer(cli: Cli) -> None:
     """Print the short guide to moot that the hooks give an agent."""
     cli.out.json = cli.args.json  # it is written for a model, so agent mode keeps it text
