@@ -1,8 +1,12 @@
-"""At least one call of each method. The operator makes them in this order, and so does `me`.
+"""At least one example call of each method.
 
-`fleet.py` has the sessions and rooms, and the ids that begin with a dollar sign.
+The tests of costs make them in this order, as the operator and as `me`. `fleet.py` has the
+sessions and rooms, and the ids that begin with a dollar sign. The tests of durability also make
+each write that has no step in their own workload. They know `me`, `child`, `room-1`, `$queue`
+and `$message`.
 """
 
+import json
 from typing import NamedTuple
 
 # Why a call may cost more in a larger fleet.
@@ -20,6 +24,13 @@ class Case(NamedTuple):
     method: str
     params: dict
     excuse: str = ""
+
+    def params_with(self, values):
+        """Return the parameters, with each text that is a key of `values` replaced."""
+        params = json.dumps(self.params)
+        for placeholder, value in values.items():
+            params = params.replace(json.dumps(placeholder), json.dumps(value))
+        return json.loads(params)
 
 
 CASES = [

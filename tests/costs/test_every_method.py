@@ -1,7 +1,5 @@
 """No method costs more in a large fleet than in a small one, unless its case says why."""
 
-import json
-
 import pytest
 
 from moot.actors import MootError
@@ -48,17 +46,15 @@ async def _make_every_call(ids, caller, runtime, cost_of):
     handle = await runtime.acting_as(caller)
 
     async def call(case):
-        params = json.dumps(case.params)
-        for placeholder, id in ids.items():
-            params = params.replace(f'"{placeholder}"', json.dumps(id))
+        params = case.params_with(ids)
         try:
-            result = await handle.call(case.method, json.loads(params))
+            result = await handle.call(case.method, params)
         except MootError as error:
             is_barred = caller != "operator" and "session" in TABLE[case.method].roles
             if error.code not in _REFUSALS[caller] or is_barred:
                 raise
         else:  # this is the one place where every method is called
-            check_against_the_description(case.method, json.loads(params), result)
+            check_against_the_description(case.method, params, result)
 
     return [await cost_of(call(case)) for case in CASES]
 

@@ -1,4 +1,7 @@
-"""Every command, in text and in JSON, over a fleet whose every text field is hostile."""
+"""Every command, in text and in JSON, over a fleet whose every text field is hostile.
+
+A command that is in no scene gets a command line that is derived from its declaration.
+"""
 
 import json
 import os
@@ -10,6 +13,7 @@ from hypothesis import strategies as st
 from moot.actors import MootError
 from moot.cli.commands.catalogue import all_commands
 from moot.cli.dispatch import run
+from moot.cli.parser.arguments import not_empty
 from tests.support.repositories import git
 from tests.support.waiting import eventually
 
@@ -120,7 +124,6 @@ def meet(terminal, operator):
     terminal("room context append", SLY_NAME, BAD, by=SLY_NAME)
     terminal("room context edit", SLY_NAME, "--search", BAD, "--replace", BAD * 2)
     terminal.shows("room context show", SLY_NAME)
-    terminal("room context history", SLY_NAME)
     terminal.shows("room read", SLY_NAME)
     terminal.shows("room list")
     terminal.shows("rooms", "--wide")
@@ -145,8 +148,6 @@ def queue_up(terminal, operator):
     terminal("queue leave", "night", by=SLY_NAME)
     terminal("queue add", "night", BAD, by=SLY_NAME)
     terminal("queue add", "night", BAD)
-    terminal("queue pause", "night")
-    terminal("queue resume", "night")
     terminal.shows("queue take", "night", by="ann")
     held = operator.queue("night").tasks[0].request_id
     terminal("queue retry", held, code=None)
@@ -235,9 +236,30 @@ def work(terminal, operator):
     terminal("export")
 
 
+def run_the_rest(terminal, operator):
+    """Run each remaining command on a session, room or queue with a hostile name and content."""
+    name = SLY_NAME
+    terminal("session new", name, "--title", BAD)
+    operator.create_room(name, topic=BAD)
+    terminal("room context append", name, BAD, by=name)
+    terminal("queue add", name, BAD, by=name)
+    message = terminal.client(name).post(name, BAD)
+    values = {"session": name, "target": name, "name": name, "id": message.id}
+    for command in all_commands().values():
+        if command.name not in terminal.ran | ELSEWHERE:
+            words = []
+            for a in command.arguments:
+                if a.is_positional or a.is_required:
+                    text = values.get(a.name, BAD) if a.convert in (str, not_empty) else "1"
+                    words += [] if a.is_positional else [a.names[0]]
+                    words.append(a.choices[0] if a.choices else text)
+            terminal(command.name, *words)  # If it is refused, add it to a scene.
+
+
 def test_no_text_drives_the_terminal_or_forges_a_header_in_any_command(terminal, moot):
     for scene in (talk, ask, meet, notify, queue_up, oversee, work, divide, spread, let_in, code):
         scene(terminal, moot.client())
+    run_the_rest(terminal, moot.client())
     assert terminal.ran == all_commands().keys() - ELSEWHERE
     assert not list(moot.folder.rglob("pwned"))
 
