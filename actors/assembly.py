@@ -12,7 +12,7 @@ import trio
 from attrs import frozen
 
 from ..storage.addresses import DAEMON_TOPIC
-from ..storage.records import DAEMON, Draft, Run, Sender, Session, TimerKind
+from ..storage.records import DAEMON, Draft, Run, Sender, Session, Timer, TimerKind
 from ..storage.store import Store
 from .api.caller import Caller
 from .api.parts import Gateway, Parts
@@ -42,15 +42,14 @@ from .rooms.room_actor import Members, RoomActor
 from .run_keeper import RunKeeper
 from .sessions import timeouts
 from .sessions.conditions import Conditions
-from .sessions.stalls import SignKeeper, check_for_a_stall
+from .sessions.stalls import ActivitySaver, StallDetector
 from .sessions.views import details_for_a_launcher
 from .streams.stream_actor import StreamActor
 from .supervisor.deletions import Deletions
-from .supervisor.leases import Leases
+from .supervisor.last_contact import LastContact
 from .supervisor.lulls import Lulls
 from .supervisor.presence import Attendance
 from .supervisor.processes import ProcessWatcher
-from .supervisor.vitals import Vitals
 from .wakes.line import Lines
 from .wakes.reach import check_session_lease
 from .wakes.session_actor import SessionActor
@@ -67,6 +66,8 @@ from .writer.tenure import Tenure
 from .writer.timers import Timekeeper
 
 _EMBEDDED_SWEEP_SECONDS = 60
+
+_TimerHandler = Callable[[Conditions, Store, Timer], None]
 
 
 @frozen
@@ -130,6 +131,9 @@ def assemble(
     def nudge_queues(session_id: str) -> None:
         actors.nudge_all(QueueActor, sorted(interests.in_any_of([session_id])))
 
+    def with_context(handler: _TimerHandler) -> Callable[[Store, Timer], None]:
+        return lambda store, timer: handler(conditions(), store, timer)
+
     def launch_of(session: Session, run: Run, page: Page) -> Launch:
         return _launch(parts, session, run, page)
 
@@ -146,8 +150,9 @@ def assemble(
     lulls = Lulls(resources.home)
     interests = Interests()
     attendance, claims = Attendance(nudge_queues, nudge), Claims(lulls.hear_of_a_claim)
-    vitals = Vitals(nursery, resources.home, settings, clock, partial(actors.nudge, SignKeeper))
-    leases, host_leases = Leases(clock, nudge), Leases(clock)
+    contacts, host_contacts = LastContact(clock, nudge), LastContact(clock)
+    save_activity = partial(actors.nudge, ActivitySaver)
+    stalls = StallDetector(nursery, resources.home, settings, clock, contacts, save_activity)
     runs = RunKeeper(is_here, launcher, nursery, clock, launch_of, nudge)
     herald = Herald(
         actors,
@@ -165,22 +170,24 @@ def assemble(
     actors.define(Alerter, storage, settings, clock, alert_targets, web_origin)
     actors.define(Indexer, storage)
     actors.define(Pruner, storage, settings, clock, resources.home, in_a_thread)
-    handlers = dict.fromkeys(get_args(TimerKind), partial(timeouts.fire, conditions))
-    handlers |= dict.fromkeys(queue_timeouts.KINDS, partial(queue_timeouts.fire, conditions))
-    handlers["message"] = partial(scheduling.fire, conditions)
-    handlers["approval"] = partial(approvals.expire)
-    handlers["stall"] = partial(check_for_a_stall, conditions, vitals)
-    handlers["lease"] = partial(check_session_lease, conditions, leases)
-    handlers["host-lease"] = partial(check_host_lease, conditions, host_leases)
-    actors.define(Timekeeper, storage, clock, handlers)
-    actors.define(SignKeeper, storage, settings, vitals)
+    handlers: dict[TimerKind, _TimerHandler] = {
+        **dict.fromkeys(get_args(TimerKind), timeouts.fire),
+        **dict.fromkeys(queue_timeouts.KINDS, queue_timeouts.fire),
+        "message": scheduling.fire,
+        "approval": lambda _, store, timer: approvals.expire(store, timer),
+        "stall": stalls.check,
+        "lease": partial(check_session_lease, contacts),
+        "host-lease": partial(check_host_lease, host_contacts),
+    }
+    actors.define(Timekeeper, storage, clock, {k: with_context(h) for k, h in handlers.items()})
+    actors.define(ActivitySaver, storage, settings, stalls.unsaved)
     actors.define(StreamActor, storage, settings)
     members = Members(nudge, runs.manages, lambda: attendance.presence.with_pagers)
     actors.define(RoomActor, storage, members)
     processes = ProcessWatcher(nursery, nudge)
     lines, is_embedded = Lines(nudge), not stop_daemon
     means = Means(
-        storage, conditions, runs, processes, vitals, leases, lines, seams.new_id, is_embedded
+        storage, conditions, runs, processes, stalls, contacts, lines, seams.new_id, is_embedded
     )
     actors.define(SessionActor, means, claims, nudge)
     period = _EMBEDDED_SWEEP_SECONDS if launcher and is_embedded else math.inf
@@ -204,9 +211,8 @@ def assemble(
         environments,
         actors,
         attendance,
-        vitals,
-        leases,
-        host_leases,
+        contacts,
+        host_contacts,
         claims,
         Takes(storage),
         job_results,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import orjson
@@ -31,9 +31,7 @@ def admit(caller: Caller, method: str, params: object) -> Call[Any]:
     if kind.spans_projects and caller.grant.project is not None:
         raise forbidden(f"This token is for one project, and {method} covers them all.")
     call = parse(params, kind)
-    caller.parts.leases.note(caller.id)
-    if call.is_a_sign_of_life():
-        caller.parts.vitals.note(caller.id)
+    caller.parts.contacts.record(caller.id, is_activity=call.is_a_sign_of_life())
     return call
 
 
@@ -66,11 +64,9 @@ async def perform(caller: Caller, call: Call[Any]) -> bytes:
             return await caller.parts.storage.read_slowly(
                 lambda store: caller.encode(read(store, caller))
             )
-        is_a_wait = call.lingers and call.is_a_sign_of_life()
-        with (
-            caller.parts.vitals.waiting(caller.id) if is_a_wait else nullcontext(),
-            caller.parts.leases.holding(caller.id) if call.lingers else nullcontext(),
-        ):
+        if not call.lingers:
+            return caller.encode(await call.run(caller))
+        with caller.parts.contacts.while_open(caller.id, is_activity=call.is_a_sign_of_life()):
             return caller.encode(await call.run(caller))
 
 

@@ -13,10 +13,9 @@ from ..queues.job_actor import JobResults
 from ..queues.takes import Takes
 from ..sessions.conditions import Conditions
 from ..supervisor.deletions import Deletions
-from ..supervisor.leases import Leases
+from ..supervisor.last_contact import LastContact
 from ..supervisor.lulls import Lulls
 from ..supervisor.presence import Attendance
-from ..supervisor.vitals import Vitals
 from ..writer.changes import ChangeLog
 from ..writer.counts import Counts
 from ..writer.environments import Environments
@@ -77,9 +76,8 @@ class Parts:
     environments: Environments
     actors: Registry
     attendance: Attendance
-    vitals: Vitals
-    leases: Leases
-    host_leases: Leases
+    contacts: LastContact  # of sessions, by id
+    host_contacts: LastContact  # of hosts, by machine
     claims: Claims
     takes: Takes
     job_results: JobResults

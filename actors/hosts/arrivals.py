@@ -1,7 +1,5 @@
 """A host is present from its first call, and away once it has made none for a lease."""
 
-from collections.abc import Callable
-
 from attrs import evolve
 
 from ...storage.errors import MootError
@@ -10,7 +8,7 @@ from ...storage.records import Timer
 from ...storage.store import Store
 from ..base.config import Config, seconds
 from ..sessions.conditions import Conditions
-from ..supervisor.leases import Leases
+from ..supervisor.last_contact import LastContact
 
 
 def is_as_stored(store: Store, host: Host) -> bool:
@@ -53,13 +51,13 @@ def _check_its_token(store: Store, known: Host, host: Host) -> None:
 
 
 def check_host_lease(
-    conditions: Callable[[], Conditions], leases: Leases, store: Store, timer: Timer
+    contacts: LastContact, context: Conditions, store: Store, timer: Timer
 ) -> None:
-    """The timer's key is the host's machine."""
+    """Postpone a `host-lease` timer, whose key is a machine, or mark that host as away."""
     host = store.hosts.on(timer.key)
     if host is None or host.is_away:
         return
-    left = leases.time_left(timer, seconds(conditions().config.liveness.host_lease))
+    left = contacts.lease_left(timer, seconds(context.config.liveness.host_lease))
     if left > 0:
         store.timers.set("host-lease", host.machine, left)
     else:

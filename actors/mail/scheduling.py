@@ -1,7 +1,5 @@
 """Stores a direct message now, and delivers it in the transaction that fires its timer."""
 
-from collections.abc import Callable
-
 from ...storage.addresses import OPERATOR
 from ...storage.database import timestamp
 from ...storage.naming import in_text
@@ -40,7 +38,7 @@ def withdraw(store: Store, id: str) -> None:
     store.timers.cancel("message", id)
 
 
-def fire(conditions: Callable[[], Conditions], store: Store, timer: Timer) -> None:
+def fire(now: Conditions, store: Store, timer: Timer) -> None:
     due = store.schedule.get(timer.key)
     assert due
     store.schedule.remove(due.id)
@@ -57,7 +55,6 @@ def fire(conditions: Callable[[], Conditions], store: Store, timer: Timer) -> No
             hop=Hop(chain, due.may_wake),
             meta=due.meta,
         )
-        now = conditions()
         if due.sender_id == target.id != OPERATOR and not due.quiet:
             # Reading its own mail adds no hop, so this one is added here.
             target = record(store, now.config, target, events.ReadItsMail(chain))

@@ -1,6 +1,5 @@
 """What happens when a timer that belongs to a queue or a task is due."""
 
-from collections.abc import Callable
 from typing import get_args
 
 from attrs import evolve
@@ -18,8 +17,8 @@ from .workers import end_if_overdue, overdue_cause
 KINDS = get_args(QueueTimerKind)
 
 
-def fire(conditions: Callable[[], Conditions], store: Store, timer: Timer) -> None:
-    config = conditions().config
+def fire(context: Conditions, store: Store, timer: Timer) -> None:
+    config = context.config
     match timer.kind:
         case "dependants":
             review_dependants(store, config, timer.key, beyond=timer.detail)
@@ -30,9 +29,9 @@ def fire(conditions: Callable[[], Conditions], store: Store, timer: Timer) -> No
         case "worker-overdue" if queue := store.queues.get(timer.detail):
             end_if_overdue(store, config, queue, timer.key)
         case "worker-lingers":
-            stop_waiting_for_its_run(store, conditions(), timer.key, task_id=timer.detail)
+            stop_waiting_for_its_run(store, context, timer.key, task_id=timer.detail)
         case "job-retry":
-            retry_job(store, conditions(), timer.key)
+            retry_job(store, context, timer.key)
         case "queue-back-off" if queue := store.queues.get(timer.key):
             store.queues.save(queue, evolve(queue, retry_at=0))
         case "asker-deleted":

@@ -1,78 +1,157 @@
-"""Finds the sessions that are `working` with no sign of life.
+"""Detects sessions that are `working` but show no activity.
 
-Each working session has a timer, whose detail is the latest sign that was stored. When it is due,
-it is put off by any later sign, or else the session has stalled.
+Activity is a call (see `supervisor/last_contact.py`), output in the session's log, or a hook that
+touched its no-mail flag. Each working session has a `stall` timer, whose detail is the time of the
+last activity that was stored. When the timer is due, any later activity postpones it. Otherwise the
+session has stalled, until its next activity is stored.
 """
 
+import math
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 
-from ...storage.records import Timer
+import trio
+
+from ...storage.addresses import OPERATOR
+from ...storage.records import Session, Timer
 from ...storage.store import Store
 from ..base.config import Config, Settings
+from ..base.home import Home
+from ..base.logs import SessionLog
+from ..base.lull_file import LullFile
 from ..kernel.actor import Actor
+from ..kernel.clock import Clock
 from ..kernel.mailbox import Mailbox
+from ..supervisor.last_contact import LastContact
 from ..supervisor.liveness import is_agent_cli
-from ..supervisor.vitals import STORED_PER_LIMIT, Vitals
 from ..writer.storage import Storage
 from . import events
 from .conditions import Conditions
-from .states import expect_a_sign, record
+from .states import record, restart_stall_timer
 
+# So that a restart loses little, activity is stored this many times within `[liveness] stall`.
+_SAVES_PER_LIMIT = 20
 _SECONDS_TO_RECONNECT = 60
 _LATE_SECONDS = 60
 _BATCH = 100
 
 
-def check_for_a_stall(
-    conditions: Callable[[], Conditions], vitals: Vitals, store: Store, timer: Timer
-) -> None:
-    now, session = conditions(), store.sessions.get(timer.key)
-    if not session or session.state != "working":
-        return
-    limit = now.config.liveness.stall_seconds
-    last_sign = max(float(timer.detail), vitals.last_sign(session.id, store.now))
-    # An agent CLI's pager is a process of its own, and stays armed while the agent hangs.
-    is_paged = session.id in now.presence.pagers and not is_agent_cli(session)
-    # A timer is late when moot was down or the machine slept, and no sign could have been seen.
-    if is_paged or store.now - timer.due > _LATE_SECONDS:
-        last_sign = store.now
-    due = last_sign + limit
-    if last_sign < vitals.started:  # a later sign may have been lost with the last runtime
-        due += 2 * limit / STORED_PER_LIMIT
-        due = max(due, vitals.started + min(limit, _SECONDS_TO_RECONNECT))
-    if due > store.now:
-        store.timers.set("stall", session.id, due - store.now, detail=str(last_sign))
-    else:
-        record(store, now.config, session, events.Stalled(store.now - last_sign))
+class StallDetector:
+    """The handler of `stall` timers, and the watcher of stalled sessions' logs.
 
-
-class SignKeeper(Actor):
-    """Stores a session's latest sign of life once the stored one is old. That ends any stall."""
+    `unsaved` has the sessions whose activity is due to be stored. `on_unsaved` is called for each.
+    """
 
     def __init__(
-        self, key: str, mailbox: Mailbox, storage: Storage, settings: Settings, vitals: Vitals
+        self,
+        nursery: trio.Nursery,
+        home: Home,
+        settings: Settings,
+        clock: Clock,
+        contacts: LastContact,
+        on_unsaved: Callable[[], None],
+    ) -> None:
+        self.unsaved: set[str] = set()
+        self._nursery = nursery
+        self._home = home
+        self._settings = settings
+        self._clock = clock
+        self._contacts = contacts
+        self._on_unsaved = on_unsaved
+        self._saved_at: dict[str, float] = {}
+        self._log_watchers: dict[str, trio.CancelScope] = {}
+        contacts.on_activity = self._save_if_due
+
+    def check(self, context: Conditions, store: Store, timer: Timer) -> None:
+        """Postpone a `stall` timer that is due, or record that its session has stalled."""
+        session = store.sessions.get(timer.key)
+        if not session or session.state != "working":
+            return
+        limit, started_at = context.config.liveness.stall_seconds, self._contacts.started_at
+        active_at = max(float(timer.detail), self._last_activity(session.id, store.now))
+        # An agent CLI's pager is a process of its own, and stays armed while the agent hangs.
+        is_paged = session.id in context.presence.pagers and not is_agent_cli(session)
+        # A timer is late if moot was down or the machine slept, so activity may have gone unseen.
+        if is_paged or store.now - timer.due > _LATE_SECONDS:
+            active_at = store.now
+        due = active_at + limit
+        if active_at < started_at:  # the previous runtime may have seen more than it stored
+            due += 2 * limit / _SAVES_PER_LIMIT
+            due = max(due, started_at + min(limit, _SECONDS_TO_RECONNECT))
+        if due > store.now:
+            store.timers.set("stall", session.id, due - store.now, detail=str(active_at))
+        else:
+            record(store, context.config, session, events.Stalled(store.now - active_at))
+
+    def watch_log_if_stalled(self, session: Session) -> None:
+        """Watch a stalled session's log, because its output does not pass through the daemon."""
+        if not session.silent_since or session.mode == "external":
+            self._stop_watching(session.id)
+        elif session.id not in self._log_watchers:
+            self._saved_at.pop(session.id, None)
+            scope = self._log_watchers[session.id] = trio.CancelScope()
+            self._nursery.start_soon(self._wait_for_output, session, scope)
+
+    def forget(self, session_id: str) -> None:
+        self._stop_watching(session_id)
+        self._saved_at.pop(session_id, None)
+        LullFile(self._home, session_id).remove()
+
+    def _last_activity(self, session_id: str, now: float) -> float:
+        files = SessionLog(self._home, session_id), LullFile(self._home, session_id)
+        written_at = max(file.last_written() for file in files) + self._clock.drift
+        return min(now, max(self._contacts.last_activity(session_id, now), written_at))
+
+    def _save_if_due(self, session_id: str, now: float) -> None:
+        if session_id == OPERATOR:
+            return
+        interval = self._settings.current.liveness.stall_seconds / _SAVES_PER_LIMIT
+        if now - self._saved_at.get(session_id, -math.inf) >= interval:
+            self._saved_at[session_id] = now
+            self.unsaved.add(session_id)
+            self._on_unsaved()
+
+    def _stop_watching(self, session_id: str) -> None:
+        if scope := self._log_watchers.pop(session_id, None):
+            scope.cancel()
+
+    async def _wait_for_output(self, stalled: Session, scope: trio.CancelScope) -> None:
+        log = SessionLog(self._home, stalled.id)
+        with scope, suppress(OSError), log.bell() as bell:  # on a full disk there is no output
+            # The session may have written while no daemon ran. One second allows for rounding.
+            if log.last_written() < stalled.silent_since + 1:
+                await trio.lowlevel.wait_readable(bell)
+            del self._log_watchers[stalled.id]
+            self._contacts.record_activity(stalled.id, self._clock.now())
+
+
+class ActivitySaver(Actor):
+    """The actor that stores the activity of the `unsaved` sessions, which ends any stall."""
+
+    def __init__(
+        self, key: str, mailbox: Mailbox, storage: Storage, settings: Settings, unsaved: set[str]
     ) -> None:
         super().__init__(key, mailbox)
         self._storage = storage
         self._settings = settings
-        self._vitals = vitals
+        self._unsaved = unsaved
 
     async def act(self) -> None:
-        config, unstored = self._settings.current, self._vitals.unstored
-        while ids := sorted(unstored)[:_BATCH]:
-            if behind := await self._storage.read(partial(_whose_sign_is_old, config, ids)):
-                await self._storage.write(partial(_store_signs, config, behind))
-            unstored.difference_update(ids)
+        config = self._settings.current
+        while ids := sorted(self._unsaved)[:_BATCH]:
+            if outdated := await self._storage.read(partial(_find_outdated, config, ids)):
+                await self._storage.write(partial(_save_activity, config, outdated))
+            self._unsaved.difference_update(ids)
 
 
-def _whose_sign_is_old(config: Config, ids: Collection[str], store: Store) -> list[str]:
-    recently = store.now - config.liveness.stall_seconds / STORED_PER_LIMIT
+def _find_outdated(config: Config, ids: Collection[str], store: Store) -> list[str]:
+    recently = store.now - config.liveness.stall_seconds / _SAVES_PER_LIMIT
     return store.troubles.working_with_no_sign_since(ids, recently)
 
 
-def _store_signs(config: Config, ids: Collection[str], store: Store) -> None:
+def _save_activity(config: Config, ids: Collection[str], store: Store) -> None:
     for session in store.sessions.get_all(ids).values():
         if session.state == "working":
-            expect_a_sign(store, config, session)
+            restart_stall_timer(store, config, session)
             record(store, config, session, events.ShowedLife())

@@ -147,8 +147,8 @@ def _withdraw_approvals(store: Store, session: Session) -> None:
         store.requests.close(request, "cancelled")
 
 
-def expect_a_sign(store: Store, config: Config, working: Session) -> None:
-    """Takes this moment as its latest sign of life."""
+def restart_stall_timer(store: Store, config: Config, working: Session) -> None:
+    """Store the current time as the session's last activity."""
     store.timers.set("stall", working.id, config.liveness.stall_seconds, detail=str(store.now))
 
 
@@ -172,7 +172,7 @@ def _set_timers(store: Store, config: Config, before: Session, after: Session) -
     elif before.state == "needs-input" != after.state:
         store.timers.cancel("grace", after.id)
     if after.state == "working" != before.state:
-        expect_a_sign(store, config, after)
+        restart_stall_timer(store, config, after)
     elif before.state == "working" != after.state:
         store.timers.cancel("stall", after.id)
 

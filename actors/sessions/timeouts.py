@@ -1,7 +1,5 @@
 """What happens when a timer that belongs to a session is due."""
 
-from collections.abc import Callable
-
 from ...storage.records import Session, Timer
 from ...storage.store import Store
 from ..base.config import seconds
@@ -13,9 +11,8 @@ from .conditions import Conditions
 from .states import empty_inbox, record, release_from_budget
 
 
-def fire(conditions: Callable[[], Conditions], store: Store, timer: Timer) -> None:
+def fire(now: Conditions, store: Store, timer: Timer) -> None:
     """Does a timer's work, in the transaction that removes it."""
-    now = conditions()
     if timer.kind == "deleted":
         cancel_requests_to(store, now.config, timer.key, through=timer.detail)
     elif timer.kind == "empty":

@@ -16,7 +16,7 @@ from ..sessions.conditions import Conditions
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.states import record
 from ..supervisor.absences import absence_of
-from ..supervisor.leases import Leases
+from ..supervisor.last_contact import LastContact
 from .given_up import await_its_report
 from .runs import settle_run
 
@@ -32,7 +32,7 @@ def may_be_out_of_reach(now: Conditions, standing: Standing) -> bool:
     return not session.ended and bool(is_elsewhere or session.lease or session.unreachable)
 
 
-def next_step(store: Store, now: Conditions, leases: Leases, session_id: str) -> Step | None:
+def next_step(store: Store, now: Conditions, contacts: LastContact, session_id: str) -> Step | None:
     standing = store.sessions.standing(session_id)
     if standing is None:
         return None
@@ -49,14 +49,16 @@ def next_step(store: Store, now: Conditions, leases: Leases, session_id: str) ->
     if session.ended:
         return None
     lease = lease_of(store, now, session)
-    if lease and not leases.was_heard_since(session.id, session.lapsed_at):
+    if lease and not contacts.was_heard_since(session.id, session.lapsed_at):
         why = session.unreachable
     if why != session.unreachable:
         return partial(record, store, now.config, session, events.OutOfReach(why))
     if session.pid and not lease and store.timers.has("lease", session.id):
         return partial(store.timers.cancel, "lease", session.id)  # a host has come to watch it
     # While it has a connection open it needs no timer.
-    if lease and not (why or leases.is_held(session.id) or store.timers.has("lease", session.id)):
+    if lease and not (
+        why or contacts.is_connected(session.id) or store.timers.has("lease", session.id)
+    ):
         return partial(store.timers.set, "lease", session.id, lease)
     return None
 
@@ -71,18 +73,16 @@ def lease_of(store: Store, now: Conditions, session: Session) -> float:
     return seconds(liveness.host_lease) if host.is_away else 0
 
 
-def check_session_lease(
-    conditions: Callable[[], Conditions], leases: Leases, store: Store, timer: Timer
-) -> None:
-    now, session = conditions(), store.sessions.get(timer.key)
+def check_session_lease(contacts: LastContact, now: Conditions, store: Store, timer: Timer) -> None:
+    session = store.sessions.get(timer.key)
     if not session or session.ended:
         return
-    if leases.is_held(session.id):
+    if contacts.is_connected(session.id):
         store.news.sessions.add(session.id)  # it may let go before this timer is seen to be gone
         return
     if not (lease := lease_of(store, now, session)):
         return
-    if (left := leases.time_left(timer, lease)) > 0:
+    if (left := contacts.lease_left(timer, lease)) > 0:
         store.timers.set("lease", session.id, left)
     else:
         why = f"it has made no call for {format_duration(lease)}"

@@ -16,11 +16,11 @@ from ..sessions import events
 from ..sessions.conditions import Conditions
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.revival import end_unless_revived
+from ..sessions.stalls import StallDetector
 from ..sessions.states import order_run, record
-from ..supervisor.leases import Leases
+from ..supervisor.last_contact import LastContact
 from ..supervisor.processes import ProcessWatcher
 from ..supervisor.reminders import remind
-from ..supervisor.vitals import Vitals
 from ..writer.storage import Storage
 from . import reach
 from .decision import Gather, Hint, HoldBack, Remind, Start, WaitInLine, Wake, decide_wake
@@ -53,8 +53,8 @@ class Means:
     conditions: Callable[[], Conditions]
     runs: LiveRuns
     processes: ProcessWatcher
-    vitals: Vitals
-    leases: Leases
+    stalls: StallDetector
+    contacts: LastContact
     lines: Lines
     new_id: Callable[[], str]
     is_embedded: bool
@@ -75,15 +75,15 @@ class Waker:
         means = self._means
         if standing is None:
             means.processes.watch(self._id, 0, 0)
-            means.vitals.forget(self._id)
-            means.leases.forget(self._id)
+            means.stalls.forget(self._id)
+            means.contacts.forget(self._id)
             means.lines.leave(self._id)
             means.lines.call_next(self._id)  # its children have passed to another parent
             return
         now, session, run = means.conditions(), standing.session, standing.run
         pid = session.pid if now.is_here(session.machine) else 0
         means.processes.watch(self._id, pid, session.pid_born)
-        means.vitals.listen_if_stalled(session)
+        means.stalls.watch_log_if_stalled(session)
         if session.state == "needs-input" or session.runs != self._hinted_run:
             self._hinter.start_over()  # whatever was hinted could not be typed, or is past
             self._hinted_run = session.runs
@@ -108,10 +108,10 @@ class Waker:
         means = self._means
 
         def next_step(store: Store) -> reach.Step | None:
-            return reach.next_step(store, means.conditions(), means.leases, self._id)
+            return reach.next_step(store, means.conditions(), means.contacts, self._id)
 
         if not session.host:
-            means.leases.watch(self._id, has_lapsed=bool(session.unreachable))
+            means.contacts.watch_lease(self._id, has_lapsed=bool(session.unreachable))
         if not await means.storage.read(next_step):
             return False
         await means.storage.write(lambda store: (step := next_step(store)) and step())

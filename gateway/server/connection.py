@@ -46,7 +46,7 @@ class Connection(Calls):
 
     async def serve(self) -> None:
         try:
-            with self._caller.parts.leases.holding(self._caller.id):
+            with self._caller.parts.contacts.while_open(self._caller.id):
                 while True:
                     await self._outbox.wait_for_room()
                     self._is_reading = True
@@ -61,14 +61,14 @@ class Connection(Calls):
             self._caller.leave()
 
     async def keep_alive(self) -> None:
-        leases = self._caller.parts.leases
+        contacts = self._caller.parts.contacts
         arrived = 0  # how much of the output is known to have reached the peer
         while True:
             await trio.sleep(_PING_SECONDS)
             asked_at, sent = trio.current_time(), self._outbox.total_bytes
             # The ping travels behind that output, which may lie in buffers along a slow link.
             travel = (sent - arrived) // SLOWEST_BYTES_A_SECOND
-            has_a_lease = leases.is_watched(self._caller.id)
+            has_a_lease = contacts.has_lease(self._caller.id)
             with trio.move_on_after(_PONG_SECONDS + (0 if has_a_lease else travel)):
                 try:
                     await self._socket.ping()
@@ -81,7 +81,7 @@ class Connection(Calls):
             # A pong cannot get past frames that lie unread, so back-pressure is no sign of death.
             # An unpaced subscriber may not read for long. One with a lease has to answer anyway.
             is_unpaced = any(not feed.is_paced for feed in self._caller.feeds.values())
-            is_excused = is_unpaced and not leases.is_watched(self._caller.id)
+            is_excused = is_unpaced and not contacts.has_lease(self._caller.id)
             if self._is_reading and not self._outbox.is_backed_up and not is_excused:
                 raise HangUp(CloseCode.INTERNAL_ERROR, "The client did not answer a ping.")
 

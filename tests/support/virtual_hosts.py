@@ -51,6 +51,8 @@ class Host:
         self._version, self.runs = result["version"], result["runs"]
         self.orders += result["orders"]
         self.processes = result["processes"]
+        for job in result.get("job_orders", ()):  # this host has no git repository
+            await self.call("finish_job", job_id=job["id"], outcome={"status": "no-repository"})
 
     @asynccontextmanager
     async def present(self):

@@ -120,7 +120,6 @@ class Attend(Wait[Orders]):
 
     It returns sooner if `known` lacks one of them, and at the latest after a quarter of the lease.
     `machine` is the id in the host's state folder. A standby daemon gives no `name`.
-    The jobs of a host that does not say that it `runs_jobs` fail, so it gets no worktrees.
     """
 
     machine: Machine
@@ -131,23 +130,14 @@ class Attend(Wait[Orders]):
     release: Label = ""
     agents: Sequence[Label] = ()
     allows_commands: bool = False
-    runs_jobs: bool = False
 
     async def run(self, caller: Caller) -> Orders:
-        orders = await self._wait_for_orders(caller)
-        for order in () if self.runs_jobs else orders.job_orders:
-            status = "no-repository" if order.spec.kind == "open" else "error"
-            refusal = JobResult(status, f"The host {self.name} cannot make worktrees. Upgrade it.")
-            await caller.parts.job_results.finish(order.id, refusal)
-        return orders
-
-    async def _wait_for_orders(self, caller: Caller) -> Orders:
         parts, host = caller.parts, self._as_a_host(caller)
         if not await parts.storage.read(lambda store: is_as_stored(store, host)):
             orders = await caller.write(lambda store: self._arrive(store, caller, host))
-            parts.host_leases.note(self.machine)
+            parts.host_contacts.record(self.machine)
             return orders
-        with parts.host_leases.holding(self.machine):
+        with parts.host_contacts.while_open(self.machine):
             duties = await parts.storage.read(lambda store: duties_on(store, self.machine))
             if {*(run.run_id for run in duties.runs), *duties.jobs} <= set(self.known):
                 longest = seconds(parts.config.liveness.host_lease) / _CALLS_PER_LEASE

@@ -149,8 +149,7 @@ class Subscribe(Call[Subscription]):
     def waiting(self, caller: Caller, feed: Feed) -> Generator[None]:
         """Count the caller as blocked on the feed for as long as the block lasts."""
         with (
-            caller.parts.vitals.waiting(caller.id),
-            caller.parts.leases.holding(caller.id),
+            caller.parts.contacts.while_open(caller.id, is_activity=True),
             listening(caller, [feed.selection], in_turn=self.in_turn),
         ):
             yield

@@ -96,7 +96,7 @@ class _Attendant:
     async def _ask(self, version: str) -> Orders:
         itself = {"name": self._name, "hostname": socket.gethostname(), "release": VERSION}
         offer = {"agents": list(self._config.agents)}
-        offer |= {"allows_commands": self._config.host.allow_commands, "runs_jobs": True}
+        offer |= {"allows_commands": self._config.host.allow_commands}
         known = [*self._runs, *self._jobs.ids]
         wait = {"version": version, "known": known, "timeout": _WAIT_SECONDS}
         return load(await self._call("host.attend", itself | offer | wait), Orders)
