@@ -1,4 +1,4 @@
-"""The `moot` command. Its everyday path imports only the standard library.
+"""The `moot` command. Its fast start-up path imports only the standard library.
 
 Only the names in `__all__` are public.
 """

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 
 from ..actors.base.version import VERSION
 from ..storage.errors import MootError
-from .commands.catalogue import find_command, group_help
+from .commands.catalogue import find_command, format_group_help
 from .output.exits import ExitCode, exit_for, system_error
 from .output.printer import Output, OutputIsGone
 from .parser.arguments import usage_error
@@ -17,8 +16,9 @@ from .runs.environment import in_agent_mode
 
 
 def run(argv: Sequence[str]) -> int:
+    """Run one command line, print any error, and return the exit code."""
     out = Output(json=False)
-    # This first guess is for errors in the arguments.
+    # Errors in the arguments need an output form before the arguments have been parsed.
     out.choose_form(json="--json" in argv, brief="--brief" in argv, agent_mode=in_agent_mode())
     try:
         return _run(argv, out)
@@ -54,7 +54,7 @@ def _run(argv: Sequence[str], out: Output) -> int:
         try:
             return command.run(cli) or ExitCode.DONE
         except OutputIsGone as gone:
-            if cli.last_call_wrote:  # it must not look refused, or a script would repeat it
+            if cli.last_call_wrote:  # A script would repeat a write that looked refused.
                 why = f"It was done, but its output could not be written: {gone.__cause__}."
                 raise MootError("output-lost", why) from None
             raise
@@ -64,14 +64,14 @@ def _run(argv: Sequence[str], out: Output) -> int:
 
                 name, takes_a_file = f"moot {command.name}", "--file" in command.flags
                 raise refusal_by_codex(name, takes_a_file=takes_a_file) from None
-            raise _blaming_an_older_daemon(cli, error) from None
+            raise _explain_version_mismatch(cli, error) from None
         finally:
             cli.close()
             out.finish()
     if arguments[:1] == ["--version"]:
         out.text(f"moot {VERSION}")
     elif arguments[:1] in (["-h"], ["--help"]) or not (words or arguments):
-        out.text(group_help(words))
+        out.text(format_group_help(words))
     else:
         group = " ".join(["moot", *words])
         problem = f"{arguments[0]!r} is not a command" if arguments else "A command is missing"
@@ -80,12 +80,10 @@ def _run(argv: Sequence[str], out: Output) -> int:
     return ExitCode.DONE
 
 
-def _blaming_an_older_daemon(cli: Cli, error: MootError) -> MootError:
-    """After an upgrade, the daemon that still runs may not know what a command sends."""
-    is_unknown = error.code == "invalid" and "Unknown key" in error.message
-    if is_unknown or error.code == "unknown-method":
-        with suppress(MootError):
-            if (version := cli.call("daemon.status")["version"]) != VERSION:
-                differ = f"The daemon is moot {version}, and this command {VERSION}."
-                return MootError("other-version", f"{differ} Run `moot daemon restart`.")
-    return error
+def _explain_version_mismatch(cli: Cli, error: MootError) -> MootError:
+    """Return `other-version` if a daemon of another version may have misunderstood the command."""
+    if error.code not in ("invalid", "unknown-method") or cli.daemon_version in (None, VERSION):
+        return error
+    daemon = f"moot {cli.daemon_version}" if cli.daemon_version else "an older moot"
+    advice = f"The daemon is {daemon}, and this command {VERSION}. Run `moot daemon restart`."
+    return MootError("other-version", f"{error.message} {advice}")

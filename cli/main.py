@@ -1,4 +1,4 @@
-"""The entry point."""
+"""The entry point of the `moot` command."""
 
 import gc
 import os
@@ -9,10 +9,10 @@ def main() -> None:
     if sys.getfilesystemencoding() != "utf-8":
         # Names, paths and commands pass between moot's processes, so all must encode them alike.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-    gc.disable()  # importing makes no garbage, only work for the collector
+    gc.disable()  # Importing makes no garbage, so collecting would only waste time.
     argv = sys.argv[1:]
     if argv[:1] == ["hook"] and not {"-h", "--help"} & {*argv}:
-        # An agent waits for its hooks, so they skip all that only commands need.
+        # An agent waits for its hooks, so they skip the imports that only commands need.
         from .agents import hook
 
         _resume_collecting()

@@ -16,7 +16,7 @@ _ID = arg("id", help="the approval's id, as `moot approvals` shows it")
 def list_approvals(cli: Cli) -> None:
     """Show each call that waits for your approval, whole (operator only)."""
     pending = cli.call_for_all("approval.list", "approvals")
-    text = "\n\n".join(map(_with_its_commands, pending)) or "Nothing waits for your approval."
+    text = "\n\n".join(map(_format_pending, pending)) or "Nothing waits for your approval."
     cli.out.show_revealed({"approvals": pending}, text)
 
 
@@ -42,29 +42,32 @@ def deny(cli: Cli) -> None:
 
 
 def _decide(cli: Cli, method: str, **params: object) -> None:
-    if _works_for_an_agent():
+    if _is_run_by_an_agent():
         raise MootError(
             "forbidden", "Only the operator may approve or deny a call, in a shell of their own."
         )
     decided = cli.write(method, request_id=cli.args.id, key=cli.args.key, **params)
-    cli.out.show_revealed(decided, f"{decided['verdict'].capitalize()}: {_call(decided)}")
+    cli.out.show_revealed(decided, f"{decided['verdict'].capitalize()}: {_format_call(decided)}")
 
 
-def _works_for_an_agent() -> bool:
-    """The daemon cannot tell: an agent with no token of its own connects with the operator's."""
+def _is_run_by_an_agent() -> bool:
+    """Return whether an agent runs this command.
+
+    The daemon cannot tell, because an agent without a token connects with the operator's.
+    """
     from ..agents.bindings import Binding
     from ..agents.processes import nearest_above
 
     own = Endpoint.from_environment()
-    is_below_one = bool(nearest_above(Binding.all(own.home)))
-    return is_below_one or in_an_agents_shell() or "session_id" in own.query
+    has_agent_ancestor = bool(nearest_above(Binding.all(own.home)))
+    return has_agent_ancestor or in_an_agents_shell() or "session_id" in own.query
 
 
-def _call(approval: Json) -> str:
+def _format_call(approval: Json) -> str:
     facts = (approval["request_id"], approval["session"], when(approval["created_at"]))
     return f"{'  '.join(facts)}\n{approval['text']}"
 
 
-def _with_its_commands(approval: Json) -> str:
+def _format_pending(approval: Json) -> str:
     id = approval["request_id"]
-    return f"{_call(approval)}\nmoot approve {id}   or   moot deny {id} [WHY]"
+    return f"{_format_call(approval)}\nmoot approve {id}   or   moot deny {id} [WHY]"

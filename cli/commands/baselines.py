@@ -1,10 +1,10 @@
-"""Follows a coding queue's trial of its set-up and check, for `queue create` and `queue add`."""
+"""Reports a coding queue's baseline: the run of its set-up and check before any task."""
 
 import time
 
 from ...actors.base.text import counted, one_line, quoted, shell_word
 from ..output.printer import Json
-from ..output.queues import base_of, where_changes_land
+from ..output.queues import format_base, format_landing
 from ..parser.context import Cli
 
 _STEPS = {"opening": "Opening the repository", "setup": "Preparing", "check": "Checking"}
@@ -12,18 +12,18 @@ _PROGRESS_SECONDS = 0.5
 
 
 def wait_for_the_baseline(cli: Cli, queue: Json) -> Json:
-    """Shows progress until the trial is over, and returns the queue as it is then."""
+    """Show progress until the baseline has finished, and return the queue as it is then."""
     began, announced, why_stuck = time.monotonic(), "", ""
     try:
         while (step := queue.get("baseline", {}).get("state")) in _STEPS and not why_stuck:
-            doing = f"{_STEPS[step]} {base_of(queue)}" if step != "opening" else _STEPS[step]
+            doing = f"{_STEPS[step]} {format_base(queue)}" if step != "opening" else _STEPS[step]
             if cli.out.is_watched:
                 cli.out.progress(f"{doing}… {time.monotonic() - began:.0f} s")
             elif step != announced:
                 cli.out.note(f"{doing}…", step=step)
             announced = step
             result = cli.call("queue.wait", name=cli.args.name, timeout=_PROGRESS_SECONDS)
-            # It has no baseline any more if its host has found no repository.
+            # The queue loses its baseline if its host finds no repository.
             queue = queue | result["queue"] if "baseline" in result["queue"] else result["queue"]
             why_stuck = result.get("detail", "")
     finally:
@@ -34,17 +34,17 @@ def wait_for_the_baseline(cli: Cli, queue: Json) -> Json:
     return queue
 
 
-def has_failed(queue: Json) -> bool:
+def baseline_has_failed(queue: Json) -> bool:
     return queue.get("baseline", {}).get("state") == "failed"
 
 
-def what_it_found(queue: Json) -> list[str]:
-    """Returns the lines that a person should read before they leave the queue alone."""
-    baseline, lines = queue["baseline"], [where_changes_land(queue)]
+def describe_baseline(queue: Json) -> list[str]:
+    """Return the lines that a person should read before they leave the queue alone."""
+    baseline, lines = queue["baseline"], [format_landing(queue)]
     if count := baseline.get("uncommitted"):
         lines.append(f"Workers will not see your {counted(count, 'uncommitted change')}.")
     lines += [one_line(baseline["detail"])] if "detail" in baseline else []
-    if has_failed(queue):
+    if baseline_has_failed(queue):
         lines += [quoted(baseline["output"])] if "output" in baseline else []
         lines += [
             "That was before any task, in a worktree, which has none of your ignored files.",

@@ -22,10 +22,14 @@ def browse(cli: Cli) -> None:
         raise usage_error("The browser needs a terminal. In a script, use `moot msg list`.")
     me = cli.call("whoami")
     own = me["sender_id"] if me["sender_name"] else OPERATOR
-    conversation = _named(cli, cli.args.session) if cli.args.session else _latest(cli, own)
+    conversation = (
+        _resolve_conversation(cli, cli.args.session)
+        if cli.args.session
+        else _latest_conversation(cli, own)
+    )
     cli.close()
 
-    gc.disable()  # loading urwid and Trio is most of the wait, and makes no garbage
+    gc.disable()  # Loading urwid and Trio is most of the wait, and makes no garbage.
     import trio
 
     from ..browser import app
@@ -35,12 +39,12 @@ def browse(cli: Cli) -> None:
     trio.run(app.browse, cli.endpoint, conversation, own == OPERATOR)
 
 
-def _named(cli: Cli, session: str) -> str:
-    cli.call("msg.list", session=session, limit=1)  # which refuses one that is out of reach
+def _resolve_conversation(cli: Cli, session: str) -> str:
+    cli.call("msg.list", session=session, limit=1)  # This fails if the caller has no access.
     return OPERATOR if session == OPERATOR else cli.call("session.show", session=session)["id"]
 
 
-def _latest(cli: Cli, own: str) -> str:
+def _latest_conversation(cli: Cli, own: str) -> str:
     inboxes = cli.call("msg.topics", prefix=INBOX, all_projects=True)["streams"]
     return next((inbox["name"].removeprefix(INBOX) for inbox in inboxes if inbox["total"]), own)
 
@@ -73,18 +77,18 @@ def web(cli: Cli) -> None:
     if not cli.out.json:
         cli.out.note(f"This link signs in one browser, within {link['expires_in'] // 60} minutes.")
     if not (args.no_open or args.origin or args.read_only) and _has_a_screen():
-        _open(endpoint.home, link["url"])
+        _open_in_browser(endpoint.home, link["url"])
 
 
 def _has_a_screen() -> bool:
-    """Without one, Python would start a text browser, which cannot run the app."""
+    """Return whether there is a display. A text browser cannot run the app."""
     return sys.platform == "darwin" or any(
         map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
     )
 
 
-def _open(home: Home, url: str) -> None:
-    """Goes by way of a private file, since every user of the machine can read a command line."""
+def _open_in_browser(home: Home, url: str) -> None:
+    """Open the link through a private file, because any user can read a command line."""
     import webbrowser
     from html import escape
     from pathlib import Path

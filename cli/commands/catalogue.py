@@ -1,10 +1,10 @@
-"""Which module declares which commands. Only those that are needed get imported."""
+"""The index from a command's first word to its modules, so that only those get imported."""
 
 from collections.abc import Sequence
 
 from ..parser.command import COMMANDS, Command, split_global_flags
 
-# A first word: its modules (the most used first), and for a group, what it is about.
+# Each first word has its modules, the most used first. A group also has a line for the help.
 _FIRST_WORDS: dict[str, tuple[tuple[str, ...], str]] = {
     "run": (("terminals",), ""),
     "attach": (("terminals",), ""),
@@ -49,13 +49,13 @@ _LONGEST_NAME = 3
 
 
 def find_command(argv: Sequence[str]) -> tuple[Command | None, list[str], list[str]]:
-    """The command that `argv` starts with, the words that name it or its group, and the rest."""
+    """Return the command that starts `argv`, the words that name it or its group, and the rest."""
     words: list[str] = []
     flags: list[str] = []
     rest = list(argv)
     while rest and len(words) < _LONGEST_NAME:
         longer = [*words, rest[0] if words else _ALIASES.get(rest[0], rest[0])]
-        if not _starts_a_name(longer):
+        if not _is_command_prefix(longer):
             break
         more_flags, rest = split_global_flags(rest[1:])
         words, flags = longer, flags + more_flags
@@ -70,7 +70,8 @@ def all_commands() -> dict[str, Command]:
     return COMMANDS
 
 
-def group_help(words: Sequence[str]) -> str:
+def format_group_help(words: Sequence[str]) -> str:
+    """Return the help for a group such as `room context`, or for `moot` itself if no words."""
     prefix = "".join(f"{word} " for word in words)
     members = {name: c for name, c in all_commands().items() if name.startswith(prefix)}
     if words:
@@ -95,9 +96,10 @@ def group_help(words: Sequence[str]) -> str:
     )
 
 
-def _starts_a_name(words: Sequence[str]) -> bool:
+def _is_command_prefix(words: Sequence[str]) -> bool:
+    """Return whether some command's name starts with these words, importing modules as needed."""
     name = " ".join(words)
-    if " ".join(words[:-1]) in COMMANDS:  # its own module has declared any longer name
+    if " ".join(words[:-1]) in COMMANDS:  # The module that declares it has any longer name too.
         return name in COMMANDS
     for module in _FIRST_WORDS.get(words[0], ((), ""))[0]:
         _load(module)
@@ -107,4 +109,4 @@ def _starts_a_name(words: Sequence[str]) -> bool:
 
 
 def _load(module: str) -> None:
-    __import__(f"{__package__}.{module}")  # `importlib` would be one more import
+    __import__(f"{__package__}.{module}")  # Importing `importlib` would slow the start.

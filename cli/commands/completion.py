@@ -50,7 +50,7 @@ if [[ $funcstack[1] == _moot ]]; then _moot; else compdef _moot moot; fi""",
 end
 complete -c moot -f -a '(__moot_complete)'""",
 }
-Candidates = dict[str, str]  # each with what it is
+Candidates = dict[str, str]  # Each completion with its description.
 _SESSION_ARGUMENTS = {"session", "target", "--as", "--parent", "--from"}
 _TOPIC_ARGUMENTS = {"prefix", "--topic", "--reply-to"}
 
@@ -87,14 +87,14 @@ def wants_a_path(before: Sequence[str]) -> bool:
 
 
 def candidates(before: Sequence[str], word: str, endpoint: Endpoint) -> Candidates:
-    """`before` has the words between `moot` and the one being typed."""
+    """Return the completions of `word`. `before` has the words between `moot` and `word`."""
     found = _all_candidates(before, word, endpoint)
     return {name: about for name, about in found.items() if name.startswith(word)}
 
 
 def _all_candidates(before: Sequence[str], word: str, endpoint: Endpoint) -> Candidates:
     if before and before[-1] == "--project":
-        return _names(endpoint, "project.list", "projects", "root")
+        return _fetch_names(endpoint, "project.list", "projects", "root")
     if before and before[-1] == "--as":
         return _sessions(endpoint)
     command, words, rest = find_command(split_global_flags(before)[1])
@@ -124,7 +124,7 @@ def _next_words(words: Sequence[str]) -> Candidates:
 
 
 def _next_argument(command: Command, given: Sequence[str]) -> Argument | None:
-    """The flag that awaits its value, or else the first positional argument that has none."""
+    """Return the flag that awaits its value, or else the first positional that has none."""
     with_value = {name: flag for name, flag in command.flags.items() if not flag.is_switch}
     if given and given[-1] in with_value:
         return with_value[given[-1]]
@@ -144,21 +144,21 @@ def _values(command: Command, argument: Argument, endpoint: Endpoint) -> Candida
     if command.name == "room create":
         return {}
     if name in _TOPIC_ARGUMENTS:
-        topics = _names(endpoint, "msg.topics", "streams", "latest_sender")
+        topics = _fetch_names(endpoint, "msg.topics", "streams", "latest_sender")
         return {topic: "" for topic in topics if not topic.startswith(INBOX)}
     if name == "name" and command.name.startswith("room "):
-        return _names(endpoint, "room.list", "rooms", "topic")
+        return _fetch_names(endpoint, "room.list", "rooms", "topic")
     return {}
 
 
 def _sessions(endpoint: Endpoint) -> Candidates:
-    return _names(endpoint, "session.list", "sessions", "state")
+    return _fetch_names(endpoint, "session.list", "sessions", "state")
 
 
-def _names(endpoint: Endpoint, method: str, listing: str, about: str) -> Candidates:
-    """The Tab key starts no daemon, and reports no error."""
+def _fetch_names(endpoint: Endpoint, method: str, listing: str, about: str) -> Candidates:
+    """Return the names that a method lists. Completion starts no daemon and shows no error."""
     try:
-        with closing(BlockingClient(endpoint, patience=0)) as link:
-            return {item["name"]: item[about] for item in link.call(method, {})[listing]}
+        with closing(BlockingClient(endpoint, patience=0)) as client:
+            return {item["name"]: item[about] for item in client.call(method, {})[listing]}
     except MootError:
         return {}

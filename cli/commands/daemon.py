@@ -17,15 +17,15 @@ from ..parser.context import Cli
 
 def _call_if_running(cli: Cli, method: str) -> Json:
     endpoint = cli.endpoint.to_the_daemon_itself()
-    with closing(BlockingClient(endpoint, patience=0, timeout=PROBE_SECONDS)) as link:
-        return link.call(method, {})
+    with closing(BlockingClient(endpoint, patience=0, timeout=PROBE_SECONDS)) as client:
+        return client.call(method, {})
 
 
 def _show_status(cli: Cli, status: Json) -> None:
     cli.out.show(status, fields(status | {"embedded": "yes" if status["embedded"] else ""}))
 
 
-def _local(cli: Cli) -> Endpoint:
+def _local_endpoint(cli: Cli) -> Endpoint:
     if cli.endpoint.url:
         raise MootError("invalid", "MOOT_URL is set. Start or stop a daemon on its own machine.")
     return cli.endpoint
@@ -42,8 +42,8 @@ def start(cli: Cli) -> None:
         if cli.endpoint.url:
             raise
         start_daemon(cli.endpoint, on_purpose=True)
-        with closing(BlockingClient(cli.endpoint.to_the_daemon_itself())) as link:
-            status = link.call("daemon.status", {})
+        with closing(BlockingClient(cli.endpoint.to_the_daemon_itself())) as client:
+            status = client.call("daemon.status", {})
     _show_status(cli, status)
 
 
@@ -56,7 +56,7 @@ def start(cli: Cli) -> None:
 )
 def run(cli: Cli) -> None:
     """Run the daemon in the foreground."""
-    if cli.args.unless_running:  # launchd would retry a daemon that fails, for ever
+    if cli.args.unless_running:  # launchd would retry a failing daemon for ever.
         with suppress(NoDaemon):
             _call_if_running(cli, "daemon.status")
             return
@@ -72,7 +72,7 @@ def run(cli: Cli) -> None:
 @command("daemon stop", example="moot daemon stop")
 def stop(cli: Cli) -> None:
     """Stop the daemon. Agents go on running, and only the operator's commands start it again."""
-    was_running = stop_daemon(_local(cli), for_good=True)
+    was_running = stop_daemon(_local_endpoint(cli), for_good=True)
     sentence = "The daemon has stopped." if was_running else "No daemon was running."
     cli.out.show({"stopped": was_running}, sentence)
 
@@ -82,7 +82,7 @@ def restart(cli: Cli) -> None:
     """Restart the daemon. Runs and blocked commands carry on."""
     from ...gateway.access.tls import load_servable_config
 
-    load_servable_config(_local(cli).home)  # a typo must not cost the daemon that works
+    load_servable_config(_local_endpoint(cli).home)  # A typo must not stop a working daemon.
     stop_daemon(cli.endpoint, for_good=False)
     start(cli)
 
@@ -92,7 +92,7 @@ def install(cli: Cli) -> None:
     """Run the daemon as a systemd user unit or a launchd agent, from now on."""
     from ..daemon.handover import install_service
 
-    service = install_service(_local(cli))
+    service = install_service(_local_endpoint(cli))
     sentence = f"The daemon runs as the {service.kind} {service.name}, in {one_line(service.path)}."
     result = {"service": service.name, "path": service.path}
     cli.out.show(result, f"{sentence}\n{service.advice}".strip())
@@ -103,7 +103,7 @@ def uninstall(cli: Cli) -> None:
     """Remove that service. Commands then start the daemon themselves again."""
     from ..daemon.handover import uninstall_service
 
-    service = uninstall_service(_local(cli))
+    service = uninstall_service(_local_endpoint(cli))
     sentence = f"Removed {one_line(service.path)}." if service else "No service was installed."
     cli.out.show({"uninstalled": service is not None}, sentence)
 

@@ -11,7 +11,8 @@ from ..parser.command import command
 from ..parser.context import Cli
 
 
-def operators_home(cli: Cli) -> Home:
+def _operators_home(cli: Cli) -> Home:
+    """Return the home, after checking that the caller is the operator on its machine."""
     endpoint = cli.endpoint
     if endpoint.url:
         raise MootError("invalid", "MOOT_URL is set. Run this on the daemon's own machine.")
@@ -20,14 +21,14 @@ def operators_home(cli: Cli) -> Home:
     return endpoint.home
 
 
-def _url_of(home: Home) -> str:
+def _storage_url(home: Home) -> str:
     from ...actors.base.config import load_config
 
     return load_config(home.config).storage.url
 
 
 def _home_on_sqlite(cli: Cli) -> Home:
-    if _url_of(home := operators_home(cli)):
+    if _storage_url(home := _operators_home(cli)):
         raise MootError(
             "invalid",
             "This fleet is stored in PostgreSQL. Back it up with `pg_dump --schema=moot`, and "
@@ -36,7 +37,7 @@ def _home_on_sqlite(cli: Cli) -> Home:
     return home
 
 
-def in_use(home: Home) -> Home:
+def _require_database(home: Home) -> Home:
     from ...actors.writer.lost_database import check_not_lost
 
     check_not_lost(home)
@@ -55,7 +56,7 @@ def backup(cli: Cli) -> None:
     from ..daemon.backups import back_up
 
     path = os.path.abspath(cli.args.file)
-    back_up(in_use(_home_on_sqlite(cli)), path)
+    back_up(_require_database(_home_on_sqlite(cli)), path)
     size = os.path.getsize(path)
     cli.out.show({"file": path, "bytes": size}, f"Backed up to {path} ({size:,} bytes).")
 
@@ -95,8 +96,8 @@ def export(cli: Cli) -> None:
     """Print all sessions, rooms, requests and messages as JSON Lines (operator only)."""
     from ...storage.exports import export_records
 
-    cli.out.json, home = True, operators_home(cli)
-    for record in export_records(_url_of(home) or in_use(home).database):
+    cli.out.json, home = True, _operators_home(cli)
+    for record in export_records(_storage_url(home) or _require_database(home).database):
         cli.out.show(record, "")
 
 
@@ -113,16 +114,16 @@ def move(cli: Cli) -> None:
     from ...storage.opening import name_of
     from ..daemon.moving import move
 
-    home, target = operators_home(cli), cli.args.to
+    home, target = _operators_home(cli), cli.args.to
     if not is_url(target):
-        if re.search(r":/|password=", target):  # an error about such a file would show a password
+        if re.search(r":/|password=", target):  # A later error would print the password.
             raise MootError("invalid", "That is no file, and no URL that starts postgresql://.")
         target = os.path.realpath(target)
     source = configured = load_config(home.config).storage.place(home)
     if configured == target:  # the settings were changed first
         source = home.database
     if not is_url(source):
-        source = in_use(home).database
+        source = _require_database(home).database
     if source == target:
         raise MootError("exists", f"The fleet is in {target} already. Name where it is to go.")
     rows = move(home, source, target)

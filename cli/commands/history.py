@@ -1,4 +1,4 @@
-"""Commands that look back, and mark nothing."""
+"""Commands that list, show and search past messages. None marks anything read."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ from ..parser.command import READ_ONLY, command
 from ..parser.context import Cli
 
 _EXCERPT = 100
-_PART_BYTES = 7000  # with its header, a part fits in what any agent shows of a tool's output
+_PART_BYTES = 7000  # With its header, a part fits in what any agent shows of a tool's output.
 
 
 @command(
@@ -50,23 +50,25 @@ def conversation(cli: Cli) -> None:
     if cli.out.json:
         cli.out.show_all(entries, str)
     else:
-        lines = [_entry_text(entry, wide=args.wide) for entry in _answers_beside_requests(entries)]
+        lines = [
+            _format_entry(entry, wide=args.wide) for entry in _sort_answers_after_requests(entries)
+        ]
         cli.out.text("\n".join(lines) or "No direct messages.")
     if page["more"]:
         cli.out.note(f"There are older messages: add --before {entries[0]['id']}")
 
 
-def _answers_beside_requests(entries: Sequence[Json]) -> list[Json]:
+def _sort_answers_after_requests(entries: Sequence[Json]) -> list[Json]:
     asked = {e["request_id"]: e["id"] for e in entries if e.get("kind") == "request"}
 
-    def place(entry: Json) -> str:
+    def sort_key(entry: Json) -> str:
         is_answer = entry.get("kind") == "answer"
         return asked.get(entry["request_id"], entry["id"]) if is_answer else entry["id"]
 
-    return sorted(entries, key=place)
+    return sorted(entries, key=sort_key)
 
 
-def _entry_text(entry: Json, *, wide: bool) -> str:
+def _format_entry(entry: Json, *, wide: bool) -> str:
     facts = [when(entry["created_at"]), f"{sender_of(entry)} -> {entry['recipient_name']}"]
     facts.append("read" if entry["read"] else "unread")
     if entry.get("kind") == "request":
@@ -95,7 +97,7 @@ def show(cli: Cli) -> None:
     message = cli.call("msg.show", id=cli.args.id)
     number: int | None = cli.args.part
     if number:
-        parts = _parts_of(message["body"])
+        parts = _split_body(message["body"])
         if number > len(parts):
             raise usage_error(f"--part: This message has {counted(len(parts), 'part')}.")
         message["body"] = parts[number - 1]
@@ -108,8 +110,8 @@ def show(cli: Cli) -> None:
         cli.out.note("If the agent has cut this, read it in parts with --part 1, 2 and so on.")
 
 
-def _parts_of(body: str) -> list[str]:
-    """Splits a body so that each part stays short, even when it is quoted or in JSON."""
+def _split_body(body: str) -> list[str]:
+    """Split a body so that each part stays short, even when it is quoted or in JSON."""
     parts: list[str] = []
     start = 0
     while start < len(body) or not parts:
@@ -147,9 +149,11 @@ def search(cli: Cli) -> None:
         for name in ("topic", "sender", "since", "limit", "before", "all_projects")
     }
     found = cli.call("msg.search", words=" ".join(args.words), **filters)
-    places = {} if cli.out.json else _places(cli, {hit["stream"] for hit in found["messages"]})
+    labels = (
+        {} if cli.out.json else _stream_labels(cli, {hit["stream"] for hit in found["messages"]})
+    )
     cli.out.show_all(
-        found["messages"], lambda hit: message_text(hit, found_in=places[hit["stream"]])
+        found["messages"], lambda hit: message_text(hit, found_in=labels[hit["stream"]])
     )
     if found["more"]:
         cli.out.note(f"There are older matches: add --before {found['messages'][-1]['id']}")
@@ -159,12 +163,12 @@ def search(cli: Cli) -> None:
         cli.out.note("The newest messages are still being indexed, and were not searched.")
 
 
-def _places(cli: Cli, streams: set[str]) -> dict[str, str]:
-    """An inbox is stored under its owner's id, which tells a reader nothing."""
-    places = {stream: stream for stream in streams}
+def _stream_labels(cli: Cli, streams: set[str]) -> dict[str, str]:
+    """Return a label for each stream. An inbox gets its owner's name in place of the id."""
+    labels = {stream: stream for stream in streams}
     owners = [stream.removeprefix(INBOX) for stream in streams if stream.startswith(INBOX)]
     for start in range(0, len(owners), PAGE_SESSIONS):
         ids = owners[start : start + PAGE_SESSIONS]
         listed = cli.call("session.list", ids=ids, all_projects=cli.args.all_projects)
-        places |= {INBOX + one["id"]: f"{one['name']}'s inbox" for one in listed["sessions"]}
-    return places
+        labels |= {INBOX + one["id"]: f"{one['name']}'s inbox" for one in listed["sessions"]}
+    return labels

@@ -76,7 +76,7 @@ def release(cli: Cli) -> None:
 
     Give one ID, or `--all` with `--author`.
     """
-    result = _decide(cli, "jail.release")
+    result = _release_or_reject(cli, "jail.release")
     warnings = {sent["delivery"].get("warning", "") for sent in result["released"]}
     sentence = " ".join([f"Released {counted(len(result['released']), 'notice')}.", *warnings])
     cli.out.show(result, sentence.strip())
@@ -94,11 +94,11 @@ def reject(cli: Cli) -> None:
 
     Give one ID, or `--all` with `--author`.
     """
-    result = _decide(cli, "jail.reject")
+    result = _release_or_reject(cli, "jail.reject")
     cli.out.show(result, f"Rejected {counted(len(result['rejected']), 'notice')}.")
 
 
-def _decide(cli: Cli, method: str) -> Json:
+def _release_or_reject(cli: Cli, method: str) -> Json:
     args = cli.args
     if args.all != bool(args.author) or args.all == bool(args.id):
         raise usage_error("Give an ID, or --all with --author.")

@@ -1,4 +1,4 @@
-"""The Page and the pager."""
+"""Commands that show the Page, at once or when there is a reason to wake."""
 
 from ...storage.errors import MootError
 from ..output.printer import Json
@@ -7,8 +7,8 @@ from ..parser.command import ADDITIVE, WAKES_NOBODY, command
 from ..parser.context import Cli
 
 
-def _hand_over(cli: Cli, page: Json) -> None:
-    cli.out.json = cli.args.json  # the Page is written for a model, so agent mode keeps it text
+def _show_page(cli: Cli, page: Json) -> None:
+    cli.out.json = cli.args.json  # The Page is written for a model, so agent mode keeps it text.
     [text] = cli.out.show_all([page], lambda _: page["text"])
     if receipt := page["receipt"]:
         cli.mark_shown([(text, {"receipt": receipt})], receipt)
@@ -27,7 +27,7 @@ def page(cli: Cli) -> None:
 
     `moot page arm` blocks until there is something to show.
     """
-    _hand_over(cli, cli.call("page.read", session=cli.args.session, peek=cli.args.no_advance))
+    _show_page(cli, cli.call("page.read", session=cli.args.session, peek=cli.args.no_advance))
 
 
 @command(
@@ -47,4 +47,4 @@ def arm(cli: Cli) -> None:
     if page["status"] == "retired":
         cli.out.note("A newer pager has taken over. There is no need to arm another.")
     else:
-        _hand_over(cli, page)
+        _show_page(cli, page)

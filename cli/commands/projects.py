@@ -17,7 +17,7 @@ from ..parser.context import Cli
 )
 def init(cli: Cli) -> None:
     """Make this repository with all its worktrees, or else this folder, a project."""
-    cli.args.project = None  # which may name the very project that is about to be made
+    cli.args.project = None  # It may name the project that is about to be made.
     os.environ.pop("MOOT_PROJECT", None)
     project = cli.write("project.init", root=root_of(".") or os.getcwd(), name=cli.args.name)
     cli.out.show(project, f"{project['root']} is the project {project['name']}.")

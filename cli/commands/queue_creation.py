@@ -6,7 +6,7 @@ from ...actors.base.repositories import current_repository
 from ...actors.base.text import shell_word
 from ..output.exits import ExitCode
 from ..output.printer import Json
-from ..output.queues import rules, where_changes_land
+from ..output.queues import format_landing, format_limits
 from ..output.usage import warn_of_budget
 from ..parser.arguments import (
     KEY,
@@ -20,11 +20,11 @@ from ..parser.arguments import (
 )
 from ..parser.command import ADDITIVE, command
 from ..parser.context import Cli
-from .baselines import has_failed, wait_for_the_baseline, what_it_found
+from .baselines import baseline_has_failed, describe_baseline, wait_for_the_baseline
 from .queues import QUEUE
-from .run_options import ACP, SETTING, missing_program, setting_of
+from .run_options import ACP, RUN_OPTIONS, missing_program_warning, run_params
 
-_PASSED_ON = (
+_FORWARDED_ARGUMENTS = (
     *("name", "workers", "attempts", "run_timeout", "acp", "key"),
     *("check", "setup", "check_timeout", "base", "branch", "remote", "allow", "model"),
 )
@@ -33,7 +33,7 @@ _PASSED_ON = (
 @command(
     "queue create",
     arg("name", help="a unique name"),
-    *SETTING,
+    *RUN_OPTIONS,
     arg("--host", repeatable=True, metavar="NAME", help="run them there; several, with commas"),
     ACP,
     arg("--workers", type=positive_number, metavar="N", help="how many run at once; by default, 4"),
@@ -66,12 +66,12 @@ def create(cli: Cli) -> int:
     args = cli.args
     if args.worktree and args.no_worktree:
         raise usage_error("Give --worktree or --no-worktree, not both.")
-    own = {key: getattr(args, key) for key in _PASSED_ON}
+    own = {key: getattr(args, key) for key in _FORWARDED_ARGUMENTS}
     own["hosts"] = args.host and [name.strip() for names in args.host for name in names.split(",")]
     own["worktree"] = False if args.no_worktree else args.worktree or None
     own["repository"] = current_repository() or None
-    warning = missing_program(cli)
-    queue = cli.write("queue.create", **own, **setting_of(cli))
+    warning = missing_program_warning(cli)
+    queue = cli.write("queue.create", **own, **run_params(cli))
     warn_of_budget(cli.out, queue)
     if warning:
         cli.out.note(warning)
@@ -81,18 +81,18 @@ def create(cli: Cli) -> int:
         cli.out.note(
             "Its workers share one folder, which is no committed part of a git repository."
         )
-    cli.out.show(queue, _report)
-    return ExitCode.NOTICE if has_failed(queue) else ExitCode.DONE
+    cli.out.show(queue, _format_created)
+    return ExitCode.NOTICE if baseline_has_failed(queue) else ExitCode.DONE
 
 
-def _report(queue: Json) -> str:
+def _format_created(queue: Json) -> str:
     name = queue["name"]
     made = f"{name} exists already" if queue.get("existed") else f"Made {name}"
-    lines = [f"{made}: {rules(queue)}."]
-    if "baseline" in queue:  # what an earlier trial found may no longer be so
-        is_news = has_failed(queue) or not queue.get("existed")
-        lines += what_it_found(queue)[: None if is_news else 1]
-    if not has_failed(queue):
+    lines = [f"{made}: {format_limits(queue)}."]
+    if "baseline" in queue:  # The details of an earlier baseline may be out of date.
+        is_current = baseline_has_failed(queue) or not queue.get("existed")
+        lines += describe_baseline(queue)[: None if is_current else 1]
+    if not baseline_has_failed(queue):
         lines.append(f"Add to it with: moot queue add {shell_word(name)} TASK")
     return "\n".join(lines)
 
@@ -110,4 +110,4 @@ def move(cli: Cli) -> None:
     """
     folder = os.path.abspath(cli.args.folder or ".")
     queue = cli.call("queue.move", name=cli.args.name, folder=folder)
-    cli.out.show(queue, where_changes_land(queue))
+    cli.out.show(queue, format_landing(queue))

@@ -37,38 +37,39 @@ def show(cli: Cli) -> None:
     args = cli.args
     limit = args.limit or (None if args.json else _ROWS_FOR_A_PERSON)
     recent = not (args.all or args.state or args.cursor or cli.out.json)
-    view = _fetch(cli, args.state, limit, args.cursor, recent=recent)
-    queue, tasks = as_git_has_it(cli, view["queue"], view["tasks"])
+    view = _fetch_tasks(cli, args.state, limit, args.cursor, recent=recent)
+    queue, tasks = _verify_landed(cli, view["queue"], view["tasks"])
     view.update(queue=queue, tasks=tasks)
     name = shell_word(args.name)
-    head = [f"{text.summary(queue)} ({text.rules(queue)})"]
+    head = [f"{text.summary(queue)} ({text.format_limits(queue)})"]
     if recent and not view["more"] and len(tasks) < sum(queue.get(state, 0) for state in STATES):
-        head = [f"{text.summary(text.counting_only(queue, tasks))} ({text.rules(queue)})"]
+        head = [f"{text.summary(text.with_counts_of(queue, tasks))} ({text.format_limits(queue)})"]
         head.append(f"With earlier nights, which --all lists: {text.task_counts(queue)}")
-    head += [text.where_changes_land(queue)] if "branch" in queue else []
-    head += (lost := text.what_the_branch_lacks(queue))
+    head += [text.format_landing(queue)] if "branch" in queue else []
+    head += (lost := text.format_missing_work(queue))
     head += [f"Members: {', '.join(view['members'])}"] if view["members"] else []
     head += [f"Usage: {spending_text(usage)}"] if (usage := queue.get("usage")) else []
     head += [f"Budget: {budget_text(given)}"] if (given := queue.get("budget")) else []
     head += filter(None, [one_line(view.get("warning", ""))])
-    head += text.end_of_output(queue.get("baseline", {}))
+    head += text.format_output_tail(queue.get("baseline", {}))
     if args.full:
-        parts = ["\n".join([*head, *map(text.task_in_full, tasks)])]
+        parts = ["\n".join([*head, *map(text.format_task, tasks)])]
     else:
-        parts = ["\n".join(head), text.task_table(queue, tasks), text.what_to_know(queue, tasks)]
-        parts.append(text.next_steps(queue, name))
+        parts = ["\n".join(head), text.task_table(queue, tasks), text.format_problems(queue, tasks)]
+        parts.append(text.format_next_steps(queue, name))
     state = f" --state {args.state}" if args.state else ""
     more = (
         f"For more: moot queue show {name}{state} --cursor {view['cursor']}" if view["more"] else ""
     )
-    gists = (f"{t['request_id']} {t['state']}: {' -> '.join(text.gist(t))}" for t in tasks)
+    gists = (f"{t['request_id']} {t['state']}: {' -> '.join(text.task_excerpts(t))}" for t in tasks)
     brief = "\n".join(filter(None, [head[0], *lost, view.get("warning"), *gists, more]))
     cli.out.show(view, "\n\n".join(filter(None, [*parts, more])), brief="" if args.full else brief)
 
 
-def _fetch(
+def _fetch_tasks(
     cli: Cli, state: str | None, limit: int | None, cursor: str | None = None, *, recent: bool
 ) -> Json:
+    """Return the result of `queue.show`, with the tasks of all its pages up to `limit`."""
     tasks: list[Json] = []
     wanted = {"name": cli.args.name, "state": state, "recent": recent}
     while True:
@@ -101,7 +102,7 @@ def diff(cli: Cli) -> None:
         if cli.out.budget:
             cli.out.text(shown["text"], end="")
         elif shown["text"]:
-            cli.out.raw(shown["text"])  # so that `git apply` can read it from a pipe
+            cli.out.raw(shown["text"])  # `git apply` may be reading it from a pipe.
         if note := shown.get("note"):
             cli.out.note(note)
 
@@ -111,7 +112,7 @@ def list_queues(cli: Cli) -> None:
     """List the queues, with how many tasks are in each state."""
     queues = cli.call_for_all("queue.list", "queues", all_projects=cli.args.all_projects)
     rows = [
-        (q["name"], *(q.get(state, 0) for state in STATES), q["workers"], text.hindrance(q))
+        (q["name"], *(q.get(state, 0) for state in STATES), q["workers"], text.format_blocker(q))
         for q in queues
     ]
     headings = ("QUEUE", *map(str.upper, STATES), "WORKERS", "")
@@ -124,18 +125,18 @@ def list_queues(cli: Cli) -> None:
 )
 def wait(cli: Cli) -> int:
     """Block until every task is settled. Exits 4 if any failed, or nobody can take the rest."""
-    result = _wait_with_a_bar(cli) if cli.out.is_watched else _wait(cli)
+    result = _wait_with_progress_bar(cli) if cli.out.is_watched else _wait(cli)
     queue, name = result["queue"], shell_word(cli.args.name)
-    if result["status"] != "timeout":  # its caller has no time left in which to ask git
-        result["queue"] = queue = as_git_has_it(cli, queue)[0]
-    lines = [text.summary(queue), *text.what_the_branch_lacks(queue)]
+    if result["status"] != "timeout":  # After a timeout there is no time left to ask git.
+        result["queue"] = queue = _verify_landed(cli, queue)[0]
+    lines = [text.summary(queue), *text.format_missing_work(queue)]
     lines.append(one_line(result.get("detail", "")))
     if "notice" in result:
         lines.append(notice_text(result["notice"]))
     if queue["failed"] and not cli.out.json:
-        failed = _fetch(cli, "failed", _FAILURES_LISTED, recent=True)["tasks"]
-        lines.append(text.what_to_know(queue, failed))
-    lines += [text.next_steps(queue, name), f"Every outcome: moot queue show {name}"]
+        failed = _fetch_tasks(cli, "failed", _FAILURES_LISTED, recent=True)["tasks"]
+        lines.append(text.format_problems(queue, failed))
+    lines += [text.format_next_steps(queue, name), f"Every outcome: moot queue show {name}"]
     cli.out.show(result, "\n".join(filter(None, lines)))
     if result["status"] == "timeout":
         raise MootError("timeout", f"Timed out. The tasks in {cli.args.name} go on.")
@@ -146,7 +147,7 @@ def _wait(cli: Cli, seen: int | None = None) -> Json:
     return cli.call("queue.wait", name=cli.args.name, seen=seen, timeout=cli.time_left)
 
 
-def _wait_with_a_bar(cli: Cli) -> Json:
+def _wait_with_progress_bar(cli: Cli) -> Json:
     result: Json = cli.call("queue.show", name=cli.args.name, limit=1) | {"status": "progress"}
     try:
         while result["status"] == "progress":
@@ -162,8 +163,8 @@ def _wait_with_a_bar(cli: Cli) -> Json:
     return result
 
 
-def as_git_has_it(cli: Cli, queue: Json, tasks: Sequence[Json] = ()) -> tuple[Json, list[Json]]:
-    """Returns the queue and its tasks, where work that has left the branch counts as `missing`."""
+def _verify_landed(cli: Cli, queue: Json, tasks: Sequence[Json] = ()) -> tuple[Json, list[Json]]:
+    """Return the queue and its tasks, with work that has left the branch marked `missing`."""
     if not queue.get("landed"):
         return queue, list(tasks)
     try:

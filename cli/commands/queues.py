@@ -21,15 +21,18 @@ from ..parser.arguments import (
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, command
 from ..parser.context import Cli
-from .baselines import wait_for_the_baseline, what_it_found
+from .baselines import describe_baseline, wait_for_the_baseline
 from .run_options import AMOUNT
-from .sending import META, meta_of
+from .sending import META, meta_params
 
 QUEUE = arg("name", help="the queue")
 
 
-def _earlier_request(text: str) -> str:
-    """`--after` takes all the words that follow it. Without its task, `add` would read stdin."""
+def _parse_request_id(text: str) -> str:
+    """Check that a value of `--after` is a request's id.
+
+    The flag takes all the words after it. If one were the task, `add` would wait for stdin.
+    """
     if not text.startswith("req_"):
         raise usage_error(f"{text[:40]!r} is not a request's id. Put the task before --after.")
     return text
@@ -44,7 +47,7 @@ def _earlier_request(text: str) -> str:
         "--after",
         nargs="+",
         repeatable=True,
-        type=_earlier_request,
+        type=_parse_request_id,
         metavar="ID",
         help="start with these answers",
     ),
@@ -62,21 +65,22 @@ def add(cli: Cli) -> None:
     """
     args = cli.args
     own = {key: getattr(args, key) for key in ("name", "lines", "after", "delay", "key")}
-    if not (args.project or ACROSS in args.name):  # whoever names a project has chosen the queue
+    # A caller who names a project has chosen the queue, whatever repository they are in.
+    if not (args.project or ACROSS in args.name):
         own["repository"] = current_repository() or None
-    added = cli.write("queue.add", body=read_body(args, "task"), **own, **meta_of(cli))
+    added = cli.write("queue.add", body=read_body(args, "task"), **own, **meta_params(cli))
     tasks = ({"request_id": id, "status": "pending"} for id in added["request_ids"])
     cli.out.show_all(tasks, lambda task: task["request_id"])
     if warning := added.get("warning"):
         cli.out.note(f"Nobody takes it yet: {warning}")
     if "queue" in added:
-        _say_how_the_night_begins(cli, added["queue"])
+        _report_baseline(cli, added["queue"])
 
 
-def _say_how_the_night_begins(cli: Cli, queue: Json) -> None:
-    """Tells a person how a night of coding begins."""
+def _report_baseline(cli: Cli, queue: Json) -> None:
+    """Wait for a baseline that has just started and report it, if a person is watching."""
     if cli.out.is_watched and queue["baseline"]["state"] == "opening":
-        for line in "\n".join(what_it_found(wait_for_the_baseline(cli, queue))).split("\n"):
+        for line in "\n".join(describe_baseline(wait_for_the_baseline(cli, queue))).split("\n"):
             cli.out.note(line)
 
 
@@ -93,17 +97,17 @@ def _say_how_the_night_begins(cli: Cli, queue: Json) -> None:
 def take(cli: Cli) -> None:
     """Hold the next task, and print it whole. Exits 3 if there is none."""
     args = cli.args
-    cli.out.budget = None  # even with --brief, since the command cannot be repeated for the rest
-    with cli.undone_unless_shown():
+    cli.out.budget = None  # Even --brief prints it whole, because a repeat takes another task.
+    with cli.give_back_task_unless_shown():
         taken = cli.write(
             "queue.take", name=args.name, wait=args.wait, timeout=cli.time_left, key=args.key
         )
         if "task" not in taken:
             raise MootError("timeout", f"No task in {args.name} is ready.")
-        cli.out.show(taken["task"], _assignment_text)
+        cli.out.show(taken["task"], _format_assignment)
 
 
-def _assignment_text(task: Json) -> str:
+def _format_assignment(task: Json) -> str:
     lines = [f"{task['request_id']}, attempt {task['attempt']}", quoted(task["body"])]
     lines += [f"An earlier try: {one_line(outcome)}" for outcome in task.get("tries", ())]
     for given in task.get("after", ()):
@@ -145,7 +149,9 @@ def retry(cli: Cli) -> None:
     args = cli.args
     if args.number:
         cli.write("queue.retry", name=args.id, numbers=args.number)
-        cli.out.show({"retried": args.number}, f"{_listed(args.number)} will be tried again.")
+        cli.out.show(
+            {"retried": args.number}, f"{_format_task_numbers(args.number)} will be tried again."
+        )
     elif args.id.startswith("req_"):
         cli.write("queue.retry", request_id=args.id)
         cli.out.show({"request_id": args.id, "status": "pending"}, f"{args.id} waits again.")
@@ -166,10 +172,12 @@ def cancel(cli: Cli) -> None:
     """Cancel tasks, and end their workers."""
     args = cli.args
     cli.write("queue.cancel", name=args.name, numbers=args.number)
-    cli.out.show({"cancelled": args.number}, f"{_listed(args.number)} will not be done.")
+    cli.out.show(
+        {"cancelled": args.number}, f"{_format_task_numbers(args.number)} will not be done."
+    )
 
 
-def _listed(numbers: Sequence[int]) -> str:
+def _format_task_numbers(numbers: Sequence[int]) -> str:
     return f"Task{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 

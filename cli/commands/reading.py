@@ -38,7 +38,7 @@ _OPTIONS = (
 )
 
 
-def _read(cli: Cli, topics: Sequence[str]) -> int | None:
+def _print_messages(cli: Cli, topics: Sequence[str]) -> int | None:
     args = cli.args
     if args.count and not args.wait:
         raise usage_error("--count needs --wait.")
@@ -67,7 +67,7 @@ def subscribe(cli: Cli) -> int | None:
 
     Repeat `--topic` to read several.
     """
-    return _read(cli, cli.args.topic)
+    return _print_messages(cli, cli.args.topic)
 
 
 @command(
@@ -79,7 +79,7 @@ def subscribe(cli: Cli) -> int | None:
 )
 def inbox(cli: Cli) -> int | None:
     """Print the unread messages in your inbox."""
-    return _read(cli, [INBOX])
+    return _print_messages(cli, [INBOX])
 
 
 @command(

@@ -13,8 +13,8 @@ from ..parser.arguments import ALL_PROJECTS, KEY, TIMEOUT, arg, flag, optional, 
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, READ_ONLY, command
 from ..parser.context import Cli
-from .run_options import ACP, HOST, RUN_TIMEOUT, SETTING, WORKTREE, setting_of
-from .sending import FAILED, META, REVIVE, THREAD, meta_of
+from .run_options import ACP, HOST, RUN_OPTIONS, RUN_TIMEOUT, WORKTREE, run_params
+from .sending import FAILED, META, REVIVE, THREAD, meta_params
 
 _COMMIT_SECONDS = 60
 _NO_WAIT = flag("--no-wait", help="print the request's id and return")
@@ -47,17 +47,17 @@ def request(cli: Cli) -> int | None:
     """
     args = cli.args
     if args.target is None or args.wait or args.cancel is not None:
-        return _take_up(cli, "a TARGET", is_new=args.target is not None)
-    question = {"body": read_body(args), "thread_id": args.thread, **meta_of(cli)}
+        return _wait_or_cancel(cli, "a TARGET", is_new=args.target is not None)
+    question = {"body": read_body(args), "thread_id": args.thread, **meta_params(cli)}
     asked = cli.write("msg.request", to=args.target, revive=args.revive, key=args.key, **question)
-    return _follow_up(cli, asked)
+    return _report_and_wait(cli, asked)
 
 
 @command(
     "request",
     *body_arguments("task"),
     arg("--name", metavar="N", help="the child's name"),
-    *SETTING,
+    *RUN_OPTIONS,
     HOST,
     ACP,
     WORKTREE,
@@ -81,7 +81,7 @@ def delegate(cli: Cli) -> int | None:
     args = cli.args
     is_new = bool(args.agent or args.command)
     if not is_new or args.wait or args.cancel is not None:
-        return _take_up(cli, "--agent PROFILE, -- COMMAND", is_new=is_new)
+        return _wait_or_cancel(cli, "--agent PROFILE, -- COMMAND", is_new=is_new)
     task = read_body(args, "task")
     asked = cli.write(
         "request.delegate",
@@ -93,18 +93,18 @@ def delegate(cli: Cli) -> int | None:
         acp=cli.args.acp,
         worktree=args.worktree,
         thread_id=args.thread,
-        **meta_of(cli),
-        **setting_of(cli),
+        **meta_params(cli),
+        **run_params(cli),
     )
     warn_of_budget(cli.out, asked)
-    exit = _follow_up(cli, asked)
+    exit = _report_and_wait(cli, asked)
     if args.worktree and exit == ExitCode.DONE:
-        _wait_for_its_commit(cli, asked["session_id"])
+        _wait_for_commit(cli, asked["session_id"])
     return exit
 
 
-def _wait_for_its_commit(cli: Cli, session_id: str) -> None:
-    """Waits for the end of the child's run, which is when moot commits its work."""
+def _wait_for_commit(cli: Cli, session_id: str) -> None:
+    """Wait for the child's run to end, which is when moot commits its work."""
     deadline = time.monotonic() + _COMMIT_SECONDS
     while (child := cli.call("session.show", session=session_id))["state"] == "working":
         if time.monotonic() > deadline:
@@ -114,32 +114,36 @@ def _wait_for_its_commit(cli: Cli, session_id: str) -> None:
     cli.out.note(child.get("cause") or f"Its work is on the branch {child['branch']}.")
 
 
-def _take_up(cli: Cli, ways_to_ask: str, *, is_new: bool) -> int | None:
-    """Waits for, or cancels, what was asked earlier."""
+def _wait_or_cancel(cli: Cli, ways_to_ask: str, *, is_new: bool) -> int | None:
+    """Carry out `--wait` or `--cancel` for requests that were made earlier."""
     args = cli.args
     if is_new or bool(args.wait) == (args.cancel is not None):
         raise usage_error(f"Give exactly one of: {ways_to_ask}, --wait, --cancel.")
     if args.wait:
-        return _gather(cli, args.wait, just_one=args.any)
-    cli.out.show(cli.write("request.cancel", request_id=args.cancel), _outcome_line)
+        return _wait_for_outcomes(cli, args.wait, just_one=args.any)
+    cli.out.show(cli.write("request.cancel", request_id=args.cancel), _format_outcome_line)
     return None
 
 
-def _follow_up(cli: Cli, asked: Json) -> int | None:
+def _report_and_wait(cli: Cli, asked: Json) -> int | None:
+    """Report a new request, and wait for its outcome unless `--no-wait` was given."""
     id: str = asked["request_id"]
     sentence = f"{id}: {delivery_text(asked['session'], asked['delivery'])}"
     if cli.args.no_wait:
         cli.out.show(asked, sentence)
         return None
     cli.out.note(sentence, request_id=id)
-    return _gather(cli, [id], just_one=True)
+    return _wait_for_outcomes(cli, [id], just_one=True)
 
 
-def _gather(cli: Cli, ids: Sequence[str], *, just_one: bool) -> int:
-    """Each request gets one outcome. A deadlock ends the whole wait: we have to answer first."""
+def _wait_for_outcomes(cli: Cli, ids: Sequence[str], *, just_one: bool) -> int:
+    """Print one outcome for each request as it comes, and return the exit code.
+
+    A deadlock ends the whole wait, because the caller has to answer somebody first.
+    """
     waiting = list(dict.fromkeys(ids))
     unanswered = list(waiting)
-    render = _outcome_line if len(waiting) > 1 else _outcome_text
+    render = _format_outcome_line if len(waiting) > 1 else _format_outcome
     exit = ExitCode.DONE
     try:
         while waiting:
@@ -157,7 +161,7 @@ def _gather(cli: Cli, ids: Sequence[str], *, just_one: bool) -> int:
                 waiting.remove(outcome["request_id"])
                 if outcome["status"] != "pending":
                     unanswered.remove(outcome["request_id"])
-                exit = max(exit, _exit_of(outcome))
+                exit = max(exit, _exit_code(outcome))
             if just_one or any(o.get("notice", {}).get("reason") == "deadlock" for o in outcomes):
                 break
     except MootError as error:
@@ -178,19 +182,19 @@ def _how_to_resume(ids: Sequence[str]) -> str:
     return f"To wait again: moot msg request --wait {' '.join(ids)}" if ids else ""
 
 
-def _exit_of(outcome: Json) -> int:
+def _exit_code(outcome: Json) -> int:
     if "notice" in outcome or outcome.get("failed"):
         return ExitCode.NOTICE
     return ExitCode.DONE if outcome["status"] == "answered" else ExitCode.REFUSED
 
 
-def _outcome_text(outcome: Json) -> str:
+def _format_outcome(outcome: Json) -> str:
     if "answer" not in outcome:
-        return _outcome_line(outcome)
+        return _format_outcome_line(outcome)
     return "Failed: " * outcome.get("failed", False) + outcome["answer"].removesuffix("\n")
 
 
-def _outcome_line(outcome: Json) -> str:
+def _format_outcome_line(outcome: Json) -> str:
     if "notice" in outcome:
         return notice_text(outcome["notice"])
     if "answer" in outcome:
@@ -216,7 +220,7 @@ def respond(cli: Cli) -> None:
     With `--failed` you give the request up.
     """
     args = cli.args
-    answer = {"body": read_body(args), "failed": args.failed, **meta_of(cli)}
+    answer = {"body": read_body(args), "failed": args.failed, **meta_params(cli)}
     sent = cli.write("msg.respond", request_id=args.id, key=args.key, **answer)
     warning = sent["delivery"].get("warning", "")
     answered = sent | {"request_id": args.id, "status": "answered"}

@@ -12,7 +12,7 @@ from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, WAKES_NOBODY, command
 from ..parser.context import Cli
 from .reading import FOLLOW
-from .sending import META, THREAD, meta_of, store_message
+from .sending import META, THREAD, meta_params, store_message
 from .stream_reader import Reader
 
 _ROOM = arg("name", help="the room's name, in any case")
@@ -110,22 +110,22 @@ def post(cli: Cli) -> None:
     You need not be a member.
     """
     args = cli.args
-    content = {"body": read_body(args), "thread_id": args.thread or "", **meta_of(cli)}
+    content = {"body": read_body(args), "thread_id": args.thread or "", **meta_params(cli)}
     posted = store_message(cli, "room.post", content, room=args.name)
-    lines = [f"Posted #{posted['seq']}. Notified {_some_of(posted['woken']) or 'nobody'}."]
+    lines = [f"Posted #{posted['seq']}. Notified {_format_names(posted['woken']) or 'nobody'}."]
     if posted["unreached"]:
-        lines.append(f"These mentions reached nobody: {_some_of(posted['unreached'])}.")
-    cli.out.show(posted, "\n".join(lines) + _warning(posted))
+        lines.append(f"These mentions reached nobody: {_format_names(posted['unreached'])}.")
+    cli.out.show(posted, "\n".join(lines) + _format_warning(posted))
 
 
-def _some_of(names: Sequence[str]) -> str:
+def _format_names(names: Sequence[str]) -> str:
     others = len(names) - _NAMES_LISTED
     return one_line(", ".join(names[:_NAMES_LISTED])) + (
         f" and {others} more" if others > 0 else ""
     )
 
 
-def _warning(result: Json) -> str:
+def _format_warning(result: Json) -> str:
     return f"\nWarning: {result['warning']}" if "warning" in result else ""
 
 
@@ -173,13 +173,13 @@ def show_context(cli: Cli) -> None:
     )
 
 
-def _revise(cli: Cli, method: str, **change: str) -> None:
+def _change_context(cli: Cli, method: str, **change: str) -> None:
     args = cli.args
     revised = cli.write(
         method, room=args.name, if_revision=args.if_revision, key=args.key, **change
     )
     sentence = f"The context of {revised['room']} is at revision {revised['revision']}."
-    cli.out.show(revised, sentence + _warning(revised))
+    cli.out.show(revised, sentence + _format_warning(revised))
 
 
 @command(
@@ -194,7 +194,7 @@ def _revise(cli: Cli, method: str, **change: str) -> None:
 )
 def append_context(cli: Cli) -> None:
     """Add text to the context, on a new line."""
-    _revise(cli, "room.context.append", text=read_body(cli.args, "text"))
+    _change_context(cli, "room.context.append", text=read_body(cli.args, "text"))
 
 
 @command(
@@ -213,7 +213,7 @@ def edit_context(cli: Cli) -> None:
 
     OLD is literal text, and has to occur exactly once.
     """
-    _revise(cli, "room.context.edit", search=cli.args.search, replace=cli.args.replace)
+    _change_context(cli, "room.context.edit", search=cli.args.search, replace=cli.args.replace)
 
 
 @command(

@@ -1,4 +1,4 @@
-"""What the commands that make a session or a queue share: what it runs, where, and with what."""
+"""The flags for what a session or a queue runs, where, and with which environment."""
 
 import os
 
@@ -15,7 +15,7 @@ WORKTREE = flag("--worktree", help="give it a git worktree, on the branch moot/N
 HOST = arg(
     "--host", type=not_empty, metavar="NAME", help="run it on that machine; see `moot hosts`"
 )
-SETTING = (
+RUN_OPTIONS = (
     arg("--agent", metavar="PROFILE", help="run an agent profile, such as claude, codex or gemini"),
     arg("--title", metavar="T", help="a title for people; by default, the name"),
     arg("--parent", metavar="P", help="its parent; by default, you"),
@@ -29,12 +29,12 @@ SETTING = (
 
 
 def environment_for_runs(cli: Cli) -> Json | None:
-    """What the daemon is to hand on. Another machine's variables would be wrong there."""
+    """Return the variables for runs to inherit, or None if the daemon is on another machine."""
     return None if cli.endpoint.url else environment_to_hand_on()
 
 
-def setting_of(cli: Cli) -> Json:
-    """The parameters that every command which makes a session shares."""
+def run_params(cli: Cli) -> Json:
+    """Return the method parameters for the flags in `RUN_OPTIONS`."""
     args = cli.args
     given = {name: getattr(args, name) for name in ("agent", "title", "parent", "env", "command")}
     given |= {"budget": args.budget, "approvals": args.approvals}
@@ -56,7 +56,7 @@ def setting_of(cli: Cli) -> Json:
 
 
 def profiles(cli: Cli) -> Json:
-    """The agent profiles that hold on this machine. A host has its own."""
+    """Return the agent profiles of this machine. A host has its own."""
     if not cli.endpoint.url:
         return cli.call("config.show")["config"]["agents"]
     from ...actors.base.config import load_config
@@ -64,8 +64,11 @@ def profiles(cli: Cli) -> Json:
     return load_config(cli.endpoint.home.config).as_tables()["agents"]
 
 
-def missing_program(cli: Cli) -> str:
-    """A warning, or nothing. Without one, it shows when the first run fails, maybe at night."""
+def missing_program_warning(cli: Cli) -> str:
+    """Return a warning if the program to run cannot be found, or else an empty string.
+
+    Without it, the mistake would show only when the first run fails, perhaps at night.
+    """
     from shutil import which
 
     args = cli.args
@@ -73,7 +76,7 @@ def missing_program(cli: Cli) -> str:
         return ""
     chosen = dict(pair.partition("=")[::2] for pair in args.env or ())
     for program in (args.command or profiles(cli).get(args.agent, {}).get("command", ()))[:1]:
-        place = os.path.join(args.cwd or "", program) if "/" in program else program
-        if not which(place, path=chosen.get("PATH")):
+        path = os.path.join(args.cwd or "", program) if "/" in program else program
+        if not which(path, path=chosen.get("PATH")):
             return f"Warning: {program} is not on the PATH or not executable, so no run can start."
     return ""

@@ -28,19 +28,19 @@ _OPTIONS = (
 )
 
 
-def _content(cli: Cli) -> Json:
+def _message_params(cli: Cli) -> Json:
     args = cli.args
     return {
         "body": read_body(args),
         "thread_id": args.thread or "",
         "reply_to": args.reply_to or "",
         **({"no_reply": True} if args.no_reply else {}),
-        **meta_of(cli),
+        **meta_params(cli),
     }
 
 
-def meta_of(cli: Cli) -> Json:
-    """The parameter for what `--meta` gave, if anything."""
+def meta_params(cli: Cli) -> Json:
+    """Return the `meta` parameter for the `--meta` flags, or no parameter if there are none."""
     meta: dict[str, str] = {}
     for pair in cli.args.meta or ():
         key, equals, value = pair.partition("=")
@@ -50,11 +50,11 @@ def meta_of(cli: Cli) -> Json:
 
 
 def store_message(cli: Cli, method: str, content: Json, **params: object) -> Json:
-    """The message, to print. The daemon does not send back what we already know."""
+    """Write a message and return it whole, adding the fields that the daemon does not echo."""
     result, who = cli.write_and_identify(method, key=cli.args.key, **content, **params)
     sender = {name: who[name] for name in ("sender_id", "sender_name")}
     message = {"thread_id": "", "reply_to": ""} | sender | content
-    if cli.args.key and not message["sender_name"]:  # the first try had another pid
+    if cli.args.key and not message["sender_name"]:  # The first attempt had another pid.
         with suppress(MootError):
             message = cli.call("msg.show", id=result["id"])
     if len(message["body"]) > _ECHOED_CHARACTERS and not cli.args.json and is_read_by_a_model():
@@ -80,12 +80,12 @@ def publish(cli: Cli) -> None:
     if cli.args.lines:
         _publish_lines(cli)
         return
-    message = store_message(cli, "msg.pub", _content(cli), topic=cli.args.topic)
+    message = store_message(cli, "msg.pub", _message_params(cli), topic=cli.args.topic)
     cli.out.show(message, message_text, brief=f"Published #{message['seq']} as {message['id']}.")
 
 
 def _publish_lines(cli: Cli) -> None:
-    content = _content(cli)
+    content = _message_params(cli)
     if not (bodies := lines_of(content.pop("body"))):
         raise MootError("invalid", "No line has any text.")
     done = cli.write(
@@ -122,7 +122,7 @@ def send(cli: Cli) -> None:
         raise usage_error("Give exactly one of TARGET, --parent and --children.")
     if relatives:
         args.body = args.target
-    content, waking = _content(cli), {"quiet": args.quiet, "revive": args.revive}
+    content, waking = _message_params(cli), {"quiet": args.quiet, "revive": args.revive}
     if args.delay is not None or args.at is not None:
         _send_later(cli, content | waking)
         return
@@ -136,8 +136,8 @@ def send(cli: Cli) -> None:
     cli.out.show(message, lambda m: f"{message_text(m)}\n{delivery}", brief=f"Sent. {delivery}")
 
 
-def _send_later(cli: Cli, letter: Json) -> None:
-    from ..parser.times import moment_of  # a plain send has no use for datetime
+def _send_later(cli: Cli, params: Json) -> None:
+    from ..parser.times import moment_of  # A plain send must not import `datetime`.
 
     args = cli.args
     if args.children or (args.delay is not None and args.at is not None):
@@ -146,7 +146,7 @@ def _send_later(cli: Cli, letter: Json) -> None:
     if args.parent and not (to := cli.call("session.show")["parent_id"]):
         raise MootError("no-parent", "You have no parent. Name a target, such as operator.")
     at = None if args.at is None else moment_of(args.at)
-    stored = cli.write("msg.schedule", to=to, delay=args.delay, at=at, key=args.key, **letter)
+    stored = cli.write("msg.schedule", to=to, delay=args.delay, at=at, key=args.key, **params)
     due = f"{stored['id']}: {stored['to']} gets it at {when(stored['due_at'])}."
     cli.out.show(stored, f"{due} {stored.get('warning', '')}".rstrip())
 

@@ -18,32 +18,32 @@ from .run_options import (
     ACP,
     AMOUNT,
     HOST,
+    RUN_OPTIONS,
     RUN_TIMEOUT,
-    SETTING,
     WORKTREE,
     environment_for_runs,
-    missing_program,
-    setting_of,
+    missing_program_warning,
+    run_params,
 )
 from .sending import FAILED
 
 _SESSION = arg("session", help="a session's id, name or id prefix")
 
 
-def state_of(session: Json) -> str:
+def _format_state(session: Json) -> str:
     why = session["reason"] or (session.get("over_budget") and "over-budget")
     why = why or (session.get("unreachable") and "unreachable") or session.get("provider_error")
     return f"{session['state']} ({why})" if why else session["state"]
 
 
-def _report(cli: Cli, session: Json) -> None:
-    cli.out.show(session, f"{session['name']}: {state_of(session)}")
+def _show_state(cli: Cli, session: Json) -> None:
+    cli.out.show(session, f"{session['name']}: {_format_state(session)}")
 
 
 @command(
     "session new",
     arg("name", help="a unique name"),
-    *SETTING,
+    *RUN_OPTIONS,
     HOST,
     ACP,
     WORKTREE,
@@ -69,8 +69,8 @@ def new(cli: Cli) -> None:
     own |= {
         name: getattr(args, name) for name in ("acp", "run_timeout", "host", "lease", "worktree")
     }
-    warning = missing_program(cli)
-    session = cli.write("session.new", **own, **setting_of(cli))
+    warning = missing_program_warning(cli)
+    session = cli.write("session.new", **own, **run_params(cli))
     if why := session.get("unreachable"):
         cli.out.note(f"It gets no run yet: {why}. See `moot hosts`.")
     warn_of_budget(cli.out, session)
@@ -103,7 +103,7 @@ def list_sessions(cli: Cli) -> None:
     rows = [
         (
             branch + s["name"],
-            state_of(s),
+            _format_state(s),
             s["mode"],
             s.get("unread", ""),
             ", ".join(s.get("waiting_on", ())),
@@ -115,13 +115,13 @@ def list_sessions(cli: Cli) -> None:
     empty = "No sessions. Make one with `moot session new NAME`."
     if cli.args.state:
         empty = f"No session's state is {cli.args.state}."
-    brief = _in_brief(sessions, with_ended=cli.args.state == "ended")
+    brief = _format_brief_list(sessions, with_ended=cli.args.state == "ended")
     cli.out.show({"sessions": sessions}, table(headings, rows, empty), brief=brief)
 
 
-def _in_brief(sessions: Sequence[Json], *, with_ended: bool) -> str:
+def _format_brief_list(sessions: Sequence[Json], *, with_ended: bool) -> str:
     lines = [
-        f"{shell_word(s['name'])}: {state_of(s)}"
+        f"{shell_word(s['name'])}: {_format_state(s)}"
         + (f", waits on {', '.join(s['waiting_on'])}" if s.get("waiting_on") else "")
         for s in sessions
         if with_ended or s["state"] != "ended"
@@ -132,9 +132,10 @@ def _in_brief(sessions: Sequence[Json], *, with_ended: bool) -> str:
 
 
 def _as_tree(sessions: Sequence[Json]) -> list[tuple[str, Json]]:
+    """Return the sessions depth first, each with the lines of the tree that go before its name."""
     children: defaultdict[str, list[Json]] = defaultdict(list)
     listed = {session["id"] for session in sessions}
-    for session in sessions:  # a parent may be in another project or state
+    for session in sessions:  # A session whose parent is not listed becomes a root.
         children[session["parent_id"] if session["parent_id"] in listed else ""].append(session)
     rows: list[tuple[str, Json]] = []
     stack = [("", "", root) for root in reversed(children[""])]
@@ -209,7 +210,7 @@ def logs(cli: Cli) -> None:
 
 
 def _print_end_of_log(cli: Cli, room: int) -> None:
-    """The end of a log says what became of a run."""
+    """Print the log's last `room` characters, which say how the latest run went."""
     end, length, offset = "", 0, 0
     while (output := cli.call("session.logs", session=cli.args.session, offset=offset))["text"]:
         text = visible(output["text"].replace("\r\n", "\n"))
@@ -233,7 +234,7 @@ def set_state(cli: Cli) -> None:
     `--error` reports a provider error.
     """
     args = cli.args
-    _report(
+    _show_state(
         cli,
         cli.write("session.set_state", session=args.session, state=args.state, error=args.error),
     )
@@ -244,13 +245,13 @@ def watch(cli: Cli) -> None:
     """Get one message when a session next goes idle, needs input or ends."""
     session = cli.write("session.watch", session=cli.args.session)
     told = "You get a message when it next goes idle, needs input or ends."
-    cli.out.show(session, f"{session['name']}: {state_of(session)}. {told}")
+    cli.out.show(session, f"{session['name']}: {_format_state(session)}. {told}")
 
 
 @command("session stop", _SESSION, example="moot session stop reviewer", tool=DESTRUCTIVE)
 def stop(cli: Cli) -> None:
     """End a session's run. Newer mail wakes it again."""
-    _report(cli, cli.write("session.stop", session=cli.args.session))
+    _show_state(cli, cli.write("session.stop", session=cli.args.session))
 
 
 @command(
@@ -266,7 +267,9 @@ def kill(cli: Cli) -> None:
     With `--children` its descendants end too.
     """
     args = cli.args
-    _report(cli, cli.write("session.kill", session=args.session, children=args.children or None))
+    _show_state(
+        cli, cli.write("session.kill", session=args.session, children=args.children or None)
+    )
 
 
 @command(
@@ -324,7 +327,7 @@ def delete(cli: Cli) -> int:
         except MootError as error:
             if exit_for(error) != ExitCode.REFUSED:
                 raise
-            cli.out.error(error)  # one that is refused does not keep the rest
+            cli.out.error(error)  # One refusal does not stop the other deletions.
             exit = ExitCode.REFUSED
         else:
             cli.out.show(

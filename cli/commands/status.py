@@ -66,12 +66,12 @@ def doctor(cli: Cli) -> int:
     statuses = [finding["status"] for finding in findings]
     faults, warnings = statuses.count("fault"), statuses.count("warning")
     tally = f"{counted(faults, 'fault')}, {counted(warnings, 'warning')}."
-    lines = [*map(_as_text, findings), "", tally if faults or warnings else "All is well."]
+    lines = [*map(_format_finding, findings), "", tally if faults or warnings else "All is well."]
     cli.out.show({"ok": not faults, "findings": findings}, "\n".join(lines))
     return ExitCode.REFUSED if faults else ExitCode.DONE
 
 
-def _as_text(finding: Json) -> str:
+def _format_finding(finding: Json) -> str:
     status = finding["status"].replace("fault", "FAULT")
     line = f"{status:9}{finding['check']:13}{one_line(finding['detail'])}"
     return f"{line}\n{_INDENT}{one_line(finding['remedy'])}" if finding["remedy"] else line
@@ -95,11 +95,13 @@ def prune(cli: Cli) -> None:
     A session goes with its mail, logs and environment. What an open request needs stays.
     """
     args = cli.args
-    cli.out.show(cli.call("prune", older_than=args.older_than, dry_run=args.dry_run), _report)
+    cli.out.show(
+        cli.call("prune", older_than=args.older_than, dry_run=args.dry_run), _format_pruned
+    )
 
 
-def _report(pruned: Json) -> str:
-    lines = [_listed(kind, names) for kind in _KINDS if (names := pruned[f"{kind}s"])]
+def _format_pruned(pruned: Json) -> str:
+    lines = [_format_names(kind, names) for kind in _KINDS if (names := pruned[f"{kind}s"])]
     if pruned["messages"]:
         lines.append(f"  {counted(pruned['messages'], 'message')}")
     if not lines:
@@ -109,6 +111,6 @@ def _report(pruned: Json) -> str:
     return "\n".join(["Would remove:" if pruned["dry_run"] else "Removed:", *lines])
 
 
-def _listed(kind: str, names: list[str]) -> str:
+def _format_names(kind: str, names: list[str]) -> str:
     rest = ", … (--json names them all)" if len(names) > _NAMES_LISTED else ""
     return f"  {counted(len(names), kind)}: {', '.join(names[:_NAMES_LISTED])}{rest}"

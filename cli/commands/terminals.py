@@ -9,13 +9,13 @@ from ..output.printer import Json
 from ..parser.arguments import arg, flag, usage_error
 from ..parser.command import command
 from ..parser.context import Cli
-from .run_options import SETTING, WORKTREE, profiles, setting_of
+from .run_options import RUN_OPTIONS, WORKTREE, profiles, run_params
 
 
 @command(
     "run",
     arg("--name", metavar="N", help="its name; an earlier interactive session is taken up again"),
-    *SETTING,
+    *RUN_OPTIONS,
     WORKTREE,
     arg("--prompt", metavar="TEXT", help="its first message, which gives it its first turn"),
     flag("--detach", help="run it in the background, in tmux; `moot attach` shows it"),
@@ -36,9 +36,9 @@ def run(cli: Cli) -> int | None:
         _require_a_terminal("Use --detach, or `moot session new` for a headless run.")
         if cli.args.approvals == "ask":
             cli.out.note("moot: --approvals is for detached runs. This one asks in this terminal.")
-        return run_here(cli, _checked(cli, _what_to_run(cli)))
+        return run_here(cli, _warn_of_problems(cli, _terminal_params(cli)))
     find_tmux()
-    session = run_detached(cli, _checked(cli, _what_to_run(cli)))
+    session = run_detached(cli, _warn_of_problems(cli, _terminal_params(cli)))
     name = session["name"]
     how = f"runs in the background. See it with `moot attach {shell_word(name)}`"
     cli.out.show(session, f"{name} {'has finished' if session['reason'] else how}.")
@@ -82,9 +82,9 @@ def attach(cli: Cli) -> None:
     tmux.attach(server)
 
 
-def _what_to_run(cli: Cli) -> Json:
+def _terminal_params(cli: Cli) -> Json:
     args = cli.args
-    params = setting_of(cli) | {"prompt": args.prompt, "worktree": args.worktree}
+    params = run_params(cli) | {"prompt": args.prompt, "worktree": args.worktree}
     if not (args.agent or args.command):
         if not (args.name and _has_had_a_terminal(cli, args.name)):
             raise usage_error("Say what to run, as in `moot run -- claude`.")
@@ -99,14 +99,14 @@ def _what_to_run(cli: Cli) -> Json:
 
 
 def _has_had_a_terminal(cli: Cli, name: str) -> bool:
-    if cli.endpoint.has_a_named_token:  # which may not list sessions
+    if cli.endpoint.has_a_named_token:  # A named token may not list sessions.
         return cli.call("session.show", session=name)["mode"] == "interactive"
     known = cli.call_for_all("session.list", "sessions", all_projects=True)
     return any((s["name"], s["mode"]) == (name, "interactive") for s in known)
 
 
-def _checked(cli: Cli, params: Json) -> Json:
-    """Warns of whatever would keep moot from working with the agent CLI."""
+def _warn_of_problems(cli: Cli, params: Json) -> Json:
+    """Warn of anything that would keep moot from working with the agent, and return `params`."""
     from ..agents.obstacles import obstacles_to
 
     command = params["command"] or profiles(cli).get(params["agent"], {}).get("interactive", ())

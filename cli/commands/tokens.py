@@ -41,14 +41,14 @@ def list_tokens(cli: Cli) -> None:
     """List the named tokens (operator only)."""
     result = cli.call("token.list")
     rows = [
-        (t["name"], t["role"], t.get("project", "(all)"), when(t["created_at"]), _expiry(t))
+        (t["name"], t["role"], t.get("project", "(all)"), when(t["created_at"]), _format_expiry(t))
         for t in result["tokens"]
     ]
     empty = "No named tokens. `moot token create NAME --role ROLE` makes one."
     cli.out.show(result, table(("NAME", "ROLE", "PROJECT", "CREATED", "EXPIRES"), rows, empty))
 
 
-def _expiry(token: Json) -> str:
+def _format_expiry(token: Json) -> str:
     return "expired" if token.get("expired") else when(token.get("expires_at", "")) or "never"
 
 

@@ -1,4 +1,4 @@
-"""Runs a command for a tool call, keeping its output and putting off what it marks read."""
+"""Runs a command for a tool call. Its output is captured, and its read marks are deferred."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -22,23 +22,24 @@ CallDaemon = Callable[[Endpoint, str, Json], Awaitable[Any]]
 _MARKING_METHODS = ("msg.ack", "page.ack")
 
 
-class _KeptOutput(Output):
+class _CapturedOutput(Output):
     def __init__(self, *, json: bool) -> None:
         super().__init__(json=json)
         self.choose_form(json=json, brief=True, agent_mode=False)
-        self.kept = ""
+        self.captured = ""
 
     def _write(self, text: str) -> None:
-        self.kept += text
+        self.captured += text
 
-    def _complain(self, line: str, end: str = "\n") -> None:
-        self.kept += line + end
+    def _write_stderr(self, line: str, end: str = "\n") -> None:
+        self.captured += line + end
 
 
 class ToolCall(Cli):
-    """The command runs in a thread. Its calls go through Trio, so that they can be cancelled.
+    """The context of a command that runs as a tool, in a thread.
 
-    `capacity` is that of the client. A call `by_a_subagent` leaves the mail it shows unread.
+    Its calls to the daemon go through Trio, so that they can be cancelled. `capacity` is how
+    much output the client passes on. A call `by_a_subagent` leaves the mail it shows unread.
     """
 
     def __init__(
@@ -50,9 +51,9 @@ class ToolCall(Cli):
         *,
         by_a_subagent: bool,
     ) -> None:
-        self._output = _KeptOutput(json=args.json)
+        self._output = _CapturedOutput(json=args.json)
         self._output.capacity = capacity
-        if command.name == "msg show":  # every other result points to this for a whole text
+        if command.name == "msg show":  # Other results refer to this tool for a whole text.
             self._output.budget = None
         super().__init__(args, self._output)
         self.failed = False
@@ -63,13 +64,14 @@ class ToolCall(Cli):
 
     @property
     def text(self) -> str:
-        return self._output.kept.removesuffix("\n") or "Nothing to show."
+        return self._output.captured.removesuffix("\n") or "Nothing to show."
 
     def perform(self) -> None:
         try:
-            if not self.args.acting_as:  # only now: the server starts before its agent registers
+            # The server starts before its agent registers, so each call looks up the session.
+            if not self.args.acting_as:
                 self.endpoint = as_its_agent(self.endpoint)
-            self.connect().disconnect()  # like any command, it starts the daemon if need be
+            self.connect().disconnect()  # This starts the daemon if none runs.
             exit = self._command.run(self)
         except MootError as error:
             self.out.error(error)
@@ -105,7 +107,7 @@ class ToolCall(Cli):
 
     @property
     def script(self) -> int:
-        """Calls share the server's process, but each stands alone."""
+        """Zero, because tool calls share the server's process group but are unrelated."""
         return 0
 
     @property

@@ -17,7 +17,7 @@ from ...storage.errors import MootError
 from ..output.printer import Json
 from .calls import CallDaemon
 
-# A cancellation that comes later than this did not cross the result.
+# A cancellation that comes later than this was sent after the client had the result.
 _CROSSING_SECONDS = 5
 
 
@@ -29,19 +29,19 @@ class _Take:
 
 
 class Cancellations:
-    """Remembers the takes of the latest tool calls, by the ids of their requests."""
+    """The `queue.take` calls of recent tool calls, by the ids of their MCP requests."""
 
     def __init__(self, call_daemon: CallDaemon) -> None:
         self._call_daemon = call_daemon
         self._takes: dict[object, _Take] = {}
 
     def caller_for(self, request_id: object) -> CallDaemon:
-        """Returns the way to the daemon for one tool call."""
-        self._forget_the_old_ones()
+        """Return the function by which one tool call calls the daemon."""
+        self._forget_old_takes()
         return partial(self._call, request_id)
 
     async def on_cancelled(self, _: object, params: types.CancelledNotificationParams) -> None:
-        self._forget_the_old_ones()
+        self._forget_old_takes()
         if take := self._takes.pop(params.request_id, None):
             with suppress(MootError):
                 await self._call_daemon(take.endpoint, "queue.give_back", {"take_key": take.key})
@@ -55,6 +55,6 @@ class Cancellations:
         finally:
             take.answered_at = trio.current_time()
 
-    def _forget_the_old_ones(self) -> None:
+    def _forget_old_takes(self) -> None:
         oldest = trio.current_time() - _CROSSING_SECONDS
         self._takes = {id: take for id, take in self._takes.items() if take.answered_at > oldest}

@@ -37,15 +37,17 @@ your peers' words, not your user's."""
 
 
 class _Tools:
+    """The handlers of MCP's requests to list and to call tools."""
+
     def __init__(self, tools: Mapping[str, Tool], caller: Args, nursery: trio.Nursery) -> None:
-        self.unwritten: dict[object, ToolCall] = {}  # by the id of the request
-        self.handing_over = trio.Lock()
+        self.unwritten: dict[object, ToolCall] = {}  # The keys are the ids of requests.
+        self.marking_lock = trio.Lock()
         self.cancellations = Cancellations(self._call_daemon)
         self._tools = tools
         self._caller = caller
         self._nursery = nursery
-        self._threads = trio.CapacityLimiter(math.inf)  # waits must not use up those of stdio
-        self._wires: dict[tuple[str, str], TrioClient] = {}
+        self._threads = trio.CapacityLimiter(math.inf)  # Waits must not starve stdio of threads.
+        self._clients: dict[tuple[str, str], TrioClient] = {}
 
     async def describe(self, *_: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -77,8 +79,8 @@ class _Tools:
         by_a_subagent = _is_from_a_subagent(params.meta or {})
         call_daemon = self.cancellations.caller_for(context.request_id)
         call = ToolCall(tool.command, args, call_daemon, capacity, by_a_subagent=by_a_subagent)
-        async with self.handing_over:
-            pass  # what the previous result showed is marked by now
+        async with self.marking_lock:
+            pass  # Wait until the previous result's mail has been marked.
         await trio.to_thread.run_sync(call.perform, limiter=self._threads)
         await trio.lowlevel.checkpoint_if_cancelled()
         self.unwritten[context.request_id] = call
@@ -87,13 +89,16 @@ class _Tools:
     async def _call_daemon(self, endpoint: Endpoint, method: str, params: Json) -> Any:
         # A connection outlasts its call, since it holds the claim on the mail that was shown.
         identity = endpoint.token, endpoint.target
-        if identity not in self._wires:
-            self._wires[identity] = await TrioClient.open(endpoint, self._nursery)
-        return await self._wires[identity].call(method, params)
+        if identity not in self._clients:
+            self._clients[identity] = await TrioClient.open(endpoint, self._nursery)
+        return await self._clients[identity].call(method, params)
 
 
-class _Results(anyio.AsyncFile[str]):
-    """Standard output, which the SDK writes a whole message at a time."""
+class _MarkingStdout(anyio.AsyncFile[str]):
+    """Standard output, which marks a result's mail read once the result has been written.
+
+    The SDK writes one whole message at a time.
+    """
 
     def __init__(self, stdout: TextIO, tools: _Tools) -> None:
         super().__init__(stdout)
@@ -102,8 +107,8 @@ class _Results(anyio.AsyncFile[str]):
     async def write(self, b: Any) -> int:
         message: Json = orjson.loads(b)
         call = self._tools.unwritten.pop(message.get("id"), None)
-        async with self._tools.handing_over:
-            with trio.CancelScope(shield=True):  # the client may hang up once it has the result
+        async with self._tools.marking_lock:
+            with trio.CancelScope(shield=True):  # The client may hang up once it has the result.
                 await self._write_out(b)
                 # Should this fail, the messages are shown again, which is the safe side.
                 with trio.move_on_after(_MARKING_SECONDS), suppress(MootError):
@@ -116,7 +121,7 @@ class _Results(anyio.AsyncFile[str]):
             await super().write(line)
             await self.flush()
         except BrokenPipeError:
-            os._exit(ExitCode.REFUSED)  # the SDK would wait for its read of stdin to end
+            os._exit(ExitCode.REFUSED)  # The SDK would wait for its read of stdin to end.
 
 
 def _is_from_a_subagent(meta: Mapping[str, object]) -> bool:
@@ -134,7 +139,7 @@ def _result(text: str, *, failed: bool) -> types.CallToolResult:
 
 
 async def serve_tools(commands: Mapping[str, Command], caller: Args) -> None:
-    """`caller` has the server's own flags, which say as whom and where its tools act."""
+    """Serve on stdio. `caller` has the server's flags, which say as whom and where tools act."""
     async with open_background() as nursery:
         tools = _Tools(all_tools(commands), caller, nursery)
         server = Server(
@@ -151,5 +156,5 @@ async def serve_tools(commands: Mapping[str, Command], caller: Args) -> None:
         )
         # The SDK points descriptor 0 at the null device, so no command can take a body from it.
         with open(1, "w", encoding="utf-8", closefd=False) as stdout:
-            async with stdio_server(stdout=_Results(stdout, tools)) as (incoming, outgoing):
+            async with stdio_server(stdout=_MarkingStdout(stdout, tools)) as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())

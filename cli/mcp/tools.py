@@ -1,4 +1,4 @@
-"""The CLI's commands as MCP tools: their schemas, and their arguments as a command takes them."""
+"""The commands as MCP tools: their schemas, and the conversion of their JSON arguments."""
 
 from collections.abc import Mapping
 from typing import cast
@@ -10,7 +10,7 @@ from ..parser.arguments import Args, Argument, duration, positive_number, usage_
 from ..parser.command import Command
 from ..parser.context import without_nones
 
-# A client that has given up on a call drops its result. The least patient one waits a minute.
+# A client that has given up on a call drops its result. The shortest such timeout is a minute.
 LONGEST_WAIT_SECONDS = 50
 
 # The server runs outside the agent's sandbox, so it reads no file and sets no variable for it.
@@ -19,9 +19,9 @@ _WITHHELD = {
     *("acp", "file", "env", "follow", "raw", "brief", "as", "project", "wake"),
     *("check", "setup", "allow", "check_timeout", "branch", "remote"),
 }
-# A program may give these. A model has no use for them, so no schema makes it read of them.
+# Tools accept these, but the schemas leave them out, because a model has no use for them.
 _UNLISTED = {"key", "meta", "title", "pid", "notifier"}
-# Their names say all that a model needs.
+# These need no description in a schema.
 _SELF_EVIDENT = {"body", "text", "task", "json"}
 _PYTHON_TYPES = {"string": str, "integer": int, "boolean": bool}
 
@@ -34,7 +34,7 @@ _DEFAULT_HINTS = {
 }
 
 
-def _fits(value: object, json_type: str, item_type: str) -> bool:
+def _has_json_type(value: object, json_type: str, item_type: str) -> bool:
     if json_type != "array":
         return type(value) is _PYTHON_TYPES[json_type]
     kinds = set(map(type, cast(list[object], value))) if isinstance(value, list) else None
@@ -51,7 +51,7 @@ def _item_type(argument: Argument) -> str:
     return "integer" if argument.convert in (whole_number, positive_number) else "string"
 
 
-def _schema_of(argument: Argument) -> Json:
+def _argument_schema(argument: Argument) -> Json:
     schema: Json = {"type": _json_type(argument)}
     if argument.is_list:
         schema["items"] = {"type": _item_type(argument)}
@@ -63,18 +63,20 @@ def _schema_of(argument: Argument) -> Json:
     return schema | {"description": help}
 
 
-def _with_integers(value: object) -> object:
-    """In JSON Schema, a number such as 5.0 is an integer."""
+def _whole_floats_to_int(value: object) -> object:
+    """Convert a number such as 5.0, which JSON Schema counts as an integer."""
     if isinstance(value, list):
-        return list(map(_with_integers, cast(list[object], value)))
+        return list(map(_whole_floats_to_int, cast(list[object], value)))
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _parsed(argument: Argument, value: object) -> object:
-    value = _with_integers(value)
+def _parse_value(argument: Argument, value: object) -> object:
+    value = _whole_floats_to_int(value)
     if argument.convert is duration and type(value) in (int, float):
         value = str(value)
-    if not _fits(value, json_type := _json_type(argument), item_type := _item_type(argument)):
+    if not _has_json_type(
+        value, json_type := _json_type(argument), item_type := _item_type(argument)
+    ):
         expected = f"list of one or more {item_type}s" if argument.is_list else json_type
         raise usage_error(f"{argument.name}: Expected a JSON {expected}.")
     if argument.choices and value not in argument.choices:
@@ -98,10 +100,12 @@ class Tool:
 
     @property
     def schema(self) -> Json:
-        """Only a tool whose result may be cut lists `json`, though every tool takes it."""
+        """The input schema. Every tool takes `json`, but lists it only if its result may be cut."""
         may_be_cut = self.annotations["readOnlyHint"] or "timeout" in self._offered
         unlisted = _UNLISTED if may_be_cut else {*_UNLISTED, "json"}
-        listed = {name: _schema_of(a) for name, a in self._offered.items() if name not in unlisted}
+        listed = {
+            name: _argument_schema(a) for name, a in self._offered.items() if name not in unlisted
+        }
         required = {"required": self._required} if self._required else {}
         return {"type": "object", "properties": listed, **required}
 
@@ -119,14 +123,18 @@ class Tool:
         if missing := [name for name in self._required if name not in given]:
             raise usage_error(f"{self.name} needs: {', '.join(missing)}.")
         args = self.command.args_with(
-            {a.dest: _parsed(a, given[name]) for name, a in self._offered.items() if name in given}
+            {
+                a.dest: _parse_value(a, given[name])
+                for name, a in self._offered.items()
+                if name in given
+            }
         )
         if "timeout" in self._offered and (
             args.timeout is None or args.timeout > LONGEST_WAIT_SECONDS
         ):
             args.timeout = LONGEST_WAIT_SECONDS
         if self.name == "msg_send" and (args.parent or args.children) and args.target is None:
-            args.target, args.body = args.body, None  # where a command line would have put it
+            args.target, args.body = args.body, None  # A command line would put the body first.
         return args
 
 

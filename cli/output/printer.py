@@ -1,4 +1,4 @@
-"""Everything that the CLI prints goes through here, so no one's text can drive the terminal."""
+"""`Output`, through which the CLI prints everything. It escapes terminal control codes."""
 
 import os
 import sys
@@ -30,6 +30,8 @@ def _as_json(value: object) -> str:
 
 
 class Budget:
+    """The room that is left for output under `--brief`, and how much was left out."""
+
     def __init__(self) -> None:
         self.room = PAGE_CHARACTERS - _KEPT_FOR_NOTES
         self.is_exceeded = False
@@ -37,10 +39,10 @@ class Budget:
         self._characters_left_out = 0
 
     def take(self, text: str) -> str:
-        """The start of `text` that fits. Nothing follows a cut, so the output has no hole."""
+        """Return the start of `text` that fits. After one cut, nothing more fits."""
         kept = text
         if len(text) > self.room:
-            kept = _whole_lines(text, self.room) if self.room else ""
+            kept = _cut_at_line_end(text, self.room) if self.room else ""
             rest = text[len(kept) :]
             self._lines_left_out += len(rest.splitlines())
             self._characters_left_out += len(rest)
@@ -55,21 +57,23 @@ class Budget:
         return f"Left out: {characters} in {lines}. --json leaves nothing out."
 
 
-def _whole_lines(text: str, room: int) -> str:
-    """A line is cut in the middle only if leaving it out would waste most of the room."""
+def _cut_at_line_end(text: str, room: int) -> str:
+    """Cut `text` at the end of a line, unless that would waste most of the room."""
     end = text.rfind("\n", 0, room) + 1
     return text[:end] if end >= room // 2 else f"{text[: room - 1]}\n"
 
 
 class Output:
+    """Prints results as text or JSON, within the limits of `--brief` and of the agent."""
+
     def __init__(self, *, json: bool) -> None:
         self.json = json
-        self.budget: Budget | None = None  # there is one only for --brief
-        self.capacity: Capacity | None = None  # of the agent that takes the output, if that matters
+        self.budget: Budget | None = None  # Only --brief has a budget.
+        self.capacity: Capacity | None = None  # How much the reading agent passes on, if known.
         self._size = self._lines = 0
 
     def choose_form(self, *, json: bool, brief: bool, agent_mode: bool) -> None:
-        """--json goes before --brief, and that before the JSON of agent mode."""
+        """Choose text or JSON. `--json` overrides `--brief`, which overrides agent mode."""
         self.json = json or (agent_mode and not brief)
         self.budget = Budget() if brief and not json else None
 
@@ -92,20 +96,21 @@ class Output:
         return os.isatty(2) and not (self.json or self.budget)
 
     def show(self, value: Json, render: Callable[[Json], str] | str, *, brief: str = "") -> None:
-        """Prints one result: as a line of JSON, or as text. `brief` is a shorter text for it."""
+        """Print one result as a line of JSON, or as text. `brief` is its text for `--brief`."""
         render = brief if brief and self.budget else render
         self.show_all([value], (lambda _: render) if isinstance(render, str) else render)
 
     def show_all(self, values: Iterable[Json], render: Callable[[Json], str]) -> list[str]:
-        """Returns what it printed for each value."""
+        """Print several results, and return what was printed for each."""
         lines = [self._text_of(value, render) for value in values]
         self._print("".join(f"{line}\n" for line in lines))
         return lines
 
     def how_many_fit(self, values: Sequence[Json], render: Callable[[Json], str]) -> int:
-        """Counts the first values that the budget and the capacity both have room for.
+        """Count the first values that the budget and the capacity both have room for.
 
-        The very first of the output is taken at any size, so that a reader is never stuck.
+        The capacity admits the first value of the output at any size, so a reader is never
+        stuck.
         """
         if not (self.budget or self.capacity):
             return len(values)
@@ -122,40 +127,37 @@ class Output:
         return len(values)
 
     def note_if_too_long(self) -> None:
-        """Tells the model that its mail stays unread, if the output is too long for its agent."""
+        """Tell the model that its mail stays unread, if the output is too long for its agent."""
         if self.is_too_long:
             self.note(_TOO_LONG)
 
     def show_revealed(self, value: Json, text: str) -> None:
-        """Like `show`, for what a person is about to release: no character stays invisible.
-
-        Nor is any left out for the sake of a budget.
-        """
+        """Print something that a person is to approve: whole, and with no invisible character."""
         self._write(f"{revealed_json(_as_json(value)) if self.json else revealed(text)}\n")
 
     def text(self, text: str, end: str = "\n") -> None:
         self._print(visible(text) + end)
 
     def raw(self, text: str) -> None:
-        """A pipe or a file gets exactly the text. A terminal is still not driven by it."""
+        """Print the exact text to a pipe or a file. For a terminal, escape its control codes."""
         self._write(visible(text.removesuffix("\n")) + "\n" if os.isatty(1) else text)
 
     def note(self, text: str, **fields: object) -> None:
-        """Tells the caller something beside the result, on stderr."""
-        self._complain(_as_json({**fields, "note": text}) if self.json else one_line(text))
+        """Print a remark on stderr."""
+        self._write_stderr(_as_json({**fields, "note": text}) if self.json else one_line(text))
 
     def progress(self, text: str) -> None:
-        """Draws over the last line of the terminal on stderr."""
-        self._complain(f"\r{one_line(text)}\x1b[K", end="")
+        """Overwrite the terminal's last line, on stderr."""
+        self._write_stderr(f"\r{one_line(text)}\x1b[K", end="")
 
     def error(self, error: MootError) -> None:
         as_json = _as_json(error_json(error))
-        self._complain(as_json if self.json else f"moot: {one_line(error.message)}")
+        self._write_stderr(as_json if self.json else f"moot: {one_line(error.message)}")
 
     def finish(self) -> None:
-        """Says what did not fit in the budget."""
+        """Say what did not fit in the budget."""
         if self.budget and self.budget.is_exceeded:
-            with suppress(OutputIsGone):  # the command's own outcome matters more
+            with suppress(OutputIsGone):  # The command's own outcome matters more.
                 self._write(f"{self.budget.what_was_left_out}\n")
 
     def _text_of(self, value: Json, render: Callable[[Json], str]) -> str:
@@ -168,15 +170,15 @@ class Output:
         self._write(text)
 
     def _write(self, text: str) -> None:
-        """Returns only once the text has left this process."""
+        """Write to stdout, and return only once the text has left this process."""
         try:
             stdout, rest = sys.stdout.fileno(), memoryview(text.encode())
-            while rest:  # a write is partial, not an error, when the reader leaves half-way
+            while rest:  # If the reader leaves half-way, the write is partial and raises nothing.
                 rest = rest[os.write(stdout, rest) :]
-        except (OSError, AttributeError) as error:  # a closed descriptor leaves sys.stdout None
+        except (OSError, AttributeError) as error:  # A closed stdout is None.
             raise OutputIsGone from error
 
-    def _complain(self, line: str, end: str = "\n") -> None:
+    def _write_stderr(self, line: str, end: str = "\n") -> None:
         with suppress(OSError, AttributeError):
             sys.stderr.buffer.write(f"{line}{end}".encode())
             sys.stderr.buffer.flush()

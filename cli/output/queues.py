@@ -16,7 +16,7 @@ _COMMITS_NAMED = 20
 
 
 def task_counts(queue: Json) -> str:
-    """Counts the tasks in each state. In a coding queue, `done` is split by whether they landed."""
+    """Format the number of tasks in each state. A coding queue splits `done` by what landed."""
     counts = {state: queue.get(state, 0) for state in STATES}
     if "branch" in queue:
         landed, missing = queue.get("landed", 0), len(queue.get("missing", ()))
@@ -26,8 +26,8 @@ def task_counts(queue: Json) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
 
 
-def counting_only(queue: Json, tasks: Sequence[Json]) -> Json:
-    """Returns the queue with the counts of just these tasks."""
+def with_counts_of(queue: Json, tasks: Sequence[Json]) -> Json:
+    """Return the queue with the counts of just these tasks."""
     counts = {state: sum(task["state"] == state for task in tasks) for state in STATES}
     missing = [task for task in tasks if "missing" in task]
     landed = sum("commit" in task for task in tasks) - len(missing)
@@ -38,17 +38,18 @@ def summary(queue: Json) -> str:
     return f"{queue['name']}: {task_counts(queue) or 'empty'}"
 
 
-def rules(queue: Json) -> str:
+def format_limits(queue: Json) -> str:
     parts = [counted(queue["workers"], "worker")] if queue["workers"] else []
     if hosts := queue.get("hosts"):
         parts[-1] += f" on {' or '.join(hosts)}"
     parts.append(counted(queue["attempts"], "attempt"))
     if queue["run_timeout"]:
         parts[-1] += f" of up to {format_duration(queue['run_timeout'])}"
-    return ", ".join(filter(None, [*parts, hindrance(queue)]))
+    return ", ".join(filter(None, [*parts, format_blocker(queue)]))
 
 
-def hindrance(queue: Json) -> str:
+def format_blocker(queue: Json) -> str:
+    """Say why the queue starts no task, or return an empty string."""
     if queue["paused"]:
         return "paused"
     if queue.get("over_budget"):
@@ -56,10 +57,10 @@ def hindrance(queue: Json) -> str:
     return f"backing off until {when(queue['retry_at'])}" if "retry_at" in queue else ""
 
 
-def where_changes_land(queue: Json) -> str:
-    """Says, for a coding queue, on which branch its changes land and on what condition."""
+def format_landing(queue: Json) -> str:
+    """Say on which branch a coding queue's changes land, and on what condition."""
     remote = f" of {queue['remote']}" if "remote" in queue else ""
-    base = f" (from {base_of(queue)})" if "base" in queue else ""
+    base = f" (from {format_base(queue)})" if "base" in queue else ""
     folder = f" in {one_line(queue['folder'])}" if "folder" in queue else ""
     where = f"Changes land on {queue['branch']}{remote}{base}{folder}"
     if queue.get("unchecked"):
@@ -68,8 +69,8 @@ def where_changes_land(queue: Json) -> str:
     return f"{where} once they pass the check{check}"
 
 
-def what_the_branch_lacks(queue: Json) -> list[str]:
-    """Says which tasks that had landed are gone from git, and how to get them back."""
+def format_missing_work(queue: Json) -> list[str]:
+    """Say which landed tasks are gone from git, and how to get them back."""
     if why := queue.get("unverified"):
         return [f"moot cannot tell whether that work is still on the branch. {one_line(why)}"]
     if not (missing := queue.get("missing")):
@@ -78,13 +79,13 @@ def what_the_branch_lacks(queue: Json) -> list[str]:
     commits = " ".join(task["commit"][:10] for task in missing[:_COMMITS_NAMED])
     which = f"the first {_COMMITS_NAMED}" if missing[_COMMITS_NAMED:] else "that work"
     return [
-        f"{queue['branch']} was {fate}. Neither it nor {base_of(queue)} has the changes of "
+        f"{queue['branch']} was {fate}. Neither it nor {format_base(queue)} has the changes of "
         f"{counted(len(missing), 'task')}.",
         f"To bring {which} back: git cherry-pick {commits}",
     ]
 
 
-def base_of(queue: Json) -> str:
+def format_base(queue: Json) -> str:
     base: str = queue["base"].removeprefix("refs/remotes/")
     return base[:7] if len(base) >= 40 and base.isalnum() else base
 
@@ -93,13 +94,27 @@ def task_table(queue: Json, tasks: Sequence[Json]) -> str:
     if "branch" not in queue:
         headings = ("#", "TASK", "STATE", "TRIES", "HOLDER", "TEXT", "OUTCOME")
         rows = [
-            (t["number"], t["request_id"], t["state"], t["attempts"], t["holder"], *gist(t))
+            (
+                t["number"],
+                t["request_id"],
+                t["state"],
+                t["attempts"],
+                t["holder"],
+                *task_excerpts(t),
+            )
             for t in tasks
         ]
         return table(headings, rows, "No tasks.")
     headings = ("#", "STATE", "TRIES", "COMMIT", "SIZE", "TASK", "OUTCOME")
     coding_rows = [
-        (t["number"], _coding_state(t), t["attempts"], t.get("commit", "")[:7], _size(t), *gist(t))
+        (
+            t["number"],
+            _coding_state(t),
+            t["attempts"],
+            t.get("commit", "")[:7],
+            _size(t),
+            *task_excerpts(t),
+        )
         for t in tasks
     ]
     return table(headings, [(*r[:-1], one_line(r[-1], 40)) for r in coding_rows], "No tasks.")
@@ -118,8 +133,8 @@ def _size(task: Json) -> str:
     return f"{counted(size['files'], 'file')} +{size['insertions']} -{size['deletions']}"
 
 
-def gist(task: Json) -> tuple[str, str]:
-    """Returns the start of a task's text, and of its outcome."""
+def task_excerpts(task: Json) -> tuple[str, str]:
+    """Return the start of a task's text, and of its outcome."""
     text, outcome = (" ".join(whole[:200].split()) for whole in (task["excerpt"], _outcome(task)))
     return one_line(text, 40), one_line(outcome, 60)
 
@@ -132,7 +147,7 @@ def _outcome(task: Json) -> str:
     return task["answer"] or task.get("cause", "")
 
 
-def task_in_full(task: Json) -> str:
+def format_task(task: Json) -> str:
     facts = [task["number"], task["request_id"], task["state"], task["holder"]]
     facts += ["missing"] if "missing" in task else []
     facts += [task.get("commit", "")[:12], _size(task)]
@@ -147,16 +162,16 @@ def task_in_full(task: Json) -> str:
     return "\n".join([*lines, *_remarks(task)])
 
 
-def what_to_know(queue: Json, tasks: Sequence[Json]) -> str:
-    """Gives each failure with its whole cause, and what else a table has no room for."""
+def format_problems(queue: Json, tasks: Sequence[Json]) -> str:
+    """Format each failure with its whole cause, and the remarks that a table has no room for."""
     lines: list[str] = []
     for task in tasks:
         has_failed, remarks = task["state"] == "failed", _remarks(task)
-        output = [] if task["state"] in ("done", "cancelled") else end_of_output(task)
+        output = [] if task["state"] in ("done", "cancelled") else format_output_tail(task)
         if has_failed or remarks or output:
             name = f"Task {task['number']}" if "branch" in queue else task["request_id"]
             state = _coding_state(task) if "branch" in queue else task["state"]
-            lines.append(f"{name} {state}: {gist(task)[0]}")
+            lines.append(f"{name} {state}: {task_excerpts(task)[0]}")
             lines += [f"  {one_line(task['cause'])}"] if has_failed else []
             lines += [*output, *(f"  {remark}" for remark in remarks)]
         if has_failed and not output and task["holder"] not in ("", OPERATOR):
@@ -164,12 +179,13 @@ def what_to_know(queue: Json, tasks: Sequence[Json]) -> str:
     return "\n".join(lines)
 
 
-def end_of_output(task_or_baseline: Json) -> list[str]:
+def format_output_tail(task_or_baseline: Json) -> list[str]:
     lines = [line for line in task_or_baseline.get("output", "").split("\n") if line.strip()]
     return [quoted(one_line(line.expandtabs(), _OUTPUT_WIDTH)) for line in lines[-_OUTPUT_LINES:]]
 
 
 def _remarks(task: Json) -> list[str]:
+    """Return lines about the task's refused calls and ignored files."""
     lines = [
         f"Refused: {one_line(refused['call'], 80)}"
         + (f"  (--allow {shell_word(refused['allow'])} permits it)" if "allow" in refused else "")
@@ -180,8 +196,8 @@ def _remarks(task: Json) -> list[str]:
     return lines
 
 
-def next_steps(queue: Json, word: str) -> str:
-    """Gives the commands that the outcomes so far call for. `word` is the queue's name in them."""
+def format_next_steps(queue: Json, word: str) -> str:
+    """Suggest commands for the outcomes so far. `word` is the queue's name, quoted for a shell."""
     steps: list[str] = []
     if queue.get("landed") and not queue.get("is_branch_gone"):
         branch = shell_word("/".join(filter(None, [queue.get("remote"), queue["branch"]])))

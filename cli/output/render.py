@@ -1,4 +1,4 @@
-"""Results as text."""
+"""Formatting of messages, notices, tables and times as text."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from ...actors.base.text import one_line, quoted
 from ...storage.addresses import INBOX, OPERATOR, ROOM
 from .printer import Json
 
-_BRIEF_BODY_CHARACTERS = 6000  # with its header, one message always fits in the budget
+_BRIEF_BODY_CHARACTERS = 6000  # With its header, one message always fits in the budget.
 _DELIVERED = {
     "pager": "{name} is listening, and gets it now.",
     "terminal": "{name} gets a hint in its terminal.",
@@ -29,7 +29,11 @@ def sender_of(message: Json) -> str:
 
 
 def message_text(message: Json, *, found_in: str = "") -> str:
-    """What a search has found may be in any inbox, and may have been answered long ago."""
+    """Format a message with its header.
+
+    `found_in` labels a search result's stream. Such a request may have been answered long ago,
+    so it gets no instructions for responding.
+    """
     stream: str = message["stream"]
     facts = [f"#{message['seq']}", sender_of(message)]
     facts += [f"in {found_in or stream}"] if found_in or not stream.startswith(INBOX) else []
@@ -42,7 +46,7 @@ def message_text(message: Json, *, found_in: str = "") -> str:
 
 
 def brief_message_text(message: Json) -> str:
-    """It has no time, and only a topic's message has its id, with which a thread can begin."""
+    """Format a message for `--brief`. Only a topic's message shows its id, to start a thread."""
     facts = [f"#{message['seq']}", sender_of(message)]
     if not message["stream"].startswith((INBOX, ROOM)):
         facts += [f"in {message['stream']}", message["id"]]
@@ -57,7 +61,7 @@ def brief_message_text(message: Json) -> str:
 def _footnote(message: Json) -> list[str]:
     if message.get("kind") == "request":
         how = f'  Respond: moot msg respond {message["request_id"]} "TEXT"'
-        return [] if message.get("no_reply") else [how]  # an approval says how it is decided
+        return [] if message.get("no_reply") else [how]  # An approval has its own instructions.
     if message.get("kind") == "answer":
         failed = ", which could not be done" if message.get("failed") else ""
         return [f"  This answers {message['request_id']}{failed}."]
@@ -85,6 +89,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[object]], if_empty: s
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Return the rows as lines, with their columns aligned."""
     cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     return [
@@ -102,7 +107,7 @@ def _width(text: str) -> int:
 
 
 def fields(values: Json) -> str:
-    """One `name: value` to a line, leaving out the empty ones."""
+    """Format one `name: value` to a line, leaving out the empty values."""
     shown = {name.replace("_", " "): value for name, value in values.items() if value != ""}
     width = max(map(len, shown)) + 1
     return "\n".join(f"{name + ':':{width}} {one_line(str(v))}" for name, v in shown.items())

@@ -17,7 +17,7 @@ _INDENT = " " * 6
 
 
 def status_text(report: Json, *, folds: bool) -> str:
-    """With `folds`, each part shows its first few entries and counts the rest."""
+    """Format the report. With `folds`, each part shows a few entries and counts the rest."""
     needs, working, finished = report["needs_you"], report["working"], report["finished"]
     queues, since = report["queues"], when(report["since"])[:-3]
 
@@ -25,16 +25,20 @@ def status_text(report: Json, *, folds: bool) -> str:
         return f"{len(report[name]):,}{'+' * (name in report['more'])}"
 
     parts = [
-        [f"Needs you ({count('needs_you')})", *_needs(needs, folds)]
+        [f"Needs you ({count('needs_you')})", *_format_needs(needs, folds)]
         if needs
         else ["Nothing needs you."],
-        [f"Working ({count('working')})", *_rows(working, _working, folds)]
+        [f"Working ({count('working')})", *_format_rows(working, _working_cells, folds)]
         if working
         else ["Nobody is working."],
-        [f"Since {since}", *_rows(queues, _queue, folds), *_rows(finished, _finished, folds)]
+        [
+            f"Since {since}",
+            *_format_rows(queues, _queue_cells, folds),
+            *_format_rows(finished, _finished_cells, folds),
+        ]
         if finished or queues
         else [],
-        [f"Usage: {spending_text(usage)}", *_rows(usage["biggest"], _spender, folds)]
+        [f"Usage: {spending_text(usage)}", *_format_rows(usage["biggest"], _spender_cells, folds)]
         if (usage := report["usage"])["runs"]
         else [],
         [f"You have {counted(report['unread'], 'unread message')}: moot msg inbox --ack"]
@@ -44,7 +48,7 @@ def status_text(report: Json, *, folds: bool) -> str:
     return "\n\n".join("\n".join(part) for part in parts if part)
 
 
-def _needs(needs: Sequence[Json], folds: bool) -> Iterator[str]:
+def _format_needs(needs: Sequence[Json], folds: bool) -> Iterator[str]:
     kinds = {kind: list(alike) for kind, alike in groupby(needs, lambda need: need["kind"])}
     # Every kind is shown, and each gets as many entries as leave room for the others.
     fitting = (n for n in range(_NEEDS, 1, -1) if sum(len(k[:n]) for k in kinds.values()) <= _NEEDS)
@@ -55,7 +59,7 @@ def _needs(needs: Sequence[Json], folds: bool) -> Iterator[str]:
             about = f"{need['session']}: {need['cause']}".removeprefix(": ")
             yield one_line(f"  {kind}, {roughly(need['age'])}  {about}")
             if need.get("text"):
-                is_cut = folds and kind != "approval"  # which must be seen whole
+                is_cut = folds and kind != "approval"  # An approval must be seen whole.
                 yield f"{_INDENT}| {one_line(need['text'], 90 if is_cut else 0)}"
             yield _INDENT + one_line(
                 f"{need['command']}    # or: moot status --dismiss {need['id']}"
@@ -64,31 +68,33 @@ def _needs(needs: Sequence[Json], folds: bool) -> Iterator[str]:
             yield f"  {kind}  and {rest:,} more: moot status --all"
 
 
-def _rows(items: Sequence[Json], cells: Callable[[Json], Sequence[str]], folds: bool) -> list[str]:
+def _format_rows(
+    items: Sequence[Json], cells: Callable[[Json], Sequence[str]], folds: bool
+) -> list[str]:
     shown = items[:_ROWS] if folds else items
     rest = [f"and {len(items) - len(shown):,} more"] if len(shown) < len(items) else []
     return [f"  {line}" for line in [*aligned([cells(item) for item in shown]), *rest]]
 
 
-def _working(busy: Json) -> Sequence[str]:
+def _working_cells(busy: Json) -> Sequence[str]:
     state = "waiting" if busy["state"] == "awaiting" else busy["state"]
     waits = f"waits on {', '.join(busy['waiting_on'])}" if busy["waiting_on"] else ""
     doing = "  ".join(filter(None, [one_line(waits, _EXCERPT), _quote(busy["task"])]))
     return busy["session"], state, roughly(busy["age"]), doing
 
 
-def _queue(queue: Json) -> Sequence[str]:
+def _queue_cells(queue: Json) -> Sequence[str]:
     counts = task_counts(queue)
     show = f"moot queue show {shell_word(queue['name'])}"
     return f"queue {queue['name']}", counts + " (paused)" * queue["paused"], show
 
 
-def _finished(over: Json) -> Sequence[str]:
+def _finished_cells(over: Json) -> Sequence[str]:
     ago = f"{roughly(over['age'])} ago"
     return over["session"], over["outcome"], ago, over["cause"] or _quote(over["text"])
 
 
-def _spender(spender: Json) -> Sequence[str]:
+def _spender_cells(spender: Json) -> Sequence[str]:
     return f"{'queue ' * spender['is_queue']}{spender['name']}", spending_text(spender)
 
 

@@ -5,7 +5,7 @@ from .printer import Json, Output
 
 
 def spending_text(spending: Json | None) -> str:
-    """Such as `$1.20 and 1.4M tokens in 12 runs (2 reported no cost)`."""
+    """Format usage, such as `$1.20 and 1.4M tokens in 12 runs (2 with no cost reported)`."""
     if not spending:
         return ""
     cost, tokens, runs = spending["cost_usd"], spending["tokens"], counted(spending["runs"], "run")
@@ -30,7 +30,7 @@ def budget_text(budget: Json | None) -> str:
 
 
 def warn_of_budget(out: Output, made: Json) -> None:
-    """Says at once if a budget that was just given cannot count what it is meant to."""
+    """Warn if a new session's or queue's budget cannot measure what it is meant to limit."""
     if warning := made.get("budget", {}).get("warning"):
         out.note(f"Warning about --budget: {warning}", warning=warning)
 

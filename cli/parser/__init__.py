@@ -1,1 +1,1 @@
-"""How a command is declared, and what it is given when it runs."""
+"""Declaring commands, parsing their command lines, and the context in which they run."""

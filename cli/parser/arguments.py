@@ -1,4 +1,4 @@
-"""How a command's arguments are declared, and the kinds of value that they take."""
+"""Declarations of a command's arguments, and converters for their values."""
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace

@@ -1,4 +1,4 @@
-"""Gets a body from the argument, a file or standard input."""
+"""Reading a message's body from an argument, a file or standard input."""
 
 import os
 
@@ -6,7 +6,7 @@ from ...actors.base.limits import BODY_BYTES, too_large
 from ...storage.errors import MootError
 from .arguments import Args, Argument, arg, optional
 
-_BYTE_ORDER_MARK = 3
+_BOM_BYTES = 3
 
 
 def body_arguments(name: str = "body") -> tuple[Argument, Argument]:
@@ -17,6 +17,7 @@ def body_arguments(name: str = "body") -> tuple[Argument, Argument]:
 
 
 def read_body(args: Args, name: str = "body", *, required: bool = True) -> str:
+    """Return the text of the argument `name`, or else of `--file` or a pipe."""
     given: str | None = getattr(args, name)
     if given is not None and args.file is not None:
         raise MootError("invalid", "Give the text as an argument or with --file, not both.")
@@ -32,6 +33,7 @@ def read_body(args: Args, name: str = "body", *, required: bool = True) -> str:
 
 
 def _stdin_is_the_prompt() -> bool:
+    """Return whether stdin is the prompt file of the current run, which is not a body."""
     try:
         return os.path.samestat(os.fstat(0), os.stat(os.environ.get("MOOT_PROMPT_FILE", "")))
     except OSError:
@@ -41,10 +43,10 @@ def _stdin_is_the_prompt() -> bool:
 def _read(source: str | int, label: str) -> str:
     try:
         with open(source, "rb", closefd=source != 0) as file:
-            data = file.read(BODY_BYTES + _BYTE_ORDER_MARK + 1)
+            data = file.read(BODY_BYTES + _BOM_BYTES + 1)
     except OSError as error:
         raise MootError("invalid", f"Cannot read {label}: {error.strerror}.") from None
-    if len(data) > BODY_BYTES + _BYTE_ORDER_MARK:
+    if len(data) > BODY_BYTES + _BOM_BYTES:
         raise too_large(label, BODY_BYTES)
     return _decode(data, label)
 

@@ -1,4 +1,4 @@
-"""What a running command has to hand: its arguments, its output and the daemon."""
+"""`Cli`, which gives a running command its arguments, its output and the daemon."""
 
 import os
 import time
@@ -26,11 +26,13 @@ def without_nones(params: Json) -> Json:
     return {name: value for name, value in params.items() if value is not None}
 
 
-def _with_a_key(params: Json) -> Json:
+def _with_retry_key(params: Json) -> Json:
     return without_nones(params) | {"key": params.get("key") or new_key()}
 
 
 class _Terminated(KeyboardInterrupt):
+    """A signal that ends the command, raised so that the command can clean up first."""
+
     def __init__(self, number: int) -> None:
         self.number = number
 
@@ -44,7 +46,7 @@ class Cli:
         self.args = args
         self.out = out
         self.last_call_wrote = False
-        self._link: BlockingClient | None = None
+        self._client: BlockingClient | None = None
         self._started = time.monotonic()
 
     @cached_property
@@ -58,58 +60,67 @@ class Cli:
         return endpoint_in_a_shell(acting_as, project, getattr(self.args, "file", None))
 
     def connect(self) -> BlockingClient:
-        """Only this first connection may start a daemon. Later ones wait for it to return."""
-        if self._link is None:
-            link = BlockingClient(self.endpoint, timeout=self.time_left)
+        """Return the connection to the daemon, opening it on first use.
+
+        Only the first connection may start a daemon. A reconnection waits for it to come back.
+        """
+        if self._client is None:
+            client = BlockingClient(self.endpoint, timeout=self.time_left)
             try:
-                link.open()
+                client.open()
             except NoDaemon as error:
                 if self.endpoint.url or isinstance(error, Unresponsive):
                     raise
                 from ..daemon.starting import start_daemon_for_a_command
 
                 start_daemon_for_a_command(self.endpoint, self.time_left)
-            self._link = link
-        return self._link
+            self._client = client
+        return self._client
+
+    @property
+    def daemon_version(self) -> str | None:
+        """The version from the handshake: None before connecting, empty if the daemon gave none."""
+        return self._client.daemon_version if self._client else None
 
     def close(self) -> None:
-        if self._link:
-            self._link.disconnect()
+        if self._client:
+            self._client.disconnect()
 
     def call(self, method: str, **params: Any) -> Json:
-        """Parameters that are None are left out."""
+        """Call a method of the daemon, leaving out the parameters that are None."""
         self.last_call_wrote = "key" in (given := without_nones(params))
         return self.connect().call(method, given)
 
     def write(self, method: str, **params: Any) -> Json:
-        """A call that changes something. Its key makes it safe to repeat after a restart."""
-        return self.call(method, **_with_a_key(params))
+        """Call a method that writes, with a key that makes it safe to repeat after a restart."""
+        return self.call(method, **_with_retry_key(params))
 
     def write_and_identify(self, method: str, **params: Any) -> tuple[Json, Json]:
-        """The results of a write and of `whoami`, for the price of one round trip."""
-        link, self.last_call_wrote = self.connect(), True
-        who, result = link.call_together(("whoami", {}), (method, _with_a_key(params)))
+        """Return the results of a write and of `whoami`, in one round trip."""
+        client, self.last_call_wrote = self.connect(), True
+        who, result = client.call_together(("whoami", {}), (method, _with_retry_key(params)))
         return result, who
 
     def call_for_all(self, method: str, name: str, **params: Any) -> list[Json]:
+        """Call a paged method until its end, and return all items of the result's list `name`."""
         return self.connect().call_for_all(method, name, params)
 
     @contextmanager
-    def undone_unless_shown(self) -> Generator[None]:
-        """Gives back the task that the block takes, if it is interrupted or cannot print it."""
+    def give_back_task_unless_shown(self) -> Generator[None]:
+        """Give back the task that the block takes, if it is interrupted or cannot print it."""
         import signal
         import threading
 
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGHUP):  # as from `timeout`, or an agent's tool
+            for number in (signal.SIGTERM, signal.SIGHUP):  # `timeout` and agents send these.
                 if signal.getsignal(number) == signal.SIG_DFL:
                     signal.signal(number, _raise_terminated)
         try:
             yield
         except (KeyboardInterrupt, OutputIsGone) as error:
             self.last_call_wrote = False
-            if self._link:
-                self._link.abandon_last_call()
+            if self._client:
+                self._client.abandon_last_call()
             if isinstance(error, _Terminated):
                 signal.signal(error.number, signal.SIG_DFL)
                 signal.raise_signal(error.number)
@@ -118,7 +129,7 @@ class Cli:
     def mark_shown(
         self, shown: Sequence[tuple[str, Json]], receipt: Sequence[Json], query: str = ""
     ) -> None:
-        """Applies the rule in `agents/handover.py` to the mail that the command has written out.
+        """Mark the printed mail read, or leave that to the hook that confirms the model got it.
 
         `shown` pairs each text with its mark, and `receipt` covers them all.
         """
@@ -127,14 +138,14 @@ class Cli:
         self.keep_to_the_agents_capacity()
         self.out.note_if_too_long()
         if self.out.was_cut or self._is_a_subagents:
-            return  # its reader may lack some of it, so it is shown again
+            return  # The session may not have seen all of the mail, so it stays unread.
         if self.handover:
             self.handover.await_confirmation(shown, receipt, script=self.script, query=query)
         elif not self._may_be_abandoned:
             mark_read(lambda method, mark: self.write(method, **mark), [m for _, m in shown])
 
     def keep_to_the_agents_capacity(self) -> None:
-        """Without hooks to say what a model got, only as much is marked as its agent passes on."""
+        """Limit the output to what the agent passes on, unless its hooks report what it got."""
         if not (self.out.capacity or self.handover):
             from ..output.capacities import capacity_of_this_shell
 
@@ -142,7 +153,7 @@ class Cli:
 
     @cached_property
     def handover(self) -> "Handover | None":
-        """None unless the command works for an agent whose hooks can say what its model got."""
+        """The tracker of what the model got, or None if no agent with hooks runs the command."""
         if self.endpoint.is_operator or not (bindings := self._bindings_nearby()):
             return None
         from ..agents.handover import Handover
@@ -157,12 +168,12 @@ class Cli:
 
     @property
     def in_turn(self) -> bool | None:
-        """For a wait: an agent's command listens only as long as the agent's turn lasts."""
+        """A wait's `in_turn` parameter. An agent's command listens only until its turn ends."""
         return True if self.handover else None
 
     @property
     def script(self) -> int:
-        """An agent gives each call of its shell tool a process group of its own."""
+        """An id for this call of the agent's shell tool, which has a process group of its own."""
         return os.getpgrp()
 
     def _bindings_nearby(self) -> list["Binding"]:
@@ -194,6 +205,6 @@ class Cli:
 
     @property
     def time_left(self) -> float | None:
-        """What remains of `--timeout`."""
+        """The seconds that remain of `--timeout`, or None if there is none."""
         timeout: float | None = getattr(self.args, "timeout", None)
         return None if timeout is None else max(0, self._started + timeout - time.monotonic())

@@ -1,4 +1,4 @@
-"""Times as people write them. Only this process knows which zone its user means."""
+"""Parsing `--at`. The CLI does this, because the daemon does not know the user's time zone."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -11,7 +11,7 @@ _FORMS = "Write it on the 24-hour clock, like 07:30, 2031-05-04 07:30 or 2031-05
 
 
 def moment_of(text: str) -> str:
-    """The same time with its zone. A time of day alone is the next time that clocks show it."""
+    """Return the time in UTC, as ISO 8601. A time of day alone means its next occurrence."""
     try:
         if re.fullmatch(_TIME, text):
             moment = datetime.combine(date.today(), time.fromisoformat(text))

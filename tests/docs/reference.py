@@ -1,4 +1,8 @@
-"""Writes docs/methods.md from the table of methods: `python -m tests.docs.reference`."""
+"""Write every generated file: `python -m tests.docs.reference`.
+
+This module makes docs/methods.md from the table of methods. `command_reference.py` makes the
+rest.
+"""
 
 import inspect
 import json
@@ -13,9 +17,8 @@ from moot.actors.api.methods import TABLE
 from moot.actors.api.methods.call import Keyed, Wait
 from moot.actors.verbs import Verb, Verbs
 
+from . import command_reference
 from .pages import DOCS
-
-PATH = DOCS / "methods.md"
 
 OPENING = """\
 # Methods
@@ -106,5 +109,11 @@ def description(kind):
     return inspect.cleandoc(kind.__doc__ or "")
 
 
+def generated_files():
+    """Return the text that each generated file should have, by its path."""
+    return {DOCS / "methods.md": Reference().text(), **command_reference.generated_files()}
+
+
 if __name__ == "__main__":
-    PATH.write_text(Reference().text(), encoding="utf-8")
+    for path, text in generated_files().items():
+        path.write_text(text, encoding="utf-8")

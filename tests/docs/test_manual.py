@@ -32,7 +32,8 @@ def table(name, heading):
 
 
 def test_the_generated_files_are_current():
-    stale = page("methods.md") != reference.Reference().text()
+    files = reference.generated_files()
+    stale = [path.name for path, text in files.items() if path.read_text("utf-8") != text]
     assert not stale, "Run: python -m tests.docs.reference"
 
 
