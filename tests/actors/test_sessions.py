@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from moot.actors import Exit
+from moot.actors.supervisor import processes
 from tests.support.helpers import bodies, configure, external, refused, settle, state_of
 from tests.support.virtual import EPOCH, open_virtual
 
@@ -168,6 +169,19 @@ async def test_a_run_past_its_timeout_ends_with_that_cause(runtime, agents):
     assert (await state_of(runtime, "w"), await bodies(worker)) == (("ended", "exited"), ["task"])
 
 
+async def test_a_run_times_out_though_rounding_leaves_it_a_sliver_of_time(runtime, agents):
+    """An alarm set for such a sliver rings at once, and forever, while the clock stands still."""
+    began, allowed = 4.1, 60
+    assert allowed - ((began + allowed) - began) > 0
+    await trio.sleep_until(began)
+    await agents.add("w", forever, prompt="task", run_timeout=allowed)
+
+    await trio.sleep_until(began + allowed)
+
+    states = [await state_of(runtime, "w") for _ in range(100)]  # These calls take no time.
+    assert states[-1] == ("ended", "exited")
+
+
 async def test_a_machine_that_slept_has_not_used_up_a_runs_time(tmp_path, agents, autojump_clock):
     slept = 0
     clock = {"clock": lambda: EPOCH + trio.current_time() + slept}
@@ -235,6 +249,20 @@ async def test_a_step_of_the_clock_does_not_make_a_live_process_look_dead(runtim
     assert psutil.Process().create_time() > later
     await trio.sleep(5)
     assert await state_of(runtime, "a") == ("awaiting", "")
+
+
+async def test_a_killed_session_forgets_a_process_that_registers_and_dies(runtime, monkeypatch):
+    exited = trio.Event()
+    monkeypatch.setattr(processes, "wait_for_exit", lambda *_: exited.wait())
+    await runtime.new_session("a")
+    await runtime.kill("a")
+    assert (await runtime.register(name="a", pid=os.getpid())).pid == os.getpid()
+
+    exited.set()
+    await settle()
+
+    session = await runtime.session("a")
+    assert (session.state, session.reason, session.pid) == ("ended", "killed", 0)
 
 
 async def test_a_list_of_ids_gives_those_that_exist_in_the_order_they_were_made(runtime):

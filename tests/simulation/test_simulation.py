@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from .catching import STEPS, assert_is_caught, plan_of, seeds_with
+from .catching import STEPS, assert_is_caught, seeds_with
 from .history import simulate
 from .planted import PLANTED
 
@@ -28,16 +28,6 @@ def test_every_promise_holds_under_faults(first):
         if failure := simulate(seed, STEPS).failure:
             failure.add_note(f"Replay: python -m tests.simulation --steps {STEPS} --seed {seed}")
             raise failure
-
-
-@pytest.mark.parametrize("seed", [611, 735, 9913])
-def test_a_run_times_out_though_its_time_left_rounds_to_almost_nothing(seed):
-    assert plan_of(seed).run_timeout
-    assert not simulate(seed, 6).failure
-
-
-def test_the_death_of_a_process_that_registered_after_a_kill_is_seen():
-    assert not simulate(1969, 6).failure
 
 
 def test_a_seed_replays_exactly_and_no_two_are_alike():
