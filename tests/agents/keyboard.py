@@ -11,10 +11,6 @@ from .model import decide, say
 PROMPTS = {"claude": "❯", "codex": "›", "gemini": "Type your message"}  # noqa: RUF001
 
 
-def give_it_time_to_go_wrong():
-    time.sleep(3)
-
-
 def enter(tmux, text):
     tmux.type(text)
     tmux.wait_for(text)

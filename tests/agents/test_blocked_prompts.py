@@ -1,13 +1,13 @@
 """A hook of the user's own keeps a prompt, and the mail in it, from the model."""
 
 import subprocess
+import time
 
 import pytest
 
 from tests.support.waiting import PATIENCE, eventually
 
 from .by_hand import ONE_TURN, install, take_a_turn
-from .keyboard import give_it_time_to_go_wrong
 from .model import fail
 from .test_reading import settled, start_claude_by_hand
 from .users_hooks import BLOCK, STOP, refuse_prompts
@@ -84,7 +84,8 @@ def test_a_wake_that_is_blocked_does_not_spin_and_its_mail_comes_later(moot, mod
     operator.send(name, "Remember the heron.")
 
     eventually(switch.read_text)
-    give_it_time_to_go_wrong()
+    # The claim is about a rate, and a pager that is pausing leaves no trace to wait for.
+    time.sleep(3)
     assert (switch.read_text(), operator.session(name).unread) == ("refused\n", 1)
     switch.unlink()
     operator.send(name, "And the egret.")

@@ -2,13 +2,14 @@
 
 import re
 import subprocess
+import time
 
 import pytest
 
-from tests.cli.terminal.rig import PREFIX
+from tests.cli.terminal.rig import PREFIX, wait_for_a_later_hint_in_an_editor
 from tests.support.waiting import eventually
 
-from .keyboard import PROMPTS, choose_yes, enter, give_it_time_to_go_wrong, thinking
+from .keyboard import PROMPTS, choose_yes, enter, thinking
 from .model import run, say, use
 
 HINT = "moot: new m"
@@ -55,7 +56,7 @@ def a_typed_hint_waits_for_the_draft(moot, model, tmux, agent):
     moot("msg", "send", "api", "the second body")
     tmux.type(f"{PREFIX}m")
     tmux.wait_for("Direct  Topics  Rooms")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint_in_an_editor(moot)
     tmux.type("q")
     tmux.wait_for("a half-typed dr")
     tmux.wait_for("I have read the first.")
@@ -79,7 +80,7 @@ def test_a_prompt_that_a_person_took_back_is_not_sent_with_a_hint(moot, model, t
     with thinking(model, tmux, agent):
         tmux.type("\x1b")
         moot("msg", "send", "api", "hello")
-        give_it_time_to_go_wrong()
+        wait_for_a_later_hint_in_an_editor(moot)
 
     assert not re.search("think hard *moot", tmux.screen() + model.texts(agent)[-1])
 
@@ -90,7 +91,7 @@ def test_a_draft_that_outlives_ctrl_c_is_not_sent_with_a_hint(moot, model, tmux,
         tmux.wait_for("my next idea")
         tmux.type("\x03")
         moot("msg", "send", "api", "hello")
-        give_it_time_to_go_wrong()
+        wait_for_a_later_hint_in_an_editor(moot)
 
     assert not re.search("my next idea *moot", tmux.screen() + model.texts(agent)[-1])
 
@@ -104,8 +105,8 @@ def test_a_hint_does_not_answer_whether_a_new_folder_is_trusted(moot, model, in_
 
     tmux = in_tmux("attach", "api")
     eventually(lambda: re.search(TRUST_QUESTION, tmux.screen()))
-    for _ in range(3):
-        give_it_time_to_go_wrong()
+    # The dialog ignores a pasted hint, so the attempts in these seconds leave no trace to wait for.
+    time.sleep(9)
 
     assert re.search(TRUST_QUESTION, tmux.screen())
     assert not model.texts(agent)
@@ -147,7 +148,7 @@ def test_a_permission_dialog_is_not_answered_for_the_person(moot, model, tmux, a
     eventually(lambda: moot.client().session("api").state == "needs-input")
 
     moot("msg", "send", "api", "while you wait")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint_in_an_editor(moot)
     assert not (moot.folder / "made-by-the-agent").exists()
 
     choose_yes(tmux)

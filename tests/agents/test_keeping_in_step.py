@@ -4,9 +4,10 @@ import time
 
 import pytest
 
+from tests.cli.terminal.rig import wait_for_a_later_hint_in_an_editor
 from tests.support.waiting import eventually
 
-from .keyboard import PROMPTS, enter, give_it_time_to_go_wrong
+from .keyboard import PROMPTS, enter
 from .model import say
 from .worker import PRIMER, each_agent
 
@@ -63,7 +64,7 @@ def test_a_draft_whose_enter_became_a_new_line_is_not_sent_with_a_hint(moot, mod
     tmux.wait_for("dictated in one go")
     press(tmux, FOCUS_LOST)
     moot("msg", "send", "api", "hello")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint_in_an_editor(moot)
     assert "moot: new" not in tmux.screen()
 
     press(tmux, "\r")
@@ -76,7 +77,7 @@ def test_a_hint_is_not_run_as_a_command_in_shell_mode(moot, model, tmux, agent):
     enter(tmux, "touch made")
     eventually((moot.folder / "made").exists)
     moot("msg", "send", "api", "hello")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint_in_an_editor(moot)
     assert "moot: new" not in tmux.screen()
 
     press(tmux, "\x1b")

@@ -10,11 +10,11 @@ import time
 import pytest
 
 from moot.actors.base.cues import PAGE_OPENING, SHORT_HINT
-from tests.cli.terminal.rig import Tmux
+from tests.cli.terminal.rig import Tmux, wait_for_a_later_hint_in_an_editor
 from tests.support.needs import need
 from tests.support.waiting import eventually
 
-from .keyboard import PROMPTS, enter, give_it_time_to_go_wrong, thinking
+from .keyboard import PROMPTS, enter, thinking
 from .model import decide, run, say
 from .worker import each_agent
 
@@ -53,6 +53,7 @@ class Meter:
 
 
 def slowly(_request):
+    """Answer like a real model, whose turn lasts for several messages of a burst."""
     time.sleep(5)
     return say("Noted.")
 
@@ -111,7 +112,7 @@ def test_mail_during_a_long_tool_call_follows_it_with_no_hint(moot, model, tmux,
     bodies = send_ten_in_eight_seconds(moot.client())
     moot("msg", "pub", "-t", "go", "now")
     meter.beside(bodies, "ten during a tool call")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint_in_an_editor(moot)
     assert (meter.calls, "moot: new" in tmux.screen() + model.texts(agent)[-1]) == (1, False)
 
 
@@ -129,7 +130,7 @@ def test_mail_is_not_stranded_by_an_esc_in_mid_turn(moot, model, tmux, agent):
     model.script(agent, run("moot session list"))
     with thinking(model, tmux, agent):
         moot("msg", "send", "api", "sent while it thinks")
-        give_it_time_to_go_wrong()
+        wait_for_a_later_hint_in_an_editor(moot)
         assert "moot: new" not in tmux.screen()
         tmux.type("\x1b")
         eventually(lambda: "sent while it thinks" in model.texts(agent)[-1])

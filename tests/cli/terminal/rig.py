@@ -7,8 +7,10 @@ import re
 import select
 import subprocess
 import sys
+import tempfile
 import termios
 import threading
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pyte
@@ -153,3 +155,37 @@ class Puppet:
 
     def write(self, text):
         self.do(f"write({text!r})")
+
+
+def wait_for_a_later_hint(moot):
+    """Wait until a second terminal, which gets its last key and its mail later, has been hinted.
+
+    Nothing announces that a hint was withheld. But the second hint takes the same path with the
+    same pauses, so by the time it is entered, an earlier one that was not withheld has been typed.
+    """
+    with _second_terminal(moot) as (name, terminal, puppet):
+        terminal.type("\r")
+        puppet.wait_for("\r")
+        moot.client().send(name, "hello")
+        puppet.wait_for("TEXT\r")
+
+
+def wait_for_a_later_hint_in_an_editor(moot):
+    """Like `wait_for_a_later_hint`, with the longer pause before moot trusts an agent's screen."""
+    known_agent = moot.script("gemini", 'shift; exec "$@"')  # With -p, moot adds no flags.
+    with _second_terminal(moot, known_agent, "-p") as (name, terminal, puppet):
+        puppet.do(f"echo = False; write({PASTES!r} + ' > ')")
+        terminal.type("x")  # The key suggests a draft, but the editor stays empty.
+        puppet.wait_for("x")
+        moot.client().send(name, "hello")
+        puppet.wait_for("moot: new")
+
+
+@contextmanager
+def _second_terminal(moot, *wrapper):
+    folder = Path(tempfile.mkdtemp(prefix="later-", dir=moot.home.parent))
+    puppet = Puppet(folder / "puppet")
+    command = ("run", "--name", folder.name, "--", *wrapper, *puppet.command)
+    with closing(Terminal(moot, *command)) as terminal:
+        terminal.wait_for("puppet is ready")
+        yield folder.name, terminal, puppet

@@ -1,20 +1,14 @@
 import signal
-import time
 
 import psutil
 import pytest
 
 from tests.support.waiting import eventually
 
-from .rig import PASTES
+from .rig import PASTES, wait_for_a_later_hint
 
 HINT = "moot: new message. Read: moot page - Reply: moot msg send operator TEXT"
 PASTED_HINT = f"\x1b[200~{HINT}\x1b[201~"
-
-
-def give_it_time_to_go_wrong():
-    """Nothing announces that a hint was held back. A slow machine can only make this lenient."""
-    time.sleep(1.6)
 
 
 def test_a_burst_gives_one_hint_with_no_body_and_its_enter_comes_apart(moot, run, puppet):
@@ -24,7 +18,7 @@ def test_a_burst_gives_one_hint_with_no_body_and_its_enter_comes_apart(moot, run
     paths = {operator.send("api", f"secret {n}").delivery.path for n in range(30)}
 
     puppet.wait_for("\r")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint(moot)
     assert paths == {"terminal"}
     assert puppet.seen("read") == [HINT, "\r"]
 
@@ -48,7 +42,7 @@ def test_half_a_line_is_neither_changed_nor_submitted(moot, run, puppet):
     puppet.wait_for("half a li")
 
     moot.client().send("api", "hello")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint(moot)
     assert puppet.input == "half a li"
 
     terminal.type("ne\r")
@@ -64,7 +58,7 @@ def test_a_prompt_that_esc_brings_back_is_an_unsent_line(moot, run, puppet):
     puppet.write("> second thoughts")
 
     moot.client().send("api", "hello")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint(moot)
     assert puppet.input == "second thoughts\r\x1b"
 
     terminal.type("\x15")
@@ -79,7 +73,7 @@ def test_a_line_is_still_unsent_if_ctrl_c_went_to_the_turn(moot, run, puppet):
 
     moot.client().send("api", "hello")
 
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint(moot)
     assert puppet.input == "next idea\x03"
 
 
@@ -118,7 +112,7 @@ def test_mail_that_was_read_meanwhile_is_not_hinted(moot, run, puppet):
 
     terminal.type("\x7f")
 
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint(moot)
     assert puppet.input == "x\x7f"
 
 
@@ -129,7 +123,7 @@ def test_nothing_is_typed_into_a_dialog_and_its_one_key_answer_is_no_draft(moot,
 
     moot.client().send("api", "hello")
     terminal.type("1")
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint(moot)
     assert puppet.input == "1"
 
     agent.set_state("working")
@@ -145,7 +139,7 @@ def test_a_dialog_that_opens_while_a_hint_waits_gets_nothing(moot, run, puppet):
     moot.client("api").set_state("needs-input")
     terminal.type("\r")
 
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint(moot)
     assert puppet.input == "go\r"
 
 
@@ -178,7 +172,7 @@ def test_nothing_is_typed_once_the_agent_has_exited(moot, terminal):
 
     assert moot.client().send("api", "after it ended").delivery.path == "stored"
 
-    give_it_time_to_go_wrong()
+    wait_for_a_later_hint(moot)
     assert b"moot: new" not in shell.output
 
 
@@ -218,10 +212,13 @@ def test_a_frozen_daemon_does_not_freeze_the_terminal(moot, run, puppet):
     daemon = psutil.Process(moot("daemon", "status").json["pid"])
     terminal.type("x")
     moot.client().send("api", "hello")
+    wait_for_a_later_hint(moot)
     daemon.send_signal(signal.SIGSTOP)
+    runner = psutil.Process(terminal.process.pid)
+    sockets = len(runner.net_connections("unix"))
 
     terminal.type("\r")
-    give_it_time_to_go_wrong()
+    eventually(lambda: len(runner.net_connections("unix")) > sockets)  # It is asking for the hint.
     terminal.type("still here\r")
     puppet.wait_for("still here")
 

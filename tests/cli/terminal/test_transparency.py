@@ -139,7 +139,8 @@ def test_a_run_that_ends_well_on_a_full_disk_is_not_taken_for_lost(moot, termina
     [full] = eventually(lambda: list(moot.home.glob("runs/*/exit.*.new")))
     pid = int(eventually(lambda: operator.logs("api").text))
     eventually(lambda: not is_alive(pid))
-    time.sleep(0.5)  # for the first try, which nothing announces
+    # The first attempt to record the exit leaves no trace to wait for, since the disk is full.
+    time.sleep(0.5)
     assert operator.session("api").state == "working"
 
     full.unlink()
