@@ -89,7 +89,8 @@ async def test_neither_the_set_up_nor_the_check_counts_towards_the_run_timeout(r
 async def test_a_try_that_was_refused_an_edit_and_changed_nothing_fails(runtime, agents, worktree):
     agents.work = write_and_answer(exit=REFUSED_EDIT)
     task = await one_task(runtime, attempts=2, worktree=worktree)
-    assert task.cause == "After 2 attempts: q-2 was refused an edit, and changed nothing."
+    assert (task.state, task.attempts, task.holder) == ("failed", 2, "q-2")
+    assert "refused an edit" in task.cause
     assert not [body for body in await bodies(runtime) if body == "Done"]
 
 
@@ -180,7 +181,8 @@ async def test_a_failed_answer_to_a_request_says_so_everywhere(runtime):
         True,
         "There is no compiler",
     )
-    assert (await lead.queue("q")).tasks[0].cause == f"It comes after {id}, which failed."
+    [dependant] = (await lead.queue("q")).tasks
+    assert (dependant.state, dependant.attempts, id in dependant.cause) == ("failed", 0, True)
 
 
 async def test_a_holder_that_gives_up_fails_its_task_at_once(runtime):

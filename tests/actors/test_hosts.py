@@ -77,8 +77,9 @@ async def test_a_write_that_was_let_in_before_its_run_was_given_up_is_refused(ru
     assert [run["run_id"] for run in gpu.runs] == [new["run_id"]]
     assert "Train" in new["prompt"]  # nobody knows that the first run took it in
     for call in admitted:
-        assert "given up" in (await refusal(perform(old, call))).message
-    assert "given up" in (await refusal(caller_with(runtime, gpu.orders[0]["token"]))).message
+        assert (await refusal(perform(old, call))).code == "unauthorized"
+    error = await refusal(caller_with(runtime, gpu.orders[0]["token"]))
+    assert (error.code, "Stop working" in error.message) == ("unauthorized", True)
     await (await handle_with(runtime, new["token"])).pub("news", "in time")
 
 

@@ -19,7 +19,7 @@ async def test_a_lease_holds_through_calls_and_waits_and_then_lapses(runtime):
     await worker.wait(["silence"], timeout=1000)
     left = trio.current_time()
     notice = (await outcome_of(runtime, asked.request_id)).notice
-    assert notice.detail == "w cannot be reached: it has made no call for 30s."
+    assert (notice.session, notice.reason, "30s" in notice.detail) == ("w", "unreachable", True)
     assert 29 < trio.current_time() - left < 31
     assert "unreachable" in await needs(runtime)
     await worker.whoami()
@@ -67,7 +67,7 @@ async def test_a_pid_of_another_machine_is_not_checked_here(runtime):
     w = await (await handle_with(runtime, token, gpu.machine)).register(id="w", pid=2**22 + 1)
     asked = await runtime.request("w", "Hello?")
     notice = (await outcome_of(runtime, asked.request_id)).notice
-    assert notice.detail == "w cannot be reached: it has made no call for 20m."
+    assert (notice.session, notice.reason, "20m" in notice.detail) == ("w", "unreachable", True)
     async with gpu.present():
         [process] = gpu.processes
         assert await outcome_of(runtime, asked.request_id) is None

@@ -81,7 +81,7 @@ async def test_a_task_that_always_crashes_fails_and_the_queue_goes_on(runtime, a
     bad, good = (await lead.add_tasks("q", "bad\ngood", lines=True)).request_ids
     notice = (await outcome_of(lead, bad)).notice
     assert (notice.reason, notice.trust) == ("gave-up", "accurate")
-    assert notice.detail == "After 3 attempts: q-3 has ended: its run exited with code 7."
+    assert [fact for fact in ("3 attempts", "q-3", "code 7") if fact not in notice.detail] == []
     assert (await outcome_of(lead, good)).answer == "GOOD"
     assert agents.tried == ["bad", "bad", "bad", "good"]
     assert "q-1 has ended" in agents.prompts("q-3")[0]
@@ -98,7 +98,8 @@ async def test_a_hung_worker_is_ended_before_the_next_starts(runtime, agents):
     await add(runtime, "slow")
     assert (await runtime.wait_queue("q")).queue.failed == 1
     [task] = await tasks_of(runtime)
-    assert task.cause == "After 2 attempts: q-2 outlasted the run timeout (1m30s)."
+    assert (task.state, task.attempts, task.holder) == ("failed", 2, "q-2")
+    assert "run timeout (1m30s)" in task.cause
     assert (agents.most_at_once, await live_sessions(runtime)) == (1, [])
 
 

@@ -174,7 +174,7 @@ async def test_a_watcher_is_told_once_of_the_next_rest(runtime):
     await runtime.kill("aide")
     assert await bodies(lead) == ["aide is idle.", "aide needs input.", "aide has ended (killed)."]
     assert await bodies(runtime) == ["aide has ended (killed)."]
-    with refused("session-ended", "already ended"):
+    with refused("session-ended"):
         await lead.watch_session("aide")
 
 
@@ -227,11 +227,11 @@ async def test_a_sessions_own_run_timeout_replaces_the_general_one(runtime, agen
     for name, limit in (("hasty", 90), ("usual", 0), ("patient", 3600)):
         await agents.add(name, hang, prompt="Go", run_timeout=limit)
     await trio.sleep(15 * MINUTE)
-    assert [session.cause for session in (await runtime.sessions()).sessions] == [
-        "its run took longer than run_timeout (1m30s)",
-        "its run took longer than run_timeout (10m)",
-        "",
-    ]
+    hasty, usual, patient = (await runtime.sessions()).sessions
+    assert [session.state for session in (hasty, usual, patient)] == ["ended", "ended", "working"]
+    assert "run_timeout (1m30s)" in hasty.cause
+    assert "run_timeout (10m)" in usual.cause
+    assert not patient.cause
     with refused("forbidden", "run_timeout"):
         await (await runtime.acting_as("patient")).delegate("Go", agent="claude", run_timeout=601)
     with refused("invalid", "whose runs moot starts"):

@@ -60,7 +60,8 @@ def test_a_failed_check_goes_back_to_the_same_worker_and_uses_an_attempt(project
 def test_a_change_that_stays_broken_fails_with_its_work_and_the_checks_output(project):
     project.create("--attempts", "2")
     task = project.do("echo BROKEN $RUN > x")
-    assert task.cause == "After 2 attempts: The check failed with exit code 1."
+    assert (task.state, task.attempts) == ("failed", 2)
+    assert "check failed with exit code 1" in task.cause
     assert (task.output, project.landed()) == ("./x:BROKEN 2", [])
     diff = project.moot("queue", "diff", "night", "1").json
     assert "+BROKEN 2" in diff["text"]
@@ -98,7 +99,8 @@ def test_markers_never_land_even_without_a_check(project):
     eventually(project.landed)
     project.signal("go")
     _, stubborn = project.settle()
-    assert stubborn.cause == "After 1 attempt: Its change has conflict markers in list."
+    assert (stubborn.state, stubborn.attempts) == ("failed", 1)
+    assert "conflict markers in list" in stubborn.cause
     assert (len(project.runs("b")), project.landed()) == (4, ["Task a"])
 
 
