@@ -19,7 +19,7 @@ from tests.support.disk import FAULTS, Disk
 
 from .depth import STRIDE
 from .machine import Machine, contents, is_sound
-from .workload import STEPS
+from .workload import FROM_EXAMPLES, STEPS
 
 
 class Expected(NamedTuple):
@@ -106,6 +106,11 @@ async def _suffer_throughout(folder, fault, flawless):
 def test_the_workload_makes_every_kind_of_write():
     writes = {name for name, kind in TABLE.items() if issubclass(kind, Keyed)}
     assert writes <= {step.method for step in STEPS}
+
+
+def test_each_step_from_an_example_stores_something(flawless):
+    for step in FROM_EXAMPLES:
+        assert len(flawless[STEPS.index(step)].states) > 1, f"Write a step for {step.method}."
 
 
 @pytest.mark.timeout(1500)

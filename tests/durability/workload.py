@@ -1,7 +1,14 @@
-"""A day in the life of a fleet, which makes every kind of write."""
+"""A day in the life of a fleet, which makes every kind of write.
+
+A write that has no step here is made as in its example in tests/costs/cases.py.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
+
+from moot.actors.api.methods import TABLE
+from moot.actors.api.methods.call import Keyed
+from tests.costs.cases import CASES
 
 # Timers and retention commit in either order, so each gets a passing of time to itself.
 CONFIG = '[messages]\nmax_age = "1d"\n[liveness]\nstall = "30d"\n'
@@ -39,7 +46,19 @@ def _end_of_the_run(seen):
     return {**_HOST, "run_id": seen["host.attend"]["runs"][0]["run_id"], "exit": {}}
 
 
-STEPS = (
+def _step_for(case):
+    """Turn an example call into a step, with this fleet's names in place of the example's."""
+
+    def params(seen):
+        names = {"me": "lead", "child": "aide", "room-1": "hall", "$queue": "jobs"}
+        return case.params_with(names | {"$message": seen["msg.send"]["id"]})
+
+    return Step(
+        "lead" if "session" in TABLE[case.method].roles else "operator", case.method, params
+    )
+
+
+_MORNING = (
     Step("operator", "msg.pub", {"topic": "plans", "body": "a needle"}),
     Step("operator", "msg.pub_many", {"topic": "plans", "bodies": ["all", "or", "none"]}),
     Step("operator", "msg.pub", {"topic": "plans", "body": "spans several pages " * 500}),
@@ -62,7 +81,6 @@ STEPS = (
     Step("lead", "room.context.append", {"room": "hall", "text": "ship on Monday"}),
     Step("guest", "room.context.edit", {"room": "hall", "search": "Mon", "replace": "Tues"}),
     Step("guest", "room.leave", {"room": "hall"}),
-    Step("operator", "room.delete", {"room": "hall"}),
     Step("operator", "msg.notify", {"to": "lead", "body": "hi", "source": "pr", "author": "eve"}),
     Step("operator", "jail.release", {"author": "eve"}),
     Step("operator", "msg.notify", {"to": "lead", "body": "no", "source": "pr", "author": "eve"}),
@@ -93,16 +111,12 @@ STEPS = (
     Step("aide", "queue.leave", {"name": "jobs"}),
     Step("lead", "queue.retry", _task()),
     Step("lead", "queue.cancel", {"name": "jobs", "numbers": [2]}),
-    Step("lead", "queue.budget", {"name": "jobs", "amount": "5usd"}),
-    Step("lead", "queue.pause", {"name": "jobs"}),
-    Step("lead", "queue.resume", {"name": "jobs"}),
+)
+_AFTERNOON = (
+    Step("operator", "room.delete", {"room": "hall"}),
     Step("lead", "queue.delete", {"name": "jobs"}),
     Step("lead", "msg.schedule", {"to": "aide", "body": "later", "delay": 1e6}),
     Step("lead", "msg.unschedule", lambda seen: {"id": seen["msg.schedule"]["id"]}),
-    Step("operator", "project.init", {"root": "/srv/shop"}),
-    Step("operator", "project.remove", {"name": "shop"}),
-    Step("operator", "token.create", {"name": "ci", "role": "notifier"}),
-    Step("operator", "token.revoke", {"name": "ci"}),
     Step("operator", "token.rotate", {"session": "aide"}),
     Step("operator", "host.attend", {**_HOST, "name": "gpu", "allows_commands": True}),
     Step("operator", "session.new", {"name": "far", "command": ["make"], "host": "gpu"}),
@@ -118,3 +132,10 @@ STEPS = (
     Step("operator", "msg.pub", {"topic": "plans", "body": "another needle"}),
     Step("operator", "msg.search", {"words": "needle"}),
 )
+_SCRIPTED = {step.method for step in (*_MORNING, *_AFTERNOON)}
+FROM_EXAMPLES = tuple(
+    _step_for(case)
+    for case in CASES
+    if issubclass(TABLE[case.method], Keyed) and case.method not in _SCRIPTED
+)
+STEPS = (*_MORNING, *FROM_EXAMPLES, *_AFTERNOON)
