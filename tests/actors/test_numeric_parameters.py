@@ -10,15 +10,16 @@ from moot.actors import MootError
 from moot.actors.api.methods import TABLE
 from moot.actors.base.logs import SessionLog
 from moot.actors.runtime import parts_of
+from tests.costs.cases import CASES
 from tests.support.helpers import refused
 
 HOST = {"machine": "a" * 32}
 NEW = "a new name"
+NAMES = {"me": "w", "child": "w", "room-1": "r", "$queue": "q"}
 
-# The other parameters of each method that takes a number.
-CALLS = {
+# The other parameters of each method: those of its first example, unless they are listed here.
+CALLS = {case.method: case.params_with(NAMES) for case in reversed(CASES)} | {
     "approval.wait": {"request_id": "req_1"},
-    "fleet.watch": {},
     "host.attend": {**HOST, "name": "gpu"},
     "host.log": {**HOST, "run_id": "over", "offset": 0, "data": ""},
     "host.process_died": {**HOST, "session_id": "w", "pid": 1},
@@ -28,7 +29,6 @@ CALLS = {
     "msg.schedule": {"to": "w", "body": "x"},
     "msg.search": {"words": "hello"},
     "msg.subscribe": {"topic": "t"},
-    "msg.topics": {},
     "msg.wait": {"topics": ["t"], "all": True},
     "page.arm": {},
     "prune": {"dry_run": True},
@@ -44,13 +44,8 @@ CALLS = {
     "request.wait": {"request_ids": ["req_1"]},
     "room.context.append": {"room": "r", "text": "x"},
     "room.context.edit": {"room": "r", "search": "x", "replace": "y"},
-    "room.context.history": {"room": "r"},
-    "room.context.show": {"room": "r"},
-    "session.list": {},
-    "session.logs": {"session": "w"},
     "session.new": {"name": NEW},
     "session.register": {"name": NEW},
-    "status.show": {},
     "token.create": {"name": NEW, "role": "viewer"},
     "usage.history": {"start": 1_800_000_000},
 }

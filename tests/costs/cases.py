@@ -1,9 +1,9 @@
 """At least one example call of each method.
 
 The tests of costs make them in this order, as the operator and as `me`. `fleet.py` has the
-sessions and rooms, and the ids that begin with a dollar sign. The tests of durability also make
-each write that has no step in their own workload. They know `me`, `child`, `room-1`, `$queue`
-and `$message`.
+sessions and rooms, and the ids that begin with a dollar sign. The tests of durability and of
+numeric parameters use them for any method that they do not list themselves. Both know `me`,
+`child`, `room-1` and `$queue`.
 """
 
 import json
