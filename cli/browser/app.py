@@ -1,4 +1,4 @@
-"""Runs the browser: keys and the daemon's news change the model, and urwid draws it."""
+"""The browser's event loop. Keys and the daemon's changes update the model, and urwid draws it."""
 
 import os
 import signal
@@ -20,10 +20,10 @@ from .lines import PALETTE
 from .model import Model
 from .screen import Screen
 
-# The client hides a restart, so a watch that is overdue is what tells us of one, or of a hang.
+# The client reconnects silently, so only an overdue watch reveals a restart or a hang.
 _WATCH_SECONDS = 2
 _OVERDUE_SECONDS = 1
-_REFRESH_SECONDS = 0.2  # however busy the fleet, we ask no more often than this
+_REFRESH_SECONDS = 0.2  # the shortest time between two watches
 _PAGE_STEPS = 5
 _ALIASES = {
     "up": "k",
@@ -38,6 +38,8 @@ _ALIASES = {
 
 
 class _View(urwid.Widget):
+    """The urwid widget that draws a `Screen`."""
+
     _sizing = frozenset([urwid.BOX])
     no_cache = ("render",)
 
@@ -56,7 +58,7 @@ class _Browser:
         self._model = model
         self._screen = Screen(model)
         self._keys: deque[str] = deque()
-        self._wanted = trio.Event()
+        self._load_requested = trio.Event()
         self._events = urwid.TrioEventLoop()
         terminal = raw.Screen()
         if os.environ.get("NO_COLOR"):
@@ -65,7 +67,7 @@ class _Browser:
             _View(self._screen),
             PALETTE,
             terminal,
-            handle_mouse=False,  # which leaves the mouse to select text
+            handle_mouse=False,  # so that the mouse can select text
             unhandled_input=self._on_key,
             event_loop=self._events,
         )
@@ -73,10 +75,10 @@ class _Browser:
             "k": partial(self._move, -1),
             "j": partial(self._move, 1),
             "G": partial(self._move, 1 << 62),
-            "b": partial(self._page, -1),
-            " ": partial(self._page, 1),
-            "h": partial(model.step, -1),
-            "l": partial(model.step, 1),
+            "b": partial(self._scroll_page, -1),
+            " ": partial(self._scroll_page, 1),
+            "h": partial(model.move_selection, -1),
+            "l": partial(model.move_selection, 1),
             "d": partial(model.open_tab, "direct"),
             "t": partial(model.open_tab, "topics"),
             "r": partial(model.open_tab, "rooms"),
@@ -93,12 +95,13 @@ class _Browser:
             self._loop.start(),
         ):
             async with open_background() as nursery:
-                nursery.start_soon(_end_after, self._events.run_async, nursery)
-                nursery.start_soon(_end_after, signals.__anext__, nursery)
-                nursery.start_soon(self._load_when_wanted)
-                await self._watch(version)
+                nursery.start_soon(_cancel_after, self._events.run_async, nursery)
+                nursery.start_soon(_cancel_after, signals.__anext__, nursery)
+                nursery.start_soon(self._load_on_request)
+                await self._watch_changes(version)
 
-    async def _watch(self, version: str) -> None:
+    async def _watch_changes(self, version: str) -> None:
+        """Long-poll the daemon forever, and request a load after each answer or timeout."""
         model = self._model
         while True:
             changes = None
@@ -107,20 +110,20 @@ class _Browser:
             model.is_connected = changes is not None
             if changes:
                 version = changes.version
-                model.note(changes)
-            self._wanted.set()
-            self._catch_up()
+                model.mark_stale(changes)
+            self._load_requested.set()
+            self._redraw()
             await trio.sleep(_REFRESH_SECONDS)
 
-    async def _load_when_wanted(self) -> None:
+    async def _load_on_request(self) -> None:
         while True:
-            await self._wanted.wait()
-            self._wanted = trio.Event()
+            await self._load_requested.wait()
+            self._load_requested = trio.Event()
             try:
                 await self._model.load()
             except MootError:
-                self._model.forget_what_is_fresh()  # the watch will have us try again, or end
-            self._catch_up()
+                self._model.mark_all_stale()  # the watch loop requests another load, or fails too
+            self._redraw()
 
     def _on_key(self, key: object) -> None:
         key = _ALIASES.get(str(key), str(key))
@@ -128,7 +131,7 @@ class _Browser:
             self._screen.shows_help = not self._screen.shows_help
         elif key == "q" and self._model.history and self._model.history.thread:
             self._model.leave_thread()
-            self._wanted.set()
+            self._load_requested.set()
         elif key == "q":
             raise urwid.ExitMainLoop
         elif key in self._actions:
@@ -136,32 +139,33 @@ class _Browser:
             self._apply_keys()
 
     def _apply_keys(self) -> None:
-        """A key that is typed ahead of what it acts on waits for that."""
+        """Act on the queued keys, but not while the data that they act on is loading."""
         while self._keys and not (self._model.is_loading and self._model.is_connected):
             self._actions[self._keys.popleft()]()
-            self._wanted.set()
+            self._load_requested.set()
 
-    def _catch_up(self) -> None:
+    def _redraw(self) -> None:
         self._apply_keys()
         self._loop.draw_screen()
 
     def _move(self, steps: int) -> None:
+        """Select another message, or another list item in a tab that has no messages."""
         if self._model.shows_details:
-            self._model.step(steps)
+            self._model.move_selection(steps)
         elif history := self._model.history:
             history.move(steps)
 
-    def _page(self, direction: int) -> None:
-        """Through the selected message if it is longer than the pane, or else through several."""
+    def _scroll_page(self, direction: int) -> None:
+        """Scroll a page within the selected message, or at its end move by several messages."""
         if history := self._model.history:
             before = history.scroll
             history.scroll += direction * max(1, self._screen.pane_height - 2)
-            self._loop.draw_screen()  # which keeps the scroll within the message
-            if history.scroll == before and (direction < 0 or history.newer):
+            self._loop.draw_screen()  # drawing clamps `scroll` to the message
+            if history.scroll == before and (direction < 0 or history.newer_count):
                 history.move(direction * (1 if before else _PAGE_STEPS))
 
 
-async def _end_after(event: Callable[[], Any], nursery: trio.Nursery) -> None:
+async def _cancel_after(event: Callable[[], Any], nursery: trio.Nursery) -> None:
     await event()
     nursery.cancel_scope.cancel()
 

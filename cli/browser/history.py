@@ -1,4 +1,4 @@
-"""The messages of one place that are loaded, and which of them is selected."""
+"""The loaded messages of one list item, and which of them is selected."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -8,23 +8,20 @@ from attrs import evolve
 from ...actors.api.methods.direct import Entry
 from ...actors.handle import Handle
 from ...storage.records import Message
-from .place import Page, Place
+from .items import Item
 
 BODY_CHARACTERS = 20_000  # the rest of a longer body is left to `moot msg show`
 
-_PAGE = 50
-_CATCH_UP_PAGE = 500
-_MARGIN = 25  # older messages are fetched once the selection is this near to the oldest
+_BATCH = 50
+_CATCH_UP_BATCH = 500
+_PREFETCH_MARGIN = 25  # fetch more once the selection is this near to the oldest message
 
 
 class History:
-    """`messages` run from some point to the latest, without a gap. Ids sort by age.
+    """An item's messages (or one `thread`'s), without gaps up to the latest. Ids sort by age."""
 
-    With a `thread`, they are only those of that thread.
-    """
-
-    def __init__(self, place: Place, thread: str = "") -> None:
-        self.place = place
+    def __init__(self, item: Item, thread: str = "") -> None:
+        self.item = item
         self.thread = thread
         self.messages: list[Message] = []
         self.index = 0
@@ -32,19 +29,15 @@ class History:
         self.has_older = False
         self.is_loaded = False
         self.is_stale = True
-        self.problem = ""
+        self.error = ""
 
     @property
-    def newer(self) -> int:
+    def newer_count(self) -> int:
         return max(0, len(self.messages) - 1 - self.index)
 
     @property
-    def wants_older(self) -> bool:
-        return self.has_older and self.index < _MARGIN
-
-    @property
     def selected_thread(self) -> str:
-        """The thread that the selected message is in, or would begin."""
+        """The id of the thread that the selected message is in or would begin."""
         if not self.messages:
             return ""
         return self.messages[self.index].thread_id or self.messages[self.index].id
@@ -54,35 +47,36 @@ class History:
         self.scroll = 0
 
     async def load(self, moot: Handle) -> None:
+        """Refresh stale messages, and fetch older ones if the selection is near the oldest."""
         if self.is_stale:
             self.is_stale = False
             await self._load_newest(moot)
-            self.is_loaded, self.problem = True, ""
-        if self.wants_older:
-            older, self.has_older = await self._fetch(moot, self.messages[0], _PAGE)
-            self.messages[:0] = _clipped(older)
+            self.is_loaded, self.error = True, ""
+        if self.has_older and self.index < _PREFETCH_MARGIN:
+            older, self.has_older = await self.item.fetch(
+                moot, self.messages[0], _BATCH, self.thread
+            )
+            self.messages[:0] = _clip_bodies(older)
             self.index += len(older)
 
-    def fail(self, problem: str) -> None:
+    def show_error(self, error: str) -> None:
         self.messages, self.index, self.scroll, self.has_older = [], 0, 0, False
-        self.is_loaded, self.problem = True, problem
+        self.is_loaded, self.error = True, error
 
     @property
-    def _follows_the_latest(self) -> bool:
-        return not (self.newer or self.scroll)
-
-    async def _fetch(self, moot: Handle, before: Message | None, limit: int) -> Page:
-        return await self.place.fetch(moot, before, limit, self.thread)
+    def _is_at_bottom(self) -> bool:
+        return not (self.newer_count or self.scroll)
 
     async def _load_newest(self, moot: Handle) -> None:
-        page, more = await self._fetch(moot, None, _PAGE)
-        if not (page or self.messages):
-            return  # and details stay where the reader has scrolled them to
-        fresh = _clipped(page)
-        while more and not self._follows_the_latest and fresh[0].id > self._oldest_to_refresh():
-            page, more = await self._fetch(moot, fresh[0], _CATCH_UP_PAGE)
-            fresh[:0] = _clipped(page)
-        if self._follows_the_latest or not fresh:
+        """Fetch new messages and those that may have changed, keeping the reader's position."""
+        batch, more = await self.item.fetch(moot, None, _BATCH, self.thread)
+        if not (batch or self.messages):
+            return  # keep the scroll position of an item that shows details
+        fresh = _clip_bodies(batch)
+        while more and not self._is_at_bottom and fresh[0].id > self._oldest_to_refresh():
+            batch, more = await self.item.fetch(moot, fresh[0], _CATCH_UP_BATCH, self.thread)
+            fresh[:0] = _clip_bodies(batch)
+        if self._is_at_bottom or not fresh:
             self.messages, self.has_older, self.index = fresh, more, max(0, len(fresh) - 1)
             self.scroll = 0
             return
@@ -100,9 +94,10 @@ class History:
 
 
 def _may_change(message: Message) -> bool:
+    """Return whether a message's read state or request status can still change."""
     return isinstance(message, Entry) and (not message.read or message.request_status == "pending")
 
 
-def _clipped(messages: Sequence[Message]) -> list[Message]:
-    """One character too many stays, to show that there were more."""
+def _clip_bodies(messages: Sequence[Message]) -> list[Message]:
+    """Cut long bodies, keeping one extra character to show that they were cut."""
     return [evolve(message, body=message.body[: BODY_CHARACTERS + 1]) for message in messages]

@@ -12,7 +12,7 @@ Span = tuple[str, str]  # a style of the palette, and text that is safe to show
 Line = list[Span]
 
 # The terminal's own colours on its own background, so that light and dark themes both work.
-# Each is a name, foreground, background, and what stands for it without colour.
+# Each entry is a name, a foreground, a background, and the monochrome style.
 PALETTE = [
     ("plain", "default", "default", "default"),
     ("strong", "default,bold", "default", "bold"),
@@ -44,34 +44,32 @@ def cut(line: Line, width: int) -> Line:
     return kept
 
 
-def spread(left: Line, right: Line, width: int, fill: Span = ("plain", " ")) -> Line:
-    """One part at each end of exactly `width` columns. If both are long, the left gets more."""
+def justify(left: Line, right: Line, width: int, fill: Span = ("plain", " ")) -> Line:
+    """Align `left` and `right` at the ends of `width` columns. If both are long, favour `left`."""
     right = cut(right, max(width // 3, width - width_of(left) - 1))
     left = cut(left, width - width_of(right) - bool(right))
     return [*left, (fill[0], fill[1] * (width - width_of(left) - width_of(right))), *right]
 
 
-def restyled(line: Line, style: str) -> Line:
-    return [(style, text) for _, text in line]
-
-
 def joined(spans: Line, separator: str = " · ") -> Line:
+    """Join the spans that have text with a faint separator."""
     return [part for span in spans if span[1] for part in (("faint", separator), span)][1:]
 
 
 @lru_cache(maxsize=256)
 def wrapped(text: str, width: int) -> tuple[str, ...]:
+    """Escape a text's control characters, and wrap it into rows."""
     safe = visible(text.replace("\r\n", "\n")).rstrip("\n").expandtabs(4)
     return tuple(row.decode().rstrip() for row in urwid.Text(safe).render((max(2, width),)).text)
 
 
-def clock(timestamp: str, other_days: str = "%b %d %H:%M") -> str:
-    """In local time."""
+def format_time(timestamp: str, other_days: str = "%b %d %H:%M") -> str:
+    """Format a timestamp in local time, with the format `other_days` unless it is today."""
     moment = datetime.fromisoformat(timestamp).astimezone()
     return moment.strftime("%H:%M" if moment.date() == datetime.now().date() else other_days)
 
 
-def age(timestamp: str) -> str:
-    """How long ago, in one unit. It is empty under a minute."""
+def format_age(timestamp: str) -> str:
+    """Format the time since a timestamp in one unit, such as "3h", or as "" under a minute."""
     seconds = time.time() - datetime.fromisoformat(timestamp).timestamp()
     return next((f"{seconds // size:.0f}{unit}" for unit, size in _UNITS if seconds >= size), "")

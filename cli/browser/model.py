@@ -1,4 +1,4 @@
-"""What the browser knows of the fleet, and where in it the reader is."""
+"""The browser's state: the fleet's data, the open tab and the selection."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal, Protocol, TypeVar
@@ -10,11 +10,10 @@ from ...storage.addresses import INBOX, OPERATOR, ROOM, inbox_of
 from ...storage.errors import MootError
 from ...storage.records import StreamSummary
 from .history import History
-from .needs import NeedPlace
-from .place import Place
-from .queues import QueuePlace, queue_places
-from .sessions import OperatorPlace, session_tree
-from .streams import RoomPlace, TopicPlace, project_part, topic_tree
+from .items import Item, NeedItem
+from .queues import QueueItem, fetch_queue_items
+from .sessions import OperatorItem, session_tree
+from .streams import RoomItem, TopicItem, project_prefix, topic_tree
 
 Tab = Literal["direct", "topics", "rooms", "queues", "needs"]
 
@@ -29,7 +28,7 @@ class _Listing(Protocol):
 _L = TypeVar("_L", bound=_Listing)
 
 
-async def _every_page(listing: Callable[..., Awaitable[_L]]) -> list[_L]:
+async def _fetch_all_pages(listing: Callable[..., Awaitable[_L]]) -> list[_L]:
     pages = [await listing(all_projects=True)]
     while pages[-1].more:
         pages.append(await listing(cursor=pages[-1].cursor, all_projects=True))
@@ -37,7 +36,7 @@ async def _every_page(listing: Callable[..., Awaitable[_L]]) -> list[_L]:
 
 
 class Model:
-    """Keys change it at once. `load` then fetches what that calls for, and what has gone stale."""
+    """The browser's state. Keys change it at once, and `load` fetches what is missing or stale."""
 
     def __init__(self, moot: Handle, conversation: str, *, is_operator: bool) -> None:
         self.tab: Tab = "direct"
@@ -46,17 +45,17 @@ class Model:
         self.is_connected = True
         self._moot = moot
         self._is_operator = is_operator
-        self._lists: dict[Tab, list[Place]] = {}
-        self._chosen: dict[Tab, str] = {"direct": conversation}
-        self._fresh: set[Tab] = set()
+        self._lists: dict[Tab, list[Item]] = {}
+        self._selected_keys: dict[Tab, str] = {"direct": conversation}
+        self._fresh_tabs: set[Tab] = set()
         self._topics: Sequence[StreamSummary] = ()
         self._folded: set[str] = set()
         self._unfolded_queues: set[str] = set()
         self._is_unfolding = False
-        self._around_thread: History | None = None  # where to go back to from a thread
+        self._thread_parent: History | None = None  # the view to return to from a thread
 
     @property
-    def places(self) -> list[Place]:
+    def items(self) -> list[Item]:
         return self._lists.get(self.tab, [])
 
     @property
@@ -65,12 +64,12 @@ class Model:
 
     @property
     def position(self) -> int:
-        chosen = self._chosen.get(self.tab)
-        return next((i for i, place in enumerate(self.places) if place.key == chosen), 0)
+        key = self._selected_keys.get(self.tab)
+        return next((i for i, item in enumerate(self.items) if item.key == key), 0)
 
     @property
     def is_loading(self) -> bool:
-        """Whether a key would act on something that has not come yet."""
+        """Whether a key would act on data that has not arrived yet."""
         if self._is_unfolding:
             return True
         if history := self.history:
@@ -79,120 +78,120 @@ class Model:
 
     @property
     def shows_details(self) -> bool:
-        """Then there are no messages to move through, only the list."""
+        """Whether the open tab shows its items' details in place of messages."""
         return self.tab in ("queues", "needs")
 
     def open_tab(self, tab: Tab) -> None:
         self.tab = tab
-        self.step(0)
+        self.move_selection(0)
 
-    def step(self, rows: int) -> None:
-        if not self.places:
+    def move_selection(self, rows: int) -> None:
+        if not self.items:
             self.history = None
             return
-        place = self.places[max(0, min(self.position + rows, len(self.places) - 1))]
-        self._chosen[self.tab] = place.key
+        item = self.items[max(0, min(self.position + rows, len(self.items) - 1))]
+        self._selected_keys[self.tab] = item.key
         old = self.history
-        if old and (type(old.place), old.place.key) == (type(place), place.key):
-            old.place = place
+        if old and (type(old.item), old.item.key) == (type(item), item.key):
+            old.item = item
         else:
-            self.history = History(place)
+            self.history = History(item)
 
     def enter(self) -> None:
-        """Opens or closes what is selected: a namespace, a queue or a thread."""
+        """Open or close the selection: a namespace, a queue or a thread."""
         if not (history := self.history):
             return
-        place = history.place
-        if isinstance(place, TopicPlace) and place.is_namespace:
-            self._folded ^= {place.key}
-            self._show("topics", list(topic_tree(self._topics, self._folded)))
-        elif isinstance(place, QueuePlace):
-            self._unfolded_queues ^= {place.queue.name}
-            self._fresh.discard("queues")
+        item = history.item
+        if isinstance(item, TopicItem) and item.is_namespace:
+            self._folded ^= {item.key}
+            self._set_items("topics", list(topic_tree(self._topics, self._folded)))
+        elif isinstance(item, QueueItem):
+            self._unfolded_queues ^= {item.queue.name}
+            self._fresh_tabs.discard("queues")
             self._is_unfolding = True
         elif history.thread:
             self.leave_thread()
         elif history.selected_thread:
-            self._around_thread = history
-            self.history = History(place, history.selected_thread)
+            self._thread_parent = history
+            self.history = History(item, history.selected_thread)
 
     def leave_thread(self) -> None:
-        if self.history and (around := self._around_thread):
-            around.place, around.is_stale = self.history.place, True
-            self.history, self._around_thread = around, None
+        if self.history and (parent := self._thread_parent):
+            parent.item, parent.is_stale = self.history.item, True
+            self.history, self._thread_parent = parent, None
 
-    def note(self, changes: Changes) -> None:
+    def mark_stale(self, changes: Changes) -> None:
+        """Mark the tabs and messages that `changes` affect, so that `load` fetches them again."""
         inboxes = any(stream.startswith(INBOX) for stream in changes.streams)
         conversations = changes.everything or inboxes or bool(changes.sessions)
         if conversations:
-            self._fresh -= {"direct", "needs"}
+            self._fresh_tabs -= {"direct", "needs"}
         if changes.everything or changes.streams or changes.rooms:
-            self._fresh -= {"topics", "rooms"}
+            self._fresh_tabs -= {"topics", "rooms"}
         if changes.everything or changes.queues:
-            self._fresh -= {"queues", "needs"}
+            self._fresh_tabs -= {"queues", "needs"}
         if history := self.history:
-            touched = changes.everything or history.place.key in changes.streams
+            touched = changes.everything or history.item.key in changes.streams
             history.is_stale |= conversations if self.tab == "direct" else touched
 
-    def forget_what_is_fresh(self) -> None:
-        self.note(Changes("", True, (), (), ()))
+    def mark_all_stale(self) -> None:
+        self.mark_stale(Changes("", True, (), (), ()))
 
     async def load(self) -> None:
         fetchers = {
-            "direct": self._direct,
-            "topics": self._topic_tree,
-            "rooms": self._rooms,
-            "queues": self._queues,
-            "needs": self._needs,
+            "direct": self._fetch_sessions,
+            "topics": self._fetch_topics,
+            "rooms": self._fetch_rooms,
+            "queues": self._fetch_queues,
+            "needs": self._fetch_needs,
         }
-        tabs: tuple[Tab, ...] = (self.tab, "direct", "needs")  # those two are always counted
-        for tab in tabs:
-            if tab not in self._fresh:
-                self._fresh.add(tab)
-                self._show(tab, await fetchers[tab]())
+        for tab in (self.tab, "direct", "needs"):  # the header counts the last two
+            if tab not in self._fresh_tabs:
+                self._fresh_tabs.add(tab)
+                self._set_items(tab, await fetchers[tab]())
         if history := self.history:
             try:
                 await history.load(self._moot)
             except MootError as error:
                 if error.code == "unreachable":
                     raise
-                history.fail(error.message)
+                history.show_error(error.message)
 
-    def _show(self, tab: Tab, places: list[Place]) -> None:
-        self._lists[tab] = places
-        if tab == "queues" and tab in self._fresh:
+    def _set_items(self, tab: Tab, items: list[Item]) -> None:
+        self._lists[tab] = items
+        if tab == "queues" and tab in self._fresh_tabs:
             self._is_unfolding = False
-        self.step(0)
+        self.move_selection(0)
 
-    async def _direct(self) -> list[Place]:
-        pages = await _every_page(self._moot.sessions)
+    async def _fetch_sessions(self) -> list[Item]:
+        pages = await _fetch_all_pages(self._moot.sessions)
         self.sessions = sessions = [session for page in pages for session in page.sessions]
         if not self._is_operator:
             return session_tree(sessions)
         own = inbox_of(OPERATOR)
         unread = sum(s.unread for s in (await self._moot.topics(own)).streams if s.name == own)
-        return [OperatorPlace(unread), *session_tree(sessions)]
+        return [OperatorItem(unread), *session_tree(sessions)]
 
-    async def _topic_tree(self) -> list[Place]:
-        streams = [one for page in await _every_page(self._moot.topics) for one in page.streams]
+    async def _fetch_topics(self) -> list[Item]:
+        streams = [s for page in await _fetch_all_pages(self._moot.topics) for s in page.streams]
         streams.sort(key=lambda stream: stream.latest_id, reverse=True)
         self._topics = [stream for stream in streams if not stream.name.startswith(INBOX)]
         if self._topics:
-            self._chosen.setdefault("topics", self._topics[0].name)
+            self._selected_keys.setdefault("topics", self._topics[0].name)
         return list(topic_tree(self._topics, self._folded))
 
-    async def _queues(self) -> list[Place]:
-        queues = [queue for page in await _every_page(self._moot.queues) for queue in page.queues]
-        places: list[Place] = []
-        for queue in sorted(queues, key=lambda queue: project_part(queue.name)):
-            places += await queue_places(self._moot, queue, queue.name in self._unfolded_queues)
-        return places
+    async def _fetch_queues(self) -> list[Item]:
+        queues = [q for page in await _fetch_all_pages(self._moot.queues) for q in page.queues]
+        items: list[Item] = []
+        for queue in sorted(queues, key=lambda queue: project_prefix(queue.name)):
+            items += await fetch_queue_items(self._moot, queue, queue.name in self._unfolded_queues)
+        return items
 
-    async def _needs(self) -> list[Place]:
+    async def _fetch_needs(self) -> list[Item]:
         needs = (await self._moot.needs()).needs_you if self._is_operator else ()
-        return [NeedPlace(need.id, need) for need in needs]
+        return [NeedItem(need.id, need) for need in needs]
 
-    async def _rooms(self) -> list[Place]:
+    async def _fetch_rooms(self) -> list[Item]:
         rooms = (await self._moot.rooms(all_projects=True)).rooms
-        by_project = sorted(rooms, key=lambda room: project_part(room.name))
-        return [RoomPlace(ROOM + room.name, room) for room in by_project]
+        by_project = sorted(rooms, key=lambda room: project_prefix(room.name))
+        return [RoomItem(ROOM + room.name, room) for room in by_project]

@@ -1,4 +1,4 @@
-"""The list of queues, with the tasks of those that are unfolded."""
+"""The items of the Queues tab: each queue, and the tasks of those that are unfolded."""
 
 from collections.abc import Sequence
 
@@ -9,12 +9,12 @@ from ...actors.handle import Handle
 from ...actors.queues.views import QueueInfo, TaskInfo
 from ...storage.tasks import TaskState
 from .history import BODY_CHARACTERS
-from .lines import Line, Span, age, clock, joined, spread
-from .place import Place
+from .items import Item
+from .lines import Line, Span, format_age, format_time, joined, justify
 
-_TASKS_OF_A_STATE = 50
+_TASKS_PER_STATE = 50
 _BAR_WIDTH = 8
-# What a person wants to see first comes first.
+# Tasks are listed in this order of states.
 _MARKS: dict[TaskState, Span] = {
     "failed": ("bad", "✗"),
     "held": ("good", "●"),
@@ -25,36 +25,36 @@ _MARKS: dict[TaskState, Span] = {
 }
 
 
-def _counts(queue: QueueInfo) -> dict[TaskState, int]:
+def _count_tasks(queue: QueueInfo) -> dict[TaskState, int]:
     return {state: count for state in _MARKS if (count := getattr(queue, state))}
 
 
 @frozen
-class QueuePlace(Place):
+class QueueItem(Item):
     key: str
     queue: QueueInfo
     is_unfolded: bool
     warning: str = ""
 
     def row(self, width: int) -> Line:
-        queue, total = self.queue, sum(_counts(self.queue).values())
+        queue, total = self.queue, sum(_count_tasks(self.queue).values())
         settled = total - queue.waiting - queue.held - queue.checking
         filled = _BAR_WIDTH * settled // max(1, total)
         bar = [("good", "█" * filled), ("faint", "░" * (_BAR_WIDTH - filled))]
-        if self._hindrance:
-            bar = [("warning", self._hindrance)]
+        if self._blocker:
+            bar = [("warning", self._blocker)]
         failed = ("bad", f"✗{queue.failed:,} " if queue.failed else "")
         name = ("strong", f"{'▾' if self.is_unfolded else '▸'} {one_line(queue.name)}")
-        return spread([name], [failed, ("faint", f"{settled:,}/{total:,} "), *bar], width)
+        return justify([name], [failed, ("faint", f"{settled:,}/{total:,} "), *bar], width)
 
     def heading(self) -> Line:
-        return joined([("strong", one_line(self.queue.name)), ("warning", self._hindrance)])
+        return joined([("strong", one_line(self.queue.name)), ("warning", self._blocker)])
 
     def details(self) -> Line:
-        queue, counts = self.queue, _counts(self.queue)
+        queue, counts = self.queue, _count_tasks(self.queue)
         workers = f"{counted(queue.workers, 'worker')}, " if queue.workers else ""
-        is_cut = self.is_unfolded and max(counts.values(), default=0) > _TASKS_OF_A_STATE
-        cut = f"The first {_TASKS_OF_A_STATE} of each state are listed. `moot queue show` has all."
+        is_cut = self.is_unfolded and max(counts.values(), default=0) > _TASKS_PER_STATE
+        cut = f"The first {_TASKS_PER_STATE} of each state are listed. `moot queue show` has all."
         return [
             ("plain", ", ".join(f"{n:,} {state}" for state, n in counts.items()) or "No tasks."),
             ("faint", f"{workers}{counted(queue.attempts, 'attempt')} for each task."),
@@ -64,14 +64,15 @@ class QueuePlace(Place):
         ]
 
     @property
-    def _hindrance(self) -> str:
+    def _blocker(self) -> str:
+        """Why the queue hands out no tasks, in a few words, or ""."""
         if self.queue.paused or self.queue.over_budget:
             return "paused" if self.queue.paused else "over budget"
-        return self.queue.retry_at and f"retries at {clock(self.queue.retry_at)}"
+        return self.queue.retry_at and f"retries at {format_time(self.queue.retry_at)}"
 
 
 @frozen
-class TaskPlace(Place):
+class TaskItem(Item):
     key: str
     task: TaskInfo
     queue: str
@@ -79,24 +80,25 @@ class TaskPlace(Place):
     def row(self, width: int) -> Line:
         style, mark = _MARKS[self.task.state]
         text = one_line(" ".join(self.task.excerpt.split()))
-        return spread([(style, f"  {mark} "), ("plain", text)], [(style, self._word)], width)
+        left = [(style, f"  {mark} "), ("plain", text)]
+        return justify(left, [(style, self._status_label)], width)
 
     def heading(self) -> Line:
         task = self.task
-        since = age(task.settled_at or task.started_at or task.created_at)
-        state = (_MARKS[task.state][0], f"{self._word} {since}".strip())
+        since = format_age(task.settled_at or task.started_at or task.created_at)
+        state = (_MARKS[task.state][0], f"{self._status_label} {since}".strip())
         return joined([state, ("plain", one_line(task.holder)), ("faint", task.request_id)])
 
     def details(self) -> Line:
         task = self.task
-        tries = [f"Try {n}: {one_line(cause)}" for n, cause in enumerate(task.tries, start=1)]
-        is_news = task.cause and task.cause not in task.tries
+        attempts = [f"Try {n}: {one_line(cause)}" for n, cause in enumerate(task.tries, start=1)]
+        is_new_cause = task.cause and task.cause not in task.tries
         answer = task.answer or ""
         rest = f"The rest: moot queue show {shell_word(self.queue)} --state done --full"
         return [
             ("quoted", task.excerpt),
-            *(("warning", text) for text in tries),
-            ("bad", one_line(task.cause) if is_news else ""),
+            *(("warning", text) for text in attempts),
+            ("bad", one_line(task.cause) if is_new_cause else ""),
             ("strong", "Its answer:" if answer else ""),
             ("quoted", answer[:BODY_CHARACTERS]),
             ("accent", one_line(rest) if len(answer) > BODY_CHARACTERS else ""),
@@ -104,18 +106,18 @@ class TaskPlace(Place):
         ]
 
     @property
-    def _word(self) -> str:
+    def _status_label(self) -> str:
         if self.task.blocked:
             return "blocked"
         return "due later" if self.task.delayed else self.task.state
 
 
-async def queue_places(moot: Handle, queue: QueueInfo, is_unfolded: bool) -> Sequence[Place]:
-    tasks: dict[str, Place] = {}  # one may be listed twice, if its state changes meanwhile
+async def fetch_queue_items(moot: Handle, queue: QueueInfo, is_unfolded: bool) -> Sequence[Item]:
+    tasks: dict[str, Item] = {}  # by id, since a task whose state changes may be listed twice
     warning = ""
-    for state in _counts(queue) if is_unfolded else ():
-        view = await moot.queue(queue.name, state, _TASKS_OF_A_STATE)
+    for state in _count_tasks(queue) if is_unfolded else ():
+        view = await moot.queue(queue.name, state, _TASKS_PER_STATE)
         for task in view.tasks:
-            tasks[task.request_id] = TaskPlace(task.request_id, task, queue.name)
+            tasks[task.request_id] = TaskItem(task.request_id, task, queue.name)
         warning = view.warning
-    return [QueuePlace(f"queue {queue.name}", queue, is_unfolded, warning), *tasks.values()]
+    return [QueueItem(f"queue {queue.name}", queue, is_unfolded, warning), *tasks.values()]

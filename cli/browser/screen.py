@@ -1,29 +1,29 @@
-"""The whole screen as lines: the tabs, the list, the messages beside or under it, and the keys."""
+"""The layout of the whole screen: the tabs, the list, the message pane and the key hints."""
 
 from typing import NamedTuple
 
-from .lines import Line, cut, joined, restyled, spread, width_of, wrapped
+from .lines import Line, cut, joined, justify, width_of, wrapped
+from .message_pane import MessagePane, details_pane, thread_title
 from .model import Model, Tab
-from .sessions import MARKS, census
-from .transcript import Transcript, details_pane, thread_title
+from .sessions import MARKS, format_activity_counts
 
-_ROOMY_HEIGHT = 12
-_ROOMY_WIDTH = 70
+_MIN_BORDER_HEIGHT = 12
+_WIDE = 70
 
 
-class _Look(NamedTuple):
+class _TabStyle(NamedTuple):
     title: str
     noun: str
-    side_by_side: int  # the width from which the list stands beside the messages
-    if_empty: str
+    split_width: int  # the width from which the list stands beside the messages
+    empty_text: str
 
 
-_TABS: dict[Tab, _Look] = {
-    "direct": _Look("Direct", "session", _ROOMY_WIDTH, "No sessions."),
-    "topics": _Look("Topics", "topic", 110, "No topics.\n`moot msg pub` starts one."),
-    "rooms": _Look("Rooms", "room", 110, "No rooms.\n`moot room create` makes one."),
-    "queues": _Look("Queues", "row", _ROOMY_WIDTH, "No queues.\n`moot queue create` makes one."),
-    "needs": _Look("Needs you", "entry", _ROOMY_WIDTH, "Nothing needs you."),
+_TABS: dict[Tab, _TabStyle] = {
+    "direct": _TabStyle("Direct", "session", _WIDE, "No sessions."),
+    "topics": _TabStyle("Topics", "topic", 110, "No topics.\n`moot msg pub` starts one."),
+    "rooms": _TabStyle("Rooms", "room", 110, "No rooms.\n`moot room create` makes one."),
+    "queues": _TabStyle("Queues", "row", _WIDE, "No queues.\n`moot queue create` makes one."),
+    "needs": _TabStyle("Needs you", "entry", _WIDE, "Nothing needs you."),
 }
 _HELP = (
     ("k j", "older, newer message"),
@@ -41,7 +41,7 @@ class Screen:
     def __init__(self, model: Model) -> None:
         self.pane_height = 1
         self.shows_help = False
-        self._transcript = Transcript()
+        self._pane = MessagePane()
         self._model = model
         self._list_top = 0
 
@@ -53,80 +53,83 @@ class Screen:
     def _body(self, width: int, height: int) -> list[Line]:
         model = self._model
         if self.shows_help:
-            return _help(width, height)
+            return _help_lines(width, height)
         # A small screen has no line to spare for the rules above and below.
-        edge = [_rule([], width)] if height >= _ROOMY_HEIGHT else []
+        edge = [_rule([], width)] if height >= _MIN_BORDER_HEIGHT else []
         if not model.history:
-            notice = "Loading…" if model.is_loading else _TABS[model.tab].if_empty
+            notice = "Loading…" if model.is_loading else _TABS[model.tab].empty_text
             return [*edge, *_centred(notice, width, height - 2 * len(edge)), *edge]
-        heading = model.history.place.heading()
+        heading = model.history.item.heading()
         if model.history.thread:
             heading = [heading[0], ("accent", f" ↳ {thread_title(model.history)}")]
-        position = [("faint", f"{model.position + 1}/{len(model.places)}")]
-        if edge and width >= _TABS[model.tab].side_by_side:
+        position = [("faint", f"{model.position + 1}/{len(model.items)}")]
+        if edge and width >= _TABS[model.tab].split_width:
             return self._side_by_side(position, heading, width, height)
-        rows = min(max(1, height * 2 // 5), len(model.places))
-        above = [*(edge and [_rule(position, width)]), *self._list(width, rows)]
-        messages = self._messages(width - 1, height - len(above) - 1 - len(edge))
+        rows = min(max(1, height * 2 // 5), len(model.items))
+        above = [*(edge and [_rule(position, width)]), *self._list_lines(width, rows)]
+        messages = self._pane_lines(width - 1, height - len(above) - 1 - len(edge))
         return [*above, _rule(heading, width), *messages, *edge]
 
     def _side_by_side(self, position: Line, heading: Line, width: int, height: int) -> list[Line]:
         left = min(48, width * 7 // 16)
         right = width - left - 1
-        rows = zip(self._list(left, height - 2), self._messages(right - 2, height - 2), strict=True)
+        columns = self._list_lines(left, height - 2), self._pane_lines(right - 2, height - 2)
         return [
             [*_rule(position, left), ("faint", "┬"), *_rule(heading, right)],
-            *([*row, ("faint", "│ "), *message] for row, message in rows),
+            *([*row, ("faint", "│ "), *message] for row, message in zip(*columns, strict=True)),
             [("faint", "─" * left + "┴" + "─" * right)],
         ]
 
-    def _list(self, width: int, height: int) -> list[Line]:
-        places, position = self._model.places, self._model.position
+    def _list_lines(self, width: int, height: int) -> list[Line]:
+        """Return the visible rows of the list, scrolled to keep the selection in view."""
+        items, position = self._model.items, self._model.position
         margin = min(2, (height - 1) // 2)
         top = max(position + 1 + margin - height, min(self._list_top, position - margin))
-        self._list_top = top = max(0, min(top, len(places) - height))
-        rows = [_inset(place.row(width - 2)) for place in places[top : top + height]]
-        lines = [spread(row, [], width) for row in _padded(rows, height)]
-        lines[position - top] = restyled(lines[position - top], "chosen")
+        self._list_top = top = max(0, min(top, len(items) - height))
+        rows = [_inset(item.row(width - 2)) for item in items[top : top + height]]
+        lines = [justify(row, [], width) for row in _padded(rows, height)]
+        lines[position - top] = [("chosen", text) for _, text in lines[position - top]]
         return lines
 
-    def _messages(self, width: int, height: int) -> list[Line]:
+    def _pane_lines(self, width: int, height: int) -> list[Line]:
+        """Return the selected item's messages or details, or else a notice."""
         history = self._model.history
         if not history or height < 1:
             return []
         self.pane_height = height
         if history.messages:
-            return _padded(self._transcript.lines(history, width, height), height)
-        if details := history.place.details():
+            return _padded(self._pane.lines(history, width, height), height)
+        if details := history.item.details():
             return _padded(details_pane(history, details, width, height), height)
-        notice = history.problem or history.place.if_empty()
+        notice = history.error or history.item.empty_text()
         return _centred(notice if history.is_loaded else "Loading…", width, height)
 
     def _header(self, width: int) -> Line:
         model = self._model
         titles = [
-            ("accent" if tab == model.tab else "faint", look.title)
-            for tab, look in _TABS.items()
+            ("accent" if tab == model.tab else "faint", style.title)
+            for tab, style in _TABS.items()
             if tab != "needs"
         ]
         if model.need_count or model.tab == "needs":
-            title = f"{_TABS['needs'].title} " if width >= _ROOMY_WIDTH else "!"
+            title = f"{_TABS['needs'].title} " if width >= _WIDE else "!"
             style = "accent" if model.tab == "needs" else "warning"
             titles.append((style, f"{title}{model.need_count}"))
-        tabs = joined([("strong", "moot" if width >= _ROOMY_WIDTH else ""), *titles], "  ")
-        status = census(model.sessions, in_words=True)
+        tabs = joined([("strong", "moot" if width >= _WIDE else ""), *titles], "  ")
+        status = format_activity_counts(model.sessions, in_words=True)
         if not model.is_connected:
             status = [("warning", "Reconnecting…")]
-            return spread(cut(tabs, width - width_of(status) - 1), status, width)
+            return justify(cut(tabs, width - width_of(status) - 1), status, width)
         if width_of(tabs) + width_of(status) >= width:
-            status = census(model.sessions, in_words=False)
-        return spread(tabs, status, width)
+            status = format_activity_counts(model.sessions, in_words=False)
+        return justify(tabs, status, width)
 
     def _footer(self, width: int) -> Line:
         history = self._model.history
         if self.shows_help:
             return [("faint", "Any key goes back.")]
-        newer = [("accent", f"↓ {history.newer:,} newer (G)")] if history and history.newer else []
+        count = history.newer_count if history else 0
+        newer = [("accent", f"↓ {count:,} newer (G)")] if count else []
         keys = [
             ("j/k", "message"),
             ("h/l", _TABS[self._model.tab].noun),
@@ -136,14 +139,14 @@ class Screen:
         ]
         if self._model.shows_details:
             keys[:2] = [("j/k", _TABS[self._model.tab].noun)]
-        hints = [[("strong", key), ("faint", f" {does}  ")] for key, does in keys]
+        hints = [[("strong", key), ("faint", f" {action}  ")] for key, action in keys]
         while len(hints) > 1 and sum(map(width_of, hints)) + width_of(newer) > width:
             del hints[max(0, len(hints) - 3)]
-        return spread([span for hint in hints for span in hint], newer, width)
+        return justify([span for hint in hints for span in hint], newer, width)
 
 
-def _help(width: int, height: int) -> list[Line]:
-    keys = [[("accent", f" {key:9}"), ("plain", does)] for key, does in _HELP]
+def _help_lines(width: int, height: int) -> list[Line]:
+    keys = [[("accent", f" {key:9}"), ("plain", action)] for key, action in _HELP]
     legend = [[(style, f" {mark:9}"), ("plain", name)] for name, (style, mark) in MARKS.items()]
     lines = [
         _rule([("strong", "Keys")], width),
@@ -155,8 +158,9 @@ def _help(width: int, height: int) -> list[Line]:
 
 
 def _rule(title: Line, width: int) -> Line:
+    """Return a horizontal line with a title in it."""
     label = [("faint", "─ "), *cut(title, width - 4), ("plain", " ")] if title else []
-    return spread(label, [], width, ("faint", "─"))
+    return justify(label, [], width, ("faint", "─"))
 
 
 def _centred(text: str, width: int, height: int) -> list[Line]:

@@ -1,4 +1,4 @@
-"""The tree of topics, and the list of rooms."""
+"""The items of the Topics and Rooms tabs."""
 
 import re
 from collections import defaultdict
@@ -11,30 +11,31 @@ from ...actors.base.text import counted, one_line
 from ...actors.handle import Handle
 from ...storage.addresses import ACROSS
 from ...storage.records import Message, StreamSummary
-from .lines import Line, clock, joined, spread, width_of
-from .place import Page, Place, StreamPlace
+from .items import Batch, Item, StreamItem
+from .lines import Line, format_time, joined, justify, width_of
 
-_DEEPEST_INDENT = 5
-_ROOM_FOR_WORDS = 64
+_MAX_INDENT = 5
+_WIDE = 64
 
 
 def _row(title: Line, total: int, unread: int, who: str, latest_at: str, width: int) -> Line:
-    if width >= _ROOM_FOR_WORDS:
+    """Format the list row of a topic or a room: its title, counts, sender or members, and time."""
+    if width >= _WIDE:
         counts = f"{counted(total, 'message'):>16}", f"{f'{unread:,} unread' if unread else '':>14}"
     else:
         counts = f"{total:>3}", f" {unread or '':>2}"
     columns = [
         ("faint", counts[0]),
         ("accent", counts[1]),
-        *spread([("faint", f"  {one_line(who, width)}")], [], width // 4 + 2),
-        ("faint", f"{latest_at and clock(latest_at, '%b %d'):>7}"),
+        *justify([("faint", f"  {one_line(who, width)}")], [], width // 4 + 2),
+        ("faint", f"{latest_at and format_time(latest_at, '%b %d'):>7}"),
     ]
-    return [*spread(title, [], max(0, width - width_of(columns))), *columns]
+    return [*justify(title, [], max(0, width - width_of(columns))), *columns]
 
 
 @frozen
-class TopicPlace(StreamPlace):
-    """A topic, or with a `key` that ends in `/` or `::`, all those under that namespace."""
+class TopicItem(StreamItem):
+    """A topic, or a whole namespace of topics if `key` ends in `/` or `::`."""
 
     key: str
     topics: Sequence[StreamSummary]
@@ -46,7 +47,7 @@ class TopicPlace(StreamPlace):
 
     def row(self, width: int) -> Line:
         *parents, name = _segments(self.key)
-        indent = "  " * min(len(parents), _DEEPEST_INDENT)
+        indent = "  " * min(len(parents), _MAX_INDENT)
         title = [("plain", f"{indent}  {one_line(name)}")]
         if self.is_namespace:
             title = [("strong", f"{indent}{'▸' if self.folded else '▾'} {one_line(name)}")]
@@ -54,21 +55,17 @@ class TopicPlace(StreamPlace):
         return _row(title, self._total, self._unread, latest.latest_sender, latest.latest_at, width)
 
     def heading(self) -> Line:
-        return joined(
-            [
-                ("strong", one_line(self.key)),
-                ("faint", counted(self._total, "message")),
-                ("accent", f"{self._unread:,} unread" if self._unread else ""),
-            ]
-        )
+        total = ("faint", counted(self._total, "message"))
+        unread = ("accent", f"{self._unread:,} unread" if self._unread else "")
+        return joined([("strong", one_line(self.key)), total, unread])
 
-    def if_empty(self) -> str:
+    def empty_text(self) -> str:
         if not self.is_namespace:
             return "This topic is empty."
         action = "unfolds" if self.folded else "folds"
         return f"{counted(len(self.topics), 'topic')} in here.\nEnter {action} this namespace."
 
-    async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Page:
+    async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Batch:
         if self.is_namespace:
             return (), False
         return await super().fetch(moot, before, limit, thread)
@@ -82,33 +79,33 @@ class TopicPlace(StreamPlace):
         return sum(topic.unread for topic in self.topics)
 
 
-def project_part(name: str) -> str:
-    """The `shop::` of a name in another project."""
+def project_prefix(name: str) -> str:
+    """Return the prefix, such as `shop::`, of a name in another project, or ""."""
     return match[0] if (match := re.match(rf"[\w.-]+{ACROSS}", name)) else ""
 
 
 def _segments(name: str) -> list[str]:
-    """Each with the separator that follows it."""
-    project = project_part(name)
+    """Split a topic's name into its parts, each with the separator that follows it."""
+    project = project_prefix(name)
     return [*filter(None, [project]), *re.findall("[^/]+/?|/", name.removeprefix(project))]
 
 
 def topic_tree(
     topics: Sequence[StreamSummary], folded: Collection[str], namespace: str = ""
-) -> Iterator[Place]:
-    """By name, so that rows stay where they are as messages come."""
+) -> Iterator[Item]:
+    """Yield the items under `namespace`, sorted by name so that new messages move no row."""
     groups: defaultdict[str, list[StreamSummary]] = defaultdict(list)
     for topic in topics:
         groups[namespace + _segments(topic.name)[len(_segments(namespace))]].append(topic)
-    for key in sorted(groups, key=lambda key: (project_part(key), key)):
-        place = TopicPlace(key, groups[key], key in folded)
-        yield place
-        if place.is_namespace and not place.folded:
+    for key in sorted(groups, key=lambda key: (project_prefix(key), key)):
+        item = TopicItem(key, groups[key], key in folded)
+        yield item
+        if item.is_namespace and not item.folded:
             yield from topic_tree(groups[key], folded, key)
 
 
 @frozen
-class RoomPlace(StreamPlace):
+class RoomItem(StreamItem):
     key: str
     room: RoomInfo
 
@@ -122,5 +119,5 @@ class RoomPlace(StreamPlace):
         facts = [("strong", room.name), ("plain", room.topic), ("faint", ", ".join(room.members))]
         return joined([(style, one_line(text)) for style, text in facts])
 
-    def if_empty(self) -> str:
+    def empty_text(self) -> str:
         return "No posts in this room."

@@ -45,7 +45,7 @@ async def test_at_any_size_and_after_any_keys_every_line_fits_and_is_safe(runtim
     for _ in range(400):
         if chance.random() < 0.3:
             model.open_tab(chance.choice(["direct", "topics", "rooms", "queues"]))
-            model.step(chance.randint(-9, 9))
+            model.move_selection(chance.randint(-9, 9))
         await model.load()
         if chance.random() < 0.2:
             model.enter()
@@ -76,7 +76,7 @@ async def test_an_older_message_shows_when_it_has_been_read(runtime):
 
     version = (await runtime.watch()).version
     await runtime.ack("inbox:ann", through=1, reader="ann")
-    model.note(await runtime.watch(version))
+    model.mark_stale(await runtime.watch(version))
     await model.load()
     assert model.history.index == 0
     assert [message.read for message in model.history.messages] == [True] + [False] * 119
@@ -90,7 +90,7 @@ async def test_what_needs_the_operator_is_counted_and_listed_while_it_stands(run
     asked = await (await runtime.acting_as("ann")).request("operator", "Which\x1b branch?")
 
     async def drawn():
-        model.note(await runtime.watch(version))
+        model.mark_stale(await runtime.watch(version))
         await model.load()
         return "".join(text for line in Screen(model).lines(120, 24) for _, text in line)
 
@@ -111,7 +111,7 @@ async def test_an_answer_that_is_cut_says_how_to_get_the_rest(runtime):
     await model.load()
     model.enter()
     await model.load()
-    model.step(1)
+    model.move_selection(1)
 
     drawn = "".join(text for line in Screen(model).lines(200, 200) for _, text in line)
     assert drawn.count("word") == 4000
