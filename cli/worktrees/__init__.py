@@ -1,1 +1,1 @@
-"""The git work of one machine: worktrees, commits, checks and branches. All of it blocks."""
+"""The git work of coding queues and of sessions with a worktree. Every call here blocks."""

@@ -5,67 +5,68 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 
 from .git import GitError
-from .repository import Repository, ref_for
+from .repository import Repository, pin_ref
 
-_SQUASH_CANDIDATES = 200
-TRAILER = re.compile(r"Moot-Task: (req_\w+)")
+_MAX_SQUASH_CANDIDATES = 200
+TASK_TRAILER = re.compile(r"Moot-Task: (req_\w+)")
 
 
 class Branch(ABC):
-    """The branch of a queue or a session. `label` starts the refs under which old tips are kept."""
+    """The branch of a queue or a session. `label` prefixes the refs that pin old commits."""
 
     def __init__(self, repository: Repository, name: str, label: str) -> None:
         self.name = name
         self.ref = f"refs/heads/{name}"
         self._repository = repository
         self._label = label
-        self._landed = f"refs/moot-landed/{label}"
+        self._landed_prefix = f"refs/moot-landed/{label}"
 
     @abstractmethod
     def tip(self) -> str:
-        """Returns the branch's commit, or nothing if there is no such branch."""
+        """Return the branch's commit, or "" if the branch does not exist."""
 
     @abstractmethod
     def move(self, old: str, new: str) -> None:
-        """Moves the branch by compare-and-swap. An empty `old` creates it."""
+        """Move the branch by compare-and-swap. An empty `old` creates it."""
 
     @abstractmethod
     def checked_out_in(self) -> str:
-        """Names a work tree that has the branch checked out, if any has."""
+        """Return a work tree that has the branch checked out, or ""."""
 
     @abstractmethod
-    def share(self, commit: str, ref: str) -> None:
-        """Makes a commit available to the queue's other machines, under a ref of moot's."""
+    def publish(self, commit: str, ref: str) -> None:
+        """Make a commit available to the queue's other machines, under `ref`."""
 
     @abstractmethod
-    def obtain(self, commit: str) -> None:
-        """Makes sure that this repository has a commit, which another machine may have made."""
+    def ensure_commit(self, commit: str) -> None:
+        """Fetch a commit if another machine made it. Raise if it cannot be found."""
 
-    def forget(self, *refs: str) -> None:
-        """Removes refs of moot's whose work has landed."""
+    def delete_refs(self, *refs: str) -> None:
+        """Delete refs that moot created and no longer needs, ignoring failures."""
         with self._repository.locked() as git, suppress(GitError):  # a spare ref does no harm
             git("update-ref", "--stdin", input="".join(f"delete {ref}\n" for ref in refs))
 
-    def remember_landing(self, parent: str, commit: str) -> None:
-        """Keeps a commit that has landed under a ref, so that it outlives the branch."""
-        changes = f"update {self._landed}/{commit} {commit}\ndelete {self._landed}/{parent}\n"
-        with self._repository.locked() as git, suppress(GitError):  # it is on the branch anyway
+    def pin_landed(self, parent: str, commit: str) -> None:
+        """Pin a landed commit in place of its parent, so that it outlives the branch."""
+        prefix = self._landed_prefix
+        changes = f"update {prefix}/{commit} {commit}\ndelete {prefix}/{parent}\n"
+        with self._repository.locked() as git, suppress(GitError):  # the branch has it anyway
             git("update-ref", "--stdin", input=changes)
 
-    def forget_landings(self, base: str) -> None:
-        """Removes the refs of those landed commits that the branch or its base still has."""
+    def unpin_landed(self, base: str) -> None:
+        """Unpin the landed commits that the branch or its base still contains."""
         for commit in filter(None, map(self._repository.resolve, (self.ref, base))):
             options = ("--format=%(refname)", f"--merged={commit}")
-            refs = self._repository.git("for-each-ref", *options, self._landed).split()
-            Branch.forget(self, *refs)  # no remote has them
+            refs = self._repository.git("for-each-ref", *options, self._landed_prefix).split()
+            Branch.delete_refs(self, *refs)  # these refs are only local
 
     def base_commit(self, base: str) -> str:
         return self._repository.resolve(base)
 
-    def start(self, base: str, *, may_restart: bool = False) -> str:
-        """Returns the commit on which new work starts, and makes the branch if there is none.
+    def ensure_tip(self, base: str, *, may_restart: bool = False) -> str:
+        """Return the commit on which new work starts, creating the branch if it is missing.
 
-        With `may_restart`, a branch that was merged into the base starts again from there.
+        With `may_restart`, a branch that was merged into the base starts again from the base.
         """
         tip = self.tip()
         if tip and not may_restart:
@@ -76,48 +77,50 @@ class Branch(ABC):
         if tip and not (wanted and self.is_merged(tip, wanted) and not self.checked_out_in()):
             return tip
         if tip and not self._repository.is_ancestor(tip, wanted):  # it was squashed
-            self.share(tip, self._repository.keep(tip, f"{self._label}/merged"))
+            self.publish(tip, self._repository.pin(tip, f"{self._label}/merged"))
         try:
             self.move(tip, wanted)
         except GitError:
-            if (now := self.tip()) == tip:
+            if (current := self.tip()) == tip:
                 raise
-            return now  # another job has moved it
+            return current  # another job has moved it
         return wanted
 
     def is_merged(self, tip: str, base: str) -> bool:
-        """Whether the base has moved on, and has all that the branch has, perhaps squashed."""
+        """Return whether `base` has moved on and has all the changes of `tip`, maybe squashed."""
         repository = self._repository
-        _, fork = repository.git.attempt("merge-base", tip, base)
+        _, fork = repository.git.run("merge-base", tip, base)
         if fork in ("", base):
             return False
         if fork == tip:
             return True
-        return self._names_every_task(fork, tip, base) or self._has_a_squash(fork, tip, base)
+        return self._has_every_trailer(fork, tip, base) or self._has_squash_commit(fork, tip, base)
 
-    def _names_every_task(self, fork: str, tip: str, base: str) -> bool:
-        """Whether the base's messages have each commit's trailer, as those of a squash do."""
+    def _has_every_trailer(self, fork: str, tip: str, base: str) -> bool:
+        """Return whether the base's messages have every commit's task trailer, as in a squash."""
 
         def messages(commit: str) -> list[str]:
             arguments = ("--no-merges", "--no-commit-header", "--format=%B%x00")
-            return self._repository.git.paths("rev-list", *arguments, f"{fork}..{commit}")
+            return self._repository.git.listing("rev-list", *arguments, f"{fork}..{commit}")
 
-        ours = [TRAILER.findall(message)[-1:] for message in messages(tip)]
-        theirs = set(TRAILER.findall("\n".join(messages(base)))) if all(ours) else set[str]()
+        ours = [TASK_TRAILER.findall(message)[-1:] for message in messages(tip)]
+        theirs = set(TASK_TRAILER.findall("\n".join(messages(base)))) if all(ours) else set[str]()
         return bool(theirs) and all(id in theirs for [id] in ours)
 
-    def _has_a_squash(self, fork: str, tip: str, base: str) -> bool:
-        """Whether some commit of the base has all that the branch has.
+    def _has_squash_commit(self, fork: str, tip: str, base: str) -> bool:
+        """Return whether some commit of the base has all the branch's changes.
 
-        Later commits may have changed the same lines again, so each one is tried. One that changes
-        all of the branch's files may differ in some of them, where a person resolved a conflict.
+        Later commits may have changed the same lines again, so each is tried. A commit that touches
+        all the branch's files may differ in some of them, where a person resolved a conflict.
         """
         repository = self._repository
         files = repository.changed_files(fork, tip)
         history = ("--reverse", "--format=%H %T", "--no-commit-header", "--ancestry-path")
         listing = repository.git("rev-list", *history, f"{fork}..{base}", "--", *files[:100])
         latest = f"{base} {repository.resolve(base, 'tree')}"
-        for commit, tree in map(str.split, [latest, *listing.splitlines()[:_SQUASH_CANDIDATES]]):
+        for commit, tree in map(
+            str.split, [latest, *listing.splitlines()[:_MAX_SQUASH_CANDIDATES]]
+        ):
             merged, conflicts = repository.merge(commit, tip)
             if (merged, conflicts) == (tree, []):
                 return True
@@ -136,21 +139,21 @@ class LocalBranch(Branch):
 
     def move(self, old: str, new: str) -> None:
         if not old:
-            self._check_that_the_name_is_free()
+            self._check_name_conflicts()
         self._repository.set_ref(self.ref, new, expected=old)
 
     def checked_out_in(self) -> str:
         return "".join(self._repository.checkouts_of(self.ref)[:1])
 
-    def share(self, commit: str, ref: str) -> None:
-        """Does nothing, since only this machine uses a local branch."""
+    def publish(self, commit: str, ref: str) -> None:
+        """Do nothing, since only this machine uses a local branch."""
 
-    def obtain(self, commit: str) -> None:
+    def ensure_commit(self, commit: str) -> None:
         if not self._repository.resolve(commit):
             raise GitError(f"The repository on this machine has no commit {commit[:12]}.")
 
-    def _check_that_the_name_is_free(self) -> None:
-        """Raises if another branch's name is in the way, as `a` is for `a/b`."""
+    def _check_name_conflicts(self) -> None:
+        """Raise if another branch's name is in the way, as `a` is for `a/b`."""
         top = f"refs/heads/{self.name.partition('/')[0]}"
         for other in self._repository.git("for-each-ref", "--format=%(refname)", top).splitlines():
             if self.ref.startswith(f"{other}/") or other.startswith(f"{self.ref}/"):
@@ -172,25 +175,25 @@ class RemoteBranch(Branch):
         return self._fetch_tip_of(self.ref)
 
     def base_commit(self, base: str) -> str:
-        """Prefers the remote's copy of the base, unless this machine's has all of that and more."""
+        """Return the remote's tip of the base, unless the local base is ahead of it."""
         own = self._repository.resolve(base)
         theirs = self._fetch_tip_of(base) if base.startswith("refs/heads/") else ""
         is_ahead = own and theirs and self._repository.is_ancestor(theirs, own)
         return own if is_ahead else theirs or own
 
     def move(self, old: str, new: str) -> None:
-        self._push_large_files(new)
+        self._push_lfs_files(new)
         self._push(f"--force-with-lease={self.ref}:{old}", f"{new}:{self.ref}")
 
     def checked_out_in(self) -> str:
-        """Names none, since the remote refuses a push to a branch that it has checked out."""
+        """Return "", since the remote itself refuses a push to a checked-out branch."""
         return ""
 
-    def share(self, commit: str, ref: str) -> None:
-        self._push_large_files(commit)
+    def publish(self, commit: str, ref: str) -> None:
+        self._push_lfs_files(commit)
         self._push("--force", f"{commit}:{ref}")
 
-    def obtain(self, commit: str) -> None:
+    def ensure_commit(self, commit: str) -> None:
         if not self._repository.resolve(commit):
             lines = self._repository.git("ls-remote", self._remote, f"refs/moot/{self._label}/*")
             refs = [ref for id, ref in map(str.split, lines.splitlines()) if id == commit]
@@ -198,8 +201,8 @@ class RemoteBranch(Branch):
         if not self._repository.resolve(commit):
             raise GitError(f"The remote {self._remote} has no commit {commit[:12]}.")
 
-    def forget(self, *refs: str) -> None:
-        super().forget(*refs)
+    def delete_refs(self, *refs: str) -> None:
+        super().delete_refs(*refs)
         with suppress(GitError):
             self._push("--force", *(f":{ref}" for ref in refs))
 
@@ -211,25 +214,26 @@ class RemoteBranch(Branch):
         return tip
 
     def _fetch(self, ref: str) -> None:
-        """Fetches only objects, and so changes none of the user's refs."""
-        quietly = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
-        self._repository.git("fetch", *quietly, "--no-prune", self._remote, ref)
+        """Fetch a ref's objects without changing any of the user's refs."""
+        options = ("--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+        self._repository.git("fetch", *options, "--no-prune", self._remote, ref)
 
     def _push(self, force: str, *refspecs: str) -> None:
-        plainly = ("--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
-        self._repository.git("push", "--quiet", *plainly, force, self._remote, *refspecs)
+        options = ("--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no")
+        self._repository.git("push", "--quiet", *options, force, self._remote, *refspecs)
 
-    def _push_large_files(self, commit: str) -> None:
-        """Uploads a commit's Git LFS files. LFS would do that in a hook, and moot runs none."""
+    def _push_lfs_files(self, commit: str) -> None:
+        """Upload a commit's Git LFS files. LFS would do that in a hook, but moot runs none."""
         git = self._repository.git
         if "filter.lfs.clean" in self._repository.settings and git("lfs", "ls-files", commit):
             git("lfs", "push", self._remote, commit)
 
 
 def candidate_ref(label: str, task: int) -> str:
-    """The ref under which a task's candidate is shared. Each new candidate replaces the last."""
+    """Return the ref under which a task's latest candidate is published."""
     return f"refs/moot/{label}/{task}-candidate"
 
 
 def work_ref(label: str, task: int, commit: str) -> str:
-    return ref_for(commit, f"{label}/{task}")
+    """Return the ref that pins a task's saved work."""
+    return pin_ref(commit, f"{label}/{task}")

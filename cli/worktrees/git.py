@@ -1,4 +1,4 @@
-"""Runs the `git` program so that nothing in a worktree can make it run code."""
+"""A wrapper of the `git` program, configured so that no file in a worktree can make it run code."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 
 from ...actors.base.text import one_line
 
-OLDEST_VERSION = (2, 38)  # the first whose `merge-tree` can write a tree
+_MIN_VERSION = (2, 38)  # the first whose `merge-tree` can write a tree
 
 # These would aim git at another repository, index or store of objects.
 DISCOVERY_VARIABLES = frozenset({
@@ -37,15 +37,15 @@ _SETTINGS = (
     "submodule.recurse=false",
 )
 _VARIABLES = {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
-_LONGEST_SECONDS = 900
-_VERDICT_CHARACTERS = 400
+_TIMEOUT_SECONDS = 900
+_ERROR_LINE_CHARACTERS = 400
 _OUTPUT_CHARACTERS = 4000
-_VERDICT = re.compile(r"^(?:fatal|error): .*", re.MULTILINE)
-_LOGIN_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@")
+_ERROR_LINE = re.compile(r"^(?:fatal|error): .*", re.MULTILINE)
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
 class GitError(Exception):
-    """A git command failed. The text is a sentence that viewers and alerts may get.
+    """A failure of git. The message is one sentence that is safe for viewers and alerts.
 
     `output` is what the command printed, where a remote's hook or a filter may have put a secret.
     """
@@ -57,10 +57,10 @@ class GitError(Exception):
 
 @frozen
 class Git:
-    """A way to call git: in one folder, with some options and variables.
+    """A callable that runs git in one folder, with fixed options and variables.
 
-    Each git process inherits the descriptors in `locks`. If moot is killed while one is running,
-    the next job therefore waits until that process has finished.
+    Each git process inherits the descriptors in `locks`. So if moot is killed, the next job waits
+    until that process has finished.
     """
 
     program: str
@@ -71,16 +71,17 @@ class Git:
 
     @classmethod
     def in_folder(cls, folder: str, variables: Mapping[str, str]) -> "Git":
+        """Find git on the PATH, and return a `Git` for `folder` with moot's safe settings."""
         # A relative entry would find git, or a filter such as git-lfs, among an agent's files.
         entries = variables.get("PATH", os.defpath).split(os.pathsep)
         path = os.pathsep.join(filter(os.path.isabs, entries))
         if not (program := shutil.which("git", path=path)):
             raise GitError("git is not on the PATH, and worktrees need it.")
         env = {name: value for name, value in variables.items() if name not in DISCOVERY_VARIABLES}
-        return cls(program, folder, env | _VARIABLES | {"PATH": path}).configured(_SETTINGS)
+        return cls(program, folder, env | _VARIABLES | {"PATH": path}).with_config(_SETTINGS)
 
-    def configured(self, settings: Iterable[str]) -> "Git":
-        """Returns a copy that also has these settings, each of the form NAME=VALUE."""
+    def with_config(self, settings: Iterable[str]) -> "Git":
+        """Return a copy that also has these settings, each of the form NAME=VALUE."""
         return self.with_options(*(word for setting in settings for word in ("-c", setting)))
 
     def with_options(self, *options: str) -> "Git":
@@ -90,33 +91,35 @@ class Git:
         return evolve(self, env={**self.env, **variables})
 
     def __call__(self, *arguments: str, input: str = "") -> str:
-        """Runs a command that has to succeed, and returns its output without the last line end."""
-        return self.attempt(*arguments, input=input, codes=(0,))[1]
+        """Run a command that must succeed, and return its output without the last newline."""
+        return self.run(*arguments, input=input, codes=(0,))[1]
 
-    def paths(self, *arguments: str, input: str = "") -> list[str]:
-        """Runs a command that was given `-z`, and returns the items that it printed."""
+    def listing(self, *arguments: str, input: str = "") -> list[str]:
+        """Run a command whose output is NUL-separated, and return the items."""
         return list(filter(None, self(*arguments, input=input).split("\0")))
 
-    def succeeds(self, *arguments: str) -> bool:
-        """Runs a command that says no by exiting 1."""
-        return self.attempt(*arguments)[0] == 0
-
-    def attempt(
+    def run(
         self, *arguments: str, input: str = "", codes: Sequence[int] = (0, 1)
     ) -> tuple[int, str]:
-        """Returns a command's exit code and its output. Any code but those in `codes` raises."""
-        with self.start(*arguments) as process:
+        """Run a command, and return its exit code and output. Raise on a code not in `codes`."""
+        with self.spawn(*arguments) as process:
             try:
-                output, complaint = process.communicate(os.fsencode(input), _LONGEST_SECONDS)
+                output, stderr = process.communicate(os.fsencode(input), _TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
                 process.terminate()
                 raise GitError(f"`git {arguments[0]}` took over 15 minutes.") from None
         if process.returncode not in codes:
-            raise _failure(arguments[0], process.returncode, complaint.decode(errors="replace"))
+            raise _build_error(arguments[0], process.returncode, stderr.decode(errors="replace"))
         return process.returncode, os.fsdecode(output).removesuffix("\n")
 
-    def start(self, *arguments: str) -> subprocess.Popen[bytes]:
-        """Starts a command with no terminal, so that it can ask nobody for a password."""
+    def check_version(self) -> None:
+        text = self("version")
+        if tuple(map(int, re.findall(r"\d+", text)[:2])) < _MIN_VERSION:
+            needed = ".".join(map(str, _MIN_VERSION))
+            raise GitError(f"Worktrees need git {needed} or later, and this is {text}.")
+
+    def spawn(self, *arguments: str) -> subprocess.Popen[bytes]:
+        """Start a command with no terminal, so that it cannot prompt for a password."""
         return subprocess.Popen(
             [self.program, *self.options, *arguments],
             stdin=subprocess.PIPE,
@@ -129,27 +132,26 @@ class Git:
         )
 
 
-def _failure(command: str, code: int, output: str) -> GitError:
-    """Builds the error from git's own verdict, which it prints after all that it has run."""
-    output = _LOGIN_IN_A_URL.sub("", output.replace("\0", "")).strip()
-    verdict = (_VERDICT.findall(output) or [f"exit code {code}"])[-1]
-    why = one_line(verdict, _VERDICT_CHARACTERS).rstrip(".")
-    more = "" if output == verdict else output[-_OUTPUT_CHARACTERS:]
+def _build_error(command: str, code: int, output: str) -> GitError:
+    """Build a `GitError` from the last `fatal:` or `error:` line, which is git's own."""
+    output = _URL_CREDENTIALS.sub("", output.replace("\0", "")).strip()
+    error_line = (_ERROR_LINE.findall(output) or [f"exit code {code}"])[-1]
+    why = one_line(error_line, _ERROR_LINE_CHARACTERS).rstrip(".")
+    more = "" if output == error_line else output[-_OUTPUT_CHARACTERS:]
     return GitError(f"`git {command}` failed: {why}.", more)
 
 
 @contextmanager
-def locking(folder: str) -> Generator[int]:
-    """Holds an exclusive lock on a folder, which takes no file in it, and yields its descriptor."""
+def lock_folder(folder: str) -> Generator[int]:
+    """Lock the folder itself with an exclusive `flock`, and yield the descriptor."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield descriptor
     finally:
-        fcntl.flock(descriptor, fcntl.LOCK_UN)  # a helper that git left running may share it
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # a background child of git may share it
         os.close(descriptor)
 
 
-def as_input(paths: Iterable[str]) -> str:
-    """Joins paths for a command that was given `-z --stdin`."""
+def join_with_nul(paths: Iterable[str]) -> str:
     return "".join(f"{path}\0" for path in paths)

@@ -1,4 +1,17 @@
-"""Carries out each kind of job. Any of them may be cut short and run again from its start."""
+"""The git jobs of coding queues, and the one function that runs them: `run_job`.
+
+Theory of operation
+-------------------
+
+The runtime never runs git. It stores a `JobSpec`, and the machine that has the repository passes
+that to `run_job` on a thread. Each kind of job is the `_Job` method of the same name. A task goes
+through prepare, save, apply, check and land, and through reopen if it needs a repair.
+`actors/queues/landing.py` chooses the order.
+
+A job may be interrupted at any point and run again from its start, so each is safe to repeat. A job
+locks the slot that it uses, and its git processes inherit the lock, so a repeated job waits for
+those of a killed one. Failures of git or of files are returned as results, not raised.
+"""
 
 import os
 import time
@@ -9,70 +22,70 @@ from threading import Event
 from attrs import evolve
 
 from ...actors.base.home import Home
+from ...actors.base.limits import BODY_BYTES
 from ...actors.base.repositories import git_folder_of, repository_of
 from ...actors.base.text import counted, one_line, shell_word
 from ...storage.jobs import JobKind, JobResult, JobSpec
 from ...storage.records import Workspace
 from .branches import candidate_ref, work_ref
-from .checkout import moves_of_branch
-from .commands import CalledOff, end_leftover_processes, run_command
-from .diffs import diff_of_branch, diff_of_commit
 from .environment import (
     WORKTREE_VARIABLE,
-    Mover,
+    PathMapper,
     command_in,
     environment_in,
-    virtualenvs_in_the_check,
+    redirect_links,
+    redirect_paths_in,
+    virtualenvs_named_in_check,
 )
 from .files import remove_path
 from .git import GitError
-from .layout import Layout, folder_of
-from .opening import count_uncommitted, find_base, find_landmark
-from .references import redirect_links, redirect_paths_in
+from .layout import Layout, workspace_folder
+from .linked_worktree import read_branch_moves
+from .processes import JobCancelled, kill_background_processes, run_command
 from .repository import NoCheckout, NoRepository, Repository
-from .verifying import holders_of
+from .verify import find_landed_commits
 from .worktree import CannotSave, Command, Worktree
 
 _POLL_SECONDS = 0.5
-_PAUSES_BEFORE_GIVING_UP = (0.1, 1)
-_PATHS_NAMED = 20
+_SAVE_RETRY_SECONDS = (0.1, 1)
+_MAX_PATHS = 20
+_MAX_COMMITS = 200
 
 
-def run_job(
-    spec: JobSpec, variables: Mapping[str, str], home: Home, called_off: Event
-) -> JobResult:
-    """Runs a job to its end. `variables` are those of whoever made the queue or the session."""
+def run_job(spec: JobSpec, variables: Mapping[str, str], home: Home, cancelled: Event) -> JobResult:
+    """Run a job and return its result. `variables` come from the queue's or session's creator."""
     try:
-        return _Job(spec, variables, home, called_off).run()
-    except CalledOff:
+        return _Job(spec, variables, home, cancelled).run()
+    except JobCancelled:
         return JobResult("error", "It was called off.")
     except (GitError, OSError) as error:
-        folder = folder_of(spec.workspace, variables)
+        folder = workspace_folder(spec.workspace, variables)
         if spec.kind == "remove":
-            return _kept(folder, error) if os.path.exists(folder) else JobResult()
+            return _kept_result(folder, error) if os.path.exists(folder) else JobResult()
         is_gone = isinstance(error, NoCheckout | NoRepository)
         if is_gone and spec.workspace.landmark and spec.kind != "locate":
-            return JobResult("no-checkout", _how_to_go_on(spec.workspace))
+            return JobResult("no-checkout", _describe_missing_checkout(spec.workspace))
         if is_gone and spec.task:  # a host's own folder has gone
-            return JobResult("no-checkout", _sentence(error))
+            return JobResult("no-checkout", _as_sentence(error))
         is_no_repository = isinstance(error, NoRepository) and spec.kind == "open"
         status = "no-repository" if is_no_repository else "error"
-        return JobResult(status, _sentence(error), _output_of(error))
+        return JobResult(status, _as_sentence(error), _git_output_of(error))
 
 
 class _Job:
     def __init__(
-        self, spec: JobSpec, variables: Mapping[str, str], home: Home, called_off: Event
+        self, spec: JobSpec, variables: Mapping[str, str], home: Home, cancelled: Event
     ) -> None:
         self._spec = spec
         self._variables = variables
         self._home = home
-        self._called_off = called_off
+        self._cancelled = cancelled
         self._layout = Layout(spec.workspace, variables)
         self._repository = self._layout.repository
         self._branch = self._layout.branch
 
     def run(self) -> JobResult:
+        """Check the repository, and call the method for the job's kind, retrying failed saves."""
         spec = self._spec
         handlers: dict[JobKind, Callable[[], JobResult]] = {
             "open": self._open,
@@ -94,76 +107,82 @@ class _Job:
                 "queue began on another."
             )
         if spec.workspace.landmark and spec.kind != "locate":
-            is_the_top = self._repository.subfolder == "."
-            if not (is_the_top and self._layout.is_its_repository()):
+            is_root = self._repository.subfolder == "."
+            if not (is_root and self._layout.is_same_repository()):
                 raise NoCheckout(f"{spec.workspace.folder} has become part of another repository.")
-        for pause in _PAUSES_BEFORE_GIVING_UP:
-            with suppress(CannotSave):  # a git that was killed is no reason to give a worktree up
+        for pause in _SAVE_RETRY_SECONDS:
+            with suppress(CannotSave):  # the failure may be transient, as when git was killed
                 return handlers[spec.kind]()
             time.sleep(pause)
         try:
             return handlers[spec.kind]()
         except CannotSave as error:
-            return _kept(self._layout.path_of(spec.slot), error)
+            return _kept_result(self._layout.path_of(spec.slot), error)
 
     @contextmanager
-    def _worktree(self, slot: int | None = None) -> Generator[Worktree]:
-        """Opens a worktree, once no other process is at work in it."""
+    def _locked_worktree(self, slot: int | None = None) -> Generator[Worktree]:
+        """Lock a slot, kill the processes that were left running in it, and yield its worktree."""
         slot = self._spec.slot if slot is None else slot
         with self._layout.locked(slot):
-            if self._called_off.is_set():  # a later job may have had the worktree meanwhile
-                raise CalledOff
-            if slot:  # in a session's own, a person may have started them
-                end_leftover_processes(self._layout.path_of(slot))
+            if self._cancelled.is_set():  # a later job may have had the worktree meanwhile
+                raise JobCancelled
+            if slot:  # in a session's own worktree (slot 0), processes may be a person's
+                kill_background_processes(self._layout.path_of(slot))
             yield self._layout.worktree(slot)
 
-    def _tip(self) -> str:
-        tip = self._branch.start(self._spec.workspace.base, may_restart=self._spec.may_restart)
-        return self._without_workers_commits(tip)
+    def _trusted_tip(self) -> str:
+        """Return the branch's tip without any unchecked commits. Create the branch if needed."""
+        tip = self._branch.ensure_tip(self._spec.workspace.base, may_restart=self._spec.may_restart)
+        return self._undo_worker_commits(tip)
 
-    def _without_workers_commits(self, tip: str) -> str:
-        """Undoes the commits of a worker that switched to the queue's branch. They are unchecked.
+    def _undo_worker_commits(self, tip: str) -> str:
+        """Return `tip` without the unchecked commits of a worker that switched to the branch.
 
-        While the worker has it checked out, the branch is left alone and only the result is right.
+        Pin those commits and move the branch back, unless it is still checked out.
         """
         trusted = next(
-            (moves[tip] for moves in self._workers_moves().values() if tip in moves), tip
+            (moves[tip] for moves in self._branch_moves_by_worktree().values() if tip in moves), tip
         )
         if trusted != tip and not self._branch.checked_out_in():
-            self._repository.keep(tip, f"{self._layout.label}/unchecked")
+            self._repository.pin(tip, f"{self._layout.label}/unchecked")
             self._branch.move(tip, trusted)
         return trusted
 
-    def _workers_moves(self) -> dict[str, dict[str, str]]:
-        """Maps each of the queue's worktrees to how its worker has moved the local branch."""
+    def _branch_moves_by_worktree(self) -> dict[str, dict[str, str]]:
+        """Map each of the queue's worktrees to the moves of the local branch that it made."""
         slots = () if self._spec.workspace.remote else filter(None, self._layout.slots())
-        paths, folders = map(self._layout.path_of, slots), self._repository.private_folders()
-        return {p: moves_of_branch(folders[p], self._branch.name) for p in paths if p in folders}
+        paths, folders = map(self._layout.path_of, slots), self._repository.admin_folders()
+        return {p: read_branch_moves(folders[p], self._branch.name) for p in paths if p in folders}
 
-    def _take_the_branch_from(self, worktree: Worktree) -> None:
-        if self._workers_moves().get(worktree.path):
-            worktree.checkout.detach(worktree.record.base)
-            self._without_workers_commits(self._branch.tip())
+    def _detach_from_branch(self, worktree: Worktree) -> None:
+        """If the worker switched to the queue's branch, detach HEAD and undo its commits there."""
+        if self._branch_moves_by_worktree().get(worktree.path):
+            worktree.linked.detach(worktree.record.base)
+            self._undo_worker_commits(self._branch.tip())
 
     def _open(self) -> JobResult:
-        layout = self._layout
-        base = find_base(layout, self._home)
-        tip = self._branch.start(base, may_restart=True)
+        """Find the base of a new queue, create its branch, and describe the repository."""
+        layout, git = self._layout, self._repository.git
+        base = layout.find_base(self._home)
+        tip = self._branch.ensure_tip(base, may_restart=True)
+        warnings = f"{self._describe_missing_commits(tip, base)} {self._describe_blocker()}"
+        status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
         return JobResult(
-            detail=f"{self._what_it_lacks(tip, base)} {self._why_it_cannot_move()}".strip(),
+            detail=warnings.strip(),
             commit=tip,
             base=base,
             folder=self._repository.checkout,
             subfolder=layout.subfolder,
             repository=repository_of(self._repository.checkout),
-            landmark=find_landmark(layout, tip),
-            uncommitted=count_uncommitted(layout),
+            # This commit is so old that every clone has it, and no rebase is likely to replace it.
+            landmark=git("rev-list", "--first-parent", "--max-count=100", tip).split()[-1],
+            uncommitted=len(git.listing(*status)),
         )
 
     def _locate(self) -> JobResult:
-        """Checks that a queue can go on in another checkout."""
+        """Check that the queue can continue in another checkout, for `queue move`."""
         layout, old, new = self._layout, self._spec.moved_from, self._repository
-        if not layout.is_its_repository():
+        if not layout.is_same_repository():
             raise GitError(
                 f"{new.checkout} is another repository: it lacks the commit "
                 f"{layout.workspace.landmark[:12]}, which {old} had."
@@ -175,10 +194,11 @@ class _Job:
                     f"{old} is still there and has the branch {self._branch.name}, and "
                     f"{new.checkout} is no worktree of it."
                 )
-        layout.check_the_folder(self._home)
+        layout.check_folder_location(self._home)
         return JobResult(folder=new.checkout, repository=repository_of(new.checkout))
 
-    def _what_it_lacks(self, tip: str, base: str) -> str:
+    def _describe_missing_commits(self, tip: str, base: str) -> str:
+        """Return a warning if the branch lacks commits of its base, or else ""."""
         newer = f"{tip}..{self._branch.base_commit(base)}"
         count = int(self._repository.git("rev-list", "--count", "--no-merges", newer))
         name, base = self._branch.name, base.removeprefix("refs/heads/")
@@ -186,85 +206,94 @@ class _Job:
         return lacks if count else ""
 
     def _prepare(self) -> JobResult:
-        with self._worktree() as worktree:
-            tip, is_checked = self._tip(), bool(self._spec.workspace.check)
-            worktree.start_task(tip, self._spec.task, is_checked=is_checked)
+        """Reset a slot's worktree to the branch's tip, and run the set-up for a new attempt."""
+        with self._locked_worktree() as worktree:
+            tip, has_check = self._trusted_tip(), bool(self._spec.workspace.check)
+            worktree.start_task(tip, self._spec.task, has_check=has_check)
             result = self._set_up(worktree)
         if result.status != "ok":
             return evolve(result, status="no-set-up")
-        folder = self._layout.start_folder(self._spec.slot)
-        return JobResult(commit=tip, folder=folder, check=self._command("check"))
+        folder = self._layout.start_folder(slot := self._spec.slot)
+        return JobResult(commit=tip, folder=folder, check=command_in(self._layout, slot, "check"))
 
     def _save(self) -> JobResult:
+        """Commit the worker's change, and report whether it is empty or has conflict markers."""
         spec, repository = self._spec, self._repository
-        with self._worktree() as worktree:
+        with self._locked_worktree() as worktree:
             if not os.path.isdir(worktree.path):
                 raise GitError(f"The worktree {worktree.path} has been deleted.")
             commit, left_out = worktree.save(spec.message)
             marked = worktree.files_with_markers(commit) if commit else []
-            self._take_the_branch_from(worktree)
+            self._detach_from_branch(worktree)
             base = worktree.record.base
         if not commit:
-            return JobResult("unchanged", paths=_named(left_out))
-        self._branch.share(commit, work_ref(self._layout.label, spec.task, commit))
-        saved = JobResult(commit=commit, parent=base, size=repository.size_of(commit))
+            return JobResult("unchanged", paths=_printable_paths(left_out))
+        self._branch.publish(commit, work_ref(self._layout.label, spec.task, commit))
+        saved = JobResult(commit=commit, parent=base, size=repository.diff_size(commit))
         if marked:
-            detail = f"Its change has conflict markers in {_some_of(marked)}."
-            return evolve(saved, status="markers", detail=detail, paths=_named(marked))
-        return evolve(saved, paths=_named(left_out))
+            detail = f"Its change has conflict markers in {_summarize_paths(marked)}."
+            return evolve(saved, status="markers", detail=detail, paths=_printable_paths(marked))
+        return evolve(saved, paths=_printable_paths(left_out))
 
     def _apply(self) -> JobResult:
+        """Cherry-pick a saved change onto its target, making the candidate to check and land."""
         spec, repository = self._spec, self._repository
-        onto = self._onto()
-        tree, conflicts = repository.apply(spec.commit, onto)
+        onto = self._target_commit()
+        tree, conflicts = repository.cherry_pick(spec.commit, onto)
         if conflicts:
-            detail = f"Its change conflicts with the branch in {_some_of(conflicts)}."
-            return JobResult("conflict", detail, parent=onto, paths=_named(conflicts))
+            detail = f"Its change conflicts with the branch in {_summarize_paths(conflicts)}."
+            return JobResult("conflict", detail, parent=onto, paths=_printable_paths(conflicts))
         if tree == repository.resolve(onto, "tree"):
             return JobResult("unchanged", parent=onto)
         candidate = repository.commit(tree, onto, spec.message)
-        self._branch.share(candidate, candidate_ref(self._layout.label, spec.task))
-        return JobResult(commit=candidate, parent=onto, size=repository.size_of(candidate))
+        self._branch.publish(candidate, candidate_ref(self._layout.label, spec.task))
+        return JobResult(commit=candidate, parent=onto, size=repository.diff_size(candidate))
 
-    def _onto(self) -> str:
+    def _target_commit(self) -> str:
+        """Return the commit to put a change on: `spec.onto`, or else the branch's tip."""
         if not self._spec.onto:
-            return self._tip()
-        self._branch.obtain(self._spec.onto)
+            return self._trusted_tip()
+        self._branch.ensure_commit(self._spec.onto)
         return self._spec.onto
 
     def _check(self) -> JobResult:
+        """Run the set-up and the check on a candidate. If the set-up fails, try its parent too."""
         spec = self._spec
-        with self._worktree() as worktree:
-            with worktree.holding_only(spec.commit):
-                # The change may need other dependencies. The baseline has just had its set-up.
+        with self._locked_worktree() as worktree:
+            with worktree.clean_checkout(spec.commit):
+                # A change may need new dependencies. The baseline (task 0) was just set up.
                 result = self._set_up(worktree) if spec.task else JobResult()
                 if result.status == "ok":
-                    return self._run("check", worktree)
-            with worktree.holding_only(spec.onto):  # a package registry may be down, for one
-                is_to_blame = self._set_up(worktree).status == "ok"
-        return result if is_to_blame else evolve(result, status="no-set-up")
+                    return self._run_command("check", worktree)
+            with worktree.clean_checkout(spec.onto):  # a package registry may be down
+                change_broke_setup = self._set_up(worktree).status == "ok"
+        return result if change_broke_setup else evolve(result, status="no-set-up")
 
     def _land(self) -> JobResult:
+        """Move the branch to a checked candidate. Succeed if the branch already has it."""
         spec, branch = self._spec, self._branch
-        with self._layout.locked(spec.slot):  # an earlier try's git may still be moving the branch
-            if self._called_off.is_set():
-                raise CalledOff
+        with self._layout.locked(spec.slot):  # an earlier attempt may still be moving the branch
+            if self._cancelled.is_set():
+                raise JobCancelled
             if not (spec.workspace.remote or self._repository.resolve(spec.commit)):
-                return JobResult("moved")  # the queue has gone on in a new clone
-            branch.obtain(spec.commit)
+                return JobResult("moved")  # the queue has moved to a new clone
+            branch.ensure_commit(spec.commit)
             tip = branch.tip()
             if not (tip and tip != spec.onto and self._repository.is_ancestor(spec.commit, tip)):
-                if why := self._why_it_cannot_move():
+                if why := self._describe_blocker():
                     return JobResult("checked-out", why)
                 if tip != spec.onto:
                     return JobResult("moved")
                 branch.move(spec.onto, spec.commit)
-            branch.remember_landing(spec.onto, spec.commit)
+            branch.pin_landed(spec.onto, spec.commit)
             label = self._layout.label
-            branch.forget(work_ref(label, spec.task, spec.saved), candidate_ref(label, spec.task))
+            branch.delete_refs(
+                work_ref(label, spec.task, spec.saved), candidate_ref(label, spec.task)
+            )
         return JobResult()
 
-    def _why_it_cannot_move(self) -> str:
+    def _describe_blocker(self) -> str:
+        """Return a warning if the branch cannot move because it is checked out, or else ""."""
         where = self._branch.checked_out_in()
         return where and (
             f"{self._branch.name} is checked out in {one_line(where)}, so nothing can land. "
@@ -272,89 +301,127 @@ class _Job:
         )
 
     def _wait(self) -> JobResult:
+        """Block until the branch is no longer checked out anywhere."""
         while self._branch.checked_out_in():
-            if self._called_off.wait(_POLL_SECONDS):
-                raise CalledOff
+            if self._cancelled.wait(_POLL_SECONDS):
+                raise JobCancelled
         return JobResult()
 
     def _reopen(self) -> JobResult:
-        spec, onto = self._spec, self._onto()
-        merge = self._repository.apply(spec.commit, onto)
-        with self._worktree() as worktree:
-            worktree.reopen(merge, onto, is_checked=bool(spec.workspace.check))
-            self._set_up(worktree)  # if the change has broken it, that is for the worker to repair
-        return JobResult(parent=onto, paths=_named(merge.conflicts), check=self._command("check"))
+        """Put a rejected change back into its worktree, for the worker to repair."""
+        spec, onto = self._spec, self._target_commit()
+        merge = self._repository.cherry_pick(spec.commit, onto)
+        with self._locked_worktree() as worktree:
+            worktree.reopen(merge, onto, has_check=bool(spec.workspace.check))
+            self._set_up(worktree)  # a failure here is for the worker to repair
+        check = command_in(self._layout, spec.slot, "check")
+        return JobResult(parent=onto, paths=_printable_paths(merge.conflicts), check=check)
 
     def _diff(self) -> JobResult:
-        spec = self._spec
-        if not spec.commit:
-            return diff_of_branch(self._layout, summary_only=spec.summary_only)
-        self._branch.obtain(spec.commit)
-        return diff_of_commit(self._repository, spec.commit, summary_only=spec.summary_only)
+        """Return the text of `queue diff` for one commit, or else for the whole branch."""
+        if not (commit := self._spec.commit):
+            return self._diff_branch()
+        self._branch.ensure_commit(commit)
+        message = self._repository.git("log", "-1", "--no-show-signature", "--format=%B", commit)
+        # As in `git show`, the indent keeps a patch in the message from passing for the real one.
+        heading = "\n".join(f"    {line}".rstrip() for line in message.strip().split("\n"))
+        return self._format_diff(f"commit {commit}\n\n{heading}", f"{commit}^", commit)
+
+    def _diff_branch(self) -> JobResult:
+        git, branch, base_name = self._repository.git, self._branch, self._spec.workspace.base
+        name = base_name.removeprefix("refs/heads/")
+        tip, base = branch.tip(), branch.base_commit(base_name)
+        if not (tip and base):
+            raise GitError(f"{name if tip else branch.name} does not exist any more.")
+        fork = git("merge-base", base, tip)
+        if fork == tip:
+            return JobResult(detail=f"{branch.name} has nothing that {name} lacks.", commit=tip)
+        history = ("--reverse", "--no-commit-header", "--format=%h %s", f"{fork}..{tip}")
+        commits = git("rev-list", *history).split("\n")
+        lines = [f"{branch.name} is {counted(len(commits), 'commit')} ahead of {name}:"]
+        lines += [f"  {line}" for line in commits[:_MAX_COMMITS]]
+        if hidden := len(commits[_MAX_COMMITS:]):
+            lines.append(f"  and {hidden:,} more")
+        return self._format_diff("\n".join(lines), fork, tip)
+
+    def _format_diff(self, heading: str, old: str, new: str) -> JobResult:
+        """Return a result with the heading, diffstat and patch, cut at the size limit."""
+        what = ("--stat=100",) if self._spec.summary_only else ("--stat=100", "--patch")
+        with self._repository.git.spawn("diff-tree", "-r", "-M", *what, old, new) as process:
+            assert process.stdout
+            patch = process.stdout.read(BODY_BYTES + 1)
+            if is_cut := len(patch) > BODY_BYTES:
+                process.kill()
+        if process.returncode and not is_cut:
+            raise GitError(f"git cannot compare {old[:12]} with {new[:12]}.")
+        data = f"{heading}\n\n".encode(errors="surrogateescape")[:BODY_BYTES] + patch[:BODY_BYTES]
+        note = f"It is cut short at 4 MiB. For all of it: git diff {old} {new}" if is_cut else ""
+        return JobResult("ok", note, data.decode(errors="replace").replace("\0", "\ufffd"), new)
 
     def _verify(self) -> JobResult:
+        """Find which landed tasks the branch or its base still has, for `queue verify`."""
         branch, spec = self._branch, self._spec
         targets = (tip := branch.tip(), branch.base_commit(spec.workspace.base))
         return JobResult(
-            commit=tip, holders=holders_of(self._repository, branch, targets, spec.landed)
+            commit=tip, holders=find_landed_commits(self._repository, branch, targets, spec.landed)
         )
 
     def _remove(self) -> JobResult:
+        """Save and delete all the workspace's worktrees. Keep any that cannot be saved."""
         layout, warnings = self._layout, list[str]()
         for slot in layout.slots():
             try:
-                with self._worktree(slot) as worktree:
-                    self._take_the_branch_from(worktree)
+                with self._locked_worktree(slot) as worktree:
+                    self._detach_from_branch(worktree)
                     worktree.remove()
             except (CannotSave, GitError, OSError) as error:
-                warnings.append(_kept(layout.path_of(slot), error).detail)
+                warnings.append(_kept_result(layout.path_of(slot), error).detail)
         if warnings:
             return JobResult("kept", " ".join(warnings))
-        self._branch.forget_landings(layout.workspace.base)
+        self._branch.unpin_landed(layout.workspace.base)
         remove_path(os.path.join(layout.folder, "state"))
-        with suppress(OSError):  # it is not there, or has something of the user's in it
+        with suppress(OSError):  # the folder is missing, or contains the user's files
             os.rmdir(layout.folder)
         return JobResult()
 
     def _set_up(self, worktree: Worktree) -> JobResult:
+        """Copy in included files, run the set-up, and redirect paths to the user's checkout."""
         layout, slot = self._layout, self._spec.slot
         worktree.include_files()
-        # These make the stand-ins for virtualenvs, which must not pass for a worker's doing.
+        # These calls create the virtualenv overlays, which must be older than the handover.
         environment_in(layout, slot, self._variables)
-        self._command("check")
-        worktree.hand_over()
-        result = self._run("setup", worktree) if layout.workspace.setup else JobResult()
-        if result.status == "ok" and worktree.discard_an_incomplete_set_up():
+        command_in(layout, slot, "check")
+        worktree.mark_handover()
+        result = self._run_command("setup", worktree) if layout.workspace.setup else JobResult()
+        if result.status == "ok" and worktree.discard_incomplete_setup():
             return self._set_up(worktree)
-        worktree.link_virtualenvs(virtualenvs_in_the_check(layout))
+        worktree.link_virtualenvs(virtualenvs_named_in_check(layout))
         if result.status == "ok" and layout.workspace.check:
-            mover, record = Mover(layout, slot), worktree.record
-            with worktree.running("setup"):
-                redirect_paths_in({*record.included, *record.dependencies}, mover)
-                if why := redirect_links(mover):
+            mapper, record = PathMapper(layout, slot), worktree.record
+            with worktree.recording("setup"):
+                redirect_paths_in({*record.included, *record.dependencies}, mapper)
+                if why := redirect_links(mapper):
                     return JobResult("failed", why)
         return result
 
-    def _command(self, kind: Command) -> str:
-        return command_in(self._layout, self._spec.slot, kind)
-
-    def _run(self, kind: Command, worktree: Worktree) -> JobResult:
+    def _run_command(self, kind: Command, worktree: Worktree) -> JobResult:
+        """Run the set-up or the check in a worktree, and record the files that it creates."""
         layout, spec = self._layout, self._spec
-        command = self._command(kind)
+        command = command_in(layout, spec.slot, kind)
         env = environment_in(layout, spec.slot, self._variables)
-        if kind == "setup":  # it may start a service that is meant to stay
+        if kind == "setup":  # a service that the set-up starts must not be killed later
             del env[WORKTREE_VARIABLE]
             env["MOOT_CHECKOUT"] = self._repository.checkout
         folder, limit = layout.start_folder(spec.slot), spec.workspace.time_limit
-        with worktree.running(kind):
-            failure, output = run_command(command, folder, env, limit, self._called_off)
+        with worktree.recording(kind):
+            failure, output = run_command(command, folder, env, limit, self._cancelled)
             if kind == "check":
-                end_leftover_processes(worktree.path)
+                kill_background_processes(worktree.path)
         noun = "set-up" if kind == "setup" else "check"
         return JobResult("failed", f"The {noun} {failure}.", output) if failure else JobResult()
 
 
-def _how_to_go_on(workspace: Workspace) -> str:
+def _describe_missing_checkout(workspace: Workspace) -> str:
     return (
         f"The checkout {one_line(workspace.folder)} has been moved or removed. Tasks wait, and "
         f"their work is kept. Put it back, or run `moot queue move {shell_word(workspace.name)}` "
@@ -362,25 +429,26 @@ def _how_to_go_on(workspace: Workspace) -> str:
     )
 
 
-def _kept(path: str, error: Exception) -> JobResult:
+def _kept_result(path: str, error: Exception) -> JobResult:
+    """Return the result for a folder that was kept because its files could not be saved."""
     detail = f"moot could not save the files in {one_line(path)}, so it has kept that folder."
-    return JobResult("kept", f"{detail} {_sentence(error)}", _output_of(error))
+    return JobResult("kept", f"{detail} {_as_sentence(error)}", _git_output_of(error))
 
 
-def _output_of(error: Exception) -> str:
+def _git_output_of(error: Exception) -> str:
     cause = error.__cause__ or error
     return cause.output if isinstance(cause, GitError) else ""
 
 
-def _sentence(error: Exception) -> str:
+def _as_sentence(error: Exception) -> str:
     return one_line(str(error), 1000).rstrip(".") + "."
 
 
-def _named(paths: list[str]) -> tuple[str, ...]:
-    """Returns the first few paths as text, which a file's name need not be."""
-    return tuple(one_line(path, 500) for path in paths[:_PATHS_NAMED])
+def _printable_paths(paths: list[str]) -> tuple[str, ...]:
+    """Return the first few paths, escaped, since a file's name may not be valid text."""
+    return tuple(one_line(path, 500) for path in paths[:_MAX_PATHS])
 
 
-def _some_of(paths: list[str]) -> str:
+def _summarize_paths(paths: list[str]) -> str:
     more = f" and {len(paths) - 3:,} more" if paths[3:] else ""
     return ", ".join(one_line(path, 200) for path in paths[:3]) + more

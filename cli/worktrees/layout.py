@@ -1,4 +1,4 @@
-"""Where the worktrees of a queue or a session are on this machine."""
+"""The worktrees of one queue or session on this machine: their paths, locks, branch and base."""
 
 import os
 import re
@@ -10,24 +10,26 @@ from ...actors.base.home import Home
 from ...storage.records import Workspace
 from .branches import Branch, LocalBranch, RemoteBranch
 from .files import is_inside
-from .git import Git, GitError, locking
-from .repository import Repository
+from .git import Git, GitError, lock_folder
+from .repository import NoRepository, Repository
 from .worktree import Worktree
 
 
-def folder_of(workspace: Workspace, variables: Mapping[str, str]) -> str:
-    """Returns the folder that holds a workspace's worktrees, and moot's records of them."""
+def workspace_folder(workspace: Workspace, variables: Mapping[str, str]) -> str:
+    """Return the folder that contains a workspace's worktrees and moot's records of them."""
     home = variables.get("HOME") or os.path.expanduser("~")
     data = variables.get("XDG_DATA_HOME", "")
     data = data if os.path.isabs(data) else os.path.join(home, ".local", "share")
     # Two hosts may share a disk, each with a clone of its own.
     checkout = workspace.first_folder or workspace.folder
     digest = blake2s(os.fsencode(workspace.id + checkout), digest_size=4).hexdigest()
-    return os.path.realpath(os.path.join(data, "moot-worktrees", f"{label_of(workspace)}-{digest}"))
+    return os.path.realpath(
+        os.path.join(data, "moot-worktrees", f"{_workspace_label(workspace)}-{digest}")
+    )
 
 
-def label_of(workspace: Workspace) -> str:
-    """Returns the workspace's name in a form that suits both a folder and a ref."""
+def _workspace_label(workspace: Workspace) -> str:
+    """Return the workspace's name in a form that suits both a folder and a ref."""
     return re.sub(r"[^\w-]+", "-", workspace.name).strip("-")[:40] or "queue"
 
 
@@ -36,24 +38,46 @@ class Layout:
 
     def __init__(self, workspace: Workspace, variables: Mapping[str, str]) -> None:
         self.workspace = workspace
-        self.label = label_of(workspace)
+        self.label = _workspace_label(workspace)
         self.repository = repository = Repository(Git.in_folder(workspace.folder, variables))
         self.subfolder = os.path.normpath(os.path.join(repository.subfolder, workspace.subfolder))
-        self.folder = folder_of(workspace, variables)
+        self.folder = workspace_folder(workspace, variables)
         self.branch: Branch = (
             RemoteBranch(repository, workspace.branch, self.label, workspace.remote)
             if workspace.remote
             else LocalBranch(repository, workspace.branch, self.label)
         )
 
-    def is_its_repository(self) -> bool:
-        """Whether the repository is the one that the queue was made in, or a clone of that."""
+    def is_same_repository(self) -> bool:
+        """Return whether this is the repository that the queue was made in, or a clone of it."""
         landmark, repository = self.workspace.landmark, self.repository
-        if any(is_inside(path, self.folder) for path in repository.private_folders()):
+        if any(is_inside(path, self.folder) for path in repository.admin_folders()):
             return True
         return not landmark or bool(repository.resolve(landmark))
 
-    def check_the_folder(self, home: Home) -> None:
+    def find_base(self, home: Home) -> str:
+        """Check that the folder can have worktrees, and return the base: a full ref or a commit."""
+        repository, workspace = self.repository, self.workspace
+        git, name = repository.git, workspace.base or "HEAD"
+        if workspace.remote and workspace.remote not in git("remote").splitlines():
+            raise GitError(f"{repository.checkout} has no remote named {workspace.remote}.")
+        if name.startswith("refs/") and self.branch.base_commit(name):
+            return name
+        if not (commit := repository.resolve(name)):
+            if workspace.remote and self.branch.base_commit(f"refs/heads/{name}"):
+                return f"refs/heads/{name}"
+            if workspace.base:
+                raise GitError(f"--base: {repository.checkout} has no branch or commit {name}.")
+            raise NoRepository(f"The repository {repository.checkout} has no commit yet.")
+        if self.subfolder != "." and not git("ls-tree", commit, "--", self.subfolder):
+            raise NoRepository(f"{workspace.folder} is not a committed part of its repository.")
+        git.check_version()
+        self.check_folder_location(home)
+        ref = git("rev-parse", "--symbolic-full-name", name)
+        return ref if ref.startswith(("refs/heads/", "refs/remotes/")) else commit
+
+    def check_folder_location(self, home: Home) -> None:
+        """Raise if the worktrees would be inside the user's checkout or moot's home."""
         for outer in (self.repository.checkout, home.path):
             if is_inside(self.folder, outer):
                 raise GitError(
@@ -62,14 +86,15 @@ class Layout:
                 )
 
     def path_of(self, slot: int) -> str:
+        """Return the path of a slot's worktree. Slot 0 is a session's own."""
         return os.path.join(self.folder, f"slot-{slot}" if slot else self.label)
 
     def start_folder(self, slot: int) -> str:
-        """Returns where commands start: the place in the worktree that matches the user's own."""
+        """Return where commands start: the worktree's counterpart of the user's folder."""
         folder = os.path.normpath(os.path.join(self.path_of(slot), self.subfolder))
         return folder if os.path.isdir(folder) else self.path_of(slot)  # a task may delete it
 
-    def state_of(self, slot: int) -> str:
+    def state_folder(self, slot: int) -> str:
         return os.path.join(self.folder, "state", str(slot))
 
     def slots(self) -> list[int]:
@@ -79,12 +104,12 @@ class Layout:
 
     @contextmanager
     def locked(self, slot: int) -> Generator[None]:
-        """Waits until no other job, nor a git process of a killed one, is using a slot."""
+        """Lock a slot, waiting for any other job and for the git processes of a killed one."""
         os.makedirs(self.folder, mode=0o700, exist_ok=True)
-        os.makedirs(self.state_of(slot), exist_ok=True)
-        with locking(self.state_of(slot)) as lock, self.repository.passing_on(lock):
+        os.makedirs(self.state_folder(slot), exist_ok=True)
+        with lock_folder(self.state_folder(slot)) as lock, self.repository.inheriting_lock(lock):
             yield
 
     def worktree(self, slot: int) -> Worktree:
-        """Opens a slot's worktree. The caller holds its lock."""
-        return Worktree(self.repository, self.path_of(slot), self.state_of(slot), self.label)
+        """Open a slot's worktree. The caller must have locked the slot."""
+        return Worktree(self.repository, self.path_of(slot), self.state_folder(slot), self.label)

@@ -1,11 +1,11 @@
-"""The user's repository: its commits and refs. Nothing here touches a checkout's files or index."""
+"""The user's repository: commits, merges and refs. Nothing here changes a checkout's files."""
 
 import os
 import re
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from glob import escape, glob
 from pathlib import Path
 from typing import NamedTuple
@@ -13,18 +13,23 @@ from typing import NamedTuple
 from attrs import evolve
 
 from ...storage.tasks import Size
-from .git import Git, GitError, locking
+from .git import Git, GitError, lock_folder
 
 _FALLBACK_IDENTITY = {"user.name": "moot", "user.email": "moot@localhost"}
 _STALE_LOCK_SECONDS = 5
+_ANY_MARKER = "^(<{7,}|>{7,}) "
+_OWN_MARKER = "^(<+|>+) [0-9a-f]{40}"  # moot's merges label their markers with commit ids
+_FIRST_MARKER = "^<{7} "
+_MIDDLE_MARKER = "^={7}\r?$"
+_MAY_UNDERLINE_A_HEADING = (".md", ".rst", ".adoc", ".txt")
 
 
 class NoRepository(GitError):
-    """A folder is not a tracked part of a repository that has a commit."""
+    """The error for a folder that is not a tracked part of a repository with a commit."""
 
 
 class NoCheckout(GitError):
-    """The checkout that a queue or a session was made in is not where it was."""
+    """The error for a checkout that has been moved or removed."""
 
 
 class Merge(NamedTuple):
@@ -35,33 +40,32 @@ class Merge(NamedTuple):
 
 
 class Repository:
-    """Reads and writes the commits and refs of the user's repository.
+    """The commits and refs of the repository that `git.folder` is in.
 
     `checkout` is the root of the user's work tree, and `git_dir` is shared by all worktrees.
     """
 
     def __init__(self, git: Git) -> None:
-        """Finds the repository that `git.folder` is in."""
         if not os.path.isdir(git.folder):
             raise NoCheckout(
                 f"The folder {git.folder} does not exist. Put it back, or make a new queue or "
                 "session where the repository is now."
             )
-        wanted = ("--show-toplevel", "--git-common-dir")
+        query = ("--show-toplevel", "--git-common-dir")
         try:
-            found = git("rev-parse", "--path-format=absolute", *wanted).split("\n")
+            found = git("rev-parse", "--path-format=absolute", *query).split("\n")
         except GitError as error:
             if re.search("not a git repository|must be run in a work tree", str(error)):
                 raise NoRepository(f"{git.folder} is not in a git checkout.") from None
             raise
         self.checkout, self.git_dir = map(os.path.realpath, found[-2:])
         self.subfolder = os.path.relpath(os.path.realpath(git.folder), self.checkout)
-        # This one reads the user's HEAD and index, and never refreshes that index.
+        # Without optional locks, git reads the user's index but never rewrites it.
         self.git = evolve(git, folder=self.checkout).with_env(GIT_OPTIONAL_LOCKS="0")
 
     @contextmanager
-    def passing_on(self, lock: int) -> Generator[None]:
-        """Has each git process that the block starts inherit a lock."""
+    def inheriting_lock(self, lock: int) -> Generator[None]:
+        """Make each git process that the block starts inherit the descriptor `lock`."""
         before, self.git = self.git, evolve(self.git, locks=(*self.git.locks, lock))
         try:
             yield
@@ -70,30 +74,30 @@ class Repository:
 
     @contextmanager
     def locked(self) -> Generator[Git]:
-        """Keeps moot's other jobs from adding, listing or removing worktrees, or moving branches.
+        """Lock the repository against moot's other jobs, and yield a `Git` that inherits the lock.
 
-        git's own commands fail on each other's half-made files when they do that at once.
+        Concurrent git commands that handle worktrees or refs fail on each other's half-made files.
         """
-        with locking(self.git_dir) as lock:
+        with lock_folder(self.git_dir) as lock:
             yield evolve(self.git, locks=(*self.git.locks, lock))
 
     @cached_property
     def settings(self) -> Mapping[str, str]:
-        """The user's settings that moot has to know: their identity and their filters."""
-        _, output = self.git.attempt("config", "-z", "--get-regexp", r"^(user|filter)\.")
+        """The user's `user.*` and `filter.*` settings."""
+        _, output = self.git.run("config", "-z", "--get-regexp", r"^(user|filter)\.")
         items = (item.partition("\n") for item in output.split("\0") if item)
         return {name: value for name, _, value in items}
 
     def git_for_files(self, folder: str, index: str) -> Git:
-        """Returns a git for the files in `folder`, which ignores any `.git` that it finds there."""
+        """Return a `Git` for the files in `folder` that uses `index` and ignores any `.git`."""
         located = evolve(self.git, folder=folder).with_env(
             GIT_INDEX_FILE=index, GIT_OPTIONAL_LOCKS="1"
         )
         located = located.with_options(f"--git-dir={self.git_dir}", f"--work-tree={folder}")
-        return located.configured(["core.bare=false", *self._filters_from_the_checkout()])
+        return located.with_config(["core.bare=false", *self._absolute_filter_settings()])
 
-    def _filters_from_the_checkout(self) -> list[str]:
-        """Points filters that are scripts in the repository at the user's own copy of those.
+    def _absolute_filter_settings(self) -> list[str]:
+        """Return the filter settings, with relative script paths pointed at the user's checkout.
 
         git runs a filter in the worktree, where an agent may have edited the script.
         """
@@ -107,87 +111,111 @@ class Repository:
         return [f"{name}={re.sub(relative_word, absolute, cmd)}" for name, cmd in filters.items()]
 
     def resolve(self, name: str, kind: str = "commit") -> str:
-        """Returns the id of the commit or tree that a name stands for, or nothing."""
-        wanted = f"{name}^{{{kind}}}"
-        return self.git.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", wanted)[1]
+        """Return the id of the commit or tree that a name refers to, or ""."""
+        query = f"{name}^{{{kind}}}"
+        return self.git.run("rev-parse", "--verify", "--quiet", "--end-of-options", query)[1]
 
     def is_ancestor(self, commit: str, of: str) -> bool:
-        return commit == of or self.git.succeeds("merge-base", "--is-ancestor", commit, of)
+        return commit == of or self.git.run("merge-base", "--is-ancestor", commit, of)[0] == 0
 
     def commit(self, tree: str, parent: str, message: str) -> str:
-        """Makes a commit, unsigned, since nobody is there to unlock a key."""
+        """Create a commit and return its id. It is unsigned, as nobody can unlock a key."""
         unset = (item for item in _FALLBACK_IDENTITY.items() if not self.settings.get(item[0]))
-        git = self.git.configured(f"{name}={value}" for name, value in unset)
+        git = self.git.with_config(f"{name}={value}" for name, value in unset)
         return git("commit-tree", "--no-gpg-sign", "-p", parent, tree, input=message)
 
     def merge(self, ours: str, theirs: str) -> Merge:
+        """Merge two commits without touching any worktree."""
         arguments = ("--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
-        code, output = self.git.attempt("merge-tree", *arguments)
+        code, output = self.git.run("merge-tree", *arguments)
         tree, *conflicts = output.split("\0")
         if not tree:
             raise GitError(f"git cannot merge {theirs[:12]} into {ours[:12]}.")
         return Merge(tree, [path for path in conflicts if path] or ["a folder"] * code)
 
-    def apply(self, change: str, onto: str) -> Merge:
-        """Puts the change that one commit makes on top of another, as a cherry-pick would."""
+    def cherry_pick(self, change: str, onto: str) -> Merge:
+        """Apply the commit `change` on top of `onto`, without touching any worktree."""
         if self.resolve(f"{change}^") == onto:
             return Merge(self.resolve(change, "tree"), [])
-        # The stand-in makes the change's own parent the merge base, even if the branch was reset.
-        stand_in = self.commit(f"{onto}^{{tree}}", f"{change}^", "The branch")
-        return self.merge(stand_in, change)
+        # This commit makes the change's own parent the merge base, even if the branch was reset.
+        ours = self.commit(f"{onto}^{{tree}}", f"{change}^", "The branch")
+        return self.merge(ours, change)
 
     def changed_files(self, old: str, new: str, *options: str) -> list[str]:
-        return self.git.paths("diff-tree", "-r", "-z", "--name-only", *options, old, new)
+        return self.git.listing("diff-tree", "-r", "-z", "--name-only", *options, old, new)
 
-    def size_of(self, commit: str) -> Size:
+    def files_gaining_markers(self, commit: str, pattern: str = _ANY_MARKER) -> list[str]:
+        """List the files to which a commit adds conflict markers."""
+        touched = self.changed_files(f"{commit}^", commit, "-M", "--no-textconv", f"-G{pattern}")
+        return [path for path in touched if self._count_new_matches(commit, path, pattern) > 0]
+
+    def files_left_unresolved(self, commit: str, conflicted: Collection[str]) -> list[str]:
+        """List the files that still have markers from moot's merge, in which some `conflicted`."""
+        half_resolved = (
+            path
+            for path in conflicted
+            if not path.endswith(_MAY_UNDERLINE_A_HEADING)
+            and self._count_new_matches(commit, path, _MIDDLE_MARKER)
+            > max(0, self._count_new_matches(commit, path, _FIRST_MARKER))
+        )
+        marked = self.files_gaining_markers(commit, _OWN_MARKER) if conflicted else []
+        return [*marked, *half_resolved]
+
+    def _count_new_matches(self, commit: str, path: str, pattern: str) -> int:
+        """Count how many more lines of a file match in a commit than in its parent."""
+        grep = partial(self.git.run, "grep", "-hcE", "--no-color", pattern)
+        new, old = (sum(map(int, grep(c, "--", path)[1].split())) for c in (commit, f"{commit}^"))
+        return new - old
+
+    def diff_size(self, commit: str) -> Size:
         summary = self.git("diff-tree", "-r", "-M", "--shortstat", f"{commit}^", commit)
         counts = (re.search(rf"(\d+) {word}", summary) for word in ("file", "insert", "delet"))
         return Size(*(int(count[1]) if count else 0 for count in counts))
 
     def set_ref(self, ref: str, commit: str, expected: str | None = None) -> None:
-        """Points a ref at a commit, if it is where it is `expected`. Empty means nowhere."""
+        """Point a ref at a commit, if it is at `expected` (None: anywhere; "": absent)."""
         with self.locked() as git:
             self._remove_stale_lock(ref)
             guard = () if expected is None else (expected,)
             git("update-ref", "--no-deref", "-m", "moot", ref, commit, *guard)
 
     def _remove_stale_lock(self, ref: str) -> None:
-        """Removes the lock of a git that was killed. A live one holds it for milliseconds."""
+        """Remove a ref's lock file if a killed git left it. A live git needs milliseconds."""
         lock = os.path.join(self.git_dir, f"{ref}.lock")
         with suppress(OSError):
             if time.time() - os.path.getmtime(lock) > _STALE_LOCK_SECONDS:
                 os.remove(lock)
 
-    def keep(self, commit: str, label: str) -> str:
-        """Saves a commit under `refs/moot/`, and returns the ref."""
-        self.set_ref(ref := ref_for(commit, label), commit)
+    def pin(self, commit: str, label: str) -> str:
+        """Save a commit under `refs/moot/`, so that git never prunes it, and return the ref."""
+        self.set_ref(ref := pin_ref(commit, label), commit)
         return ref
 
     def checkouts_of(self, ref: str) -> list[str]:
-        """Lists the work trees that have a branch checked out, or are rebasing it."""
+        """List the work trees that have a branch checked out, or are rebasing it."""
         with self.locked() as git:
             listing = git("worktree", "list", "--porcelain", "-z")
         entries = [entry.split("\0") for entry in listing.split("\0\0")]
         found = [
             lines[0].removeprefix("worktree ") for lines in entries if f"branch {ref}" in lines
         ]
-        for private in [self.git_dir, *self.private_folders().values()]:
-            for head_name in glob(f"{escape(private)}/rebase-*/head-name"):
+        for admin in [self.git_dir, *self.admin_folders().values()]:
+            for head_name in glob(f"{escape(admin)}/rebase-*/head-name"):
                 with suppress(FileNotFoundError):
                     found += ["a rebase"] * (Path(head_name).read_text().strip() == ref)
         return found
 
-    def private_folders(self) -> dict[str, str]:
-        """Maps each linked worktree to the folder in which git keeps its HEAD and its index."""
+    def admin_folders(self) -> dict[str, str]:
+        """Map each linked worktree to the folder in which git keeps its HEAD and index."""
         found: dict[str, str] = {}
         for pointer in glob(f"{escape(self.git_dir)}/worktrees/*/gitdir"):
-            private = os.path.dirname(pointer)
+            admin = os.path.dirname(pointer)
             with suppress(FileNotFoundError):
-                dot_git = os.path.join(private, os.fsdecode(Path(pointer).read_bytes()).strip("\n"))
-                found[os.path.normpath(os.path.dirname(dot_git))] = private
+                dot_git = os.path.join(admin, os.fsdecode(Path(pointer).read_bytes()).strip("\n"))
+                found[os.path.normpath(os.path.dirname(dot_git))] = admin
         return found
 
 
-def ref_for(commit: str, label: str) -> str:
-    """The ref that keeps a commit. It ends with the commit's id, so none is ever overwritten."""
+def pin_ref(commit: str, label: str) -> str:
+    """Return the ref that pins a commit. It ends in the commit's id, so it is never overwritten."""
     return f"refs/moot/{label}-{commit[:10]}"

@@ -7,26 +7,25 @@ from ...actors.base.home import Home
 from ...storage.records import Workspace
 from .git import GitError
 from .layout import Layout
-from .opening import find_base
 from .worktree import CannotSave
 
 _SLOT = 0
 
 
 def ensure_worktree(workspace: Workspace, variables: Mapping[str, str], home: Home) -> None:
-    """Makes the worktree before the session's first run, or after someone has deleted it."""
+    """Create a session's worktree before its first run, or after someone has deleted it."""
     layout = Layout(workspace, variables)
     with layout.locked(_SLOT):
         worktree, branch = layout.worktree(_SLOT), layout.branch
-        if worktree.record.is_attached and worktree.checkout.is_registered:
+        if worktree.record.is_attached and worktree.linked.is_registered:
             return
-        base = find_base(layout, home)
+        base = layout.find_base(home)
         others = set(layout.repository.checkouts_of(branch.ref)) - {worktree.path}
         if others:
             raise GitError(f"The branch {branch.name} is checked out in {min(others)}.")
-        tip = branch.start(base, may_restart=True)
+        tip = branch.ensure_tip(base, may_restart=True)
         try:
-            worktree.start_task(tip, task=0, is_checked=False)
+            worktree.start_task(tip, task=0, has_check=False)
         except CannotSave as error:
             raise GitError(f"{worktree.path} has files that cannot be saved. {error}") from None
         worktree.include_files()
@@ -34,7 +33,7 @@ def ensure_worktree(workspace: Workspace, variables: Mapping[str, str], home: Ho
 
 
 def commit_the_work(workspace: Workspace, variables: Mapping[str, str], message: str) -> None:
-    """Commits what a headless run has left, which its agent may not do itself.
+    """Commit the changes that a headless run has left, since its agent may not commit itself.
 
     If the agent has left its branch, the files are only saved under `refs/moot/`.
     """

@@ -1,23 +1,23 @@
-"""One of moot's worktrees: what in it is a worker's work, and what moot's own commands made.
+"""A reusable worktree, which tells a worker's work from generated files and never loses the work.
 
 Theory of operation
 -------------------
 
-A worktree is used again and again, so that dependencies and build caches stay warm. Its `Record`
-lists what the set-up and the check have left outside the commit. With that list, each file that
-git does not track is one of three things:
+A worktree serves one task after another, so that dependencies and build caches stay warm. Its
+`Record` lists the files that the queue's set-up and check commands have created. With that list,
+each untracked file is one of three kinds:
 
-- Work: a new file that git does not ignore. It is committed.
-- Made by moot: it stays from task to task, and is never committed.
-- Left out: a worker's file that git ignores. It is saved, and deleted before the next task. One
-  that is a cache, or too large to save, stays.
+- Work: a worker's new file that git does not ignore. It is committed.
+- Generated: created by the set-up, the check or `.worktreeinclude`. It is never committed.
+- Left out: a worker's file that git ignores. It is saved apart from the work, and deleted before
+  the next task. A cache, or a file that is too large to save, stays in place.
 
-A check has to see the commit and nothing else of the worker's. So the files that were left out are
-moved aside while it runs. Whatever a worker has changed among the files that moot made is deleted
-first, and the set-up or the check makes it again. So is what the set-up built from other files.
+A check must see the commit and nothing else of the worker's. So the left-out files are hidden while
+it runs. Generated files that the worker has edited, or that were built from other sources, are
+deleted first, and the set-up or the check creates them again.
 
-The tracked files are never reset before they have been compared with the record, and saved under
-`refs/moot/` if they differ. That holds after a crash too, and for a person's edits in the morning.
+Before any reset, the files are compared with the record, and saved under `refs/moot/` if they
+differ. This also covers edits that a crash left behind, or that a person made later.
 """
 
 import json
@@ -28,312 +28,326 @@ from contextlib import contextmanager, suppress
 from glob import escape, glob
 from hashlib import blake2s
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from attrs import Factory, asdict, define
 
 from ...actors.base.home import write_atomically
 from .branches import Branch
-from .builds import holds_packages, lists_packages
-from .checkout import Checkout, Status
 from .files import (
-    copy_in,
-    entry_holding,
+    copy_from_checkout,
+    covering_entry,
     files_newer_than,
     files_under,
-    listed_for_inclusion,
+    list_included_files,
     make_link,
     move_if_free,
     remove_path,
-    signature_of,
+    size_and_mtime,
 )
 from .git import GitError
-from .markers import files_gaining_markers, files_left_unresolved
+from .linked_worktree import LinkedWorktree, Status
 from .repository import Merge, Repository
-from .virtualenvs import STAND_INS, stand_in_for
+from .virtualenvs import OVERLAYS_FOLDER, ensure_overlay
 
 Command = Literal["setup", "check"]
 
 _BYTECODE = re.compile(r"(^|/)__pycache__/")
 # Tools write these among the dependencies whenever they run.
 _TOOL_CACHE = re.compile(r"(^|/)(__pycache__|\.cache|\.tmp|\.vite[^/]*)/")
-_SIGNS_OF_A_CACHE = ("CACHEDIR.TAG", "pyvenv.cfg")
-_MOST_BYTES_LEFT_OUT = 20 << 20
+# Installed packages, and the files that list them. Anything not named here counts as a build,
+# which may cost time but never lets a check pass on old output.
+_PACKAGES = re.compile(
+    r"(^|/)(node_modules|bower_components|vendor|deps|Pods|Carthage|__pypackages__|[^/]*\.egg-info"
+    r"|\.(bundle|yarn|pnpm-store|pixi|conda|tox|nox|gradle|m2|terraform|dart_tool))(/|$)"
+)
+_PACKAGE_LIST = re.compile(
+    r"(^|/)(package(-lock)?\.json|pnpm-(lock|workspace)\.yaml|pyproject\.toml|setup\.(py|cfg)"
+    r"|[^/]*requirements[^/]*(/[^/]*)?\.(txt|in)|environment\.ya?ml|[^/]*\.(lockb?|gemspec)"
+    r"|(Gem|Pip|Pod|Cart)file|(composer|bower)\.json|go\.(mod|sum)|mix\.exs|pubspec\.yaml)$"
+)
+_CACHE_MARKERS = ("CACHEDIR.TAG", "pyvenv.cfg")
+_MAX_LEFT_OUT_BYTES = 20 << 20
 
 
 class CannotSave(Exception):
-    """A worktree has files that are not safe in git. The text says why."""
+    """A failure to save a worktree's files in git, after which they must not be deleted."""
 
 
 @define
 class Record:
-    """What moot knows of a worktree. A path that ends in a slash is a whole folder."""
+    """A worktree's state, stored as `record.json`. A path that ends in a slash is a folder."""
 
-    base: str = ""  # the commit that the work in it builds on
-    tree: str = ""  # its tracked files, as they were last checked out or saved
-    checked_out: str = ""  # the tree that moot last put there
+    base: str = ""  # the commit on which the work builds
+    tree: str = ""  # the tracked files, as last checked out or saved
+    checked_out: str = ""  # the tree that moot last checked out
     task: int = 0
-    is_attached: bool = False  # it is a session's own, and has that session's branch checked out
+    is_attached: bool = False  # true for a session's own worktree, once it is on its branch
     conflicts: list[str] = Factory(list[str])  # the files that were handed over with conflicts
-    own_conflicts: list[str] = Factory(list[str])  # those where the worker's git left markers
-    included: list[str] = Factory(list[str])  # by `.worktreeinclude`
-    dependencies: list[str] = Factory(list[str])  # what the set-up made
-    discarded: list[str] = Factory(list[str])  # what it built, and has yet to build again
+    own_conflicts: list[str] = Factory(list[str])  # files left marked by a worker's merge
+    included: list[str] = Factory(list[str])  # copied for `.worktreeinclude`
+    dependencies: list[str] = Factory(list[str])  # paths that the set-up created
+    discarded: list[str] = Factory(list[str])  # stale builds that the set-up must redo
     caches: list[str] = Factory(list[str])  # the ignored files that the check writes
-    check_output: list[str] = Factory(list[str])  # the other files that it writes
-    patched: dict[str, list[int]] = Factory(dict[str, list[int]])  # tracked files that they changed
+    check_output: list[str] = Factory(list[str])  # the other files that the check writes
+    # The size and mtime of each tracked file that the set-up or the check has changed.
+    patched: dict[str, list[int]] = Factory(dict[str, list[int]])
     left_out: list[str] = Factory(list[str])
-    left_out_earlier: list[str] = Factory(list[str])  # when its task began
-    left_out_digest: str = ""  # of those files, when they were last saved
-
-
-class Saved(NamedTuple):
-    """The work in a worktree. `commit` is empty if there is none."""
-
-    commit: str
-    newly_left_out: list[str]
+    left_out_earlier: list[str] = Factory(list[str])  # `left_out` when the task began
+    left_out_digest: str = ""  # of the left-out files, when they were last saved
 
 
 class Worktree:
-    """Prepares a worktree for each task and check, and saves the work in it before any reset.
+    """One worktree, with the operations that prepare it for a task or a check and save its work.
 
-    The caller holds the lock on `state`. `label` starts the refs under which work is saved.
+    The caller must have locked the `state` folder. `label` prefixes the refs of saved work.
     """
 
     def __init__(self, repository: Repository, path: str, state: str, label: str) -> None:
         self.path = path
-        self.checkout = Checkout(repository, path, state, label)
+        self.linked = LinkedWorktree(repository, path, state, label)
         self._repository = repository
         self._label = label
         self._state = state
-        self._aside = os.path.join(state, "aside")
-        self._stamp = os.path.join(state, "stamp")  # what is newer than this is not moot's doing
+        self._hidden = os.path.join(state, "aside")
+        self._stamp = os.path.join(state, "stamp")  # any newer file is the worker's
         self.record = _read_record(os.path.join(state, "record.json"))
-        self.checkout.recover()
-        self._put_back()
+        self.linked.recover()
+        self._restore_hidden_files()
 
     def snapshot(self, *, with_forced: bool = False) -> str:
-        """Returns the tree of the work that is in the worktree, and notes what it leaves out."""
-        status, record = self.checkout.status(), self.record
-        changed = [p for p in status.changed if record.patched.get(p) != self._signature(p)]
+        """Write the work as a git tree, update `record.left_out`, and return the tree's id.
+
+        With `with_forced`, ignored files that the worker added by `git add -f` count as work.
+        """
+        status, record = self.linked.status(), self.record
+        changed = [p for p in status.changed if record.patched.get(p) != self._size_and_mtime(p)]
         made = {*record.included, *record.dependencies}
-        new = [path for path in status.untracked if not entry_holding(path, made)]
-        nested = {path: self.checkout.files_in(path) for path in new if path.endswith("/")}
+        new = [path for path in status.untracked if not covering_entry(path, made)]
+        nested = {path: self.linked.files_in_nested(path) for path in new if path.endswith("/")}
         new = [file for path in new for file in nested.get(path, [path])]
         byproducts = {path for other in self._all_records() for path in other.check_output}
         work = {path for path in new if path not in byproducts and not _BYTECODE.search(path)}
         if with_forced:
             ignored = set(status.ignored)
-            forced = self.checkout.added_by_force(record.base) if ignored else ()
-            work |= {p for p in forced if entry_holding(p, ignored) and not entry_holding(p, made)}
-        tree = self.checkout.write_tree([*changed, *work])
+            forced = self.linked.newly_staged_files(record.base) if ignored else ()
+            work |= {
+                p for p in forced if covering_entry(p, ignored) and not covering_entry(p, made)
+            }
+        tree = self.linked.write_tree([*changed, *work])
         if work:  # an ignored folder may now have a tracked file in it
-            status = self.checkout.status() if work - set(new) or nested else status
+            status = self.linked.status() if work - set(new) or nested else status
         known = {*made, *record.caches}
         others = (path for path in (*status.untracked, *status.ignored) if path not in work)
-        record.left_out = sorted(path for path in others if not entry_holding(path, known))
+        record.left_out = sorted(path for path in others if not covering_entry(path, known))
         return tree
 
-    def save(self, message: str) -> Saved:
-        """Commits a worker's work on top of its base, and keeps that commit under a ref."""
+    def save(self, message: str) -> tuple[str, list[str]]:
+        """Commit and pin the work. Return the commit (or "") and the newly left-out paths."""
         record, before = self.record, set(self.record.left_out_earlier)
-        with _saving():
+        with _raising_cannot_save():
             tree, commit = self.snapshot(with_forced=True), ""
             # A worker that went back to an older commit did not mean to undo the newer ones.
-            parent = self.checkout.fork_from(record.base)
+            parent = self.linked.merge_base_with(record.base)
             if tree != self._repository.resolve(parent, "tree"):
-                commit = self._keep(tree, message, parent=parent)
-            self._keep_an_interrupted_rebase()
-        new = self._worth_keeping(path for path in record.left_out if path not in before)
-        with suppress(CannotSave):  # they stay in the worktree, and its removal tries again
-            self._keep_ignored(new)
+                commit = self._commit_and_pin(tree, message, parent=parent)
+            self._pin_interrupted_rebase()
+        new = self._without_generated(path for path in record.left_out if path not in before)
+        with suppress(CannotSave):  # the files stay, and `remove` tries to save them again
+            self._save_left_out(new)
         record.tree = tree
         self._write_record()
-        return Saved(commit, new)
+        return commit, new
 
     def files_with_markers(self, commit: str) -> list[str]:
-        """Lists the files of a worker's commit in which a conflict has not been resolved."""
-        record, checkout = self.record, self.checkout
-        conflicted = {*record.own_conflicts, *checkout.conflicted_files()}
-        if (has_merged := checkout.has_merged()) or conflicted:
-            marked = files_gaining_markers(self._repository, commit)
-            # The next checkout wipes git's own record of them.
+        """List the files of a worker's commit that have an unresolved conflict.
+
+        Markers count only after a real merge, since a test or a manual may have some on purpose.
+        """
+        record, linked = self.record, self.linked
+        conflicted = {*record.own_conflicts, *linked.conflicted_files()}
+        if (has_merged := linked.has_merged()) or conflicted:
+            marked = self._repository.files_gaining_markers(commit)
+            # The next checkout wipes git's own record of these conflicts.
             record.own_conflicts = [path for path in marked if has_merged or path in conflicted]
             self._write_record()
-        unresolved = files_left_unresolved(self._repository, commit, record.conflicts)
+        unresolved = self._repository.files_left_unresolved(commit, record.conflicts)
         return sorted({*record.own_conflicts, *unresolved})
 
     def attach(self, ref: str) -> None:
-        self.checkout.attach(ref)
+        """Point HEAD at a session's branch, and record that."""
+        self.linked.attach(ref)
         self.record.is_attached = True
         self._write_record()
 
     def commit_to(self, branch: Branch, message: str) -> None:
-        """Commits the work to the branch that is checked out here, or else only saves it."""
-        head, ref = self.checkout.head()
+        """Commit the work to `branch` if that is checked out here, or else only back it up."""
+        head, ref = self.linked.head()
         if ref != branch.ref or not head:
-            self.rescue()
+            self.back_up()
             return
-        with _saving():
+        with _raising_cannot_save():
             tree = self.snapshot(with_forced=True)
         if tree != self._repository.resolve(head, "tree"):
             commit = self._repository.commit(tree, head, message)
-            conflicted = self.checkout.conflicted_files()
-            if conflicted and conflicted & set(files_gaining_markers(self._repository, commit)):
-                self.rescue()  # a merge is half done
+            conflicted = self.linked.conflicted_files()
+            if conflicted and conflicted & set(self._repository.files_gaining_markers(commit)):
+                self.back_up()  # a merge is half done
                 return
             branch.move(head, head := commit)
-            self.checkout.publish_index()
+            self.linked.copy_index_to_agent()
         self.record.base, self.record.tree = head, tree
         self._write_record()
 
-    def rescue(self) -> None:
-        """Saves any change that moot has not seen yet. Call it before a reset or a removal."""
-        if not self.checkout.has_files:
+    def back_up(self) -> None:
+        """Pin any unsaved changes under `refs/moot/`. Call this before a reset or a removal."""
+        if not self.linked.has_files:
             return
         if not self.record.base:
-            if os.path.exists(self._file("record.json")):
-                return  # its first checkout was cut short, so nobody has worked in it
+            if os.path.exists(self._state_file("record.json")):
+                return  # the first checkout was interrupted, so nobody has worked here
             raise CannotSave("moot has no record of it.")
-        with _saving():
+        with _raising_cannot_save():
             if (tree := self.snapshot()) != self.record.tree:
-                self._keep(tree, "Files that were left in a worktree\n")
+                self._commit_and_pin(tree, "Files that were left in a worktree\n")
                 self.record.tree = tree
-            self._keep_an_interrupted_rebase()
+            self._pin_interrupted_rebase()
         self._write_record()
 
-    def start_task(self, commit: str, task: int, *, is_checked: bool) -> None:
-        """Checks a commit out for a new try, after saving what was there."""
-        self.rescue()
-        if is_checked:
-            self._discard_changes_to_what_moot_made()
-        self._clear_what_was_left_out()
+    def start_task(self, commit: str, task: int, *, has_check: bool) -> None:
+        """Back up the worktree, and check out `commit` for a new attempt at a task."""
+        self.back_up()
+        if has_check:
+            self._discard_edited_generated_files()
+        self._clear_left_out_files()
         record = self.record
         record.task, record.left_out_earlier = task, record.left_out
         record.conflicts, record.own_conflicts = [], []
         self._check_out(commit, commit)
         if record.left_out and self.snapshot() != record.tree:
-            self.rescue()  # this commit does not ignore some file that was left out of the last
+            self.back_up()  # this commit does not ignore some file that was left out of the last
             self._check_out(commit, commit)
 
-    def _clear_what_was_left_out(self) -> None:
-        record, paths = self.record, self._worth_keeping(self.record.left_out)
+    def _clear_left_out_files(self) -> None:
+        """Save and delete the left-out files. Keep caches, and keep all if saving fails."""
+        record, paths = self.record, self._without_generated(self.record.left_out)
         with suppress(CannotSave):
-            self._keep_ignored(paths)
+            self._save_left_out(paths)
             for path in paths:
-                remove_path(self._in_worktree(path))
+                remove_path(self._absolute(path))
             record.left_out = sorted(set(record.left_out) - set(paths))
 
-    def reopen(self, merge: Merge, onto: str, *, is_checked: bool) -> None:
-        """Checks a task's change out for a repair, uncommitted, on top of another commit."""
-        self.rescue()
-        if is_checked:
-            self._discard_changes_to_what_moot_made()
+    def reopen(self, merge: Merge, onto: str, *, has_check: bool) -> None:
+        """Check out a rejected change for repair, as uncommitted edits on top of `onto`."""
+        self.back_up()
+        if has_check:
+            self._discard_edited_generated_files()
         self.record.conflicts += merge.conflicts
         self._check_out(merge.tree, onto)
 
-    def _discard_changes_to_what_moot_made(self) -> None:
-        """Deletes what a worker has written among the dependencies and in the check's caches.
+    def _discard_edited_generated_files(self) -> None:
+        """Delete the dependencies and cached files that a worker has written to.
 
-        A cache can lose single files. Dependencies go whole, so that the set-up installs them anew.
+        A cache loses single files. A dependency folder goes whole, so the set-up installs it again.
         """
         record = self.record
         dependencies, caches = set(record.dependencies), set(record.caches)
         if not os.path.exists(self._stamp):
             return
-        if os.path.isdir(stand_ins := self._file(STAND_INS)):
-            installed = files_newer_than(self._stamp, stand_ins)
+        if os.path.isdir(overlays := self._state_file(OVERLAYS_FOLDER)):
+            installed = files_newer_than(self._stamp, overlays)
             if not all(map(_BYTECODE.search, installed)):
-                remove_path(stand_ins)
+                remove_path(overlays)
         for path in files_newer_than(self._stamp, self.path) if dependencies or caches else ():
-            entry = entry_holding(path, dependencies)
+            entry = covering_entry(path, dependencies)
             if entry and not (entry in caches or _TOOL_CACHE.search(path)):
-                remove_path(self._in_worktree(entry))
-            elif entry or entry_holding(path, caches):
-                remove_path(self._in_worktree(path))
+                remove_path(self._absolute(entry))
+            elif entry or covering_entry(path, caches):
+                remove_path(self._absolute(path))
 
     @contextmanager
-    def holding_only(self, commit: str) -> Generator[None]:
-        """Checks a commit out, and hides all else that a worker has left, for a check."""
-        self.rescue()
+    def clean_checkout(self, commit: str) -> Generator[None]:
+        """Check out `commit` for a check, and hide the left-out files during the block."""
+        self.back_up()
         for path in self.record.left_out:
-            move_if_free(self._in_worktree(path), os.path.join(self._aside, path))
+            move_if_free(self._absolute(path), os.path.join(self._hidden, path))
         try:
-            self._discard_changes_to_what_moot_made()
+            self._discard_edited_generated_files()
             self._check_out(commit, commit)
-            # Python takes bytecode for current if its source has the same size and the same second.
+            # Python trusts stale bytecode if the source has the same size and mtime in seconds.
             for path in filter(_BYTECODE.search, self.record.caches):
-                remove_path(self._in_worktree(path))
+                remove_path(self._absolute(path))
             yield
         finally:
-            self._put_back()
+            self._restore_hidden_files()
 
     def include_files(self) -> None:
-        """Copies in the files that `.worktreeinclude` names, apart from any that a commit has."""
-        listed, known = listed_for_inclusion(self._repository.git), set(self.record.included)
+        """Copy in the files that `.worktreeinclude` names, except any that the commit has."""
+        listed, known = list_included_files(self._repository.git), set(self.record.included)
         if not listed:
             return
         # A copy of a virtualenv would still install into the original.
-        signs = (path for path in listed if path.endswith("/pyvenv.cfg"))
-        virtualenvs = sorted(map(os.path.dirname, signs))
-        inside, tracked = tuple(f"{v}/" for v in virtualenvs), self.checkout.tracked_among(listed)
+        markers = (path for path in listed if path.endswith("/pyvenv.cfg"))
+        virtualenvs = sorted(map(os.path.dirname, markers))
+        inside, tracked = tuple(f"{v}/" for v in virtualenvs), self.linked.tracked_among(listed)
         paths = {path for path in listed if path not in tracked and not path.startswith(inside)}
         if {*paths, *virtualenvs} != known:
             self.record.included = sorted({*paths, *virtualenvs})
-            self._write_record()  # first, so that not even a crash gets them committed
-        copy_in(paths, self._repository.checkout, self.path)
+            self._write_record()  # before copying, so that a crash cannot get the copies committed
+        copy_from_checkout(paths, self._repository.checkout, self.path)
         self.link_virtualenvs(virtualenvs)
-        self._note_what_was_made("setup")
+        self._record_generated_files("setup")
 
     def link_virtualenvs(self, paths: Iterable[str]) -> None:
-        """Links stand-ins for these virtualenvs of the checkout, unless the set-up has made any."""
+        """Link each path to an overlay of the user's virtualenv, unless the set-up made one."""
         for path in paths:
-            if os.path.islink(link := self._in_worktree(path)) or not os.path.exists(link):
+            if os.path.islink(link := self._absolute(path)) or not os.path.exists(link):
                 original = os.path.join(self._repository.checkout, path)
-                with self.running("setup"):
-                    make_link(link, stand_in_for(original, self._state))
+                with self.recording("setup"):
+                    make_link(link, ensure_overlay(original, self._state))
 
     @contextmanager
-    def running(self, command: Command) -> Generator[None]:
-        """Records what the block leaves in the worktree as made by the set-up or by the check."""
+    def recording(self, command: Command) -> Generator[None]:
+        """Record the files that the block creates as generated by the set-up or the check."""
         try:
             yield
         finally:
-            self._note_what_was_made(command)
+            self._record_generated_files(command)
 
-    def hand_over(self) -> None:
-        """Marks the moment after which any change to the files is a worker's."""
+    def mark_handover(self) -> None:
+        """Touch the stamp file, so that any later change to a file counts as the worker's."""
         Path(self._stamp).write_text("")
 
     def remove(self) -> None:
-        """Saves the work and the files that were left out of it, and then deletes the worktree."""
-        self.rescue()
-        if self.checkout.has_files and self.record.base:
-            self._keep_ignored(self._worth_keeping(self.record.left_out))
-            if submodules := self.checkout.unknown_submodules_with_files():
+        """Save the work and the left-out files, and then delete the worktree."""
+        self.back_up()
+        if self.linked.has_files and self.record.base:
+            self._save_left_out(self._without_generated(self.record.left_out))
+            if submodules := self.linked.unmanaged_submodules_with_files():
                 raise CannotSave(f"git cannot see the files in the submodule {submodules[0]}.")
-        self.checkout.remove()
+        self.linked.remove()
 
     def _check_out(self, tree: str, head: str) -> None:
+        """Reset the files to `tree` and HEAD to `head`, and update the record."""
         record = self.record
         if not record.base:
-            self._write_record()  # which shows that the folder is moot's
+            self._write_record()  # the record's existence shows that moot created the folder
         self._discard_stale_builds(tree)
-        self.checkout.check_out(tree, head)
+        self.linked.check_out(tree, head)
         record.base, record.patched = head, {}
         record.tree = record.checked_out = self._repository.resolve(tree, "tree")
         self._write_record()
 
     def _discard_stale_builds(self, tree: str) -> None:
-        """Deletes what the set-up and the check have made, where it may not suit `tree`.
+        """Delete the generated files that may be out of date once `tree` is checked out.
 
-        A set-up may skip what is there already, so its builds go with any change, and its packages
-        when their list changes. The check's builds go with a file that they may be built from,
-        since few compilers remove the output of a source that has gone.
+        A set-up may skip whatever exists, so its builds are deleted after any change, and its
+        packages when a package list changes. The check's builds are deleted when a source file is,
+        since few compilers remove the output of a deleted source.
         """
-        record, made = self.record, self._made_by_the_set_up()
-        builds = [path for path in record.caches if not self._is_a_cache(path)]
-        if not (made or builds or os.path.isdir(self._file(STAND_INS))):
+        record, made = self.record, self._setup_output()
+        builds = [path for path in record.caches if not self._is_tool_cache(path)]
+        if not (made or builds or os.path.isdir(self._state_file(OVERLAYS_FOLDER))):
             return
         try:
             changed = self._repository.changed_files(record.checked_out, tree)
@@ -341,140 +355,148 @@ class Worktree:
         except GitError:  # git may have pruned the old tree
             changed = gone = None
         stale = builds if gone is None or gone else []
-        if changed is None or any(map(lists_packages, changed)):
-            self._discard_the_set_up()
+        if changed is None or any(map(_PACKAGE_LIST.search, changed)):
+            self._delete_setup_output()
         elif changed:
-            built = {path for path in made if not (holds_packages(path) or self._is_a_cache(path))}
+            built = {p for p in made if not (_PACKAGES.search(p) or self._is_tool_cache(p))}
             record.discarded = sorted({*record.discarded, *built} - set(record.caches))
             stale += record.discarded
         for path in stale:
-            remove_path(self._in_worktree(path))
+            remove_path(self._absolute(path))
 
-    def _made_by_the_set_up(self) -> list[str]:
+    def _setup_output(self) -> list[str]:
+        """List the paths that the set-up created, without those from `.worktreeinclude`."""
         record, entries = self.record, set(self.record.dependencies)
-        return sorted(entries - {entry_holding(path, entries) for path in record.included})
+        return sorted(entries - {covering_entry(path, entries) for path in record.included})
 
-    def _discard_the_set_up(self) -> None:
-        for path in self._made_by_the_set_up():
-            remove_path(self._in_worktree(path))
-        remove_path(self._file(STAND_INS))
+    def _delete_setup_output(self) -> None:
+        for path in self._setup_output():
+            remove_path(self._absolute(path))
+        remove_path(self._state_file(OVERLAYS_FOLDER))
         self.record.discarded = []
 
-    def discard_an_incomplete_set_up(self) -> bool:
-        """Deletes all that the set-up has made if it did not build again what was discarded.
+    def discard_incomplete_setup(self) -> bool:
+        """Delete the set-up's output if it did not rebuild what was discarded as stale.
 
-        It may build only when it installs. The result says whether it has to run again.
+        Some set-ups build only when they install. Return whether the set-up has to run again.
         """
         if not (discarded := self.record.discarded):
             return False
-        if is_incomplete := not all(os.path.lexists(self._in_worktree(p)) for p in discarded):
-            self._discard_the_set_up()
+        if is_incomplete := not all(os.path.lexists(self._absolute(p)) for p in discarded):
+            self._delete_setup_output()
         self.record.discarded = []
         self._write_record()
         return is_incomplete
 
-    def _note_what_was_made(self, command: Command) -> None:
-        status, record = self.checkout.status(), self.record
+    def _record_generated_files(self, command: Command) -> None:
+        """Add the files that `command` has just created to the record, and mark the handover."""
+        status, record = self.linked.status(), self.record
         present = {*status.untracked, *status.ignored}
-        left_out = {path for path in record.left_out if not self._is_aside(path)}
+        left_out = {path for path in record.left_out if not self._is_hidden(path)}
         known = {*left_out, *record.dependencies, *record.caches}
-        new = {path for path in present if not entry_holding(path, known)}
+        new = {path for path in present if not covering_entry(path, known)}
         dependencies, caches = present & {*record.dependencies}, present & {*record.caches}
         if command == "setup":
             bytecode = set(filter(_BYTECODE.search, new))
             dependencies, caches = dependencies | new - bytecode, caches | bytecode
         else:
-            caches |= new.intersection(status.ignored) | self._written_by_the_check(dependencies)
+            caches |= new.intersection(status.ignored) | self._folders_written_by_check(
+                dependencies
+            )
             self._remove_check_output(new, status)
         record.dependencies, record.caches = sorted(dependencies), sorted(caches)
-        record.patched = {path: self._signature(path) for path in status.changed}
+        record.patched = {path: self._size_and_mtime(path) for path in status.changed}
         self._write_record()
-        self.hand_over()
+        self.mark_handover()
 
-    def _written_by_the_check(self, dependencies: set[str]) -> set[str]:
-        """Returns the set-up's folders that are build folders, which the check writes in too."""
+    def _folders_written_by_check(self, dependencies: set[str]) -> set[str]:
+        """Return the set-up's folders in which the check has written build output."""
         folders = {entry for entry in dependencies if entry.endswith("/")}
         written = files_newer_than(self._stamp, self.path) if folders else ()
         outside_hidden_folders = (path for path in written if not re.search(r"/\.[^/]*/", path))
         built = (path for path in outside_hidden_folders if not _TOOL_CACHE.search(path))
-        return {entry_holding(path, folders) for path in built} - {""}
+        return {covering_entry(path, folders) for path in built} - {""}
 
     def _remove_check_output(self, new: set[str], status: Status) -> None:
-        """Deletes the check's files that git does not ignore, and remembers their names.
+        """Delete the check's new files that git does not ignore, and record their names.
 
-        A worker that runs the check makes them too, and they are no part of its work.
+        A worker that runs the check creates them too, and they must not count as its work.
         """
         output = sorted(new.intersection(status.untracked))
         self.record.check_output = [path for path in output if not _BYTECODE.search(path)]
         for path in output:
-            remove_path(self._in_worktree(path))
+            remove_path(self._absolute(path))
 
     def _all_records(self) -> list[Record]:
-        """Reads the records of all the queue's worktrees. The check may have run in any of them."""
+        """Read the records of all the queue's worktrees, since the check may have run in any."""
         paths = glob(f"{escape(os.path.dirname(self._state))}/*/record.json")
         return [_read_record(path) for path in paths]
 
-    def _put_back(self) -> None:
-        """Returns the files that were moved aside, unless a command has made the same ones."""
-        if os.path.isdir(self._aside):
+    def _restore_hidden_files(self) -> None:
+        """Move back what `clean_checkout` hid, unless a command has created the same paths."""
+        if os.path.isdir(self._hidden):
             for path in self.record.left_out:
-                move_if_free(os.path.join(self._aside, path), self._in_worktree(path))
-            remove_path(self._aside)
+                move_if_free(os.path.join(self._hidden, path), self._absolute(path))
+            remove_path(self._hidden)
 
-    def _keep(self, tree: str, message: str, suffix: str = "", parent: str = "") -> str:
+    def _commit_and_pin(self, tree: str, message: str, suffix: str = "", parent: str = "") -> str:
+        """Commit `tree` on `parent` or the base, pin it under the task's name, and return it."""
         commit = self._repository.commit(tree, parent or self.record.base, message)
-        self._repository.keep(commit, f"{self._label}/{self.record.task or 'work'}{suffix}")
+        self._repository.pin(commit, f"{self._label}/{self.record.task or 'work'}{suffix}")
         return commit
 
-    def _keep_an_interrupted_rebase(self) -> None:
-        if tip := self.checkout.interrupted_rebase():
-            self._repository.keep(tip, f"{self._label}/{self.record.task or 'work'}-rebase")
+    def _pin_interrupted_rebase(self) -> None:
+        """Pin the commits of an unfinished rebase, since the files lack the later ones."""
+        if tip := self.linked.tip_before_rebase():
+            self._repository.pin(tip, f"{self._label}/{self.record.task or 'work'}-rebase")
 
-    def _keep_ignored(self, entries: Sequence[str]) -> None:
-        """Saves files that were left out, in a commit apart from the work."""
+    def _save_left_out(self, entries: Sequence[str]) -> None:
+        """Pin left-out files in a commit of their own, or raise `CannotSave`."""
         files, size = list[str](), 0
-        with _saving():
+        with _raising_cannot_save():
             for file in (file for entry in entries for file in files_under(self.path, entry)):
                 if ".git" in file.split("/"):
                     raise CannotSave(f"It has a git repository in {file.partition('/.git')[0]}.")
                 files.append(file)
-                if (size := size + self._signature(file)[0]) > _MOST_BYTES_LEFT_OUT:
+                if (size := size + self._size_and_mtime(file)[0]) > _MAX_LEFT_OUT_BYTES:
                     raise CannotSave(f"Its ignored files, such as {file}, are too large for git.")
-            listing = json.dumps([(file, self._signature(file)) for file in files])
+            listing = json.dumps([(file, self._size_and_mtime(file)) for file in files])
             digest = blake2s(listing.encode()).hexdigest()
             if files and digest != self.record.left_out_digest:
-                self._keep(self.checkout.tree_with(files), "Files that git ignores\n", "-ignored")
+                self._commit_and_pin(
+                    self.linked.tree_with(files), "Files that git ignores\n", "-ignored"
+                )
                 self.record.left_out_digest = digest
 
-    def _worth_keeping(self, left_out: Iterable[str]) -> list[str]:
-        """Returns the paths that are not plainly something that a tool can make again."""
+    def _without_generated(self, left_out: Iterable[str]) -> list[str]:
+        """Return the paths that are neither a tool's cache nor the output of a check."""
         made = {path for r in self._all_records() for path in (*r.check_output, *r.caches)}
-        return [path for path in left_out if path not in made and not self._is_a_cache(path)]
+        return [path for path in left_out if path not in made and not self._is_tool_cache(path)]
 
-    def _is_a_cache(self, path: str) -> bool:
-        """Whether a path plainly belongs to a tool, which keeps it up to date."""
-        signs = (os.path.join(self.path, path, sign) for sign in _SIGNS_OF_A_CACHE)
-        is_named_so = _TOOL_CACHE.search(path) or path.endswith("node_modules/")
-        return bool(is_named_so) or any(map(os.path.exists, signs))
+    def _is_tool_cache(self, path: str) -> bool:
+        """Return whether a path is a cache or an environment that a tool keeps up to date."""
+        markers = (os.path.join(self.path, path, marker) for marker in _CACHE_MARKERS)
+        has_cache_name = _TOOL_CACHE.search(path) or path.endswith("node_modules/")
+        return bool(has_cache_name) or any(map(os.path.exists, markers))
 
-    def _is_aside(self, path: str) -> bool:
-        return os.path.lexists(os.path.join(self._aside, path.rstrip("/")))
+    def _is_hidden(self, path: str) -> bool:
+        return os.path.lexists(os.path.join(self._hidden, path.rstrip("/")))
 
-    def _signature(self, path: str) -> list[int]:
-        return signature_of(self._in_worktree(path))
+    def _size_and_mtime(self, path: str) -> list[int]:
+        return size_and_mtime(self._absolute(path))
 
-    def _in_worktree(self, path: str) -> str:
+    def _absolute(self, path: str) -> str:
         return os.path.join(self.path, path)
 
-    def _file(self, name: str) -> str:
+    def _state_file(self, name: str) -> str:
         return os.path.join(self._state, name)
 
     def _write_record(self) -> None:
-        write_atomically(self._file("record.json"), json.dumps(asdict(self.record)))
+        write_atomically(self._state_file("record.json"), json.dumps(asdict(self.record)))
 
 
 @contextmanager
-def _saving() -> Generator[None]:
+def _raising_cannot_save() -> Generator[None]:
     try:
         yield
     except (GitError, OSError) as error:

@@ -1,4 +1,4 @@
-"""Runs a set-up or a check, and ends the processes that are left in a worktree."""
+"""Running a set-up or a check within its time limit, and killing processes left in a worktree."""
 
 import os
 import select
@@ -8,7 +8,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from threading import Event
-from typing import NamedTuple
 
 import psutil
 
@@ -20,34 +19,29 @@ from .environment import WORKTREE_VARIABLE
 
 _OUTPUT_BYTES = 8000
 _POLL_SECONDS = 0.05
-_LAST_OUTPUT_SECONDS = 0.5
+_GRACE_SECONDS = 0.5
 _ACP_RUNNER = "moot.cli.hosts.acp.host"
 # Standard input is a pipe that moot never writes to. When moot dies it closes, and the watcher in
 # the background kills the command's process group. So no check outlives its daemon.
-_WATCHED = 'exec 3<&0 </dev/null; ({ read _ <&3; kill -9 0; } >/dev/null 2>&1 &); exec "$@" 3<&-'
+_WATCHDOG_SCRIPT = (
+    'exec 3<&0 </dev/null; ({ read _ <&3; kill -9 0; } >/dev/null 2>&1 &); exec "$@" 3<&-'
+)
 
 
-class CalledOff(Exception):
-    """The job is no longer wanted."""
-
-
-class Outcome(NamedTuple):
-    """How a set-up or a check ended.
-
-    `failure` completes "The check …", and is empty if it passed. `output` is only the end.
-    """
-
-    failure: str
-    output: str
+class JobCancelled(Exception):
+    """The exception that ends a job which is no longer wanted."""
 
 
 def run_command(
-    command: str, folder: str, env: Mapping[str, str], time_limit: float, called_off: Event
-) -> Outcome:
-    """Runs a shell command until it exits, its time is up or it is called off."""
+    command: str, folder: str, env: Mapping[str, str], time_limit: float, cancelled: Event
+) -> tuple[str, str]:
+    """Run a shell command until it exits, times out or is cancelled.
+
+    Return how it failed (see `_describe_failure`), and the end of its output.
+    """
     deadline, output = time.monotonic() + time_limit, bytearray()
     with subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHED, "sh", "/bin/sh", "-c", command],
+        ["/bin/sh", "-c", _WATCHDOG_SCRIPT, "sh", "/bin/sh", "-c", command],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -59,26 +53,28 @@ def run_command(
         pipe = process.stdout.fileno()
         try:
             while process.poll() is None and time.monotonic() < deadline:
-                if called_off.is_set():
-                    raise CalledOff
-                if not _read_into(output, pipe):
+                if cancelled.is_set():
+                    raise JobCancelled
+                if not _read_tail(output, pipe):
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(_POLL_SECONDS)
             code = process.poll()
         finally:
             signal_group(process.pid, signal.SIGKILL)
-        deadline = time.monotonic() + _LAST_OUTPUT_SECONDS  # a process that escaped may write on
-        while time.monotonic() < deadline and _read_into(output, pipe):
+        deadline = time.monotonic() + _GRACE_SECONDS  # a process outside the group may keep writing
+        while time.monotonic() < deadline and _read_tail(output, pipe):
             pass
     text = without_terminal_codes(output.decode(errors="replace")).replace("\0", "").strip("\n")
     if len(output) == _OUTPUT_BYTES:
         text = text.partition("\n")[2] or text
-    return Outcome(_failure_of(code, time_limit), text)
+    return _describe_failure(code, time_limit), text
 
 
-def _read_into(output: bytearray, pipe: int) -> bool:
-    """Keeps the end of what a pipe gives within a moment. Returns false once it has closed."""
-    if not _is_readable(pipe):
+def _read_tail(output: bytearray, pipe: int) -> bool:
+    """Wait briefly for output, and keep only its end. Return False once the pipe has closed."""
+    poll = select.poll()  # `select` cannot take the high descriptors of a busy daemon
+    poll.register(pipe, select.POLLIN)
+    if not poll.poll(_POLL_SECONDS * 1000):
         return True
     data = os.read(pipe, 1 << 16)
     output += data
@@ -86,13 +82,8 @@ def _read_into(output: bytearray, pipe: int) -> bool:
     return bool(data)
 
 
-def _is_readable(pipe: int) -> bool:
-    poll = select.poll()  # `select` cannot take the high descriptors of a busy daemon
-    poll.register(pipe, select.POLLIN)
-    return bool(poll.poll(_POLL_SECONDS * 1000))
-
-
-def _failure_of(code: int | None, time_limit: float) -> str:
+def _describe_failure(code: int | None, time_limit: float) -> str:
+    """Return words that complete "The check …", or "" if it passed. None means a timeout."""
     if code is None:
         return f"took longer than its limit of {format_duration(time_limit)}"
     if code < 0:
@@ -100,26 +91,26 @@ def _failure_of(code: int | None, time_limit: float) -> str:
     return f"failed with exit code {code}" if code else ""
 
 
-def end_leftover_processes(worktree: str) -> None:
-    """Kills what agents and checks have left running in a worktree, which could still edit it.
+def kill_background_processes(worktree: str) -> None:
+    """Kill what agents and checks have left running in a worktree, which could still edit it.
 
     An ACP agent that waits for its next turn is spared, with its tool servers.
     """
-    leftovers: list[tuple[int, float]] = []
+    killed: list[tuple[int, float]] = []
     for pid in set(psutil.pids()) - {os.getpid()}:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            is_from_here = process.environ().get(WORKTREE_VARIABLE) == worktree
-            if is_from_here and not any(map(_is_an_acp_runner, process.parents())):
+            is_in_worktree = process.environ().get(WORKTREE_VARIABLE) == worktree
+            if is_in_worktree and not any(map(_is_acp_runner, process.parents())):
                 birth = birth_of(pid)
                 process.kill()
-                leftovers.append((pid, birth))
-    deadline = time.monotonic() + _LAST_OUTPUT_SECONDS
-    while any(is_alive(*each) for each in leftovers) and time.monotonic() < deadline:
+                killed.append((pid, birth))
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while any(is_alive(*each) for each in killed) and time.monotonic() < deadline:
         time.sleep(0.002)
 
 
-def _is_an_acp_runner(process: psutil.Process) -> bool:
+def _is_acp_runner(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return _ACP_RUNNER in process.cmdline()
     return False

@@ -1,7 +1,7 @@
-"""A linked worktree as git sees it, with its submodules.
+"""The low-level git operations on one linked worktree and its submodules.
 
-An agent may have changed anything in it: its `.git` file, its HEAD, its index. So moot names the
-repository itself in each command, and keeps an index of its own outside the worktree. It uses no
+An agent may have changed anything in the worktree: its `.git` file, its HEAD, its index. So moot
+names the repository in each command, and keeps its own index outside the worktree. It uses no
 command that would enter a submodule, since that would read the submodule's `.git` file.
 
 Each submodule is in turn a linked worktree of the user's copy of it. That needs no network and no
@@ -23,11 +23,11 @@ from attrs import evolve
 
 from ...actors.base.repositories import git_folder_of
 from .files import remove_path
-from .git import Git, GitError, as_input
+from .git import Git, GitError, join_with_nul
 from .repository import Repository
 
 _SUBMODULE_MODE = "160000"
-_MERGE = re.compile(rb"\t(commit \()?(am|cherry-pick|merge|pull|rebase|revert)\b")  # in a reflog
+_MERGE_IN_REFLOG = re.compile(rb"\t(commit \()?(am|cherry-pick|merge|pull|rebase|revert)\b")
 _UNFINISHED_OPERATIONS = (
     *("AUTO_MERGE", "BISECT_*", "CHERRY_PICK_HEAD", "MERGE_*", "REBASE_HEAD", "REVERT_HEAD"),
     *("rebase-apply", "rebase-merge", "sequencer"),
@@ -35,17 +35,17 @@ _UNFINISHED_OPERATIONS = (
 
 
 class Status(NamedTuple):
-    """How the files differ from moot's index. A path that ends in a slash is a whole folder."""
+    """The files that differ from moot's index. A path that ends in a slash is a whole folder."""
 
     changed: list[str]
     untracked: list[str]
     ignored: list[str]
 
 
-class Checkout:
-    """Creates, reads, resets and removes one linked worktree with git.
+class LinkedWorktree:
+    """A linked worktree as git sees it, which can be created, read, reset and removed.
 
-    `state` is the folder for moot's own files about it, and `label` starts its saved refs.
+    `state` is the folder for moot's index of it, and `label` prefixes the refs of saved work.
     """
 
     def __init__(self, repository: Repository, path: str, state: str, label: str) -> None:
@@ -57,14 +57,14 @@ class Checkout:
         self._git = repository.git_for_files(path, self._index)
 
     @cached_property
-    def _private(self) -> str:
-        """The folder in which git keeps this worktree's HEAD and index. Empty if it has none."""
-        return self.repository.private_folders().get(self.path, "")
+    def _admin(self) -> str:
+        """The folder in which git keeps this worktree's HEAD and index, or "" if there is none."""
+        return self.repository.admin_folders().get(self.path, "")
 
     @property
-    def _own_git(self) -> Git:
-        """A git that sees the worktree as the agent's does."""
-        options = (f"--git-dir={self._private}", f"--work-tree={self.path}")
+    def _agent_git(self) -> Git:
+        """A `Git` that uses the agent's HEAD and index, and not moot's index."""
+        options = (f"--git-dir={self._admin}", f"--work-tree={self.path}")
         return evolve(self.repository.git, folder=self.path).with_options(*options)
 
     @property
@@ -73,14 +73,14 @@ class Checkout:
 
     @property
     def is_registered(self) -> bool:
-        return bool(self._private) and os.path.isdir(self.path)
+        return bool(self._admin) and os.path.isdir(self.path)
 
     def recover(self) -> None:
-        """Removes the locks of git processes that were killed, and restores the `.git` file."""
-        for folder in filter(None, (self._state, self._private)):
+        """Remove the lock files of killed git processes, and restore the `.git` file."""
+        for folder in filter(None, (self._state, self._admin)):
             for lock in glob(f"{escape(folder)}/*.lock"):
                 os.remove(lock)
-        dot_git, wanted = Path(self.path, ".git"), os.fsencode(f"gitdir: {self._private}\n")
+        dot_git, wanted = Path(self.path, ".git"), os.fsencode(f"gitdir: {self._admin}\n")
         is_intact = (
             dot_git.is_file() and not dot_git.is_symlink() and dot_git.read_bytes() == wanted
         )
@@ -93,7 +93,9 @@ class Checkout:
     def status(self) -> Status:
         options = ("--porcelain", "-z", "--untracked-files=all", "--ignored=matching")
         status = Status([], [], [])
-        for line in self._git.paths("status", *options, "--no-renames", "--ignore-submodules=all"):
+        for line in self._git.listing(
+            "status", *options, "--no-renames", "--ignore-submodules=all"
+        ):
             kinds = {" ": [], "?": status.untracked, "!": status.ignored}
             kinds.get(line[1], status.changed).append(line[3:])
         for prefix, submodule in self._submodules():
@@ -101,42 +103,41 @@ class Checkout:
                 own.extend(f"{prefix}/{path}" for path in theirs)
         return status
 
-    def files_in(self, nested_repository: str) -> list[str]:
-        """Lists the files of a repository that an agent made inside this one.
+    def files_in_nested(self, nested_repository: str) -> list[str]:
+        """List the files of a repository that an agent made inside the worktree.
 
         git would record only that repository's commit, which nobody else has.
         """
         folder = os.path.join(self.path, nested_repository)
         git = self.repository.git_for_files(folder, f"{self._index}.empty")
-        listed = git.paths("ls-files", "-z", "--others", "--exclude-standard")
+        listed = git.listing("ls-files", "-z", "--others", "--exclude-standard")
         paths = [nested_repository + path for path in listed]
-        return [file for p in paths for file in (self.files_in(p) if p.endswith("/") else [p])]
+        return [
+            file for p in paths for file in (self.files_in_nested(p) if p.endswith("/") else [p])
+        ]
 
-    def added_by_force(self, base: str) -> list[str]:
-        """Lists the new files in the agent's own index, which may include ignored ones."""
+    def newly_staged_files(self, base: str) -> list[str]:
+        """List the files that the agent's index has and `base` lacks, ignored ones included."""
         arguments = ("--cached", "-z", "--name-only", "--diff-filter=A", "--ignore-submodules=all")
-        with suppress(GitError):  # its index may be in any state
-            if self._private:
-                return self._own_git.paths("diff-index", *arguments, base)
+        with suppress(GitError):  # the agent's index may be corrupt
+            if self._admin:
+                return self._agent_git.listing("diff-index", *arguments, base)
         return []
 
     def conflicted_files(self) -> set[str]:
-        """Lists the files in which the agent's own git has met a conflict, resolved or not."""
-        with suppress(GitError):  # its index may be in any state
-            if self._private:
-                lines = self._own_git.paths("ls-files", "-z", "--unmerged", "--resolve-undo")
+        """List the files in which the agent's git has met a conflict, resolved or not."""
+        with suppress(GitError):  # the agent's index may be corrupt
+            if self._admin:
+                lines = self._agent_git.listing("ls-files", "-z", "--unmerged", "--resolve-undo")
                 return {line.partition("\t")[2] for line in lines}
         return set()
 
     def has_merged(self) -> bool:
-        """Whether the agent's git has committed any kind of merge since moot's last checkout."""
-        with suppress(FileNotFoundError):
-            if self._private:
-                return bool(_MERGE.search(Path(self._private, "logs", "HEAD").read_bytes()))
-        return False
+        """Return whether the agent has committed any kind of merge since moot's last checkout."""
+        return bool(self._admin and _MERGE_IN_REFLOG.search(_read_reflog(self._admin)))
 
     def write_tree(self, paths: Collection[str]) -> str:
-        """Brings these paths up to date in moot's index, and returns the index's tree."""
+        """Update these paths in moot's index, and return the index's tree."""
         own = set(paths)
         for prefix, submodule in self._submodules():
             inside = {path for path in own if path.startswith(f"{prefix}/")}
@@ -144,84 +145,84 @@ class Checkout:
             if commit := submodule._commit_if_changed([p[len(prefix) + 1 :] for p in inside]):
                 self._git("update-index", "--add", "--cacheinfo", _SUBMODULE_MODE, commit, prefix)
         # A file that has become a folder leaves the index, and the files in that folder enter it.
-        gone = {path for path in own if not _is_a_file(os.path.join(self.path, path), self.path)}
+        gone = {path for path in own if not _is_storable(os.path.join(self.path, path), self.path)}
         for mode, some in (("--force-remove", gone), ("--add", own - gone)):
             if some:
                 arguments = (mode, "--replace", "-z", "--stdin")
-                self._git("update-index", *arguments, input=as_input(sorted(some)))
+                self._git("update-index", *arguments, input=join_with_nul(sorted(some)))
         return self._git("write-tree")
 
     def tracked_among(self, paths: Collection[str]) -> set[str]:
-        return set(self._git.paths("ls-files", "-z")).intersection(paths)
+        return set(self._git.listing("ls-files", "-z")).intersection(paths)
 
-    def unknown_submodules_with_files(self) -> list[str]:
-        """Lists the submodules that moot left empty, and in which someone has put files."""
+    def unmanaged_submodules_with_files(self) -> list[str]:
+        """List the submodules that moot left empty, and in which someone has put files."""
         paths = self._submodule_commits().keys() - dict(self._submodules()).keys()
         return sorted(path for path in paths if glob(f"{escape(self.path)}/{escape(path)}/*"))
 
     def tree_with(self, paths: Collection[str]) -> str:
-        """Returns the index's tree with these files added, and leaves the index as it is."""
+        """Return the index's tree with these files added, leaving the index as it is."""
         shutil.copy2(self._index, scratch := f"{self._index}.scratch")
         git = self._git.with_env(GIT_INDEX_FILE=scratch)
-        git("update-index", "--add", "--replace", "-z", "--stdin", input=as_input(paths))
+        git("update-index", "--add", "--replace", "-z", "--stdin", input=join_with_nul(paths))
         return git("write-tree")
 
     def head(self) -> tuple[str, str]:
-        """Returns HEAD's commit and its branch's ref. Either may be empty."""
-        if not self._private:
+        """Return HEAD's commit and the ref of its branch. Either may be ""."""
+        if not self._admin:
             return "", ""
-        _, commit = self._own_git.attempt("rev-parse", "--verify", "--quiet", "HEAD")
-        return commit, self._own_git.attempt("symbolic-ref", "--quiet", "HEAD")[1]
+        _, commit = self._agent_git.run("rev-parse", "--verify", "--quiet", "HEAD")
+        return commit, self._agent_git.run("symbolic-ref", "--quiet", "HEAD")[1]
 
-    def fork_from(self, base: str) -> str:
-        """Returns the newest commit that HEAD shares with `base`, or else `base`."""
+    def merge_base_with(self, base: str) -> str:
+        """Return the newest commit that HEAD shares with `base`, or else `base`."""
         with suppress(GitError):  # HEAD may be on a branch that has no commit
-            if self._private:
-                return self._own_git("merge-base", "HEAD", base)
+            if self._admin:
+                return self._agent_git("merge-base", "HEAD", base)
         return base
 
-    def interrupted_rebase(self) -> str:
-        """Returns the tip that a half-done rebase began with. The files lack its later commits."""
-        files = glob(f"{escape(self._private)}/rebase-*/orig-head") if self._private else []
+    def tip_before_rebase(self) -> str:
+        """Return the tip at which an unfinished rebase began, or "" if there is no rebase."""
+        files = glob(f"{escape(self._admin)}/rebase-*/orig-head") if self._admin else []
         return "".join(Path(file).read_text().strip() for file in files[:1])
 
     def check_out(self, tree: str, head: str) -> None:
-        """Makes the tracked files those of `tree`, and detaches HEAD at `head`.
+        """Reset the tracked files to `tree` and detach HEAD at `head`, discarding any changes.
 
-        It makes the worktree if need be. Whatever is worth keeping must have been saved.
+        Create the worktree if it is missing.
         """
         if not self.is_registered:
             self._create(head)
         self._git("read-tree", "--reset", "-u", tree)
         for pattern in (*_UNFINISHED_OPERATIONS, "logs/HEAD", "index"):
-            for path in glob(f"{escape(self._private)}/{pattern}"):
+            for path in glob(f"{escape(self._admin)}/{pattern}"):
                 remove_path(path)
         self.detach(head)
-        self.publish_index()
+        self.copy_index_to_agent()
         self._check_out_submodules()
 
-    def publish_index(self) -> None:
-        """Gives the agent's git a copy of moot's index. git relies on the file's time too."""
-        shutil.copy2(self._index, draft := os.path.join(self._private, "index.moot"))
-        os.replace(draft, os.path.join(self._private, "index"))
+    def copy_index_to_agent(self) -> None:
+        """Replace the agent's index with moot's, keeping its mtime, on which git relies."""
+        shutil.copy2(self._index, temporary := os.path.join(self._admin, "index.moot"))
+        os.replace(temporary, os.path.join(self._admin, "index"))
 
     def attach(self, ref: str) -> None:
-        self._own_git("symbolic-ref", "HEAD", ref)
+        self._agent_git("symbolic-ref", "HEAD", ref)
 
     def detach(self, commit: str) -> None:
-        self._own_git("update-ref", "--no-deref", "HEAD", commit)
+        self._agent_git("update-ref", "--no-deref", "HEAD", commit)
 
     def remove(self) -> None:
-        """Deletes the files and git's record of them. `worktree prune` could take the user's."""
+        """Delete the files and git's record of them. `worktree prune` could hit the user's too."""
         for _, submodule in self._submodules():
             submodule.remove()
         remove_path(self.path)
         with self.repository.locked():
-            if self._private:
-                remove_path(self._private)
+            if self._admin:
+                remove_path(self._admin)
                 with suppress(OSError):
-                    os.rmdir(os.path.dirname(self._private))
-        del self._private
+                    os.rmdir(os.path.dirname(self._admin))
+        del self._admin
         remove_path(self._index)
 
     def _create(self, head: str) -> None:
@@ -230,8 +231,8 @@ class Checkout:
         with self.repository.locked() as git:
             git("worktree", "add", "--no-checkout", "--detach", self.path, head)
 
-    def _submodules(self) -> Iterator[tuple[str, "Checkout"]]:
-        """Yields those that moot has checked out, each with its path in this worktree."""
+    def _submodules(self) -> Iterator[tuple[str, "LinkedWorktree"]]:
+        """Yield the path and worktree of each submodule that moot has checked out."""
         for state in sorted(glob(f"{escape(self._state)}/submodule-*")):
             prefix = unquote(os.path.basename(state).removeprefix("submodule-"))
             submodule = self._submodule_at(prefix)
@@ -239,19 +240,20 @@ class Checkout:
             if submodule and is_there and os.path.realpath(submodule.path) == submodule.path:
                 yield prefix, submodule
 
-    def _submodule_at(self, prefix: str) -> "Checkout | None":
-        """Returns the submodule at a path, if the user's own checkout has it."""
+    def _submodule_at(self, prefix: str) -> "LinkedWorktree | None":
+        """Return the submodule at a path, or None if the user's checkout lacks it."""
         theirs = os.path.join(self.repository.checkout, prefix)
         if not git_folder_of(theirs):
             return None
         repository = Repository(evolve(self.repository.git, folder=theirs))
         state = os.path.join(self._state, f"submodule-{quote(prefix, safe='')}")
-        return Checkout(repository, os.path.join(self.path, prefix), state, self._label)
+        return LinkedWorktree(repository, os.path.join(self.path, prefix), state, self._label)
 
     def _submodule_commits(self) -> dict[str, str]:
+        """Map each submodule's path to the commit that moot's index has for it."""
         if not os.path.exists(os.path.join(self.path, ".gitmodules")):
             return {}
-        entries = (line.split(maxsplit=3) for line in self._git.paths("ls-files", "-z", "-s"))
+        entries = (line.split(maxsplit=3) for line in self._git.listing("ls-files", "-z", "-s"))
         return {path: id for mode, id, _, path in entries if mode == _SUBMODULE_MODE}
 
     def _check_out_submodules(self) -> None:
@@ -270,35 +272,40 @@ class Checkout:
                 submodule.check_out(commit, commit)
 
     def _commit_if_changed(self, paths: Collection[str]) -> str:
-        """Returns a commit that holds this submodule's files, and keeps that under a ref."""
+        """Commit and pin any changes to these paths of a submodule, and return its HEAD."""
         tree, (head, _) = self.write_tree(paths), self.head()
         if head and tree != self.repository.resolve(head, "tree"):
             head = self.repository.commit(tree, head, f"Work for {self._label}")
             self.detach(head)
         if head and not self.repository.git("for-each-ref", "--count=1", "--contains", head):
-            self.repository.keep(head, f"{self._label}/submodule")
+            self.repository.pin(head, f"{self._label}/submodule")
         return head
 
 
-def moves_of_branch(private_folder: str, branch: str) -> dict[str, str]:
-    """Maps each commit that a branch has had in a worktree to the one that it had on arriving.
+def read_branch_moves(admin_folder: str, branch: str) -> dict[str, str]:
+    """Map each commit that `branch` had in a worktree to its tip when it was checked out there.
 
-    It reads the worktree's reflog, which moot empties at each checkout.
+    The source is the worktree's reflog, which moot empties at each checkout.
     """
     moves: dict[str, str] = {}
     arrived_at = ""
-    with suppress(FileNotFoundError):
-        for line in os.fsdecode(Path(private_folder, "logs", "HEAD").read_bytes()).splitlines():
-            commit, action = line.split()[1], line.partition("\t")[2]
-            if action.startswith("checkout: moving from "):
-                arrived_at = commit if action.endswith(f" to {branch}") else ""
-            if arrived_at:
-                moves[commit] = moves.get(arrived_at, arrived_at)
+    for line in os.fsdecode(_read_reflog(admin_folder)).splitlines():
+        commit, action = line.split()[1], line.partition("\t")[2]
+        if action.startswith("checkout: moving from "):
+            arrived_at = commit if action.endswith(f" to {branch}") else ""
+        if arrived_at:
+            moves[commit] = moves.get(arrived_at, arrived_at)
     return moves
 
 
-def _is_a_file(path: str, root: str) -> bool:
-    """Whether git would store the path: a file or a link, that is not reached through a link."""
+def _read_reflog(admin_folder: str) -> bytes:
+    with suppress(FileNotFoundError):
+        return Path(admin_folder, "logs", "HEAD").read_bytes()
+    return b""
+
+
+def _is_storable(path: str, root: str) -> bool:
+    """Return whether git can store the path: a file or a link that is not behind a link."""
     folder = os.path.dirname(path)
     is_direct = folder == root or os.path.realpath(folder) == folder
     return is_direct and (os.path.islink(path) or os.path.isfile(path))
