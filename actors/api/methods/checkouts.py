@@ -1,4 +1,4 @@
-"""Keeping a coding queue in step with its repository, which a person may change or move."""
+"""`queue.verify` and `queue.move`, and the function with which a method runs a git job."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,36 +17,42 @@ from ...queues.job_results import retry_job
 from ...queues.slots import add_job, any_present_machine, retry_key
 from ...queues.views import QueueInfo, queue_info
 from ...sessions import events, states
+from ...sessions.conditions import Conditions
 from ..caller import Caller
 from ..targets import find_queue
 from .call import Call, Folder, method
 
 _TASKS_AT_ONCE = 1000
-_LONGEST_JOB_SECONDS = 30
+_JOB_TIMEOUT_SECONDS = 30
 
 
-def _coding_queue(store: Store, caller: Caller, name: str) -> Queue:
+def find_coding_queue(store: Store, caller: Caller, name: str, lacks: str = "branch") -> Queue:
+    """Return a queue that uses worktrees. For any other, the error says what it `lacks`."""
     queue = find_queue(store, caller.project, name)
     if queue.workspace is None:
-        raise MootError("invalid", f"{in_text(queue.name)} uses no worktrees, so it has no branch.")
+        why = f"{in_text(queue.name)} uses no worktrees, so it has no {lacks}."
+        raise MootError("invalid", why)
     return queue
 
 
-async def _ask_git(caller: Caller, name: str, spec_for: Callable[[Queue], JobSpec]) -> JobResult:
-    """Runs a job on the machine that has a queue's branch, and returns its result."""
+async def run_git_job(
+    caller: Caller,
+    name: str,
+    choose_machine: Callable[[Store, Conditions, Queue], str],
+    make_spec: Callable[[Queue], JobSpec],
+    timeout: float = _JOB_TIMEOUT_SECONDS,
+) -> JobResult:
+    """Run a job for a coding queue and return its result. Raise if it fails or times out."""
 
     def start(store: Store) -> str:
-        queue, now = _coding_queue(store, caller, name), caller.parts.conditions()
-        assert queue.workspace
-        assert queue.baseline
-        machine = any_present_machine(store, now, queue, queue.baseline.machine)
-        has_the_branch = queue.workspace.remote or queue.baseline.machine in ("", machine)
-        if not (machine and has_the_branch) or (now.is_here(machine) and not now.can_run_jobs):
+        queue, now = find_coding_queue(store, caller, name), caller.parts.conditions()
+        machine = choose_machine(store, now, queue)
+        if not machine or (now.is_here(machine) and not now.can_run_jobs):
             raise MootError("no-launcher", "No machine with the repository is present.")
-        return add_job(store, queue, machine, spec_for(queue))
+        return add_job(store, queue, machine, make_spec(queue))
 
     job_id, result = await caller.write(start), None
-    with trio.move_on_after(_LONGEST_JOB_SECONDS):
+    with trio.move_on_after(timeout):
         result = await caller.parts.job_results.wait_for(job_id)
     if result is None:
         await caller.write(lambda store: store.jobs.remove(job_id))
@@ -54,6 +60,14 @@ async def _ask_git(caller: Caller, name: str, spec_for: Callable[[Queue], JobSpe
     if result.status != "ok":
         raise MootError("git-failed", result.detail)
     return result
+
+
+def _machine_with_branch(store: Store, now: Conditions, queue: Queue) -> str:
+    """Return a present machine that has the queue's branch, or ""."""
+    assert queue.workspace
+    assert queue.baseline
+    machine = any_present_machine(store, now, queue, queue.baseline.machine)
+    return machine if queue.workspace.remote or queue.baseline.machine in ("", machine) else ""
 
 
 @frozen
@@ -92,20 +106,25 @@ class VerifyQueue(Call[Verified]):
         missing, rewritten = list[Landed](), list[Landed]()
         is_gone, cursor, more = False, "", True
         while more:
-            done, more = await caller.parts.storage.read(partial(self._page, caller, cursor))
+            done, more = await caller.parts.storage.read(
+                partial(self._read_done_tasks, caller, cursor)
+            )
             cursor = done[-1].id if more else ""
             if not (tasks := [task for task in done if task.commit_id]):
                 continue
-            result = await _ask_git(caller, self.name, partial(_spec_to_verify, tasks))
+            make_spec = partial(_spec_to_verify, tasks)
+            result = await run_git_job(caller, self.name, _machine_with_branch, make_spec)
             is_gone = not result.commit
             for task in tasks:
-                if (holder := result.holders.get(task.id)) != task.commit_id:
-                    kind = rewritten if holder else missing
-                    kind.append(Landed(task.number, holder or task.commit_id))
+                if (commit := result.holders.get(task.id)) != task.commit_id:
+                    kind = rewritten if commit else missing
+                    kind.append(Landed(task.number, commit or task.commit_id))
         return Verified(tuple(missing), tuple(rewritten), is_gone)
 
-    def _page(self, caller: Caller, cursor: str, store: Store) -> tuple[list[Task], bool]:
-        queue = _coding_queue(store, caller, self.name)
+    def _read_done_tasks(
+        self, caller: Caller, cursor: str, store: Store
+    ) -> tuple[list[Task], bool]:
+        queue = find_coding_queue(store, caller, self.name)
         if not queue.landed:
             return [], False
         found, more = store.tasks.page(queue.name, "done", cursor, "", _TASKS_AT_ONCE, 0)
@@ -132,8 +151,8 @@ class MoveQueue(Call[QueueInfo]):
     async def run(self, caller: Caller) -> QueueInfo:
         if not self.folder:
             raise MootError("invalid", "folder: It is empty. Give the checkout's new place.")
-        queue = await caller.parts.storage.read(lambda s: _coding_queue(s, caller, self.name))
-        found = await _ask_git(caller, self.name, self._spec)
+        queue = await caller.parts.storage.read(lambda s: find_coding_queue(s, caller, self.name))
+        found = await run_git_job(caller, self.name, _machine_with_branch, self._spec)
         return await caller.write(partial(self._apply, caller, queue, found))
 
     def _spec(self, queue: Queue) -> JobSpec:
@@ -149,7 +168,7 @@ class MoveQueue(Call[QueueInfo]):
         return JobSpec("locate", new, moved_from=old.folder)
 
     def _apply(self, caller: Caller, asked: Queue, found: JobResult, store: Store) -> QueueInfo:
-        queue, now = _coding_queue(store, caller, self.name), caller.parts.conditions()
+        queue, now = find_coding_queue(store, caller, self.name), caller.parts.conditions()
         assert queue.baseline
         if queue.workspace != asked.workspace:
             raise MootError("invalid", f"{in_text(queue.name)} has changed meanwhile. Try again.")

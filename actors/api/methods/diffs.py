@@ -1,5 +1,6 @@
-"""Showing what a coding queue has changed."""
+"""`queue.diff`, which shows what a coding queue has changed."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -7,15 +8,14 @@ from attrs import field, frozen
 
 from ....storage.errors import MootError
 from ....storage.jobs import JobSpec
-from ....storage.naming import in_text
 from ....storage.queues import Queue
 from ....storage.store import Store
 from ....storage.tasks import Task
 from ...base.limits import BODY_BYTES, too_large
-from ...queues.slots import add_job, any_present_machine
+from ...queues.slots import any_present_machine
 from ..caller import Caller
-from ..targets import find_queue
 from .call import Call, method
+from .checkouts import find_coding_queue, run_git_job
 from .queues import check_owns_queue
 from .tasks import own_tasks
 
@@ -64,17 +64,9 @@ class ShowDiff(Call[Diffs]):
                 raise MootError("too-large", "These diffs are too large together. Name fewer.")
         return Diffs(tuple(diffs))
 
-    def _queue(self, caller: Caller, store: Store) -> Queue:
-        queue = find_queue(store, caller.project, self.name)
-        if queue.workspace is None:
-            raise MootError(
-                "invalid", f"{in_text(queue.name)} uses no worktrees, so it has no changes."
-            )
-        return queue
-
     def _tasks(self, caller: Caller, store: Store) -> Sequence[Task | None]:
-        """Returns the tasks to show, among which None stands for the whole branch."""
-        queue = self._queue(caller, store)
+        """Return the tasks to show, among which None stands for the whole branch."""
+        queue = find_coding_queue(store, caller, self.name, lacks="changes")
         if self.numbers:
             return own_tasks(store, caller, queue, self.numbers)
         check_owns_queue(store, caller, queue)
@@ -86,21 +78,13 @@ class ShowDiff(Call[Diffs]):
             how = "has saved no change yet" if task.is_open else "changed nothing"
             return Diff(number, "", note=f"Task {number} {how}.")
 
-        def start(store: Store) -> str:
-            queue = self._queue(caller, store)
+        def make_spec(queue: Queue) -> JobSpec:
             assert queue.workspace
-            now, preferred = caller.parts.conditions(), task.work.machine if task else ""
-            machine = any_present_machine(store, now, queue, preferred)
-            if not machine or (now.is_here(machine) and not now.can_run_jobs):
-                raise MootError("no-launcher", "No machine with the repository is present.")
-            spec = JobSpec("diff", queue.workspace, 0, number, commit, summary_only=self.stat)
-            return add_job(store, queue, machine, spec)
+            return JobSpec("diff", queue.workspace, 0, number, commit, summary_only=self.stat)
 
-        result = await caller.parts.job_results.wait_for(await caller.write(start))
-        if result is None:
-            raise MootError("timeout", "The machine with the repository did not answer in time.")
-        if result.status != "ok":
-            raise MootError("git-failed", result.detail)
+        choose_machine = partial(any_present_machine, preferred=task.work.machine if task else "")
+        # A diff may be large, so it has only the longer limit that applies to any wait for a job.
+        result = await run_git_job(caller, self.name, choose_machine, make_spec, timeout=math.inf)
         note = f"Task {number} has not landed." if task and task.state != "done" else ""
         return Diff(number, result.output, result.commit, f"{note} {result.detail}".strip())
 
