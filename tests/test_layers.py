@@ -11,14 +11,23 @@ LAYERS = ["storage", "actors", "gateway", "cli"]
 # From the bottom up.
 FOLDERS = """
     storage/sqlite storage/postgres storage
-    actors/base actors/kernel actors/writer actors/streams actors/rooms actors/supervisor
+    actors/base actors/adapters
+    actors/kernel actors/writer actors/streams actors/rooms actors/supervisor
     actors/sessions actors/mail actors/wakes actors/hosts actors/queues actors/attention
     actors/api actors/api/methods actors
     gateway/protocol gateway/client gateway/access gateway/web gateway/server gateway
-    cli/output cli/runs cli/daemon cli/agents cli/agents/adapters cli/worktrees cli/parser
+    cli/output cli/runs cli/daemon cli/agents cli/worktrees cli/parser
     cli/hosts/acp cli/hosts/terminal cli/hosts cli/hosts/remote
     cli/doctor cli/mcp cli/browser cli/commands cli
 """.split()  # noqa: SIM905
+ADAPTERS = Path("actors/adapters")
+# The configuration holds the built-in profiles, which these two files make from the adapters.
+ABOVE_THE_ADAPTERS = {"actors/base/profiles.py", "actors/base/command_lines.py"}
+
+
+def rank_of(folder):
+    """The position of a folder in the table. An adapter's own folder needs no entry there."""
+    return FOLDERS.index(str(ADAPTERS if folder.is_relative_to(ADAPTERS) else folder))
 
 
 def folder_of(module):
@@ -34,7 +43,7 @@ def imports():
 
 
 def test_the_table_has_every_folder():
-    assert sorted(FOLDERS) == sorted({str(path.parent) for path, _ in imports()})
+    assert {rank_of(path.parent) for path, _ in imports()} == set(range(len(FOLDERS)))
 
 
 def test_a_folder_imports_only_from_those_beneath_it():
@@ -42,7 +51,8 @@ def test_a_folder_imports_only_from_those_beneath_it():
         (str(path), module)
         for path, module in imports()
         if module.startswith("moot.")
-        and FOLDERS.index(str(folder_of(module))) > FOLDERS.index(str(path.parent))
+        and rank_of(folder_of(module))
+        > rank_of(ADAPTERS if str(path) in ABOVE_THE_ADAPTERS else path.parent)
         and {path.parts[0], folder_of(module).parts[0]} != {"storage"}  # engines share its types
     ]
     assert upwards == []

@@ -5,52 +5,9 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from ..adapters import agents_with_hooks, full_adapter
+from ..adapters.base.adapter import Adapter, Grammar
 from .profiles import BUILT_IN, Profile, program_of
-
-
-class _Grammar(NamedTuple):
-    """Each member is a list of words. A flag that is in none of them takes one value."""
-
-    switches: str  # These take no value.
-    lists: str  # These take every word up to the next flag.
-    openers: str  # These give the first prompt or choose the conversation.
-    other_uses: str  # With one of these flags or subcommands, there is no conversation to host.
-
-
-_GRAMMARS = {
-    "claude": _Grammar(
-        switches="""--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader
-            --bare --brief --chrome -c --continue --dangerously-skip-permissions --fork-session
-            --disable-slash-commands --exclude-dynamic-system-prompt-sections --ide --no-chrome
-            --restricted --safe-mode --strict-mcp-config --tmux --verbose""",
-        lists="""--add-dir --allowedTools --allowed-tools --betas --disallowedTools
-            --disallowed-tools --file --mcp-config --tools""",
-        openers="-c --continue -r --resume --fork-session --from-pr --session-id --teleport",
-        other_uses="""-p --print -h --help -v --version --bg --background --cloud --desktop agents
-            accept-program attach auth auto-mode doctor gateway import install kill logs mcp plugin
-            plugins purge respawn rm setup-token stop ultrareview update upgrade""",
-    ),
-    "codex": _Grammar(
-        switches="""--all --approve-for-me --dangerously-bypass-approvals-and-sandbox --yolo --last
-            --dangerously-bypass-hook-trust --full-auto --include-non-interactive --no-alt-screen
-            --no-daemon --oss --search --strict-config --worktree""",
-        lists="-i --image",
-        openers="-i --image --last --all --include-non-interactive",
-        other_uses="""-h --help -V --version --cloud --remote agents app-server archive completion
-            debug delete doctor e exec exec-server features help login logout mcp plugin queue
-            remote-control review sandbox unarchive update""",
-    ),
-    "gemini": _Grammar(
-        switches="""--accept-raw-output-risk -d --debug --raw-output -s --sandbox --screen-reader
-            --skip-trust -y --yolo""",
-        lists="",
-        openers="-i --prompt-interactive -r --resume --session-file --session-id",
-        other_uses="""-p --prompt -h --help -v --version --acp --experimental-acp --delete-session
-            -l --list-extensions --list-models --list-sessions extension extensions gemma hook
-            hooks mcp models skill skills""",
-    ),
-}
-_CODEX_SETTINGS = ("-c", "--config", "--enable", "--disable")
 
 
 class Argument(NamedTuple):
@@ -62,17 +19,20 @@ class Argument(NamedTuple):
 
 
 class CommandLine(NamedTuple):
+    """A parsed command. `agent` is the name of the adapter for `program`."""
+
     agent: str
     program: str
     arguments: list[Argument]
 
-    def values_of(self, *flags: str) -> list[str]:
-        return [argument.value for argument in self.arguments if argument.flag in flags]
+    @property
+    def adapter(self) -> Adapter:
+        return full_adapter(self.agent)
 
     @property
     def lasting(self) -> list[Argument]:
         """The arguments that hold for every run, and not only for the first."""
-        openers = ["", *_GRAMMARS[self.agent].openers.split()]
+        openers = ["", *self.adapter.grammar.openers.split()]
         return [argument for argument in self.arguments if argument.flag not in openers]
 
     @property
@@ -80,28 +40,23 @@ class CommandLine(NamedTuple):
         """The agent's built-in profile, with these arguments."""
         built_in = BUILT_IN[self.agent]
         resuming = built_in.interactive_resume[len(built_in.interactive) :]
-        # Codex forgets the settings before a subcommand, moot's too, if any follow it.
-        early = _CODEX_SETTINGS if self.agent == "codex" else ()
-        ordered = sorted(self.arguments, key=lambda argument: argument.flag not in early)
-        first = (self.program, *self._flags_of_moots(), *_words_of(ordered))
-        resume = (*first, *resuming) if self.lasting == self.arguments else ()
+        leading = self.adapter.grammar.leading.split()
+        ordered = sorted(self.arguments, key=lambda argument: argument.flag not in leading)
+        moots = self.adapter.flags_beside({argument.flag for argument in self.arguments})
+        first = (self.program, *moots, *_words_of(ordered))
+        resume = (*first, *resuming) if resuming and self.lasting == self.arguments else ()
         return evolve(built_in, interactive=first, interactive_resume=resume)
-
-    def _flags_of_moots(self) -> list[str]:
-        if self.agent == "claude" and self.values_of("--settings"):  # It reads only one of those.
-            return ["{plugin:claude}"]
-        flags = [flag for flag in BUILT_IN[self.agent].interactive[1:] if not self.values_of(flag)]
-        if self.agent == "gemini" and self.values_of("-e", "--extensions"):
-            flags.append("--extensions=moot-runs")
-        return flags
 
 
 def read_command_line(command: Sequence[str]) -> CommandLine | None:
-    """None for any other program or use, and for a command that places moot's hooks itself."""
+    """Parse a command that starts a conversation with an agent CLI that has hooks.
+
+    Return None for any other program or use, and for a command that places moot's hooks itself.
+    """
     agent = program_of("", command)
-    if agent not in _GRAMMARS or f"{{hooks:{agent}}}" in command:
+    if agent not in agents_with_hooks() or f"{{hooks:{agent}}}" in command:
         return None
-    grammar = _GRAMMARS[agent]
+    grammar = full_adapter(agent).grammar
     arguments = list(_arguments_in(command[1:], grammar))
     subcommand = next((a.words[0] for a in arguments if not a.flag), "")
     if {subcommand, *(a.flag for a in arguments)} & {*grammar.other_uses.split()}:
@@ -110,16 +65,29 @@ def read_command_line(command: Sequence[str]) -> CommandLine | None:
 
 
 def for_later_runs(command: tuple[str, ...]) -> tuple[str, ...]:
-    """The command without its first prompt and its choice of a conversation."""
+    """Return the command without its first prompt and its choice of a conversation."""
     line = read_command_line(command)
     return (line.program, *_words_of(line.lasting)) if line else command
+
+
+def agent_without_approvals(words: Sequence[str], own_command: Sequence[str]) -> str:
+    """Return the title of a session's agent if it has hooks, but none for permission prompts.
+
+    `words` is the command that the session would run, and `own_command` any that the user gave.
+    """
+    line = read_command_line(own_command)
+    for adapter in map(full_adapter, agents_with_hooks()):
+        is_run = adapter.hook_words[0] in words or (line and line.agent == adapter.name)
+        if is_run and not adapter.approval_event:
+            return adapter.title
+    return ""
 
 
 def _words_of(arguments: Sequence[Argument]) -> list[str]:
     return [word for argument in arguments for word in argument.words]
 
 
-def _arguments_in(words: Sequence[str], grammar: _Grammar) -> Iterator[Argument]:
+def _arguments_in(words: Sequence[str], grammar: Grammar) -> Iterator[Argument]:
     rest = list(words)
     while rest:
         word = rest.pop(0)
@@ -138,7 +106,7 @@ def _arguments_in(words: Sequence[str], grammar: _Grammar) -> Iterator[Argument]
             yield Argument(word, " ".join(values), (word, *values))
 
 
-def _take_values(flag: str, rest: list[str], grammar: _Grammar) -> list[str]:
+def _take_values(flag: str, rest: list[str], grammar: Grammar) -> list[str]:
     if flag in grammar.switches.split():
         return []
     most = len(rest) if flag in grammar.lists.split() else 1

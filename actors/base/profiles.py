@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from attrs import Factory, frozen
 
+from ..adapters import full_adapters
 from .durations import parse_duration
 
 SPEAKS_ACP = "{acp}"  # as the first word of a session's own command
@@ -16,7 +17,9 @@ Pattern = Annotated[str, re.compile]
 
 @frozen
 class Profile:
-    """In a command, `{conversation}` stands for the id of the agent's own conversation.
+    """How to run one agent.
+
+    In a command, `{conversation}` stands for the id of the agent's own conversation.
 
     That id is what `conversation_pattern` captures in the output, or else one that moot chooses.
     The word `{hooks:AGENT}` stands for the flags that give that agent CLI moot's hooks.
@@ -40,63 +43,30 @@ class Profile:
     keep_warm: Annotated[str, parse_duration] = "10m"
 
 
-# What each CLI may act on in a prompt: a mention of a file, a skill or a plugin, or a keyword.
-# A `/command` or `!command` counts only at the very start, where moot's own words stand.
-PROMPT_SYNTAX = {
-    "claude": r"@|(?i:ultra)",
-    "codex": r"\$[\w:-]|\[@",
-    "gemini": r"@",
+BUILT_IN = {
+    adapter.name: Profile(
+        command=adapter.command,
+        resume=adapter.resume,
+        interactive=adapter.interactive,
+        interactive_resume=adapter.interactive_resume,
+        conversation_pattern=adapter.conversation_pattern,
+        lost_pattern=adapter.lost_pattern,
+        protocol=adapter.protocol,
+    )
+    for adapter in full_adapters()
 }
-
-WITHOUT_COST = ("codex", "gemini")  # they report only tokens
-
-_CLAUDE = ("claude", "{hooks:claude}")
-_CLAUDE_HEADLESS = (*_CLAUDE, "-p", "--output-format", "stream-json", "--verbose")
-_CODEX = ("codex", "{hooks:codex}", "--no-daemon")  # a shared server has another's environment
-# By default it waits for the network for ever, and nobody would be told why.
-_GIVES_UP = ("-c", "features.unbounded_connection_retries=false")
-_CODEX_HEADLESS = ("codex", "exec", "{hooks:codex}", *_GIVES_UP, "--json", "--skip-git-repo-check")
-_GEMINI = ("gemini", "{hooks:gemini}")
-_GEMINI_HEADLESS = (*_GEMINI, "--output-format", "stream-json")
-
-# moot knows the hooks, the editors and the output of these.
-AGENT_CLIS = {
-    "claude": Profile(
-        command=_CLAUDE_HEADLESS,
-        resume=(*_CLAUDE_HEADLESS, "--resume", "{conversation}"),
-        interactive=_CLAUDE,
-        interactive_resume=(*_CLAUDE, "--resume", "{conversation}"),
-        conversation_pattern=r'^\{"type":"system","subtype":"init",.*?"session_id":"([\w-]+)"',
-        lost_pattern=r"^No conversation found with session ID",
-    ),
-    "codex": Profile(
-        command=(*_CODEX_HEADLESS, "-"),
-        resume=(*_CODEX_HEADLESS, "resume", "{conversation}", "-"),
-        interactive=_CODEX,
-        interactive_resume=(*_CODEX, "resume", "{conversation}"),
-        conversation_pattern=r'^\{"type":"thread\.started","thread_id":"([\w-]+)"',
-        lost_pattern=r"^(?i:error): .*(no rollout found|No saved session found)",
-    ),
-    "gemini": Profile(
-        command=_GEMINI_HEADLESS,
-        resume=(*_GEMINI_HEADLESS, "--resume", "{conversation}"),
-        interactive=_GEMINI,
-        interactive_resume=(*_GEMINI, "--resume", "{conversation}"),
-        conversation_pattern=r'^\{"type":"init",.*?"session_id":"([\w-]+)"',
-        lost_pattern=r"^Error resuming session: (Invalid session identifier|No previous sessions)",
-    ),
-}
-BUILT_IN = AGENT_CLIS | {
-    "opencode": Profile(command=("opencode", "acp"), interactive=("opencode",), protocol="acp")
-}
+# The agents whose own command line, editor and output moot knows. The others speak ACP.
+AGENT_CLIS = {name: profile for name, profile in BUILT_IN.items() if profile.protocol == "plain"}
+PROMPT_SYNTAX = {each.name: each.prompt_syntax for each in full_adapters() if each.prompt_syntax}
+WITHOUT_COST = [adapter.name for adapter in full_adapters() if not adapter.reports_cost]
 
 
 def program_of(agent: str, command: Sequence[str]) -> str:
-    """The name of what a session runs: its profile, or else the file that its command starts."""
+    """Return the name of what a session runs: its profile, or else its command's program."""
     return agent or (os.path.basename(command[0]) if command else "")
 
 
 def profile_of(command: tuple[str, ...]) -> Profile:
-    """For a session that has a command of its own."""
+    """Return the profile of a session that has a command of its own."""
     is_acp = command[:1] == (SPEAKS_ACP,)
     return Profile(command[1:], protocol="acp") if is_acp else Profile(command)

@@ -16,8 +16,6 @@ from .bindings import Binding
 
 _PATIENCE_TO_ASK_SECONDS = 60
 _PATIENCE_TO_LEAVE_SECONDS = 1
-# Claude Code sends these through the same event, but they want more than a yes or a no.
-_QUESTIONS = ("AskUserQuestion", "ExitPlanMode")
 _REFUSALS = {
     "denied": "The operator denied this call.",
     "expired": "The operator did not decide on this call in time, so it was not made.",
@@ -25,27 +23,28 @@ _REFUSALS = {
 }
 
 
-def relay_the_prompt(agent: str, event: Json, binding: Binding, endpoint: Endpoint) -> None:
-    if event["tool_name"] in _QUESTIONS:
+def relay_the_prompt(event: Json, binding: Binding, endpoint: Endpoint) -> None:
+    adapter = binding.adapter
+    if event["tool_name"] in adapter.question_tools:
         return
     try:
-        decision = _decision_on(agent, event, binding, endpoint)
-    except Exception as error:  # silence would leave it to a reviewer that may say yes
-        _deny(f"moot could not get the operator's approval, so the call was not made. {error}")
+        decision = _decision_on(event, binding, endpoint)
+    except Exception as error:  # Silence would leave the call to a reviewer that may say yes.
+        failure = "moot could not get the operator's approval, so the call was not made."
+        _answer(binding, f"{failure} {error}")
         return
-    is_approved = decision["verdict"] == "approved"
-    if is_approved:
-        _answer({"behavior": "allow"})
-    else:
-        _deny(f"{_REFUSALS[decision['verdict']]} {decision.get('reason', '')}".rstrip())
-    # Claude Code's dialog is open until this hook has exited. Were the session `working` by then,
-    # the Enter of a hint could allow what has just been denied.
-    if is_approved or agent != "claude":
+    denial = ""
+    if decision["verdict"] != "approved":
+        denial = f"{_REFUSALS[decision['verdict']]} {decision.get('reason', '')}".rstrip()
+    _answer(binding, denial)
+    # The agent's dialog may stay open until this hook has exited. Were the session `working` by
+    # then, the Enter of a hint could allow what has just been denied.
+    if not (denial and adapter.asks_during_approval):
         _call_briefly(endpoint, "session.report", {"state": "working"})
 
 
 def withdraw_those_answered(event: Json, binding: Binding, link: BlockingClient) -> None:
-    """After a yes in Claude Code's dialog, the only sign is that the batch of calls is done."""
+    """Cancel the approvals of calls that the person has answered in the agent's own dialog."""
     asker = event.get("agent_id") or ""
     for id in [id for id, who in binding.notes["approvals"].items() if who == asker]:
         with suppress(MootError):  # it may have a verdict by now
@@ -53,7 +52,7 @@ def withdraw_those_answered(event: Json, binding: Binding, link: BlockingClient)
         _forget(binding, id)
 
 
-def _decision_on(agent: str, event: Json, binding: Binding, endpoint: Endpoint) -> Json:
+def _decision_on(event: Json, binding: Binding, endpoint: Endpoint) -> Json:
     call = {"tool": event["tool_name"], "input": json.dumps(event["tool_input"])}
     call |= {"cwd": event.get("cwd") or "", "key": new_key()}
     link = BlockingClient(endpoint, _PATIENCE_TO_ASK_SECONDS, timeout=_PATIENCE_TO_ASK_SECONDS)
@@ -65,12 +64,12 @@ def _decision_on(agent: str, event: Json, binding: Binding, endpoint: Endpoint) 
         _call_briefly(endpoint, "request.cancel", {"request_id": id})
         sys.exit()
 
-    signal.signal(signal.SIGTERM, withdraw)  # as Claude Code sends after a no in its dialog
-    if agent == "claude":
+    signal.signal(signal.SIGTERM, withdraw)  # An agent sends this after a no in its own dialog.
+    if binding.adapter.asks_during_approval:
         ours: Json = {id: event.get("agent_id") or ""}
         binding.revise("approvals", lambda pending: pending | ours if pending else ours)
     decision = _wait_for_the_verdict(endpoint, id, asked["expires_in"])
-    if agent == "claude":
+    if binding.adapter.asks_during_approval:
         _forget(binding, id)
     return decision
 
@@ -91,10 +90,5 @@ def _call_briefly(endpoint: Endpoint, method: str, params: Json) -> None:
         BlockingClient(endpoint, 0, timeout=_PATIENCE_TO_LEAVE_SECONDS).call(method, params)
 
 
-def _deny(message: str) -> None:
-    _answer({"behavior": "deny", "message": message})
-
-
-def _answer(decision: Json) -> None:
-    output = {"hookEventName": "PermissionRequest", "decision": decision}
-    print(json.dumps({"hookSpecificOutput": output}), flush=True)
+def _answer(binding: Binding, denial: str) -> None:
+    print(json.dumps(binding.adapter.answer_permission(denial)), flush=True)

@@ -5,9 +5,10 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from ...actors.base import light_json as json
-from ...actors.base.home import Home
-from ...actors.base.light_typing import Any
+from ...actors.adapters import light_adapter
+from ...actors.adapters.base import LightAdapter
+from ...actors.base.fast_imports import Any, json
+from ...actors.base.home import Home, write_atomically
 from ...actors.base.lull_file import LULLS, LullFile
 from ...gateway.client.endpoint import Endpoint
 
@@ -27,12 +28,16 @@ class Binding:
         self.notes: dict[str, Any] = content["notes"]
         self._content = content
 
+    @property
+    def adapter(self) -> LightAdapter:
+        return light_adapter(self.agent)
+
     @classmethod
     def read(cls, home: Home, conversation: str) -> "Binding | None":
         try:
             with open(_path(home, conversation), "rb") as file:
                 return cls(home, conversation, json.loads(file.read()))
-        except (OSError, ValueError, KeyError):  # left by a power cut, or by an older moot
+        except (OSError, ValueError, KeyError):  # It is not synced, so a power cut may spoil it.
             return None
 
     @classmethod
@@ -45,10 +50,8 @@ class Binding:
     def write(self) -> None:
         """Call it under the `Lock`. It is not synced, since it dies with the agent anyway."""
         self.ignore_lulls()
-        draft = self.home.file("agents", "draft")
-        with open(draft, "w") as file:
-            file.write(json.dumps(self._content | {"notes": self.notes}))
-        os.replace(draft, _path(self.home, self.conversation))
+        content = json.dumps(self._content | {"notes": self.notes})
+        write_atomically(_path(self.home, self.conversation), content, synced="no")
 
     def remove(self) -> None:
         self.ignore_lulls()

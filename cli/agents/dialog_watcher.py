@@ -18,7 +18,6 @@ from ...storage.errors import MootError
 from ..runs.python import python_command
 from .approvals import withdraw_those_answered
 from .bindings import Binding, Lock
-from .dialogs import claudes_own_state, command_in, processes_running
 from .processes import is_alive
 
 _POLL_SECONDS = 1
@@ -26,9 +25,9 @@ _DAEMON_SECONDS = 1  # hooks wait for the lock meanwhile
 
 
 def start_watcher(event: Json, binding: Binding) -> None:
-    """Starts one if the answer will show: in Claude Code's own state, or as a new process."""
-    command = "" if binding.agent == "claude" else command_in(event)
-    state = claudes_own_state(binding)
+    """Start a watcher if the answer will show: in the agent's own state, or as a new process."""
+    command = binding.adapter.command_in_dialog(event)
+    state = binding.adapter.own_state(binding.pid)
     if not (command or state):
         return
     dialog = {
@@ -36,7 +35,7 @@ def start_watcher(event: Json, binding: Binding) -> None:
         "agent_id": event.get("agent_id") or "",
         "command": command,
         "was_open": state == "needs-input",
-        "earlier": [p.pid for p in processes_running(command, binding)] if command else [],
+        "earlier": [p.pid for p in _processes_running(command, binding)] if command else [],
     }
     with tempfile.TemporaryFile() as file:  # a command may be too long for an argument or a pipe
         file.write(json.dumps(dialog).encode())
@@ -50,11 +49,22 @@ def start_watcher(event: Json, binding: Binding) -> None:
         )
 
 
+def _processes_running(command: str, binding: Binding) -> set[psutil.Process]:
+    """Find the command below the agent. A shell may have wrapped it, or become a part of it."""
+    found: set[psutil.Process] = set()
+    for process in psutil.Process(binding.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            line = " ".join(process.cmdline())
+            if line and (command in line or line in command):
+                found.add(process)
+    return found
+
+
 def _state_of(binding: Binding, dialog: Json) -> str:
     """Returns the state that the agent shows, or nothing if it shows none."""
     if not dialog["command"]:
-        return claudes_own_state(binding)
-    running = {process.pid for process in processes_running(dialog["command"], binding)}
+        return binding.adapter.own_state(binding.pid)
+    running = {process.pid for process in _processes_running(dialog["command"], binding)}
     return "working" if running.difference(dialog["earlier"]) else ""
 
 

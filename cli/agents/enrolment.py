@@ -6,20 +6,20 @@ from contextlib import closing
 
 from psutil import Process
 
+from ...actors.adapters.base import LightAdapter, Moment
 from ...actors.base.processes import birth_of
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json
 from ..runs.environment import environment_to_hand_on
 from .bindings import Binding, Lock
-from .events import Moment
 from .processes import agent_process, has_inherited_its_identity, is_alive
 
 _FOLDER_CHARACTERS = 24
 
 
-def enrol(agent: str, moment: Moment, event: Json, endpoint: Endpoint) -> Binding | None:
-    """None if the conversation, or the session in the environment, is another agent's."""
-    process = agent_process(agent)
+def enrol(adapter: LightAdapter, moment: Moment, event: Json, endpoint: Endpoint) -> Binding | None:
+    """Return the event's binding, or None if its conversation or session is another agent's."""
+    process = agent_process(adapter)
     conversation = event["session_id"]
     is_named = not (endpoint.is_operator or endpoint.has_a_named_token)
     if is_named and has_inherited_its_identity(process):
@@ -32,8 +32,8 @@ def enrol(agent: str, moment: Moment, event: Json, endpoint: Endpoint) -> Bindin
             session = link.call("session.show", {})
             holder = next((b for b in living if b.session_id == session["id"]), None)
         else:
-            # A session stays with its process, except in Codex, where one serves many windows.
-            is_new = agent == "codex" or event.get("source") == "startup"
+            # A session stays with its process, unless that serves several conversations.
+            is_new = adapter.shares_its_process or event.get("source") == "startup"
             holder = next((b for b in living if b.pid == process.pid and not is_new), None)
             session = {"id": holder.session_id if holder else conversation}
             if not holder and endpoint.is_operator:  # for an `enrol` token, the daemon looks it up
@@ -43,7 +43,7 @@ def enrol(agent: str, moment: Moment, event: Json, endpoint: Endpoint) -> Bindin
             if holder.pid != process.pid or moment not in ("start", "prompt"):
                 return None
             holder.remove()
-        return _bind(agent, event, endpoint, session, process)
+        return _bind(adapter.name, event, endpoint, session, process)
 
 
 def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: Process) -> Binding:

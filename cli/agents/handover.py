@@ -14,15 +14,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
+from zlib import crc32
 
-from ...actors.base import light_json as json
-from ...actors.base.light_typing import cast
+from ...actors.base.fast_imports import cast, json
+from ...actors.base.home import write_atomically
 from ...actors.base.text import quoted
 from ...gateway.client.endpoint import Json
 from ...storage.errors import MootError
 from .bindings import Binding, Lock
-from .hook_texts import arrives_exactly
-from .tool_results import Results, fingerprint
 
 CallDaemon = Callable[[str, Json], object]
 
@@ -31,7 +30,7 @@ _HOOK_IS_DUE_SECONDS = 2
 _KEPT_FOR_RUNNING_SCRIPTS = 1000
 _AGAIN = "This mail is marked read, but may not have been seen. moot msg list has all of it:"
 _OWED = -1  # in place of a hook's process, for a text that the next hook is to hand over
-_GEMINIS_WRAPPER = ("<untrusted_context>", "</untrusted_context>")
+_OPENING_CHARACTERS = 48
 
 
 def mark_read(call: CallDaemon, marks: Sequence[Json]) -> None:
@@ -55,7 +54,7 @@ class Handover:
     """
 
     def __init__(self, binding: Binding, call: CallDaemon) -> None:
-        self._agent = binding.agent
+        self._adapter = binding.adapter
         self._binding = binding
         self._path = binding.home.file("agents", binding.session_id.replace("/", "%2F") + ".mail")
         self._call = call
@@ -74,7 +73,7 @@ class Handover:
     ) -> None:
         """For a command. `script` is its process group or 0, and `query` names what it read."""
         origin = {"script": script, "query": query, "at": time.time()}
-        printed = [fingerprint(text) | origin | {"mark": mark} for text, mark in shown]
+        printed = [_fingerprint(text) | origin | {"mark": mark} for text, mark in shown]
         with suppress(OSError):  # a sandbox may forbid the file, and the mail is then shown again
             with self._editing() as mail:
                 mail["printed"] += printed
@@ -90,16 +89,14 @@ class Handover:
         """Marks what is in the tool's result, and frees for the Page what no result will have."""
         if not (printed := self._read()["printed"]):
             return
-        results = Results(self._agent, event)
-        arrived = [entry for entry in printed if results.contain(entry)]
+        output = self._adapter.tool_output(event)
+        compact = _without_spaces(output)
+        arrived = [entry for entry in printed if _contains(compact, entry)]
         if self._may_be_a_subagents(event):
             self._keep([entry["marked"] for entry in arrived if "marked" in entry], event, _OWED)
         elif marks := [entry["mark"] for entry in arrived if "marked" not in entry]:
-            if self._agent == "gemini":  # which drops a result too, if it is interrupted
-                opening, closing = _GEMINIS_WRAPPER
-                self._keep(
-                    [quoted(results.text.removeprefix(opening).removesuffix(closing))], event, 0
-                )
+            if self._adapter.drops_unanswered_input:
+                self._keep([quoted(output)], event, 0)
             with suppress(MootError):  # the mail is shown again, and the hook has more to do
                 mark_read(self._call, marks)
         missing = [entry for entry in printed if entry not in arrived]
@@ -125,7 +122,7 @@ class Handover:
         if page["notices"] or page["requests"] or page["messages"]:
             origin: Json = {"script": 0, "query": "", "at": time.time(), "mark": {"seqs": []}}
             with suppress(OSError), self._editing() as mail:
-                mail["printed"].append(fingerprint("") | origin | {"marked": page["text"]})
+                mail["printed"].append(_fingerprint("") | origin | {"marked": page["text"]})
 
     def attach(self, text: str, receipt: Sequence[Json], event: Json, *, droppable: bool) -> None:
         """For a hook that has written `text` out. It has to be the hook's last act.
@@ -193,7 +190,7 @@ class Handover:
         """
         if not self._read()["attached"]:
             return ""
-        # Gemini goes on with a turn, and Claude Code wakes, by submitting a hook's text.
+        # An agent may go on with a turn, or wake, by submitting a hook's text as a prompt.
         prompt = str(event.get("prompt"))
 
         def is_lost(attached: Json) -> bool:
@@ -212,7 +209,7 @@ class Handover:
             marked = [attached for attached in lost if attached not in unread]
             texts = [attached["text"].removeprefix(f"{_AGAIN}\n\n") for attached in marked]
             text = "\n\n".join([_AGAIN, *texts]) if texts else ""
-            is_exact = arrives_exactly(text, self._agent, event["hook_event_name"])
+            is_exact = self._adapter.arrives_exactly(text, event)
             for attached in marked:
                 attached["hook"] = os.getpid() if is_exact else _OWED
         if unread:
@@ -221,7 +218,7 @@ class Handover:
         return text if is_exact else ""
 
     def _may_be_a_subagents(self, event: Json) -> bool:
-        """Gemini does not mark a subagent's hooks, so any may be one's while a subagent runs."""
+        """Return whether a subagent fired the hook, or may have, in an agent that does not say."""
         return bool(event.get("agent_id") or self._binding.notes.get("delegations"))
 
     def _keep(self, texts: Sequence[str], event: Json, hook: int) -> None:
@@ -253,12 +250,34 @@ class Handover:
             mail = self._read()
             yield mail
             if any(mail.values()):
-                with open(draft := f"{self._path}.draft", "w") as file:
-                    file.write(json.dumps(mail))
-                os.replace(draft, self._path)
+                write_atomically(self._path, json.dumps(mail), synced="no")
             else:
                 with suppress(FileNotFoundError):
                     os.remove(self._path)
+
+
+def _fingerprint(text: str) -> Json:
+    """Return a few bytes by which a text of any length can be found again."""
+    text = _without_spaces(text)
+    return {"opening": text[:_OPENING_CHARACTERS], "length": len(text), "sum": _checksum(text)}
+
+
+def _contains(compact: str, fingerprint: Json) -> bool:
+    """Return whether an output without spaces has the whole of the text with this fingerprint."""
+    start = -1
+    while (start := compact.find(fingerprint["opening"], start + 1)) >= 0:
+        if _checksum(compact[start : start + fingerprint["length"]]) == fingerprint["sum"]:
+            return True
+    return False
+
+
+def _without_spaces(text: str) -> str:
+    """Drop all white space, since a command may run in a terminal that wraps its lines."""
+    return "".join(text.split())
+
+
+def _checksum(text: str) -> int:
+    return crc32(text.encode(errors="replace"))
 
 
 def _attachment(text: str, event: Json, *, hook: int) -> Json:
@@ -272,7 +291,7 @@ def _is_earlier(attached: Json, event: Json) -> bool:
 
 
 def _identity_of(event: Json) -> int:
-    return fingerprint(json.dumps(event))["sum"]
+    return _fingerprint(json.dumps(event))["sum"]
 
 
 def _running_scripts(printed: Sequence[Json]) -> set[int]:

@@ -7,9 +7,10 @@ import json
 import re
 from typing import Any, NamedTuple, cast
 
+from ...actors.adapters.base.settings import STRING_OR_COMMENT, blank_comments
+
 Path = tuple[str | int, ...]  # The keys and indexes that lead to a value.
 
-_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
 _PUNCTUATION = re.compile(r"[\s,:]*")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _WHITESPACE = " \t\r\n"
@@ -114,9 +115,7 @@ class JsonText:
         self._load(before + after)
 
     def _load(self, text: str) -> None:
-        # `_bare` has spaces in place of the byte-order mark and comments, so positions agree.
-        bare = re.sub("^\ufeff", " ", text)
-        self._bare = _STRING_OR_COMMENT.sub(_blanked, bare) if self._allows_comments else bare
+        self._bare = blank_comments(text) if self._allows_comments else text
         self.value: Any = json.loads(self._bare)
         self.text = text
 
@@ -167,12 +166,8 @@ class JsonText:
         return json.dumps(value, indent=self._indent).replace("\n", lead)
 
 
-def _blanked(match: re.Match[str]) -> str:
-    return match[0] if match[0].startswith('"') else re.sub(r"[^\r\n]", " ", match[0])
-
-
 def _ends_in_a_line_comment(text: str) -> bool:
-    matches = _STRING_OR_COMMENT.finditer(text)
+    matches = STRING_OR_COMMENT.finditer(text)
     return any(match.end() == len(text) and match[0].startswith("//") for match in matches)
 
 

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any
 
-from ...gateway.client.endpoint import Json
-from .hook_commands import FoundHook, our_hooks_in, with_note
+from ...actors.adapters.base import Json
+from ...actors.adapters.base.adapter import Adapter
+from ...actors.adapters.base.settings import Additions, FoundHook, our_hooks_in, with_note
 from .json_text import JsonText, Path
 
 Keys = tuple[str, ...]
-Additions = dict[Keys, list[Any]]  # The keys that lead to a list, and moot's entries in it.
 
 _EMPTY_OBJECT = "{}"
 _BLANK_FILE = "a blank file"
-_NOTED_EVENT = ("hooks", "SessionStart")
-_PLACEHOLDER = {"type": "command", "command": "true # Codex trusts the next hook by its position."}
+_PLACEHOLDER = {"type": "command", "command": "true # The next hook is trusted by its position."}
 
 
 class Settings:
@@ -23,13 +21,17 @@ class Settings:
     Raises `ValueError` if the text is not JSON, or has another shape than the agent expects.
 
     `theirs` names what moot would have added but found there: entries, and lists or objects that
-    were empty. It is noted in one of the hooks, so that removing needs nothing but the file.
+    were empty. It is noted in the first hook, so that removing needs nothing but the file.
     """
 
-    def __init__(self, agent: str, text: str | None, additions: Additions) -> None:
+    def __init__(self, adapter: Adapter, text: str | None, additions: Additions) -> None:
         self._additions = additions
-        self._keeps_positions = agent == "codex"
-        self._json = parse_settings(agent, text)
+        self._keeps_positions = adapter.trusts_hooks_by_position
+        source = "\n" if text is None else text
+        source = source if source.strip() else _EMPTY_OBJECT + source
+        self._json = JsonText(source, allows_comments=adapter.allows_comments)
+        if type(self._json.value) is not dict:
+            raise ValueError("it is not a JSON object")
         for keys in additions:
             self._check_shape(keys)
         if hooks := self.our_hooks:
@@ -37,7 +39,7 @@ class Settings:
         elif text is None:
             self.theirs = []
         else:
-            self.theirs = [_BLANK_FILE] if _is_blank(text) else list(dict.fromkeys(self._overlap()))
+            self.theirs = list(dict.fromkeys(self._overlap())) if text.strip() else [_BLANK_FILE]
 
     @property
     def value(self) -> Json:
@@ -48,14 +50,10 @@ class Settings:
         events = [keys for keys in self._additions if keys[0] == "hooks"]
         return [hook for keys in events for hook in our_hooks_in(self._json.get(keys))]
 
-    @property
-    def is_from_first_release(self) -> bool:
-        return any(not hook.is_guarded for hook in self.our_hooks)
-
     def add_moot(self) -> str:
         """Returns the new text."""
         for keys, entries in deepcopy(self._additions).items():
-            if keys == _NOTED_EVENT:
+            if keys == next(iter(self._additions)):
                 hook = entries[0]["hooks"][0]
                 hook["command"] = with_note(hook["command"], self.theirs)
             self._make_list(keys)
@@ -77,7 +75,7 @@ class Settings:
             self._remove_if_empty(keys)
         text = self._json.text
         around = text.replace(_EMPTY_OBJECT, "", 1)
-        if not _is_blank(around) or _EMPTY_OBJECT in self.theirs:
+        if around.strip() or _EMPTY_OBJECT in self.theirs:
             return text
         return around if _BLANK_FILE in self.theirs else None
 
@@ -119,7 +117,7 @@ class Settings:
             self._json.append((*group, "hooks"), missing)
 
     def _remove_hooks(self, keys: Keys, hooks: list[FoundHook]) -> None:
-        """Codex trusts a hook by its position, so there a gap before a user's hook stays filled."""
+        """Remove hooks, but fill any gap before a user's hook that is trusted by its position."""
         for hook in reversed(hooks):
             group: Path = (*keys, hook.group)
             if self._has_to_stay_filled((*group, "hooks"), hook.position):
@@ -145,19 +143,3 @@ class Settings:
             is_there = self._json.get(path) is not None
             if is_there and self._json.is_empty(path) and ".".join(path) not in self.theirs:
                 self._json.remove(path)
-
-
-def parse_settings(agent: str, text: str | None) -> JsonText:
-    """A missing or blank file counts as an empty object. Only Gemini allows comments."""
-    text = "\n" if text is None else text
-    if _is_blank(text):
-        mark = "\ufeff" if text.startswith("\ufeff") else ""
-        text = mark + _EMPTY_OBJECT + text.removeprefix(mark)
-    settings = JsonText(text, allows_comments=agent == "gemini")
-    if type(settings.value) is not dict:
-        raise ValueError("it is not a JSON object")
-    return settings
-
-
-def _is_blank(text: str) -> bool:
-    return not text.removeprefix("\ufeff").strip()

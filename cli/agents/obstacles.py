@@ -4,48 +4,74 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from ...actors.adapters.base.adapter import Adapter
+from ...actors.adapters.base.settings import Problem, read_text, write_if_changed
 from ...actors.base.command_lines import CommandLine, read_command_line
 from ...actors.base.home import Home
-from .files import read_text, write_if_changed
-from .switches import Obstacle, setting_in, switched_off
-from .versions import LEAST_VERSIONS, too_old
 
-# Each pattern is for a flag and its value, with a space between them.
-_FLAGS_AGAINST_HOOKS = {
-    "claude": r'--(bare|safe-mode) |--settings .*"disableAllHooks"\s*:\s*true',
-    "codex": r"--disable hooks$|(-c|--config) (features\.hooks *= *false|hooks\b)",
-    "gemini": r"(-s|--sandbox) (?!false)",
-}
+_VERSION_TIMEOUT_SECONDS = 30
 
 
-def obstacles_to(command: Sequence[str], home: Home) -> Iterator[Obstacle]:
+def obstacles_to(command: Sequence[str], home: Home) -> Iterator[Problem]:
     if not (line := read_command_line([word for word in command if "{hooks:" not in word])):
         return
-    if age := _too_old(line, home):
+    if age := _check_version_once(line, home):
         yield age
-    if switch := switched_off(line.agent):
+    if switch := next(line.adapter.hook_switches(), None):
         yield switch
     for flag, value, _ in line.arguments:
-        is_in_a_file = flag == "--settings" and setting_in(line.agent, value, "disableAllHooks")
-        if is_in_a_file or re.match(_FLAGS_AGAINST_HOOKS[line.agent], f"{flag} {value}", re.S):
-            yield Obstacle(
+        if line.adapter.switches_hooks_off(flag, value):
+            yield Problem(
                 f"With this {flag}, {line.agent} runs without moot's hooks.",
                 "Without them it has to fetch its mail, and its conversation is not resumed.",
             )
 
 
-def _too_old(line: CommandLine, home: Home) -> Obstacle | None:
-    """A CLI can take seconds to say its version, so one that has passed is not asked again."""
+def check_version(adapter: Adapter, program: str) -> Problem | None:
+    """Return a problem if `program --version` is too old. One that names no version passes."""
+    least, version = adapter.least_version, _version_of(adapter, program)
+    if version and _numbers(version) < _numbers(least):
+        problem = f"{program} {version} is too old: moot needs {least} or later."
+        return Problem(problem, f"Update {program}.")
+    return None
+
+
+def _check_version_once(line: CommandLine, home: Home) -> Problem | None:
+    """Check the version unless this very program has passed before, since that takes seconds."""
     if not (program := shutil.which(line.program)):
         return None
     record = home.file("profiles", f"{line.agent}-version-checked")
-    identity = [os.path.realpath(program), os.stat(program).st_ctime_ns, LEAST_VERSIONS[line.agent]]
+    identity = [os.path.realpath(program), os.stat(program).st_ctime_ns, line.adapter.least_version]
     if read_text(record) == json.dumps(identity):
         return None
-    if not (age := too_old(line.agent, line.program)):
+    if not (age := check_version(line.adapter, line.program)):
         with suppress(OSError):  # It is only asked again.
             write_if_changed(record, json.dumps(identity))
     return age
+
+
+def _version_of(adapter: Adapter, program: str) -> str:
+    # Even for this, an agent may write to its folder, so it is given a scratch one.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        try:
+            output = subprocess.check_output(
+                [program, "--version"],
+                env=os.environ
+                | ({adapter.home_variable: scratch} if adapter.home_variable else {}),
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                timeout=_VERSION_TIMEOUT_SECONDS,
+            )
+        except (OSError, subprocess.SubprocessError):
+            return ""
+    found = re.search(r"\d+\.\d+\.\d+", output.decode(errors="replace"))
+    return found[0] if found else ""
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in version.split(".")]

@@ -1,15 +1,22 @@
-"""Wakes an idle Claude Code, which starts a turn when a background hook exits 2."""
+"""Pagers: processes that wait for mail on behalf of an idle agent, and then wake it.
+
+An agent with a pager hook runs `moot hook AGENT --pager` in the background, and starts a turn when
+that exits 2. For a hand-started agent with a prompt queue, a hook starts this module as a process.
+It queues one hint and exits, and the hook of that prompt hands the mail over.
+"""
 
 import socket
+import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
+from ...actors.base.cues import SHORT_HINT
 from ...gateway.client.blocking import BlockingClient
-from ...gateway.client.endpoint import Json, NoDaemon
+from ...gateway.client.endpoint import Endpoint, Json, NoDaemon
 from ...storage.errors import MootError
+from ..runs.python import python_command
 from .bindings import Binding
-from .dialogs import claudes_own_state
 from .handover import Handover
 from .processes import is_alive
 
@@ -36,7 +43,8 @@ def wake_when_there_is_mail(link: BlockingClient, binding: Binding) -> int:
             session = link.call("session.show", {})
             if session["mode"] != "external":
                 break  # its terminal gets hints
-            if session["state"] == "working" and claudes_own_state(binding) == "awaiting":
+            is_working = session["state"] == "working"
+            if is_working and binding.adapter.own_state(binding.pid) == "awaiting":
                 link.call("session.report", {"state": "awaiting"})  # no hook follows Esc
             page = _next_page(link)
         except NoDaemon:
@@ -80,3 +88,57 @@ def _next_page(link: BlockingClient) -> Json:
 
 def _is_idle(link: BlockingClient) -> bool:
     return link.call("session.show", {})["state"] == "awaiting"
+
+
+def start_queue_pager(binding: Binding) -> None:
+    if binding.adapter.takes_queued_prompts(binding.pid):
+        subprocess.Popen(
+            python_command("moot.cli.agents.pager", binding.conversation),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+
+
+def is_queue_paused(binding: Binding) -> bool:
+    """Return whether the agent was interrupted, and so ignores its queue until the next prompt."""
+    return bool(binding.notes.get("interrupted"))
+
+
+def queue_a_hint(binding: Binding) -> bool:
+    return binding.adapter.queue_prompt(binding.pid, binding.conversation, SHORT_HINT)
+
+
+def _wait_for_mail(link: BlockingClient, binding: Binding) -> bool:
+    """Wait for mail. Return False if the agent has exited, is in a turn or has a newer pager."""
+    while is_alive(binding):
+        try:
+            status = link.call("page.arm", {"timeout": _LOOK_AROUND_SECONDS})["status"]
+            if status == "shown":
+                link.disconnect()  # This gives up the claim, so that a hook can have the mail.
+                return link.call("session.show", {})["state"] == "awaiting"
+            if status != "timeout":
+                break
+        except NoDaemon:
+            time.sleep(_RETRY_SECONDS)
+    return False
+
+
+def main() -> None:
+    endpoint = Endpoint.from_environment()
+    binding = Binding.read(endpoint.home, sys.argv[1])
+    if not binding:
+        return
+    link = BlockingClient(binding.applied_to(endpoint), patience=0)
+    with closing(link), suppress(MootError):
+        if is_queue_paused(binding):
+            # This only retires the last pager, so that senders are warned.
+            link.call("page.arm", {"timeout": _RETRY_SECONDS})
+        # Hooks that are set twice start two pagers, and only one of them may queue a hint.
+        elif _wait_for_mail(link, binding) and not binding.revise("woken", lambda _: True):
+            queue_a_hint(binding)
+
+
+if __name__ == "__main__":
+    main()

@@ -6,40 +6,19 @@ from itertools import pairwise
 
 import psutil
 
+from ...actors.adapters.base import LightAdapter
 from ...actors.base import processes as births
 from ...gateway.client.variables import IDENTITY_VARIABLES, client_variables
-from ..runs.environment import AGENT_VARIABLES
+from ..runs.environment import shell_adapters
 from .bindings import Binding
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
 
 
-def agent_process(agent: str) -> psutil.Process:
-    """The agent that ran this hook. Wrappers such as `timeout` or a script may lie in between."""
+def agent_process(adapter: LightAdapter) -> psutil.Process:
+    """Return the agent that ran this hook. Wrappers such as `timeout` may lie in between."""
     ancestors = psutil.Process().parents()
-    return _recognised(agent, ancestors) or _first_that_is_no_wrapper(ancestors)
-
-
-def _recognised(agent: str, ancestors: list[psutil.Process]) -> psutil.Process | None:
-    """Finds the agent by a sign of its own, which works whatever the wrappers are."""
-    for process in ancestors:
-        with suppress(psutil.Error):  # a wrapper such as `sudo` may not be looked into
-            if agent == "claude" and str(process.pid) == os.environ.get("CLAUDE_PID"):
-                return process
-            if agent == "gemini" and "GEMINI_SESSION_ID" in os.environ:
-                # Gemini sets this for its hooks, so every wrapper has it and Gemini has not.
-                if _differs_in(process, "GEMINI_SESSION_ID"):
-                    return process
-            elif agent == "codex":
-                if _differs_in(process, "CODEX_THREAD_ID"):
-                    return None  # any Codex from here up is an enclosing one
-                if os.path.basename(process.exe()).startswith("codex"):
-                    return process
-    return None
-
-
-def _differs_in(process: psutil.Process, variable: str) -> bool:
-    return process.environ().get(variable) != os.environ.get(variable)
+    return adapter.find_process(ancestors) or _first_that_is_no_wrapper(ancestors)
 
 
 def _first_that_is_no_wrapper(ancestors: list[psutil.Process]) -> psutil.Process:
@@ -70,7 +49,7 @@ def has_inherited_its_identity(agent: psutil.Process) -> bool:
         name: value for name, value in client_variables().items() if name in IDENTITY_VARIABLES
     }
     with suppress(psutil.Error):
-        if AGENT_VARIABLES & agent.environ().keys() and (parent := agent.parent()):
+        if shell_adapters(agent.environ()) and (parent := agent.parent()):
             return identity.items() <= parent.environ().items()
     return False
 

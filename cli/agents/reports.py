@@ -3,39 +3,20 @@
 import time
 from collections.abc import Sequence
 
-from ...actors.base import light_json as json
+from ...actors.adapters.base import Moment
 from ...actors.base.cues import PAGE_OPENING, SHORT_HINT
+from ...actors.base.fast_imports import json
 from ...actors.base.lull_file import LullFile
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Json
 from .bindings import Binding, Lock
-from .events import GEMINI_SUBAGENT_TOOL, Moment
 from .handover import Handover
-from .hook_texts import POINTERS, arrives_exactly
 
-# Claude Code continues a turn eight times in a row, and then drops what a hook says.
-_MOST_CONTINUATIONS = 7
-# Claude Code cuts a hook's text at 10,000 UTF-16 units, and a Page may take 8,000 of them.
-_BYTES_BESIDE_A_PAGE = 1500
-_GEMINI_GOT_NO_REPLY = "[no response text]"
 _READ_ALREADY = "moot: that mail has been read already."
 _TWIN_SECONDS = 5
 _NOTES_FOR_THE_NEXT_TOOL = ("asking", "delegations", "approvals")
-_BACKGROUND_NEWS = "<task-notification>"
-# This is how Claude Code wraps a hint that comes from its pager.
-_PAGERS_HINT = (
-    rf"{_BACKGROUND_NEWS}\s*<summary>[^<]*</summary>\s*</task-notification>\s*"
-    rf"<system-reminder>[^<|]*: {SHORT_HINT}\s*</system-reminder>"
-)
-_ANY_HINT = f"{SHORT_HINT}|{_PAGERS_HINT}"
-# A hint, a Page and a background task's news all arrive as prompts, though no person sent them.
-_NOT_A_PERSONS_WORDS = (SHORT_HINT, "moot page", PAGE_OPENING, _BACKGROUND_NEWS)
-
-
-def _is_only_a_hint(prompt: str) -> bool:
-    import re  # most prompts do not get here, and it is slow to import
-
-    return bool(re.fullmatch(_ANY_HINT, prompt.strip()))
+# A hint and a Page arrive as prompts, though no person sent them.
+_NOT_A_PERSONS_WORDS = (SHORT_HINT, "moot page", PAGE_OPENING)
 
 
 class _Mail:
@@ -45,9 +26,9 @@ class _Mail:
 
 
 class Reporter:
-    def __init__(self, agent: str, event: Json, binding: Binding, link: BlockingClient) -> None:
+    def __init__(self, event: Json, binding: Binding, link: BlockingClient) -> None:
         self.has_gone_idle = False
-        self._agent = agent
+        self._adapter = binding.adapter
         self._event = event
         self._binding = binding
         self._link = link
@@ -59,10 +40,9 @@ class Reporter:
             return
         if moment != "tool-done":  # a daemon that was killed may have left one
             LullFile(self._binding.home, self._binding.session_id).end()
-        got_no_reply = self._event.get("prompt_response") == _GEMINI_GOT_NO_REPLY
-        if got_no_reply and self._handover.awaits_a_reply(self._event):
+        if self._adapter.got_no_reply(self._event) and self._handover.awaits_a_reply(self._event):
             self._handover.turn_ended()
-            self._tell("awaiting", error="api-error")  # Gemini has dropped the prompt and its mail
+            self._tell("awaiting", error="api-error")  # The mail was dropped with the prompt.
             return
         self._settle_earlier_mail(moment)
         {
@@ -79,7 +59,7 @@ class Reporter:
 
     def _settle_earlier_mail(self, moment: Moment) -> None:
         """This comes first, so that a Page neither repeats nor omits what a command printed."""
-        # Claude Code keeps a prompt whose turn has failed, and Codex one that was interrupted.
+        # An agent that reports a failed or interrupted turn has kept that turn's prompt.
         if moment in ("tool-done", "turn-over", "failed", "idle") and not self._subagent:
             self._handover.model_replied(self._event)
         if moment == "tool-done":
@@ -94,16 +74,20 @@ class Reporter:
             self._tell("awaiting")  # the next run must not bring back the one that was left
         else:
             self._tell("awaiting", conversation="")  # it has nothing to resume yet
-        if self._agent != "gemini":  # which, on resume, forgets a prompt that got context here
+        if self._adapter.primer_moment == "start":
             self._add_context(self._primer(), _Mail())
 
     def _prompt(self) -> None:
         self._forget_the_last_turn()
         prompt = str(self._event.get("prompt"))
-        prompted = not any(words in prompt for words in _NOT_A_PERSONS_WORDS)
-        is_a_hint = SHORT_HINT in prompt and _is_only_a_hint(prompt)
-        # The pager's own Page is news too, and is not lost then.
-        is_news = _BACKGROUND_NEWS in prompt and not is_a_hint
+        marker = self._adapter.background_marker
+        is_from_background = bool(marker and marker in prompt)
+        prompted = not (
+            is_from_background or any(words in prompt for words in _NOT_A_PERSONS_WORDS)
+        )
+        is_a_hint = SHORT_HINT in prompt and self._is_only_a_hint(prompt)
+        # The pager's own Page comes as a background task's news too, and is not lost then.
+        is_news = is_from_background and not is_a_hint
         if SHORT_HINT in prompt:
             self._binding.revise("hinted", lambda times: [*(times or ())[-1:], time.time()])
         self._hold_the_mail_in_the_prompt()
@@ -111,7 +95,15 @@ class Reporter:
         if is_a_hint and not mail.text and not self._may_have_a_twin():
             self._refuse_the_prompt()
         else:
-            self._add_context(self._primer() if self._agent == "gemini" else "", mail)
+            self._add_context(
+                self._primer() if self._adapter.primer_moment == "prompt" else "", mail
+            )
+
+    def _is_only_a_hint(self, prompt: str) -> bool:
+        import re  # Most prompts do not get here, and it is slow to import.
+
+        pattern = self._adapter.hint_pattern.replace("{hint}", SHORT_HINT)
+        return bool(re.fullmatch(pattern, prompt.strip()))
 
     def _hold_the_mail_in_the_prompt(self) -> None:
         """Keeps mail that the prompt itself carries off the Page that goes with it.
@@ -125,10 +117,7 @@ class Reporter:
 
     def _refuse_the_prompt(self) -> None:
         self._tell("awaiting")
-        if self._agent == "claude":  # which would put a blocked prompt back into its editor
-            self._answer({"continue": False, "stopReason": _READ_ALREADY}, _Mail())
-        else:
-            self._answer({"decision": "block", "reason": _READ_ALREADY}, _Mail())
+        self._answer(self._adapter.refuse_prompt(_READ_ALREADY), _Mail())
 
     def _may_have_a_twin(self) -> bool:
         """Hooks that are set twice both get a hint, and the other may have attached its mail."""
@@ -137,15 +126,12 @@ class Reporter:
 
     def _asks(self) -> None:
         from .dialog_watcher import start_watcher
-        from .dialogs import asks_a_person
 
         # A headless run asks only through an approval, which sets the state itself.
         is_headless = self._link.call("session.show", {})["mode"] == "headless"
-        if is_headless or not asks_a_person(self._event, self._binding):
+        if is_headless or not self._adapter.asks_a_person(self._event, self._binding.pid):
             return
-        # Claude Code announces a dialog again once it has been open for six seconds.
-        is_announced = self._agent == "claude" and "notification_type" in self._event
-        if is_announced and self._binding.notes.get("asking"):
+        if self._adapter.may_repeat_dialog(self._event) and self._binding.notes.get("asking"):
             self._tell("needs-input")
             return
         self._binding.revise("asking", lambda asking: [*(asking or ()), self._subagent])
@@ -156,12 +142,12 @@ class Reporter:
         self._binding.revise("delegations", lambda number: (number or 0) + 1)
 
     def _tool_done(self) -> None:
-        notes = self._binding.notes
-        if self._event.get("tool_name") == GEMINI_SUBAGENT_TOOL and notes.get("delegations"):
+        is_a_delegation = self._event.get("tool_name") == self._adapter.subagent_tool
+        if is_a_delegation and self._binding.notes.get("delegations"):
             self._binding.revise("delegations", lambda number: max(0, number - 1))
         had_asked = self._stop_asking()
         state = self._unless_asking("working")
-        # Gemini does not mark a subagent's hooks, so any may be one's while a subagent runs.
+        # If the agent does not mark a subagent's hooks, any may be one's while a subagent runs.
         if self._subagent or self._binding.notes.get("delegations"):
             if had_asked:
                 self._tell(state)
@@ -170,8 +156,8 @@ class Reporter:
         elif state == "working":
             mail = self._fetch_mail(state)
             self._add_context("", mail)
-            # A Codex that was started by hand may serve several sessions from one process.
-            if not (mail.text or (self._agent == "codex" and self._binding.ends_session)):
+            # An agent that was started by hand may serve several sessions from one process.
+            if not (mail.text or (self._adapter.shares_its_process and self._binding.ends_session)):
                 self._let_the_next_hooks_rest()
         else:
             self._tell(state)
@@ -188,7 +174,7 @@ class Reporter:
             return  # the turn goes on
         self._stop_asking()
         continued = self._binding.notes.get("continued") or 0
-        may_continue = self._agent != "claude" or continued < _MOST_CONTINUATIONS
+        may_continue = continued < self._adapter.most_continuations
         state = self._unless_asking("awaiting")
         mail = _Mail()
         if may_continue and state == "awaiting":
@@ -196,16 +182,14 @@ class Reporter:
         else:
             self._tell(state)
         self._binding.note("continued", continued + 1 if mail.text else 0)
-        if self._agent == "claude":
-            self._add_context("", mail)
-        elif mail.text:
-            self._block(mail)
+        if mail.text:
+            self._continue_the_turn(mail)
 
-    def _block(self, mail: _Mail) -> None:
-        if mail.text == POINTERS.get(self._agent) and self._event.get("stop_hook_active"):
+    def _continue_the_turn(self, mail: _Mail) -> None:
+        if mail.text == self._adapter.mail_pointer and self._event.get("stop_hook_active"):
             self._tell("awaiting")  # it may have ignored the pointer, so leave this to a wake
         else:
-            self._answer({"decision": "block", "reason": mail.text}, mail)
+            self._answer(self._adapter.continue_turn(mail.text, self._event), mail)
 
     def _failed(self) -> None:
         kind = str(self._event.get("error") or "unknown")
@@ -251,23 +235,22 @@ class Reporter:
     def _fetch_mail(self, state: str, *, interrupted: bool = False, **more: object) -> _Mail:
         """Reports the state. Returns what has to be handed over again, and then what is new."""
         lost = self._handover.take_lost(self._event, interrupted=interrupted)
-        has_room = self._agent == "gemini" or len(lost.encode()) <= _BYTES_BESIDE_A_PAGE
+        has_room = len(lost.encode()) <= self._adapter.bytes_beside_page
         page = self._tell("working" if lost else state, page=has_room, **more)
         new = page["text"] if page["receipt"] else ""
         text = "\n\n".join(filter(None, [lost, new]))
-        if arrives_exactly(text, self._agent, self._event["hook_event_name"]):
+        if self._adapter.arrives_exactly(text, self._event):
             return _Mail(text, page["receipt"])
-        return _Mail(lost or POINTERS[self._agent])
+        return _Mail(lost or self._adapter.mail_pointer)
 
     def _add_context(self, primer: str, mail: _Mail) -> None:
         if text := "\n\n".join(filter(None, [primer, mail.text])):
-            output = {"hookEventName": self._event["hook_event_name"], "additionalContext": text}
-            self._answer({"hookSpecificOutput": output}, mail)
+            self._answer(self._adapter.add_context(text, self._event), mail)
 
     def _answer(self, output: Json, mail: _Mail) -> None:
         print(json.dumps(output), flush=True)
-        if mail.text not in ("", POINTERS.get(self._agent)):
-            # Another hook may block a prompt. Interrupted before a reply, Gemini drops the turn.
-            is_prompt = self._event["hook_event_name"] == "UserPromptSubmit"
-            droppable = self._agent == "gemini" or is_prompt
+        if mail.text not in ("", self._adapter.mail_pointer):
+            # Another hook may block a prompt.
+            is_prompt = self._adapter.events[self._event["hook_event_name"]] == "prompt"
+            droppable = is_prompt or self._adapter.drops_unanswered_input
             self._handover.attach(mail.text, mail.receipt, self._event, droppable=droppable)

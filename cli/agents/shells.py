@@ -2,9 +2,11 @@
 
 import os
 
+from ...actors.adapters import full_adapter
+from ...actors.base.home import Home
 from ...gateway.client.endpoint import Endpoint
 from ...storage.errors import MootError
-from ..runs.environment import AGENT_VARIABLES, CONVERSATION_VARIABLES
+from ..runs.environment import shell_adapters
 from .bindings import Binding, is_conversation_id
 
 
@@ -24,14 +26,32 @@ def as_its_agent(endpoint: Endpoint) -> Endpoint:
     """In place of the operator, the hand-started agent that this process works for, if any."""
     if not (endpoint.is_operator or endpoint.has_a_named_token):
         return endpoint
-    named = [os.environ.get(name) for name in CONVERSATION_VARIABLES]
-    if binding := _binding_above(endpoint, [id for id in named if id and is_conversation_id(id)]):
+    if binding := _binding_above(endpoint.home):
         return binding.applied_to(endpoint)
-    if thread := os.environ.get("CODEX_THREAD_ID"):
-        # Its rule lets commands out of the sandbox even where it skips our hooks as untrusted.
-        query = {"session_id": thread, "session_name": "codex"}
-        return endpoint.with_query(query)
+    for adapter in shell_adapters():
+        if session_id := adapter.session_without_hooks():
+            return endpoint.with_query({"session_id": session_id, "session_name": adapter.name})
     return endpoint
+
+
+def bindings_nearby(home: Home) -> list[Binding]:
+    """Return the bindings that may be that of the session for which this command acts."""
+    found = [binding for id in _named_conversations() if (binding := Binding.read(home, id))]
+    # A subagent, or an agent in an agent's shell, names a conversation of its own.
+    is_named = found and all(adapter.shell_names_conversation for adapter in shell_adapters())
+    return found if is_named else Binding.all(home)
+
+
+def explain_sandbox(error: MootError, command: str, *, takes_a_file: bool) -> MootError:
+    """Add the agent's advice to the `sandboxed` error of a command such as `moot msg send`."""
+    from .allowed_commands import MESSAGING_COMMANDS
+
+    is_allowed = any(f"{command} ".startswith(f"{allowed} ") for allowed in MESSAGING_COMMANDS)
+    for adapter in (full_adapter(each.name) for each in shell_adapters()):
+        advice = adapter.explain_sandbox(command, is_allowed=is_allowed, takes_a_file=takes_a_file)
+        if advice:
+            return MootError(error.code, advice)
+    return error
 
 
 def _check_file(path: str, home: str) -> None:
@@ -58,17 +78,24 @@ def _is_same(one: os.PathLike[str], other: str) -> bool:
         return False
 
 
-def _binding_above(endpoint: Endpoint, conversations: list[str]) -> Binding | None:
-    if len(conversations) == len(AGENT_VARIABLES & os.environ.keys()) == 1 and (
-        binding := Binding.read(endpoint.home, conversations[0])
+def _named_conversations() -> list[str]:
+    adapters = (adapter for adapter in shell_adapters() if adapter.shell_names_conversation)
+    return list(filter(is_conversation_id, (os.environ[each.shell_variable] for each in adapters)))
+
+
+def _binding_above(home: Home) -> Binding | None:
+    """Return the binding of the nearest agent above this process, if that is certain."""
+    conversations = _named_conversations()
+    if len(conversations) == len(shell_adapters()) == 1 and (
+        binding := Binding.read(home, conversations[0])
     ):
         return binding
-    if not (bindings := Binding.all(endpoint.home)):
+    if not (bindings := Binding.all(home)):
         return None
     from .processes import nearest_above
 
     found = nearest_above(bindings)
     named = [binding for binding in found if binding.conversation in conversations]
-    # Codex's one process may be serving another window too, which has no hooks.
-    is_certain = len(found) == 1 and not (found[0].agent == "codex" and conversations)
+    # A shared process may be serving another conversation too, which has no hooks.
+    is_certain = len(found) == 1 and not (found[0].adapter.shares_its_process and conversations)
     return next(iter(named or (found if is_certain else [])), None)

@@ -1,6 +1,6 @@
 """The command that the agents' hooks run. `main` has a shortcut to the same code."""
 
-from ..agents.events import AGENTS
+from ...actors.adapters import agents_with_hooks
 from ..parser.arguments import arg, flag
 from ..parser.command import command
 from ..parser.context import Cli
@@ -8,7 +8,7 @@ from ..parser.context import Cli
 
 @command(
     "hook",
-    arg("agent", choices=AGENTS, help="%(choices)s"),
+    arg("agent", choices=agents_with_hooks(), help="%(choices)s"),
     flag("--pager", help="block until there is mail, then exit 2, which wakes Claude Code"),
     flag("--approvals", help="put a permission prompt to the operator, and wait for the verdict"),
     example="moot hook claude < event.json",

@@ -1,13 +1,13 @@
 """Commands that set up an agent CLI for moot."""
 
-from ..agents.events import AGENTS
+from ...actors.adapters import agents_with_hooks, full_adapter
 from ..agents.primer import primer
 from ..parser.arguments import arg, flag
 from ..parser.command import command
 from ..parser.context import Cli
 
 _PLACE = (
-    arg("agent", choices=AGENTS, help="%(choices)s"),
+    arg("agent", choices=agents_with_hooks(), help="%(choices)s"),
     flag("--user", help="your own settings, for every project, in place of this folder's"),
 )
 
@@ -18,11 +18,11 @@ def install(cli: Cli) -> None:
 
     From its next start, the agent is a session and gets its mail by itself.
     """
-    from ..agents import inspection, installing
+    from ..agents import installing
 
     agent, user = cli.args.agent, cli.args.user
     changed = installing.install(agent, user=user)
-    found = inspection.inspect(agent, user=user)
+    found = installing.inspect(agent, user=user)
     done = f"Installed moot's hooks in {found.path}. They work from the next start of {agent}."
     text = done if changed else f"moot's hooks are already in {found.path}."
     cli.out.show({"agent": agent, "path": found.path, "changed": changed}, text)
@@ -33,11 +33,11 @@ def install(cli: Cli) -> None:
 @command("hooks remove", *_PLACE, example="moot hooks remove claude --user")
 def remove(cli: Cli) -> None:
     """Take out of an agent's settings what `moot hooks install` put in."""
-    from ..agents import installing, settings
+    from ..agents import installing
 
     agent, user = cli.args.agent, cli.args.user
     changed = installing.remove(agent, user=user)
-    path = settings.settings_path(agent, user=user)
+    path = full_adapter(agent).settings_path(user=user)
     text = f"Removed moot's hooks from {path}." if changed else f"{path} has no hooks of moot's."
     cli.out.show({"agent": agent, "path": path, "changed": changed}, text)
 

@@ -5,27 +5,25 @@ import shutil
 from collections.abc import Iterator
 from functools import cache
 
+from ...actors.adapters import full_adapter
 from ...actors.base.config import Config
-from ...actors.base.profiles import BUILT_IN
+from ...actors.base.profiles import AGENT_CLIS, BUILT_IN
 from ...actors.base.text import shell_word
-from ..agents.events import AGENTS
-from ..agents.inspection import installations
-from ..agents.switches import switched_off
-from ..agents.versions import too_old
+from ..agents.installing import installations
+from ..agents.obstacles import check_version
 from .findings import Finding
 
-_too_old = cache(too_old)  # Both checks ask, and a CLI can take seconds to answer.
+_check_version = cache(check_version)  # Both checks ask, and a CLI can take seconds to answer.
 
 
 def check_hooks() -> Iterator[Finding]:
     # In the home folder, the project's settings are the user's.
     found = {hooks.path: hooks for hooks in installations() if hooks.installed or hooks.problem}
     for hooks in found.values():
-        if hooks.works and (age := _too_old(hooks.agent, hooks.agent)):
+        if hooks.works and (age := _check_version(full_adapter(hooks.agent), hooks.agent)):
             yield Finding("fault", *age)
         elif hooks.problem:
-            is_fault = hooks.installed and not hooks.works
-            yield Finding("fault" if is_fault else "warning", hooks.problem, hooks.remedy)
+            yield Finding("fault" if hooks.installed else "warning", hooks.problem, hooks.remedy)
         else:
             yield Finding("ok", f"Installed for {hooks.agent} in {hooks.path}.")
     if not found:
@@ -56,9 +54,9 @@ def check_profiles(config: Config) -> Iterator[Finding]:
 def _trouble_with(program: str) -> Finding | None:
     """Only an agent CLI is asked for its version: another program might take that for a task."""
     agent = os.path.basename(program)
-    if agent not in AGENTS:
+    if agent not in AGENT_CLIS:
         return None
-    if age := _too_old(agent, program):
+    if age := _check_version(full_adapter(agent), program):
         return Finding("fault", *age)
-    switch = switched_off(agent)
+    switch = next(full_adapter(agent).hook_switches(), None)
     return Finding("warning", *switch) if switch else None

@@ -8,15 +8,15 @@ import sys
 import time
 from contextlib import suppress
 
+from ...actors.adapters import full_adapter
 from ...actors.base.home import Home
 from ...actors.base.logs import SessionLog
-from ..runs.accounts import Account
 from ..runs.blame import failure_to_start
 from ..runs.folder import Json, RunFolder
 from ..runs.groups import end_group, exit_record
 from ..runs.identity import set_for_this_host
 from ..runs.orphans import group_record
-from ..runs.scanner import Scanner
+from ..runs.scanner import Lines, Scanner
 from ..runs.spec import RunSpec
 from ..runs.start_up import say_it_is_up
 
@@ -31,17 +31,15 @@ class Host:
         self._scanner = Scanner(spec)
         self._bell = folder.open_bell()
         agent = spec.agent_cli
-        self._adapter = self._account = None
-        if agent:  # a plain command does not wait for this import
-            from ..agents.adapters import ADAPTERS
-
-            self._adapter = ADAPTERS[agent]()
-            self._account = Account(agent, self._adapter.read_event, is_json=spec.prints_json)
+        self._parser = (
+            full_adapter(agent).output_parser(is_json=spec.prints_json) if agent else None
+        )
         self._stdout, self._childs_stdout = os.pipe()
-        # An agent CLI's stderr may quote anyone's text, so it is kept apart from its account.
+        # An agent CLI's stderr may quote anyone's text, so it is kept apart from its JSON.
         self._stderr, self._childs_stderr = (
             os.pipe() if agent else (self._stdout, self._childs_stdout)
         )
+        self._lines = {self._stdout: Lines(), self._stderr: Lines()}
 
     def run(self) -> Json:
         # Each of these signals rings the bell, which wakes the loop.
@@ -73,14 +71,14 @@ class Host:
             pass
         record = exit_record(returncode) | self._scanner.findings(returncode)
         has_succeeded = not (was_stopped or returncode)
-        if not (self._account and self._adapter):  # it may have read the prompt's file instead
+        if not self._parser:  # it may have read the prompt's file instead
             return record | {"prompt_taken": has_read_it_all or has_succeeded}
+        self._parse(b"\n", self._stdout)  # This ends an unfinished last line.
         if not (was_stopped or record.get("provider_error") or record.get("conversation_lost")):
-            record |= self._account.provider_error(returncode)
+            record |= self._parser.provider_error(returncode)
         if self._spec.reports_usage:
-            record |= self._account.figures.record(self._spec.agents_folder)
-            record |= self._adapter.calls.record()
-        return record | {"prompt_taken": self._account.shows_an_answer(has_succeeded=has_succeeded)}
+            record |= self._parser.usage_record(self._spec.agents_folder)
+        return record | {"prompt_taken": self._parser.shows_an_answer(has_succeeded=has_succeeded)}
 
     def _open_stdin(self) -> int:
         path = self._folder.file("stdin")
@@ -108,9 +106,13 @@ class Host:
         for output in outputs.intersection(ready):
             data = os.read(output, 1 << 16)
             self._record(data)
-            if self._account:
-                self._account.feed(data, is_stdout=output == self._stdout)
+            self._parse(data, output)
         return not outputs.isdisjoint(ready)
+
+    def _parse(self, data: bytes, output: int) -> None:
+        if self._parser:
+            for line in self._lines[output].completed_by(data):
+                self._parser.feed(line, is_stdout=output == self._stdout)
 
     def _record(self, data: bytes) -> None:
         self._scanner.feed(data)

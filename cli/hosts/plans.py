@@ -7,6 +7,9 @@ import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
+from ...actors.adapters import full_adapter, full_adapters
+from ...actors.adapters.base.adapter import Adapter, Invocation, RunSetup
+from ...actors.adapters.base.permissions import Grant
 from ...actors.base.command_lines import read_command_line
 from ...actors.base.durations import parse_duration
 from ...actors.base.home import Home
@@ -15,18 +18,20 @@ from ...actors.base.version import VERSION
 from ...actors.credentials import without_credentials
 from ...actors.launcher import Launch
 from ...actors.writer.environments import variables_of
-from ..agents.adapters import ADAPTERS
-from ..agents.adapters.adapter import Grant
-from ..agents.adapters.gemini import trust_for
-from ..agents.launching import FLAGS
-from ..agents.settings import users_folder
+from ..agents.allowed_commands import MESSAGING_COMMANDS
 from ..runs.environment import PAGER_SOCKET, heritable
 from ..runs.folder import RunFolder
 from ..runs.spec import RunSpec, TmuxServer
-from .prompts import agent_cli_of, arguments_begin, hand_over
 from .worktree_runs import place_in_its_worktree
 
 _CONVERSATION = "{conversation}"
+_AGENT_CLI = "|".join(AGENT_CLIS)
+_AGENT_AS_A_PROGRAM = (
+    r"(?:^|[;&|(`\n]|\s-l?c\s)\s*"  # This is where a command begins.
+    r"(?:(?:exec|env|timeout|nice|nohup|npx|then|do|[A-Za-z_]\w*=\S*|[-\d]\S*)\s+)*"
+    rf"(?:\S*/)?({_AGENT_CLI})(?:-code|-cli)?(?:@\S+)?(?![^\s;)])"
+)
+_ADAPTER_OF_WORD = {word: adapter for adapter in full_adapters() for word in adapter.hook_words}
 _JSON_FLAG = r" (--json|(--output-format|-o)[ =](stream-)?json)(?!\S)"
 # For a session with no environment. Few programs work without these, and none is a secret.
 _BARE_NECESSITIES = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER")
@@ -53,7 +58,9 @@ def build_spec(
     grant = Grant(allow=launch.allow)
     if launch.worktree:
         cwd, inherited, grant = place_in_its_worktree(launch, inherited | env, home)
-        env = trust_for(grant, inherited)
+        env: dict[str, str] = {}
+        for each in full_adapters():  # A script may start any agent.
+            env |= each.worktree_variables(grant, inherited)
     if launch.model:
         env["MOOT_MODEL"] = launch.model
     env = {"PATH": _path_with_moot(inherited["PATH"])} | env
@@ -65,11 +72,17 @@ def build_spec(
     words = resume if resumes else first
     is_left_alone = is_detached or not is_interactive
     approvals = is_left_alone and (session.approvals or profile.approvals) == "ask"
-    agent = "" if is_interactive or profile.protocol == "acp" else _agent_cli_of(launch, words)
-    run_folder = RunFolder.of(home, launch.run_id).path
-    flags = ADAPTERS[agent].flags(grant, launch.model, words, run_folder) if agent else []
-    permitted = _with_flags(words, agent, flags)
-    command = list(_filled_in(permitted, conversation, home, inherited | env, approvals))
+    adapter = None if is_interactive or profile.protocol == "acp" else _adapter_of(launch, words)
+    flagged = words
+    if adapter:
+        run_folder = RunFolder.of(home, launch.run_id).path
+        flags = adapter.run_flags(grant, launch.model, words, run_folder)
+        flagged = _with_flags(words, adapter, flags)
+    variables = inherited | env
+    setup = RunSetup(
+        home.file("profiles"), variables, MESSAGING_COMMANDS, is_interactive, approvals
+    )
+    command = list(_filled_in(flagged, conversation, setup))
     spec = partial(
         RunSpec,
         home=home.path,
@@ -84,15 +97,16 @@ def build_spec(
         lost_pattern=profile.lost_pattern if resumes else "",
     )
     if is_interactive:
+        program = os.path.basename(command[0]) if command else ""
+        hooked = [_ADAPTER_OF_WORD[word] for word in first if word in _ADAPTER_OF_WORD]
         # The other patterns are left out: a screen shows anyone's text, and errors long past.
         return spec(
             tmux=tmux,
             interrupt_key=profile.interrupt_key,
-            has_an_editor=any(os.path.basename(word) in AGENT_CLIS for word in command[:1]),
-            # Until then it takes a prompt, but sends it without the conversation that it resumes.
-            is_ready_when_awaiting="{hooks:gemini}" in first,
-            arms_a_pager="{hooks:claude}" in first or "{plugin:claude}" in first,
-            is_silent_until_prompted="{hooks:codex}" in first,
+            agent_cli=program if program in AGENT_CLIS else "",
+            is_ready_when_awaiting=any(each.is_ready_when_awaiting for each in hooked),
+            arms_a_pager=any(each.has_pager_hook for each in hooked),
+            is_silent_until_prompted=any(each.is_silent_until_prompted for each in hooked),
         )
     if profile.protocol == "acp":
         return spec(
@@ -103,17 +117,17 @@ def build_spec(
             model=launch.model,
             grant=grant,
         )
-    variables, text = inherited | env, " ".join(words)
-    handover = hand_over(f"{launch.prompt}\n", agent, command, variables)
+    text = " ".join(words)
+    invocation = _pass_page(f"{launch.prompt}\n", adapter, command, variables)
     return spec(
-        command=handover.command,
-        stdin=handover.stdin,
-        env=env | handover.env,
+        command=invocation.command,
+        stdin=invocation.stdin,
+        env={**env, **invocation.env},
         conversation_pattern=profile.conversation_pattern,
         provider_errors=profile.provider_errors,
-        agent_cli=agent,
+        agent_cli=adapter.name if adapter else "",
         prints_json=not agent_cli_of(words) or bool(re.search(r"[ =-]json\b", text)),
-        agents_folder=users_folder(agent, variables),
+        agents_folder=adapter.users_folder(variables) if adapter else "",
         # Without the flag, the model's own text is at the top level, and could forge a figure.
         reports_usage=bool(re.search(_JSON_FLAG, text)),
     )
@@ -127,34 +141,52 @@ def inherited_variables(creators: Mapping[str, str], path: str, *, lends: bool) 
     return variables | {"PATH": path or variables.get("PATH", os.defpath)}
 
 
-def _agent_cli_of(launch: Launch, words: Sequence[str]) -> str:
-    """A built-in profile stands for its agent CLI, even if a script of the user's starts that."""
-    profile = launch.session.agent
-    return agent_cli_of(words) or (profile if profile in AGENT_CLIS else "")
+def agent_cli_of(command: Sequence[str]) -> str:
+    """Return the agent CLI that a command runs, also through `env`, `npx` or `sh -c`, or ""."""
+    line = " ".join([*map(os.path.basename, command[:1]), *command[1:]])
+    found = re.search(_AGENT_AS_A_PROGRAM, line) or re.search(rf"\{{hooks:({_AGENT_CLI})\}}", line)
+    return found[1] if found else ""
 
 
-def _with_flags(words: Sequence[str], agent: str, flags: Sequence[str]) -> Sequence[str]:
-    """Puts an agent CLI's flags beside moot's hooks, or else after its name and any `exec`.
+def _adapter_of(launch: Launch, words: Sequence[str]) -> Adapter | None:
+    """Return the adapter of the command's agent, or else of the built-in profile that it is in."""
+    agent = agent_cli_of(words) or launch.session.agent
+    return full_adapter(agent) if agent in AGENT_CLIS else None
+
+
+def _with_flags(words: Sequence[str], adapter: Adapter, flags: Sequence[str]) -> Sequence[str]:
+    """Put an agent CLI's flags beside moot's hooks, or else after its name and any subcommand.
 
     If a shell line or a script starts it and marks no such place, they cannot be passed.
     """
-    if (hooks := f"{{hooks:{agent}}}") in words:
-        place = words.index(hooks)
-    elif place := arguments_begin(agent, words):
-        place += tuple(words[place : place + 1]) == ("exec",)
+    if (hooks := adapter.hook_words[0]) in words:
+        index = words.index(hooks)
+    elif index := adapter.first_argument(words):
+        subcommand = adapter.headless_subcommand
+        index += bool(subcommand) and subcommand in words[index : index + 1]
     else:
         return words
-    return [*words[:place], *flags, *words[place:]]
+    return [*words[:index], *flags, *words[index:]]
 
 
-def _filled_in(
-    words: Sequence[str], conversation: str, home: Home, env: dict[str, str], approvals: bool
-) -> Iterator[str]:
+def _filled_in(words: Sequence[str], conversation: str, setup: RunSetup) -> Iterator[str]:
     for word in words:
-        if word in FLAGS:
-            yield from FLAGS[word](home, env, approvals)
+        if adapter := _ADAPTER_OF_WORD.get(word):
+            yield from adapter.hook_flags(word, setup)
         else:
             yield word.replace(_CONVERSATION, conversation)
+
+
+def _pass_page(
+    page: str, adapter: Adapter | None, command: list[str], env: Mapping[str, str]
+) -> Invocation:
+    """Give a command its Page so that no agent attaches the files or skills that it mentions."""
+    if adapter:
+        return adapter.pass_page(page, command, env)
+    variables: dict[str, str] = {}
+    for each in full_adapters():  # A script may start any agent.
+        variables |= each.variables_against(page)
+    return Invocation(command, page, variables)
 
 
 def _path_with_moot(path: str) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ...actors.adapters.base.permissions import Grant
 from ...actors.base.home import Home
 from ...actors.launcher import Launch
 from ...storage.errors import MootError
-from ..agents.adapters.adapter import Grant
 
 
 class Place(NamedTuple):

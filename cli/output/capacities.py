@@ -2,6 +2,8 @@
 
 import os
 
+from ...actors.adapters import AGENT_NAMES, adapters_owning, light_adapter
+
 
 class Capacity:
     """A size of output. With `is_a_guess`, it is not known that the reader cuts anything longer."""
@@ -15,32 +17,21 @@ class Capacity:
         return size <= self.size and lines <= self.lines
 
 
-# In bytes of UTF-8, since no text has more characters or tokens than bytes. Each figure holds for
-# the agent's shell and for MCP, under default settings, and leaves room for moot's notes.
-CAPACITIES = {
-    "claude": Capacity(24_000),  # 30,000 characters from the shell, and 25,000 tokens from MCP
-    "codex": Capacity(9_500),  # 10,000 bytes, with a model that it does not know
-    "gemini": Capacity(30_000),  # 40,000 characters, with the Page that a hook may add
-    "opencode": Capacity(50_000, lines=1_900),  # 50 KiB, or 2,000 lines
-}
 _OF_ANY_OTHER_CLIENT = Capacity(30_000, is_a_guess=True)
-
-_SHELL_VARIABLES = {
-    "codex": "CODEX_THREAD_ID",
-    "claude": "CLAUDE_CODE_SESSION_ID",
-    "gemini": "GEMINI_CLI",
-    "opencode": "OPENCODE",
-}
 
 
 def capacity_of_this_shell() -> Capacity | None:
-    """Returns the capacity of the agent whose shell this is, unless MOOT_AGENT_MODE is set."""
+    """Return the least capacity of the agents whose shell this is. MOOT_AGENT_MODE lifts it."""
     if os.environ.get("MOOT_AGENT_MODE") in ("0", "1"):
         return None
-    agents = (agent for agent, name in _SHELL_VARIABLES.items() if os.environ.get(name))
-    return next(map(CAPACITIES.get, agents), None)
+    agents = [each for each in adapters_owning(os.environ) if each.runs_this_command()]
+    limits = [(agent.output_bytes, agent.output_lines) for agent in agents if agent.output_bytes]
+    return Capacity(*min(limits)) if limits else None
 
 
 def capacity_of_client(name: str) -> Capacity:
-    """Returns an MCP client's capacity by its name, such as `claude-code`."""
-    return CAPACITIES.get(name.partition("-")[0], _OF_ANY_OTHER_CLIENT)
+    """Return an MCP client's capacity by its name, such as `claude-code`."""
+    agent = name.partition("-")[0]
+    if agent in AGENT_NAMES and (adapter := light_adapter(agent)).output_bytes:
+        return Capacity(adapter.output_bytes, adapter.output_lines)
+    return _OF_ANY_OTHER_CLIENT

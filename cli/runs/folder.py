@@ -96,15 +96,8 @@ class RunFolder:
     def write(self, record: Record, content: Json) -> None:
         """Only `exit` is synced to disk, since the others mean nothing after a power cut."""
         _make_folder(self.path)
-        path, text = self.file(record), json.dumps(content)
-        if record == "exit":
-            write_atomically(path, text)
-        else:
-            with open(
-                os.open(f"{path}.new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w"
-            ) as file:
-                file.write(text)
-            os.replace(f"{path}.new", path)
+        synced = "fully" if record == "exit" else "no"
+        write_atomically(self.file(record), json.dumps(content), synced=synced)
         self._keep_a_spare(record)
 
     def read(self, record: Record) -> Json | None:

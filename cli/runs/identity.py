@@ -3,7 +3,7 @@
 import os
 
 from ...actors.base.home import Home
-from ...gateway.client.variables import copies_for_gemini
+from ...gateway.client.variables import unhidden_copies
 from .environment import is_of_the_caller, is_of_the_terminal, without_identity
 
 
@@ -17,7 +17,7 @@ def environment_of(home: Home, url: str, session_id: str, name: str, token: str)
         "MOOT_TOKEN": token,
         **({"MOOT_URL": url} if url else {}),
     }
-    return without_credentials(without_identity()) | identity | copies_for_gemini(identity)
+    return without_credentials(without_identity()) | identity | unhidden_copies(identity)
 
 
 def set_for_this_host() -> dict[str, str]:

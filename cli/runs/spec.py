@@ -25,6 +25,7 @@ class RunSpec(NamedTuple):
     env: dict[str, str]  # the session's own variables, which override the inherited ones
     stop_grace: float  # seconds between SIGTERM and SIGKILL
     version: str = ""  # of the moot that wrote this
+    agent_cli: str = ""  # the name of its adapter, or empty for a plain command
 
     # What to look for in the output. The patterns come from the profile.
     conversation_pattern: str = ""
@@ -34,7 +35,6 @@ class RunSpec(NamedTuple):
 
     # For a headless run.
     stdin: str = ""
-    agent_cli: str = ""  # the name of its adapter, or empty for a plain command
     prints_json: bool = False
     reports_usage: bool = False
     agents_folder: str = ""  # where the agent CLI keeps its settings and transcripts
@@ -42,7 +42,6 @@ class RunSpec(NamedTuple):
     # For an interactive run.
     tmux: TmuxServer | None = None  # None in a person's own terminal
     interrupt_key: str = ""
-    has_an_editor: bool = False
     is_ready_when_awaiting: bool = False
     arms_a_pager: bool = False
     is_silent_until_prompted: bool = False

@@ -4,7 +4,7 @@ import json
 import re
 import subprocess
 
-from moot.cli.agents.codex_trust import trust_records
+from moot.actors.adapters.codex.adapter import trust_records
 from tests.support.waiting import PATIENCE
 
 ONE_TURN = {

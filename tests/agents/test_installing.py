@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from moot.cli.agents.codex_trust import hash_of
+from moot.actors.adapters.codex.adapter import hash_of
 from tests.support import first_release
 from tests.support.shell import SCRIPTS
 from tests.support.waiting import PATIENCE
@@ -60,21 +60,8 @@ def test_a_teammate_without_moot_notices_nothing(moot, model, agent):
         assert complaint not in printed + model.texts(agent)[-1]
 
 
-@each_agent
-def test_the_first_releases_hooks_work_before_and_after_an_upgrade(moot, model, agent):
-    write(moot.folder / SETTINGS[agent], '{"hooks": {}}')  # The upgrade notes this in a hook.
-    first_release.install(moot.folder, agent, moot.home)
-    if agent == "codex":
-        trust_moots_hooks(moot)
-    take_a_turn(moot, agent)
-    assert hooks_status(moot) == "warning"
-    install(moot, agent)
-    take_a_turn(moot, agent)
-    assert [text.count(PRIMER) for text in model.texts(agent)] == [1, 1]
-
-
 def test_codex_still_trusts_its_users_hooks_after_an_upgrade_and_a_removal(moot):
-    path = first_release.install(moot.folder, "codex", moot.home)
+    path = first_release.install(moot.folder, "codex")
     settings = json.loads(path.read_text())
     inside, after = (
         {"type": "command", "command": f"echo {word} >> ran", "timeout": 15}

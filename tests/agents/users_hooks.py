@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from moot.cli.agents.codex_trust import hash_of
+from moot.actors.adapters.codex.adapter import hash_of
 
 from .by_hand import trust
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import trio
 
-from ...agents.adapters.acp import lost_pattern
+from ....actors.adapters import full_adapters
 from ...runs.folder import Json
 from ...runs.identity import set_for_this_host
 from ...runs.spec import RunSpec
@@ -18,13 +18,6 @@ from .permissions import CANCELLED
 from .tools import introduction
 from .transcript import Transcript
 from .turn import Turn
-
-# Claude Code would attach each file that a prompt mentions.
-_VERBATIM = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
-_ABOUT_DOLLARS = (
-    "moot has put a backslash after each dollar sign above that begins a name, so that no skill "
-    "is attached. Read the text without those backslashes."
-)
 
 
 class Conversation:
@@ -59,7 +52,10 @@ class Conversation:
         return self._permit if method == "session/request_permission" else None
 
     async def start(self, spec: RunSpec, nursery: trio.Nursery) -> None:
-        env = spec.inherited | set_for_this_host() | _VERBATIM | spec.env
+        env = spec.inherited | set_for_this_host()
+        for adapter in full_adapters():  # The agent has not said yet which it is.
+            env |= adapter.verbatim_variables
+        env |= spec.env
         self.agent = await Agent.start(spec.command, spec.cwd, env, self, nursery)
         self._handshake = Handshake(self.agent, env, self.log)
 
@@ -83,14 +79,14 @@ class Conversation:
         """Returns the run's exit record once the agent has ended its turn."""
         assert self.agent
         assert self._handshake
-        agents_name = self._handshake.agents_name
+        dialect = self._handshake.adapter.acp()
         texts = [introduction(os.environ["MOOT_SESSION_NAME"])] if self._is_new else []
-        text = "\n\n".join([*texts, _with_no_skill_named(spec.prompt, agents_name)])
-        turn = self._turn = Turn(spec, self._transcript, agents_name)
+        text = "\n\n".join([*texts, dialect.escape_page(spec.prompt)])
+        turn = self._turn = Turn(spec, self._transcript, dialect)
         try:
             params = {"sessionId": self.id, "prompt": [{"type": "text", "text": text}]}
             result = await self.agent.call("session/prompt", params)
-            record = outcomes.ended_turn(result, turn, agents_name)
+            record = outcomes.ended_turn(result, turn)
         except Refusal as refusal:
             record = await self._after_a_refused_prompt(refusal)
         except Broken as why:
@@ -124,22 +120,16 @@ class Conversation:
     async def _after_a_refused_prompt(self, refusal: Refusal) -> Json:
         assert self._handshake
         self._log_refusal(refusal)
-        lost = lost_pattern(self._handshake.agents_name)
+        lost = self._handshake.adapter.acp.lost_pattern
         if self._is_first_prompt and lost and re.search(lost, str(refusal)):
-            # Codex resumes a conversation whose file is gone, and finds out only now.
+            # An agent may resume a conversation whose file is gone, and find out only now.
             self.id = ""
             return outcomes.conversation_lost()
         if refusal.needs_login and self._uses_an_api_key:
-            # Codex stores a key at login. The environment may have a newer one for the retry.
+            # An agent may store a key at login. The environment may have a newer one for the retry.
             with suppress(Broken, *OF_AN_ODD_MESSAGE):
                 await self._handshake.log_in()
         return outcomes.provider_error(refusal)
 
     def _log_refusal(self, refusal: Refusal) -> None:
         self.log(f"moot: the agent answered with an error: {refusal}")
-
-
-def _with_no_skill_named(page: str, agents_name: str) -> str:
-    """Escapes `$name` for Codex, which would attach that skill and has no way to say no."""
-    escaped = re.sub(r"\$(?=[\w:-])", r"$\\", page) if "codex" in agents_name else page
-    return page if escaped == page else f"{escaped}\n\n{_ABOUT_DOLLARS}"

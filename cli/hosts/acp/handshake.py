@@ -1,14 +1,14 @@
 """Greets an agent, logs it in, and resumes its conversation or begins one."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import trio
 
+from ....actors.adapters import AGENT_NAMES, full_adapter
+from ....actors.adapters.base.adapter import Adapter
 from ....actors.base.version import VERSION
-from ...agents.adapters.acp import lost_pattern, model_request
-from ...agents.adapters.acp_logins import api_key_method
 from ...runs.folder import Json
 from ...runs.spec import RunSpec
 from .agent import Agent, Broken, Refusal
@@ -28,7 +28,7 @@ class Handshake:
     """Opens a conversation with an agent that was started with the variables `env`."""
 
     def __init__(self, agent: Agent, env: Json, log: Callable[[str], None]) -> None:
-        self.agents_name = ""
+        self.adapter = Adapter("")  # The default holds until the agent names itself.
         self._agent = agent
         self._env = env
         self._log = log
@@ -49,12 +49,15 @@ class Handshake:
             opened = await self._call_logged_in("session/new", setting)
             id = str(opened["sessionId"])
         if model := spec.model:
-            await self._call(*model_request(id, opened, model))
+            await self._call(*_model_request(id, opened, model))
         return id, is_new
 
     async def log_in(self) -> bool:
         """Has the agent take an API key from its environment. Returns false if it cannot."""
-        if method := api_key_method(self.agents_name, self._login_methods, self._env):
+        ids = (str(each["id"]) for each in self._login_methods if each.get("type") != "terminal")
+        method = next((id for id in ids if re.search("api.?key", id, re.IGNORECASE)), "")
+        folder = self.adapter.users_folder(self._env)
+        if method and self.adapter.acp.may_use_api_key(self._env, folder):
             try:
                 await self._call("authenticate", {"methodId": method})
                 return True
@@ -73,7 +76,8 @@ class Handshake:
         if (version := int(answer["protocolVersion"])) != _PROTOCOL_VERSION:
             raise Broken(f"it speaks version {version} of the protocol, and moot version 1")
         agent_info: Json = answer.get("agentInfo") or {}
-        self.agents_name = str(agent_info.get("name"))
+        known = (full_adapter(name) for name in AGENT_NAMES if name in str(agent_info.get("name")))
+        self.adapter = next(known, self.adapter)
         self._capabilities = answer.get("agentCapabilities") or {}
         self._login_methods = answer.get("authMethods") or []
 
@@ -98,9 +102,9 @@ class Handshake:
     async def _is_lost(self, id: str, cwd: str, refusal: Refusal) -> bool:
         if refusal.code == _RESOURCE_NOT_FOUND:
             return True
-        if pattern := lost_pattern(self.agents_name):
+        if pattern := self.adapter.acp.lost_pattern:
             return bool(re.search(pattern, str(refusal)))
-        if self._offers("list"):  # OpenCode gives the same error whatever went wrong
+        if self._offers("list"):  # Some agents give the same error whatever went wrong.
             with suppress(Refusal), trio.move_on_after(_OPENING_SECONDS):
                 return not await self._is_listed(id, cwd)
         return bool(re.search(_NO_SUCH_CONVERSATION, str(refusal)))
@@ -132,3 +136,13 @@ class Handshake:
         with trio.move_on_after(seconds):
             return await self._agent.call(method, params)
         raise Broken(f"it did not answer `{method}` within {seconds} s")
+
+
+def _model_request(session_id: str, opened: Json, model: str) -> tuple[str, Json]:
+    """Return the call that chooses a model. `opened` is what opening the conversation gave."""
+    options: Sequence[Json] = opened.get("configOptions") or ()
+    for option in options:
+        if option.get("category") == "model":
+            choice = {"configId": option["id"], "value": model}
+            return "session/set_config_option", {"sessionId": session_id, **choice}
+    return "session/set_model", {"sessionId": session_id, "modelId": model}

@@ -7,7 +7,7 @@ What the agent said goes to the session's log.
 from collections import Counter
 from contextlib import suppress
 
-from ...runs.accounts import kind_of_error
+from ....actors.adapters.base.output import kind_of_error, tokens
 from ...runs.folder import Json
 from .agent import OF_AN_ODD_MESSAGE, Refusal
 from .turn import Turn
@@ -19,14 +19,14 @@ _CUT_SHORT = {
 }
 
 
-def ended_turn(result: Json, turn: Turn, agents_name: str) -> Json:
+def ended_turn(result: Json, turn: Turn) -> Json:
     """Returns the record of a prompt that the agent answered with a stop reason."""
-    usage = _usage_in(result, agents_name)
+    usage = _usage_in(result, turn)
     has_used_tokens = any(usage.values())
-    was_taken = turn.reply.shows_the_model(has_used_tokens=has_used_tokens)
+    was_taken = turn.dialect.shows_an_answer(has_used_tokens=has_used_tokens)
     record = {"usage": usage, "prompt_taken": was_taken}
     reason = str(result.get("stopReason"))
-    if complaint := turn.reply.provider_complaint:
+    if complaint := turn.dialect.provider_error():
         return record | {"code": 1, "provider_error": kind_of_error(complaint)}
     if reason == "end_turn" or (reason == "cancelled" and turn.may_end_early):
         return record | _finished(was_taken=was_taken, has_used_tokens=has_used_tokens)
@@ -41,7 +41,7 @@ def ended_turn(result: Json, turn: Turn, agents_name: str) -> Json:
 
 
 def provider_error(refusal: Refusal) -> Json:
-    # Gemini gives the provider's HTTP status as the code.
+    # An agent may give the provider's HTTP status as the code.
     kind = kind_of_error(f"status {refusal.code} {refusal}")
     return {"code": 1, "provider_error": "authentication-failed" if refusal.needs_login else kind}
 
@@ -68,7 +68,7 @@ def _finished(*, was_taken: bool, has_used_tokens: bool) -> Json:
     return {"code": 0, "cause": cause}
 
 
-def _usage_in(result: Json, agents_name: str) -> Json:
+def _usage_in(result: Json, turn: Turn) -> Json:
     """Returns a turn's tokens as moot counts them.
 
     Agents differ in which of their figures include others. The total shows it for the cache.
@@ -78,9 +78,7 @@ def _usage_in(result: Json, agents_name: str) -> Json:
         input, output = usage["inputTokens"], usage["outputTokens"]
         if input + output != usage["totalTokens"]:
             input += usage["cachedReadTokens"] + usage["cachedWriteTokens"]
-        # Only Codex counts thoughts as part of the output.
-        if "codex" not in agents_name:
+        if not turn.dialect.output_includes_thoughts:
             output += usage["thoughtTokens"]
-        cached = usage["cachedReadTokens"]
-        return {"input_tokens": input, "output_tokens": output, "cached_tokens": cached}
+        return tokens(input, output, usage["cachedReadTokens"])
     return {}

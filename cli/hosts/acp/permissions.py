@@ -1,10 +1,15 @@
-"""Answers an agent's request for permission: with the operator's verdict, or else with a no."""
+"""Decides on an agent's request for permission: by the run's grant, or by asking the operator."""
 
 import json
+import os
+import shlex
 from contextlib import suppress
+from typing import cast
 
 import trio
 
+from ....actors.adapters import full_adapters
+from ....actors.adapters.base.permissions import Grant, ToolCalls
 from ....actors.base.home import Home
 from ....actors.base.retry_keys import new_key
 from ....storage.errors import MootError
@@ -14,8 +19,30 @@ from .daemon_calls import call_daemon
 _PATIENCE_TO_ASK_SECONDS = 60
 _PATIENCE_TO_LEAVE_SECONDS = 1
 _TITLE_CHARACTERS = 200
+_EDIT_KINDS = ("edit", "delete", "move")
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
+
+
+def is_granted(call: Json, grant: Grant, cwd: str) -> bool:
+    """Return whether a tool call edits inside the worktree, or is a command of the grant."""
+    if call.get("kind") in _EDIT_KINDS:
+        paths = [os.path.realpath(os.path.join(cwd, path)) for path in _paths_of(call)]
+        return bool(grant.worktree and paths) and all(_is_editable(p, grant) for p in paths)
+    return call.get("kind") == "execute" and grant.covers(_command_of(call))
+
+
+def note_refusal(call: Json, calls: ToolCalls) -> None:
+    if call.get("kind") in _EDIT_KINDS:
+        calls.refuse_edit(", ".join(_paths_of(call)))
+    elif call.get("kind") == "execute" and (command := _command_of(call)):
+        calls.refuse_command(command)
+    else:
+        calls.refuse_tool(str(call.get("title") or call.get("kind") or "a tool"))
+
+
+def note_completion(call: Json, calls: ToolCalls) -> None:
+    calls.has_edited |= call.get("kind") in _EDIT_KINDS
 
 
 def choice_of(options: list[Json], *, allow: bool) -> Json:
@@ -40,3 +67,26 @@ async def ask_the_operator(home: Home, call: Json, cwd: str) -> str:
     with suppress(MootError), trio.move_on_after(_PATIENCE_TO_LEAVE_SECONDS):
         await call_daemon(home, "session.report", {"state": "working"}, patience=0)
     return "expired" if decision["verdict"] == "pending" else decision["verdict"]
+
+
+def _is_editable(path: str, grant: Grant) -> bool:
+    return path.startswith(grant.worktree + os.sep) and ".git" not in path.split(os.sep)
+
+
+def _paths_of(call: Json) -> list[str]:
+    places: list[Json] = [*(call.get("locations") or ()), *(call.get("content") or ())]
+    return list(dict.fromkeys(str(place["path"]) for place in places if place.get("path")))
+
+
+def _command_of(call: Json) -> str:
+    """Return a call's shell command, or "". A title is no evidence, since a model may choose it."""
+    for adapter in full_adapters():
+        if found := adapter.acp.command_outside_input(call):
+            return found
+    arguments: Json = call.get("rawInput") or {}
+    command: object = arguments.get("command", "")
+    if not isinstance(command, list):
+        return str(command)
+    words = list(map(str, cast(list[object], command)))
+    is_a_shell = len(words) == 3 and os.path.basename(words[0]) in ("sh", "bash", "zsh")
+    return words[2] if is_a_shell and words[1] in ("-c", "-lc") else shlex.join(words)

@@ -3,12 +3,13 @@
 import os
 from importlib.util import find_spec
 
+from ....actors.adapters import full_adapters
+from ....actors.adapters.base.acp import MCP_SERVER
+from ...agents.allowed_commands import MESSAGING_COMMANDS
 from ...agents.primer import primer
-from ...agents.settings import MESSAGING_COMMANDS
 from ...runs.folder import Json
 from ...runs.python import python_command
 
-_SERVER = "moot"
 _AS_TOOLS = """\
 Here the tools of the MCP server `moot` take the place of those shell commands: where a text says \
 `moot msg respond ID TEXT`, that is the tool msg_respond. Mail arrives as a prompt."""
@@ -16,8 +17,6 @@ _MESSAGING_TOOLS = {
     *("_".join(command.split()[1:]) for command in MESSAGING_COMMANDS),
     *(f"room_context_{verb}" for verb in ("show", "append", "edit", "history")),
 }
-_AS_GEMINI_NAMES_THEM = {f"mcp_{_SERVER}_{tool}" for tool in _MESSAGING_TOOLS}
-_SERVER_START_SECONDS = 30
 _PASSED_ON = ("MOOT_HOME", "MOOT_TOKEN", "MOOT_URL", "SSL_CERT_FILE")
 
 
@@ -30,7 +29,7 @@ def mcp_servers(path: str) -> list[Json]:
         name: os.environ[name] for name in _PASSED_ON if name in os.environ
     }
     env = [{"name": name, "value": value} for name, value in variables.items()]
-    return [{"name": _SERVER, "command": program, "args": arguments, "env": env}]
+    return [{"name": MCP_SERVER, "command": program, "args": arguments, "env": env}]
 
 
 def introduction(session_name: str) -> str:
@@ -39,24 +38,10 @@ def introduction(session_name: str) -> str:
 
 
 def extensions() -> Json:
-    """What the adapters need to hear about moot's tools. Any other agent ignores `_meta`."""
-    allowed = [f"mcp__{_SERVER}__{tool}" for tool in sorted(_MESSAGING_TOOLS)]
-    return {
-        "claudeCode": {"options": {"allowedTools": allowed}},
-        # Codex would otherwise take its first prompt before it has the tools.
-        "mcpStartupAwaitTimeoutMs": _SERVER_START_SECONDS * 1000,
-    }
+    """Return the `_meta` that tells agents about moot's tools. Each ignores the others' keys."""
+    metas = (adapter.acp.session_meta(_MESSAGING_TOOLS) for adapter in full_adapters())
+    return {key: value for meta in metas for key, value in meta.items()}
 
 
 def is_a_messaging_tool(call: Json) -> bool:
-    """The protocol does not name a call's tool, so this knows how Gemini and Codex do it.
-
-    A title is no evidence, since a model can choose that of a shell command.
-    """
-    meta: Json = call.get("_meta") or {}
-    if meta.get("is_mcp_tool_call"):
-        return (
-            call["rawInput"]["server"] == _SERVER and call["rawInput"]["tool"] in _MESSAGING_TOOLS
-        )
-    geminis_name = call["toolCallId"].partition("__")[0]
-    return call.get("kind") == "other" and geminis_name in _AS_GEMINI_NAMES_THEM
+    return any(adapter.acp.calls_one_of(_MESSAGING_TOOLS, call) for adapter in full_adapters())

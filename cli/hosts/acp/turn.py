@@ -2,14 +2,20 @@
 
 import trio
 
+from ....actors.adapters.base.acp import AcpDialect
+from ....actors.adapters.base.permissions import Grant, ToolCalls
 from ....actors.base.home import Home
 from ....actors.base.text import one_line
-from ...agents.adapters.acp import is_granted, note_completion, note_refusal
-from ...agents.adapters.acp_replies import Reply
-from ...agents.adapters.adapter import Grant, ToolCalls
 from ...runs.folder import Json
 from ...runs.spec import RunSpec
-from .permissions import CANCELLED, ask_the_operator, choice_of
+from .permissions import (
+    CANCELLED,
+    ask_the_operator,
+    choice_of,
+    is_granted,
+    note_completion,
+    note_refusal,
+)
 from .tools import is_a_messaging_tool
 from .transcript import Transcript
 
@@ -17,8 +23,8 @@ _TOOL_CALLS_KEPT = 256
 
 
 class Turn:
-    def __init__(self, spec: RunSpec, transcript: Transcript, agents_name: str) -> None:
-        self.reply = Reply(agents_name)
+    def __init__(self, spec: RunSpec, transcript: Transcript, dialect: AcpDialect) -> None:
+        self.dialect = dialect
         self.cost_so_far: object = None  # of the whole conversation, in dollars
         self.calls = ToolCalls()
         self._spec = spec
@@ -29,7 +35,7 @@ class Turn:
         self._was_refused_leave = False
 
     def hear(self, update: Json) -> None:
-        self.reply.hear(update)
+        self.dialect.read_update(update)
         match update["sessionUpdate"]:
             case "agent_message_chunk":
                 self._transcript.write(str(update["content"].get("text", "")))
@@ -48,7 +54,7 @@ class Turn:
 
     async def permit(self, request: Json) -> Json:
         call = self._remember(request["toolCall"])
-        self.reply.has_called_a_tool = True
+        self.dialect.has_called_a_tool = True
         if self._is_over:
             return CANCELLED
         grant = Grant(*self._spec.grant)
@@ -74,7 +80,7 @@ class Turn:
 
     @property
     def may_end_early(self) -> bool:
-        """Codex calls its own turn off when it is refused leave, and keeps what it has read."""
+        """Whether the agent was denied a call. It may then cancel its turn, yet keep the prompt."""
         return self._was_refused_leave and not self._is_over
 
     def withdraw_requests(self) -> None:

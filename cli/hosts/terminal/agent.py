@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ....actors.adapters import full_adapter
+from ....actors.adapters.base.adapter import Adapter
 from .devices import Program
 from .draft import Draft
 from .editor import Editor
@@ -31,17 +33,17 @@ class Agent:
         log: Callable[[bytes], None],
         wake_host: Callable[[], None],
         *,
-        has_an_editor: bool,
+        agent_cli: str,
     ) -> None:
         self.program = program
         self.draft = Draft()
         self.screen = Screen(lambda alternate: self.draft.follow_screen(alternate=alternate))
-        self.editor = Editor()
+        self.editor = Editor(full_adapter(agent_cli) if agent_cli else Adapter(""))
         self.keyboard = Keyboard(self.type, self.screen, self.draft, self.editor)
         self.wrote_at = 0.0
         self._cue: _Cue | None = None
         self._recent_text = bytearray()
-        self._has_an_editor = has_an_editor
+        self._has_an_editor = bool(agent_cli)
         self._log = log
         self._wake_host = wake_host
 

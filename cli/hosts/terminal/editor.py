@@ -1,6 +1,6 @@
-"""Reads from the screen what is in the editor of Claude Code, Codex or Gemini CLI.
+"""Reads from the screen what is in the editor of an agent CLI.
 
-Each starts its editor with a mark, indents the further rows, and keeps the cursor in it.
+The editor starts with a mark, indents its further rows, and normally has the cursor in it.
 """
 
 import re
@@ -8,14 +8,11 @@ import threading
 import time
 from collections.abc import Iterable
 
+from ....actors.adapters.base.adapter import Adapter
 from .grid import Cell, Grid
 
-_MARK = re.compile(r" ?([❯›>*!])\s")  # noqa: RUF001
 _SHELL_MARK = "!"
 _INDENT = "  "
-_GEMINI_MARK = re.compile(r" ([>*!])\s")
-_GEMINI_MOST_FOOTER_ROWS = 3
-_GEMINI_PLACEHOLDER = "Type your message or @path/to/file"  # the other two dim theirs
 
 _POLL_SECONDS = 0.02
 _REDRAW_GAP_SECONDS = 0.3
@@ -25,7 +22,8 @@ _LONGEST_REDRAW_SECONDS = 1
 class Editor:
     """The host's thread feeds it, and the typist's reads it."""
 
-    def __init__(self) -> None:
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
         self._grid: Grid | None = None
         self._drawn_by = 0.0
         self._lock = threading.Lock()
@@ -42,7 +40,7 @@ class Editor:
         deadline = time.monotonic() + _LONGEST_REDRAW_SECONDS
         while True:
             with self._lock:
-                content = self._grid and _content_of(self._grid)
+                content = self._grid and _content_of(self._grid, self._adapter)
             # In the middle of a redraw the cursor is anywhere, so that is waited out.
             if content is not None or time.monotonic() > min(deadline, self._drawn_by):
                 return content
@@ -54,25 +52,30 @@ def without_spaces(text: str) -> str:
     return "".join(text.split())
 
 
-def _content_of(grid: Grid) -> str | None:
+def _content_of(grid: Grid, adapter: Adapter) -> str | None:
     lines = [*map(_text_of, grid.rows[: grid.row]), _text_of(grid.rows[grid.row][: grid.column])]
     if grid.column == 0:
-        return _content_above_geminis_footer(lines[:-1])
-    text = _content_ending(lines)
-    return text if text or _is_empty_after_the_cursor(grid) else None
+        return _content_above_the_footer(lines[:-1], adapter)
+    text = _content_ending(lines, " ?", adapter)
+    return text if text or _is_empty_after_the_cursor(grid, adapter) else None
 
 
-def _content_above_geminis_footer(lines: list[str]) -> str | None:
-    """While its window is not in focus, Gemini leaves the cursor below all that it draws."""
-    for footer_rows in range(_GEMINI_MOST_FOOTER_ROWS + 1):
-        text = _content_ending(lines[: max(0, len(lines) - footer_rows)], _GEMINI_MARK)
-        if text is not None:
-            return "" if text == without_spaces(_GEMINI_PLACEHOLDER) else text
+def _content_above_the_footer(lines: list[str], adapter: Adapter) -> str | None:
+    """Read the editor of an agent that has parked the cursor below all that it draws."""
+    if adapter.editor_footer_rows is not None:
+        for footer_rows in range(adapter.editor_footer_rows + 1):
+            text = _content_ending(lines[: max(0, len(lines) - footer_rows)], " ", adapter)
+            if text is not None:
+                return "" if text == without_spaces(adapter.editor_placeholder) else text
     return None
 
 
-def _content_ending(lines: list[str], marks: re.Pattern[str] = _MARK) -> str | None:
-    """The text of the editor whose last row is the last of `lines`, if there is one."""
+def _content_ending(lines: list[str], margin: str, adapter: Adapter) -> str | None:
+    """Return the text of the editor whose last row is the last of `lines`, if there is one.
+
+    `margin` is a pattern for what stands before the editor's mark.
+    """
+    marks = re.compile(rf"{margin}([{re.escape(adapter.editor_marks)}])\s")
     for first, line in reversed(list(enumerate(lines))):
         if mark := marks.match(line):
             # In shell mode even an empty editor is taken, since it would run a hint as a command.
@@ -83,11 +86,11 @@ def _content_ending(lines: list[str], marks: re.Pattern[str] = _MARK) -> str | N
     return None
 
 
-def _is_empty_after_the_cursor(grid: Grid) -> bool:
+def _is_empty_after_the_cursor(grid: Grid, adapter: Adapter) -> bool:
     rest = _text_of(cell for cell in grid.rows[grid.row][grid.column :] if not cell.is_dim)
     below = "".join(map(_text_of, grid.rows[grid.row + 1 : grid.row + 2]))
     goes_on_below = below.startswith(_INDENT) and not below.isspace()
-    return rest.strip() in ("", _GEMINI_PLACEHOLDER) and not goes_on_below
+    return rest.strip() in ("", adapter.editor_placeholder) and not goes_on_below
 
 
 def _text_of(cells: Iterable[Cell]) -> str:

@@ -92,7 +92,7 @@ class TerminalHost:
 
     def _host(self, console: Console, program: Program, prefix: str) -> None:
         process = program.process
-        agent = Agent(program, self._record, self._ring, has_an_editor=self._spec.has_an_editor)
+        agent = Agent(program, self._record, self._ring, agent_cli=self._spec.agent_cli)
         waker = NativeWaker(self._home, self._spec.session_id, self._pager_line, agent.draft)
         typist = Typist(agent, self._endpoint, self._spec, waker)
         relay = Relay(console, agent, typist, self._bell, self._spec, prefix)

@@ -11,7 +11,6 @@ from ....actors.base.cues import SHORT_HINT
 from ....gateway.client.blocking import BlockingClient
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
-from ...agents.dialogs import claudes_own_state
 from ...runs.spec import RunSpec
 from .agent import Agent
 from .keys import PASTE_END, PASTE_START, Key
@@ -30,7 +29,7 @@ _SETTLED_SECONDS = 0.5
 _ANSWER_SECONDS = 1
 _STILL_SECONDS = 3  # an agent at work draws a spinner or counts the seconds
 _INTERRUPT_KEYS = ("esc", "ctrl+c")
-_SAYS_INTERRUPTED = ("Interrupted", "cancelled")  # Claude Code's word, and Gemini's
+_SAYS_INTERRUPTED = ("Interrupted", "cancelled")  # An agent shows one of these after Esc.
 _DIALOG_ANSWERS = frozenset("123456789yna")
 
 
@@ -56,7 +55,7 @@ class Typist:
         self._owes_a_hint = False
         self._retired = False
         self._was_interrupted = False
-        # Codex fires its first hook only when the first prompt, which may be a hint, is sent.
+        # Such an agent fires its first hook only with the first prompt, which may be a hint.
         self._expects_hooks: bool = spec.is_silent_until_prompted
         _in_background(self._work)
         if self._expects_hooks:
@@ -88,7 +87,7 @@ class Typist:
             self._keyboard.discount(text)
 
     def _see_whether_it_was_interrupted(self) -> None:
-        """Claude Code and Gemini fire no hook then, so the session's state stays as it was."""
+        """Correct the session's state after an interrupt, for which most agents fire no hook."""
         agent = self._agent
         time.sleep(_ANSWER_SECONDS)
         pressed_at = self._keyboard.pressed_at
@@ -98,7 +97,7 @@ class Typist:
 
         def is_idle() -> bool:
             binding = self._waker.binding
-            return bool(binding and claudes_own_state(binding) == "awaiting")
+            return bool(binding and binding.adapter.own_state(binding.pid) == "awaiting")
 
         _wait_until(lambda: says_so() or is_idle(), _STILL_SECONDS)
         if is_idle():  # left `working`, it would be listed as stalled
@@ -109,7 +108,7 @@ class Typist:
                 self._ask("session.set_state", "state", state="working")
 
     def _report_when_it_is_ready(self) -> None:
-        """Codex fires no hook before its first prompt, so it would seem to work while it waits."""
+        """Report `awaiting` for an agent that fires no hook before its first prompt."""
         _wait_until(lambda: self._agent.editor.read() == "")
         while not self._has_fired_a_hook():
             if self._ask("session.set_state", "state", state="awaiting"):
@@ -141,7 +140,7 @@ class Typist:
     def _wait_for_start_up(self) -> None:
         """An agent that has not drawn its prompt yet would drop the hint, or its Enter."""
         agent = self._agent
-        if self._spec.has_an_editor:
+        if self._spec.agent_cli:
             _wait_until(lambda: agent.screen.takes_pastes, 15)
         if self._spec.arms_a_pager:
             _wait_until(lambda: self._waker.is_possible, 10)

@@ -8,15 +8,15 @@ from contextlib import suppress
 from ....actors.base.cues import SHORT_HINT
 from ....actors.base.home import Home
 from ...agents.bindings import Binding
-from ...agents.codex_queue import is_paused, queue_a_hint, stays_for_prompts
+from ...agents.pager import is_queue_paused, queue_a_hint
 from ...agents.processes import is_alive
 from .draft import Draft
 
-_PATIENCE_SECONDS = 25  # Codex looks at its queue every ten seconds.
+_PATIENCE_SECONDS = 25  # An agent may look at its queue only every ten seconds.
 
 
 class PagerLine:
-    """A socket on which Claude Code's pager waits for a hint. A newer pager retires the last."""
+    """A socket on which an agent's pager hook waits for a hint. A newer pager retires the last."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -71,10 +71,11 @@ class NativeWaker:
         binding = self.binding
         if not binding or self._is_unanswered(binding):
             return False
-        if binding.agent == "codex":
-            # After a command such as /new, Codex does not say which conversation it shows.
+        if binding.adapter.has_prompt_queue:
+            # After a command such as /new, the agent does not say which conversation it shows.
             is_known = not self._draft.last_sent.startswith("/")
-            return is_known and stays_for_prompts(binding) and not is_paused(binding)
+            takes_prompts = binding.adapter.takes_queued_prompts(binding.pid)
+            return is_known and takes_prompts and not is_queue_paused(binding)
         return self._line.has_a_pager
 
     @property
@@ -87,8 +88,8 @@ class NativeWaker:
     def wake(self) -> None:
         if binding := self.binding:
             self._hints_before = _last_hints(binding)
-            is_codex = binding.agent == "codex"
-            is_sent = queue_a_hint(binding) if is_codex else self._line.send_a_hint()
+            has_a_queue = binding.adapter.has_prompt_queue
+            is_sent = queue_a_hint(binding) if has_a_queue else self._line.send_a_hint()
             self._due_by = time.monotonic() + (_PATIENCE_SECONDS if is_sent else 0)
 
     def _is_unanswered(self, binding: Binding) -> bool:

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 from statistics import median
 
-from moot.cli.agents.settings import hooks_of
+from moot.actors.adapters import full_adapter
 from tests.benchmarks.bench import Missing
 from tests.benchmarks.bodies import body
 from tests.benchmarks.daemon import Daemon
@@ -87,7 +87,7 @@ def hook(bench):
     env["PATH"] = os.pathsep.join([path, os.defpath])
 
     def firing(name):
-        command = ("sh", "-c", hooks_of("claude")[name][0]["hooks"][0]["command"])
+        command = ("sh", "-c", full_adapter("claude").hooks()[name][0]["hooks"][0]["command"])
         return command, env, json.dumps({"hook_event_name": name, "session_id": conversation})
 
     def time_hook(name):

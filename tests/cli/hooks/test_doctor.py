@@ -92,9 +92,9 @@ def test_hooks_are_not_ok_for_a_cli_that_is_too_old(moot, shell):
     assert "too old" in trouble(shell, "hooks", code=1)[0]
 
 
-def test_the_first_releases_hooks_get_a_warning_that_its_remedy_ends(shell):
+def test_changed_hooks_are_a_fault_that_its_remedy_ends(shell):
     first_release.install(shell.folder, "claude")
-    [finding] = trouble(shell, "hooks")
-    assert finding.startswith("warning: The hooks in")
+    [finding] = trouble(shell, "hooks", code=1)
+    assert finding.startswith("fault: Some of moot's entries")
     shell(*finding.split("`")[1].split()[1:])
     assert trouble(shell, "hooks") == []

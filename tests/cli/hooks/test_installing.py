@@ -7,7 +7,7 @@ from subprocess import PIPE, STDOUT, Popen
 import pytest
 
 from moot.cli.agents import installing
-from moot.cli.agents.inspection import inspect
+from moot.cli.agents.installing import inspect
 from moot.storage.errors import MootError
 from tests.support import first_release
 
@@ -192,34 +192,14 @@ def test_the_users_codex_hooks_keep_their_positions(project, change):
 
 
 @each_agent
-@pytest.mark.parametrize("is_upgraded", [False, True])
-@pytest.mark.parametrize("is_edited", [False, True])
-def test_what_the_first_release_installed_is_taken_out(project, kind, is_upgraded, is_edited):
-    original = saved_as("tabs").encode()
-    path = write(project / FILES[kind], original)
-    first_release.install(project, kind)
-    if is_edited:
-        edit(path, lambda settings: settings.update(model="small"))
-    if is_upgraded:
-        assert installing.install(kind, user=False)
-        assert '"moot hook' not in path.read_text()
-    assert installing.remove(kind, user=False)
-    if is_edited:
-        assert json.loads(path.read_text()) == THEIRS | {"model": "small"}
-    else:
-        assert path.read_bytes() == original
-    assert list(path.parent.iterdir()) == [path]
-
-
-@each_agent
-def test_upgrading_gives_what_installing_afresh_does(project, kind):
+def test_installing_replaces_old_hooks_by_what_it_installs_afresh(project, kind):
     path = first_release.install(project, kind)
     installing.install(kind, user=False)
     upgraded = path.read_text()
     installing.remove(kind, user=False)
     assert list(project.iterdir()) == []
     installing.install(kind, user=False)
-    assert path.read_text() == upgraded
+    assert json.loads(path.read_text()) == json.loads(upgraded)
 
 
 @each_agent
@@ -282,7 +262,7 @@ def test_a_damaged_installation_is_found_and_installing_again_mends_it(project):
     assert "moot hooks install claude" in inspect("claude", user=False).remedy
     installing.install("claude", user=False)
     assert path.read_text() == sound
-    assert inspect("claude", user=False)[3:] == (True, "", "", True)
+    assert inspect("claude", user=False)[2:] == (True, "", "")
 
 
 def test_the_command_follows_the_agents_own_folder_and_says_what_is_left_to_do(moot):

@@ -6,8 +6,7 @@ from itertools import count
 
 import pytest
 
-from moot.cli.agents.events import MOMENTS
-from moot.cli.agents.settings import hooks_of
+from moot.actors.adapters import full_adapter
 from tests.support.needs import need
 from tests.support.waiting import eventually
 
@@ -25,8 +24,8 @@ class Run:
     def fire(self, moment, **fields):
         """What the hook prints, or None if it started no Python."""
         agent = self.agent
-        event = next(name for name, its in MOMENTS[agent.kind].items() if its == moment)
-        command = hooks_of(agent.kind)[event][0]["hooks"][0]["command"]
+        event = next(name for name, its in full_adapter(agent.kind).events.items() if its == moment)
+        command = full_adapter(agent.kind).hooks()[event][0]["hooks"][0]["command"]
         env = {"CLAUDE_PID": str(agent.process.pid), "PYTHONPROFILEIMPORTTIME": "1"}
         fields["timestamp"] = next(self._count)  # no two events are alike
         agent.begin([self._sh, "-c", command], agent.event(event, **fields), **env)

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from moot.actors.base.profiles import AGENT_CLIS
-from moot.cli.agents.settings import MESSAGING_COMMANDS
+from moot.cli.agents.allowed_commands import MESSAGING_COMMANDS
 from moot.cli.commands.catalogue import all_commands
 from tests.support.waiting import eventually
 

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moot.actors.adapters import full_adapter
 from moot.cli.hosts.terminal.draft import Draft
 from moot.cli.hosts.terminal.editor import Editor
 from moot.cli.hosts.terminal.keyboard import Keyboard
@@ -27,7 +28,9 @@ class Desk:
         self.draft = Draft()
         self.screen = Screen(lambda alternate: self.draft.follow_screen(alternate=alternate))
         self.screen.feed(modes.encode())
-        self._keyboard = Keyboard(lambda _: None, self.screen, self.draft, Editor())
+        self._keyboard = Keyboard(
+            lambda _: None, self.screen, self.draft, Editor(full_adapter("claude"))
+        )
 
     def is_empty_after(self, typed):
         for key in keys_of(typed.encode()):

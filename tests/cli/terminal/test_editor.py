@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from moot.actors.adapters import full_adapter
 from moot.cli.hosts.terminal.editor import Editor
 from moot.cli.hosts.terminal.grid import Grid
 
 SIZE = ROWS, COLUMNS = 6, 40
+GEMINI = full_adapter("gemini")  # Its editor has all the special cases.
 
 
 @pytest.mark.parametrize(
@@ -33,7 +35,7 @@ SIZE = ROWS, COLUMNS = 6, 40
     ],
 )
 def test_what_the_editor_holds_however_the_output_is_split(output, content):
-    whole, bytewise = Editor(), Editor()
+    whole, bytewise = Editor(GEMINI), Editor(GEMINI)
     whole.feed(output.encode(), SIZE)
     for byte in output.encode():
         bytewise.feed(bytes([byte]), SIZE)
@@ -41,7 +43,7 @@ def test_what_the_editor_holds_however_the_output_is_split(output, content):
 
 
 def test_after_a_change_of_size_nothing_is_known_until_it_is_drawn_again():
-    editor = Editor()
+    editor = Editor(GEMINI)
     editor.feed(b"> a draft", SIZE)
     editor.feed(b"\x1b[0m", (ROWS, COLUMNS + 1))
     assert editor.read() is None

@@ -1,4 +1,4 @@
-"""What moot needs to know of any agent, and what it grants one."""
+"""What a headless run may do without asking, and which of its calls were refused."""
 
 import re
 import shlex
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
-from ....actors.base.text import one_line
-from ....gateway.client.endpoint import Json
+from ...base.text import one_line
+from . import Json
 
 _SHELL_SYNTAX = re.compile(r"[;&|<>`\n]|\$\(")
 _BETWEEN_COMMANDS = re.compile(r"""('[^']*'|"[^"]*")|&&|\|\||[;|\n]""")
@@ -40,7 +40,7 @@ class Grant(NamedTuple):
 
 
 class ToolCalls:
-    """What came of a run's tool calls: which were refused, and whether any edit was made."""
+    """The tool calls of a run that were refused, and whether any edit was made."""
 
     def __init__(self) -> None:
         self.has_edited = False
@@ -56,7 +56,7 @@ class ToolCalls:
         self._refuse(name)
 
     def record(self) -> Json:
-        """Returns what to add to the run's exit record."""
+        """Return what to add to the run's exit record."""
         calls = sorted(self._refused.values(), key=lambda call: not call["is_edit"])
         return {"refused": calls[:_REFUSALS_KEPT], "has_edited": self.has_edited}
 
@@ -65,37 +65,18 @@ class ToolCalls:
         self._refused[call] = {"call": call, "allow": one_line(allow, 80), "is_edit": is_edit}
 
 
-class Adapter:
-    """The base of each agent CLI's adapter. An instance reads the output of one run."""
-
-    def __init__(self) -> None:
-        self.calls = ToolCalls()
-
-    @staticmethod
-    def flags(grant: Grant, model: str, command: Sequence[str], folder: str) -> list[str]:
-        """Returns the flags that give a headless run its permissions and its model.
-
-        A mode that `command` already chooses is left as it is. Any file goes in `folder`.
-        """
-        raise NotImplementedError
-
-    def read_event(self, event: Json) -> None:
-        """Notes what one JSON line of the run's output says about its tool calls."""
-        raise NotImplementedError
-
-
 def has_flag(command: Sequence[str], *flags: str) -> bool:
     return any(word.partition("=")[0] in flags for word in command)
 
 
 def _whole_and_parts(command: str) -> list[str]:
-    """Lists a shell command, and then each of the commands that it joins together."""
+    """List a shell command, and then each of the commands that it joins together."""
     parts = _BETWEEN_COMMANDS.sub(lambda found: found[1] or "\0", command).split("\0")
     return list(dict.fromkeys(filter(None, map(str.strip, [command, *parts]))))
 
 
 def _first_words(command: str) -> str:
-    """Returns the value of `--allow` for a command: its program, and any subcommand."""
+    """Return the value of `--allow` for a command: its program, and any subcommand."""
     parts = [part for part in _whole_and_parts(command) if not part.startswith("cd ")]
     simple = next((part for part in parts if not re.search(r"&&|[;|\n]", part)), "")
     try:

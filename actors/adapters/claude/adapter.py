@@ -1,0 +1,287 @@
+"""Claude Code: its command line, its settings and its output."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from glob import glob
+from itertools import pairwise
+from typing import cast
+
+from ...base.version import VERSION
+from ..base import Environment, Json
+from ..base.acp import MCP_SERVER, AcpDialect
+from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
+from ..base.output import OutputParser, Step, tokens, tool_step
+from ..base.permissions import Grant, has_flag
+from ..base.settings import (
+    Additions,
+    Hooks,
+    Problem,
+    system_folder,
+    waiting_hook,
+    write_if_changed,
+    write_json_files,
+)
+from . import LightClaude
+
+_EDIT_TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
+_SYNTHETIC_MODEL = "<synthetic>"  # It reports its own errors as replies of this model.
+_AS_PLUGIN = "{plugin:claude}"
+# The pager starts at a prompt too, because no hook ends a turn that is interrupted.
+_PAGER_EVENTS = ("SessionStart", "Stop", "UserPromptSubmit", "StopFailure")
+_FLAGS_WITH_A_VALUE = {
+    *("--settings", "--output-format", "--resume", "--session-id", "--model", "--effort"),
+    *("--permission-mode", "--allowedTools", "--disallowedTools", "--add-dir", "--mcp-config"),
+    *("--system-prompt", "--append-system-prompt", "--max-turns", "--max-budget-usd", "--agent"),
+}
+
+
+class ClaudeOutput(OutputParser):
+    routine_events = ("system", "result")
+    last_error_pattern = r"API Error: |Not logged in|Invalid API key|Request timed out"
+    stdout_refusal_pattern = r"UserPromptSubmit operation blocked by hook|Operation stopped by hook"
+    transcript_glob = "projects/*/{}.jsonl"
+
+    def __init__(self, *, is_json: bool) -> None:
+        super().__init__(is_json=is_json)
+        self._edit_ids: set[str] = set()
+        self._usage_by_reply: dict[str, Json] = {}
+
+    def read_outcome(self, event: Json) -> None:
+        if event["type"] == "assistant":
+            self.has_answered |= event["message"]["model"] != _SYNTHETIC_MODEL
+        elif event["type"] == "result":
+            # With `--output-format json`, this is the only event.
+            self.has_answered |= bool(event.get("num_turns")) and not event.get("is_error")
+            words = event.get("result") or "API Error"
+            if status := event.get("api_error_status"):
+                self.error = f"{words} (status {status})"
+            else:
+                self.error = words if event.get("terminal_reason") == "api_error" else ""
+
+    def read_usage(self, event: Json) -> None:
+        self.conversation = event.get("session_id", self.conversation)
+        if event["type"] == "assistant" and event["message"]["model"] != _SYNTHETIC_MODEL:
+            self._usage_by_reply[event["message"]["id"]] = _tokens_of(event["message"]["usage"])
+        elif event["type"] == "result":
+            self.usage = _tokens_of(event["usage"])
+            self.totals = _totals_of(event["modelUsage"], event["total_cost_usd"])
+
+    def read_saved_totals(self, entry: Json) -> Json | None:
+        if entry["type"] == "cost-state":
+            return _totals_of(entry["modelUsage"], entry["totalCostUSD"])
+        # A reply after the last totals means that it was killed before it could save them.
+        return {} if entry["type"] == "assistant" else None
+
+    def usage_record(self, users_folder: str) -> Json:
+        replied: Counter[str] = Counter()  # A run that is killed reports nothing but its replies.
+        for usage in self._usage_by_reply.values():
+            replied.update(usage)
+        self.usage = self.usage or dict(replied)
+        return super().usage_record(users_folder)
+
+    def read_tool_calls(self, event: Json) -> None:
+        if event["type"] == "assistant":
+            blocks = event["message"]["content"]
+            self._edit_ids |= {block["id"] for block in blocks if block.get("name") in _EDIT_TOOLS}
+        elif event["type"] == "user":
+            for block in event["message"]["content"]:
+                is_an_edit = block.get("tool_use_id") in self._edit_ids
+                self.calls.has_edited |= is_an_edit and not block.get("is_error")
+        elif event["type"] == "result":
+            for denial in event["permission_denials"]:
+                self._note_denial(denial["tool_name"], denial["tool_input"])
+
+    @staticmethod
+    def read_steps(event: Json) -> list[Step] | None:
+        if event["type"] in ("assistant", "user"):
+            return [_step_of(block) for block in event["message"]["content"]]
+        if event["type"] == "result" and event.get("is_error"):
+            return [("failed", event.get("result", ""))]
+        return [] if event["type"] in ("system", "result") else None
+
+    def _note_denial(self, tool: str, input: Json) -> None:
+        if tool in _EDIT_TOOLS:
+            self.calls.refuse_edit(str(input.get("file_path") or input.get("notebook_path")))
+        elif tool == "Bash":
+            self.calls.refuse_command(str(input["command"]))
+        else:
+            self.calls.refuse_tool(str(tool))
+
+
+class ClaudeAcp(AcpDialect):
+    lost_pattern = r"^Resource not found"
+
+    @staticmethod
+    def session_meta(tools: Collection[str]) -> Json:
+        allowed = [f"mcp__{MCP_SERVER}__{tool}" for tool in sorted(tools)]
+        return {"claudeCode": {"options": {"allowedTools": allowed}}}
+
+
+class Claude(LightClaude, Adapter):
+    title = "Claude Code"
+    least_version = "2.1.269"  # It tells a hook whether a person attends, as the pager needs.
+    interactive = ("claude", "{hooks:claude}")
+    interactive_resume = (*interactive, "--resume", "{conversation}")
+    command = (*interactive, "-p", "--output-format", "stream-json", "--verbose")
+    resume = (*command, "--resume", "{conversation}")
+    conversation_pattern = r'^\{"type":"system","subtype":"init",.*?"session_id":"([\w-]+)"'
+    lost_pattern = r"^No conversation found with session ID"
+
+    output_parser = ClaudeOutput
+    acp = ClaudeAcp
+    prompt_syntax = r"@|(?i:ultra)"
+    verbatim_variables = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}  # This also hides its skills.
+    grammar = Grammar(
+        switches="""--allow-account-switch --allow-dangerously-skip-permissions --ax-screen-reader
+            --bare --brief --chrome -c --continue --dangerously-skip-permissions --fork-session
+            --disable-slash-commands --exclude-dynamic-system-prompt-sections --ide --no-chrome
+            --restricted --safe-mode --strict-mcp-config --tmux --verbose""",
+        lists="""--add-dir --allowedTools --allowed-tools --betas --disallowedTools
+            --disallowed-tools --file --mcp-config --tools""",
+        openers="-c --continue -r --resume --fork-session --from-pr --session-id --teleport",
+        other_uses="""-p --print -h --help -v --version --bg --background --cloud --desktop agents
+            accept-program attach auth auto-mode doctor gateway import install kill logs mcp plugin
+            plugins purge respawn rm setup-token stop ultrareview update upgrade""",
+    )
+    flags_against_hooks = r'--(bare|safe-mode) |--settings .*"disableAllHooks"\s*:\s*true'
+    reads_byte_order_mark = True
+
+    def run_flags(self, grant: Grant, model: str, command: Sequence[str], folder: str) -> list[str]:
+        flags = super().run_flags(grant, model, command, folder)
+        if grant.worktree:
+            flags.append(f"--add-dir={grant.worktree}")
+            if not has_flag(command, "--permission-mode", "--dangerously-skip-permissions"):
+                flags.append("--permission-mode=acceptEdits")
+        if starred := [each for each in grant.exact_commands if "*" in each]:
+            flags.append(f"--plugin-dir={_write_permitting_plugin(starred, folder)}")
+        rules = [
+            *(_escape_for_rule(each) for each in grant.exact_commands if "*" not in each),
+            *(f"{_escape_for_rule(words)} *" for words in grant.allow),
+        ]
+        return flags + [f"--allowedTools=Bash({rule})" for rule in rules]
+
+    def pass_page(self, page: str, command: list[str], env: Environment) -> Invocation:
+        if not self._can_take_json(command):
+            return Invocation(command, page, self.variables_against(page))
+        message = {"role": "user", "content": page}
+        line = json.dumps({"type": "user", "message": message, "client_composed": True})
+        return Invocation([*command, "--input-format", "stream-json"], f"{line}\n", {})
+
+    def _can_take_json(self, command: Sequence[str]) -> bool:
+        """Return whether it would read JSON: only if it prints JSON, and has no prompt argument."""
+        arguments = command[self.first_argument(command) or len(command) :]
+        flags = " ".join(arguments)
+        may_have_a_prompt = any(
+            not word.startswith("-") and before not in _FLAGS_WITH_A_VALUE
+            for before, word in pairwise(["", *arguments])
+        )
+        prints_json = re.search(r"--output-format[ =]stream-json", flags) is not None
+        return prints_json and "--input-format" not in flags and not may_have_a_prompt
+
+    def flags_beside(self, own_flags: set[str]) -> list[str]:
+        # It reads only one `--settings`, so the user's would displace moot's.
+        return [_AS_PLUGIN] if "--settings" in own_flags else super().flags_beside(own_flags)
+
+    def switches_hooks_off(self, flag: str, value: str) -> bool:
+        is_in_a_file = flag == "--settings" and self.read_setting(value, "disableAllHooks")
+        return bool(is_in_a_file) or super().switches_hooks_off(flag, value)
+
+    @property
+    def hook_words(self) -> tuple[str, ...]:
+        return (*super().hook_words, _AS_PLUGIN)
+
+    def hook_flags(self, word: str, run: RunSetup) -> list[str]:
+        # Runs share these files, so each set of hooks has a name of its own.
+        name = "claude" + "-in-a-terminal" * run.has_pager + "-with-approvals" * run.has_approvals
+        path = os.path.join(run.folder, name)
+        hooks = self.hooks(pager=run.has_pager, approvals=run.has_approvals)
+        allowed = _permissions_for(run.allowed_commands)
+        if word == _AS_PLUGIN:
+            _write_plugin(f"{path}-plugin", {"name": "moot-runs", "version": VERSION}, hooks)
+            return ["--allowedTools", *allowed, "--plugin-dir", f"{path}-plugin"]
+        settings = {"hooks": hooks, "permissions": {"allow": allowed}}
+        write_if_changed(f"{path}.json", json.dumps(settings, indent=2) + "\n")
+        return ["--settings", f"{path}.json"]
+
+    def hooks(self, *, pager: bool = False, approvals: bool = False, guard: str = "") -> Hooks:
+        hooks = super().hooks(approvals=approvals, guard=guard)
+        for event in _PAGER_EVENTS if pager else ():
+            hook = waiting_hook(self.name, "--pager") | {"asyncRewake": True}
+            hooks[event][0]["hooks"].append(hook)
+        return hooks
+
+    def additions(self, allowed_commands: Sequence[str], *, user: bool) -> Additions:
+        allowed: Additions = {("permissions", "allow"): _permissions_for(allowed_commands)}
+        return super().additions(allowed_commands, user=user) | allowed
+
+    def hook_switches(self) -> Iterator[Problem]:
+        system = system_folder("claude-code", on_macos="ClaudeCode")
+        managed = sorted(glob(f"{system}/managed-settings.d/*.json"), reverse=True)
+        managed.append(f"{system}/managed-settings.json")
+        local = os.path.join(self.folder(user=False), "settings.local.json")
+        files = [*managed, local, self.settings_path(user=False), self.settings_path(user=True)]
+        yield from self.find_switch(files, "disableAllHooks", off=True)
+        yield from self.find_switch(managed, "allowManagedHooksOnly", off=True)
+        for name in ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"):
+            if os.environ.get(name, "").lower() in ("1", "true", "yes", "on"):
+                yield Problem(f"The variable {name} makes claude skip moot's hooks.", "Unset it.")
+
+
+def _permissions_for(commands: Sequence[str]) -> list[str]:
+    return [f"Bash({command} *)" for command in commands]
+
+
+def _write_plugin(folder: str, manifest: Json, hooks: Hooks) -> None:
+    files = {".claude-plugin/plugin.json": manifest, "hooks/hooks.json": {"hooks": hooks}}
+    write_json_files(folder, files)
+
+
+def _write_permitting_plugin(commands: Sequence[str], folder: str) -> str:
+    """Write a plugin whose hook permits commands that no rule can name, and return its path."""
+    script = os.path.join(os.path.dirname(__file__), "permit.py")
+    hook = {"type": "command", "command": shlex.join([sys.executable, "-IS", script, *commands])}
+    hooks: Hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]}
+    _write_plugin(plugin := os.path.join(folder, "plugin"), {"name": "moot-check"}, hooks)
+    return plugin
+
+
+def _escape_for_rule(command: str) -> str:
+    """Escape a command for a permission rule, in which a `*` cannot be escaped."""
+    return re.sub(r"([\\()])", r"\\\1", command)
+
+
+def _step_of(block: Json) -> Step:
+    if block["type"] == "tool_use":
+        return tool_step(block["name"], block["input"])
+    if block["type"] != "tool_result":
+        return "said", block.get("text", "")
+    content = block.get("content", "")
+    if isinstance(content, list):
+        content = "\n".join(part.get("text", "") for part in cast(list[Json], content))
+    return "failed" if block.get("is_error") else "got", content
+
+
+def _sum(parts: list[Json], *keys: str) -> int:
+    return sum(part.get(key) or 0 for part in parts for key in keys)
+
+
+def _tokens_of(usage: Json) -> Json:
+    parts, cached = [usage], "cache_read_input_tokens"
+    input = _sum(parts, "input_tokens", "cache_creation_input_tokens", cached)
+    return tokens(input, _sum(parts, "output_tokens"), _sum(parts, cached))
+
+
+def _totals_of(by_model: Json, cost: float) -> Json:
+    """Add up the usage of all models, which includes subagents and the CLI's own calls."""
+    parts, cached = list(by_model.values()), "cacheReadInputTokens"
+    input = _sum(parts, "inputTokens", "cacheCreationInputTokens", cached)
+    totals = tokens(input, _sum(parts, "outputTokens"), _sum(parts, cached))
+    return totals | {"cost_usd": float(cost)}
+
+
+ADAPTER = Claude
