@@ -15,6 +15,8 @@ from .records import Meta, Request
 from .table import Table
 
 TaskState = Literal["waiting", "held", "checking", "done", "failed", "cancelled"]
+# What failed a task: a request that it comes after, its holder by giving up, or else moot.
+FailedBy = Literal["", "dependency", "holder"]
 
 _IS_DUE = "queue = ? AND state = 'waiting' AND is_delayed = false"
 _OPEN = "settled_at = ''"
@@ -62,7 +64,6 @@ class Work:
     refused: tuple[RefusedCall, ...] = ()  # in the latest try, like the next field
     has_edited: bool = False
     answer_meta: Meta = field(factory=Meta, hash=False)
-    reason_given: str = ""  # why a holder last gave the task up, in its own words
 
 
 @frozen
@@ -94,6 +95,7 @@ class Task:
     number: int = 0  # its place in its queue, from 1
     commit_id: str = ""  # the commit with which it landed
     work: Work = Work()
+    failed_by: FailedBy = ""
 
     @property
     def is_open(self) -> bool:

@@ -19,7 +19,7 @@ from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import scope_and_name
 from ..base.amounts import written
-from ..base.backoff import FAILED_START, IGNORED_HINT, PROVIDER_ERROR
+from ..base.backoff import IGNORED_HINT, PROVIDER_ERROR, is_persistent
 from ..base.config import Config
 from ..base.text import one_line, shell_word
 from ..mail.approvals import call_on_one_line
@@ -27,8 +27,7 @@ from ..mail.backlog import first_reason
 from ..queues.prospects import is_halted
 from ..sessions import events
 from ..sessions.states import record
-from ..supervisor.absences import absence_of
-from ..supervisor.liveness import ACCURATE
+from ..supervisor.liveness import ACCURATE, why_host_is_unavailable
 
 EXCERPT_CHARACTERS = 200
 _ENDED_BY_A_RUN = ("exited", "failed-unreturned", "loop-guard")
@@ -126,7 +125,7 @@ def _live_sessions(survey: Survey) -> Iterator[Cause]:
             yield evolve(deaf, key=f"{deaf.key} {first_reason(survey.store, session)}")
         elif session.state == "working":
             pass  # this try may be the one that succeeds
-        elif session.troubles > len(FAILED_START):
+        elif is_persistent(session.troubles):
             # Each try moves `changed_at`, but adds one to both of these counts.
             key = f"{session.id} {session.runs - session.troubles}"
             since = timestamp(session.changed_at)
@@ -147,7 +146,7 @@ def _absent_hosts(survey: Survey) -> Iterator[Cause]:
             waiting[session.host, session.unreachable].append(session)
     for queue in store.queues.with_hosts():
         for name in queue.hosts if queue.waiting else ():
-            if why := absence_of(store, name, project_of(queue.name)):
+            if why := why_host_is_unavailable(store, name, project_of(queue.name)):
                 waiting[name, why].append(queue)
     for (name, why), work in waiting.items():
         host = store.hosts.get(name)
@@ -216,7 +215,7 @@ def _put_crash_away(config: Config, crashed: Session, store: Store) -> None:
 def _failed_tasks(survey: Survey) -> Iterator[Cause]:
     for task, body in survey.store.troubles.failed_tasks(EXCERPT_CHARACTERS):
         # A holder's own words are `text`, which an alert has only with `include_text`.
-        was_given_up = task.cause == task.work.reason_given
+        was_given_up = task.failed_by == "holder"
         yield Cause(
             "failed-task",
             f"{task.id} {task.settled_at}",

@@ -1,7 +1,24 @@
-"""How long to wait after each failure. When a list runs out, so do the tries."""
+"""Retry schedules: the seconds to wait after the first failure in a row, the second, and so on."""
+
+from collections.abc import Sequence
 
 FAILED_START = (1, 2, 4)
-TROUBLE = (1, 2, 4, 4, 4, 8, 15, 30, 60)  # the last is repeated for as long as the trouble lasts
+TROUBLE = (1, 2, 4, 4, 4, 8, 15, 30, 60)  # for infrastructure failures
 PROVIDER_ERROR = (5, 15, 60, 120, 300, 600, 900, 1800, 1800, 3600, 3600, 3600, 3600)
 IGNORED_HINT = (60, 120, 240, 480)
 ACTOR_CRASH = (0, 0.05, 0.2, 0.5, 1)
+
+
+def retry_delay(schedule: Sequence[float], failures: int) -> float:
+    """Return the wait after that many failures, or 0 if no attempt is left."""
+    return schedule[failures - 1] if failures <= len(schedule) else 0
+
+
+def infrastructure_delay(failures: int) -> float:
+    """Return the wait after that many infrastructure failures, which are retried for ever."""
+    return retry_delay(TROUBLE, failures) or TROUBLE[-1]
+
+
+def is_persistent(failures: int) -> bool:
+    """Return whether that many infrastructure failures in a row are worth reporting."""
+    return failures > len(FAILED_START)

@@ -179,6 +179,7 @@ def _explain(error: Exception, path: list[str]) -> MootError:
         case _:
             error = MootError("invalid", str(error))
     key = ".".join(path)
+    # "The body is empty." needs no "body: " in front. Any other wording just gets the prefix.
     says_which = error.message.lower().startswith((f"{key} ", f"the {key} ", f"a {key} "))
     return MootError(error.code, f"{key}: {error}" if key and not says_which else error.message)
 

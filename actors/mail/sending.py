@@ -25,7 +25,7 @@ from ..sessions import events
 from ..sessions.conditions import Conditions
 from ..sessions.parties import party
 from ..sessions.states import record, revive
-from ..supervisor.liveness import budget_is_spent
+from ..supervisor.liveness import Why, over_budget
 from ..supervisor.loop_guard import Hop, next_hop
 from ..supervisor.notices import obstruct, review_new_request
 from .backlog import mark_question_read
@@ -122,8 +122,7 @@ def ask(
     request = Request(id, *asker, target.id, target.name, *question, thread_id=letter.thread_id)
     store.requests.add(request)
     if sent.delivery is PAST_HOP_LIMIT:
-        detail = "It was past the hop limit, and woke nobody."
-        obstruct(store, now.config, [request], "loop-guard", detail)
+        obstruct(store, now.config, [request], Why.PAST_HOP_LIMIT.about())
     review_new_request(store, now.config, request, party(store, target.id) or target)
     return request, sent.delivery
 
@@ -177,7 +176,7 @@ def _delivery(
         revive=letter.revive,
     )
     if delivery.path in ("wake", "revive") and (spent := store.meters.spent_above(target)):
-        return evolve(delivery, warning=budget_is_spent(spent, target))
+        return evolve(delivery, warning=over_budget("session", target.name, spent).detail)
     if target.unreachable and delivery.path in ("wake", "terminal", "next-read"):
         why = f"{in_text(target.name)} cannot be reached for now: {target.unreachable}."
         return evolve(delivery, warning=why)

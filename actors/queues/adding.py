@@ -12,8 +12,8 @@ from ...storage.store import Store
 from ...storage.tasks import TaskList
 from ..base.config import Config
 from ..sessions.parties import party
+from ..supervisor.batches import BATCH
 from ..supervisor.loop_guard import next_hop
-from ..supervisor.notices import BATCH
 from .dependencies import review_tasks
 from .states import fail
 

@@ -16,7 +16,7 @@ from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ..sessions.conditions import Conditions
 from .slots import enter, free_slot_on, release
-from .workers import host_for_a_worker, why_it_starts_none
+from .workers import find_worker_blocker, host_for_a_worker
 
 NEEDS_A_REMOTE = "Several hosts need a git remote on which to share the branch. Give --remote NAME."
 
@@ -43,7 +43,7 @@ def baseline_step(store: Store, now: Conditions, queue: Queue) -> Callable[[], N
         return None
     if any(slot.is_busy for slot in store.slots.of(queue.name)):
         return None
-    return None if why_it_starts_none(store, now, queue) else partial(_open, store, now, queue)
+    return None if find_worker_blocker(store, now, queue) else partial(_open, store, now, queue)
 
 
 def _open(store: Store, now: Conditions, queue: Queue) -> None:

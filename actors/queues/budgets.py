@@ -10,8 +10,9 @@ from ...storage.records import Session
 from ...storage.store import Store
 from ...storage.usage import meter_id
 from ..base.config import Config
-from ..supervisor.liveness import queue_is_over_budget
-from ..supervisor.notices import BATCH, obstruct
+from ..supervisor.batches import BATCH
+from ..supervisor.liveness import over_budget
+from ..supervisor.notices import obstruct
 
 
 def step_for_budget(store: Store, config: Config, queue: Queue) -> Callable[[], None] | None:
@@ -21,8 +22,8 @@ def step_for_budget(store: Store, config: Config, queue: Queue) -> Callable[[], 
     cause = meter_id("queue", queue.name)
     if spent and (ids := store.tasks.first_of_each_untold_asker(queue.name, cause, BATCH)):
         tasks = list(store.requests.get_all(ids).values())
-        detail = queue_is_over_budget(spent, queue.name)
-        return partial(obstruct, store, config, tasks, "over-budget", detail, cause)
+        blocker = evolve(over_budget("queue", queue.name, spent), cause=cause)
+        return partial(obstruct, store, config, tasks, blocker)
     return None
 
 

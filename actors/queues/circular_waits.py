@@ -26,10 +26,11 @@ from ...storage.store import Store
 from ...storage.tasks import Task
 from ..mail.backlog import first_reason
 from ..sessions.conditions import Conditions
-from ..supervisor.liveness import ACCURATE, is_agent_cli
-from ..supervisor.notices import BATCH, obstruct
+from ..supervisor.batches import BATCH
+from ..supervisor.liveness import ACCURATE, Why, is_agent_cli
+from ..supervisor.notices import obstruct
 from .prospects import CIRCULAR_WAIT, HasScripts, circle_in, grace_left
-from .workers import has_room, why_it_starts_none
+from .workers import find_worker_blocker, has_room
 
 _Node = tuple[Literal["queue", "session", "request"], str]
 _WAITS_NAMED = 4
@@ -63,15 +64,12 @@ class WaitSearch:
         if not (task and is_stuck) or grace_left(store, self._now, self._queue):
             return None
         requests = list(store.requests.get_all([task.id]).values())
-        config, detail = self._now.config, self._describe()
-        return partial(obstruct, store, config, requests, CIRCULAR_WAIT, detail, cause)
-
-    def _describe(self) -> str:
-        waits = [
+        waits = ", and ".join(
             f"{in_text(task.asker_name)} waits for {task.id} in {in_text(task.queue)}"
             for task in list(self._starved.values())[:_WAITS_NAMED]
-        ]
-        return f"Everyone who could take it is waiting, in a circle: {', and '.join(waits)}."
+        )
+        blocker = Why.CIRCULAR_WAIT.about(note=waits, cause=cause)
+        return partial(obstruct, store, self._now.config, requests, blocker)
 
     @cached_property
     def _notices(self) -> list[Obstacle]:
@@ -113,7 +111,7 @@ class WaitSearch:
             return []
         if store.queues.idle_member(name, last_resort=""):
             return []
-        if queue.workers and not why_it_starts_none(store, self._now, queue):
+        if queue.workers and not find_worker_blocker(store, self._now, queue):
             if has_room(store, queue, store.queues.taker_ids(name, "worker")):
                 return []
             self._can_add_a_worker.add(name)

@@ -14,17 +14,14 @@ from ...storage.naming import in_text
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.config import Config
+from ..supervisor.batches import BATCH, continue_if_full
 from ..supervisor.loop_guard import tell
-from ..supervisor.notices import BATCH
 from .states import fail, reopen
-
-_COMES_AFTER = "It comes after"
 
 
 def review_dependants(store: Store, config: Config, request_id: str, beyond: str = "") -> None:
     if ids := store.tasks.dependants(request_id, beyond, BATCH):
-        if len(ids) == BATCH:
-            store.timers.set("dependants", request_id, detail=ids[-1])
+        continue_if_full(store, ids, "dependants", request_id, detail=ids[-1])
         review_tasks(store, config, ids)
 
 
@@ -39,10 +36,10 @@ def review_tasks(store: Store, config: Config, ids: Sequence[str]) -> None:
         store.tasks.save(task, task := evolve(task, is_blocked=bool(lacking)))
         if lost and task.state == "waiting":
             doomed[lost].append(task)
-        elif not lost and task.state == "failed" and task.cause.startswith(_COMES_AFTER):
+        elif not lost and task.state == "failed" and task.failed_by == "dependency":
             reopen(store, task)
     for lost, tasks in doomed.items():
-        fail(store, config, tasks, hopeless[lost], after=lost)
+        fail(store, config, tasks, hopeless[lost], by="dependency", after=lost)
         for asker_id, queue in sorted({(task.asker_id, task.queue) for task in tasks}):
             _wake_for_quiet_answers(store, asker_id, queue)
 
@@ -68,7 +65,7 @@ def fates_of(store: Store, ids: Collection[str]) -> tuple[set[str], dict[str, st
     hopeless: dict[str, str] = {}
     for id in ids:
         if id not in requests or requests[id].status == "cancelled":
-            hopeless[id] = f"{_COMES_AFTER} {id}, which was cancelled."
+            hopeless[id] = f"It comes after {id}, which was cancelled."
         elif requests[id].is_failed or (id in tasks and tasks[id].state == "failed"):
-            hopeless[id] = f"{_COMES_AFTER} {id}, which failed."
+            hopeless[id] = f"It comes after {id}, which failed."
     return answered, hopeless

@@ -8,8 +8,8 @@ from ...storage.positions import Ack
 from ...storage.queues import Queue, Taker
 from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session
 from ...storage.store import Store
-from ...storage.tasks import Task
-from ..base.backoff import PROVIDER_ERROR
+from ...storage.tasks import FailedBy, Task
+from ..base.backoff import PROVIDER_ERROR, retry_delay
 from ..base.config import Config
 from ..base.names import in_command
 from ..base.text import counted
@@ -124,11 +124,11 @@ def fail_try(store: Store, config: Config, queue: Queue, answered: Task, cause: 
     take_back(store, config, queue, dropped)
 
 
-def give_up(store: Store, config: Config, task: Task, cause: str) -> None:
-    """Fails a task that is under way, however many attempts it has left."""
+def give_up(store: Store, config: Config, task: Task, cause: str, by: FailedBy = "") -> None:
+    """Fail a task that is under way, however many attempts it has left."""
     _end_the_hold(store, task)
     store.tasks.save(task, task := _with_failed_try(task, cause))
-    fail(store, config, [task], cause)
+    fail(store, config, [task], cause, by)
 
 
 def take_back(store: Store, config: Config, queue: Queue, dropped: Task) -> None:
@@ -199,9 +199,9 @@ def _back_off(store: Store, queue: Queue, cause: str) -> None:
     if queue.retry_at or queue.is_paused:
         return
     failing = evolve(queue, provider_error=cause, provider_failures=queue.provider_failures + 1)
-    if pauses := PROVIDER_ERROR[queue.provider_failures :]:
-        store.timers.set("queue-back-off", queue.name, pauses[0])
-        store.queues.save(queue, evolve(failing, retry_at=store.wall_time + pauses[0]))
+    if delay := retry_delay(PROVIDER_ERROR, failing.provider_failures):
+        store.timers.set("queue-back-off", queue.name, delay)
+        store.queues.save(queue, evolve(failing, retry_at=store.wall_time + delay))
     else:
         store.queues.save(queue, evolve(failing, is_paused=True))
         tell(

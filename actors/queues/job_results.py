@@ -8,7 +8,7 @@ from ...storage.queues import Queue
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ...storage.tasks import Task
-from ..base.backoff import TROUBLE
+from ..base.backoff import infrastructure_delay
 from ..sessions import events, states
 from ..sessions.conditions import Conditions
 from ..supervisor.loop_guard import tell
@@ -195,7 +195,7 @@ def _suffer_an_error(
     store.slots.save(
         slot, evolve(slot, job_id="", errors=errors, trouble=trouble, trouble_since=since)
     )
-    store.timers.set("job-retry", retry_key(slot), TROUBLE[min(errors, len(TROUBLE)) - 1])
+    store.timers.set("job-retry", retry_key(slot), infrastructure_delay(errors))
 
 
 def _keep_the_worktree(

@@ -1,19 +1,20 @@
-"""Tells whether the tasks that are left in a queue can still be taken by anyone."""
+"""Detects that a queue is stuck: nobody can take the tasks that are left, or none can start."""
 
 from collections.abc import Callable
 from functools import partial
 
-from ...storage.naming import in_text
+from attrs import evolve
+
 from ...storage.queues import Queue
 from ...storage.slots import Slot
 from ...storage.store import Store
-from ..base.backoff import FAILED_START
+from ..base.backoff import is_persistent
 from ..base.config import seconds
-from ..base.names import in_command
 from ..sessions.conditions import Conditions
-from ..supervisor.liveness import ACCURATE, queue_is_over_budget
-from ..supervisor.notices import BATCH, obstruct
-from .workers import why_it_starts_none, why_no_host_serves
+from ..supervisor.batches import BATCH
+from ..supervisor.liveness import ACCURATE, Blocker, Why, over_budget
+from ..supervisor.notices import obstruct
+from .workers import find_host_blocker, find_worker_blocker
 
 CIRCULAR_WAIT = "circular-wait"
 
@@ -22,40 +23,37 @@ _SHORTEST_ALARM_SECONDS = 0.001
 HasScripts = Callable[[str], bool]  # whether a script is blocked in `queue.take` on a queue
 
 
-def why_nobody_takes(store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts) -> str:
-    """Empty if someone will take a task that is ready."""
-    name = in_command(queue.name)
+def find_taker_blocker(
+    store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts
+) -> Blocker | None:
+    """Return why nobody would take a task that is ready, or None if somebody would."""
     if queue.is_paused:
         why = queue.provider_error or _failed_baseline(queue)
-        paused = f"{in_text(queue.name)} is paused. {why}".rstrip()
-        return f"{paused} To go on: moot queue resume {name}"
+        return Why.PAUSED.about(queue.name, f" {why}".rstrip())
     if queue.over_budget:
-        return queue_is_over_budget(queue.over_budget, queue.name)
+        return over_budget("queue", queue.name, queue.over_budget)
     if has_scripts(queue.name) or store.queues.willing_members(queue.name):
-        return ""
+        return None
     if queue.workers:
-        return why_it_starts_none(store, now, queue)
-    return (
-        f"{in_text(queue.name)} has no workers and no members. "
-        f"Use `moot queue join {name}` or `moot queue take {name}`."
-    )
+        return find_worker_blocker(store, now, queue)
+    return Why.NO_TAKERS.about(queue.name)
 
 
 def _failed_baseline(queue: Queue) -> str:
-    """Says what went wrong when a coding queue tried its set-up and check."""
+    """Return what went wrong when a coding queue tried its set-up and check, if anything."""
     if queue.baseline and queue.baseline.state == "failed":
         return f"{queue.baseline.detail} That was before any task's change."
     return ""
 
 
 def worktree_trouble(store: Store, queue: Queue) -> str:
-    """Says why one of a queue's worktrees cannot go on, if that is so."""
+    """Return why one of a queue's worktrees cannot go on, or "" if all can."""
     slots = store.slots.of(queue.name) if queue.workspace else ()
     return next((slot.trouble for slot in slots if slot.trouble), "")
 
 
 def _why_worktrees_are_stuck(store: Store, queue: Queue) -> str:
-    """Says why a queue's worktrees cannot go on, once all that are in use have come to a halt."""
+    """Return why a queue's worktrees cannot go on, if all that are in use have halted."""
     slots = [slot for slot in store.slots.of(queue.name) if slot.is_busy]
     waits_for_others = ("queued", "passed", "rejected")
     for slot in slots:
@@ -66,34 +64,37 @@ def _why_worktrees_are_stuck(store: Store, queue: Queue) -> str:
 
 
 def is_halted(slot: Slot) -> bool:
-    """Whether a slot's trouble has lasted long enough to need a person."""
-    return slot.stage == "blocked" or slot.errors > len(FAILED_START)
+    """Return whether a slot's failure has lasted long enough to need a person."""
+    return slot.stage == "blocked" or is_persistent(slot.errors)
 
 
 def circle_in(queue: Queue) -> str:
-    """Returns the `cause` of the obstacle that reports a circle of waits in this queue."""
+    """Return the `cause` of the blocker that reports a circle of waits in this queue."""
     return f"{CIRCULAR_WAIT} {queue.name}"
 
 
 def why_stuck(store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts) -> str:
-    """Says why nothing more can happen in a queue, or nothing while something still can."""
+    """Return why nothing more can happen in a queue, or "" while something still can."""
     if queue.waiting and (told := store.requests.caused_by(circle_in(queue))):
         return f"{told.request_id} cannot start. {told.detail}"
-    return _why_unattended(store, now, queue, has_scripts)
+    blocker = _find_queue_blocker(store, now, queue, has_scripts)
+    return blocker.detail if blocker else ""
 
 
-def _why_unattended(store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts) -> str:
-    """Says why a queue's tasks have nobody to take them, or wait for answers that cannot come."""
-    if queue.under_way and len(queue.hosts) == 1 and (why := why_no_host_serves(store, queue)):
-        return why  # its workers keep their tasks, but may never come back
+def _find_queue_blocker(
+    store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts
+) -> Blocker | None:
+    """Return why a queue's tasks have nobody to take them, or wait for answers that cannot come."""
+    if queue.under_way and len(queue.hosts) == 1 and (blocker := find_host_blocker(store, queue)):
+        return blocker  # its workers keep their tasks, but may never come back
     if queue.workspace and (why := _why_worktrees_are_stuck(store, queue)):
-        return why
+        return Blocker("unattended", why)
     queues = [queue]
     for reached in queues:
         if reached.under_way or not reached.waiting or store.tasks.has_lists(reached.name):
             continue
-        if why := why_nobody_takes(store, now, reached, has_scripts):
-            return why if reached is queue else f"Its tasks come after others, but {why}"
+        if blocker := find_taker_blocker(store, now, reached, has_scripts):
+            return blocker if reached is queue else Why.OTHER_QUEUE.about(note=blocker.detail)
         task = store.tasks.first_blocked(reached.name)
         if task is None or store.tasks.next_ready(reached.name):
             continue
@@ -102,15 +103,15 @@ def _why_unattended(store: Store, now: Conditions, queue: Queue, has_scripts: Ha
             if dead_end := next((o for o in obstacles if o.reason in ACCURATE), None):
                 # This goes into alerts, and a failed task's cause may be its holder's own words.
                 why = "It has failed." if dead_end.reason == "gave-up" else dead_end.detail
-                return f"{task.id} comes after {id}, which gets no answer. {why}"
+                return Why.DEPENDENCY.about(note=why, task=task.id, request=id)
         names = {other.queue for other in store.tasks.get_all(lacking).values() if other.is_open}
         names -= {known.name for known in queues}
         queues += filter(None, map(store.queues.get, sorted(names)))
-    return ""
+    return None
 
 
 def grace_left(store: Store, now: Conditions, queue: Queue) -> float:
-    """Seconds until its askers may be warned. Whoever made it may be about to bring takers."""
+    """Return the seconds until askers may be warned. Takers may arrive just after the tasks."""
     if not queue.waiting:
         return 0
     left = queue.changed_at + seconds(now.config.liveness.grace) - store.now
@@ -120,18 +121,20 @@ def grace_left(store: Store, now: Conditions, queue: Queue) -> float:
 def warning_step(
     store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts
 ) -> Callable[[], None] | None:
-    """Tells the asker of a stuck queue's next task, and whoever is blocked on any other, once.
+    """Return the step that warns the askers of a stuck queue, or clears an outdated warning.
 
-    When the trouble is over it removes the obstacles, so that the next trouble is told anew.
+    The asker of the next task, and anyone blocked on another task, is told once for each blocker.
     """
-    if queue.over_budget:  # they have a notice of that already
+    if queue.over_budget:  # its askers already have a notice of that
         return None
-    cause, why = f"unattended {queue.name}", _why_unattended(store, now, queue, has_scripts)
-    told = store.requests.caused_by(cause)
-    # A script that only looks in, and takes nothing, does not end the trouble.
-    if told and told.detail not in (why, _why_unattended(store, now, queue, lambda _: False)):
-        return partial(store.requests.clear_obstacles_caused_by, cause)
-    if not why or (not queue.under_way and grace_left(store, now, queue)):
+    cause, find = f"unattended {queue.name}", partial(_find_queue_blocker, store, now, queue)
+    blocker = find(has_scripts)
+    if told := store.requests.caused_by(cause):
+        # A script that only looks in, and takes nothing, does not end the blocker.
+        current = filter(None, (blocker, find(lambda _: False)))
+        if all(told.detail != each.detail for each in current):
+            return partial(store.requests.clear_obstacles_caused_by, cause)
+    if not blocker or (not queue.under_way and grace_left(store, now, queue)):
         return None
     first = store.tasks.next_ready(queue.name) or store.tasks.first_blocked(queue.name)
     awaited = store.tasks.get_all([id for ids in now.presence.blocked.values() for id in ids])
@@ -139,5 +142,5 @@ def warning_step(
     ids = {task.id for task in tasks if (task.queue, task.state) == (queue.name, "waiting")}
     untold = sorted(id for id, known in store.requests.obstacles(ids).items() if not known)
     requests = list(store.requests.get_all(untold[:BATCH]).values())
-    tell = partial(obstruct, store, now.config, requests, "unattended", why, cause)
+    tell = partial(obstruct, store, now.config, requests, evolve(blocker, cause=cause))
     return tell if requests else None

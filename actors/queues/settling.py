@@ -64,9 +64,7 @@ def answer(
         stage = "answered" if slot.stage == "working" else slot.stage
         store.slots.save(slot, evolve(slot, stage=stage))
     if failed:
-        reason = text.strip()[:_CAUSE_CHARACTERS]
-        store.tasks.save(task, task := evolve(task, work=evolve(task.work, reason_given=reason)))
-        give_up(store, now.config, task, reason)
+        give_up(store, now.config, task, text.strip()[:_CAUSE_CHARACTERS], by="holder")
         return _not_sent(store, task, "The task has failed, and its asker is told why.")
     if queue.workspace or (run and worker and is_agent_cli(worker)):
         store.tasks.withdraw_request(request)

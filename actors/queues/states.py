@@ -8,20 +8,29 @@ from attrs import evolve
 from ...storage.addresses import message_id
 from ...storage.records import Obstacle
 from ...storage.store import Store
-from ...storage.tasks import Task
+from ...storage.tasks import FailedBy, Task
 from ..base.config import Config
+from ..supervisor.liveness import Blocker
 from ..supervisor.notices import obstruct
 
 
-def fail(store: Store, config: Config, tasks: Sequence[Task], cause: str, after: str = "") -> None:
-    """Fails tasks. Their requests stay pending behind the obstacle `gave-up`, for a retry.
+def fail(
+    store: Store,
+    config: Config,
+    tasks: Sequence[Task],
+    cause: str,
+    by: FailedBy = "",
+    after: str = "",
+) -> None:
+    """Fail tasks. Their requests stay pending behind the obstacle `gave-up`, for a retry.
 
     `after` is the request that they came after, if its failure is the reason. However many tasks
     one failure takes with it, directly or through others, each asker gets one notice of it.
     """
     by_asker: defaultdict[str, list[Task]] = defaultdict(list)
     for task in tasks:
-        store.tasks.save(task, evolve(task, state="failed", cause=cause, settled_at=store.stamp))
+        failed = evolve(task, state="failed", cause=cause, failed_by=by, settled_at=store.stamp)
+        store.tasks.save(task, failed)
         by_asker[task.asker_id].append(task)
     origin = _origin_of(store, after) if after else tasks[0].id
     for asker_id, own in by_asker.items():
@@ -30,7 +39,7 @@ def fail(store: Store, config: Config, tasks: Sequence[Task], cause: str, after:
 
 
 def _origin_of(store: Store, failed_id: str) -> str:
-    """Returns the id of the request that failed first, in the chain that led to this one."""
+    """Return the id of the request that failed first, in the chain that led to this one."""
     obstacles = store.requests.obstacles([failed_id])[failed_id]
     key = next((obstacle.cause for obstacle in obstacles if obstacle.reason == "gave-up"), "")
     return key.rpartition(" ")[2] or failed_id
@@ -39,7 +48,7 @@ def _origin_of(store: Store, failed_id: str) -> str:
 def _give_up(
     store: Store, config: Config, tasks: list[Task], cause: str, key: str, *, may_be_told: bool
 ) -> None:
-    """Gives one asker's tasks their obstacles, which share a notice and have `key` as `cause`."""
+    """Give one asker's tasks their obstacles, which share a notice and have `key` as `cause`."""
     ids = sorted(task.id for task in tasks)
     # A notice that was sent before a task was added says nothing about that task.
     newest = message_id(int(ids[-1].removeprefix("req_"), 16))
@@ -49,7 +58,7 @@ def _give_up(
         has_others = ids or store.tasks.dependants(first, "", 1)
         detail = f"{cause} Other tasks fail with it." if has_others else cause
         requests = list(store.requests.get_all([first]).values())
-        obstruct(store, config, requests, "gave-up", detail, key)
+        obstruct(store, config, requests, Blocker("gave-up", detail, key))
         told = store.requests.obstacles([first])[first][0] if ids else None
     if told:
         shared = [Obstacle(id, "gave-up", key, cause, told.message_id, "") for id in ids]
@@ -58,8 +67,8 @@ def _give_up(
 
 
 def reopen(store: Store, failed: Task) -> None:
-    """Makes a failed task wait again, with all its attempts and at its old place in the order."""
+    """Make a failed task wait again, with all its attempts and at its old place in the order."""
     waiting = evolve(failed, state="waiting", attempts=0, cause="", settled_at="")
-    store.tasks.save(failed, evolve(waiting, is_dismissed=False))
+    store.tasks.save(failed, evolve(waiting, is_dismissed=False, failed_by=""))
     store.tasks.clear_obstacles(failed.id)
     store.requests.alert_dependants([failed.id])

@@ -8,7 +8,7 @@ from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import meter_id
 from ..sessions.conditions import Conditions
-from ..supervisor.notices import BATCH
+from ..supervisor.batches import BATCH
 from .adding import unpack
 from .baseline import baseline_step
 from .budgets import step_for_budget
@@ -17,7 +17,7 @@ from .holding import hand_to_member, take_back
 from .landing import landing_step
 from .settling import cancel_task
 from .slots import remove_worktrees
-from .workers import has_room, retire, start_worker, why_it_starts_none
+from .workers import find_worker_blocker, has_room, retire, start_worker
 
 Step = Callable[[], None]
 
@@ -60,7 +60,7 @@ def _task_for_a_worker(
     task = first
     if not has_room(store, queue, workers):
         task = _awaited_task(store, now, queue, workers) or waits.starved_task()
-    return None if task is None or why_it_starts_none(store, now, queue) else task
+    return None if task is None or find_worker_blocker(store, now, queue) else task
 
 
 def _awaited_task(store: Store, now: Conditions, queue: Queue, workers: list[str]) -> Task | None:

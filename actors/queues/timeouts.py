@@ -7,7 +7,7 @@ from attrs import evolve
 from ...storage.records import QueueTimerKind, Timer
 from ...storage.store import Store
 from ..sessions.conditions import Conditions
-from ..supervisor.notices import BATCH
+from ..supervisor.batches import BATCH, continue_if_full
 from .dependencies import review_dependants
 from .holding import take_from_holder
 from .job_results import retry_job
@@ -50,5 +50,4 @@ def _cancel_tasks_from(store: Store, asker_id: str) -> None:
     tasks = store.tasks.open_from(asker_id, BATCH)
     for task in tasks:
         cancel_task(store, task, "Its asker was deleted.")
-    if len(tasks) == BATCH:
-        store.timers.set("asker-deleted", asker_id)
+    continue_if_full(store, tasks, "asker-deleted", asker_id)

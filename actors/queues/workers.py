@@ -16,23 +16,23 @@ from ..base.limits import NAME_CHARACTERS
 from ..sessions import events, states
 from ..sessions.conditions import Conditions
 from ..sessions.revival import end_unless_revived
-from ..supervisor.absences import absence_of
+from ..supervisor.liveness import Blocker, Why, why_host_is_unavailable
 from .budgets import parent_of_workers
 from .holding import hand_over, take_from_holder
 from .settling import settle_after_its_run
 from .slots import enter, free_slot_on
 
 
-def why_it_starts_none(store: Store, now: Conditions, queue: Queue) -> str:
-    """For a queue with workers. Empty if it can start them."""
+def find_worker_blocker(store: Store, now: Conditions, queue: Queue) -> Blocker | None:
+    """Return why a queue with workers cannot start any, or None if it can."""
     if queue.owner_id != OPERATOR:
         owner = store.sessions.get(queue.owner_id)
         if owner is None or owner.reason == "killed":
-            return "The session that made it was killed or deleted, so it starts no workers."
+            return Why.OWNER_GONE.about(queue.name)
     if queue.hosts:
-        return why_no_host_serves(store, queue)
+        return find_host_blocker(store, queue)
     can_start = now.can_start(_draft(store, queue)) and (now.can_run_jobs or not queue.workspace)
-    return "" if can_start else "This runtime cannot start its workers."
+    return None if can_start else Why.NO_LAUNCHER.about(queue.name)
 
 
 def has_room(store: Store, queue: Queue, workers: Collection[str]) -> bool:
@@ -41,15 +41,16 @@ def has_room(store: Store, queue: Queue, workers: Collection[str]) -> bool:
     return max(len(workers), sum(slot.is_busy for slot in slots)) < queue.workers
 
 
-def why_no_host_serves(store: Store, queue: Queue) -> str:
-    """For a queue with hosts. Empty if any of them can take a run."""
+def find_host_blocker(store: Store, queue: Queue) -> Blocker | None:
+    """Return why none of a queue's hosts can take a run, or None if one can."""
     absences = _absences(store, queue).values()
-    why = f"No worker of {in_text(queue.name)} can run: {', and '.join(absences)}."
-    return why if all(absences) else ""
+    return Why.NO_HOST.about(queue.name, ", and ".join(absences)) if all(absences) else None
 
 
 def _absences(store: Store, queue: Queue) -> dict[str, str]:
-    return {name: absence_of(store, name, project_of(queue.name)) for name in queue.hosts}
+    return {
+        name: why_host_is_unavailable(store, name, project_of(queue.name)) for name in queue.hosts
+    }
 
 
 def host_for_a_worker(store: Store, queue: Queue) -> str:

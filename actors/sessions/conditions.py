@@ -24,8 +24,8 @@ class Conditions:
     can_run_jobs: bool = False
 
     def is_here(self, machine: str) -> bool:
-        """Whether a run or a pid is this runtime's to judge. The first format named no machine."""
-        return machine in ("", self.machine)
+        """Return whether a run or a pid on that machine is this runtime's to judge."""
+        return machine == self.machine
 
     def is_over_quota(self, store: Store, parent_id: str) -> bool:
         """Whether a session has its fill of children that run, or are about to."""

@@ -8,7 +8,7 @@ from typing import Literal
 from attrs import asdict, evolve, frozen
 
 from ...storage.records import Approving, Chain, Environment, Session, Worktree
-from ..base.backoff import FAILED_START, PROVIDER_ERROR, TROUBLE
+from ..base.backoff import FAILED_START, PROVIDER_ERROR, infrastructure_delay, retry_delay
 from ..base.command_lines import for_later_runs
 from ..base.profiles import program_of
 from ..base.text import counted
@@ -101,10 +101,9 @@ class StartFailed(Event):
     def applied_to(self, session: Session, now: float) -> Session:
         failures = session.failed_starts + 1
         session = evolve(session, cause=self.cause, failed_starts=failures, troubles=0)
-        if failures > len(FAILED_START):
-            return _moved(session, "exited", now)
-        retry_at = now + FAILED_START[failures - 1]
-        return evolve(_moved(session, "rested", now), must_run=True, retry_at=retry_at)
+        if delay := retry_delay(FAILED_START, failures):
+            return evolve(_moved(session, "rested", now), must_run=True, retry_at=now + delay)
+        return _moved(session, "exited", now)
 
 
 @frozen
@@ -119,7 +118,7 @@ class Troubled(Event):
             cause=self.cause,
             troubles=session.troubles + 1,
             must_run=True,
-            retry_at=now + TROUBLE[min(session.troubles, len(TROUBLE) - 1)],
+            retry_at=now + infrastructure_delay(session.troubles + 1),
         )
 
 
@@ -131,7 +130,7 @@ class ProviderFailed(Event):
     ended_a_run: bool = False
 
     def applied_to(self, session: Session, now: float) -> Session:
-        pauses = PROVIDER_ERROR[session.provider_failures :]
+        delay = retry_delay(PROVIDER_ERROR, session.provider_failures + 1)
         return evolve(
             _moved(session, "rested", now),
             cause=f"its model provider failed ({self.kind})",
@@ -140,7 +139,7 @@ class ProviderFailed(Event):
             failed_starts=0,
             troubles=0,
             must_run=session.must_run or self.ended_a_run,
-            retry_at=now + pauses[0] if pauses else 0,
+            retry_at=now + delay if delay else 0,
         )
 
 
@@ -298,7 +297,7 @@ class Setup(Event):
     def applied_to(self, session: Session, now: float) -> Session:
         is_same = _place_of(self) == _place_of(session)
         conversation = session.conversation if is_same else ""
-        return evolve(session, **asdict(self, recurse=False), env=(), conversation=conversation)
+        return evolve(session, **asdict(self, recurse=False), conversation=conversation)
 
 
 def _place_of(setup: Setup | Session) -> tuple[str, str, str]:

@@ -6,13 +6,14 @@ from attrs import evolve
 from ...storage.addresses import STATUS_TOPIC, inbox_of, readable
 from ...storage.errors import MootError
 from ...storage.jobs import Job, JobSpec
-from ...storage.naming import in_text, local
+from ...storage.naming import local
 from ...storage.records import DAEMON, Draft, Run, Session
 from ...storage.store import Store
 from ...storage.usage import meter_id
 from ..base.config import Config, seconds
-from ..supervisor.liveness import UNTIL_IT_WORKS, obstacles_in_state
-from ..supervisor.notices import BATCH, abandon_requests, cancel_requests_to, review_requests
+from ..supervisor.batches import BATCH, continue_if_full
+from ..supervisor.liveness import UNTIL_IT_WORKS, Why, session_blockers
+from ..supervisor.notices import abandon_requests, cancel_requests_to, review_requests
 from ..supervisor.watches import tell_watchers
 from ..writer.counts import WAKE_FAILURES
 from . import events
@@ -38,7 +39,7 @@ def record(store: Store, config: Config, before: Session, *happened: events.Even
     _set_timers(store, config, before, after)
     _count_failed_wakes(store, before, after)
     tell_watchers(store, config, before, after)
-    if has_moved or obstacles_in_state(after) != obstacles_in_state(before):
+    if has_moved or session_blockers(after) != session_blockers(before):
         works_or_ends = has_moved and after.state in ("working", "ended")
         review_requests(store, config, after, UNTIL_IT_WORKS if works_or_ends else ())
     return after
@@ -92,8 +93,7 @@ def release_from_budget(store: Store, config: Config, meter_id: str) -> None:
     if held and not store.meters.get(meter_id).is_spent:
         for session in store.sessions.get_all(held).values():
             record(store, config, session, events.OverBudget(""))
-        if len(held) == _RELEASED_AT_ONCE:
-            store.timers.set("budget", meter_id)
+        continue_if_full(store, held, "budget", meter_id, size=_RELEASED_AT_ONCE)
 
 
 def order_run(store: Store, run: Run | None, order: Order) -> None:
@@ -127,17 +127,15 @@ def suffer_provider_error(
     session = record(store, config, session, failure)
     if not session.retry_at:
         session = record(store, config, session, events.WentDormant(store.last_serial()))
-        tries = f"after {session.provider_failures} tries: {session.cause}"
-        abandon_requests(
-            store, config, session, f"moot gave up on {in_text(session.name)} {tries}."
+        why = Why.RETRIES_USED_UP.about(
+            session.name, session.cause, tries=session.provider_failures
         )
+        abandon_requests(store, config, session, why.detail)
     return session
 
 
 def abandon_for_a_stop(store: Store, config: Config, stopped: Session) -> None:
-    abandon_requests(
-        store, config, stopped, f"{in_text(stopped.name)} was stopped before it answered."
-    )
+    abandon_requests(store, config, stopped, Why.STOPPED.about(stopped.name).detail)
 
 
 def _withdraw_approvals(store: Store, session: Session) -> None:

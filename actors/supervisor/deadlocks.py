@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from attrs import evolve
+
 from ...storage.naming import in_text
 from ...storage.records import Request
 from ...storage.store import Store
 from ..base.config import Config
+from .liveness import Blocker, Notice, Why
 from .notices import obstruct
 
 Cycle = Sequence[Request]
@@ -38,11 +41,13 @@ def names_in(cycle: Cycle) -> tuple[str, ...]:
     return (cycle[0].asker_name, *(request.target_name for request in cycle))
 
 
-def describe(cycle: Cycle) -> str:
-    return (
-        f"The waits form a cycle: {' -> '.join(map(in_text, names_in(cycle)))}. "
-        f"{in_text(cycle[-1].asker_name)} is waiting for your answer to {cycle[-1].id}."
-    )
+def deadlock_blocker(cycle: Cycle) -> Blocker:
+    path, newest = " -> ".join(map(in_text, names_in(cycle))), cycle[-1]
+    return Why.DEADLOCK.about(newest.asker_name, path, cause=newest.id)
+
+
+def deadlock_notice(cycle: Cycle, blocker: Blocker) -> Notice:
+    return evolve(blocker.notice_for(cycle[0]), cycle=names_in(cycle))
 
 
 def is_reported(store: Store, cycle: Cycle) -> bool:
@@ -56,4 +61,4 @@ def report_deadlock(store: Store, config: Config, cycle: Cycle) -> None:
     mine, newest = cycle[0], cycle[-1]
     ends = store.requests.get_all([mine.id, newest.id]).values()
     if [request.status for request in ends] == ["pending"] * 2 and not is_reported(store, cycle):
-        obstruct(store, config, [mine], "deadlock", describe(cycle), cause=newest.id)
+        obstruct(store, config, [mine], deadlock_blocker(cycle))

@@ -1,19 +1,30 @@
-"""Why an answer cannot come, how far to trust that, and what to do about it."""
+"""Blockers: the reasons why a request or a queue cannot go on, and how each is described.
 
+Code that detects a blocker picks its sentence from `Why`, as in `Why.KILLED.about(name)`.
+`notices.py` stores the resulting `Blocker` with each request that it blocks, and tells the asker.
+A wait on such a request returns it as a `Notice`, which adds the guidance from `REASONS`.
+
+A sentence keeps its names marked with `in_text`. They are formatted for a reader's project only
+when the sentence is mailed, or is encoded in a result as a `Wording`.
+"""
+
+from enum import Enum
 from typing import Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...storage.database import timestamp
 from ...storage.naming import Name, Wording, in_text
 from ...storage.records import Message, Request, Session
+from ...storage.store import Store
 from ...storage.usage import scope_and_name
-from ..base.backoff import FAILED_START, IGNORED_HINT
+from ..base.backoff import IGNORED_HINT, is_persistent
 from ..base.names import in_command
 from ..base.profiles import BUILT_IN, SPEAKS_ACP, program_of
 
 Trust = Literal["accurate", "advisory"]
 
+# Each reason's trust and guidance. After an accurate one, no answer comes unless somebody acts.
 REASONS: dict[str, tuple[Trust, str]] = {
     "exited": (
         "accurate",
@@ -50,7 +61,7 @@ REASONS: dict[str, tuple[Trust, str]] = {
 }
 ACCURATE = tuple(reason for reason, (trust, _) in REASONS.items() if trust == "accurate")
 
-# These follow from the target's state, and go when it changes.
+# The reasons that follow from the target's state, and are cleared when it changes.
 FROM_STATE = (
     "exited",
     "killed",
@@ -61,11 +72,11 @@ FROM_STATE = (
     "provider-error",
     "cannot-start",
 )
-# These stand during a retry, but no new asker is told of them until it has failed too.
+# The reasons that stay during a retry. No new asker is told of them unless the retry fails too.
 RETRIED = ("provider-error", "cannot-start")
-# These go when the target next works or ends.
+# The reasons that are cleared when the target next works or ends.
 UNTIL_IT_WORKS = ("failed-unreturned", "loop-guard")
-# For these, a task goes back to its queue, and its asker is told nothing yet.
+# The reasons for which a task goes back to its queue, without a notice to its asker.
 ENDS_A_HOLD = (
     "exited",
     "killed",
@@ -75,7 +86,6 @@ ENDS_A_HOLD = (
     "unreachable",
     "stalled",
 )
-REMINDER_RUNS = 2
 
 
 @frozen
@@ -93,74 +103,133 @@ class Notice:
     request: Message | None = None
 
 
-def notice_of(request: Request, reason: str, detail: str, cause: str = "") -> Notice:
-    trust, guidance = REASONS[reason]
-    guidance = guidance.format(
-        target=in_command(request.target_name), request=request.id, cause=cause
+@frozen
+class Blocker:
+    """One reason why work cannot go on. `reason` is a key of `REASONS`.
+
+    `cause` identifies the source of a blocker that is not about the request's target, such as a
+    queue or another request. All the stored blockers with one cause can be cleared together.
+    """
+
+    reason: str
+    detail: Wording
+    cause: str = ""
+
+    def notice_for(self, request: Request) -> Notice:
+        return self._notice(request.target_name, request.target_id, request.id)
+
+    def notice_for_barrier(self, sender: Session) -> Notice:
+        """Return the notice for a barrier, which waits on a session without a request."""
+        notice = self._notice(sender.name, sender.id, "")
+        return evolve(notice, guidance="Go on without it.") if self.reason == "killed" else notice
+
+    def _notice(self, name: str, session_id: str, request_id: str) -> Notice:
+        trust, guidance = REASONS[self.reason]
+        guidance = guidance.format(target=in_command(name), request=request_id, cause=self.cause)
+        return Notice(self.reason, trust, guidance, request_id, name, session_id, self.detail)
+
+
+class Why(Enum):
+    """Each kind of blocker, as its reason and its sentence.
+
+    `{name}` is the session or queue, and `{word}` is the same as an argument of a command.
+    """
+
+    # Sessions
+    KILLED = "killed", "{name} was killed on purpose."
+    FINISHED = "exited", "{name} finished without answering{note}."
+    ENDED = "exited", "{name} has ended{note}."
+    KILLED_BEFORE_POSTING = "killed", "{name} has ended (killed) without posting."
+    ENDED_BEFORE_POSTING = "exited", "{name} has ended ({note}) without posting."
+    DELETED = "deleted", "{name} was deleted."
+    STOPPED = "failed-unreturned", "{name} was stopped before it answered."
+    RETRIES_USED_UP = "failed-unreturned", "moot gave up on {name} after {tries} tries: {note}."
+    IGNORED_REMINDERS = "failed-unreturned", "{name} did not answer, though reminded twice."
+    IGNORED_HINTS = "awaiting-input", "{name} does not react: {note}."
+    NEEDS_PERSON = "awaiting-input", "{name} is blocked until a person responds."
+    STALLED = "stalled", "{name} has shown no sign of life since {note}Z."
+    UNREACHABLE = "unreachable", "{name} cannot be reached: {note}."
+    PROVIDER_FAILED = "provider-error", "The model provider of {name} failed: {note}."
+    CANNOT_START = "cannot-start", "moot cannot start {name} for now: {note}."
+    SESSION_BUDGET = "over-budget", "{name} gets no run, since {note}"
+    # Requests
+    PAST_HOP_LIMIT = "loop-guard", "It was past the hop limit, and woke nobody."
+    OWN_TASK = "deadlock", "You hold this task yourself."
+    DEADLOCK = (
+        "deadlock",
+        "The waits form a cycle: {note}. {name} is waiting for your answer to {cause}.",
     )
-    target = (request.target_name, request.target_id)
-    return Notice(reason, trust, guidance, request.id, *target, detail)
+    CIRCULAR_WAIT = "circular-wait", "Everyone who could take it is waiting, in a circle: {note}."
+    # Queues
+    QUEUE_BUDGET = "over-budget", "No task in {name} starts, since {note}"
+    PAUSED = "unattended", "{name} is paused.{note} To go on: moot queue resume {word}"
+    NO_TAKERS = (
+        "unattended",
+        "{name} has no workers and no members. "
+        "Use `moot queue join {word}` or `moot queue take {word}`.",
+    )
+    NO_HOST = "unattended", "No worker of {name} can run: {note}."
+    NO_LAUNCHER = "unattended", "This runtime cannot start its workers."
+    OWNER_GONE = (
+        "unattended",
+        "The session that made it was killed or deleted, so it starts no workers.",
+    )
+    OTHER_QUEUE = "unattended", "Its tasks come after others, but {note}"
+    DEPENDENCY = "unattended", "{task} comes after {request}, which gets no answer. {note}"
+
+    def about(self, name: str = "", note: str = "", cause: str = "", **more: object) -> Blocker:
+        """Return a blocker of this kind for a session or a queue, given by its stored name."""
+        reason, sentence = self.value
+        names = {"name": in_text(name), "word": in_command(name)}
+        return Blocker(reason, sentence.format(**names, note=note, cause=cause, **more), cause)
 
 
-def notice_of_deletion(request: Request) -> Notice:
-    return notice_of(request, "deleted", f"{in_text(request.target_name)} was deleted.")
+def over_budget(scope: Literal["session", "queue"], name: str, meter_id: str) -> Blocker:
+    """Return the blocker of a session or a queue that a meter's spent budget has stopped."""
+    meter_scope, owner = scope_and_name(meter_id)
+    is_its_own = (meter_scope, owner) == (scope, name)
+    whose = "its budget" if is_its_own else f"the budget of {in_text(owner)}"
+    note = f"{whose} is spent. `moot {meter_scope} budget {in_command(owner)} AMOUNT` raises it."
+    return (Why.SESSION_BUDGET if scope == "session" else Why.QUEUE_BUDGET).about(name, note)
 
 
-def notice_of_absence(ended: Session) -> Notice:
-    """For a barrier, which waits on a session without having asked it anything."""
-    reason = "killed" if ended.reason == "killed" else "exited"
-    trust, guidance = REASONS[reason]
-    guidance = guidance.format(target=in_command(ended.name))
-    if reason == "killed":
-        guidance = "Go on without it."
-    detail = f"{in_text(ended.name)} has ended ({ended.reason}) without posting."
-    return Notice(reason, trust, guidance, "", ended.name, ended.id, detail)
-
-
-def budget_is_spent(meter_id: str, held: Session) -> str:
-    return f"{in_text(held.name)} gets no run, since {_spent(meter_id, 'session', held.name)}"
-
-
-def queue_is_over_budget(meter_id: str, queue: str) -> str:
-    return f"No task in {in_text(queue)} starts, since {_spent(meter_id, 'queue', queue)}"
-
-
-def _spent(meter_id: str, held_scope: str, held_name: str) -> str:
-    """Says whose budget holds a session or a queue back, and how to raise it."""
-    scope, holder = scope_and_name(meter_id)
-    is_its_own = (scope, holder) == (held_scope, held_name)
-    whose = "its budget" if is_its_own else f"the budget of {in_text(holder)}"
-    return f"{whose} is spent. `moot {scope} budget {in_command(holder)} AMOUNT` raises it."
+def why_host_is_unavailable(store: Store, name: str, project: str) -> str:
+    """Return a clause that says why a host cannot take a project's runs, or "" if it can."""
+    host = store.hosts.get(name)
+    if host is None:
+        return f"the host {name} has never connected"
+    if host.projects and project not in host.projects:
+        return f"the token of the host {name} is for another project"
+    return f"the host {name} is away" if host.is_away else ""
 
 
 def is_agent_cli(session: Session) -> bool:
-    """Whether a model is behind it. Only an agent CLI has a conversation, or soon will."""
+    """Return whether a session is an agent CLI, as opposed to a script."""
     program = program_of(session.agent, session.command)
     return bool(session.conversation) or program in (*BUILT_IN, SPEAKS_ACP)
 
 
-def obstacles_in_state(target: Session) -> dict[str, str]:
-    """The reasons of `FROM_STATE` that hold for `target`, each with a sentence of detail."""
-    name = in_text(target.name)
-    if target.reason == "killed":
-        return {"killed": f"{name} was killed on purpose."}
-    if target.ended:
-        how = "finished without answering" if target.reason == "finished" else "has ended"
-        return {"exited": f"{name} {how}{f': {target.cause}' if target.cause else ''}."}
-    holding: dict[str, str] = {}
-    if target.over_budget:
-        holding["over-budget"] = budget_is_spent(target.over_budget, target)
-    if target.unreachable:
-        holding["unreachable"] = f"{name} cannot be reached: {target.unreachable}."
-    if target.needs_person:
-        holding["awaiting-input"] = f"{name} is blocked until a person responds."
-    elif target.ignored_hints >= len(IGNORED_HINT):
-        holding["awaiting-input"] = f"{name} does not react: {target.cause}."
-    if target.silent_since and is_agent_cli(target):  # a script may well work in silence
-        since = timestamp(target.silent_since)[:-5]
-        holding["stalled"] = f"{name} has shown no sign of life since {since}Z."
-    if target.provider_error:
-        holding["provider-error"] = f"The model provider of {name} failed: {target.provider_error}."
-    if target.troubles > len(FAILED_START):
-        holding["cannot-start"] = f"moot cannot start {name} for now: {target.cause}."
-    return holding
+def session_blockers(session: Session) -> list[Blocker]:
+    """Return the blockers that follow from a session's state. Their reasons are in `FROM_STATE`."""
+    name = session.name
+    if session.reason == "killed":
+        return [Why.KILLED.about(name)]
+    if session.ended:
+        why = Why.FINISHED if session.reason == "finished" else Why.ENDED
+        return [why.about(name, session.cause and f": {session.cause}")]
+    blockers: list[Blocker] = []
+    if session.over_budget:
+        blockers.append(over_budget("session", name, session.over_budget))
+    if session.unreachable:
+        blockers.append(Why.UNREACHABLE.about(name, session.unreachable))
+    if session.needs_person:
+        blockers.append(Why.NEEDS_PERSON.about(name))
+    elif session.ignored_hints >= len(IGNORED_HINT):
+        blockers.append(Why.IGNORED_HINTS.about(name, session.cause))
+    if session.silent_since and is_agent_cli(session):  # a script may well work in silence
+        blockers.append(Why.STALLED.about(name, timestamp(session.silent_since)[:-5]))
+    if session.provider_error:
+        blockers.append(Why.PROVIDER_FAILED.about(name, session.provider_error))
+    if is_persistent(session.troubles):
+        blockers.append(Why.CANNOT_START.about(name, session.cause))
+    return blockers

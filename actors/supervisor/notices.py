@@ -1,7 +1,7 @@
-"""Tells askers why no answer can come, once for each cause.
+"""Stores blockers with the requests that they block, and sends each asker one notice for each.
 
-A session may have thousands of open requests. So one transaction deals with a batch of them,
-and leaves the rest to a timer that is due at once.
+A stored blocker is an `Obstacle`. A session may have thousands of open requests, so they are
+handled in batches.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,33 +10,17 @@ from ...storage.addresses import inbox_of, readable, serial_of
 from ...storage.records import DAEMON, Draft, Obstacle, Receipt, Request, Session
 from ...storage.store import Store
 from ..base.config import Config
-from .liveness import (
-    ACCURATE,
-    ENDS_A_HOLD,
-    FROM_STATE,
-    RETRIED,
-    Notice,
-    notice_of,
-    notice_of_deletion,
-    obstacles_in_state,
-)
+from .batches import BATCH, continue_if_full
+from .liveness import ACCURATE, ENDS_A_HOLD, FROM_STATE, RETRIED, Blocker, Why, session_blockers
 from .loop_guard import next_hops, viewer_for
 
-BATCH = 200
 
-
-def obstruct(
-    store: Store,
-    config: Config,
-    requests: Sequence[Request],
-    reason: str,
-    detail: str,
-    cause: str = "",
-) -> None:
-    """Stores an obstacle that these requests do not have yet, and tells their askers."""
-    if reason in ENDS_A_HOLD and not cause:  # one with a cause is not about the holder
-        requests = _apart_from_tasks(store, requests, reason, detail)
-    told = _notify(store, config, [(r, notice_of(r, reason, detail, cause)) for r in requests])
+def obstruct(store: Store, config: Config, requests: Sequence[Request], blocker: Blocker) -> None:
+    """Store a blocker that these requests do not have yet, and tell their askers."""
+    reason, detail, cause = blocker.reason, blocker.detail, blocker.cause
+    if reason in ENDS_A_HOLD and not cause:  # a blocker with a cause is not about the holder
+        requests = _drop_tasks(store, requests, reason, detail)
+    told = _notify(store, config, [(request, blocker) for request in requests])
     store.requests.add_obstacles(
         [
             Obstacle(request.id, reason, cause, detail, notice.id, request.target_id)
@@ -46,64 +30,61 @@ def obstruct(
 
 
 def review_new_request(store: Store, config: Config, request: Request, target: Session) -> None:
-    """Tells an asker of whatever stands in the way already."""
-    for reason, detail in _worth_telling(target).items():
-        obstruct(store, config, [request], reason, detail)
+    """Tell a new request's asker of the blockers that its target already has."""
+    for blocker in _blockers_to_report(target):
+        obstruct(store, config, [request], blocker)
 
 
 def review_requests(
     store: Store, config: Config, target: Session, also_clear: Collection[str] = ()
 ) -> None:
-    """Brings the obstacles of the requests put to a session into line with its state."""
-    gone = set(FROM_STATE) - obstacles_in_state(target).keys()
+    """Bring the stored blockers of the requests to a session into line with its state."""
+    gone = set(FROM_STATE) - {blocker.reason for blocker in session_blockers(target)}
     store.requests.clear_obstacles(target.id, sorted({*gone, *also_clear}))
-    for reason, detail in _worth_telling(target).items():
-        untold = store.requests.unobstructed_for(target.id, [reason], BATCH)
-        obstruct(store, config, untold, reason, detail)
-        if len(untold) == BATCH:
-            store.timers.set("review", target.id)
+    for blocker in _blockers_to_report(target):
+        untold = store.requests.unobstructed_for(target.id, [blocker.reason], BATCH)
+        obstruct(store, config, untold, blocker)
+        continue_if_full(store, untold, "review", target.id)
 
 
 def abandon_requests(store: Store, config: Config, dormant: Session, detail: str) -> None:
-    """Tells those who asked a session before it went dormant: nothing will wake it for them."""
+    """Tell those who asked a session before it went dormant that nothing will wake it for them."""
     untold = store.requests.unobstructed_for(dormant.id, ["failed-unreturned"], BATCH)
     abandoned = [r for r in untold if serial_of(r.message_id) <= dormant.dormant_through]
-    obstruct(store, config, abandoned, "failed-unreturned", detail)
-    if len(abandoned) == BATCH:
-        store.timers.set("abandon", dormant.id, detail=detail)
+    obstruct(store, config, abandoned, Blocker("failed-unreturned", detail))
+    continue_if_full(store, abandoned, "abandon", dormant.id, detail)
 
 
 def cancel_requests_to(store: Store, config: Config, deleted_id: str, through: str) -> None:
-    """Closes what was asked of a deleted session, up to the request with the id `through`.
+    """Cancel the requests to a deleted session, up to the request with the id `through`.
 
     A later session may take the same id, and its requests stay open.
     """
     batch = [r for r in store.requests.pending_for(deleted_id, BATCH) if r.id <= through]
-    requests = _apart_from_tasks(store, batch, "deleted", "Its holder was deleted.")
+    requests = _drop_tasks(store, batch, "deleted", "Its holder was deleted.")
     obstacles = store.requests.obstacles([request.id for request in requests])
     knowing = {id for id, known in obstacles.items() if any(o.reason in ACCURATE for o in known)}
-    notices = [(request, notice_of_deletion(request)) for request in requests]
-    told = _notify(store, config, notices, knowing)
+    blocked = [(request, Why.DELETED.about(request.target_name)) for request in requests]
+    told = _notify(store, config, blocked, knowing)
     store.requests.cancel_all(requests, [notice.id for notice in told])
-    if len(batch) == BATCH:
-        store.timers.set("deleted", deleted_id, detail=through)
+    continue_if_full(store, batch, "deleted", deleted_id, detail=through)
 
 
-def _apart_from_tasks(
+def _drop_tasks(
     store: Store, requests: Sequence[Request], reason: str, detail: str
 ) -> list[Request]:
-    """The tasks among them are taken from their holder, since another can answer them."""
-    taken = [r for r in requests if r.queue and not _stays(store, r, reason)]
+    """Take tasks from their holder, since another can answer them. Return the other requests."""
+    taken = [r for r in requests if r.queue and not _keeps_task(store, r, reason)]
     store.tasks.drop(taken, reason, detail)
     ids = {task.id for task in taken}
     return [request for request in requests if request.id not in ids]
 
 
-def _stays(store: Store, task: Request, reason: str) -> bool:
-    """Whether a holder keeps its task in spite of an obstacle.
+def _keeps_task(store: Store, task: Request, reason: str) -> bool:
+    """Return whether a holder keeps its task in spite of a blocker.
 
-    A stalled one loses it only in a worktree, where the next try starts afresh. An unreachable
-    worker on its queue's only host keeps it, since no other could start on it.
+    A stalled holder loses the task only in a worktree, where the next attempt starts afresh. An
+    unreachable worker on its queue's only host keeps it, since no other worker could start.
     """
     if reason == "stalled":
         return store.slots.of_worker(task.target_id) is None
@@ -113,19 +94,19 @@ def _stays(store: Store, task: Request, reason: str) -> bool:
     return bool(queue and len(queue.hosts) == 1 and store.queues.is_a_worker(task.target_id))
 
 
-def _worth_telling(target: Session) -> dict[str, str]:
+def _blockers_to_report(target: Session) -> list[Blocker]:
     is_retrying = target.state == "working"
-    holding = obstacles_in_state(target).items()
-    return {reason: detail for reason, detail in holding if not (is_retrying and reason in RETRIED)}
+    return [b for b in session_blockers(target) if not (is_retrying and b.reason in RETRIED)]
 
 
 def _notify(
     store: Store,
     config: Config,
-    notices: Sequence[tuple[Request, Notice]],
+    blocked: Sequence[tuple[Request, Blocker]],
     quietly: Collection[str] = (),
 ) -> list[Receipt]:
-    """The notices for the requests in `quietly` wake nobody."""
+    """Mail each asker a notice. Those for the requests in `quietly` wake nobody."""
+    notices = [(request, blocker.notice_for(request)) for request, blocker in blocked]
     hops = next_hops(store, config, [request.asker_id for request, _ in notices])
     askers = {request.asker_name for request, _ in notices}
     viewers = {name: viewer_for(store, name) for name in askers}

@@ -8,8 +8,8 @@ from attrs import evolve, field, frozen
 from ...storage.addresses import inbox_of
 from ...storage.records import Mark, Meta, Obstacle, Request, RequestStatus
 from ...storage.store import Store
-from .deadlocks import Cycle, names_in
-from .liveness import ACCURATE, Notice, notice_of, notice_of_deletion, queue_is_over_budget
+from .deadlocks import Cycle, deadlock_notice
+from .liveness import ACCURATE, Blocker, Notice, Why, over_budget
 
 _BYTES_PER_RESULT = 1 << 20
 
@@ -75,7 +75,7 @@ def _of_stopped_queues(store: Store, requests: Collection[Request]) -> list[Obst
     """A spent budget is stored with only one task of each asker, but ends a wait on any."""
     unheld = [request for request in requests if request.queue and not request.target_id]
     spent = store.queues.over_budget({task.queue for task in unheld}) if unheld else {}
-    details = {queue: queue_is_over_budget(meter_id, queue) for queue, meter_id in spent.items()}
+    details = {queue: over_budget("queue", queue, meter).detail for queue, meter in spent.items()}
     return [
         Obstacle(task.id, "over-budget", "", details[task.queue], "", "")
         for task in unheld
@@ -95,21 +95,22 @@ def _ready(
         return _Ready(Outcome(id, "cancelled"))
     if request.status != "pending":
         was_deleted = request.status == "cancelled" and request.answer_id
-        notice = notice_of_deletion(request) if was_deleted else None
+        notice = Why.DELETED.about(request.target_name).notice_for(request) if was_deleted else None
         outcome = Outcome(id, request.status, notice=notice, failed=request.is_failed)
         return _Ready(outcome, request.answer_id)
     if request.target_id == request.asker_id and not looks_on:  # a member got its own task
-        notice = notice_of(request, "deadlock", "You hold this task yourself.", request.id)
-        outcome = Outcome(id, "pending", notice=evolve(notice, cycle=names_in([request])))
-        return _Ready(outcome, question_id=request.message_id)
+        notice = deadlock_notice([request], Why.OWN_TASK.about(cause=request.id))
+        return _Ready(Outcome(id, "pending", notice=notice), question_id=request.message_id)
     for obstacle in sorted(obstacles, key=lambda obstacle: obstacle.reason not in ACCURATE):
-        notice = notice_of(request, obstacle.reason, obstacle.detail, obstacle.cause)
+        blocker = Blocker(obstacle.reason, obstacle.detail, obstacle.cause)
         if obstacle.reason == "deadlock":
             if cycle and (cycle[0].id, cycle[-1].id) == (id, obstacle.cause):
-                outcome = Outcome(id, "pending", notice=evolve(notice, cycle=names_in(cycle)))
+                outcome = Outcome(id, "pending", notice=deadlock_notice(cycle, blocker))
                 return _Ready(outcome, obstacle.message_id, cycle[-1].message_id)
         elif obstacle.reason in ACCURATE or obstacle.message_id in unread:
-            return _Ready(Outcome(id, "pending", notice=notice), obstacle.message_id)
+            return _Ready(
+                Outcome(id, "pending", notice=blocker.notice_for(request)), obstacle.message_id
+            )
     return None
 
 

@@ -4,11 +4,14 @@ from ...storage.naming import in_text
 from ...storage.records import Obstacle, Request, Session
 from ...storage.store import Store
 from ..base.config import Config
+from .batches import BATCH, continue_if_full
 from .deadlocks import cycle_to_break
-from .liveness import ACCURATE, REMINDER_RUNS, UNTIL_IT_WORKS
+from .liveness import ACCURATE, UNTIL_IT_WORKS, Why
 from .loop_guard import tell
-from .notices import BATCH, obstruct
+from .notices import obstruct
 from .presence import Presence
+
+_REMINDERS = 2
 
 
 def neglected_requests(
@@ -29,8 +32,7 @@ def remind_of_what_it_read(
     """For the end of a run or a turn. A request that it has not read will wake it anyway."""
     owed = neglected_requests(store, presence, idle, only_read=True, after=after)
     remind(store, config, idle, owed)
-    if len(owed) == BATCH:
-        store.timers.set("remind", idle.id, detail=owed[-1].id)
+    continue_if_full(store, owed, "remind", idle.id, detail=owed[-1].id if owed else "")
 
 
 def remind(store: Store, config: Config, idle: Session, owed: list[Request]) -> None:
@@ -39,14 +41,14 @@ def remind(store: Store, config: Config, idle: Session, owed: list[Request]) -> 
         return
     store.requests.count_reminders(owed)
     store.news.sessions.add(idle.id)
-    tell(store, idle.id, *(_reminder(r) for r in owed if r.reminders < REMINDER_RUNS))
-    detail = f"{in_text(idle.name)} did not answer, though reminded twice."
-    given_up = [request for request in owed if request.reminders == REMINDER_RUNS]
-    obstruct(store, config, given_up, "failed-unreturned", detail)
+    tell(store, idle.id, *(_reminder(r) for r in owed if r.reminders < _REMINDERS))
+    blocker = Why.IGNORED_REMINDERS.about(idle.name)
+    given_up = [request for request in owed if request.reminders == _REMINDERS]
+    obstruct(store, config, given_up, blocker)
     # After that the obstacle ends waits again, but a notice would have two agents wake each other.
-    again = [request for request in owed if request.reminders > REMINDER_RUNS]
+    again = [request for request in owed if request.reminders > _REMINDERS]
     store.requests.add_obstacles(
-        [Obstacle(request.id, "failed-unreturned", "", detail, "", idle.id) for request in again]
+        [Obstacle(request.id, blocker.reason, "", blocker.detail, "", idle.id) for request in again]
     )
     store.news.sessions.update(request.asker_id for request in again)
 

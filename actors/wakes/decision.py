@@ -10,7 +10,7 @@ from ...storage.store import Store
 from ..mail.backlog import first_reason, first_unheard_reason
 from ..mail.replies import hint_for
 from ..sessions.conditions import Conditions
-from ..supervisor.absences import absence_of
+from ..supervisor.liveness import why_host_is_unavailable
 from ..supervisor.reminders import neglected_requests
 from .bursts import wait_for_burst
 
@@ -69,7 +69,9 @@ def decide_wake(store: Store, now: Conditions, standing: Standing, claimed: Sequ
         return None
     if not now.can_start(session):  # only its own pager can wake it
         return None
-    if session.unreachable or (session.host and absence_of(store, session.host, session.project)):
+    if session.unreachable or (
+        session.host and why_host_is_unavailable(store, session.host, session.project)
+    ):
         return None
     if run or session.state == "working":
         hidden = [*claimed, *(run.held if run else ())]

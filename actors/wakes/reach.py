@@ -15,8 +15,8 @@ from ..sessions import events
 from ..sessions.conditions import Conditions
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.states import record
-from ..supervisor.absences import absence_of
 from ..supervisor.last_contact import LastContact
+from ..supervisor.liveness import why_host_is_unavailable
 from .given_up import await_its_report
 from .runs import settle_run
 
@@ -37,7 +37,7 @@ def next_step(store: Store, now: Conditions, contacts: LastContact, session_id: 
     if standing is None:
         return None
     session, run = standing.session, standing.run
-    why = absence_of(store, session.host, session.project) if session.host else ""
+    why = why_host_is_unavailable(store, session.host, session.project) if session.host else ""
     if run and not now.is_here(run.machine):
         host = store.hosts.on(run.machine)
         if not (host or session.host):

@@ -10,7 +10,7 @@ from ....storage.store import Store
 from ....storage.usage import meter_id
 from ...base.amounts import check_budget
 from ...sessions.budgets import BudgetInfo, budget_of, set_budget
-from ...supervisor.liveness import budget_is_spent
+from ...supervisor.liveness import over_budget
 from ..caller import Caller, forbidden
 from .call import Target, Write, method
 
@@ -55,4 +55,4 @@ def set_session_budget(
 def refuse_if_over_budget(store: Store, session: Session) -> None:
     """For a call whose whole purpose is a run now."""
     if spent := store.meters.spent_above(session):
-        raise MootError("over-budget", budget_is_spent(spent, session))
+        raise MootError("over-budget", over_budget("session", session.name, spent).detail)

@@ -21,7 +21,7 @@ from ...mail.sending import Letter, deliver
 from ...sessions import events, states
 from ...sessions.budgets import BudgetInfo
 from ...sessions.views import SessionInfo, details_of
-from ...supervisor.absences import absence_of
+from ...supervisor.liveness import why_host_is_unavailable
 from ...writer.environments import variables_of
 from ..caller import Caller, forbidden
 from ..scope import stored_name
@@ -151,7 +151,7 @@ class Creating(Inheriting[R]):
             parent_id=parent.id if self.parent or not caller.is_operator else "",
             spawned=not caller.is_operator,
             works_for=parent.works_for,
-            unreachable=host and absence_of(store, host, project_of(name)),
+            unreachable=host and why_host_is_unavailable(store, host, project_of(name)),
             **asdict(self.run_setup(store, caller, environment, host), recurse=False),
         )
 

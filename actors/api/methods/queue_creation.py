@@ -20,7 +20,7 @@ from ...queues.baseline import NEEDS_A_REMOTE
 from ...queues.queue_actor import QueueActor, UntilDone, until_it_is_gone
 from ...queues.slots import remove_worktrees
 from ...queues.views import QueueInfo, queue_with_usage
-from ...queues.workers import why_it_starts_none
+from ...queues.workers import find_worker_blocker
 from ...sessions.budgets import set_budget
 from ..caller import Caller, forbidden
 from ..scope import stored_name
@@ -255,7 +255,7 @@ class _UntilItIsOpen(Call[QueueInfo]):
             queue = store.queues.get(name)
             if not (queue and queue.baseline and queue.baseline.state == "opening"):
                 return True
-            return bool(why_it_starts_none(store, parts.conditions(), queue))  # its host is away
+            return bool(find_worker_blocker(store, parts.conditions(), queue))  # its host is away
 
         try:
             with trio.move_on_after(_LONGEST_OPENING_SECONDS):

@@ -15,7 +15,7 @@ from ...base.limits import PAGE_MESSAGES
 from ...queues.baseline import resumed
 from ...queues.holding import forget_provider_errors, take_from_holder
 from ...queues.job_results import retry_job
-from ...queues.prospects import why_nobody_takes, worktree_trouble
+from ...queues.prospects import find_taker_blocker, worktree_trouble
 from ...queues.queue_actor import has_scripts, until_it_is_gone
 from ...queues.slots import retry_key
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
@@ -33,7 +33,8 @@ _EXCERPT_CHARACTERS = 200
 
 def warning_for(store: Store, caller: Caller, queue: Queue) -> str:
     now = caller.parts.conditions()
-    return why_nobody_takes(store, now, queue, partial(has_scripts, caller.parts.actors))
+    blocker = find_taker_blocker(store, now, queue, partial(has_scripts, caller.parts.actors))
+    return blocker.detail if blocker else ""
 
 
 def may_see_output(store: Store, caller: Caller, queue: Queue) -> bool:

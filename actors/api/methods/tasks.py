@@ -29,11 +29,11 @@ from ...queues.states import reopen
 from ...queues.steps import next_task
 from ...queues.takes import Take, undo_take
 from ...queues.views import QueueInfo, queue_info
-from ...queues.workers import why_no_host_serves
+from ...queues.workers import find_host_blocker
 from ...sessions.parties import party
-from ...supervisor.deadlocks import cycle_to_break, describe, names_in
-from ...supervisor.liveness import Notice, notice_of
-from ...supervisor.notices import BATCH
+from ...supervisor.batches import BATCH
+from ...supervisor.deadlocks import cycle_to_break, deadlock_blocker, deadlock_notice
+from ...supervisor.liveness import Notice
 from ..caller import Caller, forbidden
 from ..targets import find_queue, find_request, unknown_request
 from .call import Body, Call, Done, GivenMeta, Keyed, Label, Wait, Write, family, method
@@ -416,7 +416,8 @@ class WaitForQueue(Wait[Progress]):
         stuck = why_stuck(store, now, queue, partial(has_scripts, caller.parts.actors))
         is_over = not (queue.waiting or queue.under_way or _is_at_work(store, queue))
         if not (is_over or queue.total) and queue.hosts:
-            stuck = why_no_host_serves(store, queue)  # so its check cannot be tried yet
+            blocker = find_host_blocker(store, queue)  # so its check cannot be tried yet
+            stuck = blocker.detail if blocker else ""
         with_commands = bool(queue.workspace) and may_see_output(store, caller, queue)
         look = _Look(queue, queue_info(queue, with_commands=with_commands), is_over, stuck)
         if caller.is_operator:
@@ -430,9 +431,8 @@ class WaitForQueue(Wait[Progress]):
         waits = store.requests.waits_around(caller.id, now.presence.blocked) if awaited else []
         if not (cycle := cycle_to_break(caller.id, waits)):
             return look._replace(awaited=awaited)
-        notice = notice_of(cycle[0], "deadlock", describe(cycle), cycle[-1].id)
         question = store.messages.get(cycle[-1].message_id)
-        deadlock = evolve(notice, cycle=names_in(cycle), request=question)
+        deadlock = evolve(deadlock_notice(cycle, deadlock_blocker(cycle)), request=question)
         return look._replace(awaited=awaited, deadlock=deadlock)
 
     def _verdict(self, look: _Look, was_stuck: bool) -> Progress | None:

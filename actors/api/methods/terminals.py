@@ -16,7 +16,7 @@ from ...mail.backlog import first_reason
 from ...mail.sending import Letter, deliver
 from ...sessions import events, states
 from ...sessions.views import SessionInfo, details_of
-from ...supervisor.absences import why_absent
+from ...supervisor.liveness import why_host_is_unavailable
 from ...wakes.decision import hint_text
 from ...wakes.runs import begin_run
 from ..caller import Caller, forbidden
@@ -146,7 +146,7 @@ def _host_on(store: Store, machine: str, project: str) -> str:
             "A terminal needs a daemon or a host on its machine. Start `moot host NAME` here, "
             "with this MOOT_HOME.",
         )
-    if why := why_absent(host.name, host, project):
+    if why := why_host_is_unavailable(store, host.name, project):
         raise forbidden(f"That terminal cannot be on this machine: {why}.")
     return "" if host.is_a_daemon else host.name
 

@@ -16,7 +16,7 @@ from ...kernel.background import first_of
 from ...kernel.registry import Registry
 from ...sessions.parties import party
 from ...streams.stream_actor import Moved, StreamActor
-from ...supervisor.liveness import Notice, notice_of_absence
+from ...supervisor.liveness import Notice, Why
 from ..caller import Caller
 from .call import Label, Wait, method
 from .reading import listening, select, watch_streams
@@ -102,7 +102,10 @@ class _Tally:
 def _arrival(missing: Sequence[Session], lacking: int) -> Arrival:
     names = tuple(session.name for session in missing)
     if ended := next((session for session in missing if session.ended), None):
-        return Arrival("notice", names, notice_of_absence(ended))
+        why = Why.KILLED_BEFORE_POSTING if ended.reason == "killed" else Why.ENDED_BEFORE_POSTING
+        return Arrival(
+            "notice", names, why.about(ended.name, ended.reason).notice_for_barrier(ended)
+        )
     return Arrival("timeout", names) if missing or lacking else Arrival("arrived")
 
 
