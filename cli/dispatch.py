@@ -1,6 +1,5 @@
 """Finds the command, runs it, and turns its errors into exit codes."""
 
-import os
 from collections.abc import Sequence
 
 from ..actors.base.version import VERSION
@@ -59,11 +58,11 @@ def _run(argv: Sequence[str], out: Output) -> int:
                 raise MootError("output-lost", why) from None
             raise
         except MootError as error:
-            if error.code == "sandboxed" and "CODEX_THREAD_ID" in os.environ:
-                from .agents.sandbox import refusal_by_codex
+            if error.code == "sandboxed":
+                from .agents.shells import explain_sandbox
 
                 name, takes_a_file = f"moot {command.name}", "--file" in command.flags
-                raise refusal_by_codex(name, takes_a_file=takes_a_file) from None
+                raise explain_sandbox(error, name, takes_a_file=takes_a_file) from None
             raise _explain_version_mismatch(cli, error) from None
         finally:
             cli.close()

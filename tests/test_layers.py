@@ -1,3 +1,4 @@
+import ast
 import re
 import subprocess
 import sys
@@ -5,6 +6,9 @@ from collections import defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+import pytest
+
+from moot.actors.adapters import AGENT_NAMES
 from tests.support.source import ROOT, imported_by
 
 LAYERS = ["storage", "actors", "gateway", "cli"]
@@ -74,6 +78,44 @@ def test_only_storage_knows_sqlite():
 def test_only_its_own_folder_knows_psycopg():
     folders = {str(path.parent) for path, module in imports() if module.startswith("psycopg")}
     assert folders == {"storage/postgres"}
+
+
+def agents_named_in_code(source):
+    """Each line on which an agent's name is part of the logic, and not of a text for people."""
+    an_agent = re.compile("|".join(AGENT_NAMES), re.IGNORECASE)
+    for node in ast.walk(ast.parse(source)):
+        # A field with a plain string is a name or a literal. A text for people has a space in it.
+        words = [value for _, value in ast.iter_fields(node) if isinstance(value, str)]
+        words = [word for word in words if " " not in word]
+        if isinstance(node, ast.Compare | ast.MatchValue):
+            words.append(ast.unparse(node))
+        if any(map(an_agent.search, words)):
+            yield node.lineno
+
+
+def test_no_code_outside_the_adapters_tells_one_agent_from_another():
+    sources = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+    named = [
+        f"{path.relative_to(ROOT)}:{line}"
+        for path in sources
+        if not path.is_relative_to(ROOT / ADAPTERS)
+        for line in agents_named_in_code(path.read_text())
+    ]
+    assert named == []
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'if title == "Claude Code": pass',
+        'LIMITS = {"codex": 9}',
+        'os.environ.get("GEMINI_CLI")',
+        "from .adapters.codex import ADAPTER",
+        "def wake_opencode(): pass",
+    ],
+)
+def test_each_way_to_tell_agents_apart_is_found(source):
+    assert list(agents_named_in_code(source))
 
 
 def test_only_one_file_changes_a_stored_session():

@@ -14,6 +14,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+from ...actors.adapters import light_adapters
 from ...actors.base.version import VERSION
 from ...actors.kernel.background import open_background
 from ...gateway.client.endpoint import Endpoint
@@ -125,9 +126,7 @@ class _MarkingStdout(anyio.AsyncFile[str]):
 
 
 def _is_from_a_subagent(meta: Mapping[str, object]) -> bool:
-    """Whether a tool call is a subagent's. Only Codex shows that, by a thread of its own."""
-    thread, session = meta.get("threadId"), meta.get("sessionId")
-    return bool(thread and session and thread != session)
+    return any(adapter.is_subagents_call(meta) for adapter in light_adapters())
 
 
 def _refusal(error: MootError, *, json: bool) -> types.CallToolResult:

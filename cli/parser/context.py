@@ -11,15 +11,12 @@ from ...actors.base.retry_keys import new_key
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive
 from ..output.printer import Json, Output, OutputIsGone
-from ..runs.environment import CONVERSATION_VARIABLES, in_an_agents_shell
+from ..runs.environment import in_an_agents_shell, shell_adapters
 from .arguments import Args
 
 if TYPE_CHECKING:
     from ..agents.bindings import Binding
     from ..agents.handover import Handover
-
-# Codex stops waiting for a command after ten seconds, which begin before Python has started.
-_CODEX_PATIENCE_SECONDS = 9
 
 
 def without_nones(params: Json) -> Json:
@@ -179,29 +176,24 @@ class Cli:
     def _bindings_nearby(self) -> list["Binding"]:
         if not in_an_agents_shell():
             return []
-        from ..agents.bindings import Binding, is_conversation_id
+        from ..agents.shells import bindings_nearby
 
-        home = self.endpoint.home
-        named = (os.environ.get(variable, "") for variable in CONVERSATION_VARIABLES)
-        found = [b for id in named if is_conversation_id(id) and (b := Binding.read(home, id))]
-        # Gemini names no conversation. A subagent, or an agent in an agent's shell, names its own.
-        return found if found and not os.environ.get("GEMINI_CLI") else Binding.all(home)
+        return bindings_nearby(self.endpoint.home)
 
     @property
     def _is_a_subagents(self) -> bool:
-        """Whether a subagent of a Codex without hooks runs this command as its parent.
+        """Whether a subagent of an agent without hooks runs this command as its parent.
 
         With no token, a subagent has a session and mail of its own.
         """
-        thread = os.environ.get("CODEX_THREAD_ID")
-        is_a_further_thread = thread and thread != os.environ.get("CODEX_SESSION_ID", thread)
-        return bool(is_a_further_thread and self.endpoint.token and not self.handover)
+        is_a_subagent = any(adapter.is_subagents_command() for adapter in shell_adapters())
+        return bool(is_a_subagent and self.endpoint.token and not self.handover)
 
     @property
     def _may_be_abandoned(self) -> bool:
-        """Without hooks, only the time tells whether Codex is still collecting the output."""
-        is_late = time.monotonic() - self._started > _CODEX_PATIENCE_SECONDS
-        return is_late and bool(os.environ.get("CODEX_THREAD_ID"))
+        """Whether the agent may have stopped collecting the output, judging by the time alone."""
+        elapsed = time.monotonic() - self._started
+        return any(elapsed > adapter.shell_timeout for adapter in shell_adapters())
 
     @property
     def time_left(self) -> float | None:

@@ -10,7 +10,6 @@ from ...gateway.client.variables import IDENTITY_VARIABLES
 if TYPE_CHECKING:
     from ...actors.adapters.base import LightAdapter
 
-CONVERSATION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
 PAGER_SOCKET = "MOOT_PAGER_SOCKET"  # In a terminal, an agent's pager hook waits there for a hint.
 
 _CALLER_VARIABLES = {

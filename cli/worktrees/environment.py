@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from ...actors.adapters import light_adapters
+from ...actors.adapters.base.settings import write_if_changed
 from ...actors.base.home import write_atomically
 from ...actors.base.text import one_line
-from ..agents.files import write_if_changed
 from .files import is_inside, links_under, make_link
 from .git import DISCOVERY_VARIABLES
 from .layout import Layout
@@ -25,8 +26,9 @@ WORKTREE_VARIABLE = "MOOT_WORKTREE"
 
 # These say where a user's settings and credentials are. No check finds the project's code by them.
 _UNMAPPED_VARIABLES = re.compile(
-    r"HOME|TMPDIR|(MOOT|CODEX|GEMINI_CLI)_HOME|CLAUDE_CONFIG_DIR|XDG_\w+|SSH_AUTH_SOCK|CONDA_\w+"
+    r"HOME|TMPDIR|MOOT_HOME|XDG_\w+|SSH_AUTH_SOCK|CONDA_\w+"
     r"|\w*(CREDENTIALS|CERT|CA_BUNDLE)\w*"
+    + "".join(f"|{adapter.home_variable}" for adapter in light_adapters() if adapter.home_variable)
 )
 _ABSOLUTE_PATH = re.compile(r"(?<![\w.~-])/[^\s:;,=\"'()]+")
 _RELATIVE_PROGRAM = re.compile(r"(?<![\w./~$-])([\w.][\w./-]*)/bin/")

@@ -10,7 +10,7 @@ from ....storage.naming import local, project_of
 from ....storage.records import Approving, Environment, Session, Worktree
 from ....storage.store import Store
 from ...base.amounts import NO_BUDGET
-from ...base.command_lines import read_command_line
+from ...base.command_lines import agent_without_approvals
 from ...base.config import seconds
 from ...base.limits import COMMAND_BYTES, NAME_CHARACTERS, check_bytes
 from ...base.names import check_host_name, check_session_name
@@ -227,12 +227,10 @@ class Creating(Inheriting[R]):
                 "Add one under [agents.NAME] in config.toml.",
             )
         words = profiles[self.agent].command if self.agent in profiles else self.command
-        line = read_command_line(self.command)
-        is_gemini = "{hooks:gemini}" in words or (line and line.agent == "gemini")
-        if self.approvals == "ask" and is_gemini:
+        if self.approvals == "ask" and (agent := agent_without_approvals(words, self.command)):
             raise MootError(
                 "invalid",
-                "Gemini CLI lets no hook answer its permission prompts, so it cannot have "
+                f"{agent} lets no hook answer its permission prompts, so it cannot have "
                 "approvals. Allow what it needs in one of its policy files.",
             )
         self.check_approvals(caller)
