@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: demo test test-web test-programs lint test-agents test-cluster soak bench clean
+# Without cached bytecode, each pytest worker compiles every test module again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-slow test-web test-programs lint test-agents test-cluster soak bench clean
 
 $(READY): pyproject.toml
 	@echo "Installing moot and its test tools into .venv"
@@ -19,7 +22,10 @@ demo: $(BIN)/moot
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python docs/examples/demo.py
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not browser" $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "not browser and not slow" $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal -m "slow and not browser" $(ARGS)
 
 test-web: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m browser tests/gateway/web $(ARGS)

@@ -12,6 +12,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes long, so `make test-slow` runs it")
     if config.getoption("--postgres"):
         config.pluginmanager.import_plugin("tests.cluster.switch")
 

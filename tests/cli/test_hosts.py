@@ -46,6 +46,7 @@ def test_a_host_refuses_a_command_that_was_ordered_before_it_said_what_it_runs(m
     assert not mark.exists()
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_through_restarts_of_its_host_and_the_daemon(moot, operator):
     gpu = Machine(moot, "gpu").start_host()
     asked = operator.delegate("Work", command=["sh", "-c", GATED], name="w", host="gpu")
@@ -65,6 +66,7 @@ def test_a_run_goes_on_through_restarts_of_its_host_and_the_daemon(moot, operato
 
 
 @pytest.mark.parametrize("fault", ["frozen", "killed"])
+@pytest.mark.slow
 def test_a_task_moves_on_and_its_old_run_is_void_and_then_stopped(moot, operator, fault):
     first, second = Machine(moot, "a").start_host(), Machine(moot, "b")
     moot("queue", "create", "q", "--host", "a,b", "--workers", "1", "--", "sh", "-c", GATED)

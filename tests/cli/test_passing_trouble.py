@@ -56,6 +56,7 @@ def daemon_in_a_venv(moot):
 
 @pytest.mark.parametrize("folder", ["runs", "logs", "run-spares"])
 @pytest.mark.parametrize("daemon", ["stays", "restarts", "is down"])
+@pytest.mark.slow
 def test_a_job_runs_once_though_a_folder_is_deleted(moot, folder, daemon):
     finish = start_a_job(moot)
     if daemon == "is down":
@@ -96,6 +97,7 @@ def test_a_job_that_ends_while_the_daemon_has_no_descriptor_is_settled_later(moo
     reaches(moot, "w", "awaiting", runs=1, unread=0)
 
 
+@pytest.mark.slow
 def test_a_session_outlasts_a_reinstall(moot):
     _, link = daemon_in_a_venv(moot)
     away = link.rename(link.with_suffix(".away"))
@@ -107,6 +109,7 @@ def test_a_session_outlasts_a_reinstall(moot):
     assert lines_of(moot, "runs") == ["ran"]
 
 
+@pytest.mark.slow
 def test_a_session_outlasts_a_disk_that_takes_no_run_folder(moot):
     moot("daemon", "start")
     (moot.home / "runs").touch()

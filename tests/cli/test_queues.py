@@ -25,6 +25,7 @@ moot session return "$task is done in $FLAVOUR"
 """
 
 
+@pytest.mark.slow
 def test_a_night_of_crashes_ends_with_an_outcome_for_every_task(moot):
     names = ["first", "outlives", "crashes", "crashes-once", "hangs", "limited", "last"]
     (moot.folder / "tasks.txt").write_text("".join(f"task-{name}\n" for name in names))

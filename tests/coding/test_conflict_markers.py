@@ -26,6 +26,7 @@ def test_samples_land_in_a_new_file_and_in_an_old_one(project):
     assert len(project.runs("a")) == 1
 
 
+@pytest.mark.slow
 def test_a_sample_lands_in_the_very_file_whose_conflict_was_resolved(project):
     project.create(check="")
     resolve = f"{{ echo one; echo a; echo b; {WRITE_A_SAMPLE}; }} > list"
@@ -33,6 +34,7 @@ def test_a_sample_lands_in_the_very_file_whose_conflict_was_resolved(project):
     assert project.git("show", "moot/night:list") == f"one\na\nb\n{SAMPLE}"
 
 
+@pytest.mark.slow
 def test_a_conflicts_markers_do_not_land_at_another_size_or_in_another_file(project):
     project.commit({".gitattributes": "list conflict-marker-size=20\n"})
     project.create("--attempts", "1", check="")
@@ -48,6 +50,7 @@ def test_a_conflicts_markers_do_not_land_at_another_size_or_in_another_file(proj
         "git show $theirs | git apply --3way; git add list",
     ],
 )
+@pytest.mark.slow
 def test_the_markers_of_a_workers_own_git_do_not_land_however_often_it_answers(project, conflict):
     project.create("--attempts", "1", check="")
     task = project.do(

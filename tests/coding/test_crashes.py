@@ -70,6 +70,7 @@ def _strike_each_step(project, branch, recover):
 
 @pytest.mark.timeout(1800 if EVERY_FAULT else 300)
 @pytest.mark.parametrize("victim", ["parent", "git", *["both"] * EVERY_FAULT])
+@pytest.mark.slow
 def test_the_daemon_is_killed_at_each_step_from_start_to_landing(project, moot, victim):
     project.moot.env |= _lay_an_ambush(moot, victim, _WRITES)
     project.create("--workers", "1", "--attempts", "1")
@@ -79,6 +80,7 @@ def test_the_daemon_is_killed_at_each_step_from_start_to_landing(project, moot, 
 
 @pytest.mark.timeout(1800 if EVERY_FAULT else 300)
 @pytest.mark.parametrize("victim", ["parent", *["git", "both"] * EVERY_FAULT])
+@pytest.mark.slow
 def test_a_host_is_killed_at_each_step_of_landing_on_a_remote(project, moot, victim):
     project.add_origin()
     moot.env |= _lay_an_ambush(moot, victim, " push ")

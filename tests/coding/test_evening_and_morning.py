@@ -96,6 +96,7 @@ def test_a_queue_of_another_repository_is_named_as_such(project, moot):
     assert f"for {project.folder}." in blog.create(code=1).error["error"]
 
 
+@pytest.mark.slow
 def test_a_set_up_that_is_down_before_a_check_is_not_the_fault_of_the_change(project):
     project.create("--attempts", "1", "--setup", 'test ! -e "$TASKS/down" && test ! -e bad')
     assert "The set-up failed" in project.do("touch bad", "bad").cause
@@ -107,6 +108,7 @@ def test_a_set_up_that_is_down_before_a_check_is_not_the_fault_of_the_change(pro
     assert (project.landed(), len(project.runs("good"))) == (["Task good"], 1)
 
 
+@pytest.mark.slow
 def test_a_set_up_that_fails_in_the_night_costs_no_attempt(project):
     project.create(
         "--attempts", "1", "--setup", 'test ! -e "$TASKS/down" || { echo no network; exit 1; }'
@@ -192,6 +194,7 @@ def test_the_report_says_when_changes_landed_unchecked(project):
 
 
 @pytest.mark.parametrize("how", ["merged", "squashed", "squashed and edited", "deleted"])
+@pytest.mark.slow
 def test_the_night_after_a_merge_starts_from_the_base_again(project, how):
     project.create()
     first = project.do("echo a > a")
@@ -214,6 +217,7 @@ def test_the_night_after_a_merge_starts_from_the_base_again(project, how):
 @pytest.mark.parametrize(
     ("other_file", "message"), [("list", ["--no-edit"]), ("b", ["--message", "The night's work"])]
 )
+@pytest.mark.slow
 def test_a_squash_in_which_a_conflict_was_resolved_counts_as_a_merge(project, other_file, message):
     project.create()
     project.do("echo agent > list")

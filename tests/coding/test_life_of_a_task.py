@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support.coding import CHECK, profile
 from tests.support.waiting import eventually
 
@@ -104,6 +106,7 @@ def test_markers_never_land_even_without_a_check(project):
     assert (len(project.runs("b")), project.landed()) == (4, ["Task a"])
 
 
+@pytest.mark.slow
 def test_every_task_lands_though_all_change_the_same_line(project):
     project.create("--attempts", "1", "--workers", "4")
     for number in range(10):

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 
 def report(project, command="show"):
     return project.moot.text("queue", command, "night").out
@@ -30,6 +32,7 @@ def test_the_work_of_a_deleted_branch_is_missing_and_can_be_brought_back(project
     assert report(project).startswith("night: 2 landed")
 
 
+@pytest.mark.slow
 def test_a_rewritten_branch_is_reported_as_it_is(project):
     first, second = land_two_tasks(project)
     project.git("rebase", "--quiet", "--onto", "main", first.commit, "moot/night")
@@ -41,6 +44,7 @@ def test_a_rewritten_branch_is_reported_as_it_is(project):
     assert report(project).startswith("night: 1 landed unchecked, 1 missing (")
 
 
+@pytest.mark.slow
 def test_a_branch_that_was_squashed_and_deleted_has_still_landed(project):
     land_two_tasks(project)
     project.git("merge", "--quiet", "--squash", "moot/night")

@@ -29,6 +29,7 @@ def assert_only_the_harmless_change_lands(project, setup, check, breakage):
         (f"test -d node_modules || {{ {INSTALL}; cp -r src dist; }}", SPOIL),
     ],
 )
+@pytest.mark.slow
 def test_what_the_set_up_built_from_other_files_does_not_help_the_check(project, setup, breakage):
     project.commit(FILES)
     assert_only_the_harmless_change_lands(project, setup, "grep good dist/value", breakage)
@@ -48,6 +49,7 @@ def test_dependencies_stay_until_their_list_changes(project):
         ('ln -sf "$MOOT_CHECKOUT/.env" .', '. ./.env; grep good "$SOURCES/value" && ls "$DATA"'),
     ],
 )
+@pytest.mark.slow
 def test_a_link_or_a_setting_that_leads_to_the_checkout_leads_to_the_worktree(
     project, setup, check
 ):

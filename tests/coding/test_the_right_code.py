@@ -63,6 +63,7 @@ def install_in_a_virtualenv(project, layout, folder):
         ("hook", ".venv", "{venv}/bin/python check.py"),
     ],
 )
+@pytest.mark.slow
 def test_a_package_installed_in_editable_mode_is_the_worktrees(project, layout, place, check):
     install_in_a_virtualenv(project, layout, venv := (project.folder / place).resolve())
     assert_only_the_harmless_change_lands(project, check=check.format(venv=venv))
@@ -86,6 +87,7 @@ def test_a_set_up_that_installs_leaves_the_users_virtualenv_alone(project):
         ("", "true", ". .venv/bin/activate && PYTHONPATH=. tool"),
     ],
 )
+@pytest.mark.slow
 def test_a_virtualenv_that_is_not_active_has_a_stand_in_too(project, included, setup, check):
     inactive = dict(project.moot.env)
     install_in_a_virtualenv(project, "path", venv := project.folder / ".venv")
@@ -100,6 +102,7 @@ def test_a_virtualenv_that_is_not_active_has_a_stand_in_too(project, included, s
     assert ".venv" not in project.files()
 
 
+@pytest.mark.slow
 def test_what_was_built_from_a_file_that_has_gone_does_not_help_the_check(project):
     project.commit({".gitignore": "dist/\n", "src/util": "", "src/main": ". dist/util\n"})
     build = 'test -d dist || echo cold >> "$TASKS/builds"; mkdir -p dist; cp src/* dist'
@@ -124,6 +127,7 @@ def test_paths_in_variables_and_in_the_check_lead_to_the_worktree(project, moot)
     assert f"{project.runs('harmless')[0][1]}/tests/c" in project.prompt("harmless")
 
 
+@pytest.mark.slow
 def test_a_file_that_git_ignores_does_not_help_the_check_and_comes_back_for_the_repair(project):
     project.create(check="test ! -e uses || test -e deps/helper")
     task = project.do(
@@ -134,6 +138,7 @@ def test_a_file_that_git_ignores_does_not_help_the_check_and_comes_back_for_the_
     assert (task.attempts, project.git("show", "moot/night:deps/helper")) == (2, "helper")
 
 
+@pytest.mark.slow
 def test_a_workers_patch_to_the_dependencies_or_to_a_cache_does_not_help_the_check(project):
     project.commit({".gitignore": "deps/\nbuild/\n"})
     setup = "test -d deps || { mkdir deps; echo strict > deps/lib; }"
@@ -142,6 +147,7 @@ def test_a_workers_patch_to_the_dependencies_or_to_a_cache_does_not_help_the_che
     assert_only_the_harmless_change_lands(project, "--setup", setup, check=check, breakages=patches)
 
 
+@pytest.mark.slow
 def test_bytecode_from_an_earlier_check_does_not_hide_a_change(project):
     project.commit({"shop.py": "VALUE = 1\n", ".gitignore": "__pycache__/\n"})
     in_one_second = "touch -d 2020-01-01 shop.py"
@@ -158,6 +164,7 @@ def test_two_changes_that_pass_alone_do_not_both_land_if_they_fail_together(proj
     assert len(project.files() & {"left", "right"}) == 1
 
 
+@pytest.mark.slow
 def test_a_package_that_a_worker_installs_does_not_help_the_check(project):
     install_in_a_virtualenv(project, "path", project.folder / ".venv")
     install = 'cd "$VIRTUAL_ENV"/lib/*/site-packages && touch extra.py; cd -'

@@ -8,6 +8,7 @@ from tests.support.needs import need
 COMMIT = "git -c user.name=Agent -c user.email=agent@example.com commit -q"
 
 
+@pytest.mark.slow
 def test_many_worktrees_are_added_at_once(project):
     project.create("--workers", "12", check="")
     project.moot("queue", "pause", "night")
@@ -33,6 +34,7 @@ def test_a_branch_that_git_cannot_have_is_an_error_that_names_the_flag(project, 
     assert project.create("--branch", "work", name=name).json["branch"] == "work"
 
 
+@pytest.mark.slow
 def test_an_inherited_git_dir_aims_nothing_at_another_repository(project, moot):
     other = Project(moot, "other")
     before, clean = state_of_checkout(other.folder), dict(project.moot.env)
@@ -71,6 +73,7 @@ def test_what_the_set_up_or_the_check_leaves_is_not_committed(project):
     ],
     ids=["commits", "switches", "commits-on-the-branch", "edits-its-index", "leaves-a-lock"],
 )
+@pytest.mark.slow
 def test_the_files_are_taken_as_they_are_whatever_the_agent_does_with_git(project, script):
     project.create("--workers", "1")
     project.add("a", script)
@@ -81,6 +84,7 @@ def test_the_files_are_taken_as_they_are_whatever_the_agent_does_with_git(projec
 
 
 @pytest.mark.parametrize("move", ["switch -qc fix main", "reset -q --hard main", "reset -q main"])
+@pytest.mark.slow
 def test_an_agent_that_goes_back_to_an_older_commit_undoes_nothing_that_has_landed(project, move):
     project.create()
     project.do("echo a > a")
@@ -88,6 +92,7 @@ def test_an_agent_that_goes_back_to_an_older_commit_undoes_nothing_that_has_land
     assert project.files() == {".gitignore", "README", "list", "a", "b"}
 
 
+@pytest.mark.slow
 def test_one_tasks_ignored_files_are_saved_once_and_are_gone_for_the_next(project):
     project.create("--workers", "1")
     failed = project.do('mkdir deps; echo junk > deps/a; moot msg respond "$ID" --failed No; exit')
@@ -96,6 +101,7 @@ def test_one_tasks_ignored_files_are_saved_once_and_are_gone_for_the_next(projec
     assert (project.files() & {"deps/a", "deps/b"}, len(project.saved("junk"))) == ({"deps/b"}, 1)
 
 
+@pytest.mark.slow
 def test_a_half_done_rebase_loses_no_commit_and_lands_no_marker(project):
     project.create("--workers", "1", "--attempts", "1")
     task = project.do(
@@ -174,6 +180,7 @@ def test_git_lfs_files_are_whole_in_a_worktree_and_pointers_in_a_commit(project,
     assert "old bytes and new\n" in {path.read_text() for path in store.glob("lfs/objects/*/*/*")}
 
 
+@pytest.mark.slow
 def test_a_queue_made_in_a_linked_worktree_of_a_sparse_checkout_has_all_its_files(project, moot):
     project.commit({"far/file": ""})
     project.git(
@@ -186,6 +193,7 @@ def test_a_queue_made_in_a_linked_worktree_of_a_sparse_checkout_has_all_its_file
     assert project.files() == {".gitignore", "README", "list", "far/file", "a"}
 
 
+@pytest.mark.slow
 def test_a_file_name_that_is_not_text_can_be_reported(project):
     project.create()
     task = project.do(r"""touch "$(printf 'caf\351.log')" "$(printf 'caf\351')" """)

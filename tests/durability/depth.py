@@ -1,4 +1,4 @@
-"""`make test` puts most faults at a sample of the disk's operations, and `make soak` at all."""
+"""`make test-slow` puts most faults at a sample of the disk's operations, `make soak` at all."""
 
 import os
 

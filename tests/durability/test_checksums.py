@@ -117,6 +117,7 @@ def test_a_database_of_each_released_format_gains_checksums(version, tmp_path):
 
 @pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("fault", FAULTS if EVERY_FAULT else ["power-cut", "torn", "full"])
+@pytest.mark.slow
 def test_a_fault_while_a_database_gains_checksums_loses_nothing(fault, version, tmp_path):
     old = of_format(version, tmp_path / "old").parent
     migrated = contents(without_a_fault(old, tmp_path / "flawless"))

@@ -115,6 +115,7 @@ def test_each_step_from_an_example_stores_something(flawless):
 
 @pytest.mark.timeout(1500)
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 async def test_a_fault_at_any_operation_loses_nothing_and_doubles_nothing(
     fault, flawless, tmp_path, autojump_clock, caplog
 ):

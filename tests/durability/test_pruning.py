@@ -50,6 +50,7 @@ async def prune_beside_a_writer(home, disk, fault, spared):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("fault", ["power-cut", "torn"])
+@pytest.mark.slow
 async def test_a_power_cut_loses_nothing_that_was_to_stay(
     fault, tmp_path, autojump_clock, monkeypatch
 ):

@@ -78,6 +78,7 @@ def without_a_fault(template, scratch):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_database_whose_making_failed_is_made_at_the_next_start(fault, tmp_path):
     empty = tmp_path / "empty"
     empty.mkdir()
@@ -87,6 +88,7 @@ def test_a_database_whose_making_failed_is_made_at_the_next_start(fault, tmp_pat
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.slow
 def test_a_fault_during_recovery_or_migration_loses_nothing(fault, crashed, tmp_path, monkeypatch):
     monkeypatch.setattr(opening, "MIGRATIONS", (*opening.MIGRATIONS, *MIGRATIONS))
     flawless = without_a_fault(crashed, tmp_path / "flawless")

@@ -64,6 +64,7 @@ def embeds_beside_modules_named_like_its_layers(installed, options):
 # One test for each way in, since workers that run side by side would each repeat a shared install.
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("install", [install_from_wheel, install_from_git])
+@pytest.mark.slow
 def test_an_installed_moot_is_whole_runs_the_demo_and_embeds(moot, install):
     need("git")
     installed = install(moot.folder)

@@ -70,5 +70,6 @@ PLANTED = [
 
 
 @pytest.mark.parametrize("bug", PLANTED, ids=lambda bug: bug.plant.__name__)
+@pytest.mark.slow
 def test_a_planted_bug_is_caught(bug):
     assert_is_caught(bug, simulate_coding, tries=200)

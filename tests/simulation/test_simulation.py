@@ -37,6 +37,7 @@ def test_a_seed_replays_exactly_and_no_two_are_alike():
 
 
 @pytest.mark.parametrize("hash_seed", [1, 2])
+@pytest.mark.slow
 def test_a_seed_replays_exactly_in_another_process(hash_seed):
     faults = ("crashes", "connection drops", "disk fails", "runtime goes down")
     histories = (simulate(seed, 40) for seed in seeds_with("actors", "network", "disk", "restarts"))
@@ -45,6 +46,7 @@ def test_a_seed_replays_exactly_in_another_process(hash_seed):
     assert replay.stdout == history.trace + "\n", replay.stderr
 
 
+@pytest.mark.slow
 def test_the_soak_spreads_seeds_over_processes_and_counts_them():
     soak = command("--seeds", 3, "--jobs", 2)
     assert soak.returncode == 0, soak.stdout + soak.stderr
@@ -52,5 +54,6 @@ def test_the_soak_spreads_seeds_over_processes_and_counts_them():
 
 
 @pytest.mark.parametrize("bug", PLANTED, ids=lambda bug: bug.plant.__name__)
+@pytest.mark.slow
 def test_a_planted_bug_is_caught(bug):
     assert_is_caught(bug, simulate, tries=400)

@@ -48,6 +48,7 @@ def test_kill_9_under_load_loses_doubles_invents_and_reorders_nothing(moot):
     assert report.reads
 
 
+@pytest.mark.slow
 def test_the_soak_notices_a_daemon_that_forgets_what_it_confirmed(moot):
     def forget_the_newest(_):
         with editing(moot.home / "moot.db") as database:

@@ -83,7 +83,7 @@ def test_an_agent_that_breaks_off_ends_with_its_cause_and_keeps_its_mail(worker,
     [
         ("junk", "exited with code 0"),
         ("newer", "version 9"),
-        ("mute", "did not answer `initialize`"),
+        pytest.param("mute", "did not answer `initialize`", marks=pytest.mark.slow),
     ],
 )
 def test_an_agent_that_does_not_start_says_why_and_keeps_its_mail(moot, worker, manner, cause):
