@@ -1,9 +1,11 @@
+// The entry point: connects to the daemon, and shows the app or the signed-out page.
+
 import { watchFleet } from "./core/fleet.js";
 import { connect, connection } from "./core/gateway.js";
 import { hasLink } from "./core/login.js";
-import { forgetAll } from "./core/memory.js";
-import { connectionBanner, problems } from "./parts/status.js";
-import { loading } from "./parts/widgets.js";
+import { clearStored } from "./core/storage.js";
+import { connectionBanner, problems } from "./components/banners.js";
+import { loading } from "./components/widgets.js";
 import { signedOut } from "./views/signed-out.js";
 import { shell } from "./shell.js";
 
@@ -16,7 +18,7 @@ document.body.append(connectionBanner(), app, problems);
 connection.addEventListener("change", () => {
   if (connection.state !== "signed-out") return;
   signedIn.abort();
-  forgetAll();
+  clearStored();
   document.title = "moot";
   app.replaceChildren(signedOut(connection.reason));
 });

@@ -4,9 +4,9 @@ import { fill, h } from "./core/dom.js";
 import { chooseProject, fleet, follow } from "./core/fleet.js";
 import { hasLink, signOut } from "./core/login.js";
 import { currentRoute, href } from "./core/routes.js";
-import { shortcuts } from "./keys.js";
-import { icon } from "./parts/icons.js";
-import { badge, empty, tag } from "./parts/widgets.js";
+import { shortcuts } from "./shortcuts.js";
+import { icon } from "./components/icons.js";
+import { badge, empty, tag } from "./components/widgets.js";
 import { operatorInbox, sessionMessages } from "./views/conversation.js";
 import { hosts } from "./views/hosts.js";
 import { jail } from "./views/jail.js";
@@ -85,7 +85,7 @@ export function shell(signal) {
     if (!keepsList) showList(section.list);
     [current, drawnFor] = [id, circumstances()];
     list.hidden = !section.list;
-    // A phone has room for one pane: the list, until something in it is chosen.
+    // A phone has room for one pane, which shows the list until an entry is chosen.
     list.classList.toggle("chosen", Boolean(route.name) || id === "overview");
     showMain(section.view, route.name);
     showAllLinks(false);
@@ -103,10 +103,10 @@ export function shell(signal) {
     tool("keyboard", "Keyboard shortcuts", () => help.showModal()),
     tool("leave", "Sign out", signOut),
   );
-  return [rail, h("div.work", topbar, h("div.panes", list, main)), help];
+  return [rail, h("div.workspace", topbar, h("div.panes", list, main)), help];
 }
 
-/** What every view takes as given, so that all are built anew when it changes. */
+/** Return the values that every view assumes. All views are rebuilt when these change. */
 const circumstances = () => `${fleet.isReadOnly} ${fleet.project}`;
 
 function pane(element, signedIn) {

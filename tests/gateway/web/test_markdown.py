@@ -41,7 +41,7 @@ LEFT_ALONE = [
 
 RENDER = """async (texts) => {
     const [{ markdown }, { h }] = await Promise.all(
-        ["/parts/markdown.js", "/core/dom.js"].map((module) => import(module)));
+        ["/components/markdown.js", "/core/dom.js"].map((module) => import(module)));
     return texts.map((text) => h("div", markdown(text))).map(MEASURE);
 }"""
 

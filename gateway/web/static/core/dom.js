@@ -1,25 +1,28 @@
-// The only way that anything gets into the page. A string always becomes text, never markup.
+// Builds every element of the page. A string always becomes text, never markup.
 
-import { arrange, hold, listen, patch, patchChildren } from "./patch.js";
+import { arrange, markSelfManaged, listen, patch, patchChildren } from "./patch.js";
 
 // Control characters, and those that reorder text, as in actors/base/text.py.
 const UNSAFE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
-// Whatever draws nothing, or only a gap, but for the plain space, the tab and the newline.
-const UNSEEN = /(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]/gu;
+// Characters that draw nothing or only a gap, except the plain space, the tab and the newline.
+const INVISIBLE = /(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}]/gu;
 
-export const visible = (text) => escaping(UNSAFE, text);
+export const escapeUnsafe = (text) => escapeMatches(UNSAFE, text);
 
-/** For what a person must see in full before releasing it. Even an emoji's joiner is shown. */
-export const revealed = (text) => escaping(UNSEEN, text);
+/** Escape every invisible character, even an emoji's joiner, in text that a person must review. */
+export const escapeInvisible = (text) => escapeMatches(INVISIBLE, text);
 
-function escaping(pattern, text) {
+function escapeMatches(pattern, text) {
   return text.replaceAll("\r\n", "\n").replace(pattern, (character) => {
     const hex = character.codePointAt(0).toString(16);
     return hex.length > 4 ? `\\U${hex.padStart(8, "0")}` : `\\u${hex.padStart(4, "0")}`;
   });
 }
 
-/** `h("a.row", {href, onclick}, "text", node)`. Attributes are optional; blanks are left out. */
+/**
+ * Build an element: `h("a.row", {href, onclick}, "text", node)`. Attributes are optional, and blank
+ * values are left out.
+ */
 export const h = builder((tag) => document.createElement(tag));
 export const svg = builder((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
 
@@ -46,38 +49,38 @@ function nodes(children) {
     .flat(Infinity)
     .filter((child) => !isBlank(child) && child !== "")
     .map((child) => {
-      if (!(child instanceof Node)) return new Text(visible(String(child)));
-      if (child.isConnected) hold(child);
+      if (!(child instanceof Node)) return new Text(escapeUnsafe(String(child)));
+      if (child.isConnected) markSelfManaged(child);
       return child;
     });
 }
 
 /**
- * Makes an element's children look like these. Those on the page stay where they can, so a handler
- * must reach its element through the event, unless that element is `kept`.
+ * Make an element's children match these. Existing nodes are reused where possible, so a handler
+ * must get its element from the event, unless that element is `selfManaged`.
  */
 export function fill(element, ...children) {
-  patchChildren(hold(element), nodes(children));
+  patchChildren(markSelfManaged(element), nodes(children));
 }
 
-/** For a part with a state of its own. A redraw that has the same `key` leaves it as it is. */
-export const kept = (key, element) => hold(element, key);
+/** Mark an element that has its own state. A redraw with the same `key` leaves it unchanged. */
+export const selfManaged = (key, element) => markSelfManaged(element, key);
 
 /**
- * Returns a function that shows items in `container`, each with an `id`. It draws only those that
- * have changed, so an item must hold all that `draw` shows of it.
+ * Return a function that shows items in `container`, each with an `id`. Only changed items are
+ * drawn again, so an item must contain everything that `draw` shows of it.
  */
 export function keyedList(container, draw) {
   let drawn = new Map();
-  hold(container);
+  markSelfManaged(container);
   return (items) => {
     const previous = drawn;
     drawn = new Map();
     for (const item of items) {
-      const look = JSON.stringify(item);
+      const json = JSON.stringify(item);
       const old = previous.get(item.id);
-      const node = old?.look === look ? old.node : patch(old?.node, draw(item));
-      drawn.set(item.id, { look, node });
+      const node = old?.json === json ? old.node : patch(old?.node, draw(item));
+      drawn.set(item.id, { json, node });
     }
     const shown = [...drawn.values()].map(({ node }) => node);
     arrange(container, shown);

@@ -1,16 +1,16 @@
-// What every view shows of the fleet, kept current by the daemon's word of what has changed.
+// The state of the fleet that all views share, kept current through `fleet.watch`.
 
 import { SILENCE_SECONDS, call, sleep } from "./gateway.js";
-import { recall, remember } from "./memory.js";
+import { loadStored, store } from "./storage.js";
 
 export const OPERATOR = "operator";
 const DEFAULT_PROJECT = "default";
 
-const SHORTEST_REST_MS = 150;
-const LONGEST_REST_MS = 1000;
+const SHORTEST_PAUSE_MS = 150;
+const LONGEST_PAUSE_MS = 1000;
 const SESSIONS_AT_ONCE = 250;
 
-/** It covers every project. `project` is the one that the person has chosen, or empty for all. */
+/** The state of all projects. `project` is the one that the user has chosen, or empty for all. */
 export const fleet = {
   isReadOnly: false,
   projects: [],
@@ -28,10 +28,10 @@ export const fleet = {
 
 let sessionsByName = new Map();
 
-const news = new EventTarget();
+const events = new EventTarget();
 
-/** Calls `refresh` now and after each change that `matters`, one call at a time. */
-export function follow(signal, refresh, matters = () => true) {
+/** Call `refresh` now and after each relevant change, one call at a time. */
+export function follow(signal, refresh, isRelevant = () => true) {
   let isRunning = false;
   let isStale = false;
   async function run() {
@@ -44,14 +44,14 @@ export function follow(signal, refresh, matters = () => true) {
         await refresh();
       }
     } catch (error) {
-      // What a view shows was deleted just now, which the next change will tell it.
+      // The view's subject has just been deleted. The next change will tell the view so.
       if (!["unknown-target", "unknown-room"].includes(error.code)) throw error;
     } finally {
       isRunning = false;
     }
   }
-  const onChange = ({ detail }) => (detail.everything || matters(detail)) && run();
-  news.addEventListener("change", onChange, { signal });
+  const onChange = ({ detail }) => (detail.everything || isRelevant(detail)) && run();
+  events.addEventListener("change", onChange, { signal });
   run();
 }
 
@@ -62,28 +62,28 @@ export const touchesMail = (changes) => changes.streams.some((name) => name.star
 export const touchesRooms = (changes) =>
   changes.rooms.length > 0 || changes.streams.some((name) => name.startsWith("room:"));
 
-/** Resolves once `fleet` is filled, and goes on watching. */
+/** Start watching the fleet, and resolve once `fleet` has been filled. */
 export function watchFleet() {
   watchForever();
-  return new Promise((resolve) => news.addEventListener("change", resolve, { once: true }));
+  return new Promise((resolve) => events.addEventListener("change", resolve, { once: true }));
 }
 
 async function watchForever() {
   let version = "";
   for (;;) {
     try {
-      // The timeout makes a quiet daemon speak up, so that silence means a dead connection.
+      // With a timeout even an idle daemon answers, so silence means a dead connection.
       const changes = await call("fleet.watch", { version, timeout: SILENCE_SECONDS / 2 });
       const started = performance.now();
       await update(changes);
       version = changes.version;
-      news.dispatchEvent(new CustomEvent("change", { detail: changes }));
+      events.dispatchEvent(new CustomEvent("change", { detail: changes }));
       // However busy the fleet, a page leaves most of the daemon's time to the agents.
-      const rest = SHORTEST_REST_MS + 4 * (performance.now() - started);
-      await sleep(Math.min(rest, LONGEST_REST_MS));
+      const pause = SHORTEST_PAUSE_MS + 4 * (performance.now() - started);
+      await sleep(Math.min(pause, LONGEST_PAUSE_MS));
     } catch (error) {
       reportError(error);
-      await sleep(LONGEST_REST_MS);
+      await sleep(LONGEST_PAUSE_MS);
     }
   }
 }
@@ -114,7 +114,7 @@ async function loadRole() {
 async function loadProjects() {
   const made = (await call("project.list")).projects.map(({ name }) => name);
   fleet.projects = made.length ? [DEFAULT_PROJECT, ...made] : [];
-  fleet.project = fleet.projects.includes(recall("project")) ? recall("project") : "";
+  fleet.project = fleet.projects.includes(loadStored("project")) ? loadStored("project") : "";
 }
 
 async function loadNeeds() {
@@ -139,13 +139,13 @@ async function loadSessions({ everything, sessions }) {
   } else if (ids.length) {
     const found = (await call("session.list", { ids, all_projects: true })).sessions;
     for (const session of found) fleet.sessions.set(session.id, session);
-    const standing = new Set(found.map(({ id }) => id));
-    ids.filter((id) => !standing.has(id)).forEach(forget);
+    const existing = new Set(found.map(({ id }) => id));
+    ids.filter((id) => !existing.has(id)).forEach(forget);
   }
   sessionsByName = new Map([...fleet.sessions.values()].map((one) => [one.name, one]));
 }
 
-/** The children of a deleted session pass to its parent. */
+/** Remove a deleted session, and pass its children to its parent. */
 function forget(id) {
   const { parent_id } = fleet.sessions.get(id) ?? {};
   fleet.sessions.delete(id);
@@ -163,7 +163,7 @@ export async function everyPage(method, name, params = {}) {
   return items;
 }
 
-/** A stream's `total` and the operator's `unread`. */
+/** Return a stream's `total` and the operator's `unread`. */
 export async function summaryOf(stream) {
   const streams = await everyPage("msg.topics", "streams", { prefix: stream });
   return streams.find(({ name }) => name === stream) ?? { total: 0, unread: 0 };
@@ -177,14 +177,14 @@ export const sessionNamed = (name) => sessionsByName.get(name);
 
 export function chooseProject(project) {
   fleet.project = project;
-  remember("project", project);
+  store("project", project);
 }
 
-/** Whether any of these names is in the chosen project. The page sees them from the default one. */
+/** Return whether any name is in the chosen project. Names are relative to the default one. */
 export function inProject(...names) {
   const projectOf = (name) => {
-    const [prefix, rest] = name.split("::");
-    return rest !== undefined && fleet.projects.includes(prefix) ? prefix : DEFAULT_PROJECT;
+    const [prefix, pause] = name.split("::");
+    return pause !== undefined && fleet.projects.includes(prefix) ? prefix : DEFAULT_PROJECT;
   };
   const named = names.filter((name) => name !== OPERATOR);
   return !fleet.project || !named.length || named.map(projectOf).includes(fleet.project);

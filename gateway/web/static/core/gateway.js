@@ -14,11 +14,11 @@ const pending = new Map();
 let socket = null;
 let lastId = 0;
 
-/** A write needs a `key`, since it is sent again if the connection drops before its answer. */
+/** Call a method. A write needs a `key`, since it is sent again after a lost connection. */
 export function call(method, params = {}) {
   return new Promise((resolve, reject) => {
     const id = ++lastId;
-    // The gateway could not say which call it was that it failed to read.
+    // The gateway's error for a frame that it cannot read would not name the call.
     const wellFormed = (_, value) => (typeof value === "string" ? value.toWellFormed() : value);
     const frame = JSON.stringify({ jsonrpc: "2.0", id, method, params }, wellFormed);
     if (new Blob([frame]).size > FRAME_BYTES) throw new Error("That is over the limit of 4 MiB.");
@@ -33,7 +33,7 @@ export async function untilLive() {
   }
 }
 
-/** For a call's `catch`: makes the one refusal that is expected into a result. */
+/** Return a `catch` handler that turns the error with this code into null. */
 export const nullIf = (code) => (error) => (error.code === code ? null : Promise.reject(error));
 
 export function write(method, params) {
@@ -49,39 +49,39 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 export async function connect() {
   for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
     try {
-      await converse(await signIn());
+      await runConnection(await signIn());
     } catch (error) {
-      if (error instanceof SignedOut) return enter("signed-out", error.message);
+      if (error instanceof SignedOut) return setState("signed-out", error.message);
     }
     if (connection.state === "live") pause = FIRST_PAUSE_MS;
-    enter("reconnecting");
+    setState("reconnecting");
     await sleep(pause);
   }
 }
 
-function enter(state, reason = "") {
+function setState(state, reason = "") {
   Object.assign(connection, { state, reason });
   connection.dispatchEvent(new Event("change"));
 }
 
-/** Returns when the socket closes, or falls silent, as it does when a phone changes networks. */
-async function converse(token) {
+/** Use one WebSocket until it closes or falls silent, as it does when a phone changes networks. */
+async function runConnection(token) {
   const url = new URL("v1", location.href.replace(/^http/, "ws"));
   socket = new WebSocket(url, ["moot.v1", `moot.bearer.${token}`]);
   let silence;
   await new Promise((hangUp) => {
-    const heard = () => {
+    const resetTimeout = () => {
       clearTimeout(silence);
       silence = setTimeout(hangUp, SILENCE_SECONDS * 1000);
     };
-    heard();
+    resetTimeout();
     socket.onclose = hangUp;
     socket.onopen = () => {
       for (const { frame } of pending.values()) socket.send(frame);
-      enter("live");
+      setState("live");
     };
     socket.onmessage = ({ data }) => {
-      heard();
+      resetTimeout();
       settle(JSON.parse(data));
     };
   });

@@ -1,33 +1,38 @@
-// An unbroken stretch of a stream or a conversation. It grows at either end, a page at a time.
+// A contiguous range of a stream or a conversation, which grows at either end a page at a time.
 
 import { call } from "./gateway.js";
 
 const PAGE = 50;
-const MOST = 6 * PAGE; // which keeps the page small, however long it is open or far it is read
-const MOST_WHEN_FOLLOWING = 4 * PAGE;
-const HEADS_KEPT = 1000;
-const HEAD_CHARACTERS = 200;
+const MAX_MESSAGES = 6 * PAGE; // bounds the page's size, however long it is open
+const MAX_WHEN_FOLLOWING = 4 * PAGE;
+const PREVIEWS_KEPT = 1000;
+const PREVIEW_CHARACTERS = 200;
 
-/** The source's `before(message)` and `after(message)` give `{messages, more}`, oldest first. */
+/**
+ * The loaded messages. The source's `before(message)` and `after(message)` return `{messages,
+ * more}`, oldest first.
+ */
 export class History {
   messages = [];
   hasOlder = false;
   hasNewer = false;
   #source;
-  #turn = Promise.resolve();
+  #queue = Promise.resolve();
 
   constructor(source) {
     this.#source = source;
   }
 
-  /** Starts afresh, around a message or else at the newest. */
+  /** Load the messages around `message`, or without one the newest, in place of all others. */
   open(message) {
-    return this.#inTurn(() => this.#open(message));
+    return this.#enqueue(() => this.#open(message));
   }
 
-  /** Takes in what is new. A reader who is not `following` the end loses nothing for it. */
+  /**
+   * Load new and changed messages. Old ones are dropped only if the reader is `following` the end.
+   */
   refresh(following) {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       if (!this.messages.length) return this.#open();
       const wasAtEnd = !this.hasNewer;
       const last = this.messages.at(-1);
@@ -37,7 +42,7 @@ export class History {
       const messages = this.messages.filter(({ id }) => id <= start.id);
       const isShort = () => !messages.length || messages.at(-1).id < last.id;
       let more = true;
-      while (more && (isShort() || (wasAtEnd && messages.length < MOST))) {
+      while (more && (isShort() || (wasAtEnd && messages.length < MAX_MESSAGES))) {
         const page = await this.#source.after(messages.at(-1) ?? start);
         messages.push(...page.messages);
         more = page.more;
@@ -45,24 +50,24 @@ export class History {
       const isFollowing = wasAtEnd && following();
       if (more && isFollowing) return this.#open();
       [this.messages, this.hasNewer] = [messages, more];
-      if (!isFollowing) this.#keepOldest(MOST);
-      else if (messages.length > MOST_WHEN_FOLLOWING) this.#keepNewest(MOST_WHEN_FOLLOWING / 2);
+      if (!isFollowing) this.#keepOldest(MAX_MESSAGES);
+      else if (messages.length > MAX_WHEN_FOLLOWING) this.#keepNewest(MAX_WHEN_FOLLOWING / 2);
     });
   }
 
   loadOlder() {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       const { messages, more } = await this.#source.before(this.messages[0]);
       [this.messages, this.hasOlder] = [[...messages, ...this.messages], more];
-      this.#keepOldest(MOST);
+      this.#keepOldest(MAX_MESSAGES);
     });
   }
 
   loadNewer() {
-    return this.#inTurn(async () => {
+    return this.#enqueue(async () => {
       const { messages, more } = await this.#source.after(this.messages.at(-1));
       [this.messages, this.hasNewer] = [[...this.messages, ...messages], more];
-      this.#keepNewest(MOST);
+      this.#keepNewest(MAX_MESSAGES);
     });
   }
 
@@ -85,14 +90,14 @@ export class History {
     this.messages = this.messages.slice(-count);
   }
 
-  #inTurn(step) {
-    return (this.#turn = this.#turn.then(step, step));
+  #enqueue(step) {
+    return (this.#queue = this.#queue.then(step, step));
   }
 }
 
 const mayChange = ({ read, request_status }) => read === false || request_status === "pending";
 
-/** An id is a number in hexadecimal, so ids sort in the order of writing. */
+/** Return the position just before a message. Ids are hexadecimal and sort in order of writing. */
 function justBefore({ id, seq }) {
   const serial = BigInt(id.replace("msg_", "0x")) - 1n;
   return { id: `msg_${serial.toString(16).padStart(16, "0")}`, seq: seq - 1 };
@@ -114,19 +119,19 @@ export function streamHistory(topic, thread_id) {
   });
 }
 
-const heads = new Map();
+const previews = new Map();
 
-/** A message with the start of its body, or nothing if there is none by that id. */
-export async function headOf(id) {
+/** Return a message with only the start of its body, or undefined if there is no such message. */
+export async function messagePreview(id) {
   if (!/^msg_[0-9a-f]{16}$/.test(id)) return undefined;
-  if (heads.size > HEADS_KEPT) heads.clear();
-  if (!heads.has(id)) {
-    const clipped = (message) => ({ ...message, body: message.body.slice(0, HEAD_CHARACTERS) });
+  if (previews.size > PREVIEWS_KEPT) previews.clear();
+  if (!previews.has(id)) {
+    const clipped = (message) => ({ ...message, body: message.body.slice(0, PREVIEW_CHARACTERS) });
     const failed = ({ code }) => {
-      if (code !== "unknown-message") heads.delete(id); // so that the next draw asks again
+      if (code !== "unknown-message") previews.delete(id); // so that the next draw asks again
     };
-    const head = call("msg.show", { id }).then(clipped, failed);
-    heads.set(id, head);
+    const preview = call("msg.show", { id }).then(clipped, failed);
+    previews.set(id, preview);
   }
-  return heads.get(id);
+  return previews.get(id);
 }

@@ -1,4 +1,5 @@
-// The token is kept in localStorage, which belongs to one port. A cookie would go to all of them.
+// Signing in and out. The token is kept in localStorage, which belongs to one port, whereas a
+// cookie would be sent to every port of the host.
 
 const TOKEN = "moot.token";
 const WANTED = "moot.wanted";
@@ -14,12 +15,12 @@ if (hasLink()) {
   localStorage.removeItem(WANTED);
 }
 
-/** An alert's link may come before the one that signs in, which often opens in another tab. */
+/** Save the address of an alert's link, so that it opens after signing in, even in another tab. */
 function keepAddress() {
   if (location.hash.startsWith("#/overview/")) localStorage.setItem(WANTED, location.hash);
 }
 
-/** A fresh token. A spent link is no obstacle to a browser that is signed in already. */
+/** Return a fresh token. A used link does not matter if the browser is already signed in. */
 export async function signIn() {
   const kept = localStorage.getItem(TOKEN);
   const token = (await exchange(link)) ?? (await exchange(kept));
@@ -46,7 +47,8 @@ function leave() {
 
 addEventListener("storage", ({ key, newValue }) => key === TOKEN && !newValue && leave());
 
-// A page is never told why a WebSocket was refused. This tells a bad token from an absent daemon.
+// Exchange a secret for a token over HTTP. A page is never told why a WebSocket was refused, so
+// only this can tell a bad token from an absent daemon.
 async function exchange(secret) {
   if (!secret) return null;
   const response = await fetch("v1/login", {

@@ -1,8 +1,8 @@
-// Makes the elements on the page look like freshly built ones, without replacing them. So a press,
-// the focus, a selection, typed text and a scroll position all outlast a redraw.
+// Updates the page's elements to match freshly built ones, without replacing them. A click, the
+// focus, a selection, typed text and a scroll position therefore all survive a redraw.
 
 const handlers = new WeakMap(); // by element, then by type of event
-const held = new WeakMap(); // the elements that someone else redraws, each with its key
+const selfManaged = new WeakMap(); // elements that redraw themselves, each with its key
 
 export function listen(element, type, handler) {
   handlers.set(element, { ...handlers.get(element), [type]: handler });
@@ -13,16 +13,17 @@ function dispatch(event) {
   return handlers.get(event.currentTarget)?.[event.type]?.(event);
 }
 
-/** A held element is never patched. It gives way only to one with another key. */
-export function hold(element, key = held.get(element) ?? element) {
-  held.set(element, key);
+/** Mark an element so that it is never patched, and is replaced only by one with another key. */
+export function markSelfManaged(element, key = selfManaged.get(element) ?? element) {
+  selfManaged.set(element, key);
   return element;
 }
 
-/** Returns the node to show: `old`, brought up to date, or `fresh` if the two are too unlike. */
+/** Return the node to show: `old` after updating it, or `fresh` if the two differ too much. */
 export function patch(old, fresh) {
-  if (old?.nodeName !== fresh.nodeName || held.get(old) !== held.get(fresh)) return fresh;
-  if (held.has(old)) return old;
+  if (old?.nodeName !== fresh.nodeName || selfManaged.get(old) !== selfManaged.get(fresh))
+    return fresh;
+  if (selfManaged.has(old)) return old;
   if (old instanceof Text) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return old;
@@ -32,17 +33,17 @@ export function patch(old, fresh) {
   handlers.delete(old);
   for (const entry of Object.entries(handlers.get(fresh) ?? {})) listen(old, ...entry);
   patchChildren(old, [...fresh.childNodes]);
-  // Once a person has chosen from a list, the attribute alone no longer selects.
+  // Once the user has chosen an option, the `selected` attribute alone has no effect.
   if (choice !== undefined) old.value = choice;
   return old;
 }
 
-// These tell what the reader has done to an element, which no drawing knows.
-const READERS_OWN = new Set(["aria-busy", "aria-disabled", "open"]);
+// These attributes come from the user's interaction, so a freshly built element lacks them.
+const INTERACTION_ATTRIBUTES = new Set(["aria-busy", "aria-disabled", "open"]);
 
 function patchAttributes(old, fresh) {
   for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && !READERS_OWN.has(name)) old.removeAttribute(name);
+    if (!fresh.hasAttribute(name) && !INTERACTION_ATTRIBUTES.has(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) === value) continue;
@@ -53,20 +54,23 @@ function patchAttributes(old, fresh) {
 }
 
 export function patchChildren(parent, children) {
-  const spare = Map.groupBy([...parent.childNodes].reverse(), kindOf);
-  const shown = children.map((child) => patch(spare.get(kindOf(child))?.pop(), child));
+  const reusable = Map.groupBy([...parent.childNodes].reverse(), kindOf);
+  const shown = children.map((child) => patch(reusable.get(kindOf(child))?.pop(), child));
   arrange(parent, shown);
 }
 
-/** Only a node of the same kind is reused, so a pressed link never comes to lead elsewhere. */
+/**
+ * Return the key by which nodes are reused. It includes `href`, so that a link never changes its
+ * target during a click.
+ */
 function kindOf(node) {
-  if (held.has(node)) return held.get(node);
+  if (selfManaged.has(node)) return selfManaged.get(node);
   if (node instanceof Text) return "#text";
   const key = node.getAttribute("key") ?? node.getAttribute("href");
   return `${node.nodeName} ${node.classList[0]} ${key}`;
 }
 
-/** Puts the children in order. The one with the focus would lose it, so the others move instead. */
+/** Put the children in order. The focused child is never moved, since it would lose the focus. */
 export function arrange(parent, children) {
   const wanted = new Set(children);
   for (const child of [...parent.childNodes]) if (!wanted.has(child)) child.remove();

@@ -1,8 +1,8 @@
-// Where the reader is: `#/SECTION/NAME?PARAMS`.
+// Routes, which have the form `#/SECTION/NAME?PARAMS`.
 
 import { OPERATOR } from "./fleet.js";
 
-/** Parameters without a value are left out. */
+/** Build a route's address. Parameters without a value are left out. */
 export function href(section, name = "", params = {}) {
   const query = `${new URLSearchParams(Object.entries(params).filter(([, value]) => value))}`;
   return `#/${section}${name && `/${encodeURIComponent(name)}`}${query && `?${query}`}`;
@@ -19,7 +19,7 @@ export function currentRoute() {
   }
 }
 
-/** Whether the reader has been at this entry of the history before, as after Back or a reload. */
+/** Mark this history entry as visited, and return whether it was already, as after a reload. */
 export function isRevisit() {
   const wasVisited = Boolean(history.state?.wasVisited);
   history.replaceState({ wasVisited: true }, "");
@@ -30,7 +30,7 @@ export function partyHref(id, params) {
   return id === OPERATOR ? href("inbox", "", params) : href("sessions", id, params);
 }
 
-/** Its kind, which is `inbox:`, `room:` or empty for a topic, and the rest of its name. */
+/** Split a stream's name into its kind (`inbox:`, `room:`, or empty for a topic) and the rest. */
 export const splitStream = (stream) => stream.match(/^(inbox:|room:|)(.*)/s).slice(1);
 
 export function streamHref(stream, params) {
@@ -39,5 +39,5 @@ export function streamHref(stream, params) {
   return href(kind ? "rooms" : "topics", name, params);
 }
 
-/** The address that opens a message among its neighbours. */
+/** Return the address that opens a message among its neighbours. */
 export const messageHref = ({ stream, id }, params) => streamHref(stream, { at: id, ...params });

@@ -3,10 +3,10 @@
 import { fill, h, keyedList } from "../core/dom.js";
 import { OPERATOR, fleet, follow } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
-import { composer } from "../parts/composer.js";
-import { scroller } from "../parts/place.js";
-import { moment } from "../parts/time.js";
-import { action, loading } from "../parts/widgets.js";
+import { composer } from "../components/composer.js";
+import { scroller } from "../components/scroller.js";
+import { dateAndTime } from "../components/time.js";
+import { action, loading } from "../components/widgets.js";
 
 const PAGE = 20;
 
@@ -32,7 +32,7 @@ export function roomContext(signal, room) {
       title,
       revision === last ? `Revision ${last}, the latest` : `Revision ${revision} of ${last}`,
     );
-    fill(text, context.text || h("span.place", "The context is empty."));
+    fill(text, context.text || h("span.muted", "The context is empty."));
     show(
       revisions.map((one) => ({ ...one, id: one.revision, isShown: one.revision === revision })),
     );
@@ -62,7 +62,7 @@ export function roomContext(signal, room) {
     }
     const label = [h("strong", `Revision ${revision}`), h("span", author_name || OPERATOR)];
     const attributes = { type: "button", "aria-pressed": `${isShown}`, onclick };
-    return h("li", h("button.row", attributes, label, moment(created_at)));
+    return h("li", h("button.row", attributes, label, dateAndTime(created_at)));
   }
 
   follow(signal, draw, ({ rooms }) => rooms.includes(room));

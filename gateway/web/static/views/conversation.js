@@ -4,13 +4,13 @@ import { fill, h } from "../core/dom.js";
 import { OPERATOR, fleet, follow } from "../core/fleet.js";
 import { conversationHistory } from "../core/history.js";
 import { currentRoute, partyHref } from "../core/routes.js";
-import { markAll, markSeen } from "../parts/mark-read.js";
-import { messageCard } from "../parts/message.js";
-import { noSuchSession, sessionTabs } from "../parts/session.js";
-import { dot, stateLabel, toneOf, troubleOf } from "../parts/states.js";
-import { threadBar } from "../parts/threads.js";
-import { timeline } from "../parts/timeline.js";
-import { counted, empty, header } from "../parts/widgets.js";
+import { markAll, markSeen } from "../components/mark-read.js";
+import { messageCard } from "../components/message.js";
+import { noSuchSession, sessionTabs } from "../components/session-tabs.js";
+import { dot, stateLabel, toneOf, problemOf } from "../components/session-state.js";
+import { threadBar } from "../components/threads.js";
+import { timeline } from "../components/timeline.js";
+import { counted, empty, header } from "../components/widgets.js";
 import { replyField } from "./reply.js";
 
 export function operatorInbox(signal) {
@@ -29,12 +29,13 @@ export function sessionMessages(signal, id) {
 
   function describe() {
     const session = fleet.sessions.get(id);
-    fill(about, session ? facts(session) : "This session has been deleted.");
+    fill(about, session ? sessionDetails(session) : "This session has been deleted.");
   }
 
-  // It takes the mail away from the agent, so it must not pass for the button of one's own inbox.
-  const whose = !fleet.isReadOnly && h("div.for-agent", h("span.whose", `For ${name}:`), markRead);
-  const actions = [whose, sessionTabs(id)];
+  // This button takes mail away from the agent, so it must look unlike the user's own.
+  const agentControls =
+    !fleet.isReadOnly && h("div.for-agent", h("span.owner-label", `For ${name}:`), markRead);
+  const actions = [agentControls, sessionTabs(id)];
   follow(signal, describe, ({ sessions }) => sessions.includes(id));
   return [
     header({ title: name, about, section: "sessions", actions }),
@@ -44,9 +45,9 @@ export function sessionMessages(signal, id) {
   ];
 }
 
-function facts(session) {
+function sessionDetails(session) {
   const details = [
-    troubleOf(session),
+    problemOf(session),
     session.title !== session.name && session.title,
     session.agent || session.mode,
     session.runs && counted(session.runs, "run"),
@@ -68,15 +69,15 @@ function conversation(signal, owner, ifEmpty) {
     const loaded = received.filter(({ read }) => !read);
     const seen = loaded.filter(({ id }) => messages.seen.has(id));
     const counts = owner === OPERATOR ? fleet : fleet.sessions.get(owner);
-    const unread = Math.max(counts?.unread ?? 0, loaded.length); // the count may be the older
+    const unread = Math.max(counts?.unread ?? 0, loaded.length); // the count may be stale
     const reachesNewest = owner === OPERATOR && !thread && !history.hasNewer;
     const through = received.at(-1)?.seq;
     const marking = { topic: name, reader: owner, through, unread, seen };
     fill(markRead, reachesNewest && through ? markAll(marking) : markSeen(marking));
   }
 
-  /** Of other inboxes, only the reading of what the owner sent there shows here. */
-  function matters({ sessions, streams, senders = [], recounted = [] }) {
+  /** In other inboxes, only the read state of the owner's messages affects this view. */
+  function isRelevant({ sessions, streams, senders = [], recounted = [] }) {
     if (owner !== OPERATOR && !fleet.sessions.has(owner)) return false;
     const wasRead = ({ read, stream }) => !read && recounted.includes(stream);
     const isNamed = sessions.includes(owner) || senders.includes(owner) || streams.includes(name);
@@ -84,16 +85,16 @@ function conversation(signal, owner, ifEmpty) {
   }
 
   const card = (message) => conversationCard(message, owner);
-  const messages = timeline(signal, history, { name, matters, card, ifEmpty, onChange });
+  const messages = timeline(signal, history, { name, isRelevant, card, ifEmpty, onChange });
   return { markRead, messages };
 }
 
-/** A thread of the operator's opens in the other party's conversation, which has a field. */
+/** Return a card. The operator's threads open in the other party's view, which has a composer. */
 function conversationCard(message, owner) {
   const isOwn = message.direction === "sent";
   const recipient = message.stream.slice("inbox:".length);
   const to = h("a", { href: partyHref(recipient) }, message.recipient_name);
   const other = isOwn ? recipient : message.sender_id;
   const home = `inbox:${owner === OPERATOR && fleet.sessions.has(other) ? other : owner}`;
-  return messageCard(message, { isOwn, home, place: isOwn && h("span.place", "to ", to) });
+  return messageCard(message, { isOwn, home, detail: isOwn && h("span.muted", "to ", to) });
 }

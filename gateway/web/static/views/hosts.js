@@ -4,9 +4,9 @@ import { fill, h } from "../core/dom.js";
 import { fleet, follow, touchesSessions } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { href } from "../core/routes.js";
-import { facts } from "../parts/figures.js";
-import { age } from "../parts/time.js";
-import { counted, empty, loading, page, tag } from "../parts/widgets.js";
+import { detailList } from "../components/stats.js";
+import { age } from "../components/time.js";
+import { counted, empty, loading, page, tag } from "../components/widgets.js";
 
 const SESSIONS_NAMED = 12;
 const STATES = { present: ["Present", "good"], away: ["Away", "danger"] };
@@ -33,7 +33,7 @@ function card({ name, state, since, hostname, version, agents, allows_commands, 
     "article.card.item",
     { key: name },
     h("header", label, h("strong.sender", name), since && age(since)),
-    facts({
+    detailList({
       Machine: hostname && `${hostname}, moot ${version}`,
       Offers: [...(agents ?? []), ...(allows_commands ? ["any command"] : [])].join(", "),
       Now: counted(runs, "run"),

@@ -1,14 +1,14 @@
 // Notices from authors who are not trusted, and those that were released lately.
 
-import { fill, h, revealed } from "../core/dom.js";
+import { fill, h, escapeInvisible } from "../core/dom.js";
 import { fleet, follow, touchesSessions } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { partyHref } from "../core/routes.js";
-import { cardList, closeButton } from "../parts/cards.js";
-import { outcomeLine } from "../parts/deeds.js";
-import { jailedNotice } from "../parts/jailed.js";
-import { age } from "../parts/time.js";
-import { empty, page, section, tag } from "../parts/widgets.js";
+import { cardList, closeButton } from "../components/cards.js";
+import { outcomeLine } from "../components/actions.js";
+import { jailedNotice } from "../components/jailed.js";
+import { age } from "../components/time.js";
+import { empty, page, section, tag } from "../components/widgets.js";
 
 const RELEASED_SHOWN = 20;
 
@@ -40,9 +40,9 @@ function card(notice) {
     `article.card.item.${isGone ? "gone" : ""}`,
     h(
       "header",
-      h("strong.sender", revealed(author)),
-      h("span.place", "to ", h("a", { href: partyHref(target_id) }, target_name)),
-      tag(revealed(source)),
+      h("strong.sender", escapeInvisible(author)),
+      h("span.muted", "to ", h("a", { href: partyHref(target_id) }, target_name)),
+      tag(escapeInvisible(source)),
       released_at ? tag("Released", "good") : tag("Untrusted", "warning"),
       age(released_at || created_at),
     ),

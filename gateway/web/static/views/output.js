@@ -5,17 +5,22 @@ import { fleet, follow } from "../core/fleet.js";
 import { SILENCE_SECONDS, call, nullIf, sleep } from "../core/gateway.js";
 import { isInUse } from "../core/outbox.js";
 import { currentRoute, href } from "../core/routes.js";
-import { followDeeds, outcomeLine } from "../parts/deeds.js";
-import { budgetInWords, facts, spending } from "../parts/figures.js";
-import { icon } from "../parts/icons.js";
-import { budgetControls, interruptField, resumeButton, stopButton } from "../parts/remedies.js";
-import { noSuchSession, sessionTabs } from "../parts/session.js";
-import { dot, stateLabel, toneOf, troubleOf } from "../parts/states.js";
-import { stepsOf } from "../parts/transcript.js";
-import { counted, header, loading } from "../parts/widgets.js";
+import { onItemStateChange, outcomeLine } from "../components/actions.js";
+import { formatBudget, detailList, formatUsage } from "../components/stats.js";
+import { icon } from "../components/icons.js";
+import {
+  budgetControls,
+  interruptField,
+  resumeButton,
+  stopButton,
+} from "../components/controls.js";
+import { noSuchSession, sessionTabs } from "../components/session-tabs.js";
+import { dot, stateLabel, toneOf, problemOf } from "../components/session-state.js";
+import { stepsOf } from "../components/transcript.js";
+import { counted, header, loading } from "../components/widgets.js";
 
 const TAIL_BYTES = 256 << 10;
-const REST_MS = 250;
+const PAUSE_MS = 250;
 const NEAR_PIXELS = 40;
 
 export function sessionOutput(signal, id) {
@@ -27,7 +32,7 @@ export function sessionOutput(signal, id) {
     const session = fleet.sessions.get(id);
     if (!session) return deleted();
     fill(about, dot(toneOf(session)), h(`span.state.${toneOf(session)}`, stateLabel(session)));
-    fill(top, standing(session));
+    fill(top, statusPanel(session));
     const closed = !isRunning(session) && "It has no run to interrupt.";
     const isOffered = mode !== "external" && (!closed || isInUse(`interrupt:${id}`));
     fill(foot, isOffered && interruptField(`interrupt:${id}`, session, closed));
@@ -40,35 +45,35 @@ export function sessionOutput(signal, id) {
   }
 
   follow(signal, draw, ({ sessions }) => sessions.includes(id));
-  followDeeds(signal, draw);
+  onItemStateChange(signal, draw);
   const heading = header({ title: name, about, section: "sessions", actions: sessionTabs(id) });
   return [heading, top, outputPane(signal, id, mode), foot];
 }
 
-/** The agent in a terminal lives on between its turns. */
+/** Return whether the session has a live run. An interactive agent stays up between turns. */
 function isRunning({ state, mode }) {
   return mode === "interactive" ? state !== "ended" : ["working", "needs-input"].includes(state);
 }
 
-function standing(session) {
+function statusPanel(session) {
   const { id, mode, usage, total_usage, budget, runs } = session;
-  const trouble = troubleOf(session);
+  const problem = problemOf(session);
   const { field, button } = budgetControls(id, { session: id }, budget);
   return [
-    facts({
-      Trouble: trouble && h("span.danger", trouble),
+    detailList({
+      Trouble: problem && h("span.danger", problem),
       Runs: [
         session.agent || mode,
         session.host && ` on ${session.host}`,
         `, ${counted(runs, "run")}`,
       ],
       Folder: session.cwd,
-      Used: usage && spending(usage),
-      "With children": total_usage && spending(total_usage),
-      Budget: budget && budgetInWords(budget),
+      Used: usage && formatUsage(usage),
+      "With children": total_usage && formatUsage(total_usage),
+      Budget: budget && formatBudget(budget),
     }),
     field,
-    // With another run it is another button, so a press that was meant for the last cannot stop it.
+    // The key makes a new button for each run, so a click meant for one cannot stop the next.
     h(
       "div.controls",
       { key: runs },
@@ -128,7 +133,7 @@ async function* outputOf(signal, session) {
     if (!output) return;
     if (output.text || params.tail) yield output;
     params = { offset: output.offset, wait: true, timeout: SILENCE_SECONDS / 2 };
-    await sleep(REST_MS);
+    await sleep(PAUSE_MS);
   }
 }
 

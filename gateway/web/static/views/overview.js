@@ -1,21 +1,21 @@
-// What needs the person, in every project. Below that, how the chosen project stands.
+// The overview: the needs of every project, then a summary of the chosen project.
 
 import { fill, h } from "../core/dom.js";
 import { fleet, follow, inProject, requestsInProject } from "../core/fleet.js";
 import { connection } from "../core/gateway.js";
 import { href } from "../core/routes.js";
-import { cardList } from "../parts/cards.js";
-import { icon } from "../parts/icons.js";
-import { isAQuestion, needCard, needItem } from "../parts/need.js";
-import { STATES, dot } from "../parts/states.js";
-import { waitGraph } from "../parts/wait-graph.js";
-import { action, counted, page, row, section } from "../parts/widgets.js";
+import { cardList } from "../components/cards.js";
+import { icon } from "../components/icons.js";
+import { isQuestion, needCard, needItem } from "../components/need.js";
+import { STATES, dot } from "../components/session-state.js";
+import { waitGraph } from "../components/wait-graph.js";
+import { action, counted, page, row, section } from "../components/widgets.js";
 import { queueRow } from "./queues.js";
 
-/** `wanted` is the id of the entry that an alert's link leads to. It goes to the top. */
+/** Return the overview. `wanted` is the id of the need that an alert links to, which goes first. */
 export function overview(signal, wanted) {
   const [about, notice, rest] = [h("span"), h("div"), h("div.stack")];
-  const glance = h("div.glance");
+  const summaryPanel = h("div.summary-panel");
   const list = cardList(signal, "needs", needCard);
   let showsDismissed = false;
 
@@ -27,9 +27,9 @@ export function overview(signal, wanted) {
     const items = needs.map((need) => ({ ...needItem(need), isWanted: need.id === wanted }));
     list.show(items.sort((a, b) => b.isWanted - a.isWanted));
     fill(about, summary());
-    fill(notice, wanted && !list.has(wanted) && h("p.card.calm", whyItIsMissing()));
-    fill(rest, !fleet.needs.length && h("p.card.calm", calm()), footnotes());
-    fill(glance, atAGlance());
+    fill(notice, wanted && !list.has(wanted) && h("p.card.empty-note", missingNeedText()));
+    fill(rest, !fleet.needs.length && h("p.card.empty-note", emptyText()), footnotes());
+    fill(summaryPanel, fleetSummary());
   }
 
   function footnotes() {
@@ -51,11 +51,11 @@ export function overview(signal, wanted) {
   follow(signal, draw);
   connection.addEventListener("change", draw, { signal });
   const needs = h("section.needs", { "aria-label": "Needs you" }, notice, list.element, rest);
-  return page({ title: "Overview", about }, needs, glance);
+  return page({ title: "Overview", about }, needs, summaryPanel);
 }
 
 function summary() {
-  const questions = fleet.needs.filter(isAQuestion).length;
+  const questions = fleet.needs.filter(isQuestion).length;
   const others = fleet.needCount - questions;
   const parts = [
     questions && `${counted(questions, "question")} for you`,
@@ -65,14 +65,14 @@ function summary() {
   return fleet.needCount ? parts.filter(Boolean).join(", ") + where : "The whole fleet, live";
 }
 
-function whyItIsMissing() {
+function missingNeedText() {
   if (fleet.needCount > fleet.needs.length)
     return "That entry has gone, or is too far down to list.";
   return "That entry no longer needs you. It was dealt with, or its cause has gone.";
 }
 
-/** An empty list is good news only if it is current, and if nobody is stuck all the same. */
-function calm() {
+/** Return the text for an empty list, which warns if it is stale or if requests are stuck. */
+function emptyText() {
   if (connection.state !== "live") return "The page cannot tell what needs you now.";
   if (fleet.dismissed.length) return "Nothing new. What you dismissed still stands.";
   if (fleet.requests.some(({ notices }) => notices.length)) {
@@ -82,7 +82,7 @@ function calm() {
   return "Nothing needs you.";
 }
 
-function atAGlance() {
+function fleetSummary() {
   const sessions = [...fleet.sessions.values()].filter(({ name }) => inProject(name));
   const tiles = Object.keys(STATES).map((state) => tile(state, sessions));
   const isBusy = ({ held, checking, waiting }) => held || checking || waiting;

@@ -4,18 +4,25 @@ import { fill, h, keyedList } from "../core/dom.js";
 import { fleet, follow, inProject, sessionNamed, touchesQueues } from "../core/fleet.js";
 import { call, nullIf } from "../core/gateway.js";
 import { currentRoute, href } from "../core/routes.js";
-import { body } from "../parts/body.js";
-import { cardList, closeButton } from "../parts/cards.js";
-import { composer } from "../parts/composer.js";
-import { deed, followDeeds, outcomeLine } from "../parts/deeds.js";
-import { excerpt } from "../parts/excerpt.js";
-import { budgetInWords, facts, progress, spending, taskCounts, totalOf } from "../parts/figures.js";
-import { icon } from "../parts/icons.js";
-import { inPageTerms } from "../parts/outcomes.js";
-import { scroller } from "../parts/place.js";
-import { budgetControls, resumeQueueButton, retryButton } from "../parts/remedies.js";
-import { age, moment } from "../parts/time.js";
-import { counted, empty, header, loading, page, row, tabs, tag } from "../parts/widgets.js";
+import { body } from "../components/body.js";
+import { cardList, closeButton } from "../components/cards.js";
+import { composer } from "../components/composer.js";
+import { callButton, onItemStateChange, outcomeLine } from "../components/actions.js";
+import { excerpt } from "../components/excerpt.js";
+import {
+  formatBudget,
+  detailList,
+  progress,
+  formatUsage,
+  taskCounts,
+  totalOf,
+} from "../components/stats.js";
+import { icon } from "../components/icons.js";
+import { adaptAdvice } from "../components/feedback.js";
+import { scroller } from "../components/scroller.js";
+import { budgetControls, resumeQueueButton, retryButton } from "../components/controls.js";
+import { age, dateAndTime } from "../components/time.js";
+import { counted, empty, header, loading, page, row, tabs, tag } from "../components/widgets.js";
 
 const TASKS_AT_ONCE = 30;
 const STATES = {
@@ -72,12 +79,12 @@ export function queue(signal, name) {
   function draw() {
     if (view === undefined) return;
     fill(about, view && taskCounts(view.queue));
-    fill(top, view ? [standing(view), stateTabs(view.queue, wanted)] : noSuchQueue());
+    fill(top, view ? [statusPanel(view), stateTabs(view.queue, wanted)] : noSuchQueue());
     fill(foot, view && pageLinks(view, wanted));
   }
 
   follow(signal, refresh, ({ queues = [] }) => queues.includes(name));
-  followDeeds(signal, draw);
+  onItemStateChange(signal, draw);
   const add = (body) => ["queue.add", { name, body }];
   return [
     page({ title: name, about, section: "queues" }, h("div.stack", top, tasks.element, foot)),
@@ -87,27 +94,27 @@ export function queue(signal, name) {
 
 const noSuchQueue = () => empty("queues", "There is no such queue", "It may have been deleted.");
 
-function standing({ queue, members, warning }) {
+function statusPanel({ queue, members, warning }) {
   const { name, paused, workers, attempts, usage, budget, provider_error, retry_at } = queue;
   const id = `queue ${name}`;
   const { field, button } = budgetControls(id, { queue: name }, budget);
   const control =
     paused || retry_at
       ? resumeQueueButton(id, name)
-      : deed(id, "Pause", ["queue.pause", { name }], { done: "Paused. Held tasks go on." });
+      : callButton(id, "Pause", ["queue.pause", { name }], { done: "Paused. Held tasks go on." });
   return h(
-    "div.card.item.standing",
+    "div.card.item.status-panel",
     progress(queue),
-    warning && h("p.warning", inPageTerms(warning)),
-    facts({
+    warning && h("p.warning", adaptAdvice(warning)),
+    detailList({
       Workers: workers > 0 && `${workers} at a time`,
       Hosts: queue.hosts?.join(", "),
       Members: members.join(", "),
       Limit: `${counted(attempts, "attempt")} for each task`,
       Provider: provider_error,
-      "Next try": retry_at && moment(retry_at),
-      Used: usage && spending(usage),
-      Budget: budget && budgetInWords(budget),
+      "Next try": retry_at && dateAndTime(retry_at),
+      Used: usage && formatUsage(usage),
+      Budget: budget && formatBudget(budget),
     }),
     field,
     h("footer.controls", control, button, outcomeLine(id)),
@@ -150,7 +157,7 @@ function taskItem(task, queue) {
 function taskCard(task) {
   const { id, state, answer, holder, holderId, tries = [], cause, isGone } = task;
   const output = holderId && href("sessions", holderId, { tab: "output" });
-  const attempts = tries.map((what) => h("li", inPageTerms(what)));
+  const attempts = tries.map((what) => h("li", adaptAdvice(what)));
   return h(
     `article.card.item.${isGone ? "gone" : ""}`,
     h(
@@ -159,20 +166,20 @@ function taskCard(task) {
       task.blocked && tag("After others"),
       task.delayed && tag("Not due yet"),
       holder && (output ? h("a.sender", { href: output }, holder) : h("strong.sender", holder)),
-      h("span.place", attemptsInWords(task)),
+      h("span.muted", formatAttempts(task)),
       age(task.settled_at ?? task.started_at ?? task.created_at),
     ),
     excerpt(id, task.excerpt, () =>
       call("queue.show", { name: task.queue, body_of: id, limit: 1 }),
     ),
     attempts.length > 0 && h("ol.attempts", { "aria-label": "Attempts that failed" }, attempts),
-    cause && !cause.includes(tries.at(-1)) && state !== "done" && h("p.hint", inPageTerms(cause)),
+    cause && !cause.includes(tries.at(-1)) && state !== "done" && h("p.hint", adaptAdvice(cause)),
     answer != null && h("blockquote", body(answer, { id })),
     h("footer.controls", !isGone && taskButton(task), outcomeLine(id), isGone && closeButton(task)),
   );
 }
 
-function attemptsInWords({ state, attempts, mostAttempts }) {
+function formatAttempts({ state, attempts, mostAttempts }) {
   if (state === "waiting" && attempts) return `${attempts} of ${mostAttempts} attempts used`;
   return attempts > 0 && `attempt ${attempts} of ${mostAttempts}`;
 }
@@ -180,6 +187,6 @@ function attemptsInWords({ state, attempts, mostAttempts }) {
 function taskButton({ id, state }) {
   if (state === "failed") return retryButton(id, id);
   const cancel = ["request.cancel", { request_id: id }];
-  const how = { done: "Cancelled.", look: "quiet" };
-  return ["waiting", "held", "checking"].includes(state) && deed(id, "Cancel", cancel, how);
+  const how = { done: "Cancelled.", variant: "quiet" };
+  return ["waiting", "held", "checking"].includes(state) && callButton(id, "Cancel", cancel, how);
 }

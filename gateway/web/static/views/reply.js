@@ -1,14 +1,14 @@
-// The field under a conversation. While the session waits for an answer, what is typed there is it.
+// The composer under a conversation. While the session waits for an answer, it sends that answer.
 
 import { fill, h } from "../core/dom.js";
 import { OPERATOR, fleet, follow, touchesSessions } from "../core/fleet.js";
-import { headOf } from "../core/history.js";
-import { recall, remember } from "../core/memory.js";
+import { messagePreview } from "../core/history.js";
+import { loadStored, store } from "../core/storage.js";
 import { drafts, outcomeOf, textOf, unsentOf } from "../core/outbox.js";
 import { currentRoute } from "../core/routes.js";
-import { composer } from "../parts/composer.js";
-import { isApproval } from "../parts/message.js";
-import { gist, threadOf } from "../parts/threads.js";
+import { composer } from "../components/composer.js";
+import { isApproval } from "../components/message.js";
+import { oneLineSummary, threadOf } from "../components/threads.js";
 
 const CLOSED = "That question is no longer open. To send your text, choose another way above.";
 
@@ -18,32 +18,32 @@ export function replyField(signal, id, onSend) {
   const draft = `inbox:${id}${thread ? ` ${thread}` : ""}`;
   const element = h("div.reply");
   let questions = [];
-  let target = recall(`target.${draft}`); // the question that the text answers, if any
+  let target = loadStored(`target.${draft}`); // the question that the text answers, if any
   let isChosen = false;
   let revives = false;
 
   async function refresh() {
     const isItsOwn = ({ asker_id, target_id }) => asker_id === id && target_id === OPERATOR;
     const asked = await Promise.all(
-      fleet.requests.filter(isItsOwn).map(({ message_id }) => headOf(message_id)),
+      fleet.requests.filter(isItsOwn).map(({ message_id }) => messagePreview(message_id)),
     );
     questions = asked
       .filter((one) => one && !isApproval(one) && (!thread || threadOf(one) === thread))
-      .map((one) => ({ id: one.request_id, message: one.id, quote: gist(one.body) }));
+      .map((one) => ({ id: one.request_id, message: one.id, quote: oneLineSummary(one.body) }));
     draw();
   }
 
-  /** Once there is text, only the person changes what it is for. */
+  /** Choose what the text answers. Once there is text, only the user changes that. */
   function aim() {
-    const { letter, result } = outcomeOf(draft) ?? {};
-    const answered = result && letter.params.request_id;
+    const { outgoing, result } = outcomeOf(draft) ?? {};
+    const answered = result && outgoing.params.request_id;
     questions = questions.filter((one) => one.id !== answered);
     if (target && target.id === answered) target = undefined;
     const isWriting = textOf(draft) || unsentOf(draft).length;
     if (!isWriting && !(isChosen && (!target || isOpen(target)))) {
       target = questions.find(({ message }) => message === at) ?? questions.at(-1);
     }
-    remember(`target.${draft}`, target);
+    store(`target.${draft}`, target);
   }
 
   const isOpen = (question) => questions.some((one) => one.id === question.id);
@@ -57,7 +57,7 @@ export function replyField(signal, id, onSend) {
     fill(
       element,
       (target || questions.length > 0) && chooser(),
-      mayRevive && offer(),
+      mayRevive && reviveOption(),
       composer({ id: draft, onSend, ...(target ? answer(target) : message()) }),
     );
   }
@@ -88,13 +88,13 @@ export function replyField(signal, id, onSend) {
       choices.map((one) => option(one.id, `The answer to “${one.quote}”`)),
       option("", questions.length ? `A message. ${name} goes on waiting` : "A message"),
     );
-    return h("label.offer", { key: "target" }, h("span", "Send as"), select);
+    return h("label.send-option", { key: "target" }, h("span", "Send as"), select);
   }
 
-  function offer() {
+  function reviveOption() {
     const onchange = ({ currentTarget }) => (revives = currentTarget.checked);
     const box = h("input", { type: "checkbox", onchange });
-    return h("label.offer", box, "It has ended. Revive it with this message.");
+    return h("label.send-option", box, "It has ended. Revive it with this message.");
   }
 
   drafts.addEventListener("change", ({ detail }) => detail === draft && draw(), { signal });

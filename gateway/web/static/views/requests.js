@@ -4,14 +4,14 @@ import { fill, h } from "../core/dom.js";
 import { OPERATOR, fleet, follow, requestsInProject, touchesSessions } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { partyHref } from "../core/routes.js";
-import { cardList, closeButton } from "../parts/cards.js";
-import { outcomeLine } from "../parts/deeds.js";
-import { excerpt } from "../parts/excerpt.js";
-import { isAQuestion, needCard, needItem } from "../parts/need.js";
-import { cancelButton } from "../parts/remedies.js";
-import { age } from "../parts/time.js";
-import { waitGraph } from "../parts/wait-graph.js";
-import { badge, empty, page, tag } from "../parts/widgets.js";
+import { cardList, closeButton } from "../components/cards.js";
+import { outcomeLine } from "../components/actions.js";
+import { excerpt } from "../components/excerpt.js";
+import { isQuestion, needCard, needItem } from "../components/need.js";
+import { cancelButton } from "../components/controls.js";
+import { age } from "../components/time.js";
+import { waitGraph } from "../components/wait-graph.js";
+import { badge, empty, page, tag } from "../components/widgets.js";
 
 const NOTICES = {
   exited: "Its target has ended",
@@ -28,9 +28,9 @@ const NOTICES = {
   "cannot-start": "Its target cannot be started",
 };
 
-/** A dismissed question still waits for its answer. */
+/** Return the questions to the user, including dismissed ones, which still need an answer. */
 export function questions() {
-  return [...fleet.needs, ...fleet.dismissed].filter(isAQuestion);
+  return [...fleet.needs, ...fleet.dismissed].filter(isQuestion);
 }
 
 export function requests(signal) {
@@ -76,7 +76,7 @@ function card(request) {
     h(
       "header",
       party(asker),
-      h("span.place", "waits on"),
+      h("span.muted", "waits on"),
       party(target),
       notices.map((reason) => tag(NOTICES[reason] ?? reason, "danger")),
       age(request.created_at),

@@ -1,3 +1,5 @@
+// The list of rooms, and each room's posts and members.
+
 import { fill, h, keyedList } from "../core/dom.js";
 import {
   fleet,
@@ -9,15 +11,15 @@ import {
 } from "../core/fleet.js";
 import { streamHistory } from "../core/history.js";
 import { currentRoute, href } from "../core/routes.js";
-import { composer } from "../parts/composer.js";
-import { icon } from "../parts/icons.js";
-import { streamCard } from "../parts/message.js";
-import { scroller } from "../parts/place.js";
-import { dot, stateLabel, toneOf } from "../parts/states.js";
-import { threadBar } from "../parts/threads.js";
-import { age } from "../parts/time.js";
-import { timeline } from "../parts/timeline.js";
-import { counted, empty, header, page, row, tabs } from "../parts/widgets.js";
+import { composer } from "../components/composer.js";
+import { icon } from "../components/icons.js";
+import { streamCard } from "../components/message.js";
+import { scroller } from "../components/scroller.js";
+import { dot, stateLabel, toneOf } from "../components/session-state.js";
+import { threadBar } from "../components/threads.js";
+import { age } from "../components/time.js";
+import { timeline } from "../components/timeline.js";
+import { counted, empty, header, page, row, tabs } from "../components/widgets.js";
 import { roomContext } from "./context.js";
 
 export function roomList(signal) {
@@ -56,8 +58,8 @@ export function room(signal, name) {
 
   function describe() {
     const { topic, members } = roomNamed(name) ?? {};
-    const facts = members && [counted(members.length, "member"), topic && ` · ${topic}`];
-    fill(about, facts ?? "This room has been deleted.");
+    const details = members && [counted(members.length, "member"), topic && ` · ${topic}`];
+    fill(about, details ?? "This room has been deleted.");
   }
 
   follow(signal, describe, touchesRooms);
@@ -81,7 +83,7 @@ function stream(signal, room) {
   const name = `room:${room}`;
   const posts = timeline(signal, streamHistory(name, thread), {
     name,
-    matters: ({ streams }) => streams.includes(name),
+    isRelevant: ({ streams }) => streams.includes(name),
     card: streamCard,
     ifEmpty: empty("rooms", "Nothing has been posted", "Mention a member with @name."),
   });

@@ -3,13 +3,13 @@
 import { fill, h } from "../core/dom.js";
 import { fleet, follow, inProject, touchesTheOperator } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
-import { recall, remember } from "../core/memory.js";
-import { cardList, closeButton } from "../parts/cards.js";
-import { composer } from "../parts/composer.js";
-import { deed, outcomeLine } from "../parts/deeds.js";
-import { body } from "../parts/body.js";
-import { moment } from "../parts/time.js";
-import { empty, loading, page } from "../parts/widgets.js";
+import { loadStored, store } from "../core/storage.js";
+import { cardList, closeButton } from "../components/cards.js";
+import { composer } from "../components/composer.js";
+import { callButton, outcomeLine } from "../components/actions.js";
+import { body } from "../components/body.js";
+import { dateAndTime } from "../components/time.js";
+import { empty, loading, page } from "../components/widgets.js";
 
 const MOST_LISTED = 1000;
 const MOST_SUGGESTIONS = 200;
@@ -46,12 +46,12 @@ function card(message) {
   const { id, sender, to, due_at, warning, isGone } = message;
   return h(
     `article.card.item.${isGone ? "gone" : ""}`,
-    h("header", h("strong.sender", sender), h("span.place", `to ${to}`), moment(due_at)),
+    h("header", h("strong.sender", sender), h("span.muted", `to ${to}`), dateAndTime(due_at)),
     body(message.body, { id }),
     warning && h("p.warning", warning),
     h(
       "footer.controls",
-      !isGone && deed(id, "Withdraw", ["msg.unschedule", { id }], { done: "Withdrawn." }),
+      !isGone && callButton(id, "Withdraw", ["msg.unschedule", { id }], { done: "Withdrawn." }),
       outcomeLine(id),
       isGone && closeButton(message),
     ),
@@ -62,10 +62,10 @@ function form() {
   const writing = h("div");
   const field = (label, attributes) => {
     const oninput = ({ currentTarget }) => {
-      remember(`schedule.${label}`, currentTarget.value);
+      store(`schedule.${label}`, currentTarget.value);
       draw();
     };
-    return h("input", { value: recall(`schedule.${label}`), oninput, ...attributes });
+    return h("input", { value: loadStored(`schedule.${label}`), oninput, ...attributes });
   };
   const to = field("to", { list: "recipients", autocapitalize: "off" });
   const at = field("at", { type: "datetime-local" });

@@ -3,14 +3,14 @@
 import { fill, h, keyedList } from "../core/dom.js";
 import { OPERATOR, fleet, inProject, nameOf } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
-import { remember } from "../core/memory.js";
+import { store } from "../core/storage.js";
 import { currentRoute, href, isRevisit, messageHref, splitStream } from "../core/routes.js";
-import { icon } from "../parts/icons.js";
-import { aroundMatch, marker } from "../parts/matches.js";
-import { messageHeader } from "../parts/message.js";
-import { scroller } from "../parts/place.js";
-import { moment } from "../parts/time.js";
-import { action, contains, counted, empty, header } from "../parts/widgets.js";
+import { icon } from "../components/icons.js";
+import { aroundMatch, highlighter } from "../components/highlight.js";
+import { messageHeader } from "../components/message.js";
+import { scroller } from "../components/scroller.js";
+import { dateAndTime } from "../components/time.js";
+import { action, contains, counted, empty, header } from "../components/widgets.js";
 
 const TYPING_MS = 200;
 const NAMES_SHOWN = 8;
@@ -53,11 +53,11 @@ export function search(signal, words) {
     history.replaceState(history.state, "", address);
     if (!mayResume || latest.address !== address || latest.project !== fleet.project) {
       latest = { address, project: fleet.project, hits: [] };
-      remember("place.search", undefined);
+      store("scroll.search", undefined);
     }
     const advice = "It finds direct messages, posts and topics that have all your words.";
     const prompt = empty("search", "Search everything that was said", advice);
-    const found = words.trim() && [named(form.words), hits(latest, words, filters)];
+    const found = words.trim() && [matchingNames(form.words), hits(latest, words, filters)];
     results.replaceChildren(h("div", found || prompt));
   }
 
@@ -67,8 +67,8 @@ export function search(signal, words) {
   return [header({ title: "Search" }), scroller("search", h("div.page", form, results))];
 }
 
-/** The rooms and sessions that have the words in their names. */
-function named(field) {
+/** Return links to the rooms and sessions whose names contain the words. */
+function matchingNames(field) {
   const some = (things) =>
     things.filter(({ name }) => contains(name, field) && inProject(name)).slice(0, NAMES_SHOWN);
   const link = (section, id, name) =>
@@ -77,11 +77,11 @@ function named(field) {
     ...some(fleet.rooms).map(({ name }) => link("rooms", name, name)),
     ...some([...fleet.sessions.values()]).map(({ id, name }) => link("sessions", id, name)),
   ];
-  return links.length > 0 && h("div.named", { role: "group", "aria-label": "Names" }, links);
+  return links.length > 0 && h("div.name-matches", { role: "group", "aria-label": "Names" }, links);
 }
 
 function hits(found, words, filters) {
-  const [status, more] = [h("div.tally", { role: "status" }, "Searching…"), h("div")];
+  const [status, more] = [h("div.result-count", { role: "status" }, "Searching…"), h("div")];
   const list = h("div.stack");
   const show = keyedList(list, (hit) => card(hit, words));
 
@@ -96,9 +96,9 @@ function hits(found, words, filters) {
 
   function draw() {
     const { length } = found.hits;
-    const tally = `${counted(length, "result")}${found.more ? " so far" : ""}, newest first.`;
+    const resultCount = `${counted(length, "result")}${found.more ? " so far" : ""}, newest first.`;
     const lag = found.indexing && " The newest messages are not indexed yet.";
-    fill(status, length ? [tally, lag] : empty("search", "No message has those words", lag));
+    fill(status, length ? [resultCount, lag] : empty("search", "No message has those words", lag));
     show(found.hits);
     fill(more, found.more && action("button.older", load, "Load more results"));
   }
@@ -113,7 +113,7 @@ function failure({ code, message }) {
   return h("span.failure", message);
 }
 
-/** A filter may stand for several senders or streams, whose pages are merged. */
+/** Fetch a page of results. A filter may match several senders or streams, which are merged. */
 async function find(words, { sender, topic, since }, before) {
   const query = { words, since: +since || null, before, all_projects: true };
   const pages = await Promise.all(
@@ -121,7 +121,7 @@ async function find(words, { sender, topic, since }, before) {
       prefixesFor(topic.trim()).map((topic) => call("msg.search", { ...query, sender, topic })),
     ),
   );
-  // Beyond the end of a page that has more, there could be gaps.
+  // Results past the end of an incomplete page could have gaps.
   const ends = pages.filter(({ more }) => more).map(({ messages }) => messages.at(-1).id);
   const end = ends.sort().at(-1) ?? "";
   const byId = new Map(pages.flatMap(({ messages }) => messages).map((hit) => [hit.id, hit]));
@@ -139,7 +139,7 @@ async function find(words, { sender, topic, since }, before) {
 const withoutProject = (name) => name.split("::").at(-1);
 const isSame = (one, other) => one.toLowerCase() === other.toLowerCase();
 
-/** A name counts in any case and in any project. The daemon judges one that is not known here. */
+/** Return the senders with this name in any case and project. The daemon checks unknown names. */
 function sendersFor(typed) {
   const parties = [...fleet.sessions.values(), { id: OPERATOR, name: OPERATOR }];
   const isMeant = ({ name }) => isSame(name, typed) || isSame(withoutProject(name), typed);
@@ -147,7 +147,7 @@ function sendersFor(typed) {
   return ids.length ? ids : [typed];
 }
 
-/** What is typed may start the name of a topic, or in any case that of a room. */
+/** Return the stream prefixes for the typed text: a topic's, or a room's in any letter case. */
 function prefixesFor(typed) {
   const project = fleet.project && !typed.includes("::") ? `${fleet.project}::` : "";
   const starts = fleet.rooms
@@ -161,13 +161,13 @@ function card(hit, words) {
   const to = messageHref(hit, { find: words });
   return h(
     `article.message.${hit.system ? "automated" : ""}`,
-    messageHeader(hit, place(hit.stream, to), moment, to),
-    h("a.body.hit", { href: to }, marker(words)(hit.body)),
+    messageHeader(hit, streamLink(hit.stream, to), dateAndTime, to),
+    h("a.body.hit", { href: to }, highlighter(words)(hit.body)),
   );
 }
 
-function place(stream, to) {
+function streamLink(stream, to) {
   const [kind, name] = splitStream(stream);
   const word = { "inbox:": "to ", "room:": "in room " }[kind] ?? "in ";
-  return h("span.place", word, h("a", { href: to }, kind === "inbox:" ? nameOf(name) : name));
+  return h("span.muted", word, h("a", { href: to }, kind === "inbox:" ? nameOf(name) : name));
 }

@@ -1,3 +1,5 @@
+// The page that tells a signed-out user how to sign in.
+
 import { h } from "../core/dom.js";
 
 export function signedOut(reason) {

@@ -1,15 +1,17 @@
+// The list of topics, and each topic's messages.
+
 import { fill, h, keyedList } from "../core/dom.js";
 import { everyPage, follow, inProject, summaryOf } from "../core/fleet.js";
 import { streamHistory } from "../core/history.js";
 import { currentRoute, href } from "../core/routes.js";
-import { composer } from "../parts/composer.js";
-import { icon } from "../parts/icons.js";
-import { markAll } from "../parts/mark-read.js";
-import { streamCard } from "../parts/message.js";
-import { scroller } from "../parts/place.js";
-import { threadBar } from "../parts/threads.js";
-import { age } from "../parts/time.js";
-import { timeline } from "../parts/timeline.js";
+import { composer } from "../components/composer.js";
+import { icon } from "../components/icons.js";
+import { markAll } from "../components/mark-read.js";
+import { streamCard } from "../components/message.js";
+import { scroller } from "../components/scroller.js";
+import { threadBar } from "../components/threads.js";
+import { age } from "../components/time.js";
+import { timeline } from "../components/timeline.js";
 import {
   badge,
   contains,
@@ -19,7 +21,7 @@ import {
   header,
   loading,
   row,
-} from "../parts/widgets.js";
+} from "../components/widgets.js";
 
 const ROWS = 300;
 
@@ -47,7 +49,8 @@ export function topicList(signal) {
     const advice = ["Start one with ", h("code", "moot msg pub -t TOPIC")];
     fill(
       note,
-      found.length > ROWS && h("p.calm", `Filter to find ${found.length - ROWS} older topics.`),
+      found.length > ROWS &&
+        h("p.empty-note", `Filter to find ${found.length - ROWS} older topics.`),
       topics.every(({ name }) => isSystem(name))
         ? empty("topics", "No topics yet", advice)
         : !found.length && empty("search", "No topic matches"),
@@ -83,11 +86,11 @@ export function topic(signal, name) {
   const { thread } = currentRoute().params;
   const [about, markRead] = [h("span"), h("div")];
   const history = streamHistory(name, thread);
-  const matters = ({ streams }) => streams.includes(name);
+  const isRelevant = ({ streams }) => streams.includes(name);
   const ifEmpty = empty("topics", "This topic is empty");
   const messages = timeline(signal, history, {
     name,
-    matters,
+    isRelevant,
     card: streamCard,
     ifEmpty,
     onChange,
@@ -98,7 +101,7 @@ export function topic(signal, name) {
     if (!summary) return;
     const { total, unread, latest_id } = summary;
     fill(about, `${counted(total, "message")}, ${unread.toLocaleString()} unread by you`);
-    // The count is of the messages through the latest, so without that one nothing is offered.
+    // The count runs through the latest message, so there is no button until that is loaded.
     const through = history.messages.find(({ id }) => id === latest_id)?.seq;
     const isUnread = ({ seq }) => seq > through - unread && seq <= through;
     const seen = history.messages.filter((one) => isUnread(one) && messages.seen.has(one.id));
@@ -110,7 +113,7 @@ export function topic(signal, name) {
     onChange();
   }
 
-  follow(signal, count, matters);
+  follow(signal, count, isRelevant);
   const field = composer({
     id: thread ? `${name} ${thread}` : name,
     label: thread ? "Reply in this thread" : `Publish to ${name}`,
@@ -131,7 +134,7 @@ export function topic(signal, name) {
   ];
 }
 
-/** Long names often differ only near their ends, so they wrap, after a slash where they can. */
+/** Let a name wrap, preferably after a slash, since long names often differ only near the end. */
 function breakable(name) {
   return name.split(/(?<=\/)/).map((segment, index) => [index > 0 && h("wbr"), segment]);
 }

@@ -2,18 +2,18 @@
 
 import { fill, h, keyedList } from "../core/dom.js";
 import { fleet, follow, inProject, touchesSessions } from "../core/fleet.js";
-import { recall, remember } from "../core/memory.js";
+import { loadStored, store } from "../core/storage.js";
 import { currentRoute, href } from "../core/routes.js";
-import { icon } from "../parts/icons.js";
-import { scroller } from "../parts/place.js";
-import { dot, stateLabel, toneOf, troubleOf } from "../parts/states.js";
-import { age } from "../parts/time.js";
-import { action, badge, contains, empty, filterField, header, row } from "../parts/widgets.js";
+import { icon } from "../components/icons.js";
+import { scroller } from "../components/scroller.js";
+import { dot, stateLabel, toneOf, problemOf } from "../components/session-state.js";
+import { age } from "../components/time.js";
+import { action, badge, contains, empty, filterField, header, row } from "../components/widgets.js";
 
 const DEEPEST_INDENT = 6;
 const ROWS_AT_ONCE = 250;
 
-const folded = new Set(recall("folded"));
+const folded = new Set(loadStored("folded"));
 let rowLimit = ROWS_AT_ONCE;
 
 export function sessionTree(signal) {
@@ -55,7 +55,9 @@ const noMatch = () => empty("search", "No session matches");
 const noSessions = () =>
   empty("sessions", "No sessions yet", "Start an agent with ", h("code", "moot run -- claude"));
 
-/** Depth first, the ended last. A filter keeps the ancestors of what it finds, and unfolds them. */
+/**
+ * Return the rows depth first, ended sessions last. A filter keeps and unfolds matches' ancestors.
+ */
 function visibleRows(sessions, filter) {
   const ids = new Set(sessions.map(({ id }) => id));
   sessions.sort((a, b) => (a.state === "ended") - (b.state === "ended"));
@@ -69,7 +71,7 @@ function visibleRows(sessions, filter) {
       if (!below.length && !contains(words, filter)) return [];
       const isOpen = Boolean(filter.value) || !folded.has(session.id);
       const isCurrent = session.id === current;
-      const hidden = isOpen ? {} : troubleAmong(below);
+      const hidden = isOpen ? {} : problemsAmong(below);
       const item = {
         ...session,
         ...hidden,
@@ -83,12 +85,12 @@ function visibleRows(sessions, filter) {
   return under("", 0);
 }
 
-/** What a folded parent has to say for the rows that it hides, some of which are folded too. */
-function troubleAmong(rows) {
+/** Count the problems in the rows that a folded parent hides, including their own folded rows. */
+function problemsAmong(rows) {
   const sum = (count) => rows.reduce((total, row) => total + count(row), 0);
   return {
     askingBelow: sum((row) => (row.state === "needs-input") + (row.askingBelow ?? 0)),
-    failingBelow: sum((row) => Boolean(troubleOf(row)) + (row.failingBelow ?? 0)),
+    failingBelow: sum((row) => Boolean(problemOf(row)) + (row.failingBelow ?? 0)),
   };
 }
 
@@ -96,7 +98,7 @@ function branch(session, redraw) {
   const { id, name, depth, isOpen } = session;
   function onclick() {
     if (!folded.delete(id)) folded.add(id);
-    remember("folded", [...folded]);
+    store("folded", [...folded]);
     redraw();
   }
   const labels = { "aria-expanded": `${isOpen}`, "aria-label": `Children of ${name}` };
@@ -109,14 +111,14 @@ function branch(session, redraw) {
       isCurrent: session.isCurrent,
       mark: dot(toneOf(session)),
       title: name,
-      about: [doing(session), below(session)],
+      about: [activity(session), descendantAlerts(session)],
       aside: [age(session.changed_at), badge(session.unread, "unread")],
     }),
   );
 }
 
-function below({ askingBelow, failingBelow }) {
-  const line = (tone, words) => h(`span.below.state.${tone}`, dot(tone), words);
+function descendantAlerts({ askingBelow, failingBelow }) {
+  const line = (tone, words) => h(`span.descendant-alert.state.${tone}`, dot(tone), words);
   const verb = askingBelow === 1 ? "needs" : "need";
   return [
     askingBelow > 0 && line("needs-input", `${askingBelow} below ${verb} input`),
@@ -124,11 +126,11 @@ function below({ askingBelow, failingBelow }) {
   ];
 }
 
-function doing(session) {
+function activity(session) {
   const awaited = [...new Set(session.waiting_on)].join(", ");
-  const trouble = troubleOf(session);
+  const problem = problemOf(session);
   return [
     h(`span.state.${toneOf(session)}`, stateLabel(session)),
-    awaited ? [" · ", h("span.waits", `waits on ${awaited}`)] : trouble && ` · ${trouble}`,
+    awaited ? [" · ", h("span.waits", `waits on ${awaited}`)] : problem && ` · ${problem}`,
   ];
 }

@@ -4,11 +4,11 @@ import { fill, h } from "../core/dom.js";
 import { fleet, follow, sessionNamed, touchesSessions } from "../core/fleet.js";
 import { call, sleep } from "../core/gateway.js";
 import { currentRoute, href } from "../core/routes.js";
-import { dollars, spending, tokens } from "../parts/figures.js";
-import { counted, empty, loading, page, section, tabs, tag } from "../parts/widgets.js";
+import { dollars, formatUsage, tokens } from "../components/stats.js";
+import { counted, empty, loading, page, section, tabs, tag } from "../components/widgets.js";
 
 const [HOUR, DAY] = [3600, 86_400];
-const REST_MS = 2000; // a look goes through every run of the period
+const PAUSE_MS = 2000; // each query scans every run of the period
 
 const RANGES = {
   day: { label: "24 hours", step: HOUR, steps: 24 },
@@ -16,8 +16,8 @@ const RANGES = {
   month: { label: "30 days", step: DAY, steps: 30 },
 };
 const MEASURES = {
-  cost: { label: "Cost", key: "cost_usd", missing: "runs_without_cost", inWords: dollars },
-  tokens: { label: "Tokens", key: "tokens", missing: "runs_without_tokens", inWords: tokens },
+  cost: { label: "Cost", key: "cost_usd", missing: "runs_without_cost", formatValue: dollars },
+  tokens: { label: "Tokens", key: "tokens", missing: "runs_without_tokens", formatValue: tokens },
 };
 
 const format = (options) => new Intl.DateTimeFormat(undefined, options).format;
@@ -28,7 +28,7 @@ export function usage(signal) {
   const { params } = currentRoute();
   const among = (choices, id) => (Object.hasOwn(choices, id) ? id : undefined);
   const range = among(RANGES, params.range) ?? "day";
-  const [about, content] = [h("span"), h("div.glance", loading())];
+  const [about, content] = [h("span"), h("div.summary-panel", loading())];
   let history, pointedAt;
 
   async function refresh() {
@@ -36,7 +36,7 @@ export function usage(signal) {
     const start = startOfThis(step) - (steps - 1) * step;
     history = await call("usage.history", { start, step, project: fleet.project });
     draw();
-    await sleep(REST_MS);
+    await sleep(PAUSE_MS);
   }
 
   function pointAt(start) {
@@ -55,7 +55,7 @@ export function usage(signal) {
       });
     const missing = total[measure.missing];
     const gap = `${missing.toLocaleString()} of ${counted(total.runs, "run")} reported no ${by}.`;
-    fill(about, spending(total));
+    fill(about, formatUsage(total));
     fill(
       content,
       h("div.choices", tabs(choice(RANGES, "range", range)), tabs(choice(MEASURES, "by", by))),
@@ -71,18 +71,18 @@ export function usage(signal) {
   return page({ title: "Usage", about }, content);
 }
 
-/** The Unix time at which the reader's hour or day began. */
+/** Return the Unix time at which the user's current hour or day began. */
 function startOfThis(step) {
   const now = new Date();
   return (step === DAY ? now.setHours(0, 0, 0, 0) : now.setMinutes(0, 0, 0)) / 1000;
 }
 
-function chart(periods, { step }, { key, inWords }, pointedAt, pointAt) {
+function chart(periods, { step }, { key, formatValue }, pointedAt, pointAt) {
   const highest = Math.max(...periods.map((period) => period[key] ?? 0));
-  // The middle of a step is on the right day also after the clocks have changed.
+  // The middle of a step is on the right day even across a change of daylight saving time.
   const middleOf = ({ start }) => Date.parse(start) + step * 500;
   const nameOf = (period) => (step === DAY ? dayOf : hourOf)(middleOf(period));
-  const words = (period) => `${nameOf(period)}: ${period.runs ? spending(period) : "no runs"}`;
+  const words = (period) => `${nameOf(period)}: ${period.runs ? formatUsage(period) : "no runs"}`;
   const chosen =
     periods.find(({ start }) => start === pointedAt) ?? periods.findLast(({ runs }) => runs);
 
@@ -97,21 +97,21 @@ function chart(periods, { step }, { key, inWords }, pointedAt, pointAt) {
   return h(
     "figure.card.chart",
     { "aria-label": "Usage over time" },
-    h("div.axis", inWords(highest)),
+    h("div.axis", formatValue(highest)),
     h("div.bars", periods.map(bar)),
     h("div.axis", ...marks.map((period) => h("span", nameOf(period)))),
-    h("p.reading", { role: "status" }, words(chosen)),
+    h("p.chart-caption", { role: "status" }, words(chosen)),
   );
 }
 
-function spenders(biggest, { key, inWords }) {
+function spenders(biggest, { key, formatValue }) {
   const known = biggest.filter((one) => one[key] != null).sort((a, b) => b[key] - a[key]);
   const rows = known.map((one) =>
     h(
       "li",
       h("span.spender", spenderName(one), " ", one.is_queue && tag("Queue")),
-      h("span.place", counted(one.runs, "run")),
-      h("strong", inWords(one[key])),
+      h("span.muted", counted(one.runs, "run")),
+      h("strong", formatValue(one[key])),
       h("span.share", { "--share": one[key] / (known[0][key] || 1) }),
     ),
   );

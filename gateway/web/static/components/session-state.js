@@ -1,4 +1,4 @@
-// How a session's state looks. Each has its own shape and word, so colour is never the only sign.
+// How a session's state is shown. Each has its own shape and word, so none depends on colour.
 
 import { h } from "../core/dom.js";
 
@@ -9,7 +9,7 @@ export const STATES = {
   ended: "Ended",
 };
 
-export function troubleOf(session) {
+export function problemOf(session) {
   if (session.state === "ended") return session.reason === "exited" && (session.cause || "Exited");
   if (session.unreachable) return session.unreachable;
   if (session.over_budget) return "A spent budget holds it back";
@@ -22,7 +22,7 @@ export function stateLabel({ state, reason }) {
 }
 
 export function toneOf(session) {
-  return troubleOf(session) ? "failing" : session.state;
+  return problemOf(session) ? "failing" : session.state;
 }
 
 export function dot(tone) {

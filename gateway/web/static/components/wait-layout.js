@@ -1,6 +1,6 @@
 // Places the parties to open requests on a grid, each to the left of those it waits on.
 
-/** Gives `nodes` with a `column` and `row`, and `edges`, each of which may be one that `closesCycle`. */
+/** Return `nodes`, each with a `column` and `row`, and `edges`, each with a `closesCycle` flag. */
 export function layOut(requests) {
   const nodes = new Map();
   const edges = new Map();
@@ -18,7 +18,7 @@ export function layOut(requests) {
   return { nodes: all, edges: [...edges.values()] };
 }
 
-/** A chain of waits shares a row. Returns the nodes with each asker before those it asks. */
+/** Give each chain of waits a row. Return the nodes with each asker before its targets. */
 function placeInRows(starts) {
   const ordered = [];
   const path = new Set();

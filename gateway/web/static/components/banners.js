@@ -1,4 +1,4 @@
-// Tells the reader when the page is cut off from the daemon, or when something has failed.
+// Banners for a lost connection and for unhandled errors.
 
 import { fill, h } from "../core/dom.js";
 import { connection } from "../core/gateway.js";
@@ -13,7 +13,7 @@ export function connectionBanner() {
   return banner;
 }
 
-/** Shows the latest error that nothing else has dealt with, so that none passes in silence. */
+/** The element that shows the latest unhandled error. */
 export const problems = h("div.problems", { role: "alert" });
 
 function report(error) {

@@ -1,8 +1,8 @@
-// What ties a reply to the message that it answers.
+// Links replies to the messages that they answer.
 
 import { h } from "../core/dom.js";
 import { OPERATOR } from "../core/fleet.js";
-import { headOf } from "../core/history.js";
+import { messagePreview } from "../core/history.js";
 import { currentRoute, href } from "../core/routes.js";
 import { icon } from "./icons.js";
 
@@ -10,8 +10,8 @@ const QUOTED_CHARACTERS = 120;
 
 export const threadOf = (message) => message.thread_id || message.id;
 
-/** The start of a text on one line, without the commonest marks of Markdown. */
-export function gist(text) {
+/** Return the start of a text on one line, without the most common Markdown marks. */
+export function oneLineSummary(text) {
   const line = text.slice(0, QUOTED_CHARACTERS).replace(/\p{Surrogate}$/u, "");
   return (
     line
@@ -21,14 +21,16 @@ export function gist(text) {
   );
 }
 
-/** A history's messages, each with the `parent` that it answers and its number of `replies`. */
+/**
+ * Return a history's messages, each with the `parent` that it answers and its count of `replies`.
+ */
 export async function withThreads(history, openThread) {
   const { messages, hasNewer } = history;
   if (openThread) return messages.map((message) => ({ ...message, isInThread: true }));
   const threads = Map.groupBy(messages, ({ thread_id }) => thread_id);
   const known = new Map(messages.map((message) => [message.id, message]));
   const missing = [...threads.keys()].filter((id) => !known.has(id));
-  await Promise.all(missing.map(async (id) => known.set(id, await headOf(id))));
+  await Promise.all(missing.map(async (id) => known.set(id, await messagePreview(id))));
   for (const one of messages) if (one.kind === "request") known.set(one.request_id, one);
   return messages.map((message) => {
     const question = message.kind === "answer" && known.get(message.request_id);
@@ -42,9 +44,9 @@ export async function withThreads(history, openThread) {
   });
 }
 
-const quoteOf = ({ sender_name, body }) => `${sender_name || OPERATOR}: ${gist(body)}`;
+const quoteOf = ({ sender_name, body }) => `${sender_name || OPERATOR}: ${oneLineSummary(body)}`;
 
-/** Says that only one thread is shown, and leads back to where it starts. */
+/** Return the bar that says that only one thread is shown, with a link to its start. */
 export function threadBar() {
   const { section, name, params } = currentRoute();
   if (!params.thread) return undefined;

@@ -1,4 +1,4 @@
-// What the two pages of a session have in common.
+// The parts that a session's Messages and Output pages share.
 
 import { currentRoute, href } from "../core/routes.js";
 import { empty, page, tabs } from "./widgets.js";

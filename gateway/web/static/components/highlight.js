@@ -1,5 +1,5 @@
-// Finds in a text what the daemon's search found there: whole words, in any case and with any
-// accent, and runs of the scripts that have no spaces (storage/cjk.py).
+// Highlights what the daemon's search matched: whole words, ignoring case and accents, and runs of
+// scripts that have no spaces (storage/cjk.py).
 
 import { h } from "../core/dom.js";
 
@@ -11,9 +11,9 @@ const ACCENTS = "[\\u0300-\\u036f]*";
 const MOST_MARKS = 200;
 const [LEAD_CHARACTERS, EXCERPT_CHARACTERS, EXCERPT_LINES] = [80, 400, 6];
 
-/** It keeps the length, so a place in the result is the same place in the text. */
+/** Normalise a text without changing its length, so that indexes match the original. */
 const unaccented = (text) =>
-  text.replace(/[\u00c0-\u024f\u1e00-\u1eff]/g, (letter) => letter.normalize("NFD")[0]);
+  text.replace(/[\u00c0-\u024f\u1e00-\u1eff]/g, (outgoing) => outgoing.normalize("NFD")[0]);
 
 function patternFor(words) {
   const terms = [...unaccented(words.normalize()).matchAll(TERM)].map(([term, isWord]) =>
@@ -22,8 +22,8 @@ function patternFor(words) {
   return new RegExp(terms.sort((a, b) => b.length - a.length).join("|") || "[]", "giv");
 }
 
-/** Returns a function that gives a text with the words highlighted. */
-export function marker(words) {
+/** Return a function that highlights the words in a text. */
+export function highlighter(words) {
   const pattern = patternFor(words);
   return (text) => {
     const parts = [];
@@ -37,7 +37,7 @@ export function marker(words) {
   };
 }
 
-/** A few lines of a text, from just before its first match. */
+/** Return a few lines of a text, starting just before its first match. */
 export function aroundMatch(text, words) {
   const match = Math.max(0, unaccented(text).search(patternFor(words)));
   const lead = text

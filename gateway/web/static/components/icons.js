@@ -1,3 +1,5 @@
+// The app's icons, as inline SVG.
+
 import { svg } from "../core/dom.js";
 
 const PATHS = {

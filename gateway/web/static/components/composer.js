@@ -1,20 +1,20 @@
-// The field in which anything is written. It only shows what the outbox holds, so a redraw, a
-// change of view or a reload loses nothing.
+// The field for writing any text. Its state is in the outbox, so a redraw, a change of view or a
+// reload loses nothing.
 
 import { h } from "../core/dom.js";
 import { fleet } from "../core/fleet.js";
 import { connection } from "../core/gateway.js";
 import * as outbox from "../core/outbox.js";
 import { patch } from "../core/patch.js";
-import { inPageTerms, noteOn, warningIn } from "./outcomes.js";
+import { adaptAdvice, describeResult, warningIn } from "./feedback.js";
 
 const QUOTED_CHARACTERS = 200;
 
 const hasKeyboard = matchMedia("(pointer: fine)");
 
 /**
- * `id` names the draft, and `call(text)` gives the method and its parameters. `done` is said once
- * that has succeeded. `closed` says why nothing can be sent any more; the text stays.
+ * Return a composer. `id` names its draft, and `call(text)` returns the method and parameters.
+ * `done` is shown after a success. `closed` says why nothing can be sent; the text then stays.
  */
 export function composer(options) {
   if (fleet.isReadOnly) return null;
@@ -54,24 +54,28 @@ export function composer(options) {
   );
 }
 
-/** Once it has left the page it may have been stored, so it can no longer be edited. */
-function unsent(letter) {
-  const onclick = () => outbox.takeBack(letter);
+/** Show an unconfirmed message. Once sent it may have been stored, so it cannot be edited. */
+function unsent(outgoing) {
+  const onclick = () => outbox.returnToDraft(outgoing);
   const isLive = connection.state === "live";
   return h(
     "div.unsent",
-    { key: letter.key },
-    h("span.place", isLive ? "Sending…" : letter.hasLeft ? "Not confirmed yet" : "Not sent yet"),
-    h("q", letter.text.slice(0, QUOTED_CHARACTERS)),
-    !letter.hasLeft && h("button.link", { type: "button", onclick }, "Edit"),
+    { key: outgoing.key },
+    h("span.muted", isLive ? "Sending…" : outgoing.hasLeft ? "Not confirmed yet" : "Not sent yet"),
+    h("q", outgoing.text.slice(0, QUOTED_CHARACTERS)),
+    !outgoing.hasLeft && h("button.link", { type: "button", onclick }, "Edit"),
   );
 }
 
-function outcome({ letter, result, failure } = {}, closed) {
-  if (failure) return h("span.failure", inPageTerms(failure));
+function outcome({ outgoing, result, failure } = {}, closed) {
+  if (failure) return h("span.failure", adaptAdvice(failure));
   if (!result) return closed && h("span.warning", closed);
   const warning = warningIn(result);
-  return [letter.done ?? noteOn(letter.method, result), " ", warning && h("span.warning", warning)];
+  return [
+    outgoing.done ?? describeResult(outgoing.method, result),
+    " ",
+    warning && h("span.warning", warning),
+  ];
 }
 
 function redrawAll() {

@@ -1,20 +1,22 @@
+// The card that shows one message.
+
 import { h } from "../core/dom.js";
 import { OPERATOR, fleet } from "../core/fleet.js";
 import { href, messageHref, streamHref } from "../core/routes.js";
-import { body, exact } from "./body.js";
+import { body, verbatim } from "./body.js";
 import { icon } from "./icons.js";
 import { threadOf } from "./threads.js";
 import { clock } from "./time.js";
 import { tag } from "./widgets.js";
 
-/** Only an approval is a request that expects no reply. */
+/** Return whether a message is an approval, the only kind of request that expects no reply. */
 export const isApproval = ({ kind, no_reply }) => kind === "request" && Boolean(no_reply);
 
 /**
- * `place` stands after the sender, and `home` is the stream in which its thread opens.
- * Conversations add `direction` and `read` to a message, and timelines what they know of its thread.
+ * Return a message's card. `detail` follows the sender, and `home` is the stream in which its
+ * thread opens. Conversations add `direction` and `read` to a message, and timelines its thread.
  */
-export function messageCard(message, { place, isOwn = false, home = message.stream } = {}) {
+export function messageCard(message, { detail, isOwn = false, home = message.stream } = {}) {
   const { id, system, isTarget, find } = message;
   const kind = system ? "automated" : isOwn ? "own" : "";
   const footer = () => [tags(message), nextStep(message, home)];
@@ -22,16 +24,16 @@ export function messageCard(message, { place, isOwn = false, home = message.stre
   return h(
     `article.message.${kind}`,
     { "data-id": id, "aria-current": isTarget && "true" },
-    messageHeader(message, place, clock),
+    messageHeader(message, detail, clock),
     origin(message, home),
     isApproval(message)
-      ? [exact(callIn(message)), h("footer", footer())]
+      ? [verbatim(callIn(message)), h("footer", footer())]
       : body(message.body, options),
     message.meta && meta(message.meta),
   );
 }
 
-/** The daemon ends an approval with the commands that decide it. The page has buttons for that. */
+/** Return an approval's body without its closing commands, for which the page has buttons. */
 function callIn({ body, request_id: id }) {
   const commands = `\nAllow this one call: moot approve ${id}\nRefuse it: moot deny ${id} [WHY]`;
   return body.endsWith(commands) ? body.slice(0, -commands.length) : body;
@@ -39,14 +41,14 @@ function callIn({ body, request_id: id }) {
 
 export const streamCard = (message) => messageCard(message, { isOwn: !message.sender_name });
 
-export function messageHeader(message, place, when, to = messageHref(message)) {
+export function messageHeader(message, detail, when, to = messageHref(message)) {
   const address = { href: to, "aria-label": "Link to this message" };
   return h(
     "header",
     message.system && icon("automated"),
     sender(message),
     message.system && tag("Automated"),
-    place,
+    detail,
     h("a.address", address, when(message.created_at)),
   );
 }

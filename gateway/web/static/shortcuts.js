@@ -48,7 +48,7 @@ export function shortcuts(signal, sections) {
   return help;
 }
 
-/** A browser would empty a search field, and not say so once the field has lost the focus. */
+/** Leave a field. By default, Escape would also clear a search field, with no input event. */
 function leave(event) {
   event.preventDefault();
   event.target.blur();

@@ -1,12 +1,12 @@
-// Small pieces that several views have in common.
+// Small components that several views share.
 
 import { h } from "../core/dom.js";
 import { fleet } from "../core/fleet.js";
-import { recall, remember } from "../core/memory.js";
+import { loadStored, store } from "../core/storage.js";
 import { href } from "../core/routes.js";
 import { icon } from "./icons.js";
-import { scroller } from "./place.js";
-import { holdBack, isUnsteady } from "./steady.js";
+import { scroller } from "./scroller.js";
+import { disableBriefly, isDisabled } from "./click-guard.js";
 
 export function counted(number, noun) {
   return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
@@ -14,7 +14,7 @@ export function counted(number, noun) {
 
 export function badge(number, meaning) {
   const text = number > 999 ? "999+" : number;
-  return number > 0 && h("span.badge", text, h("span.for-readers", ` ${meaning}`));
+  return number > 0 && h("span.badge", text, h("span.visually-hidden", ` ${meaning}`));
 }
 
 export function tag(text, tone = "") {
@@ -29,7 +29,7 @@ export function loading() {
   return h("div.loading", { role: "status" }, "Loading…");
 }
 
-/** `section` is where a phone's back arrow leads. */
+/** Return a view's header. `section` is where a phone's back arrow leads. */
 export function header({ title, about, section, actions }) {
   return h(
     "header.header",
@@ -47,17 +47,17 @@ export function section(title, ...content) {
   return h("section", h("h2", title), content);
 }
 
-/** Links, each with a `label`, of which one `isCurrent`. */
+/** Return a row of tabs. Each choice has a `label` and an address `to`, and one `isCurrent`. */
 export function tabs(choices) {
   const tab = ({ label, to, isCurrent }) =>
     h("a", { href: to, "aria-current": isCurrent && "page" }, label);
   return h("div.tabs", choices.map(tab));
 }
 
-/** A button that takes no second press while its `work` is under way. */
+/** Return a button that ignores clicks while its `work` is in progress. */
 export function action(selector, work, ...label) {
   async function onclick({ currentTarget: button, detail: isAimed }) {
-    if (button.ariaBusy || (isAimed && isUnsteady(button))) return;
+    if (button.ariaBusy || (isAimed && isDisabled(button))) return;
     button.ariaBusy = "true";
     try {
       await work(button);
@@ -68,36 +68,36 @@ export function action(selector, work, ...label) {
   return h(selector, { type: "button", onclick }, label);
 }
 
-/** An `action` that changes something. It has to stand still first, and a viewer has none. */
-export function changing(selector, work, ...label) {
+/** Return a button that writes, guarded against accidental clicks. A viewer gets null. */
+export function writeButton(selector, work, ...label) {
   if (fleet.isReadOnly) return null;
   async function workOnce(button) {
-    holdBack(button); // or the second half of a double tap would follow a quick answer
+    disableBriefly(button); // a quick answer must not let a double tap through
     await work();
   }
-  const button = action(`${selector}.changing`, workOnce, label);
-  button.setAttribute("key", button.textContent); // so that a redraw never turns it into another
+  const button = action(`${selector}.write`, workOnce, label);
+  button.setAttribute("key", button.textContent); // a redraw must not reuse it for another action
   return button;
 }
 
-/** It keeps its words when the reader leaves and comes back. */
+/** Return a filter field that keeps its text when the user leaves and comes back. */
 export function filterField(label, onChange) {
   function oninput({ currentTarget: field }) {
-    remember(`filter.${label}`, field.value);
+    store(`filter.${label}`, field.value);
     onChange();
   }
   const labels = { placeholder: label, "aria-label": label };
-  const value = recall(`filter.${label}`);
+  const value = loadStored(`filter.${label}`);
   return h("input.filter", { type: "search", value, ...labels, oninput });
 }
 
-/** Whether the text has each of the filter's words. */
+/** Return whether the text contains each of the filter's words. */
 export function contains(text, filter) {
   const words = filter.value.toLowerCase().split(/\s+/);
   return words.every((word) => text.toLowerCase().includes(word));
 }
 
-/** An entry of a list pane, with its `title` and `aside` on one line and `about` below. */
+/** Return an entry of a list pane, with `title` and `aside` on one line and `about` below. */
 export function row({ to, isCurrent, mark, title, about, aside }) {
   return h(
     "a.row",

@@ -1,17 +1,17 @@
-// One entry of what needs the person, with the controls that deal with it.
+// The card for one need, with the controls that resolve it.
 
 import { h } from "../core/dom.js";
 import { OPERATOR, fleet, sessionNamed } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { isInUse } from "../core/outbox.js";
 import { href } from "../core/routes.js";
-import { body, exact } from "./body.js";
+import { body, verbatim } from "./body.js";
 import { closeButton } from "./cards.js";
 import { composer } from "./composer.js";
-import { deed, fetched, opener, outcomeLine, stateOf } from "./deeds.js";
+import { callButton, fetched, openFieldButton, outcomeLine, itemState } from "./actions.js";
 import { excerpt, mayBeCut } from "./excerpt.js";
 import { jailedNotice } from "./jailed.js";
-import { inPageTerms } from "./outcomes.js";
+import { adaptAdvice } from "./feedback.js";
 import {
   budgetField,
   cancelButton,
@@ -20,22 +20,23 @@ import {
   resumeQueueButton,
   retryButton,
   stopButton,
-} from "./remedies.js";
+} from "./controls.js";
 import { age } from "./time.js";
 import { loading, tag } from "./widgets.js";
 
 const GONE = "It no longer needs you, so this cannot be sent.";
 
-// Each gives the `content` that it shows instead of the cause, its `buttons`, and a `field`.
+// By kind of need. Each returns the `content` to show in place of the cause, `buttons` and a
+// `field`.
 const KINDS = {
   approval: ["Approval", approval],
   question: ["Question", question],
-  "needs-input": ["Needs input", inATerminal],
+  "needs-input": ["Needs input", terminalAdvice],
   stalled: ["Stalled", stalled],
-  "cannot-start": ["Cannot start", inATerminal],
+  "cannot-start": ["Cannot start", terminalAdvice],
   "provider-error": ["Provider error", resumable],
   "host-away": ["Host away", hostAway],
-  unreachable: ["Unreachable", inATerminal],
+  unreachable: ["Unreachable", terminalAdvice],
   "over-budget": ["Over budget", overBudget],
   "stuck-queue": ["Stuck queue", stuckQueue],
   "failed-task": ["Failed task", failedTask],
@@ -44,14 +45,14 @@ const KINDS = {
   jailed: ["Jailed", (need) => jailedNotice(need.id, need.jailed_id, need.session, need.text)],
 };
 
-export const isAQuestion = ({ kind }) => kind === "approval" || kind === "question";
+export const isQuestion = ({ kind }) => kind === "approval" || kind === "question";
 
-/** Makes an entry into an item of a `cardList`, with all that its card shows. */
+/** Convert a need into an item of a `cardList`, with everything that its card shows. */
 export function needItem({ age, ...need }) {
-  const request = isAQuestion(need) && fleet.requests.find(({ id }) => id === need.request_id);
+  const request = isQuestion(need) && fleet.requests.find(({ id }) => id === need.request_id);
   return {
     ...need,
-    draft: isAQuestion(need) ? need.request_id : need.id,
+    draft: isQuestion(need) ? need.request_id : need.id,
     party: partyNamed(need.session),
     toResume: partyNamed(need.to_resume),
     message_id: request?.message_id,
@@ -59,7 +60,7 @@ export function needItem({ age, ...need }) {
   };
 }
 
-/** Only what a card depends on, so that no other change of the session redraws it. */
+/** Return only the session fields that a card shows, so that other changes do not redraw it. */
 function partyNamed(name) {
   const { id, mode, state, over_budget, budget } = sessionNamed(name) ?? {};
   return id && { id, name, mode, state, over_budget, budget };
@@ -67,17 +68,14 @@ function partyNamed(name) {
 
 export function needCard(need) {
   const { id, kind, isGone, isDismissed, isWanted } = need;
-  const [label, partsOf] = KINDS[kind] ?? [kind.replaceAll("-", " "), inATerminal];
+  const [label, partsOf] = KINDS[kind] ?? [kind.replaceAll("-", " "), terminalAdvice];
   const { content = cause(need), buttons, field } = partsOf(need);
-  const done = isAQuestion(need) ? "Dismissed. It is still open under Requests." : "Dismissed.";
-  const dismiss = deed(id, "Dismiss", ["status.dismiss", { ids: [id] }], { done, look: "quiet" });
-  const tone = isGone
-    ? ""
-    : isAQuestion(need)
-      ? "accent"
-      : kind === "jailed"
-        ? "warning"
-        : "danger";
+  const done = isQuestion(need) ? "Dismissed. It is still open under Requests." : "Dismissed.";
+  const dismiss = callButton(id, "Dismiss", ["status.dismiss", { ids: [id] }], {
+    done,
+    variant: "quiet",
+  });
+  const tone = isGone ? "" : isQuestion(need) ? "accent" : kind === "jailed" ? "warning" : "danger";
   const heading = h(
     "span.subject",
     tag(label, tone),
@@ -95,17 +93,17 @@ export function needCard(need) {
 }
 
 function subjects({ kind, session, party, queue }) {
-  const params = { tab: !isAQuestion({ kind }) && kind !== "jailed" && "output" };
+  const params = { tab: !isQuestion({ kind }) && kind !== "jailed" && "output" };
   const link = party && h("a.sender", { href: href("sessions", party.id, params) }, session);
   return [
-    kind === "jailed" && h("span.place", "for"),
+    kind === "jailed" && h("span.muted", "for"),
     link ?? (session && h("strong.sender", session === OPERATOR ? "You" : session)),
-    queue && h("span.place", "queue ", h("a", { href: href("queues", queue) }, queue)),
+    queue && h("span.muted", "queue ", h("a", { href: href("queues", queue) }, queue)),
   ];
 }
 
 function cause({ cause }) {
-  const sentence = inPageTerms(cause).replace(
+  const sentence = adaptAdvice(cause).replace(
     /^(its?|the|gets|waits|works|does|cannot)\b/,
     capitalised,
   );
@@ -114,18 +112,21 @@ function cause({ cause }) {
 
 const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 
-/** Nothing can be approved until the whole call is on the page. */
+/** Return an approval's controls. Approve appears only once the whole call is on the page. */
 function approval({ id, request_id, draft, isGone }) {
   const whole = fetched(id, () => pendingApproval(request_id));
   const deny = (reason) => ["approval.deny", { request_id, reason }];
-  const [approved, done] = [{ done: "Approved.", look: "primary" }, "Denied."];
+  const [approved, done] = [{ done: "Approved.", variant: "primary" }, "Denied."];
   const reason = { id: draft, label: "Why not", verb: "Deny", call: deny, done };
-  const isExplained = stateOf(id).isOpen || isInUse(draft);
+  const isExplained = itemState(id).isOpen || isInUse(draft);
   return {
-    content: whole ? h("blockquote.source", exact(whole.text)) : isGone ? null : loading(),
+    content: whole ? h("blockquote.source", verbatim(whole.text)) : isGone ? null : loading(),
     buttons: [
-      whole && deed(id, "Approve", ["approval.approve", { request_id }], approved),
-      !isExplained && [deed(id, "Deny", deny(""), { done }), opener(id, "Say why not…")],
+      whole && callButton(id, "Approve", ["approval.approve", { request_id }], approved),
+      !isExplained && [
+        callButton(id, "Deny", deny(""), { done }),
+        openFieldButton(id, "Say why not…"),
+      ],
     ],
     field: isExplained && composer({ ...reason, closed: isGone && GONE }),
   };
@@ -164,8 +165,8 @@ function question({ id, session, text = "", request_id, message_id, draft, isGon
   };
 }
 
-/** What no control of the page can mend. */
-function inATerminal(need) {
+/** Return the content for a need that can only be resolved in a terminal. */
+function terminalAdvice(need) {
   const hint = h("p.hint", "In a terminal: ", h("code", need.command));
   return { content: [cause(need), !need.isGone && hint] };
 }
@@ -176,7 +177,7 @@ function hostAway() {
 
 function stalled(need) {
   const { id, party, draft, isGone } = need;
-  if (!party || party.mode === "external") return inATerminal(need);
+  if (!party || party.mode === "external") return terminalAdvice(need);
   return {
     buttons: stopButton(id, party),
     field: interruptField(draft, party, isGone && GONE),
@@ -188,8 +189,8 @@ function resumable({ id, party }) {
 }
 
 function overBudget({ draft, session, party, queue, isGone }) {
-  const whose = queue ? { queue } : { session: party?.id ?? session };
-  return { field: budgetField(draft, whose, isGone && GONE) };
+  const owner = queue ? { queue } : { session: party?.id ?? session };
+  return { field: budgetField(draft, owner, isGone && GONE) };
 }
 
 function stuckQueue({ id, queue, isPaused }) {

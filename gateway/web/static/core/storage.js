@@ -1,4 +1,4 @@
-// What a tab keeps through Back, outages and reloads, until the browser is signed out.
+// Values that a tab keeps across navigation, outages and reloads, until the browser signs out.
 
 const PREFIX = "moot.kept.";
 
@@ -8,21 +8,21 @@ const values = new Map(
     .map(([key, json]) => [key.slice(PREFIX.length), JSON.parse(json)]),
 );
 
-export const recall = (key) => values.get(key);
+export const loadStored = (key) => values.get(key);
 
-/** `undefined` forgets it. */
-export function remember(key, value) {
+/** Store a value, or delete it if it is `undefined`. */
+export function store(key, value) {
   sessionStorage.removeItem(PREFIX + key);
   if (value === undefined) return void values.delete(key);
   values.set(key, value);
   try {
     sessionStorage.setItem(PREFIX + key, JSON.stringify(value));
   } catch {
-    // What is too large for the browser's store lasts until the next reload.
+    // A value that is too large for sessionStorage is kept in memory until the next reload.
   }
 }
 
-export function forgetAll() {
+export function clearStored() {
   values.clear();
   sessionStorage.clear();
 }

@@ -4,16 +4,16 @@ import { h } from "../core/dom.js";
 import { fleet } from "../core/fleet.js";
 import { write } from "../core/gateway.js";
 import { icon } from "./icons.js";
-import { changing } from "./widgets.js";
+import { writeButton } from "./widgets.js";
 
 const LABEL = "Mark as read";
 
 const button = (ack, label) =>
-  changing("button", () => write("msg.ack", ack), icon("check"), label);
+  writeButton("button", () => write("msg.ack", ack), icon("check"), label);
 const idle = () =>
   !fleet.isReadOnly && h("button", { type: "button", disabled: true }, icon("check"), LABEL);
 
-/** An agent never gets what is marked for it, so this marks only the messages that were `seen`. */
+/** Return a button that marks only the `seen` messages, since an agent never gets marked mail. */
 export function markSeen({ reader, unread, seen }) {
   if (!seen.length) return idle();
   const ack = { topic: `inbox:${reader}`, reader, seqs: seen.map(({ seq }) => seq) };
@@ -21,7 +21,9 @@ export function markSeen({ reader, unread, seen }) {
   return button(ack, label);
 }
 
-/** The person's own position moves `through` a seq. The label owns up to what was not seen. */
+/**
+ * Return a button that marks the user's own mail `through` a seq. Its label mentions unseen mail.
+ */
 export function markAll({ topic, through, unread, seen }) {
   if (!unread || !through) return idle();
   const unseen = unread - seen.length;

@@ -1,4 +1,4 @@
-// What to tell the person about a write, from what the daemon said of it.
+// Turns the daemon's result of a write into feedback for the user.
 
 const DELIVERIES = {
   pager: "It was listening.",
@@ -8,7 +8,7 @@ const DELIVERIES = {
   revive: "It is being revived.",
 };
 
-// The daemon's advice is for a terminal.
+// The daemon's advice names terminal commands. These replace them with the page's controls.
 const ADVICE = [
   [/Send with --revive, or use `.*`\./, "To start it again, tick “Revive it” and write to it."],
   [/--revive cannot resume an interactive session; use/, "Only a terminal can resume it, with"],
@@ -21,35 +21,35 @@ const ADVICE = [
   [/ (See )?`moot (status|msg scheduled|msg jail list|queue show NAME)`[^.]*\./, ""],
 ];
 
-const NOTES = {
+const RESULT_TEXTS = {
   "msg.send": ({ delivery }) =>
     delivery.warning ? "Stored." : `Sent. ${DELIVERIES[delivery.path] ?? ""}`,
   "session.interrupt": ({ delivery }) => (delivery.warning ? "Stored." : "Sent as an interrupt."),
   "msg.schedule": ({ to }) => `Scheduled for ${to}.`,
   "queue.add": () => "Added.",
-  "session.budget": budgetNote,
-  "queue.budget": budgetNote,
+  "session.budget": describeBudget,
+  "queue.budget": describeBudget,
   "msg.respond": () => "Answered.",
   "msg.pub": () => "Published.",
   "room.post": ({ woken }) => `Posted. It wakes ${woken.join(", ") || "nobody"}.`,
   "room.context.append": ({ revision }) => `Added as revision ${revision}.`,
 };
 
-function budgetNote({ budget }) {
+function describeBudget({ budget }) {
   if (!budget) return "It has no budget now.";
   const spent = budget.is_spent ? "That is spent too, so nothing starts." : "";
   return `The budget is ${budget.limit}, with ${budget.spent} used. ${spent}`;
 }
 
-export const noteOn = (method, result) => NOTES[method]?.(result) ?? "Done.";
+export const describeResult = (method, result) => RESULT_TEXTS[method]?.(result) ?? "Done.";
 
 export function warningIn({ warning, delivery, budget, unreached }) {
   const missed = unreached?.length && `These reached nobody: ${unreached.join(", ")}.`;
-  return inPageTerms(
+  return adaptAdvice(
     [warning, delivery?.warning, budget?.warning, missed].filter(Boolean).join(" "),
   );
 }
 
-export function inPageTerms(warning) {
+export function adaptAdvice(warning) {
   return ADVICE.reduce((text, [pattern, advice]) => text.replace(pattern, advice), warning);
 }

@@ -1,19 +1,19 @@
-// The picture of who waits on whom.
+// The graph of who waits on whom.
 
 import { h, svg } from "../core/dom.js";
 import { OPERATOR, fleet } from "../core/fleet.js";
 import { partyHref } from "../core/routes.js";
-import { dot, stateLabel, toneOf } from "./states.js";
+import { dot, stateLabel, toneOf } from "./session-state.js";
 import { layOut } from "./wait-layout.js";
 
-// Across, a column is 100 units wide and stretches with the page. Down, a unit is a pixel.
+// Horizontally, a column is 100 units and stretches with the page. Vertically, a unit is a pixel.
 const COLUMN = 100;
 const NODE_WIDTH = 76;
 const ROW = 68;
 const NODE_HEIGHT = 46;
 const MOST_REQUESTS = 24;
 
-/** Of a crowd it draws a part, and first the requests that are stuck. */
+/** Draw the graph. If there are many requests it draws only some, the stuck ones first. */
 export function waitGraph(requests) {
   const isCrowd = requests.length > MOST_REQUESTS;
   const worstFirst = requests.toSorted((a, b) => b.notices.length - a.notices.length);
@@ -56,7 +56,7 @@ function curve({ from, to, closesCycle, isStuck }) {
   const tone = isStuck ? "stuck" : "";
   const [[x1, y1], [x2, y2]] = [from, to].map(centreLeft);
   if (closesCycle || (from.row === to.row && to.column > from.column + 1)) {
-    // It goes round those in between: below them to turn back, above them to skip ahead.
+    // The edge avoids the nodes in between: a backward edge goes below, a forward edge above.
     const side = closesCycle ? 1 : -1;
     const point = (x, y, out) => [x + NODE_WIDTH / 2, y + side * (NODE_HEIGHT / 2 + out)];
     const points = [point(x1, y1, 0), point(x1, y1, 20), point(x2, y2, 24), point(x2, y2, 0)];
@@ -89,6 +89,6 @@ function party({ id, name, out }, position) {
     { href: partyHref(id), title: name, ...position },
     h("strong", name),
     h("span", dot(tone), state),
-    waits && h("span.for-readers", `waits on ${waits}`),
+    waits && h("span.visually-hidden", `waits on ${waits}`),
   );
 }

@@ -1,3 +1,5 @@
+// Formats times and ages, and keeps the ages on the page current.
+
 import { h } from "../core/dom.js";
 
 const UNITS = [
@@ -24,7 +26,7 @@ const time = (selector, stamp, text) =>
 
 export const age = (stamp) => time("time.age", stamp, ageOf(stamp));
 export const clock = (stamp) => time("time", stamp, timeOfDay(new Date(stamp)));
-export const moment = (stamp) => time("time", stamp, dayAndTime(new Date(stamp)));
+export const dateAndTime = (stamp) => time("time", stamp, dayAndTime(new Date(stamp)));
 export const dayOf = (stamp) => calendarDay(new Date(stamp));
 
 setInterval(() => {

@@ -1,4 +1,4 @@
-// Costs, tokens and progress. What an agent has not reported is unknown, and is never shown as 0.
+// Formats costs, tokens and progress. A value that an agent has not reported is never shown as 0.
 
 import { h } from "../core/dom.js";
 import { counted } from "./widgets.js";
@@ -12,21 +12,21 @@ const inShort = format({ notation: "compact", maximumSignificantDigits: 3 });
 export const dollars = (cost) => (cost > 0 && cost < 0.005 ? "<$0.01" : inDollars(cost));
 export const tokens = (count) => `${inShort(count)} tokens`;
 
-export function spending({ runs, cost_usd, tokens: count }) {
+export function formatUsage({ runs, cost_usd, tokens: count }) {
   const known = [cost_usd != null && dollars(cost_usd), count != null && tokens(count)];
   return `${known.filter(Boolean).join(" and ") || "Nothing reported"} in ${counted(runs, "run")}`;
 }
 
-export function budgetInWords({ spent, limit, is_spent, warning }) {
+export function formatBudget({ spent, limit, is_spent, warning }) {
   const words = h(`span.${is_spent ? "danger" : ""}`, `${spent} of ${limit} spent`);
   return [words, warning && [". ", h("span.warning", warning)]];
 }
 
-/** A table of `{label: value}`, less the rows that have no value. */
-export function facts(values) {
+/** Return a list of `{label: value}`, without the rows that have no value. */
+export function detailList(values) {
   const rows = Object.entries(values).filter(([, value]) => value);
   const cells = rows.map(([label, value]) => [h("dt", label), h("dd", value)]);
-  return rows.length > 0 && h("dl.facts", cells);
+  return rows.length > 0 && h("dl.details", cells);
 }
 
 export function taskCounts(queue) {
@@ -36,8 +36,7 @@ export function taskCounts(queue) {
   );
 }
 
-export const totalOf = (queue) =>
-  TASK_STATES.reduce((sum, state) => sum + (queue[state] ?? 0), 0);
+export const totalOf = (queue) => TASK_STATES.reduce((sum, state) => sum + (queue[state] ?? 0), 0);
 
 export function progress(queue) {
   const values = {

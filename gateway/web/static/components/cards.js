@@ -1,9 +1,9 @@
-// A list of things to deal with. One that the person has acted on, or is writing about, stays in
-// its place after its cause has gone, so that neither its outcome nor their text is lost.
+// A list of cards to deal with. A card that the user has acted on or is writing in stays after its
+// cause has gone, so that neither the outcome nor the text is lost.
 
 import { fill, h, keyedList } from "../core/dom.js";
 import { discard, drafts, isInUse, textOf } from "../core/outbox.js";
-import { followDeeds, note, stateOf } from "./deeds.js";
+import { onItemStateChange, setItemState, itemState } from "./actions.js";
 import { action } from "./widgets.js";
 
 const AT_ONCE = 30;
@@ -11,18 +11,18 @@ const AT_ONCE = 30;
 const leftWithText = new Map(); // by the name of the list
 
 /**
- * Each item has an `id`, and may have the `draft` that its field writes. `draw` is told whether it
- * `isGone`.
+ * Return a card list. Each item has an `id`, and may name the `draft` of its field. `draw` gets the
+ * item with `isGone` set once its cause has gone.
  */
 export function cardList(signal, name, draw) {
   const [cards, foot] = [h("div.stack"), h("div.more")];
   const element = h("div", { hidden: true }, cards, foot);
   const drawCards = keyedList(cards, draw);
-  let [standing, shown, limit] = [[], leftWithText.get(name) ?? [], AT_ONCE];
-  const isBusy = ({ id, draft }) => stateOf(id).outcome || isInUse(draft);
+  let [current, shown, limit] = [[], leftWithText.get(name) ?? [], AT_ONCE];
+  const isBusy = ({ id, draft }) => itemState(id).outcome || isInUse(draft);
 
   function show(items) {
-    standing = items;
+    current = items;
     const [before, ids] = [shown, new Set(items.map(({ id }) => id))];
     shown = items.filter((item, index) => index < limit || isBusy(item));
     const rest = items.length - shown.length;
@@ -30,13 +30,13 @@ export function cardList(signal, name, draw) {
       if (!ids.has(item.id) && isBusy(item)) shown.splice(index, 0, { ...item, isGone: true });
     });
     element.hidden = !shown.length;
-    drawCards(shown.map((item) => ({ ...item, version: stateOf(item.id).version })));
+    drawCards(shown.map((item) => ({ ...item, version: itemState(item.id).version })));
     fill(foot, rest > 0 && action("button", showMore, `Show more (${rest.toLocaleString()})`));
   }
 
   function showMore() {
     limit += AT_ONCE;
-    show(standing);
+    show(current);
   }
 
   function leave() {
@@ -45,17 +45,17 @@ export function cardList(signal, name, draw) {
     leftWithText.set(name, withText);
   }
 
-  followDeeds(signal, () => show(standing));
-  drafts.addEventListener("change", () => show(standing), { signal });
+  onItemStateChange(signal, () => show(current));
+  drafts.addEventListener("change", () => show(current), { signal });
   signal.addEventListener("abort", leave);
   return { element, show, has: (id) => shown.some((one) => one.id === id) };
 }
 
-/** Takes a card whose cause has gone off the page. */
+/** Return a button that removes a card whose cause has gone. */
 export function closeButton({ id, draft }) {
   function close() {
     if (draft) discard(draft);
-    note(id, { outcome: undefined });
+    setItemState(id, { outcome: undefined });
   }
   return action("button.quiet", close, textOf(draft) ? "Discard the text" : "Close");
 }

@@ -1,26 +1,26 @@
-// The text of a message: as Markdown or as its source, and in part until the rest is asked for.
+// A message's body, as Markdown or as source. A long one is cut until the user expands it.
 
-import { h, revealed, visible } from "../core/dom.js";
+import { h, escapeInvisible, escapeUnsafe } from "../core/dom.js";
 import { patch } from "../core/patch.js";
 import { markdown } from "./markdown.js";
-import { marker } from "./matches.js";
+import { highlighter } from "./highlight.js";
 import { counted } from "./widgets.js";
 
 const PREVIEW_CHARACTERS = 1500;
 const PREVIEW_LINES = 20;
-const MARKDOWN_CHARACTERS = 50_000; // beyond it, there could be too many elements
+const MARKDOWN_CHARACTERS = 50_000; // longer texts could make too many elements
 
 const [unfolded, asSource] = [new Set(), new Set()];
 
-/** `find` has words to highlight. `footer` joins the controls below the text. */
+/** Return a message's body. `find` has words to highlight, and `footer` adds controls below it. */
 export function body(text, options = {}) {
   const { id = text, find, footer, isPlain, isWhole = unfolded.has(id) } = options;
   const whole = text.trimEnd();
   const shown = isWhole ? whole : startOf(whole);
-  const plain = find ? marker(find) : (piece) => piece;
+  const plain = find ? highlighter(find) : (piece) => piece;
   const mayFormat = !isPlain && shown.length <= MARKDOWN_CHARACTERS;
   const formatted = mayFormat && h("div.body.markdown", markdown(shown, plain));
-  const differs = formatted && formatted.textContent.trim() !== visible(shown).trim();
+  const differs = formatted && formatted.textContent.trim() !== escapeUnsafe(shown).trim();
 
   function toggle(choices, label) {
     function onclick({ currentTarget }) {
@@ -51,5 +51,5 @@ function startOf(text) {
   return start.length < text.length ? `${start} …` : text;
 }
 
-/** For what a person must see in full, and as it is, before deciding on it. */
-export const exact = (text) => h("div.body", revealed(text));
+/** Return a text in full and unformatted, for a person to review before deciding on it. */
+export const verbatim = (text) => h("div.body", escapeInvisible(text));

@@ -1,9 +1,9 @@
-// Messages in order. It stays at the newest, unless the reader has moved away from it.
+// A scrolling list of messages, which follows the newest unless the reader has scrolled away.
 
 import { fill, h, keyedList } from "../core/dom.js";
 import { follow } from "../core/fleet.js";
-import { headOf } from "../core/history.js";
-import { recall, remember } from "../core/memory.js";
+import { messagePreview } from "../core/history.js";
+import { loadStored, store } from "../core/storage.js";
 import { currentRoute, isRevisit } from "../core/routes.js";
 import { icon } from "./icons.js";
 import { withThreads } from "./threads.js";
@@ -11,24 +11,24 @@ import { dayOf } from "./time.js";
 import { action, loading } from "./widgets.js";
 
 const NEAR_PIXELS = 60;
-const GLANCE_MS = 300;
+const SEEN_AFTER_MS = 300;
 
 /**
- * `name` is what its place is remembered by. `onChange` is told when the messages have changed, or
- * the ids of those that the reader has `seen`. The address may name a message to open it `at`.
+ * Return a timeline. Its scroll position is stored under `name`. `onChange` is called when the
+ * messages or the `seen` ids change. The route's `at` may name a message to open it at.
  */
-export function timeline(signal, history, { name, matters, card, ifEmpty, onChange }) {
+export function timeline(signal, history, { name, isRelevant, card, ifEmpty, onChange }) {
   const { at, find, thread } = currentRoute().params;
-  const slot = `place.${name}.${thread ?? ""}`;
+  const storageKey = `scroll.${name}.${thread ?? ""}`;
   const [top, bottom, corner] = [h("div"), h("div", loading()), h("div")];
   const list = h("div.messages", { role: "log", "aria-label": "Messages" });
   const scroller = h("div.scroller", { tabindex: 0, onscroll }, top, list, bottom);
   const show = keyedList(list, (item) => (item.day ? h("div.day", item.day) : card(item)));
-  const glances = watchGlances(signal, scroller, onChange);
+  const seenMessages = watchSeenMessages(signal, scroller, onChange);
   const goesToTarget = at && !isRevisit();
-  let place = goesToTarget ? undefined : recall(slot); // a message and its offset; none at the end
+  let position = goesToTarget ? undefined : loadStored(storageKey); // undefined at the end
   let isOpen = false;
-  let hasNews = false;
+  let hasNewMessages = false;
   let lastTop = 0;
 
   const cardOf = (id) => list.querySelector(`[data-id="${CSS.escape(id)}"]`);
@@ -39,40 +39,41 @@ export function timeline(signal, history, { name, matters, card, ifEmpty, onChan
     const { scrollHeight, scrollTop, clientHeight } = scroller;
     if (!isOpen || !clientHeight || scrollTop === lastTop) return;
     const isAtEnd = !history.hasNewer && scrollHeight - scrollTop - clientHeight < NEAR_PIXELS;
-    // The event comes late, so content that has grown since must not pass for scrolling up.
-    if (isAtEnd) setPlace(undefined);
-    else if (place || scrollTop < lastTop) notePlace();
+    // Scroll events arrive late, so content that has grown since must not count as scrolling up.
+    if (isAtEnd) setPosition(undefined);
+    else if (position || scrollTop < lastTop) savePosition();
     lastTop = scrollTop;
   }
 
-  function notePlace() {
+  function savePosition() {
     const cards = [...list.querySelectorAll("[data-id]")];
     const first = cards.find((node) => offsetOf(node) + node.offsetHeight > 0);
     const { id, seq } = history.messages.find(({ id }) => id === first?.dataset.id) ?? {};
-    if (id) setPlace({ id, seq, offset: offsetOf(first) });
+    if (id) setPosition({ id, seq, offset: offsetOf(first) });
   }
 
-  function setPlace(next) {
-    remember(slot, (place = next));
-    hasNews &&= Boolean(place);
-    const label = hasNews ? "New messages" : "Newest messages";
-    const isFar = hasNews || history.hasNewer || scroller.scrollHeight > scroller.clientHeight;
-    fill(corner, place && isFar && action("button.jump", toEnd, icon("down"), label));
+  function setPosition(next) {
+    store(storageKey, (position = next));
+    hasNewMessages &&= Boolean(position);
+    const label = hasNewMessages ? "New messages" : "Newest messages";
+    const isFar =
+      hasNewMessages || history.hasNewer || scroller.scrollHeight > scroller.clientHeight;
+    fill(corner, position && isFar && action("button.jump", toEnd, icon("down"), label));
   }
 
-  function returnToPlace() {
-    const anchor = place && cardOf(place.id);
-    if (anchor) scroller.scrollTop += offsetOf(anchor) - place.offset;
-    else if (!place) scroller.scrollTop = scroller.scrollHeight;
+  function restorePosition() {
+    const anchor = position && cardOf(position.id);
+    if (anchor) scroller.scrollTop += offsetOf(anchor) - position.offset;
+    else if (!position) scroller.scrollTop = scroller.scrollHeight;
     lastTop = scroller.scrollTop;
   }
 
   async function toEnd() {
-    setPlace(undefined);
-    returnToPlace();
+    setPosition(undefined);
+    restorePosition();
     if (!history.hasNewer) return;
     await history.open();
-    setPlace(undefined);
+    setPosition(undefined);
     await draw();
   }
 
@@ -88,24 +89,24 @@ export function timeline(signal, history, { name, matters, card, ifEmpty, onChan
       history.hasNewer && pager("Load newer messages", () => history.loadNewer()),
       !messages.length && ifEmpty,
     );
-    returnToPlace();
-    setPlace(place);
-    glances.watch(list.querySelectorAll("[data-id]"));
+    restorePosition();
+    setPosition(position);
+    seenMessages.watch(list.querySelectorAll("[data-id]"));
     onChange?.();
   }
 
   async function extend(load) {
-    notePlace();
+    savePosition();
     await load();
     await draw();
   }
 
   async function open() {
-    await history.open(goesToTarget ? await headOf(at) : place);
-    const wanted = goesToTarget ? at : place?.id;
+    await history.open(goesToTarget ? await messagePreview(at) : position);
+    const wanted = goesToTarget ? at : position?.id;
     if (wanted && !history.messages.some(({ id }) => id === wanted)) {
-      if (goesToTarget) scroller.before(h("p.lost", "That message is no longer here."));
-      place = undefined;
+      if (goesToTarget) scroller.before(h("p.missing-message", "That message is no longer here."));
+      position = undefined;
       await history.open();
     }
     await draw();
@@ -115,33 +116,33 @@ export function timeline(signal, history, { name, matters, card, ifEmpty, onChan
     const isTall = target.offsetHeight > scroller.clientHeight;
     const match = target.querySelector("mark");
     (match ?? target).scrollIntoView({ block: isTall && !match ? "start" : "center" });
-    if (scroller.scrollTop !== lastTop || history.hasNewer) notePlace();
+    if (scroller.scrollTop !== lastTop || history.hasNewer) savePosition();
     lastTop = scroller.scrollTop;
   }
 
   async function refresh() {
     if (!isOpen) return open();
     const newest = history.messages.at(-1)?.id;
-    await history.refresh(() => (onscroll(), !place));
-    hasNews ||= history.messages.at(-1)?.id !== newest;
+    await history.refresh(() => (onscroll(), !position));
+    hasNewMessages ||= history.messages.at(-1)?.id !== newest;
     await draw();
   }
 
-  // A pane forgets how far it was scrolled while it is hidden.
-  const resizes = new ResizeObserver(() => isOpen && returnToPlace());
+  // A pane loses its scroll position while it is hidden.
+  const resizes = new ResizeObserver(() => isOpen && restorePosition());
   resizes.observe(scroller);
   signal.addEventListener("abort", () => {
     onscroll();
     resizes.disconnect();
   });
-  // Whoever opens a long message wants to read it, not to be taken past it by the next.
-  list.addEventListener("unfold", () => queueMicrotask(notePlace));
-  follow(signal, refresh, matters);
-  return { element: h("div.timeline", scroller, corner), toEnd, seen: glances.seen };
+  // Expanding a long message fixes the position, so that a new message does not scroll it away.
+  list.addEventListener("unfold", () => queueMicrotask(savePosition));
+  follow(signal, refresh, isRelevant);
+  return { element: h("div.timeline", scroller, corner), toEnd, seen: seenMessages.seen };
 }
 
-/** A message counts as seen once it has been on the screen for a moment. */
-function watchGlances(signal, root, onSeen) {
+/** Track which messages have been on the screen long enough to count as seen. */
+function watchSeenMessages(signal, root, onSeen) {
   const [seen, timers] = [new Set(), new WeakMap()];
 
   function see(node) {
@@ -152,7 +153,7 @@ function watchGlances(signal, root, onSeen) {
 
   function onCrossing({ target, isIntersecting }) {
     clearTimeout(timers.get(target));
-    if (isIntersecting) timers.set(target, setTimeout(see, GLANCE_MS, target));
+    if (isIntersecting) timers.set(target, setTimeout(see, SEEN_AFTER_MS, target));
   }
 
   const frame = { root, rootMargin: "-24px 0px" };

@@ -26,13 +26,13 @@ const SPAN = new RegExp(
   "gu",
 );
 
-/** `plain(text)` gives the nodes for a piece of plain text. */
+/** Render Markdown as nodes. `plain(text)` returns the nodes for a piece of plain text. */
 export function markdown(text, plain = (piece) => piece) {
   return blocks(text.split(/\r?\n/), { plain, depth: 0 });
 }
 
-// A reader gets the lines and a place in them. If its block starts there, it gives the node and
-// the place after it.
+// Each block parser takes the lines and an index. If its block starts there, it returns the node
+// and the index after the block.
 const READERS = [codeBlock, diff, heading, rule, quote, list, table];
 
 function blocks(lines, style) {
@@ -74,7 +74,7 @@ function codeBlock(lines, at, { plain }) {
   return { node: h("pre", label, h("code", plain(code.join("\n")))), end: end + 1 };
 }
 
-/** Taken for bullets, these lines would lose their signs. */
+/** Parse a diff, whose lines would lose their signs if they were taken for bullets. */
 function diff(lines, at, { plain }) {
   const isRemoved = (line) => line.startsWith("-");
   if (!isRemoved(lines[at]) || (at && isRemoved(lines[at - 1]))) return undefined;
@@ -152,8 +152,8 @@ function span({ 0: source, groups: { code, label, target, url, strong, em } }, s
   if (strong || em) return h(strong ? "strong" : "em", spans(strong ?? em, style));
   if (label) {
     const address = webAddress(target);
-    // A label can say anything, so the host is always in sight.
-    const host = address && h("span.place", " (", address.host, ")");
+    // A label can be misleading, so the host is always shown.
+    const host = address && h("span.muted", " (", address.host, ")");
     return address ? [link(address, plain(label)), host] : plain(source);
   }
   const bare = url.replace(url.includes("(") ? /[.,;:!?'*]{1,4}$/ : /[.,;:!?'*)\]]{1,4}$/, "");
@@ -161,7 +161,7 @@ function span({ 0: source, groups: { code, label, target, url, strong, em } }, s
   return address ? [link(address, plain(bare)), url.slice(bare.length)] : plain(url);
 }
 
-/** Only the web, and no name before the host, where it could pass for the host. */
+/** Accept only web URLs, and none with a user name, which could be mistaken for the host. */
 function webAddress(text) {
   const address = /^https?:\/\//i.test(text) && URL.canParse(text) && new URL(text);
   return address && !address.username && !address.password && address;
