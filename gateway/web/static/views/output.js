@@ -104,30 +104,41 @@ function outputPane(signal, id, mode) {
 
 async function followOutput(signal, id, { pane, content, jump }) {
   const isAtEnd = () => pane.scrollHeight - pane.scrollTop - pane.clientHeight < NEAR_PIXELS;
-  let [text, isCut] = ["", false];
+  let [lines, isCut] = [[], false];
 
-  // A reader who has scrolled up keeps the page as it is, until they come back to its end.
+  // While the reader has scrolled up, the page stays as it is.
   function draw() {
     jump.hidden = isAtEnd();
     if (!jump.hidden) return;
-    fill(content, transcript(id, text, isCut));
+    fill(content, transcript(id, lines, isCut));
     pane.scrollTop = pane.scrollHeight;
   }
 
   pane.addEventListener("scroll", () => !jump.hidden && draw());
   fill(content, loading());
   for await (const output of outputOf(signal, id)) {
-    text += output.text;
     isCut ||= output.offset > TAIL_BYTES;
-    text = text.slice(-TAIL_BYTES);
+    lines = withOutput(lines, output);
     draw();
   }
+}
+
+/** Append output to the lines, whose last it continues, and keep only the tail. */
+function withOutput(lines, { text, events = [] }) {
+  const texts = `${lines.at(-1)?.text ?? ""}${text}`.split("\n");
+  const added = texts.map((line) => ({ text: line }));
+  for (const { line, steps } of events) added[line].steps = steps;
+  const all = [...lines.slice(0, -1), ...added];
+  let room = TAIL_BYTES + 1;
+  const cut = all.findLastIndex((line) => (room -= line.text.length + 1) < 0);
+  if (cut < 0) return all;
+  return [{ text: all[cut].text.slice(-room) }, ...all.slice(cut + 1)];
 }
 
 async function* outputOf(signal, session) {
   let params = { tail: TAIL_BYTES };
   while (!signal.aborted) {
-    const output = await call("session.logs", { session, ...params }).catch(
+    const output = await call("session.logs", { session, events: true, ...params }).catch(
       nullIf("unknown-target"),
     );
     if (!output) return;
@@ -137,13 +148,15 @@ async function* outputOf(signal, session) {
   }
 }
 
-function transcript(id, text, isCut) {
-  if (!text) return h("p.hint", "No output yet.");
+function transcript(id, all, isCut) {
+  if (all.length === 1 && !all[0].text) return h("p.hint", "No output yet.");
   const isRaw = Boolean(currentRoute().params.raw);
-  // What was cut starts in the middle of a line, unless that line is all there is.
-  const lines = text.trimEnd().split("\n");
+  const lines = all.slice(0, all.findLastIndex(({ text }) => text.trim()) + 1 || 1);
+  // Output that was cut starts in the middle of a line. Drop that line unless it is the only one.
   if (isCut && lines.length > 1) lines.shift();
-  const steps = isRaw ? [{ kind: "plain", text: lines.join("\n") }] : stepsOf(lines);
+  const steps = isRaw
+    ? [{ kind: "plain", text: lines.map(({ text }) => text).join("\n") }]
+    : stepsOf(lines);
   const other = href("sessions", id, { tab: "output", raw: !isRaw && "yes" });
   return [
     isCut && h("p.hint", "This is the end of it. In a terminal, moot session logs has more."),
