@@ -1,4 +1,4 @@
-"""The wire: a server over a runtime, and clients of it. Only the names in `__all__` are public."""
+"""The network server over a runtime, and its clients. Only the names in `__all__` are public."""
 
 from ..actors.base.lazy import lazy_exports
 from ..actors.base.light_typing import TYPE_CHECKING

@@ -1,1 +1,1 @@
-"""Who may come in: tokens, origins and TLS."""
+"""Access control for connections: tokens, origins and TLS."""

@@ -1,18 +1,20 @@
-"""Decides who a request is from, or refuses it."""
+"""Identifies the caller of a request, and checks a browser's origin."""
 
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from ...actors.api.caller import Caller
 from ...actors.api.methods.registering import Register
 from ...actors.api.parts import Parts
 from ...actors.api.tokens import BROWSER_PREFIX
 from ...actors.base.codec import parse
+from ...actors.base.config import Gateway
 from ...actors.base.names import as_browsers_write, check_machine
 from ...storage.errors import MootError
 
+_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 # A page cannot set a handshake's headers, so it offers its token as a second subprotocol.
 SUBPROTOCOL = "moot.v1"
 _BEARER_SUBPROTOCOL = "moot.bearer."
@@ -21,7 +23,7 @@ _LOOPBACK_HOST = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 
 
 async def identify(parts: Parts, target: str, headers: Mapping[str, str]) -> Caller:
-    """`headers` has its names in lower case."""
+    """Return the caller that a request's token and query name. Header names are in lower case."""
     if "origin" in headers or has_browser_token(headers):
         check_site(parts, headers)
     query = dict(parse_qsl(target.partition("?")[2]))
@@ -39,9 +41,10 @@ async def identify(parts: Parts, target: str, headers: Mapping[str, str]) -> Cal
 
 
 def _machine_of(query: Mapping[str, str], headers: Mapping[str, str]) -> str:
-    """Empty for this one. The peer's address would not tell, since a standby passes calls on.
+    """Return the id of the client's machine, or "" if it is the daemon's own.
 
-    A client with no machine id gives its hostname, since a tunnel too is called `localhost`.
+    The peer's address is no help, since a standby relays connections. A client without a machine id
+    sends its hostname, because a tunnel also appears as `localhost`.
     """
     if machine := query.get("machine"):
         check_machine(machine)
@@ -51,8 +54,17 @@ def _machine_of(query: Mapping[str, str], headers: Mapping[str, str]) -> str:
     return "" if is_local and has_our_name else _UNKNOWN_MACHINE
 
 
+def allowed_origins(listening_at: str, settings: Gateway) -> list[str]:
+    """Return the origins from which a browser may connect. The first is for a local browser."""
+    url = urlsplit(listening_at)
+    scheme = "https" if url.scheme == "wss" else "http"
+    bound = _EVERY_ADDRESS.get(url.hostname or "") or url.netloc.rpartition(":")[0]
+    own = [f"{scheme}://{host}:{url.port}" for host in (bound, "127.0.0.1", "localhost")]
+    return list(dict.fromkeys(map(as_browsers_write, [*own, *settings.origins])))
+
+
 def check_site(parts: Parts, headers: Mapping[str, str]) -> None:
-    """Refuses another site's page, also one whose name has been pointed at this machine."""
+    """Refuse a page of another site, including one whose name resolves to this machine."""
     allowed = parts.gateway.entrance.origins
     if "origin" in headers and headers["origin"] not in allowed:
         raise MootError("forbidden", "That Origin is not allowed. See [gateway] origins.")
@@ -74,6 +86,7 @@ def has_browser_token(headers: Mapping[str, str]) -> bool:
 
 
 async def _registered(operator: Caller, query: Mapping[str, str]) -> str:
+    """Return the id of the session that the query names, registering it if it is new."""
     params = {"id": query.get("session_id", ""), "name": query.get("session_name", "")}
     register = parse(params, Register)
     known = await operator.parts.storage.read(lambda store: register.known(store, operator))

@@ -1,7 +1,7 @@
-"""The header with which a standby says who it is, as it passes a client on to the leader.
+"""The header with which a standby identifies itself when it relays a client to the leader.
 
-It gives the client no right. It makes `daemon.status`, links and the allowed origins the
-standby's own, and is signed so that no page can choose its own origin by it.
+The header gives the client no rights. It makes `daemon.status`, links and the allowed origins those
+of the standby. It is signed, so that a page cannot use it to choose its own origin.
 """
 
 from base64 import b64decode, b64encode
@@ -18,16 +18,18 @@ from ...storage.errors import MootError
 HEADER = "moot-standby"
 
 
-def referred(request: bytes, signing_secret: str, entrance: Entrance, standby: Standby) -> bytes:
-    """The request as it came, with the header after its first line."""
+def add_standby_header(
+    request: bytes, signing_secret: str, entrance: Entrance, standby: Standby
+) -> bytes:
+    """Return the request with the standby's signed header inserted after its first line."""
     content = [entrance.socket, entrance.url, entrance.origins, asdict(standby)]
     text = b64encode(orjson.dumps(content)).decode()
     signature = fingerprint(signing_secret, _signed(text))
     return request.replace(b"\n", f"\n{HEADER}: {text}.{signature}\r\n".encode(), 1)
 
 
-def as_referred(parts: Parts, headers: Mapping[str, str]) -> Parts:
-    """The runtime as it looks from the gateway that the client came to."""
+def apply_standby_header(parts: Parts, headers: Mapping[str, str]) -> Parts:
+    """Return the runtime's services as seen from the gateway that the client connected to."""
     if HEADER not in headers:
         return parts
     text, _, signature = headers[HEADER].partition(".")

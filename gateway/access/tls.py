@@ -1,4 +1,4 @@
-"""The gateway's certificate."""
+"""Loads the gateway's TLS certificate."""
 
 import os
 import ssl
@@ -30,8 +30,11 @@ def tls_context(home: Home, settings: Gateway) -> ssl.SSLContext | None:
     return context
 
 
-def trust_in_other_daemons(home: Home, settings: Gateway) -> ssl.SSLContext:
-    """What any client trusts, and this daemon's own certificate, which the others may share."""
+def peer_tls_context(home: Home, settings: Gateway) -> ssl.SSLContext:
+    """Return a context that trusts the system's authorities and this daemon's own certificate.
+
+    The other daemons of the fleet may use the same certificate.
+    """
     context = ssl.create_default_context()
     if settings.tls_cert:
         context.load_verify_locations(home.file(os.path.expanduser(settings.tls_cert)))
@@ -40,7 +43,7 @@ def trust_in_other_daemons(home: Home, settings: Gateway) -> ssl.SSLContext:
 
 
 def load_servable_config(home: Home) -> Config:
-    """Settings that a restart would not fail on."""
+    """Load the settings, and check that a restart could load their certificate."""
     config = load_config(home.config)
     tls_context(home, config.gateway)
     return config

@@ -1,1 +1,1 @@
-"""The clients' end of the wire. The blocking one imports only the standard library."""
+"""The Trio, asyncio and blocking clients. The blocking one imports only the standard library."""

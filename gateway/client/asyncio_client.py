@@ -1,4 +1,4 @@
-"""The asyncio client: the core's I/O, on the `websockets` package."""
+"""The asyncio client, which does the I/O for `Multiplexer` with the `websockets` package."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ Task = asyncio.Task[None]
 
 
 class Clients:
-    """The connections of one `connect_asyncio`, which end together.
+    """The connections of one `connect_asyncio`, which are closed together.
 
-    It is no `TaskGroup`, since that would wrap the errors of the user's block in a group.
+    This is not a `TaskGroup`, which would wrap the errors of the user's block in a group.
     """
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Clients:
 
     @cached_property
     def tls(self) -> ssl.SSLContext:
-        """Shared, since reading the system's certificates holds up the loop."""
+        """The TLS context, shared because loading the system's certificates blocks the loop."""
         return ssl.create_default_context()
 
     async def open(self, endpoint: Endpoint) -> AsyncioClient:
@@ -47,7 +47,7 @@ class Clients:
         return client
 
     async def aclose(self) -> None:
-        """Puts a cancellation off until it is done, since AnyIO would repeat one at each await."""
+        """Close all connections. Defer any cancellation, which AnyIO would repeat at each await."""
         closing, cancellation = asyncio.create_task(self._close()), None
         while not closing.done():
             try:
@@ -76,8 +76,8 @@ class AsyncioClient(Transport):
         self._endpoint = endpoint
         self._clients = clients
         self._core = Multiplexer(endpoint)
-        self._has_news = asyncio.Event()
-        self._core.wake_sender = self._has_news.set
+        self._has_work = asyncio.Event()
+        self._core.wake_sender = self._has_work.set
         self._ping_is_due = asyncio.Event()
 
     async def connect(self) -> None:
@@ -85,15 +85,15 @@ class AsyncioClient(Transport):
         task = _start(self._clients.connections, self._stay_connected())
         task.add_done_callback(lambda _: self._core.close())
         try:
-            await self._see_through(opening)
+            await self._await_result(opening)
         except BaseException:
             task.cancel()
             raise
 
     async def close(self) -> None:
-        """Fails the open calls, and returns once any tasks that they took have been given back."""
+        """Fail the open calls, and wait until any tasks that they took have been given back."""
         self._core.close()
-        self._has_news.set()
+        self._has_work.set()
         while self._core.has_calls:
             await asyncio.sleep(CLOSING_POLL_SECONDS)
 
@@ -104,74 +104,77 @@ class AsyncioClient(Transport):
         return await self._open_another(self._endpoint.in_project(project))
 
     async def call(self, method: str, params: Json) -> Any:
-        return await self._see_through(self._core.begin(method, params, monotonic()))
+        return await self._await_result(self._core.begin(method, params, monotonic()))
 
     async def call_despite_cancellation(self, method: str, params: Json) -> None:
-        """asyncio cannot put a cancellation off, so this does not wait. Later calls come after."""
+        """Make a call in the background, ordered before later calls.
 
-        async def see_through(call: Call) -> None:
+        It does not wait for the result, since asyncio cannot defer a cancellation.
+        """
+
+        async def await_result(call: Call) -> None:
             with suppress(MootError):
-                await self._see_through(call)
+                await self._await_result(call)
 
         with suppress(MootError):
-            _start(self._clients.acks, see_through(self._core.begin(method, params, monotonic())))
+            _start(self._clients.acks, await_result(self._core.begin(method, params, monotonic())))
 
     async def _open_another(self, endpoint: Endpoint) -> AsyncioClient:
         self._core.check_open()
         return await self._clients.open(endpoint)
 
-    async def _see_through(self, call: Call) -> Any:
+    async def _await_result(self, call: Call) -> Any:
         settled = asyncio.Event()
         call.on_settled = settled.set
-        self._has_news.set()
+        self._has_work.set()
         try:
             await _wait_at_most(call.deadline + PROBE_SECONDS - monotonic(), settled)
             while call.outcome is None:
                 if self._core.is_overdue(call, monotonic()):
-                    raise self._core.overdue(call)
+                    raise self._core.overdue_error(call)
                 self._ping_is_due.set()
                 await _wait_at_most(PROBE_SECONDS, settled)
         except BaseException:
             self._core.abandon(call)
-            self._has_news.set()
+            self._has_work.set()
             raise
         return call.result()
 
-    async def _wait_for_news(self) -> None:
-        self._has_news.clear()
-        await self._has_news.wait()
+    async def _wait_for_work(self) -> None:
+        self._has_work.clear()
+        await self._has_work.wait()
 
     async def _stay_connected(self) -> None:
         while True:
             gateway = self._core.route.gateway
             try:
-                await self._converse(await self._dial(gateway))
+                await self._run_connection(await self._dial(gateway))
             except (WebSocketException, OSError, MootError) as error:
-                await asyncio.sleep(self._core.failed(_failure_of(gateway, error), monotonic()))
+                await asyncio.sleep(self._core.failed(_to_moot_error(gateway, error), monotonic()))
             while not self._core.has_calls:
-                await self._wait_for_news()
+                await self._wait_for_work()
 
     async def _dial(self, gateway: Endpoint) -> ClientConnection:
-        place: dict[str, Any] = {} if gateway.url else {"unix": True, "path": gateway.home.socket}
-        return await _ConnectOnlyThere(
+        address: dict[str, Any] = {} if gateway.url else {"unix": True, "path": gateway.home.socket}
+        return await _ConnectWithoutRedirects(
             f"{'wss' if gateway.secure else 'ws'}://{gateway.host_header}{gateway.target}",
             additional_headers={"Authorization": gateway.authorization()},
             ssl=self._clients.tls if gateway.secure else None,
             compression=None,
             proxy=None,
             open_timeout=self._core.route.handshake_seconds,
-            ping_interval=None,  # its own ping would wait for ever behind a full buffer
+            ping_interval=None,  # the library's ping would block behind a full buffer
             max_size=FRAME_BYTES,
             create_connection=_Connection,
-            **place,
+            **address,
         )
 
-    async def _converse(self, socket: ClientConnection) -> None:
-        """Ends only by raising what became of the connection."""
+    async def _run_connection(self, socket: ClientConnection) -> None:
+        """Send and receive on one connection until it fails, and raise that failure."""
         if self._core.route.is_a_detour:
-            self._core.route.gateway.prefer_for_a_while()
+            self._core.route.gateway.save_as_preferred()
         self._core.connected(monotonic())
-        cast(_Connection, socket).on_bytes = lambda: self._core.hear(monotonic())
+        cast(_Connection, socket).on_bytes = lambda: self._core.note_activity(monotonic())
         loops = (
             self._receive_forever,
             self._send_forever,
@@ -195,23 +198,23 @@ class AsyncioClient(Transport):
         while True:
             while frame := self._core.next_frame(monotonic()):
                 await socket.send(frame, text=True)
-            await self._wait_for_news()
+            await self._wait_for_work()
 
     async def _ping_when_asked(self, socket: ClientConnection) -> None:
         while True:
             await self._ping_is_due.wait()
             self._ping_is_due.clear()
-            await socket.ping()  # which waits as long as the buffer is full
+            await socket.ping()  # this blocks while the send buffer is full
 
     async def _watch_for_silence(self, _: ClientConnection) -> None:
         while True:
             await asyncio.sleep(self._core.seconds_between_pings)
-            self._core.count_a_ping()
+            self._core.count_ping()
             self._ping_is_due.set()
 
 
 class _Connection(ClientConnection):
-    """Reports bytes as they come, since a whole message may take long on a slow link."""
+    """A connection that reports each arrival of bytes, since a whole message may take long."""
 
     on_bytes: Callable[[], object] | None = None
 
@@ -221,8 +224,8 @@ class _Connection(ClientConnection):
         super().data_received(data)
 
 
-class _ConnectOnlyThere(connect):
-    """Like the other clients it follows no redirect, so the token goes only where it was meant."""
+class _ConnectWithoutRedirects(connect):
+    """A `connect` that follows no redirect, so that the token goes only to the given address."""
 
     def process_redirect(self, exc: Exception) -> Exception:
         return exc
@@ -241,10 +244,10 @@ def _start(tasks: set[Task], work: Coroutine[Any, Any, None]) -> Task:
     return task
 
 
-def _failure_of(gateway: Endpoint, cause: Exception) -> MootError:
+def _to_moot_error(gateway: Endpoint, cause: Exception) -> MootError:
     match cause:
         case InvalidStatus():
-            return gateway.rejection(cause.response.status_code, bytes(cause.response.body))
+            return gateway.rejection_error(cause.response.status_code, bytes(cause.response.body))
         case ConnectionClosed() if cause.rcvd and cause.rcvd.code == CloseCode.HOME_GONE:
             return home_is_gone(cause.rcvd.reason)
         case OSError():

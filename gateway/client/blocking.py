@@ -13,10 +13,11 @@ from .plain_socket import PlainSocket
 
 
 class BlockingClient:
-    """`patience` is how long a call waits for a daemon that has gone away.
+    """A client that makes one call at a time, and reconnects when it has to.
 
-    `timeout` is the time that the caller has for all its calls. After it, or after a call's own
-    timeout, a daemon that is absent or silent is not waited for.
+    `patience` is how many seconds a call waits for a daemon that has gone away. `timeout` is the
+    time that the caller has for all its calls. After that, or after a call's own timeout, the
+    client does not wait for an absent or silent daemon.
     """
 
     def __init__(
@@ -31,16 +32,16 @@ class BlockingClient:
 
     @property
     def gateway(self) -> Endpoint:
-        """Where it is connected, or will try first."""
+        """The gateway that the client is connected to, or will try first."""
         return self._core.route.gateway
 
     def open(self) -> None:
         if self._socket is None:
-            self._see_through(self._core.begin_opening(time.monotonic(), self._deadline))
+            self._await_result(self._core.begin_opening(time.monotonic(), self._deadline))
 
     def disconnect(self) -> None:
-        """The next call connects again."""
-        self._core.hung_up()
+        """Close the connection. The next call connects again."""
+        self._core.disconnected()
         self._drop_socket()
 
     def close(self) -> None:
@@ -50,25 +51,25 @@ class BlockingClient:
     def call(self, method: str, params: Json) -> Any:
         self._last_call = None
         call = self._last_call = self._core.begin(method, params, time.monotonic(), self._deadline)
-        return self._see_through(call)
+        return self._await_result(call)
 
     def abandon_last_call(self) -> None:
-        """Frees the mail or the task in the last result, which did not reach its reader."""
+        """Release the mail or the task in the last result, which did not reach its reader."""
         if self._last_call:
             self._abandon(self._last_call)
 
     def call_together(self, *calls: tuple[str, Json]) -> list[Any]:
-        """Makes the calls in their order, in one round trip."""
+        """Make the calls in order, in one round trip, and return their results."""
         begun = [self._core.begin(*call, time.monotonic(), self._deadline) for call in calls]
         try:
-            self._see_through(begun[-1])  # its failure is the one to tell, if they all fail
-            return [self._see_through(call) for call in begun]
+            self._await_result(begun[-1])  # if all fail, report the last call's error
+            return [self._await_result(call) for call in begun]
         finally:
             for call in begun:
                 self._core.abandon(call)
 
     def call_for_all(self, method: str, name: str, params: Json) -> list[Json]:
-        """Every page of a listing."""
+        """Return the items under `name` from every page of a listing."""
         items: list[Json] = []
         cursor = ""
         while True:
@@ -101,13 +102,13 @@ class BlockingClient:
             for read in reads:
                 self._abandon(read)
 
-    def _see_through(self, call: Call) -> Any:
+    def _await_result(self, call: Call) -> Any:
         try:
             self._settle(call)
         except BaseException:
             self._abandon(call)
             raise
-        if call.undoing and self._core.is_closed:  # by another thread, so no later call will do it
+        if call.give_back and self._core.is_closed:  # closed by another thread: no later call will
             self._abandon(call)
         return call.result()
 
@@ -121,11 +122,13 @@ class BlockingClient:
 
     def _abandon(self, call: Call) -> None:
         self._core.abandon(call)
-        self.disconnect()  # which ends a wait, and frees any mail that it was shown
-        if call.undoing:
-            call.undoing.deadline = time.monotonic()  # an absent daemon is waited for only briefly
+        self.disconnect()  # this ends a wait, and releases any mail that it claimed
+        if call.give_back:
+            call.give_back.deadline = (
+                time.monotonic()
+            )  # an absent daemon is waited for only briefly
             try:
-                self._settle(call.undoing)
+                self._settle(call.give_back)
             finally:
                 self.disconnect()
 
@@ -150,9 +153,9 @@ class BlockingClient:
         self.daemon_version = socket.daemon_version
         socket.quiet_seconds = route.silence_seconds / 3
         if route.is_a_detour:
-            route.gateway.prefer_for_a_while()
+            route.gateway.save_as_preferred()
         self._core.connected(time.monotonic())
-        if self._core.is_closed and not self._core.has_calls:  # by another thread, in the meantime
+        if self._core.is_closed and not self._core.has_calls:  # another thread closed it meanwhile
             self._drop_socket()
         return socket
 

@@ -54,6 +54,6 @@ def connect_blocking(
     home: Folder = None, *, url: str = "", token: str = "", acting_as: str = "", project: str = ""
 ) -> BlockingHandle:
     """Like `connect`, for scripts and threads."""
-    link = BlockingClient(_endpoint(home, url, token, acting_as, project))
-    link.open()
-    return BlockingHandle(link)
+    client = BlockingClient(_endpoint(home, url, token, acting_as, project))
+    client.open()
+    return BlockingHandle(client)

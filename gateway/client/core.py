@@ -1,7 +1,9 @@
-"""What every client does about its calls: ids, repeats after a lost connection, and giving up.
+"""The logic that all clients share: call ids, retries after a lost connection, and giving up.
 
-It does no I/O and reads no clock. A client connects where `route` says, reports what became of
-that, sends the frames that it is given, and hands in those that arrive.
+This module does no I/O and reads no clock. A client connects to the gateway that `Core.route`
+names, and reports the result with `connected` or `failed`. It sends what `next_frame` returns, and
+passes incoming frames to `receive`. A call is *settled* once it has a response or a final error.
+Until then it is sent again on each new connection.
 """
 
 import math
@@ -45,7 +47,7 @@ _RESTART_SECONDS = 2  # a wait that times out during a restart should still get 
 
 
 class Call:
-    """One call, from when it is made until it is settled. Without a method, it only connects."""
+    """One call, from when it is made until it is settled. With no method, it only connects."""
 
     def __init__(self, id: int, method: str, params: Json, now: float, deadline: float) -> None:
         self.id = id
@@ -57,8 +59,8 @@ class Call:
         self.sent_at: float | None = None
         self.is_repeated = False
         self.quick_drops = 0
-        self.refused_since = math.inf  # by a daemon whose store is away
-        self.undoing: Call | None = None  # the call that gives back what this one may have taken
+        self.refused_since = math.inf  # when a storage outage first refused it
+        self.give_back: Call | None = None  # gives back any task that this call took
         self.outcome: Json | MootError | None = None
         self.on_settled: Callable[[], object] = lambda: None
 
@@ -70,15 +72,18 @@ class Call:
             return self.outcome["result"]
         code, message = self.outcome["error"]["data"]["code"], self.outcome["error"]["message"]
         if self.is_repeated and code.startswith("storage-") and self.params.get("key"):
-            raise _unknown(message, self.params["key"])  # the first try may not have failed
+            raise _outcome_unknown(
+                message, self.params["key"]
+            )  # the first attempt may have succeeded
         raise MootError(code, message)
 
 
 class Core:
-    """`patience` is how long a call waits for a daemon that has gone away.
+    """The state of one client's calls.
 
-    Nobody is there to repeat a run's call. So a run also waits for its first connection, and
-    repeats what the daemon refuses because its store is away.
+    `patience` is how many seconds a call waits for a daemon that has gone away. No person is there
+    to repeat a run's call, so inside a run the client also waits for its first connection, and
+    retries calls that fail because of a storage outage.
     """
 
     def __init__(self, endpoint: Endpoint, patience: float | None = None) -> None:
@@ -86,13 +91,13 @@ class Core:
         self.is_closed = False
         self.wake_sender: Callable[[], object] = lambda: None
         self._endpoint = endpoint
-        self._given_patience = patience
+        self._given_timeout = patience
         self._last_id = 0
         self._unsettled: dict[int, Call] = {}
         self._unsent: deque[Call] = deque()
         self._ready_frames: deque[bytes] = deque()  # these go before any unsent call
         self._subscriptions = Subscriptions(self._notify)
-        self._put_off: list[Call] = []  # tasks to give back, once the daemon is there again
+        self._deferred: list[Call] = []  # tasks to give back, once the daemon is there again
         self._connected_at: float | None = None
         self._lost_at = -math.inf
 
@@ -101,20 +106,20 @@ class Core:
         return bool(self._unsettled)
 
     @cached_property
-    def _is_a_runs(self) -> bool:
+    def _is_in_run(self) -> bool:
         return self._endpoint.is_a_runs
 
     @property
-    def _patience(self) -> float:
-        usual = RUNS_RECONNECT_SECONDS if self._is_a_runs else RECONNECT_SECONDS
-        return usual if self._given_patience is None else self._given_patience
+    def _reconnect_timeout(self) -> float:
+        usual = RUNS_RECONNECT_SECONDS if self._is_in_run else RECONNECT_SECONDS
+        return usual if self._given_timeout is None else self._given_timeout
 
     def check_open(self) -> None:
         if self.is_closed:
             raise _client_is_closed()
 
     def begin(self, method: str, params: Json, now: float, deadline: float = math.inf) -> Call:
-        """Past `deadline`, or its own timeout, a call does not wait for an absent daemon."""
+        """Queue a call. After `deadline` or its own timeout, an absent daemon is not waited for."""
         self.check_open()
         return self._add(method, params, now, deadline)
 
@@ -128,29 +133,30 @@ class Core:
         return call
 
     def begin_opening(self, now: float, deadline: float = math.inf) -> Call:
-        """A call that is settled by the first search for a gateway."""
+        """Queue a call that is settled when the first search for a gateway ends."""
         return self.begin("", {}, now, deadline)
 
     def abandon(self, call: Call) -> None:
-        """Its caller will not take its outcome."""
+        """Forget a call whose caller no longer wants the outcome, and undo what it took."""
         self._unsettled.pop(call.id, None)
         self._subscriptions.cancel_read(call.id)
-        self._undo_if_a_take(call)
+        self._give_back_if_a_take(call)
 
     def close(self) -> None:
-        """Fails the open calls. Those that are left give tasks back, so a client sees them out."""
+        """Fail the open calls, except those that give tasks back, which should still finish."""
         self.is_closed = True
         for call in list(self._unsettled.values()):
             if call.method != _GIVE_BACK:
                 self._settle(call, _client_is_closed())
 
     def connected(self, now: float) -> None:
+        """Queue every unsettled call again, for the connection that has just opened."""
         self.route.end_search()
         self._connected_at = now
         self._ready_frames.clear()
         self._subscriptions = Subscriptions(self._notify)
-        self._unsettled = {call.id: call for call in self._put_off} | self._unsettled
-        self._put_off.clear()
+        self._unsettled = {call.id: call for call in self._deferred} | self._unsettled
+        self._deferred.clear()
         for call in list(self._unsettled.values()):
             if not call.method:
                 self._settle(call, {"result": None})
@@ -159,25 +165,25 @@ class Core:
                 call.frame = self._frame_of(call, call.params | {"timeout": left})
         self._unsent = deque(self._unsettled.values())
 
-    def hung_up(self) -> None:
-        """The client has closed the connection itself, so it stays with that gateway."""
+    def disconnected(self) -> None:
+        """Record that the client closed the connection itself, so it stays with this gateway."""
         self._connected_at = None
 
     def failed(self, failure: MootError, now: float) -> float:
-        """The connection has ended, or never began. Returns how long to pause before the next."""
+        """Record a lost or failed connection. Return the seconds to pause before the next."""
         self._unsent.clear()
         if isinstance(failure, TokenReplaced):
             return 0
         if self._connected_at is not None:
-            self._lose_connection(self.route.leave(failure, now - self._connected_at), now)
+            self._lose_connection(self.route.leave_gateway(failure, now - self._connected_at), now)
             return (
                 _PAUSE_IN_AN_OUTAGE_SECONDS if isinstance(failure, NotServing) else _PAUSE_SECONDS
             )
         deadline = max((call.deadline for call in self._unsettled.values()), default=now)
-        if not (verdict := self.route.pass_over(failure, now, deadline + _RESTART_SECONDS)):
+        if not (final_error := self.route.skip_gateway(failure, now, deadline + _RESTART_SECONDS)):
             return 0 if self.route.is_in_mid_round else _PAUSE_BETWEEN_ROUNDS_SECONDS
         for call in list(self._unsettled.values()):
-            self._give_up_if_hopeless(call, verdict, now)
+            self._give_up_if_hopeless(call, final_error, now)
         return _PAUSE_SECONDS
 
     def next_frame(self, now: float) -> bytes | None:
@@ -202,6 +208,7 @@ class Core:
         self.wake_sender()
 
     def receive(self, frame: str | bytes) -> None:
+        """Settle the calls that a frame answers. Raise `NotServing` if some must be retried."""
         try:
             content = self._decode(frame)
         except ValueError:
@@ -215,20 +222,21 @@ class Core:
             if id is None and len(self._unsettled) == 1:  # the whole frame was refused
                 [id] = self._unsettled
             if call := self._unsettled.get(id or 0):
-                if "error" in response and (error := self._outage_to_outlast(call, response)):
+                if "error" in response and (error := self._retryable_outage(call, response)):
                     outage = error
                 else:
                     self._settle(call, response)
         if outage:
-            raise outage  # so the client connects again, perhaps to another leader, and repeats
+            raise outage  # the client reconnects, perhaps to another leader, and retries
 
-    def _outage_to_outlast(self, call: Call, response: Json) -> NotServing | None:
+    def _retryable_outage(self, call: Call, response: Json) -> NotServing | None:
+        """Return the error if it is a storage outage that this call should wait out."""
         code = response["error"].get("data", {}).get("code")
-        if code not in OUTAGES or not self._is_a_runs or not self._patience:
+        if code not in OUTAGES or not self._is_in_run or not self._reconnect_timeout:
             return None
         if code == "outcome-unknown" and not call.params.get("key"):
             return None
-        has_time = (call.sent_at or 0) < call.refused_since + self._patience
+        has_time = (call.sent_at or 0) < call.refused_since + self._reconnect_timeout
         return NotServing(code, response["error"]["message"]) if has_time else None
 
     def _next_unsent(self) -> Call | None:
@@ -240,47 +248,47 @@ class Core:
         self._unsettled.pop(call.id, None)
         call.outcome = outcome
         if isinstance(outcome, MootError):  # the daemon's own answer never came
-            self._undo_if_a_take(call)
+            self._give_back_if_a_take(call)
         call.on_settled()
 
-    def _undo_if_a_take(self, call: Call) -> None:
-        """Gives back any task that the call took. Its key says which, on any connection."""
+    def _give_back_if_a_take(self, call: Call) -> None:
+        """Give back any task that the call took. The call's key identifies it on any connection."""
         was_sent = call.sent_at is not None or call.is_repeated
-        if call.method == _TAKE and was_sent and call.params.get("key") and not call.undoing:
+        if call.method == _TAKE and was_sent and call.params.get("key") and not call.give_back:
             params = {"take_key": call.params["key"]}
-            undoing = call.undoing = self._add(_GIVE_BACK, params, call.started, math.inf)
-            undoing.on_settled = lambda: self._put_off_if_unanswered(undoing)
+            give_back = call.give_back = self._add(_GIVE_BACK, params, call.started, math.inf)
+            give_back.on_settled = lambda: self._defer_if_unanswered(give_back)
 
-    def _put_off_if_unanswered(self, call: Call) -> None:
+    def _defer_if_unanswered(self, call: Call) -> None:
         if isinstance(call.outcome, MootError):
-            self._put_off.append(call)
+            self._deferred.append(call)
 
     def _lose_connection(self, failure: MootError, now: float) -> None:
         self._connected_at, self._lost_at = None, now
         for call in list(self._unsettled.values()):
-            # However little time a call has, it gets one try at another gateway.
-            moves_on = self.route.has_a_choice and not call.is_repeated
+            # However little time a call has, it gets one attempt at another gateway.
+            moves_on = self.route.has_alternatives and not call.is_repeated
             if call.sent_at is not None:
                 if isinstance(failure, NotServing):
                     call.refused_since = min(call.refused_since, now)
-                else:  # does this very call make the daemon go away?
+                else:  # count quick drops, in case this very call crashes the daemon
                     call.quick_drops = call.quick_drops + 1 if now - call.sent_at < 1 else 0
                 call.is_repeated, call.sent_at = True, None
             if not (moves_on and isinstance(failure, NoDaemon)):
                 self._give_up_if_hopeless(call, failure, now)
 
     def _give_up_if_hopeless(self, call: Call, failure: MootError, now: float) -> None:
-        patience_ends = max(self._lost_at, call.started) + self._patience
+        retries_end = max(self._lost_at, call.started) + self._reconnect_timeout
         # If nothing at all listens on the local socket, the CLI has to know, and starts a daemon.
         is_remote_or_there = bool(self._endpoint.url) or isinstance(failure, Unresponsive)
-        may_wait = call.method or (self._is_a_runs and is_remote_or_there)
-        if not (isinstance(failure, NoDaemon) and may_wait and self._patience):
+        may_wait = call.method or (self._is_in_run and is_remote_or_there)
+        if not (isinstance(failure, NoDaemon) and may_wait and self._reconnect_timeout):
             self._settle(call, failure)
         elif (
-            now >= min(patience_ends, call.deadline + _RESTART_SECONDS)
+            now >= min(retries_end, call.deadline + _RESTART_SECONDS)
             or call.quick_drops > QUICK_DROPS
         ):
-            self._settle(call, gave_up(call, failure))
+            self._settle(call, gave_up_error(call, failure))
 
     def _frame_of(self, call: Call, params: Json) -> bytes:
         request = {"jsonrpc": "2.0", "id": call.id, "method": call.method, "params": params}
@@ -307,16 +315,16 @@ def _client_is_closed() -> MootError:
     return MootError("unreachable", "This client is closed.")
 
 
-def gave_up(call: Call, error: MootError) -> MootError:
-    """The error for a call whose daemon did not come back."""
+def gave_up_error(call: Call, error: MootError) -> MootError:
+    """Return the error for a call whose daemon did not come back."""
     is_silent = isinstance(error, Unresponsive)
     lost = "The daemon went away and did not return in time."
     if key := call.params.get("key"):
-        return _unknown(error.message if is_silent else lost, key)
+        return _outcome_unknown(error.message if is_silent else lost, key)
     return error if is_silent else MootError("unreachable", f"{lost} {error}")
 
 
-def _unknown(why: str, key: str) -> MootError:
+def _outcome_unknown(why: str, key: str) -> MootError:
     advice = f"The write may have been stored. It is safe to repeat with the key {key}."
     return MootError("outcome-unknown", f"{why} {advice}")
 

@@ -1,4 +1,4 @@
-"""Where a client connects, and as whom. Like all that the CLI needs, it imports little."""
+"""Where a client connects, and as whom. The CLI loads this at start-up, so it imports little."""
 
 import os
 import time
@@ -17,15 +17,15 @@ from .variables import SESSION_VARIABLES, client_variables
 Json = dict[str, Any]
 
 RECONNECT_SECONDS = 30
-# A run that cannot hand in its work has done it for nothing, so it waits longer. This still leaves
-# it the error before the two minutes after which Claude Code ends a command.
+# A run that cannot hand in its work has done it for nothing, so it waits longer. It still gets the
+# error before the two minutes after which an agent's shell tool may end a command.
 RUNS_RECONNECT_SECONDS = 100
 
 _DETOUR_SECONDS = 300
 
 
 class NoDaemon(MootError):
-    """Nothing answers at the endpoint, or what did has gone away. Trying again may help."""
+    """Nothing answers at the endpoint, or the connection was lost. A retry may help."""
 
     def __init__(self, where: str, why: object) -> None:
         self.why = str(why)
@@ -36,7 +36,7 @@ class NoDaemon(MootError):
 
 
 class Unresponsive(NoDaemon):
-    """Something is there but stays silent, so starting another daemon would not help."""
+    """The endpoint exists but stays silent, so starting another daemon would not help."""
 
     def __init__(self, where: str, pid: str = "") -> None:
         self.why = "it does not respond"
@@ -50,7 +50,7 @@ class Unresponsive(NoDaemon):
 
 
 class NotServing(Unresponsive):
-    """Something answers but cannot serve for now, such as a standby with no leader, or a proxy."""
+    """The endpoint answers but cannot serve yet, like a standby with no leader, or a proxy."""
 
     def __init__(self, code: str, message: str) -> None:
         self.why = message
@@ -65,10 +65,11 @@ class TokenReplaced(MootError):
 
 
 class Endpoint:
-    """Without a token it uses the operator's, and `query` may name a session to act as.
+    """The address of a daemon, and the identity with which to connect to it.
 
-    `place` says which project the operator is in: by its name, or by a folder.
-    `url` may list several gateways, with commas. `host`, `port` and `secure` are the first's.
+    Without a `token` the operator's is used, and `query` may name a session to act as.
+    `project_query` selects the operator's project, by name or by folder. `url` may list several
+    gateways, with commas; `host`, `port` and `secure` are those of the first.
     """
 
     def __init__(
@@ -77,13 +78,13 @@ class Endpoint:
         url: str = "",
         token: str = "",
         query: Mapping[str, str] = {},
-        place: Mapping[str, str] = {},
+        project_query: Mapping[str, str] = {},
     ) -> None:
         self.home = home
         self.url = url
         self.token = token.strip()
         self.query = query
-        self.place = place
+        self.project_query = project_query
         self._offered = ""
         listed = [one.strip() for one in url.split(",") if one.strip()]
         self._urls = list(dict.fromkeys(listed)) or [url]
@@ -100,21 +101,25 @@ class Endpoint:
             if (id or name) and not (query or token):
                 query = {"session_id": id, "session_name": name}
         project = project or os.environ.get("MOOT_PROJECT", "")
-        place = {"project": project} if project else {} if token else _current_folder()
+        project_query = {"project": project} if project else {} if token else _current_folder()
         home, url = Home(default_home(variables)), variables.get("MOOT_URL", "")
-        return cls(home, url, token, query, place)
+        return cls(home, url, token, query, project_query)
 
     def acting_as(self, session: str) -> "Endpoint":
         return self.with_query({"as": session})
 
     def with_query(self, query: Mapping[str, str]) -> "Endpoint":
-        return Endpoint(self.home, self.url, self.token, query, self.place)
+        return Endpoint(self.home, self.url, self.token, query, self.project_query)
 
     def to_the_daemon_itself(self) -> "Endpoint":
-        """For `daemon.status`, `reload` and `stop`, which a standby then answers itself."""
-        # To find the project would take the database.
-        place: Mapping[str, str] = self.place if self.query else {}
-        return Endpoint(self.home, self.url, self.token, {**self.query, ITSELF: "yes"}, place)
+        """Return an endpoint at which a standby answers `daemon.status`, `reload` and `stop`
+        itself.
+        """
+        # Finding the project would need the database, which may be down.
+        project_query: Mapping[str, str] = self.project_query if self.query else {}
+        return Endpoint(
+            self.home, self.url, self.token, {**self.query, ITSELF: "yes"}, project_query
+        )
 
     def with_token(self, token: str) -> "Endpoint":
         return Endpoint(self.home, self.url, token)
@@ -123,15 +128,17 @@ class Endpoint:
         return Endpoint(self.home, self.url, self.token, self.query, {"project": project})
 
     def gateways(self) -> list["Endpoint"]:
-        """An endpoint for each gateway, in the order in which to try them."""
+        """Return an endpoint for each gateway, in the order in which to try them."""
         urls = self._urls
         if len(urls) > 1 and (preferred := self._preferred()) in urls:
             first = urls.index(preferred)
             urls = urls[first:] + urls[:first]
-        return [Endpoint(self.home, url, self.token, self.query, self.place) for url in urls]
+        return [
+            Endpoint(self.home, url, self.token, self.query, self.project_query) for url in urls
+        ]
 
-    def prefer_for_a_while(self) -> None:
-        """Spares this machine's next commands and hooks the wait for a gateway that is silent."""
+    def save_as_preferred(self) -> None:
+        """Make this machine's next commands start at this gateway, and so skip a silent one."""
         with suppress(OSError), open(self.home.file("detour"), "w", encoding="utf-8") as file:
             file.write(self.url)
 
@@ -144,7 +151,7 @@ class Endpoint:
 
     @property
     def is_operator(self) -> bool:
-        """Whether the caller is the person in charge, though perhaps acting as a session."""
+        """Whether the caller is the operator, even if acting as a session."""
         return not (self.token or "session_id" in self.query)
 
     @property
@@ -167,7 +174,7 @@ class Endpoint:
 
     @property
     def target(self) -> str:
-        query = {"pid": str(os.getpid()), **self.place, **self.query}
+        query = {"pid": str(os.getpid()), **self.project_query, **self.query}
         with suppress(OSError, ValueError):  # a sandbox may hide the state folder
             query["machine"] = read_if_there(self.home.machine)
         if not query.get("machine"):
@@ -188,8 +195,8 @@ class Endpoint:
         self._offered = token
         return f"Bearer {token}"
 
-    def rejection(self, status: int, body: bytes) -> MootError:
-        """What the answer to its last handshake means."""
+    def rejection_error(self, status: int, body: bytes) -> MootError:
+        """Return the error for the response that rejected this endpoint's last handshake."""
         if status == 401 and not self.token:
             with suppress(OSError):
                 if read_if_there(self.home.operator_token) != self._offered:
@@ -197,6 +204,7 @@ class Endpoint:
         return refusal(status, body)
 
     def failure(self, error: OSError) -> MootError:
+        """Return the error for a socket failure at this endpoint."""
         if isinstance(error, PermissionError):
             return MootError(
                 "sandboxed",
@@ -209,11 +217,11 @@ class Endpoint:
                 f"The certificate of {self.where} is not trusted ({error}). "
                 "If it is your own, set SSL_CERT_FILE to it, or to its authority's.",
             )
-        if isinstance(error, TimeoutError | BlockingIOError):  # the latter: its queue is full
-            return self.silence()
+        if isinstance(error, TimeoutError | BlockingIOError):  # the latter: a full listen queue
+            return self.unresponsive_error()
         return NoDaemon(self.where, error.strerror or error)
 
-    def silence(self) -> Unresponsive:
+    def unresponsive_error(self) -> Unresponsive:
         pid = ""
         if not self.url:
             with suppress(OSError):
@@ -222,7 +230,7 @@ class Endpoint:
 
 
 def refusal(status: int, body: bytes) -> MootError:
-    """The error in a rejected handshake."""
+    """Return the error in the body of a rejected handshake."""
     kind = NotServing if status in (502, 503, 504) else MootError
     try:
         content = json.loads(body)
@@ -237,7 +245,7 @@ def refusal(status: int, body: bytes) -> MootError:
 
 
 def home_is_gone(reason: str) -> MootError:
-    """Ends a call for good: a later daemon at that path may hold another fleet altogether."""
+    """Return an error that is never retried, since a later daemon there may serve another fleet."""
     return MootError("home-gone", f"{reason} Check MOOT_HOME, and run the command again.")
 
 

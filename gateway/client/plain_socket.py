@@ -25,16 +25,16 @@ from .endpoint import Endpoint, home_is_gone
 from .route import SEARCH_SECONDS
 
 _LATE_SECONDS = 3  # how long past a deadline the daemon may stay silent
-_GLANCE_SECONDS = 0.01
+_POLL_SECONDS = 0.01
 _LONGEST_HEAD = 64 << 10
 
 
 class PlainSocket:
-    """Any failure of the connection is an `OSError`.
+    """A blocking WebSocket connection. Any failure of the connection is an `OSError`.
 
-    Past `deadline`, a time on the monotonic clock, a silent daemon is given up on quickly. One
-    that answers pings is still waited for. After `quiet_seconds` without a byte it pings, and after
-    three times that it gives up.
+    After `quiet_seconds` without a byte it sends a ping, and after three times that it gives up.
+    Past `deadline`, a time on the monotonic clock, it gives up on a silent daemon quickly, but
+    still waits for one that answers pings.
     """
 
     def __init__(self, connected: _socket.socket, deadline: float, quiet_seconds: float) -> None:
@@ -48,12 +48,12 @@ class PlainSocket:
 
     @classmethod
     def open(
-        cls, endpoint: Endpoint, deadline: float = math.inf, patience: float = SEARCH_SECONDS
+        cls, endpoint: Endpoint, deadline: float = math.inf, timeout: float = SEARCH_SECONDS
     ) -> "PlainSocket":
-        connected = _connect(endpoint, min(patience, _time_until(deadline, _LATE_SECONDS)))
-        self = cls(connected, deadline, patience)
+        connected = _connect(endpoint, min(timeout, _time_until(deadline, _LATE_SECONDS)))
+        self = cls(connected, deadline, timeout)
         try:
-            self._shake_hands(endpoint)
+            self._handshake(endpoint)
         except BaseException:
             self.close()
             raise
@@ -87,7 +87,7 @@ class PlainSocket:
                 if first & FINAL:
                     return message
 
-    def _shake_hands(self, endpoint: Endpoint) -> None:
+    def _handshake(self, endpoint: Endpoint) -> None:
         self._socket.sendall(
             f"GET {endpoint.target} HTTP/1.1\r\n"
             f"Host: {endpoint.host_header}\r\n"
@@ -104,7 +104,7 @@ class PlainSocket:
         if status != b"101":
             length = _header(head, b"content-length")
             body = self._read(min(int(length), _LONGEST_HEAD)) if length.isdigit() else b""
-            raise endpoint.rejection(int(status), body)
+            raise endpoint.rejection_error(int(status), body)
         self._upgraded = True
         self.daemon_version = _header(head, VERSION_HEADER).decode("latin-1")
 
@@ -114,13 +114,13 @@ class PlainSocket:
         masked = int.from_bytes(payload) ^ int.from_bytes((mask * (size // 4 + 1))[:size])
         rest = memoryview(frame_head(opcode, size, MASKED) + mask + masked.to_bytes(size))
         while rest:
-            patience = min(3 * self.quiet_seconds, _time_until(self.deadline, _LATE_SECONDS))
-            self._socket.settimeout(patience)
+            timeout = min(3 * self.quiet_seconds, _time_until(self.deadline, _LATE_SECONDS))
+            self._socket.settimeout(timeout)
             try:
                 rest = rest[self._socket.send(rest) :]
             except TimeoutError:
                 # While a message crosses a slow link, the daemon sends heartbeats.
-                if not self._receive_within(_GLANCE_SECONDS):
+                if not self._receive_within(_POLL_SECONDS):
                     raise
         self._sent_at = time.monotonic()
 
@@ -133,11 +133,11 @@ class PlainSocket:
 
     def _fill(self) -> None:
         if self._buffer and time.monotonic() - self._sent_at > self.quiet_seconds:
-            self._send(PONG, b"")  # a heartbeat, since the daemon's pings are behind this frame
+            self._send(PONG, b"")  # a heartbeat: the daemon's pings are queued behind this frame
             return
-        tries, had = 3 if self._upgraded else 1, len(self._buffer)
-        for _ in range(tries):
-            left = _time_until(self.deadline, _LATE_SECONDS / tries)
+        attempts, had = 3 if self._upgraded else 1, len(self._buffer)
+        for _ in range(attempts):
+            left = _time_until(self.deadline, _LATE_SECONDS / attempts)
             if not self._receive_within(min(self.quiet_seconds, left)) and self._upgraded:
                 self._send(PING, b"")
             if len(self._buffer) > had:
@@ -161,15 +161,15 @@ def _header(head: bytes, name: bytes) -> bytes:
 
 
 def _time_until(deadline: float, late: float) -> float:
-    """How long one step may take, if it may end `late` seconds past the deadline."""
+    """Return how long one step may take, if it may end `late` seconds past the deadline."""
     return max(0, deadline - time.monotonic()) + late
 
 
-def _connect(endpoint: Endpoint, patience: float) -> _socket.socket:
+def _connect(endpoint: Endpoint, timeout: float) -> _socket.socket:
     if endpoint.url:
         import socket
 
-        connected = socket.create_connection((endpoint.host, endpoint.port), patience)
+        connected = socket.create_connection((endpoint.host, endpoint.port), timeout)
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if not endpoint.secure:
             return connected
@@ -178,7 +178,7 @@ def _connect(endpoint: Endpoint, patience: float) -> _socket.socket:
         return ssl.create_default_context().wrap_socket(connected, server_hostname=endpoint.host)
     connected = _socket.socket(_socket.AF_UNIX)
     try:
-        connected.settimeout(patience)
+        connected.settimeout(timeout)
         connected.connect(endpoint.home.socket)
     except BaseException:
         connected.close()

@@ -1,4 +1,4 @@
-"""Which gateway a client tries next, and how long it waits for that one. It does no I/O."""
+"""Chooses the gateway that a client tries next, and its timeouts. This module does no I/O."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -9,26 +9,27 @@ from .endpoint import Endpoint, NoDaemon, NotServing, Unresponsive
 SEARCH_SECONDS = 15
 SILENCE_SECONDS = 45
 
-# With another gateway to go to, waiting long for this one costs more than a needless move.
+# When there is another gateway, a long wait for this one costs more than a needless switch.
 _FIRST_HANDSHAKE_SECONDS = 1
 _SHORT_SILENCE_SECONDS = 5
 
-_LOCAL_TROUBLES = ("unreachable", "home-gone", "sandboxed", "storage-")
+_GATEWAY_SPECIFIC_CODES = ("unreachable", "home-gone", "sandboxed", "storage-")
 
 
 class Route:
-    """A search goes round the gateways until one serves. A client stays there until it is lost.
+    """The order in which a client tries its gateways. It stays with one until that fails.
 
-    The search ends after one round if all are down. It goes round again while one is only
-    silent or has no leader yet, since that is how a takeover looks.
+    A search tries each gateway in turn until one serves. It ends after one round if all are down.
+    It starts another round while a gateway is only silent or has no leader yet, since that is what
+    a takeover looks like.
     """
 
     def __init__(self, gateways: Sequence[Endpoint]) -> None:
-        self.has_a_choice = len(gateways) > 1
+        self.has_alternatives = len(gateways) > 1
         self.silence_seconds: float = self._usual_silence
         self.is_a_detour = False  # whether this search has had to wait for a silent gateway
         self._gateways = deque(gateways)
-        self._failures: dict[str, MootError] = {}  # those of this round
+        self._failures: dict[str, MootError] = {}  # of the current round, by URL
         self._slow_rounds = 0
         self._search_ends: float | None = None
 
@@ -38,7 +39,11 @@ class Route:
 
     @property
     def handshake_seconds(self) -> float:
-        return _FIRST_HANDSHAKE_SECONDS + self._slow_rounds if self.has_a_choice else SEARCH_SECONDS
+        return (
+            _FIRST_HANDSHAKE_SECONDS + self._slow_rounds
+            if self.has_alternatives
+            else SEARCH_SECONDS
+        )
 
     @property
     def is_in_mid_round(self) -> bool:
@@ -46,16 +51,18 @@ class Route:
 
     @property
     def _usual_silence(self) -> float:
-        return _SHORT_SILENCE_SECONDS if self.has_a_choice else SILENCE_SECONDS
+        return _SHORT_SILENCE_SECONDS if self.has_alternatives else SILENCE_SECONDS
 
     def end_search(self) -> None:
         self._failures, self._slow_rounds, self._search_ends = {}, 0, None
         self.is_a_detour = False
 
-    def pass_over(self, failure: MootError, now: float, deadline: float) -> MootError | None:
-        """The gateway gave no connection. Returns why the search has failed, unless it goes on."""
-        is_local = isinstance(failure, NoDaemon) or failure.code.startswith(_LOCAL_TROUBLES)
-        if not (self.has_a_choice and is_local):
+    def skip_gateway(self, failure: MootError, now: float, deadline: float) -> MootError | None:
+        """Skip a gateway that gave no connection. Return an error if that ends the search."""
+        is_gateway_specific = isinstance(failure, NoDaemon) or failure.code.startswith(
+            _GATEWAY_SPECIFIC_CODES
+        )
+        if not (self.has_alternatives and is_gateway_specific):
             self.end_search()  # the others would say the same
             return failure
         if self._search_ends is None:
@@ -68,25 +75,25 @@ class Route:
         failures, self._failures = self._failures, {}
         present = [error for error in failures.values() if isinstance(error, Unresponsive)]
         if present and now < min(self._search_ends, deadline):
-            # Unless one of them did answer, it may be the link or this machine that is slow.
+            # If no gateway answered, the network or this machine may be slow, so allow more time.
             self._slow_rounds += not any(isinstance(error, NotServing) for error in present)
             return None
         self.end_search()
-        return _none_serves(failures)
+        return _all_failed_error(failures)
 
-    def leave(self, failure: MootError, age: float) -> MootError:
-        """The connection has ended after `age` seconds. Returns what that means for its calls."""
+    def leave_gateway(self, failure: MootError, age: float) -> MootError:
+        """Leave a connection that ended after `age` seconds. Return the error for its calls."""
         # Silence from the start may be a large frame on a slow link, which needs more time.
         is_slow = isinstance(failure, Unresponsive) and age < self.silence_seconds * 1.2
         longer = min(self.silence_seconds * 2, SILENCE_SECONDS)
         self.silence_seconds = longer if is_slow else self._usual_silence
-        if self.has_a_choice and failure.code == "home-gone":
+        if self.has_alternatives and failure.code == "home-gone":
             failure = NoDaemon(self.gateway.where, "its state folder is gone")
         self._gateways.rotate(-1)
         return failure
 
 
-def _none_serves(failures: dict[str, MootError]) -> MootError:
+def _all_failed_error(failures: dict[str, MootError]) -> MootError:
     causes = "; ".join(
         f"{url}: {error.why if isinstance(error, NoDaemon) else error.message}".rstrip(".")
         for url, error in sorted(failures.items())

@@ -1,4 +1,4 @@
-"""The Trio client: the core's I/O, on trio-websocket."""
+"""The Trio client, which does the I/O for `Multiplexer` with trio-websocket."""
 
 from __future__ import annotations
 
@@ -19,9 +19,8 @@ from ...actors.handle import ACK_SECONDS, Transport
 from ...storage.errors import MootError
 from ..protocol.frames import CloseCode
 from .core import Call
-from .dialling import dial
+from .dialling import QueuedStream, dial
 from .endpoint import Endpoint, Json, NoDaemon, home_is_gone
-from .line import Line
 from .multiplexer import CLOSING_POLL_SECONDS, PROBE_SECONDS, Multiplexer
 
 _READ_BYTES = 64 << 10
@@ -41,9 +40,9 @@ class TrioClient(Transport):
     async def open(cls, endpoint: Endpoint, nursery: trio.Nursery) -> TrioClient:
         client = cls(endpoint, nursery)
         opening = client._core.begin_opening(trio.current_time())
-        nursery.start_soon(client._live)
+        nursery.start_soon(client._run)
         try:
-            await client._see_through(opening)
+            await client._await_result(opening)
         except BaseException:
             client._lifetime.cancel()
             raise
@@ -56,9 +55,9 @@ class TrioClient(Transport):
         return await TrioClient.open(self._endpoint.in_project(project), self._nursery)
 
     async def call(self, method: str, params: Json) -> Any:
-        return await self._see_through(self._core.begin(method, params, trio.current_time()))
+        return await self._await_result(self._core.begin(method, params, trio.current_time()))
 
-    async def _see_through(self, call: Call) -> Any:
+    async def _await_result(self, call: Call) -> Any:
         settled = trio.Event()
         call.on_settled = settled.set
         self._sender.unpark_all()
@@ -67,7 +66,7 @@ class TrioClient(Transport):
                 await settled.wait()
             while call.outcome is None:
                 if self._core.is_overdue(call, trio.current_time()):
-                    raise self._core.overdue(call)
+                    raise self._core.overdue_error(call)
                 self._ping()
                 with trio.move_on_after(PROBE_SECONDS):
                     await settled.wait()
@@ -77,8 +76,8 @@ class TrioClient(Transport):
             raise
         return call.result()
 
-    async def _live(self) -> None:
-        """Keeps the connection a moment past the client's end, if there are tasks to give back."""
+    async def _run(self) -> None:
+        """Stay connected until the client ends, and a moment longer to give any tasks back."""
         connection = trio.CancelScope(shield=True)
         with self._lifetime:
             async with trio.open_nursery() as nursery:
@@ -92,7 +91,9 @@ class TrioClient(Transport):
 
     async def _close(self) -> None:
         self._core.close()
-        await trio.lowlevel.checkpoint()  # for callers that were cancelled together with it
+        await (
+            trio.lowlevel.checkpoint()
+        )  # lets callers that were also cancelled abandon their calls
         self._sender.unpark_all()
         while self._core.has_calls:
             await trio.sleep(CLOSING_POLL_SECONDS)
@@ -100,42 +101,45 @@ class TrioClient(Transport):
     async def _stay_connected(self, scope: trio.CancelScope) -> None:
         with scope:
             while True:
-                failure = await self._connect_and_converse()
+                failure = await self._connect_and_run()
                 await trio.sleep(self._core.failed(failure, trio.current_time()))
                 while not self._core.has_calls:
                     await self._sender.park()
 
-    async def _connect_and_converse(self) -> MootError:
-        """Returns why there is no connection any more."""
+    async def _connect_and_run(self) -> MootError:
+        """Connect, use the connection until it ends, and return why it ended or never opened."""
         gateway = self._core.route.gateway
         failure: MootError | None = None
         try:
-            with trio.move_on_after(self._core.route.handshake_seconds) as patience:
-                async with Line(await dial(gateway)) as line, trio.open_nursery() as nursery:
-                    nursery.start_soon(line.drain_forever)
+            with trio.move_on_after(self._core.route.handshake_seconds) as handshake_scope:
+                async with (
+                    QueuedStream(await dial(gateway)) as stream,
+                    trio.open_nursery() as nursery,
+                ):
+                    nursery.start_soon(stream.drain_forever)
                     socket = await wrap_client_stream(
                         nursery,
-                        cast(Any, line),
+                        cast(Any, stream),
                         gateway.host_header,
                         gateway.target,
                         extra_headers=[(b"Authorization", gateway.authorization().encode())],
                         max_message_size=FRAME_BYTES,
                         receive_buffer_size=_READ_BYTES,
                     )
-                    patience.deadline = math.inf
-                    await self._converse(socket, line, nursery)
+                    handshake_scope.deadline = math.inf
+                    await self._run_connection(socket, stream, nursery)
         except* (ConnectionRejected, ConnectionClosed, OSError, MootError) as errors:
-            failure = _failure_of(gateway, errors)
-        return failure or gateway.silence()
+            failure = _to_moot_error(gateway, errors)
+        return failure or gateway.unresponsive_error()
 
-    async def _converse(
-        self, socket: WebSocketConnection, line: Line, nursery: trio.Nursery
+    async def _run_connection(
+        self, socket: WebSocketConnection, stream: QueuedStream, nursery: trio.Nursery
     ) -> None:
         if self._core.route.is_a_detour:
-            self._core.route.gateway.prefer_for_a_while()
+            self._core.route.gateway.save_as_preferred()
         self._core.connected(trio.current_time())
-        line.on_bytes = lambda: self._core.hear(trio.current_time())
-        nursery.start_soon(self._send_forever, socket, line)
+        stream.on_bytes = lambda: self._core.note_activity(trio.current_time())
+        nursery.start_soon(self._send_forever, socket, stream)
         nursery.start_soon(self._ping_forever)
         self._ping = lambda: nursery.start_soon(socket.ping)
         try:
@@ -144,26 +148,26 @@ class TrioClient(Transport):
         finally:
             self._ping = lambda: None
 
-    async def _send_forever(self, socket: WebSocketConnection, line: Line) -> None:
+    async def _send_forever(self, socket: WebSocketConnection, stream: QueuedStream) -> None:
         while True:
             while frame := self._core.next_frame(trio.current_time()):
                 await socket.send_message(frame.decode())
-                await line.wait_send_all_might_not_block()
+                await stream.wait_send_all_might_not_block()
             await self._sender.park()
 
     async def _ping_forever(self) -> None:
         while True:
             await trio.sleep(self._core.seconds_between_pings)
-            self._core.count_a_ping()
+            self._core.count_ping()
             self._ping()
 
 
-def _failure_of(gateway: Endpoint, cause: BaseException) -> MootError:
+def _to_moot_error(gateway: Endpoint, cause: BaseException) -> MootError:
     while isinstance(cause, BaseExceptionGroup):
         cause = cast(BaseException, cause.exceptions[0])
     match cause:
         case ConnectionRejected():
-            return gateway.rejection(cause.status_code, cause.body or b"")
+            return gateway.rejection_error(cause.status_code, cause.body or b"")
         case ConnectionClosed() if cause.reason and cause.reason.code == CloseCode.HOME_GONE:
             return home_is_gone(cause.reason.reason or "")
         case OSError():

@@ -1,1 +1,1 @@
-"""What the server and the clients agree on. It does no I/O."""
+"""The wire format that the server and the clients share. This package does no I/O."""

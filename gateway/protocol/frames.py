@@ -7,7 +7,7 @@ _LONGEST_REASON = 123
 
 
 class CloseCode:
-    """Why a connection ends. `HOME_GONE` is moot's own, and tells a client not to reconnect."""
+    """The codes of Close frames. `HOME_GONE` is moot's own, and tells a client not to reconnect."""
 
     NORMAL = 1000
     GOING_AWAY = 1001
@@ -27,7 +27,7 @@ def frame_head(opcode: int, size: int, flags: int = 0) -> bytes:
 
 
 def close_frame(code: int, reason: str) -> bytes:
-    """A server's Close frame. A long reason is cut between two characters."""
+    """Return a server's Close frame. A long reason is cut at a character boundary."""
     text = reason.encode()[:_LONGEST_REASON].decode(errors="ignore").encode()
     payload = b"" if code == CloseCode.NONE_GIVEN else code.to_bytes(2) + text
     return frame_head(CLOSE, len(payload)) + payload

@@ -13,5 +13,5 @@ CANCEL, MORE = "call.cancel", "msg.more"
 SUBSCRIBE, UNSUBSCRIBE = "msg.subscribe", "msg.unsubscribe"
 BATCH, ENDED = "msg.batch", "msg.ended"  # the notifications of a subscription
 
-# In a handshake's query, it says that the calls are about the daemon itself, even a standby.
+# The query key which says that calls are about the contacted daemon itself, even a standby.
 ITSELF = "itself"

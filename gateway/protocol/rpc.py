@@ -15,7 +15,7 @@ from .names import BATCH, CANCEL
 
 _VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
 _LONGEST_ID = 256
-# The id of a call that is too big to parse, where it comes before the params.
+# Finds the id of a call that is too large to parse, if the id comes before the params.
 _LEADING_ID = re.compile(
     r'\s*\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[\w.]{1,80}"\s*,){0,2}'
     r'\s*"id"\s*:\s*(0|-?[1-9][0-9]{0,255}|"[ !#-\[\]-~]{0,200}")\s*,'
@@ -25,16 +25,16 @@ NO_ID = b"null"
 
 
 class Request(NamedTuple):
-    """`id` is encoded, and None in a notification. `flaw` is why it is no request at all."""
+    """One call. `id` is JSON, or None in a notification. `error` says why it is invalid."""
 
     id: bytes | None
     method: str = ""
     params: object = None
-    flaw: MootError | None = None
+    error: MootError | None = None
 
 
 def read_frame(frame: str | bytes) -> tuple[list[Request], bool]:
-    """The requests in a frame, and whether they came as a batch."""
+    """Return the requests in a frame, and whether they came as a batch."""
     if not isinstance(frame, str):
         raise MootError("invalid-request", "Send JSON in text frames, not binary ones.")
     check_bytes("The frame", frame, FRAME_BYTES)
@@ -43,7 +43,7 @@ def read_frame(frame: str | bytes) -> tuple[list[Request], bool]:
         content, read_request = _parse(frame)
     except MootError as error:
         if error.code == "too-large" and (id := _LEADING_ID.match(frame)):
-            return [Request(id[1].encode(), flaw=error)], False
+            return [Request(id[1].encode(), error=error)], False
         raise
     if not isinstance(content, list):
         return [read_request(content)], False
@@ -56,13 +56,13 @@ def read_frame(frame: str | bytes) -> tuple[list[Request], bool]:
 
 
 def check_values(frame: str) -> None:
-    """Parsed, a frame of tiny values would fill the memory."""
+    """Refuse a frame with so many values that parsing it would exhaust the memory."""
     if len(frame) > 1 << 20 and next(islice(_VALUE.finditer(frame), FRAME_VALUES, None), None):
         raise too_large("The frame", FRAME_VALUES, "JSON values")
 
 
 def _parse(frame: str) -> tuple[object, Callable[[object], Request]]:
-    """The frame's content, and the function that makes a request of each call in it."""
+    """Return the frame's content, and the function that turns each of its calls into a request."""
     problem = "The frame is nested too deeply."
     try:
         content = orjson.loads(frame)
@@ -74,7 +74,7 @@ def _parse(frame: str) -> tuple[object, Callable[[object], Request]]:
     # float. The protocol promises an error for the bad call alone, and exact ids. The standard
     # parser allows both, but takes two to three times as long, so it reads only these frames.
     try:
-        return json.loads(frame, parse_int=_whole_number), _suspect_request
+        return json.loads(frame, parse_int=_whole_number), _checked_request
     except RecursionError:
         if _LEADING_ID.match(frame):
             raise MootError("too-large", "The call is nested too deeply.") from None
@@ -84,7 +84,7 @@ def _parse(frame: str) -> tuple[object, Callable[[object], Request]]:
 
 
 def _may_have_a_rounded_id(content: Any) -> bool:
-    """Whether a call's id is a float, or the id that a `call.cancel` names."""
+    """Return whether any call has a float as its id, or is a `call.cancel`, which names an id."""
     for call in cast(list[Any], content) if type(content) is list else (content,):
         if type(call) is dict:
             fields = cast(dict[str, Any], call)
@@ -94,29 +94,31 @@ def _may_have_a_rounded_id(content: Any) -> bool:
 
 
 def _whole_number(digits: str) -> int:
-    """Python refuses to convert thousands of digits. What is left is too large for any use."""
+    """Parse an integer, cut to a length that Python converts and that is still too large to use."""
     return int(digits[: _LONGEST_ID + 1])
 
 
 def _request(item: object) -> Request:
     if not isinstance(item, dict):
-        return _flawed(NO_ID, "A request is a JSON object.")
+        return _invalid_request(NO_ID, "A request is a JSON object.")
     request = cast("dict[str, Any]", item)
     if type(request.get("id")) in (list, dict, bool):
-        return _flawed(NO_ID, "An id is a number or a string.")
+        return _invalid_request(NO_ID, "An id is a number or a string.")
     id = encode_id(request["id"]) if "id" in request else None
     if id and len(id) > _LONGEST_ID:
-        return Request(NO_ID, flaw=too_large("The id", _LONGEST_ID))
+        return Request(NO_ID, error=too_large("The id", _LONGEST_ID))
     if request.get("jsonrpc") != "2.0" or not isinstance(request.get("method"), str):
-        return _flawed(id or NO_ID, 'A request has "jsonrpc": "2.0", and a "method" that is text.')
+        return _invalid_request(
+            id or NO_ID, 'A request has "jsonrpc": "2.0", and a "method" that is text.'
+        )
     params = request.get("params")
     return Request(id, request["method"], {} if params in (None, []) else params)
 
 
-def _suspect_request(item: object) -> Request:
-    """A call of a frame that has a bad value somewhere. It is refused if the value is its own."""
+def _checked_request(item: object) -> Request:
+    """Convert a call from a frame that may have a bad value, and refuse it if it has that value."""
     request = _request(item)
-    if request.flaw:
+    if request.error:
         return request
     try:
         json.dumps([request.method, request.params], ensure_ascii=False, allow_nan=False).encode()
@@ -128,7 +130,7 @@ def _suspect_request(item: object) -> Request:
         why = "The call is nested too deeply."
     else:
         return request
-    return Request(request.id, flaw=MootError("invalid", why))
+    return Request(request.id, error=MootError("invalid", why))
 
 
 def encode_id(id: object) -> bytes:
@@ -138,8 +140,8 @@ def encode_id(id: object) -> bytes:
         return json.dumps(id).encode()
 
 
-def _flawed(id: bytes, why: str) -> Request:
-    return Request(id, flaw=MootError("invalid-request", why))
+def _invalid_request(id: bytes, why: str) -> Request:
+    return Request(id, error=MootError("invalid-request", why))
 
 
 def response(id: bytes, outcome: bytes | MootError) -> bytes:

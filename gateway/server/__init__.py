@@ -1,1 +1,1 @@
-"""The daemon's end of the wire."""
+"""The server: listeners, WebSocket and POST connections, and a standby's relay."""

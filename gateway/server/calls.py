@@ -1,24 +1,79 @@
-"""One caller's calls, in their order. They come through here by WebSocket and by POST alike."""
+"""Runs one caller's calls in order and collects their responses, for WebSockets and POSTs alike."""
 
 from collections import deque
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 import trio
 
 from ...actors.api.caller import Caller
 from ...actors.api.methods.call import Call, Write
-from ...actors.base.limits import OPEN_WAITS, too_large
+from ...actors.base.limits import FRAME_BYTES, OPEN_WAITS, too_large
 from ...actors.dispatch import admit, begin, perform
 from ...storage.errors import MootError
 from ..protocol.names import CANCEL, MORE
 from ..protocol.rpc import NO_ID, Request, encode_id, read_frame, response
-from .answers import Answers, Recipient
+
+
+class Recipient(Protocol):
+    """Where responses go. It also counts the bytes of calls that are still unanswered."""
+
+    def reserve(self, size: int) -> None: ...
+    def release(self, size: int) -> None: ...
+    def put(self, text: bytes) -> None: ...
+
+
+def _response_too_large() -> MootError:
+    return too_large("The response to this batch", FRAME_BYTES)
+
+
+class Responses:
+    """The responses to one frame, which are sent together when the last is ready."""
+
+    def __init__(self, outbox: Recipient, count: int, *, batched: bool, size: int) -> None:
+        self.callbacks: list[Callable[[], object]] = []
+        self._outbox = outbox
+        self._responses = [b""] * count
+        self._missing = count
+        self._batched = batched
+        self._room = FRAME_BYTES - (count << 10)
+        self._overflowed = False
+        self._cost: int | None = size
+        outbox.reserve(size)
+
+    @property
+    def are_complete(self) -> bool:
+        return not self._missing
+
+    def stop_counting(self) -> None:
+        """Stop counting the frame against the connection's limit, as it may wait indefinitely."""
+        if self._cost is not None:
+            self._outbox.release(self._cost)
+            self._cost = None
+
+    def check_room(self) -> None:
+        if self._overflowed:
+            raise _response_too_large()
+
+    def add(self, index: int, id: bytes | None, outcome: bytes | MootError) -> None:
+        if id is not None:
+            if isinstance(outcome, bytes) and len(outcome) > max(self._room, 400):
+                outcome, self._overflowed = _response_too_large(), True
+            self._responses[index] = response(id, outcome)
+            self._room -= len(self._responses[index])
+        self._missing -= 1
+        if not self._missing:
+            self.stop_counting()
+            if joined := b",".join(filter(None, self._responses)):
+                self._outbox.put(b"[%b]" % joined if self._batched else joined)
+            for callback in self.callbacks:
+                callback()
 
 
 class Calls:
-    """Each wait becomes a task in `nursery`."""
+    """The calls of one connection. Each waiting call runs as a task in `nursery`."""
 
     def __init__(self, recipient: Recipient, caller: Caller, nursery: trio.Nursery) -> None:
         self._recipient = recipient
@@ -26,16 +81,16 @@ class Calls:
         self._nursery = nursery
         self._waits: dict[trio.CancelScope, bytes | None] = {}
         self._why_cancelled = MootError("cancelled", "The caller cancelled this call.")
-        # An entry lasts as long as its call does, or a claim on the mail in its answer.
+        # An entry lasts as long as its call, or as a claim on the mail in its response.
         self._cancellable = WeakValueDictionary[bytes | None, Caller]()
-        # A task leaves no claim, so this keeps the entries of the latest takes.
+        # Taking a task makes no claim, so this keeps the entries of the latest takes alive.
         self._takers = deque[Caller](maxlen=OPEN_WAITS)
         self._paused: dict[str, trio.Event] = {}  # paced subscriptions that wait for `msg.more`
         self._writes_in_flight = 0
         self._writes_done = trio.lowlevel.ParkingLot()
 
-    async def _perform(self, call: Call[Any], answers: Answers, id: bytes | None) -> bytes:
-        """Carries out a call that is neither a write nor a wait."""
+    async def _perform(self, call: Call[Any], responses: Responses, id: bytes | None) -> bytes:
+        """Carry out a call that is neither a write nor a wait."""
         return await perform(self._caller_of(call, id), call)
 
     def _caller_of(self, call: Call[Any], id: bytes | None) -> Caller:
@@ -44,65 +99,65 @@ class Calls:
         caller = self._cancellable[id] = self._caller.for_one_call()
         return caller
 
-    async def _take(self, frame: str | bytes) -> Answers | None:
+    async def _take(self, frame: str | bytes) -> Responses | None:
         try:
             requests, batched = read_frame(frame)
         except MootError as error:
             self._recipient.put(response(NO_ID, error))
             return None
-        answers = Answers(self._recipient, len(requests), batched=batched, size=len(frame))
+        responses = Responses(self._recipient, len(requests), batched=batched, size=len(frame))
         for index, request in enumerate(requests):
             try:
-                await self._begin(request, answers, index)
+                await self._begin(request, responses, index)
             except MootError as error:
-                answers.give(index, request.id, error)
-        return answers
+                responses.add(index, request.id, error)
+        return responses
 
-    async def _begin(self, request: Request, answers: Answers, index: int) -> None:
-        """Returns as soon as the next call may begin."""
-        if request.flaw:
-            raise request.flaw
+    async def _begin(self, request: Request, responses: Responses, index: int) -> None:
+        """Start a call, and return as soon as the next call may start."""
+        if request.error:
+            raise request.error
         if request.method == CANCEL:
-            return answers.give(index, request.id, self._cancel(request.params))
+            return responses.add(index, request.id, self._cancel(request.params))
         if request.method == MORE:
-            return answers.give(index, request.id, self._resume(request.params))
+            return responses.add(index, request.id, self._resume(request.params))
         call = admit(self._caller, request.method, request.params)
         if isinstance(call, Write):
             reply = await call.queue(self._caller)
             self._writes_in_flight += 1
-            return reply.then(partial(self._finish_write, answers, index, request.id))
+            return reply.then(partial(self._finish_write, responses, index, request.id))
         while self._writes_in_flight:
             await self._writes_done.park()
         if call.lingers:
-            return await self._set_aside(call, answers, index, request.id)
-        if index:  # a long batch of reads must neither hold up the loop nor work for nothing
-            answers.check_room()
+            return await self._start_wait(call, responses, index, request.id)
+        if index:  # a long batch of reads must not block the loop, or go on after an overflow
+            responses.check_room()
             await trio.lowlevel.checkpoint()
-        return answers.give(index, request.id, await self._perform(call, answers, request.id))
+        return responses.add(index, request.id, await self._perform(call, responses, request.id))
 
     def _finish_write(
-        self, answers: Answers, index: int, id: bytes | None, outcome: bytes | MootError
+        self, responses: Responses, index: int, id: bytes | None, outcome: bytes | MootError
     ) -> None:
         self._writes_in_flight -= 1
         if not self._writes_in_flight and self._writes_done:
             self._writes_done.unpark_all()
         if isinstance(outcome, MootError):
             outcome = outcome.seen_from(self._caller.project)
-        answers.give(index, id, outcome)
+        responses.add(index, id, outcome)
 
-    async def _set_aside(
-        self, call: Call[Any], answers: Answers, index: int, id: bytes | None
+    async def _start_wait(
+        self, call: Call[Any], responses: Responses, index: int, id: bytes | None
     ) -> None:
         if len(self._waits) >= OPEN_WAITS:
             raise too_large("This connection", OPEN_WAITS, "waiting calls")
         rest = await begin(self._caller, call)
-        answers.stop_counting()
-        await self._nursery.start(self._wait, rest, answers, index, id)
+        responses.stop_counting()
+        await self._nursery.start(self._wait, rest, responses, index, id)
 
     async def _wait(
         self,
         call: Call[Any],
-        answers: Answers,
+        responses: Responses,
         index: int,
         id: bytes | None,
         task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
@@ -119,7 +174,7 @@ class Calls:
         del self._waits[scope]
         if caller.has_something_to_undo:
             self._takers.append(caller)
-        answers.give(index, id, outcome or self._why_cancelled)
+        responses.add(index, id, outcome or self._why_cancelled)
 
     def _resume(self, params: object) -> bytes:
         match params:
@@ -137,7 +192,7 @@ class Calls:
                     if waiting_id == encode_id(id):
                         scope.cancel()
                 if caller := self._cancellable.pop(encode_id(id), None):
-                    caller.leave()  # its answer may have crossed this on the way
+                    caller.leave()  # its response may already be on its way
                 return b"{}"
             case _:
                 raise MootError("invalid", "id: Give the id of the call to cancel.")

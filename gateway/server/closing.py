@@ -7,14 +7,14 @@ import trio
 from ...actors.api.caller import Caller
 from ...storage.errors import MootError
 from ..protocol.frames import CloseCode
-from ..web.exchange import let_it_arrive
+from ..web.exchange import linger
 from .outbox import Outbox
 
 CLOSING_SECONDS = 1
 
 
 class HangUp(Exception):
-    """Raised in any task of a connection, it ends the connection with this Close frame."""
+    """Raised in any task of a connection, to end the connection with this Close frame."""
 
     def __init__(self, code: int, reason: str) -> None:
         super().__init__(code, reason)
@@ -23,7 +23,7 @@ class HangUp(Exception):
 
 
 class Shutdown:
-    """Tells every connection of a gateway to end."""
+    """The signal that tells every connection of a gateway to end."""
 
     def __init__(self) -> None:
         self._begun = trio.Event()
@@ -42,7 +42,7 @@ class Shutdown:
 
 
 class _ShutdownBehindAStandby(Shutdown):
-    """Whatever ends the leader, even the loss of its folder, the standby's clients can go on."""
+    """A shutdown that has a standby's clients reconnect, even if the leader lost its folder."""
 
     def __init__(self, shutdown: Shutdown) -> None:
         super().__init__()
@@ -57,24 +57,27 @@ def shutdown_for(caller: Caller, shutdown: Shutdown) -> Shutdown:
     return _ShutdownBehindAStandby(shutdown) if caller.parts.gateway.entrance.standby else shutdown
 
 
-async def hang_up_with_the_grant(caller: Caller) -> NoReturn:
+async def hang_up_when_grant_ends(caller: Caller) -> NoReturn:
     why = await caller.grant.ended(caller.parts.clock)
     raise HangUp(CloseCode.POLICY_VIOLATION, why.message)
 
 
-def hang_up_if_the_grant_has_ended(caller: Caller) -> None:
-    """An error in answer to a call would be final, but its client may have a good token by now."""
+def hang_up_if_grant_ended(caller: Caller) -> None:
+    """Close the connection if its token has ended.
+
+    An error response would be final, whereas a client that reconnects may have a new token.
+    """
     try:
         caller.grant.check(caller.parts.clock)
     except MootError as why:
         raise HangUp(CloseCode.POLICY_VIOLATION, why.message) from None
 
 
-async def say_goodbye(stream: trio.abc.Stream, outbox: Outbox, why: HangUp) -> None:
-    """Sends the Close frame, unless the peer has gone or does not read."""
+async def send_close_frame(stream: trio.abc.Stream, outbox: Outbox, why: HangUp) -> None:
+    """Send the Close frame, unless the peer has gone or does not read."""
     if why.code == CloseCode.DROPPED:
         return
     with trio.move_on_after(CLOSING_SECONDS):
         await outbox.send_close(why.code, why.reason)
         if why.code not in (CloseCode.NORMAL, CloseCode.NONE_GIVEN):
-            await let_it_arrive(stream)
+            await linger(stream)

@@ -1,5 +1,6 @@
 """One admitted WebSocket connection: its frames, its pings and its subscriptions."""
 
+import math
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -14,33 +15,61 @@ from ...actors.api.methods.reading import Subscribe
 from ...actors.streams.feed import Feed
 from ...actors.streams.stream_actor import SharedBatch
 from ...storage.errors import MootError
-from ..protocol.frames import CloseCode
+from ..protocol.frames import PONG, CloseCode, frame_head
 from ..protocol.names import ENDED
 from ..protocol.rpc import batch_notification, error_object, notification
 from ..web.exchange import SLOWEST_BYTES_A_SECOND
-from .answers import Answers
-from .calls import Calls
-from .closing import HangUp, hang_up_if_the_grant_has_ended
-from .hearing import Hearing
+from .calls import Calls, Responses
+from .closing import HangUp, hang_up_if_grant_ended
 from .outbox import Outbox
 
+_HEARTBEAT_SECONDS = 1
 _PING_SECONDS = 20
 _PONG_SECONDS = 60
 _WORTH_SHARING_BYTES = 16 << 10
+
+
+class ActivityMonitor(trio.abc.ReceiveStream):
+    """A stream that records when bytes last arrived, and sends heartbeats during a long message.
+
+    A peer's pings queue behind its own large message, so it would hear nothing until that has
+    arrived. RFC 6455 allows an unsolicited Pong as a heartbeat, and this sends one each second.
+    """
+
+    def __init__(self, stream: trio.abc.ReceiveStream, outbox: Outbox) -> None:
+        self.last_activity = -math.inf
+        self._stream = stream
+        self._outbox = outbox
+        self._heartbeat_at = math.inf
+
+    def note_complete_message(self) -> None:
+        self._heartbeat_at = math.inf
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
+        data = await self._stream.receive_some(max_bytes)
+        self.last_activity = now = trio.current_time()
+        if data and now >= self._heartbeat_at:
+            self._outbox.put_if_idle(frame_head(PONG, 0))
+            self._heartbeat_at = math.inf
+        self._heartbeat_at = min(self._heartbeat_at, now + _HEARTBEAT_SECONDS)
+        return data
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 class Connection(Calls):
     def __init__(
         self,
         socket: WebSocketConnection,
-        hearing: Hearing,
+        activity: ActivityMonitor,
         outbox: Outbox,
         caller: Caller,
         nursery: trio.Nursery,
     ) -> None:
         super().__init__(outbox, caller, nursery)
         self._socket = socket
-        self._hearing = hearing
+        self._activity = activity
         self._outbox = outbox
         self._is_reading = False
 
@@ -52,11 +81,11 @@ class Connection(Calls):
                     self._is_reading = True
                     frame = await self._socket.get_message()
                     self._is_reading = False
-                    self._hearing.note_a_whole_message()
-                    hang_up_if_the_grant_has_ended(self._caller)
+                    self._activity.note_complete_message()
+                    hang_up_if_grant_ended(self._caller)
                     await self._take(frame)
         except ConnectionClosed:
-            raise self._as_the_library_closed() from None
+            raise self._close_reason() from None
         finally:
             self._caller.leave()
 
@@ -66,35 +95,36 @@ class Connection(Calls):
         while True:
             await trio.sleep(_PING_SECONDS)
             asked_at, sent = trio.current_time(), self._outbox.total_bytes
-            # The ping travels behind that output, which may lie in buffers along a slow link.
+            # The ping is queued behind that output, which may be buffered along a slow link.
             travel = (sent - arrived) // SLOWEST_BYTES_A_SECOND
             has_a_lease = contacts.has_lease(self._caller.id)
             with trio.move_on_after(_PONG_SECONDS + (0 if has_a_lease else travel)):
                 try:
                     await self._socket.ping()
                 except ConnectionClosed:
-                    raise self._as_the_library_closed() from None
+                    raise self._close_reason() from None
                 arrived = sent
                 continue
-            if self._hearing.heard_at > asked_at:  # its pong is behind a large message
+            if self._activity.last_activity > asked_at:  # its pong is behind a large message
                 continue
-            # A pong cannot get past frames that lie unread, so back-pressure is no sign of death.
-            # An unpaced subscriber may not read for long. One with a lease has to answer anyway.
+            # A pong cannot pass unread frames, so back-pressure does not mean that the peer is
+            # dead. An unpaced subscriber may stop reading for long, but one with a lease must
+            # answer.
             is_unpaced = any(not feed.is_paced for feed in self._caller.feeds.values())
             is_excused = is_unpaced and not contacts.has_lease(self._caller.id)
             if self._is_reading and not self._outbox.is_backed_up and not is_excused:
                 raise HangUp(CloseCode.INTERNAL_ERROR, "The client did not answer a ping.")
 
-    def _as_the_library_closed(self) -> HangUp:
-        """Echoes the peer's own Close frame, or says what was wrong with a frame that it sent."""
+    def _close_reason(self) -> HangUp:
+        """Return the peer's own Close code, or the library's for a malformed frame."""
         closed = self._socket.closed
         return HangUp(closed.code, closed.reason or "") if closed else HangUp(CloseCode.DROPPED, "")
 
-    async def _perform(self, call: Call[Any], answers: Answers, id: bytes | None) -> bytes:
-        result = await super()._perform(call, answers, id)
+    async def _perform(self, call: Call[Any], responses: Responses, id: bytes | None) -> bytes:
+        result = await super()._perform(call, responses, id)
         if isinstance(call, Subscribe):
             subscription = orjson.loads(result)["subscription"]
-            answers.follow_ups.append(partial(self._start_pushing, call, subscription))
+            responses.callbacks.append(partial(self._start_pushing, call, subscription))
         return result
 
     def _start_pushing(self, call: Subscribe, subscription: str) -> None:

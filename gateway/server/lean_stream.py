@@ -9,9 +9,10 @@ READ_BYTES = 64 << 10
 
 
 class LeanStream(trio.abc.HalfCloseableStream):
-    """The peer is nearly always waiting for our answer, so this waits first and writes at once.
+    """A socket stream that waits before it reads, and can write without awaiting.
 
-    Trio's own stream tries a read that is bound to fail, and can write only from a task.
+    The peer is nearly always waiting for our response. Trio's own stream would first try a read
+    that is bound to fail, and can write only from a task.
     """
 
     def __init__(self, stream: trio.SocketStream) -> None:
@@ -28,10 +29,10 @@ class LeanStream(trio.abc.HalfCloseableStream):
                 raise trio.BrokenResourceError from error
 
     def send_what_fits(self, pieces: Sequence[bytes]) -> int:
-        """Returns how many bytes went. The rest is for `send_all`."""
+        """Write what the socket takes at once, and return the number of bytes written."""
         try:
             return os.writev(self._stream.socket.fileno(), pieces)
-        except OSError:  # full, broken or closed: Trio's stream knows what to do about each
+        except OSError:  # full, broken or closed: the caller's `send_all` handles each
             return 0
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:

@@ -1,4 +1,4 @@
-"""What one connection still owes its peer, with the limits that slow a peer who does not read."""
+"""A connection's outgoing frames, and the limits that slow down a peer that does not read."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -8,16 +8,16 @@ import trio
 from ..protocol.frames import TEXT, close_frame, frame_head
 from .lean_stream import LeanStream
 
-_OWED_BYTES = 8 << 20
+_RESERVED_BYTES_LIMIT = 8 << 20
 _LEAST_FRAME_COST = 2048  # so that small frames are bounded in number too
 
 
 class Outbox(trio.abc.SendStream):
-    """The one way to the peer, also for trio-websocket's own frames, so that none are mixed up.
+    """The only writer to the peer, also for trio-websocket's frames, so that none interleave.
 
-    Text is framed here: `send_message` would copy it four times and cost two turns of the loop.
-    So is the Close frame, which the library leaves out after a malformed frame. Once `is_closing`
-    says so, that frame is the only one that is still accepted.
+    Text is framed here, since `send_message` would copy it four times and cost two turns of the
+    loop. So is the Close frame, which the library omits after a malformed frame. Once `is_closing`
+    returns true, only the Close frame is accepted.
     """
 
     def __init__(self, stream: trio.abc.Stream) -> None:
@@ -26,43 +26,43 @@ class Outbox(trio.abc.SendStream):
         self._stream = stream
         self._lean = stream if isinstance(stream, LeanStream) else None
         self._unsent: deque[tuple[list[memoryview], Callable[[], None]]] = deque()
-        self._owed = 0
+        self._reserved = 0
         self._writer = trio.lowlevel.ParkingLot()
         self._waiting_for_room = trio.lowlevel.ParkingLot()
 
     @property
     def is_backed_up(self) -> bool:
-        return bool(self._unsent) or self._owed > _OWED_BYTES
+        return bool(self._unsent) or self._reserved > _RESERVED_BYTES_LIMIT
 
     async def wait_for_room(self) -> None:
-        while self._owed > _OWED_BYTES:
+        while self._reserved > _RESERVED_BYTES_LIMIT:
             await self._waiting_for_room.park()
 
-    def owe(self, size: int) -> None:
-        self._owed += max(size, _LEAST_FRAME_COST)
+    def reserve(self, size: int) -> None:
+        self._reserved += max(size, _LEAST_FRAME_COST)
 
-    def repay(self, size: int) -> None:
-        self._owed -= max(size, _LEAST_FRAME_COST)
+    def release(self, size: int) -> None:
+        self._reserved -= max(size, _LEAST_FRAME_COST)
         if self._waiting_for_room:
             self._waiting_for_room.unpark_all()
 
     def put(self, text: bytes) -> None:
-        """Sends a text frame without waiting for it to go."""
+        """Queue a text frame."""
         if not self.is_closing():
             self._queue((frame_head(TEXT, len(text)), text))
 
     def put_if_idle(self, frame: bytes) -> None:
-        """Sends a whole frame, unless others are on their way."""
+        """Queue an encoded frame, unless other frames are waiting to be sent."""
         if not (self._unsent or self.is_closing()):
             self._queue((frame,))
 
     async def send(self, text: Sequence[bytes]) -> None:
-        """Makes one frame of the pieces of `text`, and returns when that has gone."""
+        """Send the pieces of `text` as one frame, and wait until it has been written."""
         if not self.is_closing():
             await self._send((frame_head(TEXT, sum(map(len, text))), *text))
 
     async def send_close(self, code: int, reason: str) -> None:
-        """Sends the connection's last frame, after those that are queued."""
+        """Send the connection's last frame, after those that are queued."""
         self.is_closing = lambda: True
         await self._send((close_frame(code, reason),))
 
@@ -74,7 +74,7 @@ class Outbox(trio.abc.SendStream):
         await trio.lowlevel.checkpoint()
 
     async def aclose(self) -> None:
-        """Leaves the stream open for the Close frame. Whoever accepted the stream closes it."""
+        """Leave the stream open for the Close frame. The code that accepted it closes it."""
         await trio.lowlevel.checkpoint()
 
     async def drain_forever(self) -> None:
@@ -88,7 +88,7 @@ class Outbox(trio.abc.SendStream):
         for piece in pieces:
             await self._stream.send_all(piece)
         self._unsent.popleft()
-        self.repay(sum(map(len, pieces)))
+        self.release(sum(map(len, pieces)))
         when_sent()
 
     async def _send(self, pieces: Sequence[bytes]) -> None:
@@ -103,13 +103,13 @@ class Outbox(trio.abc.SendStream):
         if sent == size:
             when_sent()
         else:
-            self.owe(size - sent)
-            self._unsent.append((_after(sent, pieces), when_sent))
+            self.reserve(size - sent)
+            self._unsent.append((_unsent_rest(sent, pieces), when_sent))
             self._writer.unpark()
 
 
-def _after(sent: int, pieces: Sequence[bytes]) -> list[memoryview]:
-    """What is left to send. A large frame is not copied, since other peers may share its body."""
+def _unsent_rest(sent: int, pieces: Sequence[bytes]) -> list[memoryview]:
+    """Return what is left to send. A large frame is not copied, since peers may share its body."""
     if sum(map(len, pieces)) <= _LEAST_FRAME_COST:
         pieces = [b"".join(pieces)]
     rest: list[memoryview] = []

@@ -1,4 +1,4 @@
-"""What a standby answers itself, with or without a leader: the operator's calls about it."""
+"""The operator's calls about a standby, which it answers itself, with or without a leader."""
 
 import os
 from collections.abc import Callable
@@ -19,11 +19,11 @@ from ...actors.candidate import Candidate
 from ...actors.kernel.background import open_background
 from ...storage.errors import MootError
 from ..access.admission import offered_token
-from ..access.tls import trust_in_other_daemons
+from ..access.tls import peer_tls_context
 from ..protocol.frames import CloseCode
 from ..protocol.names import VERSION_HEADER
 from ..protocol.rpc import NO_ID, Request, read_frame, response
-from ..web.exchange import PATIENCE_SECONDS, Head, Rewound
+from ..web.exchange import REQUEST_SECONDS, Head, Rewound
 
 
 class OwnCalls:
@@ -37,7 +37,7 @@ class OwnCalls:
     ) -> None:
         self.entrance = entrance
         self.identity = Standby(os.getpid(), home.path, VERSION)
-        self.trust = trust_in_other_daemons(home, settings.current.gateway)
+        self.trust = peer_tls_context(home, settings.current.gateway)
         self._home = home
         self._settings = settings
         self._candidate = candidate
@@ -45,26 +45,26 @@ class OwnCalls:
 
     def reload(self) -> Reloaded:
         needs_restart = take_up_settings(self._home, self._settings, self.entrance)
-        self.trust = trust_in_other_daemons(self._home, self._settings.current.gateway)
+        self.trust = peer_tls_context(self._home, self._settings.current.gateway)
         return Reloaded(tuple(needs_restart))
 
-    def has_the_token_of(self, head: Head) -> bool:
-        """Whether the request offers what this daemon's `operator.token` now holds."""
+    def has_operator_token(self, head: Head) -> bool:
+        """Return whether the request has the token in this daemon's `operator.token`."""
         token = read_if_there(self._home.operator_token)
         return bool(token) and matches(offered_token(head.headers), token)
 
     async def serve(self, stream: trio.abc.Stream, head: Head) -> None:
-        """Answers one call at a time, until this daemon leads."""
+        """Answer one call at a time, until this daemon becomes the leader."""
         with suppress(ConnectionClosed):
             async with open_background() as nursery:
-                with trio.fail_after(PATIENCE_SECONDS):
+                with trio.fail_after(REQUEST_SECONDS):
                     rewound = trio.StapledStream(stream, Rewound(stream, head))
                     request = await wrap_server_stream(nursery, rewound)
                     socket = await request.accept(
                         extra_headers=[(VERSION_HEADER, VERSION.encode())]
                     )
                 while (frame := await socket.get_message()) and not self._candidate.is_leading:
-                    if not self.has_the_token_of(head):
+                    if not self.has_operator_token(head):
                         await socket.aclose(CloseCode.POLICY_VIOLATION, "The token was revoked.")
                         return
                     await socket.send_message(self._answer(frame).decode())
@@ -93,6 +93,6 @@ class OwnCalls:
                 self._stop_daemon()
                 return Done()
             case _:
-                raise request.flaw or MootError(
+                raise request.error or MootError(
                     "unknown-method", "This connection is only for calls about the standby itself."
                 )

@@ -15,8 +15,7 @@ from ...storage.errors import MootError
 from ..protocol.frames import CloseCode
 from ..protocol.rpc import NO_ID, response
 from ..web.exchange import Head, Response, read_body
-from .answers import Answers
-from .calls import Calls
+from .calls import Calls, Responses
 from .closing import Shutdown
 
 _JSON = "application/json"
@@ -41,58 +40,61 @@ async def answer_post(
         code = "home-gone" if why.code == CloseCode.HOME_GONE else "unreachable"
         return MootError(code, why.reason)
 
-    async def shut_out() -> MootError:
+    async def token_ended() -> MootError:
         return await caller.grant.ended(caller.parts.clock)
 
     try:
         async with trio.open_nursery() as nursery:
-            text = await _Posted(caller, nursery).answer(frame, hung_up, stopping, shut_out)
+            text = await _PostedCalls(caller, nursery).answer(frame, hung_up, stopping, token_ended)
             nursery.cancel_scope.cancel()
     finally:
         caller.leave()
     return Response(_JSON, text + b"\n") if text else Response("", b"", HTTPStatus.NO_CONTENT)
 
 
-class _Collected:
-    """Takes the place of a connection's outbox."""
+class _ResponseBuffer:
+    """A `Recipient` that keeps the response, in place of a connection's outbox."""
 
     def __init__(self) -> None:
         self.text = b""
 
-    def owe(self, size: int) -> None:
+    def reserve(self, size: int) -> None:
         pass
 
-    def repay(self, size: int) -> None:
+    def release(self, size: int) -> None:
         pass
 
     def put(self, text: bytes) -> None:
         self.text = text
 
 
-class _Posted(Calls):
+class _PostedCalls(Calls):
     def __init__(self, caller: Caller, nursery: trio.Nursery) -> None:
-        self._collected = _Collected()
-        super().__init__(self._collected, caller, nursery)
+        self._buffer = _ResponseBuffer()
+        super().__init__(self._buffer, caller, nursery)
 
     async def answer(self, frame: str, *endings: Callable[[], Awaitable[MootError]]) -> bytes:
-        """Every call is begun. An ending cuts short only the waits, which get its error."""
-        answers = await self._take(frame)
-        if answers and not answers.are_complete:
+        """Run a frame's calls and return the response.
+
+        When one of `endings` returns an error, the waits end with that error. Other calls finish.
+        """
+        responses = await self._take(frame)
+        if responses and not responses.are_complete:
             complete = trio.Event()
-            answers.follow_ups.append(complete.set)
+            responses.callbacks.append(complete.set)
             for ending in endings:
                 self._nursery.start_soon(self._end_waits_at, ending)
             await complete.wait()
-        return self._collected.text
+        return self._buffer.text
 
     async def _end_waits_at(self, ending: Callable[[], Awaitable[MootError]]) -> None:
         self._why_cancelled = await ending()
         for scope in self._waits:
             scope.cancel()
 
-    async def _perform(self, call: Call[Any], answers: Answers, id: bytes | None) -> bytes:
+    async def _perform(self, call: Call[Any], responses: Responses, id: bytes | None) -> bytes:
         if isinstance(call, Subscribe):
             raise MootError(
                 "invalid-request", "A subscription needs a WebSocket. Use msg.wait and msg.read."
             )
-        return await super()._perform(call, answers, id)
+        return await super()._perform(call, responses, id)

@@ -1,4 +1,4 @@
-"""The fleet's figures in Prometheus's text format."""
+"""The fleet's metrics in Prometheus's text format."""
 
 from collections.abc import Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""A standby's line to the leader for one client. It carries bytes, and changes none of them."""
+"""A standby's connection to the leader for one client. It relays bytes unchanged."""
 
 import math
 import socket
@@ -14,13 +14,13 @@ from ...actors.base.config import is_loopback
 from ...actors.kernel.background import open_background
 from ...storage.errors import MootError
 from ...storage.leaders import Leader
-from ..web.exchange import let_it_arrive
+from ..web.exchange import linger
 from .lean_stream import READ_BYTES
 
 _DIAL_SECONDS = 2
-# With these a cut link shows within about five seconds. macOS lacks the first.
+# With these, a broken link is detected within about five seconds. macOS lacks the first.
 _KEEPALIVE = {"TCP_KEEPIDLE": 2, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 3}
-_REMEDY = "Set its [gateway] host, or its [gateway] advertise, to an address that others can reach."
+_ADVICE = "Set its [gateway] host, or its [gateway] advertise, to an address that others can reach."
 
 
 class _Address(NamedTuple):
@@ -73,13 +73,13 @@ def _address_of(leader: Leader) -> _Address:
         raise MootError(
             "unreachable",
             f"The leader on {leader.hostname} has no address for other machines: it gives "
-            f"{leader.url}. {_REMEDY}",
+            f"{leader.url}. {_ADVICE}",
         )
     return _Address(host, url.port or (443 if url.scheme == "wss" else 80), url.scheme == "wss")
 
 
 class Relay:
-    """It closes its line to the leader when either end hangs up, or when it is told to `end`."""
+    """Copies bytes between a client and the leader, until either hangs up or `end` is called."""
 
     def __init__(self, client: trio.abc.Stream, leader: trio.abc.Stream) -> None:
         self._client = client
@@ -90,52 +90,57 @@ class Relay:
     def end(self) -> None:
         self._scope.cancel()
 
-    async def carry_a_handshake(
-        self, request: bytes, deadline: float, before_a_refusal: Callable[[], Awaitable[None]]
+    async def relay_handshake(
+        self, request: bytes, deadline: float, before_refusal: Callable[[], Awaitable[None]]
     ) -> None:
-        """Until the leader answers, it reads no more from the client, who can then try another."""
-        async with self._line():
+        """Relay a request that is safe to repeat, and then the rest of the connection.
+
+        Nothing more is read from the client until the leader answers, so it can still be passed on
+        to another leader.
+        """
+        async with self._leader_connection():
             self._scope.deadline = deadline
             await self._leader.send_all(request)
             if first := await self._leader.receive_some(READ_BYTES):
                 if first.startswith(b"HTTP/1.1 401"):
-                    await before_a_refusal()
+                    await before_refusal()
                 self._has_answered, self._scope.deadline = True, math.inf
                 await self._client.send_all(first)
-                await self._carry_both_ways()
+                await self._copy_both_ways()
         if not self._has_answered:
             raise MootError("unreachable", "The leader does not answer this standby.")
 
-    async def carry_a_call(self, request: bytes) -> None:
-        async with self._line():
+    async def relay_post(self, request: bytes) -> None:
+        """Relay a POST, whose outcome is unknown if the leader goes away before it answers."""
+        async with self._leader_connection():
             await self._leader.send_all(request)
-            await self._carry_both_ways()
+            await self._copy_both_ways()
         if not self._has_answered:
             raise MootError(
                 "outcome-unknown",
                 "The leader went away before it answered, so a write may or may not have been "
                 "stored. It is safe to repeat one that has a key.",
             )
-        await let_it_arrive(self._client)
+        await linger(self._client)
 
     @asynccontextmanager
-    async def _line(self) -> AsyncGenerator[None]:
+    async def _leader_connection(self) -> AsyncGenerator[None]:
         try:
             with self._scope, suppress(trio.BrokenResourceError):
                 yield
         finally:
             await trio.aclose_forcefully(self._leader)
 
-    async def _carry_both_ways(self) -> None:
+    async def _copy_both_ways(self) -> None:
         async with open_background() as nursery:
-            nursery.start_soon(self._carry_to_the_leader)
+            nursery.start_soon(self._copy_to_leader)
             while data := await self._leader.receive_some(READ_BYTES):
                 self._has_answered = True
                 await self._client.send_all(data)
 
-    async def _carry_to_the_leader(self) -> None:
+    async def _copy_to_leader(self) -> None:
         with suppress(trio.BrokenResourceError):
             while data := await self._client.receive_some(READ_BYTES):
-                with suppress(trio.BrokenResourceError):  # its refusal may still be on its way
+                with suppress(trio.BrokenResourceError):  # the leader may yet send a refusal
                     await self._leader.send_all(data)
         self.end()

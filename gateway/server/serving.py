@@ -9,29 +9,31 @@ from http import HTTPStatus
 from socket import AF_UNIX
 from typing import cast
 
+import orjson
 import trio
 from attrs import frozen
 from trio_websocket import WebSocketConnection, wrap_server_stream
 
 from ...actors.api.caller import Caller
+from ...actors.api.methods.metrics import Metrics, ShowMetrics
 from ...actors.api.parts import Parts
+from ...actors.base.codec import load
 from ...actors.base.limits import FRAME_BYTES
 from ...actors.base.version import VERSION
+from ...actors.dispatch import admit, perform
 from ...actors.kernel.actor import logger
 from ...actors.runtime import Runtime, parts_of
-from ...storage.errors import MootError
+from ...storage.errors import MootError, missing_extra
 from ..access.admission import SUBPROTOCOL, identify
-from ..access.referrals import as_referred
+from ..access.referrals import apply_standby_header
 from ..protocol.frames import CloseCode
 from ..protocol.names import HEALTH_PATH, METRICS_PATH, PATH, VERSION_HEADER
-from ..web.exchange import PATIENCE_SECONDS, Head, Response, Rewound, let_it_arrive, read_head
+from ..web.exchange import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from ..web.site import respond
-from .closing import HangUp, Shutdown, hang_up_with_the_grant, say_goodbye, shutdown_for
-from .connection import Connection
+from .closing import HangUp, Shutdown, hang_up_when_grant_ends, send_close_frame, shutdown_for
+from .connection import ActivityMonitor, Connection
 from .doors import Doors, open_doors
-from .hearing import Hearing
 from .lean_stream import READ_BYTES, LeanStream
-from .metrics import metrics_for
 from .outbox import Outbox
 from .posting import answer_post
 
@@ -77,7 +79,7 @@ async def serve_stream(
     tls: ssl.SSLContext | None = None,
     shutdown: Shutdown | None = None,
 ) -> None:
-    """Whatever goes wrong with one connection ends only that connection. The caller closes it."""
+    """Serve one connection, which the caller then closes. A failure ends only this connection."""
     peer, shutdown = partial(_address_of, stream), shutdown or Shutdown()
     if isinstance(stream, trio.SocketStream):
         stream = LeanStream(stream)
@@ -95,14 +97,14 @@ async def serve_stream(
 async def _take_request(
     parts: Parts, stream: trio.abc.Stream, shutdown: Shutdown, peer: Callable[[], str]
 ) -> tuple[Head, Caller] | None:
-    """Returns an admitted handshake. Any other request gets its whole answer here."""
+    """Read a request. Return it if it is an admitted WebSocket handshake, and else answer it."""
     head = None
     try:
-        with trio.move_on_after(PATIENCE_SECONDS):
+        with trio.move_on_after(REQUEST_SECONDS):
             head = await read_head(stream)
         if head is None:
             return None
-        parts = as_referred(parts, head.headers)
+        parts = apply_standby_header(parts, head.headers)
         if head.wants_websocket and head.path == PATH:
             return head, await identify(parts, head.target, head.headers)
         response = await _respond(parts, stream, head, shutdown)
@@ -112,7 +114,7 @@ async def _take_request(
         response = Response.of_error(error)
     await response.send(stream, with_body=not head or head.method != "HEAD")
     if head and head.method == "POST" and response.status >= HTTPStatus.BAD_REQUEST:
-        await let_it_arrive(stream)
+        await linger(stream)
     return None
 
 
@@ -132,31 +134,45 @@ async def _respond(
     return respond(parts, head)
 
 
+async def metrics_for(caller: Caller) -> Response:
+    encoded = await perform(caller, admit(caller, ShowMetrics.method, {}))
+    return await trio.to_thread.run_sync(_format_metrics, load(orjson.loads(encoded), Metrics))
+
+
+def _format_metrics(metrics: Metrics) -> Response:
+    """Format the metrics. Call this in a thread, since its first import would block the loop."""
+    try:
+        from .prometheus import CONTENT_TYPE, exposition
+    except ImportError as error:
+        raise missing_extra("/metrics", "metrics") from error
+    return Response(CONTENT_TYPE, exposition(metrics))
+
+
 async def _serve_websocket(
     stream: trio.abc.Stream, head: Head, caller: Caller, shutdown: Shutdown
 ) -> None:
     outbox = Outbox(stream)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(outbox.drain_forever)
-        if why := await _converse(stream, outbox, head, caller, shutdown):
-            await say_goodbye(stream, outbox, why)
+        if why := await _run_websocket(stream, outbox, head, caller, shutdown):
+            await send_close_frame(stream, outbox, why)
         nursery.cancel_scope.cancel()
 
 
-async def _converse(
+async def _run_websocket(
     stream: trio.abc.Stream, outbox: Outbox, head: Head, caller: Caller, shutdown: Shutdown
 ) -> HangUp | None:
-    """Returns why the WebSocket ends, or None if the handshake failed."""
+    """Serve a WebSocket until it ends. Return the reason, or None if the handshake failed."""
     connection = why = None
     try:
-        with trio.move_on_after(PATIENCE_SECONDS) as patience:
+        with trio.move_on_after(REQUEST_SECONDS) as timeout:
             async with trio.open_nursery() as nursery:
-                hearing = Hearing(Rewound(stream, head), outbox)
-                socket = await _accept(hearing, outbox, nursery)
-                connection = Connection(socket, hearing, outbox, caller, nursery)
-                patience.deadline = math.inf
+                activity = ActivityMonitor(Rewound(stream, head), outbox)
+                socket = await _accept(activity, outbox, nursery)
+                connection = Connection(socket, activity, outbox, caller, nursery)
+                timeout.deadline = math.inf
                 nursery.start_soon(shutdown_for(caller, shutdown).hang_up_when_begun)
-                nursery.start_soon(hang_up_with_the_grant, caller)
+                nursery.start_soon(hang_up_when_grant_ends, caller)
                 nursery.start_soon(connection.keep_alive)
                 await connection.serve()
     except* HangUp as hang_ups:
@@ -164,16 +180,18 @@ async def _converse(
     except* (trio.BrokenResourceError, trio.ClosedResourceError):
         pass  # the peer has gone
     except* Exception:
-        if connection:  # before that, it is the peer's junk and not our bug
+        if connection:  # an earlier error comes from a malformed handshake
             logger.exception("A connection crashed")
             why = HangUp(CloseCode.INTERNAL_ERROR, "A bug in moot. See daemon.log.")
     return why if connection else None
 
 
-async def _accept(hearing: Hearing, outbox: Outbox, nursery: trio.Nursery) -> WebSocketConnection:
+async def _accept(
+    activity: ActivityMonitor, outbox: Outbox, nursery: trio.Nursery
+) -> WebSocketConnection:
     request = await wrap_server_stream(
         nursery,
-        trio.StapledStream(outbox, hearing),
+        trio.StapledStream(outbox, activity),
         max_message_size=FRAME_BYTES,
         receive_buffer_size=READ_BYTES,
     )
@@ -181,7 +199,7 @@ async def _accept(hearing: Hearing, outbox: Outbox, nursery: trio.Nursery) -> We
     socket = await request.accept(
         subprotocol=subprotocol, extra_headers=[(VERSION_HEADER, VERSION.encode())]
     )
-    hearing.note_a_whole_message()
+    activity.note_complete_message()
     outbox.is_closing = lambda: socket.closed is not None
     return socket
 

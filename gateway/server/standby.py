@@ -14,9 +14,9 @@ from ...actors.kernel.background import open_background
 from ...storage.errors import MootError
 from ...storage.leaders import Leader
 from ...storage.secrets import SIGNING_SECRET
-from ..access.referrals import HEADER, referred
+from ..access.referrals import HEADER, add_standby_header
 from ..protocol.names import HEALTH_PATH, ITSELF
-from ..web.exchange import PATIENCE_SECONDS, Head, Response, Rewound, let_it_arrive, read_head
+from ..web.exchange import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from .closing import Shutdown
 from .own_calls import OwnCalls
 from .relay import Relay, dial
@@ -25,7 +25,7 @@ _TAKEOVER_SECONDS = 8
 
 
 class StandbyGateway:
-    """It checks no client's token or origin. The leader does, so no right is gained on the way."""
+    """A standby's connection handler. It leaves tokens and origins for the leader to check."""
 
     def __init__(self, candidate: Candidate, own: OwnCalls) -> None:
         self._candidate = candidate
@@ -34,7 +34,7 @@ class StandbyGateway:
     async def attend(
         self, stream: trio.abc.Stream, tls: ssl.SSLContext | None, shutdown: Shutdown
     ) -> trio.abc.Stream | None:
-        """Returns the stream, as if unread, if this daemon has begun to lead meanwhile."""
+        """Serve one connection. If this daemon now leads, return the stream, rewound."""
         if tls:
             stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
         unserved = None
@@ -48,7 +48,7 @@ class StandbyGateway:
 
     async def _take_request(self, stream: trio.abc.Stream) -> trio.abc.Stream | None:
         try:
-            with trio.fail_after(PATIENCE_SECONDS):
+            with trio.fail_after(REQUEST_SECONDS):
                 head = await read_head(stream)
         except MootError as error:
             return await Response.of_error(error).send(stream)
@@ -58,34 +58,37 @@ class StandbyGateway:
         except MootError as error:
             response = evolve(Response.of_error(error), status=HTTPStatus.SERVICE_UNAVAILABLE)
             await response.send(stream, with_body=head.method != "HEAD")
-            await let_it_arrive(stream)
+            await linger(stream)
 
     async def _serve(self, stream: trio.abc.Stream, head: Head) -> bool:
-        """Says whether it has dealt with the connection."""
+        """Answer or relay a request. Return False if this daemon has become the leader."""
         if self._candidate.is_leading:
             return False
         if head.path == HEALTH_PATH and head.method in ("GET", "HEAD"):
             await Response("text/plain", b"ok\n").send(stream, with_body=head.method == "GET")
-        elif HEADER in head.headers:  # or two standbys could pass it to and fro
-            raise self._why_nobody_serves()
-        elif self._is_the_operators_for_this_daemon(head):
+        elif HEADER in head.headers:  # two standbys must not relay it back and forth
+            raise self._no_leader_error()
+        elif self._is_control_request(head):
             await self._own.serve(stream, head)
         else:
-            return await self._pass_on(stream, head)
+            return await self._relay_to_leader(stream, head)
         return True
 
-    def _is_the_operators_for_this_daemon(self, head: Head) -> bool:
+    def _is_control_request(self, head: Head) -> bool:
         query = parse_qs(head.target.partition("?")[2])
         return bool(
             head.wants_websocket
             and ITSELF in query
             and not query.keys() & {"as", "session_id", "session_name"}
             and "origin" not in head.headers
-            and self._own.has_the_token_of(head)
+            and self._own.has_operator_token(head)
         )
 
-    async def _pass_on(self, stream: trio.abc.Stream, head: Head) -> bool:
-        """Holds the client through a takeover, but not while there is no sign of one."""
+    async def _relay_to_leader(self, stream: trio.abc.Stream, head: Head) -> bool:
+        """Relay a request to the leader, waiting through a takeover if one seems to be under way.
+
+        Return False if this daemon has become the leader.
+        """
         candidate, failure, failed_at = self._candidate, None, math.inf
         deadline = trio.current_time() + _TAKEOVER_SECONDS
         while not candidate.is_leading:
@@ -95,14 +98,14 @@ class StandbyGateway:
                     await self._relay(stream, head, leader, deadline)
                     return True
                 except MootError as error:
-                    has_beaten_since = candidate.seen_at - leader.age > failed_at
-                    if has_beaten_since or error.code == "outcome-unknown":
+                    has_newer_heartbeat = candidate.seen_at - leader.age > failed_at
+                    if has_newer_heartbeat or error.code == "outcome-unknown":
                         raise
                     failure, failed_at = error, min(failed_at, trio.current_time())
             else:
                 failure, failed_at = None, math.inf
             if candidate.trouble or trio.current_time() >= deadline:
-                raise candidate.trouble or failure or self._why_nobody_serves()
+                raise candidate.trouble or failure or self._no_leader_error()
             with trio.move_on_at(deadline):
                 await changed.wait()
         return False
@@ -110,31 +113,31 @@ class StandbyGateway:
     async def _relay(
         self, stream: trio.abc.Stream, head: Head, leader: Leader, deadline: float
     ) -> None:
-        """Fails only if the client has got nothing."""
+        """Relay a connection to this leader. It raises only if the client has received nothing."""
         own, secret = self._own, self._candidate.sighting.secrets[SIGNING_SECRET]
-        request = referred(head.received, secret, own.entrance, own.identity)
+        request = add_standby_header(head.received, secret, own.entrance, own.identity)
         relay = Relay(stream, await dial(leader, own.trust))
 
-        async def end_with_the_term() -> None:
+        async def end_when_leader_changes() -> None:
             while (seen := self._candidate.sighting.leader) and seen.epoch == leader.epoch:
                 await self._candidate.changed.wait()
             relay.end()
 
-        async def bring_the_file_up_to_date() -> None:
-            """A refused client looks there for a new token, which only the next look may bring."""
+        async def wait_for_token_file() -> None:
+            """Wait for a poll to update the token file, which a refused client reads again."""
             refused_at, candidate = trio.current_time(), self._candidate
-            while self._own.has_the_token_of(head) and candidate.seen_at <= refused_at:
+            while self._own.has_operator_token(head) and candidate.seen_at <= refused_at:
                 await candidate.changed.wait()
 
         async with open_background() as nursery:
-            nursery.start_soon(end_with_the_term)
-            # A handshake changes nothing that its repetition would double, but a POST may.
+            nursery.start_soon(end_when_leader_changes)
+            # A handshake is safe to repeat, but a POST may not be.
             if head.method == "POST":
-                await relay.carry_a_call(request)
+                await relay.relay_post(request)
             else:
-                await relay.carry_a_handshake(request, deadline, bring_the_file_up_to_date)
+                await relay.relay_handshake(request, deadline, wait_for_token_file)
 
-    def _why_nobody_serves(self) -> MootError:
+    def _no_leader_error(self) -> MootError:
         return self._candidate.trouble or MootError(
             "unreachable", "No daemon leads for now, and this standby has not yet taken over."
         )

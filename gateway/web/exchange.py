@@ -12,7 +12,7 @@ from ...actors.base.limits import too_large
 from ...storage.errors import MootError, error_json
 
 HEAD_BYTES = 32 << 10  # a browser sends along the cookies of every other port of localhost
-PATIENCE_SECONDS = 10  # for a request to arrive, and for a response to be taken
+REQUEST_SECONDS = 10  # for a request to arrive, and for a response to be taken
 SLOWEST_BYTES_A_SECOND = 2 << 10  # so a long body gets more time
 _LINGERING_SECONDS = 1
 _CHUNK_BYTES = 16 << 10  # even in chunks of one byte, this much is quickly parsed
@@ -49,8 +49,9 @@ class _HeadTooLarge(MootError):
 
 @frozen
 class Head:
-    """`headers` has its names in lower case. `received` is all that was read off the stream,
-    and `parser` goes on from there.
+    """The head of an HTTP request, with its header names in lower case.
+
+    `received` is all that was read from the stream, and `parser` continues from there.
     """
 
     method: str
@@ -91,12 +92,15 @@ class Response:
             *(f"{name}: {value}" for name, value in (*headers, *_HEADERS)),
         ]
         body = self.body if with_body else b""
-        with trio.move_on_after(PATIENCE_SECONDS + len(body) / SLOWEST_BYTES_A_SECOND):
+        with trio.move_on_after(REQUEST_SECONDS + len(body) / SLOWEST_BYTES_A_SECOND):
             await stream.send_all("\r\n".join([*lines, "", ""]).encode() + body)
 
 
-async def let_it_arrive(stream: trio.abc.Stream) -> None:
-    """Closing over unread input would reset the connection, and could lose what was last sent."""
+async def linger(stream: trio.abc.Stream) -> None:
+    """Half-close, and discard input briefly.
+
+    Closing with unread input would reset the connection, and could lose what was last sent.
+    """
     with trio.move_on_after(_LINGERING_SECONDS):
         if isinstance(stream, trio.abc.HalfCloseableStream):
             await stream.send_eof()
@@ -130,7 +134,7 @@ async def read_body(stream: trio.abc.Stream, head: Head, limit: int) -> bytearra
     parser, body = head.parser, bytearray()
     if parser.they_are_waiting_for_100_continue:
         await stream.send_all(b"HTTP/1.1 100 Continue\r\n\r\n")
-    with trio.move_on_after(PATIENCE_SECONDS) as patience:
+    with trio.move_on_after(REQUEST_SECONDS) as timeout:
         try:
             while not isinstance(event := parser.next_event(), h11.EndOfMessage):
                 if not isinstance(event, h11.Data):
@@ -139,12 +143,12 @@ async def read_body(stream: trio.abc.Stream, head: Head, limit: int) -> bytearra
                     raise too_large("The request's body", limit)
                 else:
                     body += event.data
-                    patience.deadline += len(event.data) / SLOWEST_BYTES_A_SECOND
+                    timeout.deadline += len(event.data) / SLOWEST_BYTES_A_SECOND
         except h11.RemoteProtocolError:
             raise _not_http() from None
         return body
     raise MootError(
-        "too-slow", f"The request's body did not come within {PATIENCE_SECONDS} seconds."
+        "too-slow", f"The request's body did not come within {REQUEST_SECONDS} seconds."
     )
 
 
@@ -153,7 +157,7 @@ def _not_http() -> MootError:
 
 
 class Rewound(trio.abc.ReceiveStream):
-    """A stream as it was before its head was read, for a library that wants to read it too."""
+    """A stream that replays the request's head, for a library that needs to read it too."""
 
     def __init__(self, stream: trio.abc.Stream, head: Head) -> None:
         self._stream = stream
@@ -168,5 +172,5 @@ class Rewound(trio.abc.ReceiveStream):
         return chunk
 
     async def aclose(self) -> None:
-        """Leaves the stream open for the Close frame. Whoever accepted the stream closes it."""
+        """Leave the stream open for the Close frame. The code that accepted it closes it."""
         await trio.lowlevel.checkpoint()

@@ -34,7 +34,7 @@ def respond(parts: Parts, head: Head) -> Response:
 
 @cache
 def _files() -> dict[str, Response]:
-    """A table, so that no request's path ever reaches the file system."""
+    """Return the app's files by path, so that no request's path ever reaches the file system."""
     folder = Path(__file__).with_name("static")
     files = {
         f"/{file.relative_to(folder)}": Response(content_type, file.read_bytes())

@@ -8,7 +8,7 @@ from trio.testing import memory_stream_pair
 from moot.actors.api.refusals import LINES_AT_ONCE
 from moot.actors.runtime import parts_of
 from moot.gateway.server.serving import serve_stream
-from moot.gateway.web.exchange import PATIENCE_SECONDS
+from moot.gateway.web.exchange import REQUEST_SECONDS
 from moot.storage.errors import StorageError
 from moot.storage.store import Store
 from tests.support.helpers import Background, refused, settle
@@ -67,7 +67,7 @@ async def test_a_revoking_whose_outcome_is_unknown_still_ends_a_wait(runtime, nu
 async def test_a_trickle_is_cut_off_but_a_long_body_on_a_slow_link_is_not(runtime):
     token = (await runtime.create_token("wall", "viewer")).token
     response, seconds = await post(runtime, token, [b" "] * 99, pause=1)
-    assert (response[:12], seconds) == ("HTTP/1.1 408", PATIENCE_SECONDS)
+    assert (response[:12], seconds) == ("HTTP/1.1 408", REQUEST_SECONDS)
     pieces = [b" " * (100 << 10)] * 20 + [json.dumps(call("whoami")).encode()]
     response, seconds = await post(runtime, token, pieces, pause=1)
     assert (response[:12], seconds) == ("HTTP/1.1 200", 20)

@@ -10,8 +10,8 @@ from moot.actors import Exit
 from moot.actors.api.caller import Caller
 from moot.actors.api.methods.metrics import NAMED_QUEUES
 from moot.actors.runtime import parts_of
-from moot.gateway.server.metrics import metrics_for
 from moot.gateway.server.prometheus import exposition
+from moot.gateway.server.serving import metrics_for
 from moot.storage.records import Sender
 from tests.support.helpers import external, refused, settle
 

@@ -1,4 +1,4 @@
-"""Notices that the files under a daemon were deleted, moved or replaced."""
+"""Detects that a daemon's state files were deleted, moved or replaced."""
 
 import os
 
@@ -7,9 +7,9 @@ from ...actors.base.home import Home
 
 
 class KnownFile:
-    """The file that was at a path when this was made.
+    """The file that was at a path when this object was made.
 
-    The caller keeps that file open, so the system cannot give its number to another.
+    The caller keeps the file open, so the system cannot reuse its inode number.
     """
 
     def __init__(self, path: str) -> None:
@@ -21,11 +21,11 @@ class KnownFile:
             return not os.path.samestat(self._status, os.stat(self.path))
         except (FileNotFoundError, NotADirectoryError):
             return True
-        except OSError:  # a passing failure to look proves nothing
+        except OSError:  # a transient failure proves nothing
             return False
 
 
-class Ground:
+class StateFiles:
     """The files that make a daemon the owner of its state folder."""
 
     def __init__(self, home: Home, config: Config) -> None:
@@ -37,7 +37,7 @@ class Ground:
             self._files["database"] = KnownFile(home.database)
 
     def loss(self) -> str:
-        """A sentence that says what has gone, or nothing if all is in place."""
+        """Return a sentence that says which file has gone, or "" if none has."""
         for name, file in self._files.items():
             if file.is_gone():
                 return f"The daemon's {name} was deleted, moved or replaced, so it has stopped."
