@@ -19,7 +19,7 @@ def test_a_number_is_echoed_digit_for_digit(id):
 @pytest.mark.parametrize("digits", [257, 5000])
 def test_an_id_with_too_many_digits_is_refused(digits):
     [call], _ = read_frame(f'{{"jsonrpc": "2.0", "method": "whoami", "id": {"9" * digits}}}')
-    assert (call.id, call.flaw.code) == (b"null", "too-large")
+    assert (call.id, call.error.code) == (b"null", "too-large")
 
 
 def test_a_cancel_tells_two_large_ids_apart(moot):

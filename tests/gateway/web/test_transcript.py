@@ -2,14 +2,11 @@
 
 import json
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.browser
-
-# Each printed line. The last is written in two parts.
+# The last line is written in two parts.
 LINES = [
     {"type": "system"},
     {"type": "assistant", "message": {"content": [{"type": "text", "text": "Hello"}]}},
