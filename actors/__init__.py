@@ -47,7 +47,9 @@ if TYPE_CHECKING:
     from .api.methods.jail import Notified as Notified
     from .api.methods.jail import Rejected as Rejected
     from .api.methods.jail import Released as Released
+    from .api.methods.logs import AgentEvent as AgentEvent
     from .api.methods.logs import Output as Output
+    from .api.methods.logs import Step as Step
     from .api.methods.metrics import Metrics as Metrics
     from .api.methods.metrics import QueueDepth as QueueDepth
     from .api.methods.projects import ProjectInfo as ProjectInfo
