@@ -59,8 +59,11 @@ def adapters_owning(variables: Iterable[str]) -> "list[LightAdapter]":
     An agent's variables begin with its name in capitals.
     """
     owned = [variable for variable in variables if variable.startswith(_PREFIXES)]
-    return [
-        light_adapter(name)
-        for name, prefix in zip(AGENT_NAMES, _PREFIXES, strict=True)
-        if any(variable.startswith(prefix) for variable in owned)
-    ]
+    names = (name for name in AGENT_NAMES for each in owned if each.startswith(name.upper()))
+    return list(map(light_adapter, dict.fromkeys(names)))
+
+
+@cache
+def ambient_adapters() -> "list[LightAdapter]":
+    """Return the adapters of the agents that may have started this process."""
+    return adapters_owning(os.environ)

@@ -14,7 +14,6 @@ from ...actors.adapters.base import LightAdapter, Moment
 from ...actors.base.fast_imports import Any, NoReturn, json, raw_signal
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon
-from ..runs.environment import PAGER_SOCKET
 from .bindings import Binding, is_conversation_id
 from .reports import Reporter
 
@@ -61,6 +60,7 @@ def _run(adapter: LightAdapter, *, is_pager: bool, is_for_approvals: bool) -> in
         return 0
     link = BlockingClient(binding.applied_to(endpoint), patience=0)
     if is_pager:
+        from ..runs.environment import PAGER_SOCKET
         from .pager import wake_when_the_host_says, wake_when_there_is_mail
 
         raw_signal.alarm(0)

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import psutil
 
+from ...actors.adapters import adapters_owning
 from ...actors.adapters.base import LightAdapter
 from ...actors.base import processes as births
 from ...gateway.client.variables import IDENTITY_VARIABLES, client_variables
-from ..runs.environment import shell_adapters
 from .bindings import Binding
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
@@ -49,7 +49,9 @@ def has_inherited_its_identity(agent: psutil.Process) -> bool:
         name: value for name, value in client_variables().items() if name in IDENTITY_VARIABLES
     }
     with suppress(psutil.Error):
-        if shell_adapters(agent.environ()) and (parent := agent.parent()):
+        variables = agent.environ()
+        is_in_a_shell = any(each.shell_variable in variables for each in adapters_owning(variables))
+        if is_in_a_shell and (parent := agent.parent()):
             return identity.items() <= parent.environ().items()
     return False
 

@@ -2,7 +2,7 @@
 
 import os
 
-from ...actors.adapters import AGENT_NAMES, adapters_owning, light_adapter
+from ...actors.adapters import AGENT_NAMES, ambient_adapters, light_adapter
 
 
 class Capacity:
@@ -24,7 +24,7 @@ def capacity_of_this_shell() -> Capacity | None:
     """Return the least capacity of the agents whose shell this is. MOOT_AGENT_MODE lifts it."""
     if os.environ.get("MOOT_AGENT_MODE") in ("0", "1"):
         return None
-    agents = [each for each in adapters_owning(os.environ) if each.runs_this_command()]
+    agents = [each for each in ambient_adapters() if each.runs_this_command()]
     limits = [(agent.output_bytes, agent.output_lines) for agent in agents if agent.output_bytes]
     return Capacity(*min(limits)) if limits else None
 

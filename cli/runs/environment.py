@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from ...actors.adapters import adapters_owning
+from ...actors.adapters import adapters_owning, ambient_adapters
 from ...actors.base.fast_imports import TYPE_CHECKING
 from ...gateway.client.variables import IDENTITY_VARIABLES
 
@@ -34,9 +34,9 @@ _TERMINAL_VARIABLES = {
 _SET_BY_SHELLS = {"_", "OLDPWD", "PWD", "SHLVL"}
 
 
-def shell_adapters(environment: Mapping[str, str] = os.environ) -> "list[LightAdapter]":
-    """Return the adapters of the agents in whose shell a process is. Agents may be nested."""
-    return [each for each in adapters_owning(environment) if environment.get(each.shell_variable)]
+def shell_adapters() -> "list[LightAdapter]":
+    """Return the adapters of the agents in whose shell this process is. Agents may be nested."""
+    return [adapter for adapter in ambient_adapters() if os.environ.get(adapter.shell_variable)]
 
 
 def in_an_agents_shell() -> bool:
@@ -51,7 +51,7 @@ def in_agent_mode() -> bool:
 
 def is_read_by_a_model() -> bool:
     """Return whether a known agent CLI runs the command. A script opts out by choosing a mode."""
-    is_known = any(adapter.reads_this_output() for adapter in adapters_owning(os.environ))
+    is_known = any(adapter.reads_this_output() for adapter in ambient_adapters())
     return is_known and os.environ.get("MOOT_AGENT_MODE") not in ("0", "1")
 
 

@@ -7,7 +7,7 @@ operator, so the variables are recovered here.
 import os
 from collections.abc import Mapping
 
-from ...actors.adapters import adapters_owning, light_adapters
+from ...actors.adapters import ambient_adapters, light_adapters
 
 # Each pair holds a session's id and its name. The first pair that is set counts.
 SESSION_VARIABLES = (
@@ -22,7 +22,7 @@ _VARIABLES = {*IDENTITY_VARIABLES, "MOOT_HOME", "MOOT_URL", "XDG_STATE_HOME"}
 def client_variables() -> dict[str, str]:
     """Return this process's own variables, together with any that its agent has hidden from it."""
     own = _chosen_from(os.environ)
-    for adapter in adapters_owning(os.environ):
+    for adapter in ambient_adapters():
         for environment in adapter.original_environments():
             if original := _chosen_from(environment):
                 # A command that sets one of them itself, as for another home, gets no others.
