@@ -36,7 +36,7 @@ from .mail.page import Page
 from .news import Herald
 from .queues import timeouts as queue_timeouts
 from .queues.job_actor import JobActor, JobResults, RunningJobs
-from .queues.queue_actor import Interests, QueueActor, QueueSweeper
+from .queues.queue_actor import Interests, QueueActor
 from .queues.takes import Takes
 from .rooms.room_actor import Members, RoomActor
 from .run_keeper import RunKeeper
@@ -191,9 +191,8 @@ def assemble(
     )
     actors.define(SessionActor, means, claims, nudge)
     period = _EMBEDDED_SWEEP_SECONDS if launcher and is_embedded else math.inf
-    actors.define(Sweeper, storage, conditions, actors, period)
+    actors.define(Sweeper, storage, conditions, actors, partial(actors.nudge, QueueActor), period)
     actors.define(QueueActor, storage, conditions, actors, interests, seams.new_id)
-    actors.define(QueueSweeper, storage, actors)
     actors.define(HostActor, storage)
     job_results = JobResults(storage, actors, conditions)
     running_jobs = (

@@ -14,7 +14,7 @@ from .kernel.actor import logger
 from .kernel.mailbox import Ask
 from .kernel.registry import Registry
 from .queues.job_actor import JobActor
-from .queues.queue_actor import Interests, QueueActor, QueueSweeper
+from .queues.queue_actor import Interests, QueueActor
 from .rooms.room_actor import RoomActor
 from .streams.stream_actor import StreamActor
 from .supervisor.deletions import Deletions
@@ -79,7 +79,7 @@ class Herald:
     def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
         self.revocations.announce(revoked)
         self.lulls.end_all()
-        for kind in (Sweeper, QueueSweeper, JobActor, Timekeeper, Pruner, Indexer):
+        for kind in (Sweeper, JobActor, Timekeeper, Pruner, Indexer):
             self.actors.nudge(kind)
         self._nudge_alerters()
 

@@ -1,4 +1,4 @@
-"""One actor for each machine whose host waits: it tells the host when its duties have changed."""
+"""A host's duties, which are its runs, processes and jobs, and the wait for a change in them."""
 
 from hashlib import blake2s
 
@@ -6,7 +6,7 @@ from attrs import frozen
 
 from ...storage.store import Store
 from ..kernel.actor import Actor
-from ..kernel.mailbox import Ask, Mailbox
+from ..kernel.mailbox import Mailbox
 from ..sessions.lifecycle import STOPPING
 from ..writer.storage import Storage
 
@@ -52,21 +52,14 @@ def duties_on(store: Store, machine: str) -> Duties:
     )
 
 
-@frozen
-class DutiesChange(Ask[None]):
-    """Answered once they have another version than this."""
-
-    version: str
-
-
 class HostActor(Actor):
+    """The actor that serves the waits on one machine's duties. Its key is the machine."""
+
     def __init__(self, key: str, mailbox: Mailbox, storage: Storage) -> None:
         super().__init__(key, mailbox)
         self._storage = storage
 
     async def act(self) -> None:
-        if waits := self.mailbox.waiting(DutiesChange):
-            version = (await self._storage.read(lambda store: duties_on(store, self.key))).version
-            for wait, reply in waits:
-                if wait.version != version:
-                    self.mailbox.answer(reply, None)
+        if self.mailbox.has_waiters:
+            for reply in await self._storage.read(self.find_ended_waits):
+                self.mailbox.answer(reply, None)

@@ -1,13 +1,21 @@
-"""What all actors have in common."""
+"""The base class of actors, and the wait for a condition that any of them can serve.
+
+A blocked call is an open ask in an actor's mailbox. Each commit notifies the actors that it
+concerns, which read the store again and answer the asks that they now can. Most calls wait with
+`Until`. An actor has an ask of its own only if the answer carries data, or waiters share a read.
+"""
 
 import logging
 import math
+from collections.abc import Callable
 from typing import ClassVar
 
 import trio
+from attrs import frozen
 
 from ...storage.errors import MootError
-from .mailbox import Mailbox
+from ...storage.store import Store
+from .mailbox import Ask, Mailbox, Reply
 
 logger = logging.getLogger("moot")
 
@@ -15,10 +23,17 @@ _ASKS_PER_TURN = 1024
 _RETRY_SECONDS = 1
 
 
-class Actor:
-    """Each turn, an actor looks at the store and its open asks, and does what is due.
+@frozen
+class Until(Ask[None]):
+    """A wait that ends once `holds` is true. The actor checks that in each of its turns."""
 
-    What it keeps between turns is only a cache or a timer, so a new one can always take over.
+    holds: Callable[[Store], bool]
+
+
+class Actor:
+    """A task that in each turn reads the store and its open asks, and does what is due.
+
+    It keeps only caches and alarms between turns, so a new instance can always take over.
     """
 
     retires_after: ClassVar[float] = 30
@@ -33,19 +48,23 @@ class Actor:
         raise NotImplementedError
 
     async def gather(self) -> None:
-        """Runs before each turn's asks are opened."""
+        """Prepare for a turn, before its asks are opened."""
+
+    def find_ended_waits(self, store: Store) -> list[Reply[None]]:
+        """Return the replies of the `Until` asks whose condition holds."""
+        return [reply for wait, reply in self.mailbox.waiting(Until) if wait.holds(store)]
 
     def act_again_in(self, seconds: float) -> None:
-        """Sets an alarm that lasts until the next turn."""
+        """Set an alarm that lasts until the next turn."""
         self._alarm = min(self._alarm, trio.current_time() + seconds)
 
     def pause_for(self, seconds: float) -> None:
-        """Like `act_again_in`, and until then only an ask brings a turn. A nudge does not."""
+        """Set an alarm, and defer notifications until then. An ask still starts a turn."""
         self.act_again_in(seconds)
         self.mailbox.put_off_nudges()
 
     async def run(self) -> None:
-        """Returns when the actor has nothing left to do."""
+        """Take turns, and return once the actor has been idle for `retires_after` seconds."""
         while True:
             no_alarm = self._alarm == math.inf
             with trio.move_on_at(

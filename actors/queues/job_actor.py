@@ -11,14 +11,13 @@ from attrs import field, frozen
 from ...storage.errors import MootError
 from ...storage.jobs import Job, JobResult, JobSpec
 from ...storage.store import Store
-from ..kernel.actor import Actor, logger
-from ..kernel.mailbox import Mailbox
+from ..kernel.actor import Actor, Until, logger
+from ..kernel.mailbox import Mailbox, Reply
 from ..kernel.registry import Registry
 from ..sessions.conditions import Conditions
 from ..writer.environments import Shelf
 from ..writer.storage import Storage
 from .job_results import finish_job
-from .queue_actor import Until
 from .slots import is_present
 
 _RESULTS_KEPT = 16
@@ -171,16 +170,15 @@ class JobActor(Actor):
         self._running = running
 
     async def act(self) -> None:
-        known, waits = set(self._running.ids if self._running else ()), self.mailbox.waiting(Until)
+        known = set(self._running.ids if self._running else ())
 
-        def look(store: Store) -> tuple[list[str], list[Job], list[bool]]:
+        def look(store: Store) -> tuple[list[str], list[Job], list[Reply[None]]]:
             ids = store.jobs.ids_on(self._machine) if self._running else []
             new = filter(None, (store.jobs.get(id) for id in ids if id not in known))
-            return ids, list(new), [wait.holds(store) for wait, _ in waits]
+            return ids, list(new), self.find_ended_waits(store)
 
-        ids, new, verdicts = await self._storage.read(look)
+        ids, new, ended = await self._storage.read(look)
         if self._running:
             self._running.follow(ids, [order_for(job, self._files) for job in new])
-        for (_, reply), holds in zip(waits, verdicts, strict=True):
-            if holds:
-                self.mailbox.answer(reply, None)
+        for reply in ended:
+            self.mailbox.answer(reply, None)

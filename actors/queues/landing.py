@@ -35,7 +35,7 @@ from ...storage.queues import Queue
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ..sessions.conditions import Conditions
-from ..wakes.reach import expect_the_daemon_on
+from ..wakes.reach import register_previous_leader
 from .holding import fail_try, take_from_holder
 from .repair import act_on_rejection
 from .slots import any_present_machine, enter, is_present, release
@@ -110,7 +110,7 @@ def _step_for_an_absence(store: Store, now: Conditions, queue: Queue, slot: Slot
         return None
     host = store.hosts.on(machine)
     if host is None and not queue.hosts:
-        return partial(expect_the_daemon_on, store, now, machine)
+        return partial(register_previous_leader, store, now, machine)
     if host and len(queue.hosts) == 1 and not queue.is_deleted:
         return None
     if slot.stage == "landing" and not queue.is_deleted:

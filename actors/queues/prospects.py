@@ -24,7 +24,7 @@ HasScripts = Callable[[str], bool]  # whether a script is blocked in `queue.take
 
 
 def find_taker_blocker(
-    store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts
+    store: Store, context: Conditions, queue: Queue, has_scripts: HasScripts
 ) -> Blocker | None:
     """Return why nobody would take a task that is ready, or None if somebody would."""
     if queue.is_paused:
@@ -35,7 +35,7 @@ def find_taker_blocker(
     if has_scripts(queue.name) or store.queues.willing_members(queue.name):
         return None
     if queue.workers:
-        return find_worker_blocker(store, now, queue)
+        return find_worker_blocker(store, context, queue)
     return Why.NO_TAKERS.about(queue.name)
 
 
@@ -73,16 +73,16 @@ def circle_in(queue: Queue) -> str:
     return f"{CIRCULAR_WAIT} {queue.name}"
 
 
-def why_stuck(store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts) -> str:
+def why_stuck(store: Store, context: Conditions, queue: Queue, has_scripts: HasScripts) -> str:
     """Return why nothing more can happen in a queue, or "" while something still can."""
     if queue.waiting and (told := store.requests.caused_by(circle_in(queue))):
         return f"{told.request_id} cannot start. {told.detail}"
-    blocker = _find_queue_blocker(store, now, queue, has_scripts)
+    blocker = _find_queue_blocker(store, context, queue, has_scripts)
     return blocker.detail if blocker else ""
 
 
 def _find_queue_blocker(
-    store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts
+    store: Store, context: Conditions, queue: Queue, has_scripts: HasScripts
 ) -> Blocker | None:
     """Return why a queue's tasks have nobody to take them, or wait for answers that cannot come."""
     if queue.under_way and len(queue.hosts) == 1 and (blocker := find_host_blocker(store, queue)):
@@ -93,7 +93,7 @@ def _find_queue_blocker(
     for reached in queues:
         if reached.under_way or not reached.waiting or store.tasks.has_lists(reached.name):
             continue
-        if blocker := find_taker_blocker(store, now, reached, has_scripts):
+        if blocker := find_taker_blocker(store, context, reached, has_scripts):
             return blocker if reached is queue else Why.OTHER_QUEUE.about(note=blocker.detail)
         task = store.tasks.first_blocked(reached.name)
         if task is None or store.tasks.next_ready(reached.name):
@@ -110,16 +110,16 @@ def _find_queue_blocker(
     return None
 
 
-def grace_left(store: Store, now: Conditions, queue: Queue) -> float:
+def grace_left(store: Store, context: Conditions, queue: Queue) -> float:
     """Return the seconds until askers may be warned. Takers may arrive just after the tasks."""
     if not queue.waiting:
         return 0
-    left = queue.changed_at + seconds(now.config.liveness.grace) - store.now
+    left = queue.changed_at + seconds(context.config.liveness.grace) - store.now
     return max(left, _SHORTEST_ALARM_SECONDS) if left > 0 else 0
 
 
 def warning_step(
-    store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts
+    store: Store, context: Conditions, queue: Queue, has_scripts: HasScripts
 ) -> Callable[[], None] | None:
     """Return the step that warns the askers of a stuck queue, or clears an outdated warning.
 
@@ -127,20 +127,20 @@ def warning_step(
     """
     if queue.over_budget:  # its askers already have a notice of that
         return None
-    cause, find = f"unattended {queue.name}", partial(_find_queue_blocker, store, now, queue)
+    cause, find = f"unattended {queue.name}", partial(_find_queue_blocker, store, context, queue)
     blocker = find(has_scripts)
     if told := store.requests.caused_by(cause):
         # A script that only looks in, and takes nothing, does not end the blocker.
         current = filter(None, (blocker, find(lambda _: False)))
         if all(told.detail != each.detail for each in current):
             return partial(store.requests.clear_obstacles_caused_by, cause)
-    if not blocker or (not queue.under_way and grace_left(store, now, queue)):
+    if not blocker or (not queue.under_way and grace_left(store, context, queue)):
         return None
     first = store.tasks.next_ready(queue.name) or store.tasks.first_blocked(queue.name)
-    awaited = store.tasks.get_all([id for ids in now.presence.blocked.values() for id in ids])
+    awaited = store.tasks.get_all([id for ids in context.presence.blocked.values() for id in ids])
     tasks = filter(None, [first, *awaited.values()])
     ids = {task.id for task in tasks if (task.queue, task.state) == (queue.name, "waiting")}
     untold = sorted(id for id, known in store.requests.obstacles(ids).items() if not known)
     requests = list(store.requests.get_all(untold[:BATCH]).values())
-    tell = partial(obstruct, store, now.config, requests, evolve(blocker, cause=cause))
+    tell = partial(obstruct, store, context.config, requests, evolve(blocker, cause=cause))
     return tell if requests else None

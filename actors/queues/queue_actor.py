@@ -12,7 +12,7 @@ from attrs import frozen
 from ...storage.errors import MootError
 from ...storage.queues import Queue
 from ...storage.store import Store
-from ..kernel.actor import Actor
+from ..kernel.actor import Actor, Until
 from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..kernel.registry import Registry
 from ..sessions.conditions import Conditions
@@ -25,21 +25,20 @@ _PAUSE_SECONDS = 0.05
 
 
 @frozen
-class Until(Ask[None]):
-    """Answered once `holds` is true. That is checked when the queue or `session_id` changes."""
+class UntilChanged(Until):
+    """A wait on a queue whose condition is also checked when the session `session_id` changes."""
 
-    holds: Callable[[Store], bool]
-    session_id: str = ""
+    session_id: str
 
 
 @frozen
 class UntilDone(Until):
-    """For what the queue's own steps bring about. It ends with the error of a step that fails."""
+    """A wait for the queue's own steps, which ends with the error of a step that fails."""
 
 
 @frozen
 class TaskIsReady(Ask[None]):
-    """Answered for one asker at a time, who nudges the queue when it has had its try."""
+    """A wait for a ready task. One waiter at a time is answered, and then notifies the queue."""
 
 
 class Interests:
@@ -120,8 +119,8 @@ class QueueActor(Actor):
 
     def _look(self, store: Store) -> _Look:
         queue = store.queues.get(self.key)
-        waits, scripts = self.mailbox.waiting(Until), self.mailbox.waiting(TaskIsReady)
-        answered = [reply for wait, reply in waits if wait.holds(store)]
+        waits, scripts = self.mailbox.waiting(UntilChanged), self.mailbox.waiting(TaskIsReady)
+        answered = self.find_ended_waits(store)
         if queue is None:
             return _Look(False, answered + [reply for _, reply in scripts], [])
         if scripts and next_task(store, queue):
@@ -132,7 +131,7 @@ class QueueActor(Actor):
             step is not None,
             answered,
             [queue.owner_id, *takers, *watched, *(wait.session_id for wait, _ in waits)],
-            is_for_scripts=not (queue.workers or takers or waits or scripts),
+            is_for_scripts=not (queue.workers or takers or self.mailbox.has_waiters),
             seconds_of_grace=grace_left(store, self._conditions(), queue) or math.inf,
         )
 
@@ -165,16 +164,3 @@ async def until_it_is_gone(actors: Registry, name: str) -> None:
 
     with suppress(MootError):  # the mark is stored, so it goes whatever fails here
         await actors.ask(QueueActor, name, UntilDone(is_gone))
-
-
-class QueueSweeper(Actor):
-    """Has every queue looked at, when no commit's news can be relied on to say which changed."""
-
-    def __init__(self, key: str, mailbox: Mailbox, storage: Storage, actors: Registry) -> None:
-        super().__init__(key, mailbox)
-        self._storage = storage
-        self._actors = actors
-
-    async def act(self) -> None:
-        for name in await self._storage.read(lambda store: store.queues.names_in_use()):
-            self._actors.nudge(QueueActor, name)

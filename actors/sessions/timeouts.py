@@ -11,44 +11,46 @@ from .conditions import Conditions
 from .states import empty_inbox, record, release_from_budget
 
 
-def fire(now: Conditions, store: Store, timer: Timer) -> None:
+def fire(context: Conditions, store: Store, timer: Timer) -> None:
     """Does a timer's work, in the transaction that removes it."""
     if timer.kind == "deleted":
-        cancel_requests_to(store, now.config, timer.key, through=timer.detail)
+        cancel_requests_to(store, context.config, timer.key, through=timer.detail)
     elif timer.kind == "empty":
         empty_inbox(store, timer.key, through=int(timer.detail))
     elif timer.kind == "budget":
-        release_from_budget(store, now.config, timer.key)
+        release_from_budget(store, context.config, timer.key)
     elif session := store.sessions.get(timer.key):
         is_idle = session.state == "awaiting"
         match timer.kind:
             case "back-off":
-                _end_back_off(store, now, session)
+                _end_back_off(store, context, session)
             case "grace":
-                _end_grace(store, now, session, since=float(timer.detail))
+                _end_grace(store, context, session, since=float(timer.detail))
             case "review":
-                review_requests(store, now.config, session)
+                review_requests(store, context.config, session)
             case "abandon" if is_idle:
-                abandon_requests(store, now.config, session, timer.detail)
+                abandon_requests(store, context.config, session, timer.detail)
             case "remind" if is_idle:
-                remind_of_what_it_read(store, now.config, now.presence, session, timer.detail)
+                remind_of_what_it_read(
+                    store, context.config, context.presence, session, timer.detail
+                )
             case _:
                 pass
 
 
-def _end_back_off(store: Store, now: Conditions, session: Session) -> None:
+def _end_back_off(store: Store, context: Conditions, session: Session) -> None:
     is_idle = session.state == "awaiting"
-    owes_a_run = is_idle and now.can_start(session) and not store.runs.of(session.id)
-    record(store, now.config, session, events.BackOffEnded(owes_a_run))
+    owes_a_run = is_idle and context.can_start(session) and not store.runs.of(session.id)
+    record(store, context.config, session, events.BackOffEnded(owes_a_run))
     # For an agent whose turns moot does not start, a retry is a message.
     if is_idle and session.provider_error and not owes_a_run:
         tell(store, session.id, f"Your last turn failed ({session.provider_error}). Go on with it.")
 
 
-def _end_grace(store: Store, now: Conditions, session: Session, since: float) -> None:
+def _end_grace(store: Store, context: Conditions, session: Session, since: float) -> None:
     """A reload makes these timers due, since it may have changed the grace."""
-    left = since + seconds(now.config.liveness.grace) - store.now
+    left = since + seconds(context.config.liveness.grace) - store.now
     if left > 0:
         store.timers.set("grace", session.id, left, detail=str(since))
     else:
-        record(store, now.config, session, events.GraceEnded())
+        record(store, context.config, session, events.GraceEnded())

@@ -1,6 +1,8 @@
-"""Whether a session can be reached: by its host, on the machine of its run, or under its lease.
+"""Decides whether a session is unreachable, and when its run on another machine is abandoned.
 
-Deciding only reads. A step writes, and the news of that brings the next.
+A session is unreachable while its host or the machine of its run is away, or once its lease has
+lapsed. `next_step` only reads, and returns one write. That commit notifies the session's actor,
+which then asks for the next step.
 """
 
 from collections.abc import Callable
@@ -23,36 +25,38 @@ from .runs import settle_run
 Step = Callable[[], object]
 
 
-def may_be_out_of_reach(now: Conditions, standing: Standing) -> bool:
-    """False for most sessions, which saves them a look."""
+def may_be_out_of_reach(context: Conditions, standing: Standing) -> bool:
+    """Return whether `next_step` could have anything to do. For most sessions this saves a read."""
     session, run = standing.session, standing.run
-    if run and not now.is_here(run.machine):
+    if run and not context.is_here(run.machine):
         return True
-    is_elsewhere = session.host or (session.pid and not now.is_here(session.machine))
+    is_elsewhere = session.host or (session.pid and not context.is_here(session.machine))
     return not session.ended and bool(is_elsewhere or session.lease or session.unreachable)
 
 
-def next_step(store: Store, now: Conditions, contacts: LastContact, session_id: str) -> Step | None:
+def next_step(
+    store: Store, context: Conditions, contacts: LastContact, session_id: str
+) -> Step | None:
     standing = store.sessions.standing(session_id)
     if standing is None:
         return None
     session, run = standing.session, standing.run
     why = why_host_is_unavailable(store, session.host, session.project) if session.host else ""
-    if run and not now.is_here(run.machine):
+    if run and not context.is_here(run.machine):
         host = store.hosts.on(run.machine)
         if not (host or session.host):
-            return partial(expect_the_daemon_on, store, now, run.machine)
-        if not host or (host.is_away and _cannot_wait(store, standing, run)):
-            return partial(write_off, store, now, session, run)
+            return partial(register_previous_leader, store, context, run.machine)
+        if not host or (host.is_away and _blocks_other_work(store, standing, run)):
+            return partial(_abandon_run, store, context, session, run)
         if host.is_away and not why:
             why = "the machine of its run is away"
     if session.ended:
         return None
-    lease = lease_of(store, now, session)
+    lease = _lease_seconds(store, context, session)
     if lease and not contacts.was_heard_since(session.id, session.lapsed_at):
         why = session.unreachable
     if why != session.unreachable:
-        return partial(record, store, now.config, session, events.OutOfReach(why))
+        return partial(record, store, context.config, session, events.OutOfReach(why))
     if session.pid and not lease and store.timers.has("lease", session.id):
         return partial(store.timers.cancel, "lease", session.id)  # a host has come to watch it
     # While it has a connection open it needs no timer.
@@ -63,42 +67,47 @@ def next_step(store: Store, now: Conditions, contacts: LastContact, session_id: 
     return None
 
 
-def lease_of(store: Store, now: Conditions, session: Session) -> float:
-    """In seconds, or 0. A process that nobody can watch has a lease, though it asked for none."""
-    if session.lease or not session.pid or now.is_here(session.machine):
+def _lease_seconds(store: Store, context: Conditions, session: Session) -> float:
+    """Return a session's lease in seconds, or 0. A process that nobody can watch always has one."""
+    if session.lease or not session.pid or context.is_here(session.machine):
         return session.lease
-    host, liveness = store.hosts.on(session.machine), now.config.liveness
+    host, liveness = store.hosts.on(session.machine), context.config.liveness
     if host is None:
         return liveness.stall_seconds
     return seconds(liveness.host_lease) if host.is_away else 0
 
 
-def check_session_lease(contacts: LastContact, now: Conditions, store: Store, timer: Timer) -> None:
+def check_session_lease(
+    contacts: LastContact, context: Conditions, store: Store, timer: Timer
+) -> None:
+    """Postpone a `lease` timer that is due, or record that its session is unreachable."""
     session = store.sessions.get(timer.key)
     if not session or session.ended:
         return
     if contacts.is_connected(session.id):
-        store.news.sessions.add(session.id)  # it may let go before this timer is seen to be gone
+        store.news.sessions.add(
+            session.id
+        )  # it may disconnect before its actor sees the timer gone
         return
-    if not (lease := lease_of(store, now, session)):
+    if not (lease := _lease_seconds(store, context, session)):
         return
     if (left := contacts.lease_left(timer, lease)) > 0:
         store.timers.set("lease", session.id, left)
     else:
         why = f"it has made no call for {format_duration(lease)}"
-        record(store, now.config, session, events.LeaseLapsed(why, store.now))
+        record(store, context.config, session, events.LeaseLapsed(why, store.now))
 
 
-def write_off(store: Store, now: Conditions, session: Session, run: Run) -> None:
-    """Ends a run that may still be going. Its token is void by the same commit."""
+def _abandon_run(store: Store, context: Conditions, session: Session, run: Run) -> None:
+    """End a run that may still be going, and revoke its token in the same commit."""
     store.sessions.void_runs(session.id, through=run.number)
     exit = Exit(1, "its run was given up with its machine", prompt_taken=False, passing=True)
-    settle_run(store, now, session.id, run.id, exit)
+    settle_run(store, context, session.id, run.id, exit)
     await_its_report(store, run)
 
 
-def _cannot_wait(store: Store, standing: Standing, run: Run) -> bool:
-    """Whether a run on a machine that is away keeps something else from going on."""
+def _blocks_other_work(store: Store, standing: Standing, run: Run) -> bool:
+    """Return whether a run on a machine that is away keeps something else from going on."""
     session = standing.session
     if session.ended or run.intent in STOPPING:
         return True
@@ -108,9 +117,9 @@ def _cannot_wait(store: Store, standing: Standing, run: Run) -> bool:
     return not standing.is_asked and store.queues.is_a_worker(session.id)
 
 
-def expect_the_daemon_on(store: Store, now: Conditions, machine: str) -> None:
-    """Registers the previous leader as a host. Its work is given up unless it reconnects within
+def register_previous_leader(store: Store, context: Conditions, machine: str) -> None:
+    """Register the previous leader as a host. Its runs are abandoned unless it reconnects within
     `host_lease`.
     """
     store.hosts.put(Host(name_of_daemon(machine), machine, changed_at=store.wall_time))
-    store.timers.set("host-lease", machine, seconds(now.config.liveness.host_lease))
+    store.timers.set("host-lease", machine, seconds(context.config.liveness.host_lease))

@@ -57,13 +57,6 @@ class AwaitOutcomes(_Waiting[tuple[list[Outcome], Mark]]):
     reader_is_gone: IsGone | None
 
 
-@frozen
-class RunIsOver(Ask[None]):
-    """Asks to be told once the run with this number has been settled."""
-
-    number: int
-
-
 class _Answer(NamedTuple):
     """`shown` is the mail that it hands to a reader."""
 
@@ -136,9 +129,7 @@ class SessionActor(Actor):
             if outcomes:
                 look.answer(_Answer(reply, (outcomes, shown), (shown,), wait.reader_is_gone))
         self._find_pages(store, look)
-        for over, reply in self.mailbox.waiting(RunIsOver):
-            if not (standing and standing.run and standing.run.number == over.number):
-                look.answer(_Answer(reply, None))
+        look.answers += [_Answer(reply, None) for reply in self.find_ended_waits(store)]
         look.wake = decide_wake(store, now, standing, look.claimed) if standing else None
         return look
 

@@ -1,6 +1,6 @@
-"""Finds the sessions that have something due, when no commit's news can be relied on to say so.
+"""Finds the sessions and queues with work due, when no commit can be relied on to notify them.
 
-That is at a start, after a reload, and after a commit whose outcome is unknown.
+A sweep is needed at a start, after a reload, and after a commit whose outcome is unknown.
 """
 
 import math
@@ -24,7 +24,10 @@ _STEP = 20
 
 
 class Sweeper(Actor):
-    """`period` is for an embedding program, whose launcher may take on a session at any time."""
+    """The actor that sweeps whenever it is notified, and also every `period` seconds.
+
+    Only an embedded runtime has a period, since its launcher may take on a session at any time.
+    """
 
     def __init__(
         self,
@@ -33,40 +36,47 @@ class Sweeper(Actor):
         storage: Storage,
         conditions: Callable[[], Conditions],
         actors: Registry,
+        nudge_queue: Callable[[str], None],
         period: float = math.inf,
     ) -> None:
         super().__init__(key, mailbox)
         self._storage = storage
         self._conditions = conditions
         self._actors = actors
+        self._nudge_queue = nudge_queue
         self._period = period
 
     async def act(self) -> None:
         self.act_again_in(self._period)
-        for run in await self._storage.read(lambda store: store.runs.all()):
+        machine = self._conditions().machine
+        queues, runs, itself = await self._storage.read(
+            lambda store: (store.queues.names_in_use(), store.runs.all(), store.hosts.on(machine))
+        )
+        for name in queues:
+            self._nudge_queue(name)
+        for run in runs:
             self._actors.nudge(SessionActor, run.session_id)
         # This daemon may still be stored as a host, from its time as a standby. That row would be
-        # marked as away, and the next leader would then give up the runs here without a lease.
-        machine = self._conditions().machine
-        if itself := await self._storage.read(lambda store: store.hosts.on(machine)):
+        # marked as away, and the next leader would then abandon the runs here without a lease.
+        if itself:
             await self._storage.write(lambda store: store.hosts.remove(itself))
         for mailbox in self._actors.with_waiters():
             mailbox.nudge()
             await trio.sleep(_PAUSE_SECONDS)
         after = ""
-        while step := await self._storage.read(partial(self._look, self._conditions(), after)):
+        while step := await self._storage.read(partial(self._find_work, self._conditions(), after)):
             for id in (id for id, has_work in step.items() if has_work):
                 self._actors.nudge(SessionActor, id)
             after = max(step)
             await trio.sleep(_PAUSE_SECONDS)
 
-    def _look(self, now: Conditions, after: str, store: Store) -> dict[str, bool]:
+    def _find_work(self, context: Conditions, after: str, store: Store) -> dict[str, bool]:
         ids = store.sessions.alive_after(after, _STEP)
-        return {id: self._has_work(store, now, id) for id in ids}
+        return {id: self._has_work(store, context, id) for id in ids}
 
-    def _has_work(self, store: Store, now: Conditions, session_id: str) -> bool:
+    def _has_work(self, store: Store, context: Conditions, session_id: str) -> bool:
         standing = store.sessions.standing(session_id)
         assert standing
         may_be_deadlocked = standing.is_asking and standing.is_asked
-        is_watched = standing.session.pid or may_be_out_of_reach(now, standing)
-        return bool(is_watched or may_be_deadlocked or decide_wake(store, now, standing, ()))
+        is_watched = standing.session.pid or may_be_out_of_reach(context, standing)
+        return bool(is_watched or may_be_deadlocked or decide_wake(store, context, standing, ()))

@@ -17,8 +17,9 @@ from ...base.config import seconds
 from ...base.logs import SessionLog
 from ...base.names import check_host_name, check_machine
 from ...hosts.arrivals import arrive, is_as_stored
-from ...hosts.host_actor import DutiesChange, HostActor, LiveRun, Process, duties_on
+from ...hosts.host_actor import HostActor, LiveRun, Process, duties_on
 from ...hosts.views import HostInfo, all_hosts
+from ...kernel.actor import Until
 from ...queues.job_actor import JobOrder, order_for
 from ...sessions import events
 from ...sessions.lifecycle import Exit
@@ -142,8 +143,11 @@ class Attend(Wait[Orders]):
             if {*(run.run_id for run in duties.runs), *duties.jobs} <= set(self.known):
                 longest = seconds(parts.config.liveness.host_lease) / _CALLS_PER_LEASE
                 with self.patience(), trio.move_on_after(longest):
-                    await parts.actors.ask(HostActor, self.machine, DutiesChange(self.version))
+                    await parts.actors.ask(HostActor, self.machine, Until(self._has_new_duties))
             return await parts.storage.read(lambda store: self._orders(store, caller))
+
+    def _has_new_duties(self, store: Store) -> bool:
+        return duties_on(store, self.machine).version != self.version
 
     def _as_a_host(self, caller: Caller) -> Host:
         if self.name or caller.confined:

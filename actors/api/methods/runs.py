@@ -14,6 +14,7 @@ from ....storage.naming import Name, Wording, in_text, shown
 from ....storage.records import Environment, Session
 from ....storage.store import Store
 from ...base.config import seconds
+from ...kernel.actor import Until
 from ...mail.backlog import mark_read
 from ...mail.delivery import Delivery
 from ...mail.sending import Letter, Sent, deliver
@@ -24,7 +25,7 @@ from ...sessions.revival import end_unless_revived
 from ...sessions.states import order_run, record, revive, stop
 from ...sessions.views import SessionInfo, details_of
 from ...supervisor.loop_guard import viewer_for
-from ...wakes.session_actor import RunIsOver, SessionActor
+from ...wakes.session_actor import SessionActor
 from ..caller import Caller
 from .budgets import refuse_if_over_budget
 from .call import Body, Call, Keyed, R, Target, Text, Write, family, method
@@ -66,6 +67,14 @@ class _Ending(Keyed[R]):
         return _UntilItsRunIsOver(self, session, [o for o in others if o.ended])
 
 
+def _until_run_ends(session_id: str, number: int) -> Until:
+    def has_ended(store: Store) -> bool:
+        standing = store.sessions.standing(session_id)
+        return not (standing and standing.run and standing.run.number == number)
+
+    return Until(has_ended)
+
+
 @family
 class _UntilItsRunIsOver(Call[SessionInfo]):
     method = "the wait for a run's end"
@@ -78,9 +87,11 @@ class _UntilItsRunIsOver(Call[SessionInfo]):
         parts, id = caller.parts, self.before.id
         with suppress(MootError):  # the order is stored, and is carried out whatever fails here
             with trio.move_on_after(seconds(parts.config.sessions.stop_grace) + 10):
-                await parts.actors.ask(SessionActor, id, RunIsOver(self.before.runs))
+                await parts.actors.ask(SessionActor, id, _until_run_ends(id, self.before.runs))
                 for other in self.others:
-                    await parts.actors.ask(SessionActor, other.id, RunIsOver(other.runs))
+                    await parts.actors.ask(
+                        SessionActor, other.id, _until_run_ends(other.id, other.runs)
+                    )
             return await commit_final_result(self.call, caller, self._after, SessionInfo)
         return self.before
 

@@ -23,7 +23,7 @@ from ...queues.baseline import begin_a_night
 from ...queues.dependencies import fates_of
 from ...queues.holding import Assignment, hand_to_script, take_back
 from ...queues.prospects import why_stuck
-from ...queues.queue_actor import QueueActor, TaskIsReady, Until, UntilDone, has_scripts
+from ...queues.queue_actor import QueueActor, TaskIsReady, UntilChanged, UntilDone, has_scripts
 from ...queues.settling import cancel
 from ...queues.states import reopen
 from ...queues.steps import next_task
@@ -407,7 +407,7 @@ class WaitForQueue(Wait[Progress]):
             lambda store: store.tasks.first_blocked(name)
         )
         with trio.move_on_after(_STUCK_AFTER_SECONDS if look.stuck or is_blocked else math.inf):
-            await caller.parts.actors.ask(QueueActor, name, Until(differs, caller.id))
+            await caller.parts.actors.ask(QueueActor, name, UntilChanged(differs, caller.id))
 
     def _look(self, caller: Caller, name: str, store: Store) -> _Look:
         queue, now = store.queues.get(name), caller.parts.conditions()
