@@ -7,7 +7,6 @@ that was cut short.
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import TypeVar
 
 import trio
 from attrs import frozen
@@ -20,11 +19,9 @@ from ...storage.store import Store
 from ..base.logs import SessionLog, log_folders, remove_log_folders
 from ..queues.queue_actor import until_it_is_gone
 from ..sessions import states
-from ..writer.pruner import give_space_back, leave_room_for_writers
+from ..writer.pruner import give_space_back, write_and_pause, write_in_batches
 from ..writer.storage import Storage
 from .parts import Parts
-
-T = TypeVar("T")
 
 _NAMES_PER_STEP = 20
 _ANSWERS_PER_STEP = 50
@@ -104,12 +101,12 @@ async def empty_streams(
     """Returns those that it emptied, and how many messages went. One in use again is left."""
     emptied: list[str] = []
     messages = 0
-    for batch in _batches(names, _NAMES_PER_STEP):
+    for start in range(0, len(names), _NAMES_PER_STEP):
+        batch = names[start : start + _NAMES_PER_STEP]
         while batch:
-            done, batch, count = await storage.write(partial(_empty_some, cutoff, batch))
+            done, batch, count = await write_and_pause(storage, partial(_empty_some, cutoff, batch))
             emptied += done
             messages += count
-            await leave_room_for_writers()
     return emptied, messages
 
 
@@ -132,11 +129,10 @@ async def _trim(storage: Storage, topic: str, cutoff: Cutoff) -> int:
     through = await storage.read_slowly(lambda store: store.leftovers.last_old_seq(topic, cutoff))
     total, has_left_some = 0, through > 0
     while has_left_some:
-        count, has_left_some = await storage.write(
-            lambda store: store.retention.drop_some(topic, through, _MESSAGES_PER_STEP)
+        count, has_left_some = await write_and_pause(
+            storage, lambda store: store.retention.drop_some(topic, through, _MESSAGES_PER_STEP)
         )
         total += count
-        await leave_room_for_writers()
     return total
 
 
@@ -146,19 +142,15 @@ async def _remove_mail_about_tasks(storage: Storage, cutoff: Cutoff) -> int:
     def step(serials: Sequence[int], store: Store) -> int:
         return store.retention.drop_these(inbox_of(OPERATOR), serials, OPERATOR)
 
-    total = 0
     found = await storage.read_slowly(lambda store: store.leftovers.mail_about_tasks(cutoff))
-    for batch in _batches(found, _ANSWERS_PER_STEP):
-        total += await storage.write(partial(step, batch))
-        await leave_room_for_writers()
-    return total
+    return sum(await write_in_batches(storage, step, found, _ANSWERS_PER_STEP))
 
 
 async def _remove_usage(storage: Storage, cutoff: Cutoff) -> None:
     found = await storage.read_slowly(lambda store: store.leftovers.usage(cutoff))
-    for batch in _batches(found, _MESSAGES_PER_STEP):
-        await storage.write(lambda store, batch=batch: store.usage.remove_rows(batch))
-        await leave_room_for_writers()
+    await write_in_batches(
+        storage, lambda rows, store: store.usage.remove_rows(rows), found, _MESSAGES_PER_STEP
+    )
 
 
 async def _remove_all(
@@ -171,12 +163,9 @@ async def _remove_all(
     def step(batch: Sequence[str], store: Store) -> list[str]:
         return [remove(store, key) for key in find(store, batch)]
 
-    names: list[str] = []
     found = await storage.read_slowly(lambda store: find(store, None))
-    for batch in _batches(found, _NAMES_PER_STEP):
-        names += await storage.write(partial(step, batch))
-        await leave_room_for_writers()
-    return tuple(names)
+    batches = await write_in_batches(storage, step, found, _NAMES_PER_STEP)
+    return tuple(name for names in batches for name in names)
 
 
 def _old_sessions(cutoff: Cutoff, store: Store, among: Collection[str] | None) -> list[str]:
@@ -221,7 +210,3 @@ async def _remove_ownerless_logs(parts: Parts) -> None:
 
 def _topics_among(streams: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in streams if not name.startswith((INBOX, ROOM)))
-
-
-def _batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[at : at + size] for at in range(0, len(items), size)]

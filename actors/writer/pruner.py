@@ -1,8 +1,9 @@
 """Applies retention to messages and logs, forgets old keys, and gives the freed space back."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 import trio
 from attrs import frozen
@@ -17,6 +18,9 @@ from ..kernel.clock import Clock
 from ..kernel.mailbox import Ask, Mailbox
 from .storage import Storage
 from .storage_actor import InAThread
+
+T = TypeVar("T")
+Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_PASSES = 60
 _SECONDS_BETWEEN_LOOKS_AT_LOGS = 600  # each look lists every session's folder
@@ -127,8 +131,19 @@ async def give_space_back(storage: Storage) -> None:
     await _repeat(storage, lambda store: store.retention.shrink(_PAGES_PER_STEP))
 
 
-async def leave_room_for_writers() -> None:
+async def write_and_pause(storage: Storage, step: Callable[[Store], T]) -> T:
+    """Commit one step of a long removal, and then pause so that other writes go first."""
+    result = await storage.write(step)
     await trio.sleep(_PAUSE_FOR_WRITERS_SECONDS)
+    return result
+
+
+async def write_in_batches(
+    storage: Storage, step: Callable[[Sequence[Item], Store], T], items: Sequence[Item], size: int
+) -> list[T]:
+    """Commit `step` for each `size` items in turn, and return its results."""
+    batches = (items[at : at + size] for at in range(0, len(items), size))
+    return [await write_and_pause(storage, partial(step, batch)) for batch in batches]
 
 
 async def _repeat(storage: Storage, step: Callable[[Store], bool]) -> None:
