@@ -6,9 +6,16 @@ from contextlib import closing, contextmanager
 import trio
 
 from ..storage.errors import MootError
-from ..storage.leaders import LEASE_SECONDS, SILENCE_SECONDS, Leader, Seat, Sighting, Term
-from ..storage.seats import seat_at
-from ..storage.secrets import OPERATOR_TOKEN
+from ..storage.leaders import (
+    LEASE_SECONDS,
+    SILENCE_SECONDS,
+    Leader,
+    LeaderLock,
+    LeaderStatus,
+    Term,
+)
+from ..storage.opening import require_postgres_extra
+from ..storage.secrets import OPERATOR_TOKEN, KeySource
 from .api.secrets import hand_out_the_operators
 from .base.home import Home, writing_to
 from .credentials import withholding
@@ -20,11 +27,19 @@ from .writer.tenure import over_the_network
 _LOOK_SECONDS = 0.5
 
 
+def leader_lock_at(url: str, key: KeySource, machine: str) -> LeaderLock:
+    """Return the leader lock of the database at `url`, for the daemon on `machine`."""
+    require_postgres_extra()
+    from ..storage.postgres.leadership import PostgresLeaderLock  # it needs the extra
+
+    return PostgresLeaderLock(url, key, machine)
+
+
 @contextmanager
-def seat_for(home: Home, url: str) -> Generator[Seat]:
+def seat_for(home: Home, url: str) -> Generator[LeaderLock]:
     """Opens the seat with the home's key, and keeps the database's credentials from runs."""
     with writing_to(home):
-        seat = seat_at(url, KeyFile(home), home.machine_id())
+        seat = leader_lock_at(url, KeyFile(home), home.machine_id())
     with closing(seat), withholding(seat.credentials):
         yield seat
 
@@ -32,8 +47,8 @@ def seat_for(home: Home, url: str) -> Generator[Seat]:
 class Candidate:
     """`changed` is set, and replaced, after each look and when the daemon begins to lead."""
 
-    def __init__(self, seat: Seat, home: Home) -> None:
-        self.sighting = Sighting(is_vacant=True)
+    def __init__(self, seat: LeaderLock, home: Home) -> None:
+        self.sighting = LeaderStatus(is_vacant=True)
         self.seen_at = 0.0
         self.trouble: MootError | None = None
         self.is_leading = False
@@ -87,7 +102,7 @@ class Candidate:
 
     def lead(self) -> None:
         self.is_leading = True
-        self.sighting = Sighting(is_vacant=True)
+        self.sighting = LeaderStatus(is_vacant=True)
         self.note(None)
 
     def step_down(self, why: MootError | None) -> None:

@@ -21,9 +21,9 @@ def inbox_of(owner: str) -> str:
 
 
 def readable(wording: str, viewer: str = "") -> str:
-    """Writes each name in a text as someone in the project `viewer` would type it.
+    """Format each name in a text as someone in the project `viewer` would type it.
 
-    It finds the names that `naming.in_text` has marked.
+    Only the names that `naming.in_text` has marked are found.
     """
     if SEPARATOR in wording:
         import re  # every command imports this file, and `re` is slow to import
@@ -37,7 +37,7 @@ def message_id(serial: int) -> str:
 
 
 def serial_of(message_id: str) -> int:
-    """A message's place in the order of all writes, or 0 if this is not a message id."""
+    """Return the serial in a message's id, or 0 if this is not a message id."""
     prefix, digits = message_id[:4], message_id[4:]
     is_an_id = prefix == "msg_" and len(digits) == 16 and not digits.strip("0123456789abcdef")
     return int(digits, 16) if is_an_id and digits < "8" else 0

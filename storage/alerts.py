@@ -16,6 +16,8 @@ _REMEMBERED_SECONDS = 86400
 
 @frozen
 class Failure:
+    """An alert target that cannot be reached, with its latest error."""
+
     target: str
     label: str
     error: str
@@ -30,10 +32,11 @@ class Alerts:
     def sent_to(self, target: str) -> set[str]:
         return set(self._db.values("SELECT entry FROM alerts WHERE target = ?", (target,)))
 
-    def note_sent(self, target: str, entries: Collection[str], standing: Collection[str]) -> None:
+    def note_sent(self, target: str, entries: Collection[str], current: Collection[str]) -> None:
+        """Record that entries were sent, and forget old ones that are no longer `current`."""
         self._db.change(
             f"DELETE FROM alerts WHERE target = ? AND sent_at < ? AND entry NOT IN {each_of('?')}",
-            (target, self._db.now - _REMEMBERED_SECONDS, as_json(list(standing))),
+            (target, self._db.now - _REMEMBERED_SECONDS, as_json(list(current))),
         )
         self._db.change(
             """INSERT INTO alerts SELECT ?, value, ? FROM json_each(?)
@@ -56,6 +59,7 @@ class Alerts:
         return self._failures.where("true ORDER BY label")
 
     def keep_only(self, targets: Collection[str]) -> None:
+        """Forget all targets but these."""
         for table in ("alerts", "alert_failures"):
             sql = f"DELETE FROM {table} WHERE target NOT IN {each_of('?')}"
             self._db.change(sql, (as_json(list(targets)),))

@@ -1,4 +1,4 @@
-"""What makes a request an approval: the call that it is about, and the verdict on that call."""
+"""Approvals: the tool call that a request asks permission for, and the verdict on it."""
 
 from typing import Literal
 
@@ -15,9 +15,9 @@ _OF_PENDING_REQUESTS = "request_id IN (SELECT id FROM requests WHERE status = 'p
 
 @frozen
 class Approval:
-    """`input` is a JSON object, as text. `reason` is the operator's, for a denial.
+    """A tool call. `input` is a JSON object as text, and `reason` explains a denial.
 
-    `verdict` stays `pending` here if the request is cancelled, which is how it is withdrawn.
+    To withdraw an approval is to cancel its request, so `verdict` then stays `pending`.
     """
 
     request_id: str
@@ -40,7 +40,7 @@ class Approvals:
         return self._table.first("request_id = ?", (request_id,))
 
     def pending(self, after: str = "", limit: int = NO_LIMIT) -> list[Approval]:
-        """The oldest first, from the one that follows the request `after`."""
+        """Return the pending approvals that follow the request `after`, oldest first."""
         condition = _OF_PENDING_REQUESTS.format("target_id = ? AND id > ?")
         return self._table.where(
             f"{condition} ORDER BY request_id LIMIT ?", (OPERATOR, after, limit)
@@ -51,7 +51,7 @@ class Approvals:
         return self._table.where(f"{condition} ORDER BY request_id", (asker_id,))
 
     def pending_askers(self) -> dict[str, str]:
-        """The id of the asker of each pending approval, by the id of its request."""
+        """Return the id of each pending approval's asker, by the id of its request."""
         rows = self._db.rows(
             """SELECT id, asker_id FROM requests CROSS JOIN approvals ON request_id = id
                WHERE status = 'pending' AND target_id = ?""",

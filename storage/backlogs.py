@@ -1,7 +1,7 @@
 """A session's unread mail, over its inbox and all its rooms at once.
 
-Each question is one statement, however many rooms there are. `hidden` is the mail that is in
-someone's hands already: in a run's prompt, or on its way to a reader.
+Each query is one statement, however many rooms there are. `hidden` is the mail that has been
+claimed already: it is in a run's prompt, or on its way to a reader.
 """
 
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _SOURCES = f"""WITH sources AS MATERIALIZED (
 _EACH_SOURCE = "sources AS streams"  # the name by which the SQL about read positions knows them
 _ONE_SOURCE = "(SELECT 1) AS one"  # in a subquery, which is about its outer query's source
 
-_IS_NEWS = f"""(direct OR sender != :reader)
+_IS_DELIVERABLE = f"""(direct OR sender != :reader)
     AND streams.name || ' ' || messages.seq NOT IN {each_of(":hidden")}"""
 _UNSEEN_REVISIONS = f"""revisions WHERE revisions.room = members.room AND author != :reader
     AND revision > max(seen_revision, coalesce((
@@ -32,11 +32,11 @@ _UNSEEN_REVISIONS = f"""revisions WHERE revisions.room = members.room AND author
 
 def _unread(sources: str, index: str, condition: str = "true") -> str:
     on = f"messages.stream_id = streams.id AND messages.seq {IN_RANGE} AND {condition}"
-    return f"{sources} {WITH_RANGES} {walk('messages', on, 'seq', index)} WHERE {_IS_NEWS}"
+    return f"{sources} {WITH_RANGES} {walk('messages', on, 'seq', index)} WHERE {_IS_DELIVERABLE}"
 
 
 def _unread_in(table: str, sources: str) -> str:
-    """The reader's unread rows of `mentions` or `authors`."""
+    """Return the SQL for the reader's unread rows of `mentions` or `authors`."""
     on = f"{table}.stream_id = streams.id AND session_id = :reader AND {table}.seq {IN_RANGE}"
     return f"{sources} {WITH_RANGES} {walk(table, on, 'seq')}"
 
@@ -48,12 +48,12 @@ def _waking(sources: str) -> str:
 def _mentioning(sources: str) -> str:
     on = "messages.stream_id = streams.id AND messages.seq = mentions.seq"
     return f"""{_unread_in("mentions", sources)} {walk("messages", on, "seq")}
-        WHERE {_IS_NEWS} AND wakes"""
+        WHERE {_IS_DELIVERABLE} AND wakes"""
 
 
 # A LIMIT here has no ORDER BY, which would sort all that is unread. The joins are held in their
 # order and walk their indexes, so the rows come source by source, oldest first.
-_FIRST_REASON = f"""{_SOURCES}
+_OLDEST_WAKING = f"""{_SOURCES}
 SELECT min(serial) FROM (
     SELECT CASE notify
         WHEN 'all' THEN (SELECT serial FROM {_waking(_ONE_SOURCE)} AND serial > :after LIMIT 1)
@@ -93,7 +93,7 @@ _MARKED = f"""json_each(:marks) AS mark CROSS JOIN streams ON name = mark.value 
 
 
 class Tally(NamedTuple):
-    """`missed` counts the unread messages that retention took, all up to `pruned_seq`."""
+    """A stream's unread count. `missed` counts the unread messages pruned, up to `pruned_seq`."""
 
     stream: str
     pruned_seq: int
@@ -108,16 +108,16 @@ class Backlogs:
     def first_reason(
         self, reader: str, hidden: Sequence[Mark], after: int = 0, *, with_inbox: bool = True
     ) -> int:
-        """The serial of the oldest message or revision past `after` that should wake it, or 0."""
+        """Return the serial of the oldest waking message or revision after `after`, or 0."""
         bindings = _bindings(reader, hidden) | {"after": after, "with_inbox": with_inbox}
-        return self._db.value(_FIRST_REASON, bindings) or 0
+        return self._db.value(_OLDEST_WAKING, bindings) or 0
 
     def tallies(self, reader: str) -> list[Tally]:
-        """One for each stream that has news. The reader's own posts are no news."""
+        """Return a tally for each stream with unread or missed messages, ignoring own posts."""
         return [Tally(*row) for row in self._db.rows(_TALLIES, _bindings(reader, ()))]
 
     def count_hidden(self, reader: str, hidden: Sequence[Mark]) -> int:
-        """How many of the unread messages in the tallies are hidden."""
+        """Count the messages in the tallies that are hidden."""
         if not (marks := _pairs(hidden)):
             return 0
         return self._db.value(
@@ -128,12 +128,12 @@ class Backlogs:
         )
 
     def most_urgent(self, reader: str, hidden: Sequence[Mark], limit: int) -> list[str]:
-        """The ids of unread messages: first what concerns a request, then what wakes."""
+        """Return ids of unread messages: first those about requests, then those that wake."""
         bindings = _bindings(reader, hidden) | {"limit": limit}
         return list(map(message_id, self._db.values(_MOST_URGENT, bindings)))
 
     def own_posts(self, reader: str, limit: int) -> list[Mark]:
-        """Some of the reader's own unread room posts."""
+        """Return some of the reader's own unread room posts."""
         rows = self._db.rows(
             f"{_SOURCES} SELECT name, seq FROM {_unread_in('authors', _EACH_SOURCE)} LIMIT :limit",
             _bindings(reader, ()) | {"limit": limit},
@@ -141,7 +141,7 @@ class Backlogs:
         return [Mark(stream, (seq,)) for stream, seq in rows]
 
     def unseen_revisions(self, reader: str, hidden: Sequence[Mark]) -> dict[str, Revision]:
-        """For each room whose context someone else has changed, the newest such change."""
+        """Return the newest unseen revision by someone else of each room's context."""
         rows = self._db.rows(
             f"""SELECT members.room, newest.revision, author_id, author_name, created_at
                 FROM members CROSS JOIN revisions AS newest
@@ -153,7 +153,7 @@ class Backlogs:
         return {room: Revision(*revision) for room, *revision in rows}
 
     def longest_chain(self, reader: str, marks: Sequence[Mark]) -> Chain | None:
-        """The chain of the most-travelled waking message or revision in `marks`.
+        """Return the chain with the most hops among the waking mail in `marks`.
 
         Within a stream, a message from the operator outranks all others.
         """

@@ -6,5 +6,5 @@ UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U00
 
 
 def spaced(text: str) -> str:
-    """Makes a word of each such character, so that any run of them can be found as a phrase."""
+    """Put spaces around each such character, so that any run of them can be found as a phrase."""
     return re.sub(f"[{UNSPACED}]+", lambda run: f" {' '.join(run[0])} ", text)

@@ -1,4 +1,4 @@
-"""What would let another program in where moot has been let in."""
+"""The credentials that moot itself uses, which runs must not inherit."""
 
 from collections.abc import Collection
 
@@ -7,8 +7,10 @@ from attrs import frozen
 
 @frozen(repr=False)
 class Credentials:
-    """`secrets` are texts such as a password. `variables` are names with the values that lead to
-    one, such as `PGSSLKEY` with the path of a private key.
+    """Secrets, and the variables that lead to secrets.
+
+    `secrets` are texts such as a password. `variables` are pairs of a name and a value, such as
+    `PGSSLKEY` and the path of a private key.
     """
 
     secrets: Collection[str] = ()

@@ -1,4 +1,4 @@
-"""What the store needs of a connection to either engine, and the pieces of SQL that all share."""
+"""The interface of a connection to either engine, and the pieces of SQL that all tables share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -20,11 +20,11 @@ NO_LIMIT = 1 << 62
 
 @define
 class News:
-    """What a transaction touched, for the actors that have to look again."""
+    """The change set of a transaction: what it touched, so that the right actors are notified."""
 
     streams: set[str] = Factory(set[str])
     sessions: set[str] = Factory(set[str])
-    mailed: set[str] = Factory(set[str])  # sessions that got inert mail
+    mailed: set[str] = Factory(set[str])  # sessions that got mail which needs no action from moot
     rooms: set[str] = Factory(set[str])
     recounted: set[str] = Factory(set[str])  # streams that were acked or pruned
     senders: set[str] = Factory(set[str])  # of direct messages
@@ -32,7 +32,7 @@ class News:
     deleted: set[str] = Factory(set[str])  # sessions, and the streams of rooms
     queues: set[str] = Factory(set[str])
     revoked: set[str] = Factory(set[str])  # the digests of named tokens, and sessions' ids
-    deeds: list[str] = Factory(list[str])  # who did what, for the log
+    deeds: list[str] = Factory(list[str])  # audit entries: who did what
     failed_wakes: list[str] = Factory(list[str])  # the kind of each
     commit_seconds: float = 0
     machines: set[str] = Factory(set[str])  # whose runs, jobs or processes changed
@@ -42,7 +42,7 @@ class News:
 
     @property
     def concerned(self) -> set[str]:
-        """The sessions that have any news."""
+        """The sessions that changed or got mail."""
         return self.sessions | self.mailed
 
     @property
@@ -51,28 +51,29 @@ class News:
         return bool(self.streams or self.sessions or self.rooms or self.recounted or self.queues)
 
 
-@lru_cache(maxsize=1)  # a transaction asks for its own again and again
+@lru_cache(maxsize=1)  # a transaction formats its own time again and again
 def timestamp(seconds: float) -> str:
+    """Format a time in ISO 8601, in UTC and with milliseconds."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
 def first_serial_at(seconds: float) -> int:
-    """The lowest serial that a write at this time can have. Its upper bits are the milliseconds."""
+    """Return the lowest serial of a write at this time. The upper bits are milliseconds."""
     return int(seconds * 1000) << 20
 
 
 def time_of(serial: int) -> float:
-    """When a write was made, on the steady clock."""
+    """Return when the write with this serial was made, on the steady clock."""
     return (serial >> 20) / 1000
 
 
 def as_json(values: object) -> str:
-    """Packs a list for `json_each`, so that one cached statement serves any length."""
+    """Pack a list for `json_each`, so that one cached statement serves any length."""
     return orjson.dumps(values).decode()
 
 
 def each_of(parameter: str) -> str:
-    """The SQL for the texts in a list that `as_json` packed, to follow an IN."""
+    """Return the SQL, to follow an IN, for the texts in a list that `as_json` packed."""
     return f"(SELECT value FROM json_each({parameter}))"
 
 
@@ -82,19 +83,19 @@ def each_number_of(parameter: str) -> str:
 
 
 def number_at(array: str, index: int) -> str:
-    """The SQL for a whole number in a JSON array."""
+    """Return the SQL for a whole number in a JSON array."""
     return f"CAST({array} ->> {index} AS INTEGER)"
 
 
 def by_engine(*, sqlite: str, postgres: str) -> str:
-    """A piece of SQL that each engine needs in a form of its own. Neither may hold another."""
+    """Return SQL that has a form for each engine. These cannot be nested."""
     return f"/*sqlite*/{sqlite}/*postgres {postgres}*/"
 
 
 def walk(table: str, on: str, order: str, index: str = "", *, or_none: bool = False) -> str:
-    """The SQL that joins, to each row so far, a table's rows in the order of an index.
+    """Return the SQL that joins, to each row so far, a table's rows in the order of an index.
 
-    So the result has an order without being sorted, and a LIMIT stops the work early. With
+    The result then has an order without being sorted, and a LIMIT stops the work early. With
     `or_none` it is a LEFT JOIN.
     """
     join = "LEFT JOIN" if or_none else "CROSS JOIN"
@@ -105,9 +106,9 @@ def walk(table: str, on: str, order: str, index: str = "", *, or_none: bool = Fa
     )
 
 
-def is_url(place: str) -> bool:
-    """Whether a store's place is a PostgreSQL database. Anything else is an SQLite file."""
-    return place.startswith(("postgresql://", "postgres://"))
+def is_url(location: str) -> bool:
+    """Return whether a location is a PostgreSQL database. Anything else is an SQLite file."""
+    return location.startswith(("postgresql://", "postgres://"))
 
 
 class Words(Protocol):
@@ -116,32 +117,33 @@ class Words(Protocol):
     def add(self, entry: int, text: str) -> None: ...
 
     def add_messages(self, source: str, bindings: Bindings) -> None:
-        """Adds the rows of `messages` that a FROM clause gives."""
+        """Add the rows of `messages` that a FROM clause gives."""
 
     def remove(self, entries: str, bindings: Bindings) -> None:
-        """Removes the entries that a SELECT gives."""
+        """Remove the entries that a SELECT gives."""
 
     def merge_some(self, pages: int) -> bool:
-        """Tidies the index, which also drops what was pruned. Says whether it found work."""
+        """Compact part of the index, dropping removed entries. Return whether there was work."""
         ...
 
     def newest(self, phrases: Sequence[str], since: int, before: int, limit: int) -> list[int]:
-        """The serials of the short messages that have every phrase."""
+        """Return the serials of the short messages that have every phrase, newest first."""
         ...
 
     def in_pieces(self, phrases: Sequence[str]) -> list[int]:
-        """The serials of the long messages that have every phrase, each in any of their pieces."""
+        """Return the serials of the long messages that have every phrase, each in any piece."""
         ...
 
     def excerpt(self, serial: int, start: int, size: int) -> str:
-        """Some bytes of a body, without any character that they cut in two."""
+        """Return a range of a body's bytes as text, without any character that is cut in two."""
         ...
 
 
 class Database(ABC):
-    """`now` is on the steady clock, which is `drift` seconds ahead of the wall clock.
+    """One connection, with the time and the change set of its current transaction.
 
-    If it `is_remote`, any call may wait for a network, and so belongs on a thread.
+    `now` is on the steady clock, which is `drift` seconds ahead of the wall clock. If the database
+    `is_remote`, any call may wait for the network, and so belongs on a thread.
     """
 
     is_remote: ClassVar[bool]
@@ -161,11 +163,11 @@ class Database(ABC):
 
     @abstractmethod
     def change(self, sql: str, bindings: Bindings = ()) -> int:
-        """Runs a statement and returns how many rows it changed."""
+        """Run a statement, and return how many rows it changed."""
 
     @abstractmethod
     def run(self, sql: str, bindings: Bindings = ()) -> None:
-        """Like `change`, but with no answer to wait for, so it may travel with what follows."""
+        """Run a statement whose result is not needed. It may be deferred until the next one."""
 
     @abstractmethod
     def change_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -173,73 +175,73 @@ class Database(ABC):
 
     @abstractmethod
     def scan(self, sql: str, bindings: Bindings = ()) -> Generator[Row]:
-        """Yields rows one at a time, for results that may not fit in memory together."""
+        """Yield rows one at a time, for results that may not fit in memory together."""
 
     @abstractmethod
     def scan_page(self, sql: str, bindings: Bindings, limit: int, text: str) -> Generator[Row]:
-        """Like `scan`. It may end after the first row that does not fit on the `page`."""
+        """Like `scan`, but it may stop after the first row that does not fit on a `page`."""
 
     @abstractmethod
     def take_serials(self, count: int) -> int:
-        """Reserves `count` places in the order of all writes, and returns the first.
+        """Reserve `count` serials, which order all writes, and return the first.
 
-        Serials follow the steady clock. So they tell a write's age, and ids stay unique even
-        after an older backup is restored.
+        Serials follow the steady clock. So they tell a write's age, and ids stay unique even after
+        an older backup is restored.
         """
 
     @abstractmethod
     def begin(self) -> None:
-        """Begins the one transaction that may write. It or a statement may be `storage-busy`."""
+        """Begin a write transaction. This or a later statement may raise `storage-busy`."""
 
     @abstractmethod
     def begin_reading(self) -> None:
-        """Lets the reads until `roll_back` see the same commit."""
+        """Make all reads until `roll_back` see the same commit."""
 
     @abstractmethod
     def commit(self) -> None:
-        """Returns once the transaction is synced, or fails, perhaps with `outcome-unknown`."""
+        """Return once the transaction is synced. A failure may be `outcome-unknown`."""
 
     @abstractmethod
     def roll_back(self) -> None:
-        """Ends the transaction, if there is one. It never fails."""
+        """End the transaction, if there is one. This never fails."""
 
     @abstractmethod
     def atomically(self) -> AbstractContextManager[None]:
-        """Undoes the block if it raises, and keeps the rest of the transaction."""
+        """Undo the block if it raises, and keep the rest of the transaction."""
 
     @abstractmethod
     def open_reader(self) -> "Database":
-        """Another connection to the same database. Opening it waits for no network."""
+        """Return another connection to the same database, without waiting for the network."""
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
     def size(self) -> int:
-        """The bytes that it takes on its disk."""
+        """Return the database's size on disk, in bytes."""
 
     # The rest is for an engine that leaves its upkeep to moot.
 
     def free_pages(self) -> int:
-        """How many pages it could give back to the file system."""
+        """Return how many pages could be given back to the file system."""
         return 0
 
     def shrink(self, pages: int) -> bool:
-        """Gives some free pages back, and says whether more are left."""
+        """Give some free pages back, and return whether more are left."""
         return False
 
     def checkpoint(self) -> None:  # noqa: B027
-        """Folds the log into the file, and lets both shrink."""
+        """Copy the write-ahead log into the file, and let both shrink."""
 
     def erasing(self) -> AbstractContextManager[None]:
-        """Overwrites what the block replaces, which would otherwise stay in free space."""
+        """Overwrite what the block deletes, which would otherwise stay in free space."""
         return nullcontext()
 
     def check_files(self, code: str) -> None:  # noqa: B027
-        """Fails with this code if its files are no longer the ones that were opened."""
+        """Raise an error with this code if the files are no longer the ones that were opened."""
 
     def hang_up(self) -> None:  # noqa: B027
-        """Fails any call that waits for a network, now or later. Any thread may call it."""
+        """Fail any call that waits for the network, now or later. Any thread may call this."""
 
     def value(self, sql: str, bindings: Bindings = (), default: Any = None) -> Any:
         rows = self.rows(sql, bindings)
@@ -262,10 +264,10 @@ class Database(ABC):
         build: Callable[[Row], T],
         text: str = "body",
     ) -> tuple[list[T], bool]:
-        """Up to `limit` rows, and whether more follow.
+        """Return up to `limit` built rows, and whether more follow.
 
-        The last column, which is named `text`, bounds the page too. The first row is taken at any
-        size.
+        The total length of the last column, which is named `text`, limits the page too. The first
+        row is taken at any size.
         """
         items: list[T] = []
         size = 0

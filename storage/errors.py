@@ -16,7 +16,7 @@ class MootError(Exception):
         return self.message
 
     def seen_from(self, project: str) -> "MootError":
-        """Returns the error with its names as someone in that project would type them."""
+        """Return the error with its names as someone in that project would type them."""
         message = readable(self.wording, project)
         return self if message == self.message else MootError(self.code, message)
 
@@ -31,11 +31,11 @@ def error_json(error: MootError) -> dict[str, str]:
 
 
 class StorageError(MootError):
-    """The database itself failed, which dooms the whole transaction."""
+    """A failure of the database itself, which fails the whole transaction."""
 
 
 class StatementRefused(StorageError):
-    """The database is well, but could not take one write. The others may be tried without it."""
+    """A working database's refusal of one write. The others may be retried without it."""
 
 
 def outcome_unknown(cause: StorageError) -> StorageError:

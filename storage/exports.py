@@ -97,9 +97,9 @@ _QUERIES = {
 }
 
 
-def export_records(place: str) -> Iterator[Record]:
-    """All as of one commit. Messages come last, in the order that they were written."""
-    with inspecting(place) as database:
+def export_records(location: str) -> Iterator[Record]:
+    """Yield all records as of one commit. Messages come last, in the order written."""
+    with inspecting(location) as database:
         database.begin_reading()
         for type, (fields, source) in _QUERIES.items():
             names = re.findall(r'(\w+)"?(?:,|$)', re.sub(r"\(.*?\)", "", fields))
@@ -114,6 +114,7 @@ def export_records(place: str) -> Iterator[Record]:
 
 
 def _plain(stored: Record) -> Record:
+    """Convert stored names, JSON and times to their exported form."""
     record = (
         stored
         | {key: readable(stored[key]) for key in _NAMES if key in stored}

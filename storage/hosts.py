@@ -1,4 +1,4 @@
-"""The other machines that carry out runs, and what is bound to each."""
+"""Hosts: the other machines that carry out runs."""
 
 from attrs import frozen
 
@@ -12,7 +12,7 @@ _DAEMON_PREFIX = "daemon:"  # no name that a person gives has a colon
 
 @frozen
 class Host:
-    """`machine` is the id of its state folder, and `token_name` names the token that it came with.
+    """A remote machine. `machine` is its home's id, and `token_name` the token it registered with.
 
     The machine of another daemon on the same database is a host too, for the runs that it began.
     """
@@ -20,7 +20,7 @@ class Host:
     name: str
     machine: str
     token_name: str = ""
-    projects: tuple[str, ...] = ()  # the only ones that it serves, if there are any
+    projects: tuple[str, ...] = ()  # the projects that it serves, or empty for all
     hostname: str = ""
     version: str = ""
     agents: tuple[str, ...] = ()
@@ -47,34 +47,36 @@ class Hosts:
         return self._table.first("name = ?", (name,))
 
     def on(self, machine: str) -> Host | None:
+        """Return the host with this machine id, or None."""
         return self._table.first("machine = ?", (machine,))
 
     def all(self) -> list[Host]:
         return self._table.where("true ORDER BY name")
 
     def put(self, host: Host) -> None:
-        """In place of any with its name or its machine."""
+        """Store a host, replacing any that has its name or its machine."""
         for old in {self.get(host.name), self.on(host.machine)}:
             if old:
                 self.remove(old)
         self._table.insert(host)
-        self._alert_all_on(host)
+        self._record_host_change(host)
 
     def remove(self, host: Host) -> None:
         self._db.change("DELETE FROM hosts WHERE name = ?", (host.name,))
-        self._alert_all_on(host)
+        self._record_host_change(host)
 
     def sessions_with_processes_on(self, machine: str) -> list[Session]:
         return self._sessions.where("machine = ? AND pid > 0 ORDER BY id", (machine,))
 
     def count_sessions(self) -> dict[str, int]:
-        """Those that have not ended, by the name of their host."""
+        """Count the sessions that have not ended, by the name of their host."""
         sql = "SELECT host, count(*) FROM sessions WHERE host != '' AND state != 'ended' GROUP BY 1"
         return dict(self._db.rows(sql))
 
-    def _alert_all_on(self, host: Host) -> None:
+    def _record_host_change(self, host: Host) -> None:
+        """Add everything that depends on a host to the change set."""
         news = self._db.news
-        news.sessions.add(OPERATOR)  # whose view of the fleet it changes
+        news.sessions.add(OPERATOR)  # the operator's view of the fleet lists the hosts
         news.machines.add(host.machine)
         news.queues.update(self._db.values("SELECT name FROM queues WHERE hosts != '[]'"))
         with_work_there = """SELECT queue FROM slots

@@ -46,6 +46,7 @@ class Jail:
         )
 
     def held_from(self, author: str, limit: int) -> list[Jailed]:
+        """Return an author's unreleased notices, oldest first."""
         return self._table.where(
             "released_at = '' AND lower(author) = lower(?) ORDER BY id LIMIT ?", (author, limit)
         )
@@ -61,6 +62,7 @@ class Jail:
         self._db.news.sessions.add(jailed.target_id)
 
     def drop_for(self, target_id: str) -> None:
+        """Delete all notices for a session."""
         self._db.change("DELETE FROM jail WHERE target_id = ?", (target_id,))
 
 

@@ -93,7 +93,7 @@ class Jobs:
         self._table = Table(database, "jobs", Job)
 
     def new_id(self) -> str:
-        """Returns the id for a new job. Later jobs have greater ids."""
+        """Return the id for a new job. Later jobs have greater ids."""
         return f"job_{self._db.take_serials(1):016x}"
 
     def add(self, job: Job) -> None:
@@ -110,7 +110,7 @@ class Jobs:
         return self._table.where("true ORDER BY id")
 
     def remove(self, id: str) -> None:
-        """Removes a job. Its machine stops it if it is still running."""
+        """Remove a job. Its machine stops it if it is still running."""
         for machine in self._db.values("DELETE FROM jobs WHERE id = ? RETURNING machine", (id,)):
             self._announce(machine)
 

@@ -23,6 +23,7 @@ class Keys:
         self._db = database
 
     def recall(self, slots: Collection[Slot]) -> dict[Slot, Remembered]:
+        """Return what is stored for those of the keys that have been used."""
         if not slots:
             return {}
         if len(slots) == 1:  # as for most lone writes, which need no list
@@ -42,11 +43,11 @@ class Keys:
         )
 
     def forget(self, slot: Slot) -> None:
-        """Frees the key of a write that has been undone."""
+        """Free the key of a write that has been undone."""
         self._db.change("DELETE FROM keys WHERE caller = ? AND key = ?", slot)
 
     def claim(self, slot: Slot) -> bool:
-        """True for the first to claim a slot: for things that are to happen once."""
+        """Use a key for something that must happen only once. Return whether it was unused."""
         return bool(
             self._db.change(
                 "INSERT INTO keys VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -55,7 +56,7 @@ class Keys:
         )
 
     def expire(self, step: int) -> bool:
-        """Forgets up to `step` old keys, and says whether more may be due."""
+        """Forget up to `step` old keys, and return whether more may be due."""
         return step == self._db.change(
             """DELETE FROM keys
                WHERE rowid IN (SELECT rowid FROM keys ORDER BY rowid LIMIT ?) AND used_at < ?""",
@@ -63,5 +64,6 @@ class Keys:
         )
 
     def next_expiry(self) -> float:
+        """Return when the oldest key expires, or infinity."""
         oldest = self._db.value("SELECT used_at FROM keys ORDER BY rowid LIMIT 1", (), math.inf)
         return oldest + KEPT_SECONDS + 1

@@ -1,4 +1,25 @@
-"""What daemons that share a database know of the one that leads them."""
+"""Leadership: how daemons that share a PostgreSQL database make sure that only one writes.
+
+With one leader, the single writer and all that it keeps in memory work as they do on SQLite. moot
+has no consensus of its own, and relies on the database for each of these parts:
+
+- Election. The leader holds an advisory lock on its writing connection, and commits a heartbeat
+  each second on another. A standby checks twice a second, and claims the lock if it is free. It
+  ends the connections of a leader that has been silent for `SILENCE_SECONDS`.
+- Fencing. The lock goes with its connection, so it cannot say who may commit. A new leader first
+  raises the *epoch*, a counter that every transaction and heartbeat checks. A deposed leader fails
+  that check. One that has only lost its connection reconnects and goes on.
+- Confirmed reads. Reads do not check the epoch. Instead, a result is held back unless a heartbeat
+  has been confirmed that began within `LEASE_SECONDS`, and after any commit whose outcome is
+  unknown. After a replica is promoted, a new leader first waits for that lease to run out. So
+  nobody sees stale data from an old primary, or a commit that no replica has.
+- Stepping down. A leader that is deposed, or gets no heartbeat confirmed for `SILENCE_SECONDS`,
+  closes its connections and its runtime, and keeps its listeners. Each *term* as leader begins like
+  a start after a crash.
+
+This module has the interfaces, and `postgres/leadership.py` the SQL. `actors/candidate.py` is the
+standby's loop, `actors/writer/tenure.py` the lease, and `cli/daemon/roles.py` changes roles.
+"""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -17,9 +38,10 @@ SILENCE_SECONDS = 5
 
 @frozen
 class Leader:
-    """`url` is where it says that it listens, and `address` is where the database sees it.
+    """The stored record of the leading daemon.
 
-    `age` is the seconds since its latest heartbeat.
+    `url` is where it says that it listens, `address` is where the database sees it, and `age` is
+    the seconds since its latest heartbeat.
     """
 
     epoch: int
@@ -30,10 +52,10 @@ class Leader:
 
 
 @frozen
-class Sighting:
-    """What one look at the database found.
+class LeaderStatus:
+    """The state of the leadership at one moment.
 
-    `secrets` are those of the fleet's tokens. `trouble` is why nobody can lead for now.
+    `secrets` are those that the fleet's tokens come from. `trouble` is why nobody can lead for now.
     """
 
     is_vacant: bool
@@ -44,46 +66,46 @@ class Sighting:
 
 
 class Term(Protocol):
-    """One daemon's time as the leader. Its `writer` can commit nothing after that has ended."""
+    """One daemon's time as the leader. Its `writer` can commit nothing once the term has ended."""
 
     writer: Store
-    secrets: Mapping[str, str]  # as they were when it began
-    last_times: tuple[float, float]  # and what `Store.last_times` gave then
+    secrets: Mapping[str, str]  # as they were when the term began
+    last_times: tuple[float, float]  # what `Store.last_times` returned then
 
     @property
-    def doubts(self) -> int:
-        """How many of its commits have ended with no confirmation."""
+    def unconfirmed_commits(self) -> int:
+        """The number of this term's commits that ended without a confirmation."""
         ...
 
-    def outwait_a_commit(self) -> None:
-        """Returns once the commit that is under way, if any, is confirmed or among the doubts."""
+    def wait_for_pending_commit(self) -> None:
+        """Wait until any commit that is under way is confirmed, or counted as unconfirmed."""
 
     def beat(self, url: str) -> None:
-        """Commits a heartbeat. Fails with `storage-deposed` once another has taken over."""
+        """Commit a heartbeat. Raise `storage-deposed` once another daemon has taken over."""
 
     def hang_up(self) -> None:
-        """Fails any call that waits, now or later. Any thread may call it."""
+        """Fail every present and later call that waits. Any thread may call this."""
 
     def close(self) -> None: ...
 
 
-class Seat(Protocol):
-    """The leader's place at one database. Each call waits for the network."""
+class LeaderLock(Protocol):
+    """The leader lock of one database. Its calls wait for the network."""
 
-    name: str  # what to call the database in front of people
+    name: str  # the database's name for messages, without its password
 
     def credentials(self) -> Credentials:
-        """Returns those with which it has logged in so far. This call does not wait."""
+        """Return the credentials that connections have used so far. This does not wait."""
         ...
 
-    def look(self) -> Sighting:
-        """Also ends the connections of a leader that has been silent for too long."""
+    def look(self) -> LeaderStatus:
+        """Return the current state, and end the connections of a leader silent for too long."""
         ...
 
     def claim(self) -> Term | None:
-        """Begins a term, unless another daemon has the seat."""
+        """Take the lock and begin a term, or return None if another daemon has the lock."""
 
     def hang_up(self) -> None:
-        """Fails any call that waits, now or later. Any thread may call it."""
+        """Fail every present and later call that waits. Any thread may call this."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""Finds what `prune` may remove.
+"""Finds the prune candidates: what `moot prune` may remove.
 
 Each search covers everything, or only the names in `among`, so that the transaction that removes
 something can check that it is still unused.
@@ -17,7 +17,7 @@ _IS_OF_A_SESSION = f"""name = '{INBOX}{OPERATOR}' OR EXISTS (
     SELECT 1 FROM sessions WHERE sessions.id = substr(streams.name, {len(INBOX) + 1}))"""
 _IS_OF_A_ROOM = f"""EXISTS (
     SELECT 1 FROM rooms WHERE rooms.name = substr(streams.name, {len(ROOM) + 1}))"""
-# One with a budget stays while it has children, or they would be rid of that budget.
+# A session with a budget stays while it has children, or they would escape that budget.
 _IS_AN_OLD_SESSION = f"""sessions.state = 'ended' AND sessions.changed_at <= :wall_time
     AND NOT EXISTS (SELECT 1 FROM runs WHERE session_id = sessions.id)
     AND NOT EXISTS (SELECT 1 FROM streams
@@ -41,21 +41,23 @@ class Cutoff(NamedTuple):
     stamp: str
 
 
-class Leftovers:
+class PruneCandidates:
     def __init__(self, database: Database) -> None:
         self._db = database
 
     def cutoff(self, seconds_ago: float) -> Cutoff:
+        """Return the moment `seconds_ago` on each clock."""
         then = max(0, self._db.now - seconds_ago)
         wall_time = max(0, then - self._db.drift)
         serial = min(first_serial_at(then + 0.001) - 1, self._db.counter("serial"))
         return Cutoff(serial, wall_time, timestamp(wall_time))
 
     def sessions(self, cutoff: Cutoff, among: Among = None) -> list[str]:
-        """The ids of those that ended long ago, have had no mail since, and wait on nobody."""
+        """Return the ids of sessions that ended long ago, got no mail since, and wait on nobody."""
         return self._find("id", f"sessions WHERE {_IS_AN_OLD_SESSION}", cutoff, among)
 
     def rooms(self, cutoff: Cutoff, among: Among = None) -> list[str]:
+        """Return the names of rooms with no post or revision since the cutoff."""
         return self._find(
             "name",
             f"""rooms WHERE created_at <= :stamp
@@ -69,9 +71,9 @@ class Leftovers:
         )
 
     def queues(self, cutoff: Cutoff, among: Among = None) -> list[str]:
-        """Those whose tasks have long been settled, and that no live member waits on.
+        """Return the names of queues whose tasks have long been settled, and that nothing waits on.
 
-        One with a budget stays for as long as any session that the budget covers.
+        A queue with a budget stays for as long as any session that the budget covers.
         """
         return self._find(
             "name",
@@ -91,7 +93,7 @@ class Leftovers:
         )
 
     def streams(self, cutoff: Cutoff, among: Among = None) -> list[str]:
-        """Idle topics, and the streams of sessions and rooms that are gone."""
+        """Return the names of idle topics, and of the streams of deleted sessions and rooms."""
         return self._find(
             "name",
             f"""streams WHERE latest_serial > 0 AND CASE
@@ -104,10 +106,10 @@ class Leftovers:
         )
 
     def mail_about_tasks(self, cutoff: Cutoff, doomed: Collection[str] = ()) -> list[int]:
-        """Returns the serials of the operator's old mail about tasks whose queues are gone.
+        """Return the serials of the operator's old mail about tasks whose queues are gone.
 
-        The `doomed` queues count as gone. A notice has no other trace of its task than an id
-        that nothing has any more.
+        The `doomed` queues count as gone. A notice counts if no task or request has its id any
+        more.
         """
         return self._db.values(
             f"""SELECT serial FROM streams CROSS JOIN messages ON stream_id = streams.id
@@ -123,7 +125,7 @@ class Leftovers:
         )
 
     def usage(self, cutoff: Cutoff) -> list[int]:
-        """Returns the rowids of the old records of runs whose session and queue are both gone."""
+        """Return the rowids of the old records of runs whose session and queue are both gone."""
         return self._db.values(
             """SELECT run_usage.rowid FROM run_usage WHERE ended_at <= ?
                AND NOT EXISTS (SELECT 1 FROM sessions WHERE sessions.id = session_id)

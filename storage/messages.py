@@ -1,4 +1,4 @@
-"""The log: appending messages, and reading them back in order."""
+"""Messages: appending them to streams, and reading them back in order."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -34,7 +34,7 @@ _IN_THREAD = """seq IN (
 
 
 def message_from(row: Row) -> Message:
-    """Builds a message from `HEAD_COLUMNS` and a body."""
+    """Build a message from `HEAD_COLUMNS` and a body."""
     id, seq, stream, sender, name, thread, reply_to, at, no_reply, request, kind, meta, body = row
     if "\0" in meta or body.endswith(_ZEROS):  # a page of zeros passes SQLite's checksum
         raise StorageError("storage-damaged", f"{id} ends in zeros on the disk. Run `moot doctor`.")
@@ -47,7 +47,7 @@ def message_from(row: Row) -> Message:
 
 
 def _columns_of(draft: Draft) -> Row:
-    """Those of `_INSERT` from `sender` on."""
+    """Return a message's values for the columns of `_INSERT` from `sender` on."""
     sender, chain = draft.sender, draft.chain
     return (
         sender.id, sender.name, sender.pid, draft.thread_id, draft.reply_to, draft.no_reply,
@@ -94,7 +94,7 @@ class Messages:
         return receipts
 
     def publish_many(self, draft: Draft, bodies: Sequence[str]) -> tuple[Receipt, Receipt]:
-        """Appends copies of a topic's draft with these bodies. Returns the first and the last."""
+        """Append a copy of `draft` with each body to a topic. Return the first and last receipt."""
         stamp, more = self._db.stamp, len(bodies) - 1
         serial = self._db.take_serials(len(bodies))
         growth = Growth(len(bodies), serial + more, draft.sender.wording)
@@ -113,7 +113,7 @@ class Messages:
         return self.get_all([id], clip).get(id)
 
     def get_all(self, ids: Collection[str], clip: int = 0) -> dict[str, Message]:
-        """Those that are still there, by id. With `clip`, only that many characters of a body."""
+        """Return the messages that still exist, by id. `clip` limits each body's characters."""
         if not ids:
             return {}
         rows = self._db.rows(
@@ -124,7 +124,7 @@ class Messages:
         return {row[0]: message_from(row) for row in rows}
 
     def sizes(self, ids: Collection[str]) -> dict[str, int]:
-        """The bytes in each body, without reading any."""
+        """Return the size of each body in bytes, without reading any."""
         rows = self._db.rows(
             f"""SELECT serial, octet_length(body) FROM messages
                 WHERE serial IN {each_number_of("?")}""",
@@ -133,7 +133,7 @@ class Messages:
         return {message_id(serial): size for serial, size in rows}
 
     def unread_by_recipients(self, ids: Collection[str]) -> set[str]:
-        """Those of some direct messages that are unread. One that retention has taken is not."""
+        """Return the ids of those direct messages that still exist and are unread."""
         if not ids:
             return set()
         recipient = f"substr(streams.name, {len(INBOX) + 1})"
@@ -145,7 +145,7 @@ class Messages:
         return set(map(message_id, serials))
 
     def read(self, selection: Selection, limit: int, clip: int = 0) -> Batch:
-        """The oldest matches. With `clip`, only that many characters of each body."""
+        """Return the oldest matches. `clip` limits each body's characters."""
         stream = self._streams.get(selection.stream)
         messages: list[Message] = []
         more = False
@@ -160,7 +160,7 @@ class Messages:
         return Batch(tuple(messages), more, cursor, missed, gap_end if missed else 0)
 
     def read_newest(self, selection: Selection, limit: int, before: int = 0) -> Batch:
-        """The newest matches below seq `before`, oldest first. With `more`, older ones exist."""
+        """Return the newest matches below seq `before`, oldest first. `more` means older ones."""
         stream = self._streams.get(selection.stream)
         before = min(before or stream.last_seq + 1, stream.last_seq + 1)
         source, order, bindings = _matching(selection, stream, before - 1)
@@ -178,9 +178,9 @@ class Messages:
     def conversation(
         self, owner: str, before: str, limit: int, thread_id: str = "", after: str = ""
     ) -> tuple[list[Message], bool]:
-        """The direct messages that `owner` received and sent, newest first.
+        """Return a page of the direct messages from and to `owner`, and whether more follow.
 
-        With `after`, the oldest come first.
+        The newest come first, or with `after` the oldest.
         """
         in_thread = "AND (thread_id = :thread_id OR serial = :root)" if thread_id else ""
         wanted = f"direct AND serial < :before AND serial > :after {in_thread}"
@@ -208,7 +208,7 @@ class Messages:
         )
 
     def recent_sender(self, id: str, name: str) -> str:
-        """The id of whoever wrote one of the latest messages under this id or name, if anyone."""
+        """Return the id of a recent message's sender with this id or name, or ""."""
         return self._db.value(
             f"""SELECT sender FROM (
                     SELECT sender, sender_name FROM messages ORDER BY serial DESC LIMIT {_RECENT}
@@ -228,6 +228,7 @@ class Messages:
             )
 
     def _count_missed(self, selection: Selection, stream: Stream, through: int) -> int:
+        """Count the selected messages up to `through` that were pruned before being read."""
         after = max(selection.after, selection.missed_after)
         if after >= through:
             return 0
@@ -243,7 +244,7 @@ class Messages:
 def _matching(
     selection: Selection, stream: Stream, through: int = ENDLESS
 ) -> tuple[str, tuple[str, ...], dict[str, Any]]:
-    """The FROM and WHERE of a selection, the columns that give its order, and its bindings."""
+    """Return a selection's FROM and WHERE, the columns that order it, and its bindings."""
     ranges, order, span = "", ("seq",), "seq > :after AND seq <= :through"
     conditions = ["streams.id = :id"]
     if selection.thread_id:

@@ -1,7 +1,7 @@
 """Names within projects: how one is stored, and how it is shown to someone in a project.
 
 A name in the default project is stored as it is. Any other starts with its project and a control
-character, which no name may have. So no name from before projects can be taken for one of those.
+character, which no name may have, so the two kinds cannot be confused.
 """
 
 from typing import Annotated
@@ -19,7 +19,7 @@ Wording = Annotated[str, "wording"]  # moot's own text, whose names are marked b
 
 
 def stored(project: str, name: str) -> str:
-    """The form in which a name of this project is stored."""
+    """Return the form in which a name of this project is stored."""
     return project + SEPARATOR + name if project else name
 
 
@@ -28,17 +28,17 @@ def project_of(stored_name: str) -> str:
 
 
 def local(stored_name: str) -> str:
-    """A stored name without its project."""
+    """Return a stored name without its project."""
     return stored_name.rpartition(SEPARATOR)[2]
 
 
 def shown(stored_name: str, viewer: str) -> str:
-    """The name by which someone in the project `viewer` reaches it."""
+    """Return the name as someone in the project `viewer` would type it."""
     return stored_name if stored_name == OPERATOR else _from(viewer, stored_name)
 
 
 def in_text(stored_name: str) -> str:
-    """Marks a name for use in a sentence, so that `readable` can write it for each reader.
+    """Mark a name for use in a sentence, so that `readable` can format it for each reader.
 
     A stored name of the default project has no prefix, and would pass for an ordinary word.
     """
@@ -55,7 +55,7 @@ def shown_stream(stream: str, viewer: str) -> str:
 
 
 def project_in_sql(column: str) -> str:
-    """The SQL for the project of the stored name in a column."""
+    """Return the SQL for the project of the stored name in a column."""
     return f"substr({column}, 1, max(instr({column}, char(31)) - 1, 0))"
 
 

@@ -1,4 +1,4 @@
-"""Opens a store's place with its engine. A place is an SQLite file or a PostgreSQL URL."""
+"""Opens a database with the right engine. Its location is an SQLite file or a PostgreSQL URL."""
 
 from contextlib import AbstractContextManager, closing
 from importlib.util import find_spec
@@ -8,36 +8,36 @@ from .errors import missing_extra
 from .sqlite import opening as sqlite
 
 
-def open_writer(place: str, vfs: str | None = None) -> Database:
-    """Creates the tables if need be, and migrates them to the newest format."""
-    if not is_url(place):
-        return sqlite.open_writer(place, vfs)
-    check_for_the_driver()
+def open_writer(location: str, vfs: str | None = None) -> Database:
+    """Create the tables if need be, and migrate them to the newest format."""
+    if not is_url(location):
+        return sqlite.open_writer(location, vfs)
+    require_postgres_extra()
     from .postgres import opening as postgres
 
-    return postgres.open_writer(place)
+    return postgres.open_writer(location)
 
 
-def inspecting(place: str) -> AbstractContextManager[Database]:
-    """For tools that read without a daemon. They change nothing, and may take their time."""
-    if not is_url(place):
-        return sqlite.reading_in_current_format(place)
-    check_for_the_driver()
+def inspecting(location: str) -> AbstractContextManager[Database]:
+    """Open a database for a tool that only reads, without a daemon and without a timeout."""
+    if not is_url(location):
+        return sqlite.reading_in_current_format(location)
+    require_postgres_extra()
     from .postgres import opening as postgres
 
-    return closing(postgres.open_for_inspecting(place))
+    return closing(postgres.open_for_inspecting(location))
 
 
-def name_of(place: str) -> str:
-    """What to call a place in front of people. It has no password."""
-    if not is_url(place):
-        return place
-    check_for_the_driver()
+def name_of(location: str) -> str:
+    """Return a location's name for messages, which has no password."""
+    if not is_url(location):
+        return location
+    require_postgres_extra()
     from .postgres.link import Address
 
-    return Address(place).name
+    return Address(location).name
 
 
-def check_for_the_driver() -> None:
+def require_postgres_extra() -> None:
     if not (find_spec("psycopg") and find_spec("cryptography")):
         raise missing_extra("PostgreSQL", "postgres")

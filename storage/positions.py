@@ -14,7 +14,7 @@ from .records import Stream
 
 ENDLESS = 1 << 62
 
-# These pieces of SQL speak of the subscriber `:reader` and of a row of `streams`.
+# These pieces of SQL refer to the subscriber `:reader` and of a row of `streams`.
 _OF_READER = "subscriber = :reader AND unread.stream_id = streams.id"
 WITH_RANGES = walk("unread", _OF_READER, "last", or_none=True)
 WITH_LATER_RANGES = walk("unread", f"{_OF_READER} AND last > :after", "last", or_none=True)
@@ -22,7 +22,7 @@ IN_RANGE = f"BETWEEN coalesce(first, 1) AND coalesce(last, {ENDLESS})"
 
 
 def is_unread(reader: str = ":reader") -> str:
-    """The SQL that tells whether a row of `messages` is unread."""
+    """Return the SQL condition that a row of `messages` is unread."""
     return f"""messages.seq >= coalesce((
         SELECT first FROM unread
         WHERE subscriber = {reader} AND stream_id = messages.stream_id AND last >= messages.seq
@@ -30,34 +30,34 @@ def is_unread(reader: str = ":reader") -> str:
 
 
 def unread_seqs(after: str, through: str, reader: str = ":reader") -> str:
-    """The SQL that counts the unread seqs in a span, whether or not their messages remain."""
+    """Return the SQL that counts the unread seqs in a span, including pruned ones."""
     return f"""coalesce((
         SELECT sum(max(0, min(last, {through}) - max(first - 1, {after}))) FROM unread
         WHERE subscriber = {reader} AND stream_id = streams.id), max(0, {through} - {after}))"""
 
 
 def spared(condition: str = "true") -> str:
-    """The SQL that counts the messages which retention has passed over."""
+    """Return the SQL that counts the messages which retention has kept below `pruned_seq`."""
     return f"""(SELECT count(*) FROM messages
         WHERE stream_id = streams.id AND seq <= pruned_seq AND {condition})"""
 
 
 def unread_count(reader: str = ":reader") -> str:
-    """The SQL that counts a stream's unread messages."""
+    """Return the SQL that counts a stream's unread messages."""
     return f"{unread_seqs('pruned_seq', 'last_seq', reader)} + {spared(is_unread(reader))}"
 
 
 class Span(NamedTuple):
-    """The seqs from `first` to `last`, with both."""
+    """The seqs from `first` to `last`, inclusive."""
 
     first: int
     last: int
 
 
 class Ack(NamedTuple):
-    """Marks `seqs` read, and everything up to `through`.
+    """An acknowledgement of `seqs`, and of everything up to `through`.
 
-    A reader that was `told_of_gap` and has got past it has also read what retention took.
+    If the reader was `told_of_gap` and has got past it, the pruned messages count as read too.
     """
 
     stream: str
@@ -97,7 +97,7 @@ class Positions:
         self._db.change("DELETE FROM unread WHERE subscriber = ?", (reader,))
 
     def _spans_of(self, acks: Sequence[Ack]) -> dict[int, list[Span]]:
-        """What the acks mark read, by the id of the stream."""
+        """Return the spans that the acks mark read, by the id of the stream."""
         if not acks:
             return {}
         rows = self._db.rows(
@@ -123,7 +123,10 @@ class Positions:
         return {stream_id: _joined(of_stream) for stream_id, of_stream in spans.items()}
 
     def _ranges_touching(self, reader: str, read: dict[int, list[Span]]) -> dict[int, set[Span]]:
-        """Each span brings at least one range, unless the reader has none in its stream."""
+        """Return the reader's unread ranges that the spans may overlap, by stream id.
+
+        Each span finds at least one range, unless the reader has none in its stream.
+        """
         stream, start, end = (number_at("span.value", index) for index in range(3))
         rows = self._db.rows(
             f"""SELECT stream_id, first, last FROM json_each(?2) AS span CROSS JOIN unread
@@ -139,7 +142,7 @@ class Positions:
 
 
 def _joined(spans: Iterable[Span]) -> list[Span]:
-    """The same seqs as a few spans in order, of which none is empty or touches another."""
+    """Merge spans into a sorted list in which none is empty or touches another."""
     joined: list[Span] = []
     for span in sorted(span for span in spans if span.first <= span.last):
         if joined and span.first <= joined[-1].last + 1:
@@ -150,7 +153,7 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
 
 
 def _without(ranges: Sequence[Span], cuts: Sequence[Span]) -> list[Span]:
-    """What is left of `ranges`. Both lists are in order, and neither overlaps itself."""
+    """Subtract `cuts` from `ranges`. Both lists must be sorted, and not overlap themselves."""
     left: list[Span] = []
     pending = list(reversed(cuts))
     for first, last in ranges:

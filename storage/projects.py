@@ -13,11 +13,11 @@ class Projects:
         self._table = Table(database, "projects", Project)
 
     def all(self) -> list[Project]:
-        """Also those that were removed, which have no root."""
+        """Return every project, including removed ones, which have no root."""
         return self._table.where("true ORDER BY name")
 
     def viewer_for_the_operator(self) -> str:
-        """Returns the project to write names for, in a text that the operator may read anywhere."""
+        """Return the project to format names for, in a text that the operator may read anywhere."""
         return ANY_PROJECT if self._table.first("true", ()) else ""
 
     def set_root(self, name: str, root: str) -> Project:
@@ -26,7 +26,7 @@ class Projects:
                ON CONFLICT (name) DO UPDATE SET root = ?2 RETURNING *""",
             (name, root, self._db.stamp),
         )
-        self._db.news.sessions.add(OPERATOR)  # whose views offer every project
+        self._db.news.sessions.add(OPERATOR)  # the operator's views list every project
         return self._table.load(rows[0])
 
     def count_sessions(self) -> dict[str, int]:

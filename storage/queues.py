@@ -21,7 +21,7 @@ _HOLDS_A_TASK = """EXISTS (
     ON tasks.queue = roles.queue AND holder_id = roles.session_id AND tasks.state = 'held'
     WHERE roles.session_id = takers.session_id AND dropped_for = '')"""
 _HAS_A_RUN = "EXISTS (SELECT 1 FROM runs WHERE runs.session_id = takers.session_id)"
-_IS_WILLING_MEMBER = """role = 'member' AND state != 'ended' AND changed_at != stopped_at
+_IS_AVAILABLE_MEMBER = """role = 'member' AND state != 'ended' AND changed_at != stopped_at
     AND over_budget = '' AND unreachable = ''"""
 
 
@@ -29,7 +29,7 @@ _IS_WILLING_MEMBER = """role = 'member' AND state != 'ended' AND changed_at != s
 class Baseline:
     """What a coding queue found when it opened its repository and tried its check there.
 
-    It starts no task until this has `passed`. Resuming the queue lets one pass that has `failed`.
+    The queue starts no task until the state is `passed`. Resuming the queue waives a failure.
     """
 
     state: Literal["opening", "setup", "check", "passed", "failed"] = "opening"
@@ -48,7 +48,7 @@ class Baseline:
 
 @frozen
 class Queue:
-    """`workers` is 0 if it starts none. It counts its tasks in each state, so nobody has to.
+    """A queue's settings, state, and count of tasks in each state. `workers` may be 0.
 
     A coding queue, whose workers use worktrees, has a `workspace` and a `baseline`.
     """
@@ -61,7 +61,7 @@ class Queue:
     attempts: int
     run_timeout: float
     is_paused: bool = False
-    is_deleted: bool = False  # it is being emptied, and then goes
+    is_deleted: bool = False  # it is being emptied, and will then be removed
     provider_error: str = ""
     provider_failures: int = 0
     retry_at: float = 0  # on the wall clock, for people: a timer ends the back-off
@@ -115,7 +115,7 @@ class Queues:
         self._takers = Table(database, "takers", Taker)
 
     def add(self, queue: Queue, template: Session | None) -> None:
-        """Each of its workers will be a copy of `template`."""
+        """Store a new queue. Each of its workers will be a copy of `template`."""
         if not self._table.insert(queue, template=as_json(cattrs.unstructure(template))):
             raise MootError(
                 "name-taken",
@@ -125,7 +125,7 @@ class Queues:
         self._db.news.queues.add(queue.name)
 
     def replace(self, before: Queue, after: Queue, template: Session | None) -> None:
-        """Gives a queue other settings. It forgets its slots, so none may be in use."""
+        """Give a queue other settings, and forget its slots, of which none may be in use."""
         self._db.change("DELETE FROM slots WHERE queue = ?", (before.name,))
         self._table.update({"template": template}, "name = ?", after.name)
         self.save(before, after)
@@ -142,6 +142,7 @@ class Queues:
         return [cattrs.structure(orjson.loads(text)["environment"], Environment) for text in texts]
 
     def after(self, name: str, project: str | None, limit: int) -> list[Queue]:
+        """Return a page of queues, in the order of their names."""
         in_project = f"(?2 IS NULL OR {project_in_sql('name')} = ?2)"
         return self._table.where(
             f"name > ?1 AND {in_project} AND NOT is_deleted ORDER BY name LIMIT ?3",
@@ -156,17 +157,18 @@ class Queues:
         return dict(self._db.rows(sql, (queue,)))
 
     def over_budget(self, names: Collection[str]) -> dict[str, str]:
-        """Those of them that a budget has stopped, each with the id of its meter."""
+        """Return the named queues that a budget has stopped, each with the id of its meter."""
         sql = f"""SELECT name, over_budget FROM queues
             WHERE name IN {each_of("?")} AND over_budget != ''"""
         return dict(self._db.rows(sql, (as_json(list(names)),)))
 
     def alert_those_stopped_by(self, meter_id: str) -> None:
+        """Add the queues that this meter has stopped to the change set."""
         sql = "SELECT name FROM queues WHERE over_budget = ? AND over_budget != ''"
         self._db.news.queues.update(self._db.values(sql, (meter_id,)))
 
     def served_by(self, session_id: str) -> str:
-        """The queue whose task this session holds, if any."""
+        """Return the name of the queue whose task this session holds, or ""."""
         return self._db.value(
             """SELECT takers.queue FROM takers CROSS JOIN tasks ON tasks.id = task_id
                WHERE session_id = ?1 AND holder_id = ?1 AND state = 'held'""",
@@ -178,7 +180,7 @@ class Queues:
         return self._table.names_near("name", name, count)
 
     def names_in_use(self) -> list[str]:
-        """The queues that may have something to do."""
+        """Return the names of the queues that may have something to do."""
         return self._db.values(
             """SELECT name FROM queues WHERE waiting + held + checking > 0 OR is_deleted
                UNION SELECT queue FROM slots WHERE task_id != '' OR job_id != ''
@@ -191,7 +193,7 @@ class Queues:
         self._db.news.queues.add(before.name)
 
     def mark_deleted(self, name: str) -> None:
-        """Its actor then empties it, a batch at a time, and removes it."""
+        """Mark a queue for its actor to empty, a batch at a time, and then remove."""
         self._table.update({"is_deleted": True}, "name = ?", name)
         self._db.news.queues.add(name)
 
@@ -202,7 +204,7 @@ class Queues:
         self._db.news.queues.add(name)
 
     def add_taker(self, taker: Taker) -> None:
-        """In place of the one with this queue and session, if there is one."""
+        """Store a taker, replacing any with the same queue and session."""
         self.remove_taker(taker.queue, taker.session_id)
         self._takers.insert(taker)
 
@@ -231,35 +233,39 @@ class Queues:
         return self._db.values(sql, (queue, role))
 
     def willing_members(self, queue: str) -> list[str]:
-        """The names of the members that will take a task when they are idle."""
+        """Return the names of the members that will take a task when they are idle."""
         return self._db.values(
-            f"SELECT name FROM {_TAKERS} WHERE queue = ? AND {_IS_WILLING_MEMBER} ORDER BY name",
+            f"SELECT name FROM {_TAKERS} WHERE queue = ? AND {_IS_AVAILABLE_MEMBER} ORDER BY name",
             (queue,),
         )
 
     def busy_takers(self, queue: str) -> list[str]:
-        """Returns the ids of a queue's workers and willing members, and of its other holders."""
+        """Return the ids of a queue's workers and willing members, and of its other holders."""
         return self._db.values(
             f"""SELECT session_id FROM {_TAKERS}
-                WHERE queue = ?1 AND (role = 'worker' OR ({_IS_WILLING_MEMBER}))
+                WHERE queue = ?1 AND (role = 'worker' OR ({_IS_AVAILABLE_MEMBER}))
                 UNION SELECT holder_id FROM tasks WHERE queue = ?1 AND state = 'held' ORDER BY 1""",
             (queue,),
         )
 
     def idle_member(self, queue: str, last_resort: str) -> str | None:
-        """The id of the member that has been idle for longest, and holds no task."""
+        """Return the id of the member without a task that has been idle for longest, or None.
+
+        The session `last_resort` is chosen only if there is no other.
+        """
         return self._db.value(
             f"""SELECT session_id FROM {_TAKERS}
-                WHERE queue = ? AND {_IS_WILLING_MEMBER} AND state = 'awaiting' AND retry_at = 0
+                WHERE queue = ? AND {_IS_AVAILABLE_MEMBER} AND state = 'awaiting' AND retry_at = 0
                 AND NOT {_HOLDS_A_TASK} AND (mode = 'interactive' OR NOT {_HAS_A_RUN})
                 ORDER BY session_id = ?, changed_at, session_id LIMIT 1""",
             (queue, last_resort),
         )
 
     def spent_worker(self, queue: str) -> Taker | None:
-        """A worker that no longer holds its task. One whose run is on its way out is left to it.
+        """Return a worker that no longer holds its task and can be ended, or None.
 
-        A worker stays for as long as its task is being checked in a worktree.
+        A worker is left alone while its run is about to end by itself, or its task is being checked
+        in a worktree.
         """
         rows = self._db.rows(
             f"""SELECT {self._takers.columns} FROM {_TAKERS}

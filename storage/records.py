@@ -80,7 +80,7 @@ class Chain:
 
 
 class Draft(NamedTuple):
-    """A message that has no place in a stream yet. A tuple, since those are quickest to make."""
+    """A message that has not been stored yet. It is a tuple, since those are quickest to make."""
 
     stream: str
     body: str
@@ -93,7 +93,7 @@ class Draft(NamedTuple):
     wakes: bool = False
     chain: Chain = Chain()
     meta: Meta | None = None
-    is_inert: bool = False  # it is direct, and moot need do nothing about it until a call asks
+    is_inert: bool = False  # a direct message that needs no action until a call asks for it
 
 
 @frozen
@@ -135,7 +135,7 @@ M = TypeVar("M", bound=Message)
 
 
 def seen_from(project: str, message: M) -> M:
-    """The message with its names as someone in that project would write them."""
+    """Return the message with its names as someone in that project would type them."""
     if not project and SEPARATOR not in message.stream + message.sender_name + message.reply_to:
         return message
     return evolve(
@@ -148,8 +148,9 @@ def seen_from(project: str, message: M) -> M:
 
 @frozen
 class Selection:
-    """Which messages of a stream to read. Every field narrows it, but for `missed_after`:
-    what retention took up to that seq was gone before this reader came, so it is not missed.
+    """The messages of a stream to read. Every field but `missed_after` narrows the choice.
+
+    What was pruned up to that seq was gone before this reader came, so it does not count as missed.
     """
 
     stream: str
@@ -293,7 +294,7 @@ class Session:
     provider_error: str = ""
     must_run: bool = False  # a run is owed even without mail
     must_interrupt: bool = False
-    stays: bool = False  # it returned with --await, so it gets no reminders until it runs again
+    stays: bool = False  # it returned with --await, so it gets no reminders until its next run
     token_generation: int = 0  # how often its token has been replaced
     dormant_through: int = 0  # mail up to this serial no longer wakes it
     # The queues that started it or an ancestor, the nearest last. A deleted one's name is empty.
@@ -307,15 +308,15 @@ class Session:
     retry_at: float = 0
     hops: int = 0
     origin: int = 0
-    run_timeout: float = 0  # in seconds, in place of the one in the settings
-    silent_since: float = 0  # its last sign of life, once it has stalled
-    is_dismissed: bool = False  # it has crashed, and needs no person for that
+    run_timeout: float = 0  # in seconds; overrides the setting unless 0
+    silent_since: float = 0  # the time of its last activity, once it has stalled
+    is_dismissed: bool = False  # its crash is not reported to a person
     host: str = ""  # where its runs go, if not to the daemon's machine
-    machine: str = ""  # the one on which its pid means something
+    machine: str = ""  # the machine that `pid` belongs to
     lease: float = 0  # in seconds
     lapsed_at: float = 0  # when its lease last ran out, on the steady clock
-    unreachable: str = ""  # why, while it is
-    void_through: int = 0  # the tokens of its runs up to this number are void
+    unreachable: str = ""  # why it cannot be reached, or empty if it can
+    void_through: int = 0  # the tokens of its runs up to this number are revoked
     enrolled_by: str = ""  # the name of the token that registered it
     approvals: Approving = ""
     worktree: Worktree | None = None
@@ -352,7 +353,7 @@ class Run:
     held: tuple[Mark, ...] = ()
     intent: Intent = ""
     provider_error: str = ""
-    queue: str = ""  # the one that it works for, as a worker or a member
+    queue: str = ""  # the queue that it works for, as a worker or a member
     machine: str = ""
     # These three are stored for a host, which may ask any daemon for them, at any time.
     prompt: str = ""
@@ -362,7 +363,7 @@ class Run:
 
 @frozen
 class Standing:
-    """A session with its live run, and what it is part of. The flags save needless looks."""
+    """A snapshot of a session with its live run. The flags let callers skip further queries."""
 
     session: Session
     run: Run | None
@@ -384,9 +385,10 @@ class Timer:
 
 @frozen
 class Request:
-    """`answer_id` is the message that closed it: the answer, or the notice of a deletion.
+    """A question or task that awaits an answer.
 
-    A task has a `queue`. While nobody holds it, it has no `target_id` and the queue's name.
+    `answer_id` is the message that closed it: the answer, or the notice of a deletion. A task has a
+    `queue`. While nobody holds it, `target_id` is empty and `target_name` is the queue's name.
     """
 
     id: str
@@ -407,7 +409,7 @@ class Request:
 
 @frozen
 class Obstacle:
-    """Why a request cannot be answered now. It is stored for as long as that holds."""
+    """A blocker: why a request cannot be answered now. It is stored while that is so."""
 
     request_id: str
     reason: str
@@ -419,7 +421,7 @@ class Obstacle:
 
 @frozen
 class Room:
-    """`revision` is that of its context. `roster_version` grows whenever its members change."""
+    """A room. `revision` is its context's, and `roster_version` grows when its members change."""
 
     name: str
     topic: str
@@ -430,7 +432,7 @@ class Room:
 
 @frozen
 class Membership:
-    """`notify` says what wakes the member, and `seen_revision` what it knows of the context."""
+    """A session in a room, with what wakes it and the latest revision that it has seen."""
 
     room: str
     session_id: str
@@ -478,7 +480,7 @@ class Jailed:
 
 @frozen
 class Project:
-    """`root` is a repository's main work tree, or a plain folder."""
+    """A project, whose `root` is a repository's main work tree or a plain folder."""
 
     name: str
     root: str

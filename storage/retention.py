@@ -18,17 +18,20 @@ _OLDEST = """FROM messages WHERE stream_id = streams.id AND NOT (kind = 'request
 
 
 class Limits(NamedTuple):
-    """Each is 0 for none."""
+    """The retention settings. 0 means no limit."""
 
     max_age: float
     max_per_stream: int
 
 
-class Survey(NamedTuple):
-    """`goes_on_after` is 0 at the end. `next_expiry` is when one of these streams has work."""
+class DueStreams(NamedTuple):
+    """The streams to prune in one page. `cursor` is the cursor, and 0 at the end.
 
-    overgrown: list[int]
-    goes_on_after: int
+    `next_expiry` is when the oldest message in these streams expires.
+    """
+
+    stream_ids: list[int]
+    cursor: int
     next_expiry: float
 
 
@@ -41,8 +44,8 @@ class Retention:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def survey(self, after: int, step: int, limits: Limits) -> Survey:
-        """Looks at `step` streams, for those that have something to prune."""
+    def find_due_streams(self, after: int, step: int, limits: Limits) -> DueStreams:
+        """Find those of the next `step` streams that have something to prune."""
         rows = self._db.rows(
             f"""SELECT id, last_seq - seq, serial, created_at FROM streams LEFT JOIN messages
                 ON serial = (SELECT serial {_OLDEST} ORDER BY seq LIMIT 1)
@@ -51,14 +54,14 @@ class Retention:
         )
         oldest = [row for row in rows if row[2]]
         earliest = min((time_of(serial) for _, _, serial, _ in oldest), default=math.inf)
-        return Survey(
+        return DueStreams(
             [id for id, *message in oldest if self._is_due(limits, *message)],
             rows[-1][0] if len(rows) == step else 0,
             earliest + (limits.max_age or math.inf),
         )
 
     def prune(self, stream_id: int, step: int, limits: Limits) -> bool:
-        """Takes up to `step` of a stream's oldest messages, and says whether more may be due."""
+        """Remove up to `step` of a stream's oldest messages, and return whether more may be due."""
         rows = self._db.rows(
             f"""SELECT last_seq - seq, serial, created_at FROM streams CROSS JOIN messages
                 ON serial IN (SELECT serial {_OLDEST} ORDER BY seq LIMIT ?)
@@ -74,18 +77,19 @@ class Retention:
         return len(due) == step
 
     def oldest_jailed(self) -> float:
-        """When the oldest notice in the jail came."""
+        """Return when the oldest notice in the jail came, or infinity."""
         id: str | None = self._db.value("SELECT min(id) FROM jail")
         return time_of(_serial_of_jailed(id)) if id else math.inf
 
     def prune_jail(self, step: int, max_age: float) -> bool:
+        """Remove up to `step` old notices, and return whether more may be due."""
         rows = self._db.rows("SELECT id, created_at FROM jail ORDER BY id LIMIT ?", (step,))
         due = [id for id, stamp in rows if self._is_old(max_age, _serial_of_jailed(id), stamp)]
         self._db.change(f"DELETE FROM jail WHERE id IN {each_of('?')}", (as_json(due),))
         return len(due) == step
 
     def drop_some(self, name: str, through: int, step: int) -> Dropped:
-        """Removes the oldest messages up to a seq.
+        """Remove up to `step` of the oldest messages, up to the seq `through`.
 
         The stream's counter stays, so that no seq is ever used again.
         """
@@ -101,7 +105,7 @@ class Retention:
         return Dropped(min(len(rows), taken), len(rows) > taken)
 
     def drop_these(self, name: str, serials: Sequence[int], reader: str) -> int:
-        """Removes some messages from among a stream's others, and returns how many there were.
+        """Remove some messages from among a stream's others, and return how many there were.
 
         They count as read, so that `reader` is not told of mail that it has missed.
         """
@@ -122,7 +126,7 @@ class Retention:
         return self._db.free_pages()
 
     def shrink(self, pages: int) -> bool:
-        """Gives some free pages back to the file system, and says whether more are left."""
+        """Give some free pages back to the file system, and return whether more are left."""
         return self._db.shrink(pages)
 
     def _is_due(self, limits: Limits, newer: int, serial: int, created_at: str) -> bool:
@@ -130,8 +134,9 @@ class Retention:
         return is_surplus or self._is_old(limits.max_age, serial, created_at)
 
     def _is_old(self, max_age: float, serial: int, created_at: str) -> bool:
-        """The serial tells its age. But while the daemon was down the clock may have been set
-        far ahead, so a stamp that looks recent saves it too.
+        """Return whether both the serial and the timestamp say that a write is too old.
+
+        The serial alone could be wrong, if the clock was set far ahead while the daemon was down.
         """
         now, wall = self._db.now, self._db.now - self._db.drift
         if not max_age or time_of(serial) >= now - max_age:
@@ -139,6 +144,7 @@ class Retention:
         return not timestamp(max(0, wall - max_age)) <= created_at <= timestamp(wall)
 
     def _remove(self, stream_id: int, serials: Sequence[int]) -> None:
+        """Delete messages of one stream, with their closed requests and index entries."""
         if not serials:
             return
         these, bindings = each_number_of("?1"), (as_json(serials),)

@@ -31,7 +31,7 @@ class Rooms:
         self._db.news.rooms.add(room.name)
 
     def remove(self, name: str) -> None:
-        """Leaves its posts, which may be too many for one transaction."""
+        """Delete a room, but not its posts, which may be too many for one transaction."""
         for table in ("members", "revisions", "contexts"):
             self._db.change(f"DELETE FROM {table} WHERE room = ?", (name,))
         self._db.change("DELETE FROM rooms WHERE name = ?", (name,))
@@ -75,14 +75,14 @@ class Rooms:
         return self._db.values(sql, (session_id,))
 
     def policies(self, session_id: str, rooms: Collection[str]) -> dict[str, Policy]:
-        """For those of the rooms that the session is a member of."""
+        """Return the session's policy in each of the rooms that it is a member of."""
         members = self._members.where(
             f"room IN {each_of('?')} AND session_id = ?", (as_json(list(rooms)), session_id)
         )
         return {member.room: member.notify for member in members}
 
     def join(self, room: Room, session_id: str, notify: Policy) -> bool:
-        """True for a new member. An old one only changes its policy."""
+        """Add a member, or change an existing member's policy. Return whether it is new."""
         new = self._members.insert(Membership(room.name, session_id, notify, room.revision))
         self._members.update(
             {"notify": notify}, "room = ? AND session_id = ?", room.name, session_id
@@ -112,13 +112,14 @@ class Rooms:
         )
 
     def touch_roster(self, room: str) -> None:
-        """Tells whoever has cached the members that they have changed."""
+        """Raise the roster's version, which invalidates any cached list of members."""
         self._db.change(
             "UPDATE rooms SET roster_version = roster_version + 1 WHERE name = ?", (room,)
         )
         self._db.news.rooms.add(room)
 
     def context(self, room: Room, revision: int) -> str:
+        """Return a room's context at a revision. An older one is rebuilt from its changes."""
         if revision == room.revision:
             return self._db.value("SELECT text FROM contexts WHERE room = ?", (room.name,), "")
         text = ""
@@ -131,7 +132,10 @@ class Rooms:
         return text
 
     def revise(self, room: Room, splice: Splice, author: Sender, chain: Chain, wakes: bool) -> int:
-        """Makes the revision after `room.revision`. Only the change is kept, beside the result."""
+        """Store the revision after `room.revision`, and return its number.
+
+        Each revision keeps only its change, and only the newest text is stored whole.
+        """
         revision = Revision(room.revision + 1, author.public_id, author.name, self._db.stamp)
         text = splice.apply(self.context(room, room.revision))
         if not self._rooms.update(
@@ -166,6 +170,7 @@ class Rooms:
         )
 
     def see_revision(self, room: str, session_id: str, revision: int) -> None:
+        """Record that a member has seen the context up to a revision."""
         self._db.change(
             """UPDATE members SET seen_revision = ?3
                WHERE room = ?1 AND session_id = ?2 AND seen_revision < ?3

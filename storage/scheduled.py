@@ -40,7 +40,7 @@ class Schedule:
 
     def add(self, scheduled: Scheduled) -> None:
         self._table.insert(scheduled)
-        self._db.news.sessions.add(OPERATOR)  # whose views list everyone's
+        self._db.news.sessions.add(OPERATOR)  # the operator's views list all of these
 
     def get(self, id: str) -> Scheduled | None:
         return self._table.first("id = ?", (id,))
@@ -50,7 +50,7 @@ class Schedule:
         self._db.news.sessions.add(OPERATOR)
 
     def sent_by(self, sender_id: str, after: str, limit: int) -> tuple[list[Scheduled], bool]:
-        """In the order in which they were stored, and whether more follow. No sender is anyone."""
+        """Return a page of a sender's messages, or with "" everyone's, and whether more follow."""
         whose = "sender_id = ?2" if sender_id else "sender_id != ?2"
         return self._db.page(
             f"""SELECT {self._table.columns} FROM scheduled

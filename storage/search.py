@@ -33,7 +33,7 @@ _IS_IN_PROJECT = f"""CASE
 
 @frozen
 class Wanted:
-    """With `parties`, only the direct messages that one of them sent or received."""
+    """A search. With `parties`, it finds only the direct messages from or to one of them."""
 
     words: str
     prefix: str
@@ -48,7 +48,7 @@ class Search:
         self._db = database
 
     def oldest_unindexed(self) -> int:
-        """Its serial, or 0."""
+        """Return the serial of the oldest message that is not indexed, or 0."""
         return self._db.value(
             """SELECT serial FROM messages
                WHERE serial > (SELECT value FROM counters WHERE name = 'indexed')
@@ -60,7 +60,7 @@ class Search:
         return 0 < self.oldest_unindexed() <= through
 
     def index_some(self, step: int) -> None:
-        """Indexes up to `step` short messages, or one piece of a long one."""
+        """Index up to `step` short messages, or one piece of a long one."""
         after = through = self._indexed()
         size = 0
         for serial, length in self._db.rows(
@@ -86,14 +86,14 @@ class Search:
         return self._db.words.merge_some(pages)
 
     def long_hits(self, wanted: Wanted) -> list[int]:
-        """The serials of the long messages that have every word, each in any of their pieces."""
+        """Return the serials of the long messages that have every word, each in any piece."""
         phrases = [word for word in wanted.words.split() if any(map(str.isalnum, word))]
         return self._db.words.in_pieces(phrases)
 
     def sift(self, wanted: Wanted, before: int, long_hits: Sequence[int]) -> tuple[list[int], int]:
-        """Looks at a bounded number of hits, newest first.
+        """Filter a bounded number of hits below the serial `before`, newest first.
 
-        Returns the serials of the wanted ones, and where to go on (0 at the end).
+        Return the serials of the wanted ones, and the next `before`, which is 0 at the end.
         """
         since = max(1, first_serial_at(wanted.since))
         hits = self._db.words.newest(wanted.words.split(), since, before, _HITS_PER_STEP)
@@ -136,14 +136,14 @@ class Search:
         is_last = end + _OVERLAP_BYTES >= length
         # A word that is cut in two must not be found by its half. The overlap has it whole.
         text = spaced(self._db.words.excerpt(serial, start, _PIECE_BYTES + _OVERLAP_BYTES))
-        text = text[_cut_word(text) if start else 0 :]
-        text = text if is_last else text[: len(text) - _cut_word(text[::-1])]
+        text = text[_first_word_length(text) if start else 0 :]
+        text = text if is_last else text[: len(text) - _first_word_length(text[::-1])]
         id = self._db.value("INSERT INTO pieces (serial) VALUES (?) RETURNING id", (serial,))
         self._db.words.add(-id, text)
         self.merge_some(_PIECE_BYTES >> 10)
         self._db.set_counter(*(("indexed", serial) if is_last else ("indexed_bytes", end)))
 
 
-def _cut_word(text: str) -> int:
-    """The length of the word that `text` starts with."""
+def _first_word_length(text: str) -> int:
+    """Return the length of the word that `text` starts with."""
     return next((index for index, letter in enumerate(text) if not letter.isalnum()), len(text))

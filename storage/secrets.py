@@ -25,26 +25,26 @@ def new_secret() -> str:
 
 
 class KeySource(Protocol):
-    """The place outside the database where this machine keeps the key."""
+    """The file outside the database where this machine keeps the key."""
 
     path: str
 
     def read(self) -> bytes | None: ...
 
     def make(self) -> bytes:
-        """Returns a new key, once it would outlast a power cut."""
+        """Create a new key, and return it once it is safely on disk."""
         ...
 
 
 class StoredSecrets:
-    """`all` and `put` work once it has been unlocked."""
+    """The encrypted rows. `all` and `put` work only after `unlock`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._cipher: Cipher | None = None
 
     def read(self, source: KeySource, names: Collection[str] = ()) -> dict[str, str]:
-        """Returns the named secrets, or else all of them. It changes nothing."""
+        """Return the named secrets, or else all of them, without changing anything."""
         rows = self._rows(names)
         return _cipher_for(rows, source).decrypt(rows) if rows else {}
 
@@ -80,17 +80,17 @@ class StoredSecrets:
         return dict(self._database.rows(chosen, (as_json(list(names)),)))
 
 
-def key_error(source: KeySource, trouble: str) -> StorageError:
+def key_error(source: KeySource, problem: str) -> StorageError:
     return StorageError(
         "storage-key",
-        f"{source.path} {trouble}. The fleet's secrets in PostgreSQL are encrypted with the key in "
+        f"{source.path} {problem}. The fleet's secrets in PostgreSQL are encrypted with the key in "
         "that file. Copy it, as with scp, from the home of a daemon that has led this fleet, from "
         "the home where `moot storage move` ran, or from your backup.",
     )
 
 
 def _cipher_for(rows: Mapping[str, bytes], source: KeySource) -> "Cipher":
-    """Refuses a key that does not fit the rows. A new one is made only if there are none."""
+    """Return a cipher whose key fits the rows. Create a key only if there are no rows."""
     from .postgres.cipher import Cipher  # SQLite needs no such library
 
     key = source.read()

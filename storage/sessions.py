@@ -1,4 +1,4 @@
-"""Sessions, their tree, and their live runs."""
+"""Sessions, their tree, their live runs, and the watches on them."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from .records import Environment, Run, Session, Standing
 from .table import Table
 from .usage import SOME_BUDGET_IS_SPENT
 
-_CACHED_SESSIONS = 256  # to build one costs more than to read its row
+_CACHED_SESSIONS = 256  # building a record costs more than reading its row
 _DESCENDANTS = """
 WITH RECURSIVE below (id) AS (
     SELECT id FROM sessions WHERE parent_id = ?1
@@ -19,13 +19,13 @@ SELECT id FROM below
 """
 _RUNNING_CHILDREN = f"""SELECT session_id FROM runs
     {walk("sessions", "sessions.id = session_id", "id")} WHERE parent_id = ?1 AND spawned"""
-_TRY = "coalesce((taken + free) / 2, taken * 2)"
-_TRY_IS_TAKEN = f"""(EXISTS (SELECT 1 FROM sessions WHERE name = ?2 || '-' || {_TRY})
-    OR EXISTS (SELECT 1 FROM sessions WHERE id = ?4 || '-' || {_TRY}))"""
+_GUESS = "coalesce((taken + free) / 2, taken * 2)"
+_GUESS_IS_TAKEN = f"""(EXISTS (SELECT 1 FROM sessions WHERE name = ?2 || '-' || {_GUESS})
+    OR EXISTS (SELECT 1 FROM sessions WHERE id = ?4 || '-' || {_GUESS}))"""
 
 
 def runs_of(session_id: str) -> str:
-    """What stands for the tokens of a session's runs in the news of a revocation."""
+    """Return the key that stands for the tokens of a session's runs in a revocation."""
     return f"\0runs {session_id}"
 
 
@@ -52,10 +52,12 @@ class Sessions:
         self._db.news.revoked.update((id, runs_of(id)))
 
     def void_runs(self, id: str, through: int) -> None:
+        """Revoke the tokens of a session's runs up to the number `through`."""
         self._table.update({"void_through": through}, "id = ?", id)
         self._db.news.revoked.add(runs_of(id))
 
     def void_through(self, id: str) -> int:
+        """Return the number up to which the tokens of a session's runs are revoked."""
         return self._db.value("SELECT void_through FROM sessions WHERE id = ?", (id,), default=0)
 
     def get(self, id: str) -> Session | None:
@@ -66,6 +68,7 @@ class Sessions:
         return {session.id: session for session in found}
 
     def standing(self, id: str) -> Standing | None:
+        """Return a snapshot of a session and its live run, read in one statement."""
         sessions, runs = self._table, self._runs
         rows = self._db.rows(
             f"""SELECT {sessions.columns}, {runs.columns},
@@ -93,6 +96,7 @@ class Sessions:
         return self._table.where(condition, (as_json(list(ids)), as_json(list(names))))
 
     def enrolled_with(self, token_name: str, conversation: str) -> Session | None:
+        """Return the session that a named token registered for a conversation, or None."""
         return self._table.first(
             "enrolled_by = ? AND enrolled_by != '' AND conversation = ? ORDER BY id",
             (token_name, conversation),
@@ -107,14 +111,16 @@ class Sessions:
         return self._table.names_near("name", name, count)
 
     def free_name(self, wanted: str, stem: str) -> str:
-        """`wanted`, or else the next of STEM-2, STEM-3 and so on. A session's id is not free.
+        """Return `wanted` if no session has it as name or id, or else a free STEM-2, STEM-3...
 
-        It doubles the number until one is free, and then bisects. So it may pass over a gap.
+        The search doubles the number until one is free, and then bisects, so it may pass over a
+        gap.
         """
         return self._db.value(
             f"""WITH RECURSIVE tried (taken, free) AS (
                     SELECT 1, nullif(1, 1) UNION ALL
-                    SELECT iif({_TRY_IS_TAKEN}, {_TRY}, taken), iif({_TRY_IS_TAKEN}, free, {_TRY})
+                    SELECT iif({_GUESS_IS_TAKEN}, {_GUESS}, taken),
+                        iif({_GUESS_IS_TAKEN}, free, {_GUESS})
                     FROM tried WHERE free IS NULL OR free > taken + 1)
                 SELECT iif(EXISTS (SELECT 1 FROM sessions WHERE name = ?1 OR id = ?3),
                     ?2 || '-' || (SELECT min(free) FROM tried), ?1)""",
@@ -124,7 +130,7 @@ class Sessions:
     def in_order_made(
         self, limit: int, after: int = 0, project: str | None = None, state: str = ""
     ) -> dict[int, Session]:
-        """By their place in that order, which `after` refers to."""
+        """Return a page of sessions, oldest first, keyed by the position that `after` refers to."""
         in_state = "rowid IN (SELECT rowid FROM sessions WHERE state = ?)" if state else "? = ''"
         rows = self._db.rows(
             f"""SELECT {self._table.columns}, rowid FROM sessions
@@ -141,6 +147,7 @@ class Sessions:
         return self._db.values("SELECT id FROM sessions")
 
     def alive_after(self, id: str, limit: int) -> list[str]:
+        """Return a page of the ids of sessions that have not ended."""
         sql = "SELECT id FROM sessions WHERE id > ? AND state != 'ended' ORDER BY id LIMIT ?"
         return self._db.values(sql, (id, limit))
 
@@ -151,7 +158,7 @@ class Sessions:
         return self._db.values(_DESCENDANTS, (id,))
 
     def those_below(self, top: str, ids: Collection[str]) -> set[str]:
-        """Those of `ids` that are `top` or descend from it. It looks only at the ways up."""
+        """Return those of `ids` that are `top` or descend from it. Only ancestors are read."""
         ways_up = self._db.rows(
             f"""WITH RECURSIVE above (id, parent_id) AS (
                     SELECT id, parent_id FROM sessions WHERE id IN {each_of("?2")} AND id != ?1
@@ -169,7 +176,7 @@ class Sessions:
         return set(below).intersection(ids)
 
     def lineage(self, id: str) -> list[str]:
-        """The ids of a session and its ancestors."""
+        """Return the ids of a session and its ancestors."""
         return self._db.values(
             """WITH RECURSIVE above (id) AS (
                    SELECT ? UNION SELECT parent_id FROM sessions JOIN above USING (id))
@@ -178,7 +185,7 @@ class Sessions:
         )
 
     def count_running_children(self, parent_id: str, apart_from: Collection[str]) -> int:
-        """Only those that a session made count, here and below."""
+        """Count a session's running children, leaving out those that the operator made."""
         return self._db.value(
             f"""SELECT count(*) FROM ({_RUNNING_CHILDREN}) AS children
                 WHERE session_id NOT IN {each_of("?2")}""",
@@ -186,6 +193,7 @@ class Sessions:
         )
 
     def count_running_or_starting_children(self, parent_id: str) -> int:
+        """Like `count_running_children`, with those that are owed a run."""
         return self._db.value(
             f"""SELECT count(*) FROM ({_RUNNING_CHILDREN} UNION
                 SELECT id FROM sessions INDEXED BY sessions_owed_a_run
@@ -204,7 +212,7 @@ class Sessions:
         return self._table.distinct("environment", Environment)
 
     def remove(self, session: Session) -> None:
-        """Its children pass to its parent."""
+        """Delete a session. Its children pass to its parent."""
         self._table.update({"parent_id": session.parent_id}, "parent_id = ?", session.id)
         self._db.change("DELETE FROM sessions WHERE id = ?", (session.id,))
         self._db.news.sessions.add(session.id)
@@ -212,6 +220,8 @@ class Sessions:
 
 
 class Runs:
+    """The live runs. A session has at most one."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
         self._table = Table(database, "runs", Run)
@@ -237,6 +247,7 @@ class Runs:
         return self._table.where("true ORDER BY rowid")
 
     def on(self, machine: str) -> list[Run]:
+        """Return the live runs on a machine."""
         return self._table.where("machine = ? ORDER BY id", (machine,))
 
     def with_id(self, machine: str, id: str) -> Run | None:
@@ -258,3 +269,22 @@ class Runs:
     def _announce(self, run: Run) -> None:
         self._db.news.sessions.add(run.session_id)
         self._db.news.machines.add(run.machine)
+
+
+class Watches:
+    """The sessions to notify when another next goes idle, needs input or ends."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(self, session_id: str, watcher_id: str) -> None:
+        sql = "INSERT INTO watches VALUES (?, ?) ON CONFLICT DO NOTHING"
+        self._db.run(sql, (session_id, watcher_id))
+
+    def take(self, session_id: str) -> list[str]:
+        """End the watches on a session, and return the ids of the watchers."""
+        sql = "DELETE FROM watches WHERE session_id = ? RETURNING watcher_id"
+        return sorted(self._db.values(sql, (session_id,)))
+
+    def drop_by(self, watcher_id: str) -> None:
+        self._db.change("DELETE FROM watches WHERE watcher_id = ?", (watcher_id,))

@@ -45,7 +45,7 @@ class Candidate:
 
 @frozen
 class Slot:
-    """One worktree of a queue. A task keeps it from the start of a try until it has landed."""
+    """One worktree of a queue. A task keeps it from the start of an attempt until it has landed."""
 
     queue: str
     number: int
@@ -56,7 +56,7 @@ class Slot:
     worker_id: str = ""
     job_id: str = ""  # the job that is under way for it
     place: int = 0  # its order in the line for landing, while it is in that line
-    conflicts: int = 0  # how often its worker has been handed one
+    conflicts: int = 0  # how often its worker has been given a conflict to resolve
     candidate: Candidate = Candidate()
     errors: int = 0  # how often in a row its job has failed
     trouble: str = ""  # why it cannot go on, for a person
@@ -89,10 +89,11 @@ class Slots:
         return self._table.first("job_id = ? AND job_id != ''", (job_id,))
 
     def in_trouble(self) -> list[Slot]:
+        """Return the slots that cannot go on without a person."""
         return self._table.where("trouble != '' ORDER BY queue, number")
 
     def save(self, before: Slot, after: Slot) -> None:
         self._table.save(before, after, "queue = ? AND number = ?", before.queue, before.number)
         self._db.news.queues.add(before.queue)
         if after.stage == "working" != before.stage:
-            self._db.news.sessions.add(after.worker_id)  # it may run now
+            self._db.news.sessions.add(after.worker_id)  # the worker may run now

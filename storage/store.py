@@ -4,43 +4,41 @@ import time
 from collections.abc import Generator
 from contextlib import AbstractContextManager, contextmanager
 
-from .activity import Activity
 from .alerts import Alerts
 from .approvals import Approvals
 from .backlogs import Backlogs
 from .database import Database, News, time_of
-from .gauges import Gauges
 from .hosts import Hosts
 from .jail import Jail
 from .jobs import Jobs
 from .keys import Keys
-from .leftovers import Leftovers
+from .leftovers import PruneCandidates
 from .messages import Messages
 from .opening import inspecting, open_writer
 from .positions import Positions
 from .projects import Projects
 from .queues import Queues
+from .reports import Activity, Gauges
 from .requests import Requests
 from .retention import Retention
 from .rooms import Rooms
 from .scheduled import Schedule
 from .search import Search
 from .secrets import StoredSecrets
-from .sessions import Runs, Sessions
+from .sessions import Runs, Sessions, Watches
 from .slots import Slots
 from .streams import Streams
 from .tables import Tables
 from .tasks import Tasks
 from .timers import Timers
 from .tokens import NamedTokens
-from .troubles import Troubles
+from .troubles import NeedQueries
 from .upgrading import Upgrade
 from .usage import Meters, UsageLog
-from .watches import Watches
 
 
 class Store:
-    """One connection. It is not safe for two threads at once."""
+    """The tables, over one connection. Only one thread may use it at a time."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -49,7 +47,7 @@ class Store:
         self.messages = Messages(database, self.streams)
         self.backlogs = Backlogs(database)
         self.retention = Retention(database)
-        self.leftovers = Leftovers(database)
+        self.leftovers = PruneCandidates(database)
         self.search = Search(database)
         self.keys = Keys(database)
         self.secrets = StoredSecrets(database)
@@ -64,7 +62,7 @@ class Store:
         self.projects = Projects(database)
         self.tokens = NamedTokens(database)
         self.gauges = Gauges(database)
-        self.troubles = Troubles(database)
+        self.troubles = NeedQueries(database)
         self.activity = Activity(database)
         self.alerts = Alerts(database)
         self.watches = Watches(database)
@@ -79,15 +77,15 @@ class Store:
         self.meters = Meters(database)
 
     @classmethod
-    def for_writing(cls, place: str, vfs: str | None = None) -> "Store":
-        """`place` is an SQLite file, which `vfs` is for, or a URL."""
-        return cls(open_writer(place, vfs))
+    def for_writing(cls, location: str, vfs: str | None = None) -> "Store":
+        """Open and migrate an SQLite file or a PostgreSQL URL. `vfs` applies only to a file."""
+        return cls(open_writer(location, vfs))
 
     @classmethod
     @contextmanager
-    def for_inspecting(cls, place: str) -> Generator["Store"]:
-        """Reads a database that no daemon may have migrated yet."""
-        with inspecting(place) as database:
+    def for_inspecting(cls, location: str) -> Generator["Store"]:
+        """Open a database for reading. A file of an older format is read from a migrated copy."""
+        with inspecting(location) as database:
             yield cls(database)
 
     def open_reader(self) -> "Store":
@@ -97,7 +95,7 @@ class Store:
         self._database.close()
 
     def hang_up(self) -> None:
-        """Fails any call that waits for a network, now or later. Any thread may call it."""
+        """Fail any call that waits for the network, now or later. Any thread may call this."""
         self._database.hang_up()
 
     @property
@@ -112,7 +110,7 @@ class Store:
 
     @property
     def wall_time(self) -> float:
-        """The same moment, as people's clocks show it."""
+        """The time of the current transaction, on the wall clock."""
         return self._database.now - self._database.drift
 
     @property
@@ -124,37 +122,38 @@ class Store:
         return self._database.news
 
     def last_serial(self) -> int:
-        """The place of the newest write. Everything written later has a higher serial."""
+        """Return the serial of the newest write. Everything written later has a higher one."""
         return self._database.counter("serial")
 
     def environments_in_use(self) -> set[str]:
-        """The files that any table names. Every other file of variables is removed."""
+        """Return the names of the sets of variables that any record refers to."""
         environments = self.sessions.environments() + self.queues.environments()
         environments += self.jobs.environments()
         return {name for environment in environments for name in environment.files}
 
     def last_times(self) -> tuple[float, float]:
-        """The stored drift, and the time of the last write."""
+        """Return the stored drift, and the time of the last write."""
         return self._database.counter("drift_ms") / 1000, time_of(self.last_serial())
 
     def store_drift(self) -> None:
+        """Store how far the steady clock is ahead of the wall clock, if that has changed."""
         if (drift := round(self._database.drift * 1000)) != self._database.counter("drift_ms"):
             self._database.set_counter("drift_ms", drift)
 
     def begin(self, now: float, drift: float = 0) -> None:
-        """Takes the write lock. SQLite does not wait for it, but fails with `storage-busy`."""
+        """Take the write lock. SQLite does not wait for it, but fails with `storage-busy`."""
         self._database.begin()
         self._database.now, self._database.drift = now, drift
         self._database.news = News()
 
     def commit(self) -> None:
-        """Returns once the transaction is synced. It may be called from another thread."""
+        """Return once the transaction is synced. This may be called from another thread."""
         started = time.perf_counter()
         self._database.commit()
         self.news.commit_seconds = time.perf_counter() - started
 
     def checkpoint(self) -> None:
-        """Folds the log into the file, and lets both shrink. It may be called from a thread."""
+        """Copy the write-ahead log into the file, and let both shrink. Any thread may call this."""
         self._database.checkpoint()
 
     def check_files(self, code: str) -> None:
@@ -164,12 +163,12 @@ class Store:
         self._database.roll_back()
 
     def atomically(self) -> AbstractContextManager[None]:
-        """Undoes the block if it raises, and keeps the rest of the transaction."""
+        """Undo the block if it raises, and keep the rest of the transaction."""
         return self._database.atomically()
 
     @contextmanager
     def snapshot(self, now: float, drift: float = 0) -> Generator["Store"]:
-        """Lets several reads see the same commit."""
+        """Make all reads in the block see the same commit."""
         self._database.now, self._database.drift = now, drift
         self._database.begin_reading()
         try:

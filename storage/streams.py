@@ -51,7 +51,7 @@ class Growth(NamedTuple):
 
 @frozen
 class Listing:
-    """Topics, and the inboxes whose names start with `inboxes`.
+    """A filter for topics, and for the inboxes whose names start with `inboxes`.
 
     They come newest first, or with `after`, in the order of their names from that one on.
     """
@@ -64,7 +64,7 @@ class Listing:
 
     @property
     def start(self) -> str:
-        """What every stored name in it starts with, so that the index can skip the others."""
+        """The prefix of every stored name that matches, so that the index can skip the others."""
         may_list_others = any(
             kind.startswith(self.prefix) or self.prefix.startswith(kind)
             for kind in (INBOX, SYSTEM_TOPICS)
@@ -79,7 +79,7 @@ class Streams:
         self._db = database
 
     def get(self, name: str) -> Stream:
-        """A stream that nobody has written to is empty, not missing."""
+        """Return a stream's counters. A stream that nobody has written to is empty, not missing."""
         rows = self._db.rows("SELECT id, last_seq, pruned_seq FROM streams WHERE name = ?", (name,))
         return Stream(*rows[0]) if rows else Stream()
 
@@ -88,7 +88,7 @@ class Streams:
         return bool(self._db.value(sql, (prefix,)))
 
     def extend(self, growth: Mapping[str, Growth], stamp: str) -> dict[str, Stream]:
-        """Reserves the next seqs of each stream that is named."""
+        """Reserve the next seqs of each named stream, and return the new counters."""
         if len(growth) == 1:  # as for most writes, which need no list
             [(name, only)] = growth.items()
             rows = self._db.rows(_EXTEND_ONE, (stamp, name, *only))
@@ -99,7 +99,7 @@ class Streams:
         return {name: Stream(*counters) for name, *counters in rows}
 
     def unlist(self, name: str) -> None:
-        """Hides an emptied stream until its next message, which goes on with the next seq."""
+        """Hide an emptied stream until its next message, which goes on with the next seq."""
         self._db.change(
             """UPDATE streams SET latest_serial = 0, latest_at = '', latest_sender = ''
                WHERE name = ?""",
@@ -129,7 +129,7 @@ class Streams:
     def summaries(
         self, reader: str, listing: Listing, limit: int
     ) -> tuple[list[StreamSummary], bool]:
-        """A page of topics and inboxes, and whether more follow."""
+        """Return a page of topics and inboxes, and whether more follow."""
         order = "latest_serial DESC" if listing.after is None else "name"
         return self._db.page(
             f"""{_SUMMARIES} WHERE id IN (

@@ -32,7 +32,11 @@ def _stored(value: Any) -> Any:
 
 
 class Table(Generic[T]):
-    """It keeps the records of its last `cached` rows. Those must have no field that can change."""
+    """The reads and writes that all tables of records share.
+
+    With `cached`, it reuses the records built from that many recent rows, so they must be
+    immutable.
+    """
 
     def __init__(self, database: Database, name: str, record: type[T], cached: int = 0) -> None:
         fields = attrs.fields(record)
@@ -53,12 +57,12 @@ class Table(Generic[T]):
         return next(iter(self.where(condition + " LIMIT 1", bindings)), None)
 
     def distinct(self, column: str, kind: type[V]) -> list[V]:
-        """The different values of a column that holds records of another `kind`."""
+        """Return the different values of a column that has records of type `kind`, as JSON."""
         texts = self._db.values(f"SELECT DISTINCT {column} FROM {self._name}")
         return [_nested.structure(orjson.loads(text), kind) for text in texts]
 
     def names_near(self, column: str, value: str, count: int) -> list[str]:
-        """A few names that a mistyped one may have meant: its neighbours, and the newest."""
+        """Return a few names that a mistyped one may have meant: its neighbours, and the newest."""
         name = f"SELECT name FROM {self._name}"
         return self._db.values(
             f"""SELECT * FROM ({name} WHERE {column} < ?1 ORDER BY {column} DESC LIMIT ?2) AS a
@@ -68,7 +72,7 @@ class Table(Generic[T]):
         )
 
     def insert(self, record: T, **extra: Any) -> bool:
-        """False if a unique key is taken."""
+        """Insert a record with any `extra` columns. Return False if a unique key is taken."""
         values = {field: getattr(record, field) for field in self._fields} | extra
         return bool(
             self._db.change(
@@ -86,7 +90,7 @@ class Table(Generic[T]):
         )
 
     def save(self, before: T, after: T, condition: str, *bindings: Any, **extra: Any) -> None:
-        """Writes only the fields that differ, and any `extra` columns."""
+        """Write the fields that differ, and any `extra` columns."""
         changes = {
             field: value
             for field in self._fields
@@ -96,7 +100,7 @@ class Table(Generic[T]):
             self.update(changes | extra, condition, *bindings)
 
     def update(self, changes: dict[str, Any], condition: str, *bindings: Any) -> bool:
-        """False if no row met the condition."""
+        """Set columns in the rows that meet the condition. Return False if there was none."""
         assignments = ", ".join(f"{column} = ?" for column in changes)
         return bool(
             self._db.change(
@@ -106,7 +110,7 @@ class Table(Generic[T]):
         )
 
     def load(self, row: Row) -> T:
-        """Builds a record from a row that starts with `columns`."""
+        """Build a record from a row that starts with `columns`."""
         return self._built(row[: self.width])
 
     def _build(self, row: Row) -> T:

@@ -1,4 +1,4 @@
-"""Every table's rows as they are, for a move to another database of either engine."""
+"""Copies every table's rows to another database of either engine, for `moot storage move`."""
 
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ _BATCH_CHARACTERS = 4 << 20
 
 
 class _Layout(NamedTuple):
-    """`counted` is a column whose values the engine chooses, if there is one."""
+    """A table's columns and order. `counted` is the column that the engine numbers, if any."""
 
     name: str
     columns: list[str]
@@ -31,13 +31,13 @@ class Tables:
         self._db = database
 
     def are_unused(self) -> bool:
-        """Whether they hold no more than a daemon's own record of its starts and stops."""
+        """Return whether the tables have nothing but a daemon's record of its starts and stops."""
         used = [table.name for table in _layouts() if table.name not in ("streams", "messages")]
         used.append(f"streams WHERE NOT (name GLOB '{SYSTEM_TOPICS}*')")
         return not any(self._db.rows(f"SELECT 1 FROM {rows} LIMIT 1") for rows in used)
 
     def fill_from(self, source: "Tables") -> dict[str, int]:
-        """Replaces all rows, and returns how many each table has."""
+        """Replace all rows with those of `source`, and return how many each table has."""
         for name, value in source._db.rows("SELECT name, value FROM counters"):
             if name != "epoch":  # which counts the leaders of one database
                 self._db.set_counter(name, 0 if name in _COUNTERS_OF_THE_INDEX else value)
@@ -70,7 +70,7 @@ class Tables:
 
 
 def _layouts() -> list[_Layout]:
-    """They come from the schema, so a new table or column needs nothing here."""
+    """Read the tables' layouts from the schema, so that a new column needs no change here."""
     with closing(apsw.Connection(":memory:")) as connection:
         model: Any = connection  # apsw types each value as a union; the query says which
         model.execute("".join(MIGRATIONS)).fetchall()

@@ -15,7 +15,7 @@ class Timers:
         self._table = Table(database, "timers", Timer)
 
     def set(self, kind: TimerKind, key: str, seconds: float = 0, detail: str = "") -> None:
-        """Makes it due in `seconds`, in place of any timer of this kind and key."""
+        """Make a timer due in `seconds`, replacing any of this kind and key."""
         self._db.change(
             f"INSERT INTO timers VALUES (?, ?, ?, ?) {IN_PLACE_OF_THE_LAST}",
             (kind, key, self._db.now + seconds, detail),
@@ -36,6 +36,7 @@ class Timers:
         return self._table.where("true ORDER BY due, kind, key LIMIT ?", (limit,))
 
     def take_if_due(self, kind: TimerKind, key: str) -> Timer | None:
+        """Remove and return a timer if it is due, or else return None."""
         rows = self._db.rows(
             "DELETE FROM timers WHERE kind = ? AND key = ? AND due <= ? RETURNING *",
             (kind, key, self._db.now),

@@ -13,7 +13,10 @@ TokenRole = Literal["viewer", "notifier", "enrol", "host"]
 
 @frozen
 class NamedToken:
-    """`project` is named as people write it, and empty for all. `expires_at` is 0 for never."""
+    """A token with a role.
+
+    `project` is named as people write it, and is empty for all. `expires_at` is 0 for never.
+    """
 
     name: str
     digest: str

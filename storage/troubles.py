@@ -1,4 +1,4 @@
-"""The rows that may need a person, each kind under an index of its own, and what was dismissed."""
+"""Queries for what may need a person, each with an index of its own, and the dismissed needs."""
 
 from collections.abc import Collection
 
@@ -8,13 +8,13 @@ from .table import Table
 from .tasks import Task
 
 # SQLite uses a partial index only for a query that repeats its condition.
-_IN_TROUBLE = """id IN (SELECT id FROM sessions WHERE state = 'needs-input'
+_MAY_NEED_A_PERSON = """id IN (SELECT id FROM sessions WHERE state = 'needs-input'
     UNION SELECT id FROM sessions WHERE silent_since > 0
     UNION SELECT id FROM sessions INDEXED BY sessions_failing
     WHERE state != 'ended' AND ignored_hints + troubles + provider_failures > 0)"""
 
 
-class Troubles:
+class NeedQueries:
     def __init__(self, database: Database) -> None:
         self._db = database
         self._sessions = Table(database, "sessions", Session)
@@ -22,10 +22,11 @@ class Troubles:
         self._obstacles = Table(database, "obstacles", Obstacle)
 
     def live_sessions(self) -> list[Session]:
-        """Those that are blocked or stalled, or whose latest wake went wrong."""
-        return self._sessions.where(f"{_IN_TROUBLE} ORDER BY id")
+        """Return the sessions that need input or have stalled, or whose latest wake failed."""
+        return self._sessions.where(f"{_MAY_NEED_A_PERSON} ORDER BY id")
 
     def working_with_no_sign_since(self, ids: Collection[str], moment: float) -> list[str]:
+        """Return those of the sessions that work, with no stored activity since then."""
         return self._db.values(
             """SELECT sessions.id FROM json_each(?) CROSS JOIN sessions ON sessions.id = value
                WHERE state = 'working' AND NOT EXISTS (SELECT 1 FROM timers WHERE kind = 'stall'
@@ -34,7 +35,7 @@ class Troubles:
         )
 
     def unreachable_with_work(self) -> list[Session]:
-        """Those that have a run, are owed one, or owe an answer."""
+        """Return the unreachable sessions that have a run, are owed one, or owe an answer."""
         return self._sessions.where(
             """unreachable != '' AND (must_run
                OR EXISTS (SELECT 1 FROM runs WHERE session_id = sessions.id)
@@ -49,7 +50,7 @@ class Troubles:
         return self._sessions.where("reason = 'exited' AND NOT is_dismissed ORDER BY id")
 
     def failed_tasks(self, clip: int) -> list[tuple[Task, str]]:
-        """Each with the start of its body."""
+        """Return the failed tasks that are not dismissed, each with the start of its body."""
         rows = self._db.rows(
             f"""SELECT {self._tasks.columns}, substr(body, 1, ?) FROM tasks INDEXED BY tasks_failed
                 WHERE state = 'failed' AND NOT is_dismissed ORDER BY id""",

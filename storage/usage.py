@@ -20,7 +20,7 @@ Scope = Literal["alone", "session", "queue"]
 # While this is false, as it mostly is, nobody has to look at a session's ancestors.
 SOME_BUDGET_IS_SPENT = "EXISTS (SELECT 1 FROM meters INDEXED BY meters_spent WHERE is_spent)"
 
-_FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
+_AMOUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
 _COUNTS = ("runs", "runs_without_tokens", "runs_without_cost")
 # Both give the fields of a `Spending`. Rounding keeps 0.1 + 0.2 dollars from showing a long tail.
 _READING = """runs, tokens, input_tokens, output_tokens, cached_tokens, round(cost_usd, 9),
@@ -84,7 +84,7 @@ class Budget:
 class Meter:
     """The sum of the runs of a session or a queue, and its budget.
 
-    `occurrence` changes whenever a spent budget can become a new trouble for a person.
+    `occurrence` changes whenever a spent budget should be reported to a person again.
     """
 
     id: str
@@ -114,7 +114,7 @@ class UsageLog:
         self._db = database
 
     def add(self, session: Session, run: Run, used: Usage, conversation: str, tally: Usage) -> None:
-        """`tally` is how much of the conversation's running totals has been counted by now."""
+        """Record an ended run. `tally` is the conversation's total that has been counted so far."""
         self._db.change(
             "INSERT INTO run_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
@@ -130,24 +130,25 @@ class UsageLog:
         self._db.change(sql, (as_json(list(rowids)),))
 
     def remove(self, run: Run) -> None:
-        """Removes the record of a run that ended lately. Only the time has an index."""
+        """Remove the record of a run that ended lately. Only the time has an index."""
         self._db.change(
             "DELETE FROM run_usage WHERE ended_at >= ? AND session_id = ? AND number = ?",
             (self._db.now - self._db.drift - _REMOVABLE_SECONDS, run.session_id, run.number),
         )
 
     def tally_of(self, conversation: str) -> Usage:
+        """Return how much of a conversation's running totals has been counted."""
         latest = """SELECT tally FROM run_usage
             WHERE conversation = ? AND conversation != '' ORDER BY rowid DESC LIMIT 1"""
         return Usage(*orjson.loads(self._db.value(latest, (conversation,), "[]")))
 
     def since(self, time: float, project: str | None = None) -> Spending:
-        """Of all the runs that have ended since then, in one project or in all."""
+        """Sum the runs that have ended since then, in one project or in all."""
         [sums] = self._db.rows(f"SELECT {_SUMS} FROM run_usage WHERE {_SINCE}", (time, project))
         return Spending(*sums)
 
     def in_steps(self, time: float, step: float, project: str | None) -> dict[int, Spending]:
-        """By the number of whole steps after `time` at which the runs ended."""
+        """Sum the runs by interval. The key is the number of whole steps after `time`."""
         rows = self._db.rows(
             f"""SELECT floor((ended_at - ?1) / ?3), {_SUMS} FROM run_usage
                 WHERE {_SINCE} GROUP BY 1""",
@@ -156,7 +157,7 @@ class UsageLog:
         return {int(row[0]): Spending(*row[1:]) for row in rows}
 
     def biggest_since(self, time: float, project: str | None, limit: int) -> dict[str, Spending]:
-        """By meter, the dearest first. A run counts under its queue, or else its own session."""
+        """Sum the runs by their queue, or else their session, the most expensive first."""
         rows = self._db.rows(
             f"""SELECT iif(queue = '', 'alone ' || session_name, 'queue ' || queue), {_SUMS}
                 FROM run_usage WHERE {_SINCE} GROUP BY 1
@@ -173,22 +174,22 @@ class Meters:
         self._db = database
 
     def charge(self, session: Session, run: Run, used: Usage, *, is_late: bool = False) -> None:
-        """Adds a run to the meters of its session, of that one's ancestors and of its queues.
+        """Add a run to the meters of its session, of the session's ancestors and of its queues.
 
-        With `is_late`, it takes the place of the same run's earlier charge, which had no figures.
+        With `is_late`, replace the same run's earlier charge, which had no usage.
         """
-        sums = (f"{f} = coalesce(meters.{f} + :{f}, meters.{f}, :{f})" for f in _FIGURES)
+        sums = (f"{f} = coalesce(meters.{f} + :{f}, meters.{f}, :{f})" for f in _AMOUNTS)
         counts = (f"{c} = meters.{c} + excluded.{c} - {int(is_late)}" for c in _COUNTS)
         self._db.change(
             f"""INSERT INTO meters
                     (id, changed_at, runs, runs_without_tokens, runs_without_cost,
-                    {", ".join(_FIGURES)})
+                    {", ".join(_AMOUNTS)})
                 SELECT meter, :now, 1, iif(:input_tokens IS NULL, 1, 0),
                     iif(:cost_usd IS NULL, 1, 0),
-                    :{", :".join(_FIGURES)}
+                    :{", :".join(_AMOUNTS)}
                 FROM ({_METERS_ABOVE} UNION SELECT 'alone ' || :name) AS charged WHERE true
                 ON CONFLICT (id) DO UPDATE SET {", ".join((*sums, *counts))}, changed_at = :now""",
-            _place_of(session, run.queue) | asdict(used) | {"now": self._db.stamp},
+            _bindings_for_meters(session, run.queue) | asdict(used) | {"now": self._db.stamp},
         )
 
     def set_budget(self, id: str, budget: Budget | None) -> None:
@@ -201,7 +202,10 @@ class Meters:
         )
 
     def begin_occurrence(self, id: str) -> None:
-        """Marks a new trouble, unless this meter is one already. Call it before the change."""
+        """Give a spent meter a new `occurrence`, unless it is being reported already.
+
+        Call this before the change that makes the meter matter again.
+        """
         is_dormant = f"SELECT 1 FROM meters WHERE id = ? AND is_spent AND NOT {_MATTERS}"
         if self._db.value(is_dormant, (id,)):
             self._db.change("UPDATE meters SET occurrence = ? WHERE id = ?", (self._new_id(), id))
@@ -217,23 +221,24 @@ class Meters:
         return bool(self._db.value(f"SELECT {SOME_BUDGET_IS_SPENT}"))
 
     def spent(self) -> list[Meter]:
-        """Those that matter: those of live sessions, and those that hold something back."""
+        """Return the spent meters that belong to a live session, or have stopped something."""
         return self._where(f"is_spent AND {_MATTERS} ORDER BY id")
 
     def spent_above(self, session: Session) -> str:
-        """The id of a meter that this session's runs are charged to, and whose budget is spent."""
+        """Return the id of a spent meter that this session's runs are charged to, or ""."""
         return (
             self._db.value(
                 f"""SELECT iif({SOME_BUDGET_IS_SPENT}, (
                     SELECT id FROM ({_METERS_ABOVE}) AS charged
                     CROSS JOIN meters ON id = meter AND is_spent ORDER BY meter LIMIT 1
                 ), NULL)""",
-                _place_of(session),
+                _bindings_for_meters(session),
             )
             or ""
         )
 
     def sessions_held_by(self, id: str, limit: int) -> list[str]:
+        """Return the ids of sessions whose runs this meter keeps from starting."""
         sql = "SELECT id FROM sessions WHERE over_budget = ? AND over_budget != '' LIMIT ?"
         return self._db.values(sql, (id, limit))
 
@@ -241,7 +246,7 @@ class Meters:
         self._db.change(f"DELETE FROM meters WHERE id IN {each_of('?')}", (as_json(list(ids)),))
 
     def remove_queue(self, name: str) -> None:
-        """Removes a queue's meter, and keeps its sessions' runs off that of a later namesake."""
+        """Remove a queue's meter, so that no run is charged to a later queue of that name."""
         self.remove([meter_id("queue", name)])
         of_queues = "works_for != '[]'"
         for text in self._db.values(f"SELECT DISTINCT works_for FROM sessions WHERE {of_queues}"):
@@ -261,7 +266,7 @@ class Meters:
         return list(map(_meter_from, self._db.rows(sql, bindings)))
 
 
-def _place_of(session: Session, other_queue: str = "") -> dict[str, object]:
+def _bindings_for_meters(session: Session, other_queue: str = "") -> dict[str, object]:
     queues = [name for name in (*session.works_for, other_queue) if name]
     return {"name": session.name, "parent_id": session.parent_id, "queues": as_json(queues)}
 

@@ -19,7 +19,7 @@ from ...storage.store import Store
 from ..base.logs import SessionLog, log_folders, remove_log_folders
 from ..queues.queue_actor import until_it_is_gone
 from ..sessions import states
-from ..writer.pruner import give_space_back, write_and_pause, write_in_batches
+from ..writer.pruner import shrink_database, write_and_pause, write_in_batches
 from ..writer.storage import Storage
 from .parts import Parts
 
@@ -87,7 +87,7 @@ async def prune(parts: Parts, older_than: float) -> Pruned:
         messages += await _trim(storage, topic, cutoff)
     messages += await _remove_mail_about_tasks(storage, cutoff)
     await _remove_usage(storage, cutoff)
-    await give_space_back(storage)
+    await shrink_database(storage)
     # The writer tells the size only once it has cut the file down to it.
     freed = size - await storage.write(lambda store: store.retention.size())
     return Pruned(

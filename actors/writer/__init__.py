@@ -1,1 +1,1 @@
-"""The one way into the database: the storage actor, and the upkeep that writes through it."""
+"""The storage actor, through which every write goes, and the actors that maintain the store."""

@@ -1,4 +1,4 @@
-"""The latest news, for views that redraw whatever has changed."""
+"""The change sets of recent commits, for views that redraw only what has changed."""
 
 from collections import deque
 
@@ -30,6 +30,8 @@ class Changes:
 
 
 class ChangeLog:
+    """The latest visible commits. A version names a position among them."""
+
     def __init__(self, epoch: str) -> None:
         self._epoch = epoch  # a version from before a restart must not match one after it
         self._count = 0
@@ -48,10 +50,12 @@ class ChangeLog:
                 self._watchers.unpark_all()
 
     async def wait_for_change(self, version: str) -> None:
+        """Wait until the log has moved past `version`."""
         if version == self.version:
             await self._watchers.park()
 
     def since(self, version: str) -> Changes:
+        """Return what changed after `version`, or `everything` if that is unknown or too much."""
         epoch, _, count = version.rpartition("/")
         is_ours = epoch == self._epoch and count.isdecimal() and len(count) < 20
         behind = self._count - int(count) if is_ours else -1

@@ -1,4 +1,4 @@
-"""What the commits of this runtime add up to, for its metrics."""
+"""Counters of this runtime's commits and failed wakes, for its metrics."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from ...storage.records import Session
 
 COMMIT_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
 
-# Each kind, with a session's count of those in a row.
+# Each kind of failed wake, with how many of that kind a session has had in a row.
 WAKE_FAILURES: dict[str, Callable[[Session], int]] = {
     "command": lambda session: session.failed_starts,
     "machine": lambda session: session.troubles,
@@ -18,8 +18,10 @@ WAKE_FAILURES: dict[str, Callable[[Session], int]] = {
 
 
 class Counts:
+    """A histogram of commit times, and the number of failed wakes of each kind."""
+
     def __init__(self) -> None:
-        self.commits = [0] * (len(COMMIT_BOUNDS) + 1)  # the last has those above every bound
+        self.commits = [0] * (len(COMMIT_BOUNDS) + 1)  # the last bucket is unbounded
         self.commit_seconds = 0.0
         self.wake_failures = dict.fromkeys(WAKE_FAILURES, 0)
 

@@ -1,8 +1,11 @@
-"""Keeps the variables of runs in private files, since they hold secrets and the database travels.
-A database that several daemons share has to hold them itself, in encrypted rows named like files.
+"""The environment store, which keeps the variables that runs are started with.
 
-A file is named by a keyed hash of its content and never changes, so any number of records can
-share it. It is on disk before a record names it, and is swept away once none does.
+Variables are often secrets, and databases get copied. So with SQLite each set of variables is a
+private file in the home. A database that several daemons share has to contain them itself, in
+encrypted rows that are named like those files.
+
+A set is named by a keyed hash of its content and never changes, so any number of records can share
+it. It is on disk before a record names it, and is removed once none does.
 """
 
 import os
@@ -23,7 +26,7 @@ from ..base.home import Home, sync, write_atomically
 from ..kernel.actor import logger
 from .key_file import KeyFile
 from .storage import Storage
-from .storage_actor import InAThread
+from .storage_actor import RunInThread
 
 Variables = Mapping[str, str]
 
@@ -31,12 +34,12 @@ _ROW = f"{ENVIRONMENTS}/"
 
 
 def variables_of(pairs: Sequence[str]) -> dict[str, str]:
-    """Each pair is NAME=VALUE."""
+    """Parse pairs of the form NAME=VALUE."""
     return dict(pair.split("=", 1) for pair in pairs)
 
 
 class Shelf(ABC):
-    """Where the environments lie."""
+    """Read access to the stored sets of variables."""
 
     @abstractmethod
     def names(self) -> set[str]: ...
@@ -45,7 +48,10 @@ class Shelf(ABC):
     def _text_of(self, name: str) -> str | bytes: ...
 
     def read(self, *names: str) -> dict[str, str]:
-        """Later files win. One that is lost, as after a restore elsewhere, adds nothing."""
+        """Merge the named sets, with later ones winning. A lost set adds nothing.
+
+        A set is lost when, for example, a backup is restored on another machine.
+        """
         variables: dict[str, str] = {}
         for name in filter(None, names):
             with suppress(FileNotFoundError, orjson.JSONDecodeError):
@@ -53,7 +59,7 @@ class Shelf(ABC):
         return variables
 
     def chosen_for(self, session: Session) -> tuple[str, ...]:
-        """Each is NAME=VALUE."""
+        """Return the variables that were chosen with `env`, each as NAME=VALUE."""
         chosen = self.read(*session.environment.chosen)
         return tuple(f"{name}={value}" for name, value in chosen.items())
 
@@ -62,7 +68,7 @@ class Shelf(ABC):
 
 
 class EnvironmentRows(Shelf):
-    """A copy of the store's rows, since a launch cannot wait for a network."""
+    """A copy in memory of the encrypted rows, since a launch cannot wait for the network."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self.texts = {
@@ -77,6 +83,8 @@ class EnvironmentRows(Shelf):
 
 
 class EnvironmentFiles(Shelf):
+    """The files in the home's folder `environments`."""
+
     def __init__(self, home: Home) -> None:
         self._folder = home.file(ENVIRONMENTS)
 
@@ -93,7 +101,7 @@ class EnvironmentFiles(Shelf):
             return file.read()
 
     def names(self) -> set[str]:
-        """These include any draft that a crash has left."""
+        """Return the files' names, including any temporary file left by a crash."""
         try:
             return set(os.listdir(self._folder))
         except FileNotFoundError:
@@ -105,15 +113,18 @@ class EnvironmentFiles(Shelf):
                 os.remove(os.path.join(self._folder, name))
 
 
-def shelf_of(store: Store, home: Home) -> Shelf:
-    """Opens the sessions' stored variables, for a tool that reads them without a daemon."""
+def open_environment_store(store: Store, home: Home) -> Shelf:
+    """Open the stored variables, for a tool that reads them without a daemon."""
     if store.is_remote:
         return EnvironmentRows(store.secrets.read(KeyFile(home)))
     return EnvironmentFiles(home)
 
 
 class Environments(ABC):
-    """`sign` is the keyed hash. With a plain one, a name would confirm a guess at a secret."""
+    """The runtime's way to add sets of variables, and to remove unused ones.
+
+    `sign` is the keyed hash. With a plain hash, a name would confirm a guess at a secret.
+    """
 
     def __init__(self, files: Shelf, sign: Callable[[bytes], str], storage: Storage) -> None:
         self.files = files
@@ -124,7 +135,7 @@ class Environments(ABC):
 
     @abstractmethod
     def tidy_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
-        """Sweeps up after a crash."""
+        """Remove the unused sets that a crash has left."""
 
     @abstractmethod
     async def _put(self, name: str, variables: Variables) -> None: ...
@@ -136,7 +147,7 @@ class Environments(ABC):
     async def keeping(
         self, inherited: Variables, chosen: Variables | None = None
     ) -> AsyncGenerator[Environment]:
-        """Puts the variables on disk, for the block to commit a record that names them."""
+        """Store the variables, and keep them while the block commits a record that names them."""
         first, second = self._name_of(inherited), self._name_of(chosen or {})
         environment = Environment(first, (second,) if second else ())
         names = Counter(environment.files)
@@ -154,7 +165,7 @@ class Environments(ABC):
         self._awaiting_a_commit -= names
 
     async def sweep(self) -> None:
-        """Removes the files that no record names. Call it after a commit that drops a name."""
+        """Remove the sets that no record names. Call this after a commit that drops a name."""
         async with self._folder_lock:
             try:
                 if unused := self.files.names() - self._awaiting_a_commit.keys():
@@ -182,7 +193,7 @@ class Environments(ABC):
 
 class _InFiles(Environments):
     def __init__(
-        self, home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: InAThread
+        self, home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: RunInThread
     ) -> None:
         self._folder = EnvironmentFiles(home)
         self._in_a_thread = in_a_thread
@@ -226,7 +237,7 @@ class _InRows(Environments):
 
 
 def environments_of(
-    home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: InAThread
+    home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: RunInThread
 ) -> Environments:
     if storage.tenure:
         return _InRows(storage.tenure.term.secrets, sign, storage)

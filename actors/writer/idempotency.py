@@ -1,4 +1,4 @@
-"""Makes a write happen once, however often its caller retries it with the same key."""
+"""Idempotency keys: a write happens once, however often its caller repeats it with its key."""
 
 from collections.abc import Callable, Sequence
 from hashlib import blake2b
@@ -10,7 +10,7 @@ from ...storage.store import Store
 
 
 class Attempt:
-    """One try at a write. `work` is whatever the function that performs it needs."""
+    """One attempt at a write. `work` is the input of the function that performs it."""
 
     __slots__ = ("digest", "encode", "slot", "work")
 
@@ -23,25 +23,28 @@ class Attempt:
         self.work = work
 
     def repeats(self, first: Remembered) -> bool:
+        """Return whether this attempt has the same content as the first with its key."""
         return first.digest == self.digest
 
 
 class SecretAttempt(Attempt):
-    """An attempt whose content holds secrets. A plain digest would confirm a guess at them."""
+    """An attempt whose content has secrets, which a plain digest would let anyone guess."""
 
     __slots__ = ("_plain_digest",)
 
     def __init__(self, plain: Attempt, keyed_hash: Callable[[bytes], str]) -> None:
         self.encode, self.slot, self.work = plain.encode, plain.slot, plain.work
         self.digest = bytes.fromhex(keyed_hash(plain.digest))
-        self._plain_digest = plain.digest  # which is what formats 1 and 2 stored
+        # For a day after an upgrade, a stored digest may still be plain. No migration can convert
+        # it, since a stored key does not say whether its call had secrets.
+        self._plain_digest = plain.digest
 
     def repeats(self, first: Remembered) -> bool:
         return first.digest in (self.digest, self._plain_digest)
 
 
-def naming_the_key(attempt: object, error: MootError) -> MootError:
-    """If a write's outcome is unknown, its error says how to repeat it safely."""
+def with_retry_advice(attempt: object, error: MootError) -> MootError:
+    """Copy an error. If the write's outcome is unknown, add how to repeat it safely."""
     if error.code == "outcome-unknown" and isinstance(attempt, Attempt) and attempt.slot:
         return MootError(
             error.code, f"{error} It is safe to repeat with the key {attempt.slot[1]}."
@@ -52,7 +55,10 @@ def naming_the_key(attempt: object, error: MootError) -> MootError:
 def perform_once(
     perform: Callable[[Store, list[Any]], Sequence[object]], store: Store, attempts: list[Attempt]
 ) -> list[bytes | MootError]:
-    """Performs the attempts whose keys are new. Each of the others gets the first one's result."""
+    """Perform the attempts whose keys are new, and return every attempt's encoded result.
+
+    A repeat gets the result of the first attempt with its key.
+    """
     known = store.keys.recall([attempt.slot for attempt in attempts if attempt.slot])
     firsts: dict[Slot, Attempt] = {}
     fresh = [
@@ -76,7 +82,7 @@ def perform_once(
     def repeat(attempt: Attempt) -> bytes | MootError:
         assert attempt.slot
         first = known.get(attempt.slot) or learned.get(attempt.slot)
-        if first is None:  # its twin in this group was refused
+        if first is None:  # the first attempt with this key is in this group, and was refused
             return outcomes[firsts[attempt.slot]]
         if not attempt.repeats(first):
             return MootError(

@@ -1,4 +1,4 @@
-"""Keeps the search index close behind the log, without slowing those who write."""
+"""The actor that adds new messages to the search index, without slowing writers."""
 
 from attrs import frozen
 
@@ -13,12 +13,17 @@ _PAUSE_WHILE_BUSY_SECONDS = 0.25
 
 @frozen
 class CatchUp(Ask[None]):
-    """Asks to be told once the index holds everything up to a serial."""
+    """A request that is answered once the index has every message up to a serial."""
 
     through: int
 
 
 class Indexer(Actor):
+    """An actor that indexes one step at a time.
+
+    While messages keep arriving it pauses between steps, unless a search is waiting for it.
+    """
+
     def __init__(self, key: str, mailbox: Mailbox, storage: Storage) -> None:
         super().__init__(key, mailbox)
         self._storage = storage
@@ -28,10 +33,10 @@ class Indexer(Actor):
     async def act(self) -> None:
         asks = self.mailbox.waiting(CatchUp)
 
-        def look(store: Store) -> tuple[int, int]:
+        def read_progress(store: Store) -> tuple[int, int]:
             return store.search.oldest_unindexed(), store.last_serial()
 
-        oldest, newest = await self._storage.read(look)
+        oldest, newest = await self._storage.read(read_progress)
         for ask, reply in asks:
             if not 0 < oldest <= ask.through:
                 self.mailbox.answer(reply, None)

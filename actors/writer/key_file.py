@@ -1,4 +1,4 @@
-"""The file in the home that holds the key to a fleet's secrets in PostgreSQL."""
+"""The file that has the key to a fleet's secrets in PostgreSQL."""
 
 import os
 import re
@@ -11,7 +11,7 @@ _KEY_BYTES = 32
 
 
 class KeyFile:
-    """A key is never replaced, since a database or a dump may still need it."""
+    """The home's `storage.key`. It is never replaced, since a database or a dump may need it."""
 
     def __init__(self, home: Home) -> None:
         self._home = home

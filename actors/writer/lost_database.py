@@ -1,4 +1,4 @@
-"""Keeps a used home from starting without its fleet: on a lost database, or one that has moved."""
+"""Checks that keep a used home from starting on a database that was lost, or has been moved."""
 
 import os
 
@@ -13,7 +13,7 @@ _USED = "used-with"
 
 
 def check_not_lost(home: Home) -> None:
-    """Refuses a home that has been used and has no database, since moot would start empty."""
+    """Refuse a used home that has no database, since moot would start with no fleet."""
     # moot writes these only once a store is open: the first with SQLite, in every release, and the
     # second with PostgreSQL too. People copy the other secrets into new homes themselves.
     traces = (home.file(BROWSER_SECRET), home.interpreter)
@@ -27,14 +27,14 @@ def check_not_lost(home: Home) -> None:
 
 
 def note_use_of(home: Home, shared_database: str) -> None:
-    """Records that the shared database of this name has held the home's fleet."""
+    """Record that the home's fleet is in the shared database of this name."""
     if read_if_there(home.file(_USED)) != shared_database:
         with writing_to(home):
             write_atomically(home.file(_USED), f"{shared_database}\n")
 
 
 def check_never_used(home: Home, empty_database: str) -> None:
-    """Refuses a shared database that is empty now, if it has held the home's fleet."""
+    """Refuse an empty shared database if the home's fleet has been in it."""
     if read_if_there(home.file(_USED)) == empty_database:
         raise MootError(
             "no-database",
@@ -43,28 +43,28 @@ def check_never_used(home: Home, empty_database: str) -> None:
         )
 
 
-def note_move_from(home: Home, place: str) -> None:
-    """Records that the fleet has left this place, which from now on holds only an old copy."""
-    write_atomically(home.file(_MOVED), f"{name_of(place)}\n")
+def note_move_from(home: Home, location: str) -> None:
+    """Record that the fleet has left this database, which is now only an old copy."""
+    write_atomically(home.file(_MOVED), f"{name_of(location)}\n")
 
 
-def forget_move_from(home: Home, place: str) -> None:
-    """Lets a place be used again, once another database has been put there."""
-    if _has_moved_from(home, place):
+def forget_move_from(home: Home, location: str) -> None:
+    """Allow a location to be used again, once another database has been put there."""
+    if _has_moved_from(home, location):
         os.remove(home.file(_MOVED))
 
 
-def check_not_moved(home: Home, place: str) -> None:
-    """Refuses the old copy of a fleet, since what is written there is lost at the switch."""
-    if _has_moved_from(home, place):
+def check_not_moved(home: Home, location: str) -> None:
+    """Refuse the old copy of a moved fleet, since writes to it would be lost."""
+    if _has_moved_from(home, location):
         raise MootError(
             "storage-moved",
-            f"The fleet has been moved from {name_of(place)}. Finish the move: set [storage] url "
-            f"in {home.config}, or for a move to a file, remove that setting and run `moot restore "
-            f"FILE`. To go on with the old copy instead, delete {home.file(_MOVED)}.",
+            f"The fleet has been moved from {name_of(location)}. Finish the move: set [storage] "
+            f"url in {home.config}, or for a move to a file, remove that setting and run `moot "
+            f"restore FILE`. To go on with the old copy instead, delete {home.file(_MOVED)}.",
         )
 
 
-def _has_moved_from(home: Home, place: str) -> bool:
+def _has_moved_from(home: Home, location: str) -> bool:
     moved = read_if_there(home.file(_MOVED))
-    return bool(moved) and moved == name_of(place)
+    return bool(moved) and moved == name_of(location)

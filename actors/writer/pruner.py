@@ -1,4 +1,4 @@
-"""Applies retention to messages and logs, forgets old keys, and gives the freed space back."""
+"""Retention in the background, and the pacing of every long removal."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,30 +17,33 @@ from ..kernel.actor import Actor
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Ask, Mailbox
 from .storage import Storage
-from .storage_actor import InAThread
+from .storage_actor import RunInThread
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
 _SECONDS_BETWEEN_PASSES = 60
-_SECONDS_BETWEEN_LOOKS_AT_LOGS = 600  # each look lists every session's folder
+_SECONDS_BETWEEN_LOG_CHECKS = 600  # each check lists every session's folder
 _PAUSE_SECONDS = 0.001  # between steps, so that calls go first
-_PAUSE_FOR_WRITERS_SECONDS = 0.006  # leaves most of their commits free of pruning
+_PAUSE_FOR_WRITERS_SECONDS = 0.006  # so that most of their commits include no pruning
 _STEP = 25  # about as much work as one more commit, since other writes wait behind it
 _PAGES_PER_STEP = 128
-_MERGED_PAGES_PER_STEP = 8  # after much pruning, it reads many pages for each that it writes
+_MERGED_PAGES_PER_STEP = 8  # after much pruning, a merge reads far more pages than it writes
 _FREE_PAGES_KEPT = 256  # new writes will use these soon enough
 
 
 @frozen
 class Prune(Ask[None]):
-    """Asks for a whole pass now, and to be told when it is done."""
+    """A request for a whole pass now, which is answered when the pass is done."""
 
 
 class Pruner(Actor):
-    """It makes a pass once something has been written or has expired, at most once a minute."""
+    """An actor that removes old messages, keys and logs, and shrinks the database.
 
-    retires_after = math.inf  # a new one would put off its look at the logs again
+    It makes a pass once something has been written or has expired, at most once a minute.
+    """
+
+    retires_after = math.inf  # a new actor would postpone the check of the logs again
 
     def __init__(
         self,
@@ -50,7 +53,7 @@ class Pruner(Actor):
         settings: Settings,
         clock: Clock,
         home: Home,
-        in_a_thread: InAThread,
+        in_a_thread: RunInThread,
     ) -> None:
         super().__init__(key, mailbox)
         self._storage = storage
@@ -59,7 +62,7 @@ class Pruner(Actor):
         self._home = home
         self._in_a_thread = in_a_thread
         self._next_expiry = 0.0
-        self._logs_due = clock.now() + _SECONDS_BETWEEN_LOOKS_AT_LOGS
+        self._logs_due = clock.now() + _SECONDS_BETWEEN_LOG_CHECKS
 
     async def act(self) -> None:
         asks = self.mailbox.waiting(Prune)
@@ -67,7 +70,9 @@ class Pruner(Actor):
             self.act_again_in(self._clock.seconds_to_sleep(self._next_expiry))
             return
         self._next_expiry = 0  # should the pass fail, the next turn makes it again
-        expiry = min(await self._prune_streams(), await self._prune_jail(), await self._expire())
+        expiry = min(
+            await self._prune_streams(), await self._prune_jail(), await self._expire_keys()
+        )
         await self._shrink()
         if asks or self._clock.now() >= self._logs_due:
             await self._trim_logs()
@@ -78,20 +83,22 @@ class Pruner(Actor):
 
     @property
     def _limits(self) -> Limits:
-        """Read at each step, so that a reload can call a pass off."""
+        """The current limits. Each step reads them, so that a reload can stop a pass."""
         settings = self._settings.current.messages
         return Limits(seconds(settings.max_age), settings.max_per_stream)
 
     async def _prune_streams(self) -> float:
-        """Like the two below, it returns when it will next have work, unless more is written."""
+        """Prune every stream, and return when the next message will expire."""
         after, next_expiry = 0, math.inf
         while any(self._limits):
-            survey = await self._storage.read(
-                lambda store, after=after: store.retention.survey(after, _STEP, self._limits)
+            found = await self._storage.read(
+                lambda store, after=after: store.retention.find_due_streams(
+                    after, _STEP, self._limits
+                )
             )
-            for stream_id in survey.overgrown:
+            for stream_id in found.stream_ids:
                 await _repeat(self._storage, partial(self._prune_stream, stream_id))
-            after, next_expiry = survey.goes_on_after, min(next_expiry, survey.next_expiry)
+            after, next_expiry = found.cursor, min(next_expiry, found.next_expiry)
             if not after:
                 break
             await trio.lowlevel.checkpoint()
@@ -101,6 +108,7 @@ class Pruner(Actor):
         return store.retention.prune(stream_id, _STEP, self._limits)
 
     async def _prune_jail(self) -> float:
+        """Remove old jailed notices, and return when the oldest one found was or is due."""
         if not (max_age := self._limits.max_age):
             return math.inf
         oldest = await self._storage.read(lambda store: store.retention.oldest_jailed())
@@ -108,14 +116,15 @@ class Pruner(Actor):
             await _repeat(self._storage, lambda store: store.retention.prune_jail(_STEP, max_age))
         return oldest + max_age
 
-    async def _expire(self) -> float:
+    async def _expire_keys(self) -> float:
+        """Forget old idempotency keys, and return when the oldest one found was or is due."""
         next_expiry = await self._storage.read(lambda store: store.keys.next_expiry())
         if next_expiry <= self._clock.now():
             await _repeat(self._storage, lambda store: store.keys.expire(_STEP))
         return next_expiry
 
     async def _trim_logs(self) -> None:
-        self._logs_due = self._clock.now() + _SECONDS_BETWEEN_LOOKS_AT_LOGS
+        self._logs_due = self._clock.now() + _SECONDS_BETWEEN_LOG_CHECKS
         if most_bytes := self._settings.current.sessions.max_logs_mib << 20:
             runs = await self._storage.read(lambda store: store.runs.all())
             running = [run.session_id for run in runs]
@@ -123,10 +132,11 @@ class Pruner(Actor):
 
     async def _shrink(self) -> None:
         if await self._storage.read(lambda store: store.retention.free_pages()) > _FREE_PAGES_KEPT:
-            await give_space_back(self._storage)
+            await shrink_database(self._storage)
 
 
-async def give_space_back(storage: Storage) -> None:
+async def shrink_database(storage: Storage) -> None:
+    """Drop pruned entries from the search index, and shrink the database's file."""
     await _repeat(storage, lambda store: store.search.merge_some(_MERGED_PAGES_PER_STEP))
     await _repeat(storage, lambda store: store.retention.shrink(_PAGES_PER_STEP))
 
@@ -147,6 +157,7 @@ async def write_in_batches(
 
 
 async def _repeat(storage: Storage, step: Callable[[Store], bool]) -> None:
+    """Commit `step` until it returns False, pausing longer while others are writing."""
     newest = 0
     while await storage.write(step):
         before, newest = newest, await storage.read(Store.last_serial)

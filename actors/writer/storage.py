@@ -1,4 +1,4 @@
-"""How the rest of the runtime reads and writes: by handing over a function of the store."""
+"""The interface through which the runtime reads and writes, by passing functions of the store."""
 
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -11,7 +11,7 @@ from ...storage.store import Store
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Reply
 from ..kernel.registry import Registry
-from .storage_actor import InAThread, Job, StorageActor, each_alone
+from .storage_actor import Job, RunInThread, StorageActor, each_alone
 from .tenure import Tenure
 
 T = TypeVar("T")
@@ -20,8 +20,10 @@ _REMOTE_READERS = 8
 
 
 class Storage:
-    """On a remote database, each function runs on a thread while the loop goes on. So it may
-    look at nothing that the loop changes, and a commit may come before its result is used.
+    """The readers' connections, and the way to the storage actor.
+
+    On a remote database each function runs on a thread while the event loop goes on. So it must not
+    use anything that the loop changes, and a commit may come before its result is used.
     """
 
     def __init__(
@@ -30,7 +32,7 @@ class Storage:
         clock: Clock,
         writer: Store,
         open_reader: Callable[[], Store],
-        in_a_thread: InAThread,
+        in_a_thread: RunInThread,
         tenure: Tenure | None,
     ) -> None:
         self.tenure = tenure
@@ -44,23 +46,23 @@ class Storage:
         self._slow_reads = trio.Semaphore(1)
         self.turn_to_replay = trio.Lock()
 
-    async def read(self, look: Callable[[Store], T]) -> T:
-        """Calls `look` with the store as of the last commit. It must change nothing anywhere."""
+    async def read(self, query: Callable[[Store], T]) -> T:
+        """Call `query` with the store as of the last commit. It must have no side effects."""
         if not self._local_reader:
-            return await self._read_in_a_thread(look, self._remote_reads)
+            return await self._read_in_a_thread(query, self._remote_reads)
         with self._local_reader.snapshot(self._clock.now(), self._clock.drift) as store:
-            return look(store)
+            return query(store)
 
-    async def read_slowly(self, look: Callable[[Store], T]) -> T:
-        """Like `read`, for a `look` that may take long. It runs in a thread, one at a time."""
-        return await self._read_in_a_thread(look, self._slow_reads)
+    async def read_slowly(self, query: Callable[[Store], T]) -> T:
+        """Like `read`, for a query that may take long. These run in a thread, one at a time."""
+        return await self._read_in_a_thread(query, self._slow_reads)
 
-    async def _read_in_a_thread(self, look: Callable[[Store], T], turn: trio.Semaphore) -> T:
-        read = partial(self._read_once, look, turn)
-        return await (self.tenure.riding_out_a_takeover(read) if self.tenure else read())
+    async def _read_in_a_thread(self, query: Callable[[Store], T], limit: trio.Semaphore) -> T:
+        read = partial(self._read_once, query, limit)
+        return await (self.tenure.retry_after_reconnect(read) if self.tenure else read())
 
-    async def _read_once(self, look: Callable[[Store], T], turn: trio.Semaphore) -> T:
-        async with turn:
+    async def _read_once(self, query: Callable[[Store], T], limit: trio.Semaphore) -> T:
+        async with limit:
             self._actors.check_open()
             reader = self._idle_readers.pop() if self._idle_readers else self._open_reader()
             now, drift = self._clock.now(), self._clock.drift
@@ -68,34 +70,34 @@ class Storage:
             def read() -> T:
                 try:
                     with reader.snapshot(now, drift) as store:
-                        return look(store)
+                        return query(store)
                 finally:
                     if self.tenure:
-                        self.tenure.term.outwait_a_commit()
+                        self.tenure.term.wait_for_pending_commit()
 
             try:
                 return await self._in_a_thread(read)
             finally:
                 self._idle_readers.append(reader)
-                if self.tenure:  # a refusal, too, tells what was read
+                if self.tenure:  # an error can also reveal what was read
                     await self.tenure.vouch()
 
     async def finish_reads(self) -> None:
-        """For a shutdown, which must not close a connection that a thread still uses."""
+        """Wait for all reads on threads, so that a shutdown closes no connection in use."""
         with trio.CancelScope(shield=True):
             async with AsyncExitStack() as stack:
-                for turn in (self._slow_reads, *[self._remote_reads] * _REMOTE_READERS):
-                    await stack.enter_async_context(turn)
+                for limit in (self._slow_reads, *[self._remote_reads] * _REMOTE_READERS):
+                    await stack.enter_async_context(limit)
 
     async def submit(self, job: Job) -> Reply[Any]:
-        """Returns once the job has its place in the order of writes."""
+        """Queue a job behind all earlier writes, and return its pending reply."""
         return await self._actors.mailbox(StorageActor).post(job)
 
     def write_soon(self, step: Callable[[Store], object]) -> None:
-        """Gives `step` its place in the order of writes at once, and does not wait for it."""
+        """Queue `step` at once, without waiting for room in the mailbox or for its result."""
         self._actors.mailbox(StorageActor).post_now(Job(each_alone, step))
 
     async def write(self, step: Callable[[Store], T]) -> T:
-        """Performs `step` whole or not at all, and returns once that is on disk."""
+        """Perform `step` whole or not at all, and return its result once that is on disk."""
         reply = await self.submit(Job(each_alone, step))
         return await reply.wait()

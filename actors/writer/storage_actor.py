@@ -1,4 +1,26 @@
-"""The only writer. It turns whatever is in its mailbox into one synced transaction."""
+"""The storage actor: the only writer, which commits many callers' writes with one sync.
+
+A sync costs far more than a statement. So each turn takes every `Job` in the mailbox and performs
+them, in order, in one transaction. Jobs that arrive during the sync form the next group, and groups
+grow with the load by themselves. A lone write is committed at once. Only under load does `gather`
+wait briefly for more.
+
+After the commit, the commit listener gets the change set, and then each caller gets its result. So
+nobody learns of a write that a crash could still undo.
+
+What happens to a failure depends on its kind:
+
+- A refusal (`MootError`) or a bug in one step undoes only that step. The others are committed.
+- If PostgreSQL rejects one statement's data (`StatementRefused`), the transaction is lost, and the
+  jobs are repeated one by one. So a job's function may run twice.
+- Any other `StorageError` fails the whole group.
+- A commit that fails with `outcome-unknown` may have been stored, so the listener must assume that
+  anything has changed. A server may even finish that commit later. The actor therefore commits
+  until one succeeds, with empty transactions if need be, and then tells the listener again.
+
+SQLite's statements run on the event loop, since a thread would compete with the loop for the GIL.
+Only the sync goes to a thread. On PostgreSQL the whole transaction runs on a thread.
+"""
 
 import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -17,11 +39,11 @@ from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..kernel.registry import internal_error
-from .idempotency import naming_the_key
+from .idempotency import with_retry_advice
 from .tenure import Tenure
 
 T = TypeVar("T")
-InAThread = Callable[[Callable[[], Any]], Awaitable[Any]]
+RunInThread = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 _QUIET_TICKS = 3
 _FULL_GROUP = 512
@@ -33,14 +55,17 @@ _DOUBT_SECONDS = 1
 
 @frozen
 class Job(Ask[Any]):
-    """Neighbours with the same `perform` are performed together, which makes batches cheap."""
+    """One write. Adjacent jobs with the same `perform` share one call, which gets their items.
+
+    `perform` returns a result or a `MootError` for each item.
+    """
 
     perform: Callable[[Store, list[Any]], Sequence[object]]
     item: object
 
 
 def each_alone(store: Store, steps: Sequence[Callable[[Store], T]]) -> list[T | MootError]:
-    """Performs each step whole or not at all. One that fails does not fail its neighbours."""
+    """Perform each step whole or not at all, and return its result or its error."""
     outcomes: list[T | MootError] = []
     for step in steps:
         try:
@@ -57,23 +82,21 @@ def each_alone(store: Store, steps: Sequence[Callable[[Store], T]]) -> list[T | 
 
 
 class Audience(Protocol):
-    """Whoever has to act on what becomes of the transactions."""
+    """The receiver of each transaction's outcome."""
 
     def committed(self, news: News) -> None: ...
 
     def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
-        """A commit failed in a way that may yet have stored it, so anything may be news.
+        """Assume that anything has changed, since a failed commit may have been stored.
 
-        Those whose tokens it would have `revoked` have to show them again.
+        The holders of the tokens that it would have `revoked` must authenticate again.
         """
 
     def lost_the_database(self, error: MootError) -> None: ...
 
 
 class StorageActor(Actor):
-    """SQLite's statements run on the loop, where they do not fight it for the GIL, and only the
-    sync on a thread. A transaction on a remote database runs on a thread as a whole.
-    """
+    """The actor that turns the jobs in its mailbox into one synced transaction."""
 
     retires_after = math.inf
 
@@ -84,8 +107,8 @@ class StorageActor(Actor):
         store: Store,
         settings: Settings,
         clock: Clock,
-        audience: Audience,
-        in_a_thread: InAThread,
+        listener: Audience,
+        in_a_thread: RunInThread,
         tenure: Tenure | None,
     ) -> None:
         super().__init__(key, mailbox)
@@ -93,7 +116,7 @@ class StorageActor(Actor):
         self._store = store
         self._settings = settings
         self._clock = clock
-        self._audience = audience
+        self._listener = listener
         self._in_a_thread = in_a_thread
         self._revoked_in_doubt: set[str] = set()
         self._under_load = False
@@ -102,7 +125,7 @@ class StorageActor(Actor):
         self._is_in_doubt = False
 
     async def gather(self) -> None:
-        """Under load, waits for the writes that are on their way, so that one sync serves all."""
+        """Under load, wait for the writes that are about to arrive, so that they share a sync."""
         quiet = 0 if self._under_load or len(self.mailbox) > 1 else _QUIET_TICKS
         deadline = trio.current_time() + _LONGEST_GATHERING_SECONDS
         while (
@@ -115,41 +138,44 @@ class StorageActor(Actor):
             quiet = quiet + 1 if len(self.mailbox) == before else 0
 
     async def act(self) -> None:
-        letters = self.mailbox.waiting(Job)
-        if letters:
-            self._under_load = len(letters) > 1
-            await self._write(letters)
+        group = self.mailbox.waiting(Job)
+        if group:
+            self._under_load = len(group) > 1
+            await self._write(group)
         elif self._is_in_doubt:
             await self._write([])
         if self._is_in_doubt:
             self.act_again_in(_DOUBT_SECONDS)
 
-    async def _write(self, letters: list[tuple[Job, Reply[Any]]]) -> None:
-        store, jobs = self._store, [job for job, _ in letters]
+    async def _write(self, group: list[tuple[Job, Reply[Any]]]) -> None:
+        """Commit a group of jobs, and answer each."""
+        store, jobs = self._store, [job for job, _ in group]
         try:
-            outcomes = await (self._remotely if store.is_remote else self._locally)(jobs)
-            self._audience.committed(store.news)
+            outcomes = await (
+                self._transact_remotely if store.is_remote else self._transact_locally
+            )(jobs)
+            self._listener.committed(store.news)
             if self._is_in_doubt:
                 self._is_in_doubt = False
-                self._audience.may_have_committed(self._revoked_in_doubt)
+                self._listener.may_have_committed(self._revoked_in_doubt)
                 self._revoked_in_doubt.clear()
         except StorageError as error:
             self._stored_drift = None
-            if isinstance(error, StatementRefused) and len(letters) > 1:
-                for letter in letters:
-                    await self._write([letter])
+            if isinstance(error, StatementRefused) and len(group) > 1:
+                for member in group:
+                    await self._write([member])
                 return
             self._report(error)
-            outcomes = [naming_the_key(job.item, error) for job in jobs]
-        except Exception:  # it may have come between the commit and its news
-            self._audience.may_have_committed()
+            outcomes = [with_retry_advice(job.item, error) for job in jobs]
+        except Exception:  # it may have come after the commit, before the listener was told
+            self._listener.may_have_committed()
             raise
-        for (_, reply), outcome in zip(letters, outcomes, strict=True):
+        for (_, reply), outcome in zip(group, outcomes, strict=True):
             self.mailbox.answer(reply, outcome)
         if store.news.shrunk:
             await self._in_a_thread(store.checkpoint)
 
-    async def _remotely(self, jobs: list[Job]) -> list[Any]:
+    async def _transact_remotely(self, jobs: list[Job]) -> list[Any]:
         store, now, drift = self._store, self._clock.now(), self._clock.drift
 
         def transact() -> list[Any]:
@@ -165,13 +191,13 @@ class StorageActor(Actor):
                 store.roll_back()
 
         assert self._tenure
-        outcomes = await self._tenure.riding_out_a_takeover(lambda: self._in_a_thread(transact))
-        # A leader that was paused since this commit must start no run on the strength of it.
+        outcomes = await self._tenure.retry_after_reconnect(lambda: self._in_a_thread(transact))
+        # A leader that was paused after this commit may have been deposed, and must start no run.
         with suppress(StorageError):
             await self._tenure.vouch()
         return outcomes
 
-    async def _locally(self, jobs: list[Job]) -> list[Any]:
+    async def _transact_locally(self, jobs: list[Job]) -> list[Any]:
         try:
             await self._begin()
             outcomes = self._perform(jobs, self._clock.drift)
@@ -190,6 +216,7 @@ class StorageActor(Actor):
         return outcomes
 
     async def _begin(self) -> None:
+        """Begin a transaction, waiting up to the busy timeout for SQLite's write lock."""
         self._store.check_files("home-gone")
         deadline = trio.current_time() + self._settings.current.messages.busy_seconds
         while True:
@@ -214,10 +241,10 @@ class StorageActor(Actor):
     def _report(self, error: StorageError) -> None:
         logger.error("%s", error)
         if error.code == "outcome-unknown":
-            # A server may still be at that commit. It is over once another has gone through.
+            # A server may still be working on that commit, until a later one has succeeded.
             self._is_in_doubt = self._store.is_remote
             if self._is_in_doubt:
                 self._revoked_in_doubt |= self._store.news.revoked
-            self._audience.may_have_committed(self._store.news.revoked)
+            self._listener.may_have_committed(self._store.news.revoked)
         elif error.code == "home-gone":
-            self._audience.lost_the_database(error)
+            self._listener.lost_the_database(error)

@@ -1,7 +1,7 @@
-"""Knows whether this runtime still leads a shared database, and holds back what it reads in doubt.
+"""The leader lease: heartbeats, and holding back results until they are confirmed.
 
-The epoch keeps a deposed leader from committing. This keeps it from showing an old primary's
-past, or a commit that no replica has confirmed.
+The epoch keeps a deposed leader from committing. The lease keeps it from showing stale data from an
+old primary, or a commit that no replica has. `storage/leaders.py` explains the whole scheme.
 """
 
 import math
@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 _BEAT_SECONDS = 1
 _RETRY_SECONDS = 0.2
-_OF_A_TAKEOVER = ("storage-deposed", "storage-unreachable", "storage-read-only", "outcome-unknown")
+_TAKEOVER_CODES = ("storage-deposed", "storage-unreachable", "storage-read-only", "outcome-unknown")
 
 
 async def over_the_network(work: Callable[[], T], hang_up: Callable[[], None]) -> T:
-    """Runs `work` in a thread. A cancellation hangs up on it, and waits for it to fail."""
+    """Run `work` in a thread. On cancellation, call `hang_up` and wait for it to fail."""
 
     async def hang_up_unless_done() -> None:
         try:
@@ -42,10 +42,11 @@ async def over_the_network(work: Callable[[], T], hang_up: Callable[[], None]) -
 
 
 class Tenure:
-    """`lost` is set when another leads, or the database has confirmed nothing for too long.
+    """The state of this runtime's lease on a shared database.
 
-    A runtime that `steps_down` then leaves its calls unanswered, for their clients to repeat at
-    the next leader. In any other, they fail.
+    `lost` is set when another daemon leads, or the database has confirmed nothing for too long. A
+    runtime that `steps_down` then leaves its calls unanswered, and their clients repeat them at the
+    next leader. In any other runtime the calls fail.
     """
 
     def __init__(self, term: Term, *, steps_down: bool) -> None:
@@ -54,85 +55,90 @@ class Tenure:
         self.trouble: StorageError | None = None
         self.term = term
         self._url = ""
-        self._sure_until = -math.inf
-        self._is_hopeless = self._is_over = False
+        self._valid_until = -math.inf
+        self._is_lost = self._is_over = False
         self._settled_doubts = 0
         self._beat_now = trio.Event()
         self._waiting = trio.lowlevel.ParkingLot()
 
     def publish(self, url: str) -> None:
-        """Tells the standbys where to send their clients."""
+        """Tell the standbys where to send their clients."""
         self._url = url
         self._beat_now.set()
 
     async def keep(self) -> None:
+        """Send heartbeats, each of which renews the lease, until the lease has ended for good."""
         failing_since = math.inf
         while not self._is_over:
-            began, doubts, self._beat_now = uptime(), self.term.doubts, trio.Event()
+            began, unconfirmed_commits, self._beat_now = (
+                uptime(),
+                self.term.unconfirmed_commits,
+                trio.Event(),
+            )
             try:
                 await over_the_network(lambda: self.term.beat(self._url), self.term.hang_up)
             except StorageError as error:
                 failing_since = min(failing_since, began)
-                self._fail(error, is_hopeless=uptime() - failing_since >= SILENCE_SECONDS)
+                self._fail(error, is_lost=uptime() - failing_since >= SILENCE_SECONDS)
                 await trio.sleep(_RETRY_SECONDS)
                 continue
             if self._is_over:
                 return
-            failing_since, self.trouble, self._is_hopeless = math.inf, None, False
-            self._sure_until, self._settled_doubts = began + LEASE_SECONDS, doubts
+            failing_since, self.trouble, self._is_lost = math.inf, None, False
+            self._valid_until, self._settled_doubts = began + LEASE_SECONDS, unconfirmed_commits
             self._waiting.unpark_all()
             with trio.move_on_after(max(0, began + _BEAT_SECONDS - uptime())):
                 await self._beat_now.wait()
 
     def close(self) -> None:
-        """Fails whoever waits for a heartbeat, now or later, since no more will come."""
-        self._fail(StorageError("unreachable", "The runtime has shut down."), is_hopeless=True)
+        """Fail every present and later wait for a heartbeat, since no more will come."""
+        self._fail(StorageError("unreachable", "The runtime has shut down."), is_lost=True)
         self._is_over, self._steps_down = True, False
 
     async def vouch(self) -> None:
-        """Returns once what was read before `term.outwait_a_commit` is safe to show.
+        """Wait until whatever was read before `term.wait_for_pending_commit` is safe to show.
 
         PostgreSQL lets readers see a commit that no replica has, if its connection is ended. A
-        later heartbeat that is confirmed confirms it too.
+        later heartbeat that is confirmed confirms that commit too.
         """
-        doubts = self.term.doubts
-        while uptime() >= self._sure_until or self._settled_doubts < doubts:
-            if self.trouble and self._is_hopeless and not self._steps_down:
+        unconfirmed_commits = self.term.unconfirmed_commits
+        while uptime() >= self._valid_until or self._settled_doubts < unconfirmed_commits:
+            if self.trouble and self._is_lost and not self._steps_down:
                 raise StorageError(self.trouble.code, self.trouble.message)
             self._beat_now.set()
             await self._waiting.park()
 
-    async def riding_out_a_takeover(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Does the work once more, if it lost its connection and this runtime still leads."""
+    async def retry_after_reconnect(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Do `work`, and retry it once if it lost its connection and this runtime still leads."""
         try:
             return await work()
         except StorageError as error:
-            if not await self._outlast(error):
+            if not await self._wait_for_recovery(error):
                 raise
         try:
             return await work()
         except StorageError as error:
-            await self._outlast(error)
+            await self._wait_for_recovery(error)
             raise
 
-    async def _outlast(self, error: StorageError) -> bool:
-        """Waits out a failure that a takeover may cause. Says whether to try the work again."""
-        if error.code not in _OF_A_TAKEOVER:
+    async def _wait_for_recovery(self, error: StorageError) -> bool:
+        """Wait for a heartbeat if a takeover may explain the error. Return whether to retry."""
+        if error.code not in _TAKEOVER_CODES:
             return False
         if error.code == "storage-deposed":
-            self._fail(error, is_hopeless=True)
-        self._sure_until = -math.inf
+            self._fail(error, is_lost=True)
+        self._valid_until = -math.inf
         try:
             await self.vouch()
         except StorageError:
             return False
         return error.code != "outcome-unknown"
 
-    def _fail(self, error: StorageError, *, is_hopeless: bool) -> None:
+    def _fail(self, error: StorageError, *, is_lost: bool) -> None:
         if not self._is_over:
-            self.trouble, self._sure_until = error, -math.inf
-        if is_hopeless or error.code == "storage-deposed":
-            self._is_hopeless = True
+            self.trouble, self._valid_until = error, -math.inf
+        if is_lost or error.code == "storage-deposed":
+            self._is_lost = True
             self._is_over |= self._steps_down or error.code == "storage-deposed"
             self.lost.set()
             self._waiting.unpark_all()

@@ -1,4 +1,4 @@
-"""Fires the durable timers. Each is removed by the transaction that does its work."""
+"""The actor that fires stored timers. A timer is removed by the transaction that handles it."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -17,7 +17,7 @@ _TIMERS_PER_TURN = 32
 
 
 class Timekeeper(Actor):
-    """It sleeps until the earliest timer is due. A commit that sets one nudges it."""
+    """An actor that sleeps until the earliest timer is due, or a commit sets a timer."""
 
     def __init__(
         self, key: str, mailbox: Mailbox, storage: Storage, clock: Clock, handlers: Handlers
@@ -30,7 +30,7 @@ class Timekeeper(Actor):
 
     async def act(self) -> None:
         if not self.mailbox.was_nudged and self._clock.now() < self._next_due:
-            # It woke only to see whether the machine has slept, so the store has no news.
+            # This turn only checks whether the machine was suspended. No timer has changed.
             self.act_again_in(self._clock.seconds_to_sleep(self._next_due))
             return
         self._next_due = 0
@@ -46,5 +46,5 @@ class Timekeeper(Actor):
             self.act_again_in(self._clock.seconds_to_sleep(earliest[0].due))
 
     def _fire(self, seen: Timer, store: Store) -> None:
-        if timer := store.timers.take_if_due(seen.kind, seen.key):  # it may have been put off
+        if timer := store.timers.take_if_due(seen.kind, seen.key):  # it may have been postponed
             self._handlers[timer.kind](store, timer)

@@ -1,1 +1,1 @@
-"""The daemon as a process: running it, starting and stopping it, and copying its database."""
+"""The daemon as a process: running, starting and stopping it, and copying its database."""

@@ -1,52 +1,64 @@
-"""Puts copies of the database in place, so that a file is either whole or not there."""
+"""Backup and restore of an SQLite database. A copy appears whole or not at all.
 
+A restore keeps what it replaces in a folder `replaced-…`, so that it can be undone. A daemon
+removes the variables, logs and run records that its database does not name. So those go into the
+folder too, and a later restore takes back the ones that its database names.
+"""
+
+import glob
 import os
+import shutil
 import tempfile
 import time
-from collections.abc import Callable, Generator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from attrs import evolve
 
 from ...actors.api.revoked_tokens import end_again
 from ...actors.base.home import Home, sync
+from ...actors.base.logs import SessionLog
 from ...actors.runtime import owning
 from ...actors.writer.lost_database import forget_move_from
 from ...storage.errors import MootError
 from ...storage.records import Run
+from ...storage.secrets import ENVIRONMENTS
 from ...storage.sqlite.backups import copy_database
+from ...storage.sqlite.log import LOG, SPARE
 from ...storage.store import Store
 from ..runs.folder import RunFolder
 from ..runs.locks import is_locked
-from .set_aside import set_aside, take_back
 
-_UNFIT = {
+_UNUSABLE_BACKUP = {
     "storage-damaged": "is damaged, or is not a database",
     "storage-foreign": "is not a moot database",
 }
+_PREFIX = "replaced-"
+_FOLDERS = (ENVIRONMENTS, "logs", "runs")
+_LOG_INDEX = "-shm"
 
 
 def back_up(home: Home, path: str) -> None:
     check_free(path)
-    with draft_of(path) as draft:
+    with replacing_file(path) as temporary:
         try:
-            copy_database(home.database, draft)
+            copy_database(home.database, temporary)
         except MootError as error:
-            raise MootError(error.code, error.message.replace(draft, path)) from None
+            raise MootError(error.code, error.message.replace(temporary, path)) from None
         check_free(path)
 
 
 def restore(home: Home, backup: str, *, salvage: bool = False) -> str:
-    """Returns where the old database now is, if there was one."""
+    """Replace the database with a backup. Return where the old one now is, if there was one."""
     if not os.path.isfile(backup):
         raise MootError("invalid", f"{backup} is not a file. Name one that `moot backup` made.")
 
-    def fill(draft: str) -> None:
-        copy_database(backup, draft, salvage=salvage)
-        with Store.for_inspecting(draft) as store:
+    def fill(temporary: str) -> None:
+        copy_database(backup, temporary, salvage=salvage)
+        with Store.for_inspecting(temporary) as store:
             take_back(home, store, backup)
-        _end_runs_of(home, draft)
-        with closing(Store.for_writing(draft)) as store:
+        _end_runs_of(home, temporary)
+        with closing(Store.for_writing(temporary)) as store:
             store.begin(time.time())
             end_again(home, store)
             store.commit()
@@ -54,23 +66,24 @@ def restore(home: Home, backup: str, *, salvage: bool = False) -> str:
     try:
         return _replace_database(home, fill)
     except MootError as error:
-        if error.code not in _UNFIT:
+        if error.code not in _UNUSABLE_BACKUP:
             raise
         advice = "Try another, or see `moot restore --help`."
         raise MootError(
-            error.code, f"{backup} {_UNFIT[error.code]}. Nothing has changed. {advice}"
+            error.code, f"{backup} {_UNUSABLE_BACKUP[error.code]}. Nothing has changed. {advice}"
         ) from None
 
 
 def start_afresh(home: Home) -> str:
-    """Puts an empty database in place. Returns where the old one now is, if there was one."""
-    return _replace_database(home, lambda draft: Store.for_writing(draft).close())
+    """Replace the database with an empty one. Return where the old one now is, if any."""
+    return _replace_database(home, lambda temporary: Store.for_writing(temporary).close())
 
 
 def _replace_database(home: Home, fill: Callable[[str], None]) -> str:
+    """Put the database that `fill` writes in place. Return where the old one now is."""
     home.create()
-    with undisturbed(home), draft_of(home.database) as draft:
-        fill(draft)
+    with undisturbed(home), replacing_file(home.database) as temporary:
+        fill(temporary)
         for run in RunFolder.all(home):
             run.withdraw_spec()  # it has secrets, and the new database may not know of its run
         previous = set_aside(home)
@@ -79,7 +92,7 @@ def _replace_database(home: Home, fill: Callable[[str], None]) -> str:
 
 
 def _end_runs_of(home: Home, database: str) -> None:
-    """Without a record of its end, a run would pass for one that never began, and start again."""
+    """Record an exit for each run in a backup, which would otherwise be started again."""
     with Store.for_inspecting(database) as store:
         runs = store.runs.all()
     if elsewhere := [run for run in runs if run.machine != home.machine_id()]:
@@ -91,7 +104,10 @@ def _end_runs_of(home: Home, database: str) -> None:
 
 
 def _take_from_their_hosts(database: str, runs: list[Run], machine: str) -> None:
-    """A host forgets a run that is settled, so it would take it for a new one."""
+    """Move runs to this machine, and revoke their tokens.
+
+    A host forgets a run that has ended, so it would take the restored run for a new one.
+    """
     with closing(Store.for_writing(database)) as store:
         store.begin(time.time())
         for run in runs:
@@ -106,16 +122,19 @@ def check_free(path: str) -> None:
 
 
 @contextmanager
-def draft_of(path: str) -> Generator[str]:
-    """An empty private file, which takes the place of `path` if the block ends well."""
+def replacing_file(path: str) -> Generator[str]:
+    """Yield an empty private file, which replaces `path` if the block succeeds.
+
+    It has a temporary folder to itself, since SQLite makes more files beside it.
+    """
     folder = os.path.dirname(path)
     try:
         with tempfile.TemporaryDirectory(prefix=".moot-draft-", dir=folder) as scratch:
-            descriptor, draft = tempfile.mkstemp(dir=os.path.realpath(scratch))
+            descriptor, temporary = tempfile.mkstemp(dir=os.path.realpath(scratch))
             os.close(descriptor)
-            yield draft
-            sync(draft)
-            os.replace(draft, path)
+            yield temporary
+            sync(temporary)
+            os.replace(temporary, path)
         sync(folder)
     except OSError as error:
         raise MootError("invalid", f"Cannot write {path}: {error.strerror}.") from None
@@ -123,6 +142,7 @@ def draft_of(path: str) -> Generator[str]:
 
 @contextmanager
 def undisturbed(home: Home) -> Generator[None]:
+    """Own the home during the block. Refuse if a daemon or any run is alive."""
     with ExitStack() as stack:
         try:
             stack.enter_context(owning(home))
@@ -140,3 +160,59 @@ def undisturbed(home: Home) -> Generator[None]:
                 f"cannot start, end their process groups: {', '.join(groups)}.",
             )
         yield
+
+
+def set_aside(home: Home) -> str:
+    """Link the database and its files into a new folder. Return its path there, or "".
+
+    The database also stays where it is, so that a crash never leaves the home without one.
+    """
+    name = os.path.basename(home.database)
+    # After a crash, the log has the last commits.
+    wanted = (name, name + LOG, name + SPARE, *_FOLDERS)
+    if not (present := [entry for entry in wanted if os.path.exists(home.file(entry))]):
+        return ""
+    folder = tempfile.mkdtemp(prefix=_PREFIX + time.strftime("%Y%m%d-%H%M%S-"), dir=home.path)
+    for entry in present:
+        _link(home.file(entry), os.path.join(folder, entry))
+    sync(folder)
+    sync(home.path)
+    for suffix in (SPARE, LOG, _LOG_INDEX):  # SQLite would apply the old log to the new file
+        with suppress(FileNotFoundError):
+            os.remove(home.database + suffix)
+    sync(home.path)
+    return os.path.join(folder, name) if name in present else ""
+
+
+def take_back(home: Home, store: Store, backup: str) -> None:
+    """Bring back the files that the store names and the home lacks, newest folder first."""
+    folders = glob.glob(os.path.join(glob.escape(home.path), f"{_PREFIX}*"))
+    if os.path.basename(beside := os.path.dirname(backup)).startswith(_PREFIX):
+        folders.append(beside)  # it may have been moved out of the home
+    folders.sort(key=lambda folder: (folder == beside, folder), reverse=True)
+    for path in _files_named_by(store, home):
+        copies = (os.path.join(folder, os.path.relpath(path, home.path)) for folder in folders)
+        if not os.path.exists(path) and (copy := next(filter(os.path.exists, copies), None)):
+            os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+            _link(copy, path)
+            sync(os.path.dirname(path))
+
+
+def _files_named_by(store: Store, home: Home) -> Iterator[str]:
+    yield from (home.file(ENVIRONMENTS, name) for name in store.environments_in_use())
+    yield from (SessionLog(home, id).folder for id in store.sessions.ids())
+    yield from (RunFolder.of(home, run.id).path for run in store.runs.all())
+
+
+def _link(source: str, target: str) -> None:
+    """Hard-link a file, or each file under a folder. Skip pipes and sockets."""
+    if os.path.isdir(source):
+        os.mkdir(target, 0o700)
+        for name in os.listdir(source):
+            _link(os.path.join(source, name), os.path.join(target, name))
+        sync(target)
+    elif os.path.isfile(source):
+        try:
+            os.link(source, target)
+        except OSError:  # it is on another disk, or on one without hard links
+            sync(shutil.copy(source, target))

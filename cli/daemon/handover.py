@@ -1,4 +1,4 @@
-"""Hands the daemon over to the user's service manager, and takes it back."""
+"""Installs the daemon as a service of the user's service manager, and uninstalls it."""
 
 from contextlib import suppress
 
@@ -10,9 +10,12 @@ from .starting import start_daemon, stop_daemon
 
 
 def install_service(endpoint: Endpoint) -> Service:
-    """If a new service cannot start, it is removed, and the daemon runs as it did before."""
+    """Install the service, and restart the daemon under it.
+
+    If a new service cannot start, it is removed, and the daemon runs as it did before.
+    """
     _require_the_operator(endpoint)
-    load_servable_config(endpoint.home)  # a typo must not cost the daemon that works
+    load_servable_config(endpoint.home)  # fail on a typo before a working daemon is stopped
     earlier = installed_service(endpoint.home)
     service = earlier or service_for_this_machine(endpoint.home)
     service.write()
@@ -33,7 +36,10 @@ def install_service(endpoint: Endpoint) -> Service:
 
 
 def uninstall_service(endpoint: Endpoint) -> Service | None:
-    """A daemon that was running goes on outside the manager, since agents may depend on it."""
+    """Remove the service, and return it if there was one.
+
+    A daemon that was running is started again without the manager, since agents may depend on it.
+    """
     _require_the_operator(endpoint)
     if service := installed_service(endpoint.home):
         was_running = False

@@ -1,4 +1,4 @@
-"""The installation that a daemon runs from. It starts each run's host from there too."""
+"""The Python interpreter that the daemon runs on, and starts each runner with."""
 
 import subprocess
 import sys
@@ -9,12 +9,12 @@ from ..runs.python import python_command
 
 
 def record_interpreter(home: Home) -> None:
-    with suppress(OSError):  # a full disk costs the doctor's check, not the daemon
+    with suppress(OSError):  # on a full disk the daemon starts, and the doctor skips a check
         write_atomically(home.interpreter, f"{sys.executable}\n")
 
 
 def why_hosts_cannot_start(home: Home) -> str:
-    """Tries the daemon's own interpreter, and returns its complaint if it has one."""
+    """Run moot with the daemon's interpreter. Return the error, or "" if it works."""
     if not (python := read_if_there(home.interpreter)):
         return ""
     command = python_command("moot.cli", "--version", python=python)

@@ -1,24 +1,24 @@
-"""Carries a stopped fleet to another database. It lands in one commit, and the source stays."""
+"""Copies a stopped fleet to another database, in one commit. The source is left as it is."""
 
 import os
 from collections.abc import Generator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
 from ...actors.base.home import Home, read_if_there, sync, write_atomically
+from ...actors.candidate import leader_lock_at
 from ...actors.writer.environments import EnvironmentFiles
 from ...actors.writer.key_file import KeyFile
 from ...actors.writer.lost_database import note_move_from
 from ...storage.database import is_url
 from ...storage.errors import MootError
 from ...storage.opening import name_of
-from ...storage.seats import seat_at
 from ...storage.secrets import ENVIRONMENTS, OF_TOKENS
 from ...storage.store import Store
-from .backups import check_free, draft_of, undisturbed
+from .backups import check_free, replacing_file, undisturbed
 
 
 def move(home: Home, source: str, target: str) -> dict[str, int]:
-    """Returns how many rows each table has."""
+    """Copy the fleet with its secrets, and return how many rows each table has."""
     with undisturbed(home), _as_source(source, home) as old, old.snapshot(0):
         secrets = old.secrets.read(KeyFile(home)) if old.is_remote else _secrets_in(home, old)
         with _as_target(target, home) as new:
@@ -35,46 +35,49 @@ def move(home: Home, source: str, target: str) -> dict[str, int]:
 
 
 @contextmanager
-def _as_source(place: str, home: Home) -> Generator[Store]:
-    with Store.for_inspecting(place) as store, ExitStack() as stack:
+def _as_source(location: str, home: Home) -> Generator[Store]:
+    with Store.for_inspecting(location) as store, ExitStack() as stack:
         if store.is_remote:
-            stack.enter_context(_as_its_leader(place, home))
+            stack.enter_context(_as_its_leader(location, home))
         yield store
 
 
 @contextmanager
-def _as_target(place: str, home: Home) -> Generator[Store]:
-    """An empty store in a transaction, which is committed if the block ends well."""
+def _as_target(location: str, home: Home) -> Generator[Store]:
+    """Yield an empty store in a transaction, which is committed if the block succeeds."""
     with ExitStack() as stack:
-        if is_url(place):
+        if is_url(location):
             KeyFile(home).read()  # a damaged file must not pass for another fleet's database
             try:
-                store = stack.enter_context(_as_its_leader(place, home))
-            except MootError as error:  # to copy its key here could overwrite the source's
+                store = stack.enter_context(_as_its_leader(location, home))
+            except MootError as error:  # its advice to copy a key could overwrite the source's
                 if error.code != "storage-key":
                     raise
-                raise _occupied(place) from None
+                raise _occupied(location) from None
         else:
-            for file in (place, f"{place}-wal"):  # SQLite would apply an old log to the new file
+            # SQLite would apply an old log to the new file.
+            for file in (location, f"{location}-wal"):
                 check_free(file)
-            draft = stack.enter_context(draft_of(place))
-            store = stack.enter_context(closing(Store.for_writing(draft)))
+            temporary = stack.enter_context(replacing_file(location))
+            store = stack.enter_context(closing(Store.for_writing(temporary)))
         store.begin(0)
         if not store.tables.are_unused():
-            raise _occupied(place)
+            raise _occupied(location)
         yield store
         store.commit()
         store.checkpoint()
 
 
-def _occupied(place: str) -> MootError:
-    return MootError("exists", f"{name_of(place)} holds a fleet already. Name an empty database.")
+def _occupied(location: str) -> MootError:
+    return MootError(
+        "exists", f"{name_of(location)} holds a fleet already. Name an empty database."
+    )
 
 
 @contextmanager
 def _as_its_leader(url: str, home: Home) -> Generator[Store]:
-    """Keeps out the daemons of every machine."""
-    with closing(seat_at(url, KeyFile(home), home.machine_id())) as seat:
+    """Yield a shared database's writer. Leading it keeps out every machine's daemons."""
+    with closing(leader_lock_at(url, KeyFile(home), home.machine_id())) as seat:
         if not (term := seat.claim()):
             raise MootError(
                 "home-in-use",

@@ -1,4 +1,4 @@
-"""The daemon: a runtime, its gateway, and the launcher of processes."""
+"""The daemon's process: its logging, limits, signals and main loop."""
 
 import gc
 import linecache
@@ -20,7 +20,7 @@ from ...actors.launcher import Launcher
 from ...actors.runtime import settling_in
 from ...storage.errors import MootError
 from .installation import record_interpreter
-from .roles import Daemon, RunsHere, Serving
+from .roles import Daemon, LocalRuns, Serving
 from .starting import READY
 
 _LOG_BYTES = 1 << 20
@@ -30,10 +30,11 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # more than a group of writes makes, and 
 _LAST_RESPONSES_SECONDS = 0.05
 
 
-def run_daemon(home: Home, launcher: Launcher, runs: RunsHere, *, detached: bool) -> None:
+def run_daemon(home: Home, launcher: Launcher, runs: LocalRuns, *, detached: bool) -> None:
+    """Serve until stopped. If `detached`, report readiness on stderr and then let go of it."""
     home.create()
-    os.chdir("/")  # the folder that it was started in may be deleted, and hosts inherit it
-    logging.raiseExceptions = False  # a full disk costs a line of the log, and prints no traceback
+    os.chdir("/")  # the folder that it was started in may be deleted, and runners inherit it
+    logging.raiseExceptions = False  # on a full disk, drop the log line without a traceback
     log = RotatingFileHandler(home.daemon_log, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
     logging.basicConfig(
         level=logging.INFO,
@@ -45,7 +46,7 @@ def run_daemon(home: Home, launcher: Launcher, runs: RunsHere, *, detached: bool
     sys.setswitchinterval(_THREAD_TURN_SECONDS)
     # SIGHUP from a terminal means that it has closed. Under nohup, that is no reason to stop.
     reloads_on_hangup = not _has_a_terminal() or signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
-    if reloads_on_hangup:  # one that comes while it starts must not end it
+    if reloads_on_hangup:  # a SIGHUP during start-up must not end the daemon
         signal.signal(signal.SIGHUP, lambda _number, _frame: None)
     linecache.clearcache()  # attrs leaves the source of every method that it has made there
     trio.run(_serve, home, launcher, runs, detached, reloads_on_hangup)
@@ -66,7 +67,7 @@ def _has_a_terminal() -> bool:
 
 
 async def _serve(
-    home: Home, launcher: Launcher, runs: RunsHere, detached: bool, reloads_on_hangup: bool
+    home: Home, launcher: Launcher, runs: LocalRuns, detached: bool, reloads_on_hangup: bool
 ) -> None:
     stopping = trio.Event()
     with settling_in(home) as settings:
@@ -78,7 +79,7 @@ async def _serve(
             with suppress(FileNotFoundError):
                 os.remove(home.stopped)
             logger.info("moot %s serves %s and %s", VERSION, entrance.socket, entrance.url)
-            gc.freeze()  # what start-up made is here to stay, so no collection need look at it
+            gc.freeze()  # start-up's objects live for ever, so collections can skip them
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             if detached:
                 _detach(home)
@@ -116,6 +117,7 @@ async def _reload(serving: Serving) -> None:
 
 
 def _detach(home: Home) -> None:
+    """Tell whoever started the daemon that it serves, and send stderr to the log."""
     with suppress(BrokenPipeError):  # whoever started us may have gone
         os.write(2, f"\n{READY}\n".encode())
     with open(home.daemon_log, "a") as log:

@@ -1,4 +1,4 @@
-"""What a daemon is at each moment. With SQLite it leads, and with PostgreSQL it takes turns."""
+"""The daemon's roles. With SQLite it always leads. With PostgreSQL it leads or stands by."""
 
 import os
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -30,12 +30,14 @@ from ...storage.store import Store
 
 @frozen
 class Serving:
+    """The listeners of a daemon that serves, and the way to reload its settings."""
+
     doors: Doors
     reload: Callable[[], Awaitable[Reloaded]]
 
 
-class RunsHere(Protocol):
-    """Looks after this machine's runs across changes of leader."""
+class LocalRuns(Protocol):
+    """The supervisor of this machine's runs across changes of leader."""
 
     async def attend_as_a_standby(self) -> None: ...
 
@@ -43,12 +45,14 @@ class RunsHere(Protocol):
 
 
 class Daemon:
+    """A runtime and its gateway. On PostgreSQL, each term as leader has a new runtime."""
+
     def __init__(
         self,
         home: Home,
         settings: Settings,
         launcher: Launcher,
-        runs: RunsHere,
+        runs: LocalRuns,
         stop: Callable[[], None],
     ) -> None:
         self._home = home
@@ -60,10 +64,10 @@ class Daemon:
 
     def serving(self) -> AbstractAsyncContextManager[Serving]:
         url = self._settings.current.storage.url
-        return self._among_others(url) if url else self._alone()
+        return self._serve_on_postgres(url) if url else self._serve_on_sqlite()
 
     @asynccontextmanager
-    async def _alone(self) -> AsyncGenerator[Serving]:
+    async def _serve_on_sqlite(self) -> AsyncGenerator[Serving]:
         with closing(Store.for_writing(self._home.database)) as writer:
             async with (
                 self._running(writer) as runtime,
@@ -76,13 +80,13 @@ class Daemon:
                     doors.close()
 
     @asynccontextmanager
-    async def _among_others(self, url: str) -> AsyncGenerator[Serving]:
-        """A database that cannot be used fails the start. Later, it is waited for."""
+    async def _serve_on_postgres(self, url: str) -> AsyncGenerator[Serving]:
+        """Serve on a shared database. An outage fails the start, and is waited out later."""
 
         async def reload() -> Reloaded:
             return await self._runtime.reload() if self._runtime else own.reload()
 
-        end_all_lulls(self._home)  # or a standby would keep those of a leader that was killed
+        end_all_lulls(self._home)  # a standby must not keep a killed leader's no-mail flags
         with seat_for(self._home, url) as seat:
             candidate = Candidate(seat, self._home)
             term = await candidate.win_or_follow()  # clients need the token before the socket
@@ -92,19 +96,20 @@ class Daemon:
                     doors.attended_by(StandbyGateway(candidate, own).attend),
                     open_background() as nursery,
                 ):
-                    await nursery.start(self._take_turns, candidate, term, doors)
+                    await nursery.start(self._alternate_roles, candidate, term, doors)
                     try:
                         yield Serving(doors, reload)
                     finally:
                         doors.close()
 
-    async def _take_turns(
+    async def _alternate_roles(
         self,
         candidate: Candidate,
         term: Term | None,
         doors: Doors,
         task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
     ) -> None:
+        """Alternate for ever between standing by and leading. Lead first if given a `term`."""
         if term:
             await self._lead(candidate, term, doors, task_status.started)
         else:
@@ -122,6 +127,7 @@ class Daemon:
     async def _lead(
         self, candidate: Candidate, term: Term, doors: Doors, on_serving: Callable[[], None]
     ) -> None:
+        """Run a runtime for one term, until its lease is lost."""
         with closing(term):
             async with self._running(term) as runtime, serve_at(doors, runtime):
                 tenure = parts_of(runtime).storage.tenure

@@ -40,7 +40,10 @@ WantedBy=default.target
 
 
 class Service(ABC):
-    """`stderr` is a file where the daemon says that it serves, or why it cannot."""
+    """A service's definition and controls.
+
+    `stderr` is a file where the daemon says that it serves, or why it cannot.
+    """
 
     kind: str
     advice = ""
@@ -62,11 +65,11 @@ class Service(ABC):
 
     @abstractmethod
     def enable(self) -> None:
-        """Has the manager take up the file, and start the service at each login."""
+        """Make the manager load the file, and start the service at each login."""
 
     @abstractmethod
     def start(self) -> None:
-        """Does nothing if it runs. It may return before the daemon serves."""
+        """Start the service unless it runs. This may return before the daemon serves."""
 
     @abstractmethod
     def stop(self) -> None: ...
@@ -79,7 +82,7 @@ class Service(ABC):
         write_atomically(self.path, self.definition())
 
     def remove(self) -> None:
-        """Works without the manager too, since it is the way out when that fails."""
+        """Stop the service and delete its file, even if the manager does not work."""
         with suppress(MootError):
             self.stop()
         os.remove(self.path)
@@ -125,7 +128,7 @@ class SystemdUnit(Service):
 
     def _systemctl(self, *arguments: str) -> None:
         # cron does not say where the user's manager listens.
-        _ask("systemctl", "--user", *arguments, XDG_RUNTIME_DIR=f"/run/user/{os.getuid()}")
+        _run_manager("systemctl", "--user", *arguments, XDG_RUNTIME_DIR=f"/run/user/{os.getuid()}")
 
 
 class LaunchdAgent(Service):
@@ -158,23 +161,23 @@ class LaunchdAgent(Service):
         return plistlib.dumps(agent).decode()
 
     def enable(self) -> None:
-        _ask("launchctl", "enable", f"{self._domain()}/{self.name}")
+        _run_manager("launchctl", "enable", f"{self._domain()}/{self.name}")
 
     def start(self) -> None:
         domain = self._domain()
         try:
-            _ask("launchctl", "kickstart", f"{domain}/{self.name}")
+            _run_manager("launchctl", "kickstart", f"{domain}/{self.name}")
         except MootError:  # it is not loaded, as after a stop
-            _ask("launchctl", "bootstrap", domain, self.path)
+            _run_manager("launchctl", "bootstrap", domain, self.path)
 
     def stop(self) -> None:
         for domain in ("gui", "user"):
             with suppress(MootError):  # it is seldom loaded in both
-                _ask("launchctl", "bootout", f"{domain}/{os.getuid()}/{self.name}")
+                _run_manager("launchctl", "bootout", f"{domain}/{os.getuid()}/{self.name}")
 
     def _domain(self) -> str:
         try:
-            _ask("launchctl", "print", desktop := f"gui/{os.getuid()}")
+            _run_manager("launchctl", "print", desktop := f"gui/{os.getuid()}")
         except MootError:
             return f"user/{os.getuid()}"
         return desktop
@@ -190,11 +193,12 @@ def service_for_this_machine(home: Home) -> Service:
 
 
 def _quoted(word: str) -> str:
-    """One word in a unit, where a % would start a specifier."""
+    """Quote one word for a unit file, where a % would start a specifier."""
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
-def _ask(*command: str, **default_variables: str) -> None:
+def _run_manager(*command: str, **default_variables: str) -> None:
+    """Run a command of the service manager, and raise `unreachable` if it fails."""
     try:
         done = subprocess.run(
             command,

@@ -1,4 +1,4 @@
-"""Starts and stops the daemon from outside."""
+"""Starts and stops the daemon from another process."""
 
 import fcntl
 import json
@@ -20,24 +20,23 @@ from .services import Service, installed_service
 
 READY = "serving"
 
-PROBE_SECONDS = 2  # the timeout of a command that only asks after the daemon
+PROBE_SECONDS = 2  # the timeout of a command that only checks on the daemon
 
 _ERROR = '{"error"'
 _START_SECONDS = 60
 _RETRY_SECONDS = 1
-_RIVAL_SECONDS = 5
+_OTHER_OWNER_SECONDS = 5
 _STOP_SECONDS = 30
 
 
 def start_daemon(endpoint: Endpoint, *, on_purpose: bool = False) -> None:
-    """Returns once a daemon serves, whoever started it.
+    """Start the daemon or its installed service, and return once any daemon serves.
 
-    Only one that is started `on_purpose` lends this process's variables to its runs.
-    If a service is installed, it starts that.
+    Only a daemon that is started `on_purpose` passes this process's variables on to its runs.
     """
     home = endpoint.home
-    with _taking_turns(home):
-        deadline = time.monotonic() + _RIVAL_SECONDS
+    with _holding_start_lock(home):
+        deadline = time.monotonic() + _OTHER_OWNER_SECONDS
         while not _answers(endpoint):
             if os.path.exists(home.stopped) and not endpoint.is_operator:
                 raise MootError(
@@ -59,9 +58,9 @@ def start_daemon(endpoint: Endpoint, *, on_purpose: bool = False) -> None:
 
 
 def start_daemon_for_a_command(endpoint: Endpoint, timeout: float | None) -> None:
-    """Like `start_daemon`, but a run waits for a store that is away or a daemon that is stopped."""
-    patience = RUNS_RECONNECT_SECONDS if endpoint.is_a_runs else 0
-    deadline = time.monotonic() + (patience if timeout is None else min(patience, timeout))
+    """Like `start_daemon`, but within a run, retry while the store or the daemon is away."""
+    longest = RUNS_RECONNECT_SECONDS if endpoint.is_a_runs else 0
+    deadline = time.monotonic() + (longest if timeout is None else min(longest, timeout))
     while True:
         try:
             return start_daemon(endpoint)
@@ -72,11 +71,14 @@ def start_daemon_for_a_command(endpoint: Endpoint, timeout: float | None) -> Non
 
 
 def stop_daemon(endpoint: Endpoint, *, for_good: bool) -> bool:
-    """Returns once the daemon has gone, and says whether there was one."""
+    """Stop the daemon, wait until it has gone, and return whether there was one.
+
+    After a stop `for_good`, only the operator's commands start it again.
+    """
     if not endpoint.is_operator:
         raise MootError("forbidden", "Only the operator may stop the daemon.")
     home = endpoint.home
-    with _taking_turns(home):
+    with _holding_start_lock(home):
         was_running = _answers_if_there(endpoint)
         if was_running:
             itself = endpoint.to_the_daemon_itself()
@@ -92,7 +94,8 @@ def stop_daemon(endpoint: Endpoint, *, for_good: bool) -> bool:
 
 
 @contextmanager
-def _taking_turns(home: Home) -> Generator[None]:
+def _holding_start_lock(home: Home) -> Generator[None]:
+    """Lock out other processes that want to start or stop the daemon."""
     home.create()
     try:
         lock = open(home.file("start.lock"), "w")  # noqa: SIM115
@@ -106,7 +109,7 @@ def _taking_turns(home: Home) -> Generator[None]:
 
 
 def _answers(endpoint: Endpoint) -> bool:
-    """A daemon that is there but frozen is an error: it can be neither replaced nor asked."""
+    """Return whether a daemon answers. Raise if it is frozen, since it cannot be replaced."""
     with closing(BlockingClient(endpoint.to_the_daemon_itself(), timeout=PROBE_SECONDS)) as link:
         try:
             link.open()
@@ -118,9 +121,12 @@ def _answers(endpoint: Endpoint) -> bool:
 
 
 def _answers_if_there(endpoint: Endpoint) -> bool:
-    """The folder's owner may be on its way up or down, or about to make its socket again."""
+    """Like `_answers`, but wait a little while some process owns the home.
+
+    That process may be starting, stopping, or about to make its socket again.
+    """
     home = endpoint.home
-    deadline = time.monotonic() + _RIVAL_SECONDS
+    deadline = time.monotonic() + _OTHER_OWNER_SECONDS
     while not _answers(endpoint):
         if not is_locked(home.lock):
             return False
@@ -161,12 +167,12 @@ def _start_service(service: Service, endpoint: Endpoint) -> None:
     deadline = time.monotonic() + _START_SECONDS
     with open(service.stderr, "w+b") as stderr:
         while time.monotonic() < deadline:
-            service.start()  # again and again, since it does nothing while the last one leaves
+            service.start()  # repeated, since it does nothing while the last daemon is exiting
             if _answers_within(endpoint, 1):
                 return
             if said := stderr.read():
-                # Any other words may be only a warning, so it gets a little longer.
-                if _ERROR.encode() not in said and _answers_within(endpoint, _RIVAL_SECONDS):
+                # Output that is not an error may be only a warning, so wait a little longer.
+                if _ERROR.encode() not in said and _answers_within(endpoint, _OTHER_OWNER_SECONDS):
                     return
                 _raise_unless_ready(said + stderr.read())
     raise MootError("unreachable", f"The daemon is slow to start. See {service.stderr}.")
@@ -182,6 +188,7 @@ def _answers_within(endpoint: Endpoint, seconds: float) -> bool:
 
 
 def _raise_unless_ready(stderr: bytes) -> None:
+    """Raise the error that a starting daemon reported, unless it reported that it serves."""
     last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2]
     if last_line.startswith(_ERROR):
         error = json.loads(last_line)
@@ -191,6 +198,7 @@ def _raise_unless_ready(stderr: bytes) -> None:
 
 
 def _wait_until_free(home: Home) -> None:
+    """Wait until no process holds the home's lock."""
     deadline = time.monotonic() + _STOP_SECONDS
     with open(home.lock) as lock:
         while time.monotonic() < deadline:

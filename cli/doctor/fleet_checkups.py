@@ -17,7 +17,7 @@ from ...actors.base.text import counted, shell_word
 from ...actors.base.version import VERSION
 from ...actors.hosts.views import all_hosts
 from ...actors.mail.backlog import first_reason
-from ...actors.writer.environments import Shelf, shelf_of, variables_of
+from ...actors.writer.environments import Shelf, open_environment_store, variables_of
 from ...storage.addresses import OPERATOR, inbox_of, readable
 from ...storage.errors import missing_extra
 from ...storage.naming import shown
@@ -30,7 +30,7 @@ _NEEDS_SHOWN = 20
 
 
 def check_sessions(store: Store, config: Config, home: Home) -> Iterator[Finding]:
-    files = shelf_of(store, home)
+    files = open_environment_store(store, home)
     for session in _sessions(store):
         if session.mode != "external" and not (session.ended or session.host):
             yield from _obstacles_to_a_run(session, config, files)

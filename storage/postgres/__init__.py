@@ -1,1 +1,1 @@
-"""What is particular to PostgreSQL. It is imported only for a URL, since it needs an extra."""
+"""The PostgreSQL engine. It is imported only for a URL, since it needs an extra."""

@@ -11,7 +11,7 @@ _NONCE_BYTES = 12
 
 
 class Cipher:
-    """A secret's name is authenticated with it, so that no row can pass for another."""
+    """A key. Each secret is authenticated with its name, so no row can pass for another."""
 
     def __init__(self, key: bytes) -> None:
         self._aes = AESGCM(key)
@@ -21,7 +21,7 @@ class Cipher:
         return nonce + self._aes.encrypt(nonce, secret.encode(), name.encode())
 
     def decrypt(self, rows: Mapping[str, bytes]) -> dict[str, str]:
-        """Returns the secrets by name, without any that is damaged or has another key."""
+        """Return the secrets by name, leaving out any that is damaged or has another key."""
         secrets: dict[str, str] = {}
         for name, row in rows.items():
             nonce, ciphertext = row[:_NONCE_BYTES], row[_NONCE_BYTES:]

@@ -15,7 +15,7 @@ from . import errors
 from .link import Address, Link, Statement, statement
 from .words import WordLists
 
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 _ROWS_PER_FETCH = 100
 _ROWS_PER_INSERT = 8
@@ -31,22 +31,23 @@ _COMMIT = statement("COMMIT")
 
 
 class Guard(Protocol):
-    """Decides whether a connection may write. It refuses with a `StorageError`.
+    """A check of whether a connection may write, which refuses by raising `StorageError`.
 
     It is called on the writer's thread, in the middle of whatever call needs the connection.
     """
 
     def connected(self, database: Database) -> None:
-        """Runs on each new connection, before any transaction. A refusal closes the connection."""
+        """Check a new connection, before any transaction. A refusal closes the connection."""
 
     def began(self, counters: Mapping[str, int]) -> None:
-        """Runs before a transaction can commit. The counters stay locked until that ends."""
+        """Check a transaction before it can commit. The counters stay locked until it ends."""
 
 
 class PostgresDatabase(Database):
-    """A statement whose answer nobody needs is held back, and travels with the next one.
+    """A PostgreSQL connection that defers each statement whose answer is not needed.
 
-    `settle_in` makes each new connection ready, or refuses it.
+    A deferred statement is sent with the next one. `configure` prepares each new connection, or
+    refuses it.
     """
 
     is_remote = True
@@ -54,21 +55,21 @@ class PostgresDatabase(Database):
     def __init__(
         self,
         address: Address,
-        settle_in: Callable[[Link], None],
+        configure: Callable[[Link], None],
         guard: Guard | None = None,
         *,
         writer: "PostgresDatabase | None" = None,
-        patience: float | None = PATIENCE_SECONDS,
+        timeout: float | None = TIMEOUT_SECONDS,
     ) -> None:
         super().__init__()
         self.address = address
         self.words = WordLists(self)
         self.committing = Lock()
-        self.doubtful_commits = 0
-        self._settle_in = settle_in
+        self.unconfirmed_commits = 0
+        self._configure = configure
         self._guard = guard
         self._writer = writer
-        self._patience = patience
+        self._timeout = timeout
         self._link: Link | None = None
         self._writers_link: Link | None = None
         self._has_hung_up = False
@@ -94,7 +95,7 @@ class PostgresDatabase(Database):
             self._ask()
 
     def change_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        """The server takes far less time for several rows in one INSERT."""
+        """Run a statement for each row. Plain inserts are combined, which is far faster."""
         sent = 0
         if len(rows) >= _ROWS_PER_INSERT and (insert := _PLAIN_INSERT.fullmatch(sql)):
             several = insert[1] + ", ".join([insert[2]] * _ROWS_PER_INSERT)
@@ -135,14 +136,14 @@ class PostgresDatabase(Database):
         self._begin(_BEGIN)
 
     def begin_reading(self) -> None:
-        # A writer that connected anew may have found another server, whose past alone counts.
+        # A writer that has reconnected may have found another server. Readers must follow it there.
         if self._writer and self._writers_link is not self._writer._link:
             self._writers_link = self._writer._link
             self.close()
         self._begin(_BEGIN_READING)
 
     def commit(self) -> None:
-        if self._opening or self._failure:  # the guard has its say first
+        if self._opening or self._failure:  # the guard must check the transaction first
             self._ask()
         if taken_serial := self._taken_serial:  # only now, since each update leaves a dead row
             self.set_counter("serial", taken_serial)
@@ -153,7 +154,7 @@ class PostgresDatabase(Database):
             except StorageError as error:
                 if error.code != "storage-unreachable":
                     raise
-                self.doubtful_commits += 1
+                self.unconfirmed_commits += 1
                 raise outcome_unknown(error) from None
         self._is_in_transaction = False
 
@@ -180,10 +181,10 @@ class PostgresDatabase(Database):
         self.run("RELEASE step")
 
     def open_reader(self) -> Database:
-        return PostgresDatabase(self.address, self._settle_in, writer=self)
+        return PostgresDatabase(self.address, self._configure, writer=self)
 
     def close(self) -> None:
-        """The next statement connects again."""
+        """Close the connection. The next statement opens a new one."""
         if self._link:
             self._link.close()
 
@@ -199,18 +200,18 @@ class PostgresDatabase(Database):
         )
 
     def connect(self) -> Link:
-        """The connection, which is a new one if the last was lost."""
+        """Return the connection, after opening a new one if the last was lost."""
         if self._link and not self._link.is_closed:
             return self._link
         if self._has_hung_up:
             raise errors.lost(self.address.name, "moot is stopping")
-        link = self._link = Link(self.address, self._patience)
+        link = self._link = Link(self.address, self._timeout)
         transaction = self._is_in_transaction, self._opening
         self._is_in_transaction, self._opening = False, []
         try:
             if self._has_hung_up:  # while it was connecting
                 link.hang_up()
-            self._settle_in(link)
+            self._configure(link)
             if self._guard:
                 self._guard.connected(self)
         except BaseException:
@@ -224,7 +225,7 @@ class PostgresDatabase(Database):
         self._is_in_transaction, self._opening, self._cursors = True, opening, count()
 
     def _ask(self, *last: Statement) -> PGresult:
-        """Sends what was held back, and `last`. After a failure, the transaction can only end."""
+        """Send the deferred statements and `last`. A failure is final for the transaction."""
         statements, self._unsent = [*self._unsent, *last], []
         if self._failure:
             raise self._failure
@@ -240,12 +241,13 @@ class PostgresDatabase(Database):
             raise
 
     def _open_with(self, statements: list[Statement]) -> PGresult:
+        """Send the transaction's opening together with its first statements."""
         old_link = self._link
         link = self.connect()
         try:
-            link.forget_if_crowded()
+            link.limit_prepared_statements()
             results = link.exchange(self._opening + statements)
-        except errors.LinkLost:
+        except errors.ConnectionLost:
             if link is not old_link:
                 raise
             return self._open_with(statements)  # it died while idle, so nothing has happened

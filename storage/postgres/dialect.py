@@ -1,6 +1,6 @@
-"""Respells a statement, which is written in the SQL that SQLite reads, for PostgreSQL.
+"""Translates statements from SQLite's dialect to PostgreSQL's.
 
-Only spellings change here. The functions that PostgreSQL lacks are in `migrations/2.sql`.
+Only the syntax changes here. `migrations/2.sql` defines the functions that PostgreSQL lacks.
 """
 
 import re
@@ -9,7 +9,7 @@ from itertools import accumulate
 from types import NoneType
 from typing import NamedTuple
 
-_SPELLINGS = {
+_TRANSLATIONS = {
     r"/\*sqlite\*/.*?/\*postgres (.*?)\*/": r"\1",
     # These three steer SQLite's planner.
     r"\bCROSS JOIN\b": "JOIN",
@@ -26,8 +26,10 @@ _QUOTED_OR_PARAMETER = re.compile(r"'[^']*'|\?(\d*)|(?<!:):([a-z_]+)")
 
 
 class Template(NamedTuple):
-    """A parameter stands between each two `pieces`. It has a place in `keys`, which index the
-    bindings.
+    """A translated statement, split at its parameters.
+
+    `keys` are the indexes or names of the bindings that it uses. One parameter stands between each
+    two `pieces`, and `places` has the position of each in `keys`.
     """
 
     pieces: tuple[str, ...]
@@ -35,7 +37,7 @@ class Template(NamedTuple):
     keys: tuple[int | str, ...]
 
     def text(self, kinds: tuple[type, ...]) -> str:
-        """The statement for values of these kinds, which are in the order of `keys`."""
+        """Return the SQL for values of these types, which are in the order of `keys`."""
         # NULL has no type to declare, so it is written out. Texts compare by bytes, as in SQLite.
         forms = {NoneType: "NULL", str: '(${} COLLATE "C")'}
         marks = [forms.get(kinds[place], "${}").format(place + 1) for place in self.places]
@@ -43,13 +45,13 @@ class Template(NamedTuple):
 
 
 def _in_brackets(text: str) -> str:
-    """The start of a text, up to where its first bracket closes."""
+    """Return the start of a text, up to where its first bracket closes."""
     depths = accumulate((letter == "(") - (letter == ")") for letter in text)
     return text[: next(place for place, depth in enumerate(depths) if not depth) + 1]
 
 
-def _respelled(sql: str) -> str:
-    for pattern, replacement in _SPELLINGS.items():
+def _translate(sql: str) -> str:
+    for pattern, replacement in _TRANSLATIONS.items():
         sql = re.sub(pattern, replacement, sql, flags=re.DOTALL)
     # SQLite makes such a list first, and looks its items up in an index. An array does that here.
     while found := _IN_A_SUBQUERY.search(sql):
@@ -60,7 +62,7 @@ def _respelled(sql: str) -> str:
 
 @lru_cache(maxsize=1024)
 def template_of(sql: str) -> Template:
-    sql = _respelled(sql)
+    sql = _translate(sql)
     pieces: list[str] = []
     used: list[int | str] = []
     start = highest = 0

@@ -1,22 +1,22 @@
-"""Turns what goes wrong with PostgreSQL into errors that name the cause and the way out.
+"""Translates PostgreSQL's failures into errors that name the cause and the remedy.
 
-`name` says which database it is, without the password.
+In each function, `name` is the database's name without its password.
 """
 
 import re
 
 from ..errors import StatementRefused, StorageError
 
-# The ways in which the server words SQLSTATE 53300.
+# The server's messages for SQLSTATE 53300.
 _NO_FREE_CONNECTION = re.compile("too many (clients|connections)|remaining connection slots")
 
 
-class LinkLost(StorageError):
-    """The connection is gone, so a new one may well work."""
+class ConnectionLost(StorageError):
+    """The loss of a connection, after which a new one may well work."""
 
 
-def lost(name: str, cause: object) -> LinkLost:
-    return LinkLost(
+def lost(name: str, cause: object) -> ConnectionLost:
+    return ConnectionLost(
         "storage-unreachable",
         f"Lost the connection to {name}: {_one_line(cause)}. "
         "Check the server and the network. moot connects again by itself.",
@@ -57,7 +57,7 @@ def read_only(name: str) -> StorageError:
 
 
 def not_connected(name: str, cause: object) -> StorageError:
-    """libpq gives no code for a failure to connect, so its words have to do."""
+    """Classify a failure to connect by its text, since libpq gives no code for it."""
     words = _one_line(cause)
     reason = re.sub(r'"[^"]*"', "", words)  # a host or a database may have any name
     if _NO_FREE_CONNECTION.search(reason):
@@ -77,7 +77,7 @@ def not_connected(name: str, cause: object) -> StorageError:
 
 
 def refusal(name: str, sqlstate: str, words: str) -> StorageError:
-    """For an error that the server gave to a statement."""
+    """Translate the error that the server returned for a statement."""
     match sqlstate[:2], sqlstate[2:]:
         case ("08", _) | ("57", "P01" | "P02" | "P03" | "P04" | "P05") | ("25", "P03") | ("", _):
             return lost(name, words)
@@ -116,6 +116,6 @@ def _denied(name: str, words: str) -> StorageError:
 
 
 def _one_line(cause: object) -> str:
-    """Without libpq's hints, which are on lines that start with a tab. moot gives its own."""
+    """Join libpq's message into one line, without its hints, since moot gives its own."""
     lines = [line for line in str(cause).splitlines() if not line.startswith("\t")]
     return " ".join(" ".join(lines).split()).rstrip(".")

@@ -1,8 +1,4 @@
-"""Which daemon leads. An advisory lock elects it, and an epoch keeps out all that led before.
-
-The lock goes with its connection, but a leader connects again and goes on for as long as nobody
-has raised the epoch. So only the epoch says who may commit.
-"""
+"""The leader lock, the epoch and heartbeats in PostgreSQL. `../leaders.py` has the theory."""
 
 import socket
 import time
@@ -12,7 +8,7 @@ from contextlib import suppress
 from ..credentials import Credentials
 from ..database import Database, Row
 from ..errors import StorageError
-from ..leaders import LEASE_SECONDS, SILENCE_SECONDS, Leader, Sighting
+from ..leaders import LEASE_SECONDS, SILENCE_SECONDS, Leader, LeaderStatus
 from ..secrets import OF_TOKENS, KeySource
 from ..store import Store
 from . import errors
@@ -21,7 +17,7 @@ from .opening import connection_to, prepare_for_writing
 
 LOCK = int.from_bytes(b"moot")
 
-_LOOK_SECONDS = 2
+_CHECK_TIMEOUT_SECONDS = 2
 
 _LOCKS = """pg_locks WHERE granted
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
@@ -41,7 +37,7 @@ _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 
 
 def check_epoch(own: int, stored: int) -> None:
-    """The fence. Every transaction and every heartbeat of a leader has to pass it."""
+    """Raise if another leader has begun. Each transaction and heartbeat must pass this."""
     if stored != own:
         raise StorageError(
             "storage-deposed", "Another moot has taken the database over, and leads in its place."
@@ -52,24 +48,24 @@ class _Taken(StorageError):
     """Another connection holds the lock."""
 
 
-class PostgresSeat:
+class PostgresLeaderLock:
     def __init__(self, url: str, key: KeySource, machine: str) -> None:
         self._key = key
         self._machine = machine
         self._address = Address(url)
         self.name = self._address.name
-        self._line = connection_to(self._address, patience=_LOOK_SECONDS)
-        self._store = Store(self._line)
+        self._observer = connection_to(self._address, timeout=_CHECK_TIMEOUT_SECONDS)
+        self._store = Store(self._observer)
         self._term: PostgresTerm | None = None
 
     def credentials(self) -> Credentials:
         return self._address.credentials
 
-    def look(self) -> Sighting:
-        line = self._line
-        [(is_vacant, has_tables)] = line.rows(_STATE)
+    def look(self) -> LeaderStatus:
+        observer = self._observer
+        [(is_vacant, has_tables)] = observer.rows(_STATE)
         sql = f"SELECT epoch, url, hostname, address, {_AGE} FROM leader"
-        leader = next((Leader(*row) for row in line.rows(sql)), None) if has_tables else None
+        leader = next((Leader(*row) for row in observer.rows(sql)), None) if has_tables else None
         # A daemon without the key fails here, before it can disturb the leader.
         secrets = self._read_token_secrets() if leader else {}
         name, trouble = self.name, None
@@ -79,7 +75,7 @@ class PostgresSeat:
                 trouble = errors.cannot_evict(name, leader.hostname)
         if self._rows_if_allowed(_AWAITING_A_REPLICA):
             trouble = errors.unconfirmed(name)
-        return Sighting(is_vacant, leader, secrets, trouble, has_tables)
+        return LeaderStatus(is_vacant, leader, secrets, trouble, has_tables)
 
     def claim(self) -> "PostgresTerm | None":
         self._term = term = PostgresTerm(self._address, self._key)
@@ -88,12 +84,12 @@ class PostgresSeat:
             return term
 
     def hang_up(self) -> None:
-        self._line.hang_up()
+        self._observer.hang_up()
         if self._term:
             self._term.hang_up()
 
     def close(self) -> None:
-        self._line.close()
+        self._observer.close()
         if self._term:
             self._term.close()
 
@@ -103,9 +99,9 @@ class PostgresSeat:
         return {name: plain[name] for name in OF_TOKENS if name in plain}
 
     def _rows_if_allowed(self, sql: str) -> list[Row] | None:
-        """Runs a statement that needs a right which some servers withhold. None is a refusal."""
+        """Run a statement that needs a right which some servers withhold. None if refused."""
         try:
-            return self._line.rows(sql)
+            return self._observer.rows(sql)
         except StorageError as error:
             if error.code != "storage-denied":
                 raise
@@ -113,25 +109,30 @@ class PostgresSeat:
 
 
 class PostgresTerm:
-    """It is its writer's guard. Heartbeats have a connection of their own, so that no long
-    transaction passes for silence.
+    """A term, which is also the `Guard` of its writer's connection.
+
+    Heartbeats have a connection of their own, so that a long transaction does not look like
+    silence.
     """
 
     def __init__(self, address: Address, key: KeySource) -> None:
         self._key = key
         self._database = connection_to(address, self)
-        self._pulse = connection_to(address, patience=SILENCE_SECONDS)
+        self._heartbeats = connection_to(address, timeout=SILENCE_SECONDS)
         self._epoch = 0
         self.writer = Store(self._database)
         self.secrets: Mapping[str, str] = {}
         self.last_times = (0.0, 0.0)
 
     def begin(self, machine: str) -> None:
-        """Once its commit is confirmed, so is all that earlier leaders left in the log."""
+        """Take the lock, migrate, and raise the epoch.
+
+        Once that commit is confirmed, so is everything that earlier leaders left in the log.
+        """
         try:
             prepare_for_writing(self._database)
-            self._outlast_a_leader_elsewhere()
-            with self._database.connect().patient_for(SILENCE_SECONDS):
+            self._wait_out_old_lease()
+            with self._database.connect().using_timeout(SILENCE_SECONDS):
                 self._epoch = self._raise_the_epoch(machine)
             self.secrets = self.writer.secrets.all()
             self.last_times = self.writer.last_times()
@@ -149,7 +150,7 @@ class PostgresTerm:
             check_epoch(self._epoch, counters.get("epoch", 0))
 
     def beat(self, url: str) -> None:
-        stored = self._pulse.value(
+        stored = self._heartbeats.value(
             """WITH beat AS (UPDATE leader SET url = ?, beat_at = clock_timestamp(),
                    server_started = pg_postmaster_start_time() WHERE epoch = ?)
                SELECT value FROM counters WHERE name = 'epoch'""",
@@ -157,29 +158,32 @@ class PostgresTerm:
         )
         check_epoch(self._epoch, stored)
 
-    def outwait_a_commit(self) -> None:
+    def wait_for_pending_commit(self) -> None:
         with self._database.committing:
             pass
 
     @property
-    def doubts(self) -> int:
-        return self._database.doubtful_commits
+    def unconfirmed_commits(self) -> int:
+        return self._database.unconfirmed_commits
 
     def hang_up(self) -> None:
-        self._pulse.hang_up()
+        self._heartbeats.hang_up()
         self._database.hang_up()
 
     def close(self) -> None:
-        self._pulse.close()
+        self._heartbeats.close()
         self._database.close()
 
-    def _outlast_a_leader_elsewhere(self) -> None:
-        """After a promotion, the last leader may read the old primary until its lease runs out."""
+    def _wait_out_old_lease(self) -> None:
+        """After a promotion, wait out the last leader's lease on the old primary."""
         sql = f"SELECT {_AGE} FROM leader WHERE server_started != pg_postmaster_start_time()"
         time.sleep(max(0, LEASE_SECONDS - self._database.value(sql, default=LEASE_SECONDS)))
 
     def _raise_the_epoch(self, machine: str) -> int:
-        """It follows the clock, so that a database that was turned back repeats none."""
+        """Commit a higher epoch with this daemon as leader, and return the epoch.
+
+        Epochs follow the clock, so that a database restored to an earlier state repeats none.
+        """
         database = self._database
         database.begin()
         epoch: int = database.value(
@@ -200,5 +204,5 @@ class PostgresTerm:
         except StorageError as error:
             if error.code != "outcome-unknown":
                 raise
-            raise errors.unconfirmed(database.address.name) from None  # no caller's write
+            raise errors.unconfirmed(database.address.name) from None  # no caller has a write in it
         return epoch

@@ -29,7 +29,7 @@ from . import errors
 from .dialect import template_of
 
 _MOST_PREPARED = 1000
-# With these a dead link shows within about five seconds. The URL may set others.
+# With these a dead connection shows within about five seconds. The URL may set others.
 _DEFAULTS = {
     "application_name": "moot",
     "connect_timeout": "3",
@@ -45,7 +45,7 @@ _ENCODERS: dict[type, Callable[[Any], bytes | None]] = {
     bool: b"%d".__mod__,
     bytes: lambda value: b"\\x" + value.hex().encode(),
     int: b"%d".__mod__,
-    # PostgreSQL stores no NUL. No caller may send one, but a run's last words may hold some.
+    # PostgreSQL stores no NUL. No caller may send one, but a run's last output may have some.
     str: lambda value: value.replace("\0", "\ufffd").encode(),
     float: b"%r".__mod__,
     NoneType: lambda _: None,
@@ -55,7 +55,7 @@ Shape = tuple[str, tuple[type, ...]]
 
 
 class Statement(NamedTuple):
-    """Its SQL with the kinds of its values, and those values as the server reads them."""
+    """A statement's SQL with the types of its values, and those values encoded for the server."""
 
     shape: Shape
     values: list[bytes | None]
@@ -69,12 +69,12 @@ def statement(sql: str, bindings: Bindings = ()) -> Statement:
 
 
 class Address:
-    """A database's URL. Its `name` has no password, and is the only form to show."""
+    """A database's URL. Only its `name`, which has no password, may be shown."""
 
     def __init__(self, url: str) -> None:
         try:
             given = {key: str(value) for key, value in conninfo_to_dict(url).items()}
-        except psycopg.Error:  # whose words would quote the URL
+        except psycopg.Error:  # its message would quote the URL
             given = None
         # With a bare @ or / in the password, libpq takes part of it for something that errors show.
         if given is None or not re.fullmatch(r"\w+://([^@/]*@)?[^@]*(\?[^@]*=[^/]*)?", url):
@@ -90,7 +90,7 @@ class Address:
         self.name = f"PostgreSQL at {hosts or 'localhost'}/{given.get('dbname', '')}"
 
     def note_login(self, connection: psycopg.Connection[Any]) -> None:
-        """Learns from libpq which credentials it found, in the URL, a variable or a file."""
+        """Record the credentials that libpq found in the URL, a variable or a file."""
         wire = connection.pgconn
         used = {option.keyword.decode(): os.fsdecode(option.val or b"") for option in wire.info}
         secrets = [self.options.get("password"), *map(used.get, _SECRET_OPTIONS)]
@@ -105,7 +105,7 @@ class Address:
         )
 
     def try_first(self, host: str, port: int) -> None:
-        """So that a dead primary, named before its successor, delays only one connection."""
+        """Put a server first in the list, so that a dead primary delays only one connection."""
         hosts: list[str] = self.options.get("host", "").split(",")
         ports: list[str] = self.options.get("port", "").split(",")
         servers = list(zip(hosts, cycle(ports)))
@@ -116,18 +116,18 @@ class Address:
 
 
 class Link:
-    """It gives up on a server that is silent for `patience` seconds, unless that is None."""
+    """One libpq connection. It fails after `timeout` seconds of silence, unless that is None."""
 
-    def __init__(self, address: Address, patience: float | None) -> None:
+    def __init__(self, address: Address, timeout: float | None) -> None:
         try:
             self._connection = psycopg.connect(**address.options, autocommit=True)
         except psycopg.Error as error:
             raise errors.not_connected(address.name, error) from None
         address.try_first(self._connection.info.host, self._connection.info.port)
         address.note_login(self._connection)
-        self._connection.add_notice_handler(self._heed)
+        self._connection.add_notice_handler(self._on_notice)
         self._is_unconfirmed = False
-        self.patience = patience
+        self.timeout = timeout
         self._name = address.name
         self._wire = self._connection.pgconn
         self._wire.enter_pipeline_mode()
@@ -136,7 +136,7 @@ class Link:
         self._loader = Transformer(self._connection)
         self._prepared: dict[Shape, bytes] = {}
         self._numbers = count()
-        self._is_owed_an_ending = False
+        self._has_unread_rollback = False
 
     @property
     def is_closed(self) -> bool:
@@ -147,13 +147,13 @@ class Link:
         return self._wire.server_version
 
     def exchange(self, statements: Sequence[Statement]) -> list[PGresult]:
-        """One round trip. If a statement fails, the server skips those after it."""
+        """Run statements in one round trip. If one fails, the server skips the rest."""
         try:
             prepared = [self._send(statement) for statement in statements]
             self._finish_sending()
-            if self._is_owed_an_ending:
+            if self._has_unread_rollback:
                 self._receive()
-                self._is_owed_an_ending = False
+                self._has_unread_rollback = False
             answers = iter(self._receive())
         except psycopg.Error as error:
             self.close()
@@ -173,24 +173,28 @@ class Link:
         return results
 
     @contextmanager
-    def patient_for(self, seconds: float | None) -> Generator[None]:
-        usual, self.patience = self.patience, seconds
+    def using_timeout(self, seconds: float | None) -> Generator[None]:
+        """Use another timeout during the block."""
+        usual, self.timeout = self.timeout, seconds
         try:
             yield
         finally:
-            self.patience = usual
+            self.timeout = usual
 
     def roll_back(self) -> None:
-        """Does not wait for the answer, which the next exchange collects."""
+        """Send ROLLBACK without waiting. The next exchange collects the answer."""
         try:
             self._wire.send_query_params(b"ROLLBACK", None)
             self._finish_sending()
-            self._is_owed_an_ending = True
+            self._has_unread_rollback = True
         except (psycopg.Error, StorageError):
             self.close()
 
-    def forget_if_crowded(self) -> None:
-        """Some statements have numbers written into them, so there is no end of new ones."""
+    def limit_prepared_statements(self) -> None:
+        """Drop the prepared statements if there are too many.
+
+        Some statements have numbers written into them, so their number has no bound.
+        """
         if len(self._prepared) > _MOST_PREPARED:
             self.exchange([statement("DEALLOCATE ALL")])
             self._prepared.clear()
@@ -209,12 +213,12 @@ class Link:
         self._connection.close()
         self._socket.close()
 
-    def _heed(self, notice: Diagnostic) -> None:
-        """A commit whose wait for the replica is cancelled succeeds, with only a warning."""
+    def _on_notice(self, notice: Diagnostic) -> None:
+        """Note a commit whose wait for the replica was cancelled. The server only warns of it."""
         self._is_unconfirmed |= notice.source_function == "SyncRepWaitForLSN"
 
     def _send(self, statement: Statement) -> bool:
-        """Says whether it had to be prepared first."""
+        """Queue a statement, and return whether it had to be prepared first."""
         name = self._prepared.get(statement.shape)
         if is_new := name is None:
             sql, kinds = statement.shape
@@ -244,9 +248,9 @@ class Link:
     def _wait_for(self, events: int) -> None:
         poll = select.poll()
         poll.register(self._socket, events)
-        if not poll.poll(self.patience and self.patience * 1000):
+        if not poll.poll(self.timeout and self.timeout * 1000):
             self.close()
-            raise errors.silent(self._name, self.patience or 0)
+            raise errors.silent(self._name, self.timeout or 0)
         self._wire.consume_input()
 
     def _refusal(self, result: PGresult) -> StorageError:

@@ -1,4 +1,4 @@
-"""Connects to a database, after making sure that it is ours, and neither too old nor too new.
+"""Connects to a database, checks that it is moot's and of a known format, and migrates it.
 
 All that moot stores there is in the schema `moot`.
 """
@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import StorageError
 from ..schema import FORMAT, read_migration
 from . import errors
-from .database import PATIENCE_SECONDS, Guard, PostgresDatabase
+from .database import TIMEOUT_SECONDS, Guard, PostgresDatabase
 from .link import Address, Link, statement
 
 _OLDEST_SERVER = 15
@@ -31,7 +31,7 @@ _SETTINGS = {
     # moot has its own time limits, and a migration or a move has to take its time.
     "statement_timeout": "0",
     "transaction_timeout": "0",
-    # The server lets go of the locks of a daemon whose link has died.
+    # The server lets go of the locks of a daemon whose connection has died.
     "tcp_keepalives_idle": "2",
     "tcp_keepalives_interval": "1",
     "tcp_keepalives_count": "3",
@@ -53,22 +53,22 @@ def open_writer(url: str) -> PostgresDatabase:
 
 
 def connection_to(
-    address: Address, guard: Guard | None = None, *, patience: float | None = PATIENCE_SECONDS
+    address: Address, guard: Guard | None = None, *, timeout: float | None = TIMEOUT_SECONDS
 ) -> PostgresDatabase:
-    """It connects at its first statement."""
+    """Return a connection, which is opened at its first statement."""
     return PostgresDatabase(
-        address, lambda link: _settle_in(link, address.name), guard, patience=patience
+        address, lambda link: _configure(link, address.name), guard, timeout=timeout
     )
 
 
 def prepare_for_writing(database: PostgresDatabase) -> None:
-    """Its guard has its say before anything is created or migrated."""
+    """Connect, and create or migrate the tables. The guard can refuse before that."""
     link, name = database.connect(), database.address.name
     try:
         if database.value("SHOW transaction_read_only") == "on":
             raise errors.read_only(name)
         if _format_of(link, name) < FORMAT:
-            with link.patient_for(None):
+            with link.using_timeout(None):
                 _migrate(link, name)
     except BaseException:
         database.close()
@@ -76,8 +76,9 @@ def prepare_for_writing(database: PostgresDatabase) -> None:
 
 
 def open_for_inspecting(url: str) -> PostgresDatabase:
+    """Connect without a timeout. Refuse an older format, since this must not migrate."""
     address = Address(url)
-    database = connection_to(address, patience=None)
+    database = connection_to(address, timeout=None)
     if (number := _format_of(database.connect(), address.name)) < FORMAT:
         database.close()
         if number:
@@ -92,7 +93,8 @@ def open_for_inspecting(url: str) -> PostgresDatabase:
     return database
 
 
-def _settle_in(link: Link, name: str) -> None:
+def _configure(link: Link, name: str) -> None:
+    """Apply moot's settings to a new connection, and refuse an unsuitable database."""
     if (version := link.server_version // 10_000) < _OLDEST_SERVER:
         raise StorageError(
             "storage-unsupported",
@@ -118,7 +120,7 @@ def _settle_in(link: Link, name: str) -> None:
 
 
 def _format_of(link: Link, name: str) -> int:
-    """Refuses a database that is foreign or newer. An empty one has the format 0."""
+    """Return the database's format, or 0 if it is empty. Refuse a foreign or newer one."""
     names = _values(
         link,
         """SELECT relname || '.' || attname FROM pg_class JOIN pg_attribute ON attrelid = oid
@@ -142,7 +144,7 @@ def _format_of(link: Link, name: str) -> int:
 
 
 def _migrate(link: Link, name: str) -> None:
-    """All or nothing. Of two that start at once, the second finds the work done."""
+    """Migrate in one transaction. If two daemons start at once, the second has nothing to do."""
     steps = ["BEGIN", "SET LOCAL lock_timeout = 0"]
     link.exchange([*map(statement, [*steps, f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"])])
     number = _format_of(link, name)

@@ -11,9 +11,10 @@ from .opening import connection_to
 
 @frozen
 class Safety:
-    """`replicas` are connected, and a commit waits for `awaited` of them.
+    """A server's durability settings.
 
-    `synchronous_commit` is what the server gives this user, before moot has its say.
+    `replicas` is how many are connected, and `awaited` how many of them a commit waits for.
+    `synchronous_commit` is what the server gives this user, before moot overrides it.
     """
 
     is_read_only: bool
@@ -43,6 +44,6 @@ def safety_of(url: str) -> Safety:
 
 
 def _awaited(standby_names: str) -> int:
-    """The setting is a list of names, perhaps in brackets after a number: `ANY 2 (a, b, c)`."""
+    """Return how many replicas a setting such as `a, b` or `ANY 2 (a, b, c)` waits for."""
     number = re.match(r"\s*(?:any|first)?\s*(\d+)\s*\(", standby_names, re.IGNORECASE)
     return int(number[1]) if number else int(bool(standby_names.strip()))

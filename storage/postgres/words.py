@@ -16,7 +16,7 @@ _LONGEST_WORD = 100  # an index has no room for a very long one, so its hash sta
 
 
 def _has(phrase: str) -> str:
-    """The index finds the entries with the words, and their order is checked in those."""
+    """Return the SQL condition that an entry has a phrase: all of its words, and in order."""
     return f"""terms @> string_to_array({phrase}, ' ') AND (strpos({phrase}, ' ') = 0
         OR strpos(' ' || array_to_string(terms, ' ') || ' ', ' ' || {phrase} || ' ') > 0)"""
 
@@ -80,6 +80,7 @@ class WordLists:
         return apsw.Connection(":memory:").fts5_tokenizer("unicode61", ["remove_diacritics", "2"])
 
     def _words_of(self, text: str) -> str:
+        """Return a text's folded words, separated by spaces."""
         data = (text if text.isascii() else spaced(text)).encode()
         tokens = self._tokenizer(data, apsw.FTS5_TOKENIZE_DOCUMENT, None, include_offsets=False)
         words = (str(token[0]) for token in tokens)

@@ -1,1 +1,1 @@
-"""What is particular to SQLite: the file, its transactions and its search index."""
+"""The SQLite engine: the file, its transactions and its search index."""

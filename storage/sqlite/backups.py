@@ -9,18 +9,18 @@ from .checksums import has_room_for_checksums, is_a_wrong_checksum, reserve_room
 from .database import SqliteDatabase, connect
 from .errors import damaged, explain
 from .log import check_log
-from .opening import check_pages, open_reader, vet
+from .opening import check_database, check_pages, open_reader
 
 _LONG_ROW_BYTES = 3900  # a shorter one fits in one page
 
 
 def check_whole(path: str) -> bool:
-    """Reads every page, and compares each index with its table.
+    """Read every page, and compare each index with its table.
 
-    Returns whether the file has checksums, without which changed text goes unnoticed.
+    Return whether the file has checksums, without which changed text goes unnoticed.
     """
     with closing(open_reader(path)) as database:
-        vet(database)
+        check_database(database)
         check_log(path)
         check_pages(database, "integrity_check")
         _check_the_ends_of_long_rows(database)
@@ -28,7 +28,7 @@ def check_whole(path: str) -> bool:
 
 
 def _check_the_ends_of_long_rows(database: SqliteDatabase) -> None:
-    """A page of zeros passes its checksum, and as a row's last page it passes SQLite's checks."""
+    """Refuse a row that ends in a page of zeros, which passes all other checks."""
     for table in database.values("SELECT name FROM pragma_table_list WHERE type = 'table'"):
         texts = database.values(
             "SELECT name FROM pragma_table_info(?) WHERE type = 'TEXT'", (table,)
@@ -42,12 +42,12 @@ def _check_the_ends_of_long_rows(database: SqliteDatabase) -> None:
 
 
 def copy_database(path: str, empty_file: str, *, salvage: bool = False) -> None:
-    """Fills the file with the database as of one commit. The copy is checked, and needs no log.
+    """Fill the file with the database as of one commit. The copy is checked, and needs no log.
 
-    To `salvage` is to take the content as it is, provided that its structure is sound.
+    With `salvage`, ignore checksums and accept any content whose structure is sound.
     """
     with closing(_open_unverified(path) if salvage else open_reader(path)) as source:
-        if not vet(source):
+        if not check_database(source):
             raise StorageError("storage-foreign", f"{path} is empty, and not a moot database.")
         if not salvage:
             check_log(path)
@@ -71,7 +71,7 @@ def _open_unverified(path: str) -> SqliteDatabase:
 def _copy(source: SqliteDatabase, empty_file: str) -> None:
     flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE
     with closing(connect(empty_file, flags, None)) as copy:
-        # A draft that fails is thrown away, so it needs no journal.
+        # A copy that fails is thrown away, so it needs no journal.
         copy.rows("PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON")
         if has_room_for_checksums(source.connection):
             # A backup writes the header last, and the pages before it would get no checksum.

@@ -19,7 +19,7 @@ _loading = threading.Lock()
 
 
 def checksum_vfs() -> str:
-    """Returns the name of the VFS, which it loads at the first call."""
+    """Return the name of the VFS, and load it at the first call."""
     with _loading:
         if _VFS not in apsw.vfs_names():
             _load()
@@ -27,7 +27,7 @@ def checksum_vfs() -> str:
 
 
 def _load() -> None:
-    """The extension wraps the default VFS and takes its place, but that is the host program's."""
+    """Load the extension. It makes itself the default VFS, so restore the host program's."""
     default = apsw.vfs_names()[0]
     apsw.set_default_vfs("unix")
     try:
@@ -44,7 +44,7 @@ def _load() -> None:
 
 
 def reserve_room_for_checksums(connection: apsw.Connection) -> None:
-    """Takes effect when the database is first written, or else at the next `VACUUM`."""
+    """Reserve each page's last bytes, from the first write or the next `VACUUM`."""
     connection.reserve_bytes("main", CHECKSUM_BYTES)
 
 

@@ -20,7 +20,7 @@ _OPENING_PATIENCE_MS = 5000
 
 
 def connect(path: str, flags: int, vfs: str | None) -> "SqliteDatabase":
-    """A test's `vfs` has to wrap that of the checksums."""
+    """Open a connection. A test's `vfs` has to wrap the checksum VFS."""
     vfs = vfs or checksum_vfs()
     try:
         connection = apsw.Connection(path, flags=flags, vfs=vfs, statementcachesize=256)
@@ -138,7 +138,7 @@ class SqliteDatabase(Database):
         return self.value("PRAGMA checksum_verification") == "1"
 
     def size(self) -> int:
-        """Once the log has been folded into the file."""
+        """Return the file's size as it will be after a checkpoint."""
         return self.value("PRAGMA page_count") * self.value("PRAGMA page_size")
 
     def free_pages(self) -> int:
@@ -165,7 +165,7 @@ class SqliteDatabase(Database):
             self.rows(f"PRAGMA secure_delete = {before}")
 
     def note_files(self) -> None:
-        """Knows the files by their identity from now on. SQLite would write to deleted ones."""
+        """Record the files' inodes for `check_files`. SQLite would write to deleted files."""
         self._files = self._identify_files()
 
     def check_files(self, code: str) -> None:

@@ -1,4 +1,4 @@
-"""Turns SQLite's errors into moot's."""
+"""Translates SQLite's errors into moot's."""
 
 import apsw
 
@@ -9,7 +9,7 @@ WRONG_CHECKSUM = "a page fails its checksum: the disk or another program has cha
 
 
 def explain(error: Exception, path: str) -> StorageError:
-    """Turns an error of SQLite's into one that names the cause and the way out."""
+    """Translate an error into one that names the cause and the remedy."""
     match error:
         case apsw.BusyError() | apsw.LockedError():
             return StorageError(

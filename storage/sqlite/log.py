@@ -25,10 +25,10 @@ _RESERVED_BYTES_AT = 20  # in the database's header
 
 
 def check_log(path: str, recovered: int | None = None) -> None:
-    """Refuses a log that is damaged before its last commit.
+    """Refuse a log that is damaged before its last commit.
 
-    A power cut can tear only the last one, since each is synced before the next is written.
-    The log's only writer passes the number of frames that SQLite has `recovered`, to skip those.
+    A power cut can tear only the last commit, since each is synced before the next is written. The
+    log's only writer passes the number of frames that SQLite has `recovered`, to skip those.
     """
     with _explained(path), suppress(FileNotFoundError), open(path + LOG, "rb") as file:
         log = Log(file)
@@ -49,16 +49,16 @@ def keep_a_spare(path: str) -> None:
 
 
 def drop_the_spare(path: str) -> None:
-    """Removes the spare, unless it is still the log. The file must hold all its commits."""
+    """Remove the spare, unless it is still the log. The file must have all its commits."""
     with _explained(path), _locked_spare(path) as spare:
         if spare and not _is_at(spare, path + LOG):
             os.remove(path + SPARE)
 
 
 def compare_with_the_spare(path: str) -> None:
-    """If the log has gone, refuses a file that lacks its commits, or else mends their checksums.
+    """If the log has gone, refuse a file that lacks its commits, or else mend their checksums.
 
-    Call it before connecting: closing the file here would release SQLite's locks on it.
+    Call this before connecting: closing the file here would release SQLite's locks on it.
     """
     with _explained(path), _locked_spare(path) as spare:
         if not spare or _is_the_log(spare, path) or not _size_of(path):
@@ -69,7 +69,7 @@ def compare_with_the_spare(path: str) -> None:
 
 
 def _folded_pages(file: int, log: Log, path: str) -> list[int]:
-    """Returns the offsets of the log's pages in the file, after checking that it has them all."""
+    """Return the offsets of the log's pages in the file, after checking that it has them all."""
     offsets: list[int] = []
     for number, index in log.committed_pages().items():
         offsets.append(offset := (number - 1) * log.page_size)
@@ -97,7 +97,7 @@ def _mend_checksums(file: int, offsets: list[int], page_size: int) -> None:
 
 @contextmanager
 def _locked_spare(path: str) -> Generator[BinaryIO | None]:
-    """The lock keeps a daemon from starting while another command mends the file."""
+    """Yield the spare or None, locked so that no daemon starts while the file is mended."""
     try:
         spare = open(path + SPARE, "r+b")  # noqa: SIM115
     except FileNotFoundError:
@@ -109,13 +109,14 @@ def _locked_spare(path: str) -> Generator[BinaryIO | None]:
 
 
 def _is_the_log(spare: BinaryIO, path: str) -> bool:
-    """In a copy of the state folder they are two files, with the same header."""
+    """Return whether the spare is the current log, or a copy of it in a copied home."""
     with suppress(FileNotFoundError), open(path + LOG, "rb") as log:
         return _is_at(spare, path + LOG) or Log(log).header == Log(spare).header
     return False
 
 
 def _is_at(file: BinaryIO, path: str) -> bool:
+    """Return whether an open file is the one that `path` names."""
     with suppress(FileNotFoundError):
         return os.path.samestat(os.fstat(file.fileno()), os.stat(path))
     return False

@@ -20,7 +20,7 @@ class Frame(NamedTuple):
 
 
 def checksum_of(data: bytes, start: Checksum = (0, 0), byte_order: str = "<") -> Checksum:
-    """Computes SQLite's checksum, which is the same for frames and for `cksumvfs`."""
+    """Compute SQLite's checksum, which is the same for frames and for `cksumvfs`."""
     first, second = start
     for even, odd in struct.iter_unpack(f"{byte_order}II", data):
         first = (first + even + second) & 0xFFFFFFFF
@@ -50,11 +50,11 @@ class Log:
         return map(self.frame, range(start, len(self)))
 
     def valid_frames(self) -> Iterator[Frame]:
-        """Yields the frames before the first invalid one, which is where SQLite stops reading."""
+        """Yield the frames before the first invalid one, which is where SQLite stops reading."""
         return takewhile(lambda frame: frame.is_valid, self.frames())
 
     def frame(self, index: int) -> Frame:
-        """Checks a frame against the checksum that is stored in the one before it."""
+        """Read a frame, and check it against the checksum that is stored in the one before it."""
         head = self._read(self._offset_of(index), _FRAME_HEADER.size)
         page_number, pages, salt, *stored = _FRAME_HEADER.unpack(head)
         if salt != self._salt:  # it is left from before the log last started over
@@ -68,7 +68,7 @@ class Log:
         return self._read(self._offset_of(index) + _FRAME_HEADER.size, self.page_size)
 
     def committed_pages(self) -> dict[int, int]:
-        """Maps the number of each page that the log's commits changed to its latest frame."""
+        """Map the number of each page that the log's commits changed to its latest frame."""
         committed: dict[int, int] = {}
         pending: dict[int, int] = {}
         size = 0
@@ -83,5 +83,5 @@ class Log:
         return HEADER.size + index * (_FRAME_HEADER.size + self.page_size)
 
     def _read(self, offset: int, size: int) -> bytes:
-        """Pads with zeros, since a daemon may cut the log short at any moment."""
+        """Read bytes, padded with zeros, since a daemon may cut the log short at any moment."""
         return os.pread(self._descriptor, size, offset).ljust(size, b"\0")

@@ -1,4 +1,4 @@
-"""Opens a database file, after making sure that it is ours, whole and not from the future."""
+"""Opens a database file, checks that it is moot's, whole and of a known format, and migrates it."""
 
 import os
 from collections.abc import Generator
@@ -20,12 +20,12 @@ _PAGE_BYTES = 4096
 
 
 def open_writer(path: str, vfs: str | None) -> SqliteDatabase:
-    """Creates the file if need be, and migrates it to the newest format."""
+    """Create the file if need be, and migrate it to the newest format."""
     compare_with_the_spare(path)
     drop_the_spare(path)
     database = connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE, vfs)
     try:
-        version = vet(database)
+        version = check_database(database)
         [(_, frames, _)] = database.rows("PRAGMA wal_checkpoint(NOOP)")
         check_log(path, recovered=max(0, frames))
         if not version:  # only an empty file can take these up without being rewritten
@@ -69,17 +69,18 @@ def is_missing_or_blank(path: str) -> bool:
     if size > _PAGE_BYTES:
         return False
     with closing(open_reader(path)) as database:  # its tables may all be in the log
-        return not vet(database)
+        return not check_database(database)
 
 
 @contextmanager
 def reading_in_current_format(path: str) -> Generator[SqliteDatabase]:
-    """For tools that read the file without a daemon. One of an older format is left as it is,
-    and they get a migrated copy.
+    """Open the file for a tool that reads it without a daemon.
+
+    A file of an older format is left as it is, and the tool gets a migrated copy.
     """
     source = open_reader(path)
     with closing(source.connection):
-        version = vet(source)
+        version = check_database(source)
         if version == len(MIGRATIONS):
             yield source
             return
@@ -93,8 +94,8 @@ def reading_in_current_format(path: str) -> Generator[SqliteDatabase]:
             yield copy
 
 
-def vet(database: SqliteDatabase) -> int:
-    """Refuses a file that is foreign, newer or damaged. Returns its format, which is 0 if empty."""
+def check_database(database: SqliteDatabase) -> int:
+    """Refuse a file that is foreign, newer or damaged. Return its format, which is 0 if empty."""
     path = database.path
     version: int = database.value("PRAGMA user_version")
     owner: int = database.value("PRAGMA application_id")
@@ -119,7 +120,7 @@ def vet(database: SqliteDatabase) -> int:
 def check_pages(
     database: SqliteDatabase, pragma: Literal["quick_check", "integrity_check"]
 ) -> None:
-    """Reads every page that is in use, which also verifies its checksum."""
+    """Read every page that is in use, which also verifies its checksum."""
     finding: str = database.value(f"PRAGMA {pragma}(1)")
     if f"error code={apsw.SQLITE_IOERR_DATA}" in finding or "failed to get page" in finding:
         raise damaged(database.path, WRONG_CHECKSUM)
@@ -128,7 +129,7 @@ def check_pages(
 
 
 def _sync_what_was_recovered(database: SqliteDatabase, frames: int) -> None:
-    """A crash may have left a commit that was never synced. A checkpoint syncs the log first.
+    """Sync the log with a checkpoint, since a crash may have left an unsynced commit.
 
     A log with no commit is emptied. SQLite would keep its salt, so that after the next crash its
     old frames could pass for commits behind a damaged one.
@@ -138,9 +139,9 @@ def _sync_what_was_recovered(database: SqliteDatabase, frames: int) -> None:
 
 
 def _add_checksums(database: SqliteDatabase) -> None:
-    """Rewrites a file of an older format once. That also lets one of format 1 shrink when pruned.
+    """Rewrite a file that has no checksums, or cannot shrink, as in older formats.
 
-    If the disk has no room or another program has the file open, it is left to the next start.
+    If the disk has no room or another program has the file open, leave that to the next start.
     """
     if database.has_checksums() and database.value("PRAGMA auto_vacuum"):
         return
@@ -166,7 +167,7 @@ def _add_checksums(database: SqliteDatabase) -> None:
 
 @contextmanager
 def _unless(*codes: str) -> Generator[None]:
-    """Gives the block up at one of these errors, which must not keep moot from starting."""
+    """Abandon the block at one of these errors, which must not keep moot from starting."""
     try:
         yield
     except StorageError as error:

@@ -57,5 +57,5 @@ class FullTextTable:
 
 
 def _quoted(phrase: str) -> str:
-    """In quotes, nothing has a meaning in FTS5's query language."""
+    """Quote a phrase, so that nothing in it has a meaning in FTS5's query language."""
     return '"' + spaced(phrase).replace('"', '""') + '"'

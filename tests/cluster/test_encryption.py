@@ -12,8 +12,8 @@ import pytest
 
 from moot.actors.api.methods.creating import CreateSession
 from moot.actors.base.home import Home
+from moot.actors.candidate import leader_lock_at
 from moot.actors.writer.key_file import KeyFile
-from moot.storage.seats import seat_at
 from tests.compatibility.stored import sample_of
 from tests.support.helpers import refused
 from tests.support.shell import Shell
@@ -74,7 +74,7 @@ def test_a_dump_has_no_secret_and_opens_only_with_the_key(moot, elsewhere, postg
     moot("token", "rotate")
     moot("daemon", "stop")
     dump, key = dump_of(database_url), moot.home / "storage.key"
-    with closing(seat_at(database_url, KeyFile(Home(moot.home)), "here")) as seat:
+    with closing(leader_lock_at(database_url, KeyFile(Home(moot.home)), "here")) as seat:
         secrets = eventually(seat.claim).secrets.values()
     assert_no_secret_in(dump, ["sesame", digest, key.read_text().strip(), *tokens, *secrets])
     assert key.stat().st_mode & 0o777 == 0o600
@@ -110,8 +110,8 @@ def test_a_daemon_without_the_key_changes_nothing(database_url, tmp_path, conten
     other = KeyFile(Home(tmp_path))
     Path(other.path).write_bytes(content)
     with (
-        closing(seat_at(database_url, give_the_key(tmp_path / "first"), "here")) as first,
-        closing(seat_at(database_url, other, "here")) as second,
+        closing(leader_lock_at(database_url, give_the_key(tmp_path / "first"), "here")) as first,
+        closing(leader_lock_at(database_url, other, "here")) as second,
     ):
         term = first.claim()
         before = dump_of(database_url)
@@ -131,7 +131,7 @@ def test_a_row_that_was_changed_or_swapped_is_not_believed(postgres, database, t
             SELECT value FROM moot.encrypted_secrets WHERE name = 'secret') WHERE name = %s"""
         postgres.sql(sql, [name], database=database)
 
-    with closing(seat_at(postgres.url(database), give_the_key(tmp_path), "here")) as seat:
+    with closing(leader_lock_at(postgres.url(database), give_the_key(tmp_path), "here")) as seat:
         secrets = seat.claim().writer.secrets
         secrets.put("environments/a", "{}")
         overwrite("environments/a")
@@ -158,7 +158,7 @@ def test_a_fleet_whose_key_is_lost_can_start_over_with_new_secrets(moot, postgre
 def test_a_move_leaves_a_database_with_another_key_alone(moot, database_url, tmp_path):
     moot.configure("")
     (moot.home / "moot.db").write_bytes(gzip.decompress(sample_of(1)[0].read_bytes()))
-    with closing(seat_at(database_url, give_the_key(tmp_path / "other"), "here")) as seat:
+    with closing(leader_lock_at(database_url, give_the_key(tmp_path / "other"), "here")) as seat:
         seat.claim()
     before = dump_of(database_url)
     assert moot("storage", "move", database_url, code=1).error["code"] == "exists"

@@ -6,8 +6,8 @@ from contextlib import closing
 import psycopg
 import pytest
 
+from moot.actors.candidate import leader_lock_at
 from moot.storage.postgres import errors
-from moot.storage.seats import seat_at
 from moot.storage.store import Store
 from tests.support.helpers import refused
 from tests.support.waiting import PATIENCE, eventually
@@ -20,7 +20,7 @@ _AGE_THE_HEARTBEAT = "UPDATE moot.leader SET beat_at = now() - interval '1 minut
 
 @pytest.fixture
 def seat(database_url, tmp_path):
-    with closing(seat_at(database_url, give_the_key(tmp_path), "here")) as seat:
+    with closing(leader_lock_at(database_url, give_the_key(tmp_path), "here")) as seat:
         yield seat
 
 

@@ -16,12 +16,11 @@ from websockets import ConnectionClosed
 from moot.actors import open_runtime
 from moot.actors.base.home import Home
 from moot.actors.base.lull_file import LullFile
-from moot.actors.candidate import Candidate
+from moot.actors.candidate import Candidate, leader_lock_at
 from moot.actors.writer.key_file import KeyFile
 from moot.gateway.protocol.names import ITSELF
 from moot.storage.errors import MootError
 from moot.storage.postgres import errors
-from moot.storage.seats import seat_at
 from moot.storage.store import Store
 from tests.gateway.access.wire import Daemon, call, code_of, exchange, response_on
 from tests.support.helpers import refused
@@ -241,7 +240,10 @@ def test_a_leader_that_lost_its_lock_commits_until_another_takes_over(postgres, 
             term.writer.roll_back()
 
     url, key = postgres.url(database), give_the_key(tmp_path)
-    with closing(seat_at(url, key, "here")) as first, closing(seat_at(url, key, "here")) as second:
+    with (
+        closing(leader_lock_at(url, key, "here")) as first,
+        closing(leader_lock_at(url, key, "here")) as second,
+    ):
         old = first.claim()
         assert second.claim() is None
         end_the_leaders_connections(postgres, database)
@@ -265,7 +267,7 @@ def test_a_commit_whose_wait_for_the_replica_is_cancelled_is_not_confirmed(tmp_p
 
     with Postgres() as server, ThreadPoolExecutor() as pool:
         with closing(
-            seat_at(server.url(server.new_database()), give_the_key(tmp_path), "here")
+            leader_lock_at(server.url(server.new_database()), give_the_key(tmp_path), "here")
         ) as seat:
             term = seat.claim()
             server.configure(synchronous_standby_names="absent")
@@ -274,7 +276,7 @@ def test_a_commit_whose_wait_for_the_replica_is_cancelled_is_not_confirmed(tmp_p
             eventually(cancel_the_wait)
             with refused("outcome-unknown", "wait for the replica was cancelled"):
                 committing.result(PATIENCE)
-        assert term.doubts == 1
+        assert term.unconfirmed_commits == 1
 
 
 async def test_an_embedded_runtime_is_one_leader_among_others(new_home, postgres, database):

@@ -170,7 +170,7 @@ def test_pg_dump_makes_a_backup_that_opens_whole(moot, postgres, database_url):
 def test_a_silent_server_is_given_up_on(postgres, database, monkeypatch):
     with Proxy(postgres) as proxy, closing(Store.for_writing(proxy.url(database))) as store:
         reader = store.open_reader()
-        monkeypatch.setattr(reader._database.connect(), "patience", 0.1)
+        monkeypatch.setattr(reader._database.connect(), "timeout", 0.1)
         proxy.trap("held")
         with refused("storage-unreachable", "has not answered"), reader.snapshot(0):
             reader.streams.get("held")

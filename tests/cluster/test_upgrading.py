@@ -17,10 +17,10 @@ import psycopg
 import pytest
 
 from moot.actors.base.home import Home
+from moot.actors.candidate import leader_lock_at
 from moot.actors.writer.key_file import KeyFile
 from moot.storage.postgres.leadership import LOCK
 from moot.storage.postgres.link import Link
-from moot.storage.seats import seat_at
 from tests.gateway.access.wire import Daemon
 from tests.support import first_release
 from tests.support.waiting import eventually
@@ -78,7 +78,7 @@ def test_a_new_standby_follows_an_old_leader_and_changes_nothing(moot, old_fleet
         leader.execute(f"SELECT pg_advisory_lock({LOCK})")
         leader.execute("UPDATE moot.leader SET beat_at = now()")
         before, key = dump_of(old_fleet), KeyFile(Home(moot.home))
-        with closing(seat_at(old_fleet, key, "here")) as seat:
+        with closing(leader_lock_at(old_fleet, key, "here")) as seat:
             assert seat.look().secrets == first_release.SECRETS
         assert (dump_of(old_fleet), key.read()) == (before, None)
 
@@ -93,7 +93,10 @@ def test_a_crash_before_any_round_trip_of_the_upgrade_loses_nothing(
             return as_usual(link, statements)
 
         steps, as_usual = count(), Link.exchange
-        with closing(seat_at(url, key, "here")) as seat, patch.object(Link, "exchange", exchange):
+        with (
+            closing(leader_lock_at(url, key, "here")) as seat,
+            patch.object(Link, "exchange", exchange),
+        ):
             try:
                 return not seat.claim()
             except Crash:
@@ -108,7 +111,7 @@ def test_a_crash_before_any_round_trip_of_the_upgrade_loses_nothing(
         if not crashes(url, key, step):
             break
         had_a_key.add(bool(key.read()))
-        with closing(seat_at(url, key, "here")) as seat:
+        with closing(leader_lock_at(url, key, "here")) as seat:
             term = eventually(seat.claim)
             crashed = term.writer.sessions.named("crashed")
             [name] = crashed.environment.chosen
@@ -126,7 +129,7 @@ def test_runs_and_pids_without_a_machine_go_to_the_first_leader(
 ):
     postgres.sql("UPDATE moot.sessions SET pid = 7 WHERE name = 'peer'", database=database)
     (home := Home(tmp_path / "leader")).create()
-    with closing(seat_at(old_fleet, KeyFile(home), "here")) as seat:
+    with closing(leader_lock_at(old_fleet, KeyFile(home), "here")) as seat:
         store = seat.claim().writer
         assert [run.machine for run in store.runs.all()] == ["here"]
         assert [store.sessions.named(name).machine for name in ("peer", "crashed")] == ["here", ""]

@@ -1,21 +1,29 @@
-"""What sessions and queues are doing and have done, for the report that a person reads."""
+"""Read-only queries about the whole fleet, for its status report and its metrics."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
-from .database import Database, as_json, each_of
+from .addresses import INBOX, OPERATOR
+from .database import Database, as_json, each_of, time_of
+from .positions import IN_RANGE, unread_count
 from .queues import Queue
 from .records import Session
 from .table import Table
 
+_LIVE_SESSIONS = "SELECT id AS reader FROM sessions WHERE state != 'ended'"
+_THE_OPERATOR = f"SELECT '{OPERATOR}' AS reader"
+
 
 class Activity:
+    """What sessions and queues are doing and have done, for the report that a person reads."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
         self._sessions = Table(database, "sessions", Session)
         self._queues = Table(database, "queues", Queue)
 
     def busy(self, limit: int) -> list[Session]:
-        """Those that work, need input or wait for an answer, the longest first."""
+        """Return the sessions that work, need input or wait for an answer, the longest first."""
         return self._sessions.where(
             """id IN (SELECT id FROM sessions WHERE state IN ('working', 'needs-input')
                    UNION SELECT asker_id FROM requests WHERE status = 'pending')
@@ -24,9 +32,9 @@ class Activity:
         )
 
     def at_rest_since(self, wall_time: float, limit: int) -> list[Session]:
-        """Those that have ended, or are idle after a run, the latest first.
+        """Return the sessions that have ended, or are idle after a run, the latest first.
 
-        A crash needs a person instead, and a queue speaks for its workers, which it dismisses.
+        Crashed sessions are reported as needs instead, and a queue's workers under their queue.
         """
         return self._sessions.where(
             """state IN ('awaiting', 'ended') AND changed_at >= ?
@@ -40,7 +48,7 @@ class Activity:
         )
 
     def tasks_settled_since(self, stamp: str) -> dict[tuple[str, str], int]:
-        """How many, by queue and state."""
+        """Count the tasks that were settled since then, by queue and state."""
         rows = self._db.rows(
             """SELECT queue, state, count(*) FROM tasks INDEXED BY tasks_settled
                WHERE settled_at != '' AND settled_at >= ? GROUP BY queue, state ORDER BY 1, 2""",
@@ -49,7 +57,7 @@ class Activity:
         return {(queue, state): count for queue, state, count in rows}
 
     def tasks_landed_since(self, stamp: str) -> dict[str, int]:
-        """Counts the tasks that have landed since then, by queue."""
+        """Count the tasks that have landed since then, by queue."""
         sql = """SELECT queue, count(*) FROM tasks INDEXED BY tasks_landed
             WHERE commit_id != '' AND settled_at >= ? GROUP BY queue"""
         return dict(self._db.rows(sql, (stamp,)))
@@ -62,7 +70,7 @@ class Activity:
         )
 
     def oldest_questions_to(self, ids: Collection[str], clip: int) -> dict[str, str]:
-        """For each session, the start of the oldest request that it has to answer."""
+        """Return, for each session, the start of the oldest request that it has to answer."""
         return self._texts(
             """SELECT substr(body, 1, ?2) FROM requests CROSS JOIN messages
                ON serial = serial_of(message_id)
@@ -72,7 +80,7 @@ class Activity:
         )
 
     def last_words_of(self, ids: Collection[str], clip: int) -> dict[str, str]:
-        """For each session, the start of its latest direct message or answer."""
+        """Return, for each session, the start of its latest direct message or answer."""
         return self._texts(
             """SELECT substr(body, 1, ?2) FROM messages
                WHERE sender = value AND direct ORDER BY serial DESC LIMIT 1""",
@@ -83,3 +91,46 @@ class Activity:
     def _texts(self, select: str, ids: Collection[str], clip: int) -> dict[str, str]:
         sql = f"SELECT value, coalesce(({select}), '') FROM json_each(?1)"
         return dict(self._db.rows(sql, (as_json(list(ids)), clip)))
+
+
+class UnreadMail(NamedTuple):
+    messages: int
+    oldest_seconds: float
+
+
+class Gauges:
+    """Counts for the metrics."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._queues = Table(database, "queues", Queue)
+
+    def sessions_by_state(self) -> dict[str, int]:
+        return dict(self._db.rows("SELECT state, count(*) FROM sessions GROUP BY state"))
+
+    def live_runs(self) -> int:
+        return self._db.value("SELECT count(*) FROM runs")
+
+    def pending_requests(self) -> int:
+        return self._db.value("SELECT count(*) FROM requests WHERE status = 'pending'")
+
+    def queues_by_depth(self) -> list[Queue]:
+        return self._queues.where("NOT is_deleted ORDER BY waiting + held + checking DESC, name")
+
+    def mail_of_live_sessions(self) -> UnreadMail:
+        return self._unread_by(_LIVE_SESSIONS)
+
+    def mail_of_the_operator(self) -> UnreadMail:
+        return self._unread_by(_THE_OPERATOR)
+
+    def _unread_by(self, readers: str) -> UnreadMail:
+        inboxes = f"({readers}) AS readers JOIN streams ON name = '{INBOX}' || reader"
+        messages = self._db.value(f"SELECT sum({unread_count('reader')}) FROM {inboxes}")
+        oldest = self._db.value(
+            f"""SELECT min((SELECT serial FROM messages
+                    WHERE messages.stream_id = streams.id AND seq {IN_RANGE} ORDER BY seq LIMIT 1))
+                FROM {inboxes}
+                LEFT JOIN unread ON subscriber = reader AND unread.stream_id = streams.id"""
+        )
+        age = max(0, self._db.now - time_of(oldest)) if oldest else 0
+        return UnreadMail(int(messages or 0), round(age, 3))
