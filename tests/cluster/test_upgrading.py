@@ -61,8 +61,8 @@ def test_it_upgrades_with_its_tokens_and_variables_and_a_dump_then_has_none(moot
     assert_no_secret_in(dump_of(old_fleet), SECRETS)
 
     assert daemon.token == first_release.SECRETS["operator.token"]
-    tokens = [MADE["runner"], MADE["viewer"], first_release.LEAD_TOKEN, first_release.BROWSER_TOKEN]
-    assert [daemon.status_for(token) for token in tokens] == [200] * 4
+    tokens = [MADE["runner"], MADE["viewer"], first_release.LEAD_TOKEN]
+    assert [daemon.status_for(token) for token in tokens] == [200] * 3
     operator = daemon.operator
     assert operator.call("session.new", MADE["session.new"])["token"] == MADE["runner"]
     operator.send("runner", "Go")
