@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..actors.base.version import VERSION
+from ..gateway.client.variables import in_agent_mode
 from ..storage.errors import MootError
 from .commands.catalogue import find_command, format_group_help
 from .output.exits import ExitCode, exit_for, system_error
@@ -11,7 +12,6 @@ from .parser.arguments import usage_error
 from .parser.command import split_global_flags
 from .parser.context import Cli
 from .parser.parsing import HelpRequested
-from .runs.environment import in_agent_mode
 
 
 def run(argv: Sequence[str]) -> int:

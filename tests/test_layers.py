@@ -104,6 +104,13 @@ def test_no_code_outside_the_adapters_tells_one_agent_from_another():
     assert named == []
 
 
+def test_the_web_app_names_an_agent_only_in_an_example_of_a_command():
+    scripts = (ROOT / "gateway/web/static").rglob("*.js")
+    code = [re.sub(r'"moot [^"]*"', "", path.read_text()) for path in scripts]
+    assert code
+    assert re.findall("(?i)" + "|".join(AGENT_NAMES), "".join(code)) == []
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -9,7 +9,6 @@ from ...actors.adapters import light_adapter
 from ...actors.adapters.base import LightAdapter
 from ...actors.base.fast_imports import Any, json
 from ...actors.base.home import Home, write_atomically
-from ...actors.base.lull_file import LULLS, LullFile
 from ...gateway.client.endpoint import Endpoint
 
 
@@ -57,10 +56,10 @@ class Binding:
         self.ignore_lulls()
         os.remove(_path(self.home, self.conversation))
 
-    def heed_lulls(self) -> None:
-        """Shows the hook's shell its session's lull. Call it under the `Lock`."""
+    def heed_lulls(self, flag: str) -> None:
+        """Link the hook's shell to its session's no-mail flag. Call it under the `Lock`."""
         with suppress(OSError):  # it is there already, or no lull has been
-            os.symlink(LullFile(self.home, self.session_id).path, self._lull_link)
+            os.symlink(flag, self._lull_link)
 
     def ignore_lulls(self) -> None:
         """Whoever leaves something for the next hook to do calls this, under the `Lock`."""
@@ -69,6 +68,8 @@ class Binding:
 
     @property
     def _lull_link(self) -> str:
+        from ...actors.base.lull_file import LULLS  # Most commands never need this module.
+
         return self.home.file(LULLS, str(self.pid))
 
     def revise(self, note: str, change: Callable[[Any], object]) -> Any:

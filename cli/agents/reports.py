@@ -167,7 +167,7 @@ class Reporter:
             binding = Binding.read(self._binding.home, self._binding.conversation)
             has_work = binding and any(map(binding.notes.get, _NOTES_FOR_THE_NEXT_TOOL))
             if binding and not has_work and self._handover.is_settled:
-                binding.heed_lulls()
+                binding.heed_lulls(LullFile(binding.home, binding.session_id).path)
 
     def _turn_over(self) -> None:
         if self._handover.is_answered(self._event):

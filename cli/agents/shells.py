@@ -5,8 +5,8 @@ import os
 from ...actors.adapters import full_adapter
 from ...actors.base.home import Home
 from ...gateway.client.endpoint import Endpoint
+from ...gateway.client.variables import shell_adapters
 from ...storage.errors import MootError
-from ..runs.environment import shell_adapters
 from .bindings import Binding, is_conversation_id
 
 

@@ -1,13 +1,13 @@
 """Commands by which the operator sees, approves and denies the calls that agents ask to make."""
 
 from ...gateway.client.endpoint import Endpoint
+from ...gateway.client.variables import in_an_agents_shell
 from ...storage.errors import MootError
 from ..output.printer import Json
 from ..output.render import when
 from ..parser.arguments import KEY, arg, optional
 from ..parser.command import command
 from ..parser.context import Cli
-from ..runs.environment import in_an_agents_shell
 
 _ID = arg("id", help="the approval's id, as `moot approvals` shows it")
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from ...actors.base.text import counted, lines_of, one_line
+from ...gateway.client.variables import is_read_by_a_model
 from ...storage.errors import MootError
 from ..output.printer import Json
 from ..output.render import delivery_text, message_text, table, when
@@ -10,7 +11,6 @@ from ..parser.arguments import KEY, arg, duration, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, WAKES_NOBODY, command
 from ..parser.context import Cli
-from ..runs.environment import is_read_by_a_model
 
 THREAD = arg("--thread", metavar="ID", help="the thread that it belongs to")
 FAILED = flag("--failed", help="it could not be done, and the text says why")

@@ -10,8 +10,8 @@ from ...actors.base.fast_imports import TYPE_CHECKING, Any
 from ...actors.base.retry_keys import new_key
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive
+from ...gateway.client.variables import in_an_agents_shell, shell_adapters
 from ..output.printer import Json, Output, OutputIsGone
-from ..runs.environment import in_an_agents_shell, shell_adapters
 from .arguments import Args
 
 if TYPE_CHECKING:

@@ -1,14 +1,10 @@
-"""What the environment says about the caller."""
+"""Which environment variables belong to the caller or its terminal, and which a run inherits."""
 
 import os
 from collections.abc import Mapping
 
-from ...actors.adapters import adapters_owning, ambient_adapters
-from ...actors.base.fast_imports import TYPE_CHECKING
+from ...actors.adapters import adapters_owning
 from ...gateway.client.variables import IDENTITY_VARIABLES
-
-if TYPE_CHECKING:
-    from ...actors.adapters.base import LightAdapter
 
 PAGER_SOCKET = "MOOT_PAGER_SOCKET"  # In a terminal, an agent's pager hook waits there for a hint.
 
@@ -32,27 +28,6 @@ _TERMINAL_VARIABLES = {
     *("TMUX", "TMUX_PANE", "TTY", "VTE_VERSION", "WINDOW", "WINDOWID"),
 }
 _SET_BY_SHELLS = {"_", "OLDPWD", "PWD", "SHLVL"}
-
-
-def shell_adapters() -> "list[LightAdapter]":
-    """Return the adapters of the agents in whose shell this process is. Agents may be nested."""
-    return [adapter for adapter in ambient_adapters() if os.environ.get(adapter.shell_variable)]
-
-
-def in_an_agents_shell() -> bool:
-    return bool(shell_adapters())
-
-
-def in_agent_mode() -> bool:
-    if (chosen := os.environ.get("MOOT_AGENT_MODE")) in ("0", "1"):
-        return chosen == "1"
-    return any(map(os.environ.get, IDENTITY_VARIABLES)) or is_read_by_a_model()
-
-
-def is_read_by_a_model() -> bool:
-    """Return whether a known agent CLI runs the command. A script opts out by choosing a mode."""
-    is_known = any(adapter.reads_this_output() for adapter in ambient_adapters())
-    return is_known and os.environ.get("MOOT_AGENT_MODE") not in ("0", "1")
 
 
 def without_identity() -> dict[str, str]:
