@@ -62,7 +62,7 @@ def mail_wakes_a_worker_during_its_check():
 
 
 PLANTED = [
-    Bug(a_landing_in_doubt_starts_over, breaks=2, needs=["runs"], likely_seed=32),
+    Bug(a_landing_in_doubt_starts_over, breaks=2, needs=["runs"], likely_seed=12),
     Bug(a_change_is_checked_only_on_its_first_parent, breaks=8, likely_seed=3),
     Bug(a_task_is_blamed_for_a_change_ahead_of_it, breaks=8, likely_seed=4),
     Bug(mail_wakes_a_worker_during_its_check, breaks=5, likely_seed=1),
