@@ -13,12 +13,15 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes long, so `make test-slow` runs it")
+    config.addinivalue_line("markers", "slow_after_first: every case but the first is slow")
     if config.getoption("--postgres"):
         config.pluginmanager.import_plugin("tests.cluster.switch")
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
+        if item.get_closest_marker("slow_after_first") and any(item.callspec.indices.values()):
+            item.add_marker(pytest.mark.slow)
         if {"chromium", "firefox"} & set(item.fixturenames):
             item.add_marker(pytest.mark.browser)
         # pytest-trio uses a clock only if the test itself names it, not if a fixture does.

@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.support.alerts import SECRET, alert_to
 from tests.support.waiting import eventually
 
 HOSTILE = "<b>hi</b> @everyone <!channel> $(touch pwned)\n\nann: forged (crashed)\x1b[2J\u202e"
 
 
+@pytest.mark.slow
 def test_a_failing_target_is_retried_across_a_crash_and_keeps_its_secret(moot, serve):
     down = serve()
     down.status = 503

@@ -79,6 +79,7 @@ def test_a_restore_brings_all_back_and_keeps_the_old_database_with_its_last_comm
     assert bodies(moot, "news") == ["before", "after"]
 
 
+@pytest.mark.slow
 def test_a_backup_overwrites_nothing_and_leaves_nothing_when_it_fails(moot):
     assert moot("backup", "early.db", code=1).error["code"] == "no-database"
     moot.client().pub("news", "x" * 100_000)
@@ -107,6 +108,7 @@ def scribble_on(path):
         file.write(b"\xff" * 8192)
 
 
+@pytest.mark.slow
 def test_a_restore_refuses_an_unfit_file_and_changes_nothing(moot):
     moot.client().pub("news", "kept")
     moot("backup", "good.db")

@@ -38,6 +38,7 @@ def replace_with_a_copy(home):
     ],
     ids=["deleted", "replaced", "database", "lock"],
 )
+@pytest.mark.slow_after_first
 def test_an_idle_daemon_that_loses_its_files_ends_its_waiters_and_says_why(moot, upset, lost):
     daemon = in_the_foreground(moot)
     waiting = moot.session("a").spawn("msg", "inbox", "--wait")

@@ -71,6 +71,7 @@ def test_a_run_that_ends_with_no_daemon_is_settled_by_its_real_exit_code(moot, g
 
 
 @pytest.mark.parametrize("attempt", range(3))
+@pytest.mark.slow_after_first
 def test_a_kill_right_after_the_commit_neither_loses_nor_doubles_the_wake(moot, attempt):
     client = moot.client()
     client.new_session("w", command=[moot.script("s", "cat >> prompts")], cwd=str(moot.folder))
@@ -102,6 +103,7 @@ def test_twenty_revivals_make_one_run_at_a_time(moot, gate):
     assert lines_of(moot, "overlaps") == []
 
 
+@pytest.mark.slow
 def test_a_command_that_does_not_exist_has_a_cause_and_keeps_its_mail(moot):
     notice = moot("request", "task", "--name", "w", "--", "no-such-program", code=4).json["notice"]
     assert (notice["reason"], "no-such-program" in notice["detail"]) == ("exited", True)

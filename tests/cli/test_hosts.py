@@ -124,6 +124,7 @@ def test_a_pid_that_comes_through_a_tunnel_is_not_the_daemons(
     assert (machine == (moot.home / "machine").read_text().strip()) != is_tunnelled
 
 
+@pytest.mark.slow
 def test_a_host_says_why_it_cannot_start_and_ends_when_its_token_is_revoked(moot, operator):
     assert "MOOT_URL" in moot("host", "gpu", code=1).error["error"]
     assert "role viewer" in Machine(moot, "v", "viewer")("host", "v", code=1).error["error"]

@@ -153,6 +153,7 @@ async def test_the_server_becomes_its_agents_session_once_that_has_registered(mo
     assert (before["sender_name"], after["sender_name"]) == ("", "claude-shop")
 
 
+@pytest.mark.slow
 def test_a_result_that_cannot_be_written_marks_nothing(moot):
     ann = moot.session("ann")
     moot.client().send("ann", "x" * 1_000_000)  # more than a pipe holds

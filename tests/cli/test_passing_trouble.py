@@ -73,6 +73,7 @@ def test_a_job_runs_once_though_a_folder_is_deleted(moot, folder, daemon):
 
 
 @pytest.mark.parametrize("mode", ["headless", "detached"])
+@pytest.mark.slow_after_first
 def test_a_run_whose_folder_was_deleted_can_be_stopped(moot, mode):
     start_a_job(moot, mode)
     shutil.rmtree(moot.home / "runs")

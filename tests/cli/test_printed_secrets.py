@@ -39,6 +39,7 @@ def test_the_last_words_of_a_worker_reach_only_its_log(moot, alerts):
 
 
 @pytest.mark.parametrize("failure", ["leaky", "refusing", "do-complain", "headless"])
+@pytest.mark.slow_after_first
 def test_the_error_of_a_failed_wake_reaches_only_the_log(moot, failure):
     command = ["--acp", "--", *FAKE, str(moot.folder), failure]
     if failure == "headless":

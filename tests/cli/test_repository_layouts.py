@@ -57,6 +57,7 @@ def project_in(moot, folder):
 
 
 @pytest.mark.parametrize("layout", [ordinary, separate_git_dir, dot_bare, bare])
+@pytest.mark.slow_after_first
 def test_a_project_covers_every_worktree_and_the_submodules_in_them(moot, layout):
     main, linked = with_a_submodule_and_a_worktree(moot.folder, layout)
     assert in_folder(moot, main)("project", "init").json["name"] == "shop"

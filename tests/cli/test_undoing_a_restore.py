@@ -2,11 +2,14 @@
 
 import os
 
+import pytest
+
 from tests.support.waiting import eventually
 
 from .test_environments import DUMP, seen_by
 
 
+@pytest.mark.slow
 def test_a_later_session_keeps_its_variables_and_its_log(moot):
     moot("daemon", "start")
     moot("backup", "before.db")

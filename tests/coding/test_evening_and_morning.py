@@ -133,6 +133,7 @@ def test_a_set_up_that_fails_in_the_night_costs_no_attempt(project):
         (["--allow", "rm *"], "no pattern"),
     ],
 )
+@pytest.mark.slow_after_first
 def test_a_setting_that_cannot_work_is_refused_and_makes_no_queue(project, flags, words):
     assert words in project.create(*flags, code=1).err
     assert project.moot("queue", "list").json["queues"] == []

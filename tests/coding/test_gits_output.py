@@ -26,6 +26,7 @@ def break_a_filter(project):
 @pytest.mark.parametrize(
     ("spoil", "command"), [(refuse_pushes, "git push"), (break_a_filter, "git update-index")]
 )
+@pytest.mark.slow_after_first
 def test_only_gits_own_verdict_reaches_a_viewer(project, moot, spoil, command):
     project.add_origin()
     project.create("--remote", "origin", "--attempts", "1")

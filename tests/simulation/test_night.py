@@ -15,6 +15,7 @@ SEEDS = 40
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 20))
+@pytest.mark.slow_after_first
 def test_every_promise_holds_under_faults(first):
     assert_seeds_pass(simulate_night, range(first, first + 20), "--queues")
 

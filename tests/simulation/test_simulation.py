@@ -23,6 +23,7 @@ def command(*args, hash_seed=0):
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, 20))
+@pytest.mark.slow_after_first
 def test_every_promise_holds_under_faults(first):
     for seed in range(first, first + 20):
         if failure := simulate(seed, STEPS).failure:

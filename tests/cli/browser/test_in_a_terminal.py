@@ -239,6 +239,7 @@ def test_a_session_sees_its_own_reach_and_is_still_woken_as_before(moot, browse)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow_after_first
 def test_a_signal_restores_the_terminal(moot, browse, number):
     pane = browse()
     os.kill(pid_of_browser(moot), number)

@@ -171,6 +171,7 @@ def attach(detach, terminal):
 
 
 @pytest.mark.parametrize("term", ["xterm-256color", "vt220", "one-without-terminfo", "dumb"])
+@pytest.mark.slow_after_first
 def test_what_an_agent_and_any_terminal_say_to_each_other_arrives(attach, puppet, term):
     attached = attach(term)
     copy, title, notification = "\x1b]52;c;aGVsbG8=\x07", "\x1b]0;Busy\x07", "\x1b]9;Done\x07"
