@@ -133,3 +133,19 @@ def test_runs_and_pids_without_a_machine_go_to_the_first_leader(
         store = seat.claim().writer
         assert [run.machine for run in store.runs.all()] == ["here"]
         assert [store.sessions.named(name).machine for name in ("peer", "crashed")] == ["here", ""]
+
+
+def test_the_upgrade_records_which_tasks_a_dependency_failed(
+    postgres, database, old_fleet, tmp_path
+):
+    postgres.sql(
+        """INSERT INTO moot.tasks (id, cause, state, queue, body, asker_id, asker_name, created_at,
+               hops, origin, is_delayed, is_blocked, meta)
+           SELECT id, cause, 'failed', 'night', '', '', '', '', 0, 0, false, true, '{}' FROM (VALUES
+               ('a', 'It comes after b, which failed.'), ('b', 'It died.')) AS old (id, cause)""",
+        database=database,
+    )
+    (home := Home(tmp_path / "leader")).create()
+    with closing(seat_at(old_fleet, KeyFile(home), "here")) as seat:
+        tasks = seat.claim().writer.tasks
+        assert [tasks.get(id).failed_by for id in "ab"] == ["dependency", ""]

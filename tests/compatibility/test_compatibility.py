@@ -88,3 +88,21 @@ async def test_a_restored_backup_of_format_1_keeps_its_variables(tmp_path, autoj
         await runtime.send("crashed", "Go", revive=True)
         await trio.sleep(1)
     assert agents.launches[0].env == ("A=b",)
+
+
+@pytest.mark.parametrize(
+    ("cause", "state"),
+    [("It comes after req_1, which failed.", "waiting"), ("After 3 attempts: It died.", "failed")],
+)
+async def test_a_task_of_format_2_is_reopened_only_if_its_dependency_failed_it(
+    tmp_path, autojump_clock, cause, state
+):
+    (tmp_path / "moot.db").write_bytes(gzip.decompress(sample_of(2)[0].read_bytes()))
+    with closing(apsw.Connection(str(tmp_path / "moot.db"))) as old:
+        (held,), (failed,) = old.execute("SELECT id FROM tasks WHERE state != 'done' ORDER BY id")
+        old.execute("UPDATE tasks SET state = 'failed', cause = ? WHERE id = ?", (cause, failed))
+        old.execute("INSERT INTO dependencies VALUES (?, ?, false)", (failed, held))
+        old.execute("UPDATE queues SET waiting = 0, failed = 1")
+    async with open_virtual(tmp_path) as runtime:
+        await (await runtime.acting_as("peer")).respond(held, "Done")
+        assert (await runtime.queue("night")).tasks[-1].state == state
