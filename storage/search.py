@@ -61,7 +61,7 @@ class Search:
 
     def index_some(self, step: int) -> None:
         """Index up to `step` short messages, or one piece of a long one."""
-        after = through = self._indexed()
+        after = through = self._db.counter("indexed")
         size = 0
         for serial, length in self._db.rows(
             """SELECT serial, octet_length(body) FROM messages
@@ -124,9 +124,6 @@ class Search:
             limit,
             message_from,
         )
-
-    def _indexed(self) -> int:
-        return self._db.counter("indexed")
 
     def _index_a_piece(self, serial: int, length: int) -> None:
         # The count is stale if retention took a message that was indexed in part.
