@@ -15,7 +15,7 @@ from .model import Broken
 OPERATOR = "operator"
 
 _PASSING = ("unreachable", "outcome-unknown", "internal", "storage-failed", "storage-full")
-_BLOCKING = ("page.arm", "request.wait", "msg.wait")
+_BLOCKING = ("page.arm", "request.wait", "msg.wait", "msg.subscribe")
 _CLAIMING = ("page.arm", "request.wait", "page.read", "page.ack")
 
 
