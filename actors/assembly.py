@@ -50,11 +50,10 @@ from .supervisor.last_contact import LastContact
 from .supervisor.lulls import Lulls
 from .supervisor.presence import Attendance
 from .supervisor.processes import ProcessWatcher
-from .wakes.line import Lines
 from .wakes.reach import check_session_lease
 from .wakes.session_actor import SessionActor
 from .wakes.sweeper import Sweeper
-from .wakes.waker import Means
+from .wakes.waker import Lines, Means
 from .writer.changes import ChangeLog
 from .writer.counts import Counts
 from .writer.environments import environments_of
@@ -117,9 +116,6 @@ def assemble(
         presence, can_run_jobs = attendance.presence, job_runner is not None
         return Conditions(settings.current, presence, runs.manages, machine, can_run_jobs)
 
-    def is_here(machine: str) -> bool:
-        return conditions().is_here(machine)
-
     def alert_targets() -> dict[str, Target]:
         return targets_of(settings.current.alerts, resources.tokens.fingerprint)
 
@@ -153,7 +149,7 @@ def assemble(
     contacts, host_contacts = LastContact(clock, nudge), LastContact(clock)
     save_activity = partial(actors.nudge, ActivitySaver)
     stalls = StallDetector(nursery, resources.home, settings, clock, contacts, save_activity)
-    runs = RunKeeper(is_here, launcher, nursery, clock, launch_of, nudge)
+    runs = RunKeeper(machine, launcher, nursery, clock, launch_of, nudge)
     herald = Herald(
         actors,
         ChangeLog(seams.new_id()),

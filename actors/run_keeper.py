@@ -33,14 +33,14 @@ class RunKeeper:
 
     def __init__(
         self,
-        is_here: Callable[[str], bool],
+        machine: str,
         launcher: Launcher | None,
         nursery: trio.Nursery,
         clock: Clock,
         launch_of: Callable[[Session, Run, Page], Launch],
         on_exit: Callable[[str], None],
     ) -> None:
-        self._is_here = is_here
+        self._machine = machine
         self._launcher = launcher
         self._nursery = nursery
         self._clock = clock
@@ -76,7 +76,7 @@ class RunKeeper:
 
     def exit_of(self, session: Session, run: Run) -> Exit | None:
         """How the run ended, if it has. Its session is nudged when it does."""
-        if not self._is_here(run.machine):
+        if run.machine != self._machine:
             return None
         is_ours = run.id not in self._watches and self.manages(session)
         if is_ours and self._launcher and session.id not in self._manages_errors:
@@ -86,7 +86,7 @@ class RunKeeper:
         return watch.exit if watch else None
 
     def time_left(self, run: Run, allowed: float) -> float:
-        if not self._is_here(run.machine):
+        if run.machine != self._machine:
             return run.started_at + allowed - self._clock.now()
         watch = self._watches.get(run.id)
         return watch.began + allowed - trio.current_time() if watch else allowed

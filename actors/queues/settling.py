@@ -13,12 +13,12 @@ from ...storage.requests import already_closed
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.names import in_command
-from ..mail import cancelling, sending
+from ..mail import sending
 from ..mail.backlog import mark_read
 from ..mail.delivery import Delivery
 from ..sessions.conditions import Conditions
 from ..sessions.parties import party
-from ..sessions.states import order_run
+from ..sessions.states import order_run, stop
 from ..supervisor.liveness import is_agent_cli
 from ..supervisor.loop_guard import tell
 from .dependencies import review_dependants
@@ -175,7 +175,11 @@ def cancel(store: Store, now: Conditions, request: Request, by: str, shown: Sequ
             raise MootError("request-closed", f"{task.id} is landing, so it is too late to cancel.")
         cancel_task(store, task, "It was cancelled.", by, shown)
     else:
-        cancelling.cancel(store, now.config, request, shown)
+        store.requests.close(request, "cancelled")
+        _tell_of_cancellation(store, request, shown)
+        child = store.sessions.get(request.target_id) if request.delegated else None
+        if child and not child.ended:
+            stop(store, now.config, child)  # after the message, which therefore does not wake it
 
 
 def cancel_task(
@@ -187,7 +191,7 @@ def cancel_task(
         if request.status == "pending":  # or else it was closed when its asker was deleted
             store.requests.close(request, "cancelled")
         if not _is_worker(store, task):
-            cancelling.tell_target(store, request, shown)
+            _tell_of_cancellation(store, request, shown)
     cancelled = evolve(task, state="cancelled", dropped_for="", cause=cause, settled_at=store.stamp)
     store.tasks.save(task, cancelled)
     store.tasks.clear_obstacles(task.id)
@@ -213,3 +217,23 @@ def _wake_asker(store: Store, last: Task, by: str) -> None:
 def _is_worker(store: Store, task: Task) -> bool:
     taker = store.queues.taker(task.queue, task.holder_id)
     return taker is not None and (taker.role, taker.task_id) == ("worker", task.id)
+
+
+def _tell_of_cancellation(store: Store, request: Request, shown: Sequence[Mark]) -> None:
+    """Tell a target that has seen the request. Any other finds it marked as closed on its Page."""
+    target = party(store, request.target_id)
+    if target is None or not _has_seen(store, request, shown):
+        return
+    asker = in_text(request.asker_name)
+    text = f"{request.id} from {asker} was cancelled. Leave it, and do not answer."
+    is_at_rest = target.ended or (target.state == "awaiting" and target.mode != "external")
+    tell(store, target.id, text, wakes=not is_at_rest)  # or it would take a turn to do nothing
+
+
+def _has_seen(store: Store, request: Request, shown: Sequence[Mark]) -> bool:
+    question = store.messages.get(request.message_id, clip=1)
+    if question is None or not store.messages.unread_by_recipients([question.id]):
+        return True
+    run = store.runs.of(request.target_id)
+    marks = [*shown, *(run.held if run else ())]
+    return any(mark.stream == question.stream and question.seq in mark.seqs for mark in marks)

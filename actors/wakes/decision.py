@@ -5,14 +5,20 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from ...storage.addresses import message_id
+from ...storage.database import first_serial_at, time_of
 from ...storage.records import Mark, Request, Session, Standing, seen_from
 from ...storage.store import Store
+from ..base.limits import BURST_SECONDS
 from ..mail.backlog import first_reason, first_unheard_reason
 from ..mail.replies import hint_for
 from ..sessions.conditions import Conditions
 from ..supervisor.liveness import why_host_is_unavailable
 from ..supervisor.reminders import neglected_requests
-from .bursts import wait_for_burst
+
+# Mail that is younger than this found its reader idle, and wakes it at once.
+_SHORTEST_BURST_SECONDS = 2
+_PAUSE_SECONDS = 1.5
+_LEAST_WAIT_SECONDS = 0.01  # a shorter one could be lost in the rounding of the clock
 
 
 @frozen
@@ -115,3 +121,20 @@ def _hint(store: Store, now: Conditions, standing: Standing, hidden: Sequence[Ma
     unheard = unread and first_unheard_reason(store, now.presence, session, hidden)
     text = hint_text(store, session, unread if session.must_interrupt else unheard)
     return Hint(unread, unheard, store.last_serial(), text)
+
+
+def wait_for_burst(store: Store, session: Session, hidden: Sequence[Mark], oldest: int) -> float:
+    """Return the seconds to wait while mail is still arriving, so that one turn takes it all, or 0.
+
+    `oldest` is the serial of the first reason to wake.
+    """
+    now = store.now
+    age = now - time_of(oldest)
+    is_urgent = session.must_run or session.must_interrupt
+    if is_urgent or not _SHORTEST_BURST_SECONDS <= age < BURST_SECONDS:
+        return 0
+    recent = store.backlogs.first_reason(session.id, hidden, first_serial_at(now - _PAUSE_SECONDS))
+    if not recent:
+        return 0
+    until_a_pause = time_of(recent) + _PAUSE_SECONDS - now
+    return max(_LEAST_WAIT_SECONDS, min(until_a_pause, _PAUSE_SECONDS, BURST_SECONDS - age))

@@ -19,8 +19,7 @@ from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.states import record
 from ..supervisor.last_contact import LastContact
 from ..supervisor.liveness import why_host_is_unavailable
-from .given_up import await_its_report
-from .runs import settle_run
+from .runs import expect_late_report, settle_run
 
 Step = Callable[[], object]
 
@@ -103,7 +102,7 @@ def _abandon_run(store: Store, context: Conditions, session: Session, run: Run) 
     store.sessions.void_runs(session.id, through=run.number)
     exit = Exit(1, "its run was given up with its machine", prompt_taken=False, passing=True)
     settle_run(store, context, session.id, run.id, exit)
-    await_its_report(store, run)
+    expect_late_report(store, run)
 
 
 def _blocks_other_work(store: Store, standing: Standing, run: Run) -> bool:

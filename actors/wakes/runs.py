@@ -1,12 +1,16 @@
-"""The transactions that start and end a run."""
+"""The transactions that start and end a run, and count the usage of one that was abandoned."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import orjson
 from attrs import evolve
 
+from ...storage.addresses import SYSTEM
+from ...storage.keys import Remembered, Slot
 from ...storage.records import Mark, Run, Session, Standing
 from ...storage.store import Store
+from ..base.codec import encode, load
 from ..base.config import Config
 from ..base.durations import format_duration
 from ..base.text import is_plain_word, one_line
@@ -131,3 +135,24 @@ def _back_off(store: Store, config: Config, session: Session, exit: Exit) -> Non
     else:
         event = events.Troubled if exit.passing else events.StartFailed
         record(store, config, session, event(exit.cause))
+
+
+def expect_late_report(store: Store, run: Run) -> None:
+    """Keep an abandoned run for a day, with the results of keyed writes, to count its usage."""
+    kept = encode(evolve(run, held=(), prompt=""))
+    store.keys.forget(slot := _late_report_slot(run.machine, run.id))
+    store.keys.remember({slot: Remembered(b"", kept)})
+
+
+def count_late_report(store: Store, machine: str, run_id: str, exit: Exit) -> None:
+    """Count the usage that a machine reports for an abandoned run, once."""
+    slot = _late_report_slot(machine, run_id)
+    if kept := store.keys.recall([slot]).get(slot):
+        store.keys.forget(slot)
+        run = load(orjson.loads(kept.result), Run)
+        if session := store.sessions.get(run.session_id):
+            count_run(store, session, run, exit, is_late=True)
+
+
+def _late_report_slot(machine: str, run_id: str) -> Slot:
+    return SYSTEM, f"given up {machine} {run_id}"

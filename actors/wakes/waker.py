@@ -25,7 +25,6 @@ from ..writer.storage import Storage
 from . import reach
 from .decision import Gather, Hint, HoldBack, Remind, Start, WaitInLine, Wake, decide_wake
 from .hinter import Hinter
-from .line import Lines
 from .runs import Begun, begin_run, hint_through_its_host, settle_run
 
 
@@ -43,6 +42,37 @@ class LiveRuns(Protocol):
     def forget(self, run: Run) -> None: ...
 
     def hint(self, session: Session, text: str, *, interrupt: bool) -> None: ...
+
+
+class Lines:
+    """The sessions that wait for a sibling to make room, in one line for each parent.
+
+    Only the first in a line is notified. This is a cache, which the sweep fills again at a start.
+    """
+
+    def __init__(self, nudge: Callable[[str], None]) -> None:
+        self._nudge = nudge
+        self._lines: dict[str, dict[str, None]] = {}
+        self._parents: dict[str, str] = {}
+
+    def join(self, session_id: str, parent_id: str) -> None:
+        if self._parents.get(session_id) != parent_id:
+            self.leave(session_id)
+            self._parents[session_id] = parent_id
+            self._lines.setdefault(parent_id, {})[session_id] = None
+            if len(self._lines[parent_id]) == 1:  # room may have been made since its look
+                self._nudge(session_id)
+
+    def leave(self, session_id: str) -> None:
+        if (parent_id := self._parents.pop(session_id, None)) is not None:
+            del self._lines[parent_id][session_id]
+            self.call_next(parent_id)
+
+    def call_next(self, parent_id: str) -> None:
+        if line := self._lines.get(parent_id):
+            self._nudge(next(iter(line)))
+        else:
+            self._lines.pop(parent_id, None)
 
 
 @frozen

@@ -11,7 +11,7 @@ from ...mail.backlog import first_reason
 from ...mail.page import Page, no_page
 from ...sessions import events
 from ...sessions.states import record
-from ...wakes.bursts import wait_for_burst
+from ...wakes.decision import wait_for_burst
 from ..caller import Caller
 from .call import Call, ConversationId, Label, method
 from .pages import ReadThePage

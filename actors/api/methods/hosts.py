@@ -25,8 +25,7 @@ from ...sessions import events
 from ...sessions.lifecycle import Exit
 from ...sessions.revival import end_unless_revived
 from ...sessions.views import SessionInfo, details_of
-from ...wakes.given_up import count_late_report
-from ...wakes.runs import settle_run
+from ...wakes.runs import count_late_report, settle_run
 from ..caller import Caller
 from ..parts import Parts
 from .call import Call, Done, Label, Query, Wait, Write, method
