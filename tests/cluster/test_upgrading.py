@@ -146,6 +146,6 @@ def test_the_upgrade_records_which_tasks_a_dependency_failed(
         database=database,
     )
     (home := Home(tmp_path / "leader")).create()
-    with closing(seat_at(old_fleet, KeyFile(home), "here")) as seat:
+    with closing(leader_lock_at(old_fleet, KeyFile(home), "here")) as seat:
         tasks = seat.claim().writer.tasks
         assert [tasks.get(id).failed_by for id in "ab"] == ["dependency", ""]
