@@ -4,7 +4,6 @@ Without it the session would be `needs-input`, and raise an alert, while an appr
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,10 +14,9 @@ import psutil
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json
 from ...storage.errors import MootError
-from ..runs.python import python_command
 from .approvals import withdraw_those_answered
 from .bindings import Binding, Lock
-from .processes import is_alive
+from .processes import is_alive, start_detached
 
 _POLL_SECONDS = 1
 _DAEMON_SECONDS = 1  # hooks wait for the lock meanwhile
@@ -40,13 +38,7 @@ def start_watcher(event: Json, binding: Binding) -> None:
     with tempfile.TemporaryFile() as file:  # a command may be too long for an argument or a pipe
         file.write(json.dumps(dialog).encode())
         file.seek(0)
-        subprocess.Popen(
-            python_command("moot.cli.agents.dialog_watcher"),
-            stdin=file,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        start_detached("moot.cli.agents.dialog_watcher", stdin=file)
 
 
 def _processes_running(command: str, binding: Binding) -> set[psutil.Process]:

@@ -6,7 +6,6 @@ It queues one hint and exits, and the hook of that prompt hands the mail over.
 """
 
 import socket
-import subprocess
 import sys
 import time
 from contextlib import closing, suppress
@@ -15,10 +14,9 @@ from ...actors.base.cues import SHORT_HINT
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json, NoDaemon
 from ...storage.errors import MootError
-from ..runs.python import python_command
 from .bindings import Binding
 from .handover import Handover
-from .processes import is_alive
+from .processes import is_alive, start_detached
 
 _WAKE = 2
 _LOOK_AROUND_SECONDS = 60
@@ -92,13 +90,7 @@ def _is_idle(link: BlockingClient) -> bool:
 
 def start_queue_pager(binding: Binding) -> None:
     if binding.adapter.takes_queued_prompts(binding.pid):
-        subprocess.Popen(
-            python_command("moot.cli.agents.pager", binding.conversation),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        start_detached("moot.cli.agents.pager", binding.conversation)
 
 
 def is_queue_paused(binding: Binding) -> bool:

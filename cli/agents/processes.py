@@ -1,8 +1,10 @@
 """What the process tree says about an agent. psutil is slow to import, so few hooks get here."""
 
 import os
+import subprocess
 from contextlib import suppress
 from itertools import pairwise
+from typing import IO
 
 import psutil
 
@@ -10,6 +12,7 @@ from ...actors.adapters import adapters_owning
 from ...actors.adapters.base import LightAdapter
 from ...actors.base import processes as births
 from ...gateway.client.variables import IDENTITY_VARIABLES, client_variables
+from ..runs.python import python_command
 from .bindings import Binding
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
@@ -62,3 +65,9 @@ def nearest_above(bindings: list[Binding]) -> list[Binding]:
         if found := [b for b in bindings if b.pid == parent.pid and is_alive(b)]:
             return found
     return []
+
+
+def start_detached(module: str, *arguments: str, stdin: IO[bytes] | None = None) -> None:
+    """Start a module of moot's that outlives this hook, and keeps none of its pipes open."""
+    command, null = python_command(module, *arguments), subprocess.DEVNULL
+    subprocess.Popen(command, stdin=stdin or null, stdout=null, stderr=null, start_new_session=True)

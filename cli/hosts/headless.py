@@ -12,10 +12,9 @@ from ...actors.adapters import full_adapter
 from ...actors.base.home import Home
 from ...actors.base.logs import SessionLog
 from ..runs.blame import failure_to_start
+from ..runs.environment import set_for_this_host
 from ..runs.folder import Json, RunFolder
-from ..runs.groups import end_group, exit_record
-from ..runs.identity import set_for_this_host
-from ..runs.orphans import group_record
+from ..runs.groups import end_group, exit_record, group_record
 from ..runs.scanner import Lines, Scanner
 from ..runs.spec import RunSpec
 from ..runs.start_up import say_it_is_up

@@ -25,11 +25,9 @@ from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
 from ...storage.jobs import JobResult
 from ..runs.blame import failure_of_the_host
-from ..runs.environment import is_of_the_terminal
+from ..runs.environment import environment_of, is_of_the_terminal
 from ..runs.folder import RunFolder, Signal
-from ..runs.groups import end_group
-from ..runs.identity import environment_of
-from ..runs.orphans import is_the_runs_group
+from ..runs.groups import end_group, is_the_runs_group
 from ..runs.python import python_command
 from ..runs.spec import TmuxServer
 from .acp.doorway import Doorway

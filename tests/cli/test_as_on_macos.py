@@ -13,7 +13,7 @@ from moot.actors.base.home import write_atomically
 from moot.actors.base.processes import birth_of, is_alive
 from moot.cli.agents.shells import endpoint_in_a_shell
 from moot.cli.hosts.terminal.devices import Device
-from moot.cli.runs.orphans import group_record, is_the_runs_group
+from moot.cli.runs.groups import group_record, is_the_runs_group
 from moot.storage.errors import MootError
 
 

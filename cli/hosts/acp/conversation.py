@@ -8,8 +8,8 @@ from contextlib import suppress
 import trio
 
 from ....actors.adapters import full_adapters
+from ...runs.environment import set_for_this_host
 from ...runs.folder import Json
-from ...runs.identity import set_for_this_host
 from ...runs.spec import RunSpec
 from . import outcomes
 from .agent import OF_AN_ODD_MESSAGE, Agent, Broken, Refusal

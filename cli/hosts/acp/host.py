@@ -18,7 +18,7 @@ from ....storage.addresses import STATUS_TOPIC
 from ....storage.errors import MootError
 from ...runs.blame import failure_to_start
 from ...runs.folder import Json, RunFolder
-from ...runs.orphans import group_record
+from ...runs.groups import group_record
 from ...runs.spec import RunSpec
 from ...runs.start_up import say_it_is_up
 from .conversation import Conversation

@@ -13,10 +13,9 @@ from ....gateway.client.blocking import BlockingClient
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
 from ...runs.blame import failure_to_start
+from ...runs.environment import set_for_this_host
 from ...runs.folder import Json, RunFolder
-from ...runs.groups import end_group, exit_record, signal_group
-from ...runs.identity import set_for_this_host
-from ...runs.orphans import group_record
+from ...runs.groups import end_group, exit_record, group_record, signal_group
 from ...runs.scanner import Scanner
 from ...runs.spec import RunSpec
 from ...runs.start_up import say_it_is_up

@@ -9,8 +9,8 @@ from ....actors.base.text import shell_word
 from ....storage.errors import MootError
 from ...output.usage import warn_of_budget
 from ...parser.context import Cli
+from ...runs.environment import environment_of
 from ...runs.folder import Json, RunFolder
-from ...runs.identity import environment_of
 from ...runs.spec import RunSpec
 from .host import TerminalHost
 
