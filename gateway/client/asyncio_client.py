@@ -93,7 +93,6 @@ class AsyncioClient(Transport):
     async def close(self) -> None:
         """Fail the open calls, and wait until any tasks that they took have been given back."""
         self._core.close()
-        self._has_work.set()
         while self._core.has_calls:
             await asyncio.sleep(CLOSING_POLL_SECONDS)
 
@@ -126,7 +125,6 @@ class AsyncioClient(Transport):
     async def _await_result(self, call: Call) -> Any:
         settled = asyncio.Event()
         call.on_settled = settled.set
-        self._has_work.set()
         try:
             await _wait_at_most(call.deadline + PROBE_SECONDS - monotonic(), settled)
             while call.outcome is None:
@@ -136,7 +134,6 @@ class AsyncioClient(Transport):
                 await _wait_at_most(PROBE_SECONDS, settled)
         except BaseException:
             self._core.abandon(call)
-            self._has_work.set()
             raise
         return call.result()
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from ...actors.base import light_json as json
-from ...actors.base.light_typing import Any, cast
+from ...actors.base.light_typing import TYPE_CHECKING, Any, cast
 from ...actors.base.limits import FRAME_BYTES, too_large
 from ...storage.errors import MootError
 from ..protocol.names import SUBSCRIBE
@@ -27,7 +27,9 @@ from .endpoint import (
     Unresponsive,
 )
 from .route import Route
-from .subscriptions import Subscriptions
+
+if TYPE_CHECKING:
+    from .subscriptions import Subscriptions
 
 QUICK_DROPS = 100
 
@@ -96,7 +98,7 @@ class Core:
         self._unsettled: dict[int, Call] = {}
         self._unsent: deque[Call] = deque()
         self._ready_frames: deque[bytes] = deque()  # these go before any unsent call
-        self._subscriptions = Subscriptions(self._notify)
+        self._subscriptions: Subscriptions | None = None
         self._deferred: list[Call] = []  # tasks to give back, once the daemon is there again
         self._connected_at: float | None = None
         self._lost_at = -math.inf
@@ -130,6 +132,7 @@ class Core:
             call.frame = self._frame_of(call, params)
         self._unsettled[call.id] = call
         self._unsent.append(call)
+        self.wake_sender()
         return call
 
     def begin_opening(self, now: float, deadline: float = math.inf) -> Call:
@@ -139,7 +142,8 @@ class Core:
     def abandon(self, call: Call) -> None:
         """Forget a call whose caller no longer wants the outcome, and undo what it took."""
         self._unsettled.pop(call.id, None)
-        self._subscriptions.cancel_read(call.id)
+        if self._subscriptions:
+            self._subscriptions.cancel_read(call.id)
         self._give_back_if_a_take(call)
 
     def close(self) -> None:
@@ -154,7 +158,7 @@ class Core:
         self.route.end_search()
         self._connected_at = now
         self._ready_frames.clear()
-        self._subscriptions = Subscriptions(self._notify)
+        self._subscriptions = None
         self._unsettled = {call.id: call for call in self._deferred} | self._unsettled
         self._deferred.clear()
         for call in list(self._unsettled.values()):
@@ -193,9 +197,13 @@ class Core:
 
     def _prepare_frame(self, now: float) -> None:
         call = self._take_unsent(now)
-        is_a_read = call.method == SUBSCRIBE and call.params.get("paced")
-        if not is_a_read or self._subscriptions.begin_read(call.id, call.params):
-            self._ready_frames.append(call.frame)
+        if call.method == SUBSCRIBE and call.params.get("paced"):
+            from .subscriptions import Subscriptions  # most commands need not load it
+
+            self._subscriptions = self._subscriptions or Subscriptions(self._notify)
+            if not self._subscriptions.begin_read(call.id, call.params):
+                return
+        self._ready_frames.append(call.frame)
 
     def _take_unsent(self, now: float) -> Call:
         call = self._unsent.popleft()
@@ -217,7 +225,9 @@ class Core:
             ) from None
         outage: NotServing | None = None
         messages = cast(list[Json], content if type(content) is list else [content])
-        for response in filter(None, map(self._subscriptions.to_response, messages)):
+        if self._subscriptions:
+            messages = filter(None, map(self._subscriptions.to_response, messages))
+        for response in messages:
             id = response.get("id", 0)
             if id is None and len(self._unsettled) == 1:  # the whole frame was refused
                 [id] = self._unsettled

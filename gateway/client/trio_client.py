@@ -60,7 +60,6 @@ class TrioClient(Transport):
     async def _await_result(self, call: Call) -> Any:
         settled = trio.Event()
         call.on_settled = settled.set
-        self._sender.unpark_all()
         try:
             with trio.move_on_at(call.deadline + PROBE_SECONDS):
                 await settled.wait()
@@ -72,7 +71,6 @@ class TrioClient(Transport):
                     await settled.wait()
         except BaseException:
             self._core.abandon(call)
-            self._sender.unpark_all()
             raise
         return call.result()
 
@@ -94,7 +92,6 @@ class TrioClient(Transport):
         await (
             trio.lowlevel.checkpoint()
         )  # lets callers that were also cancelled abandon their calls
-        self._sender.unpark_all()
         while self._core.has_calls:
             await trio.sleep(CLOSING_POLL_SECONDS)
 

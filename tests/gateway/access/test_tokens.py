@@ -120,15 +120,14 @@ def test_the_log_says_who_killed_deleted_and_approved_what(daemon):
         assert daemon.log.count(f"deleted the {thing}.") == 1
 
 
-def test_the_tokens_of_the_first_release_keep_working(moot):
+def test_the_tokens_of_the_first_release_keep_working_except_a_browsers(moot):
     moot.home.mkdir()
     stored = Path(compatibility.__file__).with_name("format-1.db.gz")
     (moot.home / "moot.db").write_bytes(gzip.decompress(stored.read_bytes()))
     for name, secret in first_release.SECRETS.items():
         (moot.home / name).write_text(secret + "\n")
     daemon = Daemon(moot)
-    tokens = (first_release.SECRETS["operator.token"], first_release.BROWSER_TOKEN)
-    callers = [
-        daemon.post(t, call("whoami"))["result"] for t in (*tokens, first_release.LEAD_TOKEN)
-    ]
-    assert [caller["role"] for caller in callers] == ["operator", "operator", "session"]
+    tokens = (first_release.SECRETS["operator.token"], first_release.LEAD_TOKEN)
+    callers = [daemon.post(token, call("whoami"))["result"] for token in tokens]
+    assert [caller["role"] for caller in callers] == ["operator", "session"]
+    assert daemon.status_for(first_release.BROWSER_TOKEN) == 401  # it names no role
