@@ -1,20 +1,13 @@
 """The network server over a runtime, and its clients. Only the names in `__all__` are public."""
 
-from ..actors.base.lazy import lazy_exports
-from ..actors.base.light_typing import TYPE_CHECKING
+from ..actors.base.fast_imports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from ..actors.handle import BlockingHandle
-    from .client.connecting import connect, connect_asyncio, connect_blocking
-    from .server.serving import Listening, serve
+    from ..actors.handle import BlockingHandle as BlockingHandle
+    from .client.connecting import connect as connect
+    from .client.connecting import connect_asyncio as connect_asyncio
+    from .client.connecting import connect_blocking as connect_blocking
+    from .server.serving import Listening as Listening
+    from .server.serving import serve as serve
 else:
-    __getattr__ = lazy_exports(
-        __name__,
-        {
-            "..actors.handle": ["BlockingHandle"],
-            ".client.connecting": ["connect", "connect_asyncio", "connect_blocking"],
-            ".server.serving": ["Listening", "serve"],
-        },
-    )
-
-__all__ = ["BlockingHandle", "Listening", "connect", "connect_asyncio", "connect_blocking", "serve"]
+    __getattr__ = lazy_exports(__name__)

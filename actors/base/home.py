@@ -6,7 +6,7 @@ from collections.abc import Generator, Mapping
 from contextlib import contextmanager, suppress
 
 from ...storage.errors import MootError
-from .light_typing import Literal
+from .fast_imports import Literal
 
 _LONGEST_SOCKET_PATH = 100
 

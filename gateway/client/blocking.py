@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Generator, Mapping, Sequence
 
-from ...actors.base.light_typing import Any
+from ...actors.base.fast_imports import Any
 from ...storage.errors import MootError
 from ..protocol.names import SUBSCRIBE
 from .core import Call, Core

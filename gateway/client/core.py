@@ -11,8 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from functools import cached_property
 
-from ...actors.base import light_json as json
-from ...actors.base.light_typing import TYPE_CHECKING, Any, cast
+from ...actors.base.fast_imports import TYPE_CHECKING, Any, cast, json
 from ...actors.base.limits import FRAME_BYTES, too_large
 from ...storage.errors import MootError
 from ..protocol.names import SUBSCRIBE

@@ -5,9 +5,8 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ...actors.base import light_json as json
+from ...actors.base.fast_imports import Any, json
 from ...actors.base.home import Home, default_home, read_if_there
-from ...actors.base.light_typing import Any
 from ...actors.base.repositories import repository_of
 from ...storage.addresses import NAMED_PREFIX
 from ...storage.errors import MootError

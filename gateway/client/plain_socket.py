@@ -1,12 +1,12 @@
 """A small blocking WebSocket client (RFC 6455). A library would triple the CLI's start-up time."""
 
-import _socket  # `socket` takes a tenth of a whole command's time to import
 import math
 import os
 import time
 from binascii import b2a_base64
 from contextlib import suppress
 
+from ...actors.base.fast_imports import raw_socket
 from ...actors.base.limits import FRAME_BYTES
 from ...storage.errors import MootError
 from ..protocol.frames import (
@@ -37,7 +37,7 @@ class PlainSocket:
     still waits for one that answers pings.
     """
 
-    def __init__(self, connected: _socket.socket, deadline: float, quiet_seconds: float) -> None:
+    def __init__(self, connected: raw_socket.socket, deadline: float, quiet_seconds: float) -> None:
         self.deadline = deadline
         self.quiet_seconds = quiet_seconds
         self.daemon_version = ""
@@ -61,7 +61,7 @@ class PlainSocket:
 
     def close(self) -> None:
         with suppress(OSError):  # closing alone would not wake a thread that is reading
-            self._socket.shutdown(_socket.SHUT_RDWR)
+            self._socket.shutdown(raw_socket.SHUT_RDWR)
         self._socket.close()
 
     def send(self, text: bytes) -> None:
@@ -165,7 +165,7 @@ def _time_until(deadline: float, late: float) -> float:
     return max(0, deadline - time.monotonic()) + late
 
 
-def _connect(endpoint: Endpoint, timeout: float) -> _socket.socket:
+def _connect(endpoint: Endpoint, timeout: float) -> raw_socket.socket:
     if endpoint.url:
         import socket
 
@@ -176,7 +176,7 @@ def _connect(endpoint: Endpoint, timeout: float) -> _socket.socket:
         import ssl
 
         return ssl.create_default_context().wrap_socket(connected, server_hostname=endpoint.host)
-    connected = _socket.socket(_socket.AF_UNIX)
+    connected = raw_socket.socket(raw_socket.AF_UNIX)
     try:
         connected.settimeout(timeout)
         connected.connect(endpoint.home.socket)
