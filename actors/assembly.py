@@ -15,13 +15,13 @@ from ..storage.addresses import DAEMON_TOPIC
 from ..storage.records import DAEMON, Draft, Run, Sender, Session, Timer, TimerKind
 from ..storage.store import Store
 from .api.caller import Caller
-from .api.parts import Gateway, Parts
+from .api.parts import Gateway, Services
 from .api.tokens import Tokens
 from .attention.alerter import Alerter
 from .attention.targets import Target, targets_of
 from .base.config import Settings, seconds
 from .base.home import Home
-from .base.names import as_browsers_write
+from .base.names import normalize_origin
 from .dispatch import InProcess
 from .handle import Handle
 from .hosts.arrivals import check_host_lease
@@ -33,44 +33,44 @@ from .launcher import Launch, Launcher, job_runner_of
 from .mail import approvals, scheduling
 from .mail.claims import Claims
 from .mail.page import Page
-from .news import Herald
+from .news import ActorNotifier
 from .queues import timeouts as queue_timeouts
 from .queues.job_actor import JobActor, JobResults, RunningJobs
-from .queues.queue_actor import Interests, QueueActor
+from .queues.queue_actor import QueueActor, QueueWatchList
 from .queues.takes import Takes
 from .rooms.room_actor import Members, RoomActor
-from .run_keeper import RunKeeper
+from .run_keeper import RunManager
 from .sessions import timeouts
-from .sessions.conditions import Conditions
+from .sessions.conditions import Context
 from .sessions.stalls import ActivitySaver, StallDetector
-from .sessions.views import details_for_a_launcher
+from .sessions.views import details_for_launcher
 from .streams.stream_actor import StreamActor
-from .supervisor.deletions import Deletions
+from .supervisor.deletions import DeletionWatches
 from .supervisor.last_contact import LastContact
-from .supervisor.lulls import Lulls
-from .supervisor.presence import Attendance
+from .supervisor.lulls import NoMailFlags
+from .supervisor.presence import OpenWaitTracker
 from .supervisor.processes import ProcessWatcher
 from .wakes.reach import check_session_lease
-from .wakes.session_actor import SessionActor
+from .wakes.session_actor import WakeActor
 from .wakes.sweeper import Sweeper
-from .wakes.waker import Lines, Means
+from .wakes.waker import WakeDependencies, WakeLines
 from .writer.changes import ChangeLog
-from .writer.counts import Counts
+from .writer.counts import CommitCounts
 from .writer.environments import environments_of
 from .writer.indexer import Indexer
 from .writer.pruner import Pruner
 from .writer.storage import Storage
-from .writer.storage_actor import Job, StorageActor, each_alone
-from .writer.tenure import Tenure
-from .writer.timers import Timekeeper
+from .writer.storage_actor import StorageActor, WriteJob, perform_separately
+from .writer.tenure import LeaderLease
+from .writer.timers import TimerActor
 
 _EMBEDDED_SWEEP_SECONDS = 60
 
-_TimerHandler = Callable[[Conditions, Store, Timer], None]
+_TimerHandler = Callable[[Context, Store, Timer], None]
 
 
 @frozen
-class Seams:
+class Overrides:
     """What a test replaces to make a run repeatable, or to inject faults of the disk."""
 
     clock: Callable[[], float] = time.time
@@ -90,7 +90,7 @@ class Resources:
     writer: Store
     open_reader: Callable[[], Store]
     nursery: trio.Nursery
-    tenure: Tenure | None  # only a shared database has one
+    tenure: LeaderLease | None  # only a shared database has one
     last_times: tuple[float, float]  # where the clock goes on from
 
 
@@ -98,8 +98,8 @@ def assemble(
     resources: Resources,
     launcher: Launcher | None,
     stop_daemon: Callable[[], None] | None,
-    seams: Seams,
-) -> Parts:
+    seams: Overrides,
+) -> Services:
     """`stop_daemon` is None for a runtime inside another program."""
     settings, writer, nursery = resources.settings, resources.writer, resources.nursery
     machine, job_runner = resources.home.machine_id(), job_runner_of(launcher)
@@ -110,51 +110,51 @@ def assemble(
         def publish(store: Store) -> None:
             store.messages.append(draft)
 
-        nursery.start_soon(storage.submit, Job(each_alone, publish))
+        nursery.start_soon(storage.submit, WriteJob(perform_separately, publish))
 
-    def conditions() -> Conditions:
-        presence, can_run_jobs = attendance.presence, job_runner is not None
-        return Conditions(settings.current, presence, runs.manages, machine, can_run_jobs)
+    def conditions() -> Context:
+        presence, can_run_jobs = attendance.open_waits, job_runner is not None
+        return Context(settings.current, presence, runs.manages, machine, can_run_jobs)
 
     def alert_targets() -> dict[str, Target]:
         return targets_of(settings.current.alerts, resources.tokens.fingerprint)
 
     def web_origin() -> str:
         """An alert is read on another device, if the settings have an address for one."""
-        origins = settings.current.gateway.origins or parts.gateway.entrance.origins
-        return as_browsers_write(origins[0]) if origins else ""
+        origins = settings.current.gateway.origins or services.gateway.entrance.origins
+        return normalize_origin(origins[0]) if origins else ""
 
     def nudge_queues(session_id: str) -> None:
-        actors.nudge_all(QueueActor, sorted(interests.in_any_of([session_id])))
+        actors.notify_all(QueueActor, sorted(interests.in_any_of([session_id])))
 
     def with_context(handler: _TimerHandler) -> Callable[[Store, Timer], None]:
         return lambda store, timer: handler(conditions(), store, timer)
 
     def launch_of(session: Session, run: Run, page: Page) -> Launch:
-        return _launch(parts, session, run, page)
+        return _launch(services, session, run, page)
 
     clock = Clock(seams.clock, seams.uptime, *resources.last_times)
     actors = Registry(nursery, lambda a, key: announce("actor-crashed", {"actor": a, "key": key}))
-    nudge = partial(actors.nudge, SessionActor)
+    nudge = partial(actors.notify, WakeActor)
     # Our own limiter, so that a host program that fills Trio's thread pool holds up no commit.
     in_a_thread = partial(_in_a_thread, trio.CapacityLimiter(math.inf) if seams.threads else None)
     storage = Storage(actors, clock, writer, resources.open_reader, in_a_thread, resources.tenure)
     environments = environments_of(
         resources.home, resources.tokens.fingerprint, storage, in_a_thread
     )
-    environments.tidy_at_start(writer, nursery)
-    lulls = Lulls(resources.home)
-    interests = Interests()
-    attendance, claims = Attendance(nudge_queues, nudge), Claims(lulls.hear_of_a_claim)
+    environments.sweep_at_start(writer, nursery)
+    lulls = NoMailFlags(resources.home)
+    interests = QueueWatchList()
+    attendance, claims = OpenWaitTracker(nudge_queues, nudge), Claims(lulls.clear_for_claim)
     contacts, host_contacts = LastContact(clock, nudge), LastContact(clock)
-    save_activity = partial(actors.nudge, ActivitySaver)
+    save_activity = partial(actors.notify, ActivitySaver)
     stalls = StallDetector(nursery, resources.home, settings, clock, contacts, save_activity)
-    runs = RunKeeper(machine, launcher, nursery, clock, launch_of, nudge)
-    herald = Herald(
+    runs = RunManager(machine, launcher, nursery, clock, launch_of, nudge)
+    herald = ActorNotifier(
         actors,
         ChangeLog(seams.new_id()),
-        Counts(),
-        Deletions(),
+        CommitCounts(),
+        DeletionWatches(),
         lulls,
         resources.tokens.revocations,
         interests,
@@ -167,36 +167,36 @@ def assemble(
     actors.define(Indexer, storage)
     actors.define(Pruner, storage, settings, clock, resources.home, in_a_thread)
     handlers: dict[TimerKind, _TimerHandler] = {
-        **dict.fromkeys(get_args(TimerKind), timeouts.fire),
-        **dict.fromkeys(queue_timeouts.KINDS, queue_timeouts.fire),
-        "message": scheduling.fire,
+        **dict.fromkeys(get_args(TimerKind), timeouts.handle_timer),
+        **dict.fromkeys(queue_timeouts.KINDS, queue_timeouts.handle_timer),
+        "message": scheduling.deliver_scheduled,
         "approval": lambda _, store, timer: approvals.expire(store, timer),
         "stall": stalls.check,
         "lease": partial(check_session_lease, contacts),
         "host-lease": partial(check_host_lease, host_contacts),
     }
-    actors.define(Timekeeper, storage, clock, {k: with_context(h) for k, h in handlers.items()})
+    actors.define(TimerActor, storage, clock, {k: with_context(h) for k, h in handlers.items()})
     actors.define(ActivitySaver, storage, settings, stalls.unsaved)
     actors.define(StreamActor, storage, settings)
-    members = Members(nudge, runs.manages, lambda: attendance.presence.with_pagers)
+    members = Members(nudge, runs.manages, lambda: attendance.open_waits.with_pagers)
     actors.define(RoomActor, storage, members)
     processes = ProcessWatcher(nursery, nudge)
-    lines, is_embedded = Lines(nudge), not stop_daemon
-    means = Means(
+    lines, is_embedded = WakeLines(nudge), not stop_daemon
+    means = WakeDependencies(
         storage, conditions, runs, processes, stalls, contacts, lines, seams.new_id, is_embedded
     )
-    actors.define(SessionActor, means, claims, nudge)
+    actors.define(WakeActor, means, claims, nudge)
     period = _EMBEDDED_SWEEP_SECONDS if launcher and is_embedded else math.inf
-    actors.define(Sweeper, storage, conditions, actors, partial(actors.nudge, QueueActor), period)
+    actors.define(Sweeper, storage, conditions, actors, partial(actors.notify, QueueActor), period)
     actors.define(QueueActor, storage, conditions, actors, interests, seams.new_id)
     actors.define(HostActor, storage)
     job_results = JobResults(storage, actors, conditions)
     running_jobs = (
         RunningJobs(nursery, job_runner.run_job, job_results.finish) if job_runner else None
     )
-    actors.define(JobActor, storage, machine, environments.files, running_jobs)
+    actors.define(JobActor, storage, machine, environments.store, running_jobs)
 
-    parts = Parts(
+    services = Services(
         resources.home,
         machine,
         settings,
@@ -222,23 +222,23 @@ def assemble(
         stop_daemon,
     )
     herald.may_have_committed()  # nobody has heard of what the last runtime left
-    return parts
+    return services
 
 
-def _launch(parts: Parts, session: Session, run: Run, page: Page) -> Launch:
-    files, environment = parts.environments.files, session.environment
+def _launch(services: Services, session: Session, run: Run, page: Page) -> Launch:
+    files, environment = services.environments.store, session.environment
     if files.has_lost(environment):
         logger.warning("%s runs without its environment, whose file is gone.", session.name)
     return Launch(
-        details_for_a_launcher(session),
+        details_for_launcher(session),
         run.id,
         page.text,
-        Handle(InProcess(Caller(parts, Sender(session.id, session.name)))),
-        parts.tokens.of_run(session, run.number),
-        parts.config.agents.get(session.agent),
+        Handle(InProcess(Caller(services, Sender(session.id, session.name)))),
+        services.tokens.of_run(session, run.number),
+        services.config.agents.get(session.agent),
         session.path,
         files.chosen_for(session),
-        seconds(parts.config.sessions.stop_grace),
+        seconds(services.config.sessions.stop_grace),
         files.read(environment.inherited),
         page,
         session.worktree,

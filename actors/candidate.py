@@ -16,13 +16,13 @@ from ..storage.leaders import (
 )
 from ..storage.opening import require_postgres_extra
 from ..storage.secrets import OPERATOR_TOKEN, KeySource
-from .api.secrets import hand_out_the_operators
+from .api.secrets import write_operator_token
 from .base.home import Home, writing_to
 from .credentials import withholding
 from .kernel.actor import logger
 from .writer.key_file import KeyFile
-from .writer.lost_database import check_never_used, note_use_of
-from .writer.tenure import over_the_network
+from .writer.lost_database import check_never_used, record_use
+from .writer.tenure import run_abortable
 
 _LOOK_SECONDS = 0.5
 
@@ -36,7 +36,7 @@ def leader_lock_at(url: str, key: KeySource, machine: str) -> LeaderLock:
 
 
 @contextmanager
-def seat_for(home: Home, url: str) -> Generator[LeaderLock]:
+def open_leader_lock(home: Home, url: str) -> Generator[LeaderLock]:
     """Opens the seat with the home's key, and keeps the database's credentials from runs."""
     with writing_to(home):
         seat = leader_lock_at(url, KeyFile(home), home.machine_id())
@@ -65,16 +65,16 @@ class Candidate:
 
     async def _try_to_win(self) -> Term | None:
         began, seat, term = trio.current_time(), self._seat, None
-        self.sighting, self.seen_at = await over_the_network(seat.look, seat.hang_up), began
+        self.sighting, self.seen_at = await run_abortable(seat.check, seat.abort_calls), began
         if not self.sighting.has_tables:
             check_never_used(self._home, seat.name)
         if self.sighting.is_vacant:
-            term = await over_the_network(seat.claim, seat.hang_up)
-        trouble: MootError | None = self.sighting.trouble
+            term = await run_abortable(seat.claim, seat.abort_calls)
+        trouble: MootError | None = self.sighting.error
         if token := (term or self.sighting).secrets.get(OPERATOR_TOKEN):
             try:
-                hand_out_the_operators(self._home, token)
-                note_use_of(self._home, seat.name)
+                write_operator_token(self._home, token)
+                record_use(self._home, seat.name)
             except MootError as error:
                 trouble = error
         self.note(trouble)

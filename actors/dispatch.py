@@ -25,13 +25,13 @@ def admit(caller: Caller, method: str, params: object) -> Call[Any]:
     kind = methods.TABLE.get(method)
     if kind is None:
         raise MootError("unknown-method", f"There is no method {method[:80]!r}.")
-    caller.grant.check(caller.parts.clock)
+    caller.grant.check(caller.services.clock)
     if caller.role not in kind.roles:
         raise _not_for(caller, kind)
     if kind.spans_projects and caller.grant.project is not None:
         raise forbidden(f"This token is for one project, and {method} covers them all.")
     call = parse(params, kind)
-    caller.parts.contacts.record(caller.id, is_activity=call.is_a_sign_of_life())
+    caller.services.contacts.record(caller.id, is_activity=call.counts_as_activity())
     return call
 
 
@@ -61,12 +61,12 @@ async def perform(caller: Caller, call: Call[Any]) -> bytes:
             return await reply.wait()
         if isinstance(call, Query) and call.may_be_slow():  # a long result is slow to encode too
             read = call.read
-            return await caller.parts.storage.read_slowly(
+            return await caller.services.storage.read_in_thread(
                 lambda store: caller.encode(read(store, caller))
             )
         if not call.lingers:
             return caller.encode(await call.run(caller))
-        with caller.parts.contacts.while_open(caller.id, is_activity=call.is_a_sign_of_life()):
+        with caller.services.contacts.while_open(caller.id, is_activity=call.counts_as_activity()):
             return caller.encode(await call.run(caller))
 
 
@@ -90,7 +90,7 @@ class InProcess(Transport):
 
     async def call(self, method: str, params: dict[str, Any]) -> Any:
         await trio.lowlevel.checkpoint()
-        self._caller.parts.actors.check_open()
+        self._caller.services.actors.check_open()
         call = await begin(self._caller, admit(self._caller, method, params))
         if isinstance(call, Subscribe) and call.paced:
             with _errors_for(self._caller, call):
@@ -101,7 +101,7 @@ class InProcess(Transport):
         try:
             return orjson.loads(await perform(caller, call))
         except BaseException:
-            caller.leave()
+            caller.disconnect()
             raise
 
     async def acting_as(self, session: str) -> InProcess:

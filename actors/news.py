@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from attrs import frozen
 
 from ..storage.addresses import OPERATOR, ROOM
-from ..storage.database import News
+from ..storage.database import ChangeSet
 from ..storage.errors import MootError
 from .api.grants import Revocations
 from .attention.alerter import Alerter
@@ -14,73 +14,73 @@ from .kernel.actor import logger
 from .kernel.mailbox import Ask
 from .kernel.registry import Registry
 from .queues.job_actor import JobActor
-from .queues.queue_actor import Interests, QueueActor
+from .queues.queue_actor import QueueActor, QueueWatchList
 from .rooms.room_actor import RoomActor
 from .streams.stream_actor import StreamActor
-from .supervisor.deletions import Deletions
-from .supervisor.lulls import Lulls
-from .wakes.session_actor import SessionActor
+from .supervisor.deletions import DeletionWatches
+from .supervisor.lulls import NoMailFlags
+from .wakes.session_actor import WakeActor
 from .wakes.sweeper import Sweeper
 from .writer.changes import ChangeLog
-from .writer.counts import Counts
+from .writer.counts import CommitCounts
 from .writer.indexer import Indexer
 from .writer.pruner import Pruner
-from .writer.timers import Timekeeper
+from .writer.timers import TimerActor
 
 
 @frozen
-class Herald:
+class ActorNotifier:
     """The storage actor's audience."""
 
     actors: Registry
     changes: ChangeLog
-    counts: Counts
-    deletions: Deletions
-    lulls: Lulls
+    counts: CommitCounts
+    deletions: DeletionWatches
+    lulls: NoMailFlags
     revocations: Revocations
-    interests: Interests
+    interests: QueueWatchList
     alert_targets: Callable[[], Iterable[str]]
     stop_daemon: Callable[[], None] | None
 
-    def committed(self, news: News) -> None:
-        actors, concerned = self.actors, news.concerned
+    def committed(self, news: ChangeSet) -> None:
+        actors, concerned = self.actors, news.affected_sessions
         self.changes.record(news)
         self.counts.add(news)
-        for deed in news.deeds:
+        for deed in news.audit_entries:
             logger.info("%s", deed)
         self.deletions.announce(news.deleted)
-        self.lulls.hear(news)
+        self.lulls.clear_for_changes(news)
         self.revocations.announce(news.revoked)
         if news.streams:
-            actors.nudge(Indexer)
+            actors.notify(Indexer)
         if news.streams or news.sessions:
-            actors.nudge(Pruner)
+            actors.notify(Pruner)
         if concerned or news.queues:
             self._nudge_alerters()
         for machine in sorted(news.machines):
-            actors.nudge_if_running(HostActor, machine)
+            actors.notify_if_running(HostActor, machine)
         if news.jobs:
-            actors.nudge(JobActor)
+            actors.notify(JobActor)
         if news.timers:
-            actors.nudge(Timekeeper)
+            actors.notify(TimerActor)
         for stream in sorted(news.streams):
-            actors.nudge_if_running(StreamActor, stream)
+            actors.notify_if_running(StreamActor, stream)
             if stream.startswith(ROOM):
-                actors.nudge(RoomActor, stream.removeprefix(ROOM))
+                actors.notify(RoomActor, stream.removeprefix(ROOM))
         for room in sorted(news.contexts):
-            actors.nudge(RoomActor, room)
+            actors.notify(RoomActor, room)
         # Nobody is woken for these, so their actors have work only while a call waits.
         passive = news.mailed | (news.sessions & {OPERATOR})
-        awaited = {id for id in passive if actors.has_waiters(SessionActor, id, Ask)}
-        actors.nudge_all(SessionActor, sorted(news.sessions - {OPERATOR} | awaited))
+        awaited = {id for id in passive if actors.has_waiters(WakeActor, id, Ask)}
+        actors.notify_all(WakeActor, sorted(news.sessions - {OPERATOR} | awaited))
         interested = self.interests.in_any_of(concerned | news.queues)
-        actors.nudge_all(QueueActor, sorted(news.queues | interested))
+        actors.notify_all(QueueActor, sorted(news.queues | interested))
 
     def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
         self.revocations.announce(revoked)
-        self.lulls.end_all()
-        for kind in (Sweeper, JobActor, Timekeeper, Pruner, Indexer):
-            self.actors.nudge(kind)
+        self.lulls.clear_all()
+        for kind in (Sweeper, JobActor, TimerActor, Pruner, Indexer):
+            self.actors.notify(kind)
         self._nudge_alerters()
 
     def lost_the_database(self, error: MootError) -> None:
@@ -89,4 +89,4 @@ class Herald:
 
     def _nudge_alerters(self) -> None:
         for target in self.alert_targets():
-            self.actors.nudge(Alerter, target)
+            self.actors.notify(Alerter, target)

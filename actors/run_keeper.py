@@ -13,7 +13,7 @@ from .kernel.clock import Clock
 from .launcher import Launch, Launcher
 from .mail.page import Page, no_page
 from .sessions.lifecycle import Exit
-from .sessions.views import SessionInfo, details_for_a_launcher
+from .sessions.views import SessionInfo, details_for_launcher
 
 
 @define
@@ -25,7 +25,7 @@ class _Watch:
     was_refused: bool = False  # so the launcher never heard of it
 
 
-class RunKeeper:
+class RunManager:
     """`on_exit` hears of each session whose run has ended.
 
     A run whose machine is not here is left to the host there, which learns all from the store.
@@ -53,7 +53,7 @@ class RunKeeper:
         """A launcher that raises counts as a yes, so that a run fails and its askers learn why."""
         if session.host or not self._launcher or session.id == OPERATOR:
             return bool(session.host)
-        details = details_for_a_launcher(session)
+        details = details_for_launcher(session)
         try:
             is_managed = bool(self._launcher.manages(details))
         except Exception as error:
@@ -104,7 +104,7 @@ class RunKeeper:
 
     def hint(self, session: Session, text: str, *, interrupt: bool) -> None:
         assert self._launcher
-        details = details_for_a_launcher(session)
+        details = details_for_launcher(session)
         self._tell(
             "hint", details, partial(self._launcher.hint, details, text, interrupt=interrupt)
         )

@@ -19,13 +19,13 @@ from ..storage.leaders import Term
 from ..storage.records import Sender
 from ..storage.store import Store
 from .api.caller import Caller
-from .api.parts import Parts
+from .api.parts import Services
 from .api.secrets import Secrets, SharedSecrets
 from .api.tokens import Tokens
-from .assembly import Resources, Seams, assemble
+from .assembly import Overrides, Resources, assemble
 from .base.config import Settings, load_config
 from .base.home import Home, writing_to
-from .candidate import Candidate, seat_for
+from .candidate import Candidate, open_leader_lock
 from .credentials import credentials_in, withholding
 from .dispatch import InProcess
 from .handle import Handle
@@ -34,20 +34,20 @@ from .launcher import Launcher
 from .writer.environments import EnvironmentFiles
 from .writer.key_file import KeyFile
 from .writer.lost_database import check_not_lost, check_not_moved
-from .writer.tenure import Tenure
+from .writer.tenure import LeaderLease
 
 
 class Runtime(Handle):
     """The operator's handle on a runtime in this process. `moot.gateway.serve` takes one."""
 
-    def __init__(self, parts: Parts) -> None:
-        super().__init__(InProcess(Caller(parts, Sender(OPERATOR, pid=os.getpid()))))
-        self._parts = parts
+    def __init__(self, services: Services) -> None:
+        super().__init__(InProcess(Caller(services, Sender(OPERATOR, pid=os.getpid()))))
+        self._services = services
 
 
-def parts_of(runtime: Runtime) -> Parts:
+def services_of(runtime: Runtime) -> Services:
     """For moot's own gateway and daemon. They are no part of the public surface."""
-    return runtime._parts  # pyright: ignore[reportPrivateUsage]
+    return runtime._services  # pyright: ignore[reportPrivateUsage]
 
 
 def open_runtime(
@@ -62,15 +62,15 @@ async def open_home(
     home: Home,
     launcher: Launcher | None,
     stop_daemon: Callable[[], None] | None = None,
-    seams: Seams | None = None,
+    seams: Overrides | None = None,
 ) -> AsyncGenerator[Runtime]:
     """Like `open_runtime`, with what only moot's own daemon and tests may set."""
-    seams = seams or Seams()
+    seams = seams or Overrides()
     async with AsyncExitStack() as stack:
         settings = stack.enter_context(settling_in(home))
         place = settings.current.storage.place(home)
         if is_url(place):
-            seat = stack.enter_context(seat_for(home, place))
+            seat = stack.enter_context(open_leader_lock(home, place))
             source = await Candidate(seat, home).win_soon()
         else:
             source = stack.enter_context(closing(Store.for_writing(place, seams.vfs)))
@@ -85,7 +85,7 @@ async def running(
     source: Store | Term,
     launcher: Launcher | None,
     stop_daemon: Callable[[], None] | None,
-    seams: Seams,
+    seams: Overrides,
 ) -> AsyncGenerator[Runtime]:
     """The actors, over an SQLite file or for one term as the leader of a shared database."""
     readers: list[Store] = []
@@ -103,7 +103,7 @@ async def running(
                     source.upgrade.finish_on_sqlite(home.machine_id(), EnvironmentFiles(home).write)
             else:
                 writer, times = source.writer, source.last_times
-                tenure = Tenure(source, steps_down=bool(stop_daemon))
+                tenure = LeaderLease(source, steps_down=bool(stop_daemon))
                 secrets = SharedSecrets(
                     home, source.secrets, lambda step: parts.storage.write(step), nursery
                 )
@@ -113,17 +113,17 @@ async def running(
             )
             parts = assemble(resources, launcher, stop_daemon, seams)
             if tenure:
-                nursery.start_soon(tenure.keep)
+                nursery.start_soon(tenure.send_heartbeats)
             try:
                 yield Runtime(parts)
             finally:
-                parts.lulls.end_all()
+                parts.no_mail_flags.clear_all()
                 parts.actors.close()
                 nursery.cancel_scope.cancel()
                 if tenure:
                     tenure.close()
                 for store in (writer, *readers):
-                    store.hang_up()
+                    store.abort_calls()
                 await parts.storage.finish_reads()
 
 

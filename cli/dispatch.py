@@ -6,7 +6,7 @@ from ..actors.base.version import VERSION
 from ..gateway.client.variables import in_agent_mode
 from ..storage.errors import MootError
 from .commands.catalogue import find_command, format_group_help
-from .output.exits import ExitCode, exit_for, system_error
+from .output.exits import ExitCode, exit_code_for, system_error
 from .output.printer import Output, OutputIsGone
 from .parser.arguments import usage_error
 from .parser.command import split_global_flags
@@ -18,12 +18,12 @@ def run(argv: Sequence[str]) -> int:
     """Run one command line, print any error, and return the exit code."""
     out = Output(json=False)
     # Errors in the arguments need an output form before the arguments have been parsed.
-    out.choose_form(json="--json" in argv, brief="--brief" in argv, agent_mode=in_agent_mode())
+    out.choose_format(json="--json" in argv, brief="--brief" in argv, agent_mode=in_agent_mode())
     try:
         return _run(argv, out)
     except MootError as error:
         out.error(error)
-        return exit_for(error)
+        return exit_code_for(error)
     except OutputIsGone as gone:
         if not isinstance(gone.__cause__, BrokenPipeError):
             out.error(MootError("output-failed", f"Cannot write the output: {gone.__cause__}."))
@@ -48,7 +48,7 @@ def _run(argv: Sequence[str], out: Output) -> int:
 
             out.text(format_help(command))
             return ExitCode.DONE
-        out.choose_form(json=args.json, brief=args.brief, agent_mode=in_agent_mode())
+        out.choose_format(json=args.json, brief=args.brief, agent_mode=in_agent_mode())
         cli = Cli(args, out)
         try:
             return command.run(cli) or ExitCode.DONE

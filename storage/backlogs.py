@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .addresses import INBOX, OPERATOR, ROOM, message_id
-from .database import Database, as_json, by_engine, each_of, number_at, walk
+from .database import Database, as_json, by_engine, each_of, join_in_index_order, number_at
 from .positions import IN_RANGE, WITH_RANGES, is_unread, spared, unread_count, unread_seqs
 from .records import Chain, Mark, Revision
 
@@ -18,7 +18,7 @@ _SOURCES = f"""WITH sources AS MATERIALIZED (
     WHERE name = '{INBOX}' || :reader AND :with_inbox
     UNION ALL SELECT id, name, last_seq, pruned_seq, notify
     FROM (SELECT room, notify FROM members WHERE session_id = :reader {_BY_ROOM}) AS joined
-    {walk("streams", f"name = '{ROOM}' || room", "name")})"""
+    {join_in_index_order("streams", f"name = '{ROOM}' || room", "name")})"""
 _EACH_SOURCE = "sources AS streams"  # the name by which the SQL about read positions knows them
 _ONE_SOURCE = "(SELECT 1) AS one"  # in a subquery, which is about its outer query's source
 
@@ -32,13 +32,13 @@ _UNSEEN_REVISIONS = f"""revisions WHERE revisions.room = members.room AND author
 
 def _unread(sources: str, index: str, condition: str = "true") -> str:
     on = f"messages.stream_id = streams.id AND messages.seq {IN_RANGE} AND {condition}"
-    return f"{sources} {WITH_RANGES} {walk('messages', on, 'seq', index)} WHERE {_IS_DELIVERABLE}"
+    return f"{sources} {WITH_RANGES} {join_in_index_order('messages', on, 'seq', index)} WHERE {_IS_DELIVERABLE}"
 
 
 def _unread_in(table: str, sources: str) -> str:
     """Return the SQL for the reader's unread rows of `mentions` or `authors`."""
     on = f"{table}.stream_id = streams.id AND session_id = :reader AND {table}.seq {IN_RANGE}"
-    return f"{sources} {WITH_RANGES} {walk(table, on, 'seq')}"
+    return f"{sources} {WITH_RANGES} {join_in_index_order(table, on, 'seq')}"
 
 
 def _waking(sources: str) -> str:
@@ -47,7 +47,7 @@ def _waking(sources: str) -> str:
 
 def _mentioning(sources: str) -> str:
     on = "messages.stream_id = streams.id AND messages.seq = mentions.seq"
-    return f"""{_unread_in("mentions", sources)} {walk("messages", on, "seq")}
+    return f"""{_unread_in("mentions", sources)} {join_in_index_order("messages", on, "seq")}
         WHERE {_IS_DELIVERABLE} AND wakes"""
 
 
@@ -105,7 +105,7 @@ class Backlogs:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def first_reason(
+    def oldest_waking_serial(
         self, reader: str, hidden: Sequence[Mark], after: int = 0, *, with_inbox: bool = True
     ) -> int:
         """Return the serial of the oldest waking message or revision after `after`, or 0."""

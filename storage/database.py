@@ -14,12 +14,12 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 Bindings = Sequence[Any] | Mapping[str, Any]
 
-PAGE_CHARACTERS = 1 << 20
+MAX_RESULT_CHARACTERS = 1 << 20
 NO_LIMIT = 1 << 62
 
 
 @define
-class News:
+class ChangeSet:
     """The change set of a transaction: what it touched, so that the right actors are notified."""
 
     streams: set[str] = Factory(set[str])
@@ -32,7 +32,7 @@ class News:
     deleted: set[str] = Factory(set[str])  # sessions, and the streams of rooms
     queues: set[str] = Factory(set[str])
     revoked: set[str] = Factory(set[str])  # the digests of named tokens, and sessions' ids
-    deeds: list[str] = Factory(list[str])  # audit entries: who did what
+    audit_entries: list[str] = Factory(list[str])  # audit entries: who did what
     failed_wakes: list[str] = Factory(list[str])  # the kind of each
     commit_seconds: float = 0
     machines: set[str] = Factory(set[str])  # whose runs, jobs or processes changed
@@ -41,7 +41,7 @@ class News:
     shrunk: bool = False  # the file has pages to give back, which takes a checkpoint
 
     @property
-    def concerned(self) -> set[str]:
+    def affected_sessions(self) -> set[str]:
         """The sessions that changed or got mail."""
         return self.sessions | self.mailed
 
@@ -92,7 +92,9 @@ def by_engine(*, sqlite: str, postgres: str) -> str:
     return f"/*sqlite*/{sqlite}/*postgres {postgres}*/"
 
 
-def walk(table: str, on: str, order: str, index: str = "", *, or_none: bool = False) -> str:
+def join_in_index_order(
+    table: str, on: str, order: str, index: str = "", *, or_none: bool = False
+) -> str:
     """Return the SQL that joins, to each row so far, a table's rows in the order of an index.
 
     The result then has an order without being sorted, and a LIMIT stops the work early. With
@@ -111,7 +113,7 @@ def is_url(location: str) -> bool:
     return location.startswith(("postgresql://", "postgres://"))
 
 
-class Words(Protocol):
+class SearchIndex(Protocol):
     """The full-text index. An entry is a message's serial, or the negative of a piece's id."""
 
     def add(self, entry: int, text: str) -> None: ...
@@ -147,12 +149,12 @@ class Database(ABC):
     """
 
     is_remote: ClassVar[bool]
-    words: Words
+    words: SearchIndex
 
     def __init__(self) -> None:
         self.now = 0.0
         self.drift = 0.0
-        self.news = News()
+        self.changes = ChangeSet()
 
     @property
     def stamp(self) -> str:
@@ -240,7 +242,7 @@ class Database(ABC):
     def check_files(self, code: str) -> None:  # noqa: B027
         """Raise an error with this code if the files are no longer the ones that were opened."""
 
-    def hang_up(self) -> None:  # noqa: B027
+    def abort_calls(self) -> None:  # noqa: B027
         """Fail any call that waits for the network, now or later. Any thread may call this."""
 
     def value(self, sql: str, bindings: Bindings = (), default: Any = None) -> Any:
@@ -274,7 +276,7 @@ class Database(ABC):
         rows = self.scan_page(sql, bindings, limit, text)
         for row in rows:
             size += len(row[-1])
-            if len(items) == limit or (items and size > PAGE_CHARACTERS):
+            if len(items) == limit or (items and size > MAX_RESULT_CHARACTERS):
                 rows.close()
                 return items, True
             items.append(build(row))

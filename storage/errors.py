@@ -8,7 +8,7 @@ class MootError(Exception):
 
     def __init__(self, code: str, message: str) -> None:
         self.code = code
-        self.wording = message  # with its names still marked
+        self.marked_message = message  # with its names still marked
         self.message = readable(message)
         super().__init__(code, self.message)
 
@@ -17,7 +17,7 @@ class MootError(Exception):
 
     def seen_from(self, project: str) -> "MootError":
         """Return the error with its names as someone in that project would type them."""
-        message = readable(self.wording, project)
+        message = readable(self.marked_message, project)
         return self if message == self.message else MootError(self.code, message)
 
 

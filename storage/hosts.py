@@ -75,7 +75,7 @@ class Hosts:
 
     def _record_host_change(self, host: Host) -> None:
         """Add everything that depends on a host to the change set."""
-        news = self._db.news
+        news = self._db.changes
         news.sessions.add(OPERATOR)  # the operator's view of the fleet lists the hosts
         news.machines.add(host.machine)
         news.queues.update(self._db.values("SELECT name FROM queues WHERE hosts != '[]'"))

@@ -20,7 +20,7 @@ class Jail:
 
     def add(self, jailed: Jailed, body: str) -> None:
         self._table.insert(jailed, body=body)
-        self._db.news.sessions.add(jailed.target_id)
+        self._db.changes.sessions.add(jailed.target_id)
 
     def get(self, id: str) -> Jailed | None:
         return self._table.first("id = ?", (id,))
@@ -59,7 +59,7 @@ class Jail:
     def reject(self, jailed: Jailed) -> None:
         if not self._db.change("DELETE FROM jail WHERE id = ? AND released_at = ''", (jailed.id,)):
             raise _already_released(jailed)
-        self._db.news.sessions.add(jailed.target_id)
+        self._db.changes.sessions.add(jailed.target_id)
 
     def drop_for(self, target_id: str) -> None:
         """Delete all notices for a session."""

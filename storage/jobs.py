@@ -118,5 +118,5 @@ class Jobs:
         return self._table.distinct("environment", Environment)
 
     def _announce(self, machine: str) -> None:
-        self._db.news.machines.add(machine)
-        self._db.news.jobs = True
+        self._db.changes.machines.add(machine)
+        self._db.changes.jobs = True

@@ -8,10 +8,10 @@ from .database import Database, as_json
 
 KEPT_SECONDS = 24 * 3600
 
-Slot = tuple[str, str]  # a caller and its key
+CallerKey = tuple[str, str]  # a caller and its key
 
 
-class Remembered(NamedTuple):
+class StoredResult(NamedTuple):
     """The hash of a call's content, and the encoded result that it got."""
 
     digest: bytes
@@ -22,7 +22,7 @@ class Keys:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def recall(self, slots: Collection[Slot]) -> dict[Slot, Remembered]:
+    def recall(self, slots: Collection[CallerKey]) -> dict[CallerKey, StoredResult]:
         """Return what is stored for those of the keys that have been used."""
         if not slots:
             return {}
@@ -33,20 +33,20 @@ class Keys:
                 CROSS JOIN keys ON caller = slot.value ->> 0 AND keys.key = slot.value ->> 1"""
             bindings = (as_json(list(slots)),)
         rows = self._db.rows(f"SELECT caller, keys.key, digest, result FROM {source}", bindings)
-        return {(caller, key): Remembered(digest, result) for caller, key, digest, result in rows}
+        return {(caller, key): StoredResult(digest, result) for caller, key, digest, result in rows}
 
-    def remember(self, results: Mapping[Slot, Remembered]) -> None:
+    def remember(self, results: Mapping[CallerKey, StoredResult]) -> None:
         now = int(self._db.now)
         self._db.change_many(
             "INSERT INTO keys VALUES (?, ?, ?, ?, ?)",
             [(*slot, now, *remembered) for slot, remembered in results.items()],
         )
 
-    def forget(self, slot: Slot) -> None:
+    def forget(self, slot: CallerKey) -> None:
         """Free the key of a write that has been undone."""
         self._db.change("DELETE FROM keys WHERE caller = ? AND key = ?", slot)
 
-    def claim(self, slot: Slot) -> bool:
+    def claim(self, slot: CallerKey) -> bool:
         """Use a key for something that must happen only once. Return whether it was unused."""
         return bool(
             self._db.change(

@@ -61,7 +61,7 @@ class LeaderStatus:
     is_vacant: bool
     leader: Leader | None = None
     secrets: Mapping[str, str] = field(factory=dict[str, str], repr=False)
-    trouble: StorageError | None = None
+    error: StorageError | None = None
     has_tables: bool = True
 
 
@@ -80,10 +80,10 @@ class Term(Protocol):
     def wait_for_pending_commit(self) -> None:
         """Wait until any commit that is under way is confirmed, or counted as unconfirmed."""
 
-    def beat(self, url: str) -> None:
+    def send_heartbeat(self, url: str) -> None:
         """Commit a heartbeat. Raise `storage-deposed` once another daemon has taken over."""
 
-    def hang_up(self) -> None:
+    def abort_calls(self) -> None:
         """Fail every present and later call that waits. Any thread may call this."""
 
     def close(self) -> None: ...
@@ -98,14 +98,14 @@ class LeaderLock(Protocol):
         """Return the credentials that connections have used so far. This does not wait."""
         ...
 
-    def look(self) -> LeaderStatus:
+    def check(self) -> LeaderStatus:
         """Return the current state, and end the connections of a leader silent for too long."""
         ...
 
     def claim(self) -> Term | None:
         """Take the lock and begin a term, or return None if another daemon has the lock."""
 
-    def hang_up(self) -> None:
+    def abort_calls(self) -> None:
         """Fail every present and later call that waits. Any thread may call this."""
 
     def close(self) -> None: ...

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM, inbox_of, message_id, serial_of
-from .database import Database, Row, as_json, each_number_of, each_of, walk
+from .database import Database, Row, as_json, each_number_of, each_of, join_in_index_order
 from .errors import StorageError
 from .positions import ENDLESS, WITH_LATER_RANGES, is_unread, spared, unread_seqs
 from .records import Batch, Draft, Message, Receipt, Selection, Stream
@@ -17,7 +17,7 @@ HEAD_COLUMNS = f"""
     printf('msg_%016x', serial), seq, streams.name,
     iif(sender = '{OPERATOR}', 'pid:' || sender_pid, sender), sender_name, thread_id, reply_to,
     created_at, no_reply, request_id, kind, meta"""
-WITH_STREAMS = walk("streams", "streams.id = stream_id", "id")
+WITH_STREAMS = join_in_index_order("streams", "streams.id = stream_id", "id")
 
 _INSERT = """INSERT INTO messages (
     serial, seq, body, stream_id, created_at, sender, sender_name, sender_pid, thread_id, reply_to,
@@ -67,12 +67,12 @@ class Messages:
     def append_all(self, drafts: Sequence[Draft]) -> list[Receipt]:
         if not drafts:
             return []
-        stamp, news = self._db.stamp, self._db.news
+        stamp, news = self._db.stamp, self._db.changes
         numbered = list(enumerate(drafts, start=self._db.take_serials(len(drafts))))
         left = Counter(draft.stream for draft in drafts)
         last = {draft.stream: (serial, draft.sender) for serial, draft in numbered}
         growth = {
-            name: Growth(left[name], serial, by.wording) for name, (serial, by) in last.items()
+            name: Growth(left[name], serial, by.marked_label) for name, (serial, by) in last.items()
         }
         streams = self._streams.extend(growth, stamp)
         rows: list[Row] = []
@@ -97,7 +97,7 @@ class Messages:
         """Append a copy of `draft` with each body to a topic. Return the first and last receipt."""
         stamp, more = self._db.stamp, len(bodies) - 1
         serial = self._db.take_serials(len(bodies))
-        growth = Growth(len(bodies), serial + more, draft.sender.wording)
+        growth = Growth(len(bodies), serial + more, draft.sender.marked_label)
         stream = self._streams.extend({draft.stream: growth}, stamp)[draft.stream]
         seq = stream.last_seq - more
         self._db.run(

@@ -15,7 +15,7 @@ ANY_PROJECT = "*"
 # A result's fields of these types are shown from the caller's project.
 Name = Annotated[str, "name"]
 StreamName = Annotated[str, "stream"]
-Wording = Annotated[str, "wording"]  # moot's own text, whose names are marked by `in_text`
+MarkedText = Annotated[str, "wording"]  # moot's own text, whose names are marked by `in_text`
 
 
 def stored(project: str, name: str) -> str:

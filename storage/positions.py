@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from .database import Database, as_json, each_of, number_at, walk
+from .database import Database, as_json, each_of, join_in_index_order, number_at
 from .errors import MootError
 from .records import Stream
 
@@ -16,8 +16,10 @@ ENDLESS = 1 << 62
 
 # These pieces of SQL refer to the subscriber `:reader` and of a row of `streams`.
 _OF_READER = "subscriber = :reader AND unread.stream_id = streams.id"
-WITH_RANGES = walk("unread", _OF_READER, "last", or_none=True)
-WITH_LATER_RANGES = walk("unread", f"{_OF_READER} AND last > :after", "last", or_none=True)
+WITH_RANGES = join_in_index_order("unread", _OF_READER, "last", or_none=True)
+WITH_LATER_RANGES = join_in_index_order(
+    "unread", f"{_OF_READER} AND last > :after", "last", or_none=True
+)
 IN_RANGE = f"BETWEEN coalesce(first, 1) AND coalesce(last, {ENDLESS})"
 
 
@@ -114,7 +116,7 @@ class Positions:
             if ack.highest > stream.last_seq:
                 ends = f"{ack.stream} ends at {stream.last_seq}"
                 raise MootError("invalid", f"Cannot ack seq {ack.highest}: {ends}.")
-            self._db.news.recounted.add(ack.stream)
+            self._db.changes.recounted.add(ack.stream)
             spans[stream.id] += [Span(1, ack.through), *(Span(seq, seq) for seq in ack.seqs)]
             if ack.told_of_gap and ack.highest >= stream.pruned_seq > 0:
                 seqs = map(int, (spared_seqs or "").split())

@@ -26,7 +26,7 @@ class Projects:
                ON CONFLICT (name) DO UPDATE SET root = ?2 RETURNING *""",
             (name, root, self._db.stamp),
         )
-        self._db.news.sessions.add(OPERATOR)  # the operator's views list every project
+        self._db.changes.sessions.add(OPERATOR)  # the operator's views list every project
         return self._table.load(rows[0])
 
     def count_sessions(self) -> dict[str, int]:

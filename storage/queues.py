@@ -122,7 +122,7 @@ class Queues:
                 f"There is already a queue named {in_text(queue.name)}. Add to it, "
                 "choose another name, or remove it with `moot queue delete`.",
             )
-        self._db.news.queues.add(queue.name)
+        self._db.changes.queues.add(queue.name)
 
     def replace(self, before: Queue, after: Queue, template: Session | None) -> None:
         """Give a queue other settings, and forget its slots, of which none may be in use."""
@@ -162,10 +162,10 @@ class Queues:
             WHERE name IN {each_of("?")} AND over_budget != ''"""
         return dict(self._db.rows(sql, (as_json(list(names)),)))
 
-    def alert_those_stopped_by(self, meter_id: str) -> None:
+    def notify_stopped_by(self, meter_id: str) -> None:
         """Add the queues that this meter has stopped to the change set."""
         sql = "SELECT name FROM queues WHERE over_budget = ? AND over_budget != ''"
-        self._db.news.queues.update(self._db.values(sql, (meter_id,)))
+        self._db.changes.queues.update(self._db.values(sql, (meter_id,)))
 
     def served_by(self, session_id: str) -> str:
         """Return the name of the queue whose task this session holds, or ""."""
@@ -184,24 +184,24 @@ class Queues:
         return self._db.values(
             """SELECT name FROM queues WHERE waiting + held + checking > 0 OR is_deleted
                UNION SELECT queue FROM slots WHERE task_id != '' OR job_id != ''
-               UNION SELECT queue FROM slots WHERE trouble != ''
+               UNION SELECT queue FROM slots WHERE problem != ''
                UNION SELECT queue FROM takers WHERE role = 'worker'"""
         )
 
     def save(self, before: Queue, after: Queue) -> None:
         self._table.save(before, after, "name = ?", before.name)
-        self._db.news.queues.add(before.name)
+        self._db.changes.queues.add(before.name)
 
     def mark_deleted(self, name: str) -> None:
         """Mark a queue for its actor to empty, a batch at a time, and then remove."""
         self._table.update({"is_deleted": True}, "name = ?", name)
-        self._db.news.queues.add(name)
+        self._db.changes.queues.add(name)
 
     def remove(self, name: str) -> None:
         self._db.change("DELETE FROM takers WHERE queue = ?", (name,))
         self._db.change("DELETE FROM slots WHERE queue = ?", (name,))
         self._db.change("DELETE FROM queues WHERE name = ?", (name,))
-        self._db.news.queues.add(name)
+        self._db.changes.queues.add(name)
 
     def add_taker(self, taker: Taker) -> None:
         """Store a taker, replacing any with the same queue and session."""
@@ -212,11 +212,11 @@ class Queues:
         self._db.change(
             "DELETE FROM takers WHERE queue = ? AND session_id = ?", (queue, session_id)
         )
-        self._db.news.queues.add(queue)
+        self._db.changes.queues.add(queue)
 
     def leave_all(self, session_id: str) -> None:
         left = "DELETE FROM takers WHERE session_id = ? RETURNING queue"
-        self._db.news.queues.update(self._db.values(left, (session_id,)))
+        self._db.changes.queues.update(self._db.values(left, (session_id,)))
 
     def taker(self, queue: str, session_id: str) -> Taker | None:
         return self._takers.first("queue = ? AND session_id = ?", (queue, session_id))
@@ -232,7 +232,7 @@ class Queues:
             ORDER BY session_id"""
         return self._db.values(sql, (queue, role))
 
-    def willing_members(self, queue: str) -> list[str]:
+    def available_members(self, queue: str) -> list[str]:
         """Return the names of the members that will take a task when they are idle."""
         return self._db.values(
             f"SELECT name FROM {_TAKERS} WHERE queue = ? AND {_IS_AVAILABLE_MEMBER} ORDER BY name",
@@ -261,7 +261,7 @@ class Queues:
             (queue, last_resort),
         )
 
-    def spent_worker(self, queue: str) -> Taker | None:
+    def find_finished_worker(self, queue: str) -> Taker | None:
         """Return a worker that no longer holds its task and can be ended, or None.
 
         A worker is left alone while its run is about to end by itself, or its task is being checked

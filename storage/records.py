@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeVar
 from attrs import evolve, field, frozen
 
 from .addresses import OPERATOR, SEPARATOR, SYSTEM
-from .naming import Name, StreamName, Wording, in_text, project_of, shown, shown_stream
+from .naming import MarkedText, Name, StreamName, in_text, project_of, shown, shown_stream
 
 Kind = Literal["", "request", "answer", "notice"]
 StoredKind = Literal[Kind, "failure"]  # a failure is read as an answer that has `failed` set
@@ -63,7 +63,7 @@ class Sender:
         return self.name or self.id
 
     @property
-    def wording(self) -> str:
+    def marked_label(self) -> str:
         """The sender's label, marked for use in a sentence unless it is an automated source."""
         return self.label if self.id == SYSTEM else in_text(self.label)
 
@@ -195,7 +195,7 @@ class StreamSummary:
     total: int
     unread: int
     latest_at: str
-    latest_sender: Wording
+    latest_sender: MarkedText
     latest_id: str = ""
 
 
@@ -294,7 +294,9 @@ class Session:
     provider_error: str = ""
     must_run: bool = False  # a run is owed even without mail
     must_interrupt: bool = False
-    stays: bool = False  # it returned with --await, so it gets no reminders until its next run
+    is_awaiting_more: bool = (
+        False  # it returned with --await, so it gets no reminders until its next run
+    )
     token_generation: int = 0  # how often its token has been replaced
     dormant_through: int = 0  # mail up to this serial no longer wakes it
     # The queues that started it or an ancestor, the nearest last. A deleted one's name is empty.
@@ -303,7 +305,9 @@ class Session:
     needs_person: bool = False  # it has needed input for longer than the grace
     provider_failures: int = 0
     failed_starts: int = 0  # in a row, by a fault of its own command
-    troubles: int = 0  # failed starts in a row, by a fault of moot's or the machine's
+    infrastructure_failures: int = (
+        0  # failed starts in a row, by a fault of moot's or the machine's
+    )
     ignored_hints: int = 0
     retry_at: float = 0
     hops: int = 0
@@ -316,7 +320,7 @@ class Session:
     lease: float = 0  # in seconds
     lapsed_at: float = 0  # when its lease last ran out, on the steady clock
     unreachable: str = ""  # why it cannot be reached, or empty if it can
-    void_through: int = 0  # the tokens of its runs up to this number are revoked
+    revoked_up_to_run: int = 0  # the tokens of its runs up to this number are revoked
     enrolled_by: str = ""  # the name of the token that registered it
     approvals: Approving = ""
     worktree: Worktree | None = None
@@ -339,7 +343,7 @@ class Session:
 
     @property
     def wake_failures(self) -> int:
-        return self.provider_failures + self.failed_starts + self.troubles
+        return self.provider_failures + self.failed_starts + self.infrastructure_failures
 
 
 @frozen
@@ -350,7 +354,7 @@ class Run:
     session_id: str
     number: int
     started_at: float
-    held: tuple[Mark, ...] = ()
+    claimed: tuple[Mark, ...] = ()
     intent: Intent = ""
     provider_error: str = ""
     queue: str = ""  # the queue that it works for, as a worker or a member
@@ -362,7 +366,7 @@ class Run:
 
 
 @frozen
-class Standing:
+class SessionSnapshot:
     """A snapshot of a session with its live run. The flags let callers skip further queries."""
 
     session: Session
@@ -408,7 +412,7 @@ class Request:
 
 
 @frozen
-class Obstacle:
+class StoredBlocker:
     """A blocker: why a request cannot be answered now. It is stored while that is so."""
 
     request_id: str

@@ -31,7 +31,7 @@ class Activity:
             (limit,),
         )
 
-    def at_rest_since(self, wall_time: float, limit: int) -> list[Session]:
+    def idle_or_ended_since(self, wall_time: float, limit: int) -> list[Session]:
         """Return the sessions that have ended, or are idle after a run, the latest first.
 
         Crashed sessions are reported as needs instead, and a queue's workers under their queue.
@@ -79,7 +79,7 @@ class Activity:
             clip,
         )
 
-    def last_words_of(self, ids: Collection[str], clip: int) -> dict[str, str]:
+    def latest_messages_of(self, ids: Collection[str], clip: int) -> dict[str, str]:
         """Return, for each session, the start of its latest direct message or answer."""
         return self._texts(
             """SELECT substr(body, 1, ?2) FROM messages

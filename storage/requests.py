@@ -1,4 +1,4 @@
-"""Requests, and the obstacles that stand in the way of their answers."""
+"""Requests, and the blockers that stand in the way of their answers."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -6,13 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from .database import NO_LIMIT, Database, as_json, each_of
 from .errors import MootError
 from .positions import is_unread
-from .records import Obstacle, Request, RequestStatus
+from .records import Request, RequestStatus, StoredBlocker
 from .table import Table
-from .timers import IN_PLACE_OF_THE_LAST
+from .timers import REPLACE_ON_CONFLICT
 
 _PENDING = "status = 'pending'"
 _UNOBSTRUCTED = f"""NOT EXISTS (
-    SELECT 1 FROM obstacles WHERE request_id = requests.id AND reason IN {each_of(":reasons")})"""
+    SELECT 1 FROM blockers WHERE request_id = requests.id AND reason IN {each_of(":reasons")})"""
 _QUESTION_IS_READ = f"""NOT EXISTS (
     SELECT 1 FROM messages WHERE serial = serial_of(message_id) AND {is_unread("target_id")})"""
 
@@ -51,7 +51,7 @@ class Requests:
     def __init__(self, database: Database) -> None:
         self._db = database
         self._requests = Table(database, "requests", Request)
-        self._obstacles = Table(database, "obstacles", Obstacle)
+        self._blockers = Table(database, "blockers", StoredBlocker)
 
     def new_id(self) -> str:
         """Later requests have greater ids."""
@@ -59,7 +59,7 @@ class Requests:
 
     def add(self, request: Request) -> None:
         self._requests.insert(request)
-        self._db.news.sessions.add(request.asker_id)
+        self._db.changes.sessions.add(request.asker_id)
 
     def get(self, id: str) -> Request | None:
         return self.get_all([id]).get(id)
@@ -128,7 +128,7 @@ class Requests:
         after: str = "",
         only_read: bool = False,
     ) -> list[Request]:
-        """The oldest pending requests to a session that have none of these obstacles."""
+        """The oldest pending requests to a session that have none of these blockers."""
         return self._requests.where(
             f"""target_id = :target AND {_PENDING} AND id > :after AND {_UNOBSTRUCTED}
                 AND {_QUESTION_IS_READ if only_read else "true"} ORDER BY id LIMIT :limit""",
@@ -166,10 +166,10 @@ class Requests:
         )
         if has_dependants is None:
             raise already_closed(request)
-        self._drop_obstacles_of([request.id])
+        self._drop_blockers_of([request.id])
         if has_dependants:
             self.alert_dependants([request.id])
-        self._db.news.sessions.update((request.asker_id, request.target_id))
+        self._db.changes.sessions.update((request.asker_id, request.target_id))
 
     def cancel_all(self, pending: Sequence[Request], notice_ids: Sequence[str]) -> None:
         """Each has its notice in place of an answer."""
@@ -179,9 +179,9 @@ class Requests:
             "UPDATE requests SET status = 'cancelled', answer_id = ? WHERE id = ?",
             list(zip(notice_ids, ids, strict=True)),
         )
-        self._drop_obstacles_of(ids)
+        self._drop_blockers_of(ids)
         self.alert_dependants(ids)
-        self._db.news.sessions.update(id for r in pending for id in (r.asker_id, r.target_id))
+        self._db.changes.sessions.update(id for r in pending for id in (r.asker_id, r.target_id))
 
     def cancel_all_from(self, asker_id: str) -> None:
         rows = self._db.rows(
@@ -189,19 +189,19 @@ class Requests:
                 RETURNING id, target_id""",
             (asker_id,),
         )
-        self._drop_obstacles_of([id for id, _ in rows])
+        self._drop_blockers_of([id for id, _ in rows])
         self.alert_dependants([id for id, _ in rows])
-        self._db.news.sessions.update(target_id for _, target_id in rows)
+        self._db.changes.sessions.update(target_id for _, target_id in rows)
 
     def alert_dependants(self, ids: Sequence[str]) -> None:
         """Sets a timer, due at once, for each of these requests that a task comes after."""
         if self._db.change(
             f"""INSERT INTO timers SELECT 'dependants', value, ?, '' FROM json_each(?)
                 WHERE EXISTS (SELECT 1 FROM dependencies WHERE after_id = value AND NOT is_met)
-                {IN_PLACE_OF_THE_LAST}""",
+                {REPLACE_ON_CONFLICT}""",
             (self._db.now, as_json(sorted(set(ids)))),
         ):
-            self._db.news.timers = True
+            self._db.changes.timers = True
 
     def count_reminders(self, requests: Sequence[Request]) -> None:
         self._db.change(
@@ -209,37 +209,37 @@ class Requests:
             (as_json([request.id for request in requests]),),
         )
 
-    def obstacles(self, request_ids: Collection[str]) -> dict[str, list[Obstacle]]:
+    def blockers(self, request_ids: Collection[str]) -> dict[str, list[StoredBlocker]]:
         """By request, the latest first."""
-        found: dict[str, list[Obstacle]] = {id: [] for id in request_ids}
-        for obstacle in self._obstacles.where(
+        found: dict[str, list[StoredBlocker]] = {id: [] for id in request_ids}
+        for blocker in self._blockers.where(
             f"request_id IN {each_of('?')} ORDER BY message_id DESC, reason, cause",
             (as_json(list(found)),),
         ):
-            found[obstacle.request_id].append(obstacle)
+            found[blocker.request_id].append(blocker)
         return found
 
-    def caused_by(self, cause: str, told_after: str = "") -> Obstacle | None:
-        """Returns any obstacle with this cause, whose notice is newer than the id `told_after`."""
-        return self._obstacles.first(
+    def caused_by(self, cause: str, told_after: str = "") -> StoredBlocker | None:
+        """Returns any blocker with this cause, whose notice is newer than the id `told_after`."""
+        return self._blockers.first(
             "cause = ? AND cause != '' AND message_id > ?", (cause, told_after)
         )
 
-    def add_obstacles(self, obstacles: Sequence[Obstacle]) -> None:
-        self._obstacles.insert_all(obstacles)
+    def add_blockers(self, blockers: Sequence[StoredBlocker]) -> None:
+        self._blockers.insert_all(blockers)
 
-    def clear_obstacles(self, target_id: str, reasons: Collection[str]) -> None:
+    def clear_blockers(self, target_id: str, reasons: Collection[str]) -> None:
         self._db.change(
-            f"DELETE FROM obstacles WHERE target_id = ? AND reason IN {each_of('?')}",
+            f"DELETE FROM blockers WHERE target_id = ? AND reason IN {each_of('?')}",
             (target_id, as_json(list(reasons))),
         )
 
-    def clear_obstacles_caused_by(self, cause: str) -> None:
-        self._db.change("DELETE FROM obstacles WHERE cause = ? AND cause != ''", (cause,))
+    def clear_blockers_caused_by(self, cause: str) -> None:
+        self._db.change("DELETE FROM blockers WHERE cause = ? AND cause != ''", (cause,))
 
-    def _drop_obstacles_of(self, closed_ids: Sequence[str]) -> None:
+    def _drop_blockers_of(self, closed_ids: Sequence[str]) -> None:
         self._db.change(
-            f"""DELETE FROM obstacles WHERE request_id IN {each_of("?1")}
+            f"""DELETE FROM blockers WHERE request_id IN {each_of("?1")}
                 OR (cause IN {each_of("?1")} AND cause != '')""",
             (as_json(closed_ids),),
         )

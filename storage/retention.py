@@ -177,7 +177,7 @@ class Retention:
                 "DELETE FROM authors WHERE stream_id = ? AND session_id = ? AND seq = ?",
                 [(stream_id, *post) for post in removed],
             )
-        self._db.news.recounted.add(name)
+        self._db.changes.recounted.add(name)
 
 
 def _serial_of_jailed(id: str) -> int:

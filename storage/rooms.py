@@ -28,15 +28,15 @@ class Rooms:
                 f"There is already a room named {taken} (case does not count). "
                 "Join it with `moot room join`, or choose another name.",
             )
-        self._db.news.rooms.add(room.name)
+        self._db.changes.rooms.add(room.name)
 
     def remove(self, name: str) -> None:
         """Delete a room, but not its posts, which may be too many for one transaction."""
         for table in ("members", "revisions", "contexts"):
             self._db.change(f"DELETE FROM {table} WHERE room = ?", (name,))
         self._db.change("DELETE FROM rooms WHERE name = ?", (name,))
-        self._db.news.rooms.add(name)
-        self._db.news.deleted.add(ROOM + name)
+        self._db.changes.rooms.add(name)
+        self._db.changes.deleted.add(ROOM + name)
 
     def get(self, name: str) -> Room | None:
         return self._rooms.first("folded_name = ?", (name.casefold(),))
@@ -88,7 +88,7 @@ class Rooms:
             {"notify": notify}, "room = ? AND session_id = ?", room.name, session_id
         )
         self.touch_roster(room.name)
-        self._db.news.sessions.add(session_id)
+        self._db.changes.sessions.add(session_id)
         return new
 
     def leave(self, member: Membership) -> None:
@@ -103,7 +103,7 @@ class Rooms:
         self._db.change("DELETE FROM members WHERE session_id = ?", (session_id,))
 
     def touch_rosters_of(self, session_id: str) -> None:
-        self._db.news.rooms.update(
+        self._db.changes.rooms.update(
             self._db.values(
                 """UPDATE rooms SET roster_version = roster_version + 1
                    WHERE name IN (SELECT room FROM members WHERE session_id = ?) RETURNING name""",
@@ -116,7 +116,7 @@ class Rooms:
         self._db.change(
             "UPDATE rooms SET roster_version = roster_version + 1 WHERE name = ?", (room,)
         )
-        self._db.news.rooms.add(room)
+        self._db.changes.rooms.add(room)
 
     def context(self, room: Room, revision: int) -> str:
         """Return a room's context at a revision. An older one is rebuilt from its changes."""
@@ -160,8 +160,8 @@ class Rooms:
             removed=splice.removed,
             inserted=splice.inserted,
         )
-        self._db.news.rooms.add(room.name)
-        self._db.news.contexts.add(room.name)
+        self._db.changes.rooms.add(room.name)
+        self._db.changes.contexts.add(room.name)
         return revision.revision
 
     def history(self, room: Room, after: int, limit: int) -> list[Revision]:

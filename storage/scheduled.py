@@ -40,14 +40,14 @@ class Schedule:
 
     def add(self, scheduled: Scheduled) -> None:
         self._table.insert(scheduled)
-        self._db.news.sessions.add(OPERATOR)  # the operator's views list all of these
+        self._db.changes.sessions.add(OPERATOR)  # the operator's views list all of these
 
     def get(self, id: str) -> Scheduled | None:
         return self._table.first("id = ?", (id,))
 
     def remove(self, id: str) -> None:
         self._db.change("DELETE FROM scheduled WHERE id = ?", (id,))
-        self._db.news.sessions.add(OPERATOR)
+        self._db.changes.sessions.add(OPERATOR)
 
     def sent_by(self, sender_id: str, after: str, limit: int) -> tuple[list[Scheduled], bool]:
         """Return a page of a sender's messages, or with "" everyone's, and whether more follow."""

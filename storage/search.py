@@ -32,7 +32,7 @@ _IS_IN_PROJECT = f"""CASE
 
 
 @frozen
-class Wanted:
+class SearchQuery:
     """A search. With `parties`, it finds only the direct messages from or to one of them."""
 
     words: str
@@ -85,12 +85,14 @@ class Search:
     def merge_some(self, pages: int) -> bool:
         return self._db.words.merge_some(pages)
 
-    def long_hits(self, wanted: Wanted) -> list[int]:
+    def long_hits(self, wanted: SearchQuery) -> list[int]:
         """Return the serials of the long messages that have every word, each in any piece."""
         phrases = [word for word in wanted.words.split() if any(map(str.isalnum, word))]
         return self._db.words.in_pieces(phrases)
 
-    def sift(self, wanted: Wanted, before: int, long_hits: Sequence[int]) -> tuple[list[int], int]:
+    def filter_hits(
+        self, wanted: SearchQuery, before: int, long_hits: Sequence[int]
+    ) -> tuple[list[int], int]:
         """Filter a bounded number of hits below the serial `before`, newest first.
 
         Return the serials of the wanted ones, and the next `before`, which is 0 at the end.

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from .database import Database, as_json, each_of, walk
+from .database import Database, as_json, each_of, join_in_index_order
 from .errors import MootError
 from .naming import in_text, local
-from .records import Environment, Run, Session, Standing
+from .records import Environment, Run, Session, SessionSnapshot
 from .table import Table
 from .usage import SOME_BUDGET_IS_SPENT
 
@@ -18,13 +18,13 @@ WITH RECURSIVE below (id) AS (
 SELECT id FROM below
 """
 _RUNNING_CHILDREN = f"""SELECT session_id FROM runs
-    {walk("sessions", "sessions.id = session_id", "id")} WHERE parent_id = ?1 AND spawned"""
+    {join_in_index_order("sessions", "sessions.id = session_id", "id")} WHERE parent_id = ?1 AND spawned"""
 _GUESS = "coalesce((taken + free) / 2, taken * 2)"
 _GUESS_IS_TAKEN = f"""(EXISTS (SELECT 1 FROM sessions WHERE name = ?2 || '-' || {_GUESS})
     OR EXISTS (SELECT 1 FROM sessions WHERE id = ?4 || '-' || {_GUESS}))"""
 
 
-def runs_of(session_id: str) -> str:
+def run_tokens_key(session_id: str) -> str:
     """Return the key that stands for the tokens of a session's runs in a revocation."""
     return f"\0runs {session_id}"
 
@@ -42,23 +42,25 @@ class Sessions:
                 f"There is already a session named {in_text(session.name)}. Choose another name, "
                 "or remove that one with `moot session delete`.",
             )
-        self._db.news.sessions.add(session.id)
-        self._db.news.machines.add(session.machine)
+        self._db.changes.sessions.add(session.id)
+        self._db.changes.machines.add(session.machine)
 
     def renew_token(self, id: str) -> None:
         self._db.change(
             "UPDATE sessions SET token_generation = token_generation + 1 WHERE id = ?", (id,)
         )
-        self._db.news.revoked.update((id, runs_of(id)))
+        self._db.changes.revoked.update((id, run_tokens_key(id)))
 
-    def void_runs(self, id: str, through: int) -> None:
+    def revoke_runs(self, id: str, through: int) -> None:
         """Revoke the tokens of a session's runs up to the number `through`."""
-        self._table.update({"void_through": through}, "id = ?", id)
-        self._db.news.revoked.add(runs_of(id))
+        self._table.update({"revoked_up_to_run": through}, "id = ?", id)
+        self._db.changes.revoked.add(run_tokens_key(id))
 
-    def void_through(self, id: str) -> int:
+    def revoked_up_to_run(self, id: str) -> int:
         """Return the number up to which the tokens of a session's runs are revoked."""
-        return self._db.value("SELECT void_through FROM sessions WHERE id = ?", (id,), default=0)
+        return self._db.value(
+            "SELECT revoked_up_to_run FROM sessions WHERE id = ?", (id,), default=0
+        )
 
     def get(self, id: str) -> Session | None:
         return self._table.first("id = ?", (id,))
@@ -67,7 +69,7 @@ class Sessions:
         found = self._table.where(f"id IN {each_of('?')}", (as_json(list(ids)),)) if ids else ()
         return {session.id: session for session in found}
 
-    def standing(self, id: str) -> Standing | None:
+    def snapshot(self, id: str) -> SessionSnapshot | None:
         """Return a snapshot of a session and its live run, read in one statement."""
         sessions, runs = self._table, self._runs
         rows = self._db.rows(
@@ -83,7 +85,9 @@ class Sessions:
         if not rows:
             return None
         session, run = sessions.load(rows[0]), rows[0][sessions.width :]
-        return Standing(session, runs.load(run) if run[0] else None, *map(bool, run[runs.width :]))
+        return SessionSnapshot(
+            session, runs.load(run) if run[0] else None, *map(bool, run[runs.width :])
+        )
 
     def named(self, name: str) -> Session | None:
         return self._table.first("name = ?", (name,))
@@ -127,7 +131,7 @@ class Sessions:
             (wanted, stem, local(wanted), local(stem)),
         )
 
-    def in_order_made(
+    def list_oldest_first(
         self, limit: int, after: int = 0, project: str | None = None, state: str = ""
     ) -> dict[int, Session]:
         """Return a page of sessions, oldest first, keyed by the position that `after` refers to."""
@@ -157,7 +161,7 @@ class Sessions:
     def descendant_ids(self, id: str) -> list[str]:
         return self._db.values(_DESCENDANTS, (id,))
 
-    def those_below(self, top: str, ids: Collection[str]) -> set[str]:
+    def filter_descendants(self, top: str, ids: Collection[str]) -> set[str]:
         """Return those of `ids` that are `top` or descend from it. Only ancestors are read."""
         ways_up = self._db.rows(
             f"""WITH RECURSIVE above (id, parent_id) AS (
@@ -204,9 +208,9 @@ class Sessions:
     def save(self, before: Session, after: Session) -> None:
         if after != before:
             self._table.save(before, after, "id = ?", before.id)
-            self._db.news.sessions.add(before.id)
+            self._db.changes.sessions.add(before.id)
         if (after.pid, after.machine) != (before.pid, before.machine):
-            self._db.news.machines.update((before.machine, after.machine))
+            self._db.changes.machines.update((before.machine, after.machine))
 
     def environments(self) -> list[Environment]:
         return self._table.distinct("environment", Environment)
@@ -215,8 +219,8 @@ class Sessions:
         """Delete a session. Its children pass to its parent."""
         self._table.update({"parent_id": session.parent_id}, "parent_id = ?", session.id)
         self._db.change("DELETE FROM sessions WHERE id = ?", (session.id,))
-        self._db.news.sessions.add(session.id)
-        self._db.news.deleted.add(session.id)
+        self._db.changes.sessions.add(session.id)
+        self._db.changes.deleted.add(session.id)
 
 
 class Runs:
@@ -267,8 +271,8 @@ class Runs:
         self._announce(run)
 
     def _announce(self, run: Run) -> None:
-        self._db.news.sessions.add(run.session_id)
-        self._db.news.machines.add(run.machine)
+        self._db.changes.sessions.add(run.session_id)
+        self._db.changes.machines.add(run.machine)
 
 
 class Watches:

@@ -55,12 +55,12 @@ class Slot:
     task_id: str = ""
     worker_id: str = ""
     job_id: str = ""  # the job that is under way for it
-    place: int = 0  # its order in the line for landing, while it is in that line
+    landing_order: int = 0  # its order in the line for landing, while it is in that line
     conflicts: int = 0  # how often its worker has been given a conflict to resolve
     candidate: Candidate = Candidate()
     errors: int = 0  # how often in a row its job has failed
-    trouble: str = ""  # why it cannot go on, for a person
-    trouble_since: str = ""
+    problem: str = ""  # why it cannot go on, for a person
+    problem_since: str = ""
     briefing: str = ""  # what follows the Page in its worker's prompt
 
     @property
@@ -88,12 +88,12 @@ class Slots:
     def with_job(self, job_id: str) -> Slot | None:
         return self._table.first("job_id = ? AND job_id != ''", (job_id,))
 
-    def in_trouble(self) -> list[Slot]:
+    def with_problems(self) -> list[Slot]:
         """Return the slots that cannot go on without a person."""
-        return self._table.where("trouble != '' ORDER BY queue, number")
+        return self._table.where("problem != '' ORDER BY queue, number")
 
     def save(self, before: Slot, after: Slot) -> None:
         self._table.save(before, after, "queue = ? AND number = ?", before.queue, before.number)
-        self._db.news.queues.add(before.queue)
+        self._db.changes.queues.add(before.queue)
         if after.stage == "working" != before.stage:
-            self._db.news.sessions.add(after.worker_id)  # the worker may run now
+            self._db.changes.sessions.add(after.worker_id)  # the worker may run now

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from .alerts import Alerts
 from .approvals import Approvals
 from .backlogs import Backlogs
-from .database import Database, News, time_of
+from .database import ChangeSet, Database, time_of
 from .hosts import Hosts
 from .jail import Jail
 from .jobs import Jobs
@@ -47,7 +47,7 @@ class Store:
         self.messages = Messages(database, self.streams)
         self.backlogs = Backlogs(database)
         self.retention = Retention(database)
-        self.leftovers = PruneCandidates(database)
+        self.prune_candidates = PruneCandidates(database)
         self.search = Search(database)
         self.keys = Keys(database)
         self.secrets = StoredSecrets(database)
@@ -62,7 +62,7 @@ class Store:
         self.projects = Projects(database)
         self.tokens = NamedTokens(database)
         self.gauges = Gauges(database)
-        self.troubles = NeedQueries(database)
+        self.needs = NeedQueries(database)
         self.activity = Activity(database)
         self.alerts = Alerts(database)
         self.watches = Watches(database)
@@ -94,9 +94,9 @@ class Store:
     def close(self) -> None:
         self._database.close()
 
-    def hang_up(self) -> None:
+    def abort_calls(self) -> None:
         """Fail any call that waits for the network, now or later. Any thread may call this."""
-        self._database.hang_up()
+        self._database.abort_calls()
 
     @property
     def is_remote(self) -> bool:
@@ -118,8 +118,8 @@ class Store:
         return self._database.stamp
 
     @property
-    def news(self) -> News:
-        return self._database.news
+    def changes(self) -> ChangeSet:
+        return self._database.changes
 
     def last_serial(self) -> int:
         """Return the serial of the newest write. Everything written later has a higher one."""
@@ -144,13 +144,13 @@ class Store:
         """Take the write lock. SQLite does not wait for it, but fails with `storage-busy`."""
         self._database.begin()
         self._database.now, self._database.drift = now, drift
-        self._database.news = News()
+        self._database.changes = ChangeSet()
 
     def commit(self) -> None:
         """Return once the transaction is synced. This may be called from another thread."""
         started = time.perf_counter()
         self._database.commit()
-        self.news.commit_seconds = time.perf_counter() - started
+        self.changes.commit_seconds = time.perf_counter() - started
 
     def checkpoint(self) -> None:
         """Copy the write-ahead log into the file, and let both shrink. Any thread may call this."""

@@ -95,7 +95,7 @@ class Streams:
         else:
             each = [(name, *one) for name, one in growth.items()]
             rows = self._db.rows(_EXTEND_EACH, (stamp, as_json(each)))
-        self._db.news.streams.update(growth)
+        self._db.changes.streams.update(growth)
         return {name: Stream(*counters) for name, *counters in rows}
 
     def unlist(self, name: str) -> None:
@@ -105,7 +105,7 @@ class Streams:
                WHERE name = ?""",
             (name,),
         )
-        self._db.news.recounted.add(name)
+        self._db.changes.recounted.add(name)
 
     def summary(self, name: str, reader: str) -> StreamSummary:
         return self.summaries_of([name], reader)[name]

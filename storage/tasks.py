@@ -169,12 +169,12 @@ class Tasks:
         )  # fmt: skip
         pairs = [(id, after_id) for id in ids for after_id in listed.after]
         self._db.change_many("INSERT INTO dependencies VALUES (?, ?, false)", pairs)
-        self._db.news.queues.add(listed.queue)
+        self._db.changes.queues.add(listed.queue)
         return sorted(ids)
 
     def end_delay(self, first_id: str, last_id: str) -> None:
         sql = "UPDATE tasks SET is_delayed = false WHERE id BETWEEN ? AND ? RETURNING queue"
-        self._db.news.queues.update(self._db.values(sql, (first_id, last_id)))
+        self._db.changes.queues.update(self._db.values(sql, (first_id, last_id)))
 
     def get(self, id: str) -> Task | None:
         return self._table.first("id = ?", (id,))
@@ -248,7 +248,7 @@ class Tasks:
         )
 
     def first_of_each_untold_asker(self, queue: str, cause: str, limit: int) -> list[str]:
-        """The id of one waiting task for each asker who has no obstacle with this cause."""
+        """The id of one waiting task for each asker who has no blocker with this cause."""
         return self._db.values(
             """WITH RECURSIVE askers (asker) AS (
                    SELECT ?4 UNION SELECT (SELECT min(asker_id) FROM tasks
@@ -258,8 +258,8 @@ class Tasks:
                        AND queue = ?1 AND settled_at = '' AND state = 'waiting'
                        ORDER BY id LIMIT 1)
                    FROM askers WHERE asker NOT IN (
-                       SELECT asker_id FROM obstacles CROSS JOIN tasks ON id = request_id
-                       WHERE obstacles.cause = ?2 AND obstacles.cause != ''))
+                       SELECT asker_id FROM blockers CROSS JOIN tasks ON id = request_id
+                       WHERE blockers.cause = ?2 AND blockers.cause != ''))
                SELECT first FROM firsts WHERE first IS NOT NULL LIMIT ?3""",
             (queue, cause, limit, ""),
         )
@@ -294,7 +294,7 @@ class Tasks:
         if (old := before.state) != (new := after.state):
             landed = ", landed = landed + 1" if after.commit_id else ""
             self._count(before.queue, f"{old} = {old} - 1, {new} = {new} + 1{landed}")
-        self._db.news.queues.add(before.queue)
+        self._db.changes.queues.add(before.queue)
 
     def drop(self, held: Sequence[Request], reason: str, detail: str) -> None:
         """Takes tasks from their holders, who can then answer no more. Their queues do the rest."""
@@ -305,13 +305,13 @@ class Tasks:
     def withdraw_request(self, request: Request) -> None:
         """Removes the request to a task's holder. For its asker, the task is still pending."""
         self._db.change("DELETE FROM requests WHERE id = ?", (request.id,))
-        self.clear_obstacles(request.id)
-        self._db.news.queues.add(request.queue)
-        self._db.news.sessions.update((request.asker_id, request.target_id))
+        self.clear_blockers(request.id)
+        self._db.changes.queues.add(request.queue)
+        self._db.changes.sessions.update((request.asker_id, request.target_id))
 
-    def clear_obstacles(self, id: str) -> None:
+    def clear_blockers(self, id: str) -> None:
         self._db.change(
-            "DELETE FROM obstacles WHERE request_id = ?1 OR (cause = ?1 AND cause != '')", (id,)
+            "DELETE FROM blockers WHERE request_id = ?1 OR (cause = ?1 AND cause != '')", (id,)
         )
 
     def remove(self, tasks: Sequence[Task]) -> None:
@@ -353,4 +353,4 @@ class Tasks:
     def _count(self, queue: str, assignments: str) -> None:
         sql = f"UPDATE queues SET {assignments}, changed_at = ? WHERE name = ?"
         self._db.change(sql, (self._db.now, queue))
-        self._db.news.queues.add(queue)
+        self._db.changes.queues.add(queue)

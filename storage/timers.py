@@ -4,7 +4,7 @@ from .database import Database
 from .records import Timer, TimerKind
 from .table import Table
 
-IN_PLACE_OF_THE_LAST = (
+REPLACE_ON_CONFLICT = (
     "ON CONFLICT (kind, key) DO UPDATE SET due = excluded.due, detail = excluded.detail"
 )
 
@@ -17,10 +17,10 @@ class Timers:
     def set(self, kind: TimerKind, key: str, seconds: float = 0, detail: str = "") -> None:
         """Make a timer due in `seconds`, replacing any of this kind and key."""
         self._db.change(
-            f"INSERT INTO timers VALUES (?, ?, ?, ?) {IN_PLACE_OF_THE_LAST}",
+            f"INSERT INTO timers VALUES (?, ?, ?, ?) {REPLACE_ON_CONFLICT}",
             (kind, key, self._db.now + seconds, detail),
         )
-        self._db.news.timers = True
+        self._db.changes.timers = True
 
     def cancel(self, kind: TimerKind, key: str) -> None:
         self._db.change("DELETE FROM timers WHERE kind = ? AND key = ?", (kind, key))
@@ -30,7 +30,7 @@ class Timers:
 
     def make_due(self, kind: TimerKind) -> None:
         self._db.change("UPDATE timers SET due = ? WHERE kind = ?", (self._db.now, kind))
-        self._db.news.timers = True
+        self._db.changes.timers = True
 
     def earliest(self, limit: int) -> list[Timer]:
         return self._table.where("true ORDER BY due, kind, key LIMIT ?", (limit,))

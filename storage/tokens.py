@@ -50,4 +50,4 @@ class NamedTokens:
 
     def remove(self, token: NamedToken) -> None:
         self._db.change("DELETE FROM tokens WHERE name = ?", (token.name,))
-        self._db.news.revoked.add(token.digest)
+        self._db.changes.revoked.add(token.digest)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from .database import Database, as_json, each_of
-from .records import Obstacle, Session
+from .records import Session, StoredBlocker
 from .table import Table
 from .tasks import Task
 
@@ -11,7 +11,7 @@ from .tasks import Task
 _MAY_NEED_A_PERSON = """id IN (SELECT id FROM sessions WHERE state = 'needs-input'
     UNION SELECT id FROM sessions WHERE silent_since > 0
     UNION SELECT id FROM sessions INDEXED BY sessions_failing
-    WHERE state != 'ended' AND ignored_hints + troubles + provider_failures > 0)"""
+    WHERE state != 'ended' AND ignored_hints + infrastructure_failures + provider_failures > 0)"""
 
 
 class NeedQueries:
@@ -19,13 +19,13 @@ class NeedQueries:
         self._db = database
         self._sessions = Table(database, "sessions", Session)
         self._tasks = Table(database, "tasks", Task)
-        self._obstacles = Table(database, "obstacles", Obstacle)
+        self._blockers = Table(database, "blockers", StoredBlocker)
 
-    def live_sessions(self) -> list[Session]:
+    def struggling_sessions(self) -> list[Session]:
         """Return the sessions that need input or have stalled, or whose latest wake failed."""
         return self._sessions.where(f"{_MAY_NEED_A_PERSON} ORDER BY id")
 
-    def working_with_no_sign_since(self, ids: Collection[str], moment: float) -> list[str]:
+    def working_but_inactive_since(self, ids: Collection[str], moment: float) -> list[str]:
         """Return those of the sessions that work, with no stored activity since then."""
         return self._db.values(
             """SELECT sessions.id FROM json_each(?) CROSS JOIN sessions ON sessions.id = value
@@ -58,8 +58,8 @@ class NeedQueries:
         )
         return [(self._tasks.load(row), row[-1]) for row in rows]
 
-    def obstacles(self, reasons: Collection[str]) -> list[Obstacle]:
-        return self._obstacles.where(f"reason IN {each_of('?')}", (as_json(list(reasons)),))
+    def blockers(self, reasons: Collection[str]) -> list[StoredBlocker]:
+        return self._blockers.where(f"reason IN {each_of('?')}", (as_json(list(reasons)),))
 
     def dismissed(self) -> set[str]:
         return set(self._db.values("SELECT id FROM dismissals"))

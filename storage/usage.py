@@ -147,7 +147,7 @@ class UsageLog:
         [sums] = self._db.rows(f"SELECT {_SUMS} FROM run_usage WHERE {_SINCE}", (time, project))
         return Spending(*sums)
 
-    def in_steps(self, time: float, step: float, project: str | None) -> dict[int, Spending]:
+    def by_interval(self, time: float, step: float, project: str | None) -> dict[int, Spending]:
         """Sum the runs by interval. The key is the number of whole steps after `time`."""
         rows = self._db.rows(
             f"""SELECT floor((ended_at - ?1) / ?3), {_SUMS} FROM run_usage
@@ -237,7 +237,7 @@ class Meters:
             or ""
         )
 
-    def sessions_held_by(self, id: str, limit: int) -> list[str]:
+    def sessions_stopped_by(self, id: str, limit: int) -> list[str]:
         """Return the ids of sessions whose runs this meter keeps from starting."""
         sql = "SELECT id FROM sessions WHERE over_budget = ? AND over_budget != '' LIMIT ?"
         return self._db.values(sql, (id, limit))

@@ -19,30 +19,30 @@ from ...storage.addresses import (
 )
 from ...storage.errors import MootError
 from ...storage.hosts import Host
-from ...storage.keys import Slot
+from ...storage.keys import CallerKey
 from ...storage.naming import DEFAULT, in_text, project_of, stored
 from ...storage.records import Sender, Session
-from ...storage.sessions import runs_of
+from ...storage.sessions import run_tokens_key
 from ...storage.store import Store
 from ..base.codec import encoder_for
 from ..base.names import check_topic
 from ..kernel.actor import logger
 from ..mail.claims import IsGone
-from ..sessions.parties import party
+from ..sessions.parties import find_session_or_operator
 from ..streams.feed import Feed
-from ..supervisor.deletions import Watch
-from ..wakes.session_actor import SessionActor
+from ..supervisor.deletions import DeletionWatch
+from ..wakes.session_actor import WakeActor
 from .grants import Grant, Role
-from .parts import Parts
+from .parts import Services
 from .scope import (
     OnlyProject,
     beyond_the_project,
     find_project,
-    is_in_reach,
+    is_accessible,
     project_at,
     stored_topic,
 )
-from .targets import find_party, find_room, find_session
+from .targets import find_recipient, find_room, find_session
 from .tokens import BROWSER_PREFIX, claimed_run, digest_of, matches
 
 T = TypeVar("T")
@@ -67,9 +67,9 @@ class Caller:
     """
 
     def __init__(
-        self, parts: Parts, sender: Sender, grant: Grant | None = None, project: str = ""
+        self, services: Services, sender: Sender, grant: Grant | None = None, project: str = ""
     ) -> None:
-        self.parts = parts
+        self.services = services
         self.sender = sender
         self.grant = grant = grant or Grant()
         self.id = sender.id
@@ -79,7 +79,7 @@ class Caller:
         self.project = project if self.is_operator else project_of(sender.name)
         if grant.project is not None:
             self.project = OnlyProject(grant.project)
-        self.machine = parts.machine  # the one that it calls from
+        self.machine = services.machine  # the one that it calls from
         self.encode = encoder_for(self.project)
         self.feeds: dict[str, Feed] = {}
         self.feed_numbers = count(1)
@@ -89,25 +89,25 @@ class Caller:
         self._undo: Callable[[], None] | None = None
 
     @classmethod
-    async def with_token(cls, parts: Parts, token: str, pid: int) -> Caller:
+    async def with_token(cls, services: Services, token: str, pid: int) -> Caller:
         if token.startswith(BROWSER_PREFIX):
-            grant = parts.tokens.browsers.grant(token, parts.clock.wall())
-            return cls(parts, Sender(OPERATOR), grant)
-        if token.startswith(NAMED_PREFIX) and (grant := await _named_grant(parts, token)):
-            return cls(parts, Sender(OPERATOR, pid=pid), grant)
-        holder, run = parts.tokens.claimed_holder(token), claimed_run(token)
-        revocation = parts.tokens.revocations.of(runs_of(holder) if run else holder)
+            grant = services.tokens.browsers.grant(token, services.clock.wall())
+            return cls(services, Sender(OPERATOR), grant)
+        if token.startswith(NAMED_PREFIX) and (grant := await _named_grant(services, token)):
+            return cls(services, Sender(OPERATOR, pid=pid), grant)
+        holder, run = services.tokens.claimed_holder(token), claimed_run(token)
+        revocation = services.tokens.revocations.of(run_tokens_key(holder) if run else holder)
         if holder == OPERATOR:
-            return cls(parts, Sender(OPERATOR, pid=pid), Grant(revocation=revocation))
-        session = holder and await parts.storage.read(lambda store: store.sessions.get(holder))
-        if session and matches(token, parts.tokens.of_session(session)):
+            return cls(services, Sender(OPERATOR, pid=pid), Grant(revocation=revocation))
+        session = holder and await services.storage.read(lambda store: store.sessions.get(holder))
+        if session and matches(token, services.tokens.of_session(session)):
             grant = Grant("session", revocation=revocation)
-            return cls(parts, Sender(session.id, session.name), grant)
-        if session and matches(token, parts.tokens.of_run(session, run)):
-            if run <= session.void_through:
+            return cls(services, Sender(session.id, session.name), grant)
+        if session and matches(token, services.tokens.of_run(session, run)):
+            if run <= session.revoked_up_to_run:
                 raise _given_up()
             grant = Grant("session", revocation=revocation, run=run)
-            return cls(parts, Sender(session.id, session.name), grant)
+            return cls(services, Sender(session.id, session.name), grant)
         raise MootError(
             "unauthorized",
             "The token is missing, wrong or revoked, or its session was deleted. Check MOOT_TOKEN.",
@@ -116,12 +116,14 @@ class Caller:
     async def acting_as(self, target: str) -> Caller:
         if self.role not in ("operator", "session"):
             raise forbidden("Only the operator may act as a session.")
-        other = await self.parts.storage.read(lambda store: find_party(store, self.project, target))
+        other = await self.services.storage.read(
+            lambda store: find_recipient(store, self.project, target)
+        )
         if other.id == self.id:
-            return Caller(self.parts, self.sender, self.grant, self.project)
+            return Caller(self.services, self.sender, self.grant, self.project)
         if not self.is_operator:
             raise forbidden("Only the operator may act as a session.")
-        return Caller(self.parts, Sender(other.id, other.name), self.grant)
+        return Caller(self.services, Sender(other.id, other.name), self.grant)
 
     async def in_project(self, name: str, folder: str = "", repository: str = "") -> Caller:
         """The caller in the project of that name, or without one, in that of the folder."""
@@ -135,7 +137,9 @@ class Caller:
             raise forbidden(f"This token is only for the project {own}.")
         if not (self.is_operator and (name or folder)) or self.grant.project is not None:
             return self
-        return Caller(self.parts, self.sender, self.grant, await self.parts.storage.read(find))
+        return Caller(
+            self.services, self.sender, self.grant, await self.services.storage.read(find)
+        )
 
     def listed_project(self, all_projects: bool) -> str | None:
         """What a listing is narrowed to, or None for every project."""
@@ -147,7 +151,7 @@ class Caller:
         """
         line = readable(f"{self._described()} {deed}.")
         if store:
-            store.news.deeds.append(line)
+            store.changes.audit_entries.append(line)
         else:
             logger.info("%s", line)
 
@@ -156,15 +160,13 @@ class Caller:
             return f"The session {self.sender.name} ({self.id})"
         if self.grant.name:
             return f"The token {self.grant.name}"
-        return (
-            f"The operator ({'a browser' if self.grant.is_a_browsers else self.sender.public_id})"
-        )
+        return f"The operator ({'a browser' if self.grant.is_browser else self.sender.public_id})"
 
     def fenced(self, step: Callable[[Store], T]) -> Callable[[Store], T]:
         """The step, refused in its own transaction if the caller is a run that was given up."""
 
         def unless_void(store: Store) -> T:
-            if self.grant.run <= store.sessions.void_through(self.id):
+            if self.grant.run <= store.sessions.revoked_up_to_run(self.id):
                 raise _given_up()
             return step(store)
 
@@ -172,9 +174,9 @@ class Caller:
 
     async def write(self, step: Callable[[Store], T]) -> T:
         """For a write that takes no key."""
-        return await self.parts.storage.write(self.fenced(step))
+        return await self.services.storage.write(self.fenced(step))
 
-    def slot_of(self, key: str) -> Slot:
+    def slot_of(self, key: str) -> CallerKey:
         """Where the result of this caller's write with that key is kept."""
         if not self.is_operator:
             return self.id, key
@@ -187,12 +189,12 @@ class Caller:
         """The same caller, which can `leave` by itself and so free only what that call claimed."""
         return copy(self)
 
-    def as_a_reader(self) -> IsGone:
+    def as_reader(self) -> IsGone:
         """For a claim on mail, which ends when this caller leaves."""
         self._connection._may_hold_claims = True
         return self.is_gone
 
-    def undo_if_it_leaves(self, undo: Callable[[], None]) -> None:
+    def undo_on_disconnect(self, undo: Callable[[], None]) -> None:
         """Has `undo` called if this caller gives its call up, even with the answer on its way."""
         if self.is_gone():
             undo()
@@ -206,25 +208,25 @@ class Caller:
     def is_gone(self) -> bool:
         return self._gone or self._connection._gone
 
-    def leave(self) -> None:
+    def disconnect(self) -> None:
         """Frees the mail that this caller was shown and did not ack, and undoes its take."""
         self._gone = True
         undo, self._undo = self._undo, None
         if undo:
             undo()
         if self._connection._may_hold_claims:
-            self.nudge_its_actor()
+            self.notify_own_actor()
 
-    def nudge_its_actor(self) -> None:
-        self.parts.actors.nudge(SessionActor, self.id)
+    def notify_own_actor(self) -> None:
+        self.services.actors.notify(WakeActor, self.id)
 
-    def itself(self, store: Store) -> Session:
-        if found := party(store, self.id):
+    def own_session(self, store: Store) -> Session:
+        if found := find_session_or_operator(store, self.id):
             return found
         raise self.was_deleted()
 
     def check_may_start_work(self, store: Store) -> None:
-        if not self.is_operator and self.itself(store).reason == "killed":
+        if not self.is_operator and self.own_session(store).reason == "killed":
             raise forbidden(
                 f"{self.sender.name} was killed, so it can start nothing. "
                 "An ancestor or the operator may resume it."
@@ -241,49 +243,49 @@ class Caller:
     def was_deleted(self) -> MootError:
         return MootError("unauthorized", f"The session {self.sender.name} has been deleted.")
 
-    def watch_for_deletion(self) -> Watch:
+    def watch_for_deletion(self) -> DeletionWatch:
         """For a wait, which ends if the caller is deleted. Add whoever else it depends on."""
-        watch = self.parts.deletions.watch()
+        watch = self.services.deletions.watch()
         watch.add(self.id, self.was_deleted())
         return watch
 
-    def reaches(self, store: Store, session_id: str) -> bool:
+    def can_access(self, store: Store, session_id: str) -> bool:
         is_itself = self.id == session_id and not self.is_operator
-        return is_itself or bool(self.reached_among(store, [session_id]))
+        return is_itself or bool(self.accessible_among(store, [session_id]))
 
-    def reached_among(self, store: Store, ids: Collection[str]) -> set[str]:
+    def accessible_among(self, store: Store, ids: Collection[str]) -> set[str]:
         if self.role == "host":
             host = self.own_host(store, self.machine)
             return {
                 id
                 for id, s in store.sessions.get_all(ids).items()
-                if s.host == host.name and is_in_reach(self.project, s.name)
+                if s.host == host.name and is_accessible(self.project, s.name)
             }
         if self.is_operator and self.grant.project is not None:
             return {
                 id for id, s in store.sessions.get_all(ids).items() if s.project == self.project
             }
-        return set(ids) if self.is_operator else store.sessions.those_below(self.id, ids)
+        return set(ids) if self.is_operator else store.sessions.filter_descendants(self.id, ids)
 
-    def reached_ids(self, store: Store) -> list[str] | None:
+    def accessible_ids(self, store: Store) -> list[str] | None:
         """The caller and its descendants, or None for the operator, who reaches everyone."""
         if self.is_operator:
             return None
         return [self.id, *store.sessions.descendant_ids(self.id)]
 
-    def has_in_its_project(self, store: Store, stream: str, sender_id: str = "") -> bool:
+    def is_in_project(self, store: Store, stream: str, sender_id: str = "") -> bool:
         """Always, unless its token is for one project. A direct message is in two."""
         if self.grant.project is None:
             return True
         if stream.startswith(INBOX):
-            return bool(self.reached_among(store, [stream.removeprefix(INBOX), sender_id]))
+            return bool(self.accessible_among(store, [stream.removeprefix(INBOX), sender_id]))
         is_the_daemons = stream.startswith(SYSTEM_TOPICS)
         return not is_the_daemons and project_of(stream.removeprefix(ROOM)) == self.project
 
-    def reach_party(self, store: Store, target: str) -> Session:
+    def access_session_or_operator(self, store: Store, target: str) -> Session:
         """The caller if `target` is empty, or else the target, if the caller has it in reach."""
-        found = find_party(store, self.project, target) if target else self.itself(store)
-        if not self.reaches(store, found.id):
+        found = find_recipient(store, self.project, target) if target else self.own_session(store)
+        if not self.can_access(store, found.id):
             if self.is_operator:
                 raise beyond_the_project("The operator's mail")
             raise forbidden(
@@ -292,8 +294,8 @@ class Caller:
             )
         return found
 
-    def reach(self, store: Store, target: str) -> Session:
-        return find_session(store, self.project, self.reach_party(store, target).id)
+    def access_session(self, store: Store, target: str) -> Session:
+        return find_session(store, self.project, self.access_session_or_operator(store, target).id)
 
     def stream(self, store: Store, topic: str) -> str:
         """The stream that `topic` names, if the caller may read it. `inbox:` is its own inbox."""
@@ -302,21 +304,21 @@ class Caller:
         if not topic.startswith(INBOX):
             check_topic(topic)
             return stored_topic(store, self.project, topic)
-        owner = find_party(store, self.project, topic.removeprefix(INBOX) or self.id)
-        if self.is_operator and not self.reaches(store, owner.id):
+        owner = find_recipient(store, self.project, topic.removeprefix(INBOX) or self.id)
+        if self.is_operator and not self.can_access(store, owner.id):
             raise beyond_the_project("The operator's mail")
         if not self.is_operator and owner.id != self.id:
             raise forbidden("A session reads and acks only its own inbox.")
         return inbox_of(owner.id)
 
 
-async def _named_grant(parts: Parts, token: str) -> Grant | None:
+async def _named_grant(services: Services, token: str) -> Grant | None:
     digest = digest_of(token)
-    revocation = parts.tokens.revocations.of(digest)
-    found = await parts.storage.read(lambda store: store.tokens.with_digest(digest))
+    revocation = services.tokens.revocations.of(digest)
+    found = await services.storage.read(lambda store: store.tokens.with_digest(digest))
     if found is None:
         return None
     project = {"": None, DEFAULT: ""}.get(found.project, found.project)
     grant = Grant(found.role, found.name, project, found.expires_at or math.inf, revocation)
-    grant.check(parts.clock)
+    grant.check(services.clock)
     return grant

@@ -50,7 +50,7 @@ class Grant:
     project: str | None = None
     expires_at: float = math.inf
     revocation: Revocation = Factory(Revocation)
-    is_a_browsers: bool = False
+    is_browser: bool = False
     run: int = 0  # the number of the run whose token it is
 
     def check(self, clock: Clock) -> None:

@@ -11,13 +11,13 @@ from ..kernel.registry import Registry
 from ..mail.claims import Claims
 from ..queues.job_actor import JobResults
 from ..queues.takes import Takes
-from ..sessions.conditions import Conditions
-from ..supervisor.deletions import Deletions
+from ..sessions.conditions import Context
+from ..supervisor.deletions import DeletionWatches
 from ..supervisor.last_contact import LastContact
-from ..supervisor.lulls import Lulls
-from ..supervisor.presence import Attendance
+from ..supervisor.lulls import NoMailFlags
+from ..supervisor.presence import OpenWaitTracker
 from ..writer.changes import ChangeLog
-from ..writer.counts import Counts
+from ..writer.counts import CommitCounts
 from ..writer.environments import Environments
 from ..writer.storage import Storage
 from .refusals import Refusals
@@ -34,7 +34,7 @@ class Standby:
 
 
 @frozen
-class Entrance:
+class GatewayAddress:
     """Where a gateway listens. `origins` are the addresses under which a browser may reach it,
     first the one for this machine. `take_up` is given the settings of a reload, and refuses
     those that a restart would fail on. `advertised` is the URL for other daemons. With a
@@ -53,18 +53,18 @@ class Gateway:
     """Says whether a gateway serves this runtime, and where."""
 
     def __init__(self) -> None:
-        self.entrance = Entrance()
+        self.entrance = GatewayAddress()
         self.refusals = Refusals()
 
-    def open(self, entrance: Entrance) -> None:
+    def open(self, entrance: GatewayAddress) -> None:
         self.entrance = entrance
 
     def close(self) -> None:
-        self.entrance = Entrance()
+        self.entrance = GatewayAddress()
 
 
 @frozen
-class Parts:
+class Services:
     """`stop_daemon` is None in an embedded runtime. `announce` publishes an event of its own."""
 
     home: Home
@@ -75,18 +75,18 @@ class Parts:
     storage: Storage
     environments: Environments
     actors: Registry
-    attendance: Attendance
+    waits: OpenWaitTracker
     contacts: LastContact  # of sessions, by id
     host_contacts: LastContact  # of hosts, by machine
     claims: Claims
     takes: Takes
     job_results: JobResults
-    deletions: Deletions
-    lulls: Lulls
+    deletions: DeletionWatches
+    no_mail_flags: NoMailFlags
     changes: ChangeLog
-    counts: Counts
+    counts: CommitCounts
     gateway: Gateway
-    conditions: Callable[[], Conditions]
+    context: Callable[[], Context]
     new_id: Callable[[], str]
     announce: Callable[[str, dict[str, object]], None]
     stop_daemon: Callable[[], None] | None

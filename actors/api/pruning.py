@@ -17,11 +17,11 @@ from ...storage.naming import Name, StreamName
 from ...storage.positions import ENDLESS
 from ...storage.store import Store
 from ..base.logs import SessionLog, log_folders, remove_log_folders
-from ..queues.queue_actor import until_it_is_gone
+from ..queues.queue_actor import wait_until_deleted
 from ..sessions import states
 from ..writer.pruner import shrink_database, write_and_pause, write_in_batches
 from ..writer.storage import Storage
-from .parts import Parts
+from .parts import Services
 
 _NAMES_PER_STEP = 20
 _ANSWERS_PER_STEP = 50
@@ -47,7 +47,7 @@ class Pruned:
 
 
 def survey(store: Store, older_than: float) -> Pruned:
-    leftovers, cutoff = store.leftovers, store.leftovers.cutoff(older_than)
+    leftovers, cutoff = store.prune_candidates, store.prune_candidates.cutoff(older_than)
     ids, rooms = leftovers.sessions(cutoff), leftovers.rooms(cutoff)
     queues, streams = leftovers.queues(cutoff), leftovers.streams(cutoff)
     sessions = store.sessions.get_all(ids)
@@ -64,24 +64,24 @@ def survey(store: Store, older_than: float) -> Pruned:
     )
 
 
-async def prune(parts: Parts, older_than: float) -> Pruned:
-    storage = parts.storage
-    cutoff = await storage.read(lambda store: store.leftovers.cutoff(older_than))
+async def prune(services: Services, older_than: float) -> Pruned:
+    storage = services.storage
+    cutoff = await storage.read(lambda store: store.prune_candidates.cutoff(older_than))
     size = await storage.read(lambda store: store.retention.size())
 
     # Each kind of thing that owns messages or files has a line here, and one in `survey`.
     sessions = await _remove_all(
-        storage, partial(_old_sessions, cutoff), partial(_remove_session, parts)
+        storage, partial(_old_sessions, cutoff), partial(_remove_session, services)
     )
     rooms = await _remove_all(storage, partial(_old_rooms, cutoff), _remove_room)
     queues = await _remove_all(storage, partial(_old_queues, cutoff), _delete_queue)
     for name in queues:
-        await until_it_is_gone(parts.actors, name)
+        await wait_until_deleted(services.actors, name)
 
-    await parts.job_results.wait_for_removals()
-    await parts.environments.sweep()
-    await _remove_ownerless_logs(parts)
-    unused = await storage.read_slowly(lambda store: store.leftovers.streams(cutoff))
+    await services.job_results.wait_for_removals()
+    await services.environments.sweep()
+    await _remove_ownerless_logs(services)
+    unused = await storage.read_in_thread(lambda store: store.prune_candidates.streams(cutoff))
     streams, messages = await empty_streams(storage, cutoff, unused)
     for topic in _OWN_TOPICS:
         messages += await _trim(storage, topic, cutoff)
@@ -115,7 +115,7 @@ def _empty_some(
 ) -> tuple[list[str], list[str], int]:
     """Returns the streams that are empty now, the others, and how many messages went."""
     store.search.merge_some(_INDEX_PAGES_PER_STEP)
-    unused, count = store.leftovers.streams(cutoff, names), 0
+    unused, count = store.prune_candidates.streams(cutoff, names), 0
     for index, name in enumerate(unused):
         dropped = store.retention.drop_some(name, ENDLESS, _MESSAGES_PER_STEP - count)
         count += dropped.messages
@@ -126,7 +126,9 @@ def _empty_some(
 
 
 async def _trim(storage: Storage, topic: str, cutoff: Cutoff) -> int:
-    through = await storage.read_slowly(lambda store: store.leftovers.last_old_seq(topic, cutoff))
+    through = await storage.read_in_thread(
+        lambda store: store.prune_candidates.last_old_seq(topic, cutoff)
+    )
     total, has_left_some = 0, through > 0
     while has_left_some:
         count, has_left_some = await write_and_pause(
@@ -142,12 +144,14 @@ async def _remove_mail_about_tasks(storage: Storage, cutoff: Cutoff) -> int:
     def step(serials: Sequence[int], store: Store) -> int:
         return store.retention.drop_these(inbox_of(OPERATOR), serials, OPERATOR)
 
-    found = await storage.read_slowly(lambda store: store.leftovers.mail_about_tasks(cutoff))
+    found = await storage.read_in_thread(
+        lambda store: store.prune_candidates.mail_about_tasks(cutoff)
+    )
     return sum(await write_in_batches(storage, step, found, _ANSWERS_PER_STEP))
 
 
 async def _remove_usage(storage: Storage, cutoff: Cutoff) -> None:
-    found = await storage.read_slowly(lambda store: store.leftovers.usage(cutoff))
+    found = await storage.read_in_thread(lambda store: store.prune_candidates.usage(cutoff))
     await write_in_batches(
         storage, lambda rows, store: store.usage.remove_rows(rows), found, _MESSAGES_PER_STEP
     )
@@ -163,24 +167,24 @@ async def _remove_all(
     def step(batch: Sequence[str], store: Store) -> list[str]:
         return [remove(store, key) for key in find(store, batch)]
 
-    found = await storage.read_slowly(lambda store: find(store, None))
+    found = await storage.read_in_thread(lambda store: find(store, None))
     batches = await write_in_batches(storage, step, found, _NAMES_PER_STEP)
     return tuple(name for names in batches for name in names)
 
 
 def _old_sessions(cutoff: Cutoff, store: Store, among: Collection[str] | None) -> list[str]:
-    return store.leftovers.sessions(cutoff, among)
+    return store.prune_candidates.sessions(cutoff, among)
 
 
-def _remove_session(parts: Parts, store: Store, id: str) -> str:
+def _remove_session(services: Services, store: Store, id: str) -> str:
     session = store.sessions.get(id)
     assert session
-    states.remove(store, parts.config, session, with_mail=False)
+    states.remove(store, services.config, session, with_mail=False)
     return session.name
 
 
 def _old_rooms(cutoff: Cutoff, store: Store, among: Collection[str] | None) -> list[str]:
-    return store.leftovers.rooms(cutoff, among)
+    return store.prune_candidates.rooms(cutoff, among)
 
 
 def _remove_room(store: Store, name: str) -> str:
@@ -189,7 +193,7 @@ def _remove_room(store: Store, name: str) -> str:
 
 
 def _old_queues(cutoff: Cutoff, store: Store, among: Collection[str] | None) -> list[str]:
-    return store.leftovers.queues(cutoff, among)
+    return store.prune_candidates.queues(cutoff, among)
 
 
 def _delete_queue(store: Store, name: str) -> str:
@@ -197,11 +201,11 @@ def _delete_queue(store: Store, name: str) -> str:
     return name
 
 
-async def _remove_ownerless_logs(parts: Parts) -> None:
+async def _remove_ownerless_logs(services: Services) -> None:
     """The folders are listed first, so that none can belong to a session that is made meanwhile."""
-    home, folders = parts.home, log_folders(parts.home)
+    home, folders = services.home, log_folders(services.home)
     if folders:
-        folders -= await parts.storage.read_slowly(
+        folders -= await services.storage.read_in_thread(
             lambda store: {SessionLog(home, id).folder for id in store.sessions.ids()}
         )
     if folders:

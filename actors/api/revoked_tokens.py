@@ -23,7 +23,7 @@ def note_rotated(home: Home, session: Session) -> None:
     _append(home, [session.id, session.created_at, session.token_generation])
 
 
-def end_again(home: Home, restored: Store) -> None:
+def reapply_revocations(home: Home, restored: Store) -> None:
     """Ends each recorded token in a restored database."""
     for line in read_if_there(home.file(_FILE)).splitlines():
         match orjson.loads(line):

@@ -16,7 +16,7 @@ class OnlyProject(str):
     """The project of a caller that reaches no other. From it, no name or id leads across."""
 
 
-def is_in_reach(project: str, stored_name: str) -> bool:
+def is_accessible(project: str, stored_name: str) -> bool:
     return not isinstance(project, OnlyProject) or project_of(stored_name) == project
 
 
@@ -29,7 +29,7 @@ def stored_name(store: Store, project: str, text: str, exists: Callable[[str], o
     other, rest = split(store, text)
     own = stored(project, text)
     name = own if other is None or not rest or exists(own) else stored(other, rest)
-    if not is_in_reach(project, name):
+    if not is_accessible(project, name):
         raise beyond_the_project(repr(text[:200]))
     return name
 

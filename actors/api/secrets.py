@@ -69,7 +69,7 @@ class SharedSecrets(Secrets):
                     await self._store(_FILES[name], secret := new_secret(), reply)
                     self._values[name] = secret
                 on_renewed()
-                hand_out_the_operators(self._home, self["operator"])
+                write_operator_token(self._home, self["operator"])
                 reply.give(None)
             except MootError as error:
                 reply.give(error)
@@ -101,7 +101,7 @@ class SharedSecrets(Secrets):
             await trio.sleep(_RETRY_SECONDS)
 
 
-def hand_out_the_operators(home: Home, token: str) -> None:
+def write_operator_token(home: Home, token: str) -> None:
     """Puts the store's token where this machine's commands look for it."""
     with writing_to(home):
         if read_if_there(home.operator_token) != token:

@@ -10,24 +10,24 @@ from ...storage.queues import Queue
 from ...storage.records import Request, Room, Session
 from ...storage.store import Store
 from ..sessions.parties import THE_OPERATOR
-from .scope import is_in_reach, stored_in_each_project, stored_name, stored_room
+from .scope import is_accessible, stored_in_each_project, stored_name, stored_room
 
 _CANDIDATES = 8
 _NAMES_COMPARED = 40  # of each kind, so that a mistyped name costs the same in any fleet
 _SHORTEST_PREFIX = 4  # or a name such as db would stand for whoever's id begins so
 
 
-def find_party(store: Store, project: str, target: str) -> Session:
+def find_recipient(store: Store, project: str, target: str) -> Session:
     """A session, or the operator: by exact id, exact name or unique id prefix."""
     if target == OPERATOR:
         return THE_OPERATOR
     name = stored_name(store, project, target, store.sessions.named)
     found = store.sessions.with_id_or_name(target, name)
-    if found and is_in_reach(project, found.name):
+    if found and is_accessible(project, found.name):
         return found
     is_prefix = len(target) >= _SHORTEST_PREFIX
     matches = store.sessions.with_id_prefix(target, _CANDIDATES) if is_prefix else []
-    matches = [match for match in matches if is_in_reach(project, match.name)]
+    matches = [match for match in matches if is_accessible(project, match.name)]
     if len(matches) == 1:
         return matches[0]
     if matches:
@@ -42,7 +42,7 @@ def find_party(store: Store, project: str, target: str) -> Session:
 def find_sender_id(store: Store, project: str, target: str) -> str:
     """Of a party, of `system` for automated messages, or of a deleted session that wrote lately."""
     try:
-        return SYSTEM if target == SYSTEM else find_party(store, project, target).id
+        return SYSTEM if target == SYSTEM else find_recipient(store, project, target).id
     except MootError:
         name = stored_name(store, project, target, store.sessions.named)
         if id := store.messages.recent_sender(target, name):
@@ -51,7 +51,7 @@ def find_sender_id(store: Store, project: str, target: str) -> str:
 
 
 def find_session(store: Store, project: str, target: str) -> Session:
-    session = find_party(store, project, target)
+    session = find_recipient(store, project, target)
     if session is THE_OPERATOR:
         raise MootError("invalid", "The operator is not a session. Name one.")
     return session
@@ -111,7 +111,9 @@ def advice_on(
 ) -> str:
     """What a caller may have meant by a stored name that does not exist."""
     namesakes = stored_in_each_project(store, local(wanted))
-    if elsewhere := [shown(n, project) for n in namesakes if is_in_reach(project, n) and exists(n)]:
+    if elsewhere := [
+        shown(n, project) for n in namesakes if is_accessible(project, n) and exists(n)
+    ]:
         return f"Another project has that name: {', '.join(elsewhere[:_CANDIDATES])}."
     names = [shown(name, project) for name in near if project_of(name) == project_of(wanted)]
     if close := get_close_matches(shown(wanted, project)[:200], names, _CANDIDATES):

@@ -35,7 +35,7 @@ class Tokens:
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self.revocations = Revocations()
-        self.browsers = Browsers(secrets, self.revocations)
+        self.browsers = BrowserTokens(secrets, self.revocations)
 
     def of_session(self, session: Holder) -> str:
         # The time is signed too: a deleted session's token must not fit a new one with its id.
@@ -66,10 +66,10 @@ class Tokens:
             return ""
         return "" if claimed == OPERATOR else claimed
 
-    async def renew_the_operators(self) -> str:
+    async def renew_operator_token(self) -> str:
         def shut_out() -> None:
             self.revocations.announce([OPERATOR])
-            self.browsers.shut_out()
+            self.browsers.revoke_all()
 
         await self._secrets.renew("operator", shut_out)
         return self._secrets["operator"]
@@ -78,7 +78,7 @@ class Tokens:
         return hmac.digest(self._secrets["signing"].encode(), content, "sha256")
 
 
-class Browsers:
+class BrowserTokens:
     """A link's secret is good for one exchange. The token that it buys outlives the daemon."""
 
     def __init__(self, secrets: Secrets, revocations: Revocations) -> None:
@@ -113,13 +113,13 @@ class Browsers:
             cast(BrowserRole, role),
             expires_at=int(deadline),
             revocation=revocation,
-            is_a_browsers=True,
+            is_browser=True,
         )
 
     async def revoke(self) -> None:
-        await self._secrets.renew("browser", self.shut_out)
+        await self._secrets.renew("browser", self.revoke_all)
 
-    def shut_out(self) -> None:
+    def revoke_all(self) -> None:
         self._links.clear()
         self._revocations.announce([_BROWSERS])
 

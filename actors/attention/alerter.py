@@ -18,7 +18,7 @@ from ..kernel.clock import Clock
 from ..kernel.mailbox import Mailbox
 from ..writer.storage import Storage
 from .alerts import alert_of
-from .causes import Survey
+from .causes import FinderContext
 from .needs import Need, NeedsYou
 from .targets import Target
 
@@ -61,7 +61,7 @@ class Alerter(Actor):
         if self._known_targets != set(targets):
             await self._storage.write(lambda store: store.alerts.keep_only(targets))
             self._known_targets = set(targets)
-        if self.mailbox.was_nudged or self._clock.now() >= self._send_at:
+        if self.mailbox.was_notified or self._clock.now() >= self._send_at:
             self._send_at = 0  # so that a look which fails is repeated
             await self._send_what_is_due(targets[self.key])
             self.pause_for(_SECONDS_BETWEEN_LOOKS)
@@ -69,7 +69,7 @@ class Alerter(Actor):
             self.act_again_in(self._clock.seconds_to_sleep(self._send_at))
 
     async def _send_what_is_due(self, target: Target) -> None:
-        standing, sent = await self._storage.read_slowly(self._look)
+        standing, sent = await self._storage.read_in_thread(self._look)
         sent |= self._sent_but_unstored
         unsent = [need for need in standing if need.id not in sent]
         now, delay = self._clock.now(), seconds(self._settings.current.alerts.delay)
@@ -81,7 +81,7 @@ class Alerter(Actor):
 
     def _look(self, store: Store) -> tuple[list[Need], set[str]]:
         viewer = store.projects.viewer_for_the_operator()  # a command may be typed in any folder
-        found = NeedsYou.find(Survey(store, self._settings.current, viewer)).entries()
+        found = NeedsYou.find(FinderContext(store, self._settings.current, viewer)).entries()
         needs = [evolve(need, cause=readable(need.cause, viewer)) for need in found]
         return needs, store.alerts.sent_to(self.key)
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from attrs import evolve, frozen
 
 from ...storage.addresses import readable
-from ..base.text import one_line, revealed
+from ..base.text import one_line, reveal_invisible
 from .needs import Need
 
 _OF_A_KIND = 3
@@ -71,4 +71,4 @@ def _paragraph(need: Need) -> str:
     """Each part keeps to its own line, so that an agent's text cannot pass for an entry."""
     about = readable(f"{need.session}: {need.cause}".removeprefix(": "))
     lines = [f"{about} ({need.kind})", need.text and f"| {need.text}", need.command, need.link]
-    return "\n".join(one_line(revealed(line), 400) for line in lines if line)
+    return "\n".join(one_line(reveal_invisible(line), 400) for line in lines if line)

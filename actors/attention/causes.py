@@ -18,15 +18,15 @@ from ...storage.records import Request, Session
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import scope_and_name
-from ..base.amounts import written
+from ..base.amounts import format_amount
 from ..base.backoff import IGNORED_HINT, PROVIDER_ERROR, is_persistent
 from ..base.config import Config
 from ..base.text import one_line, shell_word
 from ..mail.approvals import call_on_one_line
-from ..mail.backlog import first_reason
+from ..mail.backlog import oldest_waking_mail
 from ..queues.prospects import is_halted
 from ..sessions import events
-from ..sessions.states import record
+from ..sessions.states import apply_events
 from ..supervisor.liveness import ACCURATE, why_host_is_unavailable
 
 EXCERPT_CHARACTERS = 200
@@ -56,7 +56,7 @@ class Cause:
 
 
 @frozen
-class Survey:
+class FinderContext:
     """What a finder works with. `project` is the one in which the person will type a command."""
 
     store: Store
@@ -68,7 +68,7 @@ class Survey:
         return shell_word(shown(stored_name, self.project))
 
 
-def _approvals(survey: Survey) -> Iterator[Cause]:
+def _approvals(survey: FinderContext) -> Iterator[Cause]:
     """The command that approves is offered only beside the whole call."""
     pending = survey.store.approvals.pending()
     requests = survey.store.requests.get_all([approval.request_id for approval in pending])
@@ -87,7 +87,7 @@ def _approvals(survey: Survey) -> Iterator[Cause]:
         )
 
 
-def _questions(survey: Survey) -> Iterator[Cause]:
+def _questions(survey: FinderContext) -> Iterator[Cause]:
     approvals = survey.store.approvals.pending_askers()
     owed = survey.store.requests.pending_for(OPERATOR)
     # A task that the operator holds is in the hands of a script.
@@ -108,9 +108,9 @@ def _questions(survey: Survey) -> Iterator[Cause]:
         )
 
 
-def _live_sessions(survey: Survey) -> Iterator[Cause]:
+def _live_sessions(survey: FinderContext) -> Iterator[Cause]:
     with_approvals = set(survey.store.approvals.pending_askers().values())
-    for session in survey.store.troubles.live_sessions():
+    for session in survey.store.needs.struggling_sessions():
         name = survey.word(session.name)
         look = f"moot {'attach' if session.mode == 'interactive' else 'session show'} {name}"
         if session.id in with_approvals:
@@ -122,12 +122,12 @@ def _live_sessions(survey: Survey) -> Iterator[Cause]:
         elif session.ignored_hints >= len(IGNORED_HINT):
             # A program without hooks never changes its state, so the mail marks the occurrence.
             deaf = _cause_of(session, "needs-input", "does not react to its mail", look)
-            yield evolve(deaf, key=f"{deaf.key} {first_reason(survey.store, session)}")
+            yield evolve(deaf, key=f"{deaf.key} {oldest_waking_mail(survey.store, session)}")
         elif session.state == "working":
             pass  # this try may be the one that succeeds
-        elif is_persistent(session.troubles):
+        elif is_persistent(session.infrastructure_failures):
             # Each try moves `changed_at`, but adds one to both of these counts.
-            key = f"{session.id} {session.runs - session.troubles}"
+            key = f"{session.id} {session.runs - session.infrastructure_failures}"
             since = timestamp(session.changed_at)
             yield Cause("cannot-start", key, session.name, session.cause, since, "moot doctor")
         elif session.provider_failures > len(PROVIDER_ERROR):
@@ -135,11 +135,11 @@ def _live_sessions(survey: Survey) -> Iterator[Cause]:
             yield _cause_of(session, "provider-error", words, f"moot session resume {name}")
 
 
-def _absent_hosts(survey: Survey) -> Iterator[Cause]:
+def _absent_hosts(survey: FinderContext) -> Iterator[Cause]:
     """One for each host that work waits for, however many sessions and queues that is."""
     store, waiting = survey.store, defaultdict[tuple[str, str], list[Session | Queue]](list)
-    with_work = {session.id for session in store.troubles.unreachable_with_work()}
-    sessions = store.troubles.unreachable_on_hosts()
+    with_work = {session.id for session in store.needs.unreachable_with_work()}
+    sessions = store.needs.unreachable_on_hosts()
     unread = store.streams.unread_in_inboxes([s.id for s in sessions]) if sessions else {}
     for session in sessions:
         if session.id in with_work or unread[session.id]:
@@ -157,9 +157,9 @@ def _absent_hosts(survey: Survey) -> Iterator[Cause]:
         yield Cause("host-away", key, "", words, since, "moot hosts")
 
 
-def _unreachable_sessions(survey: Survey) -> Iterator[Cause]:
+def _unreachable_sessions(survey: FinderContext) -> Iterator[Cause]:
     store = survey.store
-    for session in store.troubles.unreachable_with_work():
+    for session in store.needs.unreachable_with_work():
         if not session.host:
             since = max(session.changed_at, session.lapsed_at + store.wall_time - store.now)
             yield Cause(
@@ -172,11 +172,11 @@ def _unreachable_sessions(survey: Survey) -> Iterator[Cause]:
             )
 
 
-def _spent_budgets(survey: Survey) -> Iterator[Cause]:
+def _spent_budgets(survey: FinderContext) -> Iterator[Cause]:
     for meter in survey.store.meters.spent():
         assert meter.budget
         scope, name = scope_and_name(meter.id)
-        limit = written(meter.budget.amount, meter.budget.unit)
+        limit = format_amount(meter.budget.amount, meter.budget.unit)
         yield Cause(
             "over-budget",
             f"{meter.id} {limit}{meter.occurrence}",
@@ -189,7 +189,7 @@ def _spent_budgets(survey: Survey) -> Iterator[Cause]:
         )
 
 
-def _stall(survey: Survey, session: Session) -> Cause:
+def _stall(survey: FinderContext, session: Session) -> Cause:
     command = {
         "headless": 'moot interrupt {} "Go on"',
         "interactive": "moot attach {}",
@@ -199,8 +199,8 @@ def _stall(survey: Survey, session: Session) -> Cause:
     return Cause("stalled", key, session.name, "works, but shows no sign of life", since, command)
 
 
-def _crashes(survey: Survey) -> Iterator[Cause]:
-    for session in survey.store.troubles.crashed_sessions():
+def _crashes(survey: FinderContext) -> Iterator[Cause]:
+    for session in survey.store.needs.crashed_sessions():
         command = f"moot session resume {survey.word(session.name)}"
         crash = _cause_of(session, "crashed", session.cause or "it has exited", command)
         yield evolve(crash, put_away=partial(_put_crash_away, survey.config, session))
@@ -209,11 +209,11 @@ def _crashes(survey: Survey) -> Iterator[Cause]:
 def _put_crash_away(config: Config, crashed: Session, store: Store) -> None:
     session = store.sessions.get(crashed.id)
     if session and session.changed_at == crashed.changed_at:
-        record(store, config, session, events.CrashDismissed())
+        apply_events(store, config, session, events.CrashDismissed())
 
 
-def _failed_tasks(survey: Survey) -> Iterator[Cause]:
-    for task, body in survey.store.troubles.failed_tasks(EXCERPT_CHARACTERS):
+def _failed_tasks(survey: FinderContext) -> Iterator[Cause]:
+    for task, body in survey.store.needs.failed_tasks(EXCERPT_CHARACTERS):
         # A holder's own words are `text`, which an alert has only with `include_text`.
         was_given_up = task.failed_by == "holder"
         yield Cause(
@@ -235,59 +235,59 @@ def _put_task_away(failed: Task, store: Store) -> None:
         store.tasks.save(failed, evolve(failed, is_dismissed=True))
 
 
-def _stuck_queues(survey: Survey) -> Iterator[Cause]:
+def _stuck_queues(survey: FinderContext) -> Iterator[Cause]:
     store = survey.store
-    obstacles = {o.request_id: o for o in store.troubles.obstacles(["unattended"])}
-    tasks = store.tasks.get_all(obstacles).values() if obstacles else ()
-    newest_first = sorted(tasks, key=lambda task: obstacles[task.id].message_id, reverse=True)
+    blockers = {o.request_id: o for o in store.needs.blockers(["unattended"])}
+    tasks = store.tasks.get_all(blockers).values() if blockers else ()
+    newest_first = sorted(tasks, key=lambda task: blockers[task.id].message_id, reverse=True)
     for name, task in {t.queue: t for t in newest_first if t.state == "waiting"}.items():
-        obstacle, queue = obstacles[task.id], store.queues.get(name)
+        blocker, queue = blockers[task.id], store.queues.get(name)
         if queue and not queue.under_way:
-            notice = store.messages.get(obstacle.message_id, clip=1)
+            notice = store.messages.get(blocker.message_id, clip=1)
             yield Cause(
                 "stuck-queue",
-                f"{name} {obstacle.message_id}",
+                f"{name} {blocker.message_id}",
                 "",
-                obstacle.detail,
+                blocker.detail,
                 (notice or task).created_at,
                 f"moot queue {'resume' if queue.is_paused else 'show'} {survey.word(name)}",
                 queue=name,
             )
 
 
-def _stuck_worktrees(survey: Survey) -> Iterator[Cause]:
+def _stuck_worktrees(survey: FinderContext) -> Iterator[Cause]:
     """Yields a cause for each coding queue that cannot land a change or prepare a worktree."""
-    halted = [slot for slot in survey.store.slots.in_trouble() if is_halted(slot)]
+    halted = [slot for slot in survey.store.slots.with_problems() if is_halted(slot)]
     for name, slot in {slot.queue: slot for slot in reversed(halted)}.items():
         yield Cause(
             "stuck-queue",
-            f"{name} {slot.trouble_since}",
+            f"{name} {slot.problem_since}",
             "",
-            f"{in_text(name)} cannot go on. {slot.trouble}",
-            slot.trouble_since,
+            f"{in_text(name)} cannot go on. {slot.problem}",
+            slot.problem_since,
             f"moot queue show {survey.word(name)}",
             queue=name,
         )
 
 
-def _stuck_waits(survey: Survey) -> Iterator[Cause]:
+def _stuck_waits(survey: FinderContext) -> Iterator[Cause]:
     store = survey.store
     reasons = set(ACCURATE) - {"over-budget", "gave-up"}  # those are kinds of their own
-    obstacles = {o.request_id: o for o in store.troubles.obstacles(reasons)}
-    requests = store.requests.get_all(obstacles).values()
+    blockers = {o.request_id: o for o in store.needs.blockers(reasons)}
+    requests = store.requests.get_all(blockers).values()
     askers = store.sessions.get_all({request.asker_id for request in requests})
-    notices = store.messages.get_all([o.message_id for o in obstacles.values()], clip=1)
+    notices = store.messages.get_all([o.message_id for o in blockers.values()], clip=1)
     for request in requests:
         if (asker := askers.get(request.asker_id)) and asker.ended:
             continue
-        obstacle = obstacles[request.id]
-        notice = notices.get(obstacle.message_id)
-        to_resume = request.target_name if obstacle.reason in _ENDED_BY_A_RUN else ""
+        blocker = blockers[request.id]
+        notice = notices.get(blocker.message_id)
+        to_resume = request.target_name if blocker.reason in _ENDED_BY_A_RUN else ""
         yield Cause(
             "stuck-wait",
-            f"{request.id} {obstacle.reason} {obstacle.message_id or request.reminders}",
+            f"{request.id} {blocker.reason} {blocker.message_id or request.reminders}",
             request.asker_name,
-            f"gets no answer. {obstacle.detail}",
+            f"gets no answer. {blocker.detail}",
             (notice or request).created_at,
             _way_out(survey, request, to_resume),
             request_id=request.id,
@@ -295,14 +295,14 @@ def _stuck_waits(survey: Survey) -> Iterator[Cause]:
         )
 
 
-def _way_out(survey: Survey, request: Request, to_resume: str) -> str:
+def _way_out(survey: FinderContext, request: Request, to_resume: str) -> str:
     if to_resume:
         return f"moot session resume {survey.word(to_resume)}"
     acting = "" if request.asker_id == OPERATOR else f"--as {survey.word(request.asker_name)} "
     return f"moot {acting}msg request --cancel {request.id}"
 
 
-def _jailed_notices(survey: Survey) -> Iterator[Cause]:
+def _jailed_notices(survey: FinderContext) -> Iterator[Cause]:
     for jailed in survey.store.jail.newest(sys.maxsize, released=False, targets=None):
         yield Cause(
             "jailed",
@@ -323,7 +323,7 @@ def _cause_of(session: Session, kind: str, words: str, command: str) -> Cause:
 
 
 # In the order of the list: first what holds an agent up until the person acts.
-FINDERS: tuple[Callable[[Survey], Iterator[Cause]], ...] = (
+FINDERS: tuple[Callable[[FinderContext], Iterator[Cause]], ...] = (
     _approvals,
     _questions,
     _live_sessions,

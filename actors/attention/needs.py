@@ -11,9 +11,9 @@ from attrs import frozen
 
 from ...storage.addresses import OPERATOR
 from ...storage.errors import MootError
-from ...storage.naming import Name, Wording
+from ...storage.naming import MarkedText, Name
 from ...storage.store import Store
-from .causes import FINDERS, Cause, Survey
+from .causes import FINDERS, Cause, FinderContext
 
 
 @frozen
@@ -27,7 +27,7 @@ class Need:
     id: str
     kind: str
     session: Name
-    cause: Wording
+    cause: MarkedText
     since: str
     age: int
     command: str
@@ -48,13 +48,13 @@ class NeedsYou:
     wall_time: float
 
     @staticmethod
-    def find(survey: Survey) -> "NeedsYou":
+    def find(survey: FinderContext) -> "NeedsYou":
         causes = {
             _id_of(cause): cause
             for finder in FINDERS
             for cause in sorted(finder(survey), key=lambda cause: (cause.kind, cause.since))
         }
-        return NeedsYou(causes, survey.store.troubles.dismissed(), survey.store.wall_time)
+        return NeedsYou(causes, survey.store.needs.dismissed(), survey.store.wall_time)
 
     def entries(self) -> list[Need]:
         return [self._entry(id, c) for id, c in self.causes.items() if id not in self.dismissed]
@@ -71,12 +71,12 @@ class NeedsYou:
                 "have gone. `moot status` lists what stands.",
             )
         chosen = {id: c for id, c in self.causes.items() if id in wanted or c.kind in wanted}
-        store.troubles.forget_dismissals(self.dismissed - self.causes.keys())
-        store.troubles.dismiss([id for id, cause in chosen.items() if not cause.put_away])
+        store.needs.forget_dismissals(self.dismissed - self.causes.keys())
+        store.needs.dismiss([id for id, cause in chosen.items() if not cause.put_away])
         for cause in chosen.values():
             if cause.put_away:
                 cause.put_away(store)
-        store.news.sessions.add(OPERATOR)
+        store.changes.sessions.add(OPERATOR)
         return list(chosen)
 
     def _entry(self, id: str, cause: Cause) -> Need:

@@ -7,11 +7,11 @@ from attrs import asdict, frozen
 
 from ...storage.addresses import OPERATOR
 from ...storage.database import timestamp
-from ...storage.naming import Name, Wording
+from ...storage.naming import MarkedText, Name
 from ...storage.records import Session, State
 from ...storage.store import Store
 from ...storage.usage import Spending, scope_and_name
-from .causes import EXCERPT_CHARACTERS, Survey
+from .causes import EXCERPT_CHARACTERS, FinderContext
 from .needs import Need, NeedsYou
 
 MOST_NEEDS = 1000
@@ -38,7 +38,7 @@ class Finished:
 
     session: Name
     outcome: str
-    cause: Wording
+    cause: MarkedText
     at: str
     age: int
     text: str
@@ -93,12 +93,12 @@ class FleetStatus:
     usage: FleetUsage
 
 
-def fleet_status(survey: Survey, period: float) -> FleetStatus:
+def fleet_status(survey: FinderContext, period: float) -> FleetStatus:
     store = survey.store
     since = max(0, store.wall_time - period)
     needs = NeedsYou.find(survey).entries()
     busy = store.activity.busy(_MOST_SESSIONS + 1)
-    at_rest = store.activity.at_rest_since(since, _MOST_SESSIONS + 1)
+    at_rest = store.activity.idle_or_ended_since(since, _MOST_SESSIONS + 1)
     queues = _queues(store, timestamp(since))
     is_cut = {
         "needs_you": len(needs) > MOST_NEEDS,
@@ -165,7 +165,9 @@ def _working(store: Store, sessions: Sequence[Session]) -> tuple[Working, ...]:
 
 
 def _finished(store: Store, sessions: Sequence[Session]) -> tuple[Finished, ...]:
-    words = store.activity.last_words_of([session.id for session in sessions], EXCERPT_CHARACTERS)
+    words = store.activity.latest_messages_of(
+        [session.id for session in sessions], EXCERPT_CHARACTERS
+    )
     return tuple(
         Finished(s.name, s.reason or "idle", s.cause, *_time_of_change(store, s), words[s.id])
         for s in sessions

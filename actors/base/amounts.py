@@ -27,7 +27,7 @@ def check_budget(text: str) -> None:
         parse_amount(text)
 
 
-def written(amount: float, unit: str) -> str:
+def format_amount(amount: float, unit: str) -> str:
     """Exactly, in a form that `parse_amount` reads."""
     prefix = "" if unit == "usd" or amount < 10**3 else "k" if amount < 10**6 else "M"
     number = f"{amount / 10 ** _EXPONENTS[prefix.lower()]:.9f}".rstrip("0").removesuffix(".")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 FAILED_START = (1, 2, 4)
-TROUBLE = (1, 2, 4, 4, 4, 8, 15, 30, 60)  # for infrastructure failures
+INFRASTRUCTURE_FAILURE = (1, 2, 4, 4, 4, 8, 15, 30, 60)  # for infrastructure failures
 PROVIDER_ERROR = (5, 15, 60, 120, 300, 600, 900, 1800, 1800, 3600, 3600, 3600, 3600)
 IGNORED_HINT = (60, 120, 240, 480)
 ACTOR_CRASH = (0, 0.05, 0.2, 0.5, 1)
@@ -16,7 +16,7 @@ def retry_delay(schedule: Sequence[float], failures: int) -> float:
 
 def infrastructure_delay(failures: int) -> float:
     """Return the wait after that many infrastructure failures, which are retried for ever."""
-    return retry_delay(TROUBLE, failures) or TROUBLE[-1]
+    return retry_delay(INFRASTRUCTURE_FAILURE, failures) or INFRASTRUCTURE_FAILURE[-1]
 
 
 def is_persistent(failures: int) -> bool:

@@ -16,7 +16,7 @@ import orjson
 
 from ...storage.addresses import readable
 from ...storage.errors import MootError
-from ...storage.naming import Name, StreamName, Wording, shown, shown_stream
+from ...storage.naming import MarkedText, Name, StreamName, shown, shown_stream
 from ...storage.records import Message, seen_from
 from .limits import LIST_ITEMS, too_large
 
@@ -201,7 +201,7 @@ def encoder_for(project: str) -> Callable[[object], bytes]:
     hooks: dict[object, Callable[[Any], object]] = {
         Name: lambda name: shown(name, project),
         StreamName: lambda stream: shown_stream(stream, project),
-        Wording: lambda text: readable(text, project),
+        MarkedText: lambda text: readable(text, project),
         tuple[str, ...]: list,
     }
     for kind, hook in hooks.items():

@@ -19,7 +19,7 @@ def parse_duration(text: str, *, bare_seconds: bool = False) -> float:
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
 
 
-def roughly(seconds: float) -> str:
+def format_rough_duration(seconds: float) -> str:
     """For people: 45s, 12m, 3h05m, 2d."""
     minutes = int(seconds // 60)
     if minutes < 60:

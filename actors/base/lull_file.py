@@ -13,7 +13,7 @@ from .home import Home
 LULLS = "lulls"
 
 
-class LullFile:
+class NoMailFile:
     """A lull only saves time, so a trouble with its file is never an error."""
 
     def __init__(self, home: Home, session_id: str) -> None:
@@ -41,7 +41,7 @@ class LullFile:
         return 0
 
 
-def end_all_lulls(home: Home) -> None:
+def remove_no_mail_files(home: Home) -> None:
     """It also removes the links of agents whose sessions are gone."""
     with suppress(OSError), os.scandir(home.file(LULLS)) as entries:
         for entry in entries:

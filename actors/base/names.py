@@ -165,6 +165,6 @@ def in_command(stored_name: str) -> str:
     return quote + project + separator + word.removeprefix(quote)
 
 
-def as_browsers_write(origin: str) -> str:
+def normalize_origin(origin: str) -> str:
     origin = origin.lower().rstrip("/")
     return origin.removesuffix(_DEFAULT_PORTS.get(origin.partition(":")[0], ""))

@@ -8,7 +8,7 @@ import psutil
 _SLACK_SECONDS = 2
 
 
-def birth_of(pid: int) -> float:
+def process_start_stamp(pid: int) -> float:
     """Returns the kernel's record of when it started, which setting the clock does not change.
 
     That is seconds since the boot on Linux, and since 1970 on macOS. It is 0 if it cannot be known.
@@ -30,7 +30,7 @@ def is_alive(pid: int, birth: float) -> bool:
         return True
     except (psutil.Error, OverflowError):
         return False
-    return not is_zombie and abs(birth_of(pid) - birth) < _SLACK_SECONDS
+    return not is_zombie and abs(process_start_stamp(pid) - birth) < _SLACK_SECONDS
 
 
 def _offset() -> float:

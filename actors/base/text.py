@@ -17,25 +17,25 @@ _BLANK = (
 )
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Writes control characters as escapes. Newlines and tabs stay."""
     return _replace_the_unsafe(text, _as_in_python)
 
 
-def visible_json(line: str) -> str:
+def escape_controls_in_json(line: str) -> str:
     """Escapes the same characters in encoded JSON, which still decodes to the same text."""
     return _replace_the_unsafe(line, lambda character: f"\\u{ord(character):04x}")
 
 
-def revealed(text: str) -> str:
-    """Like `visible`, but for every character that cannot be seen, even a joiner in an emoji.
+def reveal_invisible(text: str) -> str:
+    """Like `escape_controls`, but for every character that cannot be seen, even a joiner in an emoji.
 
     It is for what a person must see in full before releasing or approving it.
     """
     return _replace_the_unseen(text, _as_in_python)
 
 
-def revealed_json(line: str) -> str:
+def reveal_invisible_in_json(line: str) -> str:
     """Escapes the same characters in encoded JSON, which still decodes to the same text."""
     return _replace_the_unseen(line, lambda character: json.dumps(character)[1:-1])
 
@@ -61,14 +61,18 @@ def _replace_the_unseen(text: str, escape: Callable[[str], str]) -> str:
 
 
 def one_line(text: str, width: int = 0) -> str:
-    """Like `visible`, but on one line, and cut to `width` characters if that is given."""
-    line = visible(text[: width + 1] if width else text).replace("\n", r"\n").replace("\t", r"\t")
+    """Like `escape_controls`, but on one line, and cut to `width` characters if that is given."""
+    line = (
+        escape_controls(text[: width + 1] if width else text)
+        .replace("\n", r"\n")
+        .replace("\t", r"\t")
+    )
     return line[: width - 1] + "…" if width and len(line) > width else line
 
 
 def quoted(body: str) -> str:
     """Puts a bar before every line, so that no line can pass for a header."""
-    lines = visible(body.replace("\r\n", "\n")).removesuffix("\n")
+    lines = escape_controls(body.replace("\r\n", "\n")).removesuffix("\n")
     return QUOTE + lines.replace("\n", "\n" + QUOTE)
 
 

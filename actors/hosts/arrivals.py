@@ -7,16 +7,16 @@ from ...storage.hosts import Host
 from ...storage.records import Timer
 from ...storage.store import Store
 from ..base.config import Config, seconds
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..supervisor.last_contact import LastContact
 
 
-def is_as_stored(store: Store, host: Host) -> bool:
+def is_registered(store: Store, host: Host) -> bool:
     stored = store.hosts.get(host.name)
     return stored is not None and stored == evolve(host, changed_at=stored.changed_at)
 
 
-def arrive(store: Store, config: Config, host: Host) -> None:
+def register_host(store: Store, config: Config, host: Host) -> None:
     """If its name was on another machine before, the runs there are given up."""
     namesake, neighbour = store.hosts.get(host.name), store.hosts.on(host.machine)
     for known in filter(None, (namesake, neighbour)):
@@ -50,9 +50,7 @@ def _check_its_token(store: Store, known: Host, host: Host) -> None:
         )
 
 
-def check_host_lease(
-    contacts: LastContact, context: Conditions, store: Store, timer: Timer
-) -> None:
+def check_host_lease(contacts: LastContact, context: Context, store: Store, timer: Timer) -> None:
     """Postpone a `host-lease` timer, whose key is a machine, or mark that host as away."""
     host = store.hosts.on(timer.key)
     if host is None or host.is_away:

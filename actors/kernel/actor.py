@@ -61,7 +61,7 @@ class Actor:
     def pause_for(self, seconds: float) -> None:
         """Set an alarm, and defer notifications until then. An ask still starts a turn."""
         self.act_again_in(seconds)
-        self.mailbox.put_off_nudges()
+        self.mailbox.defer_notifications()
 
     async def run(self) -> None:
         """Take turns, and return once the actor has been idle for `retires_after` seconds."""
@@ -70,8 +70,8 @@ class Actor:
             with trio.move_on_at(
                 trio.current_time() + self.retires_after if no_alarm else self._alarm
             ):
-                await self.mailbox.wait_for_news()
-            if no_alarm and not self.mailbox.has_news:
+                await self.mailbox.wait_for_work()
+            if no_alarm and not self.mailbox.has_work:
                 if self.mailbox.is_idle:
                     return
                 continue

@@ -59,7 +59,7 @@ class Mailbox:
         self._unopened: deque[tuple[Reply[Any], Ask[Any]]] = deque()
         self._open: dict[Reply[Any], Ask[Any]] = {}
         self._newly_open: list[Reply[Any]] = []
-        self.was_nudged = False  # whether a nudge came before this turn
+        self.was_notified = False  # whether a nudge came before this turn
         self._nudged = True
         self._heeds_nudges = True
         self._closed: MootError | None = None
@@ -70,7 +70,7 @@ class Mailbox:
         return len(self._unopened)
 
     @property
-    def has_news(self) -> bool:
+    def has_work(self) -> bool:
         return (self._nudged and self._heeds_nudges) or bool(self._unopened)
 
     @property
@@ -79,7 +79,7 @@ class Mailbox:
 
     @property
     def is_idle(self) -> bool:
-        return not (self.has_news or self._open or self._senders)
+        return not (self.has_work or self._open or self._senders)
 
     async def post(self, ask: Ask[T]) -> Reply[T]:
         """Queues `ask`, and blocks only while the mailbox is full."""
@@ -97,13 +97,13 @@ class Mailbox:
             self._wake_actor()
         return reply
 
-    def nudge(self) -> None:
+    def notify(self) -> None:
         """Tells the actor to look at the store again. Nudges merge, and never block."""
         self._nudged = True
         if self._heeds_nudges:
             self._wake_actor()
 
-    def put_off_nudges(self) -> None:
+    def defer_notifications(self) -> None:
         """Keeps them for the next turn, which the actor has set an alarm for."""
         self._heeds_nudges = False
 
@@ -111,15 +111,15 @@ class Mailbox:
         reply.settled = True
         self._open.pop(reply, None)
 
-    async def wait_for_news(self) -> None:
-        if self.has_news:
+    async def wait_for_work(self) -> None:
+        if self.has_work:
             await trio.lowlevel.checkpoint()
         else:
             await self._actor.park()
 
     def begin_turn(self, limit: int) -> None:
         """Opens up to `limit` asks."""
-        self.was_nudged, self._nudged, self._heeds_nudges = self._nudged, False, True
+        self.was_notified, self._nudged, self._heeds_nudges = self._nudged, False, True
         letters = [self._unopened.popleft() for _ in range(min(limit, len(self._unopened)))]
         self._newly_open = [reply for reply, _ in letters]
         self._open.update(letter for letter in letters if not letter[0].settled)

@@ -62,19 +62,19 @@ class Registry:
         finally:
             mailbox.withdraw(reply)
 
-    def nudge(self, kind: type[Actor], key: str = "") -> None:
-        self.mailbox(kind, key).nudge()
+    def notify(self, kind: type[Actor], key: str = "") -> None:
+        self.mailbox(kind, key).notify()
 
-    def nudge_all(self, kind: type[Actor], keys: Sequence[str]) -> None:
+    def notify_all(self, kind: type[Actor], keys: Sequence[str]) -> None:
         """Nudges the first few now. The rest follow one by one, or they would hold up the loop."""
         for key in keys[:_NUDGED_AT_ONCE]:
-            self.nudge(kind, key)
+            self.notify(kind, key)
         if rest := keys[_NUDGED_AT_ONCE:]:
             self._nursery.start_soon(self._nudge_one_by_one, kind, rest)
 
-    def nudge_if_running(self, kind: type[Actor], key: str) -> None:
+    def notify_if_running(self, kind: type[Actor], key: str) -> None:
         if (kind, key) in self._mailboxes:
-            self.nudge(kind, key)
+            self.notify(kind, key)
 
     def has_waiters(self, kind: type[Actor], key: str, ask: type[Ask[Any]]) -> bool:
         mailbox = self._mailboxes.get((kind, key))
@@ -92,13 +92,13 @@ class Registry:
 
     async def _nudge_one_by_one(self, kind: type[Actor], keys: Sequence[str]) -> None:
         for key in keys:
-            self.nudge(kind, key)
+            self.notify(kind, key)
             await trio.lowlevel.checkpoint()
 
     async def _start_afresh_later(self, kind: type[Actor], key: str) -> None:
         """Any use starts it sooner. This is for the work that nobody asks for."""
         await trio.sleep(_CRASHES_COUNT_FOR_SECONDS)
-        self.nudge(kind, key)
+        self.notify(kind, key)
 
     async def _keep_alive(self, kind: type[Actor], key: str, mailbox: Mailbox) -> None:
         last_words = _closed()
@@ -120,7 +120,7 @@ class Registry:
                 if len(crashes) == 1:
                     self._on_crash(kind.__name__, key)
                 await trio.sleep(ACTOR_CRASH[len(crashes) - 1])
-                mailbox.nudge()
+                mailbox.notify()
         finally:
             del self._mailboxes[kind, key]
             mailbox.close(last_words)

@@ -14,9 +14,9 @@ from ...storage.records import Draft, Request, Sender, Session, Timer
 from ...storage.store import Store
 from ..base.config import Config, seconds
 from ..base.limits import check_bytes
-from ..base.text import is_plain_word, quoted, revealed, revealed_json
+from ..base.text import is_plain_word, quoted, reveal_invisible, reveal_invisible_in_json
 from ..sessions import events
-from ..sessions.states import record
+from ..sessions.states import apply_events
 from .backlog import mark_question_read
 
 _SHOWN_BYTES = 1 << 20
@@ -41,7 +41,7 @@ def ask_for_approval(store: Store, config: Config, asker: Session, approval: App
     )
     store.approvals.add(approval)
     store.timers.set("approval", id, seconds(config.sessions.approval_timeout))
-    record(store, config, asker, events.Busy("needs-input"))
+    apply_events(store, config, asker, events.Busy("needs-input"))
 
 
 def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -> Approval:
@@ -96,7 +96,7 @@ def _argument(name: str, value: object) -> str:
     """Text that escapes would make hard to read stands behind bars, if all of it shows there."""
     if isinstance(value, str) and re.search(r'["\\\n]', value):
         ends_a_line_in_blanks = re.search(r"[ \t]$", value, re.MULTILINE)
-        if revealed(value) == value and not ends_a_line_in_blanks:
+        if reveal_invisible(value) == value and not ends_a_line_in_blanks:
             return f"  {_as_a_word(name)}:\n" + quoted(value + "\n")
     return f"  {_as_a_word(name)}: {_as_json(value)}"
 
@@ -106,4 +106,4 @@ def _as_a_word(text: str) -> str:
 
 
 def _as_json(value: object) -> str:
-    return revealed_json(json.dumps(value, ensure_ascii=False))
+    return reveal_invisible_in_json(json.dumps(value, ensure_ascii=False))

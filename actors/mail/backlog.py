@@ -6,34 +6,34 @@ from attrs import evolve
 
 from ...storage.addresses import ROOM
 from ...storage.positions import Ack
-from ...storage.records import Mark, Message, Request, Session, Standing, seen_from
+from ...storage.records import Mark, Message, Request, Session, SessionSnapshot, seen_from
 from ...storage.store import Store
 from ..base.config import Config
 from ..base.limits import PAGE_CHARACTERS
 from ..sessions import events
-from ..sessions.states import record
-from ..supervisor.presence import Presence
+from ..sessions.states import apply_events
+from ..supervisor.presence import OpenWaits
 from .page import LISTED, SECTIONS, Backlog, ContextChange, Page
-from .perspective import lay_out_in
+from .perspective import format_page_for_project
 
 _CANDIDATES = 160  # about as many one-line messages as fit in a Page
 
 
-def first_reason(store: Store, session: Session, hidden: Sequence[Mark] = ()) -> int:
+def oldest_waking_mail(store: Store, session: Session, hidden: Sequence[Mark] = ()) -> int:
     """The serial of the oldest message or change of context that should wake it, or 0.
 
     `hidden` is the mail that is in someone's hands already.
     """
-    return store.backlogs.first_reason(session.id, hidden, session.dormant_through)
+    return store.backlogs.oldest_waking_serial(session.id, hidden, session.dormant_through)
 
 
-def first_unheard_reason(
-    store: Store, presence: Presence, session: Session, hidden: Sequence[Mark]
+def oldest_undelivered_waking_mail(
+    store: Store, presence: OpenWaits, session: Session, hidden: Sequence[Mark]
 ) -> int:
     """A pager gets everything. Whoever is blocked on the inbox gets that, but not the rooms."""
     if session.id in presence.pagers:
         return 0
-    return store.backlogs.first_reason(
+    return store.backlogs.oldest_waking_serial(
         session.id,
         hidden,
         session.dormant_through,
@@ -42,7 +42,7 @@ def first_unheard_reason(
 
 
 def compose_page(
-    store: Store, standing: Standing, hidden: Sequence[Mark], *, wakes: bool = False
+    store: Store, standing: SessionSnapshot, hidden: Sequence[Mark], *, wakes: bool = False
 ) -> Page:
     """`wakes` saves a look for a caller who has just found a reason to wake."""
     reader, backlogs = standing.session.id, store.backlogs
@@ -58,10 +58,10 @@ def compose_page(
     asked = store.requests.get_all([m.request_id for m in messages if m.kind == "request"])
     told = {(mark.stream, seq) for mark in hidden for seq in mark.seqs}
     gaps = [t for t in tallies if t.missed and (t.stream, t.pruned_seq) not in told]
-    return lay_out_in(
+    return format_page_for_project(
         standing.session.project,
         Backlog(
-            wakes=wakes or (has_news and bool(backlogs.first_reason(reader, hidden))),
+            wakes=wakes or (has_news and bool(backlogs.oldest_waking_serial(reader, hidden))),
             messages=messages,
             contexts=[ContextChange(room, revision) for room, revision in revisions.items()],
             open_requests=open_requests,
@@ -103,7 +103,7 @@ def mark_read(store: Store, reader_id: str, marks: Sequence[Mark]) -> None:
     for mark in marks:
         if mark.revision:
             store.rooms.see_revision(mark.stream.removeprefix(ROOM), reader_id, mark.revision)
-    store.news.sessions.add(reader_id)
+    store.changes.sessions.add(reader_id)
 
 
 def mark_question_read(store: Store, request: Request) -> None:
@@ -114,8 +114,8 @@ def mark_question_read(store: Store, request: Request) -> None:
 
 def note_wake(store: Store, config: Config, reader: Session, marks: Sequence[Mark]) -> None:
     """Makes `marks` the session's last wake, from which its own messages count their hops."""
-    record(
-        store, config, reader, events.ReadItsMail(store.backlogs.longest_chain(reader.id, marks))
+    apply_events(
+        store, config, reader, events.MailRead(store.backlogs.longest_chain(reader.id, marks))
     )
 
 

@@ -73,7 +73,7 @@ class Claims:
             [mark for claim in claims if not claim.reader_is_gone for mark in claim.marks],
         )
 
-    def on_their_way(self, owner: str) -> list[Mark]:
+    def claimed_marks(self, owner: str) -> list[Mark]:
         """It changes nothing and needs no Trio, so a transaction may call it from its thread."""
         claims = tuple(self._by_owner.get(owner, ()))
         return [mark for claim in claims if self._stands(claim) for mark in claim.marks]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from ...storage.naming import Wording, in_text
+from ...storage.naming import MarkedText, in_text
 from ...storage.records import Run, Session
 from ..base.names import in_command
 from ..sessions.lifecycle import ENDING
@@ -18,7 +18,7 @@ class Delivery:
     """`warning` is there when nothing is going to read the message."""
 
     path: Path
-    warning: Wording = ""
+    warning: MarkedText = ""
 
 
 PAST_HOP_LIMIT = Delivery(
@@ -28,7 +28,7 @@ PAST_HOP_LIMIT = Delivery(
 )
 
 
-BEHIND_ITS_SIBLINGS = Delivery(
+WAITING_IN_LINE = Delivery(
     "wake",
     "Its parent has [sessions] max_running children running, so it starts only when one of them "
     "rests. `moot session stop` makes room.",

@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 
 from ...storage.addresses import ROOM
 from ...storage.records import Message
-from ..base.text import quoted, revealed, shell_word
+from ..base.text import quoted, reveal_invisible, shell_word
 from .replies import reply_line
 
 _LONGEST_REPLY_LINE = 700
@@ -114,4 +114,4 @@ def _quotation(entry: Entry) -> str:
 
 def _as_a_word(name: str) -> str:
     """Some letters draw nothing, and would pass for the space that parts a header's words."""
-    return shell_word(revealed(name))
+    return shell_word(reveal_invisible(name))

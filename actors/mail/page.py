@@ -66,7 +66,7 @@ def no_page(status: Literal["shown", "timeout", "retired", "ended"]) -> Page:
     return Page(status, "", False, (), (), (), (), (), 0, ())
 
 
-def lay_out(backlog: Backlog) -> Page:
+def format_page(backlog: Backlog) -> Page:
     """Fits as much of a backlog as it can, and makes a receipt for exactly that."""
     reminders = [_reminder(request) for request in backlog.open_requests[:LISTED]]
     if hidden := len(backlog.open_requests) + backlog.more_open_requests - len(reminders):

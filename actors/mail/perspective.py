@@ -7,16 +7,16 @@ from attrs import evolve
 from ...storage.addresses import ROOM
 from ...storage.naming import shown, shown_stream
 from ...storage.records import Mark, Message, seen_from
-from .page import Backlog, ContextChange, Page, lay_out
+from .page import Backlog, ContextChange, Page, format_page
 
 
-def lay_out_in(project: str, backlog: Backlog) -> Page:
+def format_page_for_project(project: str, backlog: Backlog) -> Page:
     """Only the text has the reader's names. The rest keeps the stored ones, as any result does."""
     streams = {item.stream for item in (*backlog.messages, *backlog.own_posts, *backlog.gaps)}
     streams |= {ROOM + change.room for change in backlog.contexts}
     to_shown = {stream: shown_stream(stream, project) for stream in streams}
     to_stored = {name: stream for stream, name in to_shown.items()}
-    page = lay_out(
+    page = format_page(
         evolve(
             backlog,
             messages=[seen_from(project, message) for message in backlog.messages],

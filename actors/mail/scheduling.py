@@ -9,15 +9,15 @@ from ...storage.store import Store
 from ..base.config import Config
 from ..base.text import one_line
 from ..sessions import events
-from ..sessions.conditions import Conditions
-from ..sessions.parties import party
-from ..sessions.states import record
-from ..supervisor.loop_guard import Hop, tell
-from .sending import Letter, deliver, hop_of
+from ..sessions.conditions import Context
+from ..sessions.parties import find_session_or_operator
+from ..sessions.states import apply_events
+from ..supervisor.loop_guard import Hop, send_system_message
+from .sending import OutgoingMessage, deliver, hop_of
 
 
 def schedule(
-    store: Store, config: Config, target: Session, letter: Letter, delay: float
+    store: Store, config: Config, target: Session, letter: OutgoingMessage, delay: float
 ) -> Scheduled:
     """Its hop is counted now, so a session that keeps waking itself meets the loop guard."""
     sender = letter.sender
@@ -38,13 +38,13 @@ def withdraw(store: Store, id: str) -> None:
     store.timers.cancel("message", id)
 
 
-def fire(now: Conditions, store: Store, timer: Timer) -> None:
+def deliver_scheduled(context: Context, store: Store, timer: Timer) -> None:
     due = store.schedule.get(timer.key)
     assert due
     store.schedule.remove(due.id)
-    if target := party(store, due.target_id):
+    if target := find_session_or_operator(store, due.target_id):
         chain = Chain(due.hops, due.origin)
-        letter = Letter(
+        letter = OutgoingMessage(
             Sender(due.sender_id, due.sender_name, due.sender_pid),
             due.body,
             due.thread_id,
@@ -57,11 +57,11 @@ def fire(now: Conditions, store: Store, timer: Timer) -> None:
         )
         if due.sender_id == target.id != OPERATOR and not due.quiet:
             # Reading its own mail adds no hop, so this one is added here.
-            target = record(store, now.config, target, events.ReadItsMail(chain))
-        deliver(store, now, target, letter)
-    elif party(store, due.sender_id):
+            target = apply_events(store, context.config, target, events.MailRead(chain))
+        deliver(store, context, target, letter)
+    elif find_session_or_operator(store, due.sender_id):
         lost = f"{due.id} was not delivered, because {in_text(due.target_name)} was deleted."
-        tell(store, due.sender_id, f"{lost} It said: {one_line(due.body, 200)}")
+        send_system_message(store, due.sender_id, f"{lost} It said: {one_line(due.body, 200)}")
 
 
 def _may_revive(store: Store, sender_id: str, target: Session) -> bool:

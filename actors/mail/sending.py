@@ -22,14 +22,14 @@ from ...storage.requests import already_closed
 from ...storage.store import Store
 from ..base.config import Config
 from ..sessions import events
-from ..sessions.conditions import Conditions
-from ..sessions.parties import party
-from ..sessions.states import record, revive
+from ..sessions.conditions import Context
+from ..sessions.parties import find_session_or_operator
+from ..sessions.states import apply_events, revive
 from ..supervisor.liveness import Why, over_budget
 from ..supervisor.loop_guard import Hop, next_hop
-from ..supervisor.notices import obstruct, review_new_request
+from ..supervisor.notices import block_requests, report_existing_blockers
 from .backlog import mark_question_read
-from .delivery import BEHIND_ITS_SIBLINGS, PAST_HOP_LIMIT, Delivery, backing_off, plan_delivery
+from .delivery import PAST_HOP_LIMIT, WAITING_IN_LINE, Delivery, backing_off, plan_delivery
 
 
 @frozen
@@ -40,7 +40,7 @@ class Sent(Receipt):
 
 
 @frozen
-class Letter:
+class OutgoingMessage:
     """A direct message before it has a recipient. `hop` is there if it was counted earlier."""
 
     sender: Sender
@@ -56,29 +56,29 @@ class Letter:
     meta: Meta | None = None
 
 
-def deliver(store: Store, now: Conditions, target: Session, letter: Letter) -> Sent:
+def deliver(store: Store, context: Context, target: Session, letter: OutgoingMessage) -> Sent:
     """It may change the target, so a caller who goes on with that has to fetch it again."""
-    return deliver_each(store, now, [(target, letter)])[0]
+    return deliver_each(store, context, [(target, letter)])[0]
 
 
 def deliver_each(
-    store: Store, now: Conditions, post: Sequence[tuple[Session, Letter]]
+    store: Store, context: Context, post: Sequence[tuple[Session, OutgoingMessage]]
 ) -> list[Sent]:
     """Like `deliver`, with shared statements. A target that a letter changes may get no other."""
-    config = now.config
+    config = context.config
     runs = store.runs.of_each({target.id for target, _ in post} - {OPERATOR})
     deliveries: list[Delivery] = []
     drafts: list[Draft] = []
     for target, letter in post:
         chain, may_wake = letter.hop or hop_of(store, config, letter)
-        startable = now.can_start(target)
+        startable = context.can_start(target)
         delivery = PAST_HOP_LIMIT
         if may_wake:
-            delivery = _delivery(store, now, target, runs.get(target.id), letter, startable)
+            delivery = _delivery(store, context, target, runs.get(target.id), letter, startable)
         if delivery.path == "revive":
             target = revive(store, config, target)
         if letter.sender.id == OPERATOR and not letter.quiet:
-            record(store, config, target, events.HeardFromAPerson())
+            apply_events(store, config, target, events.OperatorWrote())
         deliveries.append(delivery)
         drafts.append(
             Draft(
@@ -100,36 +100,43 @@ def deliver_each(
     for (target, letter), draft, receipt in zip(post, drafts, receipts, strict=True):
         # It may yet end before it reads the message.
         if letter.revive and draft.wakes and (current := store.sessions.get(target.id)):
-            record(store, config, current, events.RevivalAsked(serial_of(receipt.id)))
+            apply_events(store, config, current, events.RevivalAsked(serial_of(receipt.id)))
     return [
         Sent(receipt.id, receipt.seq, receipt.stream, receipt.created_at, delivery)
         for receipt, delivery in zip(receipts, deliveries, strict=True)
     ]
 
 
-def hop_of(store: Store, config: Config, letter: Letter) -> Hop:
+def hop_of(store: Store, config: Config, letter: OutgoingMessage) -> Hop:
     return Hop(Chain(), True) if letter.quiet else next_hop(store, config, letter.sender.id)
 
 
 def ask(
-    store: Store, now: Conditions, target: Session, letter: Letter, *, delegated: bool = False
+    store: Store,
+    context: Context,
+    target: Session,
+    letter: OutgoingMessage,
+    *,
+    delegated: bool = False,
 ) -> tuple[Request, Delivery]:
     """Stores a request with its question. The asker hears at once of anything in its way."""
     id = store.requests.new_id()
-    sent = deliver(store, now, target, evolve(letter, kind="request", request_id=id))
+    sent = deliver(store, context, target, evolve(letter, kind="request", request_id=id))
     asker = (letter.sender.id, letter.sender.label)
     question = (sent.id, sent.created_at, delegated)
     request = Request(id, *asker, target.id, target.name, *question, thread_id=letter.thread_id)
     store.requests.add(request)
     if sent.delivery is PAST_HOP_LIMIT:
-        obstruct(store, now.config, [request], Why.PAST_HOP_LIMIT.about())
-    review_new_request(store, now.config, request, party(store, target.id) or target)
+        block_requests(store, context.config, [request], Why.PAST_HOP_LIMIT.about())
+    report_existing_blockers(
+        store, context.config, request, find_session_or_operator(store, target.id) or target
+    )
     return request, sent.delivery
 
 
 def answer(
     store: Store,
-    now: Conditions,
+    context: Context,
     request: Request,
     sender: Sender,
     text: str,
@@ -145,10 +152,10 @@ def answer(
             f"{request.id} is an approval, which no answer settles. "
             f"Use `moot approve {request.id}` or `moot deny {request.id} [WHY]`.",
         )
-    asker = party(store, request.asker_id)
+    asker = find_session_or_operator(store, request.asker_id)
     if asker is None or request.status != "pending":
         raise already_closed(request)
-    letter = Letter(
+    letter = OutgoingMessage(
         sender,
         text,
         request.thread_id,
@@ -157,7 +164,7 @@ def answer(
         quiet=quiet,
         meta=meta,
     )
-    sent = deliver(store, now, asker, letter)
+    sent = deliver(store, context, asker, letter)
     store.requests.close(request, "answered", sent.id, failed=failed)
     if request.target_id == OPERATOR:
         mark_question_read(store, request)
@@ -165,12 +172,17 @@ def answer(
 
 
 def _delivery(
-    store: Store, now: Conditions, target: Session, run: Run | None, letter: Letter, startable: bool
+    store: Store,
+    context: Context,
+    target: Session,
+    run: Run | None,
+    letter: OutgoingMessage,
+    startable: bool,
 ) -> Delivery:
     delivery = plan_delivery(
         target,
         run,
-        listening=now.presence.is_listening(target),
+        listening=context.open_waits.is_listening(target),
         startable=startable,
         quiet=letter.quiet,
         revive=letter.revive,
@@ -182,6 +194,6 @@ def _delivery(
         return evolve(delivery, warning=why)
     if delivery.path == "wake" and target.retry_at:
         return backing_off(target, store.wall_time)
-    if delivery.path == "wake" and now.is_held_back(store, target):
-        return BEHIND_ITS_SIBLINGS
+    if delivery.path == "wake" and context.must_wait_in_line(store, target):
+        return WAITING_IN_LINE
     return delivery

@@ -11,11 +11,11 @@ from ...storage.records import Meta, Sender
 from ...storage.store import Store
 from ...storage.tasks import TaskList
 from ..base.config import Config
-from ..sessions.parties import party
+from ..sessions.parties import find_session_or_operator
 from ..supervisor.batches import BATCH
 from ..supervisor.loop_guard import next_hop
 from .dependencies import review_tasks
-from .states import fail
+from .states import fail_tasks
 
 
 def add_tasks(
@@ -41,18 +41,18 @@ def add_tasks(
         for start, batch in batches
     )
     store.tasks.keep_lists(others)
-    unpack(store, config, first)
+    unpack_task_list(store, config, first)
     return serial
 
 
-def unpack(store: Store, config: Config, listed: TaskList) -> None:
+def unpack_task_list(store: Store, config: Config, listed: TaskList) -> None:
     ids = store.tasks.unpack(listed)
     if listed.due > store.now:
         store.timers.set("task-delay", ids[0], listed.due - store.now, detail=ids[-1])
-    if party(store, listed.asker_id) is None:
+    if find_session_or_operator(store, listed.asker_id) is None:
         store.timers.set("asker-deleted", listed.asker_id)
     elif 0 < config.wake.max_hops < listed.hops:
         cause = "The loop guard stopped it: agents had woken each other too many times in a row."
-        fail(store, config, list(store.tasks.get_all(ids).values()), cause)
+        fail_tasks(store, config, list(store.tasks.get_all(ids).values()), cause)
     elif listed.after:
         review_tasks(store, config, ids)

@@ -14,14 +14,14 @@ from ...storage.queues import Baseline, Queue
 from ...storage.records import Clone
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
-from ..sessions.conditions import Conditions
-from .slots import enter, free_slot_on, release
-from .workers import find_worker_blocker, host_for_a_worker
+from ..sessions.conditions import Context
+from .slots import enter_stage, free_slot_on, release_slot
+from .workers import choose_host, find_worker_blocker
 
 NEEDS_A_REMOTE = "Several hosts need a git remote on which to share the branch. Give --remote NAME."
 
 
-def begin_a_night(store: Store, queue: Queue) -> Queue:
+def begin_baseline(store: Store, queue: Queue) -> Queue:
     """Has an idle coding queue, which is about to get tasks, look at its repository again."""
     baseline = queue.baseline
     if baseline is None or baseline.state != "passed" or queue.waiting or queue.under_way:
@@ -31,33 +31,37 @@ def begin_a_night(store: Store, queue: Queue) -> Queue:
     return queue
 
 
-def note_a_landing(store: Store, queue: Queue, commit: str) -> None:
+def record_landing(store: Store, queue: Queue, commit: str) -> None:
     """Remembers that the branch's new tip needs no trial."""
     assert queue.baseline
     store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, commit=commit)))
 
 
-def baseline_step(store: Store, now: Conditions, queue: Queue) -> Callable[[], None] | None:
+def baseline_step(store: Store, context: Context, queue: Queue) -> Callable[[], None] | None:
     """Returns the step that opens the repository, if that is due."""
     if queue.baseline is None or queue.baseline.is_over or queue.is_deleted:
         return None
     if any(slot.is_busy for slot in store.slots.of(queue.name)):
         return None
-    return None if find_worker_blocker(store, now, queue) else partial(_open, store, now, queue)
+    return (
+        None
+        if find_worker_blocker(store, context, queue)
+        else partial(_open, store, context, queue)
+    )
 
 
-def _open(store: Store, now: Conditions, queue: Queue) -> None:
-    slot = free_slot_on(store, now, queue, host_for_a_worker(store, queue))
-    enter(store, queue, slot, evolve(slot, stage="opening"))
+def _open(store: Store, context: Context, queue: Queue) -> None:
+    slot = free_slot_on(store, context, queue, choose_host(store, queue))
+    enter_stage(store, queue, slot, evolve(slot, stage="opening"))
 
 
-def go_on_with_baseline(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
+def continue_baseline(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
     """Applies the result of one of the baseline's jobs."""
     assert queue.workspace
     assert queue.baseline
     if result.status == "no-repository" and queue.baseline.is_optional:
         store.queues.save(queue, evolve(queue, workspace=None, baseline=None))
-        release(store, queue, slot)
+        release_slot(store, queue, slot)
     elif result.status not in ("ok", "failed") and queue.baseline.is_repeat:
         # Each task will meet the same trouble, and wait until it has passed.
         _end(store, queue, slot, evolve(queue.baseline, state="passed", detail=result.detail))
@@ -70,7 +74,7 @@ def go_on_with_baseline(store: Store, queue: Queue, slot: Slot, result: JobResul
     elif slot.stage == "preparing" and queue.workspace.check:
         store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, state="check")))
         checking = evolve(slot, stage="checking", candidate=Candidate(commit=result.commit))
-        enter(store, queue, slot, checking)
+        enter_stage(store, queue, slot, checking)
     else:
         passed = evolve(queue.baseline, state="passed", commit=slot.candidate.commit)
         _end(store, queue, slot, passed)
@@ -94,9 +98,9 @@ def _record_the_repository(store: Store, queue: Queue, slot: Slot, result: JobRe
     baseline = evolve(baseline, state="setup" if needs_a_trial else "passed")
     store.queues.save(queue, queue := evolve(queue, workspace=workspace, baseline=baseline))
     if needs_a_trial:
-        enter(store, queue, slot, evolve(slot, stage="preparing"))
+        enter_stage(store, queue, slot, evolve(slot, stage="preparing"))
     else:
-        release(store, queue, slot)
+        release_slot(store, queue, slot)
 
 
 def _fail(store: Store, queue: Queue, slot: Slot, detail: str, output: str = "") -> None:
@@ -108,7 +112,7 @@ def _fail(store: Store, queue: Queue, slot: Slot, detail: str, output: str = "")
 def _end(store: Store, queue: Queue, slot: Slot, baseline: Baseline) -> None:
     is_paused = queue.is_paused or baseline.state == "failed"
     store.queues.save(queue, evolve(queue, baseline=baseline, is_paused=is_paused))
-    release(store, queue, slot)
+    release_slot(store, queue, slot)
 
 
 def resumed(queue: Queue) -> Queue:

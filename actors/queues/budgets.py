@@ -12,7 +12,7 @@ from ...storage.usage import meter_id
 from ..base.config import Config
 from ..supervisor.batches import BATCH
 from ..supervisor.liveness import over_budget
-from ..supervisor.notices import obstruct
+from ..supervisor.notices import block_requests
 
 
 def step_for_budget(store: Store, config: Config, queue: Queue) -> Callable[[], None] | None:
@@ -23,7 +23,7 @@ def step_for_budget(store: Store, config: Config, queue: Queue) -> Callable[[], 
     if spent and (ids := store.tasks.first_of_each_untold_asker(queue.name, cause, BATCH)):
         tasks = list(store.requests.get_all(ids).values())
         blocker = evolve(over_budget("queue", queue.name, spent), cause=cause)
-        return partial(obstruct, store, config, tasks, blocker)
+        return partial(block_requests, store, config, tasks, blocker)
     return None
 
 
@@ -46,4 +46,4 @@ def parent_of_workers(store: Store, queue: Queue, template: Session) -> str:
 def _note(store: Store, queue: Queue, spent: str) -> None:
     store.meters.begin_occurrence(spent)
     store.queues.save(queue, evolve(queue, over_budget=spent))
-    store.requests.clear_obstacles_caused_by(meter_id("queue", queue.name))
+    store.requests.clear_blockers_caused_by(meter_id("queue", queue.name))

@@ -21,31 +21,31 @@ from typing import Literal
 
 from ...storage.naming import in_text
 from ...storage.queues import Queue
-from ...storage.records import Obstacle, Session
+from ...storage.records import Session, StoredBlocker
 from ...storage.store import Store
 from ...storage.tasks import Task
-from ..mail.backlog import first_reason
-from ..sessions.conditions import Conditions
+from ..mail.backlog import oldest_waking_mail
+from ..sessions.conditions import Context
 from ..supervisor.batches import BATCH
 from ..supervisor.liveness import ACCURATE, Why, is_agent_cli
-from ..supervisor.notices import obstruct
-from .prospects import CIRCULAR_WAIT, HasScripts, circle_in, grace_left
+from ..supervisor.notices import block_requests
+from .prospects import CIRCULAR_WAIT, HasScripts, circular_wait_cause, grace_left
 from .workers import find_worker_blocker, has_room
 
 _Node = tuple[Literal["queue", "session", "request"], str]
 _WAITS_NAMED = 4
 
 
-class WaitSearch:
+class CircularWaitSearch:
     """One search from one queue, in one snapshot of the store.
 
     `watched` collects the sessions and queues whose next change may change the result.
     """
 
-    def __init__(self, store: Store, now: Conditions, queue: Queue, has_scripts: HasScripts):
+    def __init__(self, store: Store, context: Context, queue: Queue, has_scripts: HasScripts):
         self.watched: set[str] = set()
         self._store = store
-        self._now = now
+        self._now = context
         self._queue = queue
         self._has_scripts = has_scripts
         self._can_add_a_worker: set[str] = set()
@@ -56,11 +56,11 @@ class WaitSearch:
 
     def notice_step(self) -> Callable[[], None] | None:
         """Tells the asker of a circle that no further worker can break, or takes that back."""
-        store, cause = self._store, circle_in(self._queue)
+        store, cause = self._store, circular_wait_cause(self._queue)
         task = self.starved_task()
         is_stuck = task is not None and not self._can_add_a_worker & self._starved.keys()
-        if any(obstacle.cause == cause for obstacle in self._notices):
-            return None if is_stuck else partial(store.requests.clear_obstacles_caused_by, cause)
+        if any(blocker.cause == cause for blocker in self._notices):
+            return None if is_stuck else partial(store.requests.clear_blockers_caused_by, cause)
         if not (task and is_stuck) or grace_left(store, self._now, self._queue):
             return None
         requests = list(store.requests.get_all([task.id]).values())
@@ -69,16 +69,16 @@ class WaitSearch:
             for task in list(self._starved.values())[:_WAITS_NAMED]
         )
         blocker = Why.CIRCULAR_WAIT.about(note=waits, cause=cause)
-        return partial(obstruct, store, self._now.config, requests, blocker)
+        return partial(block_requests, store, self._now.config, requests, blocker)
 
     @cached_property
-    def _notices(self) -> list[Obstacle]:
-        return self._store.troubles.obstacles([CIRCULAR_WAIT])
+    def _notices(self) -> list[StoredBlocker]:
+        return self._store.needs.blockers([CIRCULAR_WAIT])
 
     @cached_property
     def _told(self) -> dict[str, list[str]]:
         """The ids of the tasks that have the notice `circular-wait`, by asker."""
-        ids = [obstacle.request_id for obstacle in self._notices]
+        ids = [blocker.request_id for blocker in self._notices]
         told: defaultdict[str, list[str]] = defaultdict(list)
         for request in self._store.requests.get_all(ids).values():
             told[request.asker_id].append(request.id)
@@ -120,18 +120,18 @@ class WaitSearch:
     def _asked_by(self, session_id: str) -> list[_Node]:
         """Lists the requests that a session waits for. Empty if it is at work."""
         store = self._store
-        ids = list(self._now.presence.blocked.get(session_id, ()))
-        standing = None if ids else store.sessions.standing(session_id)
+        ids = list(self._now.open_waits.blocked.get(session_id, ()))
+        standing = None if ids else store.sessions.snapshot(session_id)
         if standing and self._is_idle(standing.session):
             asked = store.requests.pending_from(session_id)
             ids = [each.id for each in (*asked, *store.tasks.open_from(session_id, BATCH))]
-            ids = [id for id, known in store.requests.obstacles(ids).items() if _may_come(known)]
+            ids = [id for id, known in store.requests.blockers(ids).items() if _may_come(known)]
         # The notice ends the asker's wait. That alone must not count as the end of the circle.
         return [("request", id) for id in ids or self._told.get(session_id, ())]
 
     def _is_idle(self, session: Session) -> bool:
         """Whether a session does nothing until more mail comes."""
-        presence = self._now.presence
+        presence = self._now.open_waits
         is_reading = session.id in presence.in_turn or session.id in presence.inbox_readers
         # A script that has only registered is `awaiting` even while it works.
         is_asleep = session.state == "awaiting" and bool(
@@ -139,7 +139,7 @@ class WaitSearch:
         )
         if session.ended or session.must_run or not (is_reading or is_asleep):
             return False
-        return not first_reason(self._store, session)
+        return not oldest_waking_mail(self._store, session)
 
     def _awaited_by_request(self, id: str, starved: dict[str, Task]) -> Iterator[_Node]:
         """Yields what a request waits for. Notes it in `starved` if that is a taker."""
@@ -147,7 +147,7 @@ class WaitSearch:
         request = store.requests.get(id)
         if not (request and request.status == "pending"):
             return
-        if not _may_come(store.requests.obstacles([id])[id]):
+        if not _may_come(store.requests.blockers([id])[id]):
             return
         if request.target_id:
             yield "session", request.target_id
@@ -163,6 +163,6 @@ class WaitSearch:
                 yield "queue", task.queue
 
 
-def _may_come(obstacles: list[Obstacle]) -> bool:
+def _may_come(blockers: list[StoredBlocker]) -> bool:
     """Whether an answer is still expected, leaving aside the notices that this module sends."""
-    return not any(o.reason in ACCURATE and o.reason != CIRCULAR_WAIT for o in obstacles)
+    return not any(o.reason in ACCURATE and o.reason != CIRCULAR_WAIT for o in blockers)

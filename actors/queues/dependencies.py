@@ -15,8 +15,8 @@ from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.config import Config
 from ..supervisor.batches import BATCH, continue_if_full
-from ..supervisor.loop_guard import tell
-from .states import fail, reopen
+from ..supervisor.loop_guard import send_system_message
+from .states import fail_tasks, reopen_task
 
 
 def review_dependants(store: Store, config: Config, request_id: str, beyond: str = "") -> None:
@@ -27,7 +27,9 @@ def review_dependants(store: Store, config: Config, request_id: str, beyond: str
 
 def review_tasks(store: Store, config: Config, ids: Sequence[str]) -> None:
     unmet = store.tasks.unmet(ids)
-    answered, hopeless = fates_of(store, {id for some in unmet.values() for id in some})
+    answered, hopeless = classify_dependencies(
+        store, {id for some in unmet.values() for id in some}
+    )
     store.tasks.meet(ids, answered)
     doomed: defaultdict[str, list[Task]] = defaultdict(list)
     for task in store.tasks.get_all(ids).values():
@@ -37,9 +39,9 @@ def review_tasks(store: Store, config: Config, ids: Sequence[str]) -> None:
         if lost and task.state == "waiting":
             doomed[lost].append(task)
         elif not lost and task.state == "failed" and task.failed_by == "dependency":
-            reopen(store, task)
+            reopen_task(store, task)
     for lost, tasks in doomed.items():
-        fail(store, config, tasks, hopeless[lost], by="dependency", after=lost)
+        fail_tasks(store, config, tasks, hopeless[lost], by="dependency", after=lost)
         for asker_id, queue in sorted({(task.asker_id, task.queue) for task in tasks}):
             _wake_for_quiet_answers(store, asker_id, queue)
 
@@ -52,13 +54,13 @@ def _wake_for_quiet_answers(store: Store, asker_id: str, queue: str) -> None:
     if asker_id == OPERATOR or store.tasks.open_from(asker_id, 1, queue):
         return
     run = store.runs.of(asker_id)
-    shown = run.held if run else ()
+    shown = run.claimed if run else ()
     has_mail = store.backlogs.most_urgent(asker_id, shown, 1)
-    if has_mail and not store.backlogs.first_reason(asker_id, shown):
-        tell(store, asker_id, f"Your tasks in {in_text(queue)} are settled.")
+    if has_mail and not store.backlogs.oldest_waking_serial(asker_id, shown):
+        send_system_message(store, asker_id, f"Your tasks in {in_text(queue)} are settled.")
 
 
-def fates_of(store: Store, ids: Collection[str]) -> tuple[set[str], dict[str, str]]:
+def classify_dependencies(store: Store, ids: Collection[str]) -> tuple[set[str], dict[str, str]]:
     """The requests that are answered, and those that will not be, each with a cause to give."""
     requests, tasks = store.requests.get_all(ids), store.tasks.get_all(ids)
     answered = {id for id, r in requests.items() if r.status == "answered" and not r.is_failed}

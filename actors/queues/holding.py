@@ -3,7 +3,7 @@
 from attrs import evolve, field, frozen
 
 from ...storage.addresses import OPERATOR, inbox_of, readable, serial_of
-from ...storage.naming import Wording, in_text
+from ...storage.naming import MarkedText, in_text
 from ...storage.positions import Ack
 from ...storage.queues import Queue, Taker
 from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session
@@ -13,9 +13,9 @@ from ..base.backoff import PROVIDER_ERROR, retry_delay
 from ..base.config import Config
 from ..base.names import in_command
 from ..base.text import counted
-from ..supervisor.loop_guard import tell
+from ..supervisor.loop_guard import send_system_message
 from .given_answers import GivenAnswer, given_answers
-from .states import fail
+from .states import fail_tasks
 
 _TRIES_KEPT = 10
 
@@ -27,23 +27,23 @@ class Assignment:
     request_id: str
     body: str
     attempt: int
-    tries: tuple[Wording, ...] = ()
+    tries: tuple[MarkedText, ...] = ()
     after: tuple[GivenAnswer, ...] = ()
     meta: Meta = field(factory=Meta, hash=False)
 
 
 def hand_to_member(store: Store, queue: Queue, task: Task, member: Session) -> None:
     store.queues.add_taker(Taker(queue.name, member.id, "member", task.id))
-    hand_over(store, task, member, by_mail=True)
+    start_attempt(store, task, member, by_mail=True)
     _limit_its_time(store, queue, task)
 
 
 def hand_to_script(store: Store, queue: Queue, task: Task, holder: Session) -> Assignment:
     _limit_its_time(store, queue, task)
-    return hand_over(store, task, holder, by_mail=False)
+    return start_attempt(store, task, holder, by_mail=False)
 
 
-def hand_over(store: Store, task: Task, holder: Session, *, by_mail: bool) -> Assignment:
+def start_attempt(store: Store, task: Task, holder: Session, *, by_mail: bool) -> Assignment:
     """Starts a try. Unless the task goes `by_mail`, the caller passes the assignment on."""
     assignment = _assignment_of(store, task)
     fresh = evolve(task.work, refused=(), has_edited=False)
@@ -51,7 +51,7 @@ def hand_over(store: Store, task: Task, holder: Session, *, by_mail: bool) -> As
     return assignment
 
 
-def hand_back(
+def return_to_worker(
     store: Store, task: Task, worker: Session, cause: str, *, uses_an_attempt: bool
 ) -> None:
     """Asks a worker again for a task that it has answered, because of `cause`."""
@@ -86,7 +86,7 @@ def _put_to(
     )
     if not by_mail:
         store.positions.ack(holder.id, [Ack(inbox, (sent.seq,), told_of_gap=False)])
-    store.tasks.clear_obstacles(task.id)
+    store.tasks.clear_blockers(task.id)
     parties = (task.asker_id, task.asker_name, holder.id, holder.name)
     store.requests.add(
         Request(task.id, *parties, sent.id, task.created_at, delegated=True, queue=task.queue)
@@ -111,27 +111,27 @@ def take_from_holder(store: Store, task_id: str, reason: str, detail: str) -> No
         store.tasks.drop([request], reason, detail)
 
 
-def put_back_unseen(store: Store, task: Task) -> None:
+def undo_assignment(store: Store, task: Task) -> None:
     """Makes a held task wait again as if it had not been taken, since its holder never saw it."""
     _end_the_hold(store, task)
     unheld = evolve(task, holder_id="", holder_name="", message_id="", started_at="")
     store.tasks.save(task, evolve(unheld, state="waiting", attempts=task.attempts - 1))
 
 
-def fail_try(store: Store, config: Config, queue: Queue, answered: Task, cause: str) -> None:
+def fail_attempt(store: Store, config: Config, queue: Queue, answered: Task, cause: str) -> None:
     """Ends a try whose worker has answered, but whose work cannot be used."""
     store.tasks.save(answered, dropped := evolve(answered, cause=cause))
-    take_back(store, config, queue, dropped)
+    requeue_task(store, config, queue, dropped)
 
 
 def give_up(store: Store, config: Config, task: Task, cause: str, by: FailedBy = "") -> None:
     """Fail a task that is under way, however many attempts it has left."""
     _end_the_hold(store, task)
     store.tasks.save(task, task := _with_failed_try(task, cause))
-    fail(store, config, [task], cause, by)
+    fail_tasks(store, config, [task], cause, by)
 
 
-def take_back(store: Store, config: Config, queue: Queue, dropped: Task) -> None:
+def requeue_task(store: Store, config: Config, queue: Queue, dropped: Task) -> None:
     """It waits again, or fails if that was its last attempt."""
     is_blameless = dropped.dropped_for in ("provider-error", "over-budget", "no-worktree")
     task = evolve(
@@ -146,7 +146,9 @@ def take_back(store: Store, config: Config, queue: Queue, dropped: Task) -> None
     if dropped.dropped_for == "provider-error":
         _back_off(store, queue, dropped.cause)
     elif task.attempts >= queue.attempts:
-        fail(store, config, [task], f"After {counted(task.attempts, 'attempt')}: {task.cause}")
+        fail_tasks(
+            store, config, [task], f"After {counted(task.attempts, 'attempt')}: {task.cause}"
+        )
 
 
 def _end_the_hold(store: Store, task: Task) -> None:
@@ -187,7 +189,9 @@ def _relieve_holder(store: Store, dropped: Task) -> None:
     if holder is None or holder.ended:
         return
     text = f"You no longer hold {dropped.id}, so leave it and do not answer. {dropped.cause}"
-    tell(store, holder.id, text, wakes=dropped.dropped_for == "overdue")  # it may be at work on it
+    send_system_message(
+        store, holder.id, text, wakes=dropped.dropped_for == "overdue"
+    )  # it may be at work on it
     # The next task would undo a stop at once, so a stopped member gets none until it has worked.
     was_stopped = holder.dormant_through >= serial_of(dropped.message_id)
     if was_stopped and (member := store.queues.taker(dropped.queue, holder.id)):
@@ -204,7 +208,7 @@ def _back_off(store: Store, queue: Queue, cause: str) -> None:
         store.queues.save(queue, evolve(failing, retry_at=store.wall_time + delay))
     else:
         store.queues.save(queue, evolve(failing, is_paused=True))
-        tell(
+        send_system_message(
             store,
             queue.owner_id if store.sessions.get(queue.owner_id) else OPERATOR,
             f"The queue {in_text(queue.name)} has paused after {failing.provider_failures} tries. "

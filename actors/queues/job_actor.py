@@ -14,8 +14,8 @@ from ...storage.store import Store
 from ..kernel.actor import Actor, Until, logger
 from ..kernel.mailbox import Mailbox, Reply
 from ..kernel.registry import Registry
-from ..sessions.conditions import Conditions
-from ..writer.environments import Shelf
+from ..sessions.conditions import Context
+from ..writer.environments import EnvironmentStore
 from ..writer.storage import Storage
 from .job_results import finish_job
 from .slots import is_present
@@ -36,7 +36,7 @@ class JobOrder:
     path: str = ""
 
 
-def order_for(job: Job, files: Shelf) -> JobOrder:
+def order_for(job: Job, files: EnvironmentStore) -> JobOrder:
     chosen, inherited = job.environment.chosen, job.environment.inherited
     return JobOrder(job.id, job.spec, files.read(*chosen), files.read(inherited), job.path)
 
@@ -99,7 +99,7 @@ class JobResults:
     """
 
     def __init__(
-        self, storage: Storage, actors: Registry, conditions: Callable[[], Conditions]
+        self, storage: Storage, actors: Registry, conditions: Callable[[], Context]
     ) -> None:
         self._storage = storage
         self._actors = actors
@@ -132,10 +132,10 @@ class JobResults:
             return spec.kind == "remove" and is_named
 
         def are_done(store: Store) -> bool:
-            now = self._conditions()
+            context = self._conditions()
             machines = {job.machine for job in store.jobs.all() if is_awaited(job.spec)}
-            machines -= set() if now.can_run_jobs else {now.machine}
-            return not any(map(partial(is_present, store, now), machines))
+            machines -= set() if context.can_run_jobs else {context.machine}
+            return not any(map(partial(is_present, store, context), machines))
 
         await self._until(are_done)
         ids = [id for id, (spec, _) in self._kept.items() if is_awaited(spec)]
@@ -160,7 +160,7 @@ class JobActor(Actor):
         mailbox: Mailbox,
         storage: Storage,
         machine: str,
-        files: Shelf,
+        files: EnvironmentStore,
         running: RunningJobs | None,
     ) -> None:
         super().__init__(key, mailbox)

@@ -10,68 +10,68 @@ from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.backoff import infrastructure_delay
 from ..sessions import events, states
-from ..sessions.conditions import Conditions
-from ..supervisor.loop_guard import tell
-from .baseline import go_on_with_baseline, note_a_landing
+from ..sessions.conditions import Context
+from ..supervisor.loop_guard import send_system_message
+from .baseline import continue_baseline, record_landing
 from .briefings import briefing_for
-from .holding import fail_try, give_up, take_from_holder
+from .holding import fail_attempt, give_up, take_from_holder
 from .landing import is_wanted
 from .repair import act_on_rejection, resume_worker
 from .settling import deliver_held_answer, settle_unchanged
-from .slots import any_present_machine, enter, release, retry_key
-from .workers import limit_its_time
+from .slots import any_present_machine, enter_stage, release_slot, retry_key
+from .workers import start_run_timeout
 
 # After this many errors in a row, the cause is taken to lie in the task's own change.
 _ERRORS_BEFORE_THE_TRY_FAILS = 4
 
 
-def finish_job(store: Store, now: Conditions, job_id: str, result: JobResult) -> None:
+def finish_job(store: Store, context: Context, job_id: str, result: JobResult) -> None:
     """Removes a job, and stores what its result means. A job that was called off means nothing."""
     job, slot = store.jobs.get(job_id), store.slots.with_job(job_id)
     store.jobs.remove(job_id)
     if job and job.spec.kind == "remove" and result.status != "ok":
-        tell(store, OPERATOR, result.detail)
+        send_system_message(store, OPERATOR, result.detail)
     if slot is None:
         return
     queue, task = store.queues.get(slot.queue), store.tasks.get(slot.task_id)
     assert queue
     if not slot.task_id:
-        go_on_with_baseline(store, queue, slot, result)
+        continue_baseline(store, queue, slot, result)
     elif result.status == "kept":
-        _keep_the_worktree(store, now, queue, slot, result)
+        _keep_the_worktree(store, context, queue, slot, result)
     elif task is None or not (slot.stage in ("saving", "landing") or is_wanted(store, slot)):
-        release(store, queue, slot)
+        release_slot(store, queue, slot)
     elif result.status in ("error", "no-checkout", "no-set-up"):
-        _suffer_an_error(store, now, queue, slot, task, result)
+        _suffer_an_error(store, context, queue, slot, task, result)
     else:
         store.slots.save(slot, slot := evolve(slot, trouble=""))
-        _HANDLERS[slot.stage](store, now, queue, slot, task, result)
+        _HANDLERS[slot.stage](store, context, queue, slot, task, result)
 
 
-def retry_job(store: Store, now: Conditions, key: str) -> None:
+def retry_job(store: Store, context: Context, key: str) -> None:
     """Starts a slot's job again, after the pause that followed its error."""
     number, _, name = key.partition(" ")
     queue, slot = store.queues.get(name), store.slots.get(name, int(number))
     if queue and slot and slot.errors and not slot.job_id:
         is_portable = slot.stage == "landing"
-        machine = any_present_machine(store, now, queue, slot.machine) if is_portable else ""
-        enter(store, queue, slot, slot, machine)
+        machine = any_present_machine(store, context, queue, slot.machine) if is_portable else ""
+        enter_stage(store, queue, slot, slot, machine)
 
 
 def _prepared(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
     worker = store.sessions.get(slot.worker_id)
     assert worker
-    states.record(store, now.config, worker, events.Moved(result.folder))
-    limit_its_time(store, queue, worker.id)
+    states.apply_events(store, context.config, worker, events.Moved(result.folder))
+    start_run_timeout(store, queue, worker.id)
     stage = "working" if task.state == "held" else "answered"  # the operator may answer for it
     briefing = briefing_for(result.check, task)
-    enter(store, queue, slot, evolve(slot, stage=stage, briefing=briefing))
+    enter_stage(store, queue, slot, evolve(slot, stage=stage, briefing=briefing))
 
 
 def _saved(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
     store.timers.cancel("worker-overdue", slot.worker_id)
     store.timers.cancel("worker-lingers", slot.worker_id)
@@ -86,78 +86,80 @@ def _saved(
             work = evolve(work, size=result.size, output="")
         store.tasks.save(task, task := evolve(task, work=work))
     if not is_current:
-        release(store, queue, slot)
+        release_slot(store, queue, slot)
     elif result.status == "unchanged":
-        settle_unchanged(store, now, queue, task)
-        release(store, queue, slot)
+        settle_unchanged(store, context, queue, task)
+        release_slot(store, queue, slot)
     elif result.status == "markers":
         rejected = Candidate(result.parent, "", True, "markers", result.detail, result.paths)
         store.slots.save(slot, slot := evolve(slot, candidate=rejected))
-        act_on_rejection(store, now, queue, slot)
+        act_on_rejection(store, context, queue, slot)
     else:
         _join_the_line(store, queue, slot)
 
 
 def _join_the_line(store: Store, queue: Queue, slot: Slot) -> None:
-    place = slot.place or 1 + max(other.place for other in store.slots.of(queue.name))
-    enter(store, queue, slot, evolve(slot, stage="queued", place=place))
+    place = slot.landing_order or 1 + max(
+        other.landing_order for other in store.slots.of(queue.name)
+    )
+    enter_stage(store, queue, slot, evolve(slot, stage="queued", place=place))
 
 
 def _applied(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
     assert queue.workspace
     candidate = evolve(slot.candidate, parent=result.parent, commit=result.commit)
     if result.status == "ok":
         store.tasks.save(task, evolve(task, work=evolve(task.work, size=result.size)))
         stage = "checking" if queue.workspace.check else "passed"
-        enter(store, queue, slot, evolve(slot, stage=stage, candidate=candidate))
+        enter_stage(store, queue, slot, evolve(slot, stage=stage, candidate=candidate))
     else:
         rejection = "conflict" if result.status == "conflict" else "unchanged"
         candidate = evolve(candidate, rejection=rejection, detail=result.detail, paths=result.paths)
-        enter(store, queue, slot, evolve(slot, stage="rejected", candidate=candidate))
+        enter_stage(store, queue, slot, evolve(slot, stage="rejected", candidate=candidate))
 
 
 def _checked(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
     if result.status == "ok":
         store.tasks.save(task, evolve(task, work=evolve(task.work, output="")))
-        enter(store, queue, slot, evolve(slot, stage="passed"))
+        enter_stage(store, queue, slot, evolve(slot, stage="passed"))
     else:
         failed = evolve(
             slot.candidate, rejection="failed", detail=result.detail, output=result.output
         )
-        enter(store, queue, slot, evolve(slot, stage="rejected", candidate=failed))
+        enter_stage(store, queue, slot, evolve(slot, stage="rejected", candidate=failed))
 
 
 def _landed(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
     if result.status == "moved":
-        enter(store, queue, slot, evolve(slot, stage="queued"))
+        enter_stage(store, queue, slot, evolve(slot, stage="queued"))
     elif result.status == "checked-out":
         blocked = evolve(slot, stage="blocked", trouble=result.detail, trouble_since=store.stamp)
-        enter(store, queue, slot, blocked)
+        enter_stage(store, queue, slot, blocked)
     else:
         commit = slot.candidate.commit
-        note_a_landing(store, queue, commit)
-        deliver_held_answer(store, now, task, commit)
-        release(store, queue, slot)
+        record_landing(store, queue, commit)
+        deliver_held_answer(store, context, task, commit)
+        release_slot(store, queue, slot)
         for other in store.slots.of(queue.name):
-            if other.place and other.candidate.parent == commit:
+            if other.landing_order and other.candidate.parent == commit:
                 candidate = evolve(other.candidate, parent_has_landed=True)
                 store.slots.save(other, evolve(other, candidate=candidate))
 
 
 def _unblocked(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
-    enter(store, queue, slot, evolve(slot, stage="passed"))
+    enter_stage(store, queue, slot, evolve(slot, stage="passed"))
 
 
 def _reopened(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
     if slot.candidate.rejection == "conflict":
         if not result.paths:  # the branch has moved on, and the conflict has gone
@@ -165,7 +167,7 @@ def _reopened(
             return
         candidate = evolve(slot.candidate, paths=result.paths)
         store.slots.save(slot, slot := evolve(slot, candidate=candidate))
-    resume_worker(store, now, queue, slot, result.check)
+    resume_worker(store, context, queue, slot, result.check)
 
 
 _HANDLERS = {
@@ -180,17 +182,17 @@ _HANDLERS = {
 
 
 def _suffer_an_error(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, task: Task, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
     """Tries the job again after a pause. No task is to blame if it cannot start or land."""
     errors, task = slot.errors + 1, _with_output(store, task, result)
     is_blameless = slot.stage in ("preparing", "landing", "blocked") or result.status != "error"
     if errors >= _ERRORS_BEFORE_THE_TRY_FAILS and not is_blameless:
         if is_wanted(store, slot):
-            fail_try(store, now.config, queue, task, result.detail)
-        release(store, queue, slot)
+            fail_attempt(store, context.config, queue, task, result.detail)
+        release_slot(store, queue, slot)
         return
-    since = slot.trouble_since if slot.trouble else store.stamp
+    since = slot.problem_since if slot.problem else store.stamp
     trouble = f"{result.detail} moot tries again."
     store.slots.save(
         slot, evolve(slot, job_id="", errors=errors, trouble=trouble, trouble_since=since)
@@ -199,17 +201,17 @@ def _suffer_an_error(
 
 
 def _keep_the_worktree(
-    store: Store, now: Conditions, queue: Queue, slot: Slot, result: JobResult
+    store: Store, context: Context, queue: Queue, slot: Slot, result: JobResult
 ) -> None:
     """Takes a slot out of use, because the files in it could not be saved."""
-    tell(store, OPERATOR, result.detail)
+    send_system_message(store, OPERATOR, result.detail)
     task = store.tasks.get(slot.task_id)
     if task and is_wanted(store, slot):
         if slot.stage == "preparing":  # those files are not this task's
             take_from_holder(store, task.id, "no-worktree", "Its worktree could not be used.")
         else:
-            give_up(store, now.config, _with_output(store, task, result), result.detail)
-    release(store, queue, slot, "kept")
+            give_up(store, context.config, _with_output(store, task, result), result.detail)
+    release_slot(store, queue, slot, "kept")
 
 
 def _with_output(store: Store, task: Task, result: JobResult) -> Task:

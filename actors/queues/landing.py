@@ -34,23 +34,25 @@ from attrs import evolve
 from ...storage.queues import Queue
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..wakes.reach import register_previous_leader
-from .holding import fail_try, take_from_holder
+from .holding import fail_attempt, take_from_holder
 from .repair import act_on_rejection
-from .slots import any_present_machine, enter, is_present, release
+from .slots import any_present_machine, enter_stage, is_present, release_slot
 
 Step = Callable[[], None]
 
 
-def landing_step(store: Store, now: Conditions, queue: Queue) -> Step | None:
+def landing_step(store: Store, context: Context, queue: Queue) -> Step | None:
     """Returns the next thing to do about the queue's busy slots, if there is any."""
     slots = [slot for slot in store.slots.of(queue.name) if slot.is_busy]
     for slot in slots:
-        if step := _step_for_an_absence(store, now, queue, slot) or _upkeep(store, queue, slot):
+        if step := _step_for_an_absence(store, context, queue, slot) or _upkeep(store, queue, slot):
             return step
-    line = sorted((slot for slot in slots if slot.place), key=lambda slot: slot.place)
-    return None if queue.is_deleted else _step_in_line(store, now, queue, line)
+    line = sorted(
+        (slot for slot in slots if slot.landing_order), key=lambda slot: slot.landing_order
+    )
+    return None if queue.is_deleted else _step_in_line(store, context, queue, line)
 
 
 def is_wanted(store: Store, slot: Slot) -> bool:
@@ -68,22 +70,24 @@ def _upkeep(store: Store, queue: Queue, slot: Slot) -> Step | None:
         if may_run_again or store.runs.of(slot.worker_id):
             return None
         if not queue.is_deleted:  # otherwise the job that removes the worktree saves it
-            return partial(enter, store, queue, slot, evolve(slot, stage="saving"))
+            return partial(enter_stage, store, queue, slot, evolve(slot, stage="saving"))
     elif slot.stage == "landing" and (slot.job_id or not queue.is_deleted):
         return None  # only its result can say whether the branch has moved
     elif slot.stage == "saving" and not queue.is_deleted:
         return None
     if queue.is_deleted or (slot.task_id and not is_wanted(store, slot)):
-        return partial(release, store, queue, slot)
+        return partial(release_slot, store, queue, slot)
     return None
 
 
-def _step_in_line(store: Store, now: Conditions, queue: Queue, line: Sequence[Slot]) -> Step | None:
+def _step_in_line(
+    store: Store, context: Context, queue: Queue, line: Sequence[Slot]
+) -> Step | None:
     ahead = ""  # the commit of the nearest candidate that may still land
     for slot in line:
         candidate = slot.candidate
         if slot.stage == "rejected" and candidate.parent_has_landed:
-            return partial(act_on_rejection, store, now, queue, slot)
+            return partial(act_on_rejection, store, context, queue, slot)
         if slot.stage in ("reopening", "working", "answered", "saving"):
             if store.tasks.open_from(slot.worker_id, 1, queue.name):
                 continue  # it waits for a task of its own, which may be behind it in this line
@@ -94,33 +98,33 @@ def _step_in_line(store: Store, now: Conditions, queue: Queue, line: Sequence[Sl
         if slot.stage == "queued" or not (is_current or slot.stage == "landing"):
             fresh = Candidate(parent=ahead, parent_has_landed=not ahead)
             applying = evolve(slot, stage="applying", candidate=fresh, trouble="")
-            return partial(enter, store, queue, slot, applying)
+            return partial(enter_stage, store, queue, slot, applying)
         if slot.stage == "passed" and not ahead:
-            return partial(enter, store, queue, slot, evolve(slot, stage="landing"))
+            return partial(enter_stage, store, queue, slot, evolve(slot, stage="landing"))
         if slot.stage != "rejected":
             ahead = candidate.commit
     return None
 
 
-def _step_for_an_absence(store: Store, now: Conditions, queue: Queue, slot: Slot) -> Step | None:
+def _step_for_an_absence(store: Store, context: Context, queue: Queue, slot: Slot) -> Step | None:
     """Moves work off a machine that is away, unless it is the only one that could do it."""
     job = store.jobs.get(slot.job_id) if slot.stage == "landing" else None
     machine = job.machine if job else slot.machine
-    if is_present(store, now, machine):
+    if is_present(store, context, machine):
         return None
     host = store.hosts.on(machine)
     if host is None and not queue.hosts:
-        return partial(register_previous_leader, store, now, machine)
+        return partial(register_previous_leader, store, context, machine)
     if host and len(queue.hosts) == 1 and not queue.is_deleted:
         return None
     if slot.stage == "landing" and not queue.is_deleted:
         # The branch may have moved already. Another machine can find out, and finish the job.
-        other = job and any_present_machine(store, now, queue, slot.machine)
-        return partial(enter, store, queue, slot, slot, other) if other else None
-    return partial(_give_up, store, now, queue, slot)
+        other = job and any_present_machine(store, context, queue, slot.machine)
+        return partial(enter_stage, store, queue, slot, slot, other) if other else None
+    return partial(_give_up, store, context, queue, slot)
 
 
-def _give_up(store: Store, now: Conditions, queue: Queue, slot: Slot) -> None:
+def _give_up(store: Store, context: Context, queue: Queue, slot: Slot) -> None:
     """Frees a slot whose machine is away. The slot's next job there saves what is left in it."""
     task = store.tasks.get(slot.task_id)
     if task and is_wanted(store, slot):
@@ -128,5 +132,5 @@ def _give_up(store: Store, now: Conditions, queue: Queue, slot: Slot) -> None:
         if task.state == "held":
             take_from_holder(store, task.id, "unreachable", cause)
         else:
-            fail_try(store, now.config, queue, task, cause)
-    release(store, queue, slot)
+            fail_attempt(store, context.config, queue, task, cause)
+    release_slot(store, queue, slot)

@@ -10,10 +10,10 @@ from ...storage.slots import Slot
 from ...storage.store import Store
 from ..base.backoff import is_persistent
 from ..base.config import seconds
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..supervisor.batches import BATCH
 from ..supervisor.liveness import ACCURATE, Blocker, Why, over_budget
-from ..supervisor.notices import obstruct
+from ..supervisor.notices import block_requests
 from .workers import find_host_blocker, find_worker_blocker
 
 CIRCULAR_WAIT = "circular-wait"
@@ -24,7 +24,7 @@ HasScripts = Callable[[str], bool]  # whether a script is blocked in `queue.take
 
 
 def find_taker_blocker(
-    store: Store, context: Conditions, queue: Queue, has_scripts: HasScripts
+    store: Store, context: Context, queue: Queue, has_scripts: HasScripts
 ) -> Blocker | None:
     """Return why nobody would take a task that is ready, or None if somebody would."""
     if queue.is_paused:
@@ -32,7 +32,7 @@ def find_taker_blocker(
         return Why.PAUSED.about(queue.name, f" {why}".rstrip())
     if queue.over_budget:
         return over_budget("queue", queue.name, queue.over_budget)
-    if has_scripts(queue.name) or store.queues.willing_members(queue.name):
+    if has_scripts(queue.name) or store.queues.available_members(queue.name):
         return None
     if queue.workers:
         return find_worker_blocker(store, context, queue)
@@ -46,10 +46,10 @@ def _failed_baseline(queue: Queue) -> str:
     return ""
 
 
-def worktree_trouble(store: Store, queue: Queue) -> str:
+def worktree_failure(store: Store, queue: Queue) -> str:
     """Return why one of a queue's worktrees cannot go on, or "" if all can."""
     slots = store.slots.of(queue.name) if queue.workspace else ()
-    return next((slot.trouble for slot in slots if slot.trouble), "")
+    return next((slot.problem for slot in slots if slot.problem), "")
 
 
 def _why_worktrees_are_stuck(store: Store, queue: Queue) -> str:
@@ -60,7 +60,7 @@ def _why_worktrees_are_stuck(store: Store, queue: Queue) -> str:
         is_retrying = slot.errors and slot.job_id
         if slot.stage not in waits_for_others and (is_retrying or not is_halted(slot)):
             return ""
-    return worktree_trouble(store, queue)
+    return worktree_failure(store, queue)
 
 
 def is_halted(slot: Slot) -> bool:
@@ -68,21 +68,21 @@ def is_halted(slot: Slot) -> bool:
     return slot.stage == "blocked" or is_persistent(slot.errors)
 
 
-def circle_in(queue: Queue) -> str:
+def circular_wait_cause(queue: Queue) -> str:
     """Return the `cause` of the blocker that reports a circle of waits in this queue."""
     return f"{CIRCULAR_WAIT} {queue.name}"
 
 
-def why_stuck(store: Store, context: Conditions, queue: Queue, has_scripts: HasScripts) -> str:
+def why_stuck(store: Store, context: Context, queue: Queue, has_scripts: HasScripts) -> str:
     """Return why nothing more can happen in a queue, or "" while something still can."""
-    if queue.waiting and (told := store.requests.caused_by(circle_in(queue))):
+    if queue.waiting and (told := store.requests.caused_by(circular_wait_cause(queue))):
         return f"{told.request_id} cannot start. {told.detail}"
     blocker = _find_queue_blocker(store, context, queue, has_scripts)
     return blocker.detail if blocker else ""
 
 
 def _find_queue_blocker(
-    store: Store, context: Conditions, queue: Queue, has_scripts: HasScripts
+    store: Store, context: Context, queue: Queue, has_scripts: HasScripts
 ) -> Blocker | None:
     """Return why a queue's tasks have nobody to take them, or wait for answers that cannot come."""
     if queue.under_way and len(queue.hosts) == 1 and (blocker := find_host_blocker(store, queue)):
@@ -99,8 +99,8 @@ def _find_queue_blocker(
         if task is None or store.tasks.next_ready(reached.name):
             continue
         lacking = store.tasks.unmet([task.id])[task.id]
-        for id, obstacles in store.requests.obstacles(lacking).items():
-            if dead_end := next((o for o in obstacles if o.reason in ACCURATE), None):
+        for id, blockers in store.requests.blockers(lacking).items():
+            if dead_end := next((o for o in blockers if o.reason in ACCURATE), None):
                 # This goes into alerts, and a failed task's cause may be its holder's own words.
                 why = "It has failed." if dead_end.reason == "gave-up" else dead_end.detail
                 return Why.DEPENDENCY.about(note=why, task=task.id, request=id)
@@ -110,7 +110,7 @@ def _find_queue_blocker(
     return None
 
 
-def grace_left(store: Store, context: Conditions, queue: Queue) -> float:
+def grace_left(store: Store, context: Context, queue: Queue) -> float:
     """Return the seconds until askers may be warned. Takers may arrive just after the tasks."""
     if not queue.waiting:
         return 0
@@ -119,7 +119,7 @@ def grace_left(store: Store, context: Conditions, queue: Queue) -> float:
 
 
 def warning_step(
-    store: Store, context: Conditions, queue: Queue, has_scripts: HasScripts
+    store: Store, context: Context, queue: Queue, has_scripts: HasScripts
 ) -> Callable[[], None] | None:
     """Return the step that warns the askers of a stuck queue, or clears an outdated warning.
 
@@ -133,14 +133,14 @@ def warning_step(
         # A script that only looks in, and takes nothing, does not end the blocker.
         current = filter(None, (blocker, find(lambda _: False)))
         if all(told.detail != each.detail for each in current):
-            return partial(store.requests.clear_obstacles_caused_by, cause)
+            return partial(store.requests.clear_blockers_caused_by, cause)
     if not blocker or (not queue.under_way and grace_left(store, context, queue)):
         return None
     first = store.tasks.next_ready(queue.name) or store.tasks.first_blocked(queue.name)
-    awaited = store.tasks.get_all([id for ids in context.presence.blocked.values() for id in ids])
+    awaited = store.tasks.get_all([id for ids in context.open_waits.blocked.values() for id in ids])
     tasks = filter(None, [first, *awaited.values()])
     ids = {task.id for task in tasks if (task.queue, task.state) == (queue.name, "waiting")}
-    untold = sorted(id for id, known in store.requests.obstacles(ids).items() if not known)
+    untold = sorted(id for id, known in store.requests.blockers(ids).items() if not known)
     requests = list(store.requests.get_all(untold[:BATCH]).values())
-    tell = partial(obstruct, store, context.config, requests, evolve(blocker, cause=cause))
+    tell = partial(block_requests, store, context.config, requests, evolve(blocker, cause=cause))
     return tell if requests else None

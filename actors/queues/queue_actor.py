@@ -15,9 +15,9 @@ from ...storage.store import Store
 from ..kernel.actor import Actor, Until
 from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..kernel.registry import Registry
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..writer.storage import Storage
-from .circular_waits import WaitSearch
+from .circular_waits import CircularWaitSearch
 from .prospects import grace_left, warning_step
 from .steps import Step, next_step, next_task
 
@@ -41,7 +41,7 @@ class TaskIsReady(Ask[None]):
     """A wait for a ready task. One waiter at a time is answered, and then notifies the queue."""
 
 
-class Interests:
+class QueueWatchList:
     """Which queues have to hear of a change to which sessions, or to which other queues.
 
     Each queue renews its own at a look. A session is given by its id, and a queue by its name.
@@ -82,9 +82,9 @@ class QueueActor(Actor):
         key: str,
         mailbox: Mailbox,
         storage: Storage,
-        conditions: Callable[[], Conditions],
+        conditions: Callable[[], Context],
         actors: Registry,
-        interests: Interests,
+        interests: QueueWatchList,
         new_id: Callable[[], str],
     ) -> None:
         super().__init__(key, mailbox)
@@ -108,11 +108,11 @@ class QueueActor(Actor):
             self.mailbox.answer(reply, None)
         # A session that is new to it may have changed since the look, with nobody to say so.
         if self._interests.renew(self.key, look.session_ids):
-            self.mailbox.nudge()
+            self.mailbox.notify()
         if look.has_a_step:
             await self._storage.write(self._take_step)
-            self.mailbox.nudge()  # only now, or a write that fails would be tried without a pause
-        elif look.is_for_scripts and self.mailbox.was_nudged:
+            self.mailbox.notify()  # only now, or a write that fails would be tried without a pause
+        elif look.is_for_scripts and self.mailbox.was_notified:
             self.pause_for(_PAUSE_SECONDS)  # they serve themselves, and need no look at each task
         else:
             self.act_again_in(look.seconds_of_grace)
@@ -137,11 +137,11 @@ class QueueActor(Actor):
 
     def _next_step(self, store: Store, queue: Queue) -> tuple[Step | None, set[str]]:
         """Returns the step that is due, and the other sessions and queues that this depends on."""
-        now, scripts = self._conditions(), partial(has_scripts, self._actors)
-        waits = WaitSearch(store, now, queue, scripts)
-        step = next_step(store, now, queue, waits, self._new_id)
+        context, scripts = self._conditions(), partial(has_scripts, self._actors)
+        waits = CircularWaitSearch(store, context, queue, scripts)
+        step = next_step(store, context, queue, waits, self._new_id)
         if queue.waiting:
-            step = step or waits.notice_step() or warning_step(store, now, queue, scripts)
+            step = step or waits.notice_step() or warning_step(store, context, queue, scripts)
         return step, waits.watched - {queue.name}
 
     def _take_step(self, store: Store) -> None:
@@ -155,7 +155,7 @@ def has_scripts(actors: Registry, name: str) -> bool:
     return actors.has_waiters(QueueActor, name, TaskIsReady)
 
 
-async def until_it_is_gone(actors: Registry, name: str) -> None:
+async def wait_until_deleted(actors: Registry, name: str) -> None:
     """For a queue that is marked as deleted. A new one may take its name at once."""
 
     def is_gone(store: Store) -> bool:

@@ -9,7 +9,7 @@ from ...storage.slots import Slot, Stage
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.text import lines_of
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 
 _JOB_OF_STAGE: dict[Stage, JobKind] = {
     "opening": "open",
@@ -23,10 +23,10 @@ _JOB_OF_STAGE: dict[Stage, JobKind] = {
 }
 
 
-def free_slot_on(store: Store, now: Conditions, queue: Queue, host: str) -> Slot:
+def free_slot_on(store: Store, context: Context, queue: Queue, host: str) -> Slot:
     """Returns the lowest free slot on a host, or on this machine, and adds one if there is none."""
     known = store.hosts.get(host) if host else None
-    machine = known.machine if known else now.machine
+    machine = known.machine if known else context.machine
     slots = store.slots.of(queue.name)
     for slot in slots:
         if (slot.stage, slot.machine) == ("free", machine):
@@ -35,7 +35,7 @@ def free_slot_on(store: Store, now: Conditions, queue: Queue, host: str) -> Slot
     return slot
 
 
-def enter(store: Store, queue: Queue, before: Slot, after: Slot, machine: str = "") -> None:
+def enter_stage(store: Store, queue: Queue, before: Slot, after: Slot, machine: str = "") -> None:
     """Stores a slot's new stage, and starts that stage's job in place of any that is under way.
 
     The job runs on the slot's own machine unless another is given.
@@ -51,9 +51,9 @@ def enter(store: Store, queue: Queue, before: Slot, after: Slot, machine: str = 
     store.slots.save(before, evolve(after, job_id=job_id))
 
 
-def release(store: Store, queue: Queue, slot: Slot, stage: Stage = "free") -> None:
+def release_slot(store: Store, queue: Queue, slot: Slot, stage: Stage = "free") -> None:
     """Takes a slot from its task. A `kept` one is never used again."""
-    enter(store, queue, slot, Slot(slot.queue, slot.number, slot.machine, slot.host, stage))
+    enter_stage(store, queue, slot, Slot(slot.queue, slot.number, slot.machine, slot.host, stage))
 
 
 def retry_key(slot: Slot) -> str:
@@ -76,17 +76,17 @@ def remove_worktrees(store: Store, queue: Queue) -> None:
             add_job(store, queue, machine, JobSpec("remove", queue.workspace))
 
 
-def is_present(store: Store, now: Conditions, machine: str) -> bool:
+def is_present(store: Store, context: Context, machine: str) -> bool:
     """Whether a job for this machine would be started now."""
     host = store.hosts.on(machine)
-    return now.is_here(machine) or bool(host and not host.is_away)
+    return context.is_local(machine) or bool(host and not host.is_away)
 
 
-def any_present_machine(store: Store, now: Conditions, queue: Queue, preferred: str) -> str:
+def any_present_machine(store: Store, context: Context, queue: Queue, preferred: str) -> str:
     """Returns a machine that has the queue's repository and is present, or else nothing."""
     hosts = filter(None, map(store.hosts.get, queue.hosts))
-    others = [host.machine for host in hosts] if queue.hosts else [now.machine]
-    return next((id for id in [preferred, *others] if id and is_present(store, now, id)), "")
+    others = [host.machine for host in hosts] if queue.hosts else [context.machine]
+    return next((id for id in [preferred, *others] if id and is_present(store, context, id)), "")
 
 
 def _spec_for(store: Store, queue: Queue, slot: Slot) -> JobSpec:

@@ -7,42 +7,46 @@ from ...storage.queues import Queue
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import meter_id
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..supervisor.batches import BATCH
-from .adding import unpack
+from .adding import unpack_task_list
 from .baseline import baseline_step
 from .budgets import step_for_budget
-from .circular_waits import WaitSearch
-from .holding import hand_to_member, take_back
+from .circular_waits import CircularWaitSearch
+from .holding import hand_to_member, requeue_task
 from .landing import landing_step
 from .settling import cancel_task
 from .slots import remove_worktrees
-from .workers import find_worker_blocker, has_room, retire, start_worker
+from .workers import find_worker_blocker, has_room, retire_worker, start_worker
 
 Step = Callable[[], None]
 
 
 def next_step(
-    store: Store, now: Conditions, queue: Queue, waits: WaitSearch, new_id: Callable[[], str]
+    store: Store,
+    context: Context,
+    queue: Queue,
+    waits: CircularWaitSearch,
+    new_id: Callable[[], str],
 ) -> Step | None:
-    if queue.workers and (spent := store.queues.spent_worker(queue.name)):
-        return partial(retire, store, now, queue, spent)
+    if queue.workers and (spent := store.queues.find_finished_worker(queue.name)):
+        return partial(retire_worker, store, context, queue, spent)
     if queue.held and (dropped := store.tasks.next_dropped(queue.name)):
-        return partial(take_back, store, now.config, queue, dropped)
+        return partial(requeue_task, store, context.config, queue, dropped)
     if queue.workspace and (
-        step := landing_step(store, now, queue) or baseline_step(store, now, queue)
+        step := landing_step(store, context, queue) or baseline_step(store, context, queue)
     ):
         return step
-    if step := step_for_budget(store, now.config, queue):
+    if step := step_for_budget(store, context.config, queue):
         return step
     if task := next_task(store, queue):
         member_id = store.queues.idle_member(queue.name, last_resort=task.holder_id)
         if member_id and (member := store.sessions.get(member_id)):
             return partial(hand_to_member, store, queue, task, member)
-        if queue.workers and (chosen := _task_for_a_worker(store, now, queue, waits, task)):
-            return lambda: start_worker(store, now, queue, chosen, new_id())
+        if queue.workers and (chosen := _task_for_a_worker(store, context, queue, waits, task)):
+            return lambda: start_worker(store, context, queue, chosen, new_id())
     if queue.waiting and store.tasks.has_lists(queue.name):
-        return lambda: unpack(store, now.config, store.tasks.take_list(queue.name))
+        return lambda: unpack_task_list(store, context.config, store.tasks.take_list(queue.name))
     return _step_of_deletion(store, queue) if queue.is_deleted else None
 
 
@@ -52,21 +56,21 @@ def next_task(store: Store, queue: Queue) -> Task | None:
 
 
 def _task_for_a_worker(
-    store: Store, now: Conditions, queue: Queue, waits: WaitSearch, first: Task
+    store: Store, context: Context, queue: Queue, waits: CircularWaitSearch, first: Task
 ) -> Task | None:
     workers = store.queues.taker_ids(queue.name, "worker")
     if not first.attempts and first.holder_id in workers:  # it was retried before that had gone
         return None
     task = first
     if not has_room(store, queue, workers):
-        task = _awaited_task(store, now, queue, workers) or waits.starved_task()
-    return None if task is None or find_worker_blocker(store, now, queue) else task
+        task = _awaited_task(store, context, queue, workers) or waits.starved_task()
+    return None if task is None or find_worker_blocker(store, context, queue) else task
 
 
-def _awaited_task(store: Store, now: Conditions, queue: Queue, workers: list[str]) -> Task | None:
+def _awaited_task(store: Store, context: Context, queue: Queue, workers: list[str]) -> Task | None:
     """A worker that waits for tasks in its own queue lends them its place, or none would start."""
     for worker in store.sessions.get_all(workers).values():
-        if worker.id in now.presence.blocked or (worker.state == "awaiting" and worker.runs):
+        if worker.id in context.open_waits.blocked or (worker.state == "awaiting" and worker.runs):
             own = store.tasks.open_from(worker.id, BATCH, queue.name)
             ready = [task for task in own if not (task.is_blocked or task.is_delayed)]
             if ready and all(task.state == "waiting" for task in own):

@@ -10,16 +10,16 @@ from weakref import WeakValueDictionary
 import orjson
 import trio
 
-from ...storage.keys import Slot
+from ...storage.keys import CallerKey
 from ...storage.store import Store
 from ..writer.storage import Storage
-from .holding import put_back_unseen
+from .holding import undo_assignment
 
 
 class Take:
     """One call of `queue.take`. Cancelling `waiting` ends its wait for a task."""
 
-    def __init__(self, slot: Slot) -> None:
+    def __init__(self, slot: CallerKey) -> None:
         self.slot = slot
         self.waiting = trio.CancelScope()
         self.was_repeated = False
@@ -33,14 +33,14 @@ class Takes:
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        self._latest = WeakValueDictionary[Slot, Take]()
+        self._latest = WeakValueDictionary[CallerKey, Take]()
 
-    def begin(self, slot: Slot) -> Take:
+    def begin(self, slot: CallerKey) -> Take:
         self.end(slot)
         take = self._latest[slot] = Take(slot)
         return take
 
-    def end(self, slot: Slot) -> None:
+    def end(self, slot: CallerKey) -> None:
         """Ends the call with this key, if there is one, and leaves its task to a later call."""
         if earlier := self._latest.pop(slot, None):
             earlier.was_repeated = True
@@ -52,7 +52,7 @@ class Takes:
             self._storage.write_soon(partial(undo_take, slot=take.slot))
 
 
-def undo_take(store: Store, slot: Slot) -> None:
+def undo_take(store: Store, slot: CallerKey) -> None:
     """Puts back the task that was taken with this key, if that try is still going on."""
     remembered = store.keys.recall([slot]).get(slot)
     match remembered and remembered.result and orjson.loads(remembered.result):
@@ -60,7 +60,7 @@ def undo_take(store: Store, slot: Slot) -> None:
             task, tries = store.tasks.get(id), tuple(given.get("tries", ()))
             is_that_try = task and (task.attempts, task.tries) == (attempt, tries)
             if task and is_that_try and task.state == "held" and not task.dropped_for:
-                put_back_unseen(store, task)
+                undo_assignment(store, task)
                 store.keys.forget(slot)
         case _:
             pass  # no take has used the key

@@ -6,18 +6,18 @@ from attrs import evolve
 
 from ...storage.records import QueueTimerKind, Timer
 from ...storage.store import Store
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..supervisor.batches import BATCH, continue_if_full
 from .dependencies import review_dependants
 from .holding import take_from_holder
 from .job_results import retry_job
-from .settling import cancel_task, stop_waiting_for_its_run
+from .settling import cancel_task, handle_lingering_worker
 from .workers import end_if_overdue, overdue_cause
 
 KINDS = get_args(QueueTimerKind)
 
 
-def fire(context: Conditions, store: Store, timer: Timer) -> None:
+def handle_timer(context: Context, store: Store, timer: Timer) -> None:
     config = context.config
     match timer.kind:
         case "dependants":
@@ -29,7 +29,7 @@ def fire(context: Conditions, store: Store, timer: Timer) -> None:
         case "worker-overdue" if queue := store.queues.get(timer.detail):
             end_if_overdue(store, config, queue, timer.key)
         case "worker-lingers":
-            stop_waiting_for_its_run(store, context, timer.key, task_id=timer.detail)
+            handle_lingering_worker(store, context, timer.key, task_id=timer.detail)
         case "job-retry":
             retry_job(store, context, timer.key)
         case "queue-back-off" if queue := store.queues.get(timer.key):

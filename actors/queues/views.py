@@ -5,7 +5,7 @@ from typing import Literal
 from attrs import evolve, frozen
 
 from ...storage.database import timestamp
-from ...storage.naming import Name, Wording
+from ...storage.naming import MarkedText, Name
 from ...storage.queues import Queue
 from ...storage.store import Store
 from ...storage.tasks import RefusedCall, Size, Task, TaskState, Texts
@@ -50,7 +50,7 @@ class QueueInfo:
     failed: int
     cancelled: int
     created_at: str
-    provider_error: Wording = ""
+    provider_error: MarkedText = ""
     retry_at: str = ""
     over_budget: bool = False
     usage: Spending | None = None
@@ -90,8 +90,8 @@ class TaskInfo:
     created_at: str
     started_at: str = ""
     settled_at: str = ""
-    cause: Wording = ""
-    tries: tuple[Wording, ...] = ()
+    cause: MarkedText = ""
+    tries: tuple[MarkedText, ...] = ()
     blocked: bool = False
     delayed: bool = False
     number: int = 0

@@ -14,16 +14,16 @@ from ..base.config import Config
 from ..base.durations import format_duration
 from ..base.limits import NAME_CHARACTERS
 from ..sessions import events, states
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..sessions.revival import end_unless_revived
 from ..supervisor.liveness import Blocker, Why, why_host_is_unavailable
 from .budgets import parent_of_workers
-from .holding import hand_over, take_from_holder
-from .settling import settle_after_its_run
-from .slots import enter, free_slot_on
+from .holding import start_attempt, take_from_holder
+from .settling import settle_after_run
+from .slots import enter_stage, free_slot_on
 
 
-def find_worker_blocker(store: Store, now: Conditions, queue: Queue) -> Blocker | None:
+def find_worker_blocker(store: Store, context: Context, queue: Queue) -> Blocker | None:
     """Return why a queue with workers cannot start any, or None if it can."""
     if queue.owner_id != OPERATOR:
         owner = store.sessions.get(queue.owner_id)
@@ -31,7 +31,9 @@ def find_worker_blocker(store: Store, now: Conditions, queue: Queue) -> Blocker 
             return Why.OWNER_GONE.about(queue.name)
     if queue.hosts:
         return find_host_blocker(store, queue)
-    can_start = now.can_start(_draft(store, queue)) and (now.can_run_jobs or not queue.workspace)
+    can_start = context.can_start(_draft(store, queue)) and (
+        context.can_run_jobs or not queue.workspace
+    )
     return None if can_start else Why.NO_LAUNCHER.about(queue.name)
 
 
@@ -53,7 +55,7 @@ def _absences(store: Store, queue: Queue) -> dict[str, str]:
     }
 
 
-def host_for_a_worker(store: Store, queue: Queue) -> str:
+def choose_host(store: Store, queue: Queue) -> str:
     """Returns the present host that has the fewest workers, or nothing if the queue has no hosts.
 
     Among equals they take turns, so that a host on which tasks fail does not get every try.
@@ -66,45 +68,47 @@ def host_for_a_worker(store: Store, queue: Queue) -> str:
     return min(present[turn:] + present[:turn], key=lambda name: workers.get(name, 0))
 
 
-def start_worker(store: Store, now: Conditions, queue: Queue, task: Task, id: str) -> None:
+def start_worker(store: Store, context: Context, queue: Queue, task: Task, id: str) -> None:
     """Makes a worker and hands it the task, which starts its run once any worktree is ready."""
     draft = _draft(store, queue)
     name = store.sessions.free_name(draft.name, draft.name)
     parent_id = parent_of_workers(store, queue, draft)
     worker = evolve(draft, id=id, name=name, title=draft.title or local(name), parent_id=parent_id)
-    worker = evolve(worker, host=host_for_a_worker(store, queue))
+    worker = evolve(worker, host=choose_host(store, queue))
     if queue.workspace:
-        slot = free_slot_on(store, now, queue, worker.host)
+        slot = free_slot_on(store, context, queue, worker.host)
         worker = evolve(worker, worktree=Worktree(queue.workspace, slot.number))
-        enter(store, queue, slot, evolve(slot, stage="preparing", task_id=task.id, worker_id=id))
+        enter_stage(
+            store, queue, slot, evolve(slot, stage="preparing", task_id=task.id, worker_id=id)
+        )
     states.add(store, worker)
     store.queues.save(queue, evolve(queue, workers_started=queue.workers_started + 1))
     store.queues.add_taker(Taker(queue.name, id, "worker", task.id))
-    hand_over(store, task, worker, by_mail=True)
+    start_attempt(store, task, worker, by_mail=True)
     if not queue.workspace:
-        limit_its_time(store, queue, id)
+        start_run_timeout(store, queue, id)
 
 
-def limit_its_time(store: Store, queue: Queue, worker_id: str) -> None:
+def start_run_timeout(store: Store, queue: Queue, worker_id: str) -> None:
     if queue.run_timeout:
         store.timers.set("worker-overdue", worker_id, queue.run_timeout, detail=queue.name)
 
 
-def retire(store: Store, now: Conditions, queue: Queue, spent: Taker) -> None:
+def retire_worker(store: Store, context: Context, queue: Queue, spent: Taker) -> None:
     """Ends a worker that no longer holds its task. Its place is free once its run is over."""
-    config = now.config
+    config = context.config
     if not queue.workspace:
-        settle_after_its_run(store, now, spent.task_id)
+        settle_after_run(store, context, spent.task_id)
     worker, task = store.sessions.get(spent.session_id), store.tasks.get(spent.task_id)
     if worker and not worker.ended:
         if task and task.state == "done":
-            end_unless_revived(store, now, worker, events.Finished())
+            end_unless_revived(store, context, worker, events.Finished())
         else:
             _end(store, config, worker, task.cause if task else "Its queue was deleted.")
     if not store.runs.of(spent.session_id):
         if worker := store.sessions.get(spent.session_id):
             # Its crash needs no person. If anything does, that is its task.
-            states.record(store, config, worker, events.CrashDismissed())
+            states.apply_events(store, config, worker, events.CrashDismissed())
         store.queues.remove_taker(spent.queue, spent.session_id)
         store.timers.cancel("worker-overdue", spent.session_id)
         store.timers.cancel("worker-lingers", spent.session_id)
@@ -112,7 +116,7 @@ def retire(store: Store, now: Conditions, queue: Queue, spent: Taker) -> None:
 
 def end_if_overdue(store: Store, config: Config, queue: Queue, worker_id: str) -> None:
     """It may have answered and then lingered. The wait for its first run does not count."""
-    taker, standing = store.queues.taker(queue.name, worker_id), store.sessions.standing(worker_id)
+    taker, standing = store.queues.taker(queue.name, worker_id), store.sessions.snapshot(worker_id)
     if not (taker and standing) or standing.session.ended:
         return
     worker, run = standing.session, standing.run
@@ -136,8 +140,8 @@ def overdue_cause(queue: Queue, holder_name: str) -> str:
 
 
 def _end(store: Store, config: Config, worker: Session, cause: str) -> None:
-    states.order_run(store, store.runs.of(worker.id), "kill")
-    states.record(store, config, worker, events.LostItsTask(cause.removesuffix(".")))
+    states.set_run_intent(store, store.runs.of(worker.id), "kill")
+    states.apply_events(store, config, worker, events.TaskLost(cause.removesuffix(".")))
 
 
 def _draft(store: Store, queue: Queue) -> Session:

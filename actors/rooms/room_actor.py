@@ -18,7 +18,7 @@ _HEAD_START_SECONDS = 0.003
 
 
 @frozen
-class WhoHears(Ask[Audience]):
+class FindAudience(Ask[Audience]):
     """Asks whom a post would wake."""
 
     body: str
@@ -53,8 +53,8 @@ class RoomActor(Actor):
         self._has_to_look = True
 
     async def act(self) -> None:
-        asks = self.mailbox.waiting(WhoHears)
-        self._has_to_look |= bool(asks) or self.mailbox.was_nudged or self._unannounced
+        asks = self.mailbox.waiting(FindAudience)
+        self._has_to_look |= bool(asks) or self.mailbox.was_notified or self._unannounced
         if not self._has_to_look:  # each member would otherwise wait for one more read
             self._nudge_a_member()
             return

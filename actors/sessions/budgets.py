@@ -7,7 +7,7 @@ from attrs import astuple, frozen
 from ...storage.records import Run, Session
 from ...storage.store import Store
 from ...storage.usage import Budget, Meter, Usage
-from ..base.amounts import NO_BUDGET, parse_amount, written
+from ..base.amounts import NO_BUDGET, format_amount, parse_amount
 from ..base.config import Config
 from ..base.profiles import WITHOUT_COST, program_of
 from ..base.text import counted
@@ -82,7 +82,10 @@ def budget_of(meter: Meter, runner: Session | None) -> BudgetInfo | None:
     if not (budget := meter.budget):
         return None
     spent = meter.spending.cost_usd if budget.unit == "usd" else meter.spending.tokens
-    amounts = written(budget.amount, budget.unit), written(round(spent or 0, 4), budget.unit)
+    amounts = (
+        format_amount(budget.amount, budget.unit),
+        format_amount(round(spent or 0, 4), budget.unit),
+    )
     return BudgetInfo(*amounts, meter.is_spent, _blind_spot(meter, budget, runner))
 
 

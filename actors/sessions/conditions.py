@@ -7,23 +7,23 @@ from attrs import frozen
 from ...storage.records import Session
 from ...storage.store import Store
 from ..base.config import Config
-from ..supervisor.presence import Presence
+from ..supervisor.presence import OpenWaits
 
 
 @frozen
-class Conditions:
+class Context:
     """`can_start` says whether this runtime's launcher, or a host, runs a session.
 
     `can_run_jobs` says whether its launcher does the git work that worktrees need.
     """
 
     config: Config
-    presence: Presence
+    open_waits: OpenWaits
     can_start: Callable[[Session], bool]
     machine: str
     can_run_jobs: bool = False
 
-    def is_here(self, machine: str) -> bool:
+    def is_local(self, machine: str) -> bool:
         """Return whether a run or a pid on that machine is this runtime's to judge."""
         return machine == self.machine
 
@@ -32,9 +32,9 @@ class Conditions:
         running = store.sessions.count_running_or_starting_children(parent_id)
         return running >= self.config.sessions.max_running
 
-    def is_held_back(self, store: Store, session: Session) -> bool:
+    def must_wait_in_line(self, store: Store, session: Session) -> bool:
         """Whether its wake has to queue. Blocked siblings, who may wait for it, do not count."""
         if not session.spawned:
             return False
-        busy = store.sessions.count_running_children(session.parent_id, self.presence.blocked)
+        busy = store.sessions.count_running_children(session.parent_id, self.open_waits.blocked)
         return busy >= self.config.sessions.max_running

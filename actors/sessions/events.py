@@ -67,7 +67,7 @@ class RunStarted(Event):
 
     def applied_to(self, session: Session, now: float) -> Session:
         return evolve(
-            _moved(ReadItsMail(self.chain).applied_to(session, now), "run-started", now),
+            _moved(MailRead(self.chain).applied_to(session, now), "run-started", now),
             runs=session.runs + 1,
             must_run=False,
             must_interrupt=False,
@@ -107,7 +107,7 @@ class StartFailed(Event):
 
 
 @frozen
-class Troubled(Event):
+class InfrastructureFailed(Event):
     """moot or the machine failed it. That passes, so it never ends for this."""
 
     cause: str
@@ -116,9 +116,9 @@ class Troubled(Event):
         return evolve(
             _moved(session, "rested", now),
             cause=self.cause,
-            troubles=session.troubles + 1,
+            troubles=session.infrastructure_failures + 1,
             must_run=True,
-            retry_at=now + infrastructure_delay(session.troubles + 1),
+            retry_at=now + infrastructure_delay(session.infrastructure_failures + 1),
         )
 
 
@@ -201,7 +201,7 @@ class Rested(Event):
     stays: bool = False
 
     def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(_moved(session, "rested", now), stays=session.stays or self.stays)
+        return evolve(_moved(session, "rested", now), stays=session.is_awaiting_more or self.stays)
 
 
 @frozen
@@ -227,13 +227,13 @@ class Stalled(Event):
 
 
 @frozen
-class ShowedLife(Event):
+class ShowedActivity(Event):
     def applied_to(self, session: Session, now: float) -> Session:
         return evolve(session, silent_since=0)
 
 
 @frozen
-class HasConversation(Event):
+class ConversationSet(Event):
     conversation: str
 
     def applied_to(self, session: Session, now: float) -> Session:
@@ -244,7 +244,7 @@ class HasConversation(Event):
 
 
 @frozen
-class HasProcess(Event):
+class ProcessSet(Event):
     pid: int
     born: float
     machine: str
@@ -254,7 +254,7 @@ class HasProcess(Event):
 
 
 @frozen
-class OutOfReach(Event):
+class ReachabilityChanged(Event):
     """With no reason `why`, it can be reached again."""
 
     why: str
@@ -283,7 +283,7 @@ class ProcessDied(Event):
 
 
 @frozen
-class Setup(Event):
+class RunSettingsChanged(Event):
     """What its runs start, and where. A conversation belongs to one agent in one folder."""
 
     agent: str
@@ -300,7 +300,7 @@ class Setup(Event):
         return evolve(session, **asdict(self, recurse=False), conversation=conversation)
 
 
-def _place_of(setup: Setup | Session) -> tuple[str, str, str]:
+def _place_of(setup: RunSettingsChanged | Session) -> tuple[str, str, str]:
     return program_of(setup.agent, setup.command), setup.host, setup.cwd
 
 
@@ -324,7 +324,7 @@ class ApprovalsChosen(Event):
 
 
 @frozen
-class Inherited(Event):
+class EnvironmentInherited(Event):
     """Its next runs get the variables in this file, apart from those that were chosen for it."""
 
     file: str
@@ -347,7 +347,7 @@ class Killed(Event):
 
 
 @frozen
-class LostItsTask(Event):
+class TaskLost(Event):
     """It was started for a task, which it no longer holds."""
 
     cause: str
@@ -393,7 +393,7 @@ class InterruptOwed(Event):
 
 
 @frozen
-class ReadItsMail(Event):
+class MailRead(Event):
     """Its own messages count their hops from the `chain` of the last mail that woke it."""
 
     chain: Chain | None
@@ -404,7 +404,7 @@ class ReadItsMail(Event):
 
 
 @frozen
-class HeardFromAPerson(Event):
+class OperatorWrote(Event):
     """The loop guard starts counting afresh, and so do the hints."""
 
     def applied_to(self, session: Session, now: float) -> Session:
@@ -420,7 +420,7 @@ class HintIgnored(Event):
 
 
 @frozen
-class HintsStartOver(Event):
+class HintsReset(Event):
     """It has heeded a hint, or has been given an interrupt."""
 
     def applied_to(self, session: Session, now: float) -> Session:

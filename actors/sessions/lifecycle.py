@@ -120,7 +120,7 @@ class Exit:
     has_edited: bool = False
 
 
-class Verdict(NamedTuple):
+class RunOutcome(NamedTuple):
     """What the end of a run means."""
 
     transition: Transition
@@ -128,28 +128,28 @@ class Verdict(NamedTuple):
     then: Literal["", "remind", "retry", "abandon"] = ""
 
 
-def judge_run(mode: Mode, intent: Intent, exit: Exit) -> Verdict:
+def classify_exit(mode: Mode, intent: Intent, exit: Exit) -> RunOutcome:
     """Mail counts as read only if the agent has shown that it took its prompt in."""
     was_taken = exit.started and exit.prompt_taken
     match intent:
         case "kill":  # it ended at the kill, and may have been revived since
-            return Verdict("rested", False)
+            return RunOutcome("rested", False)
         case "timeout":
-            return Verdict("exited", False)
+            return RunOutcome("exited", False)
         case "stop":
-            return Verdict("rested", was_taken, "abandon")
+            return RunOutcome("rested", was_taken, "abandon")
         case "interrupt" | "await" | "rest":
-            return Verdict("rested", was_taken)
+            return RunOutcome("rested", was_taken)
         case "return" | "finish":
-            return Verdict("finished", was_taken)
+            return RunOutcome("finished", was_taken)
         case "revived":
-            return Verdict("rested", was_taken, "remind")
+            return RunOutcome("rested", was_taken, "remind")
         case "":
             pass
     if exit.provider_error or exit.passing or not exit.started:
-        return Verdict("rested", False, "retry")
+        return RunOutcome("rested", False, "retry")
     if exit.code:
-        return Verdict("exited", False)
+        return RunOutcome("exited", False)
     if mode == "interactive":  # it gets no prompt from moot
-        return Verdict("finished", True)
-    return Verdict("rested", was_taken, "remind" if was_taken else "retry")
+        return RunOutcome("finished", True)
+    return RunOutcome("rested", was_taken, "remind" if was_taken else "retry")

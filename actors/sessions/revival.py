@@ -9,15 +9,15 @@ from ...storage.addresses import OPERATOR, message_id
 from ...storage.naming import in_text
 from ...storage.records import Mark, Session
 from ...storage.store import Store
-from ..supervisor.loop_guard import tell
+from ..supervisor.loop_guard import send_system_message
 from . import events
-from .conditions import Conditions
-from .parties import party
-from .states import record
+from .conditions import Context
+from .parties import find_session_or_operator
+from .states import apply_events
 
 
 def end_unless_revived(
-    store: Store, now: Conditions, session: Session, end: events.Event, prompt: Sequence[Mark] = ()
+    store: Store, context: Context, session: Session, end: events.Event, prompt: Sequence[Mark] = ()
 ) -> Session:
     """Records an event that may end a session. Unread mail with `revive` leaves it `awaiting`.
 
@@ -25,21 +25,23 @@ def end_unless_revived(
     """
     ended = end.applied_to(session, store.wall_time)
     if session.ended or not (ended.ended and _is_owed_a_revival(store, session, prompt)):
-        return record(store, now.config, session, end)
-    can_start = now.can_start(session) and session.mode != "interactive"
+        return apply_events(store, context.config, session, end)
+    can_start = context.can_start(session) and session.mode != "interactive"
     if not can_start or store.queues.is_a_worker(session.id):
         _tell_the_sender(store, ended)
-        return record(store, now.config, session, end, events.RevivalAsked(0))
+        return apply_events(store, context.config, session, end, events.RevivalAsked(0))
     # A run that returns has read its prompt, so the next one gets further through a long backlog.
     # One that crashes has not, and would be revived for ever.
     through = session.revive_through if ended.reason == "finished" else 0
-    return record(store, now.config, session, end, events.Revived(), events.RevivalAsked(through))
+    return apply_events(
+        store, context.config, session, end, events.Revived(), events.RevivalAsked(through)
+    )
 
 
 def _is_owed_a_revival(store: Store, session: Session, prompt: Sequence[Mark]) -> bool:
     if not session.revive_through:
         return False
-    oldest = store.backlogs.first_reason(session.id, prompt, session.dormant_through)
+    oldest = store.backlogs.oldest_waking_serial(session.id, prompt, session.dormant_through)
     return 0 < oldest <= session.revive_through
 
 
@@ -49,6 +51,8 @@ def _tell_the_sender(store: Store, ended: Session) -> None:
     if message is None or message.system or message.kind:
         return
     sender_id = message.sender_id if message.sender_name else OPERATOR
-    if store.messages.unread_by_recipients([message.id]) and party(store, sender_id):
+    if store.messages.unread_by_recipients([message.id]) and find_session_or_operator(
+        store, sender_id
+    ):
         text = f"{in_text(ended.name)} has ended ({ended.reason}) without reading {message.id}"
-        tell(store, sender_id, f"{text}, and moot cannot revive it.")
+        send_system_message(store, sender_id, f"{text}, and moot cannot revive it.")

@@ -19,7 +19,7 @@ from ...storage.store import Store
 from ..base.config import Config, Settings
 from ..base.home import Home
 from ..base.logs import SessionLog
-from ..base.lull_file import LullFile
+from ..base.lull_file import NoMailFile
 from ..kernel.actor import Actor
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Mailbox
@@ -27,8 +27,8 @@ from ..supervisor.last_contact import LastContact
 from ..supervisor.liveness import is_agent_cli
 from ..writer.storage import Storage
 from . import events
-from .conditions import Conditions
-from .states import record, restart_stall_timer
+from .conditions import Context
+from .states import apply_events, restart_stall_timer
 
 # So that a restart loses little, activity is stored this many times within `[liveness] stall`.
 _SAVES_PER_LIMIT = 20
@@ -63,7 +63,7 @@ class StallDetector:
         self._log_watchers: dict[str, trio.CancelScope] = {}
         contacts.on_activity = self._save_if_due
 
-    def check(self, context: Conditions, store: Store, timer: Timer) -> None:
+    def check(self, context: Context, store: Store, timer: Timer) -> None:
         """Postpone a `stall` timer that is due, or record that its session has stalled."""
         session = store.sessions.get(timer.key)
         if not session or session.state != "working":
@@ -71,7 +71,7 @@ class StallDetector:
         limit, started_at = context.config.liveness.stall_seconds, self._contacts.started_at
         active_at = max(float(timer.detail), self._last_activity(session.id, store.now))
         # An agent CLI's pager is a process of its own, and stays armed while the agent hangs.
-        is_paged = session.id in context.presence.pagers and not is_agent_cli(session)
+        is_paged = session.id in context.open_waits.pagers and not is_agent_cli(session)
         # A timer is late if moot was down or the machine slept, so activity may have gone unseen.
         if is_paged or store.now - timer.due > _LATE_SECONDS:
             active_at = store.now
@@ -82,7 +82,7 @@ class StallDetector:
         if due > store.now:
             store.timers.set("stall", session.id, due - store.now, detail=str(active_at))
         else:
-            record(store, context.config, session, events.Stalled(store.now - active_at))
+            apply_events(store, context.config, session, events.Stalled(store.now - active_at))
 
     def watch_log_if_stalled(self, session: Session) -> None:
         """Watch a stalled session's log, because its output does not pass through the daemon."""
@@ -96,10 +96,10 @@ class StallDetector:
     def forget(self, session_id: str) -> None:
         self._stop_watching(session_id)
         self._saved_at.pop(session_id, None)
-        LullFile(self._home, session_id).remove()
+        NoMailFile(self._home, session_id).remove()
 
     def _last_activity(self, session_id: str, now: float) -> float:
-        files = SessionLog(self._home, session_id), LullFile(self._home, session_id)
+        files = SessionLog(self._home, session_id), NoMailFile(self._home, session_id)
         written_at = max(file.last_written() for file in files) + self._clock.drift
         return min(now, max(self._contacts.last_activity(session_id, now), written_at))
 
@@ -147,11 +147,11 @@ class ActivitySaver(Actor):
 
 def _find_outdated(config: Config, ids: Collection[str], store: Store) -> list[str]:
     recently = store.now - config.liveness.stall_seconds / _SAVES_PER_LIMIT
-    return store.troubles.working_with_no_sign_since(ids, recently)
+    return store.needs.working_but_inactive_since(ids, recently)
 
 
 def _save_activity(config: Config, ids: Collection[str], store: Store) -> None:
     for session in store.sessions.get_all(ids).values():
         if session.state == "working":
             restart_stall_timer(store, config, session)
-            record(store, config, session, events.ShowedLife())
+            apply_events(store, config, session, events.ShowedActivity())

@@ -12,8 +12,8 @@ from ...storage.store import Store
 from ...storage.usage import meter_id
 from ..base.config import Config, seconds
 from ..supervisor.batches import BATCH, continue_if_full
-from ..supervisor.liveness import UNTIL_IT_WORKS, Why, session_blockers
-from ..supervisor.notices import abandon_requests, cancel_requests_to, review_requests
+from ..supervisor.liveness import CLEARED_BY_WORK, Why, session_blockers
+from ..supervisor.notices import abandon_requests, cancel_requests_to, sync_blockers
 from ..supervisor.watches import tell_watchers
 from ..writer.counts import WAKE_FAILURES
 from . import events
@@ -22,7 +22,7 @@ from .lifecycle import Order, next_intent
 _RELEASED_AT_ONCE = 50
 
 
-def record(store: Store, config: Config, before: Session, *happened: events.Event) -> Session:
+def apply_events(store: Store, config: Config, before: Session, *happened: events.Event) -> Session:
     """Applies events to a session, as it is stored now, and returns what it has become."""
     after = before
     for event in happened:
@@ -41,7 +41,7 @@ def record(store: Store, config: Config, before: Session, *happened: events.Even
     tell_watchers(store, config, before, after)
     if has_moved or session_blockers(after) != session_blockers(before):
         works_or_ends = has_moved and after.state in ("working", "ended")
-        review_requests(store, config, after, UNTIL_IT_WORKS if works_or_ends else ())
+        sync_blockers(store, config, after, CLEARED_BY_WORK if works_or_ends else ())
     return after
 
 
@@ -88,15 +88,15 @@ def empty_inbox(store: Store, deleted_id: str, through: int) -> None:
 
 def release_from_budget(store: Store, config: Config, meter_id: str) -> None:
     """Lets the sessions and queues that a budget held back go on, unless it is still spent."""
-    store.queues.alert_those_stopped_by(meter_id)
-    held = store.meters.sessions_held_by(meter_id, _RELEASED_AT_ONCE)
+    store.queues.notify_stopped_by(meter_id)
+    held = store.meters.sessions_stopped_by(meter_id, _RELEASED_AT_ONCE)
     if held and not store.meters.get(meter_id).is_spent:
         for session in store.sessions.get_all(held).values():
-            record(store, config, session, events.OverBudget(""))
+            apply_events(store, config, session, events.OverBudget(""))
         continue_if_full(store, held, "budget", meter_id, size=_RELEASED_AT_ONCE)
 
 
-def order_run(store: Store, run: Run | None, order: Order) -> None:
+def set_run_intent(store: Store, run: Run | None, order: Order) -> None:
     """Says how a live run is to end. Its session's actor sees to that."""
     if run:
         store.runs.save(run, evolve(run, intent=next_intent(run.intent, order)))
@@ -105,28 +105,28 @@ def order_run(store: Store, run: Run | None, order: Order) -> None:
 def stop(store: Store, config: Config, session: Session) -> Session:
     """Ends its live run, and leaves it for newer mail to wake."""
     run = store.runs.of(session.id)
-    session = record(store, config, session, events.WentDormant(store.last_serial()))
+    session = apply_events(store, config, session, events.WentDormant(store.last_serial()))
     if run and run.intent != "kill":
-        order_run(store, run, "stop")
+        set_run_intent(store, run, "stop")
     elif not session.ended:
-        session = record(store, config, session, events.Rested())
-        abandon_for_a_stop(store, config, session)
+        session = apply_events(store, config, session, events.Rested())
+        abandon_requests_after_stop(store, config, session)
     return session
 
 
 def revive(store: Store, config: Config, session: Session) -> Session:
     """Also takes back the end that its live run was heading for."""
-    order_run(store, store.runs.of(session.id), "revive")
-    return record(store, config, session, events.Revived())
+    set_run_intent(store, store.runs.of(session.id), "revive")
+    return apply_events(store, config, session, events.Revived())
 
 
-def suffer_provider_error(
+def record_provider_error(
     store: Store, config: Config, session: Session, failure: events.ProviderFailed
 ) -> Session:
     """Backs the session off. When the tries have run out, it gives up and tells the askers."""
-    session = record(store, config, session, failure)
+    session = apply_events(store, config, session, failure)
     if not session.retry_at:
-        session = record(store, config, session, events.WentDormant(store.last_serial()))
+        session = apply_events(store, config, session, events.WentDormant(store.last_serial()))
         why = Why.RETRIES_USED_UP.about(
             session.name, session.cause, tries=session.provider_failures
         )
@@ -134,7 +134,7 @@ def suffer_provider_error(
     return session
 
 
-def abandon_for_a_stop(store: Store, config: Config, stopped: Session) -> None:
+def abandon_requests_after_stop(store: Store, config: Config, stopped: Session) -> None:
     abandon_requests(store, config, stopped, Why.STOPPED.about(stopped.name).detail)
 
 
@@ -178,7 +178,7 @@ def _set_timers(store: Store, config: Config, before: Session, after: Session) -
 def _count_failed_wakes(store: Store, before: Session, after: Session) -> None:
     for cause, count in WAKE_FAILURES.items():
         if count(after) > count(before):
-            store.news.failed_wakes.append(cause)
+            store.changes.failed_wakes.append(cause)
 
 
 def _publish_status(store: Store, session: Session, previous: str) -> None:

@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from ...storage.addresses import readable
 from ...storage.database import timestamp
-from ...storage.naming import Name, Wording
+from ...storage.naming import MarkedText, Name
 from ...storage.records import Approving, Mode, Session, State
 from ...storage.usage import Spending
 from .budgets import BudgetInfo
@@ -36,7 +36,7 @@ class SessionInfo:
     runs: int
     created_at: str
     changed_at: str
-    cause: Wording = ""
+    cause: MarkedText = ""
     agent: str = ""
     command: tuple[str, ...] = ()
     cwd: str = ""
@@ -71,7 +71,7 @@ def details_of(session: Session) -> SessionInfo:
 
 
 @lru_cache(maxsize=256)  # each look at a session asks the launcher whether it manages it
-def details_for_a_launcher(session: Session) -> SessionInfo:
+def details_for_launcher(session: Session) -> SessionInfo:
     """A launcher is in no project, so it gets the name that works from the default one."""
     return _details(evolve(session, cause=readable(session.cause)), readable(session.name))
 

@@ -10,7 +10,7 @@ from ...storage.records import Selection
 from ..base.limits import PAGE_MESSAGES
 from ..kernel.registry import Registry
 from ..writer.storage import Storage
-from .stream_actor import Moved, Next, SharedBatch, StreamActor
+from .stream_actor import NextBatch, SharedBatch, StreamActor, UntilPast
 
 _BACKLOG_PAGE = 50  # a reader that replays a long history must leave room for those who write
 _REST_SECONDS_FOR_A_MEGABYTE = 0.003
@@ -55,11 +55,11 @@ class Feed:
         ask, stream = self._actors.ask, self.selection.stream
         if self._up_to_date:
             if not self._is_filtered:
-                return await ask(StreamActor, stream, Next(self._cursor))
-            await ask(StreamActor, stream, Moved(self._cursor))
+                return await ask(StreamActor, stream, NextBatch(self._cursor))
+            await ask(StreamActor, stream, UntilPast(self._cursor))
         selection = evolve(self.selection, after=self._cursor)
         if self.is_paced:  # the pause after each batch already leaves room for writers
-            read = self._storage.read_slowly if selection.senders else self._storage.read
+            read = self._storage.read_in_thread if selection.senders else self._storage.read
             return SharedBatch(await read(lambda s: s.messages.read(selection, PAGE_MESSAGES)))
         return await self._page_of_the_backlog(selection)
 
@@ -71,7 +71,7 @@ class Feed:
 
     async def _page_of_the_backlog(self, selection: Selection) -> SharedBatch:
         """Readers take turns, or a write would wait for a page of each."""
-        async with self._storage.turn_to_replay:
+        async with self._storage.replay_lock:
             page = await self._storage.read(
                 lambda store: store.messages.read(selection, _BACKLOG_PAGE)
             )

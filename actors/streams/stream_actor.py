@@ -52,14 +52,14 @@ def _in_groups(messages: Sequence[Message], encode: Callable[[object], bytes]) -
 
 
 @frozen
-class Next(Ask[SharedBatch]):
+class NextBatch(Ask[SharedBatch]):
     """Asks for the messages after a seq, once there are any."""
 
     after: int
 
 
 @frozen
-class Moved(Ask[None]):
+class UntilPast(Ask[None]):
     """Asks to be told once the stream has gone past a seq."""
 
     after: int
@@ -74,10 +74,10 @@ class StreamActor(Actor):
 
     async def act(self) -> None:
         head = await self._storage.read(lambda store: store.streams.get(self.key).last_seq)
-        for moved, reply in self.mailbox.waiting(Moved):
+        for moved, reply in self.mailbox.waiting(UntilPast):
             if moved.after < head:
                 self.mailbox.answer(reply, None)
-        for ask, reply in self.mailbox.waiting(Next):
+        for ask, reply in self.mailbox.waiting(NextBatch):
             if ask.after < head:
                 if ask.after not in self._tail:
                     self._keep(ask.after, await self._storage.read(partial(self._batch, ask.after)))

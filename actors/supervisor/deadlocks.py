@@ -10,7 +10,7 @@ from ...storage.records import Request
 from ...storage.store import Store
 from ..base.config import Config
 from .liveness import Blocker, Notice, Why
-from .notices import obstruct
+from .notices import block_requests
 
 Cycle = Sequence[Request]
 
@@ -37,23 +37,23 @@ def cycle_to_break(session_id: str, waits: Sequence[Request]) -> Cycle:
     return []
 
 
-def names_in(cycle: Cycle) -> tuple[str, ...]:
+def cycle_names(cycle: Cycle) -> tuple[str, ...]:
     return (cycle[0].asker_name, *(request.target_name for request in cycle))
 
 
 def deadlock_blocker(cycle: Cycle) -> Blocker:
-    path, newest = " -> ".join(map(in_text, names_in(cycle))), cycle[-1]
+    path, newest = " -> ".join(map(in_text, cycle_names(cycle))), cycle[-1]
     return Why.DEADLOCK.about(newest.asker_name, path, cause=newest.id)
 
 
 def deadlock_notice(cycle: Cycle, blocker: Blocker) -> Notice:
-    return evolve(blocker.notice_for(cycle[0]), cycle=names_in(cycle))
+    return evolve(blocker.notice_for(cycle[0]), cycle=cycle_names(cycle))
 
 
 def is_reported(store: Store, cycle: Cycle) -> bool:
     mine, newest = cycle[0], cycle[-1]
-    obstacles = store.requests.obstacles([mine.id])[mine.id]
-    return any((o.reason, o.cause) == ("deadlock", newest.id) for o in obstacles)
+    blockers = store.requests.blockers([mine.id])[mine.id]
+    return any((o.reason, o.cause) == ("deadlock", newest.id) for o in blockers)
 
 
 def report_deadlock(store: Store, config: Config, cycle: Cycle) -> None:
@@ -61,4 +61,4 @@ def report_deadlock(store: Store, config: Config, cycle: Cycle) -> None:
     mine, newest = cycle[0], cycle[-1]
     ends = store.requests.get_all([mine.id, newest.id]).values()
     if [request.status for request in ends] == ["pending"] * 2 and not is_reported(store, cycle):
-        obstruct(store, config, [mine], deadlock_blocker(cycle))
+        block_requests(store, config, [mine], deadlock_blocker(cycle))

@@ -9,7 +9,7 @@ import trio
 from ...storage.errors import MootError
 
 
-class Watch:
+class DeletionWatch:
     """Remembers a deletion, so that none is missed between two waits.
 
     Make it before the read that finds the sessions, since they may go before it is told of them.
@@ -44,13 +44,13 @@ class Watch:
             raise self._error
 
 
-class Deletions:
+class DeletionWatches:
     def __init__(self) -> None:
-        self._watches: WeakSet[Watch] = WeakSet()
+        self._watches: WeakSet[DeletionWatch] = WeakSet()
 
-    def watch(self) -> Watch:
+    def watch(self) -> DeletionWatch:
         """It lasts for as long as someone holds it."""
-        self._watches.add(watch := Watch())
+        self._watches.add(watch := DeletionWatch())
         return watch
 
     def announce(self, session_ids: Set[str]) -> None:

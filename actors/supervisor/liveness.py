@@ -5,7 +5,7 @@ Code that detects a blocker picks its sentence from `Why`, as in `Why.KILLED.abo
 A wait on such a request returns it as a `Notice`, which adds the guidance from `REASONS`.
 
 A sentence keeps its names marked with `in_text`. They are formatted for a reader's project only
-when the sentence is mailed, or is encoded in a result as a `Wording`.
+when the sentence is mailed, or is encoded in a result as a `MarkedText`.
 """
 
 from enum import Enum
@@ -14,7 +14,7 @@ from typing import Literal
 from attrs import evolve, frozen
 
 from ...storage.database import timestamp
-from ...storage.naming import Name, Wording, in_text
+from ...storage.naming import MarkedText, Name, in_text
 from ...storage.records import Message, Request, Session
 from ...storage.store import Store
 from ...storage.usage import scope_and_name
@@ -75,9 +75,9 @@ FROM_STATE = (
 # The reasons that stay during a retry. No new asker is told of them unless the retry fails too.
 RETRIED = ("provider-error", "cannot-start")
 # The reasons that are cleared when the target next works or ends.
-UNTIL_IT_WORKS = ("failed-unreturned", "loop-guard")
+CLEARED_BY_WORK = ("failed-unreturned", "loop-guard")
 # The reasons for which a task goes back to its queue, without a notice to its asker.
-ENDS_A_HOLD = (
+TAKES_TASK_BACK = (
     "exited",
     "killed",
     "failed-unreturned",
@@ -94,11 +94,11 @@ class Notice:
 
     reason: str
     trust: Trust
-    guidance: Wording
+    guidance: MarkedText
     request_id: str
     session: Name
     session_id: str
-    detail: Wording
+    detail: MarkedText
     cycle: tuple[Name, ...] = ()
     request: Message | None = None
 
@@ -112,7 +112,7 @@ class Blocker:
     """
 
     reason: str
-    detail: Wording
+    detail: MarkedText
     cause: str = ""
 
     def notice_for(self, request: Request) -> Notice:
@@ -230,6 +230,6 @@ def session_blockers(session: Session) -> list[Blocker]:
         blockers.append(Why.STALLED.about(name, timestamp(session.silent_since)[:-5]))
     if session.provider_error:
         blockers.append(Why.PROVIDER_FAILED.about(name, session.provider_error))
-    if is_persistent(session.troubles):
+    if is_persistent(session.infrastructure_failures):
         blockers.append(Why.CANNOT_START.about(name, session.cause))
     return blockers

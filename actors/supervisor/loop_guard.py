@@ -21,19 +21,19 @@ class Hop(NamedTuple):
     may_wake: bool
 
 
-def viewer_for(store: Store, reader_name: str) -> str:
+def project_of_reader(store: Store, reader_name: str) -> str:
     """Returns the project to write names for, in mail to a session or to the operator."""
     if reader_name == OPERATOR:  # whose one inbox is read from every project
         return store.projects.viewer_for_the_operator()
     return project_of(reader_name)
 
 
-def tell(store: Store, owner_id: str, *bodies: str, wakes: bool = True) -> None:
+def send_system_message(store: Store, owner_id: str, *bodies: str, wakes: bool = True) -> None:
     """Writes the daemon's own words to an inbox. They add no hop."""
     owner = None if owner_id == OPERATOR else store.sessions.get(owner_id)
     chain = Chain(owner.hops, owner.origin) if owner else Chain()
     inbox = inbox_of(owner_id)
-    viewer = viewer_for(store, owner.name if owner else OPERATOR)
+    viewer = project_of_reader(store, owner.name if owner else OPERATOR)
     texts = [readable(body, viewer) for body in bodies]
     store.messages.append_all(
         [Draft(inbox, text, DAEMON, no_reply=True, wakes=wakes, chain=chain) for text in texts]
@@ -57,7 +57,7 @@ def hop_from(store: Store, config: Config, sender: Session) -> Hop:
     if not 0 < config.wake.max_hops < chain.hops:
         return Hop(chain, may_wake=True)
     if store.keys.claim((SYSTEM, f"loop {chain.origin}")):
-        tell(
+        send_system_message(
             store,
             OPERATOR,
             f"The loop guard stopped {in_text(sender.name)}: agents had woken each other "

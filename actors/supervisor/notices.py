@@ -1,49 +1,53 @@
 """Stores blockers with the requests that they block, and sends each asker one notice for each.
 
-A stored blocker is an `Obstacle`. A session may have thousands of open requests, so they are
+A session may have thousands of open requests, so they are
 handled in batches.
 """
 
 from collections.abc import Collection, Sequence
 
 from ...storage.addresses import inbox_of, readable, serial_of
-from ...storage.records import DAEMON, Draft, Obstacle, Receipt, Request, Session
+from ...storage.records import DAEMON, Draft, Receipt, Request, Session, StoredBlocker
 from ...storage.store import Store
 from ..base.config import Config
 from .batches import BATCH, continue_if_full
-from .liveness import ACCURATE, ENDS_A_HOLD, FROM_STATE, RETRIED, Blocker, Why, session_blockers
-from .loop_guard import next_hops, viewer_for
+from .liveness import ACCURATE, FROM_STATE, RETRIED, TAKES_TASK_BACK, Blocker, Why, session_blockers
+from .loop_guard import next_hops, project_of_reader
 
 
-def obstruct(store: Store, config: Config, requests: Sequence[Request], blocker: Blocker) -> None:
+def block_requests(
+    store: Store, config: Config, requests: Sequence[Request], blocker: Blocker
+) -> None:
     """Store a blocker that these requests do not have yet, and tell their askers."""
     reason, detail, cause = blocker.reason, blocker.detail, blocker.cause
-    if reason in ENDS_A_HOLD and not cause:  # a blocker with a cause is not about the holder
+    if reason in TAKES_TASK_BACK and not cause:  # a blocker with a cause is not about the holder
         requests = _drop_tasks(store, requests, reason, detail)
     told = _notify(store, config, [(request, blocker) for request in requests])
-    store.requests.add_obstacles(
+    store.requests.add_blockers(
         [
-            Obstacle(request.id, reason, cause, detail, notice.id, request.target_id)
+            StoredBlocker(request.id, reason, cause, detail, notice.id, request.target_id)
             for request, notice in zip(requests, told, strict=True)
         ]
     )
 
 
-def review_new_request(store: Store, config: Config, request: Request, target: Session) -> None:
+def report_existing_blockers(
+    store: Store, config: Config, request: Request, target: Session
+) -> None:
     """Tell a new request's asker of the blockers that its target already has."""
     for blocker in _blockers_to_report(target):
-        obstruct(store, config, [request], blocker)
+        block_requests(store, config, [request], blocker)
 
 
-def review_requests(
+def sync_blockers(
     store: Store, config: Config, target: Session, also_clear: Collection[str] = ()
 ) -> None:
     """Bring the stored blockers of the requests to a session into line with its state."""
     gone = set(FROM_STATE) - {blocker.reason for blocker in session_blockers(target)}
-    store.requests.clear_obstacles(target.id, sorted({*gone, *also_clear}))
+    store.requests.clear_blockers(target.id, sorted({*gone, *also_clear}))
     for blocker in _blockers_to_report(target):
         untold = store.requests.unobstructed_for(target.id, [blocker.reason], BATCH)
-        obstruct(store, config, untold, blocker)
+        block_requests(store, config, untold, blocker)
         continue_if_full(store, untold, "review", target.id)
 
 
@@ -51,7 +55,7 @@ def abandon_requests(store: Store, config: Config, dormant: Session, detail: str
     """Tell those who asked a session before it went dormant that nothing will wake it for them."""
     untold = store.requests.unobstructed_for(dormant.id, ["failed-unreturned"], BATCH)
     abandoned = [r for r in untold if serial_of(r.message_id) <= dormant.dormant_through]
-    obstruct(store, config, abandoned, Blocker("failed-unreturned", detail))
+    block_requests(store, config, abandoned, Blocker("failed-unreturned", detail))
     continue_if_full(store, abandoned, "abandon", dormant.id, detail)
 
 
@@ -62,8 +66,8 @@ def cancel_requests_to(store: Store, config: Config, deleted_id: str, through: s
     """
     batch = [r for r in store.requests.pending_for(deleted_id, BATCH) if r.id <= through]
     requests = _drop_tasks(store, batch, "deleted", "Its holder was deleted.")
-    obstacles = store.requests.obstacles([request.id for request in requests])
-    knowing = {id for id, known in obstacles.items() if any(o.reason in ACCURATE for o in known)}
+    blockers = store.requests.blockers([request.id for request in requests])
+    knowing = {id for id, known in blockers.items() if any(o.reason in ACCURATE for o in known)}
     blocked = [(request, Why.DELETED.about(request.target_name)) for request in requests]
     told = _notify(store, config, blocked, knowing)
     store.requests.cancel_all(requests, [notice.id for notice in told])
@@ -109,7 +113,7 @@ def _notify(
     notices = [(request, blocker.notice_for(request)) for request, blocker in blocked]
     hops = next_hops(store, config, [request.asker_id for request, _ in notices])
     askers = {request.asker_name for request, _ in notices}
-    viewers = {name: viewer_for(store, name) for name in askers}
+    viewers = {name: project_of_reader(store, name) for name in askers}
     return store.messages.append_all(
         [
             Draft(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from attrs import evolve, field, frozen
 
 from ...storage.addresses import inbox_of
-from ...storage.records import Mark, Meta, Obstacle, Request, RequestStatus
+from ...storage.records import Mark, Meta, Request, RequestStatus, StoredBlocker
 from ...storage.store import Store
 from .deadlocks import Cycle, deadlock_notice
 from .liveness import ACCURATE, Blocker, Notice, Why, over_budget
@@ -45,14 +45,14 @@ def outcomes_of(
     Whoever only `looks_on` is not told of what the asker has to deal with and may yet get past: an
     advisory notice, or a deadlock.
     """
-    requests, obstacles = store.requests.get_all(ids), store.requests.obstacles(ids)
-    for obstacle in _of_stopped_queues(store, requests.values()):
-        obstacles[obstacle.request_id].append(obstacle)
-    advisories = [o for some in obstacles.values() for o in some if o.reason not in ACCURATE]
-    unread = store.messages.unread_by_recipients([obstacle.message_id for obstacle in advisories])
+    requests, blockers = store.requests.get_all(ids), store.requests.blockers(ids)
+    for blocker in _of_stopped_queues(store, requests.values()):
+        blockers[blocker.request_id].append(blocker)
+    advisories = [o for some in blockers.values() for o in some if o.reason not in ACCURATE]
+    unread = store.messages.unread_by_recipients([blocker.message_id for blocker in advisories])
     if looks_on:
         unread, cycle = (), ()
-    found = (_ready(id, requests.get(id), obstacles[id], unread, cycle, looks_on) for id in ids)
+    found = (_ready(id, requests.get(id), blockers[id], unread, cycle, looks_on) for id in ids)
     ready = _as_many_as_fit(store, list(filter(None, found)))
     messages = store.messages.get_all({id for r in ready for id in (r.message_id, r.question_id)})
     outcomes: list[Outcome] = []
@@ -71,13 +71,13 @@ def outcomes_of(
     return outcomes, Mark(inbox_of(asker_id), seqs, awaited=True)
 
 
-def _of_stopped_queues(store: Store, requests: Collection[Request]) -> list[Obstacle]:
+def _of_stopped_queues(store: Store, requests: Collection[Request]) -> list[StoredBlocker]:
     """A spent budget is stored with only one task of each asker, but ends a wait on any."""
     unheld = [request for request in requests if request.queue and not request.target_id]
     spent = store.queues.over_budget({task.queue for task in unheld}) if unheld else {}
     details = {queue: over_budget("queue", queue, meter).detail for queue, meter in spent.items()}
     return [
-        Obstacle(task.id, "over-budget", "", details[task.queue], "", "")
+        StoredBlocker(task.id, "over-budget", "", details[task.queue], "", "")
         for task in unheld
         if task.queue in spent
     ]
@@ -86,7 +86,7 @@ def _of_stopped_queues(store: Store, requests: Collection[Request]) -> list[Obst
 def _ready(
     id: str,
     request: Request | None,
-    obstacles: Sequence[Obstacle],
+    blockers: Sequence[StoredBlocker],
     unread: Collection[str],
     cycle: Cycle,
     looks_on: bool,
@@ -101,15 +101,15 @@ def _ready(
     if request.target_id == request.asker_id and not looks_on:  # a member got its own task
         notice = deadlock_notice([request], Why.OWN_TASK.about(cause=request.id))
         return _Ready(Outcome(id, "pending", notice=notice), question_id=request.message_id)
-    for obstacle in sorted(obstacles, key=lambda obstacle: obstacle.reason not in ACCURATE):
-        blocker = Blocker(obstacle.reason, obstacle.detail, obstacle.cause)
-        if obstacle.reason == "deadlock":
-            if cycle and (cycle[0].id, cycle[-1].id) == (id, obstacle.cause):
+    for stored in sorted(blockers, key=lambda stored: stored.reason not in ACCURATE):
+        blocker = Blocker(stored.reason, stored.detail, stored.cause)
+        if blocker.reason == "deadlock":
+            if cycle and (cycle[0].id, cycle[-1].id) == (id, blocker.cause):
                 outcome = Outcome(id, "pending", notice=deadlock_notice(cycle, blocker))
-                return _Ready(outcome, obstacle.message_id, cycle[-1].message_id)
-        elif obstacle.reason in ACCURATE or obstacle.message_id in unread:
+                return _Ready(outcome, stored.message_id, cycle[-1].message_id)
+        elif blocker.reason in ACCURATE or stored.message_id in unread:
             return _Ready(
-                Outcome(id, "pending", notice=blocker.notice_for(request)), obstacle.message_id
+                Outcome(id, "pending", notice=blocker.notice_for(request)), stored.message_id
             )
     return None
 

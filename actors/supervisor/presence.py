@@ -12,7 +12,7 @@ Listeners = Literal["pagers", "inbox_readers", "in_turn"]
 
 
 @frozen
-class Presence:
+class OpenWaits:
     """One moment of it, by the ids of sessions. `blocked` has the requests that each waits on."""
 
     pagers: Mapping[str, int] = Factory(dict[str, int])
@@ -31,7 +31,7 @@ class Presence:
         return session.id in self.pagers or session.id in self.inbox_readers
 
 
-class Attendance:
+class OpenWaitTracker:
     """Keeps the presence up to date.
 
     `on_change` hears of each session whose call begins or ends, and `on_leave` only of the ends.
@@ -39,7 +39,7 @@ class Attendance:
 
     def __init__(self, on_change: Callable[[str], None], on_leave: Callable[[str], None]) -> None:
         self._on_change = on_change
-        self.presence = Presence()
+        self.open_waits = OpenWaits()
         self._on_leave = on_leave
 
     @contextmanager
@@ -53,28 +53,28 @@ class Attendance:
 
     @contextmanager
     def awaiting(self, session_id: str, request_ids: Sequence[str]) -> Generator[None]:
-        self._block(session_id, [*self.presence.blocked.get(session_id, ()), *request_ids])
+        self._block(session_id, [*self.open_waits.blocked.get(session_id, ()), *request_ids])
         try:
             yield
         finally:
-            left = list(self.presence.blocked.get(session_id, ()))
+            left = list(self.open_waits.blocked.get(session_id, ()))
             for id in request_ids:
                 left.remove(id)
             self._block(session_id, left)
             self._on_leave(session_id)
 
     def _count(self, session_id: str, among: Listeners, change: int) -> None:
-        counts = dict(getattr(self.presence, among))
+        counts = dict(getattr(self.open_waits, among))
         if count := counts.pop(session_id, 0) + change:
             counts[session_id] = count
-        self.presence = evolve(self.presence, **{among: counts})
+        self.open_waits = evolve(self.open_waits, **{among: counts})
         self._on_change(session_id)
 
     def _block(self, session_id: str, request_ids: Sequence[str]) -> None:
-        was_blocked = session_id in self.presence.blocked
-        blocked = {**self.presence.blocked, session_id: tuple(request_ids)}
+        was_blocked = session_id in self.open_waits.blocked
+        blocked = {**self.open_waits.blocked, session_id: tuple(request_ids)}
         if not request_ids:
             del blocked[session_id]
-        self.presence = evolve(self.presence, blocked=blocked)
+        self.open_waits = evolve(self.open_waits, blocked=blocked)
         if request_ids or was_blocked:
             self._on_change(session_id)

@@ -1,33 +1,33 @@
 """Reminds a session that has gone idle of the answers that it owes, and in the end gives up."""
 
 from ...storage.naming import in_text
-from ...storage.records import Obstacle, Request, Session
+from ...storage.records import Request, Session, StoredBlocker
 from ...storage.store import Store
 from ..base.config import Config
 from .batches import BATCH, continue_if_full
 from .deadlocks import cycle_to_break
-from .liveness import ACCURATE, UNTIL_IT_WORKS, Why
-from .loop_guard import tell
-from .notices import obstruct
-from .presence import Presence
+from .liveness import ACCURATE, CLEARED_BY_WORK, Why
+from .loop_guard import send_system_message
+from .notices import block_requests
+from .presence import OpenWaits
 
 _REMINDERS = 2
 
 
 def neglected_requests(
-    store: Store, presence: Presence, idle: Session, *, only_read: bool, after: str = ""
+    store: Store, presence: OpenWaits, idle: Session, *, only_read: bool, after: str = ""
 ) -> list[Request]:
     """Some requests to an idle session whose askers have no reason to expect an answer."""
-    if idle.stays:
+    if idle.is_awaiting_more:
         return []
     owed = store.requests.unobstructed_for(
-        idle.id, UNTIL_IT_WORKS, BATCH, after=after, only_read=only_read
+        idle.id, CLEARED_BY_WORK, BATCH, after=after, only_read=only_read
     )
     return [] if not owed or _has_an_answer_coming(store, presence, idle) else owed
 
 
-def remind_of_what_it_read(
-    store: Store, config: Config, presence: Presence, idle: Session, after: str = ""
+def remind_of_read_requests(
+    store: Store, config: Config, presence: OpenWaits, idle: Session, after: str = ""
 ) -> None:
     """For the end of a run or a turn. A request that it has not read will wake it anyway."""
     owed = neglected_requests(store, presence, idle, only_read=True, after=after)
@@ -40,17 +40,20 @@ def remind(store: Store, config: Config, idle: Session, owed: list[Request]) -> 
     if not owed:
         return
     store.requests.count_reminders(owed)
-    store.news.sessions.add(idle.id)
-    tell(store, idle.id, *(_reminder(r) for r in owed if r.reminders < _REMINDERS))
+    store.changes.sessions.add(idle.id)
+    send_system_message(store, idle.id, *(_reminder(r) for r in owed if r.reminders < _REMINDERS))
     blocker = Why.IGNORED_REMINDERS.about(idle.name)
     given_up = [request for request in owed if request.reminders == _REMINDERS]
-    obstruct(store, config, given_up, blocker)
-    # After that the obstacle ends waits again, but a notice would have two agents wake each other.
+    block_requests(store, config, given_up, blocker)
+    # After that the blocker ends waits again, but a notice would have two agents wake each other.
     again = [request for request in owed if request.reminders > _REMINDERS]
-    store.requests.add_obstacles(
-        [Obstacle(request.id, blocker.reason, "", blocker.detail, "", idle.id) for request in again]
+    store.requests.add_blockers(
+        [
+            StoredBlocker(request.id, blocker.reason, "", blocker.detail, "", idle.id)
+            for request in again
+        ]
     )
-    store.news.sessions.update(request.asker_id for request in again)
+    store.changes.sessions.update(request.asker_id for request in again)
 
 
 def _reminder(request: Request) -> str:
@@ -61,7 +64,7 @@ def _reminder(request: Request) -> str:
     )
 
 
-def _has_an_answer_coming(store: Store, presence: Presence, session: Session) -> bool:
+def _has_an_answer_coming(store: Store, presence: OpenWaits, session: Session) -> bool:
     if not store.requests.has_unobstructed_from(session.id, ACCURATE):
         return store.tasks.expects_answers(session.id)
     return not cycle_to_break(session.id, store.requests.waits_around(session.id, presence.blocked))

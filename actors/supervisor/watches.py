@@ -7,7 +7,7 @@ from ...storage.store import Store
 from ..base.config import Config
 from ..base.names import in_command
 from .liveness import is_agent_cli
-from .loop_guard import next_hops, viewer_for
+from .loop_guard import next_hops, project_of_reader
 
 
 def tell_watchers(store: Store, config: Config, before: Session, after: Session) -> None:
@@ -23,7 +23,9 @@ def tell_watchers(store: Store, config: Config, before: Session, after: Session)
     drafts: list[Draft] = []
     for id in ids:
         text = _crash(after) if id == parent_id else f"{in_text(after.name)} {news}."
-        body = readable(text, viewer_for(store, readers[id].name if id in readers else OPERATOR))
+        body = readable(
+            text, project_of_reader(store, readers[id].name if id in readers else OPERATOR)
+        )
         chain, wakes = hops[id]
         drafts.append(Draft(inbox_of(id), body, DAEMON, no_reply=True, wakes=wakes, chain=chain))
     store.messages.append_all(drafts)

@@ -6,12 +6,12 @@ from attrs import frozen
 
 from ...storage.addresses import message_id
 from ...storage.database import first_serial_at, time_of
-from ...storage.records import Mark, Request, Session, Standing, seen_from
+from ...storage.records import Mark, Request, Session, SessionSnapshot, seen_from
 from ...storage.store import Store
 from ..base.limits import BURST_SECONDS
-from ..mail.backlog import first_reason, first_unheard_reason
+from ..mail.backlog import oldest_undelivered_waking_mail, oldest_waking_mail
 from ..mail.replies import hint_for
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..supervisor.liveness import why_host_is_unavailable
 from ..supervisor.reminders import neglected_requests
 
@@ -32,14 +32,14 @@ class WaitInLine:
 
 
 @frozen
-class Gather:
+class WaitForBurst:
     """It gets a run once the mail that is still arriving has paused."""
 
     seconds: float
 
 
 @frozen
-class HoldBack:
+class BlockedByBudget:
     """It would get a run, but the budget of this meter is spent."""
 
     meter_id: str
@@ -65,38 +65,44 @@ class Hint:
     text: str
 
 
-Wake = Start | WaitInLine | Gather | HoldBack | Remind | Hint | None
+Wake = Start | WaitInLine | WaitForBurst | BlockedByBudget | Remind | Hint | None
 
 
-def decide_wake(store: Store, now: Conditions, standing: Standing, claimed: Sequence[Mark]) -> Wake:
+def decide_wake(
+    store: Store, context: Context, standing: SessionSnapshot, claimed: Sequence[Mark]
+) -> Wake:
     """`claimed` is the mail that a reader already has, which is no reason to wake."""
     session, run = standing.session, standing.run
     if session.state not in ("awaiting", "working") or session.retry_at:
         return None
-    if not now.can_start(session):  # only its own pager can wake it
+    if not context.can_start(session):  # only its own pager can wake it
         return None
     if session.unreachable or (
         session.host and why_host_is_unavailable(store, session.host, session.project)
     ):
         return None
     if run or session.state == "working":
-        hidden = [*claimed, *(run.held if run else ())]
-        return None if session.mode == "headless" else _hint(store, now, standing, hidden)
+        hidden = [*claimed, *(run.claimed if run else ())]
+        return None if session.mode == "headless" else _hint(store, context, standing, hidden)
     if session.over_budget or (session.is_in_a_slot and not _has_its_slot(store, session)):
         return None
-    reason = 0 if session.must_run else first_unheard_reason(store, now.presence, session, claimed)
+    reason = (
+        0
+        if session.must_run
+        else oldest_undelivered_waking_mail(store, context.open_waits, session, claimed)
+    )
     if session.must_run or reason:
         if standing.some_budget_is_spent and (spent := store.meters.spent_above(session)):
-            return HoldBack(spent)
-        if now.is_held_back(store, session):
+            return BlockedByBudget(spent)
+        if context.must_wait_in_line(store, session):
             return WaitInLine()
-        seconds = wait_for_burst(store, session, claimed, reason)
-        return Gather(seconds) if seconds else Start()
+        seconds = burst_delay(store, session, claimed, reason)
+        return WaitForBurst(seconds) if seconds else Start()
     # A session that waits for an answer of its own gets no reminder when its run ends. If that
     # wait then ends without waking it, it is reminded here.
     if standing.is_asked and session.mode == "headless":
-        owed = neglected_requests(store, now.presence, session, only_read=False)
-        if owed and not first_reason(store, session):
+        owed = neglected_requests(store, context.open_waits, session, only_read=False)
+        if owed and not oldest_waking_mail(store, session):
             return Remind(owed)
     return None
 
@@ -115,15 +121,17 @@ def hint_text(store: Store, session: Session, reason: int) -> str:
     return hint_for(message and seen_from(session.project, message))
 
 
-def _hint(store: Store, now: Conditions, standing: Standing, hidden: Sequence[Mark]) -> Hint:
+def _hint(
+    store: Store, context: Context, standing: SessionSnapshot, hidden: Sequence[Mark]
+) -> Hint:
     session = standing.session
-    unread = first_reason(store, session, hidden)
-    unheard = unread and first_unheard_reason(store, now.presence, session, hidden)
+    unread = oldest_waking_mail(store, session, hidden)
+    unheard = unread and oldest_undelivered_waking_mail(store, context.open_waits, session, hidden)
     text = hint_text(store, session, unread if session.must_interrupt else unheard)
     return Hint(unread, unheard, store.last_serial(), text)
 
 
-def wait_for_burst(store: Store, session: Session, hidden: Sequence[Mark], oldest: int) -> float:
+def burst_delay(store: Store, session: Session, hidden: Sequence[Mark], oldest: int) -> float:
     """Return the seconds to wait while mail is still arriving, so that one turn takes it all, or 0.
 
     `oldest` is the serial of the first reason to wake.
@@ -133,7 +141,9 @@ def wait_for_burst(store: Store, session: Session, hidden: Sequence[Mark], oldes
     is_urgent = session.must_run or session.must_interrupt
     if is_urgent or not _SHORTEST_BURST_SECONDS <= age < BURST_SECONDS:
         return 0
-    recent = store.backlogs.first_reason(session.id, hidden, first_serial_at(now - _PAUSE_SECONDS))
+    recent = store.backlogs.oldest_waking_serial(
+        session.id, hidden, first_serial_at(now - _PAUSE_SECONDS)
+    )
     if not recent:
         return 0
     until_a_pause = time_of(recent) + _PAUSE_SECONDS - now

@@ -22,15 +22,15 @@ class Step(NamedTuple):
     event: events.Event | None = None
 
 
-class Hinter:
+class HintPacer:
     def __init__(self) -> None:
         self._outstanding: _Outstanding | None = None
 
-    def start_over(self) -> None:
+    def reset(self) -> None:
         self._outstanding = None
 
     @property
-    def patience_left(self) -> float:
+    def seconds_until_ignored(self) -> float:
         """Seconds until the outstanding hint counts as ignored, or 0."""
         hint = self._outstanding
         return max(0, hint.patience_ends - trio.current_time()) if hint else 0
@@ -41,14 +41,14 @@ class Hinter:
         if was_heeded:
             last = self._outstanding = None
         if session.must_interrupt and hint.unread:
-            return self._give(hint, IGNORED_HINT[0], events.HintsStartOver())
+            return self._give(hint, IGNORED_HINT[0], events.HintsReset())
         if session.must_interrupt or (was_heeded and session.ignored_hints):
-            return Step(event=events.HintsStartOver())
+            return Step(event=events.HintsReset())
         if not hint.unheard or session.ignored_hints >= len(IGNORED_HINT):
             return Step()
         if last is None:
             return self._give(hint, IGNORED_HINT[session.ignored_hints])
-        if self.patience_left:
+        if self.seconds_until_ignored:
             return Step()
         self._outstanding = None
         return Step(event=events.HintIgnored())

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from functools import partial
 
 from ...storage.hosts import Host, name_of_daemon
-from ...storage.records import Run, Session, Standing, Timer
+from ...storage.records import Run, Session, SessionSnapshot, Timer
 from ...storage.store import Store
 from ..base.config import seconds
 from ..base.durations import format_duration
 from ..sessions import events
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..sessions.lifecycle import STOPPING, Exit
-from ..sessions.states import record
+from ..sessions.states import apply_events
 from ..supervisor.last_contact import LastContact
 from ..supervisor.liveness import why_host_is_unavailable
 from .runs import expect_late_report, settle_run
@@ -24,24 +24,24 @@ from .runs import expect_late_report, settle_run
 Step = Callable[[], object]
 
 
-def may_be_out_of_reach(context: Conditions, standing: Standing) -> bool:
+def may_be_unreachable(context: Context, standing: SessionSnapshot) -> bool:
     """Return whether `next_step` could have anything to do. For most sessions this saves a read."""
     session, run = standing.session, standing.run
-    if run and not context.is_here(run.machine):
+    if run and not context.is_local(run.machine):
         return True
-    is_elsewhere = session.host or (session.pid and not context.is_here(session.machine))
+    is_elsewhere = session.host or (session.pid and not context.is_local(session.machine))
     return not session.ended and bool(is_elsewhere or session.lease or session.unreachable)
 
 
 def next_step(
-    store: Store, context: Conditions, contacts: LastContact, session_id: str
+    store: Store, context: Context, contacts: LastContact, session_id: str
 ) -> Step | None:
-    standing = store.sessions.standing(session_id)
+    standing = store.sessions.snapshot(session_id)
     if standing is None:
         return None
     session, run = standing.session, standing.run
     why = why_host_is_unavailable(store, session.host, session.project) if session.host else ""
-    if run and not context.is_here(run.machine):
+    if run and not context.is_local(run.machine):
         host = store.hosts.on(run.machine)
         if not (host or session.host):
             return partial(register_previous_leader, store, context, run.machine)
@@ -55,7 +55,9 @@ def next_step(
     if lease and not contacts.was_heard_since(session.id, session.lapsed_at):
         why = session.unreachable
     if why != session.unreachable:
-        return partial(record, store, context.config, session, events.OutOfReach(why))
+        return partial(
+            apply_events, store, context.config, session, events.ReachabilityChanged(why)
+        )
     if session.pid and not lease and store.timers.has("lease", session.id):
         return partial(store.timers.cancel, "lease", session.id)  # a host has come to watch it
     # While it has a connection open it needs no timer.
@@ -66,9 +68,9 @@ def next_step(
     return None
 
 
-def _lease_seconds(store: Store, context: Conditions, session: Session) -> float:
+def _lease_seconds(store: Store, context: Context, session: Session) -> float:
     """Return a session's lease in seconds, or 0. A process that nobody can watch always has one."""
-    if session.lease or not session.pid or context.is_here(session.machine):
+    if session.lease or not session.pid or context.is_local(session.machine):
         return session.lease
     host, liveness = store.hosts.on(session.machine), context.config.liveness
     if host is None:
@@ -77,14 +79,14 @@ def _lease_seconds(store: Store, context: Conditions, session: Session) -> float
 
 
 def check_session_lease(
-    contacts: LastContact, context: Conditions, store: Store, timer: Timer
+    contacts: LastContact, context: Context, store: Store, timer: Timer
 ) -> None:
     """Postpone a `lease` timer that is due, or record that its session is unreachable."""
     session = store.sessions.get(timer.key)
     if not session or session.ended:
         return
     if contacts.is_connected(session.id):
-        store.news.sessions.add(
+        store.changes.sessions.add(
             session.id
         )  # it may disconnect before its actor sees the timer gone
         return
@@ -94,18 +96,18 @@ def check_session_lease(
         store.timers.set("lease", session.id, left)
     else:
         why = f"it has made no call for {format_duration(lease)}"
-        record(store, context.config, session, events.LeaseLapsed(why, store.now))
+        apply_events(store, context.config, session, events.LeaseLapsed(why, store.now))
 
 
-def _abandon_run(store: Store, context: Conditions, session: Session, run: Run) -> None:
+def _abandon_run(store: Store, context: Context, session: Session, run: Run) -> None:
     """End a run that may still be going, and revoke its token in the same commit."""
-    store.sessions.void_runs(session.id, through=run.number)
+    store.sessions.revoke_runs(session.id, through=run.number)
     exit = Exit(1, "its run was given up with its machine", prompt_taken=False, passing=True)
     settle_run(store, context, session.id, run.id, exit)
     expect_late_report(store, run)
 
 
-def _blocks_other_work(store: Store, standing: Standing, run: Run) -> bool:
+def _blocks_other_work(store: Store, standing: SessionSnapshot, run: Run) -> bool:
     """Return whether a run on a machine that is away keeps something else from going on."""
     session = standing.session
     if session.ended or run.intent in STOPPING:
@@ -116,7 +118,7 @@ def _blocks_other_work(store: Store, standing: Standing, run: Run) -> bool:
     return not standing.is_asked and store.queues.is_a_worker(session.id)
 
 
-def register_previous_leader(store: Store, context: Conditions, machine: str) -> None:
+def register_previous_leader(store: Store, context: Context, machine: str) -> None:
     """Register the previous leader as a host. Its runs are abandoned unless it reconnects within
     `host_lease`.
     """

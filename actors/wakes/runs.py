@@ -7,8 +7,8 @@ import orjson
 from attrs import evolve
 
 from ...storage.addresses import SYSTEM
-from ...storage.keys import Remembered, Slot
-from ...storage.records import Mark, Run, Session, Standing
+from ...storage.keys import CallerKey, StoredResult
+from ...storage.records import Mark, Run, Session, SessionSnapshot
 from ...storage.store import Store
 from ..base.codec import encode, load
 from ..base.config import Config
@@ -18,17 +18,17 @@ from ..mail.backlog import compose_page, mark_read
 from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.budgets import count_run
-from ..sessions.conditions import Conditions
-from ..sessions.lifecycle import Exit, judge_run
+from ..sessions.conditions import Context
+from ..sessions.lifecycle import Exit, classify_exit
 from ..sessions.revival import end_unless_revived
-from ..sessions.states import abandon_for_a_stop, record, suffer_provider_error
-from ..supervisor.reminders import remind_of_what_it_read
+from ..sessions.states import abandon_requests_after_stop, apply_events, record_provider_error
+from ..supervisor.reminders import remind_of_read_requests
 
 _CAUSE_CHARACTERS = 400
 _REFUSALS_KEPT = 10
 
 
-class Begun(NamedTuple):
+class StartedRun(NamedTuple):
     session: Session
     run: Run
     page: Page
@@ -36,19 +36,19 @@ class Begun(NamedTuple):
 
 def begin_run(
     store: Store,
-    now: Conditions,
-    standing: Standing,
+    context: Context,
+    standing: SessionSnapshot,
     run_id: str,
     hidden: Sequence[Mark] = (),
     machine: str = "",
-) -> Begun:
+) -> StartedRun:
     """Opens the run's row. The mail in its prompt is held for this run.
 
     Without a `machine`, it is on that of the session's host, or else on this one.
     """
     session, page = standing.session, no_page("shown")
     host = store.hosts.get(session.host) if session.host else None
-    machine = machine or (host.machine if host else now.machine)
+    machine = machine or (host.machine if host else context.machine)
     if session.mode != "interactive":
         page = compose_page(store, standing, hidden, wakes=True)
     if session.is_in_a_slot and (slot := store.slots.of_worker(session.id)):
@@ -58,25 +58,25 @@ def begin_run(
     if standing.is_asked and session.mode != "interactive":
         queue = store.queues.served_by(session.id) or queue
     run = Run(run_id, session.id, session.runs + 1, store.now, held, queue=queue, machine=machine)
-    run = run if now.is_here(machine) else evolve(run, prompt=page.text)
+    run = run if context.is_local(machine) else evolve(run, prompt=page.text)
     store.runs.open(run)
     started = events.RunStarted(store.backlogs.longest_chain(session.id, held))
-    return Begun(record(store, now.config, session, started), run, page)
+    return StartedRun(apply_events(store, context.config, session, started), run, page)
 
 
-def hint_through_its_host(store: Store, session_id: str, *, interrupt: bool) -> None:
+def hint_via_host(store: Store, session_id: str, *, interrupt: bool) -> None:
     if run := store.runs.of(session_id):
         store.runs.save(
             run, evolve(run, hints=run.hints + 1, interrupts=run.interrupts + interrupt)
         )
 
 
-def settle_run(store: Store, now: Conditions, session_id: str, run_id: str, exit: Exit) -> None:
+def settle_run(store: Store, context: Context, session_id: str, run_id: str, exit: Exit) -> None:
     """Closes the run's row, and stores what its end means for the session and its mail."""
-    standing = store.sessions.standing(session_id)
+    standing = store.sessions.snapshot(session_id)
     if not (standing and standing.run and standing.run.id == run_id):
         return
-    config, session, run = now.config, standing.session, standing.run
+    config, session, run = context.config, standing.session, standing.run
     store.runs.close(run)
     count_run(store, session, run, exit)
     if run.queue and (exit.refused or exit.has_edited):
@@ -86,11 +86,11 @@ def settle_run(store: Store, now: Conditions, session_id: str, run_id: str, exit
         cause=one_line(exit.cause, _CAUSE_CHARACTERS) or _cause_by_default(exit),
         provider_error=run.provider_error or one_line(exit.provider_error, _CAUSE_CHARACTERS),
     )
-    verdict = judge_run(session.mode, run.intent, exit)
+    verdict = classify_exit(session.mode, run.intent, exit)
     if exit.conversation_lost or is_plain_word(exit.conversation):  # it may go into a command
-        session = record(store, config, session, events.HasConversation(exit.conversation))
+        session = apply_events(store, config, session, events.ConversationSet(exit.conversation))
     if verdict.mail_was_read:
-        mark_read(store, session.id, run.held)
+        mark_read(store, session.id, run.claimed)
     if session.ended:
         return
     if verdict.then == "retry":
@@ -101,11 +101,11 @@ def settle_run(store: Store, now: Conditions, session_id: str, run_id: str, exit
         own = format_duration(session.run_timeout) if session.run_timeout else ""
         cause = f"its run took longer than run_timeout ({own or config.sessions.run_timeout})"
     ended = events.RunEnded(verdict.transition, cause, stays=run.intent in ("await", "rest"))
-    session = end_unless_revived(store, now, session, ended, run.held)
+    session = end_unless_revived(store, context, session, ended, run.claimed)
     if standing.is_asked and verdict.then == "remind":
-        remind_of_what_it_read(store, config, now.presence, session)
+        remind_of_read_requests(store, config, context.open_waits, session)
     elif standing.is_asked and verdict.then == "abandon":
-        abandon_for_a_stop(store, config, session)
+        abandon_requests_after_stop(store, config, session)
 
 
 def _cause_by_default(exit: Exit) -> str:
@@ -131,17 +131,17 @@ def _back_off(store: Store, config: Config, session: Session, exit: Exit) -> Non
     """Only a fault of the agent's own command can end the session."""
     if exit.provider_error:
         failure = events.ProviderFailed(exit.provider_error, ended_a_run=True)
-        suffer_provider_error(store, config, session, failure)
+        record_provider_error(store, config, session, failure)
     else:
-        event = events.Troubled if exit.passing else events.StartFailed
-        record(store, config, session, event(exit.cause))
+        event = events.InfrastructureFailed if exit.passing else events.StartFailed
+        apply_events(store, config, session, event(exit.cause))
 
 
 def expect_late_report(store: Store, run: Run) -> None:
     """Keep an abandoned run for a day, with the results of keyed writes, to count its usage."""
     kept = encode(evolve(run, held=(), prompt=""))
     store.keys.forget(slot := _late_report_slot(run.machine, run.id))
-    store.keys.remember({slot: Remembered(b"", kept)})
+    store.keys.remember({slot: StoredResult(b"", kept)})
 
 
 def count_late_report(store: Store, machine: str, run_id: str, exit: Exit) -> None:
@@ -154,5 +154,5 @@ def count_late_report(store: Store, machine: str, run_id: str, exit: Exit) -> No
             count_run(store, session, run, exit, is_late=True)
 
 
-def _late_report_slot(machine: str, run_id: str) -> Slot:
+def _late_report_slot(machine: str, run_id: str) -> CallerKey:
     return SYSTEM, f"given up {machine} {run_id}"

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple, TypeVar
 import trio
 from attrs import Factory, define, field, frozen
 
-from ...storage.records import Mark, Request, Standing
+from ...storage.records import Mark, Request, SessionSnapshot
 from ...storage.store import Store
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..mail.backlog import compose_page
 from ..mail.claims import Claimed, Claims, IsGone
 from ..mail.page import Page, no_page
-from ..sessions.conditions import Conditions
-from ..sessions.parties import standing_of
+from ..sessions.conditions import Context
+from ..sessions.parties import snapshot_of
 from ..supervisor.deadlocks import Cycle, cycle_to_break, is_reported, report_deadlock
 from ..supervisor.outcomes import Outcome, outcomes_of
 from .decision import Wake, decide_wake
-from .waker import Means, Waker
+from .waker import WakeDependencies, Waker
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ class _Answer(NamedTuple):
 class _Look:
     """All that one turn finds in one snapshot. `claimed` grows with each answer."""
 
-    standing: Standing | None
+    standing: SessionSnapshot | None
     claimed: list[Mark]
     waits: Sequence[Request] = ()
     cycle: Cycle = ()
@@ -84,9 +84,14 @@ class _Look:
             self.claimed += answer.shown
 
 
-class SessionActor(Actor):
+class WakeActor(Actor):
     def __init__(
-        self, key: str, mailbox: Mailbox, means: Means, claims: Claims, nudge: Callable[[str], None]
+        self,
+        key: str,
+        mailbox: Mailbox,
+        means: WakeDependencies,
+        claims: Claims,
+        nudge: Callable[[str], None],
     ) -> None:
         super().__init__(key, mailbox)
         self._means = means
@@ -96,8 +101,8 @@ class SessionActor(Actor):
         self._last_waits: object = None
 
     async def act(self) -> None:
-        now, claimed = self._means.conditions(), self._claims.of(self.key)
-        look = await self._means.storage.read(lambda store: self._look(store, now, claimed))
+        context, claimed = self._means.conditions(), self._claims.of(self.key)
+        look = await self._means.storage.read(lambda store: self._look(store, context, claimed))
         if claimed.by_holds and not _is_in_a_turn(look.standing):
             self._claims.end_holds(self.key)
         self._alert_those_in_a_cycle(look.waits)
@@ -108,18 +113,18 @@ class SessionActor(Actor):
         self.act_again_in(self._claims.next_expiry(self.key) - trio.current_time())
         if look.is_unreported:
             await self._means.storage.write(
-                lambda store: report_deadlock(store, now.config, look.cycle)
+                lambda store: report_deadlock(store, context.config, look.cycle)
             )
-            self.mailbox.nudge()  # its wake is still to be seen to, whatever became of the cycle
+            self.mailbox.notify()  # its wake is still to be seen to, whatever became of the cycle
         else:
             await self._waker.do_what_is_due(look.standing, look.wake, look.claimed)
 
-    def _look(self, store: Store, now: Conditions, claimed: Claimed) -> _Look:
-        standing = standing_of(store, self.key)
+    def _look(self, store: Store, context: Context, claimed: Claimed) -> _Look:
+        standing = snapshot_of(store, self.key)
         held = claimed.by_holds if _is_in_a_turn(standing) else []
         look = _Look(standing, [*claimed.by_connections, *held])
         if standing and standing.is_asking and standing.is_asked:
-            look.waits = store.requests.waits_around(self.key, now.presence.blocked)
+            look.waits = store.requests.waits_around(self.key, context.open_waits.blocked)
             look.cycle = cycle_to_break(self.key, look.waits)
             look.is_unreported = bool(look.cycle) and not is_reported(store, look.cycle)
         # In this order, so that an answer goes to the wait for it before anything else can show it.
@@ -130,7 +135,7 @@ class SessionActor(Actor):
                 look.answer(_Answer(reply, (outcomes, shown), (shown,), wait.reader_is_gone))
         self._find_pages(store, look)
         look.answers += [_Answer(reply, None) for reply in self.find_ended_waits(store)]
-        look.wake = decide_wake(store, now, standing, look.claimed) if standing else None
+        look.wake = decide_wake(store, context, standing, look.claimed) if standing else None
         return look
 
     def _find_pages(self, store: Store, look: _Look) -> None:
@@ -151,7 +156,7 @@ class SessionActor(Actor):
 
     def _give(self, answer: _Answer) -> None:
         if answer.reply.settled:  # its caller left during the look, so the mail is free after all
-            self.mailbox.nudge()
+            self.mailbox.notify()
         elif answer.reader_is_gone:
             self._claims.add(self.key, answer.shown, answer.reader_is_gone)
         self.mailbox.answer(answer.reply, answer.value)
@@ -166,14 +171,14 @@ class SessionActor(Actor):
                 self._nudge(other)
 
 
-def _is_in_a_turn(standing: Standing | None) -> bool:
+def _is_in_a_turn(standing: SessionSnapshot | None) -> bool:
     return standing is not None and standing.session.state != "awaiting"
 
 
 def _page(store: Store, look: _Look, only_to_wake: bool) -> Page | None:
     if not (standing := look.standing):
         return None
-    hidden = [*look.claimed, *(standing.run.held if standing.run else ())]
-    if only_to_wake and not store.backlogs.first_reason(standing.session.id, hidden):
+    hidden = [*look.claimed, *(standing.run.claimed if standing.run else ())]
+    if only_to_wake and not store.backlogs.oldest_waking_serial(standing.session.id, hidden):
         return None
     return compose_page(store, standing, hidden, wakes=only_to_wake)

@@ -13,11 +13,11 @@ from ...storage.store import Store
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Mailbox
 from ..kernel.registry import Registry
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..writer.storage import Storage
 from .decision import decide_wake
-from .reach import may_be_out_of_reach
-from .session_actor import SessionActor
+from .reach import may_be_unreachable
+from .session_actor import WakeActor
 
 _PAUSE_SECONDS = 0.001  # between steps, so that calls go first
 _STEP = 20
@@ -34,7 +34,7 @@ class Sweeper(Actor):
         key: str,
         mailbox: Mailbox,
         storage: Storage,
-        conditions: Callable[[], Conditions],
+        conditions: Callable[[], Context],
         actors: Registry,
         nudge_queue: Callable[[str], None],
         period: float = math.inf,
@@ -55,28 +55,28 @@ class Sweeper(Actor):
         for name in queues:
             self._nudge_queue(name)
         for run in runs:
-            self._actors.nudge(SessionActor, run.session_id)
+            self._actors.notify(WakeActor, run.session_id)
         # This daemon may still be stored as a host, from its time as a standby. That row would be
         # marked as away, and the next leader would then abandon the runs here without a lease.
         if itself:
             await self._storage.write(lambda store: store.hosts.remove(itself))
         for mailbox in self._actors.with_waiters():
-            mailbox.nudge()
+            mailbox.notify()
             await trio.sleep(_PAUSE_SECONDS)
         after = ""
         while step := await self._storage.read(partial(self._find_work, self._conditions(), after)):
             for id in (id for id, has_work in step.items() if has_work):
-                self._actors.nudge(SessionActor, id)
+                self._actors.notify(WakeActor, id)
             after = max(step)
             await trio.sleep(_PAUSE_SECONDS)
 
-    def _find_work(self, context: Conditions, after: str, store: Store) -> dict[str, bool]:
+    def _find_work(self, context: Context, after: str, store: Store) -> dict[str, bool]:
         ids = store.sessions.alive_after(after, _STEP)
         return {id: self._has_work(store, context, id) for id in ids}
 
-    def _has_work(self, store: Store, context: Conditions, session_id: str) -> bool:
-        standing = store.sessions.standing(session_id)
+    def _has_work(self, store: Store, context: Context, session_id: str) -> bool:
+        standing = store.sessions.snapshot(session_id)
         assert standing
         may_be_deadlocked = standing.is_asking and standing.is_asked
-        is_watched = standing.session.pid or may_be_out_of_reach(context, standing)
+        is_watched = standing.session.pid or may_be_unreachable(context, standing)
         return bool(is_watched or may_be_deadlocked or decide_wake(store, context, standing, ()))

@@ -6,26 +6,35 @@ from typing import Protocol
 
 from attrs import evolve, frozen
 
-from ...storage.records import Mark, Run, Session, Standing
+from ...storage.records import Mark, Run, Session, SessionSnapshot
 from ...storage.store import Store
 from ..base.config import seconds
 from ..kernel.actor import Actor
 from ..mail.backlog import with_whole_bodies
 from ..mail.page import Page, no_page
 from ..sessions import events
-from ..sessions.conditions import Conditions
+from ..sessions.conditions import Context
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.revival import end_unless_revived
 from ..sessions.stalls import StallDetector
-from ..sessions.states import order_run, record
+from ..sessions.states import apply_events, set_run_intent
 from ..supervisor.last_contact import LastContact
 from ..supervisor.processes import ProcessWatcher
 from ..supervisor.reminders import remind
 from ..writer.storage import Storage
 from . import reach
-from .decision import Gather, Hint, HoldBack, Remind, Start, WaitInLine, Wake, decide_wake
-from .hinter import Hinter
-from .runs import Begun, begin_run, hint_through_its_host, settle_run
+from .decision import (
+    BlockedByBudget,
+    Hint,
+    Remind,
+    Start,
+    WaitForBurst,
+    WaitInLine,
+    Wake,
+    decide_wake,
+)
+from .hinter import HintPacer
+from .runs import StartedRun, begin_run, hint_via_host, settle_run
 
 
 class LiveRuns(Protocol):
@@ -44,7 +53,7 @@ class LiveRuns(Protocol):
     def hint(self, session: Session, text: str, *, interrupt: bool) -> None: ...
 
 
-class Lines:
+class WakeLines:
     """The sessions that wait for a sibling to make room, in one line for each parent.
 
     Only the first in a line is notified. This is a cache, which the sweep fills again at a start.
@@ -76,30 +85,30 @@ class Lines:
 
 
 @frozen
-class Means:
+class WakeDependencies:
     """What it takes to wake a session."""
 
     storage: Storage
-    conditions: Callable[[], Conditions]
+    conditions: Callable[[], Context]
     runs: LiveRuns
     processes: ProcessWatcher
     stalls: StallDetector
     contacts: LastContact
-    lines: Lines
+    lines: WakeLines
     new_id: Callable[[], str]
     is_embedded: bool
 
 
 class Waker:
-    def __init__(self, actor: Actor, means: Means) -> None:
+    def __init__(self, actor: Actor, means: WakeDependencies) -> None:
         self._actor = actor
         self._id = actor.key
         self._means = means
-        self._hinter = Hinter()
+        self._hinter = HintPacer()
         self._hinted_run = 0
 
     async def do_what_is_due(
-        self, standing: Standing | None, wake: Wake, claimed: Sequence[Mark]
+        self, standing: SessionSnapshot | None, wake: Wake, claimed: Sequence[Mark]
     ) -> None:
         """Commits at most one change a turn: the news of that commit brings the next turn."""
         means = self._means
@@ -111,13 +120,13 @@ class Waker:
             means.lines.call_next(self._id)  # its children have passed to another parent
             return
         now, session, run = means.conditions(), standing.session, standing.run
-        pid = session.pid if now.is_here(session.machine) else 0
+        pid = session.pid if now.is_local(session.machine) else 0
         means.processes.watch(self._id, pid, session.pid_born)
         means.stalls.watch_log_if_stalled(session)
         if session.state == "needs-input" or session.runs != self._hinted_run:
-            self._hinter.start_over()  # whatever was hinted could not be typed, or is past
+            self._hinter.reset()  # whatever was hinted could not be typed, or is past
             self._hinted_run = session.runs
-        if reach.may_be_out_of_reach(now, standing) and await self._see_to_its_reach(session):
+        if reach.may_be_unreachable(now, standing) and await self._see_to_its_reach(session):
             return
         if run and await self._tend_run(session, run):
             wake = None
@@ -125,11 +134,11 @@ class Waker:
             await means.storage.write(self._lose_process)
         elif isinstance(wake, Hint):
             await self._hint(session, run, wake)
-        elif isinstance(wake, Start | HoldBack | Remind):
+        elif isinstance(wake, Start | BlockedByBudget | Remind):
             wake, begun = await means.storage.write(lambda store: self._wake(store, claimed))
-            if begun and now.is_here(begun.run.machine):
+            if begun and now.is_local(begun.run.machine):
                 means.runs.start(*begun)
-        if isinstance(wake, Gather):
+        if isinstance(wake, WaitForBurst):
             self._actor.act_again_in(wake.seconds)
         self._keep_its_place_in_line(session, wake)
 
@@ -145,7 +154,7 @@ class Waker:
         if not await means.storage.read(next_step):
             return False
         await means.storage.write(lambda store: (step := next_step(store)) and step())
-        self._actor.mailbox.nudge()  # a timer that is set is no news for the session
+        self._actor.mailbox.notify()  # a timer that is set is no news for the session
         return True
 
     async def _tend_run(self, session: Session, run: Run) -> bool:
@@ -165,41 +174,41 @@ class Waker:
             left = means.runs.time_left(run, allowed)
             if left <= 0:
                 await means.storage.write(
-                    lambda store: order_run(store, store.runs.of(self._id), "timeout")
+                    lambda store: set_run_intent(store, store.runs.of(self._id), "timeout")
                 )
                 return True
             self._actor.act_again_in(left)
         return False
 
-    def _wake(self, store: Store, claimed: Sequence[Mark]) -> tuple[Wake, Begun | None]:
+    def _wake(self, store: Store, claimed: Sequence[Mark]) -> tuple[Wake, StartedRun | None]:
         """Decides again, since other commits may have come first."""
-        now, standing = self._means.conditions(), store.sessions.standing(self._id)
-        wake = decide_wake(store, now, standing, claimed) if standing else None
+        context, standing = self._means.conditions(), store.sessions.snapshot(self._id)
+        wake = decide_wake(store, context, standing, claimed) if standing else None
         if standing and isinstance(wake, Start):
-            begun = begin_run(store, now, standing, self._means.new_id(), claimed)
-            return wake, begun._replace(page=self._page_for_the_launcher(store, now, begun))
-        if standing and isinstance(wake, HoldBack):
-            record(store, now.config, standing.session, events.OverBudget(wake.meter_id))
+            begun = begin_run(store, context, standing, self._means.new_id(), claimed)
+            return wake, begun._replace(page=self._page_for_the_launcher(store, context, begun))
+        if standing and isinstance(wake, BlockedByBudget):
+            apply_events(store, context.config, standing.session, events.OverBudget(wake.meter_id))
         if standing and isinstance(wake, Remind):
-            remind(store, now.config, standing.session, wake.requests)
+            remind(store, context.config, standing.session, wake.requests)
         return wake, None
 
-    def _page_for_the_launcher(self, store: Store, now: Conditions, begun: Begun) -> Page:
+    def _page_for_the_launcher(self, store: Store, context: Context, begun: StartedRun) -> Page:
         """Whole bodies may take megabytes, and only an embedding program has a use for them."""
-        if self._means.is_embedded and now.is_here(begun.run.machine):
+        if self._means.is_embedded and context.is_local(begun.run.machine):
             return with_whole_bodies(store, begun.page, begun.session.project)
         return evolve(no_page("shown"), text=begun.page.text)
 
     async def _hint(self, session: Session, run: Run | None, hint: Hint) -> None:
         means, interrupt = self._means, session.must_interrupt
         step = self._hinter.next_step(session, hint)
-        if step.gives_it and run and not means.conditions().is_here(run.machine):
+        if step.gives_it and run and not means.conditions().is_local(run.machine):
             await means.storage.write(
-                partial(hint_through_its_host, session_id=self._id, interrupt=interrupt)
+                partial(hint_via_host, session_id=self._id, interrupt=interrupt)
             )
         elif step.gives_it:
             means.runs.hint(session, hint.text, interrupt=interrupt)
-        if patience := self._hinter.patience_left:
+        if patience := self._hinter.seconds_until_ignored:
             self._actor.act_again_in(patience)
         if event := step.event:
             await means.storage.write(lambda store: self._record(store, event))
@@ -211,7 +220,7 @@ class Waker:
 
     def _record(self, store: Store, event: events.Event) -> None:
         if session := store.sessions.get(self._id):
-            record(store, self._means.conditions().config, session, event)
+            apply_events(store, self._means.conditions().config, session, event)
 
     def _keep_its_place_in_line(self, session: Session, wake: Wake) -> None:
         lines = self._means.lines

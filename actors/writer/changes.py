@@ -5,7 +5,7 @@ from collections import deque
 import trio
 from attrs import frozen
 
-from ...storage.database import News
+from ...storage.database import ChangeSet
 from ...storage.naming import Name, StreamName
 
 _COMMITS_KEPT = 256
@@ -35,14 +35,14 @@ class ChangeLog:
     def __init__(self, epoch: str) -> None:
         self._epoch = epoch  # a version from before a restart must not match one after it
         self._count = 0
-        self._recent: deque[News] = deque(maxlen=_COMMITS_KEPT)
+        self._recent: deque[ChangeSet] = deque(maxlen=_COMMITS_KEPT)
         self._watchers = trio.lowlevel.ParkingLot()
 
     @property
     def version(self) -> str:
         return f"{self._epoch}/{self._count}"
 
-    def record(self, news: News) -> None:
+    def record(self, news: ChangeSet) -> None:
         if news.is_visible:
             self._count += 1
             self._recent.append(news)
@@ -63,7 +63,7 @@ class ChangeLog:
             missed = list(self._recent)[len(self._recent) - behind :]
             lists = [
                 tuple(sorted({name for news in missed for name in news.streams | news.recounted})),
-                tuple(sorted({id for news in missed for id in news.concerned})),
+                tuple(sorted({id for news in missed for id in news.affected_sessions})),
                 tuple(sorted({name for news in missed for name in news.rooms})),
                 tuple(sorted({name for news in missed for name in news.queues})),
                 tuple(sorted({id for news in missed for id in news.senders})),

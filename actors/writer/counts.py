@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable
 
-from ...storage.database import News
+from ...storage.database import ChangeSet
 from ...storage.records import Session
 
 COMMIT_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)
@@ -11,13 +11,13 @@ COMMIT_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0
 # Each kind of failed wake, with how many of that kind a session has had in a row.
 WAKE_FAILURES: dict[str, Callable[[Session], int]] = {
     "command": lambda session: session.failed_starts,
-    "machine": lambda session: session.troubles,
+    "machine": lambda session: session.infrastructure_failures,
     "provider": lambda session: session.provider_failures,
     "ignored_hint": lambda session: session.ignored_hints,
 }
 
 
-class Counts:
+class CommitCounts:
     """A histogram of commit times, and the number of failed wakes of each kind."""
 
     def __init__(self) -> None:
@@ -25,7 +25,7 @@ class Counts:
         self.commit_seconds = 0.0
         self.wake_failures = dict.fromkeys(WAKE_FAILURES, 0)
 
-    def add(self, news: News) -> None:
+    def add(self, news: ChangeSet) -> None:
         self.commits[bisect_left(COMMIT_BOUNDS, news.commit_seconds)] += 1
         self.commit_seconds += news.commit_seconds
         for cause in news.failed_wakes:

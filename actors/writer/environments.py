@@ -38,7 +38,7 @@ def variables_of(pairs: Sequence[str]) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-class Shelf(ABC):
+class EnvironmentStore(ABC):
     """Read access to the stored sets of variables."""
 
     @abstractmethod
@@ -67,7 +67,7 @@ class Shelf(ABC):
         return not all(self.read(name) for name in environment.files)
 
 
-class EnvironmentRows(Shelf):
+class EnvironmentRows(EnvironmentStore):
     """A copy in memory of the encrypted rows, since a launch cannot wait for the network."""
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
@@ -82,7 +82,7 @@ class EnvironmentRows(Shelf):
         return self.texts.get(name, "")
 
 
-class EnvironmentFiles(Shelf):
+class EnvironmentFiles(EnvironmentStore):
     """The files in the home's folder `environments`."""
 
     def __init__(self, home: Home) -> None:
@@ -113,7 +113,7 @@ class EnvironmentFiles(Shelf):
                 os.remove(os.path.join(self._folder, name))
 
 
-def open_environment_store(store: Store, home: Home) -> Shelf:
+def open_environment_store(store: Store, home: Home) -> EnvironmentStore:
     """Open the stored variables, for a tool that reads them without a daemon."""
     if store.is_remote:
         return EnvironmentRows(store.secrets.read(KeyFile(home)))
@@ -126,15 +126,17 @@ class Environments(ABC):
     `sign` is the keyed hash. With a plain hash, a name would confirm a guess at a secret.
     """
 
-    def __init__(self, files: Shelf, sign: Callable[[bytes], str], storage: Storage) -> None:
-        self.files = files
+    def __init__(
+        self, files: EnvironmentStore, sign: Callable[[bytes], str], storage: Storage
+    ) -> None:
+        self.store = files
         self._sign = sign
         self._storage = storage
         self._awaiting_a_commit: Counter[str] = Counter()
         self._folder_lock = trio.Lock()
 
     @abstractmethod
-    def tidy_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
+    def sweep_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
         """Remove the unused sets that a crash has left."""
 
     @abstractmethod
@@ -168,8 +170,8 @@ class Environments(ABC):
         """Remove the sets that no record names. Call this after a commit that drops a name."""
         async with self._folder_lock:
             try:
-                if unused := self.files.names() - self._awaiting_a_commit.keys():
-                    unused -= await self._storage.read_slowly(Store.environments_in_use)
+                if unused := self.store.names() - self._awaiting_a_commit.keys():
+                    unused -= await self._storage.read_in_thread(Store.environments_in_use)
                     await self._remove(unused)
             except (OSError, MootError) as error:
                 logger.warning("Cannot remove unused environments for now: %s", error)
@@ -199,7 +201,7 @@ class _InFiles(Environments):
         self._in_a_thread = in_a_thread
         super().__init__(self._folder, sign, storage)
 
-    def tidy_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
+    def sweep_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
         try:
             if names := self._folder.names():
                 self._folder.remove(names - writer.environments_in_use())
@@ -220,7 +222,7 @@ class _InRows(Environments):
         self._rows = EnvironmentRows(secrets)
         super().__init__(self._rows, sign, storage)
 
-    def tidy_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
+    def sweep_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
         nursery.start_soon(self.sweep)
 
     async def _put(self, name: str, variables: Variables) -> None:
@@ -239,6 +241,6 @@ class _InRows(Environments):
 def environments_of(
     home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: RunInThread
 ) -> Environments:
-    if storage.tenure:
-        return _InRows(storage.tenure.term.secrets, sign, storage)
+    if storage.lease:
+        return _InRows(storage.lease.term.secrets, sign, storage)
     return _InFiles(home, sign, storage, in_a_thread)

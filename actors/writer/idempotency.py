@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import Any
 
 from ...storage.errors import MootError
-from ...storage.keys import Remembered, Slot
+from ...storage.keys import CallerKey, StoredResult
 from ...storage.store import Store
 
 
@@ -18,11 +18,11 @@ class Attempt:
         self, caller_id: str, key: str, content: bytes, work: Any, encode: Callable[[object], bytes]
     ) -> None:
         self.encode = encode
-        self.slot: Slot | None = (caller_id, key) if key else None
+        self.slot: CallerKey | None = (caller_id, key) if key else None
         self.digest = blake2b(content, digest_size=16).digest()
         self.work = work
 
-    def repeats(self, first: Remembered) -> bool:
+    def repeats(self, first: StoredResult) -> bool:
         """Return whether this attempt has the same content as the first with its key."""
         return first.digest == self.digest
 
@@ -39,7 +39,7 @@ class SecretAttempt(Attempt):
         # it, since a stored key does not say whether its call had secrets.
         self._plain_digest = plain.digest
 
-    def repeats(self, first: Remembered) -> bool:
+    def repeats(self, first: StoredResult) -> bool:
         return first.digest in (self.digest, self._plain_digest)
 
 
@@ -60,7 +60,7 @@ def perform_once(
     A repeat gets the result of the first attempt with its key.
     """
     known = store.keys.recall([attempt.slot for attempt in attempts if attempt.slot])
-    firsts: dict[Slot, Attempt] = {}
+    firsts: dict[CallerKey, Attempt] = {}
     fresh = [
         attempt
         for attempt in attempts
@@ -73,7 +73,7 @@ def perform_once(
         for attempt, result in zip(fresh, results, strict=True)
     }
     learned = {
-        slot: Remembered(attempt.digest, outcome)
+        slot: StoredResult(attempt.digest, outcome)
         for slot, attempt in firsts.items()
         if isinstance(outcome := outcomes[attempt], bytes)
     }

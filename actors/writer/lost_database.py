@@ -26,7 +26,7 @@ def check_not_lost(home: Home) -> None:
         )
 
 
-def note_use_of(home: Home, shared_database: str) -> None:
+def record_use(home: Home, shared_database: str) -> None:
     """Record that the home's fleet is in the shared database of this name."""
     if read_if_there(home.file(_USED)) != shared_database:
         with writing_to(home):

@@ -66,7 +66,7 @@ class Pruner(Actor):
 
     async def act(self) -> None:
         asks = self.mailbox.waiting(Prune)
-        if not (asks or self.mailbox.was_nudged or self._clock.now() >= self._next_expiry):
+        if not (asks or self.mailbox.was_notified or self._clock.now() >= self._next_expiry):
             self.act_again_in(self._clock.seconds_to_sleep(self._next_expiry))
             return
         self._next_expiry = 0  # should the pass fail, the next turn makes it again

@@ -11,8 +11,8 @@ from ...storage.store import Store
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Reply
 from ..kernel.registry import Registry
-from .storage_actor import Job, RunInThread, StorageActor, each_alone
-from .tenure import Tenure
+from .storage_actor import RunInThread, StorageActor, WriteJob, perform_separately
+from .tenure import LeaderLease
 
 T = TypeVar("T")
 
@@ -33,9 +33,9 @@ class Storage:
         writer: Store,
         open_reader: Callable[[], Store],
         in_a_thread: RunInThread,
-        tenure: Tenure | None,
+        tenure: LeaderLease | None,
     ) -> None:
-        self.tenure = tenure
+        self.lease = tenure
         self._actors = actors
         self._clock = clock
         self._in_a_thread = in_a_thread
@@ -44,7 +44,7 @@ class Storage:
         self._idle_readers: list[Store] = []
         self._remote_reads = trio.Semaphore(_REMOTE_READERS)
         self._slow_reads = trio.Semaphore(1)
-        self.turn_to_replay = trio.Lock()
+        self.replay_lock = trio.Lock()
 
     async def read(self, query: Callable[[Store], T]) -> T:
         """Call `query` with the store as of the last commit. It must have no side effects."""
@@ -53,13 +53,13 @@ class Storage:
         with self._local_reader.snapshot(self._clock.now(), self._clock.drift) as store:
             return query(store)
 
-    async def read_slowly(self, query: Callable[[Store], T]) -> T:
+    async def read_in_thread(self, query: Callable[[Store], T]) -> T:
         """Like `read`, for a query that may take long. These run in a thread, one at a time."""
         return await self._read_in_a_thread(query, self._slow_reads)
 
     async def _read_in_a_thread(self, query: Callable[[Store], T], limit: trio.Semaphore) -> T:
         read = partial(self._read_once, query, limit)
-        return await (self.tenure.retry_after_reconnect(read) if self.tenure else read())
+        return await (self.lease.retry_after_reconnect(read) if self.lease else read())
 
     async def _read_once(self, query: Callable[[Store], T], limit: trio.Semaphore) -> T:
         async with limit:
@@ -72,15 +72,15 @@ class Storage:
                     with reader.snapshot(now, drift) as store:
                         return query(store)
                 finally:
-                    if self.tenure:
-                        self.tenure.term.wait_for_pending_commit()
+                    if self.lease:
+                        self.lease.term.wait_for_pending_commit()
 
             try:
                 return await self._in_a_thread(read)
             finally:
                 self._idle_readers.append(reader)
-                if self.tenure:  # an error can also reveal what was read
-                    await self.tenure.vouch()
+                if self.lease:  # an error can also reveal what was read
+                    await self.lease.wait_until_confirmed()
 
     async def finish_reads(self) -> None:
         """Wait for all reads on threads, so that a shutdown closes no connection in use."""
@@ -89,15 +89,15 @@ class Storage:
                 for limit in (self._slow_reads, *[self._remote_reads] * _REMOTE_READERS):
                     await stack.enter_async_context(limit)
 
-    async def submit(self, job: Job) -> Reply[Any]:
+    async def submit(self, job: WriteJob) -> Reply[Any]:
         """Queue a job behind all earlier writes, and return its pending reply."""
         return await self._actors.mailbox(StorageActor).post(job)
 
     def write_soon(self, step: Callable[[Store], object]) -> None:
         """Queue `step` at once, without waiting for room in the mailbox or for its result."""
-        self._actors.mailbox(StorageActor).post_now(Job(each_alone, step))
+        self._actors.mailbox(StorageActor).post_now(WriteJob(perform_separately, step))
 
     async def write(self, step: Callable[[Store], T]) -> T:
         """Perform `step` whole or not at all, and return its result once that is on disk."""
-        reply = await self.submit(Job(each_alone, step))
+        reply = await self.submit(WriteJob(perform_separately, step))
         return await reply.wait()

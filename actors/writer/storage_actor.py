@@ -31,7 +31,7 @@ from typing import Any, Protocol, TypeVar
 import trio
 from attrs import frozen
 
-from ...storage.database import News
+from ...storage.database import ChangeSet
 from ...storage.errors import MootError, StatementRefused, StorageError
 from ...storage.store import Store
 from ..base.config import Settings
@@ -40,7 +40,7 @@ from ..kernel.clock import Clock
 from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..kernel.registry import internal_error
 from .idempotency import with_retry_advice
-from .tenure import Tenure
+from .tenure import LeaderLease
 
 T = TypeVar("T")
 RunInThread = Callable[[Callable[[], Any]], Awaitable[Any]]
@@ -54,7 +54,7 @@ _DOUBT_SECONDS = 1
 
 
 @frozen
-class Job(Ask[Any]):
+class WriteJob(Ask[Any]):
     """One write. Adjacent jobs with the same `perform` share one call, which gets their items.
 
     `perform` returns a result or a `MootError` for each item.
@@ -64,7 +64,7 @@ class Job(Ask[Any]):
     item: object
 
 
-def each_alone(store: Store, steps: Sequence[Callable[[Store], T]]) -> list[T | MootError]:
+def perform_separately(store: Store, steps: Sequence[Callable[[Store], T]]) -> list[T | MootError]:
     """Perform each step whole or not at all, and return its result or its error."""
     outcomes: list[T | MootError] = []
     for step in steps:
@@ -81,10 +81,10 @@ def each_alone(store: Store, steps: Sequence[Callable[[Store], T]]) -> list[T | 
     return outcomes
 
 
-class Audience(Protocol):
+class CommitListener(Protocol):
     """The receiver of each transaction's outcome."""
 
-    def committed(self, news: News) -> None: ...
+    def committed(self, news: ChangeSet) -> None: ...
 
     def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
         """Assume that anything has changed, since a failed commit may have been stored.
@@ -107,9 +107,9 @@ class StorageActor(Actor):
         store: Store,
         settings: Settings,
         clock: Clock,
-        listener: Audience,
+        listener: CommitListener,
         in_a_thread: RunInThread,
-        tenure: Tenure | None,
+        tenure: LeaderLease | None,
     ) -> None:
         super().__init__(key, mailbox)
         self._tenure = tenure
@@ -138,7 +138,7 @@ class StorageActor(Actor):
             quiet = quiet + 1 if len(self.mailbox) == before else 0
 
     async def act(self) -> None:
-        group = self.mailbox.waiting(Job)
+        group = self.mailbox.waiting(WriteJob)
         if group:
             self._under_load = len(group) > 1
             await self._write(group)
@@ -147,14 +147,14 @@ class StorageActor(Actor):
         if self._is_in_doubt:
             self.act_again_in(_DOUBT_SECONDS)
 
-    async def _write(self, group: list[tuple[Job, Reply[Any]]]) -> None:
+    async def _write(self, group: list[tuple[WriteJob, Reply[Any]]]) -> None:
         """Commit a group of jobs, and answer each."""
         store, jobs = self._store, [job for job, _ in group]
         try:
             outcomes = await (
                 self._transact_remotely if store.is_remote else self._transact_locally
             )(jobs)
-            self._listener.committed(store.news)
+            self._listener.committed(store.changes)
             if self._is_in_doubt:
                 self._is_in_doubt = False
                 self._listener.may_have_committed(self._revoked_in_doubt)
@@ -172,10 +172,10 @@ class StorageActor(Actor):
             raise
         for (_, reply), outcome in zip(group, outcomes, strict=True):
             self.mailbox.answer(reply, outcome)
-        if store.news.shrunk:
+        if store.changes.shrunk:
             await self._in_a_thread(store.checkpoint)
 
-    async def _transact_remotely(self, jobs: list[Job]) -> list[Any]:
+    async def _transact_remotely(self, jobs: list[WriteJob]) -> list[Any]:
         store, now, drift = self._store, self._clock.now(), self._clock.drift
 
         def transact() -> list[Any]:
@@ -194,10 +194,10 @@ class StorageActor(Actor):
         outcomes = await self._tenure.retry_after_reconnect(lambda: self._in_a_thread(transact))
         # A leader that was paused after this commit may have been deposed, and must start no run.
         with suppress(StorageError):
-            await self._tenure.vouch()
+            await self._tenure.wait_until_confirmed()
         return outcomes
 
-    async def _transact_locally(self, jobs: list[Job]) -> list[Any]:
+    async def _transact_locally(self, jobs: list[WriteJob]) -> list[Any]:
         try:
             await self._begin()
             outcomes = self._perform(jobs, self._clock.drift)
@@ -206,7 +206,7 @@ class StorageActor(Actor):
         finally:
             self._store.roll_back()
 
-    def _perform(self, jobs: list[Job], drift: float) -> list[Any]:
+    def _perform(self, jobs: list[WriteJob], drift: float) -> list[Any]:
         if self._stored_drift != drift:
             self._stored_drift = drift
             self._store.store_drift()
@@ -244,7 +244,7 @@ class StorageActor(Actor):
             # A server may still be working on that commit, until a later one has succeeded.
             self._is_in_doubt = self._store.is_remote
             if self._is_in_doubt:
-                self._revoked_in_doubt |= self._store.news.revoked
-            self._listener.may_have_committed(self._store.news.revoked)
+                self._revoked_in_doubt |= self._store.changes.revoked
+            self._listener.may_have_committed(self._store.changes.revoked)
         elif error.code == "home-gone":
             self._listener.lost_the_database(error)

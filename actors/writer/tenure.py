@@ -22,15 +22,15 @@ _RETRY_SECONDS = 0.2
 _TAKEOVER_CODES = ("storage-deposed", "storage-unreachable", "storage-read-only", "outcome-unknown")
 
 
-async def over_the_network(work: Callable[[], T], hang_up: Callable[[], None]) -> T:
-    """Run `work` in a thread. On cancellation, call `hang_up` and wait for it to fail."""
+async def run_abortable(work: Callable[[], T], abort_calls: Callable[[], None]) -> T:
+    """Run `work` in a thread. On cancellation, call `abort_calls` and wait for it to fail."""
 
     async def hang_up_unless_done() -> None:
         try:
             await trio.sleep_forever()
         finally:
             if not is_done:
-                hang_up()
+                abort_calls()
 
     is_done = False
     async with open_background() as nursery:
@@ -41,7 +41,7 @@ async def over_the_network(work: Callable[[], T], hang_up: Callable[[], None]) -
             is_done = True
 
 
-class Tenure:
+class LeaderLease:
     """The state of this runtime's lease on a shared database.
 
     `lost` is set when another daemon leads, or the database has confirmed nothing for too long. A
@@ -52,7 +52,7 @@ class Tenure:
     def __init__(self, term: Term, *, steps_down: bool) -> None:
         self._steps_down = steps_down
         self.lost = trio.Event()
-        self.trouble: StorageError | None = None
+        self.error: StorageError | None = None
         self.term = term
         self._url = ""
         self._valid_until = -math.inf
@@ -66,7 +66,7 @@ class Tenure:
         self._url = url
         self._beat_now.set()
 
-    async def keep(self) -> None:
+    async def send_heartbeats(self) -> None:
         """Send heartbeats, each of which renews the lease, until the lease has ended for good."""
         failing_since = math.inf
         while not self._is_over:
@@ -76,7 +76,9 @@ class Tenure:
                 trio.Event(),
             )
             try:
-                await over_the_network(lambda: self.term.beat(self._url), self.term.hang_up)
+                await run_abortable(
+                    lambda: self.term.send_heartbeat(self._url), self.term.abort_calls
+                )
             except StorageError as error:
                 failing_since = min(failing_since, began)
                 self._fail(error, is_lost=uptime() - failing_since >= SILENCE_SECONDS)
@@ -84,7 +86,7 @@ class Tenure:
                 continue
             if self._is_over:
                 return
-            failing_since, self.trouble, self._is_lost = math.inf, None, False
+            failing_since, self.error, self._is_lost = math.inf, None, False
             self._valid_until, self._settled_doubts = began + LEASE_SECONDS, unconfirmed_commits
             self._waiting.unpark_all()
             with trio.move_on_after(max(0, began + _BEAT_SECONDS - uptime())):
@@ -95,7 +97,7 @@ class Tenure:
         self._fail(StorageError("unreachable", "The runtime has shut down."), is_lost=True)
         self._is_over, self._steps_down = True, False
 
-    async def vouch(self) -> None:
+    async def wait_until_confirmed(self) -> None:
         """Wait until whatever was read before `term.wait_for_pending_commit` is safe to show.
 
         PostgreSQL lets readers see a commit that no replica has, if its connection is ended. A
@@ -103,8 +105,8 @@ class Tenure:
         """
         unconfirmed_commits = self.term.unconfirmed_commits
         while uptime() >= self._valid_until or self._settled_doubts < unconfirmed_commits:
-            if self.trouble and self._is_lost and not self._steps_down:
-                raise StorageError(self.trouble.code, self.trouble.message)
+            if self.error and self._is_lost and not self._steps_down:
+                raise StorageError(self.error.code, self.error.message)
             self._beat_now.set()
             await self._waiting.park()
 
@@ -129,14 +131,14 @@ class Tenure:
             self._fail(error, is_lost=True)
         self._valid_until = -math.inf
         try:
-            await self.vouch()
+            await self.wait_until_confirmed()
         except StorageError:
             return False
         return error.code != "outcome-unknown"
 
     def _fail(self, error: StorageError, *, is_lost: bool) -> None:
         if not self._is_over:
-            self.trouble, self._valid_until = error, -math.inf
+            self.error, self._valid_until = error, -math.inf
         if is_lost or error.code == "storage-deposed":
             self._is_lost = True
             self._is_over |= self._steps_down or error.code == "storage-deposed"

@@ -9,14 +9,14 @@ from ..kernel.actor import Actor
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Mailbox
 from .storage import Storage
-from .storage_actor import Job, each_alone
+from .storage_actor import WriteJob, perform_separately
 
 Handlers = Mapping[TimerKind, Callable[[Store, Timer], object]]
 
 _TIMERS_PER_TURN = 32
 
 
-class Timekeeper(Actor):
+class TimerActor(Actor):
     """An actor that sleeps until the earliest timer is due, or a commit sets a timer."""
 
     def __init__(
@@ -29,7 +29,7 @@ class Timekeeper(Actor):
         self._next_due = 0.0
 
     async def act(self) -> None:
-        if not self.mailbox.was_nudged and self._clock.now() < self._next_due:
+        if not self.mailbox.was_notified and self._clock.now() < self._next_due:
             # This turn only checks whether the machine was suspended. No timer has changed.
             self.act_again_in(self._clock.seconds_to_sleep(self._next_due))
             return
@@ -37,7 +37,7 @@ class Timekeeper(Actor):
         earliest = await self._storage.read(lambda store: store.timers.earliest(_TIMERS_PER_TURN))
         now = self._clock.now()
         if due := [timer for timer in earliest if timer.due <= now]:
-            jobs = [Job(each_alone, partial(self._fire, timer)) for timer in due]
+            jobs = [WriteJob(perform_separately, partial(self._fire, timer)) for timer in due]
             for reply in [await self._storage.submit(job) for job in jobs]:
                 await reply.wait()
             self.act_again_in(0)

@@ -76,7 +76,7 @@ def _decision_on(event: Json, binding: Binding, endpoint: Endpoint) -> Json:
 
 def _wait_for_the_verdict(endpoint: Endpoint, id: str, expires_in: float) -> Json:
     """Outlasts any absence of the daemon, for as long as the approval could still be given."""
-    link = BlockingClient(endpoint, patience=expires_in)
+    link = BlockingClient(endpoint, reconnect_timeout=expires_in)
     decision = link.call("approval.wait", {"request_id": id, "timeout": expires_in})
     return decision | {"verdict": "expired"} if decision["verdict"] == "pending" else decision
 

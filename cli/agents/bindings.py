@@ -48,20 +48,20 @@ class Binding:
 
     def write(self) -> None:
         """Call it under the `Lock`. It is not synced, since it dies with the agent anyway."""
-        self.ignore_lulls()
+        self.unlink_no_mail_flag()
         content = json.dumps(self._content | {"notes": self.notes})
         write_atomically(_path(self.home, self.conversation), content, synced="no")
 
     def remove(self) -> None:
-        self.ignore_lulls()
+        self.unlink_no_mail_flag()
         os.remove(_path(self.home, self.conversation))
 
-    def heed_lulls(self, flag: str) -> None:
+    def link_no_mail_flag(self, flag: str) -> None:
         """Link the hook's shell to its session's no-mail flag. Call it under the `Lock`."""
         with suppress(OSError):  # it is there already, or no lull has been
             os.symlink(flag, self._lull_link)
 
-    def ignore_lulls(self) -> None:
+    def unlink_no_mail_flag(self) -> None:
         """Whoever leaves something for the next hook to do calls this, under the `Lock`."""
         with suppress(FileNotFoundError):
             os.remove(self._lull_link)
@@ -87,7 +87,7 @@ class Binding:
 
     def applied_to(self, endpoint: Endpoint) -> Endpoint:
         """A token says by itself who calls. One that enrolled the agent gives way to its own."""
-        if endpoint.has_a_named_token and (own := self._content.get("token")):
+        if endpoint.has_named_token and (own := self._content.get("token")):
             return endpoint.with_token(own)
         query = {"session_id": self.session_id, "session_name": self.session_name}
         return endpoint if endpoint.token else endpoint.with_query(query)

@@ -7,7 +7,7 @@ from contextlib import closing
 from psutil import Process
 
 from ...actors.adapters.base import LightAdapter, Moment
-from ...actors.base.processes import birth_of
+from ...actors.base.processes import process_start_stamp
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json
 from ..runs.environment import environment_to_hand_on
@@ -21,10 +21,10 @@ def enrol(adapter: LightAdapter, moment: Moment, event: Json, endpoint: Endpoint
     """Return the event's binding, or None if its conversation or session is another agent's."""
     process = agent_process(adapter)
     conversation = event["session_id"]
-    is_named = not (endpoint.is_operator or endpoint.has_a_named_token)
+    is_named = not (endpoint.is_operator or endpoint.has_named_token)
     if is_named and has_inherited_its_identity(process):
         return None
-    with Lock(endpoint.home), closing(BlockingClient(endpoint, patience=0)) as link:
+    with Lock(endpoint.home), closing(BlockingClient(endpoint, reconnect_timeout=0)) as link:
         living = _without_the_dead(Binding.all(endpoint.home))
         if bound := next((b for b in living if b.conversation == conversation), None):
             return bound if bound.pid == process.pid else None
@@ -48,7 +48,7 @@ def enrol(adapter: LightAdapter, moment: Moment, event: Json, endpoint: Endpoint
 
 def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: Process) -> Binding:
     notes = {"primed": session.get("conversation") == event["session_id"]}
-    may_register = endpoint.has_a_named_token or not endpoint.token
+    may_register = endpoint.has_named_token or not endpoint.token
     ends_session = may_register and session.get("mode", "external") == "external"
     if ends_session:
         session = _register(endpoint, session["id"], agent, event, process.pid)
@@ -57,10 +57,10 @@ def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: P
         "session_id": session["id"],
         "session_name": session["name"],
         "pid": process.pid,
-        "born": birth_of(process.pid),
+        "born": process_start_stamp(process.pid),
         "ends_session": ends_session,
         "notes": notes,
-        "token": session["token"] if endpoint.has_a_named_token else "",
+        "token": session["token"] if endpoint.has_named_token else "",
     }
     binding = Binding(endpoint.home, event["session_id"], content)
     binding.write()
@@ -93,7 +93,7 @@ def _register(endpoint: Endpoint, id: str, agent: str, event: Json, pid: int) ->
     params |= {"conversation": event["session_id"], "path": os.environ.get("PATH", "")}
     if not endpoint.url:
         params["environment"] = environment_to_hand_on()
-    if endpoint.has_a_named_token:
+    if endpoint.has_named_token:
         endpoint.home.machine_id()  # the connection then says on which machine the pid is
-    with closing(BlockingClient(endpoint.with_query({}), patience=0)) as as_operator:
+    with closing(BlockingClient(endpoint.with_query({}), reconnect_timeout=0)) as as_operator:
         return as_operator.call("session.register", params)

@@ -47,7 +47,7 @@ def mark_read(call: CallDaemon, marks: Sequence[Json]) -> None:
         call("msg.ack", {"topic": topic, "seqs": seqs, "through": through})
 
 
-class Handover:
+class MailClaims:
     """The mail on its way to one session's model, in a file that commands and hooks share.
 
     `printed` is what commands have written out. `attached` is what hooks have.
@@ -246,7 +246,7 @@ class Handover:
     @contextmanager
     def _editing(self) -> Generator[dict[str, list[Json]]]:
         with Lock(self._binding.home):
-            self._binding.ignore_lulls()
+            self._binding.unlink_no_mail_flag()
             mail = self._read()
             yield mail
             if any(mail.values()):

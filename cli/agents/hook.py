@@ -58,7 +58,7 @@ def _run(adapter: LightAdapter, *, is_pager: bool, is_for_approvals: bool) -> in
         raw_signal.alarm(0)
         relay_the_prompt(event, binding, binding.applied_to(endpoint))
         return 0
-    link = BlockingClient(binding.applied_to(endpoint), patience=0)
+    link = BlockingClient(binding.applied_to(endpoint), reconnect_timeout=0)
     if is_pager:
         from ..runs.environment import PAGER_SOCKET
         from .pager import wake_when_the_host_says, wake_when_there_is_mail

@@ -17,7 +17,7 @@ from ...actors.base.home import Home
 _VERSION_TIMEOUT_SECONDS = 30
 
 
-def obstacles_to(command: Sequence[str], home: Home) -> Iterator[Problem]:
+def find_problems(command: Sequence[str], home: Home) -> Iterator[Problem]:
     if not (line := read_command_line([word for word in command if "{hooks:" not in word])):
         return
     if age := _check_version_once(line, home):

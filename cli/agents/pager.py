@@ -15,7 +15,7 @@ from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json, NoDaemon
 from ...storage.errors import MootError
 from .bindings import Binding
-from .handover import Handover
+from .handover import MailClaims
 from .processes import is_alive, start_detached
 
 _WAKE = 2
@@ -48,7 +48,7 @@ def wake_when_there_is_mail(link: BlockingClient, binding: Binding) -> int:
         except NoDaemon:
             time.sleep(_RETRY_SECONDS)
             continue
-        handover = Handover(binding, link.call)
+        handover = MailClaims(binding, link.call)
         if page["status"] == "shown" and handover.has_woken_in_vain(page["text"]):
             link.disconnect()  # another hook may block each wake, so wait for further mail
             time.sleep(_HEAD_START_SECONDS)
@@ -122,7 +122,7 @@ def main() -> None:
     binding = Binding.read(endpoint.home, sys.argv[1])
     if not binding:
         return
-    link = BlockingClient(binding.applied_to(endpoint), patience=0)
+    link = BlockingClient(binding.applied_to(endpoint), reconnect_timeout=0)
     with closing(link), suppress(MootError):
         if is_queue_paused(binding):
             # This only retires the last pager, so that senders are warned.

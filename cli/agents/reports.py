@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from ...actors.adapters.base import Moment
 from ...actors.base.cues import PAGE_OPENING, SHORT_HINT
 from ...actors.base.fast_imports import json
-from ...actors.base.lull_file import LullFile
+from ...actors.base.lull_file import NoMailFile
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Json
 from .bindings import Binding, Lock
-from .handover import Handover
+from .handover import MailClaims
 
 _READ_ALREADY = "moot: that mail has been read already."
 _TWIN_SECONDS = 5
@@ -32,14 +32,14 @@ class Reporter:
         self._event = event
         self._binding = binding
         self._link = link
-        self._handover = Handover(binding, link.call)
+        self._handover = MailClaims(binding, link.call)
         self._subagent: str = event.get("agent_id") or ""
 
     def report(self, moment: Moment) -> None:
         if self._subagent and moment not in ("asks", "tool-done"):
             return
         if moment != "tool-done":  # a daemon that was killed may have left one
-            LullFile(self._binding.home, self._binding.session_id).end()
+            NoMailFile(self._binding.home, self._binding.session_id).end()
         if self._adapter.got_no_reply(self._event) and self._handover.awaits_a_reply(self._event):
             self._handover.turn_ended()
             self._tell("awaiting", error="api-error")  # The mail was dropped with the prompt.
@@ -167,7 +167,7 @@ class Reporter:
             binding = Binding.read(self._binding.home, self._binding.conversation)
             has_work = binding and any(map(binding.notes.get, _NOTES_FOR_THE_NEXT_TOOL))
             if binding and not has_work and self._handover.is_settled:
-                binding.heed_lulls(LullFile(binding.home, binding.session_id).path)
+                binding.link_no_mail_flag(NoMailFile(binding.home, binding.session_id).path)
 
     def _turn_over(self) -> None:
         if self._handover.is_answered(self._event):

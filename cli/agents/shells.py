@@ -24,7 +24,7 @@ def endpoint_in_a_shell(acting_as: str, project: str, file: str | None) -> Endpo
 
 def as_its_agent(endpoint: Endpoint) -> Endpoint:
     """In place of the operator, the hand-started agent that this process works for, if any."""
-    if not (endpoint.is_operator or endpoint.has_a_named_token):
+    if not (endpoint.is_operator or endpoint.has_named_token):
         return endpoint
     if binding := _binding_above(endpoint.home):
         return binding.applied_to(endpoint)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import urwid
 
-from ...actors.base.text import visible
+from ...actors.base.text import escape_controls
 
 Span = tuple[str, str]  # a style of the palette, and text that is safe to show
 Line = list[Span]
@@ -59,7 +59,7 @@ def joined(spans: Line, separator: str = " · ") -> Line:
 @lru_cache(maxsize=256)
 def wrapped(text: str, width: int) -> tuple[str, ...]:
     """Escape a text's control characters, and wrap it into rows."""
-    safe = visible(text.replace("\r\n", "\n")).rstrip("\n").expandtabs(4)
+    safe = escape_controls(text.replace("\r\n", "\n")).rstrip("\n").expandtabs(4)
     return tuple(row.decode().rstrip() for row in urwid.Text(safe).render((max(2, width),)).text)
 
 

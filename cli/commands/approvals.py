@@ -4,7 +4,7 @@ from ...gateway.client.endpoint import Endpoint
 from ...gateway.client.variables import in_an_agents_shell
 from ...storage.errors import MootError
 from ..output.printer import Json
-from ..output.render import when
+from ..output.render import format_time
 from ..parser.arguments import KEY, arg, optional
 from ..parser.command import command
 from ..parser.context import Cli
@@ -64,7 +64,7 @@ def _is_run_by_an_agent() -> bool:
 
 
 def _format_call(approval: Json) -> str:
-    facts = (approval["request_id"], approval["session"], when(approval["created_at"]))
+    facts = (approval["request_id"], approval["session"], format_time(approval["created_at"]))
     return f"{'  '.join(facts)}\n{approval['text']}"
 
 

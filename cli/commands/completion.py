@@ -158,7 +158,7 @@ def _sessions(endpoint: Endpoint) -> Candidates:
 def _fetch_names(endpoint: Endpoint, method: str, listing: str, about: str) -> Candidates:
     """Return the names that a method lists. Completion starts no daemon and shows no error."""
     try:
-        with closing(BlockingClient(endpoint, patience=0)) as client:
+        with closing(BlockingClient(endpoint, reconnect_timeout=0)) as client:
             return {item["name"]: item[about] for item in client.call(method, {})[listing]}
     except MootError:
         return {}

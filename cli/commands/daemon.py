@@ -16,8 +16,8 @@ from ..parser.context import Cli
 
 
 def _call_if_running(cli: Cli, method: str) -> Json:
-    endpoint = cli.endpoint.to_the_daemon_itself()
-    with closing(BlockingClient(endpoint, patience=0, timeout=PROBE_SECONDS)) as client:
+    endpoint = cli.endpoint.for_daemon_control()
+    with closing(BlockingClient(endpoint, reconnect_timeout=0, timeout=PROBE_SECONDS)) as client:
         return client.call(method, {})
 
 
@@ -42,7 +42,7 @@ def start(cli: Cli) -> None:
         if cli.endpoint.url:
             raise
         start_daemon(cli.endpoint, on_purpose=True)
-        with closing(BlockingClient(cli.endpoint.to_the_daemon_itself())) as client:
+        with closing(BlockingClient(cli.endpoint.for_daemon_control())) as client:
             status = client.call("daemon.status", {})
     _show_status(cli, status)
 

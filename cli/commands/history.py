@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from ...actors.base.fast_imports import json
 from ...actors.base.limits import PAGE_SESSIONS
-from ...actors.base.text import counted, one_line, quoted, visible_json
+from ...actors.base.text import counted, escape_controls_in_json, one_line, quoted
 from ...storage.addresses import INBOX
 from ..output.printer import Json
-from ..output.render import message_text, sender_of, when
+from ..output.render import format_time, message_text, sender_of
 from ..parser.arguments import (
     ALL_PROJECTS,
     arg,
@@ -69,7 +69,7 @@ def _sort_answers_after_requests(entries: Sequence[Json]) -> list[Json]:
 
 
 def _format_entry(entry: Json, *, wide: bool) -> str:
-    facts = [when(entry["created_at"]), f"{sender_of(entry)} -> {entry['recipient_name']}"]
+    facts = [format_time(entry["created_at"]), f"{sender_of(entry)} -> {entry['recipient_name']}"]
     facts.append("read" if entry["read"] else "unread")
     if entry.get("kind") == "request":
         facts.append(f"request {entry['request_id']} ({entry.get('request_status', 'closed')})")
@@ -124,7 +124,7 @@ def _split_body(body: str) -> list[str]:
 
 
 def _printed_size(text: str) -> int:
-    as_json = visible_json(json.dumps(text, ensure_ascii=False))
+    as_json = escape_controls_in_json(json.dumps(text, ensure_ascii=False))
     return max(len(quoted(text).encode()), len(as_json.encode()))
 
 

@@ -1,7 +1,7 @@
 """Commands for the machines that carry out runs."""
 
 from ...storage.errors import MootError
-from ..output.render import table, when
+from ..output.render import format_time, table
 from ..parser.arguments import arg
 from ..parser.command import command
 from ..parser.context import Cli
@@ -41,7 +41,7 @@ def list_hosts(cli: Cli) -> None:
         (
             h["name"],
             h["state"],
-            when(h["since"]) if "since" in h else "",
+            format_time(h["since"]) if "since" in h else "",
             h["runs"],
             h["sessions"],
             h.get("hostname", ""),

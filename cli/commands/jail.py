@@ -2,7 +2,7 @@
 
 from ...actors.base.text import counted, quoted
 from ..output.printer import Json
-from ..output.render import delivery_text, fields, table, when
+from ..output.render import delivery_text, fields, format_time, table
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, command
@@ -47,7 +47,7 @@ def list_jailed(cli: Cli) -> None:
     """List quarantined notices, without their bodies."""
     result = cli.call("jail.list", released=cli.args.released, all_projects=cli.args.all_projects)
     rows = [
-        (j["id"], j["target_name"], j["source"], j["author"], when(j["created_at"]))
+        (j["id"], j["target_name"], j["source"], j["author"], format_time(j["created_at"]))
         for j in result["jailed"]
     ]
     cli.out.show_revealed(result, table(("ID", "FOR", "SOURCE", "AUTHOR", "TIME"), rows, "None."))

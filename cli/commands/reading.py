@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...storage.addresses import INBOX
-from ..output.render import table, when
+from ..output.render import format_time, table
 from ..parser.arguments import (
     ALL_PROJECTS,
     TIMEOUT,
@@ -128,6 +128,6 @@ def topics(cli: Cli) -> None:
         all_projects=cli.args.all_projects,
     )
     streams.sort(key=lambda stream: stream["latest_id"], reverse=True)
-    rows = [(s["name"], s["total"], s["unread"], when(s["latest_at"])) for s in streams]
+    rows = [(s["name"], s["total"], s["unread"], format_time(s["latest_at"])) for s in streams]
     headings = ("TOPIC", "TOTAL", "UNREAD", "LATEST")
     cli.out.show({"streams": streams}, table(headings, rows, "No topics."))

@@ -7,7 +7,7 @@ from ...actors.base.text import one_line
 from ...storage.errors import MootError
 from ..output.exits import ExitCode
 from ..output.printer import Json
-from ..output.render import delivery_text, notice_text, table, when
+from ..output.render import delivery_text, format_time, notice_text, table
 from ..output.usage import warn_of_budget
 from ..parser.arguments import ALL_PROJECTS, KEY, TIMEOUT, arg, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
@@ -246,7 +246,7 @@ def requests(cli: Cli) -> None:
             r["id"],
             r["asker_name"],
             r["target_name"],
-            when(r["created_at"]),
+            format_time(r["created_at"]),
             ", ".join([r["status"], *r["notices"]]),
             one_line(r["excerpt"], 50),
         )

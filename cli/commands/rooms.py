@@ -6,7 +6,7 @@ from ...actors.base.text import one_line, quoted, shell_word
 from ...storage.addresses import OPERATOR, ROOM
 from ...storage.errors import MootError
 from ..output.printer import Json
-from ..output.render import table, when
+from ..output.render import format_time, table
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, whole_number
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, WAKES_NOBODY, command
@@ -230,6 +230,9 @@ def context_history(cli: Cli) -> None:
     while more:
         page = cli.call("room.context.history", room=cli.args.name, offset=len(revisions))
         revisions, more = revisions + page["revisions"], page["more"]
-    rows = [(r["revision"], r["author_name"] or OPERATOR, when(r["created_at"])) for r in revisions]
+    rows = [
+        (r["revision"], r["author_name"] or OPERATOR, format_time(r["created_at"]))
+        for r in revisions
+    ]
     text = table(("REVISION", "AUTHOR", "TIME"), rows, "The context has never been changed.")
     cli.out.show({"room": cli.args.name, "revisions": revisions}, text)

@@ -6,7 +6,7 @@ from ...actors.base.text import counted, lines_of, one_line
 from ...gateway.client.variables import is_read_by_a_model
 from ...storage.errors import MootError
 from ..output.printer import Json
-from ..output.render import delivery_text, message_text, table, when
+from ..output.render import delivery_text, format_time, message_text, table
 from ..parser.arguments import KEY, arg, duration, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, WAKES_NOBODY, command
@@ -137,7 +137,7 @@ def send(cli: Cli) -> None:
 
 
 def _send_later(cli: Cli, params: Json) -> None:
-    from ..parser.times import moment_of  # A plain send must not import `datetime`.
+    from ..parser.times import parse_time  # A plain send must not import `datetime`.
 
     args = cli.args
     if args.children or (args.delay is not None and args.at is not None):
@@ -145,9 +145,9 @@ def _send_later(cli: Cli, params: Json) -> None:
     to = args.target
     if args.parent and not (to := cli.call("session.show")["parent_id"]):
         raise MootError("no-parent", "You have no parent. Name a target, such as operator.")
-    at = None if args.at is None else moment_of(args.at)
+    at = None if args.at is None else parse_time(args.at)
     stored = cli.write("msg.schedule", to=to, delay=args.delay, at=at, key=args.key, **params)
-    due = f"{stored['id']}: {stored['to']} gets it at {when(stored['due_at'])}."
+    due = f"{stored['id']}: {stored['to']} gets it at {format_time(stored['due_at'])}."
     cli.out.show(stored, f"{due} {stored.get('warning', '')}".rstrip())
 
 
@@ -165,7 +165,7 @@ def scheduled(cli: Cli) -> None:
         cli.out.show({"id": id, "status": "cancelled"}, f"Withdrew {id}.")
         return
     messages = sorted(cli.call_for_all("msg.scheduled", "scheduled"), key=lambda m: m["due_at"])
-    rows = [(m["id"], when(m["due_at"]), m["to"], one_line(m["body"], 60)) for m in messages]
+    rows = [(m["id"], format_time(m["due_at"]), m["to"], one_line(m["body"], 60)) for m in messages]
     text = table(("ID", "DUE", "TO", "TEXT"), rows, "Nothing is scheduled.")
     cli.out.show({"scheduled": messages}, text)
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ...actors.base.durations import format_duration
-from ...actors.base.text import counted, shell_word, visible
+from ...actors.base.text import counted, escape_controls, shell_word
 from ...storage.errors import MootError
-from ..output.exits import ExitCode, exit_for
+from ..output.exits import ExitCode, exit_code_for
 from ..output.printer import Json
-from ..output.render import fields, table, when
+from ..output.render import fields, format_time, table
 from ..output.usage import budget_text, spending_text, warn_of_budget
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, duration, flag, optional, positive_number
 from ..parser.bodies import body_arguments, read_body
@@ -158,7 +158,7 @@ def _as_tree(sessions: Sequence[Json]) -> list[tuple[str, Json]]:
 def show(cli: Cli) -> None:
     """Show one session, with why it ended or why its wake failed."""
     session = cli.call("session.show", session=cli.args.session)
-    readable = {name: when(value) for name, value in session.items() if name.endswith("_at")}
+    readable = {name: format_time(value) for name, value in session.items() if name.endswith("_at")}
     readable["command"] = " ".join(map(shell_word, session.get("command", ())))
     readable["waiting_on"] = ", ".join(session.get("waiting_on", ()))
     readable |= {name: spending_text(session.get(name)) for name in ("usage", "total_usage")}
@@ -213,7 +213,7 @@ def _print_end_of_log(cli: Cli, room: int) -> None:
     """Print the log's last `room` characters, which say how the latest run went."""
     end, length, offset = "", 0, 0
     while (output := cli.call("session.logs", session=cli.args.session, offset=offset))["text"]:
-        text = visible(output["text"].replace("\r\n", "\n"))
+        text = escape_controls(output["text"].replace("\r\n", "\n"))
         end, length, offset = (end + text)[-room:], length + len(text), output["offset"]
     if earlier := length - len(end):
         cli.out.note(f"Left out: {counted(earlier, 'earlier character')}.")
@@ -325,7 +325,7 @@ def delete(cli: Cli) -> int:
         try:
             result = cli.write("session.delete", session=session)
         except MootError as error:
-            if exit_for(error) != ExitCode.REFUSED:
+            if exit_code_for(error) != ExitCode.REFUSED:
                 raise
             cli.out.error(error)  # One refusal does not stop the other deletions.
             exit = ExitCode.REFUSED

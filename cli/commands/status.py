@@ -58,10 +58,10 @@ def doctor(cli: Cli) -> int:
 
     It changes nothing and starts no daemon. It exits 1 if it finds a fault.
     """
-    from ..doctor.checkups import Checkup
+    from ..doctor.checkups import Doctor
 
     findings = [
-        {"check": name} | found._asdict() for name, found in Checkup(cli.endpoint).findings()
+        {"check": name} | found._asdict() for name, found in Doctor(cli.endpoint).findings()
     ]
     statuses = [finding["status"] for finding in findings]
     faults, warnings = statuses.count("fault"), statuses.count("warning")

@@ -32,7 +32,7 @@ class Reader:
         self._printed = 0
         self._has_spent_its_budget = False
         if ack:
-            cli.keep_to_the_agents_capacity()
+            cli.limit_output_to_agent()
 
     def print_backlog(self) -> None:
         for topic in self._cursors:
@@ -76,7 +76,7 @@ class Reader:
     def _start_of(self, topic: str) -> int:
         if self._filters["all"] or not (handover := self._cli.handover):
             return 0
-        return handover.last_seq_printed(self._cli.script, self._query(topic))
+        return handover.last_seq_printed(self._cli.shell_call_id, self._query(topic))
 
     def _query(self, topic: str) -> str:
         return repr((topic, self._filters))

@@ -99,7 +99,7 @@ def _terminal_params(cli: Cli) -> Json:
 
 
 def _has_had_a_terminal(cli: Cli, name: str) -> bool:
-    if cli.endpoint.has_a_named_token:  # A named token may not list sessions.
+    if cli.endpoint.has_named_token:  # A named token may not list sessions.
         return cli.call("session.show", session=name)["mode"] == "interactive"
     known = cli.call_for_all("session.list", "sessions", all_projects=True)
     return any((s["name"], s["mode"]) == (name, "interactive") for s in known)
@@ -107,10 +107,10 @@ def _has_had_a_terminal(cli: Cli, name: str) -> bool:
 
 def _warn_of_problems(cli: Cli, params: Json) -> Json:
     """Warn of anything that would keep moot from working with the agent, and return `params`."""
-    from ..agents.obstacles import obstacles_to
+    from ..agents.obstacles import find_problems
 
     command = params["command"] or profiles(cli).get(params["agent"], {}).get("interactive", ())
-    for problem, remedy in obstacles_to(command, cli.endpoint.home):
+    for problem, remedy in find_problems(command, cli.endpoint.home):
         cli.out.note(f"moot: {problem} {remedy}")
     return params
 

@@ -1,7 +1,7 @@
 """Commands for tokens."""
 
 from ..output.printer import Json
-from ..output.render import table, when
+from ..output.render import format_time, table
 from ..parser.arguments import KEY, arg, duration, optional
 from ..parser.command import command
 from ..parser.context import Cli
@@ -41,7 +41,13 @@ def list_tokens(cli: Cli) -> None:
     """List the named tokens (operator only)."""
     result = cli.call("token.list")
     rows = [
-        (t["name"], t["role"], t.get("project", "(all)"), when(t["created_at"]), _format_expiry(t))
+        (
+            t["name"],
+            t["role"],
+            t.get("project", "(all)"),
+            format_time(t["created_at"]),
+            _format_expiry(t),
+        )
         for t in result["tokens"]
     ]
     empty = "No named tokens. `moot token create NAME --role ROLE` makes one."
@@ -49,7 +55,9 @@ def list_tokens(cli: Cli) -> None:
 
 
 def _format_expiry(token: Json) -> str:
-    return "expired" if token.get("expired") else when(token.get("expires_at", "")) or "never"
+    return (
+        "expired" if token.get("expired") else format_time(token.get("expires_at", "")) or "never"
+    )
 
 
 @command("token revoke", arg("name", help="its name"), KEY, example="moot token revoke ci")

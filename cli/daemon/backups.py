@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from attrs import evolve
 
-from ...actors.api.revoked_tokens import end_again
+from ...actors.api.revoked_tokens import reapply_revocations
 from ...actors.base.home import Home, sync
 from ...actors.base.logs import SessionLog
 from ...actors.runtime import owning
@@ -60,7 +60,7 @@ def restore(home: Home, backup: str, *, salvage: bool = False) -> str:
         _end_runs_of(home, temporary)
         with closing(Store.for_writing(temporary)) as store:
             store.begin(time.time())
-            end_again(home, store)
+            reapply_revocations(home, store)
             store.commit()
 
     try:
@@ -82,7 +82,7 @@ def start_afresh(home: Home) -> str:
 def _replace_database(home: Home, fill: Callable[[str], None]) -> str:
     """Put the database that `fill` writes in place. Return where the old one now is."""
     home.create()
-    with undisturbed(home), replacing_file(home.database) as temporary:
+    with owning_idle_home(home), replacing_file(home.database) as temporary:
         fill(temporary)
         for run in RunFolder.all(home):
             run.withdraw_spec()  # it has secrets, and the new database may not know of its run
@@ -112,7 +112,7 @@ def _take_from_their_hosts(database: str, runs: list[Run], machine: str) -> None
         store.begin(time.time())
         for run in runs:
             store.runs.save(run, evolve(run, machine=machine))
-            store.sessions.void_runs(run.session_id, through=run.number)
+            store.sessions.revoke_runs(run.session_id, through=run.number)
         store.commit()
 
 
@@ -141,7 +141,7 @@ def replacing_file(path: str) -> Generator[str]:
 
 
 @contextmanager
-def undisturbed(home: Home) -> Generator[None]:
+def owning_idle_home(home: Home) -> Generator[None]:
     """Own the home during the block. Refuse if a daemon or any run is alive."""
     with ExitStack() as stack:
         try:

@@ -13,7 +13,7 @@ def record_interpreter(home: Home) -> None:
         write_atomically(home.interpreter, f"{sys.executable}\n")
 
 
-def why_hosts_cannot_start(home: Home) -> str:
+def why_runners_cannot_start(home: Home) -> str:
     """Run moot with the daemon's interpreter. Return the error, or "" if it works."""
     if not (python := read_if_there(home.interpreter)):
         return ""

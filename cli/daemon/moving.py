@@ -14,12 +14,12 @@ from ...storage.errors import MootError
 from ...storage.opening import name_of
 from ...storage.secrets import ENVIRONMENTS, OF_TOKENS
 from ...storage.store import Store
-from .backups import check_free, replacing_file, undisturbed
+from .backups import check_free, owning_idle_home, replacing_file
 
 
 def move(home: Home, source: str, target: str) -> dict[str, int]:
     """Copy the fleet with its secrets, and return how many rows each table has."""
-    with undisturbed(home), _as_source(source, home) as old, old.snapshot(0):
+    with owning_idle_home(home), _as_source(source, home) as old, old.snapshot(0):
         secrets = old.secrets.read(KeyFile(home)) if old.is_remote else _secrets_in(home, old)
         with _as_target(target, home) as new:
             counts = new.tables.fill_from(old.tables)

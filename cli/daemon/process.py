@@ -73,7 +73,7 @@ async def _serve(
     with settling_in(home) as settings:
         daemon = Daemon(home, settings, launcher, runs, stopping.set)
         async with daemon.serving() as serving, open_background() as nursery:
-            entrance = serving.doors.entrance
+            entrance = serving.listeners.entrance
             record_interpreter(home)
             await nursery.start(_obey_signals, serving, stopping, reloads_on_hangup)
             with suppress(FileNotFoundError):
@@ -85,7 +85,7 @@ async def _serve(
                 _detach(home)
             await stopping.wait()
             await trio.sleep(_LAST_RESPONSES_SECONDS)
-            loss = serving.doors.ground.loss()
+            loss = serving.listeners.state_files.loss()
     if loss:
         logger.error("%s It served %s.", loss, home.path)
         raise MootError("home-gone", f"{loss} It served {home.path}.")

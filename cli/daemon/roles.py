@@ -9,18 +9,18 @@ import trio
 from attrs import frozen
 
 from ...actors.api.methods.daemon import Reloaded
-from ...actors.assembly import Seams
+from ...actors.assembly import Overrides
 from ...actors.base.config import Settings
 from ...actors.base.home import Home
-from ...actors.base.lull_file import end_all_lulls
+from ...actors.base.lull_file import remove_no_mail_files
 from ...actors.base.version import VERSION
-from ...actors.candidate import Candidate, seat_for
+from ...actors.candidate import Candidate, open_leader_lock
 from ...actors.kernel.actor import logger
 from ...actors.kernel.background import open_background
 from ...actors.launcher import Launcher
-from ...actors.runtime import Runtime, parts_of, running
-from ...gateway.server.doors import Doors, open_doors
-from ...gateway.server.own_calls import OwnCalls
+from ...actors.runtime import Runtime, running, services_of
+from ...gateway.server.doors import Listeners, open_listeners
+from ...gateway.server.own_calls import StandbyControl
 from ...gateway.server.serving import serve_at
 from ...gateway.server.standby import StandbyGateway
 from ...storage.errors import MootError
@@ -32,7 +32,7 @@ from ...storage.store import Store
 class Serving:
     """The listeners of a daemon that serves, and the way to reload its settings."""
 
-    doors: Doors
+    listeners: Listeners
     reload: Callable[[], Awaitable[Reloaded]]
 
 
@@ -71,7 +71,7 @@ class Daemon:
         with closing(Store.for_writing(self._home.database)) as writer:
             async with (
                 self._running(writer) as runtime,
-                open_doors(self._home, self._settings.current, self._stop) as doors,
+                open_listeners(self._home, self._settings.current, self._stop) as doors,
                 serve_at(doors, runtime),
             ):
                 try:
@@ -86,14 +86,16 @@ class Daemon:
         async def reload() -> Reloaded:
             return await self._runtime.reload() if self._runtime else own.reload()
 
-        end_all_lulls(self._home)  # a standby must not keep a killed leader's no-mail flags
-        with seat_for(self._home, url) as seat:
+        remove_no_mail_files(self._home)  # a standby must not keep a killed leader's no-mail flags
+        with open_leader_lock(self._home, url) as seat:
             candidate = Candidate(seat, self._home)
             term = await candidate.win_or_follow()  # clients need the token before the socket
-            async with open_doors(self._home, self._settings.current, self._stop) as doors:
-                own = OwnCalls(self._home, self._settings, doors.entrance, candidate, self._stop)
+            async with open_listeners(self._home, self._settings.current, self._stop) as doors:
+                own = StandbyControl(
+                    self._home, self._settings, doors.entrance, candidate, self._stop
+                )
                 async with (
-                    doors.attended_by(StandbyGateway(candidate, own).attend),
+                    doors.handled_by(StandbyGateway(candidate, own).handle_connection),
                     open_background() as nursery,
                 ):
                     await nursery.start(self._alternate_roles, candidate, term, doors)
@@ -106,7 +108,7 @@ class Daemon:
         self,
         candidate: Candidate,
         term: Term | None,
-        doors: Doors,
+        doors: Listeners,
         task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
     ) -> None:
         """Alternate for ever between standing by and leading. Lead first if given a `term`."""
@@ -125,12 +127,12 @@ class Daemon:
                 candidate.note(error)
 
     async def _lead(
-        self, candidate: Candidate, term: Term, doors: Doors, on_serving: Callable[[], None]
+        self, candidate: Candidate, term: Term, doors: Listeners, on_serving: Callable[[], None]
     ) -> None:
         """Run a runtime for one term, until its lease is lost."""
         with closing(term):
             async with self._running(term) as runtime, serve_at(doors, runtime):
-                tenure = parts_of(runtime).storage.tenure
+                tenure = services_of(runtime).storage.lease
                 assert tenure
                 logger.info("This daemon leads.")
                 self._runtime = runtime
@@ -139,13 +141,15 @@ class Daemon:
                 async with open_background() as nursery:
                     nursery.start_soon(self._runs.end_those_given_up, runtime)
                     await tenure.lost.wait()
-                logger.warning("This daemon steps down. %s", tenure.trouble)
+                logger.warning("This daemon steps down. %s", tenure.error)
                 self._runtime = None
-                candidate.step_down(tenure.trouble)
+                candidate.step_down(tenure.error)
 
     @asynccontextmanager
     async def _running(self, source: Store | Term) -> AsyncGenerator[Runtime]:
         home, settings = self._home, self._settings
-        async with running(home, settings, source, self._launcher, self._stop, Seams()) as runtime:
-            parts_of(runtime).announce("started", {"pid": os.getpid(), "version": VERSION})
+        async with running(
+            home, settings, source, self._launcher, self._stop, Overrides()
+        ) as runtime:
+            services_of(runtime).announce("started", {"pid": os.getpid(), "version": VERSION})
             yield runtime

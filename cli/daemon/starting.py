@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from ...actors.base.home import Home, read_if_there
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.core import OUTAGES
-from ...gateway.client.endpoint import RUNS_RECONNECT_SECONDS, Endpoint, NoDaemon, Unresponsive
+from ...gateway.client.endpoint import RECONNECT_SECONDS_IN_RUN, Endpoint, NoDaemon, Unresponsive
 from ...storage.errors import MootError
 from ..runs.environment import without_identity
 from ..runs.locks import is_locked
@@ -59,7 +59,7 @@ def start_daemon(endpoint: Endpoint, *, on_purpose: bool = False) -> None:
 
 def start_daemon_for_a_command(endpoint: Endpoint, timeout: float | None) -> None:
     """Like `start_daemon`, but within a run, retry while the store or the daemon is away."""
-    longest = RUNS_RECONNECT_SECONDS if endpoint.is_a_runs else 0
+    longest = RECONNECT_SECONDS_IN_RUN if endpoint.is_in_run else 0
     deadline = time.monotonic() + (longest if timeout is None else min(longest, timeout))
     while True:
         try:
@@ -81,8 +81,8 @@ def stop_daemon(endpoint: Endpoint, *, for_good: bool) -> bool:
     with _holding_start_lock(home):
         was_running = _answers_if_there(endpoint)
         if was_running:
-            itself = endpoint.to_the_daemon_itself()
-            with closing(BlockingClient(itself, patience=0)) as link, suppress(NoDaemon):
+            itself = endpoint.for_daemon_control()
+            with closing(BlockingClient(itself, reconnect_timeout=0)) as link, suppress(NoDaemon):
                 link.call("daemon.stop", {})
             _wait_until_free(home)
         if service := installed_service(home):
@@ -110,7 +110,7 @@ def _holding_start_lock(home: Home) -> Generator[None]:
 
 def _answers(endpoint: Endpoint) -> bool:
     """Return whether a daemon answers. Raise if it is frozen, since it cannot be replaced."""
-    with closing(BlockingClient(endpoint.to_the_daemon_itself(), timeout=PROBE_SECONDS)) as link:
+    with closing(BlockingClient(endpoint.for_daemon_control(), timeout=PROBE_SECONDS)) as link:
         try:
             link.open()
         except Unresponsive:

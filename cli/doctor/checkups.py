@@ -19,7 +19,7 @@ from ...storage.opening import inspecting, name_of
 from ...storage.sqlite.backups import check_whole
 from ...storage.sqlite.opening import is_of_an_older_format
 from ...storage.store import Store
-from ..daemon.installation import why_hosts_cannot_start
+from ..daemon.installation import why_runners_cannot_start
 from ..daemon.starting import PROBE_SECONDS
 from ..output.exits import system_error
 from ..runs.locks import is_locked
@@ -32,7 +32,7 @@ Check = Callable[[], Iterator[Finding]]
 _LOW_DISK_BYTES = 100 << 20
 
 
-class Checkup:
+class Doctor:
     """Later checks build on what earlier ones found sound."""
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -68,7 +68,9 @@ class Checkup:
 
     def _daemon(self) -> Iterator[Finding]:
         try:
-            with closing(BlockingClient(self._endpoint, patience=0, timeout=PROBE_SECONDS)) as link:
+            with closing(
+                BlockingClient(self._endpoint, reconnect_timeout=0, timeout=PROBE_SECONDS)
+            ) as link:
                 status = link.call("daemon.status", {})
                 self._listening = None if self._endpoint.url else _listeners(link)
         except NoDaemon as error:
@@ -78,7 +80,7 @@ class Checkup:
             return
         runs = f"moot {status['version']} runs as pid {status['pid']}"
         is_local_daemon = not (self._endpoint.url or status["embedded"])
-        if is_local_daemon and (why := why_hosts_cannot_start(self._home)):
+        if is_local_daemon and (why := why_runners_cannot_start(self._home)):
             yield Finding(
                 "fault",
                 f"{runs}, but its installation is gone or broken, so it starts no run: {why}.",

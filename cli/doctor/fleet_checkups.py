@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from attrs import evolve
 
-from ...actors.attention.causes import Survey
+from ...actors.attention.causes import FinderContext
 from ...actors.attention.needs import NeedsYou
 from ...actors.base.config import Config
 from ...actors.base.home import Home
@@ -16,14 +16,14 @@ from ...actors.base.profiles import profile_of
 from ...actors.base.text import counted, shell_word
 from ...actors.base.version import VERSION
 from ...actors.hosts.views import all_hosts
-from ...actors.mail.backlog import first_reason
-from ...actors.writer.environments import Shelf, open_environment_store, variables_of
+from ...actors.mail.backlog import oldest_waking_mail
+from ...actors.writer.environments import EnvironmentStore, open_environment_store, variables_of
 from ...storage.addresses import OPERATOR, inbox_of, readable
 from ...storage.errors import missing_extra
 from ...storage.naming import shown
 from ...storage.records import Session
 from ...storage.store import Store
-from ..output.render import when
+from ..output.render import format_time
 from .findings import Finding
 
 _NEEDS_SHOWN = 20
@@ -42,7 +42,9 @@ def check_sessions(store: Store, config: Config, home: Home) -> Iterator[Finding
                 )
 
 
-def _obstacles_to_a_run(session: Session, config: Config, files: Shelf) -> Iterator[Finding]:
+def _obstacles_to_a_run(
+    session: Session, config: Config, files: EnvironmentStore
+) -> Iterator[Finding]:
     def fault(cause: str, remedy: str) -> Finding:
         kill = f"`moot session kill {shell_word(session.name)}`"
         return Finding("fault", f"{session.name} cannot start: {cause}.", f"{remedy}, or {kill}.")
@@ -61,7 +63,7 @@ def _obstacles_to_a_run(session: Session, config: Config, files: Shelf) -> Itera
 
 def check_needs(store: Store, config: Config) -> Iterator[Finding]:
     viewer = store.projects.viewer_for_the_operator()
-    needs = NeedsYou.find(Survey(store, config, viewer)).entries()
+    needs = NeedsYou.find(FinderContext(store, config, viewer)).entries()
     for need in needs[:_NEEDS_SHOWN]:
         parts = (shown(need.session, viewer), readable(need.cause, viewer))
         about = ": ".join(filter(None, parts)).removesuffix(".")
@@ -93,7 +95,7 @@ def check_alerts(store: Store, config: Config) -> Iterator[Finding]:
         for failure in failures:
             yield Finding(
                 "fault",
-                f"Alerts to {failure.label} have failed since {when(failure.since)}: "
+                f"Alerts to {failure.label} have failed since {format_time(failure.since)}: "
                 f"{failure.error}.",
                 "They are retried. Mend the cause, and run `moot alerts test`.",
             )
@@ -145,7 +147,7 @@ def _stuck(
             f"{has}, and is idle with no pager.",
             "Prompt it, or have it run `moot page arm`.",
         )
-    if not first_reason(store, session):
+    if not oldest_waking_mail(store, session):
         return Finding(
             "warning",
             f"{has} that will not wake it: sent as quiet, or before it was stopped.",
@@ -157,7 +159,7 @@ def _stuck(
 
 
 def _sessions(store: Store) -> list[Session]:
-    sessions = store.sessions.in_order_made(sys.maxsize).values()
+    sessions = store.sessions.list_oldest_first(sys.maxsize).values()
     viewer = store.projects.viewer_for_the_operator()
     return [
         evolve(s, name=shown(s.name, viewer), cause=readable(s.cause, viewer)) for s in sessions

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...actors.base.text import counted
 from ...storage.postgres.errors import read_only
-from ...storage.postgres.safety import Safety, safety_of
+from ...storage.postgres.safety import DurabilitySettings, read_durability_settings
 from .findings import Finding
 
 _UNSYNCED_AT_A_REPLICA = {
@@ -14,14 +14,14 @@ _UNSYNCED_AT_A_REPLICA = {
 
 
 def check_server(url: str, name: str) -> Iterator[Finding]:
-    safety = safety_of(url)
+    safety = read_durability_settings(url)
     if safety.is_read_only:
         raise read_only(name)
     yield from _check_disk(safety)
     yield _check_replicas(safety)
 
 
-def _check_disk(safety: Safety) -> Iterator[Finding]:
+def _check_disk(safety: DurabilitySettings) -> Iterator[Finding]:
     if not safety.fsync:
         yield Finding(
             "fault",
@@ -39,7 +39,7 @@ def _check_disk(safety: Safety) -> Iterator[Finding]:
         yield Finding("ok", "synchronous_commit is off, and moot turns it on for its own writes.")
 
 
-def _check_replicas(safety: Safety) -> Finding:
+def _check_replicas(safety: DurabilitySettings) -> Finding:
     level, replicas, awaited = safety.synchronous_commit, safety.replicas, safety.awaited
     if not (replicas or awaited):
         return Finding("ok", "The server has no replica, so there is one copy of the data.")

@@ -12,17 +12,17 @@ from ...actors.adapters import full_adapter
 from ...actors.base.home import Home
 from ...actors.base.logs import SessionLog
 from ..runs.blame import failure_to_start
-from ..runs.environment import set_for_this_host
+from ..runs.environment import runner_variables
 from ..runs.folder import Json, RunFolder
 from ..runs.groups import end_group, exit_record, group_record
 from ..runs.scanner import Lines, Scanner
 from ..runs.spec import RunSpec
-from ..runs.start_up import say_it_is_up
+from ..runs.start_up import report_started
 
 _LAST_OUTPUT_SECONDS = 0.5
 
 
-class Host:
+class HeadlessRunner:
     def __init__(self, folder: RunFolder, spec: RunSpec) -> None:
         self._folder = folder
         self._spec = spec
@@ -92,7 +92,7 @@ class Host:
             stdout=self._childs_stdout,
             stderr=self._childs_stderr,
             cwd=self._spec.cwd,
-            env=self._spec.inherited | set_for_this_host() | self._spec.env,
+            env=self._spec.inherited | runner_variables() | self._spec.env,
             start_new_session=True,
         )
 
@@ -123,8 +123,8 @@ def main() -> None:
     folder = RunFolder(sys.argv[1])
     spec = folder.read_spec()
     assert spec
-    say_it_is_up(Home(spec.home))
-    folder.record_exit(Host(folder, spec).run())
+    report_started(Home(spec.home))
+    folder.record_exit(HeadlessRunner(folder, spec).run())
 
 
 if __name__ == "__main__":

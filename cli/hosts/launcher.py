@@ -24,13 +24,13 @@ from ...actors.sessions.views import SessionInfo
 from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
 from ...storage.jobs import JobResult
-from ..runs.blame import failure_of_the_host
+from ..runs.blame import runner_failure
 from ..runs.environment import environment_of, is_of_the_terminal
 from ..runs.folder import RunFolder, Signal
 from ..runs.groups import end_group, is_the_runs_group
 from ..runs.python import python_command
 from ..runs.spec import TmuxServer
-from .acp.doorway import Doorway
+from .acp.doorway import ControlSocket
 from .installation import Installation
 from .plans import build_spec, inherited_variables
 from .terminal import tmux
@@ -186,7 +186,7 @@ class ProcessLauncher(Launcher):
 
     async def _start_with_a_warm_host(self, launch: Launch, folder: RunFolder) -> str:
         """Hands the run to the session's host, or else starts one, which outlives the run."""
-        doorway = Doorway(self._home, launch.session.id)
+        doorway = ControlSocket(self._home, launch.session.id)
         with await self._prepare(launch, folder) as lock:
             if await self._in_a_thread(partial(doorway.hand_over, folder, lock.fileno())):
                 return ""
@@ -261,7 +261,7 @@ def _failed_start(error: Exception) -> Exit:
     """
     if isinstance(error, MootError) and error.code == "git-failed":
         return Exit(1, f"it has no worktree: {error.message.rstrip('.')}", started=False)
-    return Exit(**failure_of_the_host(error))
+    return Exit(**runner_failure(error))
 
 
 def _host_command(module: str, folder: RunFolder) -> list[str]:
@@ -307,7 +307,7 @@ def outcome_of(folder: RunFolder, session_id: str, grace: float, complaint: str 
     if record := folder.read("exit"):
         return load({"prompt_taken": False} | record, Exit)  # a process has to show it
     if not has_begun:
-        return Exit(**failure_of_the_host(complaint or "it was ended before it ran the command"))
+        return Exit(**runner_failure(complaint or "it was ended before it ran the command"))
     group = folder.read("group")
     if group and is_the_runs_group(group, session_id):
         end_group(group["group"], grace)

@@ -21,7 +21,7 @@ def runs_in(home: Home) -> dict[str, str]:
     }
 
 
-async def end_stray(home: Home, run_id: str, session_id: str, grace: float) -> Exit | None:
+async def end_abandoned_run(home: Home, run_id: str, session_id: str, grace: float) -> Exit | None:
     """Returns how it ended, unless it could not be ended."""
 
     def end() -> Exit:

@@ -11,7 +11,7 @@ from ..agents.bindings import Binding
 from ..agents.processes import nearest_above
 from ..agents.shells import as_its_agent
 from ..output.capacities import Capacity
-from ..output.exits import ExitCode, exit_for
+from ..output.exits import ExitCode, exit_code_for
 from ..output.printer import Json, Output
 from ..parser.arguments import Args
 from ..parser.command import Command
@@ -25,7 +25,7 @@ _MARKING_METHODS = ("msg.ack", "page.ack")
 class _CapturedOutput(Output):
     def __init__(self, *, json: bool) -> None:
         super().__init__(json=json)
-        self.choose_form(json=json, brief=True, agent_mode=False)
+        self.choose_format(json=json, brief=True, agent_mode=False)
         self.captured = ""
 
     def _write(self, text: str) -> None:
@@ -75,7 +75,7 @@ class ToolCall(Cli):
             exit = self._command.run(self)
         except MootError as error:
             self.out.error(error)
-            exit = exit_for(error)
+            exit = exit_code_for(error)
         finally:
             self.close()
         self.out.finish()
@@ -106,7 +106,7 @@ class ToolCall(Cli):
         return self.write(method, **params), who
 
     @property
-    def script(self) -> int:
+    def shell_call_id(self) -> int:
         """Zero, because tool calls share the server's process group but are unrelated."""
         return 0
 

@@ -27,7 +27,7 @@ _BY_CODE = {
 }
 
 
-def exit_for(error: MootError) -> int:
+def exit_code_for(error: MootError) -> int:
     return _BY_CODE.get(error.code, ExitCode.REFUSED)
 
 

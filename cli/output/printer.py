@@ -7,7 +7,14 @@ from contextlib import suppress
 
 from ...actors.base.fast_imports import TYPE_CHECKING, json
 from ...actors.base.limits import PAGE_CHARACTERS
-from ...actors.base.text import counted, one_line, revealed, revealed_json, visible, visible_json
+from ...actors.base.text import (
+    counted,
+    escape_controls,
+    escape_controls_in_json,
+    one_line,
+    reveal_invisible,
+    reveal_invisible_in_json,
+)
 from ...gateway.client.endpoint import Json as Json
 from ...storage.errors import MootError, error_json
 
@@ -26,7 +33,7 @@ class OutputIsGone(Exception):
 
 
 def _as_json(value: object) -> str:
-    return visible_json(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+    return escape_controls_in_json(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
 
 class Budget:
@@ -72,7 +79,7 @@ class Output:
         self.capacity: Capacity | None = None  # How much the reading agent passes on, if known.
         self._size = self._lines = 0
 
-    def choose_form(self, *, json: bool, brief: bool, agent_mode: bool) -> None:
+    def choose_format(self, *, json: bool, brief: bool, agent_mode: bool) -> None:
         """Choose text or JSON. `--json` overrides `--brief`, which overrides agent mode."""
         self.json = json or (agent_mode and not brief)
         self.budget = Budget() if brief and not json else None
@@ -133,14 +140,16 @@ class Output:
 
     def show_revealed(self, value: Json, text: str) -> None:
         """Print something that a person is to approve: whole, and with no invisible character."""
-        self._write(f"{revealed_json(_as_json(value)) if self.json else revealed(text)}\n")
+        self._write(
+            f"{reveal_invisible_in_json(_as_json(value)) if self.json else reveal_invisible(text)}\n"
+        )
 
     def text(self, text: str, end: str = "\n") -> None:
-        self._print(visible(text) + end)
+        self._print(escape_controls(text) + end)
 
     def raw(self, text: str) -> None:
         """Print the exact text to a pipe or a file. For a terminal, escape its control codes."""
-        self._write(visible(text.removesuffix("\n")) + "\n" if os.isatty(1) else text)
+        self._write(escape_controls(text.removesuffix("\n")) + "\n" if os.isatty(1) else text)
 
     def note(self, text: str, **fields: object) -> None:
         """Print a remark on stderr."""
@@ -161,7 +170,7 @@ class Output:
                 self._write(f"{self.budget.what_was_left_out}\n")
 
     def _text_of(self, value: Json, render: Callable[[Json], str]) -> str:
-        return _as_json(value) if self.json else visible(render(value))
+        return _as_json(value) if self.json else escape_controls(render(value))
 
     def _print(self, text: str) -> None:
         text = self.budget.take(text) if self.budget else text

@@ -6,7 +6,7 @@ from ...actors.base.durations import format_duration
 from ...actors.base.text import counted, one_line, quoted, shell_word
 from ...storage.addresses import OPERATOR
 from .printer import Json
-from .render import table, when
+from .render import format_time, table
 
 STATES = ("done", "failed", "cancelled", "checking", "held", "waiting")
 
@@ -54,7 +54,7 @@ def format_blocker(queue: Json) -> str:
         return "paused"
     if queue.get("over_budget"):
         return "over budget"
-    return f"backing off until {when(queue['retry_at'])}" if "retry_at" in queue else ""
+    return f"backing off until {format_time(queue['retry_at'])}" if "retry_at" in queue else ""
 
 
 def format_landing(queue: Json) -> str:
@@ -141,7 +141,7 @@ def task_excerpts(task: Json) -> tuple[str, str]:
 
 def _outcome(task: Json) -> str:
     if task["state"] in ("held", "checking") and "cause" not in task:
-        return f"since {when(task['started_at'])}"
+        return f"since {format_time(task['started_at'])}"
     if task.get("blocked") or task.get("delayed"):
         return "waits for other answers" if task.get("blocked") else "not due yet"
     return task["answer"] or task.get("cause", "")

@@ -19,7 +19,7 @@ _DELIVERED = {
 }
 
 
-def when(timestamp: str) -> str:
+def format_time(timestamp: str) -> str:
     """Format a timestamp in local time. An empty timestamp stays empty."""
     return f"{parse_timestamp(timestamp).astimezone():%Y-%m-%d %H:%M:%S}" if timestamp else ""
 
@@ -37,7 +37,7 @@ def message_text(message: Json, *, found_in: str = "") -> str:
     stream: str = message["stream"]
     facts = [f"#{message['seq']}", sender_of(message)]
     facts += [f"in {found_in or stream}"] if found_in or not stream.startswith(INBOX) else []
-    facts += [when(message["created_at"]), message["id"]]
+    facts += [format_time(message["created_at"]), message["id"]]
     facts += [f"thread {one_line(message['thread_id'])}"] if message["thread_id"] else []
     footnote = _footnote(message)
     if found_in and message.get("kind") == "request":

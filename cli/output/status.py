@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from ...actors.base.durations import roughly
+from ...actors.base.durations import format_rough_duration
 from ...actors.base.text import counted, one_line, shell_word
 from .printer import Json
 from .queues import task_counts
-from .render import aligned, when
+from .render import aligned, format_time
 from .usage import spending_text
 
 _NEEDS = 5
@@ -19,7 +19,7 @@ _INDENT = " " * 6
 def status_text(report: Json, *, folds: bool) -> str:
     """Format the report. With `folds`, each part shows a few entries and counts the rest."""
     needs, working, finished = report["needs_you"], report["working"], report["finished"]
-    queues, since = report["queues"], when(report["since"])[:-3]
+    queues, since = report["queues"], format_time(report["since"])[:-3]
 
     def count(name: str) -> str:
         return f"{len(report[name]):,}{'+' * (name in report['more'])}"
@@ -57,7 +57,7 @@ def _format_needs(needs: Sequence[Json], folds: bool) -> Iterator[str]:
         shown = alike[:most]
         for need in shown:
             about = f"{need['session']}: {need['cause']}".removeprefix(": ")
-            yield one_line(f"  {kind}, {roughly(need['age'])}  {about}")
+            yield one_line(f"  {kind}, {format_rough_duration(need['age'])}  {about}")
             if need.get("text"):
                 is_cut = folds and kind != "approval"  # An approval must be seen whole.
                 yield f"{_INDENT}| {one_line(need['text'], 90 if is_cut else 0)}"
@@ -80,7 +80,7 @@ def _working_cells(busy: Json) -> Sequence[str]:
     state = "waiting" if busy["state"] == "awaiting" else busy["state"]
     waits = f"waits on {', '.join(busy['waiting_on'])}" if busy["waiting_on"] else ""
     doing = "  ".join(filter(None, [one_line(waits, _EXCERPT), _quote(busy["task"])]))
-    return busy["session"], state, roughly(busy["age"]), doing
+    return busy["session"], state, format_rough_duration(busy["age"]), doing
 
 
 def _queue_cells(queue: Json) -> Sequence[str]:
@@ -90,7 +90,7 @@ def _queue_cells(queue: Json) -> Sequence[str]:
 
 
 def _finished_cells(over: Json) -> Sequence[str]:
-    ago = f"{roughly(over['age'])} ago"
+    ago = f"{format_rough_duration(over['age'])} ago"
     return over["session"], over["outcome"], ago, over["cause"] or _quote(over["text"])
 
 

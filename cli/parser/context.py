@@ -16,7 +16,7 @@ from .arguments import Args
 
 if TYPE_CHECKING:
     from ..agents.bindings import Binding
-    from ..agents.handover import Handover
+    from ..agents.handover import MailClaims
 
 
 def without_nones(params: Json) -> Json:
@@ -132,16 +132,16 @@ class Cli:
         """
         from ..agents.handover import mark_read
 
-        self.keep_to_the_agents_capacity()
+        self.limit_output_to_agent()
         self.out.note_if_too_long()
         if self.out.was_cut or self._is_a_subagents:
             return  # The session may not have seen all of the mail, so it stays unread.
         if self.handover:
-            self.handover.await_confirmation(shown, receipt, script=self.script, query=query)
+            self.handover.await_confirmation(shown, receipt, script=self.shell_call_id, query=query)
         elif not self._may_be_abandoned:
             mark_read(lambda method, mark: self.write(method, **mark), [m for _, m in shown])
 
-    def keep_to_the_agents_capacity(self) -> None:
+    def limit_output_to_agent(self) -> None:
         """Limit the output to what the agent passes on, unless its hooks report what it got."""
         if not (self.out.capacity or self.handover):
             from ..output.capacities import capacity_of_this_shell
@@ -149,15 +149,15 @@ class Cli:
             self.out.capacity = capacity_of_this_shell()
 
     @cached_property
-    def handover(self) -> "Handover | None":
+    def handover(self) -> "MailClaims | None":
         """The tracker of what the model got, or None if no agent with hooks runs the command."""
         if self.endpoint.is_operator or not (bindings := self._bindings_nearby()):
             return None
-        from ..agents.handover import Handover
+        from ..agents.handover import MailClaims
 
         session_id = self.call("whoami")["sender_id"]
         handovers = (
-            Handover(binding, lambda method, params: self.call(method, **params))
+            MailClaims(binding, lambda method, params: self.call(method, **params))
             for binding in bindings
             if binding.session_id == session_id
         )
@@ -169,7 +169,7 @@ class Cli:
         return True if self.handover else None
 
     @property
-    def script(self) -> int:
+    def shell_call_id(self) -> int:
         """An id for this call of the agent's shell tool, which has a process group of its own."""
         return os.getpgrp()
 

@@ -10,7 +10,7 @@ _WITH_DATE = rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[T ]{_TIME}(Z|[+-][0-9]{{2}}(:?[
 _FORMS = "Write it on the 24-hour clock, like 07:30, 2031-05-04 07:30 or 2031-05-04T07:30+02:00."
 
 
-def moment_of(text: str) -> str:
+def parse_time(text: str) -> str:
     """Return the time in UTC, as ISO 8601. A time of day alone means its next occurrence."""
     try:
         if re.fullmatch(_TIME, text):

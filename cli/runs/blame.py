@@ -34,7 +34,7 @@ def failure_to_start(spec: RunSpec, error: Exception) -> Json:
     return {"code": 127, "cause": cause, "started": False, "passing": not is_the_agents}
 
 
-def failure_of_the_host(why: object) -> Json:
+def runner_failure(why: object) -> Json:
     """The exit record of a run whose host did not get as far as its command."""
     cause = f"moot could not start the run's host (see `moot doctor`): {why}"
     return {"code": 127, "cause": cause, "started": False, "passing": True}

@@ -79,7 +79,7 @@ def environment_of(home: Home, url: str, session_id: str, name: str, token: str)
     return without_credentials(without_identity()) | identity | unhidden_copies(identity)
 
 
-def set_for_this_host() -> dict[str, str]:
+def runner_variables() -> dict[str, str]:
     """What a host adds to its spec's variables: who the run is, and the terminal that tmux made.
 
     The rest of its environment is the daemon's.

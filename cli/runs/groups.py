@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from ...actors.base.processes import birth_of, is_alive
+from ...actors.base.processes import is_alive, process_start_stamp
 from .folder import Json
 
 
@@ -40,7 +40,7 @@ def exit_record(returncode: int) -> dict[str, object]:
 
 def group_record(leader: int) -> Json:
     """Return what identifies a process group, even after its id has been reused."""
-    return {"group": leader, "born": birth_of(leader)}
+    return {"group": leader, "born": process_start_stamp(leader)}
 
 
 def is_the_runs_group(record: Json, session_id: str) -> bool:

@@ -10,7 +10,7 @@ from .folder import RunFolder
 RESTART_ADVICE = "Run `moot daemon restart`, or on a host, start `moot host` again"
 
 
-def say_it_is_up(home: Home) -> None:
+def report_started(home: Home) -> None:
     """Lets go of the host's first stderr, which the daemon reads to the end, and uses the log.
 
     If another version of moot wrote the spec, the host exits instead, since it might misread that.

@@ -17,7 +17,7 @@ from ...actors.base.home import write_atomically
 from ...actors.base.text import one_line
 from .files import is_inside, links_under, make_link
 from .git import DISCOVERY_VARIABLES
-from .layout import Layout
+from .layout import LocalWorkspace
 from .virtualenvs import IMPORT_HOOK_FOLDER, active_virtualenv, ensure_overlay, is_virtualenv
 from .worktree import Command
 
@@ -35,7 +35,9 @@ _RELATIVE_PROGRAM = re.compile(r"(?<![\w./~$-])([\w.][\w./-]*)/bin/")
 _MAX_SETTINGS_BYTES = 64 << 10
 
 
-def environment_in(layout: Layout, slot: int, variables: Mapping[str, str]) -> dict[str, str]:
+def redirected_environment(
+    layout: LocalWorkspace, slot: int, variables: Mapping[str, str]
+) -> dict[str, str]:
     """Return the user's variables, with paths redirected to a slot's worktree.
 
     Also write the worktree's import hook and virtualenv overlay, if they are out of date.
@@ -65,7 +67,7 @@ def environment_in(layout: Layout, slot: int, variables: Mapping[str, str]) -> d
     return env | numbered | {"PWD": layout.start_folder(slot), WORKTREE_VARIABLE: mapper.worktree}
 
 
-def command_in(layout: Layout, slot: int, kind: Command) -> str:
+def redirected_command(layout: LocalWorkspace, slot: int, kind: Command) -> str:
     """Return the set-up or check command, with absolute paths redirected to a slot's worktree.
 
     A virtualenv's program is taken from its overlay. Paths to tracked files are redirected only in
@@ -84,7 +86,7 @@ def command_in(layout: Layout, slot: int, kind: Command) -> str:
     return mapper.replace_paths(workspace.check if kind == "check" else workspace.setup, replace)
 
 
-def virtualenvs_named_in_check(layout: Layout) -> list[str]:
+def virtualenvs_named_in_check(layout: LocalWorkspace) -> list[str]:
     """List the checkout's virtualenvs that the check names, as in `.venv/bin/pytest`."""
     named = _RELATIVE_PROGRAM.findall(layout.workspace.check)
     paths = {os.path.normpath(os.path.join(layout.subfolder, folder)) for folder in named}
@@ -95,9 +97,9 @@ def virtualenvs_named_in_check(layout: Layout) -> list[str]:
 class PathMapper:
     """The mapping from paths in the user's checkout to the same paths in a worktree."""
 
-    def __init__(self, layout: Layout, slot: int) -> None:
+    def __init__(self, layout: LocalWorkspace, slot: int) -> None:
         self._repository = repository = layout.repository
-        self.worktree = layout.path_of(slot)
+        self.worktree = layout.worktree_path(slot)
         main = repository.git_dir.removesuffix("/.git")  # the checkout may be a linked worktree
         self.checkouts = [
             repository.checkout,

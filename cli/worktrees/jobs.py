@@ -31,15 +31,15 @@ from .branches import candidate_ref, work_ref
 from .environment import (
     WORKTREE_VARIABLE,
     PathMapper,
-    command_in,
-    environment_in,
     redirect_links,
     redirect_paths_in,
+    redirected_command,
+    redirected_environment,
     virtualenvs_named_in_check,
 )
 from .files import remove_path
 from .git import GitError
-from .layout import Layout, workspace_folder
+from .layout import LocalWorkspace, workspace_folder
 from .linked_worktree import read_branch_moves
 from .processes import JobCancelled, kill_background_processes, run_command
 from .repository import NoCheckout, NoRepository, Repository
@@ -80,7 +80,7 @@ class _Job:
         self._variables = variables
         self._home = home
         self._cancelled = cancelled
-        self._layout = Layout(spec.workspace, variables)
+        self._layout = LocalWorkspace(spec.workspace, variables)
         self._repository = self._layout.repository
         self._branch = self._layout.branch
 
@@ -117,7 +117,7 @@ class _Job:
         try:
             return handlers[spec.kind]()
         except CannotSave as error:
-            return _kept_result(self._layout.path_of(spec.slot), error)
+            return _kept_result(self._layout.worktree_path(spec.slot), error)
 
     @contextmanager
     def _locked_worktree(self, slot: int | None = None) -> Generator[Worktree]:
@@ -127,7 +127,7 @@ class _Job:
             if self._cancelled.is_set():  # a later job may have had the worktree meanwhile
                 raise JobCancelled
             if slot:  # in a session's own worktree (slot 0), processes may be a person's
-                kill_background_processes(self._layout.path_of(slot))
+                kill_background_processes(self._layout.worktree_path(slot))
             yield self._layout.worktree(slot)
 
     def _trusted_tip(self) -> str:
@@ -151,7 +151,7 @@ class _Job:
     def _branch_moves_by_worktree(self) -> dict[str, dict[str, str]]:
         """Map each of the queue's worktrees to the moves of the local branch that it made."""
         slots = () if self._spec.workspace.remote else filter(None, self._layout.slots())
-        paths, folders = map(self._layout.path_of, slots), self._repository.admin_folders()
+        paths, folders = map(self._layout.worktree_path, slots), self._repository.admin_folders()
         return {p: read_branch_moves(folders[p], self._branch.name) for p in paths if p in folders}
 
     def _detach_from_branch(self, worktree: Worktree) -> None:
@@ -214,7 +214,9 @@ class _Job:
         if result.status != "ok":
             return evolve(result, status="no-set-up")
         folder = self._layout.start_folder(slot := self._spec.slot)
-        return JobResult(commit=tip, folder=folder, check=command_in(self._layout, slot, "check"))
+        return JobResult(
+            commit=tip, folder=folder, check=redirected_command(self._layout, slot, "check")
+        )
 
     def _save(self) -> JobResult:
         """Commit the worker's change, and report whether it is empty or has conflict markers."""
@@ -314,7 +316,7 @@ class _Job:
         with self._locked_worktree() as worktree:
             worktree.reopen(merge, onto, has_check=bool(spec.workspace.check))
             self._set_up(worktree)  # a failure here is for the worker to repair
-        check = command_in(self._layout, spec.slot, "check")
+        check = redirected_command(self._layout, spec.slot, "check")
         return JobResult(parent=onto, paths=_printable_paths(merge.conflicts), check=check)
 
     def _diff(self) -> JobResult:
@@ -375,7 +377,7 @@ class _Job:
                     self._detach_from_branch(worktree)
                     worktree.remove()
             except (CannotSave, GitError, OSError) as error:
-                warnings.append(_kept_result(layout.path_of(slot), error).detail)
+                warnings.append(_kept_result(layout.worktree_path(slot), error).detail)
         if warnings:
             return JobResult("kept", " ".join(warnings))
         self._branch.unpin_landed(layout.workspace.base)
@@ -389,8 +391,8 @@ class _Job:
         layout, slot = self._layout, self._spec.slot
         worktree.include_files()
         # These calls create the virtualenv overlays, which must be older than the handover.
-        environment_in(layout, slot, self._variables)
-        command_in(layout, slot, "check")
+        redirected_environment(layout, slot, self._variables)
+        redirected_command(layout, slot, "check")
         worktree.mark_handover()
         result = self._run_command("setup", worktree) if layout.workspace.setup else JobResult()
         if result.status == "ok" and worktree.discard_incomplete_setup():
@@ -407,8 +409,8 @@ class _Job:
     def _run_command(self, kind: Command, worktree: Worktree) -> JobResult:
         """Run the set-up or the check in a worktree, and record the files that it creates."""
         layout, spec = self._layout, self._spec
-        command = command_in(layout, spec.slot, kind)
-        env = environment_in(layout, spec.slot, self._variables)
+        command = redirected_command(layout, spec.slot, kind)
+        env = redirected_environment(layout, spec.slot, self._variables)
         if kind == "setup":  # a service that the set-up starts must not be killed later
             del env[WORKTREE_VARIABLE]
             env["MOOT_CHECKOUT"] = self._repository.checkout

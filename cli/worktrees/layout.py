@@ -33,7 +33,7 @@ def _workspace_label(workspace: Workspace) -> str:
     return re.sub(r"[^\w-]+", "-", workspace.name).strip("-")[:40] or "queue"
 
 
-class Layout:
+class LocalWorkspace:
     """A workspace on this machine: its repository, its branch and its worktrees."""
 
     def __init__(self, workspace: Workspace, variables: Mapping[str, str]) -> None:
@@ -85,14 +85,14 @@ class Layout:
                     "outside it."
                 )
 
-    def path_of(self, slot: int) -> str:
+    def worktree_path(self, slot: int) -> str:
         """Return the path of a slot's worktree. Slot 0 is a session's own."""
         return os.path.join(self.folder, f"slot-{slot}" if slot else self.label)
 
     def start_folder(self, slot: int) -> str:
         """Return where commands start: the worktree's counterpart of the user's folder."""
-        folder = os.path.normpath(os.path.join(self.path_of(slot), self.subfolder))
-        return folder if os.path.isdir(folder) else self.path_of(slot)  # a task may delete it
+        folder = os.path.normpath(os.path.join(self.worktree_path(slot), self.subfolder))
+        return folder if os.path.isdir(folder) else self.worktree_path(slot)  # a task may delete it
 
     def state_folder(self, slot: int) -> str:
         return os.path.join(self.folder, "state", str(slot))
@@ -112,4 +112,6 @@ class Layout:
 
     def worktree(self, slot: int) -> Worktree:
         """Open a slot's worktree. The caller must have locked the slot."""
-        return Worktree(self.repository, self.path_of(slot), self.state_folder(slot), self.label)
+        return Worktree(
+            self.repository, self.worktree_path(slot), self.state_folder(slot), self.label
+        )

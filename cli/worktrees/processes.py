@@ -12,7 +12,7 @@ from threading import Event
 import psutil
 
 from ...actors.base.durations import format_duration
-from ...actors.base.processes import birth_of, is_alive
+from ...actors.base.processes import is_alive, process_start_stamp
 from ..runs.groups import signal_group
 from ..runs.scanner import without_terminal_codes
 from .environment import WORKTREE_VARIABLE
@@ -102,7 +102,7 @@ def kill_background_processes(worktree: str) -> None:
             process = psutil.Process(pid)
             is_in_worktree = process.environ().get(WORKTREE_VARIABLE) == worktree
             if is_in_worktree and not any(map(_is_acp_runner, process.parents())):
-                birth = birth_of(pid)
+                birth = process_start_stamp(pid)
                 process.kill()
                 killed.append((pid, birth))
     deadline = time.monotonic() + _GRACE_SECONDS

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from ...actors.base.home import Home
 from ...storage.records import Workspace
 from .git import GitError
-from .layout import Layout
+from .layout import LocalWorkspace
 from .worktree import CannotSave
 
 _SLOT = 0
 
 
-def ensure_worktree(workspace: Workspace, variables: Mapping[str, str], home: Home) -> None:
+def ensure_session_worktree(workspace: Workspace, variables: Mapping[str, str], home: Home) -> None:
     """Create a session's worktree before its first run, or after someone has deleted it."""
-    layout = Layout(workspace, variables)
+    layout = LocalWorkspace(workspace, variables)
     with layout.locked(_SLOT):
         worktree, branch = layout.worktree(_SLOT), layout.branch
         if worktree.record.is_attached and worktree.linked.is_registered:
@@ -32,13 +32,13 @@ def ensure_worktree(workspace: Workspace, variables: Mapping[str, str], home: Ho
         worktree.attach(branch.ref)
 
 
-def commit_the_work(workspace: Workspace, variables: Mapping[str, str], message: str) -> None:
+def commit_session_work(workspace: Workspace, variables: Mapping[str, str], message: str) -> None:
     """Commit the changes that a headless run has left, since its agent may not commit itself.
 
     If the agent has left its branch, the files are only saved under `refs/moot/`.
     """
-    layout = Layout(workspace, variables)
-    if not os.path.isdir(layout.path_of(_SLOT)):
+    layout = LocalWorkspace(workspace, variables)
+    if not os.path.isdir(layout.worktree_path(_SLOT)):
         return
     with layout.locked(_SLOT):
         try:

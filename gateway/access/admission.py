@@ -7,11 +7,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 from ...actors.api.caller import Caller
 from ...actors.api.methods.registering import Register
-from ...actors.api.parts import Parts
+from ...actors.api.parts import Services
 from ...actors.api.tokens import BROWSER_PREFIX
 from ...actors.base.codec import parse
 from ...actors.base.config import Gateway
-from ...actors.base.names import as_browsers_write, check_machine
+from ...actors.base.names import check_machine, normalize_origin
 from ...storage.errors import MootError
 
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
@@ -22,21 +22,21 @@ _UNKNOWN_MACHINE = "unknown"
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 
 
-async def identify(parts: Parts, target: str, headers: Mapping[str, str]) -> Caller:
+async def identify(services: Services, target: str, headers: Mapping[str, str]) -> Caller:
     """Return the caller that a request's token and query name. Header names are in lower case."""
     if "origin" in headers or has_browser_token(headers):
-        check_site(parts, headers)
+        check_site(services, headers)
     query = dict(parse_qsl(target.partition("?")[2]))
     pid = query.get("pid", "")
     number = int(pid) if pid.isdecimal() and len(pid) < 11 else 0
-    caller = await Caller.with_token(parts, offered_token(headers), number)
+    caller = await Caller.with_token(services, offered_token(headers), number)
     where = (parse(query.get(name, ""), str) for name in ("project", "folder", "repository"))
     caller = await caller.in_project(*where)
     if "as" in query:
         caller = await caller.acting_as(parse(query["as"], str))
     elif caller.role == "operator" and ("session_id" in query or "session_name" in query):
         caller = await caller.acting_as(await _registered(caller, query))
-    caller.machine = _machine_of(query, headers) or parts.machine
+    caller.machine = _machine_of(query, headers) or services.machine
     return caller
 
 
@@ -60,16 +60,16 @@ def allowed_origins(listening_at: str, settings: Gateway) -> list[str]:
     scheme = "https" if url.scheme == "wss" else "http"
     bound = _EVERY_ADDRESS.get(url.hostname or "") or url.netloc.rpartition(":")[0]
     own = [f"{scheme}://{host}:{url.port}" for host in (bound, "127.0.0.1", "localhost")]
-    return list(dict.fromkeys(map(as_browsers_write, [*own, *settings.origins])))
+    return list(dict.fromkeys(map(normalize_origin, [*own, *settings.origins])))
 
 
-def check_site(parts: Parts, headers: Mapping[str, str]) -> None:
+def check_site(services: Services, headers: Mapping[str, str]) -> None:
     """Refuse a page of another site, including one whose name resolves to this machine."""
-    allowed = parts.gateway.entrance.origins
+    allowed = services.gateway.entrance.origins
     if "origin" in headers and headers["origin"] not in allowed:
         raise MootError("forbidden", "That Origin is not allowed. See [gateway] origins.")
     host = headers.get("host", "")
-    if not any(as_browsers_write(f"{scheme}://{host}") in allowed for scheme in ("http", "https")):
+    if not any(normalize_origin(f"{scheme}://{host}") in allowed for scheme in ("http", "https")):
         raise MootError("forbidden", "That Host is not allowed. See [gateway] origins.")
 
 
@@ -89,5 +89,5 @@ async def _registered(operator: Caller, query: Mapping[str, str]) -> str:
     """Return the id of the session that the query names, registering it if it is new."""
     params = {"id": query.get("session_id", ""), "name": query.get("session_name", "")}
     register = parse(params, Register)
-    known = await operator.parts.storage.read(lambda store: register.known(store, operator))
+    known = await operator.services.storage.read(lambda store: register.known(store, operator))
     return (known or await register.run(operator)).id

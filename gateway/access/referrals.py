@@ -11,7 +11,7 @@ from copy import copy
 import orjson
 from attrs import asdict, evolve
 
-from ...actors.api.parts import Entrance, Parts, Standby
+from ...actors.api.parts import GatewayAddress, Services, Standby
 from ...actors.api.tokens import fingerprint, matches
 from ...storage.errors import MootError
 
@@ -19,7 +19,7 @@ HEADER = "moot-standby"
 
 
 def add_standby_header(
-    request: bytes, signing_secret: str, entrance: Entrance, standby: Standby
+    request: bytes, signing_secret: str, entrance: GatewayAddress, standby: Standby
 ) -> bytes:
     """Return the request with the standby's signed header inserted after its first line."""
     content = [entrance.socket, entrance.url, entrance.origins, asdict(standby)]
@@ -28,21 +28,23 @@ def add_standby_header(
     return request.replace(b"\n", f"\n{HEADER}: {text}.{signature}\r\n".encode(), 1)
 
 
-def apply_standby_header(parts: Parts, headers: Mapping[str, str]) -> Parts:
+def apply_standby_header(services: Services, headers: Mapping[str, str]) -> Services:
     """Return the runtime's services as seen from the gateway that the client connected to."""
     if HEADER not in headers:
-        return parts
+        return services
     text, _, signature = headers[HEADER].partition(".")
-    if not matches(signature, parts.tokens.fingerprint(_signed(text))):
+    if not matches(signature, services.tokens.fingerprint(_signed(text))):
         raise MootError(
             "unreachable",
             "A standby passed this on to a daemon of another fleet. See [gateway] advertise.",
         )
     socket, url, origins, standby = orjson.loads(b64decode(text))
-    advertised = parts.gateway.entrance.advertised
-    gateway = copy(parts.gateway)
-    gateway.open(Entrance(socket, url, origins, standby=Standby(**standby), advertised=advertised))
-    return evolve(parts, gateway=gateway)
+    advertised = services.gateway.entrance.advertised
+    gateway = copy(services.gateway)
+    gateway.open(
+        GatewayAddress(socket, url, origins, standby=Standby(**standby), advertised=advertised)
+    )
+    return evolve(services, gateway=gateway)
 
 
 def _signed(text: str) -> bytes:

@@ -15,17 +15,20 @@ from .plain_socket import PlainSocket
 class BlockingClient:
     """A client that makes one call at a time, and reconnects when it has to.
 
-    `patience` is how many seconds a call waits for a daemon that has gone away. `timeout` is the
+    `reconnect_timeout` is how many seconds a call waits for a daemon that has gone away. `timeout` is the
     time that the caller has for all its calls. After that, or after a call's own timeout, the
     client does not wait for an absent or silent daemon.
     """
 
     def __init__(
-        self, endpoint: Endpoint, patience: float | None = None, timeout: float | None = None
+        self,
+        endpoint: Endpoint,
+        reconnect_timeout: float | None = None,
+        timeout: float | None = None,
     ) -> None:
         # None until it has connected, and empty if the daemon is too old to state its version.
         self.daemon_version: str | None = None
-        self._core = Core(endpoint, patience)
+        self._core = Core(endpoint, reconnect_timeout)
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._socket: PlainSocket | None = None
         self._last_call: Call | None = None

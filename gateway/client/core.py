@@ -17,7 +17,7 @@ from ...storage.errors import MootError
 from ..protocol.names import SUBSCRIBE
 from .endpoint import (
     RECONNECT_SECONDS,
-    RUNS_RECONNECT_SECONDS,
+    RECONNECT_SECONDS_IN_RUN,
     Endpoint,
     Json,
     NoDaemon,
@@ -82,17 +82,17 @@ class Call:
 class Core:
     """The state of one client's calls.
 
-    `patience` is how many seconds a call waits for a daemon that has gone away. No person is there
+    `reconnect_timeout` is how many seconds a call waits for a daemon that has gone away. No person is there
     to repeat a run's call, so inside a run the client also waits for its first connection, and
     retries calls that fail because of a storage outage.
     """
 
-    def __init__(self, endpoint: Endpoint, patience: float | None = None) -> None:
+    def __init__(self, endpoint: Endpoint, reconnect_timeout: float | None = None) -> None:
         self.route = Route(endpoint.gateways())
         self.is_closed = False
         self.wake_sender: Callable[[], object] = lambda: None
         self._endpoint = endpoint
-        self._given_timeout = patience
+        self._given_timeout = reconnect_timeout
         self._last_id = 0
         self._unsettled: dict[int, Call] = {}
         self._unsent: deque[Call] = deque()
@@ -108,11 +108,11 @@ class Core:
 
     @cached_property
     def _is_in_run(self) -> bool:
-        return self._endpoint.is_a_runs
+        return self._endpoint.is_in_run
 
     @property
     def _reconnect_timeout(self) -> float:
-        usual = RUNS_RECONNECT_SECONDS if self._is_in_run else RECONNECT_SECONDS
+        usual = RECONNECT_SECONDS_IN_RUN if self._is_in_run else RECONNECT_SECONDS
         return usual if self._given_timeout is None else self._given_timeout
 
     def check_open(self) -> None:

@@ -18,7 +18,7 @@ Json = dict[str, Any]
 RECONNECT_SECONDS = 30
 # A run that cannot hand in its work has done it for nothing, so it waits longer. It still gets the
 # error before the two minutes after which an agent's shell tool may end a command.
-RUNS_RECONNECT_SECONDS = 100
+RECONNECT_SECONDS_IN_RUN = 100
 
 _DETOUR_SECONDS = 300
 
@@ -110,7 +110,7 @@ class Endpoint:
     def with_query(self, query: Mapping[str, str]) -> "Endpoint":
         return Endpoint(self.home, self.url, self.token, query, self.project_query)
 
-    def to_the_daemon_itself(self) -> "Endpoint":
+    def for_daemon_control(self) -> "Endpoint":
         """Return an endpoint at which a standby answers `daemon.status`, `reload` and `stop`
         itself.
         """
@@ -154,12 +154,12 @@ class Endpoint:
         return not (self.token or "session_id" in self.query)
 
     @property
-    def is_a_runs(self) -> bool:
+    def is_in_run(self) -> bool:
         """Whether the caller is a process that moot started for a session."""
         return bool(self.token) and "MOOT_SESSION_ID" in client_variables()
 
     @property
-    def has_a_named_token(self) -> bool:
+    def has_named_token(self) -> bool:
         return self.token.startswith(NAMED_PREFIX)
 
     @property

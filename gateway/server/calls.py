@@ -192,7 +192,7 @@ class Calls:
                     if waiting_id == encode_id(id):
                         scope.cancel()
                 if caller := self._cancellable.pop(encode_id(id), None):
-                    caller.leave()  # its response may already be on its way
+                    caller.disconnect()  # its response may already be on its way
                 return b"{}"
             case _:
                 raise MootError("invalid", "id: Give the id of the call to cancel.")

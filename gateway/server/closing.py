@@ -54,11 +54,13 @@ class _ShutdownBehindAStandby(Shutdown):
 
 
 def shutdown_for(caller: Caller, shutdown: Shutdown) -> Shutdown:
-    return _ShutdownBehindAStandby(shutdown) if caller.parts.gateway.entrance.standby else shutdown
+    return (
+        _ShutdownBehindAStandby(shutdown) if caller.services.gateway.entrance.standby else shutdown
+    )
 
 
 async def hang_up_when_grant_ends(caller: Caller) -> NoReturn:
-    why = await caller.grant.ended(caller.parts.clock)
+    why = await caller.grant.ended(caller.services.clock)
     raise HangUp(CloseCode.POLICY_VIOLATION, why.message)
 
 
@@ -68,7 +70,7 @@ def hang_up_if_grant_ended(caller: Caller) -> None:
     An error response would be final, whereas a client that reconnects may have a new token.
     """
     try:
-        caller.grant.check(caller.parts.clock)
+        caller.grant.check(caller.services.clock)
     except MootError as why:
         raise HangUp(CloseCode.POLICY_VIOLATION, why.message) from None
 

@@ -75,7 +75,7 @@ class Connection(Calls):
 
     async def serve(self) -> None:
         try:
-            with self._caller.parts.contacts.while_open(self._caller.id):
+            with self._caller.services.contacts.while_open(self._caller.id):
                 while True:
                     await self._outbox.wait_for_room()
                     self._is_reading = True
@@ -87,10 +87,10 @@ class Connection(Calls):
         except ConnectionClosed:
             raise self._close_reason() from None
         finally:
-            self._caller.leave()
+            self._caller.disconnect()
 
     async def keep_alive(self) -> None:
-        contacts = self._caller.parts.contacts
+        contacts = self._caller.services.contacts
         arrived = 0  # how much of the output is known to have reached the peer
         while True:
             await trio.sleep(_PING_SECONDS)

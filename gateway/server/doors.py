@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import trio
 from attrs import Factory, define
 
-from ...actors.api.parts import Entrance
+from ...actors.api.parts import GatewayAddress
 from ...actors.base.config import Config, Gateway
 from ...actors.base.home import Home, read_if_there, write_atomically
 from ...actors.kernel.actor import logger
@@ -45,18 +45,18 @@ class _ActiveHandler:
 
 
 @asynccontextmanager
-async def open_doors(
+async def open_listeners(
     home: Home, config: Config, stop_daemon: Callable[[], None] | None
-) -> AsyncGenerator["Doors"]:
+) -> AsyncGenerator["Listeners"]:
     async with open_background() as nursery:
-        doors = Doors(home, config, stop_daemon, nursery)
+        doors = Listeners(home, config, stop_daemon, nursery)
         try:
             yield doors
         finally:
             doors.close()
 
 
-class Doors:
+class Listeners:
     """The listening sockets. A connection that arrives while there is no handler waits for one."""
 
     def __init__(
@@ -66,7 +66,7 @@ class Doors:
         stop_daemon: Callable[[], None] | None,
         nursery: trio.Nursery,
     ) -> None:
-        self.ground = StateFiles(home, config)
+        self.state_files = StateFiles(home, config)
         self._home = home
         self._stop_daemon = stop_daemon
         self._nursery = nursery
@@ -83,13 +83,15 @@ class Doors:
             raise
         origins = allowed_origins(url, config.gateway)
         advertised = config.gateway.advertise or url
-        self.entrance = Entrance(home.socket, url, origins, self._reload_certificate, advertised)
+        self.entrance = GatewayAddress(
+            home.socket, url, origins, self._reload_certificate, advertised
+        )
         self._accept(self._tcp)
         self._accept(self._unix.listener)
         nursery.start_soon(self._watch_state_files)
 
     @asynccontextmanager
-    async def attended_by(self, handler: ConnectionHandler) -> AsyncGenerator[None]:
+    async def handled_by(self, handler: ConnectionHandler) -> AsyncGenerator[None]:
         """Pass new connections to `handler` during the block, and close them at its end.
 
         If blocks are nested, the innermost gets the new connections.
@@ -116,7 +118,7 @@ class Doors:
             self._begin_shutdown(active)
 
     def _begin_shutdown(self, active: _ActiveHandler) -> None:
-        if loss := self.ground.loss():
+        if loss := self.state_files.loss():
             active.shutdown.begin(CloseCode.HOME_GONE, loss)
         else:
             why = "The daemon is stopping." if self._is_closed else "The daemon no longer leads."
@@ -156,7 +158,7 @@ class Doors:
     async def _watch_state_files(self) -> None:
         """Stop if the state files are lost. It polls: no kernel event reports a moved parent."""
         with self._watching:
-            while not self.ground.loss():
+            while not self.state_files.loss():
                 if self._unix.file.is_gone():
                     self._listen_again()
                 await trio.sleep(_WATCH_SECONDS)

@@ -9,7 +9,7 @@ from trio_websocket import ConnectionClosed, wrap_server_stream
 
 from ...actors.api.methods.call import Done
 from ...actors.api.methods.daemon import Reloaded, status_of_a_standby, take_up_settings
-from ...actors.api.parts import Entrance, Standby
+from ...actors.api.parts import GatewayAddress, Standby
 from ...actors.api.tokens import matches
 from ...actors.base.codec import encoder_for
 from ...actors.base.config import Settings
@@ -26,12 +26,12 @@ from ..protocol.rpc import NO_ID, Request, read_frame, response
 from ..web.exchange import REQUEST_SECONDS, Head, Rewound
 
 
-class OwnCalls:
+class StandbyControl:
     def __init__(
         self,
         home: Home,
         settings: Settings,
-        entrance: Entrance,
+        entrance: GatewayAddress,
         candidate: Candidate,
         stop_daemon: Callable[[], None],
     ) -> None:

@@ -41,14 +41,14 @@ async def answer_post(
         return MootError(code, why.reason)
 
     async def token_ended() -> MootError:
-        return await caller.grant.ended(caller.parts.clock)
+        return await caller.grant.ended(caller.services.clock)
 
     try:
         async with trio.open_nursery() as nursery:
             text = await _PostedCalls(caller, nursery).answer(frame, hung_up, stopping, token_ended)
             nursery.cancel_scope.cancel()
     finally:
-        caller.leave()
+        caller.disconnect()
     return Response(_JSON, text + b"\n") if text else Response("", b"", HTTPStatus.NO_CONTENT)
 
 

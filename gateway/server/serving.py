@@ -16,13 +16,13 @@ from trio_websocket import WebSocketConnection, wrap_server_stream
 
 from ...actors.api.caller import Caller
 from ...actors.api.methods.metrics import Metrics, ShowMetrics
-from ...actors.api.parts import Parts
+from ...actors.api.parts import Services
 from ...actors.base.codec import load
 from ...actors.base.limits import FRAME_BYTES
 from ...actors.base.version import VERSION
 from ...actors.dispatch import admit, perform
 from ...actors.kernel.actor import logger
-from ...actors.runtime import Runtime, parts_of
+from ...actors.runtime import Runtime, services_of
 from ...storage.errors import MootError, missing_extra
 from ..access.admission import SUBPROTOCOL, identify
 from ..access.referrals import apply_standby_header
@@ -32,7 +32,7 @@ from ..web.exchange import REQUEST_SECONDS, Head, Response, Rewound, linger, rea
 from ..web.site import respond
 from .closing import HangUp, Shutdown, hang_up_when_grant_ends, send_close_frame, shutdown_for
 from .connection import ActivityMonitor, Connection
-from .doors import Doors, open_doors
+from .doors import Listeners, open_listeners
 from .lean_stream import READ_BYTES, LeanStream
 from .outbox import Outbox
 from .posting import answer_post
@@ -49,9 +49,9 @@ class Listening:
 @asynccontextmanager
 async def serve(runtime: Runtime) -> AsyncGenerator[Listening]:
     """Lets CLIs, browsers and WebSocket clients in, for as long as the block lasts."""
-    parts = parts_of(runtime)
+    services = services_of(runtime)
     async with (
-        open_doors(parts.home, parts.config, parts.stop_daemon) as doors,
+        open_listeners(services.home, services.config, services.stop_daemon) as doors,
         serve_at(doors, runtime),
     ):
         try:
@@ -61,20 +61,20 @@ async def serve(runtime: Runtime) -> AsyncGenerator[Listening]:
 
 
 @asynccontextmanager
-async def serve_at(doors: Doors, runtime: Runtime) -> AsyncGenerator[None]:
-    parts = parts_of(runtime)
-    parts.gateway.open(doors.entrance)
-    if parts.storage.tenure:
-        parts.storage.tenure.publish(doors.entrance.advertised)
+async def serve_at(doors: Listeners, runtime: Runtime) -> AsyncGenerator[None]:
+    services = services_of(runtime)
+    services.gateway.open(doors.entrance)
+    if services.storage.lease:
+        services.storage.lease.publish(doors.entrance.advertised)
     try:
-        async with doors.attended_by(partial(serve_stream, parts)):
+        async with doors.handled_by(partial(serve_stream, services)):
             yield
     finally:
-        parts.gateway.close()
+        services.gateway.close()
 
 
 async def serve_stream(
-    parts: Parts,
+    services: Services,
     stream: trio.abc.Stream,
     tls: ssl.SSLContext | None = None,
     shutdown: Shutdown | None = None,
@@ -86,7 +86,7 @@ async def serve_stream(
     if tls:
         stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
     try:
-        if handshake := await _take_request(parts, stream, shutdown, peer):
+        if handshake := await _take_request(services, stream, shutdown, peer):
             await _serve_websocket(stream, *handshake, shutdown)
     except* (trio.BrokenResourceError, trio.ClosedResourceError):
         pass  # the peer has gone
@@ -95,7 +95,7 @@ async def serve_stream(
 
 
 async def _take_request(
-    parts: Parts, stream: trio.abc.Stream, shutdown: Shutdown, peer: Callable[[], str]
+    services: Services, stream: trio.abc.Stream, shutdown: Shutdown, peer: Callable[[], str]
 ) -> tuple[Head, Caller] | None:
     """Read a request. Return it if it is an admitted WebSocket handshake, and else answer it."""
     head = None
@@ -104,13 +104,13 @@ async def _take_request(
             head = await read_head(stream)
         if head is None:
             return None
-        parts = apply_standby_header(parts, head.headers)
+        services = apply_standby_header(services, head.headers)
         if head.wants_websocket and head.path == PATH:
-            return head, await identify(parts, head.target, head.headers)
-        response = await _respond(parts, stream, head, shutdown)
+            return head, await identify(services, head.target, head.headers)
+        response = await _respond(services, stream, head, shutdown)
     except MootError as error:
         if error.code == "unauthorized":
-            parts.gateway.refusals.note(peer, error)
+            services.gateway.refusals.note(peer, error)
         response = Response.of_error(error)
     await response.send(stream, with_body=not head or head.method != "HEAD")
     if head and head.method == "POST" and response.status >= HTTPStatus.BAD_REQUEST:
@@ -119,7 +119,7 @@ async def _take_request(
 
 
 async def _respond(
-    parts: Parts, stream: trio.abc.Stream, head: Head, shutdown: Shutdown
+    services: Services, stream: trio.abc.Stream, head: Head, shutdown: Shutdown
 ) -> Response:
     is_a_read = head.method in ("GET", "HEAD")
     if head.wants_websocket:
@@ -127,11 +127,11 @@ async def _respond(
     if is_a_read and head.path == HEALTH_PATH:
         return Response("text/plain", b"ok\n")
     if is_a_read and head.path == METRICS_PATH:
-        return await metrics_for(await identify(parts, head.target, head.headers))
+        return await metrics_for(await identify(services, head.target, head.headers))
     if head.method == "POST" and head.path == PATH:
-        caller = await identify(parts, head.target, head.headers)
+        caller = await identify(services, head.target, head.headers)
         return await answer_post(caller, stream, head, shutdown_for(caller, shutdown))
-    return respond(parts, head)
+    return respond(services, head)
 
 
 async def metrics_for(caller: Caller) -> Response:

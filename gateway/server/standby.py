@@ -18,7 +18,7 @@ from ..access.referrals import HEADER, add_standby_header
 from ..protocol.names import HEALTH_PATH, ITSELF
 from ..web.exchange import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from .closing import Shutdown
-from .own_calls import OwnCalls
+from .own_calls import StandbyControl
 from .relay import Relay, dial
 
 _TAKEOVER_SECONDS = 8
@@ -27,11 +27,11 @@ _TAKEOVER_SECONDS = 8
 class StandbyGateway:
     """A standby's connection handler. It leaves tokens and origins for the leader to check."""
 
-    def __init__(self, candidate: Candidate, own: OwnCalls) -> None:
+    def __init__(self, candidate: Candidate, own: StandbyControl) -> None:
         self._candidate = candidate
         self._own = own
 
-    async def attend(
+    async def handle_connection(
         self, stream: trio.abc.Stream, tls: ssl.SSLContext | None, shutdown: Shutdown
     ) -> trio.abc.Stream | None:
         """Serve one connection. If this daemon now leads, return the stream, rewound."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import orjson
 
-from ...actors.api.parts import Parts
+from ...actors.api.parts import Services
 from ...storage.errors import MootError
 from ..access.admission import check_site, offered_token
 from ..protocol.names import PATH
@@ -21,11 +21,13 @@ _CONTENT_TYPES = {
 }
 
 
-def respond(parts: Parts, head: Head) -> Response:
-    check_site(parts, head.headers)
+def respond(services: Services, head: Head) -> Response:
+    check_site(services, head.headers)
     path = head.path
     if (head.method, path) == ("POST", LOGIN_PATH):
-        token = parts.tokens.browsers.exchange(offered_token(head.headers), parts.clock.wall())
+        token = services.tokens.browsers.exchange(
+            offered_token(head.headers), services.clock.wall()
+        )
         return Response("application/json", orjson.dumps({"token": token}))
     if head.method in ("GET", "HEAD") and path in _files():
         return _files()[path]

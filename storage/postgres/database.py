@@ -9,10 +9,10 @@ from typing import Any, Protocol
 
 from psycopg.pq.abc import PGresult
 
-from ..database import PAGE_CHARACTERS, Bindings, Database, Row, first_serial_at
+from ..database import MAX_RESULT_CHARACTERS, Bindings, Database, Row, first_serial_at
 from ..errors import StorageError, outcome_unknown
 from . import errors
-from .link import Address, Link, Statement, statement
+from .link import Address, Connection, Statement, statement
 from .words import WordLists
 
 TIMEOUT_SECONDS = 20
@@ -55,7 +55,7 @@ class PostgresDatabase(Database):
     def __init__(
         self,
         address: Address,
-        configure: Callable[[Link], None],
+        configure: Callable[[Connection], None],
         guard: Guard | None = None,
         *,
         writer: "PostgresDatabase | None" = None,
@@ -70,8 +70,8 @@ class PostgresDatabase(Database):
         self._guard = guard
         self._writer = writer
         self._timeout = timeout
-        self._link: Link | None = None
-        self._writers_link: Link | None = None
+        self._link: Connection | None = None
+        self._writers_link: Connection | None = None
         self._has_hung_up = False
         self._cursors = count()
         # The rest is about the current transaction.
@@ -119,7 +119,7 @@ class PostgresDatabase(Database):
                 SELECT *, sum(octet_length({text})) OVER (
                     ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS bytes_before
                 FROM (SELECT * FROM ({sql}) AS every LIMIT {limit + 1}) AS enough) AS sized
-            WHERE coalesce(bytes_before, 0) <= {4 * PAGE_CHARACTERS}"""
+            WHERE coalesce(bytes_before, 0) <= {4 * MAX_RESULT_CHARACTERS}"""
         return (row[:-1] for row in self.rows(page, bindings))
 
     def take_serials(self, count: int) -> int:
@@ -188,10 +188,10 @@ class PostgresDatabase(Database):
         if self._link:
             self._link.close()
 
-    def hang_up(self) -> None:
+    def abort_calls(self) -> None:
         self._has_hung_up = True
         if self._link:
-            self._link.hang_up()
+            self._link.abort_calls()
 
     def size(self) -> int:
         return self.value(
@@ -199,18 +199,18 @@ class PostgresDatabase(Database):
                WHERE relnamespace = to_regnamespace('moot') AND relkind = 'r'"""
         )
 
-    def connect(self) -> Link:
+    def connect(self) -> Connection:
         """Return the connection, after opening a new one if the last was lost."""
         if self._link and not self._link.is_closed:
             return self._link
         if self._has_hung_up:
             raise errors.lost(self.address.name, "moot is stopping")
-        link = self._link = Link(self.address, self._timeout)
+        link = self._link = Connection(self.address, self._timeout)
         transaction = self._is_in_transaction, self._opening
         self._is_in_transaction, self._opening = False, []
         try:
             if self._has_hung_up:  # while it was connecting
-                link.hang_up()
+                link.abort_calls()
             self._configure(link)
             if self._guard:
                 self._guard.connected(self)

@@ -61,7 +61,7 @@ class PostgresLeaderLock:
     def credentials(self) -> Credentials:
         return self._address.credentials
 
-    def look(self) -> LeaderStatus:
+    def check(self) -> LeaderStatus:
         observer = self._observer
         [(is_vacant, has_tables)] = observer.rows(_STATE)
         sql = f"SELECT epoch, url, hostname, address, {_AGE} FROM leader"
@@ -83,10 +83,10 @@ class PostgresLeaderLock:
             term.begin(self._machine)
             return term
 
-    def hang_up(self) -> None:
-        self._observer.hang_up()
+    def abort_calls(self) -> None:
+        self._observer.abort_calls()
         if self._term:
-            self._term.hang_up()
+            self._term.abort_calls()
 
     def close(self) -> None:
         self._observer.close()
@@ -149,7 +149,7 @@ class PostgresTerm:
         if self._epoch:
             check_epoch(self._epoch, counters.get("epoch", 0))
 
-    def beat(self, url: str) -> None:
+    def send_heartbeat(self, url: str) -> None:
         stored = self._heartbeats.value(
             """WITH beat AS (UPDATE leader SET url = ?, beat_at = clock_timestamp(),
                    server_started = pg_postmaster_start_time() WHERE epoch = ?)
@@ -166,9 +166,9 @@ class PostgresTerm:
     def unconfirmed_commits(self) -> int:
         return self._database.unconfirmed_commits
 
-    def hang_up(self) -> None:
-        self._heartbeats.hang_up()
-        self._database.hang_up()
+    def abort_calls(self) -> None:
+        self._heartbeats.abort_calls()
+        self._database.abort_calls()
 
     def close(self) -> None:
         self._heartbeats.close()

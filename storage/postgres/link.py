@@ -115,7 +115,7 @@ class Address:
             self.options = self.options | dict(zip(("host", "port"), hosts_and_ports, strict=True))
 
 
-class Link:
+class Connection:
     """One libpq connection. It fails after `timeout` seconds of silence, unless that is None."""
 
     def __init__(self, address: Address, timeout: float | None) -> None:
@@ -205,7 +205,7 @@ class Link:
         self._loader.set_pgresult(result)
         return self._loader.load_rows(0, result.ntuples, tuple)
 
-    def hang_up(self) -> None:
+    def abort_calls(self) -> None:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 

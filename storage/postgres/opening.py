@@ -10,7 +10,7 @@ from ..errors import StorageError
 from ..schema import FORMAT, read_migration
 from . import errors
 from .database import TIMEOUT_SECONDS, Guard, PostgresDatabase
-from .link import Address, Link, statement
+from .link import Address, Connection, statement
 
 _OLDEST_SERVER = 15
 _FIRST_FORMAT = 2  # format 1 existed only on SQLite
@@ -93,7 +93,7 @@ def open_for_inspecting(url: str) -> PostgresDatabase:
     return database
 
 
-def _configure(link: Link, name: str) -> None:
+def _configure(link: Connection, name: str) -> None:
     """Apply moot's settings to a new connection, and refuse an unsuitable database."""
     if (version := link.server_version // 10_000) < _OLDEST_SERVER:
         raise StorageError(
@@ -119,7 +119,7 @@ def _configure(link: Link, name: str) -> None:
     _format_of(link, name)
 
 
-def _format_of(link: Link, name: str) -> int:
+def _format_of(link: Connection, name: str) -> int:
     """Return the database's format, or 0 if it is empty. Refuse a foreign or newer one."""
     names = _values(
         link,
@@ -143,7 +143,7 @@ def _format_of(link: Link, name: str) -> int:
     return number
 
 
-def _migrate(link: Link, name: str) -> None:
+def _migrate(link: Connection, name: str) -> None:
     """Migrate in one transaction. If two daemons start at once, the second has nothing to do."""
     steps = ["BEGIN", "SET LOCAL lock_timeout = 0"]
     link.exchange([*map(statement, [*steps, f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"])])
@@ -163,5 +163,5 @@ def _split_statements(script: str) -> list[str]:
     return re.sub(r"--.*", "", script).strip().removesuffix(";").split(";\n")
 
 
-def _values(link: Link, sql: str) -> list[Any]:
+def _values(link: Connection, sql: str) -> list[Any]:
     return [row[0] for row in link.rows_of(link.exchange([statement(sql)])[0])]

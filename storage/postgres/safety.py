@@ -10,7 +10,7 @@ from .opening import connection_to
 
 
 @frozen
-class Safety:
+class DurabilitySettings:
     """A server's durability settings.
 
     `replicas` is how many are connected, and `awaited` how many of them a commit waits for.
@@ -25,7 +25,7 @@ class Safety:
     awaited: int
 
 
-def safety_of(url: str) -> Safety:
+def read_durability_settings(url: str) -> DurabilitySettings:
     with closing(connection_to(Address(url))) as database:
         settings = dict(database.rows("SELECT name, reset_val FROM pg_settings"))
         is_read_only = database.value("SHOW transaction_read_only") == "on"
@@ -33,7 +33,7 @@ def safety_of(url: str) -> Safety:
         replicas = database.value(
             "SELECT count(*) FROM pg_stat_replication WHERE application_name != 'pg_basebackup'"
         )
-    return Safety(
+    return DurabilitySettings(
         is_read_only,
         settings["fsync"] == "on",
         settings["full_page_writes"] == "on",

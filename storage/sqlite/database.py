@@ -16,7 +16,7 @@ from .errors import explain
 from .log import LOG, drop_the_spare
 from .words import FullTextTable
 
-_OPENING_PATIENCE_MS = 5000
+_OPENING_TIMEOUT_MS = 5000
 
 
 def connect(path: str, flags: int, vfs: str | None) -> "SqliteDatabase":
@@ -26,7 +26,7 @@ def connect(path: str, flags: int, vfs: str | None) -> "SqliteDatabase":
         connection = apsw.Connection(path, flags=flags, vfs=vfs, statementcachesize=256)
     except apsw.Error as error:
         raise explain(error, path) from None
-    connection.set_busy_timeout(_OPENING_PATIENCE_MS)
+    connection.set_busy_timeout(_OPENING_TIMEOUT_MS)
     return SqliteDatabase(connection, vfs)
 
 
@@ -148,7 +148,7 @@ class SqliteDatabase(Database):
     def shrink(self, pages: int) -> bool:
         self.rows(f"PRAGMA incremental_vacuum({pages})")
         more = bool(self.free_pages())
-        self.news.shrunk = not more
+        self.changes.shrunk = not more
         return more
 
     def checkpoint(self) -> None:

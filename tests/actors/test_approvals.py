@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from moot.actors import MootError
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.virtual import open_virtual
 
 PUSH = json.dumps({"command": "git push"})
@@ -183,7 +183,7 @@ async def test_an_approval_goes_with_its_request(tmp_path, autojump_clock):
         await runtime.approve(decided)
         await trio.sleep(3 * HOURS)
         assert await refusal(worker.wait_approval(decided)) == "unknown-request"
-        is_kept = await parts_of(runtime).storage.read(
+        is_kept = await services_of(runtime).storage.read(
             lambda store: [bool(store.approvals.get(id)) for id in (decided, pending)]
         )
     assert is_kept == [False, True]

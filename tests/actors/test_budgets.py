@@ -6,8 +6,8 @@ import pytest
 import trio
 
 from moot.actors import Exit, Totals, Usage
-from moot.actors.base.amounts import parse_amount, written
-from moot.actors.runtime import parts_of
+from moot.actors.base.amounts import format_amount, parse_amount
+from moot.actors.runtime import services_of
 from tests.support.helpers import bodies, external, outcome_of, refused, settle, state_of
 from tests.support.virtual import Agents, open_virtual
 
@@ -32,7 +32,7 @@ async def test_runs_add_up_and_unknown_stays_unknown(runtime, agents):
         usage = (await runtime.session("a")).usage
         seen.append((usage.tokens, usage.cost_usd, usage.runs_without_cost))
     assert seen == [(None, None, 1), (12, None, 2), (1012, 1.0, 2)]
-    assert await parts_of(runtime).storage.read(lambda store: store.usage.since(0)) == usage
+    assert await services_of(runtime).storage.read(lambda store: store.usage.since(0)) == usage
 
 
 @pytest.mark.parametrize(
@@ -221,7 +221,7 @@ async def test_a_bad_amount_is_refused(runtime, amount):
 
 @pytest.mark.parametrize("amount", ["5usd", "0.07usd", "100usd", "0tok", "1.1ktok", "2Mtok"])
 def test_an_amount_is_written_as_it_is_read(amount):
-    assert written(*parse_amount(amount.upper())) == amount
+    assert format_amount(*parse_amount(amount.upper())) == amount
 
 
 async def test_the_status_has_what_a_period_cost_and_one_entry_for_a_spent_budget(runtime, agents):
@@ -249,7 +249,7 @@ async def test_the_status_has_what_a_period_cost_and_one_entry_for_a_spent_budge
 async def test_the_history_of_usage_has_every_period_and_keeps_to_a_project(runtime, agents):
     await runtime.init_project("/srv/shop")
     await agents.add("a", spending())
-    start = parts_of(runtime).clock.wall() - 1
+    start = services_of(runtime).clock.wall() - 1
     await wake(runtime, "a", times=2)
     await trio.sleep(2 * 3600)
     await wake(runtime, "a")

@@ -14,7 +14,7 @@ from moot.gateway import serve
 from tests.support.helpers import external, outcome_of, settle
 from tests.support.shell import MOOT
 from tests.support.virtual import Agents, open_virtual
-from tests.support.waiting import PATIENCE, until
+from tests.support.waiting import TIMEOUT, until
 
 
 def test_every_type_that_a_verb_takes_or_returns_is_exported():
@@ -144,7 +144,7 @@ async def test_a_coroutine_and_a_process_work_together(moot):
     async with open_runtime(moot.home, launcher=launcher) as runtime, serve(runtime):
         await runtime.new_session("coroutine")
         await runtime.new_session("script", command=[moot.script("answer", answer)])
-        assert (await runtime.ask("coroutine", "?", timeout=PATIENCE)).answer == "It says: Yes"
+        assert (await runtime.ask("coroutine", "?", timeout=TIMEOUT)).answer == "It says: Yes"
 
         async def script_has_exited():
             return (await runtime.session("script")).state == "awaiting"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.virtual_hosts import handle_with, refusal
 
 
@@ -11,7 +11,7 @@ async def test_an_enrol_token_takes_up_only_what_it_registered_on_that_machine(r
     laptop = await handle_with(runtime, mine, "a" * 32)
     first = await laptop.register(id="c1", conversation="c2", environment={"BASH_ENV": "x"})
     assert (await laptop.register(id="c2", conversation="c2")).token == first.token
-    stored = await parts_of(runtime).storage.read(lambda store: store.sessions.get(first.id))
+    stored = await services_of(runtime).storage.read(lambda store: store.sessions.get(first.id))
     assert stored.environment.files == ()
     conversation = "0199c2de-7b1a-7c52-9e0f-3a5d8c1b4e67"
     assert (await laptop.register(id=conversation)).id == conversation

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from moot.actors import MootError
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.compatibility.stored import sample_of
 from tests.support.virtual import Agents, open_virtual
 from tests.support.waiting import until
@@ -15,10 +15,10 @@ from tests.support.waiting import until
 
 async def kept(runtime):
     """On PostgreSQL they are rows."""
-    parts = parts_of(runtime)
-    if not parts.storage.tenure:
-        return sorted(path.read_text() for path in Path(parts.home.path).glob("environments/*"))
-    rows = await parts.storage.write(lambda store: store.secrets.all())
+    services = services_of(runtime)
+    if not services.storage.lease:
+        return sorted(path.read_text() for path in Path(services.home.path).glob("environments/*"))
+    rows = await services.storage.write(lambda store: store.secrets.all())
     return sorted(text for name, text in rows.items() if name.startswith("environments/"))
 
 

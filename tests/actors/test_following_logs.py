@@ -1,12 +1,12 @@
 import trio
 
 from moot.actors.base.logs import SessionLog
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 
 
 async def test_a_follower_is_woken_by_the_output_itself(runtime, nursery):
     session = await runtime.new_session("w")
-    log = SessionLog(parts_of(runtime).home, session.id)
+    log = SessionLog(services_of(runtime).home, session.id)
 
     async def print_later():
         await trio.sleep(1.2345)
@@ -22,7 +22,7 @@ async def test_a_follower_is_woken_by_the_output_itself(runtime, nursery):
 async def test_a_tail_starts_near_the_end_also_of_a_log_in_several_segments(runtime):
     session = await runtime.new_session("w")
     assert (await runtime.logs("w", tail=5)).text == ""
-    log = SessionLog(parts_of(runtime).home, session.id)
+    log = SessionLog(services_of(runtime).home, session.id)
     for data in (b"x" * (1 << 20), b"end"):
         log.append(data)
     output = await runtime.logs("w", tail=5)

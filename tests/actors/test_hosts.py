@@ -5,9 +5,9 @@ import os
 import pytest
 import trio
 
-from moot.actors.base.lull_file import LullFile
+from moot.actors.base.lull_file import NoMailFile
 from moot.actors.dispatch import admit, perform
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.virtual import Agents, open_virtual
 from tests.support.virtual_hosts import (
     LEASE,
@@ -89,7 +89,7 @@ async def test_a_run_on_a_host_gets_its_mail_by_a_hook_and_has_no_lull(runtime, 
         w = await runtime.new_session("w", agent="claude", host="gpu", prompt="Train")
         hook = await handle_with(runtime, (await gpu.order())["token"], gpu.machine)
         assert (await hook.call(*report))["receipt"] == []
-        assert not os.access(LullFile(parts_of(runtime).home, w.id).path, os.F_OK)
+        assert not os.access(NoMailFile(services_of(runtime).home, w.id).path, os.F_OK)
         await runtime.send("w", "Stop!")
         assert "Stop!" in (await hook.call(*report))["text"]
 

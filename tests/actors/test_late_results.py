@@ -6,9 +6,9 @@ import pytest
 import trio
 
 from moot.actors.api.caller import Caller
-from moot.actors.base.lull_file import LullFile
+from moot.actors.base.lull_file import NoMailFile
 from moot.actors.dispatch import InProcess
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.actors.writer.storage_actor import StorageActor
 from moot.storage.records import Sender
 from tests.support.helpers import Background, configure, external, outcome_of, refused, settle
@@ -19,7 +19,7 @@ def delay_looks(monkeypatch):
     """`delay_looks(runtime, name)` has each look of that session's actor take a second."""
 
     def delay(runtime, name):
-        storage = parts_of(runtime).storage
+        storage = services_of(runtime).storage
         read = storage.read
 
         async def late(look):
@@ -79,10 +79,10 @@ async def test_an_answer_that_retention_takes_during_a_look_is_not_called_cancel
 async def test_mail_that_a_pager_takes_and_gives_up_during_a_report_allows_no_lull(
     runtime, delay_looks
 ):
-    model, parts = await external(runtime, "model"), parts_of(runtime)
+    model, services = await external(runtime, "model"), services_of(runtime)
     id = (await runtime.session("model")).id
     await model.set_state("working")
-    pager = Caller(parts, Sender(id, "model"))
+    pager = Caller(services, Sender(id, "model"))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(InProcess(pager).call, "page.arm", {})
         await settle()
@@ -92,7 +92,7 @@ async def test_mail_that_a_pager_takes_and_gives_up_during_a_report_allows_no_lu
         Background(nursery, model.call, "session.report", {"state": "working", "page": True})
         await trio.sleep(1)
         pager.leave()
-    assert not os.access(LullFile(parts.home, id).path, os.X_OK)
+    assert not os.access(NoMailFile(services.home, id).path, os.X_OK)
     assert "Stop!" in (await model.page()).text
 
 

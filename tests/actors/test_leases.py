@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from moot.actors.kernel.background import open_background
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.virtual import open_virtual
 from tests.support.virtual_hosts import Host, handle_with, needs, outcome_of
 
@@ -45,7 +45,7 @@ async def test_a_session_that_holds_its_lease_open_costs_no_timer(runtime):
     async with open_background() as nursery:
         nursery.start_soon((await runtime.acting_as("w")).wait, ["silence"])
         await trio.sleep(5)
-        assert await parts_of(runtime).storage.read(lambda s: s.timers.earliest(9)) == []
+        assert await services_of(runtime).storage.read(lambda s: s.timers.earliest(9)) == []
 
 
 @pytest.mark.parametrize("downtime", [0, 3, 1000])

@@ -4,7 +4,7 @@ import pytest
 
 from moot.storage.records import DAEMON, Draft
 from moot.storage.retention import Limits
-from moot.storage.search import _OVERLAP_BYTES, _PIECE_BYTES, Wanted
+from moot.storage.search import _OVERLAP_BYTES, _PIECE_BYTES, SearchQuery
 from moot.storage.store import Store
 from tests.support.virtual import EPOCH
 
@@ -63,6 +63,7 @@ def test_pruning_a_body_that_is_half_indexed_leaves_the_next_one_whole(tmp_path,
     while store.search.is_behind():
         store.search.index_some(10)
     found = [
-        store.search.long_hits(Wanted(w, "", "", 0, None, None)) for w in ("pruned", "kept end")
+        store.search.long_hits(SearchQuery(w, "", "", 0, None, None))
+        for w in ("pruned", "kept end")
     ]
     assert found == [[], [store.last_serial()]]

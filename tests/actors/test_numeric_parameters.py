@@ -9,7 +9,7 @@ import trio
 from moot.actors import MootError
 from moot.actors.api.methods import TABLE
 from moot.actors.base.logs import SessionLog
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.costs.cases import CASES
 from tests.support.helpers import refused
 
@@ -54,7 +54,7 @@ CALLS = {case.method: case.params_with(NAMES) for case in reversed(CASES)} | {
 @pytest.fixture
 async def fleet(runtime):
     session = await runtime.new_session("w")
-    SessionLog(parts_of(runtime).home, session.id).append(b"Output")
+    SessionLog(services_of(runtime).home, session.id).append(b"Output")
     await runtime.create_room("r")
     await runtime.create_queue("q")
     for _ in range(3):

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from moot.actors import Exit
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.helpers import bodies, external, outcome_of, refused, state_of
 from tests.support.virtual import open_virtual
 
@@ -57,6 +57,6 @@ async def test_no_write_is_confirmed_to_a_file_that_is_gone(tmp_path, autojump_c
 
 
 async def test_a_write_is_not_confirmed_if_the_file_goes_during_its_commit(runtime):
-    parts = parts_of(runtime)
+    services = services_of(runtime)
     with refused("outcome-unknown"):
-        await parts.storage.write(lambda _: os.remove(parts.home.database))
+        await services.storage.write(lambda _: os.remove(services.home.database))

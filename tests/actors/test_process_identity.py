@@ -12,7 +12,7 @@ import trio
 from trio.testing import wait_all_tasks_blocked
 
 from moot.actors.base import processes
-from moot.actors.base.processes import birth_of, is_alive
+from moot.actors.base.processes import is_alive, process_start_stamp
 from moot.actors.supervisor.processes import wait_for_exit
 
 on_linux = pytest.mark.skipif(not psutil.LINUX, reason="it reads /proc")
@@ -29,7 +29,7 @@ async def test_the_kernel_reports_an_exit_to_a_python_without_pidfd_open(monkeyp
     monkeypatch.delattr(os, "pidfd_open", raising=False)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as agent:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(wait_for_exit, agent.pid, birth_of(agent.pid))
+            nursery.start_soon(wait_for_exit, agent.pid, process_start_stamp(agent.pid))
             await wait_all_tasks_blocked()
             assert nursery.child_tasks
             agent.stdin.close()
@@ -42,7 +42,7 @@ def test_a_stored_process_is_recognised_with_only_the_public_methods_of_psutil(m
         return SimpleNamespace(create_time=process.create_time, status=process.status)
 
     monkeypatch.setattr(psutil, "Process", public)
-    assert birth_of(os.getpid()) == stored_by_released_formats(os.getpid())
+    assert process_start_stamp(os.getpid()) == stored_by_released_formats(os.getpid())
     assert is_alive(os.getpid(), stored_by_released_formats(os.getpid()))
 
 
@@ -52,7 +52,7 @@ def test_the_clock_may_be_set_in_the_middle_of_a_look(monkeypatch, readings_befo
     boot = psutil.boot_time()
     readings = iter([boot] * readings_before_the_step)
     monkeypatch.setattr(psutil._pslinux, "boot_time", lambda: next(readings, boot + 3600))
-    assert birth_of(os.getpid()) == stored_by_released_formats(os.getpid())
+    assert process_start_stamp(os.getpid()) == stored_by_released_formats(os.getpid())
 
 
 @on_linux

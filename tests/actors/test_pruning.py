@@ -6,7 +6,7 @@ from attrs import evolve
 
 from moot.actors.api import pruning
 from moot.actors.base.logs import SessionLog
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.helpers import Background, bodies, external, refused, settle, state_of
 from tests.support.month import LIVE, build_month
 from tests.support.virtual import EPOCH, open_virtual
@@ -84,7 +84,7 @@ async def test_the_file_shrinks_beside_a_writer_and_the_sessions_files_go(tmp_pa
     async with open_virtual(tmp_path) as runtime, trio.open_nursery() as nursery:
         await runtime.new_session("last", environment={"KEY": "secret"})
         await runtime.kill("last")
-        logs = [SessionLog(parts_of(runtime).home, id) for id in (LIVE, "ended-0")]
+        logs = [SessionLog(services_of(runtime).home, id) for id in (LIVE, "ended-0")]
         for log in logs:
             log.append(b"output")
         await trio.sleep(120)

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from moot.actors import Exit
 from moot.actors.base.logs import SessionLog
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.helpers import bodies, configure, external, refused, settle
 
 from .spenders import A_DOLLAR, spending
@@ -96,7 +96,7 @@ async def test_the_oldest_logs_are_emptied_when_all_together_pass_the_cap(runtim
     for name in names[1:]:
         await runtime.new_session(name)
     for age, name in enumerate(names):
-        log = SessionLog(parts_of(runtime).home, (await runtime.session(name)).id)
+        log = SessionLog(services_of(runtime).home, (await runtime.session(name)).id)
         log.append(b"x" * 900_000)
         for entry in os.scandir(log.folder):
             os.utime(entry, (age, age))

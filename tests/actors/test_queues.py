@@ -57,7 +57,7 @@ async def take(handle, **options):
     return (await handle.take_task("q", **options)).task
 
 
-async def live_sessions(runtime):
+async def struggling_sessions(runtime):
     await settle()
     return [s.name for s in (await runtime.sessions()).sessions if s.state != "ended"]
 
@@ -67,7 +67,7 @@ async def test_workers_start_in_order_a_few_at_a_time_and_end(runtime, agents):
     await runtime.add_tasks("q", "\n".join("abcdefgh"), lines=True)
     assert (await runtime.wait_queue("q")).status == "settled"
     assert [task.answer for task in await tasks_of(runtime)] == list("ABCDEFGH")
-    assert (agents.most_at_once, await live_sessions(runtime)) == (3, [])
+    assert (agents.most_at_once, await struggling_sessions(runtime)) == (3, [])
     held_by = [task.holder for task in await tasks_of(runtime)]
     assert held_by == [f"q-{number}" for number in range(1, 9)]
 
@@ -100,7 +100,7 @@ async def test_a_hung_worker_is_ended_before_the_next_starts(runtime, agents):
     [task] = await tasks_of(runtime)
     assert (task.state, task.attempts, task.holder) == ("failed", 2, "q-2")
     assert "run timeout (1m30s)" in task.cause
-    assert (agents.most_at_once, await live_sessions(runtime)) == (1, [])
+    assert (agents.most_at_once, await struggling_sessions(runtime)) == (1, [])
 
 
 async def test_a_worker_that_lingers_after_its_answer_is_ended_too(runtime, agents):
@@ -113,7 +113,7 @@ async def test_a_worker_that_lingers_after_its_answer_is_ended_too(runtime, agen
     await runtime.add_tasks("q", "a\nb", lines=True)
     assert (await runtime.wait_queue("q")).queue.done == 2
     await trio.sleep(61)
-    assert (agents.tried, agents.running, await live_sessions(runtime)) == (["a", "b"], 0, [])
+    assert (agents.tried, agents.running, await struggling_sessions(runtime)) == (["a", "b"], 0, [])
 
 
 async def test_a_worker_that_never_answers_is_reminded_first(runtime, agents):
@@ -127,7 +127,7 @@ async def test_a_worker_that_never_answers_is_reminded_first(runtime, agents):
     [task] = await tasks_of(runtime)
     assert (len(agents.prompts("q-1")), task.state) == (3, "failed")
     assert "reminded twice" in task.cause
-    assert await live_sessions(runtime) == []
+    assert await struggling_sessions(runtime) == []
 
 
 @pytest.mark.parametrize("verb", ["stop", "kill"])
@@ -141,7 +141,7 @@ async def test_a_task_outlives_its_worker(runtime, agents, verb):
     with refused("not-holder"):
         await former.respond(id, "late")
     assert (await outcome_of(runtime, id)).answer == "A"
-    assert ((await tasks_of(runtime))[0].attempts, await live_sessions(runtime)) == (2, [])
+    assert ((await tasks_of(runtime))[0].attempts, await struggling_sessions(runtime)) == (2, [])
 
 
 async def test_a_provider_error_uses_no_attempt_and_backs_the_queue_off(runtime, agents):
@@ -393,7 +393,7 @@ async def test_cancelling_a_task_ends_its_worker(runtime, agents, lead):
     await settle()
     await lead.cancel_request(id)
     assert (await states_of(runtime), agents.running) == (["cancelled"], 0)
-    assert await live_sessions(runtime) == ["lead"]
+    assert await struggling_sessions(runtime) == ["lead"]
     with refused("request-closed"):
         await lead.cancel_request(id)
 
@@ -426,7 +426,7 @@ async def test_deleting_a_queue_ends_its_workers_and_every_wait(runtime, agents,
     waits = [Background(nursery, outcome_of, lead, id) for id in (ids[0], ids[-1])]
     await settle()
     await runtime.delete_queue("q")
-    assert await live_sessions(runtime) == ["lead"]
+    assert await struggling_sessions(runtime) == ["lead"]
     assert [wait.result.status for wait in waits] == ["cancelled"] * 2
     assert (await runtime.create_queue("q")).waiting == len(await tasks_of(runtime)) == 0
 
@@ -439,7 +439,7 @@ async def test_the_tasks_of_a_deleted_asker_are_cancelled(runtime, agents, lead)
     await runtime.kill("lead")
     await runtime.delete_session("lead")
     assert await states_of(runtime) == ["cancelled"] * 2
-    assert await live_sessions(runtime) == []
+    assert await struggling_sessions(runtime) == []
 
 
 async def test_the_loop_guard_stops_tasks_that_add_tasks(runtime, agents):

@@ -95,7 +95,7 @@ class History:
         assert backlogs.count_hidden(READER, marks) == len(unread & hidden)
         first = min((unread - hidden) & self.waking, default=0)
         serial = int(self.ids[first].removeprefix("msg_"), 16) if first else 0
-        assert backlogs.first_reason(READER, marks) == serial
+        assert backlogs.oldest_waking_serial(READER, marks) == serial
         urgent = backlogs.most_urgent(READER, marks, 1000)
         assert sorted(urgent) == [self.ids[seq] for seq in sorted(unread - hidden)]
 

@@ -5,14 +5,14 @@ from moot.actors.api.caller import Caller
 from moot.actors.base.home import Home
 from moot.actors.dispatch import InProcess
 from moot.actors.handle import Handle
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.gateway.client.endpoint import Endpoint
 from tests.support.helpers import bodies, configure, external, refused
 from tests.support.virtual import open_virtual
 
 
 async def holding(runtime, token):
-    return Handle(InProcess(await Caller.with_token(parts_of(runtime), token, 0)))
+    return Handle(InProcess(await Caller.with_token(services_of(runtime), token, 0)))
 
 
 @pytest.fixture

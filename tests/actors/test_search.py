@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.helpers import Background, configure, external, settle
 
 
@@ -68,7 +68,7 @@ async def test_search_filters_and_pages(runtime):
 
 async def test_the_index_fills_by_itself_and_pruned_messages_leave_it(runtime):
     async def indexed():
-        read = parts_of(runtime).storage.read
+        read = services_of(runtime).storage.read
         return len(await read(lambda store: store._database.words.newest(["x"], 1, 2**62, 99)))
 
     for number in range(5):

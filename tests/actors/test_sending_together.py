@@ -9,7 +9,7 @@ from moot.actors import MootError
 from moot.actors.api.caller import Caller
 from moot.actors.api.methods.call import Write
 from moot.actors.api.methods.direct import Send
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.helpers import Background, configure, external, read_page, settle
 from tests.support.virtual import Agents, open_virtual
 
@@ -17,7 +17,7 @@ _TARGETS = ("ann", "id-of-bob", "id-of-b", "operator", "nobody", "ended", "shop:
 
 
 async def a_caller_of_each_kind(runtime):
-    parts = parts_of(runtime)
+    services = services_of(runtime)
     await configure(runtime, "[wake]\nmax_hops = 1")
     await runtime.init_project("/srv/shop")
     shop = await runtime.in_project("shop")
@@ -26,11 +26,11 @@ async def a_caller_of_each_kind(runtime):
         await runtime.call("session.register", {"id": f"id-of-{name}", "name": name})
     await (await runtime.acting_as("ann")).send("looper", "one hop")
     await read_page(await runtime.acting_as("looper"))
-    found = await parts.storage.read(lambda store: store.sessions.get_all(store.sessions.ids()))
-    tokens = [parts.tokens.of_session(found[id]) for id in sorted(found)]
-    tokens += [parts.tokens.of_run(found["id-of-bob"], run) for run in (1, 2)]
-    callers = [await Caller.with_token(parts, token, 0) for token in tokens]
-    await parts.storage.write(lambda store: store.sessions.void_runs("id-of-bob", 1))
+    found = await services.storage.read(lambda store: store.sessions.get_all(store.sessions.ids()))
+    tokens = [services.tokens.of_session(found[id]) for id in sorted(found)]
+    tokens += [services.tokens.of_run(found["id-of-bob"], run) for run in (1, 2)]
+    callers = [await Caller.with_token(services, token, 0) for token in tokens]
+    await services.storage.write(lambda store: store.sessions.revoke_runs("id-of-bob", 1))
     for name in ("ended", "deleted"):
         await runtime.kill(name)
     await runtime.call("session.delete", {"session": "deleted"})
@@ -52,7 +52,9 @@ async def play(home, seed, job):
         callers, replies = await a_caller_of_each_kind(runtime), []
         for number in range(120):
             send = Send(pick.choice(_TARGETS), f"m{number}", quiet=pick.random() < 0.2)
-            replies.append(await parts_of(runtime).storage.submit(job(send, pick.choice(callers))))
+            replies.append(
+                await services_of(runtime).storage.submit(job(send, pick.choice(callers)))
+            )
         return [await outcome_of(reply) for reply in replies]
 
 
@@ -68,7 +70,7 @@ async def test_mail_that_wakes_nobody_still_reaches_a_pager_and_the_views(runtim
     ann, bob = await external(runtime, "ann"), await external(runtime, "bob")
     paged = Background(nursery, bob.arm)
     await settle()
-    changes = parts_of(runtime).changes
+    changes = services_of(runtime).changes
     version = changes.version
     await ann.send("bob", "hello")
     await settle()

@@ -8,8 +8,8 @@ import trio
 
 from moot.actors import Exit
 from moot.actors.base.logs import SessionLog
-from moot.actors.base.lull_file import LullFile
-from moot.actors.runtime import parts_of
+from moot.actors.base.lull_file import NoMailFile
+from moot.actors.runtime import services_of
 from tests.support.helpers import bodies, configure, external, outcome_of, refused, settle
 from tests.support.virtual import EPOCH, open_virtual
 
@@ -56,10 +56,10 @@ async def test_silence_is_listed_and_only_an_agent_clis_askers_are_told(runtime,
     assert [request.notices for request in (await lead.requests()).requests] == [(), ()]
 
 
-async def test_a_hook_that_stops_in_its_shell_is_a_sign_of_life(runtime):
+async def test_a_hook_that_stops_in_its_shell_counts_as_activity(runtime):
     model = await agent_cli(runtime, "model")
     await model.call("session.report", {"state": "working", "page": True})
-    lull = Path(LullFile(parts_of(runtime).home, (await runtime.session("model")).id).path)
+    lull = Path(NoMailFile(services_of(runtime).home, (await runtime.session("model")).id).path)
     for _ in range(5):
         await trio.sleep(19 * MINUTE)
         assert os.access(lull, os.X_OK)
@@ -74,7 +74,7 @@ async def test_a_hook_that_stops_in_its_shell_is_a_sign_of_life(runtime):
 
 async def test_calls_keep_a_session_alive_for_few_writes(runtime, monkeypatch):
     model = await agent_cli(runtime, "model")
-    storage, writes = parts_of(runtime).storage, []
+    storage, writes = services_of(runtime).storage, []
     submit = storage.submit
     monkeypatch.setattr(storage, "submit", lambda job: writes.append(job) or submit(job))
     for _ in range(30 * MINUTE):
@@ -111,7 +111,7 @@ async def test_a_blocked_session_has_not_stalled_but_its_pager_proves_nothing(ru
 
 async def test_output_puts_a_stall_off_and_ends_it(runtime, agents):
     await agents.add("build", hang, prompt="Go", command=["make"])
-    log = SessionLog(parts_of(runtime).home, (await runtime.session("build")).id)
+    log = SessionLog(services_of(runtime).home, (await runtime.session("build")).id)
 
     def prints():
         log.append(b"compiling\n")

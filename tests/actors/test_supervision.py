@@ -2,9 +2,9 @@ import pytest
 import trio
 
 from moot.actors.rooms.room_actor import RoomActor
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.actors.streams.stream_actor import StreamActor
-from moot.actors.wakes.session_actor import SessionActor
+from moot.actors.wakes.session_actor import WakeActor
 from moot.actors.wakes.sweeper import Sweeper
 from moot.actors.writer.indexer import Indexer
 from moot.actors.writer.pruner import Pruner
@@ -34,7 +34,7 @@ def crash(monkeypatch):
 CALLS = {
     StorageActor: lambda handle: handle.pub("t", "x"),
     StreamActor: lambda handle: handle.wait(["empty"], timeout=1),
-    SessionActor: lambda handle: handle.page(),
+    WakeActor: lambda handle: handle.page(),
     RoomActor: lambda handle: handle.post("r", "x"),
     Pruner: lambda handle: handle.reload(),
 }
@@ -61,7 +61,7 @@ async def test_the_write_that_crashed_the_actor_is_not_replayed(runtime, crash):
     assert await bodies(runtime, "t") == ["next"]
 
 
-@pytest.mark.parametrize("kind", [StreamActor, SessionActor])
+@pytest.mark.parametrize("kind", [StreamActor, WakeActor])
 async def test_waiters_outlive_a_crash_of_their_actor(runtime, crash, nursery, kind):
     a = await external(runtime, "a")
     waits = [Background(nursery, a.arm), Background(nursery, a.wait, ["inbox:"])]
@@ -75,7 +75,7 @@ async def test_waiters_outlive_a_crash_of_their_actor(runtime, crash, nursery, k
 async def test_a_crash_of_its_actor_neither_ends_nor_doubles_a_run(runtime, agents, crash):
     await agents.add("w", lambda *_: trio.sleep(10), prompt="x")
     await settle()
-    left = crash(SessionActor, 2)
+    left = crash(WakeActor, 2)
     await trio.sleep(20)
     assert (left, len(agents.launches), (await runtime.session("w")).state) == ([0], 1, "awaiting")
 
@@ -85,7 +85,7 @@ async def test_the_indexer_restarts_by_itself(runtime, crash):
     await runtime.pub("t", "needle")
     await trio.sleep(1)
     assert left == [0]
-    assert not await parts_of(runtime).storage.read(lambda store: store.search.is_behind())
+    assert not await services_of(runtime).storage.read(lambda store: store.search.is_behind())
 
 
 async def test_the_sweep_restarts_by_itself(runtime, agents, crash):
@@ -102,7 +102,7 @@ async def test_a_claim_on_mail_outlives_a_crash_of_the_actor(runtime, crash):
     first, second = await external(runtime, "a"), await runtime.acting_as("a")
     await runtime.send("a", "only once")
     assert (await first.page()).messages
-    crash(SessionActor)
+    crash(WakeActor)
     with refused("internal"):
         await second.page()
     assert (await second.page()).messages == ()
@@ -124,5 +124,5 @@ async def test_idle_actors_retire(runtime):
     await a.wait(["t"], timeout=1)
     await a.page()
     await trio.sleep(100)
-    running = {kind for kind, _ in parts_of(runtime).actors._mailboxes}
+    running = {kind for kind, _ in services_of(runtime).actors._mailboxes}
     assert running == {StorageActor, Sweeper, Pruner}

@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from moot.actors import Exit, MootError
-from moot.actors.news import Herald
+from moot.actors.news import ActorNotifier
 from tests.support.helpers import (
     Background,
     bodies,
@@ -95,7 +95,10 @@ async def test_a_crash_between_commit_and_wake_loses_no_wake(tmp_path, autojump_
 async def test_a_crash_of_the_writer_after_its_commit_loses_no_wake(runtime, agents):
     await agents.add("w")
     await settle()
-    with patch.object(Herald, "committed", side_effect=RuntimeError), pytest.raises(MootError):
+    with (
+        patch.object(ActorNotifier, "committed", side_effect=RuntimeError),
+        pytest.raises(MootError),
+    ):
         await runtime.send("w", "stored")
     await trio.sleep(5)  # less than an embedded runtime takes to sweep by itself
     assert "stored" in agents.prompts("w")[0]

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 from moot.actors.adapters.codex.adapter import trust_records
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 ONE_TURN = {
     "claude": ["claude", "-p", "Begin."],
@@ -39,7 +39,7 @@ def trust(moot, hashes):
 
 def take_a_turn(moot, agent):
     options = {"env": moot.env, "cwd": moot.folder, "stdin": subprocess.DEVNULL}
-    subprocess.run(ONE_TURN[agent], check=True, timeout=PATIENCE, **options)
+    subprocess.run(ONE_TURN[agent], check=True, timeout=TIMEOUT, **options)
 
 
 def senders(moot):

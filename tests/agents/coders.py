@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.repositories import git
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .model import decide, run, say, use
 from .peers import PEERS
@@ -91,7 +91,7 @@ class Coders:
         model.otherwise = decide(self._next_step)
 
     def hang(self):
-        self.is_over.wait(10 * PATIENCE)
+        self.is_over.wait(10 * TIMEOUT)
         yield say("Too late.")
 
     def _next_step(self, request):

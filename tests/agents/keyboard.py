@@ -4,7 +4,7 @@ import threading
 import time
 from contextlib import contextmanager
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .model import decide, say
 
@@ -38,7 +38,7 @@ def thinking(model, tmux, agent):
     model.script(agent, decide(think))
     try:
         enter(tmux, "think hard")
-        assert begun.wait(PATIENCE)
+        assert begun.wait(TIMEOUT)
         yield
     finally:
         over.set()

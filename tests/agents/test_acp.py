@@ -29,7 +29,7 @@ def at_rest(moot, operator, runs):
             session.state == "awaiting" and session.runs >= runs and not session.unread and session
         )
 
-    return eventually(rested, patience=120)
+    return eventually(rested, timeout=120)
 
 
 @each_peer
@@ -79,7 +79,7 @@ def test_it_is_reloaded_after_keep_warm_and_outlasts_a_provider_error(moot, mode
     eventually(lambda: len(moot.processes()) == 1)
     model.otherwise = fail(401)
     operator.send("worker", "second-note")
-    eventually(lambda: operator.session("worker").provider_error, patience=120)
+    eventually(lambda: operator.session("worker").provider_error, timeout=120)
     model.otherwise = say("Done.")
     assert all(word in model.texts(agent)[-1] for word in ("first-note", "second-note"))
     assert operator.session("worker").unread == 1
@@ -98,7 +98,7 @@ def test_a_permission_is_approved_and_denied(moot, model, agent):
         def pending():
             return [a for a in operator.approvals().approvals if name in a.text]
 
-        moot(verb, eventually(pending, patience=120)[0].request_id)
+        moot(verb, eventually(pending, timeout=120)[0].request_id)
 
     # By default these two have their own models judge each call first.
     settings = Path(moot.env["HOME"], ".claude", "settings.json")

@@ -53,7 +53,8 @@ def test_geminis_own_login_is_not_replaced(moot, model, agent):
     credentials.write_text("{}")
     operator = start(moot, agent, "--prompt", "first-note")
     eventually(
-        lambda: operator.session("worker").provider_error or model.texts(agent), patience=120
+        lambda: operator.session("worker").provider_error or model.texts(agent),
+        timeout=120,
     )
     assert (json.loads(path.read_text())["security"], credentials.exists()) == (login, True)
 

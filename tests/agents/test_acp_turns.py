@@ -41,7 +41,7 @@ def test_a_prompt_that_a_hook_blocks_stays_unread(moot, model, agent):
     settings = json.loads(path.read_text()) if path.exists() else {}
     path.write_text(json.dumps(settings | {"hooks": {event: [{"hooks": [hook]}]}}))
     operator = start(moot, agent, "--prompt", "first-note")
-    eventually(lambda: (s := operator.session("worker")).cause or not s.unread, patience=120)
+    eventually(lambda: (s := operator.session("worker")).cause or not s.unread, timeout=120)
     assert (model.texts(agent), operator.session("worker").unread) == ([], 1)
     gate.touch()
     at_rest(moot, operator, runs=2)

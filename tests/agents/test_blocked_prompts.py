@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .by_hand import ONE_TURN, install, take_a_turn
 from .model import fail
@@ -48,7 +48,7 @@ def test_mail_that_a_hook_added_to_a_blocked_prompt_stays_unread(moot, model, ag
     operator = moot.with_env(MOOT_TOKEN="").client()
     operator.send("api", "Remember the heron.")
     options = {"env": moot.env, "cwd": moot.folder, "stdin": subprocess.DEVNULL}
-    subprocess.run(ONE_TURN[agent], timeout=PATIENCE, **options)
+    subprocess.run(ONE_TURN[agent], timeout=TIMEOUT, **options)
     assert (operator.session("api").unread, model.texts(agent)) == (1, [])
 
     switch.unlink()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.repositories import git
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .coders import Coders, commit_a_python_project
 from .install import ROOT
@@ -31,7 +31,7 @@ def do_one_task(moot, model, script, *flags, peer=""):
     moot("queue", "create", "night", "--attempts", "1", *flags)
     moot("queue", "add", "night", "Task one")
     operator = moot.client()
-    assert operator.wait_queue("night", timeout=3 * PATIENCE).status == "settled"
+    assert operator.wait_queue("night", timeout=3 * TIMEOUT).status == "settled"
     print(moot.text("session", "logs", "night-1").out)
     return operator.queue("night").tasks[0], coders.by_task["one"][0]
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from moot.actors.base.home import Home
-from moot.actors.base.lull_file import LullFile
+from moot.actors.base.lull_file import NoMailFile
 from tests.support.waiting import eventually
 
 from .model import fail, run, say
@@ -30,7 +30,7 @@ def test_in_a_lull_the_hook_stops_in_its_shell_and_still_misses_no_mail(moot, mo
     start(moot, agent)
     session = at_rest(moot)
     assert [text.count("mind the gap") for text in model.texts(agent)] == [0, 0, 0, 0, 1]
-    assert LullFile(Home(moot.env["MOOT_HOME"]), session.id).last_written()
+    assert NoMailFile(Home(moot.env["MOOT_HOME"]), session.id).last_written()
 
 
 @each_agent

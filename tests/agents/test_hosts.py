@@ -3,7 +3,7 @@
 import subprocess
 
 from tests.support.hosts import Machine
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .model import run, say
 from .worker import at_rest, each_agent, sending
@@ -33,7 +33,7 @@ def test_an_enrol_token_brings_in_a_claude_code_that_was_started_by_hand(moot, m
     laptop("hooks", "install", "claude", "--user")
     model.script("claude", run('moot msg send operator "from afar"'), say("Done."))
     how = {"env": laptop.env, "cwd": moot.folder, "stdin": subprocess.DEVNULL}
-    subprocess.run(["claude", "-p", "Begin."], **how, check=True, timeout=PATIENCE)
+    subprocess.run(["claude", "-p", "Begin."], **how, check=True, timeout=TIMEOUT)
     message = moot("msg", "inbox").json
     assert (message["body"], message["sender_name"]) == ("from afar", "claude-project")
     assert moot.client().session("claude-project").reason == "finished"

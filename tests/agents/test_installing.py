@@ -9,7 +9,7 @@ import pytest
 from moot.actors.adapters.codex.adapter import hash_of
 from tests.support import first_release
 from tests.support.shell import SCRIPTS
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .by_hand import ONE_TURN, install, take_a_turn, trust, trust_moots_hooks
 from .model import run
@@ -53,7 +53,7 @@ def test_a_teammate_without_moot_notices_nothing(moot, model, agent):
         stdin=subprocess.DEVNULL,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
     )
     assert ["Begin." in text for text in model.texts(agent)] == [True, True]
     for complaint in ("moot: not found", "command not found", " Failed", '"outcome":"error"'):

@@ -10,7 +10,7 @@ import pytest
 from tests.docs.pages import ROOT
 from tests.support.coding import state_of_checkout
 from tests.support.repositories import git
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .coders import CHECK, Coders, a_test_of, commit_a_python_project
 from .model import run
@@ -39,7 +39,7 @@ class Night:
         yield run("pytest -q")
         assert "2 passed" in coder.seen or "3 passed" in coder.seen
         self.is_answered.set()
-        self.daemon_was_killed.wait(PATIENCE)
+        self.daemon_was_killed.wait(TIMEOUT)
         yield from coder.answer("Added the tax")
 
     def left(self, coder):
@@ -49,7 +49,7 @@ class Night:
         yield from self._conflicts(coder, "right")
 
     def _conflicts(self, coder, side):
-        self._are_both_begun.wait(3 * PATIENCE)
+        self._are_both_begun.wait(3 * TIMEOUT)
         yield from coder.write("sides.txt", f"{side}\n")
         yield from coder.answer(f"Added {side}")
         assert "conflicts with yours in: sides.txt" in coder.seen
@@ -102,12 +102,12 @@ def test_a_night_ends_in_one_green_branch(moot, model, agent):
         moot(*create)
         ids = [task["request_id"] for task in moot(*add).lines]
         moot("queue", "add", "night", "Task depends", "--after", ids[names.index("adds")])
-        assert night.is_answered.wait(3 * PATIENCE)
+        assert night.is_answered.wait(3 * TIMEOUT)
         moot.kill_daemon()
         moot("daemon", "start")
         night.daemon_was_killed.set()
         operator = moot.client()
-        assert operator.wait_queue("night", timeout=10 * PATIENCE).status == "settled"
+        assert operator.wait_queue("night", timeout=10 * TIMEOUT).status == "settled"
     finally:
         coders.is_over.set()
         print(moot.text("queue", "show", "night", code=None).out)

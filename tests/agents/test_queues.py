@@ -6,7 +6,7 @@ import signal
 import threading
 from collections import Counter
 
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .model import decide, fail, run, say
 
@@ -28,9 +28,9 @@ def test_every_task_ends_with_an_answer_or_a_cause(moot, model):
             return fail(429)
         elif (name, tries[name]) == ("hangs", 1):
             hung.set()
-            over.wait(3 * PATIENCE)
+            over.wait(3 * TIMEOUT)
         elif name == "outlives":
-            killed.wait(PATIENCE)
+            killed.wait(TIMEOUT)
         return run(f'moot msg respond {id} "{name} is done" --brief')
 
     def holder_of(name):
@@ -54,9 +54,9 @@ def test_every_task_ends_with_an_answer_or_a_cause(moot, model):
         moot.kill_daemon()
         moot("queue", "add", "night", "--lines", input="\n".join(f"task-{n}" for n in names[1:]))
         killed.set()
-        assert hung.wait(3 * PATIENCE)
+        assert hung.wait(3 * TIMEOUT)
         operator.stop(holder_of("hangs"))
-        operator.wait_queue("night", timeout=3 * PATIENCE)
+        operator.wait_queue("night", timeout=3 * TIMEOUT)
     finally:
         over.set()
     tasks = operator.queue("night").tasks

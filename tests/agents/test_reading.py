@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.needs import need
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .by_hand import install
 from .keyboard import enter
@@ -152,7 +152,7 @@ def test_of_a_long_backlog_only_what_the_model_got_is_marked(moot, model, agent,
 
 
 def thinking_until(begun, over):
-    return decide(lambda _: begun.set() or (over.wait(PATIENCE) and say("Too late.")))
+    return decide(lambda _: begun.set() or (over.wait(TIMEOUT) and say("Too late.")))
 
 
 @each_agent
@@ -163,7 +163,7 @@ def test_mail_that_came_with_an_interrupted_prompt_is_not_lost(moot, model, tmux
     moot("msg", "send", "api", "the first body", *["--quiet"] * is_typed)
     if is_typed:
         enter(tmux, "go on")
-    assert begun.wait(PATIENCE)
+    assert begun.wait(TIMEOUT)
 
     moot("interrupt", "api", "change course")
 
@@ -182,7 +182,7 @@ def test_an_answer_printed_just_before_an_interrupt_is_not_lost(moot, model, age
     oracle = answering_at_once(moot, "forty-two")
     model.script(agent, run(ASK), thinking_until(begun, over))
     start(moot, agent)
-    assert begun.wait(PATIENCE)
+    assert begun.wait(TIMEOUT)
 
     moot("interrupt", "worker", "change course")
 

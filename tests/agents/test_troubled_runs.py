@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .model import break_off, decide, fail, hang_up, run, say, stay_silent
 from .worker import at_rest, each_agent, start
@@ -44,13 +44,13 @@ def test_a_stopped_run_has_read_its_mail_once_the_model_answers(moot, model, age
 
     def think(_):
         begun.set()
-        over.wait(PATIENCE)
+        over.wait(TIMEOUT)
         return say("Too late.")
 
     model.script(agent, *[run("moot rooms")] * has_answered, decide(think))
     start(moot, agent, "Remember the heron.")
     try:
-        assert begun.wait(PATIENCE)
+        assert begun.wait(TIMEOUT)
         moot("session", "stop", "worker")
         assert at_rest(moot).unread == (0 if has_answered else 1)
     finally:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .dialects import CACHED, INPUT, OUTPUT
 from .model import decide, hang_up, run, say
@@ -42,13 +42,13 @@ def after_one_reply(moot, model, agent):
 
     def hang(_):
         waiting.set()
-        over.wait(PATIENCE)
+        over.wait(TIMEOUT)
         return hang_up()
 
     model.script(agent, run("moot rooms"), decide(hang))
     moot("msg", "send", "worker", "Go on.")
     try:
-        assert waiting.wait(PATIENCE)
+        assert waiting.wait(TIMEOUT)
         yield
     finally:
         over.set()

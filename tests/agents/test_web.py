@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.gateway.web.app import SCREENS, App
 from tests.gateway.web.chromium import launch_chromium
 from tests.support.needs import need
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .model import run, say
 from .permissions import each_asking_agent, made, touch
@@ -15,7 +15,7 @@ from .worker import at_rest
 
 @pytest.fixture
 def app(moot):
-    expect.set_options(timeout=PATIENCE * 1000)
+    expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
         phone = launch_chromium(playwright, need("chromium")).new_context(**SCREENS["phone"])
         app = App(phone.new_page(), moot.client())

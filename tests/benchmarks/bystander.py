@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .bodies import body
 from .clients.moot import MootClient
@@ -42,7 +42,7 @@ def bystander(daemon):
         ours.recv()
         yield (waits := Waits())
         ours.send("stop")
-        assert ours.poll(PATIENCE), "the bystander's publish was never confirmed"
+        assert ours.poll(TIMEOUT), "the bystander's publish was never confirmed"
         waits.work, waits.elapsed = ours.recv()
     finally:
         process.kill()

@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from moot.actors.base.limits import BODY_BYTES
 from moot.storage.addresses import OPERATOR, ROOM, inbox_of
 from tests.support.fleets import building
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .bodies import WORDS, bodies, body
 from .daemon import Daemon
 
-_SLEEPER = ["sleep", str(10 * PATIENCE)]
+_SLEEPER = ["sleep", str(10 * TIMEOUT)]
 _AFTERMATH_SECONDS = 2.0
 
 

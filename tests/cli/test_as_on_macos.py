@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from moot.actors.base.home import write_atomically
-from moot.actors.base.processes import birth_of, is_alive
+from moot.actors.base.processes import is_alive, process_start_stamp
 from moot.cli.agents.shells import endpoint_in_a_shell
 from moot.cli.hosts.terminal.devices import Device
 from moot.cli.runs.groups import group_record, is_the_runs_group
@@ -43,7 +43,7 @@ def leader():
 
 @pytest.mark.parametrize("seconds", [-3600, 3, 3600])
 def test_a_correction_of_the_clock_leaves_a_process_alive(correct_the_clock, seconds):
-    born = birth_of(os.getpid())
+    born = process_start_stamp(os.getpid())
     correct_the_clock(seconds)
     assert is_alive(os.getpid(), born)
     assert not is_alive(os.getpid(), born - 60)
@@ -59,7 +59,11 @@ def test_a_runs_group_is_recognised_after_a_correction_of_the_clock(correct_the_
 
 
 def test_a_stranger_is_not_taken_for_a_run_after_the_clock_went_back(leader):
-    earlier = {"group": leader.pid, "born": birth_of(leader.pid) - 60, "since": time.time() + 3600}
+    earlier = {
+        "group": leader.pid,
+        "born": process_start_stamp(leader.pid) - 60,
+        "since": time.time() + 3600,
+    }
     assert not is_the_runs_group(earlier, "another")
 
 

@@ -84,7 +84,7 @@ def test_a_blocked_command_rides_out_a_kill_and_starts_no_daemon(moot, command):
 
 def test_a_daemon_that_stays_away_is_an_error_that_says_what_is_known(moot):
     moot("daemon", "start")
-    links = [BlockingClient(Endpoint(Home(moot.home)), patience=0.1) for _ in range(2)]
+    links = [BlockingClient(Endpoint(Home(moot.home)), reconnect_timeout=0.1) for _ in range(2)]
     for link in links:
         link.open()
     moot.kill_daemon()
@@ -96,7 +96,7 @@ def test_a_daemon_that_stays_away_is_an_error_that_says_what_is_known(moot):
 
 def test_a_wait_ends_at_its_timeout_though_the_daemon_is_gone(moot):
     moot("daemon", "start")
-    link = BlockingClient(Endpoint(Home(moot.home)), patience=math.inf)
+    link = BlockingClient(Endpoint(Home(moot.home)), reconnect_timeout=math.inf)
     link.open()
     moot.kill_daemon()
     with refused("unreachable", "went away"):

@@ -129,7 +129,7 @@ async def test_waits_end_and_only_what_a_result_showed_is_marked(moot):
             await until(lambda: listening(True))
             await call(client, "session_list")  # a wait holds up no other call
             nursery.cancel_scope.cancel()
-        await until(lambda: listening(False), patience=30)
+        await until(lambda: listening(False), timeout=30)
 
         bodies = [letter * 20_000 for letter in "abc"]
         for body in bodies:

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from moot.cli.parser.times import moment_of
+from moot.cli.parser.times import parse_time
 from moot.storage.errors import MootError
 from tests.support.waiting import eventually
 
@@ -119,13 +119,13 @@ def in_berlin(monkeypatch):
 
 @pytest.mark.usefixtures("in_berlin")
 def test_a_time_is_read_in_the_users_zone_and_never_guessed():
-    assert moment_of("2031-07-04 07:30") == "2031-07-04T05:30:00+00:00"
-    assert moment_of("2031-10-26T02:30+01:00") == "2031-10-26T01:30:00+00:00"
+    assert parse_time("2031-07-04 07:30") == "2031-07-04T05:30:00+00:00"
+    assert parse_time("2031-10-26T02:30+01:00") == "2031-10-26T01:30:00+00:00"
     for text in ("2031-10-26 02:30", "2031-03-30 02:30", "9", "9:00", "03/04", "2031-05-04"):
         with pytest.raises(MootError, match="ambiguous"):
-            moment_of(text)
+            parse_time(text)
     with pytest.raises(MootError, match="no time"):
-        moment_of("25:00")
+        parse_time("25:00")
 
 
 @pytest.mark.parametrize("making", [("queue", "create"), ("session", "new")])

@@ -15,7 +15,7 @@ from moot.cli.daemon.services import SystemdUnit
 from tests.support import service_manager
 from tests.support.needs import need
 from tests.support.shell import MOOT, is_alive
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 AWKWARD = """o'b "100%h" $HOME \\ é&<"""
 
@@ -164,5 +164,5 @@ def test_a_daemon_in_a_terminal_stops_when_that_closes(moot):
     log = moot.home / "daemon.log"
     eventually(lambda: log.exists() and "serves" in log.read_text())
     os.close(outside)
-    daemon.wait(PATIENCE)
+    daemon.wait(TIMEOUT)
     assert "moot has stopped" in log.read_text()

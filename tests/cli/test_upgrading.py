@@ -24,7 +24,7 @@ def installed(moot):
 
 
 def test_a_session_that_is_woken_during_an_upgrade_runs_after_the_restart(moot, installed):
-    def is_held_back(name, cause):
+    def must_wait_in_line(name, cause):
         script = moot.script(name, f"moot session list | grep -q half && echo {name} >> runs")
         operator.new_session(name, command=[script], prompt="task", cwd=moot.folder)
         eventually(lambda: cause in operator.session(name).cause)
@@ -34,12 +34,12 @@ def test_a_session_that_is_woken_during_an_upgrade_runs_after_the_restart(moot, 
     # This edit keeps each file's size, so it is the new host that notices.
     version, other = installed / "actors/base/version.py", f"9{VERSION[1:]}"
     version.write_text(version.read_text().replace(VERSION, other))
-    is_held_back("new", f"moot {other} has been installed")
+    must_wait_in_line("new", f"moot {other} has been installed")
     # The hosts' own files are whole here, but not those of the commands that a run needs.
     version.write_text(version.read_text().replace(other, VERSION))
     source = (half := installed / "cli/dispatch.py").read_text()
     half.write_text("")
-    is_held_back("half", "dispatch.py has been replaced")
+    must_wait_in_line("half", "dispatch.py has been replaced")
     half.write_text(f"{source}# the new release\n")
     moot("daemon", "restart")
     for name in ("new", "half"):

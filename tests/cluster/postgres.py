@@ -15,7 +15,7 @@ import psycopg
 
 from tests.support.needs import need
 from tests.support.shell import is_alive
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .machines import ThisMachine
 
@@ -121,7 +121,7 @@ class Postgres:
         """Stops it at once, without a checkpoint. `start` brings it back."""
         if self._process and self._process.poll() is None:
             _signal(self._processes(), signal.SIGQUIT)
-            self._process.wait(PATIENCE)
+            self._process.wait(TIMEOUT)
 
     def kill(self):
         """`kill -9` for all its processes."""

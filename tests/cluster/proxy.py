@@ -6,7 +6,7 @@ import threading
 import time
 from contextlib import suppress
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 
 class Trap:
@@ -93,6 +93,6 @@ class Proxy:
                     server.sendall(request)
                     server.recv(1)
                     return False
-                trap.released.wait(PATIENCE)
+                trap.released.wait(TIMEOUT)
         server.sendall(request)
         return True

@@ -52,7 +52,7 @@ class Databases:
         """One that stays connected when it is closed, and so keeps its prepared statements."""
         idle = self._readers[writer.address.name]
         reader = idle.pop() if idle else connection_to(writer.address)
-        reader.close, reader.hang_up = lambda: idle.append(reader), lambda: None
+        reader.close, reader.abort_calls = lambda: idle.append(reader), lambda: None
         return reader
 
     def give_back(self, url):

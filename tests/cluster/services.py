@@ -12,7 +12,7 @@ from moot.gateway.client.blocking import BlockingClient
 from moot.gateway.client.endpoint import Endpoint
 from moot.storage.errors import MootError
 from tests.support.shell import Shell, is_alive
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .keys import give_the_key
 
@@ -33,7 +33,7 @@ def role_at(home):
 
     A busy one may miss the probe, so wait for an answer and never assert on a single one.
     """
-    link = BlockingClient(Endpoint(Home(home)).to_the_daemon_itself(), 0, timeout=_PROBE_SECONDS)
+    link = BlockingClient(Endpoint(Home(home)).for_daemon_control(), 0, timeout=_PROBE_SECONDS)
     with closing(link), suppress(MootError):
         return link.call("daemon.status", {})["role"]
 
@@ -94,7 +94,7 @@ class Service:
         with suppress(psutil.NoSuchProcess):
             self._process.kill()
         self.resume()
-        self._launcher.wait(PATIENCE)
+        self._launcher.wait(TIMEOUT)
 
     def crash_the_machine(self):
         self.kill()

@@ -116,7 +116,7 @@ def test_a_daemon_without_the_key_changes_nothing(database_url, tmp_path, conten
         term = first.claim()
         before = dump_of(database_url)
         with refused("storage-key", words):
-            second.look()
+            second.check()
         term.close()
         with refused("storage-key", words):
             eventually(second.claim)
@@ -138,7 +138,7 @@ def test_a_row_that_was_changed_or_swapped_is_not_believed(postgres, database, t
         assert "environments/a" not in secrets.all()
         overwrite("operator.token")
         with refused("storage-damaged", "operator.token"):
-            seat.look()
+            seat.check()
 
 
 def test_a_fleet_whose_key_is_lost_can_start_over_with_new_secrets(moot, postgres, database):

@@ -8,15 +8,15 @@ import trio
 
 from moot.actors import open_runtime
 from moot.actors.api.caller import Caller
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.actors.writer.idempotency import Attempt, perform_once
-from moot.actors.writer.storage_actor import Job, each_alone
+from moot.actors.writer.storage_actor import WriteJob, perform_separately
 from moot.storage.addresses import OPERATOR
 from moot.storage.records import Draft, Sender
 from moot.storage.secrets import OPERATOR_TOKEN
 from moot.storage.store import Store
 from tests.support.helpers import Background, bodies, external, refused
-from tests.support.waiting import PATIENCE, until
+from tests.support.waiting import TIMEOUT, until
 
 from .proxy import Proxy
 
@@ -35,7 +35,7 @@ async def far(tmp_path, database, proxy):
 
 
 async def caught_by(trap):
-    assert await trio.to_thread.run_sync(trap.has_caught.wait, PATIENCE)
+    assert await trio.to_thread.run_sync(trap.has_caught.wait, TIMEOUT)
 
 
 async def result_of(call):
@@ -111,16 +111,16 @@ async def test_a_rotation_whose_answer_is_lost_takes_effect(far, proxy, tmp_path
     async def new_token():
         return (token := (tmp_path / OPERATOR_TOKEN).read_text().strip()) != old and token
 
-    old, parts = (tmp_path / OPERATOR_TOKEN).read_text().strip(), parts_of(far)
+    old, services = (tmp_path / OPERATOR_TOKEN).read_text().strip(), services_of(far)
     for _ in range(losses):
         proxy.trap(OPERATOR_TOKEN, loses_the_answer=True)  # its row travels with the COMMIT
     with refused("outcome-unknown") if losses > 1 else nullcontext():
         await far.rotate_token()
     token = await until(new_token)
-    assert token == await parts.storage.write(lambda store: store.secrets.all()[OPERATOR_TOKEN])
-    assert (await Caller.with_token(parts, token, 0)).is_operator
+    assert token == await services.storage.write(lambda store: store.secrets.all()[OPERATOR_TOKEN])
+    assert (await Caller.with_token(services, token, 0)).is_operator
     with refused("unauthorized"):
-        await Caller.with_token(parts, old, 0)
+        await Caller.with_token(services, old, 0)
 
 
 async def test_a_write_that_the_server_refuses_fails_no_neighbour(far):
@@ -128,7 +128,9 @@ async def test_a_write_that_the_server_refuses_fails_no_neighbour(far):
         return store.messages.append(Draft("t", body, Sender(OPERATOR, pid=pid))).seq
 
     steps = [partial(post, "before", 1), partial(post, "bad", 2**70), partial(post, "after", 1)]
-    before, bad, after = [await parts_of(far).storage.submit(Job(each_alone, s)) for s in steps]
+    before, bad, after = [
+        await services_of(far).storage.submit(WriteJob(perform_separately, s)) for s in steps
+    ]
     with refused("storage-failed", "out of range"):
         await bad.wait()
     assert (await before.wait(), await after.wait()) == (1, 2)

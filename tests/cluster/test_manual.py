@@ -12,7 +12,7 @@ import pytest
 from tests.docs.pages import blocks, page
 from tests.support.needs import need
 from tests.support.shell import Shell
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .postgres import AS_ITS_USER, program
 
@@ -56,7 +56,7 @@ class Computer:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=PATIENCE * 1.5,
+            timeout=TIMEOUT * 1.5,
         )
         assert done.returncode == 0, (self.machine.name, script, done.stdout, done.stderr)
         return done.stdout

@@ -219,8 +219,8 @@ def test_an_interrupted_move_changes_nothing_and_can_be_run_again(
 ):
     def interrupt_a_move(to, lock):
         """It is held up at `streams`, when it has carried the messages and the sessions."""
-        with psycopg.connect(database_url) as obstacle:
-            obstacle.execute(f"LOCK moot.streams IN {lock} MODE")
+        with psycopg.connect(database_url) as blocker:
+            blocker.execute(f"LOCK moot.streams IN {lock} MODE")
             running = moot.spawn("storage", "move", str(to), preexec_fn=_heed_interrupts)
             eventually(lambda: postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
             os.kill(running.process.pid, number)

@@ -10,7 +10,7 @@ from moot.actors.candidate import leader_lock_at
 from moot.storage.postgres import errors
 from moot.storage.store import Store
 from tests.support.helpers import refused
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .keys import give_the_key
 from .postgres import USER, Postgres
@@ -43,7 +43,7 @@ def test_a_cancelled_wait_for_the_replica_is_noticed_though_warnings_are_hidden(
             committing = pool.submit(eventually, commit_until_one_waits)
             eventually(cancel_the_wait)
             with refused("outcome-unknown", "wait for the replica was cancelled"):
-                committing.result(PATIENCE)
+                committing.result(TIMEOUT)
 
 
 def test_a_leader_keeps_its_seat_and_its_transaction_whatever_the_timeouts(
@@ -58,7 +58,7 @@ def test_a_leader_keeps_its_seat_and_its_transaction_whatever_the_timeouts(
         postgres.sql(f"ALTER DATABASE {database} SET {timeout}_timeout = '500ms'")
     writer = seat.claim().writer
     outlast_an_idle_connection()
-    assert not seat.look().is_vacant
+    assert not seat.check().is_vacant
     writer.begin(0)
     writer._database.rows("SELECT pg_sleep(0.6)")
     outlast_an_idle_connection()
@@ -83,13 +83,13 @@ def test_a_leader_that_has_gone_is_replaced_without_the_right_to_end_connections
     postgres.sql(f"REVOKE ALL ON {right} FROM public", database=database)
     term = seat.claim()
     postgres.sql(_AGE_THE_HEARTBEAT, database=database)
-    trouble = seat.look().trouble
+    trouble = seat.check().error
     assert trouble.code == "storage-denied"
     assert "has fallen silent" in trouble.message
     assert right.split()[-1] in trouble.message
     term.close()
-    eventually(lambda: seat.look().is_vacant)
-    assert seat.look().trouble is None
+    eventually(lambda: seat.check().is_vacant)
+    assert seat.check().error is None
     assert seat.claim()
 
 

@@ -15,7 +15,7 @@ from websockets import ConnectionClosed
 
 from moot.actors import open_runtime
 from moot.actors.base.home import Home
-from moot.actors.base.lull_file import LullFile
+from moot.actors.base.lull_file import NoMailFile
 from moot.actors.candidate import Candidate, leader_lock_at
 from moot.actors.writer.key_file import KeyFile
 from moot.gateway.protocol.names import ITSELF
@@ -25,7 +25,7 @@ from moot.storage.store import Store
 from tests.gateway.access.wire import Daemon, call, code_of, exchange, response_on
 from tests.support.helpers import refused
 from tests.support.shell import Shell, is_alive
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .keys import give_the_key
 from .postgres import PASSWORD, Postgres
@@ -77,7 +77,7 @@ def test_a_standby_passes_on_subscriptions_waits_and_posts(pair):
     with standby.websocket(token) as peer:
         assert code_of(exchange(peer, call("msg.subscribe", topic="news"))) is None
         standby.post(token, call("msg.pub", topic="news", body=(long := "é" * 400_000)))
-        [message] = json.loads(peer.recv(PATIENCE))["params"]["messages"]
+        [message] = json.loads(peer.recv(TIMEOUT))["params"]["messages"]
     assert (message["body"], message["sender_name"]) == (long, "reader")
     leader.operator.send("reader", "wake up")
     assert waiting.finish().bodies == ["wake up"]
@@ -94,7 +94,7 @@ def test_a_caller_has_its_own_rights_at_a_standby(pair):
     with standby.websocket(viewer) as peer:
         leader.operator.revoke_token("wall")
         with pytest.raises(ConnectionClosed, match="1008"):
-            peer.recv(PATIENCE)
+            peer.recv(TIMEOUT)
 
 
 def test_no_call_through_a_standby_stops_or_reloads_the_leader(pair):
@@ -177,7 +177,7 @@ def test_tokens_and_environments_outlive_the_leader_and_its_home(new_home, postg
     eventually(lambda: second.shell("session", "delete", "runner", code=None).code == 0)
     assert kept() == 0
 
-    (lull := LullFile(Home(first.shell.home), "w")).begin()
+    (lull := NoMailFile(Home(first.shell.home), "w")).begin()
     assert first.shell("daemon", "start").json["role"] == "standby"
     assert not os.access(lull.path, os.X_OK)
     pid = first.shell("daemon", "status").json["pid"]
@@ -275,7 +275,7 @@ def test_a_commit_whose_wait_for_the_replica_is_cancelled_is_not_confirmed(tmp_p
             committing = pool.submit(eventually, commit)
             eventually(cancel_the_wait)
             with refused("outcome-unknown", "wait for the replica was cancelled"):
-                committing.result(PATIENCE)
+                committing.result(TIMEOUT)
         assert term.unconfirmed_commits == 1
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from moot.gateway import connect_blocking
 from moot.storage.errors import MootError
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .postgres import PASSWORD, Postgres, url_of
 from .services import WITHOUT_THE_EPOCH_CHECK, Daemon, leader_and_standby
@@ -70,8 +70,8 @@ def test_a_leader_paused_in_a_transaction_commits_nothing_and_its_calls_go_on(cl
     at_the_old, at_the_new = cluster.client(old), cluster.client(new)
     waiting = cluster.in_the_background(cluster.client(old).wait, ["later"])
     place = {"host": str(cluster.primary.folder), "port": cluster.primary.port}
-    with psycopg.connect(**place, dbname=cluster.database, user="postgres") as obstacle:
-        obstacle.execute("LOCK moot.messages IN SHARE MODE")
+    with psycopg.connect(**place, dbname=cluster.database, user="postgres") as blocker:
+        blocker.execute("LOCK moot.messages IN SHARE MODE")
         writing = cluster.in_the_background(at_the_old.pub, "t", "in flight")
         eventually(lambda: cluster.backends("wait_event_type = 'Lock'"))
         old.pause()
@@ -79,8 +79,8 @@ def test_a_leader_paused_in_a_transaction_commits_nothing_and_its_calls_go_on(cl
     at_the_new.pub("later", "news")
     new.await_role("leader")
     old.resume()
-    writing.result(PATIENCE)
-    assert waiting.result(PATIENCE).status == "arrived"
+    writing.result(TIMEOUT)
+    assert waiting.result(TIMEOUT).status == "arrived"
     old.await_role("standby")
     assert sorted(bodies(at_the_old)) == ["at the new", "in flight"]
 
@@ -111,7 +111,7 @@ def test_a_leader_cut_off_from_the_database_says_so_and_comes_back_as_a_standby(
     cluster.network.mend(old.machine, cluster.primary.machine)
     eventually(lambda: "leader" in old.shell("daemon", "status").json)
     cluster.client(old).pub("t", "mended")
-    assert waiting.result(PATIENCE).status == "arrived"
+    assert waiting.result(TIMEOUT).status == "arrived"
 
     cluster.network.cut(old.machine, new.machine)
     assert "cannot reach the leader on two" in old.shell("rooms", code=5).error["error"]
@@ -145,8 +145,8 @@ def test_what_no_replica_has_is_never_shown_and_a_promotion_loses_nothing(cluste
 
     cluster.primary.kill()
     replica.promote()
-    writing.result(PATIENCE)
-    assert reading.result(PATIENCE)[0] == "confirmed"
+    writing.result(TIMEOUT)
+    assert reading.result(TIMEOUT)[0] == "confirmed"
     assert bodies(reader) == ["confirmed", "in doubt"]
     eventually(lambda: leader_and_standby([leader, standby]))
 

@@ -20,7 +20,7 @@ from moot.actors.base.home import Home
 from moot.actors.candidate import leader_lock_at
 from moot.actors.writer.key_file import KeyFile
 from moot.storage.postgres.leadership import LOCK
-from moot.storage.postgres.link import Link
+from moot.storage.postgres.link import Connection
 from tests.gateway.access.wire import Daemon
 from tests.support import first_release
 from tests.support.waiting import eventually
@@ -79,7 +79,7 @@ def test_a_new_standby_follows_an_old_leader_and_changes_nothing(moot, old_fleet
         leader.execute("UPDATE moot.leader SET beat_at = now()")
         before, key = dump_of(old_fleet), KeyFile(Home(moot.home))
         with closing(leader_lock_at(old_fleet, key, "here")) as seat:
-            assert seat.look().secrets == first_release.SECRETS
+            assert seat.check().secrets == first_release.SECRETS
         assert (dump_of(old_fleet), key.read()) == (before, None)
 
 
@@ -92,10 +92,10 @@ def test_a_crash_before_any_round_trip_of_the_upgrade_loses_nothing(
                 raise Crash
             return as_usual(link, statements)
 
-        steps, as_usual = count(), Link.exchange
+        steps, as_usual = count(), Connection.exchange
         with (
             closing(leader_lock_at(url, key, "here")) as seat,
-            patch.object(Link, "exchange", exchange),
+            patch.object(Connection, "exchange", exchange),
         ):
             try:
                 return not seat.claim()

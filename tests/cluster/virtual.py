@@ -7,8 +7,8 @@ from unittest.mock import patch
 import trio
 
 from moot.actors import assembly, candidate
-from moot.actors.writer.tenure import Tenure
-from moot.storage.postgres.link import Link
+from moot.actors.writer.tenure import LeaderLease
+from moot.storage.postgres.link import Connection
 
 
 @contextmanager
@@ -16,7 +16,7 @@ def threads_in_step():
     """That clock waits for no thread, so the loop does. Work there still cannot use Trio, other
     tasks still get turns before and after it, and a statement on the loop fails the test.
     """
-    as_usual, exchange = assembly._in_a_thread, Link.exchange
+    as_usual, exchange = assembly._in_a_thread, Connection.exchange
     on_the_loop = []
 
     async def in_step(work, _=None):
@@ -39,11 +39,11 @@ def threads_in_step():
     with (
         ThreadPoolExecutor(1) as thread,
         patch.object(assembly, "_in_a_thread", in_a_thread),
-        patch.object(candidate, "over_the_network", in_step),
-        patch.object(Link, "exchange", watched),
+        patch.object(candidate, "run_abortable", in_step),
+        patch.object(Connection, "exchange", watched),
         # The clock runs through days, for which no real heartbeats could be waited.
-        patch.object(Tenure, "keep", lambda _: trio.sleep_forever()),
-        patch.object(Tenure, "vouch", lambda _: trio.lowlevel.checkpoint()),
+        patch.object(LeaderLease, "keep", lambda _: trio.sleep_forever()),
+        patch.object(LeaderLease, "vouch", lambda _: trio.lowlevel.checkpoint()),
     ):
         yield thread
     assert on_the_loop == []

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.coding import CHECK, Project, profile
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 
 def create_as_a_person(project, *flags, code=0):
@@ -78,7 +78,7 @@ def test_a_person_who_adds_the_next_nights_tasks_is_told_how_it_begins(project):
     screen, terminal = os.openpty()
     person = project.moot.with_env(MOOT_AGENT_MODE="0")
     adding = person.spawn("queue", "add", "night", "Task b", stderr=terminal).process
-    assert adding.wait(PATIENCE) == 0
+    assert adding.wait(TIMEOUT) == 0
     os.close(terminal)
     told = ""
     with suppress(OSError):  # a terminal ends with an error, where a file has no more bytes

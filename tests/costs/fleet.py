@@ -9,9 +9,9 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from moot.actors.api.parts import Entrance
+from moot.actors.api.parts import GatewayAddress
 from moot.actors.base.home import Home
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.storage.addresses import OPERATOR, inbox_of
 from moot.storage.jobs import JobResult
 from moot.storage.queues import Baseline
@@ -113,7 +113,7 @@ async def open_fleet(fleet, folder):
     numbers = count()
     ids = {"new_id": lambda: f"id-{next(numbers):04}"}
     async with open_virtual(folder, _Agents(), stop_daemon=lambda: None, **ids) as runtime:
-        parts_of(runtime).gateway.open(Entrance(origins=["http://localhost"]))
+        services_of(runtime).gateway.open(GatewayAddress(origins=["http://localhost"]))
         await come_to_rest()
         yield runtime
 

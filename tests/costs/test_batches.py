@@ -2,7 +2,7 @@
 
 import pytest
 
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.storage.records import Room
 from tests.support.helpers import bodies, external, refused, settle
 
@@ -50,13 +50,13 @@ async def test_all_that_was_asked_of_a_deleted_session_is_cancelled(runtime):
     assert [task.state for task in (await runtime.queue("q")).tasks] == ["failed"] * 2
 
     def check(store):
-        assert not any(store.requests.obstacles(ids).values())
+        assert not any(store.requests.blockers(ids).values())
         for id in ids:
             request = store.requests.get(id)
             assert request.status == "cancelled"
             assert f"{id} (deleted" in store.messages.get(request.answer_id).body
 
-    await parts_of(runtime).storage.read(check)
+    await services_of(runtime).storage.read(check)
 
 
 async def test_a_wake_reaches_each_of_many_children(runtime, agents):
@@ -75,7 +75,7 @@ async def test_a_refused_write_is_undone_when_it_is_alone_in_its_transaction(run
         store.rooms.add(room)
 
     with refused("name-taken"):
-        await parts_of(runtime).storage.write(add_a_room_twice)
+        await services_of(runtime).storage.write(add_a_room_twice)
     assert not (await runtime.call("room.list"))["rooms"]
 
 

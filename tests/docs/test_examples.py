@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.needs import need
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .pages import DOCS, blocks, page, sections
 
@@ -23,7 +23,7 @@ def output_of(moot, *command):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=PATIENCE * 1.5,
+        timeout=TIMEOUT * 1.5,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -16,7 +16,7 @@ from moot.actors.mail.delivery import Path
 from moot.actors.sessions.lifecycle import TRANSITIONS
 from moot.actors.supervisor.liveness import REASONS
 from moot.cli.commands.catalogue import all_commands, find_command
-from moot.cli.output.exits import exit_for
+from moot.cli.output.exits import exit_code_for
 from moot.storage.errors import MootError
 from moot.storage.records import State
 
@@ -70,7 +70,7 @@ def test_the_cli_page_has_every_error_code_with_its_exit_code():
         for code in spans(codes)
     }
     assert raised - listed.keys() == set()
-    assert listed == {code: exit_for(MootError(code, "")) for code in listed}
+    assert listed == {code: exit_code_for(MootError(code, "")) for code in listed}
 
 
 def test_every_command_on_the_migration_page_is_accepted():
@@ -132,7 +132,7 @@ def test_the_back_offs_are_the_ones_in_the_code():
     waits = [tuple(map(int, row[1].split(", "))) for row in table("sessions.md", "Back-offs")]
     assert waits == [
         backoff.FAILED_START,
-        backoff.TROUBLE,
+        backoff.INFRASTRUCTURE_FAILURE,
         backoff.PROVIDER_ERROR,
         backoff.IGNORED_HINT,
     ]

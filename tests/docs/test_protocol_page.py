@@ -6,7 +6,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect, unix_connect
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .pages import blocks, page
 
@@ -43,10 +43,10 @@ def test_the_websockets_package_publishes_subscribes_and_acks_as_the_page_shows(
             if direction == "-->":
                 socket.send(frame)
             else:
-                assert comparable(socket.recv(PATIENCE)) == comparable(frame)
+                assert comparable(socket.recv(TIMEOUT)) == comparable(frame)
 
         moot("msg", "pub", "-t", "builds", "live")
-        [message] = json.loads(socket.recv(PATIENCE))["params"]["messages"]
+        [message] = json.loads(socket.recv(TIMEOUT))["params"]["messages"]
         assert (message["seq"], message["body"]) == (2, "live")
     assert moot("msg", "sub", "-t", "builds").bodies == ["live"]
 

@@ -146,7 +146,7 @@ def test_a_disk_with_no_room_for_the_rewrite_leaves_it_to_the_next_start(tmp_pat
 
 
 def test_the_rewrite_waits_for_a_start_at_which_nobody_else_has_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("moot.storage.sqlite.database._OPENING_PATIENCE_MS", 10)
+    monkeypatch.setattr("moot.storage.sqlite.database._OPENING_TIMEOUT_MS", 10)
     path = of_format(2, tmp_path)
     with closing(apsw.Connection(str(path))) as onlooker:
         onlooker.execute("BEGIN; SELECT count(*) FROM messages").fetchall()

@@ -13,7 +13,7 @@ from moot.actors.api.tokens import Tokens
 from moot.actors.base.home import Home
 from tests.properties.raw import connect, exchange, request
 from tests.support.shell import Shell
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def publishing(body, id=7):
 
 def close_code(peer):
     with pytest.raises(ConnectionClosed) as closed:
-        peer.recv(PATIENCE)
+        peer.recv(TIMEOUT)
     return closed.value.rcvd and closed.value.rcvd.code
 
 

@@ -5,7 +5,7 @@ import json
 from websockets.sync.client import unix_connect
 
 from moot.actors.base.home import Home
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 
 def connect(shell, query=""):
@@ -16,7 +16,7 @@ def connect(shell, query=""):
         additional_headers={"Authorization": f"Bearer {token}"},
         max_size=32 << 20,  # so every test also checks that no outbound frame is larger
         max_queue=1,
-        open_timeout=PATIENCE,
+        open_timeout=TIMEOUT,
         close_timeout=0,
         ping_interval=None,
     )
@@ -27,7 +27,7 @@ def request(method, id=1, **params):
 
 
 def receive(socket):
-    return json.loads(socket.recv(PATIENCE))
+    return json.loads(socket.recv(TIMEOUT))
 
 
 def exchange(socket, frame):

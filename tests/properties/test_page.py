@@ -13,7 +13,7 @@ from moot.actors import MootError
 from moot.actors.base.names import check_session_name, check_writable_topic
 from moot.actors.base.text import quoted
 from moot.actors.mail.entries import without_closing_tags
-from moot.actors.mail.page import Backlog, ContextChange, lay_out
+from moot.actors.mail.page import Backlog, ContextChange, format_page
 from moot.actors.mail.replies import hint_for, reply_line
 from moot.storage.addresses import message_id
 from moot.storage.records import Message, Request, Revision
@@ -100,14 +100,14 @@ WORST = Message(
 @given(backlogs())
 @example(backlog_of([WORST], "'" * 128, 7))
 def test_the_page_keeps_to_its_budget_and_always_makes_progress(backlog):
-    page = lay_out(backlog)
+    page = format_page(backlog)
     assert len(page.text) <= 8000
     assert not backlog.messages or backlog.messages[0].id in {m.id for m in listed(page)}
 
 
 @given(backlogs())
 def test_the_page_marks_exactly_what_it_shows_and_counts_the_rest(backlog):
-    page = lay_out(backlog)
+    page = format_page(backlog)
     shown = [m for m in backlog.messages if m.id in {m.id for m in listed(page)}]
     marked = [(mark.stream, seq) for mark in page.receipt for seq in mark.seqs]
     assert sorted(marked) == sorted((m.stream, m.seq) for m in shown)
@@ -123,7 +123,7 @@ def test_the_page_marks_exactly_what_it_shows_and_counts_the_rest(backlog):
 
 @given(backlogs())
 def test_nothing_on_the_page_drives_a_terminal_closes_a_tag_or_passes_for_a_heading(backlog):
-    page = lay_out(backlog)
+    page = format_page(backlog)
     assert_inert(page.text)
     assert not re.search(r"</ *\w+[-_:]", page.text)
     assert FORGED_HEADER not in page.text.splitlines()
@@ -134,7 +134,7 @@ def test_nothing_on_the_page_drives_a_terminal_closes_a_tag_or_passes_for_a_head
 )
 def test_no_name_passes_for_more_of_a_header_than_the_name(name):
     message = Message(message_id(1), 1, "inbox:me", "hello", "id", name, "", "", NOW)
-    _, header, _ = lay_out(backlog_of([message], "me", 0)).text.splitlines()
+    _, header, _ = format_page(backlog_of([message], "me", 0)).text.splitlines()
     assert re.fullmatch(r"'[ -~]+':", header)
 
 

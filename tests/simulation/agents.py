@@ -8,7 +8,7 @@ from attrs import Factory, define
 from moot.actors import Exit, Launcher
 
 from .actions import act
-from .asking import answer_everything, hand_back
+from .asking import answer_everything, return_to_worker
 from .clients import SessionGone, open_client
 from .model import check
 from .reading import ReaderDied, read_page, take_page
@@ -108,7 +108,7 @@ class Agents(Launcher):
         if me.name not in world.plan.deaf:
             await answer_everything(world, me)
         if "control" in world.plan.themes and not world.calm and world.chance.random() < 0.2:
-            await hand_back(world, me)
+            await return_to_worker(world, me)
             await self._work(me)
         return Exit()
 

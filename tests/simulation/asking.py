@@ -114,7 +114,7 @@ async def answer_everything(world, me):
                 await respond(world, me, request.id)
 
 
-async def hand_back(world, me):
+async def return_to_worker(world, me):
     stay = world.chance.random() < 0.3
     with (
         world.model.attempting("await" if stay else "return", me.name),

@@ -7,7 +7,7 @@ import apsw
 import trio
 import trio.testing
 
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.gateway.server.serving import serve_stream
 from tests.support.virtual import open_virtual
 
@@ -65,7 +65,7 @@ class Daemon:
         if self.runtime is None:
             raise OSError(errno.ECONNREFUSED, "Connection refused")
         near, far = (_Cable(self._world, end) for end in trio.testing.memory_stream_pair())
-        self._connections.start_soon(_serve, parts_of(self.runtime), far)
+        self._connections.start_soon(_serve, services_of(self.runtime), far)
         return near
 
 

@@ -82,6 +82,6 @@ class Pids:
     def installed(self):
         with (
             patch("moot.actors.supervisor.processes.wait_for_exit", self._wait_for_exit),
-            patch("moot.actors.api.methods.creating.birth_of", float),
+            patch("moot.actors.api.methods.creating.process_start_stamp", float),
         ):
             yield

@@ -10,10 +10,10 @@ from moot.actors import Exit
 from moot.actors.api.methods import jail
 from moot.actors.kernel.clock import Clock
 from moot.actors.mail import entries
-from moot.actors.run_keeper import RunKeeper
+from moot.actors.run_keeper import RunManager
 from moot.actors.sessions import lifecycle
 from moot.actors.streams.feed import Feed
-from moot.actors.supervisor.deletions import Deletions
+from moot.actors.supervisor.deletions import DeletionWatches
 from moot.actors.supervisor.processes import ProcessWatcher
 from moot.actors.wakes import session_actor
 from moot.actors.wakes.sweeper import Sweeper
@@ -61,9 +61,9 @@ def a_subscriber_gets_only_the_first_message_of_a_batch():
 
 def a_failed_run_has_read_its_prompt():
     def judge(*args, **kwargs):
-        return lifecycle.judge_run(*args, **kwargs)._replace(mail_was_read=True)
+        return lifecycle.classify_exit(*args, **kwargs)._replace(mail_was_read=True)
 
-    return patch("moot.actors.wakes.runs.judge_run", judge)
+    return patch("moot.actors.wakes.runs.classify_exit", judge)
 
 
 def wakes_are_not_recovered_from_the_store():
@@ -74,12 +74,12 @@ def a_run_is_taken_for_lost_at_a_restart():
     async def lost(launch):
         return Exit(1, started=False)
 
-    attend = RunKeeper._attend
+    attend = RunManager._attend
 
     async def never_rejoin(keeper, method, carry_out, watch):
         await attend(keeper, method, lost if method == "rejoin" else carry_out, watch)
 
-    return patch.object(RunKeeper, "_attend", never_rejoin)
+    return patch.object(RunManager, "_attend", never_rejoin)
 
 
 def deadlocks_go_unnoticed():
@@ -92,13 +92,13 @@ def bodies_are_not_quoted():
 
 def a_stopped_run_has_read_its_prompt():
     def judge(mode, intent, exit):
-        return lifecycle.judge_run(mode, intent, evolve(exit, prompt_taken=True))
+        return lifecycle.classify_exit(mode, intent, evolve(exit, prompt_taken=True))
 
-    return patch("moot.actors.wakes.runs.judge_run", judge)
+    return patch("moot.actors.wakes.runs.classify_exit", judge)
 
 
 def a_deletion_ends_no_wait():
-    return patch.object(Deletions, "announce", lambda *_: None)
+    return patch.object(DeletionWatches, "announce", lambda *_: None)
 
 
 def requests_outlive_their_target():
@@ -131,13 +131,13 @@ def retention_takes_open_questions():
 
 
 def news_during_a_read_is_forgotten():
-    alert = session_actor.SessionActor._alert_those_in_a_cycle
+    alert = session_actor.WakeActor._alert_those_in_a_cycle
 
     def forgetful(actor, waits):  # this is the first thing that it does after its read
         actor.mailbox._nudged = False
         alert(actor, waits)
 
-    return patch.object(session_actor.SessionActor, "_alert_those_in_a_cycle", forgetful)
+    return patch.object(session_actor.WakeActor, "_alert_those_in_a_cycle", forgetful)
 
 
 PLANTED = [

@@ -6,7 +6,7 @@ import pytest
 from attrs import evolve
 
 from moot.actors.queues import job_results, landing
-from moot.actors.queues.slots import enter
+from moot.actors.queues.slots import enter_stage
 
 from .catching import STEPS, assert_is_caught, assert_seeds_pass
 from .coding import simulate_coding
@@ -26,12 +26,12 @@ def test_a_seed_replays_exactly():
 def a_landing_in_doubt_starts_over():
     suffer = job_results._suffer_an_error
 
-    def start_over(store, now, queue, slot, task, result):
+    def reset(store, now, queue, slot, task, result):
         if slot.stage == "landing":
-            return enter(store, queue, slot, evolve(slot, stage="queued"))
+            return enter_stage(store, queue, slot, evolve(slot, stage="queued"))
         return suffer(store, now, queue, slot, task, result)
 
-    return patch.object(job_results, "_suffer_an_error", start_over)
+    return patch.object(job_results, "_suffer_an_error", reset)
 
 
 def a_change_is_checked_only_on_its_first_parent():

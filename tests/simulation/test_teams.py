@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
-from moot.actors.queues.circular_waits import WaitSearch
+from moot.actors.queues.circular_waits import CircularWaitSearch
 from moot.actors.queues.takes import Takes
 from moot.storage.usage import Meters
 
@@ -22,11 +22,11 @@ def test_a_seed_replays_exactly():
 
 
 def no_worker_is_added_to_break_a_circle():
-    return patch.object(WaitSearch, "starved_task", lambda _: None)
+    return patch.object(CircularWaitSearch, "starved_task", lambda _: None)
 
 
 def nobody_is_told_of_a_circle():
-    return patch.object(WaitSearch, "notice_step", lambda _: None)
+    return patch.object(CircularWaitSearch, "notice_step", lambda _: None)
 
 
 def a_cancelled_take_keeps_its_task():

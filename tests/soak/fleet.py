@@ -15,7 +15,7 @@ from typing import NamedTuple
 import apsw
 
 from tests.support.shell import is_alive
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .client import ROOM, TOPICS, entry_of, name_of
 from .history import Entry, Fault, History, check
@@ -74,7 +74,7 @@ def _signal(processes):
 
 def _expect(processes, line):
     for number, process in enumerate(processes):
-        assert select.select([process.stdout], [], [], PATIENCE)[0], f"{name_of(number)} hangs"
+        assert select.select([process.stdout], [], [], TIMEOUT)[0], f"{name_of(number)} hangs"
         assert process.stdout.readline() == line, f"{name_of(number)} has failed"
 
 
@@ -95,7 +95,7 @@ def _kill(pid):
 
 
 def _history(process):
-    history = History(**json.loads(process.communicate(timeout=PATIENCE)[0]))
+    history = History(**json.loads(process.communicate(timeout=TIMEOUT)[0]))
     history.sent = [Entry(*entry) for entry in history.sent]
     history.read = [Entry(*entry) for entry in history.read]
     return history

@@ -6,14 +6,14 @@ from contextlib import closing, contextmanager
 import pytest
 
 from moot.storage.addresses import OPERATOR, ROOM, inbox_of, serial_of
-from moot.storage.database import PAGE_CHARACTERS
+from moot.storage.database import MAX_RESULT_CHARACTERS
 from moot.storage.errors import MootError
 from moot.storage.exports import export_records
-from moot.storage.keys import KEPT_SECONDS, Remembered
+from moot.storage.keys import KEPT_SECONDS, StoredResult
 from moot.storage.positions import Ack
 from moot.storage.records import Draft, Run, Selection, Sender
 from moot.storage.retention import Limits
-from moot.storage.search import Wanted
+from moot.storage.search import SearchQuery
 from moot.storage.store import Store
 from moot.storage.streams import Growth, Listing
 from moot.storage.usage import Budget, Usage
@@ -51,8 +51,8 @@ def index(store):
 
 
 def found(store, words):
-    wanted = Wanted(words, "", "", 0, None, None)
-    serials, _ = store.search.sift(wanted, 2**62, store.search.long_hits(wanted))
+    wanted = SearchQuery(words, "", "", 0, None, None)
+    serials, _ = store.search.filter_hits(wanted, 2**62, store.search.long_hits(wanted))
     return [message.body for message in store.search.fetch(serials, 100)[0]]
 
 
@@ -189,7 +189,7 @@ class Contract:
         for name in "cab":
             fleet.session(name)
         store.sessions.renew_token("c")  # PostgreSQL moves a row that changes
-        assert [s.id for s in store.sessions.in_order_made(10).values()] == list("cab")
+        assert [s.id for s in store.sessions.list_oldest_first(10).values()] == list("cab")
         assert store.sessions.free_name("a", "a") == "a-2"
 
     def test_unknown_figures_stay_unknown_and_sort_last(self, store, fleet):
@@ -206,7 +206,7 @@ class Contract:
         assert [store.meters.get(f"alone {name}").is_spent for name in uses] == [False, False, True]
 
     def test_a_key_keeps_any_bytes_for_a_day(self, store):
-        slot, first = ("é" * 128, "k" * 1024), Remembered(bytes(range(256)), b"")
+        slot, first = ("é" * 128, "k" * 1024), StoredResult(bytes(range(256)), b"")
         with writing(store):
             store.keys.remember({slot: first})
             assert (store.keys.claim(slot), store.keys.claim(("a", "b"))) == (False, True)
@@ -227,7 +227,7 @@ class Contract:
     )
     def test_a_page_ends_at_its_limit_or_its_size(self, store, fleet, sizes, limit, shown, more):
         for size in sizes:
-            length = size if size == 1 else int(size * PAGE_CHARACTERS)
+            length = size if size == 1 else int(size * MAX_RESULT_CHARACTERS)
             fleet.post("t", OPERATOR, body="é" * length)
         batch = store.messages.read(Selection("t"), limit)
         assert (len(batch.messages), batch.more) == (shown, more)
@@ -242,7 +242,9 @@ class Contract:
             unread = store.messages.read(Selection(inbox, "a"), 5).messages
             assert [message.id for message in unread] == list(ids.values())[:5]
             assert store.backlogs.most_urgent("a", (), 5) == list(ids.values())[:5]
-            assert store.backlogs.first_reason("a", ()) == serial_of(min(ids.values(), default=""))
+            assert store.backlogs.oldest_waking_serial("a", ()) == serial_of(
+                min(ids.values(), default="")
+            )
             assert store.streams.summary(inbox, "a").unread == len(ids)
 
     def test_mail_in_rooms_comes_room_by_room(self, store, fleet):
@@ -301,7 +303,7 @@ class Contract:
         assert found(store, "first last-very") == found(store, "fill") == []
         store.retention.prune(store.streams.get("t").id, 10, Limits(0, 1))
         assert found(store, "first") == ["first"]
-        assert store.search.long_hits(Wanted("last", "", "", 0, None, None)) == []
+        assert store.search.long_hits(SearchQuery("last", "", "", 0, None, None)) == []
 
     def test_retention_spares_an_open_question_and_counts_what_was_missed(self, store, fleet):
         inbox = inbox_of("b")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .hosts import Machine
 from .repositories import in_folder
-from .waiting import PATIENCE, eventually
+from .waiting import TIMEOUT, eventually
 
 # It fails if any file says so, and names each tree that it has passed.
 CHECK = (
@@ -82,7 +82,7 @@ class Project:
     def settle(self):
         """Waits for the night's end, and returns its tasks."""
         operator = self.moot.client()
-        progress = operator.wait_queue("night", timeout=2 * PATIENCE)
+        progress = operator.wait_queue("night", timeout=2 * TIMEOUT)
         assert progress.status == "settled", (progress, operator.queue("night"))
         return operator.queue("night").tasks
 

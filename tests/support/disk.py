@@ -1,4 +1,4 @@
-"""A disk that fails on demand, as an apsw VFS. Pass its `name` as `Seams.vfs`.
+"""A disk that fails on demand, as an apsw VFS. Pass its `name` as `Overrides.vfs`.
 
 The real files stand for the kernel's cache. What has been synced is kept apart, so that a power
 cut can take back the rest. Nothing is really synced, which keeps the tests quick.
@@ -41,7 +41,7 @@ _numbers = count()
 
 
 class Disk(apsw.VFS):
-    """`fail` plans a fault, `struck` says whether it has come, and `mend` ends it.
+    """`fail_tasks` plans a fault, `struck` says whether it has come, and `mend` ends it.
 
     `on_death` is called at each operation that meets a fatal fault.
     """

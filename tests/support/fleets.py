@@ -4,10 +4,10 @@ from contextlib import closing, contextmanager
 
 from moot.actors.base.config import Config
 from moot.actors.mail.scheduling import schedule
-from moot.actors.mail.sending import Letter
-from moot.actors.queues.adding import add_tasks, unpack
-from moot.actors.queues.states import fail
-from moot.actors.sessions.parties import party
+from moot.actors.mail.sending import OutgoingMessage
+from moot.actors.queues.adding import add_tasks, unpack_task_list
+from moot.actors.queues.states import fail_tasks
+from moot.actors.sessions.parties import find_session_or_operator
 from moot.storage.addresses import OPERATOR, ROOM, inbox_of
 from moot.storage.approvals import Approval
 from moot.storage.positions import Ack
@@ -83,10 +83,12 @@ class Builder:
         store.queues.add(Queue(name, asker, store.stamp, store.now, 0, 3, 0), None)
         serial = add_tasks(store, Config(), name, sender(asker), ["hello"] * count, (), 0, {})
         while store.tasks.has_lists(name):
-            unpack(store, Config(), store.tasks.take_list(name))
-        fail(store, Config(), store.tasks.oldest(name, failed), "It crashed.")
+            unpack_task_list(store, Config(), store.tasks.take_list(name))
+        fail_tasks(store, Config(), store.tasks.oldest(name, failed), "It crashed.")
         return [task_id(serial + number) for number in range(count)]
 
     def schedule(self, author, target, delay):
-        letter = Letter(sender(author), "hello")
-        return schedule(self.store, Config(), party(self.store, target), letter, delay).id
+        letter = OutgoingMessage(sender(author), "hello")
+        return schedule(
+            self.store, Config(), find_session_or_operator(self.store, target), letter, delay
+        ).id

@@ -5,7 +5,7 @@ import trio
 
 from moot.actors import MootError
 from moot.actors.base.home import write_atomically
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 
 INBOX = "inbox:"
 
@@ -50,7 +50,7 @@ async def outcome_of(handle, request_id, timeout=None):
 
 async def configure(runtime, toml):
     """It writes on the loop, since the virtual clock would run on while a thread did."""
-    write_atomically(parts_of(runtime).home.config, toml)
+    write_atomically(services_of(runtime).home.config, toml)
     return await runtime.reload()
 
 

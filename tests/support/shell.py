@@ -13,7 +13,7 @@ import psutil
 
 from moot.gateway import connect_blocking
 
-from .waiting import PATIENCE, eventually
+from .waiting import TIMEOUT, eventually
 
 SCRIPTS = sysconfig.get_path("scripts")
 MOOT = os.path.join(SCRIPTS, "moot")
@@ -58,7 +58,7 @@ class Running:
         return json.loads(self.process.stderr.readline())
 
     def finish(self, code=0, input=None):
-        out, err = self.process.communicate(input, timeout=PATIENCE)
+        out, err = self.process.communicate(input, timeout=TIMEOUT)
         result = Result(self.process.returncode, (out or b"").decode(), err.decode())
         assert code in (None, result.code), result
         return result

@@ -3,7 +3,7 @@
 import trio
 
 from moot.actors import Exit, Launcher
-from moot.actors.assembly import Seams
+from moot.actors.assembly import Overrides
 from moot.actors.base.home import Home
 from moot.actors.runtime import open_home
 
@@ -16,7 +16,7 @@ def open_virtual(home, launcher=None, stop_daemon=None, **seams):
     defaults = {"clock": lambda: EPOCH + virtual.current_time(), "threads": False}
     seams = defaults | seams
     seams.setdefault("uptime", seams["clock"])  # so that a jump of that clock is time gone by
-    return open_home(Home(home), launcher, stop_daemon, Seams(**seams))
+    return open_home(Home(home), launcher, stop_daemon, Overrides(**seams))
 
 
 class Agents(Launcher):

@@ -8,14 +8,14 @@ from moot.actors import Handle, MootError
 from moot.actors.api.caller import Caller
 from moot.actors.dispatch import InProcess
 from moot.actors.kernel.background import open_background
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from tests.support.waiting import until
 
 LEASE = 60
 
 
 async def caller_with(runtime, token, machine=""):
-    caller = await Caller.with_token(parts_of(runtime), token, 0)
+    caller = await Caller.with_token(services_of(runtime), token, 0)
     caller.machine = machine or caller.machine
     return caller
 

@@ -32,15 +32,15 @@ class TryAlerts(Call[Trials]):
     lingers = True
 
     async def run(self, caller: Caller) -> Trials:
-        parts = caller.parts
-        if load_config(parts.home.config).alerts != parts.config.alerts:
+        services = caller.services
+        if load_config(services.home.config).alerts != services.config.alerts:
             raise MootError(
                 "invalid", "[alerts] in config.toml has changed. Run `moot daemon reload` first."
             )
-        targets = targets_of(parts.config.alerts, parts.tokens.fingerprint)
+        targets = targets_of(services.config.alerts, services.tokens.fingerprint)
         if not targets:
             raise MootError(
-                "no-alerts", f"No alerts are set up. Add [alerts] urls to {parts.home.config}."
+                "no-alerts", f"No alerts are set up. Add [alerts] urls to {services.home.config}."
             )
         errors: dict[str, str] = {}
 
@@ -51,6 +51,6 @@ class TryAlerts(Call[Trials]):
             for target in targets.values():
                 nursery.start_soon(try_out, target)
         for id in (id for id, error in errors.items() if not error):
-            await parts.storage.write(lambda store, id=id: store.alerts.note_success(id))
+            await services.storage.write(lambda store, id=id: store.alerts.note_success(id))
         trials = tuple(Trial(target.label, errors[id]) for id, target in targets.items())
         return Trials(not any(errors.values()), trials)

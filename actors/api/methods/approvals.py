@@ -13,7 +13,7 @@ from ....storage.store import Store
 from ...base.config import seconds
 from ...base.limits import BODY_BYTES, check_bytes
 from ...mail.approvals import ask_for_approval, call_in_words, decide, verdict_on
-from ...wakes.session_actor import AwaitOutcomes, SessionActor
+from ...wakes.session_actor import AwaitOutcomes, WakeActor
 from ..caller import Caller, forbidden
 from ..targets import find_request
 from .call import Cursor, Folder, Keyed, Label, Query, R, Wait, Write, family, method
@@ -60,7 +60,7 @@ class AskForApproval(Write[ApprovalAsked]):
     cwd: Folder = ""
 
     def apply(self, store: Store, caller: Caller) -> ApprovalAsked:
-        config, asker = caller.parts.config, caller.itself(store)
+        config, asker = caller.services.config, caller.own_session(store)
         if asker.ended or not (asker.mode == "external" or store.runs.of(asker.id)):
             raise MootError("session-ended", f"{asker.name} has no run that could make the call.")
         approval = Approval(store.requests.new_id(), self.tool, self.input, self.cwd)
@@ -84,16 +84,14 @@ class WaitForVerdict(Wait[Decision]):
     request_id: str
 
     async def run(self, caller: Caller) -> Decision:
-        storage = caller.parts.storage
+        storage = caller.services.storage
         decision = await storage.read(lambda store: self._decision(store, caller))
         if decision.verdict != "pending":
             return decision
         patience = self.patience_after_looks()
         with patience.scope:
-            wait = AwaitOutcomes(
-                [self.request_id], caller.as_a_reader(), on_look=patience.note_look
-            )
-            await caller.parts.actors.ask(SessionActor, caller.id, wait)
+            wait = AwaitOutcomes([self.request_id], caller.as_reader(), on_look=patience.note_look)
+            await caller.services.actors.ask(WakeActor, caller.id, wait)
         return await storage.read(lambda store: self._decision(store, caller))
 
     def _decision(self, store: Store, caller: Caller) -> Decision:

@@ -37,7 +37,7 @@ class SetSessionBudget(Write[BudgetSet]):
     amount: Amount
 
     def apply(self, store: Store, caller: Caller) -> BudgetSet:
-        session = caller.reach(store, self.session)
+        session = caller.access_session(store, self.session)
         return BudgetSet(set_session_budget(store, caller, session, self.amount))
 
 
@@ -47,8 +47,8 @@ def set_session_budget(
     if session.id == caller.id:
         raise forbidden("A session cannot change its own budget. Ask the operator.")
     id = meter_id("session", session.name)
-    set_budget(store, caller.parts.config, id, amount)
-    store.news.sessions.add(session.id)
+    set_budget(store, caller.services.config, id, amount)
+    store.changes.sessions.add(session.id)
     return budget_of(store.meters.get(id), session)
 
 

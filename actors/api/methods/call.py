@@ -34,7 +34,7 @@ from ...base.names import (
 )
 from ...kernel.mailbox import Reply
 from ...writer.idempotency import Attempt, perform_once
-from ...writer.storage_actor import Job, each_alone
+from ...writer.storage_actor import WriteJob, perform_separately
 from ..caller import Caller
 from ..grants import Role
 
@@ -60,7 +60,7 @@ TABLE: dict[str, type["Call[Any]"]] = {}
 
 _LONGEST_LOOK_SECONDS = 2
 
-_each_once = partial(perform_once, each_alone)
+_each_once = partial(perform_once, perform_separately)
 # Nothing compares, prints or copies a call, and each method that attrs makes for it takes memory.
 _lean = frozen(eq=False, repr=False, getstate_setstate=False)
 
@@ -83,7 +83,7 @@ class Call(Generic[R]):
     is_cancellable: ClassVar[bool] = False  # a caller that gives it up must be left nothing
     spans_projects: ClassVar[bool] = False  # so a token for one project may not call it
 
-    def is_a_sign_of_life(self) -> bool:
+    def counts_as_activity(self) -> bool:
         """False for what an agent's pager or terminal asks by itself, even if the agent hangs."""
         return True
 
@@ -107,7 +107,7 @@ class Query(Call[R]):
         return False
 
     async def run(self, caller: Caller) -> R:
-        return await caller.parts.storage.read(lambda store: self.read(store, caller))
+        return await caller.services.storage.read(lambda store: self.read(store, caller))
 
 
 class Patience:
@@ -173,8 +173,8 @@ class Keyed(Call[R]):
         return caller.fenced(unless_killed if self.starts_work else step)
 
     async def commit(self, caller: Caller, step: Callable[[Store], T], result: type[T]) -> T:
-        reply = await caller.parts.storage.submit(
-            Job(_each_once, self.attempt(caller, self.guarded(caller, step), encode))
+        reply = await caller.services.storage.submit(
+            WriteJob(_each_once, self.attempt(caller, self.guarded(caller, step), encode))
         )
         return load(orjson.loads(await reply.wait()), result)
 
@@ -189,11 +189,11 @@ class Write(Keyed[R]):
     def step(self, caller: Caller) -> Callable[[Store], R]:
         return self.guarded(caller, partial(self.apply, caller=caller))
 
-    def job(self, caller: Caller) -> Job:
-        return Job(_each_once, self.attempt(caller, self.step(caller)))
+    def job(self, caller: Caller) -> WriteJob:
+        return WriteJob(_each_once, self.attempt(caller, self.step(caller)))
 
     async def queue(self, caller: Caller) -> Reply[bytes]:
-        return await caller.parts.storage.submit(self.job(caller))
+        return await caller.services.storage.submit(self.job(caller))
 
 
 @frozen

@@ -17,7 +17,7 @@ from ...queues.job_results import retry_job
 from ...queues.slots import add_job, any_present_machine, retry_key
 from ...queues.views import QueueInfo, queue_info
 from ...sessions import events, states
-from ...sessions.conditions import Conditions
+from ...sessions.conditions import Context
 from ..caller import Caller
 from ..targets import find_queue
 from .call import Call, Folder, method
@@ -38,22 +38,22 @@ def find_coding_queue(store: Store, caller: Caller, name: str, lacks: str = "bra
 async def run_git_job(
     caller: Caller,
     name: str,
-    choose_machine: Callable[[Store, Conditions, Queue], str],
+    choose_machine: Callable[[Store, Context, Queue], str],
     make_spec: Callable[[Queue], JobSpec],
     timeout: float = _JOB_TIMEOUT_SECONDS,
 ) -> JobResult:
     """Run a job for a coding queue and return its result. Raise if it fails or times out."""
 
     def start(store: Store) -> str:
-        queue, now = find_coding_queue(store, caller, name), caller.parts.conditions()
-        machine = choose_machine(store, now, queue)
-        if not machine or (now.is_here(machine) and not now.can_run_jobs):
+        queue, context = find_coding_queue(store, caller, name), caller.services.context()
+        machine = choose_machine(store, context, queue)
+        if not machine or (context.is_local(machine) and not context.can_run_jobs):
             raise MootError("no-launcher", "No machine with the repository is present.")
         return add_job(store, queue, machine, make_spec(queue))
 
     job_id, result = await caller.write(start), None
     with trio.move_on_after(timeout):
-        result = await caller.parts.job_results.wait_for(job_id)
+        result = await caller.services.job_results.wait_for(job_id)
     if result is None:
         await caller.write(lambda store: store.jobs.remove(job_id))
         raise MootError("timeout", "The machine with the repository did not answer in time.")
@@ -62,11 +62,11 @@ async def run_git_job(
     return result
 
 
-def _machine_with_branch(store: Store, now: Conditions, queue: Queue) -> str:
+def _machine_with_branch(store: Store, context: Context, queue: Queue) -> str:
     """Return a present machine that has the queue's branch, or ""."""
     assert queue.workspace
     assert queue.baseline
-    machine = any_present_machine(store, now, queue, queue.baseline.machine)
+    machine = any_present_machine(store, context, queue, queue.baseline.machine)
     return machine if queue.workspace.remote or queue.baseline.machine in ("", machine) else ""
 
 
@@ -106,7 +106,7 @@ class VerifyQueue(Call[Verified]):
         missing, rewritten = list[Landed](), list[Landed]()
         is_gone, cursor, more = False, "", True
         while more:
-            done, more = await caller.parts.storage.read(
+            done, more = await caller.services.storage.read(
                 partial(self._read_done_tasks, caller, cursor)
             )
             cursor = done[-1].id if more else ""
@@ -151,7 +151,9 @@ class MoveQueue(Call[QueueInfo]):
     async def run(self, caller: Caller) -> QueueInfo:
         if not self.folder:
             raise MootError("invalid", "folder: It is empty. Give the checkout's new place.")
-        queue = await caller.parts.storage.read(lambda s: find_coding_queue(s, caller, self.name))
+        queue = await caller.services.storage.read(
+            lambda s: find_coding_queue(s, caller, self.name)
+        )
         found = await run_git_job(caller, self.name, _machine_with_branch, self._spec)
         return await caller.write(partial(self._apply, caller, queue, found))
 
@@ -168,7 +170,7 @@ class MoveQueue(Call[QueueInfo]):
         return JobSpec("locate", new, moved_from=old.folder)
 
     def _apply(self, caller: Caller, asked: Queue, found: JobResult, store: Store) -> QueueInfo:
-        queue, now = find_coding_queue(store, caller, self.name), caller.parts.conditions()
+        queue, context = find_coding_queue(store, caller, self.name), caller.services.context()
         assert queue.baseline
         if queue.workspace != asked.workspace:
             raise MootError("invalid", f"{in_text(queue.name)} has changed meanwhile. Try again.")
@@ -181,6 +183,6 @@ class MoveQueue(Call[QueueInfo]):
         for slot in store.slots.of(queue.name):
             if worker := store.sessions.get(slot.worker_id):
                 moved = events.Moved(worker.cwd, Worktree(workspace, slot.number))
-                states.record(store, now.config, worker, moved)
-            retry_job(store, now, retry_key(slot))
+                states.apply_events(store, context.config, worker, moved)
+            retry_job(store, context, retry_key(slot))
         return queue_info(queue)

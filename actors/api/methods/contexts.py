@@ -69,7 +69,7 @@ class _Revising(Write[R]):
         text = store.rooms.context(room, room.revision)
         splice = self.splice(text)
         check_bytes("The context", splice.apply(text), BODY_BYTES)
-        chain, wakes = next_hop(store, caller.parts.config, caller.id)
+        chain, wakes = next_hop(store, caller.services.config, caller.id)
         revision = store.rooms.revise(room, splice, caller.sender, chain, wakes)
         return Revised(room.name, revision, "" if wakes else PAST_HOP_LIMIT.warning)
 

@@ -14,10 +14,10 @@ from ...base.command_lines import agent_without_approvals
 from ...base.config import seconds
 from ...base.limits import COMMAND_BYTES, NAME_CHARACTERS, check_bytes
 from ...base.names import check_host_name, check_session_name
-from ...base.processes import birth_of
+from ...base.processes import process_start_stamp
 from ...base.profiles import SPEAKS_ACP
 from ...mail.delivery import PAST_HOP_LIMIT
-from ...mail.sending import Letter, deliver
+from ...mail.sending import OutgoingMessage, deliver
 from ...sessions import events, states
 from ...sessions.budgets import BudgetInfo
 from ...sessions.views import SessionInfo, details_of
@@ -60,8 +60,8 @@ SearchPath = Annotated[str, _check_length]
 
 
 def check_quota(store: Store, caller: Caller, session: Session) -> None:
-    config = caller.parts.config
-    if not caller.is_operator and caller.parts.conditions().is_over_quota(store, session.parent_id):
+    config = caller.services.config
+    if not caller.is_operator and caller.services.context().is_over_quota(store, session.parent_id):
         raise MootError(
             "too-many-children",
             f"A session may have {config.sessions.max_running} children running at once "
@@ -70,10 +70,10 @@ def check_quota(store: Store, caller: Caller, session: Session) -> None:
 
 
 def with_run_timeout(caller: Caller, draft: Session, limit: float) -> Session:
-    general = caller.parts.config.sessions.run_timeout
+    general = caller.services.config.sessions.run_timeout
     if not caller.is_operator and 0 < seconds(general) < limit:
         raise forbidden(f"Only the operator may go beyond [sessions] run_timeout ({general}).")
-    if limit and not caller.parts.conditions().can_start(draft) and draft.mode == "external":
+    if limit and not caller.services.context().can_start(draft) and draft.mode == "external":
         raise MootError("invalid", "A run timeout is for a session whose runs moot starts.")
     return evolve(draft, run_timeout=limit)
 
@@ -96,10 +96,10 @@ def _host_of(store: Store, session: Session) -> str:
     return session.host or (host.name if host and not host.is_a_daemon else "")
 
 
-def process_of(caller: Caller, pid: int) -> events.HasProcess:
+def process_of(caller: Caller, pid: int) -> events.ProcessSet:
     """A pid belongs to the machine that its caller is on, and is only looked at there."""
-    born = birth_of(pid) if caller.machine == caller.parts.machine else 0
-    return events.HasProcess(pid, born, caller.machine)
+    born = process_start_stamp(pid) if caller.machine == caller.services.machine else 0
+    return events.ProcessSet(pid, born, caller.machine)
 
 
 @family
@@ -133,16 +133,16 @@ class Creating(Inheriting[R]):
         self, store: Store, caller: Caller, name: str, environment: Environment, host: str
     ) -> Session:
         """The new session, not stored yet."""
-        creator = caller.itself(store)
-        parent = caller.reach(store, self.parent) if self.parent else creator
+        creator = caller.own_session(store)
+        parent = caller.access_session(store, self.parent) if self.parent else creator
         self.check_command(store, caller, host)
-        limit = caller.parts.config.sessions.max_depth
+        limit = caller.services.config.sessions.max_depth
         if not caller.is_operator and len(store.sessions.lineage(parent.id)) > limit:
             raise MootError(
                 "too-deep", f"A session may nest children {limit} deep ([sessions] max_depth)."
             )
         return Session(
-            caller.parts.new_id(),
+            caller.services.new_id(),
             name,
             self.title or local(name),
             "headless" if self.agent or self.command else "external",
@@ -161,7 +161,9 @@ class Creating(Inheriting[R]):
             return draft
         check_can_have_worktrees(caller, draft)
         worktree = Worktree(new_workspace(draft, "Choose another name."))
-        return evolve(draft, worktree=worktree, machine="" if draft.host else caller.parts.machine)
+        return evolve(
+            draft, worktree=worktree, machine="" if draft.host else caller.services.machine
+        )
 
     def give_budget(self, store: Store, caller: Caller, session: Session) -> BudgetInfo | None:
         is_given = self.budget != NO_BUDGET
@@ -173,15 +175,15 @@ class Creating(Inheriting[R]):
             if chosen:
                 raise MootError("invalid", "A host is for runs. Say what is to run there.")
             return ""
-        return chosen or _host_of(store, caller.itself(store))
+        return chosen or _host_of(store, caller.own_session(store))
 
     def run_setup(
         self, store: Store, caller: Caller, environment: Environment, host: str
-    ) -> events.Setup:
+    ) -> events.RunSettingsChanged:
         """A machine's folders and variables mean nothing on another."""
-        creator = caller.itself(store)
+        creator = caller.own_session(store)
         path = (self.path if may_choose_commands(caller) else "") or creator.path
-        return events.Setup(
+        return events.RunSettingsChanged(
             self.agent,
             (SPEAKS_ACP, *self.command) if self.acp else tuple(self.command),
             self.cwd or (creator.cwd if host in ("", _host_of(store, creator)) else ""),
@@ -211,7 +213,7 @@ class Creating(Inheriting[R]):
             raise forbidden("Only the operator may turn a profile's approvals off.")
 
     def check_command(self, store: Store, caller: Caller, host: str) -> None:
-        profiles = caller.parts.config.agents
+        profiles = caller.services.config.agents
         if self.agent and self.command:
             raise MootError("invalid", "Give an agent profile or a command, not both.")
         if self.acp and not self.command:
@@ -271,7 +273,7 @@ async def commit_with_token(
         return _Signable(**asdict(info, recurse=False), token_generation=session.token_generation)
 
     made = await call.commit_with_environment(caller, with_generation, _Signable)
-    tokens, info = caller.parts.tokens, asdict(made, recurse=False)
+    tokens, info = caller.services.tokens, asdict(made, recurse=False)
     del info["token_generation"]
     token = tokens.of_run(made, made.runs) if for_its_run else tokens.of_session(made)
     return NewSession(**info, token=token)
@@ -322,7 +324,10 @@ class CreateSession(Creating[NewSession]):
             budget = self.give_budget(store, caller, session)
             if self.prompt:
                 sent = deliver(
-                    store, caller.parts.conditions(), session, Letter(caller.sender, self.prompt)
+                    store,
+                    caller.services.context(),
+                    session,
+                    OutgoingMessage(caller.sender, self.prompt),
                 )
                 if sent.delivery is not PAST_HOP_LIMIT:
                     session = owe_a_run(store, caller, session)
@@ -332,7 +337,7 @@ class CreateSession(Creating[NewSession]):
 
 
 def owe_a_run(store: Store, caller: Caller, session: Session) -> Session:
-    if not caller.parts.conditions().can_start(session):
+    if not caller.services.context().can_start(session):
         return session
     check_quota(store, caller, session)
-    return states.record(store, caller.parts.config, session, events.RunOwed())
+    return states.apply_events(store, caller.services.config, session, events.RunOwed())

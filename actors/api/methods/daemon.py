@@ -17,7 +17,7 @@ from ...base.version import VERSION
 from ...wakes.sweeper import Sweeper
 from ...writer.pruner import Prune, Pruner
 from ..caller import Caller
-from ..parts import Entrance, Standby
+from ..parts import GatewayAddress, Standby
 from .call import Call, Done, Query, method
 
 _PRUNING_PATIENCE_SECONDS = 2
@@ -40,13 +40,15 @@ class Status:
     trouble: str = ""
 
 
-def status_of_a_standby(standby: Standby, entrance: Entrance, leader: str, trouble: str) -> Status:
+def status_of_a_standby(
+    standby: Standby, entrance: GatewayAddress, leader: str, trouble: str
+) -> Status:
     where = (entrance.socket, entrance.url, standby.home)
     return Status(standby.pid, *where, standby.version, False, "standby", leader, trouble)
 
 
 def _refuse_through_a_standby(caller: Caller, verb: str) -> None:
-    if caller.parts.gateway.entrance.standby:
+    if caller.services.gateway.entrance.standby:
         raise MootError(
             "invalid",
             f"This came through a standby, and would {verb} the leader in its place. "
@@ -59,11 +61,13 @@ class ShowStatus(Call[Status]):
     """Where the daemon runs and listens, and whether it leads."""
 
     async def run(self, caller: Caller) -> Status:
-        parts, entrance = caller.parts, caller.parts.gateway.entrance
+        services, entrance = caller.services, caller.services.gateway.entrance
         if entrance.standby:
             return status_of_a_standby(entrance.standby, entrance, entrance.advertised, "")
-        where = (entrance.socket, entrance.url, parts.home.path)
-        return Status(os.getpid(), *where, VERSION, embedded=not parts.stop_daemon, role="leader")
+        where = (entrance.socket, entrance.url, services.home.path)
+        return Status(
+            os.getpid(), *where, VERSION, embedded=not services.stop_daemon, role="leader"
+        )
 
 
 @frozen
@@ -77,20 +81,22 @@ class Reload(Call[Reloaded]):
 
     async def run(self, caller: Caller) -> Reloaded:
         _refuse_through_a_standby(caller, "reload")
-        parts = caller.parts
-        needs_restart = take_up_settings(parts.home, parts.settings, parts.gateway.entrance)
-        parts.announce("reloaded", {"needs_restart": needs_restart})
-        parts.actors.nudge(Sweeper)  # quotas and timeouts may have changed
-        for target in targets_of(parts.config.alerts, parts.tokens.fingerprint):
-            parts.actors.nudge(Alerter, target)
+        services = caller.services
+        needs_restart = take_up_settings(
+            services.home, services.settings, services.gateway.entrance
+        )
+        services.announce("reloaded", {"needs_restart": needs_restart})
+        services.actors.notify(Sweeper)  # quotas and timeouts may have changed
+        for target in targets_of(services.config.alerts, services.tokens.fingerprint):
+            services.actors.notify(Alerter, target)
         with suppress(StorageError):  # the settings hold, and the timers fire at their old time
-            await parts.storage.write(_review_time_limits)
+            await services.storage.write(_review_time_limits)
         with trio.move_on_after(_PRUNING_PATIENCE_SECONDS):  # a long pass goes on by itself
-            await parts.actors.ask(Pruner, "", Prune())
+            await services.actors.ask(Pruner, "", Prune())
         return Reloaded(tuple(needs_restart))
 
 
-def take_up_settings(home: Home, settings: config.Settings, entrance: Entrance) -> list[str]:
+def take_up_settings(home: Home, settings: config.Settings, entrance: GatewayAddress) -> list[str]:
     """Returns the changed keys that wait for a restart."""
     wanted = config.load_config(home.config)
     entrance.take_up(wanted)
@@ -109,12 +115,12 @@ class StopDaemon(Call[Done]):
 
     async def run(self, caller: Caller) -> Done:
         _refuse_through_a_standby(caller, "stop")
-        if caller.parts.stop_daemon is None:
+        if caller.services.stop_daemon is None:
             raise MootError(
                 "embedded", f"moot runs inside another program (pid {os.getpid()}). Stop that."
             )
         caller.log("stopped the daemon")
-        caller.parts.stop_daemon()
+        caller.services.stop_daemon()
         return Done()
 
 
@@ -128,4 +134,4 @@ class ShowConfig(Query[Settings]):
     """The settings in force, as the tables of `config.toml`."""
 
     def read(self, store: Store, caller: Caller) -> Settings:
-        return Settings(caller.parts.config.as_tables())
+        return Settings(caller.services.config.as_tables())

@@ -58,7 +58,7 @@ class ShowDiff(Call[Diffs]):
         if len(self.numbers) > _TASKS_AT_ONCE:
             raise too_large("numbers", _TASKS_AT_ONCE, "tasks")
         diffs: list[Diff] = []
-        for task in await caller.parts.storage.read(partial(self._tasks, caller)):
+        for task in await caller.services.storage.read(partial(self._tasks, caller)):
             diffs.append(await self._diff_of(caller, task))
             if sum(len(diff.text) for diff in diffs) > 2 * BODY_BYTES:
                 raise MootError("too-large", "These diffs are too large together. Name fewer.")

@@ -8,24 +8,24 @@ from attrs import asdict, evolve, field, frozen
 
 from ....storage.addresses import INBOX, OPERATOR
 from ....storage.errors import MootError
-from ....storage.naming import ACROSS, Name, Wording, in_text, stored
+from ....storage.naming import ACROSS, MarkedText, Name, in_text, stored
 from ....storage.records import Message, Session
 from ....storage.store import Store
 from ...mail.delivery import Path
-from ...mail.sending import Letter, Sent, deliver, deliver_each, hop_of
+from ...mail.sending import OutgoingMessage, Sent, deliver, deliver_each, hop_of
 from ...sessions.parties import THE_OPERATOR
 from ...supervisor.loop_guard import Hop, hop_from
 from ...writer.idempotency import perform_once
-from ...writer.storage_actor import Job, each_alone
+from ...writer.storage_actor import WriteJob, perform_separately
 from ..caller import Caller, forbidden
 from ..scope import stored_topic
-from ..targets import find_party
+from ..targets import find_recipient
 from .call import Body, GivenMeta, Label, MessageId, Query, R, ReplyTopic, Write, family, method
 
 
-def post_letter(store: Store, caller: Caller, target: Session, letter: Letter) -> Sent:
+def send_message(store: Store, caller: Caller, target: Session, letter: OutgoingMessage) -> Sent:
     check_revival(store, caller, target, letter)
-    return deliver(store, caller.parts.conditions(), target, letter)
+    return deliver(store, caller.services.context(), target, letter)
 
 
 def refuse_a_former_worker(store: Store, session: Session) -> None:
@@ -38,13 +38,13 @@ def refuse_a_former_worker(store: Store, session: Session) -> None:
         )
 
 
-def check_revival(store: Store, caller: Caller, target: Session, letter: Letter) -> None:
+def check_revival(store: Store, caller: Caller, target: Session, letter: OutgoingMessage) -> None:
     if not letter.revive:
         return
     caller.check_may_start_work(store)
     refuse_a_former_worker(store, target)
     is_above = caller.role != "notifier" and target.id != caller.id
-    if target.reason == "killed" and not (is_above and caller.reaches(store, target.id)):
+    if target.reason == "killed" and not (is_above and caller.can_access(store, target.id)):
         raise forbidden(
             f"{in_text(target.name)} was killed on purpose. "
             "Only an ancestor or the operator may revive it."
@@ -60,8 +60,10 @@ class Sending(Write[R]):
     revive: bool = field(default=False, kw_only=True)
     meta: GivenMeta = field(default=None, kw_only=True)
 
-    def letter(self, store: Store, caller: Caller, body: str, hop: Hop | None = None) -> Letter:
-        return Letter(
+    def outgoing(
+        self, store: Store, caller: Caller, body: str, hop: Hop | None = None
+    ) -> OutgoingMessage:
+        return OutgoingMessage(
             caller.sender,
             body,
             self.thread_id,
@@ -74,7 +76,7 @@ class Sending(Write[R]):
         )
 
     def send(self, store: Store, caller: Caller, target: Session, body: str) -> Sent:
-        return post_letter(store, caller, target, self.letter(store, caller, body))
+        return send_message(store, caller, target, self.outgoing(store, caller, body))
 
 
 @method("msg.send")
@@ -85,12 +87,12 @@ class Send(Sending[Sent]):
     body: Body
 
     def apply(self, store: Store, caller: Caller) -> Sent:
-        return self.send(store, caller, find_party(store, caller.project, self.to), self.body)
+        return self.send(store, caller, find_recipient(store, caller.project, self.to), self.body)
 
-    def job(self, caller: Caller) -> Job:
+    def job(self, caller: Caller) -> WriteJob:
         if caller.is_operator or self.revive or self.reply_to or ACROSS in self.to:
             return super().job(caller)
-        return Job(_send_once, self.attempt(caller, (self, caller)))
+        return WriteJob(_send_once, self.attempt(caller, (self, caller)))
 
 
 def _send_together(store: Store, sends: list[tuple[Send, Caller]]) -> list[Sent | MootError]:
@@ -100,18 +102,20 @@ def _send_together(store: Store, sends: list[tuple[Send, Caller]]) -> list[Sent 
     found = store.sessions.with_ids_or_names(ids, set(names))
     by_id = {session.id: session for session in found} | {OPERATOR: THE_OPERATOR}
     by_name = {session.name: session for session in found}
-    now = sends[0][1].parts.conditions()
-    post: list[tuple[Session, Letter]] = []
+    context = sends[0][1].services.context()
+    post: list[tuple[Session, OutgoingMessage]] = []
     outcomes: list[Sent | MootError] = []
     for (send, caller), name in zip(sends, names, strict=True):
         sender, target = by_id.get(caller.id), by_id.get(send.to) or by_name.get(name)
-        if sender and target and not 0 < caller.grant.run <= sender.void_through:
-            hop = None if send.quiet else hop_from(store, now.config, sender)
-            post.append((target, send.letter(store, caller, send.body, hop)))
+        if sender and target and not 0 < caller.grant.run <= sender.revoked_up_to_run:
+            hop = None if send.quiet else hop_from(store, context.config, sender)
+            post.append((target, send.outgoing(store, caller, send.body, hop)))
         else:
-            outcomes += deliver_each(store, now, post) + each_alone(store, [send.step(caller)])
+            outcomes += deliver_each(store, context, post) + perform_separately(
+                store, [send.step(caller)]
+            )
             post = []
-    return outcomes + deliver_each(store, now, post)
+    return outcomes + deliver_each(store, context, post)
 
 
 _send_once = partial(perform_once, _send_together)
@@ -124,7 +128,7 @@ class SendToParent(Sending[Sent]):
     body: Body
 
     def apply(self, store: Store, caller: Caller) -> Sent:
-        parent = store.sessions.get(caller.itself(store).parent_id)
+        parent = store.sessions.get(caller.own_session(store).parent_id)
         if parent is None:
             raise MootError(
                 "no-parent",
@@ -138,7 +142,7 @@ class ChildDelivery:
     name: Name
     id: str
     path: Path
-    warning: Wording = ""
+    warning: MarkedText = ""
 
 
 @frozen
@@ -161,12 +165,12 @@ class SendToChildren(Sending[SentToChildren]):
             raise MootError(
                 "no-children", f"{caller.sender.label} has no children. Use `{way_out}`."
             )
-        letter = self.letter(store, caller, self.body)
+        letter = self.outgoing(store, caller, self.body)
         if self.revive:
             caller.check_may_start_work(store)
-        now = caller.parts.conditions()
-        letter = evolve(letter, hop=hop_of(store, now.config, letter))
-        copies = deliver_each(store, now, [(child, letter) for child in children])
+        context = caller.services.context()
+        letter = evolve(letter, hop=hop_of(store, context.config, letter))
+        copies = deliver_each(store, context, [(child, letter) for child in children])
         deliveries = [
             ChildDelivery(child.name, sent.id, sent.delivery.path, sent.delivery.warning)
             for child, sent in zip(children, copies, strict=True)
@@ -210,8 +214,8 @@ class ListConversation(Query[Conversation]):
         return bool(self.thread_id)  # no index finds a thread among what a session sent
 
     def read(self, store: Store, caller: Caller) -> Conversation:
-        owner = caller.reach_party(store, self.session)
-        settings = caller.parts.config.messages
+        owner = caller.access_session_or_operator(store, self.session)
+        settings = caller.services.config.messages
         limit = min(self.limit or settings.page_size, settings.conversation_max_limit)
         messages, more = store.messages.conversation(
             owner.id, self.before, min(limit, 2000), self.thread_id, self.after
@@ -244,11 +248,13 @@ class Show(Query[Message]):
 
     def read(self, store: Store, caller: Caller) -> Message:
         message = store.messages.get(self.id)
-        if not (message and caller.has_in_its_project(store, message.stream, message.sender_id)):
+        if not (message and caller.is_in_project(store, message.stream, message.sender_id)):
             raise MootError(
                 "unknown-message", f"There is no message {self.id[:80]!r}. It may have been pruned."
             )
         parties = (message.stream.removeprefix(INBOX), message.sender_id)
-        if message.stream.startswith(INBOX) and not any(caller.reaches(store, p) for p in parties):
+        if message.stream.startswith(INBOX) and not any(
+            caller.can_access(store, p) for p in parties
+        ):
             raise forbidden("That message is between other sessions.")
         return message

@@ -7,11 +7,11 @@ import trio
 from ....storage.records import Session
 from ....storage.store import Store
 from ...base.limits import BURST_SECONDS
-from ...mail.backlog import first_reason
+from ...mail.backlog import oldest_waking_mail
 from ...mail.page import Page, no_page
 from ...sessions import events
-from ...sessions.states import record
-from ...wakes.decision import wait_for_burst
+from ...sessions.states import apply_events
+from ...wakes.decision import burst_delay
 from ..caller import Caller
 from .call import Call, ConversationId, Label, method
 from .pages import ReadThePage
@@ -34,19 +34,19 @@ class Report(Call[Page]):
     prompted: bool = False
 
     async def run(self, caller: Caller) -> Page:
-        parts = caller.parts
+        services = caller.services
         # A hook on another machine cannot see the file of a lull.
-        if not (self.page and self.state == "working" and caller.machine == parts.machine):
-            return await self._report(caller, await parts.storage.read(caller.itself))
-        watch = parts.lulls.watch(caller.id)
-        session, rooms = await parts.storage.read(
-            lambda store: (caller.itself(store), store.rooms.joined_by(caller.id))
+        if not (self.page and self.state == "working" and caller.machine == services.machine):
+            return await self._report(caller, await services.storage.read(caller.own_session))
+        watch = services.no_mail_flags.watch(caller.id)
+        session, rooms = await services.storage.read(
+            lambda store: (caller.own_session(store), store.rooms.joined_by(caller.id))
         )
         watch.update(rooms)
-        was_claimed = any(parts.claims.of(caller.id))  # such mail may come free with no commit
+        was_claimed = any(services.claims.of(caller.id))  # such mail may come free with no commit
         page = await self._report(caller, session)
         if session.state == "working" and not (page.receipt or was_claimed):
-            parts.lulls.begin(caller.id, watch)
+            services.no_mail_flags.set_flag(caller.id, watch)
         return page
 
     async def _report(self, caller: Caller, session: Session) -> Page:
@@ -78,26 +78,26 @@ class Report(Call[Page]):
         caller: Caller,
         state: Literal["working", "needs-input", "awaiting", "finished"],
     ) -> None:
-        session = caller.itself(store)
-        conversation = events.HasConversation(self.conversation or session.conversation)
-        session = record(store, caller.parts.config, session, conversation)
+        session = caller.own_session(store)
+        conversation = events.ConversationSet(self.conversation or session.conversation)
+        session = apply_events(store, caller.services.config, session, conversation)
         if state != "finished":
             prompted = self.prompted and _has_a_person(session)
             SetState(state, error=self.error, prompted=prompted).apply(store, caller)
         elif session.mode == "external":
-            record(store, caller.parts.config, session, events.Finished())
+            apply_events(store, caller.services.config, session, events.Finished())
 
 
 async def _let_a_burst_end(caller: Caller) -> None:
     def seconds_left(store: Store) -> float:
-        session, run = caller.itself(store), store.runs.of(caller.id)
-        hidden = [*held_by_commands, *(run.held if run else ())]
-        return wait_for_burst(store, session, hidden, first_reason(store, session, hidden))
+        session, run = caller.own_session(store), store.runs.of(caller.id)
+        hidden = [*held_by_commands, *(run.claimed if run else ())]
+        return burst_delay(store, session, hidden, oldest_waking_mail(store, session, hidden))
 
     # A pager's claim does not count, since a pager gives it up again in mid-turn.
-    held_by_commands = caller.parts.claims.of(caller.id).by_holds
+    held_by_commands = caller.services.claims.of(caller.id).by_holds
     with trio.move_on_after(BURST_SECONDS):
-        while seconds := await caller.parts.storage.read(seconds_left):
+        while seconds := await caller.services.storage.read(seconds_left):
             await trio.sleep(seconds)
 
 

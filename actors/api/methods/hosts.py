@@ -16,7 +16,7 @@ from ....storage.store import Store
 from ...base.config import seconds
 from ...base.logs import SessionLog
 from ...base.names import check_host_name, check_machine
-from ...hosts.arrivals import arrive, is_as_stored
+from ...hosts.arrivals import is_registered, register_host
 from ...hosts.host_actor import HostActor, LiveRun, Process, duties_on
 from ...hosts.views import HostInfo, all_hosts
 from ...kernel.actor import Until
@@ -27,7 +27,7 @@ from ...sessions.revival import end_unless_revived
 from ...sessions.views import SessionInfo, details_of
 from ...wakes.runs import count_late_report, settle_run
 from ..caller import Caller
-from ..parts import Parts
+from ..parts import Services
 from .call import Call, Done, Label, Query, Wait, Write, method
 
 Machine = Annotated[str, check_machine]
@@ -132,18 +132,18 @@ class Attend(Wait[Orders]):
     allows_commands: bool = False
 
     async def run(self, caller: Caller) -> Orders:
-        parts, host = caller.parts, self._as_a_host(caller)
-        if not await parts.storage.read(lambda store: is_as_stored(store, host)):
+        services, host = caller.services, self._as_a_host(caller)
+        if not await services.storage.read(lambda store: is_registered(store, host)):
             orders = await caller.write(lambda store: self._arrive(store, caller, host))
-            parts.host_contacts.record(self.machine)
+            services.host_contacts.record(self.machine)
             return orders
-        with parts.host_contacts.while_open(self.machine):
-            duties = await parts.storage.read(lambda store: duties_on(store, self.machine))
+        with services.host_contacts.while_open(self.machine):
+            duties = await services.storage.read(lambda store: duties_on(store, self.machine))
             if {*(run.run_id for run in duties.runs), *duties.jobs} <= set(self.known):
-                longest = seconds(parts.config.liveness.host_lease) / _CALLS_PER_LEASE
+                longest = seconds(services.config.liveness.host_lease) / _CALLS_PER_LEASE
                 with self.patience(), trio.move_on_after(longest):
-                    await parts.actors.ask(HostActor, self.machine, Until(self._has_new_duties))
-            return await parts.storage.read(lambda store: self._orders(store, caller))
+                    await services.actors.ask(HostActor, self.machine, Until(self._has_new_duties))
+            return await services.storage.read(lambda store: self._orders(store, caller))
 
     def _has_new_duties(self, store: Store) -> bool:
         return duties_on(store, self.machine).version != self.version
@@ -151,7 +151,7 @@ class Attend(Wait[Orders]):
     def _as_a_host(self, caller: Caller) -> Host:
         if self.name or caller.confined:
             check_host_name(self.name)
-        if self.machine == caller.parts.machine:
+        if self.machine == caller.services.machine:
             raise MootError("host-taken", "That is the state folder of the daemon that leads.")
         project = caller.grant.project
         return Host(
@@ -166,7 +166,7 @@ class Attend(Wait[Orders]):
         )
 
     def _arrive(self, store: Store, caller: Caller, host: Host) -> Orders:
-        arrive(store, caller.parts.config, host)
+        register_host(store, caller.services.config, host)
         return self._orders(store, caller)
 
     def _orders(self, store: Store, caller: Caller) -> Orders:
@@ -174,9 +174,11 @@ class Attend(Wait[Orders]):
         duties, known = duties_on(store, self.machine), set(self.known)
         new = [run for run in store.runs.on(self.machine) if run.id not in known][:_ORDERS_AT_ONCE]
         sessions = store.sessions.get_all([run.session_id for run in new])
-        orders = tuple(_order(caller.parts, sessions[run.session_id], run) for run in new)
+        orders = tuple(_order(caller.services, sessions[run.session_id], run) for run in new)
         jobs = [store.jobs.get(id) for id in duties.jobs if id not in known][:_JOBS_AT_ONCE]
-        job_orders = tuple(order_for(job, caller.parts.environments.files) for job in jobs if job)
+        job_orders = tuple(
+            order_for(job, caller.services.environments.store) for job in jobs if job
+        )
         if not host.is_a_daemon:  # a host has its own variables
             job_orders = tuple(evolve(order, environment={}, path="") for order in job_orders)
         return Orders(
@@ -184,14 +186,14 @@ class Attend(Wait[Orders]):
         )
 
 
-def _order(parts: Parts, session: Session, run: Run) -> Order:
-    files = parts.environments.files
+def _order(services: Services, session: Session, run: Run) -> Order:
+    files = services.environments.store
     order = Order(
         run.id,
         details_of(session),
         run.prompt,
-        parts.tokens.of_run(session, run.number),
-        SessionLog(parts.home, session.id).end(),
+        services.tokens.of_run(session, run.number),
+        SessionLog(services.home, session.id).end(),
         files.chosen_for(session),
         worktree=session.worktree,
         model=session.model,
@@ -234,9 +236,9 @@ class AppendToLog(Call[Logged]):
             data = b64decode(self.data, validate=True)
         except ValueError:
             raise MootError("invalid", "data: It is not Base64.") from None
-        read = caller.parts.storage.read
+        read = caller.services.storage.read
         if run := await read(lambda store: _own_run(store, caller, self.machine, self.run_id)):
-            log = SessionLog(caller.parts.home, run.session_id)
+            log = SessionLog(caller.services.home, run.session_id)
             with suppress(OSError):  # a full disk costs the log, not the run
                 log.skip_to(self.oldest)
                 return Logged(log.put(self.offset, data))
@@ -256,7 +258,7 @@ class SettleRun(Write[Done]):
 
     def apply(self, store: Store, caller: Caller) -> Done:
         if run := _own_run(store, caller, self.machine, self.run_id):
-            settle_run(store, caller.parts.conditions(), run.session_id, run.id, self.exit)
+            settle_run(store, caller.services.context(), run.session_id, run.id, self.exit)
         else:
             count_late_report(store, self.machine, self.run_id, self.exit)
         return Done()
@@ -276,8 +278,8 @@ class FinishJob(Call[Done]):
             job = store.jobs.get(self.job_id)
             return job is not None and job.machine == self.machine
 
-        if await caller.parts.storage.read(is_its_job):
-            await caller.parts.job_results.finish(self.job_id, self.outcome)
+        if await caller.services.storage.read(is_its_job):
+            await caller.services.job_results.finish(self.job_id, self.outcome)
         return Done()
 
 
@@ -293,5 +295,5 @@ class ProcessDied(Write[Done]):
         caller.own_host(store, self.machine)
         session = store.sessions.get(self.session_id)
         if session and session.pid and (session.machine, session.pid) == (self.machine, self.pid):
-            end_unless_revived(store, caller.parts.conditions(), session, events.ProcessDied())
+            end_unless_revived(store, caller.services.context(), session, events.ProcessDied())
         return Done()

@@ -26,7 +26,7 @@ def _check_environment(variables: dict[str, str]) -> None:
 
 def may_choose_commands(caller: Caller) -> bool:
     """A variable such as BASH_ENV or LD_PRELOAD is as good as a command."""
-    return not caller.confined or caller.parts.config.sessions.allow_commands
+    return not caller.confined or caller.services.config.sessions.allow_commands
 
 
 @family
@@ -47,7 +47,7 @@ class Inheriting(Keyed[R]):
         plain = super().attempt(caller, work, encode_result)
         if not self.chosen_variables():
             return plain
-        return SecretAttempt(plain, caller.parts.tokens.fingerprint)
+        return SecretAttempt(plain, caller.services.tokens.fingerprint)
 
     def chosen_variables(self) -> dict[str, str]:
         return {}
@@ -64,14 +64,14 @@ class Inheriting(Keyed[R]):
         """
         own = Environment()
         if not caller.is_operator:
-            own = (await caller.parts.storage.read(caller.itself)).environment
+            own = (await caller.services.storage.read(caller.own_session)).environment
         is_taken = may_choose_commands(caller) and not own.inherited
         offered = {k: v for k, v in self.environment.items() if is_taken and k != "MOOT_TOKEN"}
 
-        async with caller.parts.environments.keeping(offered, self.chosen_variables()) as kept:
+        async with caller.services.environments.keeping(offered, self.chosen_variables()) as kept:
 
             def with_environment(store: Store) -> T:
-                creator = caller.itself(store)  # it may have changed since
+                creator = caller.own_session(store)  # it may have changed since
                 stays = all(host in ("", creator.host) for host in self.named_hosts())
                 own = creator.environment if stays else Environment()
                 inherited = own.inherited or kept.inherited
@@ -79,7 +79,7 @@ class Inheriting(Keyed[R]):
 
             return await self.commit(caller, with_environment, result)
 
-    def renewal(self, caller: Caller, environment: Environment) -> events.Inherited:
+    def renewal(self, caller: Caller, environment: Environment) -> events.EnvironmentInherited:
         """For a session that exists. Only the operator gives one another environment."""
         file = environment.inherited if caller.is_operator else ""
-        return events.Inherited(file, self.environment.get("PATH", ""))
+        return events.EnvironmentInherited(file, self.environment.get("PATH", ""))

@@ -14,11 +14,11 @@ from ....storage.store import Store
 from ...base.names import check_name
 from ...base.text import counted
 from ...mail.delivery import Delivery
-from ...mail.sending import Letter, Sent, deliver
-from ...supervisor.loop_guard import tell
+from ...mail.sending import OutgoingMessage, Sent, deliver
+from ...supervisor.loop_guard import send_system_message
 from ..caller import Caller, forbidden
 from ..scope import beyond_the_project
-from ..targets import find_party
+from ..targets import find_recipient
 from .call import Body, Keyed, Label, Query, R, Write, family, method
 from .direct import check_revival
 
@@ -32,9 +32,9 @@ def _check_source(source: str) -> None:
         raise forbidden(f"The source {source} is reserved.")
 
 
-def _letter(notice: Jailed, body: str) -> Letter:
+def _letter(notice: Jailed, body: str) -> OutgoingMessage:
     name = f"{notice.source}:{notice.author}" if notice.author else notice.source
-    letter = Letter(Sender(SYSTEM, name), body, notice.thread_id, no_reply=True)
+    letter = OutgoingMessage(Sender(SYSTEM, name), body, notice.thread_id, no_reply=True)
     return evolve(letter, quiet=notice.quiet, revive=notice.revive)
 
 
@@ -67,17 +67,17 @@ class Notify(Write[Notified]):
     revive: bool = False
 
     def apply(self, store: Store, caller: Caller) -> Notified:
-        if not (caller.is_operator or caller.itself(store).notifier):
+        if not (caller.is_operator or caller.own_session(store).notifier):
             raise forbidden("Only the operator, or a session made with --notifier, may notify.")
-        target = find_party(store, caller.project, self.to)
+        target = find_recipient(store, caller.project, self.to)
         notice = Jailed("", target.id, target.name, self.source, self.author or "", store.stamp)
         notice = evolve(notice, thread_id=self.thread_id, quiet=self.quiet, revive=self.revive)
         letter = _letter(notice, self.body)
         check_revival(store, caller, target, letter)
-        trusted = map(str.casefold, caller.parts.config.jail.trusted_authors)
+        trusted = map(str.casefold, caller.services.config.jail.trusted_authors)
         if self.author and self.author.casefold() not in trusted:
             return self._jail(store, evolve(notice, id=store.jail.new_id()))
-        sent = deliver(store, caller.parts.conditions(), target, letter)
+        sent = deliver(store, caller.services.context(), target, letter)
         message = store.messages.get(sent.id, clip=1)
         return Notified(sent.id, False, sent.delivery, message and evolve(message, body=""))
 
@@ -89,7 +89,7 @@ class Notify(Write[Notified]):
             f"its author {notice.author} is not in [jail] trusted_authors. The operator can read "
             f"it with `moot msg jail show {id}` and deliver it with `moot msg jail release {id}`."
         )
-        tell(store, OPERATOR, jailed)
+        send_system_message(store, OPERATOR, jailed)
         return Notified(id, True, Delivery("stored", jailed))
 
 
@@ -112,8 +112,8 @@ class ListJail(Query[JailList]):
         return True
 
     def read(self, store: Store, caller: Caller) -> JailList:
-        targets = caller.reached_ids(store)
-        limit = caller.parts.config.messages.jail_list_limit
+        targets = caller.accessible_ids(store)
+        limit = caller.services.config.messages.jail_list_limit
         jailed = store.jail.newest(
             limit + 1,
             released=self.released,
@@ -142,7 +142,7 @@ class ShowJailed(Query[JailedNotice]):
 
     def read(self, store: Store, caller: Caller) -> JailedNotice:
         jailed = _find(store, self.id)
-        if not caller.reaches(store, jailed.target_id):
+        if not caller.can_access(store, jailed.target_id):
             raise beyond_the_project(jailed.id)
         return JailedNotice(**asdict(jailed), body=store.jail.body(jailed))
 
@@ -196,11 +196,11 @@ class ReleaseJailed(_Judging[Released]):
         released: list[Sent] = []
         for jailed in chosen:
             store.jail.release(jailed)
-            target = find_party(store, caller.project, jailed.target_id)
+            target = find_recipient(store, caller.project, jailed.target_id)
             # A kill since then outranks the notifier's wish.
             jailed = evolve(jailed, revive=jailed.revive and target.reason != "killed")
             letter = _letter(jailed, store.jail.body(jailed))
-            released.append(deliver(store, caller.parts.conditions(), target, letter))
+            released.append(deliver(store, caller.services.context(), target, letter))
         _log("released", store, caller, chosen)
         return Released(tuple(released))
 

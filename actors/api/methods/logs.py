@@ -62,9 +62,11 @@ class Logs(Wait[Output]):
     events: bool = field(default=False, kw_only=True)
 
     async def run(self, caller: Caller) -> Output:
-        parts, watch = caller.parts, caller.watch_for_deletion()
-        session = await parts.storage.read(lambda store: caller.reach(store, self.session))
-        log = SessionLog(parts.home, session.id)
+        services, watch = caller.services, caller.watch_for_deletion()
+        session = await services.storage.read(
+            lambda store: caller.access_session(store, self.session)
+        )
+        log = SessionLog(services.home, session.id)
         if self.tail:
             return await evolve(self, offset=max(0, log.end() - self.tail), tail=0).run(caller)
         watch.add(

@@ -56,7 +56,7 @@ class ShowMetrics(Query[Metrics]):
         return True
 
     def read(self, store: Store, caller: Caller) -> Metrics:
-        gauges, counts = store.gauges, caller.parts.counts
+        gauges, counts = store.gauges, caller.services.counts
         mail = {
             "sessions": gauges.mail_of_live_sessions(),
             "operator": gauges.mail_of_the_operator(),
@@ -70,7 +70,7 @@ class ShowMetrics(Query[Metrics]):
             {reader: unread.messages for reader, unread in mail.items()},
             {reader: unread.oldest_seconds for reader, unread in mail.items()},
             dict(counts.wake_failures),
-            caller.parts.gateway.refusals.total,
+            caller.services.gateway.refusals.total,
             dict(zip(bounds, accumulate(counts.commits), strict=True)),
             counts.commit_seconds,
         )

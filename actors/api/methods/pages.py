@@ -12,7 +12,7 @@ from ...base.config import Config
 from ...base.profiles import profile_of
 from ...mail.backlog import mark_read, note_wake
 from ...mail.page import Page, no_page
-from ...wakes.session_actor import ArmPager, ReadPage, SessionActor
+from ...wakes.session_actor import ArmPager, ReadPage, WakeActor
 from ..caller import Caller
 from ..scope import stored_room
 from .call import Call, Done, Keyed, Wait, method
@@ -33,12 +33,14 @@ class ReadThePage(Call[Page]):
     only_to_wake: bool = False
 
     async def run(self, caller: Caller) -> Page:
-        parts, owner = caller.parts, caller.id
+        services, owner = caller.services, caller.id
         if self.session:
-            owner = await parts.storage.read(lambda s: caller.reach_party(s, self.session).id)
+            owner = await services.storage.read(
+                lambda s: caller.access_session_or_operator(s, self.session).id
+            )
         claims = owner == caller.id and not self.peek
-        ask = ReadPage(caller.as_a_reader() if claims else None, self.only_to_wake)
-        page = await parts.actors.ask(SessionActor, owner, ask)
+        ask = ReadPage(caller.as_reader() if claims else None, self.only_to_wake)
+        page = await services.actors.ask(WakeActor, owner, ask)
         if page.status == "ended" and owner == caller.id:
             raise caller.was_deleted()
         return page if claims else evolve(page, receipt=())
@@ -55,17 +57,17 @@ class Arm(Wait[Page]):
 
     in_turn: bool = False
 
-    def is_a_sign_of_life(self) -> bool:
+    def counts_as_activity(self) -> bool:
         return self.in_turn
 
     async def run(self, caller: Caller) -> Page:
-        parts, patience = caller.parts, self.patience_after_looks()
+        services, patience = caller.services, self.patience_after_looks()
         with (
-            parts.attendance.listening(caller.id, "in_turn" if self.in_turn else "pagers"),
+            services.waits.listening(caller.id, "in_turn" if self.in_turn else "pagers"),
             patience.scope,
         ):
-            arm = ArmPager(caller.as_a_reader(), self.in_turn, on_look=patience.note_look)
-            return await parts.actors.ask(SessionActor, caller.id, arm)
+            arm = ArmPager(caller.as_reader(), self.in_turn, on_look=patience.note_look)
+            return await services.actors.ask(WakeActor, caller.id, arm)
         return no_page("timeout")
 
 
@@ -85,14 +87,14 @@ class HoldMail(Call[Done]):
 
     async def run(self, caller: Caller) -> Done:
         if self.receipt:
-            receipt = await caller.parts.storage.read(partial(_as_stored, self.receipt, caller))
-            caller.parts.claims.hold(caller.id, receipt, lasting=self.lasting)
+            receipt = await caller.services.storage.read(partial(_as_stored, self.receipt, caller))
+            caller.services.claims.hold(caller.id, receipt, lasting=self.lasting)
             if self.lasting:
-                config = caller.parts.config
-                await caller.write(lambda s: note_wake(s, config, caller.itself(s), receipt))
+                config = caller.services.config
+                await caller.write(lambda s: note_wake(s, config, caller.own_session(s), receipt))
         else:
-            caller.parts.claims.end_holds(caller.id, lasting=self.lasting)
-        caller.nudge_its_actor()
+            caller.services.claims.end_holds(caller.id, lasting=self.lasting)
+        caller.notify_own_actor()
         return Done()
 
 
@@ -106,13 +108,13 @@ class AckPage(Keyed[Done]):
     receipt: Sequence[Mark]
 
     async def run(self, caller: Caller) -> Done:
-        receipt = await caller.parts.storage.read(partial(_as_stored, self.receipt, caller))
+        receipt = await caller.services.storage.read(partial(_as_stored, self.receipt, caller))
 
         def step(store: Store) -> Done:
-            config, reader = caller.parts.config, caller.itself(store)
+            config, reader = caller.services.config, caller.own_session(store)
             if _speaks_acp(config, reader) and (run := store.runs.of(reader.id)):
                 # The agent may drop a turn that is cut short, with all of its tools' results.
-                held = tuple(dict.fromkeys([*run.held, *receipt]))
+                held = tuple(dict.fromkeys([*run.claimed, *receipt]))
                 store.runs.save(run, evolve(run, held=held))
             else:
                 mark_read(store, caller.id, receipt)
@@ -120,8 +122,8 @@ class AckPage(Keyed[Done]):
             return Done()
 
         await self.commit(caller, step, Done)
-        caller.parts.claims.release(caller.id, receipt)
-        caller.nudge_its_actor()
+        caller.services.claims.release(caller.id, receipt)
+        caller.notify_own_actor()
         return Done()
 
 

@@ -39,7 +39,7 @@ class _ChangingProjects(Write[R]):
     def attempt(
         self, caller: Caller, work: object, encode_result: Callable[[object], bytes] | None = None
     ) -> Attempt:
-        in_the_default = Caller(caller.parts, caller.sender, caller.grant)
+        in_the_default = Caller(caller.services, caller.sender, caller.grant)
         return super().attempt(in_the_default, work, encode_result)
 
 

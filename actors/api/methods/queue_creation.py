@@ -17,7 +17,7 @@ from ...base.codec import encode
 from ...base.limits import COMMAND_BYTES, check_bytes, too_large
 from ...base.names import check_host_name, check_label, check_session_name
 from ...queues.baseline import NEEDS_A_REMOTE
-from ...queues.queue_actor import QueueActor, UntilDone, until_it_is_gone
+from ...queues.queue_actor import QueueActor, UntilDone, wait_until_deleted
 from ...queues.slots import remove_worktrees
 from ...queues.views import QueueInfo, queue_with_usage
 from ...queues.workers import find_worker_blocker
@@ -135,7 +135,7 @@ class CreateQueue(Creating[QueueInfo]):
         """Identifies these settings. It is a keyed hash, since `env` may hold secrets."""
         repository = "" if self.cwd else self.repository
         settings = encode(evolve(self, environment={}, path="", key="", repository=repository))
-        return caller.parts.tokens.fingerprint(caller.id.encode() + settings)
+        return caller.services.tokens.fingerprint(caller.id.encode() + settings)
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> QueueInfo:
         name = stored_name(store, caller.project, self.name, store.queues.get)
@@ -175,7 +175,7 @@ class CreateQueue(Creating[QueueInfo]):
         else:
             store.queues.add(queue, template)
             store.meters.remove([meter_id("queue", name)])  # a deleted namesake may have left one
-        set_budget(store, caller.parts.config, meter_id("queue", name), self.budget)
+        set_budget(store, caller.services.config, meter_id("queue", name), self.budget)
         return queue_with_usage(store, queue, with_commands=True)
 
     def _with_worktrees(self, caller: Caller, queue: Queue, draft: Session) -> Queue:
@@ -186,7 +186,7 @@ class CreateQueue(Creating[QueueInfo]):
             if len(queue.hosts) > 1 and not self.remote:
                 raise MootError("invalid", NEEDS_A_REMOTE)
         else:
-            is_possible = draft.host or caller.parts.conditions().can_run_jobs
+            is_possible = draft.host or caller.services.context().can_run_jobs
             is_the_default = self.worktree is None and self.agent and may_be_in_a_repository(draft)
             if not (is_possible and is_the_default):
                 return queue
@@ -247,7 +247,7 @@ class _UntilItIsOpen(Call[QueueInfo]):
     made: QueueInfo
 
     async def run(self, caller: Caller) -> QueueInfo:
-        parts, name = caller.parts, self.made.name
+        services, name = caller.services, self.made.name
         if self.made.baseline is None or self.made.existed:
             return self.made
 
@@ -255,16 +255,16 @@ class _UntilItIsOpen(Call[QueueInfo]):
             queue = store.queues.get(name)
             if not (queue and queue.baseline and queue.baseline.state == "opening"):
                 return True
-            return bool(find_worker_blocker(store, parts.conditions(), queue))  # its host is away
+            return bool(find_worker_blocker(store, services.context(), queue))  # its host is away
 
         try:
             with trio.move_on_after(_LONGEST_OPENING_SECONDS):
-                await parts.actors.ask(QueueActor, name, UntilDone(is_open))
+                await services.actors.ask(QueueActor, name, UntilDone(is_open))
             opened = await commit_final_result(self.call, caller, self._keep_or_discard, _Opened)
         except MootError:  # the queue is stored, so this must not pass for a refusal
             return self.made
         if opened.error:
-            await until_it_is_gone(parts.actors, name)
+            await wait_until_deleted(services.actors, name)
             raise MootError("invalid", opened.error)
         return opened.queue
 

@@ -6,7 +6,7 @@ from attrs import evolve, field, frozen
 
 from ....storage.database import timestamp
 from ....storage.errors import MootError
-from ....storage.naming import Name, Wording, in_text
+from ....storage.naming import MarkedText, Name, in_text
 from ....storage.queues import Queue, Taker
 from ....storage.store import Store
 from ....storage.tasks import Task, TaskState, Texts
@@ -15,8 +15,8 @@ from ...base.limits import PAGE_MESSAGES
 from ...queues.baseline import resumed
 from ...queues.holding import forget_provider_errors, take_from_holder
 from ...queues.job_results import retry_job
-from ...queues.prospects import find_taker_blocker, worktree_trouble
-from ...queues.queue_actor import has_scripts, until_it_is_gone
+from ...queues.prospects import find_taker_blocker, worktree_failure
+from ...queues.queue_actor import has_scripts, wait_until_deleted
 from ...queues.slots import retry_key
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
 from ...sessions.budgets import set_budget
@@ -32,14 +32,16 @@ _EXCERPT_CHARACTERS = 200
 
 
 def warning_for(store: Store, caller: Caller, queue: Queue) -> str:
-    now = caller.parts.conditions()
-    blocker = find_taker_blocker(store, now, queue, partial(has_scripts, caller.parts.actors))
+    context = caller.services.context()
+    blocker = find_taker_blocker(
+        store, context, queue, partial(has_scripts, caller.services.actors)
+    )
     return blocker.detail if blocker else ""
 
 
 def may_see_output(store: Store, caller: Caller, queue: Queue) -> bool:
     """Whether the caller may see a queue's commands and their output, where secrets turn up."""
-    return caller.role != "viewer" and caller.reaches(store, queue.owner_id)
+    return caller.role != "viewer" and caller.can_access(store, queue.owner_id)
 
 
 def refuse_a_coding_queue(queue: Queue) -> None:
@@ -52,7 +54,7 @@ def refuse_a_coding_queue(queue: Queue) -> None:
 
 
 def check_owns_queue(store: Store, caller: Caller, queue: Queue) -> None:
-    if not caller.reaches(store, queue.owner_id):
+    if not caller.can_access(store, queue.owner_id):
         raise forbidden(
             f"Only whoever made {in_text(queue.name)}, their ancestors or the operator may."
         )
@@ -82,7 +84,7 @@ class QueueView:
     tasks: tuple[TaskInfo, ...]
     more: bool
     cursor: str = ""
-    warning: Wording = ""
+    warning: MarkedText = ""
     body: str = ""
 
 
@@ -113,7 +115,7 @@ class ShowQueue(Query[QueueView]):
             queue.name, self.state, self.cursor, since, limit, _EXCERPT_CHARACTERS
         )
         parties = {queue.owner_id, *(task.asker_id for task, _ in found if task.attempts)}
-        reached = {id for id in sorted(parties) if caller.reaches(store, id)}
+        reached = {id for id in sorted(parties) if caller.can_access(store, id)}
         is_a_viewer = caller.role == "viewer"  # it finds only the queues that it may read whole
 
         def info(task: Task, texts: Texts) -> TaskInfo:
@@ -125,11 +127,11 @@ class ShowQueue(Query[QueueView]):
         warning = warning_for(store, caller, queue) if queue.waiting else ""
         return QueueView(
             queue_with_usage(store, queue, with_commands=may_see_output(store, caller, queue)),
-            tuple(store.queues.willing_members(queue.name)),
+            tuple(store.queues.available_members(queue.name)),
             tasks,
             more,
             tasks[-1].request_id if more else "",
-            worktree_trouble(store, queue) or warning,
+            worktree_failure(store, queue) or warning,
             self._body(store, caller, queue) if self.body_of else "",
         )
 
@@ -137,7 +139,9 @@ class ShowQueue(Query[QueueView]):
         task = store.tasks.get(self.body_of)
         if task is None or task.queue != queue.name:
             raise unknown_request(self.body_of)
-        is_theirs = caller.reaches(store, task.asker_id) or caller.reaches(store, queue.owner_id)
+        is_theirs = caller.can_access(store, task.asker_id) or caller.can_access(
+            store, queue.owner_id
+        )
         if not (is_theirs or caller.role == "viewer"):
             raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
         return store.tasks.body(task.id)
@@ -171,7 +175,7 @@ class JoinQueue(Write[QueueInfo]):
     name: str
 
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
-        queue, member = find_queue(store, caller.project, self.name), caller.itself(store)
+        queue, member = find_queue(store, caller.project, self.name), caller.own_session(store)
         refuse_a_coding_queue(queue)
         if store.queues.is_a_worker(member.id):
             raise MootError(
@@ -222,7 +226,7 @@ class ResumeQueue(Write[QueueInfo]):
         queue = _own_queue(store, caller, self.name)
         store.queues.save(queue, resumed(queue))
         for slot in store.slots.of(queue.name) if queue.workspace else ():
-            retry_job(store, caller.parts.conditions(), retry_key(slot))
+            retry_job(store, caller.services.context(), retry_key(slot))
         forget_provider_errors(store, queue)
         return queue_info(find_queue(store, caller.project, self.name))
 
@@ -238,8 +242,8 @@ class SetQueueBudget(Write[BudgetSet]):
 
     def apply(self, store: Store, caller: Caller) -> BudgetSet:
         queue = _own_queue(store, caller, self.name)
-        set_budget(store, caller.parts.config, meter_id("queue", queue.name), self.amount)
-        store.news.queues.add(queue.name)
+        set_budget(store, caller.services.config, meter_id("queue", queue.name), self.amount)
+        store.changes.queues.add(queue.name)
         return BudgetSet(queue_with_usage(store, queue).budget)
 
 
@@ -272,7 +276,7 @@ class _UntilItIsGone(Call[Deleted]):
     workspace_id: str
 
     async def run(self, caller: Caller) -> Deleted:
-        await until_it_is_gone(caller.parts.actors, self.name)
-        warnings = await caller.parts.job_results.wait_for_removals([self.workspace_id])
-        await caller.parts.environments.sweep()
+        await wait_until_deleted(caller.services.actors, self.name)
+        warnings = await caller.services.job_results.wait_for_removals([self.workspace_id])
+        await caller.services.environments.sweep()
         return Deleted(" ".join(warnings))

@@ -16,9 +16,9 @@ from ....storage.store import Store
 from ...base.limits import OPEN_WAITS, PAGE_MESSAGES, too_large
 from ...mail.backlog import note_wake
 from ...streams.feed import Feed
-from ...supervisor.deletions import Watch
+from ...supervisor.deletions import DeletionWatch
 from ..caller import Caller, forbidden
-from ..targets import find_party, find_sender_id
+from ..targets import find_recipient, find_sender_id
 from .call import Call, Done, Label, Query, Write, method
 
 
@@ -38,7 +38,7 @@ def select(
     return Selection(stream, "" if all else caller.id, after, thread_id, sender_ids, gone)
 
 
-def watch_streams(watch: Watch, selections: Sequence[Selection]) -> None:
+def watch_streams(watch: DeletionWatch, selections: Sequence[Selection]) -> None:
     """Nothing more can come to a deleted session's inbox, or to a deleted room."""
     for stream in (s.stream for s in selections if s.stream.startswith(INBOX)):
         gone = MootError("unknown-target", f"The session of {stream} has been deleted.")
@@ -55,9 +55,7 @@ def listening(
     inbox = inbox_of(caller.id)
     is_whole = any(s.stream == inbox and not (s.thread_id or s.senders) for s in selections)
     if is_whole and caller.role != "viewer":
-        return caller.parts.attendance.listening(
-            caller.id, "in_turn" if in_turn else "inbox_readers"
-        )
+        return caller.services.waits.listening(caller.id, "in_turn" if in_turn else "inbox_readers")
     return nullcontext()
 
 
@@ -123,9 +121,9 @@ class Subscribe(Call[Subscription]):
     async def run(self, caller: Caller) -> Subscription:
         if len(caller.feeds) >= OPEN_WAITS:
             raise too_large("This connection", OPEN_WAITS, "subscriptions")
-        parts, watch = caller.parts, caller.watch_for_deletion()
-        await parts.storage.read(caller.itself)
-        selection = await parts.storage.read(
+        services, watch = caller.services, caller.watch_for_deletion()
+        await services.storage.read(caller.own_session)
+        selection = await services.storage.read(
             lambda store: select(
                 store, caller, self.topic, self.all, self.after, self.thread_id, self.senders
             )
@@ -133,7 +131,7 @@ class Subscribe(Call[Subscription]):
         watch_streams(watch, [selection])
         id = f"sub_{next(caller.feed_numbers)}"
         caller.feeds[id] = Feed(
-            selection, parts.storage, parts.actors, watch.guard, self.grouped, self.paced
+            selection, services.storage, services.actors, watch.guard, self.grouped, self.paced
         )
         return Subscription(id)
 
@@ -149,7 +147,7 @@ class Subscribe(Call[Subscription]):
     def waiting(self, caller: Caller, feed: Feed) -> Generator[None]:
         """Count the caller as blocked on the feed for as long as the block lasts."""
         with (
-            caller.parts.contacts.while_open(caller.id, is_activity=True),
+            caller.services.contacts.while_open(caller.id, is_activity=True),
             listening(caller, [feed.selection], in_turn=self.in_turn),
         ):
             yield
@@ -196,7 +194,9 @@ class Ack(Write[Unread]):
             raise MootError("invalid", "Say what to mark: give seqs, through or all.")
         stream = caller.stream(store, self.topic)
         reader = (
-            find_party(store, caller.project, self.reader) if self.reader else caller.itself(store)
+            find_recipient(store, caller.project, self.reader)
+            if self.reader
+            else caller.own_session(store)
         )
         if reader.id != caller.id and not caller.is_operator:
             raise forbidden("A session acks only for itself.")
@@ -204,6 +204,6 @@ class Ack(Write[Unread]):
         seqs = self.seqs or ()
         store.positions.ack(reader.id, [positions.Ack(stream, seqs, through)])
         if stream.startswith((INBOX, ROOM)):
-            store.news.sessions.add(reader.id)
-            note_wake(store, caller.parts.config, reader, [Mark(stream, (*seqs, through))])
+            store.changes.sessions.add(reader.id)
+            note_wake(store, caller.services.config, reader, [Mark(stream, (*seqs, through))])
         return Unread(store.streams.summary(stream, reader.id).unread)

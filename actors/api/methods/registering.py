@@ -82,20 +82,20 @@ class Register(Inheriting[NewSession]):
         step = partial(self._apply, caller)
         session = await commit_with_token(self, caller, step)
         if self.environment:
-            await caller.parts.environments.sweep()
+            await caller.services.environments.sweep()
         return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
         known = self._enrolled(store, caller) if caller.confined else self.known(store, caller)
-        session, config = known or self._add(store, caller), caller.parts.config
+        session, config = known or self._add(store, caller), caller.services.config
         if session.mode == "external" and not caller.confined:
-            session = states.record(store, config, session, self.renewal(caller, environment))
+            session = states.apply_events(store, config, session, self.renewal(caller, environment))
         if self.pid:
             if session.ended and session.reason != "killed":
                 session = states.revive(store, config, session)
-            session = states.record(store, config, session, process_of(caller, self.pid))
-        conversation = events.HasConversation(self.conversation or session.conversation)
-        return details_of(states.record(store, config, session, conversation))
+            session = states.apply_events(store, config, session, process_of(caller, self.pid))
+        conversation = events.ConversationSet(self.conversation or session.conversation)
+        return details_of(states.apply_events(store, config, session, conversation))
 
     def _may_have_its_id(self, store: Store, caller: Caller, name: str) -> bool:
         """An id outranks that name in every project, so it must not take another's mail."""
@@ -115,14 +115,14 @@ class Register(Inheriting[NewSession]):
         )
 
     def _add(self, store: Store, caller: Caller) -> Session:
-        id = self.id or caller.parts.new_id()
+        id = self.id or caller.services.new_id()
         check_session_name(id)
         check_session_name(self.name or id)
         name = name_to_store(store, caller, self.name or id)
         if self.id:  # without one, it has to be found again by this very name
             name = free_name(store, name)
         if self.id and not self._may_have_its_id(store, caller, name):
-            id = caller.parts.new_id()
+            id = caller.services.new_id()
         inbox = inbox_of(id)  # a deleted session may have had this id, and its mail is not missed
         states.empty_inbox(store, id, through=store.streams.get(inbox).last_seq)
         store.positions.ack(id, [Ack(inbox, through=store.streams.get(inbox).last_seq)])

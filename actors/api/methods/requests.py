@@ -14,16 +14,16 @@ from ...base.limits import OPEN_WAITS
 from ...base.names import check_session_name
 from ...kernel.background import first_of
 from ...mail.delivery import Delivery
-from ...mail.sending import Letter, Sent, ask
-from ...queues.settling import answer, cancel, not_its_holder
+from ...mail.sending import OutgoingMessage, Sent, ask
+from ...queues.settling import answer, cancel, not_holder_error
 from ...sessions import states
 from ...sessions.budgets import BudgetInfo
-from ...sessions.parties import party
-from ...supervisor.loop_guard import tell
+from ...sessions.parties import find_session_or_operator
+from ...supervisor.loop_guard import send_system_message
 from ...supervisor.outcomes import Outcome
-from ...wakes.session_actor import AwaitOutcomes, SessionActor
+from ...wakes.session_actor import AwaitOutcomes, WakeActor
 from ..caller import Caller, forbidden
-from ..targets import find_party, find_request, unknown_request
+from ..targets import find_recipient, find_request, unknown_request
 from .call import Body, GivenMeta, Label, Patience, Query, Wait, Write, method
 from .creating import Creating, HostName, free_name, name_to_store, owe_a_run, with_run_timeout
 from .direct import check_revival
@@ -70,15 +70,15 @@ class MakeRequest(Write[Asked]):
     meta: GivenMeta = field(default=None, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Asked:
-        caller.itself(store)
-        target = find_party(store, caller.project, self.to)
+        caller.own_session(store)
+        target = find_recipient(store, caller.project, self.to)
         if target.id == caller.id:
             raise MootError("invalid", "Nobody can wait for their own answer. Ask another.")
-        letter = Letter(
+        letter = OutgoingMessage(
             caller.sender, self.body, self.thread_id, revive=self.revive, meta=self.meta
         )
         check_revival(store, caller, target, letter)
-        return _asked(*ask(store, caller.parts.conditions(), target, letter))
+        return _asked(*ask(store, caller.services.context(), target, letter))
 
 
 @method("request.delegate")
@@ -114,8 +114,8 @@ class Delegate(Creating[Asked]):
         draft = self.with_its_own_worktree(caller, draft)
         child = states.add(store, with_run_timeout(caller, draft, self.run_timeout))
         budget = self.give_budget(store, caller, child)
-        letter = Letter(caller.sender, self.task, self.thread_id, meta=self.meta)
-        request, delivery = ask(store, caller.parts.conditions(), child, letter, delegated=True)
+        letter = OutgoingMessage(caller.sender, self.task, self.thread_id, meta=self.meta)
+        request, delivery = ask(store, caller.services.context(), child, letter, delegated=True)
         if delivery.path == "wake":
             owe_a_run(store, caller, child)
         return evolve(_asked(request, delivery), budget=budget)
@@ -137,12 +137,14 @@ class Respond(Write[Sent]):
     def apply(self, store: Store, caller: Caller) -> Sent:
         request = find_request(store, self.request_id)
         if request.queue and request.target_id != caller.id:
-            raise not_its_holder(store, request)
+            raise not_holder_error(store, request)
         if request.target_id != caller.id:
             how = " Use `moot --as NAME` to answer as a session." if caller.is_operator else ""
             raise forbidden(f"Only {in_text(request.target_name)} may answer {request.id}.{how}")
-        now = caller.parts.conditions()
-        return answer(store, now, request, caller.sender, self.body, self.meta, failed=self.failed)
+        context = caller.services.context()
+        return answer(
+            store, context, request, caller.sender, self.body, self.meta, failed=self.failed
+        )
 
 
 @frozen
@@ -165,16 +167,16 @@ class WaitForOutcomes(Wait[Outcomes]):
     request_ids: Sequence[str]
 
     async def run(self, caller: Caller) -> Outcomes:
-        parts, ids = caller.parts, list(dict.fromkeys(self.request_ids))
+        services, ids = caller.services, list(dict.fromkeys(self.request_ids))
         if not 0 < len(ids) <= OPEN_WAITS:
             raise MootError("invalid", f"request_ids: Name from 1 to {OPEN_WAITS} requests.")
-        requests = await parts.storage.read(partial(_requests_to_wait_on, caller, ids))
+        requests = await services.storage.read(partial(_requests_to_wait_on, caller, ids))
         by_asker: dict[str, list[Request]] = {}
         for request in requests:
             by_asker.setdefault(request.asker_id, []).append(request)
         patience = self.patience_after_looks(len(by_asker))
         own = [request.id for request in by_asker.get(caller.id, ())]
-        with parts.attendance.awaiting(caller.id, own), patience.scope:
+        with services.waits.awaiting(caller.id, own), patience.scope:
             return await first_of(
                 partial(_outcomes_for, caller, patience, *asked) for asked in by_asker.items()
             )
@@ -196,11 +198,11 @@ async def _outcomes_for(
     """Asks the asker's actor, which hears of all that becomes of its requests."""
     is_own, on_look = asker_id == caller.id, partial(patience.note_look, asker_id)
     ids = [request.id for request in requests]
-    wait = AwaitOutcomes(ids, caller.as_a_reader() if is_own else None, on_look=on_look)
-    outcomes, shown = await caller.parts.actors.ask(SessionActor, asker_id, wait)
+    wait = AwaitOutcomes(ids, caller.as_reader() if is_own else None, on_look=on_look)
+    outcomes, shown = await caller.services.actors.ask(WakeActor, asker_id, wait)
     cancelled = {o.request_id for o in outcomes if o.status == "cancelled" and not o.notice}
     if doubtful := [r.id for r in requests if r.id in cancelled and not r.queue]:
-        await caller.parts.storage.read(partial(_refuse_if_pruned, asker_id, doubtful))
+        await caller.services.storage.read(partial(_refuse_if_pruned, asker_id, doubtful))
     return Outcomes(tuple(outcomes), (shown,) if is_own else ())
 
 
@@ -208,7 +210,7 @@ def _refuse_if_pruned(asker_id: str, ids: Sequence[str], store: Store) -> None:
     """The actor calls a request that has gone `cancelled`, which is true if it went with its queue
     or its asker. But one that retention took may have had an answer.
     """
-    if party(store, asker_id):
+    if find_session_or_operator(store, asker_id):
         _requests(store, ids)
 
 
@@ -227,12 +229,12 @@ class Cancel(Write[Outcome]):
         request = find_request(store, self.request_id)
         if not ((request.queue or self.for_asker) and caller.is_operator):
             _check_is_asker(caller, request, "cancel")
-        shown = caller.parts.claims.on_their_way(request.target_id)
-        cancel(store, caller.parts.conditions(), request, caller.id, shown)
+        shown = caller.services.claims.claimed_marks(request.target_id)
+        cancel(store, caller.services.context(), request, caller.id, shown)
         if not request.queue and request.asker_id != caller.id:
             target = in_text(request.target_name)
             gone = f"The operator cancelled {request.id}. {target} will not answer it."
-            tell(store, request.asker_id, gone)
+            send_system_message(store, request.asker_id, gone)
         return Outcome(request.id, "cancelled")
 
 
@@ -291,8 +293,8 @@ def _is_in(project: str, request: Request) -> bool:
 
 def _described(store: Store, caller: Caller, pending: Sequence[Request]) -> Iterator[OpenRequest]:
     questions = store.messages.get_all([request.message_id for request in pending], clip=200)
-    obstacles = store.requests.obstacles([request.id for request in pending])
-    blocked = {id for ids in caller.parts.attendance.presence.blocked.values() for id in ids}
+    blockers = store.requests.blockers([request.id for request in pending])
+    blocked = {id for ids in caller.services.waits.open_waits.blocked.values() for id in ids}
     for request in pending:
         question = questions.get(request.message_id)
         yield OpenRequest(
@@ -306,5 +308,5 @@ def _described(store: Store, caller: Caller, pending: Sequence[Request]) -> Iter
             question.body if question else "",
             request.created_at,
             request.id in blocked,
-            tuple(obstacle.reason for obstacle in obstacles[request.id]),
+            tuple(blocker.reason for blocker in blockers[request.id]),
         )

@@ -15,7 +15,7 @@ from ...base.limits import PAGE_MESSAGES
 from ...base.names import check_name
 from ...mail.delivery import PAST_HOP_LIMIT
 from ...rooms.audience import Audience
-from ...rooms.room_actor import RoomActor, WhoHears
+from ...rooms.room_actor import FindAudience, RoomActor
 from ...supervisor.loop_guard import next_hop
 from ..caller import Caller
 from ..scope import stored_room
@@ -122,7 +122,7 @@ class Join(Write[RoomInfo]):
 
     def apply(self, store: Store, caller: Caller) -> RoomInfo:
         room = find_room(store, caller.project, self.room)
-        if store.rooms.join(room, caller.itself(store).id, self.notify):
+        if store.rooms.join(room, caller.own_session(store).id, self.notify):
             stream = ROOM + room.name
             store.positions.ack(
                 caller.id, [Ack(stream, through=store.streams.get(stream).last_seq)]
@@ -169,18 +169,20 @@ class Post(Keyed[Posted]):
     meta: GivenMeta = field(default=None, kw_only=True)
 
     async def run(self, caller: Caller) -> Posted:
-        parts = caller.parts
+        services = caller.services
         # Only the transaction may refuse a missing room, since a repeat gets its first result.
-        known = await parts.storage.read(
+        known = await services.storage.read(
             lambda store: store.rooms.get(stored_room(store, caller.project, self.room))
         )
         audience = Audience((), frozenset(), ())
         if known:
-            audience = await parts.actors.ask(RoomActor, known.name, WhoHears(self.body, caller.id))
+            audience = await services.actors.ask(
+                RoomActor, known.name, FindAudience(self.body, caller.id)
+            )
 
         def step(store: Store) -> Posted:
             stream = ROOM + find_room(store, caller.project, self.room).name
-            chain, wakes = next_hop(store, parts.config, caller.id)
+            chain, wakes = next_hop(store, services.config, caller.id)
             draft = Draft(stream, self.body, caller.sender, self.thread_id, meta=self.meta)
             post = store.messages.append(draft._replace(wakes=wakes, chain=chain))
             store.messages.note_mentions(post, audience.mentioned_ids)

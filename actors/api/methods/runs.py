@@ -10,22 +10,22 @@ from attrs import evolve, field, frozen
 
 from ....storage.addresses import OPERATOR
 from ....storage.errors import MootError
-from ....storage.naming import Name, Wording, in_text, shown
+from ....storage.naming import MarkedText, Name, in_text, shown
 from ....storage.records import Environment, Session
 from ....storage.store import Store
 from ...base.config import seconds
 from ...kernel.actor import Until
 from ...mail.backlog import mark_read
 from ...mail.delivery import Delivery
-from ...mail.sending import Letter, Sent, deliver
+from ...mail.sending import OutgoingMessage, Sent, deliver
 from ...queues.settling import answer, last_task_of_worker
 from ...sessions import events
-from ...sessions.parties import THE_OPERATOR, party
+from ...sessions.parties import THE_OPERATOR, find_session_or_operator
 from ...sessions.revival import end_unless_revived
-from ...sessions.states import order_run, record, revive, stop
+from ...sessions.states import apply_events, revive, set_run_intent, stop
 from ...sessions.views import SessionInfo, details_of
-from ...supervisor.loop_guard import viewer_for
-from ...wakes.session_actor import SessionActor
+from ...supervisor.loop_guard import project_of_reader
+from ...wakes.session_actor import WakeActor
 from ..caller import Caller
 from .budgets import refuse_if_over_budget
 from .call import Body, Call, Keyed, R, Target, Text, Write, family, method
@@ -55,7 +55,7 @@ class _Ending(Keyed[R]):
 
     async def begin(self, caller: Caller) -> Call[Any]:
         def step(store: Store) -> SessionInfo:
-            session = self.order(store, caller, caller.reach(store, self.session))
+            session = self.order(store, caller, caller.access_session(store, self.session))
             for other in self.others(store, session.id):
                 if not other.ended:
                     self.order(store, caller, other)
@@ -63,13 +63,13 @@ class _Ending(Keyed[R]):
             return details_of(session)
 
         session = await self.commit(caller, step, SessionInfo)
-        others = await caller.parts.storage.read(lambda store: self.others(store, session.id))
+        others = await caller.services.storage.read(lambda store: self.others(store, session.id))
         return _UntilItsRunIsOver(self, session, [o for o in others if o.ended])
 
 
 def _until_run_ends(session_id: str, number: int) -> Until:
     def has_ended(store: Store) -> bool:
-        standing = store.sessions.standing(session_id)
+        standing = store.sessions.snapshot(session_id)
         return not (standing and standing.run and standing.run.number == number)
 
     return Until(has_ended)
@@ -84,13 +84,13 @@ class _UntilItsRunIsOver(Call[SessionInfo]):
     others: Sequence[Session]
 
     async def run(self, caller: Caller) -> SessionInfo:
-        parts, id = caller.parts, self.before.id
+        services, id = caller.services, self.before.id
         with suppress(MootError):  # the order is stored, and is carried out whatever fails here
-            with trio.move_on_after(seconds(parts.config.sessions.stop_grace) + 10):
-                await parts.actors.ask(SessionActor, id, _until_run_ends(id, self.before.runs))
+            with trio.move_on_after(seconds(services.config.sessions.stop_grace) + 10):
+                await services.actors.ask(WakeActor, id, _until_run_ends(id, self.before.runs))
                 for other in self.others:
-                    await parts.actors.ask(
-                        SessionActor, other.id, _until_run_ends(other.id, other.runs)
+                    await services.actors.ask(
+                        WakeActor, other.id, _until_run_ends(other.id, other.runs)
                     )
             return await commit_final_result(self.call, caller, self._after, SessionInfo)
         return self.before
@@ -105,7 +105,7 @@ class Stop(_Ending[SessionInfo]):
     """Ends the live run and leaves the session awaiting, for newer mail to wake."""
 
     def order(self, store: Store, caller: Caller, session: Session) -> Session:
-        return stop(store, caller.parts.config, session)
+        return stop(store, caller.services.config, session)
 
     def deed(self, session: Session) -> str:
         return f"stopped {session.name}"
@@ -125,8 +125,8 @@ class Kill(_Ending[SessionInfo]):
         return [other for other in descendants if other.reason in ("", "killed")]
 
     def order(self, store: Store, caller: Caller, session: Session) -> Session:
-        order_run(store, store.runs.of(session.id), "kill")
-        return record(store, caller.parts.config, session, events.Killed())
+        set_run_intent(store, store.runs.of(session.id), "kill")
+        return apply_events(store, caller.services.config, session, events.Killed())
 
     def deed(self, session: Session) -> str:
         return f"killed {session.name}{' and its descendants' if self.children else ''}"
@@ -148,11 +148,11 @@ class Resume(Inheriting[SessionInfo]):
         step = partial(self._apply, caller)
         session = await self.commit_with_environment(caller, step, SessionInfo)
         if self.environment:
-            await caller.parts.environments.sweep()
+            await caller.services.environments.sweep()
         return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
-        session = caller.reach(store, self.session)
+        session = caller.access_session(store, self.session)
         refuse_a_former_worker(store, session)
         run = store.runs.of(session.id)
         if run and not run.intent:
@@ -161,14 +161,19 @@ class Resume(Inheriting[SessionInfo]):
                 f"{in_text(session.name)} has a live run. "
                 "Send it a message, or use `moot interrupt`.",
             )
-        if caller.parts.conditions().can_start(session):
+        if caller.services.context().can_start(session):
             refuse_if_over_budget(store, session)
-        config = caller.parts.config
-        happened = events.HeardFromAPerson(), self.renewal(caller, environment)
-        session = record(store, config, revive(store, config, session), *happened)
+        config = caller.services.config
+        happened = events.OperatorWrote(), self.renewal(caller, environment)
+        session = apply_events(store, config, revive(store, config, session), *happened)
         session = owe_a_run(store, caller, session)
         if self.prompt:
-            deliver(store, caller.parts.conditions(), session, Letter(caller.sender, self.prompt))
+            deliver(
+                store,
+                caller.services.context(),
+                session,
+                OutgoingMessage(caller.sender, self.prompt),
+            )
         return details_of(session)
 
 
@@ -182,20 +187,22 @@ class Interrupt(Write[Sent]):
     body: Body
 
     def apply(self, store: Store, caller: Caller) -> Sent:
-        now, session = caller.parts.conditions(), caller.reach(store, self.session)
+        context, session = caller.services.context(), caller.access_session(store, self.session)
         run = store.runs.of(session.id)
         # A run that is being stopped for its timeout gives way to the one that this asks for.
-        letter = Letter(caller.sender, self.body, revive=bool(run and run.intent == "timeout"))
-        sent = deliver(store, now, session, letter)
+        letter = OutgoingMessage(
+            caller.sender, self.body, revive=bool(run and run.intent == "timeout")
+        )
+        sent = deliver(store, context, session, letter)
         if sent.delivery.path in ("quiet", "stored"):
             return sent
         session = store.sessions.get(session.id) or session
         if run and session.mode != "interactive":
-            order_run(store, store.runs.of(session.id), "interrupt")
-            record(store, now.config, session, events.RunOwed())
+            set_run_intent(store, store.runs.of(session.id), "interrupt")
+            apply_events(store, context.config, session, events.RunOwed())
             return evolve(sent, delivery=Delivery("wake"))
-        if session.state != "awaiting" and now.can_start(session):
-            record(store, now.config, session, events.InterruptOwed())
+        if session.state != "awaiting" and context.can_start(session):
+            apply_events(store, context.config, session, events.InterruptOwed())
         return sent
 
 
@@ -205,7 +212,7 @@ class Returned:
 
     to: Name
     request_id: str = ""
-    warning: Wording = ""
+    warning: MarkedText = ""
 
 
 @method("session.return", "session")
@@ -221,27 +228,29 @@ class Return(Write[Returned]):
     failed: bool = field(default=False, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Returned:
-        now, session = caller.parts.conditions(), caller.itself(store)
+        context, session = caller.services.context(), caller.own_session(store)
         if delegated := store.requests.delegated_to(session.id):
             text = self._text_for(store, session, delegated.asker_name)
-            sent = answer(store, now, delegated, caller.sender, text, failed=self.failed)
+            sent = answer(store, context, delegated, caller.sender, text, failed=self.failed)
             returned = Returned(delegated.asker_name, delegated.id, sent.delivery.warning)
         elif answered := last_task_of_worker(store, session.id):
             returned = Returned(answered.asker_name, warning="Its task has its answer already.")
         else:
-            parent = party(store, session.parent_id or OPERATOR) or THE_OPERATOR
+            parent = find_session_or_operator(store, session.parent_id or OPERATOR) or THE_OPERATOR
             text = self._text_for(store, session, parent.name)
             text = f"Failed: {text}" if self.failed else text
-            sent = deliver(store, now, parent, Letter(caller.sender, text, no_reply=not self.stay))
+            sent = deliver(
+                store, context, parent, OutgoingMessage(caller.sender, text, no_reply=not self.stay)
+            )
             returned = Returned(parent.name, warning=sent.delivery.warning)
         if run := store.runs.of(session.id):
-            mark_read(store, session.id, run.held)  # it has acted on its prompt
+            mark_read(store, session.id, run.claimed)  # it has acted on its prompt
             # A worker in a worktree may yet be asked for a repair.
             stays = self.stay or (session.is_in_a_slot and not self.failed)
-            order_run(store, run, "await" if stays else "return")
+            set_run_intent(store, run, "await" if stays else "return")
         else:
             event = events.Rested(stays=True) if self.stay else events.Finished()
-            end_unless_revived(store, now, session, event)
+            end_unless_revived(store, context, session, event)
         if owed := store.requests.pending_for(session.id, limit=1):
             advice = (
                 f"{in_text(owed[0].asker_name)} is still waiting for an answer to {owed[0].id}. "
@@ -253,5 +262,5 @@ class Return(Write[Returned]):
     def _text_for(self, store: Store, session: Session, reader_name: str) -> str:
         if self.text:
             return self.text
-        name = shown(session.name, viewer_for(store, reader_name))
+        name = shown(session.name, project_of_reader(store, reader_name))
         return f"{name} has {'given up' if self.failed else 'returned'}."

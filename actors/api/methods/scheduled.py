@@ -14,7 +14,7 @@ from ...base.limits import PAGE_MESSAGES
 from ...mail import scheduling
 from ...mail.delivery import PAST_HOP_LIMIT
 from ..caller import Caller, forbidden
-from ..targets import find_party
+from ..targets import find_recipient
 from .call import Body, Cursor, Done, Query, Write, method
 from .direct import Sending, check_revival
 
@@ -65,11 +65,11 @@ class Schedule(Sending[ScheduledMessage]):
             raise MootError("invalid", "Give exactly one of delay and at.")
         delay = _seconds_until(self.at, store.wall_time) if self.delay is None else self.delay
         target, letter = (
-            find_party(store, caller.project, self.to),
-            self.letter(store, caller, self.body),
+            find_recipient(store, caller.project, self.to),
+            self.outgoing(store, caller, self.body),
         )
         check_revival(store, caller, target, letter)
-        return _described(scheduling.schedule(store, caller.parts.config, target, letter, delay))
+        return _described(scheduling.schedule(store, caller.services.config, target, letter, delay))
 
 
 def _seconds_until(text: str, now: float) -> float:
@@ -121,7 +121,7 @@ class Unschedule(Write[Done]):
 
     def apply(self, store: Store, caller: Caller) -> Done:
         message = store.schedule.get(self.id)
-        if message is None or not caller.reaches(store, message.sender_id):
+        if message is None or not caller.can_access(store, message.sender_id):
             raise MootError(
                 "unknown-message",
                 f"You have no scheduled message {self.id[:80]!r}. It may have been delivered. "

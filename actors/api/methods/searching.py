@@ -5,7 +5,7 @@ from attrs import field, frozen
 
 from ....storage.addresses import serial_of
 from ....storage.records import Message
-from ....storage.search import Wanted
+from ....storage.search import SearchQuery
 from ....storage.store import Store
 from ...base.limits import PAGE_MESSAGES
 from ...writer.changes import Changes
@@ -45,34 +45,34 @@ class Search(Call[Found]):
     all_projects: bool = field(default=False, kw_only=True)
 
     async def run(self, caller: Caller) -> Found:
-        read = caller.parts.storage.read
+        read = caller.services.storage.read
         newest, behind = await read(lambda store: (store.last_serial(), store.search.is_behind()))
         if behind:
             with trio.move_on_after(_INDEX_PATIENCE_SECONDS):
-                await caller.parts.actors.ask(Indexer, "", CatchUp(newest))
+                await caller.services.actors.ask(Indexer, "", CatchUp(newest))
         # A common word with a rare filter goes through many hits.
-        return await caller.parts.storage.read_slowly(
+        return await caller.services.storage.read_in_thread(
             lambda store: self._find(store, caller, newest)
         )
 
     def _find(self, store: Store, caller: Caller, newest: int) -> Found:
         project, prefix = listed(store, caller.listed_project(self.all_projects), self.topic)
-        wanted = Wanted(
+        wanted = SearchQuery(
             self.words,
             prefix,
             find_sender_id(store, caller.project, self.sender) if self.sender else "",
             0 if self.since is None else max(0, store.now - self.since),
-            caller.reached_ids(store),
+            caller.accessible_ids(store),
             project,
         )
         limit = min(self.limit or _DEFAULT_HITS, PAGE_MESSAGES)
         serials: list[int] = []
         before, long_hits = serial_of(self.before) or newest + 1, store.search.long_hits(wanted)
         while before and len(serials) <= limit:
-            found, before = store.search.sift(wanted, before, long_hits)
+            found, before = store.search.filter_hits(wanted, before, long_hits)
             serials += found
         messages, more = store.search.fetch(serials, limit)
-        seen = (m for m in messages if caller.has_in_its_project(store, m.stream, m.sender_id))
+        seen = (m for m in messages if caller.is_in_project(store, m.stream, m.sender_id))
         return Found(tuple(seen), more, store.search.is_behind(newest))
 
 
@@ -87,8 +87,8 @@ class Watch(Wait[Changes]):
 
     async def run(self, caller: Caller) -> Changes:
         with self.patience(), caller.watch_for_deletion().guard():
-            await caller.parts.changes.wait_for_change(self.version)
-        changes = caller.parts.changes.since(self.version)
+            await caller.services.changes.wait_for_change(self.version)
+        changes = caller.services.changes.since(self.version)
         if caller.is_operator and caller.grant.project is None:
             return changes
         return Changes(changes.version, changes.version != self.version, (), (), ())

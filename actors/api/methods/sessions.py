@@ -8,7 +8,7 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from ....storage.database import PAGE_CHARACTERS
+from ....storage.database import MAX_RESULT_CHARACTERS
 from ....storage.errors import MootError, StorageError
 from ....storage.naming import Name, in_text
 from ....storage.records import Session
@@ -21,7 +21,7 @@ from ...base.text import one_line
 from ...sessions import events, states
 from ...sessions.budgets import budget_of
 from ...sessions.views import SessionInfo, details_of, summary_of
-from ...supervisor.reminders import remind_of_what_it_read
+from ...supervisor.reminders import remind_of_read_requests
 from ..caller import Caller, forbidden
 from ..grants import Role
 from ..targets import find_session
@@ -47,9 +47,9 @@ class WhoAmI(Query[Identity]):
 
 
 def _describe(store: Store, caller: Caller, sessions: Sequence[Session]) -> list[SessionInfo]:
-    in_reach = caller.reached_among(store, [session.id for session in sessions])
+    in_reach = caller.accessible_among(store, [session.id for session in sessions])
     unread = store.streams.unread_in_inboxes(in_reach)
-    asked, presence = store.requests.names_asked_by(in_reach), caller.parts.attendance.presence
+    asked, presence = store.requests.names_asked_by(in_reach), caller.services.waits.open_waits
     meters = store.meters.get_all([id for session in sessions for id in _meters_of(session)])
     return [
         evolve(
@@ -114,12 +114,12 @@ class ListSessions(Query[Sessions]):
             return Sessions(tuple(_describe(store, caller, found)), more=False)
         if self.cursor and not re.fullmatch("[0-9]{1,18}", self.cursor):
             raise MootError("invalid", "cursor: Give the one that the last page had.")
-        placed = store.sessions.in_order_made(
+        placed = store.sessions.list_oldest_first(
             PAGE_SESSIONS + 1, int(self.cursor or 0), project, self.state
         )
         found = list(placed.values())
         sizes = accumulate(len(s.cwd) + sum(map(len, s.command)) + len(s.command) for s in found)
-        taken = max(1, min(PAGE_SESSIONS, bisect(list(sizes), PAGE_CHARACTERS)))
+        taken = max(1, min(PAGE_SESSIONS, bisect(list(sizes), MAX_RESULT_CHARACTERS)))
         more = len(found) > taken
         cursor = str(list(placed)[taken - 1]) if more else ""
         return Sessions(tuple(_describe(store, caller, found[:taken])), more, cursor)
@@ -131,7 +131,7 @@ class ShowSession(Query[SessionInfo]):
 
     session: str = ""
 
-    def is_a_sign_of_life(self) -> bool:
+    def counts_as_activity(self) -> bool:
         return bool(self.session)
 
     def read(self, store: Store, caller: Caller) -> SessionInfo:
@@ -143,7 +143,7 @@ class ShowSession(Query[SessionInfo]):
 
     def _for_a_host(self, store: Store, caller: Caller) -> SessionInfo:
         try:
-            return details_of(caller.reach(store, self.session))
+            return details_of(caller.access_session(store, self.session))
         except StorageError:
             raise
         except MootError:  # whose text may name other sessions
@@ -163,8 +163,8 @@ class SetState(Write[SessionInfo]):
     prompted: bool = False
 
     def apply(self, store: Store, caller: Caller) -> SessionInfo:
-        config = caller.parts.config
-        session = caller.reach(store, self.session)
+        config = caller.services.config
+        session = caller.access_session(store, self.session)
         if session.ended:
             raise MootError(
                 "session-ended",
@@ -172,7 +172,7 @@ class SetState(Write[SessionInfo]):
                 f"Use `moot session resume {in_command(session.name)}` first.",
             )
         if self.prompted:
-            session = states.record(store, config, session, events.HeardFromAPerson())
+            session = states.apply_events(store, config, session, events.OperatorWrote())
         if self._leaves_an_approval_open(store, caller, session):
             return details_of(session)
         run = store.runs.of(session.id)
@@ -181,17 +181,17 @@ class SetState(Write[SessionInfo]):
         if run and session.mode != "interactive":
             # Only the end of its run lays such a session to rest, or starts a retry.
             store.runs.save(run, evolve(run, provider_error=error or run.provider_error))
-            session = states.record(store, config, session, busy)
+            session = states.apply_events(store, config, session, busy)
         elif error:
             failure = events.ProviderFailed(error)
-            session = states.suffer_provider_error(store, config, session, failure)
+            session = states.record_provider_error(store, config, session, failure)
         elif not run and session.mode != "external":
             pass  # a straggler from a run that is over must not keep the next from starting
         elif self.state != "awaiting":
-            session = states.record(store, config, session, busy)
+            session = states.apply_events(store, config, session, busy)
         elif session.state != "awaiting":
-            session = states.record(store, config, session, events.TurnEnded())
-            remind_of_what_it_read(store, config, caller.parts.attendance.presence, session)
+            session = states.apply_events(store, config, session, events.TurnEnded())
+            remind_of_read_requests(store, config, caller.services.waits.open_waits, session)
         return details_of(session)
 
     def _leaves_an_approval_open(self, store: Store, caller: Caller, session: Session) -> bool:
@@ -216,7 +216,7 @@ class WatchSession(Write[SessionInfo]):
 
     def apply(self, store: Store, caller: Caller) -> SessionInfo:
         session = find_session(store, caller.project, self.session)
-        if session.id == caller.itself(store).id:
+        if session.id == caller.own_session(store).id:
             raise MootError("invalid", "A session cannot watch itself. Name another.")
         if session.ended:
             raise MootError(
@@ -236,15 +236,15 @@ class DeleteSession(Keyed[Deleted]):
     session: Target
 
     async def run(self, caller: Caller) -> Deleted:
-        parts = caller.parts
+        services = caller.services
         id = await self.commit(caller, lambda store: self._apply(store, caller), str)
-        SessionLog(parts.home, id).remove()
-        warnings = await parts.job_results.wait_for_removals([id])
-        await parts.environments.sweep()
+        SessionLog(services.home, id).remove()
+        warnings = await services.job_results.wait_for_removals([id])
+        await services.environments.sweep()
         return Deleted(" ".join(warnings))
 
     def _apply(self, store: Store, caller: Caller) -> str:
-        session = caller.reach(store, self.session)
+        session = caller.access_session(store, self.session)
         if session.ended and store.runs.of(session.id):
             raise MootError(
                 "session-alive",
@@ -258,6 +258,6 @@ class DeleteSession(Keyed[Deleted]):
             )
         if session.id == caller.id and store.meters.get(meter_id("session", session.name)).budget:
             raise forbidden("A session cannot delete itself with its budget. Ask the operator.")
-        states.remove(store, caller.parts.config, session)
+        states.remove(store, caller.services.config, session)
         caller.log(f"deleted the session {session.name}", store)
         return session.id

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from ....storage.store import Store
-from ...attention.causes import Survey
+from ...attention.causes import FinderContext
 from ...attention.needs import Need, NeedsYou
 from ...attention.report import MOST_NEEDS, FleetStatus, fleet_status
 from ..caller import Caller
@@ -14,8 +14,8 @@ from .call import Keyed, Label, Query, method
 _DAY = 86400
 
 
-def _survey(store: Store, caller: Caller) -> Survey:
-    return Survey(store, caller.parts.config, caller.project)
+def _survey(store: Store, caller: Caller) -> FinderContext:
+    return FinderContext(store, caller.services.config, caller.project)
 
 
 @method("status.show", "operator", also=["viewer"])
@@ -72,8 +72,8 @@ class Dismiss(Keyed[Dismissed]):
     ids: Sequence[Label]
 
     async def run(self, caller: Caller) -> Dismissed:
-        storage = caller.parts.storage
-        needs = await storage.read_slowly(lambda store: NeedsYou.find(_survey(store, caller)))
+        storage = caller.services.storage
+        needs = await storage.read_in_thread(lambda store: NeedsYou.find(_survey(store, caller)))
 
         def dismiss(store: Store) -> Dismissed:
             return Dismissed(tuple(needs.dismiss(store, set(self.ids))))

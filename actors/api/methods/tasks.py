@@ -10,7 +10,7 @@ import trio
 from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
-from ....storage.naming import Wording, in_text
+from ....storage.naming import MarkedText, in_text
 from ....storage.queues import Queue
 from ....storage.store import Store
 from ....storage.tasks import Task, task_id
@@ -19,18 +19,18 @@ from ...base.limits import OPEN_WAITS, TASKS_AT_ONCE, too_large
 from ...base.retry_keys import new_key
 from ...base.text import lines_of
 from ...queues.adding import add_tasks
-from ...queues.baseline import begin_a_night
-from ...queues.dependencies import fates_of
-from ...queues.holding import Assignment, hand_to_script, take_back
+from ...queues.baseline import begin_baseline
+from ...queues.dependencies import classify_dependencies
+from ...queues.holding import Assignment, hand_to_script, requeue_task
 from ...queues.prospects import why_stuck
 from ...queues.queue_actor import QueueActor, TaskIsReady, UntilChanged, UntilDone, has_scripts
 from ...queues.settling import cancel
-from ...queues.states import reopen
+from ...queues.states import reopen_task
 from ...queues.steps import next_task
 from ...queues.takes import Take, undo_take
 from ...queues.views import QueueInfo, queue_info
 from ...queues.workers import find_host_blocker
-from ...sessions.parties import party
+from ...sessions.parties import find_session_or_operator
 from ...supervisor.batches import BATCH
 from ...supervisor.deadlocks import cycle_to_break, deadlock_blocker, deadlock_notice
 from ...supervisor.liveness import Notice
@@ -54,7 +54,7 @@ class Added:
     """
 
     request_ids: tuple[str, ...]
-    warning: Wording = ""
+    warning: MarkedText = ""
     queue: QueueInfo | None = None
 
 
@@ -92,11 +92,11 @@ class AddTasks(Keyed[Added]):
 
         def step(store: Store) -> _Stored:
             queue = find_queue(store, caller.project, self.name)
-            caller.itself(store)
+            caller.own_session(store)
             refuse_another_repository(caller, queue, self.repository)
             _check_dependencies(store, caller, after)
-            queue = begin_a_night(store, queue)
-            config, asker, meta = caller.parts.config, caller.sender, self.meta or {}
+            queue = begin_baseline(store, queue)
+            config, asker, meta = caller.services.config, caller.sender, self.meta or {}
             serial = add_tasks(store, config, queue.name, asker, bodies, after, self.delay, meta)
             coding = find_queue(store, caller.project, self.name) if queue.workspace else None
             info = coding and queue_info(coding)
@@ -110,7 +110,7 @@ def _check_dependencies(store: Store, caller: Caller, ids: Sequence[str]) -> Non
     for id in ids:
         if id not in found:
             raise unknown_request(id)
-        if not caller.reaches(store, found[id].asker_id):
+        if not caller.can_access(store, found[id].asker_id):
             raise forbidden(
                 f"The answer to {id} is for {in_text(found[id].asker_name)}, who asked it."
             )
@@ -135,7 +135,7 @@ class _Stored(Call[Added]):
         if self.count > 1:
             listed = UntilDone(lambda store: not store.tasks.has_lists(self.queue, serials[-1]))
             try:
-                await caller.parts.actors.ask(QueueActor, self.queue, listed)
+                await caller.services.actors.ask(QueueActor, self.queue, listed)
             except MootError as error:  # their ids would not be of use yet
                 stored = "The tasks are stored and will start, so do not add them again."
                 raise MootError(
@@ -149,7 +149,7 @@ class _Stored(Call[Added]):
 
 
 async def _name_of(caller: Caller, queue: str) -> str:
-    return await caller.parts.storage.read(lambda s: find_queue(s, caller.project, queue).name)
+    return await caller.services.storage.read(lambda s: find_queue(s, caller.project, queue).name)
 
 
 @frozen
@@ -181,8 +181,8 @@ class TakeTask(Keyed[Taken]):
     async def run(self, caller: Caller) -> Taken:
         # A client repeats it with the time left. Without a key, it could not be undone.
         keyed = evolve(self, timeout=None, key=self.key or new_key())
-        take = caller.parts.takes.begin(caller.slot_of(keyed.key))
-        undo = partial(caller.parts.takes.undo_soon, take)
+        take = caller.services.takes.begin(caller.slot_of(keyed.key))
+        undo = partial(caller.services.takes.undo_soon, take)
         try:
             taken = await self._take_or_wait(caller, keyed, take)
         except BaseException as error:
@@ -190,11 +190,11 @@ class TakeTask(Keyed[Taken]):
                 undo()
             raise
         if taken.task:
-            caller.undo_if_it_leaves(undo)
+            caller.undo_on_disconnect(undo)
         return taken
 
     async def _take_or_wait(self, caller: Caller, keyed: Keyed[Taken], take: Take) -> Taken:
-        actors, watch = caller.parts.actors, caller.watch_for_deletion()
+        actors, watch = caller.services.actors, caller.watch_for_deletion()
         deadline = trio.current_time() + (math.inf if self.timeout is None else self.timeout)
         try_to_take = partial(keyed.commit, caller, partial(self._take, caller), Taken)
         with suppress(_NoneIsReady):
@@ -208,7 +208,7 @@ class TakeTask(Keyed[Taken]):
                     with trio.move_on_at(deadline) as patience, watch.guard():
                         await actors.ask(QueueActor, name, TaskIsReady())
                 finally:
-                    actors.nudge(QueueActor, name)  # the next script's turn
+                    actors.notify(QueueActor, name)  # the next script's turn
                 if patience.cancelled_caught:
                     return Taken()
                 await trio.lowlevel.checkpoint_if_cancelled()
@@ -217,14 +217,16 @@ class TakeTask(Keyed[Taken]):
         raise MootError("cancelled", "A later call with the same key has ended this take.")
 
     def _take(self, caller: Caller, store: Store) -> Taken:
-        queue, holder = find_queue(store, caller.project, self.name), caller.itself(store)
+        queue, holder = find_queue(store, caller.project, self.name), caller.own_session(store)
         refuse_a_coding_queue(queue)
         if holder.ended:
             raise MootError(
                 "session-ended", f"{in_text(holder.name)} has ended, so it can hold no task."
             )
         if queue.held and (dropped := store.tasks.next_dropped(queue.name)):
-            take_back(store, caller.parts.config, queue, dropped)  # it may be the next in order
+            requeue_task(
+                store, caller.services.config, queue, dropped
+            )  # it may be the next in order
             queue = find_queue(store, caller.project, self.name)
         if task := next_task(store, queue):
             return Taken(hand_to_script(store, queue, task, holder))
@@ -243,7 +245,7 @@ class GiveBackTask(Call[Done]):
 
     async def run(self, caller: Caller) -> Done:
         slot = caller.slot_of(self.take_key)
-        caller.parts.takes.end(slot)
+        caller.services.takes.end(slot)
         await caller.write(partial(undo_take, slot=slot))
         return Done()
 
@@ -263,7 +265,7 @@ def own_tasks(store: Store, caller: Caller, queue: Queue, numbers: Sequence[int]
 
 
 def _check_is_theirs(store: Store, caller: Caller, queue: Queue, task: Task) -> None:
-    if not (caller.reaches(store, task.asker_id) or caller.reaches(store, queue.owner_id)):
+    if not (caller.can_access(store, task.asker_id) or caller.can_access(store, queue.owner_id)):
         raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
 
 
@@ -282,9 +284,9 @@ class CancelTasks(Write[Done]):
         for task in own_tasks(store, caller, queue, self.numbers):
             if task.state in ("done", "cancelled"):
                 raise MootError("request-closed", f"Task {task.number} is already {task.state}.")
-            shown = caller.parts.claims.on_their_way(task.holder_id)
+            shown = caller.services.claims.claimed_marks(task.holder_id)
             request = find_request(store, task.id)
-            cancel(store, caller.parts.conditions(), request, caller.id, shown)
+            cancel(store, caller.services.context(), request, caller.id, shown)
         return Done()
 
 
@@ -309,7 +311,7 @@ class RetryTask(Write[Done]):
             queue = find_queue(store, caller.project, self.name)
             tasks = own_tasks(store, caller, queue, sorted(self.numbers))
         if queue := store.queues.get(tasks[0].queue):
-            begin_a_night(store, queue)
+            begin_baseline(store, queue)
         for task in tasks:
             _retry(store, task)
         return Done()
@@ -331,15 +333,15 @@ def _retry(store: Store, task: Task) -> None:
     if task.state != "failed":
         which = f"Task {task.number} ({task.id})"
         raise MootError("invalid", f"{which} is {task.state}. Only a failed task is retried.")
-    if party(store, task.asker_id) is None:
+    if find_session_or_operator(store, task.asker_id) is None:
         raise MootError(
             "invalid", f"{in_text(task.asker_name)}, who asked it, was deleted. Add it anew."
         )
-    _, hopeless = fates_of(store, store.tasks.unmet([task.id])[task.id])
+    _, hopeless = classify_dependencies(store, store.tasks.unmet([task.id])[task.id])
     if hopeless:
         way_out = "Retry that one if it failed, or else add this one anew."
         raise MootError("invalid", f"{hopeless[min(hopeless)]} {way_out}")
-    reopen(store, task)
+    reopen_task(store, task)
 
 
 @frozen
@@ -351,7 +353,7 @@ class Progress:
 
     status: Literal["settled", "stuck", "notice", "progress", "timeout"]
     queue: QueueInfo
-    detail: Wording = ""
+    detail: MarkedText = ""
     notice: Notice | None = None
 
 
@@ -382,14 +384,14 @@ class WaitForQueue(Wait[Progress]):
     seen: int | None = None
 
     async def run(self, caller: Caller) -> Progress:
-        parts, watch = caller.parts, caller.watch_for_deletion()
+        services, watch = caller.services, caller.watch_for_deletion()
         take_a_look = partial(self._look, caller, await _name_of(caller, self.name))
-        look, was_stuck = await parts.storage.read(take_a_look), False
+        look, was_stuck = await services.storage.read(take_a_look), False
         with self.patience(), watch.guard():
             while not (progress := self._verdict(look, was_stuck)):
-                with parts.attendance.awaiting(caller.id, [*look.awaited, *look.next_up]):
+                with services.waits.awaiting(caller.id, [*look.awaited, *look.next_up]):
                     await self._until_it_differs(caller, look)
-                    before, look = look, await parts.storage.read(take_a_look)
+                    before, look = look, await services.storage.read(take_a_look)
                 was_stuck = look == before
             return progress
         return Progress("timeout", look.info, look.stuck)
@@ -401,19 +403,19 @@ class WaitForQueue(Wait[Progress]):
             return store.queues.get(name) != look.queue or self._look(caller, name, store) != look
 
         if look.awaited:
-            caller.nudge_its_actor()  # this wait may close a cycle
+            caller.notify_own_actor()  # this wait may close a cycle
         # What its tasks come after may get stuck elsewhere, which is no news to this queue.
-        is_blocked = not look.queue.under_way and await caller.parts.storage.read(
+        is_blocked = not look.queue.under_way and await caller.services.storage.read(
             lambda store: store.tasks.first_blocked(name)
         )
         with trio.move_on_after(_STUCK_AFTER_SECONDS if look.stuck or is_blocked else math.inf):
-            await caller.parts.actors.ask(QueueActor, name, UntilChanged(differs, caller.id))
+            await caller.services.actors.ask(QueueActor, name, UntilChanged(differs, caller.id))
 
     def _look(self, caller: Caller, name: str, store: Store) -> _Look:
-        queue, now = store.queues.get(name), caller.parts.conditions()
+        queue, context = store.queues.get(name), caller.services.context()
         if queue is None or queue.is_deleted:
             raise MootError("unknown-queue", f"The queue {self.name} was deleted.")
-        stuck = why_stuck(store, now, queue, partial(has_scripts, caller.parts.actors))
+        stuck = why_stuck(store, context, queue, partial(has_scripts, caller.services.actors))
         is_over = not (queue.waiting or queue.under_way or _is_at_work(store, queue))
         if not (is_over or queue.total) and queue.hosts:
             blocker = find_host_blocker(store, queue)  # so its check cannot be tried yet
@@ -428,7 +430,9 @@ class WaitForQueue(Wait[Progress]):
         if first := store.tasks.next_ready(name) or store.tasks.first_blocked(name):
             look = look._replace(next_up=[first.id])
         awaited = [task.id for task in held if task.asker_id == caller.id]
-        waits = store.requests.waits_around(caller.id, now.presence.blocked) if awaited else []
+        waits = (
+            store.requests.waits_around(caller.id, context.open_waits.blocked) if awaited else []
+        )
         if not (cycle := cycle_to_break(caller.id, waits)):
             return look._replace(awaited=awaited)
         question = store.messages.get(cycle[-1].message_id)

@@ -12,8 +12,8 @@ from ....storage.store import Store
 from ...base.amounts import NO_BUDGET
 from ...base.names import in_command
 from ...base.repositories import repository_of
-from ...mail.backlog import first_reason
-from ...mail.sending import Letter, deliver
+from ...mail.backlog import oldest_waking_mail
+from ...mail.sending import OutgoingMessage, deliver
 from ...sessions import events, states
 from ...sessions.views import SessionInfo, details_of
 from ...supervisor.liveness import why_host_is_unavailable
@@ -60,12 +60,12 @@ class OpenTerminal(Creating[NewSession]):
             raise MootError("invalid", "run_id: Use letters, digits and dashes.")
         step = partial(self._apply, caller)
         session = await commit_with_token(self, caller, step, for_its_run=bool(self.run_id))
-        await caller.parts.environments.sweep()
+        await caller.services.environments.sweep()
         return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
-        config, now = caller.parts.config, caller.parts.conditions()
-        is_elsewhere = self._is_at_the_caller and not now.is_here(caller.machine)
+        config, context = caller.services.config, caller.services.context()
+        is_elsewhere = self._is_at_the_caller and not context.is_local(caller.machine)
         host = "" if self._is_at_the_caller else self.host_for(store, caller, "")
         name = name_to_store(store, caller, self.name)
         host = _host_on(store, caller.machine, project_of(name)) if is_elsewhere else host
@@ -82,13 +82,13 @@ class OpenTerminal(Creating[NewSession]):
             session = states.add(store, evolve(draft, mode="interactive"))
         budget = self.give_budget(store, caller, session)
         refuse_if_over_budget(store, session)
-        if not now.can_start(session):
+        if not context.can_start(session):
             raise MootError("no-launcher", "This runtime does not host terminals.")
         if self.prompt:
-            deliver(store, now, session, Letter(caller.sender, self.prompt))
-        if (self.run_id or is_elsewhere) and (standing := store.sessions.standing(session.id)):
-            run_id = self.run_id or caller.parts.new_id()
-            session = begin_run(store, now, standing, run_id, machine=caller.machine).session
+            deliver(store, context, session, OutgoingMessage(caller.sender, self.prompt))
+        if (self.run_id or is_elsewhere) and (standing := store.sessions.snapshot(session.id)):
+            run_id = self.run_id or caller.services.new_id()
+            session = begin_run(store, context, standing, run_id, machine=caller.machine).session
         else:
             session = owe_a_run(store, caller, store.sessions.get(session.id) or session)
         return evolve(details_of(session), budget=budget)
@@ -110,7 +110,7 @@ class OpenTerminal(Creating[NewSession]):
     def _take_up(
         self, store: Store, caller: Caller, session: Session, environment: Environment, host: str
     ) -> Session:
-        caller.reach(store, session.id)
+        caller.access_session(store, session.id)
         if self.worktree and not session.worktree:
             raise MootError(
                 "invalid",
@@ -131,10 +131,10 @@ class OpenTerminal(Creating[NewSession]):
             self.check_approvals(caller)
             renewal = self.renewal(caller, environment)
             choice = events.ApprovalsChosen(self.approvals or session.approvals)
-            return states.record(store, caller.parts.config, session, renewal, choice)
+            return states.apply_events(store, caller.services.config, session, renewal, choice)
         self.check_command(store, caller, host)
         setup = self.run_setup(store, caller, environment, host)
-        return states.record(store, caller.parts.config, session, setup)
+        return states.apply_events(store, caller.services.config, session, setup)
 
 
 def _host_on(store: Store, machine: str, project: str) -> str:
@@ -174,11 +174,11 @@ class DueHint(Query[Hint]):
     A hint may have to wait for a pause in typing, so its host asks just before it types.
     """
 
-    def is_a_sign_of_life(self) -> bool:
+    def counts_as_activity(self) -> bool:
         return False
 
     def read(self, store: Store, caller: Caller) -> Hint:
-        session = caller.itself(store)
+        session = caller.own_session(store)
         if session.state not in ("working", "awaiting"):
             return Hint("")
-        return Hint(hint_text(store, session, first_reason(store, session)))
+        return Hint(hint_text(store, session, oldest_waking_mail(store, session)))

@@ -26,9 +26,11 @@ class Prune(Call[Pruned]):
 
     async def run(self, caller: Caller) -> Pruned:
         if self.dry_run:
-            return await caller.parts.storage.read_slowly(lambda s: survey(s, self.older_than))
+            return await caller.services.storage.read_in_thread(
+                lambda s: survey(s, self.older_than)
+            )
         caller.log(f"pruned what was idle for {self.older_than / 86400:g} days")
-        return await prune(caller.parts, self.older_than)
+        return await prune(caller.services, self.older_than)
 
 
 @method("room.delete", "operator")
@@ -38,10 +40,10 @@ class DeleteRoom(Keyed[Done]):
     room: str
 
     async def run(self, caller: Caller) -> Done:
-        storage = caller.parts.storage
+        storage = caller.services.storage
         name = await self.commit(caller, lambda store: self._apply(store, caller), str)
         with suppress(MootError):  # the room is gone, and the next prune takes any post left
-            now = await storage.read(lambda store: store.leftovers.cutoff(0))
+            now = await storage.read(lambda store: store.prune_candidates.cutoff(0))
             await empty_streams(storage, now, [ROOM + name])
         return Done()
 

@@ -67,7 +67,7 @@ class CreateToken(Keyed[NewToken]):
         salt = self.key or token_hex(16)
 
         def token_made(at: str) -> str:
-            return caller.parts.tokens.named(f"{self.name} {at} {salt}")
+            return caller.services.tokens.named(f"{self.name} {at} {salt}")
 
         def step(store: Store) -> TokenInfo:
             if self.project:
@@ -113,7 +113,7 @@ class RevokeToken(Write[TokenInfo]):
                 "There is no token of that name. `moot token list` has the names, and "
                 "`moot token rotate SESSION` voids a session's token.",
             )
-        note_revoked(caller.parts.home, token.digest)
+        note_revoked(caller.services.home, token.digest)
         store.tokens.remove(token)
         caller.log(f"revoked the token {token.name}", store)
         return _describe(store, token)
@@ -144,9 +144,9 @@ class RotateToken(Keyed[Rotated]):
     session: Target | None = None
 
     async def run(self, caller: Caller) -> Rotated:
-        tokens = caller.parts.tokens
+        tokens = caller.services.tokens
         if self.session is None:
-            token = await tokens.renew_the_operators()
+            token = await tokens.renew_operator_token()
             caller.log("rotated the operator's token")
             return Rotated(token)
         renewed = await self.commit(caller, partial(_renew, caller, self.session), _Renewed)
@@ -161,7 +161,7 @@ def _renew(caller: Caller, target: str, store: Store) -> _Renewed:
             f"`moot token create`, and then run `moot token revoke {target}`.",
         )
     session = find_session(store, caller.project, target)
-    note_rotated(caller.parts.home, session)
+    note_rotated(caller.services.home, session)
     store.sessions.renew_token(session.id)
     caller.log(f"rotated the token of {session.name}", store)
     generation, has_run = session.token_generation + 1, bool(store.runs.of(session.id))

@@ -14,7 +14,7 @@ from ....storage.streams import Listing
 from ...base.limits import PAGE_MESSAGES
 from ...base.names import check_bodies, check_writable_topic
 from ...writer.idempotency import perform_once
-from ...writer.storage_actor import Job
+from ...writer.storage_actor import WriteJob
 from ..caller import Caller
 from ..scope import listed, stored_topic
 from .call import Body, Cursor, GivenMeta, Label, Query, ReplyTopic, Write, method
@@ -38,12 +38,12 @@ class Publish(Write[Receipt]):
     no_reply: bool = False
     meta: GivenMeta = field(default=None, kw_only=True)
 
-    def job(self, caller: Caller) -> Job:
+    def job(self, caller: Caller) -> WriteJob:
         if caller.grant.run or ACROSS in self.topic or ACROSS in self.reply_to:
             return super().job(caller)
         # Nothing can refuse it now, so neighbours share their statements and need no savepoint.
         draft = self._draft(caller, lambda topic: topic and stored(caller.project, topic))
-        return Job(_append_once, self.attempt(caller, draft))
+        return WriteJob(_append_once, self.attempt(caller, draft))
 
     def apply(self, store: Store, caller: Caller) -> Receipt:
         draft = self._draft(caller, partial(stored_topic, store, caller.project))
@@ -114,5 +114,5 @@ class ListTopics(Query[Topics]):
         listing = Listing(prefix, self.system, inboxes, self.cursor, project)
         streams, more = store.streams.summaries(caller.id, listing, PAGE_MESSAGES)
         by_name = more and self.cursor is not None
-        seen = (stream for stream in streams if caller.has_in_its_project(store, stream.name))
+        seen = (stream for stream in streams if caller.is_in_project(store, stream.name))
         return Topics(tuple(seen), more, streams[-1].name if by_name else "")

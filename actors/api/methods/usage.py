@@ -49,7 +49,7 @@ class ShowUsageHistory(Query[UsageHistory]):
             limit = f"at least 1, and make at most {_MOST_PERIODS:,} periods"
             raise MootError("invalid", f"step: It must be {limit}.")
         project = find_project(store, self.project) if self.project else None
-        used = store.usage.in_steps(self.start, self.step, project)
+        used = store.usage.by_interval(self.start, self.step, project)
         periods = (
             Period(**asdict(used.get(n, NO_SPENDING)), start=timestamp(self.start + n * self.step))
             for n in range(int(length // self.step) + 1)

@@ -14,8 +14,8 @@ from ....storage.store import Store
 from ...base.limits import OPEN_WAITS
 from ...kernel.background import first_of
 from ...kernel.registry import Registry
-from ...sessions.parties import party
-from ...streams.stream_actor import Moved, StreamActor
+from ...sessions.parties import find_session_or_operator
+from ...streams.stream_actor import StreamActor, UntilPast
 from ...supervisor.liveness import Notice, Why
 from ..caller import Caller
 from .call import Label, Wait, method
@@ -51,18 +51,18 @@ class WaitForMessages(Wait[Arrival]):
     async def run(self, caller: Caller) -> Arrival:
         if not 0 < len(self.topics) <= OPEN_WAITS:
             raise MootError("invalid", f"topics: Name from 1 to {OPEN_WAITS} topics.")
-        storage, topics = caller.parts.storage, dict.fromkeys(self.topics)
+        storage, topics = caller.services.storage, dict.fromkeys(self.topics)
         watch = caller.watch_for_deletion()
         wanted = await storage.read(lambda store: [self._select(store, caller, t) for t in topics])
         watch_streams(watch, wanted)
-        await storage.read(caller.itself)
+        await storage.read(caller.own_session)
         tally = _Tally.start(wanted, self.count, barrier=self.barrier)
         # No index finds a rare sender in a long stream. Later looks see only what is new.
-        first_read = storage.read_slowly if self.senders else storage.read
+        first_read = storage.read_in_thread if self.senders else storage.read
         with listening(caller, wanted, in_turn=self.in_turn), self.patience(), watch.guard():
             tally = await first_read(tally.counted)
             while tally.arrival.status == "timeout":
-                await _wait_for_any(caller.parts.actors, tally.heads)
+                await _wait_for_any(caller.services.actors, tally.heads)
                 tally = await storage.read(tally.counted)
             return tally.arrival
         return (await first_read(tally.counted)).arrival
@@ -112,8 +112,12 @@ def _arrival(missing: Sequence[Session], lacking: int) -> Arrival:
 def _sender(store: Store, id: str) -> Session:
     """The daemon never ends, and a deleted session has."""
     state = "working" if id == SYSTEM else "ended"
-    return party(store, id) or Session(id, id, id, "external", "", 0, state, "exited")
+    return find_session_or_operator(store, id) or Session(
+        id, id, id, "external", "", 0, state, "exited"
+    )
 
 
 async def _wait_for_any(actors: Registry, heads: dict[str, int]) -> None:
-    await first_of(partial(actors.ask, StreamActor, s, Moved(head)) for s, head in heads.items())
+    await first_of(
+        partial(actors.ask, StreamActor, s, UntilPast(head)) for s, head in heads.items()
+    )

@@ -3,7 +3,7 @@
 from attrs import field, frozen
 
 from ....storage.errors import MootError
-from ...base.names import as_browsers_write
+from ...base.names import normalize_origin
 from ..caller import Caller
 from ..tokens import LINK_SECONDS
 from .call import Call, Done, Label, method
@@ -28,11 +28,11 @@ class MakeLink(Call[WebLink]):
     read_only: bool = False
 
     async def run(self, caller: Caller) -> WebLink:
-        parts = caller.parts
-        allowed = parts.gateway.entrance.origins
+        services = caller.services
+        allowed = services.gateway.entrance.origins
         if not allowed:
             raise MootError("no-gateway", "This runtime has no gateway. Put it inside `serve`.")
-        origin = as_browsers_write(self.origin) or allowed[0]
+        origin = normalize_origin(self.origin) or allowed[0]
         if origin not in allowed:
             raise MootError(
                 "unknown-origin",
@@ -40,7 +40,7 @@ class MakeLink(Call[WebLink]):
                 "in config.toml, then run `moot daemon restart`.",
             )
         role = "viewer" if self.read_only else "operator"
-        secret = parts.tokens.browsers.new_link(parts.clock.wall(), role)
+        secret = services.tokens.browsers.new_link(services.clock.wall(), role)
         # A fragment is sent to no server, so it gets into no proxy's log.
         return WebLink(f"{origin}/#link={secret}", LINK_SECONDS)
 
@@ -50,6 +50,6 @@ class Revoke(Call[Done]):
     """Signs every browser out at once, and voids the links that have not been used."""
 
     async def run(self, caller: Caller) -> Done:
-        await caller.parts.tokens.browsers.revoke()
+        await caller.services.tokens.browsers.revoke()
         caller.log("revoked every browser's token")
         return Done()

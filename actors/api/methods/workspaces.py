@@ -25,7 +25,7 @@ def may_be_in_a_repository(draft: Session) -> bool:
 def check_can_have_worktrees(caller: Caller, draft: Session) -> None:
     if not (draft.agent or draft.command):
         raise MootError("invalid", "A worktree is for runs. Give --agent PROFILE, or -- COMMAND.")
-    if not (draft.host or caller.parts.conditions().can_run_jobs):
+    if not (draft.host or caller.services.context().can_run_jobs):
         raise MootError("no-launcher", "This runtime's launcher cannot make worktrees.")
     if not may_be_in_a_repository(draft):
         folder = draft.cwd or "The default folder"

@@ -8,7 +8,7 @@ from contextlib import suppress
 import trio
 
 from ....actors.adapters import full_adapters
-from ...runs.environment import set_for_this_host
+from ...runs.environment import runner_variables
 from ...runs.folder import Json
 from ...runs.spec import RunSpec
 from . import outcomes
@@ -52,7 +52,7 @@ class Conversation:
         return self._permit if method == "session/request_permission" else None
 
     async def start(self, spec: RunSpec, nursery: trio.Nursery) -> None:
-        env = spec.inherited | set_for_this_host()
+        env = spec.inherited | runner_variables()
         for adapter in full_adapters():  # The agent has not said yet which it is.
             env |= adapter.verbatim_variables
         env |= spec.env

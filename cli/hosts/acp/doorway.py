@@ -16,7 +16,7 @@ from ...runs.folder import RunFolder
 TAKEN = b"taken"
 
 
-class Doorway:
+class ControlSocket:
     def __init__(self, home: Home, session_id: str) -> None:
         # An id may come from outside, so it is not used as a file name as it stands.
         name = blake2s(session_id.encode(), digest_size=8).hexdigest()

@@ -20,16 +20,16 @@ from ...runs.blame import failure_to_start
 from ...runs.folder import Json, RunFolder
 from ...runs.groups import group_record
 from ...runs.spec import RunSpec
-from ...runs.start_up import say_it_is_up
+from ...runs.start_up import report_started
 from .conversation import Conversation
 from .daemon_calls import call_daemon
-from .doorway import TAKEN, Doorway
+from .doorway import TAKEN, ControlSocket
 from .transcript import Transcript
 
 _NO_SEQ_IS_HIGHER = 2**61
 
 
-class Host:
+class AcpRunner:
     def __init__(self, spec: RunSpec, nursery: trio.Nursery) -> None:
         self._spec = spec
         self._home = Home(spec.home)
@@ -111,7 +111,7 @@ class Host:
     async def _has_its_token(self) -> bool:
         """The agent keeps that of its first run, which may have been voided since."""
         try:
-            await call_daemon(self._home, "session.show", {}, patience=0)
+            await call_daemon(self._home, "session.show", {}, reconnect_timeout=0)
         except MootError as error:
             return error.code != "unauthorized"
         return True
@@ -137,7 +137,7 @@ class Host:
         barrier = {"senders": [self._spec.session_id], "barrier": True}
         wait = barrier | {"topics": [STATUS_TOPIC], "after": {STATUS_TOPIC: _NO_SEQ_IS_HIGHER}}
         with suppress(MootError):  # it was deleted, or its daemon is gone for good
-            await call_daemon(self._home, "msg.wait", wait, patience=self._spec.keep_warm)
+            await call_daemon(self._home, "msg.wait", wait, reconnect_timeout=self._spec.keep_warm)
 
     async def _end_the_agent(self) -> None:
         if agent := self._conversation.agent:
@@ -158,7 +158,7 @@ async def _host(folder: RunFolder, lock: int, spec: RunSpec, door: socket.socket
     with trio.open_signal_receiver(signal.SIGTERM) as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_cancel_after, signals.__anext__, nursery.cancel_scope)
-            await Host(spec, nursery).serve(folder, lock, door)
+            await AcpRunner(spec, nursery).serve(folder, lock, door)
             nursery.cancel_scope.cancel()
 
 
@@ -168,9 +168,9 @@ def main() -> None:
     assert spec
     os.set_inheritable(lock, False)
     home = Home(spec.home)
-    doorway = Doorway(home, spec.session_id)
+    doorway = ControlSocket(home, spec.session_id)
     with doorway.keeping() as door:
-        say_it_is_up(home)
+        report_started(home)
         if not folder.has_begun:  # the earlier host may have taken the run, and died
             trio.run(_host, folder, lock, spec, door)
 

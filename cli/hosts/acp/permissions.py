@@ -65,7 +65,7 @@ async def ask_the_operator(home: Home, call: Json, cwd: str) -> str:
     except MootError as error:
         return f"not asked ({error})"
     with suppress(MootError), trio.move_on_after(_PATIENCE_TO_LEAVE_SECONDS):
-        await call_daemon(home, "session.report", {"state": "working"}, patience=0)
+        await call_daemon(home, "session.report", {"state": "working"}, reconnect_timeout=0)
     return "expired" if decision["verdict"] == "pending" else decision["verdict"]
 
 

@@ -12,7 +12,7 @@ from attrs import evolve
 from ....actors.api.methods.hosts import Order, Orders
 from ....actors.base.codec import converter, load
 from ....actors.base.config import Config, load_config, seconds
-from ....actors.base.processes import birth_of
+from ....actors.base.processes import process_start_stamp
 from ....actors.base.version import VERSION
 from ....actors.handle import Handle
 from ....actors.hosts.host_actor import Process
@@ -25,7 +25,7 @@ from ....gateway.client.endpoint import Endpoint, Json
 from ....storage.errors import MootError
 from ....storage.jobs import JobResult
 from ....storage.records import Workspace
-from ..strays import end_stray, runs_in
+from ..strays import end_abandoned_run, runs_in
 from .link import Link
 from .ordered_run import OrderedRun
 
@@ -82,7 +82,7 @@ class _Attendant:
 
     async def _end_stray(self, run_id: str, session_id: str) -> None:
         grace = seconds(self._config.sessions.stop_grace)
-        if exit := await end_stray(self._endpoint.home, run_id, session_id, grace):
+        if exit := await end_abandoned_run(self._endpoint.home, run_id, session_id, grace):
             report = {"run_id": run_id, "exit": converter.unstructure(exit)}
             with suppress(MootError):  # the daemon only counts what it used
                 await self._call("host.settle", report)
@@ -185,7 +185,7 @@ class _Attendant:
 
     async def _report_death(self, process: Process, scope: trio.CancelScope) -> None:
         with scope, suppress(MootError):
-            await wait_for_exit(process.pid, process.born or birth_of(process.pid))
+            await wait_for_exit(process.pid, process.born or process_start_stamp(process.pid))
             death = {"session_id": process.session_id, "pid": process.pid}
             await self._call("host.process_died", death)
 

@@ -17,7 +17,7 @@ from ....actors.kernel.actor import logger
 from ....actors.launcher import Launch, Launcher
 from ....actors.sessions.lifecycle import Exit
 from ....storage.errors import MootError
-from ...runs.blame import failure_of_the_host
+from ...runs.blame import runner_failure
 from ...runs.folder import Json, RunFolder
 
 Report = Callable[[str, Json], Awaitable[Json]]
@@ -99,7 +99,7 @@ class OrderedRun:
             return await self._launcher.start(launch)
         except Exception as error:  # the other runs must not lose their host over it
             logger.exception("The run of %s raised", launch.session.name)
-            return Exit(**failure_of_the_host(repr(error)))
+            return Exit(**runner_failure(repr(error)))
 
     async def _stop_when_told(self) -> None:
         await self._has_to_stop.wait()

@@ -7,10 +7,10 @@ from ....actors.base.config import seconds
 from ....actors.base.home import Home
 from ....actors.kernel.actor import logger
 from ....actors.launcher import Launcher
-from ....actors.runtime import Runtime, parts_of
+from ....actors.runtime import Runtime, services_of
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
-from ..strays import end_stray, runs_in
+from ..strays import end_abandoned_run, runs_in
 from .attendant import attend
 
 _RETRY_SECONDS = 1
@@ -35,14 +35,14 @@ class OwnRuns:
 
     async def end_those_given_up(self, runtime: Runtime) -> None:
         """The folders are listed first, since a run has its row before it has one of those."""
-        parts = parts_of(runtime)
+        services = services_of(runtime)
         try:
             found = runs_in(self.home)
-            live = await parts.storage.read(lambda store: {run.id for run in store.runs.all()})
+            live = await services.storage.read(lambda store: {run.id for run in store.runs.all()})
         except (MootError, OSError) as error:
             logger.warning("Cannot look for runs that were given up: %s", error)
             return
-        grace = seconds(parts.config.sessions.stop_grace)
+        grace = seconds(services.config.sessions.stop_grace)
         async with trio.open_nursery() as nursery:
             for run_id in found.keys() - live:
-                nursery.start_soon(end_stray, self.home, run_id, found[run_id], grace)
+                nursery.start_soon(end_abandoned_run, self.home, run_id, found[run_id], grace)

@@ -13,12 +13,12 @@ from ....gateway.client.blocking import BlockingClient
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
 from ...runs.blame import failure_to_start
-from ...runs.environment import set_for_this_host
+from ...runs.environment import runner_variables
 from ...runs.folder import Json, RunFolder
 from ...runs.groups import end_group, exit_record, group_record, signal_group
 from ...runs.scanner import Scanner
 from ...runs.spec import RunSpec
-from ...runs.start_up import say_it_is_up
+from ...runs.start_up import report_started
 from .agent import Agent
 from .devices import Console, Program
 from .relay import Relay
@@ -30,7 +30,7 @@ _PASSED_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _ENDING = (signal.SIGHUP, signal.SIGTERM)
 
 
-class TerminalHost:
+class TerminalRunner:
     """Runs the spec's command on this process's terminal."""
 
     def __init__(self, folder: RunFolder, spec: RunSpec, environment: Mapping[str, str]) -> None:
@@ -138,10 +138,10 @@ def main() -> None:
     folder = RunFolder(sys.argv[1])
     lock = folder.take_lock()
     if spec := folder.read_spec():  # without one, the daemon has given this run up
-        say_it_is_up(Home(spec.home))
+        report_started(Home(spec.home))
         # The server is moot's own: an agent that knew of it would open panes that nobody can reach.
-        environment = spec.inherited | outside_tmux(set_for_this_host())
-        TerminalHost(folder, spec, environment).run(lock)
+        environment = spec.inherited | outside_tmux(runner_variables())
+        TerminalRunner(folder, spec, environment).run(lock)
 
 
 if __name__ == "__main__":

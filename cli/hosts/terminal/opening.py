@@ -12,7 +12,7 @@ from ...parser.context import Cli
 from ...runs.environment import environment_of
 from ...runs.folder import Json, RunFolder
 from ...runs.spec import RunSpec
-from .host import TerminalHost
+from .host import TerminalRunner
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ def run_here(cli: Cli, params: Json) -> int:
         cli.out.note(f"moot: it works in {spec.cwd}, on the branch {branch}.")
     identity = (session["id"], session["name"], session["token"])
     environment = environment_of(home, cli.endpoint.url, *identity)
-    host = TerminalHost(folder, spec, environment)
+    host = TerminalRunner(folder, spec, environment)
     record = host.run(lock)
     if host.was_stopped:
         cli.out.note(f"moot: {session['name']} was stopped.")

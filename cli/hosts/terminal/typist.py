@@ -230,7 +230,7 @@ class Typist:
 
         def call() -> None:
             try:
-                with closing(BlockingClient(self._endpoint, patience=0)) as link:
+                with closing(BlockingClient(self._endpoint, reconnect_timeout=0)) as link:
                     answers.put(link.call(method, params)[name])
             except MootError:
                 answers.put(None)

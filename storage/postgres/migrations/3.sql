@@ -49,19 +49,19 @@ CREATE TABLE slots (
     task_id text COLLATE "C" NOT NULL,
     worker_id text COLLATE "C" NOT NULL,
     job_id text COLLATE "C" NOT NULL,
-    place bigint NOT NULL,
+    landing_order bigint NOT NULL,
     conflicts bigint NOT NULL,
     candidate text COLLATE "C" NOT NULL,
     errors bigint NOT NULL,
-    trouble text COLLATE "C" NOT NULL,
-    trouble_since text COLLATE "C" NOT NULL,
+    problem text COLLATE "C" NOT NULL,
+    problem_since text COLLATE "C" NOT NULL,
     briefing text COLLATE "C" NOT NULL,
     PRIMARY KEY (queue, number)
 );
 CREATE INDEX slots_by_job ON slots (job_id) WHERE job_id != '';
 CREATE INDEX slots_by_worker ON slots (worker_id) WHERE worker_id != '';
 CREATE INDEX slots_in_use ON slots (machine, queue) WHERE task_id != '' OR job_id != '';
-CREATE INDEX slots_in_trouble ON slots (queue, number) WHERE trouble != '';
+CREATE INDEX slots_with_problems ON slots (queue, number) WHERE problem != '';
 
 CREATE TABLE jobs (
     id text COLLATE "C" PRIMARY KEY,
@@ -78,3 +78,10 @@ UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id 
     WHERE reason = 'unattended' AND request_id IN (SELECT id FROM tasks);
 
 CREATE TABLE encrypted_secrets (name text COLLATE "C" PRIMARY KEY, value bytea NOT NULL);
+
+-- Plainer names.
+ALTER TABLE sessions RENAME COLUMN void_through TO revoked_up_to_run;
+ALTER TABLE sessions RENAME COLUMN troubles TO infrastructure_failures;
+ALTER TABLE sessions RENAME COLUMN stays TO is_awaiting_more;
+ALTER TABLE runs RENAME COLUMN held TO claimed;
+ALTER TABLE obstacles RENAME TO blockers;

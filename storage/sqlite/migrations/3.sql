@@ -48,19 +48,19 @@ CREATE TABLE slots (
     task_id TEXT NOT NULL,
     worker_id TEXT NOT NULL,
     job_id TEXT NOT NULL,
-    place INTEGER NOT NULL,
+    landing_order INTEGER NOT NULL,
     conflicts INTEGER NOT NULL,
     candidate TEXT NOT NULL,
     errors INTEGER NOT NULL,
-    trouble TEXT NOT NULL,
-    trouble_since TEXT NOT NULL,
+    problem TEXT NOT NULL,
+    problem_since TEXT NOT NULL,
     briefing TEXT NOT NULL,
     PRIMARY KEY (queue, number)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX slots_by_job ON slots (job_id) WHERE job_id != '';
 CREATE INDEX slots_by_worker ON slots (worker_id) WHERE worker_id != '';
 CREATE INDEX slots_in_use ON slots (machine, queue) WHERE task_id != '' OR job_id != '';
-CREATE INDEX slots_in_trouble ON slots (queue, number) WHERE trouble != '';
+CREATE INDEX slots_with_problems ON slots (queue, number) WHERE problem != '';
 
 CREATE TABLE jobs (
     id TEXT PRIMARY KEY,
@@ -75,3 +75,10 @@ CREATE INDEX sessions_of_queues ON sessions (works_for) WHERE works_for != '[]';
 ALTER TABLE meters ADD COLUMN occurrence TEXT NOT NULL DEFAULT '';
 UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id = request_id)
     WHERE reason = 'unattended' AND request_id IN (SELECT id FROM tasks);
+
+-- Plainer names.
+ALTER TABLE sessions RENAME COLUMN void_through TO revoked_up_to_run;
+ALTER TABLE sessions RENAME COLUMN troubles TO infrastructure_failures;
+ALTER TABLE sessions RENAME COLUMN stays TO is_awaiting_more;
+ALTER TABLE runs RENAME COLUMN held TO claimed;
+ALTER TABLE obstacles RENAME TO blockers;

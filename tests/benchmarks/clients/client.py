@@ -4,14 +4,14 @@ import selectors
 import socket
 
 from tests.benchmarks.bodies import bodies
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 
 class Client:
     """A subclass writes its protocol in `_publish` and `subscribe`, and reads it in `_parse`."""
 
     def __init__(self, port):
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE)
+        self.socket = socket.create_connection(("127.0.0.1", port), TIMEOUT)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.published = 0
         self.confirmed = []  # the seq of each publish
@@ -51,11 +51,11 @@ def receiving(clients):
     with selectors.DefaultSelector() as selector:
         for client in clients:
             selector.register(client.socket, selectors.EVENT_READ, client)
-        while ready := selector.select(PATIENCE):
+        while ready := selector.select(TIMEOUT):
             for key, _ in ready:
                 key.data.receive()
                 yield key.data
-    raise TimeoutError(f"the server has been silent for {PATIENCE} s")
+    raise TimeoutError(f"the server has been silent for {TIMEOUT} s")
 
 
 def split_records(pattern, text):

@@ -18,7 +18,7 @@ from tests.benchmarks.findings import Finding, as_time
 from tests.benchmarks.history import LAST_WORD, history
 from tests.benchmarks.server import find_program
 from tests.gateway.web.chromium import launch_chromium
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .searching import busy_fleet
 
@@ -58,7 +58,7 @@ def browse(bench):
 def _read_until(screen, wanted):
     drawn = b""
     while wanted not in drawn:
-        assert select.select([screen], [], [], PATIENCE)[0], f"it drew only {drawn[-2000:]}"
+        assert select.select([screen], [], [], TIMEOUT)[0], f"it drew only {drawn[-2000:]}"
         drawn += os.read(screen, 1 << 16)
 
 
@@ -101,7 +101,7 @@ def crowded(bench):
 
     def until_it_shows(page, text, started):
         has_it = "text => document.body.textContent.includes(text)"
-        page.wait_for_function(has_it, arg=text, polling=10, timeout=PATIENCE * 1000)
+        page.wait_for_function(has_it, arg=text, polling=10, timeout=TIMEOUT * 1000)
         return time.perf_counter() - started
 
     def type_into(page, label, text):

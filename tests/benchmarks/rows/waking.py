@@ -14,7 +14,7 @@ from tests.benchmarks.bodies import body
 from tests.benchmarks.daemon import Daemon, resident_bytes
 from tests.benchmarks.findings import MIB, Finding, as_memory, as_time
 from tests.benchmarks.stopwatch import time_command
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .commands import BARE_PYTHON
 
@@ -89,7 +89,7 @@ def notice(bench):
         return time_to_notice(fleet.add_headless(), lambda: fleet.next_to_start()[0])
 
     def lose_an_outsider():
-        with subprocess.Popen(["sleep", str(PATIENCE)]) as process:
+        with subprocess.Popen(["sleep", str(TIMEOUT)]) as process:
             return time_to_notice(fleet.add(pid=process.pid), lambda: process.pid)
 
     runs, outsiders = bench.interleave(lose_a_run, lose_an_outsider)
@@ -116,10 +116,10 @@ class _Fleet:
         return name
 
     def add_headless(self):
-        script = f'echo $$ $PPID > "$0"; exec sleep {PATIENCE}'
+        script = f'echo $$ $PPID > "$0"; exec sleep {TIMEOUT}'
         return self.add(command=["sh", "-c", script, self._pipe_path], cwd=str(self.daemon.folder))
 
     def next_to_start(self):
         """The pids of a command and of its host."""
-        assert select.select([self._pipe], [], [], PATIENCE)[0], "no command has started"
+        assert select.select([self._pipe], [], [], TIMEOUT)[0], "no command has started"
         return [int(pid) for pid in os.read(self._pipe, 100).split()]

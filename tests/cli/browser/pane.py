@@ -46,7 +46,7 @@ class Pane:
     def until(self, condition):
         """The first screen that meets the condition."""
         try:
-            return eventually(lambda: condition(text := self.text) and text, patience=30)
+            return eventually(lambda: condition(text := self.text) and text, timeout=30)
         except AssertionError:
             raise AssertionError(f"The screen stayed at:\n{self.text}") from None
 

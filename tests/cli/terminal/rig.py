@@ -16,7 +16,7 @@ from pathlib import Path
 import pyte
 
 from tests.support.shell import MOOT
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 PREFIX = "\x02"
 PASTES = "\x1b[?2004h"
@@ -81,7 +81,7 @@ class Terminal:
         termios.tcsetwinsize(self._master, (rows, columns))
 
     def exit_code(self):
-        return self.process.wait(PATIENCE)
+        return self.process.wait(TIMEOUT)
 
     def hang_up(self):
         if self._open:

@@ -6,7 +6,7 @@ import pytest
 
 from moot.actors.base.command_lines import for_later_runs, read_command_line
 from moot.actors.base.home import Home
-from moot.cli.agents.obstacles import obstacles_to
+from moot.cli.agents.obstacles import find_problems
 from tests.support.waiting import eventually
 
 
@@ -48,7 +48,7 @@ def test_codex_gets_all_its_settings_before_a_subcommand():
     ],
 )
 def test_a_flag_that_defeats_the_hooks_is_named(tmp_path, flags, warnings):
-    found = obstacles_to(shlex.split(f"/nowhere/{flags}"), Home(str(tmp_path)))
+    found = find_problems(shlex.split(f"/nowhere/{flags}"), Home(str(tmp_path)))
     assert sum("without moot's hooks" in obstacle.problem for obstacle in found) == warnings
 
 

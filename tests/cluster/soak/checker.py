@@ -79,13 +79,13 @@ def _check_waits(work):
 
 def _check_runs(work):
     """Once a run has acted for a session or on a request, no earlier one may act for it again."""
-    runs_of = defaultdict(list)
+    run_tokens_key = defaultdict(list)
     for beat in work.beats:
-        runs_of[beat.session].append(beat.run)
-        runs_of[beat.id].append(beat.run)
-    for subject, runs in runs_of.items():
+        run_tokens_key[beat.session].append(beat.run)
+        run_tokens_key[beat.id].append(beat.run)
+    for subject, runs in run_tokens_key.items():
         for run in repeated(run for run, _ in groupby(runs)):
             yield Fault("two runs", f"{run} acted for {subject} before and after another run")
     for id, run in work.stored_answers:
-        if runs_of[id][-1:] != [run]:
+        if run_tokens_key[id][-1:] != [run]:
             yield Fault("two runs", f"{run} answered {id}, and was not the last to work on it")

@@ -10,7 +10,7 @@ import time
 from tests.cluster.services import leader_and_standby
 from tests.soak.client import ROOM
 from tests.soak.history import Fault
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .agent import BEATS
 from .cluster import HOSTS, PROFILE, ROOT
@@ -24,13 +24,13 @@ class _Hang(Exception):
     pass
 
 
-def soak(cluster, faults, seed=0, kinds=tuple(KINDS), say=print, patience=PATIENCE):
-    """Whatever takes longer than `patience` seconds, once a fault is mended, counts as a hang."""
+def soak(cluster, faults, seed=0, kinds=tuple(KINDS), say=print, timeout=TIMEOUT):
+    """Whatever takes longer than `timeout` seconds, once a fault is mended, counts as a hang."""
     cluster.start()
     chance, users = random.Random(seed), _Users(cluster)
     try:
         leader, standby = users.await_recovery("the start")
-        users.patience = patience
+        users.timeout = timeout
         for harms in schedule(chance, kinds, faults):
             parts = {"leader": leader, "standby": standby, "host": chance.choice(cluster.hosts)}
             parts |= {"primary": cluster.primary, "replica": cluster.replica, "users": users}
@@ -46,7 +46,7 @@ def soak(cluster, faults, seed=0, kinds=tuple(KINDS), say=print, patience=PATIEN
 
 class _Users:
     def __init__(self, cluster):
-        self.patience = PATIENCE
+        self.timeout = TIMEOUT
         self._cluster = cluster
         self._journals = [Journal(cluster.journals, name) for name in USERS]
         self.machine = cluster.network.add("users")
@@ -101,7 +101,7 @@ class _Users:
         self._await(lambda: not late(), lambda: f"no {what}, for {', '.join(late())}")
 
     def _await(self, condition, complaint):
-        deadline = time.monotonic() + self.patience
+        deadline = time.monotonic() + self.timeout
         while not (value := condition()):
             if time.monotonic() > deadline:
                 raise _Hang(complaint())

@@ -18,7 +18,7 @@ def test_a_cluster_keeps_its_promises_through_each_kind_of_fault(tmp_path):
 
 def test_the_soak_fails_without_the_epoch_check(tmp_path):
     with Cluster(tmp_path, program=WITHOUT_THE_EPOCH_CHECK) as cluster:
-        report = soak(cluster, faults=1, kinds=["pause-leader"], patience=20)
+        report = soak(cluster, faults=1, kinds=["pause-leader"], timeout=20)
         for daemon in cluster.daemons:
             daemon.await_role("leader")
     # Two leaders may do other harm as well.

@@ -6,7 +6,7 @@ import trio
 from trio.testing import memory_stream_pair
 
 from moot.actors.api.refusals import LINES_AT_ONCE
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.gateway.server.serving import serve_stream
 from moot.gateway.web.exchange import REQUEST_SECONDS
 from moot.storage.errors import StorageError
@@ -31,7 +31,7 @@ async def post(runtime, token, pieces, pause=0):
             await trio.sleep(pause)
 
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(serve_stream, parts_of(runtime), theirs)
+        nursery.start_soon(serve_stream, services_of(runtime), theirs)
         nursery.start_soon(send)
         response = await ours.receive_some()
         nursery.cancel_scope.cancel()

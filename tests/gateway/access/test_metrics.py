@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from moot.actors import Exit
 from moot.actors.api.caller import Caller
 from moot.actors.api.methods.metrics import NAMED_QUEUES
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.gateway.server.prometheus import exposition
 from moot.gateway.server.serving import metrics_for
 from moot.storage.records import Sender
@@ -99,7 +99,7 @@ async def test_without_the_extra_the_error_names_it(runtime, monkeypatch):
     monkeypatch.delitem(sys.modules, "moot.gateway.server.prometheus")
     monkeypatch.setitem(sys.modules, "prometheus_client", None)
     with refused("missing-extra", r"moot\[metrics\]"):
-        await metrics_for(Caller(parts_of(runtime), Sender("operator")))
+        await metrics_for(Caller(services_of(runtime), Sender("operator")))
 
 
 def test_a_daemon_that_nobody_scrapes_does_not_load_the_library():

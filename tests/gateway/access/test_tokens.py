@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 from tests import compatibility
 from tests.support import first_release
 from tests.support.helpers import refused
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .wire import Daemon, call, code_of, exchange, response_on
 
@@ -32,7 +32,7 @@ def ending(daemon, token):
         assert code_of(answer) == "unauthorized"
         daemon.operator.pub(topic, "too late")
         with pytest.raises(ConnectionClosed) as closed:
-            peer.recv(PATIENCE)
+            peer.recv(TIMEOUT)
         assert closed.value.rcvd.code == 1008
     assert daemon.status_for(token) == 401
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from websockets.sync.client import connect
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 
 def call(method, /, **params):
@@ -22,7 +22,7 @@ def code_of(answer):
 
 def exchange(peer, frame):
     peer.send(json.dumps(frame))
-    return json.loads(peer.recv(PATIENCE))
+    return json.loads(peer.recv(TIMEOUT))
 
 
 def response_on(connection):
@@ -49,7 +49,7 @@ class Daemon:
 
     def ask(self, method, path, token=None, body=None, **headers):
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
-        with closing(HTTPConnection(*self.address, timeout=PATIENCE)) as connection:
+        with closing(HTTPConnection(*self.address, timeout=TIMEOUT)) as connection:
             connection.request(method, path, body, headers)
             with connection.getresponse() as response:
                 response.body = response.read()
@@ -73,7 +73,7 @@ class Daemon:
         body = json.dumps(frame) if frame else ""
         host = f"Host: localhost:{self.address[1]}"
         head = f"POST /v1 HTTP/1.1\r\n{host}\r\nAuthorization: Bearer {token}\r\n{headers}"
-        with socket.create_connection(self.address, PATIENCE) as connection:
+        with socket.create_connection(self.address, TIMEOUT) as connection:
             connection.sendall(
                 f"{head}Content-Length: {length or len(body)}\r\n\r\n{body}".encode()
             )

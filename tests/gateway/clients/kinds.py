@@ -17,7 +17,7 @@ import trio
 
 from moot.actors import open_runtime
 from moot.gateway import connect, connect_asyncio, connect_blocking
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 CANCELLED = object()
 
@@ -27,7 +27,7 @@ class Kind:
 
     def run(self, scenario):
         async def in_time():
-            with anyio.fail_after(PATIENCE):
+            with anyio.fail_after(TIMEOUT):
                 await scenario()
 
         anyio.run(in_time, backend=self.backend)

@@ -8,7 +8,7 @@ import pytest
 
 from moot.gateway import connect_asyncio
 from tests.support.helpers import refused
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 IDLE_FLEET = """
 import asyncio, psutil
@@ -34,7 +34,7 @@ asyncio.run(main())
 
 def test_200_idle_agents_use_no_thread_and_leave_no_task(daemon):
     command = [sys.executable, "-W", "error", "-c", IDLE_FLEET]
-    done = subprocess.run(command, env=daemon.env, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, env=daemon.env, capture_output=True, text=True, timeout=TIMEOUT)
     assert (done.stdout, done.stderr) == ("Wake up. 199\n1\n1\n", "")
 
 

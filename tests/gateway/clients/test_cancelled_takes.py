@@ -17,7 +17,7 @@ from moot.gateway import connect_asyncio, connect_blocking
 from moot.gateway.client.core import Core
 from moot.gateway.client.endpoint import Endpoint, NoDaemon
 from tests.support.helpers import refused
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .kinds import CANCELLED, CLIENTS, KINDS, with_each
 from .relay import Relay
@@ -54,7 +54,7 @@ def send(socket, id, method, params):
 
 def exchange(socket, id, method, params):
     send(socket, id, method, params)
-    return json.loads(socket.recv(PATIENCE))
+    return json.loads(socket.recv(TIMEOUT))
 
 
 @pytest.mark.parametrize("key", ["", "the same each time"])
@@ -148,8 +148,8 @@ def test_a_repeated_take_gets_the_task_though_its_first_connection_is_still_open
             send(socket, 1, "queue.take", params)
             exchange(socket, 2, "whoami", {})
         operator.add_tasks(queue, "work")
-        assert json.loads(first.recv(PATIENCE))["error"]["data"]["code"] == "cancelled"
-        task = json.loads(second.recv(PATIENCE))["result"]["task"]
+        assert json.loads(first.recv(TIMEOUT))["error"]["data"]["code"] == "cancelled"
+        task = json.loads(second.recv(TIMEOUT))["result"]["task"]
     operator.respond(task["request_id"], "done")
 
 

@@ -20,7 +20,7 @@ from moot.cli.output.exits import ExitCode
 from moot.gateway.client.blocking import BlockingClient
 from moot.gateway.client.endpoint import Endpoint
 from tests.support.helpers import refused
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 from .kinds import CANCELLED, CLIENTS, KINDS, Embedded, until, with_each
 
@@ -364,7 +364,7 @@ with connect_blocking(acting_as="interrupted") as me:
     with subprocess.Popen(command, env=daemon.env, stdout=subprocess.PIPE) as script:
         eventually(lambda: operator.session("interrupted").listening)
         script.send_signal(signal.SIGINT)
-        assert script.communicate(timeout=PATIENCE)[0] == b"interrupted\n"
+        assert script.communicate(timeout=TIMEOUT)[0] == b"interrupted\n"
 
 
 @with_each(CLIENTS)

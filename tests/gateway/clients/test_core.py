@@ -32,7 +32,7 @@ def search(core, call, failures, now=0):
 
 
 def test_a_takeover_is_noticed_within_moments_for_as_long_as_the_search_lasts(endpoint):
-    core = Core(endpoint, patience=0)
+    core = Core(endpoint, reconnect_timeout=0)
     call = core.begin("whoami", {}, 0)
     times = [
         at for at, host, _ in search(core, call, {"a": SILENT, "b": LEADERLESS}) if host == "b"
@@ -58,7 +58,7 @@ def test_a_frame_that_outlasts_the_silence_gets_more_time_until_a_connection_hol
 
 
 def test_a_wait_with_no_time_left_still_gets_one_try_at_the_next_gateway(endpoint):
-    core = Core(endpoint, patience=0)
+    core = Core(endpoint, reconnect_timeout=0)
     call = core.begin("page.arm", {"timeout": 2}, 0)
     for now, host, timeout in ((0, "a", 2), (5, "b", 0)):
         core.connected(now)

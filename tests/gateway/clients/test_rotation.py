@@ -5,7 +5,7 @@ from itertools import count
 import trio
 
 from moot.actors import open_runtime
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.gateway import connect, serve
 from moot.gateway.client.endpoint import Endpoint
 from moot.gateway.server.connection import Connection
@@ -24,7 +24,7 @@ async def test_a_call_that_crosses_the_hang_up_is_repeated_with_the_new_token(
 
         async def get_and_rotate():
             frame = await get_message()
-            await parts_of(runtime).tokens.renew_the_operators()
+            await services_of(runtime).tokens.renew_operator_token()
             return frame
 
         socket.get_message = get_and_rotate

@@ -12,7 +12,7 @@ from moot.actors.base.home import Home
 from moot.actors.base.retry_keys import new_key
 from moot.gateway.client import route
 from tests.support.helpers import refused
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .kinds import CLIENTS, with_each
 from .relay import Relay
@@ -40,7 +40,7 @@ def token(daemon):
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     """A busy machine must not send a client past the relay whose fault is being tested."""
-    monkeypatch.setattr(route, "_FIRST_HANDSHAKE_SECONDS", PATIENCE)
+    monkeypatch.setattr(route, "_FIRST_HANDSHAKE_SECONDS", TIMEOUT)
     monkeypatch.setattr(route, "_SHORT_SILENCE_SECONDS", 1.5)
 
 

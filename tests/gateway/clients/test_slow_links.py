@@ -12,7 +12,7 @@ from moot.actors import Exit, Launcher
 from moot.actors.base.home import Home
 from moot.actors.base.logs import SessionLog
 from moot.actors.kernel.background import open_background
-from moot.actors.runtime import parts_of
+from moot.actors.runtime import services_of
 from moot.cli.hosts.remote.attendant import attend
 from moot.gateway import connect, connect_asyncio, connect_blocking
 from moot.gateway.client import route
@@ -32,7 +32,7 @@ class SlowLink:
     def __init__(self, runtime, nursery, pipe):
         self.connections = self.bytes_to_the_daemon = 0
         self.is_cut = False
-        self._parts, self._nursery, self._pipe = parts_of(runtime), nursery, pipe
+        self._services, self._nursery, self._pipe = services_of(runtime), nursery, pipe
         self._wires = {True: trio.Lock(), False: trio.Lock()}
 
     async def dial(self, _path):
@@ -43,7 +43,7 @@ class SlowLink:
 
     async def _serve(self, stream):
         async with stream:
-            await serve_stream(self._parts, stream)
+            await serve_stream(self._services, stream)
 
     def _one_way(self, is_upwards):
         (start, source), (sink, end) = self._pipe(), memory_stream_one_way_pair()
@@ -83,7 +83,7 @@ async def test_a_large_message_crosses_once_each_way_and_a_wait_behind_it_is_ans
         await trio.sleep(1)
         assert (await moot.arm(timeout=10)).status == "timeout"
 
-    async with open_link() as link, connect(parts_of(runtime).home.path) as moot:
+    async with open_link() as link, connect(services_of(runtime).home.path) as moot:
         await trio.sleep(19)  # so the daemon's ping comes as the message begins
         for call in (lambda: moot.pub("t", LARGE), lambda: moot.read("t", all=True)):
             async with trio.open_nursery() as nursery:
@@ -100,7 +100,7 @@ async def test_a_link_that_is_cut_in_mid_message_is_still_noticed(runtime, open_
 
     async with (
         open_link() as link,
-        connect(parts_of(runtime).home.path) as moot,
+        connect(services_of(runtime).home.path) as moot,
         open_background() as nursery,
     ):
         nursery.start_soon(cut)
@@ -129,7 +129,7 @@ class Talkative(Launcher):
 async def test_a_host_sends_each_log_once_and_stays_present_meanwhile(runtime, open_link, tmp_path):
     async def logs_are_whole():
         assert all(host.state == "present" for host in (await runtime.hosts()).hosts)
-        return all(SessionLog(parts_of(runtime).home, id).end() >= 400_000 for id in ids)
+        return all(SessionLog(services_of(runtime).home, id).end() >= 400_000 for id in ids)
 
     (home := Home(tmp_path / "host")).create()
     (tmp_path / "host/config.toml").write_text("[host]\nallow_commands = true\n")

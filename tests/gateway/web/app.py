@@ -10,7 +10,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
@@ -27,7 +27,7 @@ class App:
         self.bodies = page.locator("main .body")
         self.sessions = page.locator(".tree .row-title")
         self._operator = operator
-        page.set_default_timeout(PATIENCE * 1000)
+        page.set_default_timeout(TIMEOUT * 1000)
         page.on("pageerror", lambda error: self.errors.append(error.stack))
 
     def open(self, section="Sessions", entry="", **link):

@@ -2,12 +2,12 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.needs import need
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import TIMEOUT
 
 from .app import SCREENS, App
 from .chromium import launch_chromium
 
-expect.set_options(timeout=PATIENCE * 1000)
+expect.set_options(timeout=TIMEOUT * 1000)
 
 
 # Not for the whole session: Playwright keeps an asyncio loop running in this thread.

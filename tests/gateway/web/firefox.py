@@ -9,7 +9,7 @@ from itertools import count
 import psutil
 from websockets.sync.client import connect
 
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import TIMEOUT, eventually
 
 _FIND = """(selector, text) => [...document.querySelectorAll(selector)].find((element) =>
     element.checkVisibility() && element.ariaDisabled !== "true" && !element.disabled &&
@@ -62,7 +62,7 @@ class Firefox:
     def _call(self, method, **params):
         id = next(self._ids)
         self._connection.send(json.dumps({"id": id, "method": method, "params": params}))
-        while (answer := json.loads(self._connection.recv(PATIENCE))).get("id") != id:
+        while (answer := json.loads(self._connection.recv(TIMEOUT))).get("id") != id:
             if answer["params"]["level"] == "error":
                 self.errors.append(answer["params"]["text"])
         assert answer["type"] == "success", answer
@@ -81,7 +81,7 @@ def open_firefox(path, profile):
             address = profile / "WebDriverBiDiServer.json"
             port = json.loads(eventually(lambda: address.exists() and address.read_text()))
             url = f"ws://127.0.0.1:{port['ws_port']}/session"
-            with connect(url, proxy=None, open_timeout=PATIENCE) as connection:
+            with connect(url, proxy=None, open_timeout=TIMEOUT) as connection:
                 yield Firefox(connection)
         finally:
             for one in [process, *process.children(recursive=True)]:
