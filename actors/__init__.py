@@ -17,15 +17,17 @@ if TYPE_CHECKING:
     from ..storage.tasks import Size as Size
     from ..storage.usage import Spending as Spending
     from ..storage.usage import Usage as Usage
-    from .api.methods.alerts import Trial as Trial
-    from .api.methods.alerts import Trials as Trials
     from .api.methods.approvals import ApprovalAsked as ApprovalAsked
     from .api.methods.approvals import ApprovalInfo as ApprovalInfo
     from .api.methods.approvals import Decision as Decision
     from .api.methods.approvals import PendingApprovals as PendingApprovals
     from .api.methods.budgets import BudgetSet as BudgetSet
+    from .api.methods.budgets import Period as Period
+    from .api.methods.budgets import UsageHistory as UsageHistory
     from .api.methods.call import Deleted as Deleted
     from .api.methods.call import Done as Done
+    from .api.methods.checkouts import Diff as Diff
+    from .api.methods.checkouts import Diffs as Diffs
     from .api.methods.checkouts import Landed as Landed
     from .api.methods.checkouts import Verified as Verified
     from .api.methods.contexts import Context as Context
@@ -35,8 +37,6 @@ if TYPE_CHECKING:
     from .api.methods.daemon import Reloaded as Reloaded
     from .api.methods.daemon import Settings as Settings
     from .api.methods.daemon import Status as Status
-    from .api.methods.diffs import Diff as Diff
-    from .api.methods.diffs import Diffs as Diffs
     from .api.methods.direct import ChildDelivery as ChildDelivery
     from .api.methods.direct import Conversation as Conversation
     from .api.methods.direct import Entry as Entry
@@ -72,19 +72,19 @@ if TYPE_CHECKING:
     from .api.methods.sessions import Sessions as Sessions
     from .api.methods.status import Dismissed as Dismissed
     from .api.methods.status import Needs as Needs
+    from .api.methods.status import Trial as Trial
+    from .api.methods.status import Trials as Trials
     from .api.methods.tasks import Added as Added
     from .api.methods.tasks import Progress as Progress
     from .api.methods.tasks import Taken as Taken
+    from .api.methods.tidying import Pruned as Pruned
     from .api.methods.tokens import NewToken as NewToken
     from .api.methods.tokens import Rotated as Rotated
     from .api.methods.tokens import TokenInfo as TokenInfo
     from .api.methods.tokens import TokenList as TokenList
     from .api.methods.topics import Published as Published
     from .api.methods.topics import Topics as Topics
-    from .api.methods.usage import Period as Period
-    from .api.methods.usage import UsageHistory as UsageHistory
     from .api.methods.waiting import Arrival as Arrival
-    from .api.pruning import Pruned as Pruned
     from .attention.needs import Need as Need
     from .attention.report import Finished as Finished
     from .attention.report import FleetStatus as FleetStatus
@@ -94,15 +94,15 @@ if TYPE_CHECKING:
     from .attention.report import Working as Working
     from .base.profiles import Profile as Profile
     from .handle import Handle as Handle
-    from .hosts.views import HostInfo as HostInfo
+    from .hosts.arrivals import HostInfo as HostInfo
     from .launcher import Launch as Launch
     from .launcher import Launcher as Launcher
     from .launcher import Launchers as Launchers
     from .mail.delivery import Delivery as Delivery
     from .mail.page import Page as Page
     from .mail.sending import Sent as Sent
-    from .queues.given_answers import GivenAnswer as GivenAnswer
     from .queues.holding import Assignment as Assignment
+    from .queues.holding import GivenAnswer as GivenAnswer
     from .queues.views import BaselineInfo as BaselineInfo
     from .queues.views import QueueInfo as QueueInfo
     from .queues.views import TaskInfo as TaskInfo

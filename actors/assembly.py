@@ -45,17 +45,15 @@ from .sessions.conditions import Context
 from .sessions.stalls import ActivitySaver, StallDetector
 from .sessions.views import details_for_launcher
 from .streams.stream_actor import StreamActor
-from .supervisor.deletions import DeletionWatches
 from .supervisor.last_contact import LastContact
 from .supervisor.lulls import NoMailFlags
-from .supervisor.presence import OpenWaitTracker
+from .supervisor.presence import DeletionWatches, OpenWaitTracker
 from .supervisor.processes import ProcessWatcher
 from .wakes.reach import check_session_lease
 from .wakes.session_actor import WakeActor
 from .wakes.sweeper import Sweeper
 from .wakes.waker import WakeDependencies, WakeLines
-from .writer.changes import ChangeLog
-from .writer.counts import CommitCounts
+from .writer.changes import ChangeLog, CommitCounts
 from .writer.environments import environments_of
 from .writer.indexer import Indexer
 from .writer.pruner import Pruner

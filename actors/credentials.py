@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from urllib.parse import unquote
 
-from ..storage.credentials import Credentials
+from ..storage.secrets import Credentials
 
 # A shorter secret, such as `postgres`, may turn up by chance as a user's name or in a path.
 _UNMISTAKABLE_LENGTH = 12

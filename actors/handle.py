@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 import trio
 from attrs import Factory, define, evolve, fields
 
+from ..storage.addresses import new_key
 from ..storage.errors import MootError
 from ..storage.records import Batch, Mark, Message
 from .api.methods import TABLE
@@ -20,7 +21,6 @@ from .api.methods.call import Call, Keyed
 from .api.methods.pages import AckPage
 from .api.methods.reading import Subscribe
 from .base.codec import converter, load
-from .base.retry_keys import new_key
 from .kernel.actor import logger
 from .supervisor.outcomes import Outcome
 from .verbs import AwaitedVerbs, BlockingVerbs

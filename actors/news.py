@@ -17,12 +17,11 @@ from .queues.job_actor import JobActor
 from .queues.queue_actor import QueueActor, QueueWatchList
 from .rooms.room_actor import RoomActor
 from .streams.stream_actor import StreamActor
-from .supervisor.deletions import DeletionWatches
 from .supervisor.lulls import NoMailFlags
+from .supervisor.presence import DeletionWatches
 from .wakes.session_actor import WakeActor
 from .wakes.sweeper import Sweeper
-from .writer.changes import ChangeLog
-from .writer.counts import CommitCounts
+from .writer.changes import ChangeLog, CommitCounts
 from .writer.indexer import Indexer
 from .writer.pruner import Pruner
 from .writer.timers import TimerActor

@@ -7,14 +7,12 @@ from functools import wraps
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from .api.methods import (
-    alerts,
     approvals,
     budgets,
     checkouts,
     contexts,
     creating,
     daemon,
-    diffs,
     direct,
     hosts,
     jail,
@@ -37,7 +35,6 @@ from .api.methods import (
     tidying,
     tokens,
     topics,
-    usage,
     waiting,
 )
 from .api.methods.call import Call
@@ -117,7 +114,7 @@ class Verbs:
     give_back_task = Verb(tasks.GiveBackTask)
     retry_task = Verb(tasks.RetryTask)
     cancel_tasks = Verb(tasks.CancelTasks)
-    queue_diff = Verb(diffs.ShowDiff)
+    queue_diff = Verb(checkouts.ShowDiff)
     verify_queue = Verb(checkouts.VerifyQueue)
     move_queue = Verb(checkouts.MoveQueue)
     wait_queue = Verb(tasks.WaitForQueue)
@@ -168,9 +165,9 @@ class Verbs:
     remove_host = Verb(hosts.RemoveHost)
     hosts = Verb(hosts.ListHosts)
     fleet_status = Verb(status.ShowFleetStatus)
-    try_alerts = Verb(alerts.TryAlerts)
+    try_alerts = Verb(status.TryAlerts)
     needs = Verb(status.ListNeeds)
-    usage_history = Verb(usage.ShowUsageHistory)
+    usage_history = Verb(budgets.ShowUsageHistory)
     dismiss = Verb(status.Dismiss)
 
     create_token = Verb(tokens.CreateToken)

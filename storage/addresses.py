@@ -1,5 +1,8 @@
 """How streams, writers and messages are named."""
 
+import os
+import time
+
 OPERATOR = "operator"
 SYSTEM = "system"
 NAMED_PREFIX = "moot_"  # of a token with a role, which is no session's
@@ -41,3 +44,8 @@ def serial_of(message_id: str) -> int:
     prefix, digits = message_id[:4], message_id[4:]
     is_an_id = prefix == "msg_" and len(digits) == 16 and not digits.strip("0123456789abcdef")
     return int(digits, 16) if is_an_id and digits < "8" else 0
+
+
+def new_key() -> str:
+    """Keys start with the time, so that they land side by side in the daemon's index."""
+    return f"{time.time_ns() >> 20:011x}{os.urandom(6).hex()}"

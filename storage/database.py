@@ -1,5 +1,6 @@
 """The interface of a connection to either engine, and the pieces of SQL that all tables share."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -281,3 +282,11 @@ class Database(ABC):
                 return items, True
             items.append(build(row))
         return items, False
+
+
+UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+
+
+def spaced(text: str) -> str:
+    """Put spaces around each such character, so that any run of them can be found as a phrase."""
+    return re.sub(f"[{UNSPACED}]+", lambda run: f" {' '.join(run[0])} ", text)

@@ -40,3 +40,13 @@ class StatementRefused(StorageError):
 
 def outcome_unknown(cause: StorageError) -> StorageError:
     return StorageError("outcome-unknown", f"The write may or may not have been stored. {cause}")
+
+
+STANDARD_NUMBERS = {
+    "parse-error": -32700,
+    "invalid-request": -32600,
+    "unknown-method": -32601,
+    "invalid": -32602,
+    "internal": -32603,
+}
+REFUSED = -32000  # any other

@@ -26,8 +26,8 @@ from typing import Protocol
 
 from attrs import field, frozen
 
-from .credentials import Credentials
 from .errors import StorageError
+from .secrets import Credentials
 from .store import Store
 
 # A leader shows what it reads for this long after it began its latest confirmed heartbeat.

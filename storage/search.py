@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 from attrs import frozen
 
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM, SYSTEM_TOPICS, inbox_of
-from .cjk import spaced
-from .database import Database, as_json, each_number_of, each_of, first_serial_at
+from .database import Database, as_json, each_number_of, each_of, first_serial_at, spaced
 from .messages import HEAD_COLUMNS, WITH_STREAMS, message_from
 from .naming import project_in_sql
 from .records import Message

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Protocol
 
+from attrs import frozen
+
 from .database import Database, as_json, each_of
 from .errors import StorageError
 
@@ -110,3 +112,15 @@ def _cipher_for(rows: Mapping[str, bytes], source: KeySource) -> "Cipher":
             "Restore that table from a backup.",
         )
     return cipher
+
+
+@frozen(repr=False)
+class Credentials:
+    """Secrets, and the variables that lead to secrets.
+
+    `secrets` are texts such as a password. `variables` are pairs of a name and a value, such as
+    `PGSSLKEY` and the path of a private key.
+    """
+
+    secrets: Collection[str] = ()
+    variables: Collection[tuple[str, str]] = ()

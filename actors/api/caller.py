@@ -28,21 +28,23 @@ from ..base.codec import encoder_for
 from ..base.names import check_topic
 from ..kernel.actor import logger
 from ..mail.claims import IsGone
-from ..sessions.parties import find_session_or_operator
-from ..streams.feed import Feed
-from ..supervisor.deletions import DeletionWatch
+from ..sessions.states import find_session_or_operator
+from ..streams.stream_actor import Feed
+from ..supervisor.presence import DeletionWatch
 from ..wakes.session_actor import WakeActor
 from .grants import Grant, Role
 from .parts import Services
-from .scope import (
+from .targets import (
     OnlyProject,
     beyond_the_project,
     find_project,
+    find_recipient,
+    find_room,
+    find_session,
     is_accessible,
     project_at,
     stored_topic,
 )
-from .targets import find_recipient, find_room, find_session
 from .tokens import BROWSER_PREFIX, claimed_run, digest_of, matches
 
 T = TypeVar("T")

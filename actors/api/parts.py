@@ -12,16 +12,13 @@ from ..mail.claims import Claims
 from ..queues.job_actor import JobResults
 from ..queues.takes import Takes
 from ..sessions.conditions import Context
-from ..supervisor.deletions import DeletionWatches
 from ..supervisor.last_contact import LastContact
 from ..supervisor.lulls import NoMailFlags
-from ..supervisor.presence import OpenWaitTracker
-from ..writer.changes import ChangeLog
-from ..writer.counts import CommitCounts
+from ..supervisor.presence import DeletionWatches, OpenWaitTracker
+from ..writer.changes import ChangeLog, CommitCounts
 from ..writer.environments import Environments
 from ..writer.storage import Storage
-from .refusals import Refusals
-from .tokens import Tokens
+from .tokens import Refusals, Tokens
 
 
 @frozen

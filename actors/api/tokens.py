@@ -2,12 +2,21 @@
 
 import hashlib
 import hmac
+import math
 import re
+from collections.abc import Callable
 from secrets import token_urlsafe
 from typing import Literal, Protocol, cast
 
+import orjson
+import trio
+
 from ...storage.addresses import NAMED_PREFIX, OPERATOR
 from ...storage.errors import MootError
+from ...storage.records import Session
+from ...storage.store import Store
+from ..base.home import Home, read_if_there, write_atomically, writing_to
+from ..kernel.actor import logger
 from .grants import Grant, Revocations
 from .secrets import Secrets
 
@@ -148,3 +157,63 @@ def digest_of(token: str) -> str:
 def matches(offered: str, expected: str) -> bool:
     """Takes the same time wherever the two differ, so that timing gives no token away."""
     return hmac.compare_digest(offered.encode(), expected.encode())
+
+
+LINES_AT_ONCE = 10
+_PERIOD_MINUTES = 10
+
+
+class Refusals:
+    def __init__(self) -> None:
+        self.total = 0
+        self._in_period = 0
+        self._period_ends = -math.inf
+
+    def note(self, peer: Callable[[], str], why: MootError) -> None:
+        if trio.current_time() >= self._period_ends:
+            if (unlogged := self._in_period - LINES_AT_ONCE) > 0:
+                logger.warning("%d more tokens were refused, and not logged.", unlogged)
+            self._in_period, self._period_ends = 0, trio.current_time() + _PERIOD_MINUTES * 60
+        self.total += 1
+        self._in_period += 1
+        if self._in_period <= LINES_AT_ONCE:
+            logger.warning("Refused a token from %s: %s", peer(), why)
+        elif self._in_period == LINES_AT_ONCE + 1:
+            logger.warning("For up to %d minutes, refusals are only counted.", _PERIOD_MINUTES)
+
+
+# A record of ended tokens beside the database, so that restoring a backup brings none back.
+# Each is noted before its commit. If that commit then fails, a restore ends a token that the
+# operator wanted to end.
+
+_FILE = "revoked"
+
+
+def note_revoked(home: Home, digest: str) -> None:
+    """Records the end of a named token."""
+    _append(home, [digest])
+
+
+def note_rotated(home: Home, session: Session) -> None:
+    """Records the end of the token that a session has had until now."""
+    _append(home, [session.id, session.created_at, session.token_generation])
+
+
+def reapply_revocations(home: Home, restored: Store) -> None:
+    """Ends each recorded token in a restored database."""
+    for line in read_if_there(home.file(_FILE)).splitlines():
+        match orjson.loads(line):
+            case [str(digest)] if token := restored.tokens.with_digest(digest):
+                restored.tokens.remove(token)
+            case [str(id), str(created_at), int(ended)] if session := restored.sessions.get(id):
+                if session.created_at == created_at:
+                    for _ in range(session.token_generation, ended + 1):
+                        restored.sessions.renew_token(id)
+            case _:
+                pass  # the backup does not have it
+
+
+def _append(home: Home, record: list[object]) -> None:
+    with writing_to(home):
+        lines = read_if_there(home.file(_FILE)).splitlines()
+        write_atomically(home.file(_FILE), "\n".join([*lines, orjson.dumps(record).decode(), ""]))

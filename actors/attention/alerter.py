@@ -17,10 +17,9 @@ from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Mailbox
 from ..writer.storage import Storage
-from .alerts import alert_of
 from .causes import FinderContext
 from .needs import Need, NeedsYou
-from .targets import Target
+from .targets import Target, alert_of
 
 RETRY_SECONDS = (5, 15, 60, 300)  # and then the last, for ever
 _SECONDS_BETWEEN_LOOKS = 1

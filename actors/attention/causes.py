@@ -18,9 +18,9 @@ from ...storage.records import Request, Session
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import scope_and_name
-from ..base.amounts import format_amount
 from ..base.backoff import IGNORED_HINT, PROVIDER_ERROR, is_persistent
 from ..base.config import Config
+from ..base.durations import format_amount
 from ..base.text import one_line, shell_word
 from ..mail.approvals import call_on_one_line
 from ..mail.backlog import oldest_waking_mail

@@ -10,8 +10,7 @@ from ..base.config import Config
 from ..base.text import one_line
 from ..sessions import events
 from ..sessions.conditions import Context
-from ..sessions.parties import find_session_or_operator
-from ..sessions.states import apply_events
+from ..sessions.states import apply_events, find_session_or_operator
 from ..supervisor.loop_guard import Hop, send_system_message
 from .sending import OutgoingMessage, deliver, hop_of
 

@@ -23,8 +23,7 @@ from ...storage.store import Store
 from ..base.config import Config
 from ..sessions import events
 from ..sessions.conditions import Context
-from ..sessions.parties import find_session_or_operator
-from ..sessions.states import apply_events, revive
+from ..sessions.states import apply_events, find_session_or_operator, revive
 from ..supervisor.liveness import Why, over_budget
 from ..supervisor.loop_guard import Hop, next_hop
 from ..supervisor.notices import block_requests, report_existing_blockers

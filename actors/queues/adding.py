@@ -11,11 +11,11 @@ from ...storage.records import Meta, Sender
 from ...storage.store import Store
 from ...storage.tasks import TaskList
 from ..base.config import Config
-from ..sessions.parties import find_session_or_operator
+from ..sessions.states import find_session_or_operator
 from ..supervisor.batches import BATCH
 from ..supervisor.loop_guard import next_hop
 from .dependencies import review_tasks
-from .states import fail_tasks
+from .holding import fail_tasks
 
 
 def add_tasks(

@@ -16,7 +16,7 @@ from ...storage.tasks import Task
 from ..base.config import Config
 from ..supervisor.batches import BATCH, continue_if_full
 from ..supervisor.loop_guard import send_system_message
-from .states import fail_tasks, reopen_task
+from .holding import fail_tasks, reopen_task
 
 
 def review_dependants(store: Store, config: Config, request_id: str, beyond: str = "") -> None:

@@ -1,21 +1,129 @@
 """Hands a task to a holder, and takes it back from one that has lost it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+
 from attrs import evolve, field, frozen
 
-from ...storage.addresses import OPERATOR, inbox_of, readable, serial_of
+from ...storage.addresses import OPERATOR, inbox_of, message_id, readable, serial_of
 from ...storage.naming import MarkedText, in_text
 from ...storage.positions import Ack
 from ...storage.queues import Queue, Taker
-from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session
+from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session, StoredBlocker
 from ...storage.store import Store
 from ...storage.tasks import FailedBy, Task
 from ..base.backoff import PROVIDER_ERROR, retry_delay
 from ..base.config import Config
 from ..base.names import in_command
 from ..base.text import counted
+from ..supervisor.liveness import Blocker
 from ..supervisor.loop_guard import send_system_message
-from .given_answers import GivenAnswer, given_answers
-from .states import fail_tasks
+from ..supervisor.notices import block_requests
+
+# With a body of 4 MiB, this leaves a frame of 32 MiB room for JSON's escapes.
+_BYTES_IN_ALL = 8 << 20
+
+
+@frozen
+class GivenAnswer:
+    """The answer to a request that a task comes after.
+
+    With `is_cut`, part or all of it is missing, and its last line says so.
+    """
+
+    request_id: str
+    answer: str
+    is_cut: bool = False
+
+
+def given_answers(store: Store, task_id: str) -> tuple[GivenAnswer, ...]:
+    """Returns a task's answers. If they are too large together, it cuts the longest."""
+    if not (ids := store.tasks.comes_after(task_id)):
+        return ()
+    most_bytes = _largest_share(store.tasks.answer_sizes(ids))
+    answers = store.tasks.answers(ids, clip=most_bytes + 1)
+    return tuple(_given(id, answers.get(id), most_bytes) for id in ids)
+
+
+def _largest_share(sizes: Sequence[int]) -> int:
+    """Returns the size at which to cut, so that short answers leave their room to the others."""
+    room = _BYTES_IN_ALL
+    for left, size in zip(range(len(sizes), 0, -1), sorted(sizes), strict=True):
+        if size * left > room:
+            return room // left
+        room -= size
+    return _BYTES_IN_ALL
+
+
+def _given(id: str, answer: str | None, most_bytes: int) -> GivenAnswer:
+    if answer is None:
+        return GivenAnswer(id, "[This answer is no longer stored.]", is_cut=True)
+    if len(encoded := answer.encode()) <= most_bytes:
+        return GivenAnswer(id, answer)
+    start = encoded[:most_bytes].decode(errors="ignore")
+    mark = f"[This answer was cut. For all of it: moot msg request --wait {id}]"
+    return GivenAnswer(id, f"{start}\n{mark}", is_cut=True)
+
+
+def fail_tasks(
+    store: Store,
+    config: Config,
+    tasks: Sequence[Task],
+    cause: str,
+    by: FailedBy = "",
+    after: str = "",
+) -> None:
+    """Fail tasks. Their requests stay pending behind the blocker `gave-up`, for a retry.
+
+    `after` is the request that they came after, if its failure is the reason. However many tasks
+    one failure takes with it, directly or through others, each asker gets one notice of it.
+    """
+    by_asker: defaultdict[str, list[Task]] = defaultdict(list)
+    for task in tasks:
+        failed = evolve(task, state="failed", cause=cause, failed_by=by, settled_at=store.stamp)
+        store.tasks.save(task, failed)
+        by_asker[task.asker_id].append(task)
+    origin = _origin_of(store, after) if after else tasks[0].id
+    for asker_id, own in by_asker.items():
+        _give_up(store, config, own, cause, f"{asker_id} {origin}", may_be_told=bool(after))
+    store.requests.alert_dependants([task.id for task in tasks])
+
+
+def _origin_of(store: Store, failed_id: str) -> str:
+    """Return the id of the request that failed first, in the chain that led to this one."""
+    blockers = store.requests.blockers([failed_id])[failed_id]
+    key = next((blocker.cause for blocker in blockers if blocker.reason == "gave-up"), "")
+    return key.rpartition(" ")[2] or failed_id
+
+
+def _give_up(
+    store: Store, config: Config, tasks: list[Task], cause: str, key: str, *, may_be_told: bool
+) -> None:
+    """Give one asker's tasks their blockers, which share a notice and have `key` as `cause`."""
+    ids = sorted(task.id for task in tasks)
+    # A notice that was sent before a task was added says nothing about that task.
+    newest = message_id(int(ids[-1].removeprefix("req_"), 16))
+    told = store.requests.caused_by(key, told_after=newest) if may_be_told else None
+    if told is None:
+        first, *ids = ids
+        has_others = ids or store.tasks.dependants(first, "", 1)
+        detail = f"{cause} Other tasks fail with it." if has_others else cause
+        requests = list(store.requests.get_all([first]).values())
+        block_requests(store, config, requests, Blocker("gave-up", detail, key))
+        told = store.requests.blockers([first])[first][0] if ids else None
+    if told:
+        shared = [StoredBlocker(id, "gave-up", key, cause, told.message_id, "") for id in ids]
+        store.requests.add_blockers(shared)
+        store.changes.sessions.add(tasks[0].asker_id)
+
+
+def reopen_task(store: Store, failed: Task) -> None:
+    """Make a failed task wait again, with all its attempts and at its old place in the order."""
+    waiting = evolve(failed, state="waiting", attempts=0, cause="", settled_at="")
+    store.tasks.save(failed, evolve(waiting, is_dismissed=False, failed_by=""))
+    store.tasks.clear_blockers(failed.id)
+    store.requests.alert_dependants([failed.id])
+
 
 _TRIES_KEPT = 10
 

@@ -17,8 +17,7 @@ from ..mail import sending
 from ..mail.backlog import mark_read
 from ..mail.delivery import Delivery
 from ..sessions.conditions import Context
-from ..sessions.parties import find_session_or_operator
-from ..sessions.states import set_run_intent, stop
+from ..sessions.states import find_session_or_operator, set_run_intent, stop
 from ..supervisor.liveness import is_agent_cli
 from ..supervisor.loop_guard import send_system_message
 from .dependencies import review_dependants

@@ -15,7 +15,7 @@ from ..base.durations import format_duration
 from ..base.limits import NAME_CHARACTERS
 from ..sessions import events, states
 from ..sessions.conditions import Context
-from ..sessions.revival import end_unless_revived
+from ..sessions.states import end_unless_revived
 from ..supervisor.liveness import Blocker, Why, why_host_is_unavailable
 from .budgets import parent_of_workers
 from .holding import start_attempt, take_from_holder

@@ -7,8 +7,8 @@ from attrs import astuple, frozen
 from ...storage.records import Run, Session
 from ...storage.store import Store
 from ...storage.usage import Budget, Meter, Usage
-from ..base.amounts import NO_BUDGET, format_amount, parse_amount
 from ..base.config import Config
+from ..base.durations import NO_BUDGET, format_amount, parse_amount
 from ..base.profiles import WITHOUT_COST, program_of
 from ..base.text import counted
 from .lifecycle import Exit

@@ -1,11 +1,14 @@
 """Who is blocked right now, and on what. It lasts only as long as the calls that it describes."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from typing import Literal
+from weakref import WeakSet
 
+import trio
 from attrs import Factory, evolve, frozen
 
+from ...storage.errors import MootError
 from ...storage.records import Session
 
 Listeners = Literal["pagers", "inbox_readers", "in_turn"]
@@ -78,3 +81,53 @@ class OpenWaitTracker:
         self.open_waits = evolve(self.open_waits, blocked=blocked)
         if request_ids or was_blocked:
             self._on_change(session_id)
+
+
+class DeletionWatch:
+    """Remembers a deletion, so that none is missed between two waits.
+
+    Make it before the read that finds the sessions, since they may go before it is told of them.
+    """
+
+    def __init__(self) -> None:
+        self._errors: dict[str, MootError] = {}
+        self._error: MootError | None = None
+        self._scope = trio.CancelScope()
+        self._deleted_early: set[str] | None = set()  # until the first wait
+
+    def add(self, session_id: str, error: MootError) -> None:
+        self._errors.setdefault(session_id, error)
+
+    def hear_of(self, deleted: Set[str]) -> None:
+        if self._deleted_early is not None:
+            self._deleted_early |= deleted
+        elif ours := self._errors.keys() & deleted:
+            self._error = self._errors[min(ours)]
+            self._scope.cancel()
+
+    @contextmanager
+    def guard(self) -> Generator[None]:
+        """Ends its block with the error that was given for a deleted session."""
+        early, self._deleted_early = self._deleted_early, None
+        self.hear_of(early or set())
+        if self._error:
+            raise self._error
+        with trio.CancelScope() as self._scope:
+            yield
+        if self._error:
+            raise self._error
+
+
+class DeletionWatches:
+    def __init__(self) -> None:
+        self._watches: WeakSet[DeletionWatch] = WeakSet()
+
+    def watch(self) -> DeletionWatch:
+        """It lasts for as long as someone holds it."""
+        self._watches.add(watch := DeletionWatch())
+        return watch
+
+    def announce(self, session_ids: Set[str]) -> None:
+        if session_ids:
+            for watch in self._watches:
+                watch.hear_of(session_ids)

@@ -10,7 +10,7 @@ from ...storage.records import Mark, Request, Session, SessionSnapshot, seen_fro
 from ...storage.store import Store
 from ..base.limits import BURST_SECONDS
 from ..mail.backlog import oldest_undelivered_waking_mail, oldest_waking_mail
-from ..mail.replies import hint_for
+from ..mail.entries import hint_for
 from ..sessions.conditions import Context
 from ..supervisor.liveness import why_host_is_unavailable
 from ..supervisor.reminders import neglected_requests

@@ -20,8 +20,12 @@ from ..sessions import events
 from ..sessions.budgets import count_run
 from ..sessions.conditions import Context
 from ..sessions.lifecycle import Exit, classify_exit
-from ..sessions.revival import end_unless_revived
-from ..sessions.states import abandon_requests_after_stop, apply_events, record_provider_error
+from ..sessions.states import (
+    abandon_requests_after_stop,
+    apply_events,
+    end_unless_revived,
+    record_provider_error,
+)
 from ..supervisor.reminders import remind_of_read_requests
 
 _CAUSE_CHARACTERS = 400

@@ -14,7 +14,7 @@ from ..mail.backlog import compose_page
 from ..mail.claims import Claimed, Claims, IsGone
 from ..mail.page import Page, no_page
 from ..sessions.conditions import Context
-from ..sessions.parties import snapshot_of
+from ..sessions.states import snapshot_of
 from ..supervisor.deadlocks import Cycle, cycle_to_break, is_reported, report_deadlock
 from ..supervisor.outcomes import Outcome, outcomes_of
 from .decision import Wake, decide_wake

@@ -15,9 +15,8 @@ from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.conditions import Context
 from ..sessions.lifecycle import STOPPING, Exit
-from ..sessions.revival import end_unless_revived
 from ..sessions.stalls import StallDetector
-from ..sessions.states import apply_events, set_run_intent
+from ..sessions.states import apply_events, end_unless_revived, set_run_intent
 from ..supervisor.last_contact import LastContact
 from ..supervisor.processes import ProcessWatcher
 from ..supervisor.reminders import remind

@@ -8,9 +8,9 @@ import signal
 import sys
 from contextlib import suppress
 
-from ...actors.base.retry_keys import new_key
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json
+from ...storage.addresses import new_key
 from ...storage.errors import MootError
 from .bindings import Binding
 

@@ -1,10 +1,14 @@
 """Commands that set up an agent CLI for moot."""
 
+import signal
+
 from ...actors.adapters import agents_with_hooks, full_adapter
+from ...storage.errors import missing_extra
 from ..agents.primer import primer
 from ..parser.arguments import arg, flag
 from ..parser.command import command
 from ..parser.context import Cli
+from .catalogue import all_commands
 
 _PLACE = (
     arg("agent", choices=agents_with_hooks(), help="%(choices)s"),
@@ -47,3 +51,35 @@ def show_primer(cli: Cli) -> None:
     """Print the short guide to moot that the hooks give an agent."""
     cli.out.json = cli.args.json  # it is written for a model, so agent mode keeps it text
     cli.out.show({"text": primer()}, primer())
+
+
+@command(
+    "hook",
+    arg("agent", choices=agents_with_hooks(), help="%(choices)s"),
+    flag("--pager", help="block until there is mail, then exit 2, which wakes Claude Code"),
+    flag("--approvals", help="put a permission prompt to the operator, and wait for the verdict"),
+    example="moot hook claude < event.json",
+)
+def hook(cli: Cli) -> None:
+    """Handle one hook event of an agent CLI, given as JSON on standard input.
+
+    `moot hooks install` makes the agent run this. It prints what the agent should be told.
+    """
+    from ..agents.hook import main
+
+    flags = [f"--{name}" for name in ("pager", "approvals") if getattr(cli.args, name)]
+    main([cli.args.agent, *flags])
+
+
+@command("mcp", example="moot --as reviewer mcp")
+def serve(cli: Cli) -> None:
+    """Serve moot's messaging commands as MCP tools, on standard input and output."""
+    import trio
+
+    try:
+        from ..mcp.server import serve_tools
+    except ImportError as error:
+        raise missing_extra("`moot mcp`", "mcp") from error
+    # Its reads cannot be interrupted, and it holds nothing that a sudden end would lose.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    trio.run(serve_tools, all_commands(), cli.args)

@@ -20,8 +20,7 @@ from ..parser.arguments import (
 )
 from ..parser.command import ADDITIVE, command
 from ..parser.context import Cli
-from .baselines import baseline_has_failed, describe_baseline, wait_for_the_baseline
-from .queues import QUEUE
+from .queues import QUEUE, baseline_has_failed, describe_baseline, wait_for_the_baseline
 from .run_options import ACP, RUN_OPTIONS, missing_program_warning, run_params
 
 _FORWARDED_ARGUMENTS = (

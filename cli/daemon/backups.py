@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from attrs import evolve
 
-from ...actors.api.revoked_tokens import reapply_revocations
+from ...actors.api.tokens import reapply_revocations
 from ...actors.base.home import Home, sync
 from ...actors.base.logs import SessionLog
 from ...actors.runtime import owning
@@ -27,7 +27,7 @@ from ...storage.sqlite.backups import copy_database
 from ...storage.sqlite.log import LOG, SPARE
 from ...storage.store import Store
 from ..runs.folder import RunFolder
-from ..runs.locks import is_locked
+from ..runs.python import is_locked
 
 _UNUSABLE_BACKUP = {
     "storage-damaged": "is damaged, or is not a database",

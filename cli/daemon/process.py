@@ -19,9 +19,8 @@ from ...actors.kernel.background import open_background
 from ...actors.launcher import Launcher
 from ...actors.runtime import settling_in
 from ...storage.errors import MootError
-from .installation import record_interpreter
 from .roles import Daemon, LocalRuns, Serving
-from .starting import READY
+from .starting import READY, record_interpreter
 
 _LOG_BYTES = 1 << 20
 _OPEN_FILES = 10240

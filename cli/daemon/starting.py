@@ -4,18 +4,18 @@ import fcntl
 import json
 import os
 import subprocess
+import sys
 import time
 from collections.abc import Generator
 from contextlib import closing, contextmanager, suppress
 
-from ...actors.base.home import Home, read_if_there
+from ...actors.base.home import Home, read_if_there, write_atomically
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.core import OUTAGES
 from ...gateway.client.endpoint import RECONNECT_SECONDS_IN_RUN, Endpoint, NoDaemon, Unresponsive
 from ...storage.errors import MootError
 from ..runs.environment import without_identity
-from ..runs.locks import is_locked
-from ..runs.python import python_command
+from ..runs.python import is_locked, python_command
 from .services import Service, installed_service
 
 READY = "serving"
@@ -206,3 +206,23 @@ def _wait_until_free(home: Home) -> None:
                 return fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
             time.sleep(0.01)
         raise MootError("timeout", f"The daemon (pid {lock.read().strip()}) has not stopped.")
+
+
+def record_interpreter(home: Home) -> None:
+    with suppress(OSError):  # on a full disk the daemon starts, and the doctor skips a check
+        write_atomically(home.interpreter, f"{sys.executable}\n")
+
+
+def why_runners_cannot_start(home: Home) -> str:
+    """Run moot with the daemon's interpreter. Return the error, or "" if it works."""
+    if not (python := read_if_there(home.interpreter)):
+        return ""
+    command = python_command("moot.cli", "--version", python=python)
+    try:
+        tried = subprocess.run(command, capture_output=True, errors="replace")
+    except OSError as error:
+        return str(error)
+    last_line = tried.stderr.strip().rpartition("\n")[2]
+    return (
+        (last_line or f"{python} exited with code {tried.returncode}") if tried.returncode else ""
+    )

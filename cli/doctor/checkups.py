@@ -19,10 +19,9 @@ from ...storage.opening import inspecting, name_of
 from ...storage.sqlite.backups import check_whole
 from ...storage.sqlite.opening import is_of_an_older_format
 from ...storage.store import Store
-from ..daemon.installation import why_runners_cannot_start
-from ..daemon.starting import PROBE_SECONDS
+from ..daemon.starting import PROBE_SECONDS, why_runners_cannot_start
 from ..output.exits import system_error
-from ..runs.locks import is_locked
+from ..runs.python import is_locked
 from .agent_checkups import check_hooks, check_profiles
 from .findings import Finding
 from .fleet_checkups import check_alerts, check_hosts, check_mail, check_needs, check_sessions

@@ -15,7 +15,7 @@ from ...actors.base.home import Home
 from ...actors.base.profiles import profile_of
 from ...actors.base.text import counted, shell_word
 from ...actors.base.version import VERSION
-from ...actors.hosts.views import all_hosts
+from ...actors.hosts.arrivals import all_hosts
 from ...actors.mail.backlog import oldest_waking_mail
 from ...actors.writer.environments import EnvironmentStore, open_environment_store, variables_of
 from ...storage.addresses import OPERATOR, inbox_of, readable

@@ -11,13 +11,12 @@ from contextlib import suppress
 from ...actors.adapters import full_adapter
 from ...actors.base.home import Home
 from ...actors.base.logs import SessionLog
-from ..runs.blame import failure_to_start
+from ..runs.blame import failure_to_start, report_started
 from ..runs.environment import runner_variables
 from ..runs.folder import Json, RunFolder
 from ..runs.groups import end_group, exit_record, group_record
 from ..runs.scanner import Lines, Scanner
 from ..runs.spec import RunSpec
-from ..runs.start_up import report_started
 
 _LAST_OUTPUT_SECONDS = 0.5
 

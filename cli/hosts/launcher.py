@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Callable, Generator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from threading import Event
 from typing import BinaryIO, TypeVar
 
@@ -24,17 +25,39 @@ from ...actors.sessions.views import SessionInfo
 from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
 from ...storage.jobs import JobResult
-from ..runs.blame import runner_failure
+from ..runs.blame import RESTART_ADVICE, runner_failure
 from ..runs.environment import environment_of, is_of_the_terminal
 from ..runs.folder import RunFolder, Signal
 from ..runs.groups import end_group, is_the_runs_group
 from ..runs.python import python_command
 from ..runs.spec import TmuxServer
 from .acp.doorway import ControlSocket
-from .installation import Installation
-from .plans import build_spec, inherited_variables
+from .plans import build_spec, commit_a_sessions_work, inherited_variables
 from .terminal import tmux
-from .worktree_runs import commit_a_sessions_work
+
+_PACKAGES = ("actors", "cli", "gateway", "storage")
+
+
+class Installation:
+    """Remembers the size of each source file. Installing the same code again changes none."""
+
+    def __init__(self) -> None:
+        folders = [Path(__file__).parents[2] / package for package in _PACKAGES]
+        files = [str(file) for folder in folders for file in folder.rglob("*.py")]
+        self._sizes = {file: _size_of(file) for file in files}
+
+    def check(self) -> None:
+        """Raises if a run or a job would meet other code than this process has, or half of it."""
+        for file, size in self._sizes.items():
+            if _size_of(file) != size:
+                raise RuntimeError(f"moot's file {file} has been replaced. {RESTART_ADVICE}")
+
+
+def _size_of(file: str) -> int | None:
+    with suppress(FileNotFoundError):
+        return os.stat(file).st_size
+    return None
+
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from ...actors.base.fast_imports import TYPE_CHECKING, Any
-from ...actors.base.retry_keys import new_key
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive
 from ...gateway.client.variables import in_an_agents_shell, shell_adapters
+from ...storage.addresses import new_key
 from ..output.printer import Json, Output, OutputIsGone
 from .arguments import Args
 

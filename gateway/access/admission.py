@@ -2,13 +2,18 @@
 
 import os
 import re
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
+from copy import copy
 from urllib.parse import parse_qsl, urlsplit
+
+import orjson
+from attrs import asdict, evolve
 
 from ...actors.api.caller import Caller
 from ...actors.api.methods.registering import Register
-from ...actors.api.parts import Services
-from ...actors.api.tokens import BROWSER_PREFIX
+from ...actors.api.parts import GatewayAddress, Services, Standby
+from ...actors.api.tokens import BROWSER_PREFIX, fingerprint, matches
 from ...actors.base.codec import parse
 from ...actors.base.config import Gateway
 from ...actors.base.names import check_machine, normalize_origin
@@ -91,3 +96,43 @@ async def _registered(operator: Caller, query: Mapping[str, str]) -> str:
     register = parse(params, Register)
     known = await operator.services.storage.read(lambda store: register.known(store, operator))
     return (known or await register.run(operator)).id
+
+
+# The header with which a standby identifies itself when it relays a client to the leader.
+# The header gives the client no rights. It makes `daemon.status`, links and the allowed origins those
+# of the standby. It is signed, so that a page cannot use it to choose its own origin.
+
+HEADER = "moot-standby"
+
+
+def add_standby_header(
+    request: bytes, signing_secret: str, entrance: GatewayAddress, standby: Standby
+) -> bytes:
+    """Return the request with the standby's signed header inserted after its first line."""
+    content = [entrance.socket, entrance.url, entrance.origins, asdict(standby)]
+    text = b64encode(orjson.dumps(content)).decode()
+    signature = fingerprint(signing_secret, _signed(text))
+    return request.replace(b"\n", f"\n{HEADER}: {text}.{signature}\r\n".encode(), 1)
+
+
+def apply_standby_header(services: Services, headers: Mapping[str, str]) -> Services:
+    """Return the runtime's services as seen from the gateway that the client connected to."""
+    if HEADER not in headers:
+        return services
+    text, _, signature = headers[HEADER].partition(".")
+    if not matches(signature, services.tokens.fingerprint(_signed(text))):
+        raise MootError(
+            "unreachable",
+            "A standby passed this on to a daemon of another fleet. See [gateway] advertise.",
+        )
+    socket, url, origins, standby = orjson.loads(b64decode(text))
+    advertised = services.gateway.entrance.advertised
+    gateway = copy(services.gateway)
+    gateway.open(
+        GatewayAddress(socket, url, origins, standby=Standby(**standby), advertised=advertised)
+    )
+    return evolve(services, gateway=gateway)
+
+
+def _signed(text: str) -> bytes:
+    return f"{HEADER} {text}".encode()

@@ -9,7 +9,7 @@ from ...actors.api.methods import TABLE
 from ...actors.api.methods.call import Write
 from ...actors.base.limits import BATCH_CALLS
 from ...storage.errors import MootError
-from ..protocol.names import CANCEL
+from ..protocol.frames import CANCEL
 from ..protocol.rpc import check_values
 from .core import Call, Core, gave_up_error
 from .endpoint import Endpoint, Json

@@ -17,10 +17,10 @@ from ..protocol.frames import (
     PING,
     PONG,
     TEXT,
+    VERSION_HEADER,
     CloseCode,
     frame_head,
 )
-from ..protocol.names import VERSION_HEADER
 from .endpoint import Endpoint, home_is_gone
 from .route import SEARCH_SECONDS
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple, cast
 
 import orjson
 
-from ...actors.base.error_numbers import REFUSED, STANDARD_NUMBERS
 from ...actors.base.limits import BATCH_CALLS, FRAME_BYTES, FRAME_VALUES, check_bytes, too_large
-from ...storage.errors import MootError
-from .names import BATCH, CANCEL
+from ...storage.errors import REFUSED, STANDARD_NUMBERS, MootError
+from .frames import BATCH, CANCEL
 
 _VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
 _LONGEST_ID = 256

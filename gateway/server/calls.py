@@ -13,7 +13,7 @@ from ...actors.api.methods.call import Call, Write
 from ...actors.base.limits import FRAME_BYTES, OPEN_WAITS, too_large
 from ...actors.dispatch import admit, begin, perform
 from ...storage.errors import MootError
-from ..protocol.names import CANCEL, MORE
+from ..protocol.frames import CANCEL, MORE
 from ..protocol.rpc import NO_ID, Request, encode_id, read_frame, response
 
 

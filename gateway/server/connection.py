@@ -12,11 +12,9 @@ from trio_websocket import ConnectionClosed, WebSocketConnection
 from ...actors.api.caller import Caller
 from ...actors.api.methods.call import Call
 from ...actors.api.methods.reading import Subscribe
-from ...actors.streams.feed import Feed
-from ...actors.streams.stream_actor import SharedBatch
+from ...actors.streams.stream_actor import Feed, SharedBatch
 from ...storage.errors import MootError
-from ..protocol.frames import PONG, CloseCode, frame_head
-from ..protocol.names import ENDED
+from ..protocol.frames import ENDED, PONG, CloseCode, frame_head
 from ..protocol.rpc import batch_notification, error_object, notification
 from ..web.exchange import SLOWEST_BYTES_A_SECOND
 from .calls import Calls, Responses

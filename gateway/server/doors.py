@@ -17,8 +17,7 @@ from ...actors.kernel.background import open_background
 from ...storage.errors import MootError
 from ..access.admission import allowed_origins
 from ..access.tls import tls_context
-from ..protocol.frames import CloseCode
-from ..protocol.names import PATH
+from ..protocol.frames import PATH, CloseCode
 from .closing import CLOSING_SECONDS, Shutdown
 from .state_files import KnownFile, StateFiles
 

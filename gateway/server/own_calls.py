@@ -20,8 +20,7 @@ from ...actors.kernel.background import open_background
 from ...storage.errors import MootError
 from ..access.admission import offered_token
 from ..access.tls import peer_tls_context
-from ..protocol.frames import CloseCode
-from ..protocol.names import VERSION_HEADER
+from ..protocol.frames import VERSION_HEADER, CloseCode
 from ..protocol.rpc import NO_ID, Request, read_frame, response
 from ..web.exchange import REQUEST_SECONDS, Head, Rewound
 

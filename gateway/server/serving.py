@@ -24,10 +24,8 @@ from ...actors.dispatch import admit, perform
 from ...actors.kernel.actor import logger
 from ...actors.runtime import Runtime, services_of
 from ...storage.errors import MootError, missing_extra
-from ..access.admission import SUBPROTOCOL, identify
-from ..access.referrals import apply_standby_header
-from ..protocol.frames import CloseCode
-from ..protocol.names import HEALTH_PATH, METRICS_PATH, PATH, VERSION_HEADER
+from ..access.admission import SUBPROTOCOL, apply_standby_header, identify
+from ..protocol.frames import HEALTH_PATH, METRICS_PATH, PATH, VERSION_HEADER, CloseCode
 from ..web.exchange import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from ..web.site import respond
 from .closing import HangUp, Shutdown, hang_up_when_grant_ends, send_close_frame, shutdown_for

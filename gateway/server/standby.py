@@ -14,8 +14,8 @@ from ...actors.kernel.background import open_background
 from ...storage.errors import MootError
 from ...storage.leaders import Leader
 from ...storage.secrets import SIGNING_SECRET
-from ..access.referrals import HEADER, add_standby_header
-from ..protocol.names import HEALTH_PATH, ITSELF
+from ..access.admission import HEADER, add_standby_header
+from ..protocol.frames import HEALTH_PATH, ITSELF
 from ..web.exchange import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from .closing import Shutdown
 from .own_calls import StandbyControl

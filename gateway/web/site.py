@@ -8,7 +8,7 @@ import orjson
 from ...actors.api.parts import Services
 from ...storage.errors import MootError
 from ..access.admission import check_site, offered_token
-from ..protocol.names import PATH
+from ..protocol.frames import PATH
 from .exchange import Head, Response
 
 LOGIN_PATH = f"{PATH}/login"

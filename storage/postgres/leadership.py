@@ -5,11 +5,10 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ..credentials import Credentials
 from ..database import Database, Row
 from ..errors import StorageError
 from ..leaders import LEASE_SECONDS, SILENCE_SECONDS, Leader, LeaderStatus
-from ..secrets import OF_TOKENS, KeySource
+from ..secrets import OF_TOKENS, Credentials, KeySource
 from ..store import Store
 from . import errors
 from .link import Address

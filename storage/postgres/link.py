@@ -22,9 +22,9 @@ from psycopg.pq import DiagnosticField, ExecStatus
 from psycopg.pq.abc import PGresult
 from psycopg.types.numeric import IntLoader
 
-from ..credentials import Credentials
 from ..database import Bindings, Row
 from ..errors import StorageError
+from ..secrets import Credentials
 from . import errors
 from .dialect import template_of
 

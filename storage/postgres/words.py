@@ -9,8 +9,7 @@ from hashlib import blake2b
 
 import apsw
 
-from ..cjk import spaced
-from ..database import Bindings, Database, as_json
+from ..database import Bindings, Database, as_json, spaced
 
 _LONGEST_WORD = 100  # an index has no room for a very long one, so its hash stands in
 

@@ -8,8 +8,7 @@ from typing import Any
 import apsw
 
 from ..addresses import serial_of
-from ..cjk import spaced
-from ..database import Bindings, Database, Row, first_serial_at
+from ..database import Bindings, Database, Row, first_serial_at, spaced
 from ..errors import StorageError, outcome_unknown
 from .checksums import checksum_vfs
 from .errors import explain

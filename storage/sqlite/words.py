@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import apsw
 
-from ..cjk import spaced
-from ..database import Bindings, Database, as_json
+from ..database import Bindings, Database, as_json, spaced
 
 
 class FullTextTable:

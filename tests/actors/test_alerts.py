@@ -8,7 +8,7 @@ import trio
 
 from moot.actors import Exit
 from moot.actors.attention import targets
-from moot.actors.attention.alerts import TEST_ALERT
+from moot.actors.attention.targets import TEST_ALERT
 from tests.support.helpers import configure, external
 from tests.support.shell import is_alive
 from tests.support.virtual import open_virtual

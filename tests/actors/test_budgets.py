@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from moot.actors import Exit, Totals, Usage
-from moot.actors.base.amounts import format_amount, parse_amount
+from moot.actors.base.durations import format_amount, parse_amount
 from moot.actors.runtime import services_of
 from tests.support.helpers import bodies, external, outcome_of, refused, settle, state_of
 from tests.support.virtual import Agents, open_virtual

@@ -6,7 +6,7 @@ import trio
 
 import moot.actors as public
 from moot.actors import Exit, Launchers, open_runtime
-from moot.actors.api.schemas import Schemas
+from moot.actors.api.methods.discovery import Schemas
 from moot.actors.base.limits import PAGE_CHARACTERS
 from moot.actors.verbs import Verb, Verbs
 from moot.cli import ProcessLauncher

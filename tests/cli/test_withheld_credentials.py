@@ -3,7 +3,7 @@
 import pytest
 
 from moot.actors.credentials import withholding, without_credentials
-from moot.storage.credentials import Credentials
+from moot.storage.secrets import Credentials
 
 from .test_environments import seen_by, start
 

@@ -18,7 +18,7 @@ from moot.actors.base.home import Home
 from moot.actors.base.lull_file import NoMailFile
 from moot.actors.candidate import Candidate, leader_lock_at
 from moot.actors.writer.key_file import KeyFile
-from moot.gateway.protocol.names import ITSELF
+from moot.gateway.protocol.frames import ITSELF
 from moot.storage.errors import MootError
 from moot.storage.postgres import errors
 from moot.storage.store import Store

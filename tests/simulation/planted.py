@@ -12,8 +12,8 @@ from moot.actors.kernel.clock import Clock
 from moot.actors.mail import entries
 from moot.actors.run_keeper import RunManager
 from moot.actors.sessions import lifecycle
-from moot.actors.streams.feed import Feed
-from moot.actors.supervisor.deletions import DeletionWatches
+from moot.actors.streams.stream_actor import Feed
+from moot.actors.supervisor.presence import DeletionWatches
 from moot.actors.supervisor.processes import ProcessWatcher
 from moot.actors.wakes import session_actor
 from moot.actors.wakes.sweeper import Sweeper

@@ -6,8 +6,8 @@ from moot.actors.base.config import Config
 from moot.actors.mail.scheduling import schedule
 from moot.actors.mail.sending import OutgoingMessage
 from moot.actors.queues.adding import add_tasks, unpack_task_list
-from moot.actors.queues.states import fail_tasks
-from moot.actors.sessions.parties import find_session_or_operator
+from moot.actors.queues.holding import fail_tasks
+from moot.actors.sessions.states import find_session_or_operator
 from moot.storage.addresses import OPERATOR, ROOM, inbox_of
 from moot.storage.approvals import Approval
 from moot.storage.positions import Ack

@@ -2,17 +2,20 @@
 
 from typing import Annotated
 
-from attrs import frozen
+from attrs import asdict, frozen
 
+from ....storage.database import timestamp
 from ....storage.errors import MootError
 from ....storage.records import Session
 from ....storage.store import Store
-from ....storage.usage import meter_id
-from ...base.amounts import check_budget
+from ....storage.usage import NO_SPENDING, Spending, meter_id
+from ...attention.report import FleetUsage, fleet_usage
+from ...base.durations import check_budget
 from ...sessions.budgets import BudgetInfo, budget_of, set_budget
 from ...supervisor.liveness import over_budget
 from ..caller import Caller, forbidden
-from .call import Target, Write, method
+from ..targets import find_project
+from .call import Label, Query, Target, Write, method
 
 Amount = Annotated[str, check_budget]
 
@@ -56,3 +59,49 @@ def refuse_if_over_budget(store: Store, session: Session) -> None:
     """For a call whose whole purpose is a run now."""
     if spent := store.meters.spent_above(session):
         raise MootError("over-budget", over_budget("session", session.name, spent).detail)
+
+
+_MOST_PERIODS = 1000
+
+
+@frozen
+class Period(Spending):
+    """The runs that ended in one step of time."""
+
+    start: str
+
+
+@frozen
+class UsageHistory:
+    periods: tuple[Period, ...]
+    total: FleetUsage
+
+
+@method("usage.history", "operator", also=["viewer"])
+class ShowUsageHistory(Query[UsageHistory]):
+    """What runs reported in each `step` seconds from `start`, a Unix time, until now.
+
+    It covers one `project`, or else all of them.
+    """
+
+    spans_projects = True
+
+    start: float
+    step: float = 3600
+    project: Label = ""
+
+    def may_be_slow(self) -> bool:
+        return True
+
+    def read(self, store: Store, caller: Caller) -> UsageHistory:
+        length = store.wall_time - self.start
+        if self.step < 1 or length >= _MOST_PERIODS * self.step:
+            limit = f"at least 1, and make at most {_MOST_PERIODS:,} periods"
+            raise MootError("invalid", f"step: It must be {limit}.")
+        project = find_project(store, self.project) if self.project else None
+        used = store.usage.by_interval(self.start, self.step, project)
+        periods = (
+            Period(**asdict(used.get(n, NO_SPENDING)), start=timestamp(self.start + n * self.step))
+            for n in range(int(length // self.step) + 1)
+        )
+        return UsageHistory(tuple(periods), fleet_usage(store, self.start, project))

@@ -13,13 +13,12 @@ from ....storage.records import Message, Session
 from ....storage.store import Store
 from ...mail.delivery import Path
 from ...mail.sending import OutgoingMessage, Sent, deliver, deliver_each, hop_of
-from ...sessions.parties import THE_OPERATOR
+from ...sessions.states import THE_OPERATOR
 from ...supervisor.loop_guard import Hop, hop_from
 from ...writer.idempotency import perform_once
 from ...writer.storage_actor import WriteJob, perform_separately
 from ..caller import Caller, forbidden
-from ..scope import stored_topic
-from ..targets import find_recipient
+from ..targets import find_recipient, stored_topic
 from .call import Body, GivenMeta, Label, MessageId, Query, R, ReplyTopic, Write, family, method
 
 

@@ -16,14 +16,13 @@ from ....storage.store import Store
 from ...base.config import seconds
 from ...base.logs import SessionLog
 from ...base.names import check_host_name, check_machine
-from ...hosts.arrivals import is_registered, register_host
+from ...hosts.arrivals import HostInfo, all_hosts, is_registered, register_host
 from ...hosts.host_actor import HostActor, LiveRun, Process, duties_on
-from ...hosts.views import HostInfo, all_hosts
 from ...kernel.actor import Until
 from ...queues.job_actor import JobOrder, order_for
 from ...sessions import events
 from ...sessions.lifecycle import Exit
-from ...sessions.revival import end_unless_revived
+from ...sessions.states import end_unless_revived
 from ...sessions.views import SessionInfo, details_of
 from ...wakes.runs import count_late_report, settle_run
 from ..caller import Caller

@@ -17,8 +17,7 @@ from ...mail.delivery import Delivery
 from ...mail.sending import OutgoingMessage, Sent, deliver
 from ...supervisor.loop_guard import send_system_message
 from ..caller import Caller, forbidden
-from ..scope import beyond_the_project
-from ..targets import find_recipient
+from ..targets import beyond_the_project, find_recipient
 from .call import Body, Keyed, Label, Query, R, Write, family, method
 from .direct import check_revival
 

@@ -10,7 +10,7 @@ from ....storage.naming import DEFAULT, local, project_of
 from ....storage.queues import Queue
 from ....storage.records import State
 from ....storage.store import Store
-from ...writer.counts import COMMIT_BOUNDS
+from ...writer.changes import COMMIT_BOUNDS
 from ..caller import Caller
 from .call import Query, method
 

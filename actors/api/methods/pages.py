@@ -14,7 +14,7 @@ from ...mail.backlog import mark_read, note_wake
 from ...mail.page import Page, no_page
 from ...wakes.session_actor import ArmPager, ReadPage, WakeActor
 from ..caller import Caller
-from ..scope import stored_room
+from ..targets import stored_room
 from .call import Call, Done, Keyed, Wait, method
 
 

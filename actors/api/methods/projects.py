@@ -14,7 +14,7 @@ from ...base.names import check_project_name
 from ...base.repositories import repository_at
 from ...writer.idempotency import Attempt
 from ..caller import Caller
-from ..scope import find_project
+from ..targets import find_project
 from .call import Folder, Query, R, Target, Write, family, method
 
 

@@ -23,13 +23,10 @@ from ...queues.views import QueueInfo, queue_with_usage
 from ...queues.workers import find_worker_blocker
 from ...sessions.budgets import set_budget
 from ..caller import Caller, forbidden
-from ..scope import stored_name
-from .call import Call, family, method
-from .creating import Creating
-from .final_results import commit_final_result
-from .inheriting import may_choose_commands
+from ..targets import stored_name
+from .call import Call, commit_final_result, family, may_choose_commands, method
+from .creating import Creating, check_can_have_worktrees, may_be_in_a_repository, new_workspace
 from .scheduled import Delay
-from .workspaces import check_can_have_worktrees, may_be_in_a_repository, new_workspace
 
 _DEFAULT_WORKERS = 4
 _MOST_WORKERS = 256

@@ -15,8 +15,8 @@ from ....storage.records import Batch, Mark, Selection
 from ....storage.store import Store
 from ...base.limits import OPEN_WAITS, PAGE_MESSAGES, too_large
 from ...mail.backlog import note_wake
-from ...streams.feed import Feed
-from ...supervisor.deletions import DeletionWatch
+from ...streams.stream_actor import Feed
+from ...supervisor.presence import DeletionWatch
 from ..caller import Caller, forbidden
 from ..targets import find_recipient, find_sender_id
 from .call import Call, Done, Label, Query, Write, method

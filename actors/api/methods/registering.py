@@ -15,8 +15,8 @@ from ...base.names import check_session_name
 from ...sessions import events, states
 from ...sessions.views import SessionInfo, details_of
 from ..caller import Caller, forbidden
-from ..scope import stored_in_each_project, stored_name
-from .call import ConversationId, Folder, Label, method
+from ..targets import stored_in_each_project, stored_name
+from .call import ConversationId, Folder, Inheriting, Label, method
 from .creating import (
     NewSession,
     SearchPath,
@@ -25,7 +25,6 @@ from .creating import (
     name_to_store,
     process_of,
 )
-from .inheriting import Inheriting
 
 _SHORT_ID = re.compile("[0-9a-f]{8}")  # as lists show it
 _UUID = re.compile("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

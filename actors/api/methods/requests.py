@@ -18,7 +18,7 @@ from ...mail.sending import OutgoingMessage, Sent, ask
 from ...queues.settling import answer, cancel, not_holder_error
 from ...sessions import states
 from ...sessions.budgets import BudgetInfo
-from ...sessions.parties import find_session_or_operator
+from ...sessions.states import find_session_or_operator
 from ...supervisor.loop_guard import send_system_message
 from ...supervisor.outcomes import Outcome
 from ...wakes.session_actor import AwaitOutcomes, WakeActor

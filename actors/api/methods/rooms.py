@@ -18,8 +18,7 @@ from ...rooms.audience import Audience
 from ...rooms.room_actor import FindAudience, RoomActor
 from ...supervisor.loop_guard import next_hop
 from ..caller import Caller
-from ..scope import stored_room
-from ..targets import find_room
+from ..targets import find_room, stored_room
 from .call import Body, Done, GivenMeta, Keyed, Label, Query, Write, method
 
 

@@ -20,19 +20,35 @@ from ...mail.delivery import Delivery
 from ...mail.sending import OutgoingMessage, Sent, deliver
 from ...queues.settling import answer, last_task_of_worker
 from ...sessions import events
-from ...sessions.parties import THE_OPERATOR, find_session_or_operator
-from ...sessions.revival import end_unless_revived
-from ...sessions.states import apply_events, revive, set_run_intent, stop
+from ...sessions.states import (
+    THE_OPERATOR,
+    apply_events,
+    end_unless_revived,
+    find_session_or_operator,
+    revive,
+    set_run_intent,
+    stop,
+)
 from ...sessions.views import SessionInfo, details_of
 from ...supervisor.loop_guard import project_of_reader
 from ...wakes.session_actor import WakeActor
 from ..caller import Caller
 from .budgets import refuse_if_over_budget
-from .call import Body, Call, Keyed, R, Target, Text, Write, family, method
+from .call import (
+    Body,
+    Call,
+    Inheriting,
+    Keyed,
+    R,
+    Target,
+    Text,
+    Write,
+    commit_final_result,
+    family,
+    method,
+)
 from .creating import owe_a_run
 from .direct import refuse_a_former_worker
-from .final_results import commit_final_result
-from .inheriting import Inheriting
 
 
 @family

@@ -11,8 +11,7 @@ from ...base.limits import PAGE_MESSAGES
 from ...writer.changes import Changes
 from ...writer.indexer import CatchUp, Indexer
 from ..caller import Caller
-from ..scope import listed
-from ..targets import find_sender_id
+from ..targets import find_sender_id, listed
 from .call import Call, Label, MessageId, Wait, method
 
 _INDEX_PATIENCE_SECONDS = 2

@@ -9,7 +9,7 @@ from ....storage.errors import MootError
 from ....storage.naming import in_text, project_of
 from ....storage.records import Environment, Session
 from ....storage.store import Store
-from ...base.amounts import NO_BUDGET
+from ...base.durations import NO_BUDGET
 from ...base.names import in_command
 from ...base.repositories import repository_of
 from ...mail.backlog import oldest_waking_mail

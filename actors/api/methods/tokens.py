@@ -12,13 +12,11 @@ from ....storage.naming import stored
 from ....storage.store import Store
 from ....storage.tokens import NamedToken, TokenRole
 from ...base.limits import NAMED_TOKENS, too_large
-from ...base.names import check_token_name
+from ...base.names import check_token_name, normalize_origin
 from ..caller import Caller
-from ..revoked_tokens import note_revoked, note_rotated
-from ..scope import find_project
-from ..targets import find_session
-from ..tokens import digest_of
-from .call import Keyed, Query, Target, Write, method
+from ..targets import find_project, find_session
+from ..tokens import LINK_SECONDS, digest_of, note_revoked, note_rotated
+from .call import Call, Done, Keyed, Label, Query, Target, Write, method
 
 _LONGEST_LIFE_SECONDS = 100 * 365 * 86400
 
@@ -166,3 +164,49 @@ def _renew(caller: Caller, target: str, store: Store) -> _Renewed:
     caller.log(f"rotated the token of {session.name}", store)
     generation, has_run = session.token_generation + 1, bool(store.runs.of(session.id))
     return _Renewed(session.id, session.created_at, generation, has_run)
+
+
+@frozen
+class WebLink:
+    """`expires_in` is in seconds."""
+
+    url: str = field(repr=False)
+    expires_in: int
+
+
+@method("web.link", "operator")
+class MakeLink(Call[WebLink]):
+    """Makes a link that signs one browser in to the web app, as the operator or `read_only`.
+
+    `origin` is one of `[gateway] origins`. Without it, the link is for this machine.
+    """
+
+    origin: Label = ""
+    read_only: bool = False
+
+    async def run(self, caller: Caller) -> WebLink:
+        services = caller.services
+        allowed = services.gateway.entrance.origins
+        if not allowed:
+            raise MootError("no-gateway", "This runtime has no gateway. Put it inside `serve`.")
+        origin = normalize_origin(self.origin) or allowed[0]
+        if origin not in allowed:
+            raise MootError(
+                "unknown-origin",
+                f"{origin[:200]!r} is not one of {', '.join(allowed)}. Add it to [gateway] origins "
+                "in config.toml, then run `moot daemon restart`.",
+            )
+        role = "viewer" if self.read_only else "operator"
+        secret = services.tokens.browsers.new_link(services.clock.wall(), role)
+        # A fragment is sent to no server, so it gets into no proxy's log.
+        return WebLink(f"{origin}/#link={secret}", LINK_SECONDS)
+
+
+@method("web.revoke", "operator")
+class Revoke(Call[Done]):
+    """Signs every browser out at once, and voids the links that have not been used."""
+
+    async def run(self, caller: Caller) -> Done:
+        await caller.services.tokens.browsers.revoke()
+        caller.log("revoked every browser's token")
+        return Done()

@@ -16,7 +16,7 @@ from ...base.names import check_bodies, check_writable_topic
 from ...writer.idempotency import perform_once
 from ...writer.storage_actor import WriteJob
 from ..caller import Caller
-from ..scope import listed, stored_topic
+from ..targets import listed, stored_topic
 from .call import Body, Cursor, GivenMeta, Label, Query, ReplyTopic, Write, method
 
 

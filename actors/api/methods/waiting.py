@@ -14,7 +14,7 @@ from ....storage.store import Store
 from ...base.limits import OPEN_WAITS
 from ...kernel.background import first_of
 from ...kernel.registry import Registry
-from ...sessions.parties import find_session_or_operator
+from ...sessions.states import find_session_or_operator
 from ...streams.stream_actor import StreamActor, UntilPast
 from ...supervisor.liveness import Notice, Why
 from ..caller import Caller

@@ -13,9 +13,8 @@ from ...runs.folder import Json
 from ...runs.spec import RunSpec
 from . import outcomes
 from .agent import OF_AN_ODD_MESSAGE, Agent, Broken, Refusal
-from .handshake import Handshake
+from .handshake import Handshake, introduction
 from .permissions import CANCELLED
-from .tools import introduction
 from .transcript import Transcript
 from .turn import Turn
 

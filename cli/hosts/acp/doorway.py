@@ -7,10 +7,15 @@ import fcntl
 import os
 import socket
 from collections.abc import Generator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from hashlib import blake2s
+from typing import Any
+
+import trio
 
 from ....actors.base.home import Home
+from ....gateway.client.blocking import BlockingClient
+from ....gateway.client.endpoint import Endpoint, Json
 from ...runs.folder import RunFolder
 
 TAKEN = b"taken"
@@ -50,3 +55,13 @@ class ControlSocket:
             socket.send_fds(door, [os.fsencode(run.path)], [lock])
             return door.recv(len(TAKEN)) == TAKEN
         return False
+
+
+async def call_daemon(home: Home, method: str, params: Json, reconnect_timeout: float) -> Any:
+    """Waits `reconnect_timeout` seconds for a daemon that is away.
+
+    It uses the blocking client, since the Trio one imports the whole runtime and so slows a start.
+    """
+    endpoint = Endpoint(home, os.environ.get("MOOT_URL", ""), os.environ["MOOT_TOKEN"])
+    with closing(BlockingClient(endpoint, reconnect_timeout)) as client:
+        return await trio.to_thread.run_sync(client.call, method, params, abandon_on_cancel=True)

@@ -16,14 +16,12 @@ from ....actors.base.home import Home
 from ....actors.base.logs import SessionLog
 from ....storage.addresses import STATUS_TOPIC
 from ....storage.errors import MootError
-from ...runs.blame import failure_to_start
+from ...runs.blame import failure_to_start, report_started
 from ...runs.folder import Json, RunFolder
 from ...runs.groups import group_record
 from ...runs.spec import RunSpec
-from ...runs.start_up import report_started
 from .conversation import Conversation
-from .daemon_calls import call_daemon
-from .doorway import TAKEN, ControlSocket
+from .doorway import TAKEN, ControlSocket, call_daemon
 from .transcript import Transcript
 
 _NO_SEQ_IS_HIGHER = 2**61

@@ -11,10 +11,10 @@ import trio
 from ....actors.adapters import full_adapters
 from ....actors.adapters.base.permissions import Grant, ToolCalls
 from ....actors.base.home import Home
-from ....actors.base.retry_keys import new_key
+from ....storage.addresses import new_key
 from ....storage.errors import MootError
 from ...runs.folder import Json
-from .daemon_calls import call_daemon
+from .doorway import call_daemon
 
 _PATIENCE_TO_ASK_SECONDS = 60
 _PATIENCE_TO_LEAVE_SECONDS = 1

@@ -8,6 +8,7 @@ from ....actors.base.home import Home
 from ....actors.base.text import one_line
 from ...runs.folder import Json
 from ...runs.spec import RunSpec
+from .handshake import is_a_messaging_tool
 from .permissions import (
     CANCELLED,
     ask_the_operator,
@@ -16,7 +17,6 @@ from .permissions import (
     note_completion,
     note_refusal,
 )
-from .tools import is_a_messaging_tool
 from .transcript import Transcript
 
 _TOOL_CALLS_KEPT = 256

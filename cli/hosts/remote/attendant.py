@@ -25,9 +25,8 @@ from ....gateway.client.endpoint import Endpoint, Json
 from ....storage.errors import MootError
 from ....storage.jobs import JobResult
 from ....storage.records import Workspace
-from ..strays import end_abandoned_run, runs_in
 from .link import Link
-from .ordered_run import OrderedRun
+from .ordered_run import OrderedRun, end_abandoned_run, runs_in
 
 _WAIT_SECONDS = 10  # a link that has gone silent is noticed soon after this
 

@@ -10,8 +10,8 @@ from ....actors.launcher import Launcher
 from ....actors.runtime import Runtime, services_of
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
-from ..strays import end_abandoned_run, runs_in
 from .attendant import attend
+from .ordered_run import end_abandoned_run, runs_in
 
 _RETRY_SECONDS = 1
 

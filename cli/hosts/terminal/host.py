@@ -12,13 +12,12 @@ from ....actors.base.logs import SessionLog
 from ....gateway.client.blocking import BlockingClient
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
-from ...runs.blame import failure_to_start
+from ...runs.blame import failure_to_start, report_started
 from ...runs.environment import runner_variables
 from ...runs.folder import Json, RunFolder
 from ...runs.groups import end_group, exit_record, group_record, signal_group
 from ...runs.scanner import Scanner
 from ...runs.spec import RunSpec
-from ...runs.start_up import report_started
 from .agent import Agent
 from .devices import Console, Program
 from .relay import Relay

@@ -6,7 +6,7 @@ from itertools import count
 
 import orjson
 
-from moot.actors.base.retry_keys import new_key
+from moot.storage.addresses import new_key
 
 from .client import Client
 

@@ -4,7 +4,7 @@ import re
 
 import orjson
 
-from moot.actors.base.retry_keys import new_key
+from moot.storage.addresses import new_key
 from tests.benchmarks.bodies import BODY_BYTES
 
 from .client import Client, split_records

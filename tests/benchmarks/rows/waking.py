@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 from statistics import median
 
-from moot.actors.base.retry_keys import new_key
+from moot.storage.addresses import new_key
 from tests.benchmarks.bodies import body
 from tests.benchmarks.daemon import Daemon, resident_bytes
 from tests.benchmarks.findings import MIB, Finding, as_memory, as_time

@@ -5,7 +5,7 @@ import json
 import trio
 from trio.testing import memory_stream_pair
 
-from moot.actors.api.refusals import LINES_AT_ONCE
+from moot.actors.api.tokens import LINES_AT_ONCE
 from moot.actors.runtime import services_of
 from moot.gateway.server.serving import serve_stream
 from moot.gateway.web.exchange import REQUEST_SECONDS

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from moot.actors.api.refusals import LINES_AT_ONCE
+from moot.actors.api.tokens import LINES_AT_ONCE
 from moot.actors.base.limits import BODY_BYTES, FRAME_BYTES
 from tests.support.waiting import eventually
 

@@ -12,10 +12,10 @@ from websockets.sync.client import unix_connect
 
 from moot.actors import MootError
 from moot.actors.base.home import Home
-from moot.actors.base.retry_keys import new_key
 from moot.gateway import connect_asyncio, connect_blocking
 from moot.gateway.client.core import Core
 from moot.gateway.client.endpoint import Endpoint, NoDaemon
+from moot.storage.addresses import new_key
 from tests.support.helpers import refused
 from tests.support.waiting import TIMEOUT, eventually
 

@@ -14,11 +14,11 @@ import pytest
 
 from moot.actors.base.home import Home
 from moot.actors.base.limits import OPEN_WAITS
-from moot.actors.base.retry_keys import new_key
 from moot.actors.base.version import VERSION
 from moot.cli.output.exits import ExitCode
 from moot.gateway.client.blocking import BlockingClient
 from moot.gateway.client.endpoint import Endpoint
+from moot.storage.addresses import new_key
 from tests.support.helpers import refused
 from tests.support.waiting import TIMEOUT, eventually
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import pytest
 
 from moot.actors.base.home import Home
-from moot.actors.base.retry_keys import new_key
 from moot.gateway.client import route
+from moot.storage.addresses import new_key
 from tests.support.helpers import refused
 from tests.support.waiting import TIMEOUT
 

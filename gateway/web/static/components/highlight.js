@@ -1,5 +1,5 @@
 // Highlights what the daemon's search matched: whole words, ignoring case and accents, and runs of
-// scripts that have no spaces (storage/cjk.py).
+// scripts that have no spaces (storage/database.py).
 
 import { h } from "../core/dom.js";
 
