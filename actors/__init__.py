@@ -21,26 +21,22 @@ if TYPE_CHECKING:
     from .api.methods.approvals import ApprovalInfo as ApprovalInfo
     from .api.methods.approvals import Decision as Decision
     from .api.methods.approvals import PendingApprovals as PendingApprovals
+    from .api.methods.base import Deleted as Deleted
+    from .api.methods.base import Done as Done
     from .api.methods.budgets import BudgetSet as BudgetSet
     from .api.methods.budgets import Period as Period
     from .api.methods.budgets import UsageHistory as UsageHistory
-    from .api.methods.call import Deleted as Deleted
-    from .api.methods.call import Done as Done
-    from .api.methods.checkouts import Diff as Diff
-    from .api.methods.checkouts import Diffs as Diffs
-    from .api.methods.checkouts import Landed as Landed
-    from .api.methods.checkouts import Verified as Verified
-    from .api.methods.contexts import Context as Context
-    from .api.methods.contexts import History as History
-    from .api.methods.contexts import Revised as Revised
-    from .api.methods.creating import NewSession as NewSession
+    from .api.methods.coding_queues import Diff as Diff
+    from .api.methods.coding_queues import Diffs as Diffs
+    from .api.methods.coding_queues import Landed as Landed
+    from .api.methods.coding_queues import Verified as Verified
     from .api.methods.daemon import Reloaded as Reloaded
     from .api.methods.daemon import Settings as Settings
     from .api.methods.daemon import Status as Status
-    from .api.methods.direct import ChildDelivery as ChildDelivery
-    from .api.methods.direct import Conversation as Conversation
-    from .api.methods.direct import Entry as Entry
-    from .api.methods.direct import SentToChildren as SentToChildren
+    from .api.methods.direct_messages import ChildDelivery as ChildDelivery
+    from .api.methods.direct_messages import Conversation as Conversation
+    from .api.methods.direct_messages import Entry as Entry
+    from .api.methods.direct_messages import SentToChildren as SentToChildren
     from .api.methods.hosts import Hosts as Hosts
     from .api.methods.jail import JailedNotice as JailedNotice
     from .api.methods.jail import JailList as JailList
@@ -54,6 +50,7 @@ if TYPE_CHECKING:
     from .api.methods.metrics import QueueDepth as QueueDepth
     from .api.methods.projects import ProjectInfo as ProjectInfo
     from .api.methods.projects import Projects as Projects
+    from .api.methods.pruning import Pruned as Pruned
     from .api.methods.queues import Queues as Queues
     from .api.methods.queues import QueueView as QueueView
     from .api.methods.reading import Unread as Unread
@@ -61,6 +58,9 @@ if TYPE_CHECKING:
     from .api.methods.requests import OpenRequest as OpenRequest
     from .api.methods.requests import OpenRequests as OpenRequests
     from .api.methods.requests import Outcomes as Outcomes
+    from .api.methods.room_contexts import Context as Context
+    from .api.methods.room_contexts import History as History
+    from .api.methods.room_contexts import Revised as Revised
     from .api.methods.rooms import Posted as Posted
     from .api.methods.rooms import RoomInfo as RoomInfo
     from .api.methods.rooms import Rooms as Rooms
@@ -68,6 +68,7 @@ if TYPE_CHECKING:
     from .api.methods.scheduled import ScheduledMessage as ScheduledMessage
     from .api.methods.scheduled import ScheduledMessages as ScheduledMessages
     from .api.methods.searching import Found as Found
+    from .api.methods.session_creation import NewSession as NewSession
     from .api.methods.sessions import Identity as Identity
     from .api.methods.sessions import Sessions as Sessions
     from .api.methods.status import Dismissed as Dismissed
@@ -77,7 +78,6 @@ if TYPE_CHECKING:
     from .api.methods.tasks import Added as Added
     from .api.methods.tasks import Progress as Progress
     from .api.methods.tasks import Taken as Taken
-    from .api.methods.tidying import Pruned as Pruned
     from .api.methods.tokens import NewToken as NewToken
     from .api.methods.tokens import Rotated as Rotated
     from .api.methods.tokens import TokenInfo as TokenInfo
@@ -85,35 +85,35 @@ if TYPE_CHECKING:
     from .api.methods.topics import Published as Published
     from .api.methods.topics import Topics as Topics
     from .api.methods.waiting import Arrival as Arrival
+    from .attention.fleet_status import Finished as Finished
+    from .attention.fleet_status import FleetStatus as FleetStatus
+    from .attention.fleet_status import FleetUsage as FleetUsage
+    from .attention.fleet_status import QueueProgress as QueueProgress
+    from .attention.fleet_status import Spender as Spender
+    from .attention.fleet_status import Working as Working
     from .attention.needs import Need as Need
-    from .attention.report import Finished as Finished
-    from .attention.report import FleetStatus as FleetStatus
-    from .attention.report import FleetUsage as FleetUsage
-    from .attention.report import QueueProgress as QueueProgress
-    from .attention.report import Spender as Spender
-    from .attention.report import Working as Working
-    from .base.profiles import Profile as Profile
-    from .handle import Handle as Handle
-    from .hosts.arrivals import HostInfo as HostInfo
-    from .launcher import Launch as Launch
-    from .launcher import Launcher as Launcher
-    from .launcher import Launchers as Launchers
-    from .mail.delivery import Delivery as Delivery
+    from .config.profiles import Profile as Profile
+    from .handles.handle import Handle as Handle
+    from .hosts.registration import HostInfo as HostInfo
+    from .mail.delivery_paths import Delivery as Delivery
     from .mail.page import Page as Page
     from .mail.sending import Sent as Sent
-    from .queues.holding import Assignment as Assignment
-    from .queues.holding import GivenAnswer as GivenAnswer
+    from .queues.attempts import Assignment as Assignment
+    from .queues.attempts import GivenAnswer as GivenAnswer
     from .queues.views import BaselineInfo as BaselineInfo
     from .queues.views import QueueInfo as QueueInfo
     from .queues.views import TaskInfo as TaskInfo
-    from .runtime import Runtime as Runtime
-    from .runtime import open_runtime as open_runtime
+    from .runtime.launcher import Launch as Launch
+    from .runtime.launcher import Launcher as Launcher
+    from .runtime.launcher import Launchers as Launchers
+    from .runtime.opening import Runtime as Runtime
+    from .runtime.opening import open_runtime as open_runtime
     from .sessions.budgets import BudgetInfo as BudgetInfo
     from .sessions.lifecycle import Exit as Exit
     from .sessions.lifecycle import Totals as Totals
     from .sessions.views import SessionInfo as SessionInfo
-    from .supervisor.liveness import Notice as Notice
-    from .supervisor.outcomes import Outcome as Outcome
-    from .writer.changes import Changes as Changes
+    from .supervisor.blockers import Notice as Notice
+    from .supervisor.request_outcomes import Outcome as Outcome
+    from .writer.change_log import Changes as Changes
 else:
     __getattr__ = lazy_exports(__name__)

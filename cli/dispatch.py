@@ -59,7 +59,7 @@ def _run(argv: Sequence[str], out: Output) -> int:
             raise
         except MootError as error:
             if error.code == "sandboxed":
-                from .agents.shells import explain_sandbox
+                from .hooks.shell_identity import explain_sandbox
 
                 name, takes_a_file = f"moot {command.name}", "--file" in command.flags
                 raise explain_sandbox(error, name, takes_a_file=takes_a_file) from None

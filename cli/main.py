@@ -13,10 +13,10 @@ def main() -> None:
     argv = sys.argv[1:]
     if argv[:1] == ["hook"] and not {"-h", "--help"} & {*argv}:
         # An agent waits for its hooks, so they skip the imports that only commands need.
-        from .agents import hook
+        from .hooks import main
 
         _resume_collecting()
-        hook.main(argv[1:])
+        main.main(argv[1:])
     from .dispatch import run
 
     _resume_collecting()

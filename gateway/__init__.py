@@ -3,7 +3,7 @@
 from ..actors.base.fast_imports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
-    from ..actors.handle import BlockingHandle as BlockingHandle
+    from ..actors.handles.handle import BlockingHandle as BlockingHandle
     from .client.connecting import connect as connect
     from .client.connecting import connect_asyncio as connect_asyncio
     from .client.connecting import connect_blocking as connect_blocking

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from attrs import frozen
 
 from .database import Database, as_json, each_of
-from .table import Table
+from .record_table import Table
 
 # An entry may vanish for a moment, during a retry, and is not sent again when it returns.
 _REMEMBERED_SECONDS = 86400

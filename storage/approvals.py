@@ -6,7 +6,7 @@ from attrs import frozen
 
 from .addresses import OPERATOR
 from .database import NO_LIMIT, Database
-from .table import Table
+from .record_table import Table
 
 Verdict = Literal["pending", "approved", "denied", "expired", "withdrawn"]
 

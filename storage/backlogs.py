@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .addresses import INBOX, OPERATOR, ROOM, message_id
 from .database import Database, as_json, by_engine, each_of, join_in_index_order, number_at
-from .positions import IN_RANGE, WITH_RANGES, is_unread, spared, unread_count, unread_seqs
+from .read_positions import IN_RANGE, WITH_RANGES, is_unread, spared, unread_count, unread_seqs
 from .records import Chain, Mark, Revision
 
 _BY_ROOM = by_engine(sqlite="", postgres="ORDER BY room")

@@ -4,8 +4,8 @@ from attrs import frozen
 
 from .addresses import OPERATOR
 from .database import Database
+from .record_table import Table
 from .records import Session
-from .table import Table
 
 _DAEMON_PREFIX = "daemon:"  # no name that a person gives has a colon
 

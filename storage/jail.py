@@ -5,9 +5,9 @@ from collections.abc import Collection
 from .addresses import OPERATOR
 from .database import Database, as_json, each_of
 from .errors import MootError
-from .naming import project_in_sql
+from .project_names import project_in_sql
+from .record_table import Table
 from .records import Jailed
-from .table import Table
 
 
 class Jail:

@@ -8,8 +8,8 @@ from typing import Literal
 from attrs import Factory, field, frozen
 
 from .database import Database
+from .record_table import Table
 from .records import Environment, Workspace
-from .table import Table
 from .tasks import Size
 
 JobKind = Literal[

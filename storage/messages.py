@@ -9,7 +9,7 @@ import orjson
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM, inbox_of, message_id, serial_of
 from .database import Database, Row, as_json, each_number_of, each_of, join_in_index_order
 from .errors import StorageError
-from .positions import ENDLESS, WITH_LATER_RANGES, is_unread, spared, unread_seqs
+from .read_positions import ENDLESS, WITH_LATER_RANGES, is_unread, spared, unread_seqs
 from .records import Batch, Draft, Message, Receipt, Selection, Stream
 from .streams import Growth, Streams
 

@@ -33,7 +33,7 @@ def name_of(location: str) -> str:
     if not is_url(location):
         return location
     require_postgres_extra()
-    from .postgres.link import Address
+    from .postgres.connection import Address
 
     return Address(location).name
 

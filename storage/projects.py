@@ -2,9 +2,9 @@
 
 from .addresses import OPERATOR
 from .database import Database
-from .naming import ANY_PROJECT
+from .project_names import ANY_PROJECT
+from .record_table import Table
 from .records import Project
-from .table import Table
 
 
 class Projects:

@@ -9,9 +9,9 @@ from attrs import frozen
 
 from .database import Database, as_json, each_of
 from .errors import MootError
-from .naming import in_text, project_in_sql
+from .project_names import in_text, project_in_sql
+from .record_table import Table
 from .records import Environment, Session, Workspace
-from .table import Table
 
 Role = Literal["member", "worker"]
 

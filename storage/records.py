@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeVar
 from attrs import evolve, field, frozen
 
 from .addresses import OPERATOR, SEPARATOR, SYSTEM
-from .naming import MarkedText, Name, StreamName, in_text, project_of, shown, shown_stream
+from .project_names import MarkedText, Name, StreamName, in_text, project_of, shown, shown_stream
 
 Kind = Literal["", "request", "answer", "notice"]
 StoredKind = Literal[Kind, "failure"]  # a failure is read as an answer that has `failed` set

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from .addresses import INBOX, OPERATOR
 from .database import Database, as_json, each_of, time_of
-from .positions import IN_RANGE, unread_count
 from .queues import Queue
+from .read_positions import IN_RANGE, unread_count
+from .record_table import Table
 from .records import Session
-from .table import Table
 
 _LIVE_SESSIONS = "SELECT id AS reader FROM sessions WHERE state != 'ended'"
 _THE_OPERATOR = f"SELECT '{OPERATOR}' AS reader"

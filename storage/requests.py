@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from .database import NO_LIMIT, Database, as_json, each_of
 from .errors import MootError
-from .positions import is_unread
+from .read_positions import is_unread
+from .record_table import Table
 from .records import Request, RequestStatus, StoredBlocker
-from .table import Table
 from .timers import REPLACE_ON_CONFLICT
 
 _PENDING = "status = 'pending'"

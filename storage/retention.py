@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .addresses import ROOM
 from .database import Database, as_json, each_number_of, each_of, time_of, timestamp
-from .positions import Ack, Positions
+from .read_positions import Ack, Positions
 
 _BYTES_DROPPED_AT_ONCE = 4 << 20
 

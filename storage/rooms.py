@@ -5,9 +5,9 @@ from collections.abc import Collection
 from .addresses import ROOM
 from .database import Database, as_json, each_of, first_serial_at
 from .errors import MootError
-from .naming import in_text, project_in_sql
+from .project_names import in_text, project_in_sql
+from .record_table import Table
 from .records import Chain, Membership, Policy, Revision, Room, Sender, Session, Splice
-from .table import Table
 
 
 class Rooms:

@@ -4,8 +4,8 @@ from attrs import frozen
 
 from .addresses import OPERATOR
 from .database import Database
+from .record_table import Table
 from .records import Meta
-from .table import Table
 
 
 @frozen

@@ -7,7 +7,7 @@ from attrs import frozen
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM, SYSTEM_TOPICS, inbox_of
 from .database import Database, as_json, each_number_of, each_of, first_serial_at, spaced
 from .messages import HEAD_COLUMNS, WITH_STREAMS, message_from
-from .naming import project_in_sql
+from .project_names import project_in_sql
 from .records import Message
 
 _STEP_BYTES = 64 << 10

@@ -5,9 +5,9 @@ from collections.abc import Collection
 
 from .database import Database, as_json, each_of, join_in_index_order
 from .errors import MootError
-from .naming import in_text, local
+from .project_names import in_text, local
+from .record_table import Table
 from .records import Environment, Run, Session, SessionSnapshot
-from .table import Table
 from .usage import SOME_BUDGET_IS_SPENT
 
 _CACHED_SESSIONS = 256  # building a record costs more than reading its row

@@ -5,7 +5,7 @@ from typing import Literal
 from attrs import frozen
 
 from .database import Database
-from .table import Table
+from .record_table import Table
 
 Stage = Literal[
     "free",

@@ -7,17 +7,19 @@ from contextlib import AbstractContextManager, contextmanager
 from .alerts import Alerts
 from .approvals import Approvals
 from .backlogs import Backlogs
+from .copying import Tables
 from .database import ChangeSet, Database, time_of
 from .hosts import Hosts
+from .idempotency_keys import Keys
 from .jail import Jail
 from .jobs import Jobs
-from .keys import Keys
-from .leftovers import PruneCandidates
 from .messages import Messages
+from .needs import NeedQueries
 from .opening import inspecting, open_writer
-from .positions import Positions
 from .projects import Projects
+from .prune_candidates import PruneCandidates
 from .queues import Queues
+from .read_positions import Positions
 from .reports import Activity, Gauges
 from .requests import Requests
 from .retention import Retention
@@ -28,11 +30,9 @@ from .secrets import StoredSecrets
 from .sessions import Runs, Sessions, Watches
 from .slots import Slots
 from .streams import Streams
-from .tables import Tables
 from .tasks import Tasks
 from .timers import Timers
 from .tokens import NamedTokens
-from .troubles import NeedQueries
 from .upgrading import Upgrade
 from .usage import Meters, UsageLog
 

@@ -7,8 +7,8 @@ from attrs import asdict, frozen
 
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM_TOPICS, inbox_of
 from .database import Database, as_json, each_of, number_at
-from .naming import project_in_sql, stored
-from .positions import spared, unread_count
+from .project_names import project_in_sql, stored
+from .read_positions import spared, unread_count
 from .records import Stream, StreamSummary
 
 _SUMMARIES = f"""

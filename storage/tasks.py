@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from attrs import field, frozen
 
 from .database import Database, Row, as_json, each_of
+from .record_table import Table
 from .records import Meta, Request
-from .table import Table
 
 TaskState = Literal["waiting", "held", "checking", "done", "failed", "cancelled"]
 # What failed a task: a request that it comes after, its holder by giving up, or else moot.

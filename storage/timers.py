@@ -1,8 +1,8 @@
 """The one table of everything that is due later."""
 
 from .database import Database
+from .record_table import Table
 from .records import Timer, TimerKind
-from .table import Table
 
 REPLACE_ON_CONFLICT = (
     "ON CONFLICT (kind, key) DO UPDATE SET due = excluded.due, detail = excluded.detail"

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from .database import Database
 from .errors import MootError
-from .table import Table
+from .record_table import Table
 
 TokenRole = Literal["viewer", "notifier", "enrol", "host"]
 

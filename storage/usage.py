@@ -10,7 +10,7 @@ import orjson
 from attrs import asdict, astuple, frozen
 
 from .database import Database, Row, as_json, each_number_of, each_of
-from .naming import project_in_sql
+from .project_names import project_in_sql
 from .records import Run, Session
 
 Unit = Literal["usd", "tok"]

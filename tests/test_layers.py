@@ -15,18 +15,15 @@ LAYERS = ["storage", "actors", "gateway", "cli"]
 # From the bottom up.
 FOLDERS = """
     storage/sqlite storage/postgres storage
-    actors/base actors/adapters
-    actors/kernel actors/writer actors/streams actors/rooms actors/supervisor
-    actors/sessions actors/mail actors/wakes actors/hosts actors/queues actors/attention
-    actors/api actors/api/methods actors
+    actors/base actors/adapters actors/config actors/kernel actors/writer actors/streams
+    actors/supervisor actors/sessions actors/mail actors/wakes actors/hosts actors/queues
+    actors/attention actors/api actors/api/methods actors/handles actors/runtime actors
     gateway/protocol gateway/client gateway/access gateway/web gateway/server gateway
-    cli/output cli/runs cli/daemon cli/agents cli/worktrees cli/parser
-    cli/hosts/acp cli/hosts/terminal cli/hosts cli/hosts/remote
+    cli/output cli/runs cli/daemon cli/hooks cli/worktrees cli/parser
+    cli/runners/acp cli/runners/terminal cli/runners cli/host
     cli/doctor cli/mcp cli/browser cli/commands cli
 """.split()  # noqa: SIM905
 ADAPTERS = Path("actors/adapters")
-# The configuration holds the built-in profiles, which these two files make from the adapters.
-ABOVE_THE_ADAPTERS = {"actors/base/profiles.py", "actors/base/command_lines.py"}
 
 
 def rank_of(folder):
@@ -55,8 +52,7 @@ def test_a_folder_imports_only_from_those_beneath_it():
         (str(path), module)
         for path, module in imports()
         if module.startswith("moot.")
-        and rank_of(folder_of(module))
-        > rank_of(ADAPTERS if str(path) in ABOVE_THE_ADAPTERS else path.parent)
+        and rank_of(folder_of(module)) > rank_of(path.parent)
         and {path.parts[0], folder_of(module).parts[0]} != {"storage"}  # engines share its types
     ]
     assert upwards == []
@@ -129,7 +125,7 @@ def test_only_one_file_changes_a_stored_session():
     sources = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
     writes = re.compile(r"store\.sessions\.(save|add|remove)\(")
     owners = [str(path.relative_to(ROOT)) for path in sources if writes.search(path.read_text())]
-    assert owners == ["actors/sessions/states.py"]
+    assert owners == ["actors/sessions/state_changes.py"]
 
 
 def test_no_command_needs_more_than_the_standard_library_to_load():

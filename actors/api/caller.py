@@ -19,22 +19,21 @@ from ...storage.addresses import (
 )
 from ...storage.errors import MootError
 from ...storage.hosts import Host
-from ...storage.keys import CallerKey
-from ...storage.naming import DEFAULT, in_text, project_of, stored
+from ...storage.idempotency_keys import CallerKey
+from ...storage.project_names import DEFAULT, in_text, project_of, stored
 from ...storage.records import Sender, Session
 from ...storage.sessions import run_tokens_key
 from ...storage.store import Store
 from ..base.codec import encoder_for
-from ..base.names import check_topic
+from ..base.validation import check_topic
 from ..kernel.actor import logger
 from ..mail.claims import IsGone
-from ..sessions.states import find_session_or_operator
+from ..sessions.state_changes import find_session_or_operator
 from ..streams.stream_actor import Feed
-from ..supervisor.presence import DeletionWatch
-from ..wakes.session_actor import WakeActor
+from ..supervisor.open_waits import DeletionWatch
+from ..wakes.wake_actor import WakeActor
 from .grants import Grant, Role
-from .parts import Services
-from .targets import (
+from .lookup import (
     OnlyProject,
     beyond_the_project,
     find_project,
@@ -45,6 +44,7 @@ from .targets import (
     project_at,
     stored_topic,
 )
+from .services import Services
 from .tokens import BROWSER_PREFIX, claimed_run, digest_of, matches
 
 T = TypeVar("T")

@@ -12,14 +12,14 @@ from attrs import evolve
 from ...storage.addresses import readable
 from ...storage.errors import StorageError
 from ...storage.store import Store
-from ..base.config import Settings, seconds
+from ..config.settings import Settings, seconds
 from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Mailbox
 from ..writer.storage import Storage
-from .causes import FinderContext
+from .alerts import Target, alert_of
+from .need_finders import FinderContext
 from .needs import Need, NeedsYou
-from .targets import Target, alert_of
 
 RETRY_SECONDS = (5, 15, 60, 300)  # and then the last, for ever
 _SECONDS_BETWEEN_LOOKS = 1

@@ -11,9 +11,9 @@ from attrs import frozen
 
 from ...storage.addresses import OPERATOR
 from ...storage.errors import MootError
-from ...storage.naming import MarkedText, Name
+from ...storage.project_names import MarkedText, Name
 from ...storage.store import Store
-from .causes import FINDERS, Cause, FinderContext
+from .need_finders import FINDERS, Cause, FinderContext
 
 
 @frozen

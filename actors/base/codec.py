@@ -16,7 +16,7 @@ import orjson
 
 from ...storage.addresses import readable
 from ...storage.errors import MootError
-from ...storage.naming import MarkedText, Name, StreamName, shown, shown_stream
+from ...storage.project_names import MarkedText, Name, StreamName, shown, shown_stream
 from ...storage.records import Message, seen_from
 from .limits import LIST_ITEMS, too_large
 

@@ -12,11 +12,11 @@ from ...storage.approvals import Approval, Verdict
 from ...storage.errors import MootError
 from ...storage.records import Draft, Request, Sender, Session, Timer
 from ...storage.store import Store
-from ..base.config import Config, seconds
 from ..base.limits import check_bytes
 from ..base.text import is_plain_word, quoted, reveal_invisible, reveal_invisible_in_json
+from ..config.settings import Config, seconds
 from ..sessions import events
-from ..sessions.states import apply_events
+from ..sessions.state_changes import apply_events
 from .backlog import mark_question_read
 
 _SHOWN_BYTES = 1 << 20

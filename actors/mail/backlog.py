@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from attrs import evolve
 
 from ...storage.addresses import ROOM
-from ...storage.naming import shown, shown_stream
-from ...storage.positions import Ack
+from ...storage.project_names import shown, shown_stream
+from ...storage.read_positions import Ack
 from ...storage.records import Mark, Message, Request, Session, SessionSnapshot, seen_from
 from ...storage.store import Store
-from ..base.config import Config
 from ..base.limits import PAGE_CHARACTERS
+from ..config.settings import Config
 from ..sessions import events
-from ..sessions.states import apply_events
-from ..supervisor.presence import OpenWaits
+from ..sessions.state_changes import apply_events
+from ..supervisor.open_waits import OpenWaits
 from .page import LISTED, SECTIONS, Backlog, ContextChange, Page, format_page
 
 

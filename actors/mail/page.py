@@ -8,10 +8,10 @@ from attrs import frozen
 
 from ...storage.addresses import ROOM
 from ...storage.records import Mark, Message, Request, Revision
-from ..base.cues import PAGE_OPENING
 from ..base.limits import PAGE_CHARACTERS
+from ..base.prompt_markers import PAGE_OPENING
 from ..base.text import counted, one_line, shell_word
-from .entries import Entry, entries_for, text_of, without_closing_tags
+from .page_entries import Entry, entries_for, text_of, without_closing_tags
 
 _FRAME = 500  # kept back for the opening and the closing lines
 _FAIR_SHARE = 700  # what each later message may claim before an earlier one runs long

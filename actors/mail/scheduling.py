@@ -2,15 +2,15 @@
 
 from ...storage.addresses import OPERATOR
 from ...storage.database import timestamp
-from ...storage.naming import in_text
+from ...storage.project_names import in_text
 from ...storage.records import Chain, Sender, Session, Timer
 from ...storage.scheduled import Scheduled
 from ...storage.store import Store
-from ..base.config import Config
 from ..base.text import one_line
+from ..config.settings import Config
 from ..sessions import events
-from ..sessions.conditions import Context
-from ..sessions.states import apply_events, find_session_or_operator
+from ..sessions.context import Context
+from ..sessions.state_changes import apply_events, find_session_or_operator
 from ..supervisor.loop_guard import Hop, send_system_message
 from .sending import OutgoingMessage, deliver, hop_of
 

@@ -6,7 +6,7 @@ from attrs import evolve, frozen
 
 from ...storage.addresses import OPERATOR, inbox_of, serial_of
 from ...storage.errors import MootError
-from ...storage.naming import in_text
+from ...storage.project_names import in_text
 from ...storage.records import (
     Chain,
     Draft,
@@ -20,15 +20,15 @@ from ...storage.records import (
 )
 from ...storage.requests import already_closed
 from ...storage.store import Store
-from ..base.config import Config
+from ..config.settings import Config
 from ..sessions import events
-from ..sessions.conditions import Context
-from ..sessions.states import apply_events, find_session_or_operator, revive
-from ..supervisor.liveness import Why, over_budget
+from ..sessions.context import Context
+from ..sessions.state_changes import apply_events, find_session_or_operator, revive
+from ..supervisor.blockers import Why, over_budget
 from ..supervisor.loop_guard import Hop, next_hop
 from ..supervisor.notices import block_requests, report_existing_blockers
 from .backlog import mark_question_read
-from .delivery import PAST_HOP_LIMIT, WAITING_IN_LINE, Delivery, backing_off, plan_delivery
+from .delivery_paths import PAST_HOP_LIMIT, WAITING_IN_LINE, Delivery, backing_off, plan_delivery
 
 
 @frozen

@@ -10,12 +10,12 @@ from ...storage.database import as_json
 from ...storage.records import Meta, Sender
 from ...storage.store import Store
 from ...storage.tasks import TaskList
-from ..base.config import Config
-from ..sessions.states import find_session_or_operator
+from ..config.settings import Config
+from ..sessions.state_changes import find_session_or_operator
 from ..supervisor.batches import BATCH
 from ..supervisor.loop_guard import next_hop
+from .attempts import fail_tasks
 from .dependencies import review_tasks
-from .holding import fail_tasks
 
 
 def add_tasks(

@@ -14,7 +14,7 @@ from ...storage.queues import Baseline, Queue
 from ...storage.records import Clone
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
-from ..sessions.conditions import Context
+from ..sessions.context import Context
 from .slots import enter_stage, free_slot_on, release_slot
 from .workers import choose_host, find_worker_blocker
 

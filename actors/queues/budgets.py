@@ -9,9 +9,9 @@ from ...storage.queues import Queue
 from ...storage.records import Session
 from ...storage.store import Store
 from ...storage.usage import meter_id
-from ..base.config import Config
+from ..config.settings import Config
 from ..supervisor.batches import BATCH
-from ..supervisor.liveness import over_budget
+from ..supervisor.blockers import over_budget
 from ..supervisor.notices import block_requests
 
 

@@ -19,17 +19,17 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import Literal
 
-from ...storage.naming import in_text
+from ...storage.project_names import in_text
 from ...storage.queues import Queue
 from ...storage.records import Session, StoredBlocker
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..mail.backlog import oldest_waking_mail
-from ..sessions.conditions import Context
+from ..sessions.context import Context
 from ..supervisor.batches import BATCH
-from ..supervisor.liveness import ACCURATE, Why, is_agent_cli
+from ..supervisor.blockers import ACCURATE, Why, is_agent_cli
 from ..supervisor.notices import block_requests
-from .prospects import CIRCULAR_WAIT, HasScripts, circular_wait_cause, grace_left
+from .stuck_detection import CIRCULAR_WAIT, HasScripts, circular_wait_cause, grace_left
 from .workers import find_worker_blocker, has_room
 
 _Node = tuple[Literal["queue", "session", "request"], str]

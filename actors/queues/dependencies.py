@@ -10,13 +10,13 @@ from collections.abc import Collection, Sequence
 from attrs import evolve
 
 from ...storage.addresses import OPERATOR
-from ...storage.naming import in_text
+from ...storage.project_names import in_text
 from ...storage.store import Store
 from ...storage.tasks import Task
-from ..base.config import Config
+from ..config.settings import Config
 from ..supervisor.batches import BATCH, continue_if_full
 from ..supervisor.loop_guard import send_system_message
-from .holding import fail_tasks, reopen_task
+from .attempts import fail_tasks, reopen_task
 
 
 def review_dependants(store: Store, config: Config, request_id: str, beyond: str = "") -> None:

@@ -14,7 +14,7 @@ from ...storage.store import Store
 from ..kernel.actor import Actor, Until, logger
 from ..kernel.mailbox import Mailbox, Reply
 from ..kernel.registry import Registry
-from ..sessions.conditions import Context
+from ..sessions.context import Context
 from ..writer.environments import EnvironmentStore
 from ..writer.storage import Storage
 from .job_results import finish_job

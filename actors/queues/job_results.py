@@ -9,16 +9,16 @@ from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.backoff import infrastructure_delay
-from ..sessions import events, states
-from ..sessions.conditions import Context
+from ..sessions import events, state_changes
+from ..sessions.context import Context
 from ..supervisor.loop_guard import send_system_message
+from .answering import deliver_held_answer, settle_unchanged
+from .attempts import fail_attempt, give_up, take_from_holder
 from .baseline import continue_baseline, record_landing
-from .briefings import briefing_for
-from .holding import fail_attempt, give_up, take_from_holder
 from .landing import is_wanted
 from .repair import act_on_rejection, resume_worker
-from .settling import deliver_held_answer, settle_unchanged
 from .slots import any_present_machine, enter_stage, release_slot, retry_key
+from .worker_prompts import briefing_for
 from .workers import start_run_timeout
 
 # After this many errors in a row, the cause is taken to lie in the task's own change.
@@ -63,7 +63,7 @@ def _prepared(
 ) -> None:
     worker = store.sessions.get(slot.worker_id)
     assert worker
-    states.apply_events(store, context.config, worker, events.Moved(result.folder))
+    state_changes.apply_events(store, context.config, worker, events.Moved(result.folder))
     start_run_timeout(store, queue, worker.id)
     stage = "working" if task.state == "held" else "answered"  # the operator may answer for it
     briefing = briefing_for(result.check, task)

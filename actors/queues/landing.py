@@ -34,9 +34,9 @@ from attrs import evolve
 from ...storage.queues import Queue
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
-from ..sessions.conditions import Context
-from ..wakes.reach import register_previous_leader
-from .holding import fail_attempt, take_from_holder
+from ..sessions.context import Context
+from ..wakes.reachability import register_previous_leader
+from .attempts import fail_attempt, take_from_holder
 from .repair import act_on_rejection
 from .slots import any_present_machine, enter_stage, is_present, release_slot
 

@@ -15,11 +15,11 @@ from ...storage.store import Store
 from ..kernel.actor import Actor, Until
 from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..kernel.registry import Registry
-from ..sessions.conditions import Context
+from ..sessions.context import Context
 from ..writer.storage import Storage
 from .circular_waits import CircularWaitSearch
-from .prospects import grace_left, warning_step
 from .steps import Step, next_step, next_task
+from .stuck_detection import grace_left, warning_step
 
 _PAUSE_SECONDS = 0.05
 

@@ -6,12 +6,12 @@ from ...storage.queues import Queue
 from ...storage.slots import Slot
 from ...storage.store import Store
 from ...storage.tasks import Size
-from ..sessions import states
-from ..sessions.conditions import Context
-from .briefings import briefing_for
-from .holding import fail_attempt, return_to_worker
-from .settling import deliver_held_answer
+from ..sessions import state_changes
+from ..sessions.context import Context
+from .answering import deliver_held_answer
+from .attempts import fail_attempt, return_to_worker
 from .slots import enter_stage, release_slot
+from .worker_prompts import briefing_for
 from .workers import start_run_timeout
 
 FREE_CONFLICTS = 3  # further ones use an attempt each
@@ -50,7 +50,7 @@ def resume_worker(store: Store, context: Context, queue: Queue, slot: Slot, chec
         fail_attempt(store, context.config, queue, task, slot.candidate.detail)
         release_slot(store, queue, slot)
         return
-    worker = states.revive(store, context.config, worker)
+    worker = state_changes.revive(store, context.config, worker)
     return_to_worker(
         store, task, worker, slot.candidate.detail, uses_an_attempt=_uses_an_attempt(slot)
     )

@@ -7,15 +7,15 @@ from ...storage.queues import Queue
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import meter_id
-from ..sessions.conditions import Context
+from ..sessions.context import Context
 from ..supervisor.batches import BATCH
 from .adding import unpack_task_list
+from .answering import cancel_task
+from .attempts import hand_to_member, requeue_task
 from .baseline import baseline_step
 from .budgets import step_for_budget
 from .circular_waits import CircularWaitSearch
-from .holding import hand_to_member, requeue_task
 from .landing import landing_step
-from .settling import cancel_task
 from .slots import remove_worktrees
 from .workers import find_worker_blocker, has_room, retire_worker, start_worker
 

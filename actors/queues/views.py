@@ -5,7 +5,7 @@ from typing import Literal
 from attrs import evolve, frozen
 
 from ...storage.database import timestamp
-from ...storage.naming import MarkedText, Name
+from ...storage.project_names import MarkedText, Name
 from ...storage.queues import Queue
 from ...storage.store import Store
 from ...storage.tasks import RefusedCall, Size, Task, TaskState, Texts

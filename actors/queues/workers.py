@@ -5,21 +5,21 @@ from collections.abc import Collection
 from attrs import evolve
 
 from ...storage.addresses import OPERATOR
-from ...storage.naming import in_text, local, project_of, stored
+from ...storage.project_names import in_text, local, project_of, stored
 from ...storage.queues import Queue, Taker
 from ...storage.records import Session, Worktree
 from ...storage.store import Store
 from ...storage.tasks import Task
-from ..base.config import Config
-from ..base.durations import format_duration
 from ..base.limits import NAME_CHARACTERS
-from ..sessions import events, states
-from ..sessions.conditions import Context
-from ..sessions.states import end_unless_revived
-from ..supervisor.liveness import Blocker, Why, why_host_is_unavailable
+from ..base.units import format_duration
+from ..config.settings import Config
+from ..sessions import events, state_changes
+from ..sessions.context import Context
+from ..sessions.state_changes import end_unless_revived
+from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
+from .answering import settle_after_run
+from .attempts import start_attempt, take_from_holder
 from .budgets import parent_of_workers
-from .holding import start_attempt, take_from_holder
-from .settling import settle_after_run
 from .slots import enter_stage, free_slot_on
 
 
@@ -81,7 +81,7 @@ def start_worker(store: Store, context: Context, queue: Queue, task: Task, id: s
         enter_stage(
             store, queue, slot, evolve(slot, stage="preparing", task_id=task.id, worker_id=id)
         )
-    states.add(store, worker)
+    state_changes.add(store, worker)
     store.queues.save(queue, evolve(queue, workers_started=queue.workers_started + 1))
     store.queues.add_taker(Taker(queue.name, id, "worker", task.id))
     start_attempt(store, task, worker, by_mail=True)
@@ -108,7 +108,7 @@ def retire_worker(store: Store, context: Context, queue: Queue, spent: Taker) ->
     if not store.runs.of(spent.session_id):
         if worker := store.sessions.get(spent.session_id):
             # Its crash needs no person. If anything does, that is its task.
-            states.apply_events(store, config, worker, events.CrashDismissed())
+            state_changes.apply_events(store, config, worker, events.CrashDismissed())
         store.queues.remove_taker(spent.queue, spent.session_id)
         store.timers.cancel("worker-overdue", spent.session_id)
         store.timers.cancel("worker-lingers", spent.session_id)
@@ -140,8 +140,8 @@ def overdue_cause(queue: Queue, holder_name: str) -> str:
 
 
 def _end(store: Store, config: Config, worker: Session, cause: str) -> None:
-    states.set_run_intent(store, store.runs.of(worker.id), "kill")
-    states.apply_events(store, config, worker, events.TaskLost(cause.removesuffix(".")))
+    state_changes.set_run_intent(store, store.runs.of(worker.id), "kill")
+    state_changes.apply_events(store, config, worker, events.TaskLost(cause.removesuffix(".")))
 
 
 def _draft(store: Store, queue: Queue) -> Session:

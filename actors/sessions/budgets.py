@@ -7,12 +7,12 @@ from attrs import astuple, frozen
 from ...storage.records import Run, Session
 from ...storage.store import Store
 from ...storage.usage import Budget, Meter, Usage
-from ..base.config import Config
-from ..base.durations import NO_BUDGET, format_amount, parse_amount
-from ..base.profiles import WITHOUT_COST, program_of
 from ..base.text import counted
+from ..base.units import NO_BUDGET, format_amount, parse_amount
+from ..config.profiles import WITHOUT_COST, program_of
+from ..config.settings import Config
 from .lifecycle import Exit
-from .states import release_from_budget
+from .state_changes import release_from_budget
 
 _LARGEST_FIGURE = 10**13  # so that no sum overflows
 _NOTHING = Usage()

@@ -9,9 +9,9 @@ from attrs import asdict, evolve, frozen
 
 from ...storage.records import Approving, Chain, Environment, Session, Worktree
 from ..base.backoff import FAILED_START, PROVIDER_ERROR, infrastructure_delay, retry_delay
-from ..base.command_lines import for_later_runs
-from ..base.profiles import program_of
 from ..base.text import counted
+from ..config.command_lines import for_later_runs
+from ..config.profiles import program_of
 from .lifecycle import Transition, next_state
 
 

@@ -16,19 +16,19 @@ import trio
 from ...storage.addresses import OPERATOR
 from ...storage.records import Session, Timer
 from ...storage.store import Store
-from ..base.config import Config, Settings
 from ..base.home import Home
-from ..base.logs import SessionLog
-from ..base.lull_file import NoMailFile
+from ..base.no_mail_file import NoMailFile
+from ..base.session_logs import SessionLog
+from ..config.settings import Config, Settings
 from ..kernel.actor import Actor
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Mailbox
+from ..supervisor.blockers import is_agent_cli
 from ..supervisor.last_contact import LastContact
-from ..supervisor.liveness import is_agent_cli
 from ..writer.storage import Storage
 from . import events
-from .conditions import Context
-from .states import apply_events, restart_stall_timer
+from .context import Context
+from .state_changes import apply_events, restart_stall_timer
 
 # So that a restart loses little, activity is stored this many times within `[liveness] stall`.
 _SAVES_PER_LIMIT = 20

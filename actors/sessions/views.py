@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from ...storage.addresses import readable
 from ...storage.database import timestamp
-from ...storage.naming import MarkedText, Name
+from ...storage.project_names import MarkedText, Name
 from ...storage.records import Approving, Mode, Session, State
 from ...storage.usage import Spending
 from .budgets import BudgetInfo

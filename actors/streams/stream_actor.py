@@ -13,8 +13,8 @@ from attrs import evolve, fields_dict, frozen
 from ...storage.records import Batch, Message, Selection
 from ...storage.store import Store
 from ..base.codec import encoder_for
-from ..base.config import Settings
 from ..base.limits import PAGE_MESSAGES
+from ..config.settings import Settings
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Ask, Mailbox
 from ..kernel.registry import Registry

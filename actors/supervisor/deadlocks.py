@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from ...storage.naming import in_text
+from ...storage.project_names import in_text
 from ...storage.records import Request
 from ...storage.store import Store
-from ..base.config import Config
-from .liveness import Blocker, Notice, Why
+from ..config.settings import Config
+from .blockers import Blocker, Notice, Why
 from .notices import block_requests
 
 Cycle = Sequence[Request]

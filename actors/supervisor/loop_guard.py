@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...storage.addresses import OPERATOR, SYSTEM, inbox_of, readable
-from ...storage.naming import in_text, project_of
+from ...storage.project_names import in_text, project_of
 from ...storage.records import DAEMON, Chain, Draft, Session
 from ...storage.store import Store
-from ..base.config import Config
-from ..base.names import in_command
+from ..base.validation import in_command
+from ..config.settings import Config
 
 
 class Hop(NamedTuple):

@@ -7,13 +7,13 @@ handled in batches.
 from collections.abc import Collection, Sequence
 
 from ...storage.addresses import OPERATOR, inbox_of, readable, serial_of
-from ...storage.naming import in_text
+from ...storage.project_names import in_text
 from ...storage.records import DAEMON, Draft, Receipt, Request, Session, StoredBlocker
 from ...storage.store import Store
-from ..base.config import Config
-from ..base.names import in_command
+from ..base.validation import in_command
+from ..config.settings import Config
 from .batches import BATCH, continue_if_full
-from .liveness import (
+from .blockers import (
     ACCURATE,
     FROM_STATE,
     RETRIED,

@@ -1,15 +1,15 @@
 """Reminds a session that has gone idle of the answers that it owes, and in the end gives up."""
 
-from ...storage.naming import in_text
+from ...storage.project_names import in_text
 from ...storage.records import Request, Session, StoredBlocker
 from ...storage.store import Store
-from ..base.config import Config
+from ..config.settings import Config
 from .batches import BATCH, continue_if_full
+from .blockers import ACCURATE, CLEARED_BY_WORK, Why
 from .deadlocks import cycle_to_break
-from .liveness import ACCURATE, CLEARED_BY_WORK, Why
 from .loop_guard import send_system_message
 from .notices import block_requests
-from .presence import OpenWaits
+from .open_waits import OpenWaits
 
 _REMINDERS = 2
 

@@ -10,9 +10,9 @@ from ...storage.records import Mark, Request, Session, SessionSnapshot, seen_fro
 from ...storage.store import Store
 from ..base.limits import BURST_SECONDS
 from ..mail.backlog import oldest_undelivered_waking_mail, oldest_waking_mail
-from ..mail.entries import hint_for
-from ..sessions.conditions import Context
-from ..supervisor.liveness import why_host_is_unavailable
+from ..mail.page_entries import hint_for
+from ..sessions.context import Context
+from ..supervisor.blockers import why_host_is_unavailable
 from ..supervisor.reminders import neglected_requests
 
 # Mail that is younger than this found its reader idle, and wakes it at once.

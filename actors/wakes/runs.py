@@ -7,20 +7,20 @@ import orjson
 from attrs import evolve
 
 from ...storage.addresses import SYSTEM
-from ...storage.keys import CallerKey, StoredResult
+from ...storage.idempotency_keys import CallerKey, StoredResult
 from ...storage.records import Mark, Run, Session, SessionSnapshot
 from ...storage.store import Store
 from ..base.codec import encode, load
-from ..base.config import Config
-from ..base.durations import format_duration
 from ..base.text import is_plain_word, one_line
+from ..base.units import format_duration
+from ..config.settings import Config
 from ..mail.backlog import compose_page, mark_read
 from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.budgets import count_run
-from ..sessions.conditions import Context
+from ..sessions.context import Context
 from ..sessions.lifecycle import Exit, classify_exit
-from ..sessions.states import (
+from ..sessions.state_changes import (
     abandon_requests_after_stop,
     apply_events,
     end_unless_revived,

@@ -13,11 +13,11 @@ from ...storage.store import Store
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Mailbox
 from ..kernel.registry import Registry
-from ..sessions.conditions import Context
+from ..sessions.context import Context
 from ..writer.storage import Storage
 from .decision import decide_wake
-from .reach import may_be_unreachable
-from .session_actor import WakeActor
+from .reachability import may_be_unreachable
+from .wake_actor import WakeActor
 
 _PAUSE_SECONDS = 0.001  # between steps, so that calls go first
 _STEP = 20

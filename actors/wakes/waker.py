@@ -8,20 +8,20 @@ from attrs import evolve, frozen
 
 from ...storage.records import Mark, Run, Session, SessionSnapshot
 from ...storage.store import Store
-from ..base.config import seconds
+from ..config.settings import seconds
 from ..kernel.actor import Actor
 from ..mail.backlog import with_whole_bodies
 from ..mail.page import Page, no_page
 from ..sessions import events
-from ..sessions.conditions import Context
+from ..sessions.context import Context
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.stalls import StallDetector
-from ..sessions.states import apply_events, end_unless_revived, set_run_intent
+from ..sessions.state_changes import apply_events, end_unless_revived, set_run_intent
 from ..supervisor.last_contact import LastContact
-from ..supervisor.processes import ProcessWatcher
+from ..supervisor.process_watcher import ProcessWatcher
 from ..supervisor.reminders import remind
 from ..writer.storage import Storage
-from . import reach
+from . import reachability
 from .decision import (
     BlockedByBudget,
     Hint,
@@ -32,7 +32,7 @@ from .decision import (
     Wake,
     decide_wake,
 )
-from .hinter import HintPacer
+from .hint_pacer import HintPacer
 from .runs import StartedRun, begin_run, hint_via_host, settle_run
 
 
@@ -125,7 +125,7 @@ class Waker:
         if session.state == "needs-input" or session.runs != self._hinted_run:
             self._hinter.reset()  # whatever was hinted could not be typed, or is past
             self._hinted_run = session.runs
-        if reach.may_be_unreachable(now, standing) and await self._see_to_its_reach(session):
+        if reachability.may_be_unreachable(now, standing) and await self._see_to_its_reach(session):
             return
         if run and await self._tend_run(session, run):
             wake = None
@@ -145,8 +145,8 @@ class Waker:
         """True if that took a write."""
         means = self._means
 
-        def next_step(store: Store) -> reach.Step | None:
-            return reach.next_step(store, means.conditions(), means.contacts, self._id)
+        def next_step(store: Store) -> reachability.Step | None:
+            return reachability.next_step(store, means.conditions(), means.contacts, self._id)
 
         if not session.host:
             means.contacts.watch_lease(self._id, has_lapsed=bool(session.unreachable))

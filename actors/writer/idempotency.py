@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import Any
 
 from ...storage.errors import MootError
-from ...storage.keys import CallerKey, StoredResult
+from ...storage.idempotency_keys import CallerKey, StoredResult
 from ...storage.store import Store
 
 

@@ -10,9 +10,9 @@ from attrs import frozen
 
 from ...storage.retention import Limits
 from ...storage.store import Store
-from ..base.config import Settings, seconds
 from ..base.home import Home
-from ..base.logs import trim_logs
+from ..base.session_logs import trim_logs
+from ..config.settings import Settings, seconds
 from ..kernel.actor import Actor
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Ask, Mailbox

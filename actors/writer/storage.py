@@ -11,8 +11,8 @@ from ...storage.store import Store
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Reply
 from ..kernel.registry import Registry
+from .leader_lease import LeaderLease
 from .storage_actor import RunInThread, StorageActor, WriteJob, perform_separately
-from .tenure import LeaderLease
 
 T = TypeVar("T")
 

@@ -34,13 +34,13 @@ from attrs import frozen
 from ...storage.database import ChangeSet
 from ...storage.errors import MootError, StatementRefused, StorageError
 from ...storage.store import Store
-from ..base.config import Settings
+from ..config.settings import Settings
 from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..kernel.registry import internal_error
 from .idempotency import with_retry_advice
-from .tenure import LeaderLease
+from .leader_lease import LeaderLease
 
 T = TypeVar("T")
 RunInThread = Callable[[Callable[[], Any]], Awaitable[Any]]

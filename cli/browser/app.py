@@ -11,8 +11,8 @@ import trio
 import urwid
 from urwid.display import raw
 
-from ...actors.handle import Handle
-from ...actors.kernel.background import open_background
+from ...actors.handles.handle import Handle
+from ...actors.kernel.nurseries import open_background
 from ...gateway.client.endpoint import Endpoint
 from ...gateway.client.trio_client import TrioClient
 from ...storage.errors import MootError

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from ...actors.api.methods.direct import Entry
-from ...actors.handle import Handle
+from ...actors.api.methods.direct_messages import Entry
+from ...actors.handles.handle import Handle
 from ...storage.records import Message
 from .items import Item
 

@@ -6,7 +6,7 @@ from attrs import frozen
 
 from ...actors.attention.needs import Need
 from ...actors.base.text import one_line
-from ...actors.handle import Handle
+from ...actors.handles.handle import Handle
 from ...storage.records import Message
 from .lines import Line, format_age, joined, justify
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from ...actors.api.methods.direct import Entry
+from ...actors.api.methods.direct_messages import Entry
 from ...actors.base.text import counted, one_line
 from ...storage.addresses import serial_of
 from ...storage.records import Message

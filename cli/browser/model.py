@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Literal, Protocol, TypeVar
 
-from ...actors.handle import Handle
+from ...actors.handles.handle import Handle
 from ...actors.sessions.views import SessionInfo
-from ...actors.writer.changes import Changes
+from ...actors.writer.change_log import Changes
 from ...storage.addresses import INBOX, OPERATOR, ROOM, inbox_of
 from ...storage.errors import MootError
 from ...storage.records import StreamSummary

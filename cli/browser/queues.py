@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from ...actors.base.text import counted, one_line, shell_word
-from ...actors.handle import Handle
+from ...actors.handles.handle import Handle
 from ...actors.queues.views import QueueInfo, TaskInfo
 from ...storage.tasks import TaskState
 from .history import BODY_CHARACTERS

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from attrs import evolve, frozen
 
 from ...actors.base.text import counted, one_line
-from ...actors.handle import Handle
+from ...actors.handles.handle import Handle
 from ...actors.sessions.views import SessionInfo
 from ...storage.addresses import ACROSS, OPERATOR
-from ...storage.naming import DEFAULT
+from ...storage.project_names import DEFAULT
 from ...storage.records import Message
 from .items import Batch, Item
 from .lines import Line, Span, format_age, joined, justify

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from ...actors.api.methods.rooms import RoomInfo
 from ...actors.base.text import counted, one_line
-from ...actors.handle import Handle
+from ...actors.handles.handle import Handle
 from ...storage.addresses import ACROSS
 from ...storage.records import Message, StreamSummary
 from .items import Batch, Item, StreamItem

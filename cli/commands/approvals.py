@@ -55,8 +55,8 @@ def _is_run_by_an_agent() -> bool:
 
     The daemon cannot tell, because an agent without a token connects with the operator's.
     """
-    from ..agents.bindings import Binding
-    from ..agents.processes import nearest_above
+    from ..hooks.bindings import Binding
+    from ..hooks.processes import nearest_above
 
     own = Endpoint.from_environment()
     has_agent_ancestor = bool(nearest_above(Binding.all(own.home)))

@@ -61,8 +61,8 @@ def run(cli: Cli) -> None:
             _call_if_running(cli, "daemon.status")
             return
     from ..daemon.process import run_daemon
-    from ..hosts.launcher import ProcessLauncher
-    from ..hosts.remote.standby import OwnRuns
+    from ..host.standby import OwnRuns
+    from ..runners.launcher import ProcessLauncher
 
     home = cli.endpoint.home
     launcher = ProcessLauncher(home, lends_variables=not cli.args.on_demand)
@@ -90,7 +90,7 @@ def restart(cli: Cli) -> None:
 @command("daemon install", example="moot daemon install")
 def install(cli: Cli) -> None:
     """Run the daemon as a systemd user unit or a launchd agent, from now on."""
-    from ..daemon.handover import install_service
+    from ..daemon.service_install import install_service
 
     service = install_service(_local_endpoint(cli))
     sentence = f"The daemon runs as the {service.kind} {service.name}, in {one_line(service.path)}."
@@ -101,7 +101,7 @@ def install(cli: Cli) -> None:
 @command("daemon uninstall", example="moot daemon uninstall")
 def uninstall(cli: Cli) -> None:
     """Remove that service. Commands then start the daemon themselves again."""
-    from ..daemon.handover import uninstall_service
+    from ..daemon.service_install import uninstall_service
 
     service = uninstall_service(_local_endpoint(cli))
     sentence = f"Removed {one_line(service.path)}." if service else "No service was installed."

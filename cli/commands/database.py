@@ -22,7 +22,7 @@ def _operators_home(cli: Cli) -> Home:
 
 
 def _storage_url(home: Home) -> str:
-    from ...actors.base.config import load_config
+    from ...actors.config.settings import load_config
 
     return load_config(home.config).storage.url
 
@@ -108,7 +108,7 @@ def export(cli: Cli) -> None:
 )
 def move(cli: Cli) -> None:
     """Carry a stopped fleet to PostgreSQL, or back to SQLite (operator only)."""
-    from ...actors.base.config import load_config
+    from ...actors.config.settings import load_config
     from ...actors.writer.key_file import KeyFile
     from ...storage.database import is_url
     from ...storage.opening import name_of

@@ -18,7 +18,7 @@ def host(cli: Cli) -> None:
     It stays in the foreground. Runs start in this folder, with this environment and the profiles
     in this machine's config.toml, and go on if it is stopped.
     """
-    from ..hosts.remote.process import run_host
+    from ..host.main import run_host
 
     if not (cli.endpoint.url and cli.endpoint.token):
         raise MootError(

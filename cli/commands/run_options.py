@@ -59,7 +59,7 @@ def profiles(cli: Cli) -> Json:
     """Return the agent profiles of this machine. A host has its own."""
     if not cli.endpoint.url:
         return cli.call("config.show")["config"]["agents"]
-    from ...actors.base.config import load_config
+    from ...actors.config.settings import load_config
 
     return load_config(cli.endpoint.home.config).as_tables()["agents"]
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...actors.base.durations import format_duration
 from ...actors.base.text import counted, escape_controls, shell_word
+from ...actors.base.units import format_duration
 from ...storage.errors import MootError
 from ..output.exits import ExitCode, exit_code_for
 from ..output.printer import Json

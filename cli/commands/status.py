@@ -58,7 +58,7 @@ def doctor(cli: Cli) -> int:
 
     It changes nothing and starts no daemon. It exits 1 if it finds a fault.
     """
-    from ..doctor.checkups import Doctor
+    from ..doctor.checks import Doctor
 
     findings = [
         {"check": name} | found._asdict() for name, found in Doctor(cli.endpoint).findings()

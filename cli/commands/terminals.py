@@ -29,8 +29,8 @@ def run(cli: Cli) -> int | None:
     ctrl+b then d to detach, and ctrl+b twice to send that key to the agent.
     It runs `--agent PROFILE` or `-- COMMAND...`, and exits with that program's code.
     """
-    from ..hosts.terminal.opening import run_detached, run_here
-    from ..hosts.terminal.tmux import find_tmux
+    from ..runners.terminal.opening import run_detached, run_here
+    from ..runners.terminal.tmux import find_tmux
 
     if not cli.args.detach:
         _require_a_terminal("Use --detach, or `moot session new` for a headless run.")
@@ -53,8 +53,8 @@ def attach(cli: Cli) -> None:
 
     Press ctrl+b then d to leave it running and come back here.
     """
-    from ..hosts.terminal import tmux
-    from ..hosts.terminal.opening import spec_to_attach
+    from ..runners.terminal import tmux
+    from ..runners.terminal.opening import spec_to_attach
 
     if not (cli.endpoint.is_operator or cli.call("whoami")["role"] in ("operator", "host")):
         raise MootError("forbidden", "Only the operator may attach to a terminal.")
@@ -107,7 +107,7 @@ def _has_had_a_terminal(cli: Cli, name: str) -> bool:
 
 def _warn_of_problems(cli: Cli, params: Json) -> Json:
     """Warn of anything that would keep moot from working with the agent, and return `params`."""
-    from ..agents.obstacles import find_problems
+    from ..hooks.preflight import find_problems
 
     command = params["command"] or profiles(cli).get(params["agent"], {}).get("interactive", ())
     for problem, remedy in find_problems(command, cli.endpoint.home):

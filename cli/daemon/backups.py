@@ -17,17 +17,17 @@ from attrs import evolve
 
 from ...actors.api.tokens import reapply_revocations
 from ...actors.base.home import Home, sync
-from ...actors.base.logs import SessionLog
-from ...actors.runtime import owning
+from ...actors.base.session_logs import SessionLog
+from ...actors.runtime.opening import owning
 from ...actors.writer.lost_database import forget_move_from
 from ...storage.errors import MootError
 from ...storage.records import Run
 from ...storage.secrets import ENVIRONMENTS
 from ...storage.sqlite.backups import copy_database
-from ...storage.sqlite.log import LOG, SPARE
+from ...storage.sqlite.wal import LOG, SPARE
 from ...storage.store import Store
 from ..runs.folder import RunFolder
-from ..runs.python import is_locked
+from ..runs.subprocesses import is_locked
 
 _UNUSABLE_BACKUP = {
     "storage-damaged": "is damaged, or is not a database",

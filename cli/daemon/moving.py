@@ -5,7 +5,7 @@ from collections.abc import Generator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
 from ...actors.base.home import Home, read_if_there, sync, write_atomically
-from ...actors.candidate import leader_lock_at
+from ...actors.runtime.election import leader_lock_at
 from ...actors.writer.environments import EnvironmentFiles
 from ...actors.writer.key_file import KeyFile
 from ...actors.writer.lost_database import note_move_from

@@ -15,9 +15,9 @@ import trio
 from ...actors.base.home import Home
 from ...actors.base.version import VERSION
 from ...actors.kernel.actor import logger
-from ...actors.kernel.background import open_background
-from ...actors.launcher import Launcher
-from ...actors.runtime import settling_in
+from ...actors.kernel.nurseries import open_background
+from ...actors.runtime.launcher import Launcher
+from ...actors.runtime.opening import settling_in
 from ...storage.errors import MootError
 from .roles import Daemon, LocalRuns, Serving
 from .starting import READY, record_interpreter

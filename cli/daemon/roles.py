@@ -9,22 +9,22 @@ import trio
 from attrs import frozen
 
 from ...actors.api.methods.daemon import Reloaded
-from ...actors.assembly import Overrides
-from ...actors.base.config import Settings
 from ...actors.base.home import Home
-from ...actors.base.lull_file import remove_no_mail_files
+from ...actors.base.no_mail_file import remove_no_mail_files
 from ...actors.base.version import VERSION
-from ...actors.candidate import Candidate, open_leader_lock
+from ...actors.config.settings import Settings
 from ...actors.kernel.actor import logger
-from ...actors.kernel.background import open_background
-from ...actors.launcher import Launcher
-from ...actors.runtime import Runtime, running, services_of
-from ...gateway.server.doors import Listeners, open_listeners
-from ...gateway.server.own_calls import StandbyControl
+from ...actors.kernel.nurseries import open_background
+from ...actors.runtime.assembly import Overrides
+from ...actors.runtime.election import Candidate, open_leader_lock
+from ...actors.runtime.launcher import Launcher
+from ...actors.runtime.opening import Runtime, running, services_of
+from ...gateway.server.listeners import Listeners, open_listeners
 from ...gateway.server.serving import serve_at
 from ...gateway.server.standby import StandbyGateway
+from ...gateway.server.standby_control import StandbyControl
 from ...storage.errors import MootError
-from ...storage.leaders import Term
+from ...storage.leadership import Term
 from ...storage.store import Store
 
 

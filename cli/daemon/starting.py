@@ -15,7 +15,7 @@ from ...gateway.client.core import OUTAGES
 from ...gateway.client.endpoint import RECONNECT_SECONDS_IN_RUN, Endpoint, NoDaemon, Unresponsive
 from ...storage.errors import MootError
 from ..runs.environment import without_identity
-from ..runs.python import is_locked, python_command
+from ..runs.subprocesses import is_locked, python_command
 from .services import Service, installed_service
 
 READY = "serving"

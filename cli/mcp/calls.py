@@ -7,9 +7,9 @@ import trio
 
 from ...gateway.client.endpoint import Endpoint
 from ...storage.errors import MootError
-from ..agents.bindings import Binding
-from ..agents.processes import nearest_above
-from ..agents.shells import as_its_agent
+from ..hooks.bindings import Binding
+from ..hooks.processes import nearest_above
+from ..hooks.shell_identity import as_its_agent
 from ..output.capacities import Capacity
 from ..output.exits import ExitCode, exit_code_for
 from ..output.printer import Json, Output

@@ -18,7 +18,7 @@ from mcp.server.stdio import stdio_server
 
 from ...actors.adapters import light_adapters
 from ...actors.base.version import VERSION
-from ...actors.kernel.background import open_background
+from ...actors.kernel.nurseries import open_background
 from ...gateway.client.endpoint import Endpoint
 from ...gateway.client.trio_client import TrioClient
 from ...storage.errors import MootError, error_json

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...actors.base.durations import format_duration
 from ...actors.base.text import counted, one_line, quoted, shell_word
+from ...actors.base.units import format_duration
 from ...storage.addresses import OPERATOR
 from .printer import Json
 from .render import format_time, table

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
-from ...actors.base.durations import format_rough_duration
 from ...actors.base.text import counted, one_line, shell_word
+from ...actors.base.units import format_rough_duration
 from .printer import Json
 from .queues import task_counts
 from .render import aligned, format_time

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 
-from ...actors.base.durations import parse_duration
+from ...actors.base.units import parse_duration
 from ...storage.errors import MootError
 
 Args = SimpleNamespace  # A parsed command line, with an attribute for each argument.

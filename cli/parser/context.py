@@ -15,8 +15,8 @@ from ..output.printer import Json, Output, OutputIsGone
 from .arguments import Args
 
 if TYPE_CHECKING:
-    from ..agents.bindings import Binding
-    from ..agents.handover import MailClaims
+    from ..hooks.bindings import Binding
+    from ..hooks.mail_claims import MailClaims
 
 
 def without_nones(params: Json) -> Json:
@@ -52,7 +52,7 @@ class Cli:
         project: str = self.args.project or ""
         if not in_an_agents_shell():
             return Endpoint.from_environment(acting_as, project)
-        from ..agents.shells import endpoint_in_a_shell
+        from ..hooks.shell_identity import endpoint_in_a_shell
 
         return endpoint_in_a_shell(acting_as, project, getattr(self.args, "file", None))
 
@@ -130,7 +130,7 @@ class Cli:
 
         `shown` pairs each text with its mark, and `receipt` covers them all.
         """
-        from ..agents.handover import mark_read
+        from ..hooks.mail_claims import mark_read
 
         self.limit_output_to_agent()
         self.out.note_if_too_long()
@@ -153,7 +153,7 @@ class Cli:
         """The tracker of what the model got, or None if no agent with hooks runs the command."""
         if self.endpoint.is_operator or not (bindings := self._bindings_nearby()):
             return None
-        from ..agents.handover import MailClaims
+        from ..hooks.mail_claims import MailClaims
 
         session_id = self.call("whoami")["sender_id"]
         handovers = (
@@ -176,7 +176,7 @@ class Cli:
     def _bindings_nearby(self) -> list["Binding"]:
         if not in_an_agents_shell():
             return []
-        from ..agents.shells import bindings_nearby
+        from ..hooks.shell_identity import bindings_nearby
 
         return bindings_nearby(self.endpoint.home)
 

@@ -67,7 +67,9 @@ def environment_to_hand_on() -> dict[str, str]:
 
 
 def environment_of(home: Home, url: str, session_id: str, name: str, token: str) -> dict[str, str]:
-    from ...actors.credentials import without_credentials  # a run's host never needs to load it
+    from ...actors.config.credentials import (
+        without_credentials,  # a run's host never needs to load it
+    )
 
     identity = {
         "MOOT_HOME": home.path,

@@ -28,7 +28,11 @@ from ...actors.base.text import counted, one_line, shell_word
 from ...storage.jobs import JobKind, JobResult, JobSpec
 from ...storage.records import Workspace
 from .branches import candidate_ref, work_ref
-from .environment import (
+from .files import remove_path
+from .git import GitError
+from .linked_worktree import read_branch_moves
+from .processes import JobCancelled, kill_background_processes, run_command
+from .redirect_paths import (
     WORKTREE_VARIABLE,
     PathMapper,
     redirect_links,
@@ -37,13 +41,9 @@ from .environment import (
     redirected_environment,
     virtualenvs_named_in_check,
 )
-from .files import remove_path
-from .git import GitError
-from .layout import LocalWorkspace, workspace_folder
-from .linked_worktree import read_branch_moves
-from .processes import JobCancelled, kill_background_processes, run_command
 from .repository import NoCheckout, NoRepository, Repository
 from .verify import find_landed_commits
+from .workspace import LocalWorkspace, workspace_folder
 from .worktree import CannotSave, Command, Worktree
 
 _POLL_SECONDS = 0.5

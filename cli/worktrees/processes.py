@@ -11,16 +11,16 @@ from threading import Event
 
 import psutil
 
-from ...actors.base.durations import format_duration
 from ...actors.base.processes import is_alive, process_start_stamp
-from ..runs.groups import signal_group
-from ..runs.scanner import without_terminal_codes
-from .environment import WORKTREE_VARIABLE
+from ...actors.base.units import format_duration
+from ..runs.output_scanner import without_terminal_codes
+from ..runs.process_groups import signal_group
+from .redirect_paths import WORKTREE_VARIABLE
 
 _OUTPUT_BYTES = 8000
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.5
-_ACP_RUNNER = "moot.cli.hosts.acp.host"
+_ACP_RUNNER = "moot.cli.runners.acp.runner"
 # Standard input is a pipe that moot never writes to. When moot dies it closes, and the watcher in
 # the background kills the command's process group. So no check outlives its daemon.
 _WATCHDOG_SCRIPT = (

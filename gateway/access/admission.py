@@ -11,12 +11,12 @@ import orjson
 from attrs import asdict, evolve
 
 from ...actors.api.caller import Caller
-from ...actors.api.methods.registering import Register
-from ...actors.api.parts import GatewayAddress, Services, Standby
+from ...actors.api.methods.session_registration import Register
+from ...actors.api.services import GatewayAddress, Services, Standby
 from ...actors.api.tokens import BROWSER_PREFIX, fingerprint, matches
 from ...actors.base.codec import parse
-from ...actors.base.config import Gateway
-from ...actors.base.names import check_machine, normalize_origin
+from ...actors.base.validation import check_machine, normalize_origin
+from ...actors.config.settings import Gateway
 from ...storage.errors import MootError
 
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}

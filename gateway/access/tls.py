@@ -4,8 +4,8 @@ import os
 import ssl
 from typing import NoReturn
 
-from ...actors.base.config import Config, Gateway, load_config
 from ...actors.base.home import Home
+from ...actors.config.settings import Config, Gateway, load_config
 from ...storage.errors import MootError
 
 

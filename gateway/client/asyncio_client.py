@@ -14,9 +14,9 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from ...actors.base.limits import FRAME_BYTES
-from ...actors.handle import ACK_SECONDS, Transport
+from ...actors.handles.handle import ACK_SECONDS, Transport
 from ...storage.errors import MootError
-from ..protocol.frames import CloseCode
+from ..protocol.websocket import CloseCode
 from .core import Call
 from .endpoint import Endpoint, Json, NoDaemon, home_is_gone
 from .multiplexer import CLOSING_POLL_SECONDS, PROBE_SECONDS, Multiplexer

@@ -6,7 +6,7 @@ from collections.abc import Generator, Mapping, Sequence
 
 from ...actors.base.fast_imports import Any
 from ...storage.errors import MootError
-from ..protocol.frames import SUBSCRIBE
+from ..protocol.websocket import SUBSCRIBE
 from .core import Call, Core
 from .endpoint import Endpoint, Json
 from .plain_socket import PlainSocket

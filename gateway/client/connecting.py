@@ -5,8 +5,8 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, asynccontextmanager
 
 from ...actors.base.home import Home
-from ...actors.handle import BlockingHandle, Handle
-from ...actors.kernel.background import open_background
+from ...actors.handles.handle import BlockingHandle, Handle
+from ...actors.kernel.nurseries import open_background
 from ...storage.errors import missing_extra
 from .blocking import BlockingClient
 from .endpoint import Endpoint

@@ -14,7 +14,7 @@ from functools import cached_property
 from ...actors.base.fast_imports import TYPE_CHECKING, Any, cast, json
 from ...actors.base.limits import FRAME_BYTES, too_large
 from ...storage.errors import MootError
-from ..protocol.frames import SUBSCRIBE
+from ..protocol.websocket import SUBSCRIBE
 from .endpoint import (
     RECONNECT_SECONDS,
     RECONNECT_SECONDS_IN_RUN,

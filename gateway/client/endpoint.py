@@ -10,7 +10,7 @@ from ...actors.base.home import Home, default_home, read_if_there
 from ...actors.base.repositories import repository_of
 from ...storage.addresses import NAMED_PREFIX
 from ...storage.errors import MootError
-from ..protocol.frames import ITSELF, PATH
+from ..protocol.websocket import ITSELF, PATH
 from .variables import SESSION_VARIABLES, client_variables
 
 Json = dict[str, Any]

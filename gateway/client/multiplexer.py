@@ -6,11 +6,11 @@ from typing import Any
 import orjson
 
 from ...actors.api.methods import TABLE
-from ...actors.api.methods.call import Write
+from ...actors.api.methods.base import Write
 from ...actors.base.limits import BATCH_CALLS
 from ...storage.errors import MootError
-from ..protocol.frames import CANCEL
 from ..protocol.rpc import check_values
+from ..protocol.websocket import CANCEL
 from .core import Call, Core, gave_up_error
 from .endpoint import Endpoint, Json
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ...actors.base.fast_imports import raw_socket
 from ...actors.base.limits import FRAME_BYTES
 from ...storage.errors import MootError
-from ..protocol.frames import (
+from ..protocol.websocket import (
     CLOSE,
     CONTINUATION,
     FINAL,

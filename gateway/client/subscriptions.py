@@ -11,7 +11,7 @@ which subscribes again at the cursor. A cancelled read has not moved the cursor,
 
 from collections.abc import Callable
 
-from ..protocol.frames import BATCH, ENDED, MORE, UNSUBSCRIBE
+from ..protocol.websocket import BATCH, ENDED, MORE, UNSUBSCRIBE
 from .endpoint import Json
 
 # A reader never says that it has finished, so old paused subscriptions make way for new ones.

@@ -15,13 +15,13 @@ from trio_websocket import (
 )
 
 from ...actors.base.limits import FRAME_BYTES
-from ...actors.handle import ACK_SECONDS, Transport
+from ...actors.handles.handle import ACK_SECONDS, Transport
 from ...storage.errors import MootError
-from ..protocol.frames import CloseCode
+from ..protocol.websocket import CloseCode
 from .core import Call
-from .dialling import QueuedStream, dial
 from .endpoint import Endpoint, Json, NoDaemon, home_is_gone
 from .multiplexer import CLOSING_POLL_SECONDS, PROBE_SECONDS, Multiplexer
+from .trio_streams import QueuedStream, dial
 
 _READ_BYTES = 64 << 10
 

@@ -10,7 +10,7 @@ import orjson
 
 from ...actors.base.limits import BATCH_CALLS, FRAME_BYTES, FRAME_VALUES, check_bytes, too_large
 from ...storage.errors import REFUSED, STANDARD_NUMBERS, MootError
-from .frames import BATCH, CANCEL
+from .websocket import BATCH, CANCEL
 
 _VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[,\[{]')
 _LONGEST_ID = 256

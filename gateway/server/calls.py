@@ -9,12 +9,12 @@ from weakref import WeakValueDictionary
 import trio
 
 from ...actors.api.caller import Caller
-from ...actors.api.methods.call import Call, Write
+from ...actors.api.methods.base import Call, Write
 from ...actors.base.limits import FRAME_BYTES, OPEN_WAITS, too_large
-from ...actors.dispatch import admit, begin, perform
+from ...actors.handles.dispatch import admit, begin, perform
 from ...storage.errors import MootError
-from ..protocol.frames import CANCEL, MORE
 from ..protocol.rpc import NO_ID, Request, encode_id, read_frame, response
+from ..protocol.websocket import CANCEL, MORE
 
 
 class Recipient(Protocol):

@@ -6,8 +6,8 @@ import trio
 
 from ...actors.api.caller import Caller
 from ...storage.errors import MootError
-from ..protocol.frames import CloseCode
-from ..web.exchange import linger
+from ..protocol.websocket import CloseCode
+from ..web.http_messages import linger
 from .outbox import Outbox
 
 CLOSING_SECONDS = 1

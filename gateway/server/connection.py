@@ -10,13 +10,13 @@ import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from ...actors.api.caller import Caller
-from ...actors.api.methods.call import Call
+from ...actors.api.methods.base import Call
 from ...actors.api.methods.reading import Subscribe
 from ...actors.streams.stream_actor import Feed, SharedBatch
 from ...storage.errors import MootError
-from ..protocol.frames import ENDED, PONG, CloseCode, frame_head
 from ..protocol.rpc import batch_notification, error_object, notification
-from ..web.exchange import SLOWEST_BYTES_A_SECOND
+from ..protocol.websocket import ENDED, PONG, CloseCode, frame_head
+from ..web.http_messages import SLOWEST_BYTES_A_SECOND
 from .calls import Calls, Responses
 from .closing import HangUp, hang_up_if_grant_ended
 from .outbox import Outbox

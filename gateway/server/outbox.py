@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import trio
 
-from ..protocol.frames import TEXT, close_frame, frame_head
+from ..protocol.websocket import TEXT, close_frame, frame_head
 from .lean_stream import LeanStream
 
 _RESERVED_BYTES_LIMIT = 8 << 20

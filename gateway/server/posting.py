@@ -8,13 +8,13 @@ from typing import Any
 import trio
 
 from ...actors.api.caller import Caller
-from ...actors.api.methods.call import Call
+from ...actors.api.methods.base import Call
 from ...actors.api.methods.reading import Subscribe
 from ...actors.base.limits import FRAME_BYTES
 from ...storage.errors import MootError
-from ..protocol.frames import CloseCode
 from ..protocol.rpc import NO_ID, response
-from ..web.exchange import Head, Response, read_body
+from ..protocol.websocket import CloseCode
+from ..web.http_messages import Head, Response, read_body
 from .calls import Calls, Responses
 from .closing import Shutdown
 

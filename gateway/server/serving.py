@@ -16,22 +16,22 @@ from trio_websocket import WebSocketConnection, wrap_server_stream
 
 from ...actors.api.caller import Caller
 from ...actors.api.methods.metrics import Metrics, ShowMetrics
-from ...actors.api.parts import Services
+from ...actors.api.services import Services
 from ...actors.base.codec import load
 from ...actors.base.limits import FRAME_BYTES
 from ...actors.base.version import VERSION
-from ...actors.dispatch import admit, perform
+from ...actors.handles.dispatch import admit, perform
 from ...actors.kernel.actor import logger
-from ...actors.runtime import Runtime, services_of
+from ...actors.runtime.opening import Runtime, services_of
 from ...storage.errors import MootError, missing_extra
 from ..access.admission import SUBPROTOCOL, apply_standby_header, identify
-from ..protocol.frames import HEALTH_PATH, METRICS_PATH, PATH, VERSION_HEADER, CloseCode
-from ..web.exchange import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
+from ..protocol.websocket import HEALTH_PATH, METRICS_PATH, PATH, VERSION_HEADER, CloseCode
+from ..web.http_messages import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from ..web.site import respond
 from .closing import HangUp, Shutdown, hang_up_when_grant_ends, send_close_frame, shutdown_for
 from .connection import ActivityMonitor, Connection
-from .doors import Listeners, open_listeners
 from .lean_stream import READ_BYTES, LeanStream
+from .listeners import Listeners, open_listeners
 from .outbox import Outbox
 from .posting import answer_post
 

@@ -8,18 +8,18 @@ from urllib.parse import parse_qs
 import trio
 from attrs import evolve
 
-from ...actors.candidate import Candidate
 from ...actors.kernel.actor import logger
-from ...actors.kernel.background import open_background
+from ...actors.kernel.nurseries import open_background
+from ...actors.runtime.election import Candidate
 from ...storage.errors import MootError
-from ...storage.leaders import Leader
+from ...storage.leadership import Leader
 from ...storage.secrets import SIGNING_SECRET
 from ..access.admission import HEADER, add_standby_header
-from ..protocol.frames import HEALTH_PATH, ITSELF
-from ..web.exchange import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
+from ..protocol.websocket import HEALTH_PATH, ITSELF
+from ..web.http_messages import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from .closing import Shutdown
-from .own_calls import StandbyControl
-from .relay import Relay, dial
+from .standby_control import StandbyControl
+from .standby_relay import Relay, dial
 
 _TAKEOVER_SECONDS = 8
 

@@ -2,8 +2,8 @@
 
 import os
 
-from ...actors.base.config import Config
 from ...actors.base.home import Home
+from ...actors.config.settings import Config
 
 
 class KnownFile:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import orjson
 
-from ...actors.api.parts import Services
+from ...actors.api.services import Services
 from ...storage.errors import MootError
 from ..access.admission import check_site, offered_token
-from ..protocol.frames import PATH
-from .exchange import Head, Response
+from ..protocol.websocket import PATH
+from .http_messages import Head, Response
 
 LOGIN_PATH = f"{PATH}/login"
 

@@ -12,8 +12,8 @@ from psycopg.pq.abc import PGresult
 from ..database import MAX_RESULT_CHARACTERS, Bindings, Database, Row, first_serial_at
 from ..errors import StorageError, outcome_unknown
 from . import errors
-from .link import Address, Connection, Statement, statement
-from .words import WordLists
+from .connection import Address, Connection, Statement, statement
+from .search_index import WordLists
 
 TIMEOUT_SECONDS = 20
 

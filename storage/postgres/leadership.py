@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from ..database import Database, Row
 from ..errors import StorageError
-from ..leaders import LEASE_SECONDS, SILENCE_SECONDS, Leader, LeaderStatus
+from ..leadership import LEASE_SECONDS, SILENCE_SECONDS, Leader, LeaderStatus
 from ..secrets import OF_TOKENS, Credentials, KeySource
 from ..store import Store
 from . import errors
-from .link import Address
+from .connection import Address
 from .opening import connection_to, prepare_for_writing
 
 LOCK = int.from_bytes(b"moot")

@@ -9,8 +9,8 @@ from typing import Any
 from ..errors import StorageError
 from ..schema import FORMAT, read_migration
 from . import errors
+from .connection import Address, Connection, statement
 from .database import TIMEOUT_SECONDS, Guard, PostgresDatabase
-from .link import Address, Connection, statement
 
 _OLDEST_SERVER = 15
 _FIRST_FORMAT = 2  # format 1 existed only on SQLite

@@ -8,8 +8,8 @@ from ..errors import StorageError
 from .checksums import has_room_for_checksums, is_a_wrong_checksum, reserve_room_for_checksums
 from .database import SqliteDatabase, connect
 from .errors import damaged, explain
-from .log import check_log
 from .opening import check_database, check_pages, open_reader
+from .wal import check_log
 
 _LONG_ROW_BYTES = 3900  # a shorter one fits in one page
 

@@ -12,8 +12,8 @@ from ..database import Bindings, Database, Row, first_serial_at, spaced
 from ..errors import StorageError, outcome_unknown
 from .checksums import checksum_vfs
 from .errors import explain
-from .log import LOG, drop_the_spare
-from .words import FullTextTable
+from .search_index import FullTextTable
+from .wal import LOG, drop_the_spare
 
 _OPENING_TIMEOUT_MS = 5000
 

@@ -12,7 +12,7 @@ from ..schema import APPLICATION_ID, MIGRATIONS
 from .checksums import has_room_for_checksums, reserve_room_for_checksums
 from .database import SqliteDatabase, connect
 from .errors import WRONG_CHECKSUM, damaged, explain
-from .log import check_log, compare_with_the_spare, drop_the_spare, keep_a_spare
+from .wal import check_log, compare_with_the_spare, drop_the_spare, keep_a_spare
 
 # Start-up must not grow with history, so a larger file is checked only as it is read.
 _CHECKED_WHOLE_BYTES = 16 << 20

@@ -7,8 +7,8 @@ import pytest
 import trio
 
 from moot.actors import Exit
-from moot.actors.attention import targets
-from moot.actors.attention.targets import TEST_ALERT
+from moot.actors.attention import alerts
+from moot.actors.attention.alerts import TEST_ALERT
 from tests.support.helpers import configure, external
 from tests.support.shell import is_alive
 from tests.support.virtual import open_virtual
@@ -39,7 +39,7 @@ class Pager:
 @pytest.fixture
 def pager(monkeypatch):
     pager = Pager()
-    monkeypatch.setattr(targets, "_run", pager.run)
+    monkeypatch.setattr(alerts, "_run", pager.run)
     return pager
 
 
@@ -100,7 +100,7 @@ async def test_no_alert_is_lost_or_repeated_by_failures_and_restarts(
 
 async def test_a_command_that_is_given_up_leaves_no_process(tmp_path):
     os.mkfifo(fifo := tmp_path / "pid")
-    target = targets.Target("", "", command=("sh", "-c", f"sleep 600 & echo $! > {fifo}; wait"))
+    target = alerts.Target("", "", command=("sh", "-c", f"sleep 600 & echo $! > {fifo}; wait"))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(target.send, TEST_ALERT)
         pid = int(await trio.Path(fifo).read_text())

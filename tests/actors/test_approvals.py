@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from moot.actors import MootError
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from tests.support.virtual import open_virtual
 
 PUSH = json.dumps({"command": "git push"})

@@ -6,8 +6,8 @@ import pytest
 import trio
 
 from moot.actors import Exit, Totals, Usage
-from moot.actors.base.durations import format_amount, parse_amount
-from moot.actors.runtime import services_of
+from moot.actors.base.units import format_amount, parse_amount
+from moot.actors.runtime.opening import services_of
 from tests.support.helpers import bodies, external, outcome_of, refused, settle, state_of
 from tests.support.virtual import Agents, open_virtual
 

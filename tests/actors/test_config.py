@@ -1,6 +1,6 @@
 import pytest
 
-from moot.actors.base.config import load_config
+from moot.actors.config.settings import load_config
 from tests.support.helpers import configure, refused
 
 

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from moot.actors.queues import holding
+from moot.actors.queues import attempts
 from tests.support.helpers import bodies, external, outcome_of, refused, settle
 
 
@@ -23,7 +23,7 @@ async def test_a_task_gets_a_hundred_long_answers_whole(runtime):
 
 
 async def test_answers_that_do_not_fit_say_so_and_their_holder_can_read_them(runtime, monkeypatch):
-    monkeypatch.setattr(holding, "_BYTES_IN_ALL", 1000)
+    monkeypatch.setattr(attempts, "_BYTES_IN_ALL", 1000)
     await runtime.create_queue("q")
     short, long = ids = await answered(runtime, ["x" * 101, "語" * 1000])
     await runtime.add_tasks("q", "sum up", after=ids)

@@ -6,9 +6,9 @@ import trio
 
 import moot.actors as public
 from moot.actors import Exit, Launchers, open_runtime
-from moot.actors.api.methods.discovery import Schemas
+from moot.actors.api.methods.openrpc import Schemas
 from moot.actors.base.limits import PAGE_CHARACTERS
-from moot.actors.verbs import Verb, Verbs
+from moot.actors.handles.verbs import Verb, Verbs
 from moot.cli import ProcessLauncher
 from moot.gateway import serve
 from tests.support.helpers import external, outcome_of, settle

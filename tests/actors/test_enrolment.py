@@ -2,7 +2,7 @@
 
 import pytest
 
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from tests.support.virtual_hosts import handle_with, refusal
 
 

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from moot.actors import MootError
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from tests.compatibility.stored import sample_of
 from tests.support.virtual import Agents, open_virtual
 from tests.support.waiting import until

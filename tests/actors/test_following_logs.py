@@ -1,7 +1,7 @@
 import trio
 
-from moot.actors.base.logs import SessionLog
-from moot.actors.runtime import services_of
+from moot.actors.base.session_logs import SessionLog
+from moot.actors.runtime.opening import services_of
 
 
 async def test_a_follower_is_woken_by_the_output_itself(runtime, nursery):

@@ -2,7 +2,7 @@
 
 import trio
 
-from moot.actors.attention.targets import alert_of
+from moot.actors.attention.alerts import alert_of
 
 
 async def test_the_reason_is_in_the_status_but_not_in_a_bare_alert(runtime, agents):

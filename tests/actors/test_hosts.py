@@ -5,9 +5,9 @@ import os
 import pytest
 import trio
 
-from moot.actors.base.lull_file import NoMailFile
-from moot.actors.dispatch import admit, perform
-from moot.actors.runtime import services_of
+from moot.actors.base.no_mail_file import NoMailFile
+from moot.actors.handles.dispatch import admit, perform
+from moot.actors.runtime.opening import services_of
 from tests.support.virtual import Agents, open_virtual
 from tests.support.virtual_hosts import (
     LEASE,

@@ -6,9 +6,9 @@ import pytest
 import trio
 
 from moot.actors.api.caller import Caller
-from moot.actors.base.lull_file import NoMailFile
-from moot.actors.dispatch import InProcess
-from moot.actors.runtime import services_of
+from moot.actors.base.no_mail_file import NoMailFile
+from moot.actors.handles.dispatch import InProcess
+from moot.actors.runtime.opening import services_of
 from moot.actors.writer.storage_actor import StorageActor
 from moot.storage.records import Sender
 from tests.support.helpers import Background, configure, external, outcome_of, refused, settle

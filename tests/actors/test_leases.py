@@ -3,8 +3,8 @@
 import pytest
 import trio
 
-from moot.actors.kernel.background import open_background
-from moot.actors.runtime import services_of
+from moot.actors.kernel.nurseries import open_background
+from moot.actors.runtime.opening import services_of
 from tests.support.virtual import open_virtual
 from tests.support.virtual_hosts import Host, handle_with, needs, outcome_of
 

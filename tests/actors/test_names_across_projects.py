@@ -6,7 +6,6 @@ import pytest
 import trio
 
 from moot.actors import Exit, Usage
-from moot.actors.attention import targets
 from tests.support.helpers import (
     Background,
     bodies,
@@ -167,17 +166,17 @@ async def test_a_queue_is_named_with_its_project(runtime, shop, lead):
 async def test_an_alert_suggests_a_command_that_works_in_any_project(
     runtime, agents, shop, monkeypatch
 ):
-    alerts = []
+    sent = []
 
     async def take(command, stdin):
-        alerts.append(json.loads(stdin))
+        sent.append(json.loads(stdin))
         return 0
 
-    monkeypatch.setattr(targets, "_run", take)
+    monkeypatch.setattr(alerts, "_run", take)
     await configure(runtime, '[alerts]\ncommand = ["page-me"]')
     await agents.add("w", crash, prompt="Go")
     await trio.sleep(3600)
-    assert alerts[0]["needs_you"][0]["command"] == "moot session resume default::w"
+    assert sent[0]["needs_you"][0]["command"] == "moot session resume default::w"
 
 
 async def crash(handle, launch):

@@ -8,8 +8,8 @@ import trio
 
 from moot.actors import MootError
 from moot.actors.api.methods import TABLE
-from moot.actors.base.logs import SessionLog
-from moot.actors.runtime import services_of
+from moot.actors.base.session_logs import SessionLog
+from moot.actors.runtime.opening import services_of
 from tests.costs.cases import CASES
 from tests.support.helpers import refused
 

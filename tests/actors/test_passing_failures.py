@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from moot.actors import Exit
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from tests.support.helpers import bodies, external, outcome_of, refused, state_of
 from tests.support.virtual import open_virtual
 

@@ -13,7 +13,7 @@ from trio.testing import wait_all_tasks_blocked
 
 from moot.actors.base import processes
 from moot.actors.base.processes import is_alive, process_start_stamp
-from moot.actors.supervisor.processes import wait_for_exit
+from moot.actors.supervisor.process_watcher import wait_for_exit
 
 on_linux = pytest.mark.skipif(not psutil.LINUX, reason="it reads /proc")
 

@@ -4,9 +4,9 @@ import pytest
 import trio
 from attrs import evolve
 
-from moot.actors.api.methods import tidying
-from moot.actors.base.logs import SessionLog
-from moot.actors.runtime import services_of
+from moot.actors.api.methods import pruning
+from moot.actors.base.session_logs import SessionLog
+from moot.actors.runtime.opening import services_of
 from tests.support.helpers import Background, bodies, external, refused, settle, state_of
 from tests.support.month import LIVE, build_month
 from tests.support.virtual import EPOCH, open_virtual
@@ -58,7 +58,7 @@ async def test_it_removes_only_what_has_been_idle_for_that_long(runtime):
 
 
 async def test_what_comes_into_use_meanwhile_stays(runtime, nursery, monkeypatch):
-    monkeypatch.setattr(tidying, "_NAMES_PER_STEP", 1)
+    monkeypatch.setattr(pruning, "_NAMES_PER_STEP", 1)
     for name in "abc":
         await runtime.new_session(name)
         await runtime.send(name, "mail")

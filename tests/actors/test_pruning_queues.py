@@ -7,8 +7,8 @@ import trio
 from attrs import evolve
 
 from moot.actors import Exit
-from moot.actors.base.logs import SessionLog
-from moot.actors.runtime import services_of
+from moot.actors.base.session_logs import SessionLog
+from moot.actors.runtime.opening import services_of
 from tests.support.helpers import bodies, configure, external, refused, settle
 
 from .spenders import A_DOLLAR, spending

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from moot.storage.positions import Ack
+from moot.storage.read_positions import Ack
 from moot.storage.records import Draft, Mark, Request, Selection, Sender
 from moot.storage.retention import Limits
 from moot.storage.store import Store

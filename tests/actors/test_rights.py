@@ -3,9 +3,9 @@ import trio
 
 from moot.actors.api.caller import Caller
 from moot.actors.base.home import Home
-from moot.actors.dispatch import InProcess
-from moot.actors.handle import Handle
-from moot.actors.runtime import services_of
+from moot.actors.handles.dispatch import InProcess
+from moot.actors.handles.handle import Handle
+from moot.actors.runtime.opening import services_of
 from moot.gateway.client.endpoint import Endpoint
 from tests.support.helpers import bodies, configure, external, refused
 from tests.support.virtual import open_virtual

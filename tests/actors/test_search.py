@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from tests.support.helpers import Background, configure, external, settle
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from moot.actors import MootError
 from moot.actors.api.caller import Caller
-from moot.actors.api.methods.call import Write
-from moot.actors.api.methods.direct import Send
-from moot.actors.runtime import services_of
+from moot.actors.api.methods.base import Write
+from moot.actors.api.methods.direct_messages import Send
+from moot.actors.runtime.opening import services_of
 from tests.support.helpers import Background, configure, external, read_page, settle
 from tests.support.virtual import Agents, open_virtual
 

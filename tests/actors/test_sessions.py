@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from moot.actors import Exit
-from moot.actors.supervisor import processes
+from moot.actors.supervisor import process_watcher
 from tests.support.helpers import bodies, configure, external, refused, settle, state_of
 from tests.support.virtual import EPOCH, open_virtual
 
@@ -253,7 +253,7 @@ async def test_a_step_of_the_clock_does_not_make_a_live_process_look_dead(runtim
 
 async def test_a_killed_session_forgets_a_process_that_registers_and_dies(runtime, monkeypatch):
     exited = trio.Event()
-    monkeypatch.setattr(processes, "wait_for_exit", lambda *_: exited.wait())
+    monkeypatch.setattr(process_watcher, "wait_for_exit", lambda *_: exited.wait())
     await runtime.new_session("a")
     await runtime.kill("a")
     assert (await runtime.register(name="a", pid=os.getpid())).pid == os.getpid()

@@ -7,9 +7,9 @@ import pytest
 import trio
 
 from moot.actors import Exit
-from moot.actors.base.logs import SessionLog
-from moot.actors.base.lull_file import NoMailFile
-from moot.actors.runtime import services_of
+from moot.actors.base.no_mail_file import NoMailFile
+from moot.actors.base.session_logs import SessionLog
+from moot.actors.runtime.opening import services_of
 from tests.support.helpers import bodies, configure, external, outcome_of, refused, settle
 from tests.support.virtual import EPOCH, open_virtual
 

@@ -1,13 +1,13 @@
 import pytest
 import trio
 
-from moot.actors.rooms.room_actor import RoomActor
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
+from moot.actors.streams.room_actor import RoomActor
 from moot.actors.streams.stream_actor import StreamActor
-from moot.actors.wakes.session_actor import WakeActor
 from moot.actors.wakes.sweeper import Sweeper
-from moot.actors.writer.indexer import Indexer
+from moot.actors.wakes.wake_actor import WakeActor
 from moot.actors.writer.pruner import Pruner
+from moot.actors.writer.search_indexer import Indexer
 from moot.actors.writer.storage_actor import StorageActor
 from tests.support.helpers import Background, bodies, external, refused, settle
 

@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from moot.actors import Exit, MootError
-from moot.actors.news import ActorNotifier
+from moot.actors.runtime.commit_listener import ActorNotifier
 from tests.support.helpers import (
     Background,
     bodies,

@@ -20,4 +20,4 @@ each_peer = pytest.mark.parametrize("agent", PEERS)
 
 
 def hosts(moot):
-    return [p.pid for p in moot.processes() if "moot.cli.hosts.acp.host" in p.cmdline()]
+    return [p.pid for p in moot.processes() if "moot.cli.runners.acp.runner" in p.cmdline()]

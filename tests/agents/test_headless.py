@@ -5,7 +5,7 @@ import re
 import pytest
 
 from moot.actors.base.home import Home
-from moot.actors.base.lull_file import NoMailFile
+from moot.actors.base.no_mail_file import NoMailFile
 from tests.support.waiting import eventually
 
 from .model import fail, run, say

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from moot.actors.base.cues import PAGE_OPENING, SHORT_HINT
+from moot.actors.base.prompt_markers import PAGE_OPENING, SHORT_HINT
 from tests.cli.terminal.rig import Tmux, wait_for_a_later_hint_in_an_editor
 from tests.support.needs import need
 from tests.support.waiting import eventually

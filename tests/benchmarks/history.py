@@ -14,7 +14,7 @@ from pathlib import Path
 
 from moot.storage import schema
 from moot.storage.addresses import inbox_of
-from moot.storage.positions import Ack
+from moot.storage.read_positions import Ack
 from moot.storage.records import Draft, Sender, Session
 from moot.storage.store import Store
 

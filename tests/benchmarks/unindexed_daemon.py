@@ -1,6 +1,6 @@
 """The `moot` command with an indexer that does nothing: the control for the cost of indexing."""
 
-from moot.actors.writer.indexer import Indexer
+from moot.actors.writer.search_indexer import Indexer
 from moot.cli.main import main
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from moot.actors.attention.alerts import Target, alert_of
 from moot.actors.attention.needs import Need
-from moot.actors.attention.targets import Target, alert_of
 
 KINDS = ("approval", "question", "needs-input", "stalled", "cannot-start", "provider-error")
 KINDS += ("host-away", "unreachable", "over-budget", "stuck-queue", "failed-task", "crashed")

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from moot.actors.api.targets import project_at
+from moot.actors.api.lookup import project_at
 from moot.actors.base.repositories import repository_of
 from moot.storage.records import Project
 from tests.support.repositories import git, in_folder

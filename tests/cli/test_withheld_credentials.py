@@ -2,7 +2,7 @@
 
 import pytest
 
-from moot.actors.credentials import withholding, without_credentials
+from moot.actors.config.credentials import withholding, without_credentials
 from moot.storage.secrets import Credentials
 
 from .test_environments import seen_by, start

@@ -6,8 +6,8 @@ from unittest.mock import patch
 
 import pytest
 
-from moot.actors import assembly
-from moot.actors.base.config import Storage
+from moot.actors.config.settings import Storage
+from moot.actors.runtime import assembly
 from moot.storage.postgres.database import PostgresDatabase
 
 from .postgres import Postgres

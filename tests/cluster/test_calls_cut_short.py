@@ -8,7 +8,7 @@ from trio.testing import wait_all_tasks_blocked
 
 from moot.actors import open_runtime
 from moot.actors.api.caller import Caller
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from moot.storage.secrets import OPERATOR_TOKEN
 from tests.support.helpers import refused
 from tests.support.waiting import TIMEOUT, until

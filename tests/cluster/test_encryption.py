@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from moot.actors.api.methods.creating import CreateSession
+from moot.actors.api.methods.session_creation import CreateSession
 from moot.actors.base.home import Home
-from moot.actors.candidate import leader_lock_at
+from moot.actors.runtime.election import leader_lock_at
 from moot.actors.writer.key_file import KeyFile
 from tests.compatibility.stored import sample_of
 from tests.support.helpers import refused

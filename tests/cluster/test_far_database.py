@@ -8,7 +8,7 @@ import trio
 
 from moot.actors import open_runtime
 from moot.actors.api.caller import Caller
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from moot.actors.writer.idempotency import Attempt, perform_once
 from moot.actors.writer.storage_actor import WriteJob, perform_separately
 from moot.storage.addresses import OPERATOR

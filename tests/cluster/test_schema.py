@@ -8,9 +8,9 @@ import attrs
 import psycopg
 import pytest
 
+from moot.storage.record_table import Table
 from moot.storage.schema import MIGRATIONS
 from moot.storage.store import Store
-from moot.storage.table import Table
 
 # The search index is each engine's own, and SQLite has no leader and keeps secrets in files.
 NOT_SHARED = "^(words|sqlite_|(format|leader|encrypted_secrets)$)"

@@ -6,7 +6,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from moot.actors.candidate import leader_lock_at
+from moot.actors.runtime.election import leader_lock_at
 from moot.storage.postgres import errors
 from moot.storage.store import Store
 from tests.support.helpers import refused

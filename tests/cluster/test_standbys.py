@@ -15,10 +15,10 @@ from websockets import ConnectionClosed
 
 from moot.actors import open_runtime
 from moot.actors.base.home import Home
-from moot.actors.base.lull_file import NoMailFile
-from moot.actors.candidate import Candidate, leader_lock_at
+from moot.actors.base.no_mail_file import NoMailFile
+from moot.actors.runtime.election import Candidate, leader_lock_at
 from moot.actors.writer.key_file import KeyFile
-from moot.gateway.protocol.frames import ITSELF
+from moot.gateway.protocol.websocket import ITSELF
 from moot.storage.errors import MootError
 from moot.storage.postgres import errors
 from moot.storage.store import Store

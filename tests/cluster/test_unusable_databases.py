@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from moot.storage.postgres import opening
-from moot.storage.postgres.link import Address
+from moot.storage.postgres.connection import Address
 from moot.storage.store import Store
 from tests.support.helpers import refused
 from tests.support.waiting import eventually

@@ -17,10 +17,10 @@ import psycopg
 import pytest
 
 from moot.actors.base.home import Home
-from moot.actors.candidate import leader_lock_at
+from moot.actors.runtime.election import leader_lock_at
 from moot.actors.writer.key_file import KeyFile
+from moot.storage.postgres.connection import Connection
 from moot.storage.postgres.leadership import LOCK
-from moot.storage.postgres.link import Connection
 from tests.gateway.access.wire import Daemon
 from tests.support import first_release
 from tests.support.waiting import eventually

@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 import trio
 
-from moot.actors import assembly, candidate
-from moot.actors.writer.tenure import LeaderLease
-from moot.storage.postgres.link import Connection
+from moot.actors.runtime import assembly, election
+from moot.actors.writer.leader_lease import LeaderLease
+from moot.storage.postgres.connection import Connection
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def threads_in_step():
     with (
         ThreadPoolExecutor(1) as thread,
         patch.object(assembly, "_in_a_thread", in_a_thread),
-        patch.object(candidate, "run_abortable", in_step),
+        patch.object(election, "run_abortable", in_step),
         patch.object(Connection, "exchange", watched),
         # The clock runs through days, for which no real heartbeats could be waited.
         patch.object(LeaderLease, "keep", lambda _: trio.sleep_forever()),

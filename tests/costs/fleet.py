@@ -9,9 +9,9 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from moot.actors.api.parts import GatewayAddress
+from moot.actors.api.services import GatewayAddress
 from moot.actors.base.home import Home
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from moot.storage.addresses import OPERATOR, inbox_of
 from moot.storage.jobs import JobResult
 from moot.storage.queues import Baseline

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from moot.storage.records import Room
 from tests.support.helpers import bodies, external, refused, settle
 

@@ -3,8 +3,8 @@
 import pytest
 import trio
 
-from moot.actors.writer.indexer import Indexer
 from moot.actors.writer.pruner import Pruner
+from moot.actors.writer.search_indexer import Indexer
 from tests.support.helpers import external
 
 from .fleet import FEW, MANY, come_to_rest

@@ -8,8 +8,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from moot.cli.agents import allowed_commands
 from moot.cli.commands.catalogue import all_commands
+from moot.cli.hooks import allowed_commands
 from moot.cli.parser.command import GLOBAL_ARGUMENTS
 from moot.cli.parser.help import format_usage
 

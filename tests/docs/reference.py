@@ -14,8 +14,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import attrs
 
 from moot.actors.api.methods import TABLE
-from moot.actors.api.methods.call import Keyed, Wait
-from moot.actors.verbs import Verb, Verbs
+from moot.actors.api.methods.base import Keyed, Wait
+from moot.actors.handles.verbs import Verb, Verbs
 
 from . import command_reference
 from .pages import DOCS

@@ -10,11 +10,11 @@ import attrs
 import pytest
 
 from moot.actors.base import backoff
-from moot.actors.base.config import Config, load_config
-from moot.actors.base.profiles import Profile
-from moot.actors.mail.delivery import Path
+from moot.actors.config.profiles import Profile
+from moot.actors.config.settings import Config, load_config
+from moot.actors.mail.delivery_paths import Path
 from moot.actors.sessions.lifecycle import TRANSITIONS
-from moot.actors.supervisor.liveness import REASONS
+from moot.actors.supervisor.blockers import REASONS
 from moot.cli.commands.catalogue import all_commands, find_command
 from moot.cli.output.exits import exit_code_for
 from moot.storage.errors import MootError

@@ -12,7 +12,7 @@ from trio.testing import MockClock
 
 from moot.actors import MootError
 from moot.actors.api.methods import TABLE
-from moot.actors.api.methods.call import Keyed
+from moot.actors.api.methods.base import Keyed
 from moot.storage.sqlite.database import SqliteDatabase
 from moot.storage.store import Store
 from tests.support.disk import FAULTS, Disk

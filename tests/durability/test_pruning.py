@@ -9,7 +9,7 @@ import pytest
 import trio
 
 from moot.actors import MootError
-from moot.actors.api.methods import tidying
+from moot.actors.api.methods import pruning
 from tests.support.database_files import editing
 from tests.support.disk import Disk
 from tests.support.month import DAY, LIVE, build_month
@@ -54,8 +54,8 @@ async def prune_beside_a_writer(home, disk, fault, spared):
 async def test_a_power_cut_loses_nothing_that_was_to_stay(
     fault, tmp_path, autojump_clock, monkeypatch
 ):
-    monkeypatch.setattr(tidying, "_NAMES_PER_STEP", 2)
-    monkeypatch.setattr(tidying, "_MESSAGES_PER_STEP", 20)
+    monkeypatch.setattr(pruning, "_NAMES_PER_STEP", 2)
+    monkeypatch.setattr(pruning, "_MESSAGES_PER_STEP", 20)
     month, home = tmp_path / "month.db", tmp_path / "home"
     staying = set(build_month(month, EPOCH, 3, 60, lambda number: f"{number} {'x' * 900}"))
     stages = set()

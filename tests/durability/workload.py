@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from moot.actors.api.methods import TABLE
-from moot.actors.api.methods.call import Keyed
+from moot.actors.api.methods.base import Keyed
 from tests.costs.cases import CASES
 
 # Timers and retention commit in either order, so each gets a passing of time to itself.

@@ -8,7 +8,7 @@ from referencing import Registry
 from referencing.jsonschema import DRAFT7
 
 from moot.actors.api.methods import TABLE
-from moot.gateway.protocol.frames import CANCEL
+from moot.gateway.protocol.websocket import CANCEL
 
 from .tools import output_of
 

@@ -11,7 +11,7 @@ import attrs
 import pytest
 
 import moot.actors
-from moot.actors.verbs import Verb, Verbs
+from moot.actors.handles.verbs import Verb, Verbs
 from tests.docs.pages import DOCS, blocks
 
 MISTAKES = """

@@ -10,10 +10,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from moot.actors import MootError
-from moot.actors.base.names import check_session_name, check_writable_topic
 from moot.actors.base.text import quoted
-from moot.actors.mail.entries import hint_for, reply_line, without_closing_tags
+from moot.actors.base.validation import check_session_name, check_writable_topic
 from moot.actors.mail.page import Backlog, ContextChange, format_page
+from moot.actors.mail.page_entries import hint_for, reply_line, without_closing_tags
 from moot.storage.addresses import message_id
 from moot.storage.records import Message, Request, Revision
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot.actors import MootError
-from moot.actors.base.durations import parse_duration
-from moot.actors.base.names import check_topic, check_writable_topic
-from moot.actors.rooms.audience import MentionIndex
+from moot.actors.base.units import parse_duration
+from moot.actors.base.validation import check_topic, check_writable_topic
+from moot.actors.streams.room_audience import MentionIndex
 from moot.storage.records import Session
 
 from .hostile import characters, controls_in, texts

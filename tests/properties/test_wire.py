@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moot.actors.api.methods import TABLE
-from moot.actors.api.methods.call import Wait
+from moot.actors.api.methods.base import Wait
 from moot.actors.api.methods.tasks import TakeTask
 
 from .hostile import texts

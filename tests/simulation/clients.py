@@ -6,7 +6,7 @@ import trio
 
 from moot.actors import Handle, MootError
 from moot.actors.base.home import Home
-from moot.actors.kernel.background import open_background
+from moot.actors.kernel.nurseries import open_background
 from moot.gateway.client.endpoint import Endpoint
 from moot.gateway.client.trio_client import TrioClient
 

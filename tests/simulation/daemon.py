@@ -7,7 +7,7 @@ import apsw
 import trio
 import trio.testing
 
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from moot.gateway.server.serving import serve_stream
 from tests.support.virtual import open_virtual
 

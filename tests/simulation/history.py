@@ -86,7 +86,7 @@ def _repeatable(world, seed):
     with (
         patch.object(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True),
         patch.object(scheduler, "_r", random.Random(seed)),
-        patch("moot.actors.handle.new_key", world.new_id),
+        patch("moot.actors.handles.handle.new_key", world.new_id),
         patch("os.getpid", lambda: 1),
     ):
         yield

@@ -81,7 +81,7 @@ class Pids:
     @contextmanager
     def installed(self):
         with (
-            patch("moot.actors.supervisor.processes.wait_for_exit", self._wait_for_exit),
-            patch("moot.actors.api.methods.creating.process_start_stamp", float),
+            patch("moot.actors.supervisor.process_watcher.wait_for_exit", self._wait_for_exit),
+            patch("moot.actors.api.methods.session_creation.process_start_stamp", float),
         ):
             yield

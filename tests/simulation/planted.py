@@ -9,13 +9,13 @@ from attrs import evolve
 from moot.actors import Exit
 from moot.actors.api.methods import jail
 from moot.actors.kernel.clock import Clock
-from moot.actors.mail import entries
-from moot.actors.run_keeper import RunManager
+from moot.actors.mail import page_entries
+from moot.actors.runtime.live_runs import RunManager
 from moot.actors.sessions import lifecycle
 from moot.actors.streams.stream_actor import Feed
-from moot.actors.supervisor.presence import DeletionWatches
-from moot.actors.supervisor.processes import ProcessWatcher
-from moot.actors.wakes import session_actor
+from moot.actors.supervisor.open_waits import DeletionWatches
+from moot.actors.supervisor.process_watcher import ProcessWatcher
+from moot.actors.wakes import wake_actor
 from moot.actors.wakes.sweeper import Sweeper
 from moot.storage import retention
 from moot.storage.store import Store
@@ -83,11 +83,11 @@ def a_run_is_taken_for_lost_at_a_restart():
 
 
 def deadlocks_go_unnoticed():
-    return patch.object(session_actor, "cycle_to_break", lambda *_: [])
+    return patch.object(wake_actor, "cycle_to_break", lambda *_: [])
 
 
 def bodies_are_not_quoted():
-    return patch.object(entries, "quoted", lambda body: body)
+    return patch.object(page_entries, "quoted", lambda body: body)
 
 
 def a_stopped_run_has_read_its_prompt():
@@ -102,7 +102,7 @@ def a_deletion_ends_no_wait():
 
 
 def requests_outlive_their_target():
-    return patch("moot.actors.sessions.states.cancel_requests_to", lambda *_, **__: None)
+    return patch("moot.actors.sessions.state_changes.cancel_requests_to", lambda *_, **__: None)
 
 
 def timers_follow_the_wall_clock():
@@ -131,13 +131,13 @@ def retention_takes_open_questions():
 
 
 def news_during_a_read_is_forgotten():
-    alert = session_actor.WakeActor._alert_those_in_a_cycle
+    alert = wake_actor.WakeActor._alert_those_in_a_cycle
 
     def forgetful(actor, waits):  # this is the first thing that it does after its read
         actor.mailbox._nudged = False
         alert(actor, waits)
 
-    return patch.object(session_actor.WakeActor, "_alert_those_in_a_cycle", forgetful)
+    return patch.object(wake_actor.WakeActor, "_alert_those_in_a_cycle", forgetful)
 
 
 PLANTED = [

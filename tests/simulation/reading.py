@@ -4,8 +4,8 @@ import orjson
 from trio_websocket import ConnectionClosed, wrap_client_stream
 
 from moot.actors import Message
-from moot.actors.kernel.background import open_background
-from moot.gateway.client.dialling import dial
+from moot.actors.kernel.nurseries import open_background
+from moot.gateway.client.trio_streams import dial
 
 from .clients import endpoint_of
 from .model import check

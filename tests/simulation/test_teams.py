@@ -4,8 +4,8 @@ from unittest.mock import patch
 
 import pytest
 
+from moot.actors.queues.cancelled_takes import Takes
 from moot.actors.queues.circular_waits import CircularWaitSearch
-from moot.actors.queues.takes import Takes
 from moot.storage.usage import Meters
 
 from .catching import STEPS, assert_is_caught, assert_seeds_pass

@@ -9,8 +9,8 @@ from moot.storage.addresses import OPERATOR, ROOM, inbox_of, serial_of
 from moot.storage.database import MAX_RESULT_CHARACTERS
 from moot.storage.errors import MootError
 from moot.storage.exports import export_records
-from moot.storage.keys import KEPT_SECONDS, StoredResult
-from moot.storage.positions import Ack
+from moot.storage.idempotency_keys import KEPT_SECONDS, StoredResult
+from moot.storage.read_positions import Ack
 from moot.storage.records import Draft, Run, Selection, Sender
 from moot.storage.retention import Limits
 from moot.storage.search import SearchQuery

@@ -2,16 +2,16 @@
 
 from contextlib import closing, contextmanager
 
-from moot.actors.base.config import Config
+from moot.actors.config.settings import Config
 from moot.actors.mail.scheduling import schedule
 from moot.actors.mail.sending import OutgoingMessage
 from moot.actors.queues.adding import add_tasks, unpack_task_list
-from moot.actors.queues.holding import fail_tasks
-from moot.actors.sessions.states import find_session_or_operator
+from moot.actors.queues.attempts import fail_tasks
+from moot.actors.sessions.state_changes import find_session_or_operator
 from moot.storage.addresses import OPERATOR, ROOM, inbox_of
 from moot.storage.approvals import Approval
-from moot.storage.positions import Ack
 from moot.storage.queues import Queue
+from moot.storage.read_positions import Ack
 from moot.storage.records import Draft, Jailed, Request, Room, Sender, Session
 from moot.storage.store import Store
 from moot.storage.tasks import task_id

@@ -5,7 +5,7 @@ import trio
 
 from moot.actors import MootError
 from moot.actors.base.home import write_atomically
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 
 INBOX = "inbox:"
 

@@ -4,7 +4,7 @@ from functools import cache
 
 from jsonschema import Draft7Validator
 
-from moot.actors.api.methods.discovery import describe
+from moot.actors.api.methods.openrpc import describe
 
 _checked = set()
 

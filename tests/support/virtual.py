@@ -3,9 +3,9 @@
 import trio
 
 from moot.actors import Exit, Launcher
-from moot.actors.assembly import Overrides
 from moot.actors.base.home import Home
-from moot.actors.runtime import open_home
+from moot.actors.runtime.assembly import Overrides
+from moot.actors.runtime.opening import open_home
 
 EPOCH = 1_800_000_000
 

@@ -17,7 +17,7 @@ FOLDER = "/repository"
 
 
 def in_a_virtual_repository():
-    return patch("moot.actors.api.methods.creating.repository_of", lambda folder: FOLDER)
+    return patch("moot.actors.api.methods.session_creation.repository_of", lambda folder: FOLDER)
 
 
 class Commit(NamedTuple):

@@ -6,9 +6,9 @@ import pytest
 
 from moot.actors import Handle, MootError
 from moot.actors.api.caller import Caller
-from moot.actors.dispatch import InProcess
-from moot.actors.kernel.background import open_background
-from moot.actors.runtime import services_of
+from moot.actors.handles.dispatch import InProcess
+from moot.actors.kernel.nurseries import open_background
+from moot.actors.runtime.opening import services_of
 from tests.support.waiting import until
 
 LEASE = 60

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from ...base.home import write_atomically
-from ...base.lull_file import LULLS
+from ...base.no_mail_file import LULLS
 from . import Json
 
 Hooks = dict[str, list[Json]]  # For each event, its groups of hooks.

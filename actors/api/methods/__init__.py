@@ -3,7 +3,7 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
-from .call import TABLE
+from .base import TABLE
 
 __all__ = ["TABLE"]
 

@@ -7,16 +7,16 @@ from attrs import frozen
 
 from ....storage.approvals import Approval, Verdict
 from ....storage.errors import MootError
-from ....storage.naming import Name
+from ....storage.project_names import Name
 from ....storage.records import Request
 from ....storage.store import Store
-from ...base.config import seconds
 from ...base.limits import BODY_BYTES, check_bytes
+from ...config.settings import seconds
 from ...mail.approvals import ask_for_approval, call_in_words, decide, verdict_on
-from ...wakes.session_actor import AwaitOutcomes, WakeActor
+from ...wakes.wake_actor import AwaitOutcomes, WakeActor
 from ..caller import Caller, forbidden
-from ..targets import find_request
-from .call import Cursor, Folder, Keyed, Label, Query, R, Wait, Write, family, method
+from ..lookup import find_request
+from .base import Cursor, Folder, Keyed, Label, Query, R, Wait, Write, family, method
 
 _LISTED_AT_ONCE = 8  # each may take megabytes
 _REASON_BYTES = 8000  # the agent CLIs cut a longer text from a hook

@@ -9,13 +9,13 @@ from ....storage.errors import MootError
 from ....storage.records import Session
 from ....storage.store import Store
 from ....storage.usage import NO_SPENDING, Spending, meter_id
-from ...attention.report import FleetUsage, fleet_usage
-from ...base.durations import check_budget
+from ...attention.fleet_status import FleetUsage, fleet_usage
+from ...base.units import check_budget
 from ...sessions.budgets import BudgetInfo, budget_of, set_budget
-from ...supervisor.liveness import over_budget
+from ...supervisor.blockers import over_budget
 from ..caller import Caller, forbidden
-from ..targets import find_project
-from .call import Label, Query, Target, Write, method
+from ..lookup import find_project
+from .base import Label, Query, Target, Write, method
 
 Amount = Annotated[str, check_budget]
 

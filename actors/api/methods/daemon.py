@@ -10,15 +10,15 @@ from attrs import frozen
 from ....storage.errors import MootError, StorageError
 from ....storage.store import Store
 from ...attention.alerter import Alerter
-from ...attention.targets import targets_of
-from ...base import config
+from ...attention.alerts import targets_of
 from ...base.home import Home
 from ...base.version import VERSION
+from ...config.settings import Settings, load_config
 from ...wakes.sweeper import Sweeper
 from ...writer.pruner import Prune, Pruner
 from ..caller import Caller
-from ..parts import GatewayAddress, Standby
-from .call import Call, Done, Query, method
+from ..services import GatewayAddress, Standby
+from .base import Call, Done, Query, method
 
 _PRUNING_PATIENCE_SECONDS = 2
 
@@ -96,9 +96,9 @@ class Reload(Call[Reloaded]):
         return Reloaded(tuple(needs_restart))
 
 
-def take_up_settings(home: Home, settings: config.Settings, entrance: GatewayAddress) -> list[str]:
+def take_up_settings(home: Home, settings: Settings, entrance: GatewayAddress) -> list[str]:
     """Returns the changed keys that wait for a restart."""
-    wanted = config.load_config(home.config)
+    wanted = load_config(home.config)
     entrance.take_up(wanted)
     settings.current, needs_restart = settings.current.reloaded(wanted)
     return needs_restart
@@ -126,7 +126,7 @@ class StopDaemon(Call[Done]):
 
 @frozen
 class Settings:
-    config: dict[str, dict[str, Any]]
+    settings: dict[str, dict[str, Any]]
 
 
 @method("config.show")

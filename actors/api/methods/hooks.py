@@ -10,10 +10,10 @@ from ...base.limits import BURST_SECONDS
 from ...mail.backlog import oldest_waking_mail
 from ...mail.page import Page, no_page
 from ...sessions import events
-from ...sessions.states import apply_events
+from ...sessions.state_changes import apply_events
 from ...wakes.decision import burst_delay
 from ..caller import Caller
-from .call import Call, ConversationId, Label, method
+from .base import Call, ConversationId, Label, method
 from .pages import ReadThePage
 from .sessions import SetState
 

@@ -13,21 +13,21 @@ from ....storage.hosts import Host, name_of_daemon
 from ....storage.jobs import JobResult
 from ....storage.records import Run, Session, Worktree
 from ....storage.store import Store
-from ...base.config import seconds
-from ...base.logs import SessionLog
-from ...base.names import check_host_name, check_machine
-from ...hosts.arrivals import HostInfo, all_hosts, is_registered, register_host
+from ...base.session_logs import SessionLog
+from ...base.validation import check_host_name, check_machine
+from ...config.settings import seconds
 from ...hosts.host_actor import HostActor, LiveRun, Process, duties_on
+from ...hosts.registration import HostInfo, all_hosts, is_registered, register_host
 from ...kernel.actor import Until
 from ...queues.job_actor import JobOrder, order_for
 from ...sessions import events
 from ...sessions.lifecycle import Exit
-from ...sessions.states import end_unless_revived
+from ...sessions.state_changes import end_unless_revived
 from ...sessions.views import SessionInfo, details_of
 from ...wakes.runs import count_late_report, settle_run
 from ..caller import Caller
-from ..parts import Services
-from .call import Call, Done, Label, Query, Wait, Write, method
+from ..services import Services
+from .base import Call, Done, Label, Query, Wait, Write, method
 
 Machine = Annotated[str, check_machine]
 

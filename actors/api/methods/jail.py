@@ -8,18 +8,18 @@ from attrs import asdict, evolve, field, frozen
 
 from ....storage.addresses import OPERATOR, SYSTEM
 from ....storage.errors import MootError
-from ....storage.naming import in_text
+from ....storage.project_names import in_text
 from ....storage.records import DAEMON, Jailed, Message, Sender
 from ....storage.store import Store
-from ...base.names import check_name
 from ...base.text import counted
-from ...mail.delivery import Delivery
+from ...base.validation import check_name
+from ...mail.delivery_paths import Delivery
 from ...mail.sending import OutgoingMessage, Sent, deliver
 from ...supervisor.loop_guard import send_system_message
 from ..caller import Caller, forbidden
-from ..targets import beyond_the_project, find_recipient
-from .call import Body, Keyed, Label, Query, R, Write, family, method
-from .direct import check_revival
+from ..lookup import beyond_the_project, find_recipient
+from .base import Body, Keyed, Label, Query, R, Write, family, method
+from .direct_messages import check_revival
 
 _BATCH = 100
 

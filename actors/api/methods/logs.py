@@ -9,12 +9,12 @@ import trio
 from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
-from ....storage.naming import in_text
+from ....storage.project_names import in_text
 from ...adapters import full_adapters
 from ...adapters.base.output import StepKind
-from ...base.logs import SessionLog
+from ...base.session_logs import SessionLog
 from ..caller import Caller
-from .call import Target, Wait, method
+from .base import Target, Wait, method
 
 _PAGE_BYTES = 256 << 10
 # Nobody can ring a bell whose folder was deleted, so a follower hangs up a new one now and then.

@@ -6,13 +6,13 @@ from typing import get_args
 
 from attrs import frozen
 
-from ....storage.naming import DEFAULT, local, project_of
+from ....storage.project_names import DEFAULT, local, project_of
 from ....storage.queues import Queue
 from ....storage.records import State
 from ....storage.store import Store
-from ...writer.changes import COMMIT_BOUNDS
+from ...writer.change_log import COMMIT_BOUNDS
 from ..caller import Caller
-from .call import Query, method
+from .base import Query, method
 
 NAMED_QUEUES = 50
 

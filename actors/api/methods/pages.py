@@ -8,14 +8,14 @@ from attrs import evolve
 from ....storage.addresses import ROOM
 from ....storage.records import Mark, Session
 from ....storage.store import Store
-from ...base.config import Config
-from ...base.profiles import profile_of
+from ...config.profiles import profile_of
+from ...config.settings import Config
 from ...mail.backlog import mark_read, note_wake
 from ...mail.page import Page, no_page
-from ...wakes.session_actor import ArmPager, ReadPage, WakeActor
+from ...wakes.wake_actor import ArmPager, ReadPage, WakeActor
 from ..caller import Caller
-from ..targets import stored_room
-from .call import Call, Done, Keyed, Wait, method
+from ..lookup import stored_room
+from .base import Call, Done, Keyed, Wait, method
 
 
 @method("page.read")

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from attrs import frozen
 
 from ....storage.errors import MootError
-from ....storage.naming import DEFAULT
+from ....storage.project_names import DEFAULT
 from ....storage.records import Project
 from ....storage.store import Store
-from ...base.names import check_project_name
 from ...base.repositories import repository_at
+from ...base.validation import check_project_name
 from ...writer.idempotency import Attempt
 from ..caller import Caller
-from ..targets import find_project
-from .call import Folder, Query, R, Target, Write, family, method
+from ..lookup import find_project
+from .base import Folder, Query, R, Target, Write, family, method
 
 
 @frozen

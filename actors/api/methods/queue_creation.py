@@ -8,14 +8,14 @@ import trio
 from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
-from ....storage.naming import in_text, local
+from ....storage.project_names import in_text, local
 from ....storage.queues import Baseline, Queue
 from ....storage.records import Clone, Environment, Session, Workspace
 from ....storage.store import Store
 from ....storage.usage import meter_id
 from ...base.codec import encode
 from ...base.limits import COMMAND_BYTES, check_bytes, too_large
-from ...base.names import check_host_name, check_label, check_session_name
+from ...base.validation import check_host_name, check_label, check_session_name
 from ...queues.baseline import NEEDS_A_REMOTE
 from ...queues.queue_actor import QueueActor, UntilDone, wait_until_deleted
 from ...queues.slots import remove_worktrees
@@ -23,10 +23,15 @@ from ...queues.views import QueueInfo, queue_with_usage
 from ...queues.workers import find_worker_blocker
 from ...sessions.budgets import set_budget
 from ..caller import Caller, forbidden
-from ..targets import stored_name
-from .call import Call, commit_final_result, family, may_choose_commands, method
-from .creating import Creating, check_can_have_worktrees, may_be_in_a_repository, new_workspace
+from ..lookup import stored_name
+from .base import Call, commit_final_result, family, may_choose_commands, method
 from .scheduled import Delay
+from .session_creation import (
+    Creating,
+    check_can_have_worktrees,
+    may_be_in_a_repository,
+    new_workspace,
+)
 
 _DEFAULT_WORKERS = 4
 _MOST_WORKERS = 256

@@ -6,24 +6,24 @@ from attrs import evolve, field, frozen
 
 from ....storage.database import timestamp
 from ....storage.errors import MootError
-from ....storage.naming import MarkedText, Name, in_text
+from ....storage.project_names import MarkedText, Name, in_text
 from ....storage.queues import Queue, Taker
 from ....storage.store import Store
 from ....storage.tasks import Task, TaskState, Texts
 from ....storage.usage import meter_id
 from ...base.limits import PAGE_MESSAGES
+from ...queues.attempts import forget_provider_errors, take_from_holder
 from ...queues.baseline import resumed
-from ...queues.holding import forget_provider_errors, take_from_holder
 from ...queues.job_results import retry_job
-from ...queues.prospects import find_taker_blocker, worktree_failure
 from ...queues.queue_actor import has_scripts, wait_until_deleted
 from ...queues.slots import retry_key
+from ...queues.stuck_detection import find_taker_blocker, worktree_failure
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
 from ...sessions.budgets import set_budget
 from ..caller import Caller, forbidden
-from ..targets import find_queue, unknown_request
+from ..lookup import find_queue, unknown_request
+from .base import Call, Cursor, Deleted, Keyed, Query, Write, family, method
 from .budgets import Amount, BudgetSet
-from .call import Call, Cursor, Deleted, Keyed, Query, Write, family, method
 
 _PAGE_ROWS = 250
 _ROWS_ON_A_SCREEN = 20

@@ -7,19 +7,19 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 import trio
 from attrs import evolve, field, frozen
 
-from ....storage import positions
+from ....storage import read_positions
 from ....storage.addresses import INBOX, ROOM, inbox_of
 from ....storage.errors import MootError
-from ....storage.naming import in_text
+from ....storage.project_names import in_text
 from ....storage.records import Batch, Mark, Selection
 from ....storage.store import Store
 from ...base.limits import OPEN_WAITS, PAGE_MESSAGES, too_large
 from ...mail.backlog import note_wake
 from ...streams.stream_actor import Feed
-from ...supervisor.presence import DeletionWatch
+from ...supervisor.open_waits import DeletionWatch
 from ..caller import Caller, forbidden
-from ..targets import find_recipient, find_sender_id
-from .call import Call, Done, Label, Query, Write, method
+from ..lookup import find_recipient, find_sender_id
+from .base import Call, Done, Label, Query, Write, method
 
 
 def select(
@@ -202,7 +202,7 @@ class Ack(Write[Unread]):
             raise forbidden("A session acks only for itself.")
         through = store.streams.get(stream).last_seq if self.all else self.through or 0
         seqs = self.seqs or ()
-        store.positions.ack(reader.id, [positions.Ack(stream, seqs, through)])
+        store.positions.ack(reader.id, [read_positions.Ack(stream, seqs, through)])
         if stream.startswith((INBOX, ROOM)):
             store.changes.sessions.add(reader.id)
             note_wake(store, caller.services.config, reader, [Mark(stream, (*seqs, through))])

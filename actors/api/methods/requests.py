@@ -7,26 +7,33 @@ from attrs import evolve, field, frozen
 
 from ....storage.addresses import OPERATOR
 from ....storage.errors import MootError
-from ....storage.naming import Name, in_text, project_of, stored
+from ....storage.project_names import Name, in_text, project_of, stored
 from ....storage.records import Environment, Mark, Request, RequestStatus
 from ....storage.store import Store
 from ...base.limits import OPEN_WAITS
-from ...base.names import check_session_name
-from ...kernel.background import first_of
-from ...mail.delivery import Delivery
+from ...base.validation import check_session_name
+from ...kernel.nurseries import first_of
+from ...mail.delivery_paths import Delivery
 from ...mail.sending import OutgoingMessage, Sent, ask
-from ...queues.settling import answer, cancel, not_holder_error
-from ...sessions import states
+from ...queues.answering import answer, cancel, not_holder_error
+from ...sessions import state_changes
 from ...sessions.budgets import BudgetInfo
-from ...sessions.states import find_session_or_operator
+from ...sessions.state_changes import find_session_or_operator
 from ...supervisor.loop_guard import send_system_message
-from ...supervisor.outcomes import Outcome
-from ...wakes.session_actor import AwaitOutcomes, WakeActor
+from ...supervisor.request_outcomes import Outcome
+from ...wakes.wake_actor import AwaitOutcomes, WakeActor
 from ..caller import Caller, forbidden
-from ..targets import find_recipient, find_request, unknown_request
-from .call import Body, GivenMeta, Label, Patience, Query, Wait, Write, method
-from .creating import Creating, HostName, free_name, name_to_store, owe_a_run, with_run_timeout
-from .direct import check_revival
+from ..lookup import find_recipient, find_request, unknown_request
+from .base import Body, GivenMeta, Label, Patience, Query, Wait, Write, method
+from .direct_messages import check_revival
+from .session_creation import (
+    Creating,
+    HostName,
+    free_name,
+    name_to_store,
+    owe_a_run,
+    with_run_timeout,
+)
 
 
 @frozen
@@ -112,7 +119,7 @@ class Delegate(Creating[Asked]):
             store, caller, name, environment, self.host_for(store, caller, self.host)
         )
         draft = self.with_its_own_worktree(caller, draft)
-        child = states.add(store, with_run_timeout(caller, draft, self.run_timeout))
+        child = state_changes.add(store, with_run_timeout(caller, draft, self.run_timeout))
         budget = self.give_budget(store, caller, child)
         letter = OutgoingMessage(caller.sender, self.task, self.thread_id, meta=self.meta)
         request, delivery = ask(store, caller.services.context(), child, letter, delegated=True)

@@ -7,19 +7,19 @@ from attrs import field, frozen
 
 from ....storage.addresses import ROOM
 from ....storage.errors import MootError
-from ....storage.naming import Name, in_text, local
-from ....storage.positions import ENDLESS, Ack
+from ....storage.project_names import Name, in_text, local
+from ....storage.read_positions import ENDLESS, Ack
 from ....storage.records import Draft, Policy, Receipt, Room
 from ....storage.store import Store
 from ...base.limits import PAGE_MESSAGES
-from ...base.names import check_name
-from ...mail.delivery import PAST_HOP_LIMIT
-from ...rooms.audience import Audience
-from ...rooms.room_actor import FindAudience, RoomActor
+from ...base.validation import check_name
+from ...mail.delivery_paths import PAST_HOP_LIMIT
+from ...streams.room_actor import FindAudience, RoomActor
+from ...streams.room_audience import Audience
 from ...supervisor.loop_guard import next_hop
 from ..caller import Caller
-from ..targets import find_room, stored_room
-from .call import Body, Done, GivenMeta, Keyed, Label, Query, Write, method
+from ..lookup import find_room, stored_room
+from .base import Body, Done, GivenMeta, Keyed, Label, Query, Write, method
 
 
 @frozen

@@ -10,17 +10,17 @@ from attrs import evolve, field, frozen
 
 from ....storage.addresses import OPERATOR
 from ....storage.errors import MootError
-from ....storage.naming import MarkedText, Name, in_text, shown
+from ....storage.project_names import MarkedText, Name, in_text, shown
 from ....storage.records import Environment, Session
 from ....storage.store import Store
-from ...base.config import seconds
+from ...config.settings import seconds
 from ...kernel.actor import Until
 from ...mail.backlog import mark_read
-from ...mail.delivery import Delivery
+from ...mail.delivery_paths import Delivery
 from ...mail.sending import OutgoingMessage, Sent, deliver
-from ...queues.settling import answer, last_task_of_worker
+from ...queues.answering import answer, last_task_of_worker
 from ...sessions import events
-from ...sessions.states import (
+from ...sessions.state_changes import (
     THE_OPERATOR,
     apply_events,
     end_unless_revived,
@@ -31,10 +31,9 @@ from ...sessions.states import (
 )
 from ...sessions.views import SessionInfo, details_of
 from ...supervisor.loop_guard import project_of_reader
-from ...wakes.session_actor import WakeActor
+from ...wakes.wake_actor import WakeActor
 from ..caller import Caller
-from .budgets import refuse_if_over_budget
-from .call import (
+from .base import (
     Body,
     Call,
     Inheriting,
@@ -47,8 +46,9 @@ from .call import (
     family,
     method,
 )
-from .creating import owe_a_run
-from .direct import refuse_a_former_worker
+from .budgets import refuse_if_over_budget
+from .direct_messages import refuse_a_former_worker
+from .session_creation import owe_a_run
 
 
 @family

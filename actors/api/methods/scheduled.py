@@ -7,16 +7,16 @@ from attrs import field, frozen
 
 from ....storage.database import timestamp
 from ....storage.errors import MootError
-from ....storage.naming import Name
+from ....storage.project_names import Name
 from ....storage.scheduled import Scheduled
 from ....storage.store import Store
 from ...base.limits import PAGE_MESSAGES
 from ...mail import scheduling
-from ...mail.delivery import PAST_HOP_LIMIT
+from ...mail.delivery_paths import PAST_HOP_LIMIT
 from ..caller import Caller, forbidden
-from ..targets import find_recipient
-from .call import Body, Cursor, Done, Query, Write, method
-from .direct import Sending, check_revival
+from ..lookup import find_recipient
+from .base import Body, Cursor, Done, Query, Write, method
+from .direct_messages import Sending, check_revival
 
 _LONGEST_DELAY_DAYS = 36_500
 

@@ -8,11 +8,11 @@ from ....storage.records import Message
 from ....storage.search import SearchQuery
 from ....storage.store import Store
 from ...base.limits import PAGE_MESSAGES
-from ...writer.changes import Changes
-from ...writer.indexer import CatchUp, Indexer
+from ...writer.change_log import Changes
+from ...writer.search_indexer import CatchUp, Indexer
 from ..caller import Caller
-from ..targets import find_sender_id, listed
-from .call import Call, Label, MessageId, Wait, method
+from ..lookup import find_sender_id, listed
+from .base import Call, Label, MessageId, Wait, method
 
 _INDEX_PATIENCE_SECONDS = 2
 _DEFAULT_HITS = 50

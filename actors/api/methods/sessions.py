@@ -10,22 +10,22 @@ from attrs import evolve, field, frozen
 
 from ....storage.database import MAX_RESULT_CHARACTERS
 from ....storage.errors import MootError, StorageError
-from ....storage.naming import Name, in_text
+from ....storage.project_names import Name, in_text
 from ....storage.records import Session
 from ....storage.store import Store
 from ....storage.usage import Meter, meter_id
 from ...base.limits import PAGE_SESSIONS, too_large
-from ...base.logs import SessionLog
-from ...base.names import in_command
+from ...base.session_logs import SessionLog
 from ...base.text import one_line
-from ...sessions import events, states
+from ...base.validation import in_command
+from ...sessions import events, state_changes
 from ...sessions.budgets import budget_of
 from ...sessions.views import SessionInfo, details_of, summary_of
 from ...supervisor.reminders import remind_of_read_requests
 from ..caller import Caller, forbidden
 from ..grants import Role
-from ..targets import find_session
-from .call import Cursor, Deleted, Keyed, Label, Query, Target, Write, method
+from ..lookup import find_session
+from .base import Cursor, Deleted, Keyed, Label, Query, Target, Write, method
 
 
 @frozen
@@ -172,7 +172,7 @@ class SetState(Write[SessionInfo]):
                 f"Use `moot session resume {in_command(session.name)}` first.",
             )
         if self.prompted:
-            session = states.apply_events(store, config, session, events.OperatorWrote())
+            session = state_changes.apply_events(store, config, session, events.OperatorWrote())
         if self._leaves_an_approval_open(store, caller, session):
             return details_of(session)
         run = store.runs.of(session.id)
@@ -181,16 +181,16 @@ class SetState(Write[SessionInfo]):
         if run and session.mode != "interactive":
             # Only the end of its run lays such a session to rest, or starts a retry.
             store.runs.save(run, evolve(run, provider_error=error or run.provider_error))
-            session = states.apply_events(store, config, session, busy)
+            session = state_changes.apply_events(store, config, session, busy)
         elif error:
             failure = events.ProviderFailed(error)
-            session = states.record_provider_error(store, config, session, failure)
+            session = state_changes.record_provider_error(store, config, session, failure)
         elif not run and session.mode != "external":
             pass  # a straggler from a run that is over must not keep the next from starting
         elif self.state != "awaiting":
-            session = states.apply_events(store, config, session, busy)
+            session = state_changes.apply_events(store, config, session, busy)
         elif session.state != "awaiting":
-            session = states.apply_events(store, config, session, events.TurnEnded())
+            session = state_changes.apply_events(store, config, session, events.TurnEnded())
             remind_of_read_requests(store, config, caller.services.waits.open_waits, session)
         return details_of(session)
 
@@ -258,6 +258,6 @@ class DeleteSession(Keyed[Deleted]):
             )
         if session.id == caller.id and store.meters.get(meter_id("session", session.name)).budget:
             raise forbidden("A session cannot delete itself with its budget. Ask the operator.")
-        states.remove(store, caller.services.config, session)
+        state_changes.remove(store, caller.services.config, session)
         caller.log(f"deleted the session {session.name}", store)
         return session.id

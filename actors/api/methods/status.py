@@ -7,13 +7,13 @@ from attrs import frozen
 
 from ....storage.errors import MootError
 from ....storage.store import Store
-from ...attention.causes import FinderContext
+from ...attention.alerts import TEST_ALERT, Target, targets_of
+from ...attention.fleet_status import MOST_NEEDS, FleetStatus, fleet_status
+from ...attention.need_finders import FinderContext
 from ...attention.needs import Need, NeedsYou
-from ...attention.report import MOST_NEEDS, FleetStatus, fleet_status
-from ...attention.targets import TEST_ALERT, Target, targets_of
-from ...base.config import load_config
+from ...config.settings import load_config
 from ..caller import Caller
-from .call import Call, Keyed, Label, Query, method
+from .base import Call, Keyed, Label, Query, method
 
 _DAY = 86400
 

@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 
 from ....storage.addresses import new_key
 from ....storage.errors import MootError
-from ....storage.naming import MarkedText, in_text
+from ....storage.project_names import MarkedText, in_text
 from ....storage.queues import Queue
 from ....storage.store import Store
 from ....storage.tasks import Task, task_id
@@ -19,26 +19,26 @@ from ...base.codec import encode
 from ...base.limits import OPEN_WAITS, TASKS_AT_ONCE, too_large
 from ...base.text import lines_of
 from ...queues.adding import add_tasks
+from ...queues.answering import cancel
+from ...queues.attempts import Assignment, hand_to_script, reopen_task, requeue_task
 from ...queues.baseline import begin_baseline
+from ...queues.cancelled_takes import Take, undo_take
 from ...queues.dependencies import classify_dependencies
-from ...queues.holding import Assignment, hand_to_script, reopen_task, requeue_task
-from ...queues.prospects import why_stuck
 from ...queues.queue_actor import QueueActor, TaskIsReady, UntilChanged, UntilDone, has_scripts
-from ...queues.settling import cancel
 from ...queues.steps import next_task
-from ...queues.takes import Take, undo_take
+from ...queues.stuck_detection import why_stuck
 from ...queues.views import QueueInfo, queue_info
 from ...queues.workers import find_host_blocker
-from ...sessions.states import find_session_or_operator
+from ...sessions.state_changes import find_session_or_operator
 from ...supervisor.batches import BATCH
+from ...supervisor.blockers import Notice
 from ...supervisor.deadlocks import cycle_to_break, deadlock_blocker, deadlock_notice
-from ...supervisor.liveness import Notice
 from ..caller import Caller, forbidden
-from ..targets import find_queue, find_request, unknown_request
-from .call import Body, Call, Done, GivenMeta, Keyed, Label, Wait, Write, family, method
-from .creating import refuse_another_repository
+from ..lookup import find_queue, find_request, unknown_request
+from .base import Body, Call, Done, GivenMeta, Keyed, Label, Wait, Write, family, method
 from .queues import may_see_output, refuse_a_coding_queue, warning_for
 from .scheduled import Delay
+from .session_creation import refuse_another_repository
 
 # A script that takes tasks is absent for a moment between two of them.
 _STUCK_AFTER_SECONDS = 3

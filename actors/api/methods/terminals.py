@@ -6,23 +6,23 @@ from functools import partial
 from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
-from ....storage.naming import in_text, project_of
+from ....storage.project_names import in_text, project_of
 from ....storage.records import Environment, Session
 from ....storage.store import Store
-from ...base.durations import NO_BUDGET
-from ...base.names import in_command
 from ...base.repositories import repository_of
+from ...base.units import NO_BUDGET
+from ...base.validation import in_command
 from ...mail.backlog import oldest_waking_mail
 from ...mail.sending import OutgoingMessage, deliver
-from ...sessions import events, states
+from ...sessions import events, state_changes
 from ...sessions.views import SessionInfo, details_of
-from ...supervisor.liveness import why_host_is_unavailable
+from ...supervisor.blockers import why_host_is_unavailable
 from ...wakes.decision import hint_text
 from ...wakes.runs import begin_run
 from ..caller import Caller, forbidden
+from .base import Label, Query, Text, method
 from .budgets import refuse_if_over_budget
-from .call import Label, Query, Text, method
-from .creating import (
+from .session_creation import (
     Creating,
     NewSession,
     SessionName,
@@ -75,11 +75,11 @@ class OpenTerminal(Creating[NewSession]):
             self._check_for_a_host(store, caller, known)
         if known and known.mode == "interactive":
             session = self._take_up(store, caller, known, environment, host)
-            session = states.revive(store, config, session)
+            session = state_changes.revive(store, config, session)
         else:
             draft = self.draft(store, caller, name, environment, host)
             draft = self.with_its_own_worktree(caller, draft)
-            session = states.add(store, evolve(draft, mode="interactive"))
+            session = state_changes.add(store, evolve(draft, mode="interactive"))
         budget = self.give_budget(store, caller, session)
         refuse_if_over_budget(store, session)
         if not context.can_start(session):
@@ -131,10 +131,12 @@ class OpenTerminal(Creating[NewSession]):
             self.check_approvals(caller)
             renewal = self.renewal(caller, environment)
             choice = events.ApprovalsChosen(self.approvals or session.approvals)
-            return states.apply_events(store, caller.services.config, session, renewal, choice)
+            return state_changes.apply_events(
+                store, caller.services.config, session, renewal, choice
+            )
         self.check_command(store, caller, host)
         setup = self.run_setup(store, caller, environment, host)
-        return states.apply_events(store, caller.services.config, session, setup)
+        return state_changes.apply_events(store, caller.services.config, session, setup)
 
 
 def _host_on(store: Store, machine: str, project: str) -> str:

@@ -8,15 +8,15 @@ from attrs import asdict, field, frozen
 
 from ....storage.database import timestamp
 from ....storage.errors import MootError
-from ....storage.naming import stored
+from ....storage.project_names import stored
 from ....storage.store import Store
 from ....storage.tokens import NamedToken, TokenRole
 from ...base.limits import NAMED_TOKENS, too_large
-from ...base.names import check_token_name, normalize_origin
+from ...base.validation import check_token_name, normalize_origin
 from ..caller import Caller
-from ..targets import find_project, find_session
+from ..lookup import find_project, find_session
 from ..tokens import LINK_SECONDS, digest_of, note_revoked, note_rotated
-from .call import Call, Done, Keyed, Label, Query, Target, Write, method
+from .base import Call, Done, Keyed, Label, Query, Target, Write, method
 
 _LONGEST_LIFE_SECONDS = 100 * 365 * 86400
 

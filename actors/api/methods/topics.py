@@ -7,17 +7,17 @@ from typing import Annotated
 from attrs import field, frozen
 
 from ....storage.addresses import ACROSS, INBOX, inbox_of
-from ....storage.naming import stored
+from ....storage.project_names import stored
 from ....storage.records import Draft, Receipt, StreamSummary
 from ....storage.store import Store
 from ....storage.streams import Listing
 from ...base.limits import PAGE_MESSAGES
-from ...base.names import check_bodies, check_writable_topic
+from ...base.validation import check_bodies, check_writable_topic
 from ...writer.idempotency import perform_once
 from ...writer.storage_actor import WriteJob
 from ..caller import Caller
-from ..targets import listed, stored_topic
-from .call import Body, Cursor, GivenMeta, Label, Query, ReplyTopic, Write, method
+from ..lookup import listed, stored_topic
+from .base import Body, Cursor, GivenMeta, Label, Query, ReplyTopic, Write, method
 
 
 def _append_all(store: Store, drafts: list[Draft]) -> list[Receipt]:

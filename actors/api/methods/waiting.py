@@ -8,17 +8,17 @@ from attrs import Factory, evolve, field, frozen
 
 from ....storage.addresses import STATUS_TOPIC, SYSTEM
 from ....storage.errors import MootError
-from ....storage.naming import Name
+from ....storage.project_names import Name
 from ....storage.records import Selection, Session
 from ....storage.store import Store
 from ...base.limits import OPEN_WAITS
-from ...kernel.background import first_of
+from ...kernel.nurseries import first_of
 from ...kernel.registry import Registry
-from ...sessions.states import find_session_or_operator
+from ...sessions.state_changes import find_session_or_operator
 from ...streams.stream_actor import StreamActor, UntilPast
-from ...supervisor.liveness import Notice, Why
+from ...supervisor.blockers import Notice, Why
 from ..caller import Caller
-from .call import Label, Wait, method
+from .base import Label, Wait, method
 from .reading import listening, select, watch_streams
 
 

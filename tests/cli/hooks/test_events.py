@@ -194,7 +194,7 @@ def test_mail_that_could_not_be_written_out_stays_unread(agent, operator):
 def test_a_hook_with_nothing_to_say_imports_nothing_heavy(agent, tmp_path):
     claude = agent()
     claude.begin([*profiled_moot(tmp_path / "path"), "hook", "claude"], claude.event("Stop"))
-    assert_nothing_heavy_in(claude.finish().err, "moot.cli.agents.reports")
+    assert_nothing_heavy_in(claude.finish().err, "moot.cli.hooks.reporter")
 
 
 def test_a_turn_that_ends_with_a_request_unanswered_goes_on_twice(agent, operator, moot):

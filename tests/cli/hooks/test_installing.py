@@ -6,8 +6,8 @@ from subprocess import PIPE, STDOUT, Popen
 
 import pytest
 
-from moot.cli.agents import installing
-from moot.cli.agents.installing import inspect
+from moot.cli.hooks import installing
+from moot.cli.hooks.installing import inspect
 from moot.storage.errors import MootError
 from tests.support import first_release
 

@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot.cli.agents.json_text import JsonText
+from moot.cli.hooks.json_editor import JsonText
 
 GAPS = st.sampled_from(["", " ", "\n", "\r\n\t", "\n\n  ", ' // "a", ]\n', "/* , */", "\n// \n  "])
 ITEMS = st.sampled_from(["1.0", '"//"', r'"\""', "[]", '{"a": [1, 2]}'])

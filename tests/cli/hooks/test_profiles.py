@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from moot.actors.base.profiles import AGENT_CLIS
-from moot.cli.agents.allowed_commands import MESSAGING_COMMANDS
+from moot.actors.config.profiles import AGENT_CLIS
 from moot.cli.commands.catalogue import all_commands
+from moot.cli.hooks.allowed_commands import MESSAGING_COMMANDS
 from tests.support.waiting import eventually
 
 FIRST_LINE = '{"type":"thread.started","thread_id":"thread-%s"}'

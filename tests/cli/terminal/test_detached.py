@@ -4,7 +4,7 @@ import shutil
 import psutil
 import pytest
 
-from moot.cli.hosts.terminal.keys import KeyReader
+from moot.cli.runners.terminal.keys import KeyReader
 from tests.support.needs import need
 from tests.support.shell import MOOT, SCRIPTS, Shell, is_alive
 from tests.support.waiting import eventually

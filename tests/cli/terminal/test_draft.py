@@ -3,11 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moot.actors.adapters import full_adapter
-from moot.cli.hosts.terminal.draft import Draft
-from moot.cli.hosts.terminal.editor import Editor
-from moot.cli.hosts.terminal.keyboard import Keyboard
-from moot.cli.hosts.terminal.keys import KeyReader
-from moot.cli.hosts.terminal.screen import Screen
+from moot.cli.runners.terminal.draft import Draft
+from moot.cli.runners.terminal.editor import Editor
+from moot.cli.runners.terminal.keyboard import Keyboard
+from moot.cli.runners.terminal.keys import KeyReader
+from moot.cli.runners.terminal.screen import Screen
 
 from .rig import PASTES
 

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from moot.actors.adapters import full_adapter
-from moot.cli.hosts.terminal.editor import Editor
-from moot.cli.hosts.terminal.grid import Grid
+from moot.cli.runners.terminal.editor import Editor
+from moot.cli.runners.terminal.grid import Grid
 
 SIZE = ROWS, COLUMNS = 6, 40
 GEMINI = full_adapter("gemini")  # Its editor has all the special cases.

@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
-from moot.actors.base.command_lines import for_later_runs, read_command_line
 from moot.actors.base.home import Home
-from moot.cli.agents.obstacles import find_problems
+from moot.actors.config.command_lines import for_later_runs, read_command_line
+from moot.cli.hooks.preflight import find_problems
 from tests.support.waiting import eventually
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from moot.cli.hosts.terminal import tmux
+from moot.cli.runners.terminal import tmux
 
 
 def test_attaching_takes_a_common_terminal(monkeypatch):

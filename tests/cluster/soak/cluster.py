@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from moot.actors.handle import BlockingHandle
+from moot.actors.handles.handle import BlockingHandle
 from tests.cluster.machines import Network
 from tests.cluster.postgres import Postgres, url_of
 from tests.cluster.services import Daemon, Host, leader_and_standby

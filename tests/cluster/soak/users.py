@@ -13,7 +13,7 @@ from itertools import count
 from threading import Event, Thread
 
 from moot.actors.base.home import Home
-from moot.actors.handle import BlockingHandle
+from moot.actors.handles.handle import BlockingHandle
 from moot.gateway.client.endpoint import Endpoint
 from tests.soak.client import Client, entry_of, name_of
 

@@ -6,9 +6,9 @@ import trio
 from trio.testing import memory_stream_pair
 
 from moot.actors.api.tokens import LINES_AT_ONCE
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from moot.gateway.server.serving import serve_stream
-from moot.gateway.web.exchange import REQUEST_SECONDS
+from moot.gateway.web.http_messages import REQUEST_SECONDS
 from moot.storage.errors import StorageError
 from moot.storage.store import Store
 from tests.support.helpers import Background, refused, settle

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from moot.actors import Exit
 from moot.actors.api.caller import Caller
 from moot.actors.api.methods.metrics import NAMED_QUEUES
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from moot.gateway.server.prometheus import exposition
 from moot.gateway.server.serving import metrics_for
 from moot.storage.records import Sender

@@ -5,7 +5,7 @@ from itertools import count
 import trio
 
 from moot.actors import open_runtime
-from moot.actors.runtime import services_of
+from moot.actors.runtime.opening import services_of
 from moot.gateway import connect, serve
 from moot.gateway.client.endpoint import Endpoint
 from moot.gateway.server.connection import Connection

@@ -10,10 +10,10 @@ from trio.testing import lockstep_stream_one_way_pair, memory_stream_one_way_pai
 
 from moot.actors import Exit, Launcher
 from moot.actors.base.home import Home
-from moot.actors.base.logs import SessionLog
-from moot.actors.kernel.background import open_background
-from moot.actors.runtime import services_of
-from moot.cli.hosts.remote.attendant import attend
+from moot.actors.base.session_logs import SessionLog
+from moot.actors.kernel.nurseries import open_background
+from moot.actors.runtime.opening import services_of
+from moot.cli.host.reconciler import attend
 from moot.gateway import connect, connect_asyncio, connect_blocking
 from moot.gateway.client import route
 from moot.gateway.client.endpoint import Endpoint

@@ -1,0 +1,266 @@
+"""`queue.verify` and `queue.move`, and the function with which a method runs a git job."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import trio
+from attrs import evolve, field, frozen
+
+from ....storage.errors import MootError
+from ....storage.jobs import JobResult, JobSpec
+from ....storage.project_names import in_text
+from ....storage.queues import Queue
+from ....storage.records import Clone, Worktree
+from ....storage.store import Store
+from ....storage.tasks import Task
+from ...base.limits import BODY_BYTES, too_large
+from ...queues.job_results import retry_job
+from ...queues.slots import add_job, any_present_machine, retry_key
+from ...queues.views import QueueInfo, queue_info
+from ...sessions import events, state_changes
+from ...sessions.context import Context
+from ..caller import Caller
+from ..lookup import find_queue
+from .base import Call, Folder, method
+from .queues import check_owns_queue
+from .tasks import own_tasks
+
+_TASKS_AT_ONCE = 1000
+_JOB_TIMEOUT_SECONDS = 30
+
+
+def find_coding_queue(store: Store, caller: Caller, name: str, lacks: str = "branch") -> Queue:
+    """Return a queue that uses worktrees. For any other, the error says what it `lacks`."""
+    queue = find_queue(store, caller.project, name)
+    if queue.workspace is None:
+        why = f"{in_text(queue.name)} uses no worktrees, so it has no {lacks}."
+        raise MootError("invalid", why)
+    return queue
+
+
+async def run_git_job(
+    caller: Caller,
+    name: str,
+    choose_machine: Callable[[Store, Context, Queue], str],
+    make_spec: Callable[[Queue], JobSpec],
+    timeout: float = _JOB_TIMEOUT_SECONDS,
+) -> JobResult:
+    """Run a job for a coding queue and return its result. Raise if it fails or times out."""
+
+    def start(store: Store) -> str:
+        queue, context = find_coding_queue(store, caller, name), caller.services.context()
+        machine = choose_machine(store, context, queue)
+        if not machine or (context.is_local(machine) and not context.can_run_jobs):
+            raise MootError("no-launcher", "No machine with the repository is present.")
+        return add_job(store, queue, machine, make_spec(queue))
+
+    job_id, result = await caller.write(start), None
+    with trio.move_on_after(timeout):
+        result = await caller.services.job_results.wait_for(job_id)
+    if result is None:
+        await caller.write(lambda store: store.jobs.remove(job_id))
+        raise MootError("timeout", "The machine with the repository did not answer in time.")
+    if result.status != "ok":
+        raise MootError("git-failed", result.detail)
+    return result
+
+
+def _machine_with_branch(store: Store, context: Context, queue: Queue) -> str:
+    """Return a present machine that has the queue's branch, or ""."""
+    assert queue.workspace
+    assert queue.baseline
+    machine = any_present_machine(store, context, queue, queue.baseline.machine)
+    return machine if queue.workspace.remote or queue.baseline.machine in ("", machine) else ""
+
+
+@frozen
+class Landed:
+    """A task that has landed, and the commit that has its change."""
+
+    number: int
+    commit: str
+
+
+@frozen
+class Verified:
+    """What git says of the tasks that have landed.
+
+    Neither the branch nor its base has the changes of the `missing`, and each is given with the
+    commit with which it landed. The `rewritten` are there, in another commit.
+    """
+
+    missing: tuple[Landed, ...] = ()
+    rewritten: tuple[Landed, ...] = ()
+    is_branch_gone: bool = False
+
+
+@method("queue.verify")
+class VerifyQueue(Call[Verified]):
+    """Asks git whether a coding queue's branch, or its base, still has the tasks that landed.
+
+    `queue.show` gives the record of each landing, and a person may have changed the branch since.
+    """
+
+    lingers = True
+
+    name: str
+
+    async def run(self, caller: Caller) -> Verified:
+        missing, rewritten = list[Landed](), list[Landed]()
+        is_gone, cursor, more = False, "", True
+        while more:
+            done, more = await caller.services.storage.read(
+                partial(self._read_done_tasks, caller, cursor)
+            )
+            cursor = done[-1].id if more else ""
+            if not (tasks := [task for task in done if task.commit_id]):
+                continue
+            make_spec = partial(_spec_to_verify, tasks)
+            result = await run_git_job(caller, self.name, _machine_with_branch, make_spec)
+            is_gone = not result.commit
+            for task in tasks:
+                if (commit := result.holders.get(task.id)) != task.commit_id:
+                    kind = rewritten if commit else missing
+                    kind.append(Landed(task.number, commit or task.commit_id))
+        return Verified(tuple(missing), tuple(rewritten), is_gone)
+
+    def _read_done_tasks(
+        self, caller: Caller, cursor: str, store: Store
+    ) -> tuple[list[Task], bool]:
+        queue = find_coding_queue(store, caller, self.name)
+        if not queue.landed:
+            return [], False
+        found, more = store.tasks.page(queue.name, "done", cursor, "", _TASKS_AT_ONCE, 0)
+        return [task for task, _ in found], more
+
+
+def _spec_to_verify(tasks: list[Task], queue: Queue) -> JobSpec:
+    assert queue.workspace
+    return JobSpec("verify", queue.workspace, landed={task.id: task.commit_id for task in tasks})
+
+
+@method("queue.move", "operator")
+class MoveQueue(Call[QueueInfo]):
+    """Has a coding queue go on in the checkout at `folder`, after its own was moved or removed.
+
+    That has to be of the same repository. The queue keeps its tasks and its worktrees.
+    """
+
+    lingers = True
+
+    name: str
+    folder: Folder
+
+    async def run(self, caller: Caller) -> QueueInfo:
+        if not self.folder:
+            raise MootError("invalid", "folder: It is empty. Give the checkout's new place.")
+        queue = await caller.services.storage.read(
+            lambda s: find_coding_queue(s, caller, self.name)
+        )
+        found = await run_git_job(caller, self.name, _machine_with_branch, self._spec)
+        return await caller.write(partial(self._apply, caller, queue, found))
+
+    def _spec(self, queue: Queue) -> JobSpec:
+        old = queue.workspace
+        assert old
+        if not old.landmark:
+            raise MootError(
+                "invalid",
+                f"{in_text(queue.name)} has no checkout of its own: it has yet to open one, or "
+                "works in the folder of each of its hosts.",
+            )
+        new = evolve(old, folder=self.folder, first_folder=old.first_folder or old.folder)
+        return JobSpec("locate", new, moved_from=old.folder)
+
+    def _apply(self, caller: Caller, asked: Queue, found: JobResult, store: Store) -> QueueInfo:
+        queue, context = find_coding_queue(store, caller, self.name), caller.services.context()
+        assert queue.baseline
+        if queue.workspace != asked.workspace:
+            raise MootError("invalid", f"{in_text(queue.name)} has changed meanwhile. Try again.")
+        workspace, machine = self._spec(queue).workspace, queue.baseline.machine
+        clones = [clone for clone in workspace.clones if clone.machine != machine]
+        workspace = evolve(
+            workspace, folder=found.folder, clones=(*clones, Clone(machine, found.repository))
+        )
+        store.queues.save(queue, queue := evolve(queue, workspace=workspace))
+        for slot in store.slots.of(queue.name):
+            if worker := store.sessions.get(slot.worker_id):
+                moved = events.Moved(worker.cwd, Worktree(workspace, slot.number))
+                state_changes.apply_events(store, context.config, worker, moved)
+            retry_job(store, context, retry_key(slot))
+        return queue_info(queue)
+
+
+_MAX_TASKS_IN_A_DIFF = 100
+
+
+@frozen
+class Diff:
+    """The change of the task with this `number`, or of the whole branch if that is 0.
+
+    `text` has a summary and then the patch. `note` says if it is empty, cut short or not landed.
+    """
+
+    number: int
+    text: str
+    commit: str = ""
+    note: str = ""
+
+
+@frozen
+class Diffs:
+    diffs: tuple[Diff, ...]
+
+
+@method("queue.diff")
+class ShowDiff(Call[Diffs]):
+    """Shows the changes of some tasks in a coding queue, or without `numbers` of its whole branch.
+
+    For a task that has not landed, it shows the latest work that was saved. With `stat`, it leaves
+    the patch out.
+    """
+
+    lingers = True
+
+    name: str
+    numbers: Sequence[int] = ()
+    stat: bool = field(default=False, kw_only=True)
+
+    async def run(self, caller: Caller) -> Diffs:
+        if len(self.numbers) > _MAX_TASKS_IN_A_DIFF:
+            raise too_large("numbers", _MAX_TASKS_IN_A_DIFF, "tasks")
+        diffs: list[Diff] = []
+        for task in await caller.services.storage.read(partial(self._tasks, caller)):
+            diffs.append(await self._diff_of(caller, task))
+            if sum(len(diff.text) for diff in diffs) > 2 * BODY_BYTES:
+                raise MootError("too-large", "These diffs are too large together. Name fewer.")
+        return Diffs(tuple(diffs))
+
+    def _tasks(self, caller: Caller, store: Store) -> Sequence[Task | None]:
+        """Return the tasks to show, among which None stands for the whole branch."""
+        queue = find_coding_queue(store, caller, self.name, lacks="changes")
+        if self.numbers:
+            return own_tasks(store, caller, queue, self.numbers)
+        check_owns_queue(store, caller, queue)
+        return [None]
+
+    async def _diff_of(self, caller: Caller, task: Task | None) -> Diff:
+        number, commit = (task.number, _commit_of(task)) if task else (0, "")
+        if task and not commit:
+            how = "has saved no change yet" if task.is_open else "changed nothing"
+            return Diff(number, "", note=f"Task {number} {how}.")
+
+        def make_spec(queue: Queue) -> JobSpec:
+            assert queue.workspace
+            return JobSpec("diff", queue.workspace, 0, number, commit, summary_only=self.stat)
+
+        choose_machine = partial(any_present_machine, preferred=task.work.machine if task else "")
+        # A diff may be large, so it has only the longer limit that applies to any wait for a job.
+        result = await run_git_job(caller, self.name, choose_machine, make_spec, timeout=math.inf)
+        note = f"Task {number} has not landed." if task and task.state != "done" else ""
+        return Diff(number, result.output, result.commit, f"{note} {result.detail}".strip())
+
+
+def _commit_of(task: Task) -> str:
+    return task.commit_id if task.state == "done" else task.work.saved

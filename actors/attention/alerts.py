@@ -1,0 +1,153 @@
+"""Where alerts go. Each is handed to a process, so a target that hangs holds up nothing else.
+
+A URL may hold a password. It is in no argument, log or error, and neither is a target's output.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import groupby
+
+import orjson
+import trio
+from attrs import evolve, field, frozen
+
+from ...storage.addresses import readable
+from ...storage.errors import missing_extra
+from ..base.codec import encoder_for
+from ..base.text import one_line, reveal_invisible
+from ..config.settings import Alerts, without_its_secret
+from . import apprise_sender
+from .needs import Need
+
+_OF_A_KIND = 3
+_BODY_CHARACTERS = 1500  # with the closing line, within the 2,000 that Discord takes
+_SHOWS_ALL = "moot status"
+
+
+@frozen
+class Alert:
+    """`body` is for a person, and may leave entries out. `needs_you` has them all."""
+
+    title: str
+    body: str
+    needs_you: tuple[Need, ...]
+
+
+TEST_ALERT = Alert("moot: a test", "Alerts from moot reach you here.", ())
+
+
+def alert_of(needs: Sequence[Need], *, include_text: bool, origin: str) -> Alert:
+    """`origin` is where the web app is, if anywhere. A link to it signs nobody in."""
+    entries = tuple(
+        evolve(
+            need,
+            text=need.text if include_text else "",
+            link=origin and f"{origin}/#/overview/{need.id}",
+        )
+        for need in needs
+    )
+    counts = ", ".join(f"{len(alike):,} {alike[0].kind}" for alike in _by_kind(entries))
+    return Alert(f"moot needs you: {counts}", _bodies(entries)[0], entries)
+
+
+def bodies_of(alert: Alert) -> list[str]:
+    """Returns the alert's body, and ever shorter ones for a service that takes less."""
+    return _bodies(alert.needs_you) if alert.needs_you else [alert.body]
+
+
+def _bodies(entries: Sequence[Need]) -> list[str]:
+    """No body ends inside a command or a link, since half of one could name something else."""
+    paragraphs: list[str] = []
+    for need in (need for alike in _by_kind(entries) for need in alike[:_OF_A_KIND]):
+        if len("\n\n".join([*paragraphs, _paragraph(need)])) <= _BODY_CHARACTERS:
+            paragraphs.append(_paragraph(need))
+
+    def closing(shown: int) -> list[str]:
+        rest = len(entries) - shown
+        return [f"And {rest:,} more: {_SHOWS_ALL}"] if rest else []
+
+    bodies = ["\n\n".join(paragraphs[:n] + closing(n)) for n in range(len(paragraphs), 0, -1)]
+    if paragraphs:
+        headline = paragraphs[0].partition("\n")[0]
+        bodies.append("\n".join([headline, *(closing(1) or [_SHOWS_ALL])]))
+    return [*bodies, _SHOWS_ALL]
+
+
+def _by_kind(entries: Sequence[Need]) -> list[list[Need]]:
+    return [list(alike) for _, alike in groupby(entries, lambda need: need.kind)]
+
+
+def _paragraph(need: Need) -> str:
+    """Each part keeps to its own line, so that an agent's text cannot pass for an entry."""
+    about = readable(f"{need.session}: {need.cause}".removeprefix(": "))
+    lines = [f"{about} ({need.kind})", need.text and f"| {need.text}", need.command, need.link]
+    return "\n".join(one_line(reveal_invisible(line), 400) for line in lines if line)
+
+
+PATIENCE_SECONDS = 30
+
+
+@frozen
+class Target:
+    """It has either a `url` or a `command`. `label` names it to people."""
+
+    id: str
+    label: str
+    url: str = field(default="", repr=False)
+    command: tuple[str, ...] = field(default=(), repr=False)
+
+    async def send(self, alert: Alert) -> str:
+        """Returns why it failed, or nothing."""
+        command, stdin = self.command, encoder_for("")(alert) + b"\n"
+        if self.url:
+            command = (sys.executable, "-P", apprise_sender.__file__)
+            stdin = orjson.dumps(
+                {"url": self.url, "title": alert.title, "bodies": bodies_of(alert)}
+            )
+        try:
+            with trio.fail_after(PATIENCE_SECONDS):
+                code = await _run(command, stdin)
+        except trio.TooSlowError:
+            return f"it did not finish within {PATIENCE_SECONDS} seconds"
+        except OSError as error:
+            return f"it could not be started: {error.strerror}"
+        if self.url and code == apprise_sender.NO_APPRISE:
+            return missing_extra("it", "alerts").message.removesuffix(".")
+        if self.url and code in apprise_sender.FAILURES:
+            return apprise_sender.FAILURES[code]
+        return f"it exited with code {code}" if code else ""
+
+
+@lru_cache(maxsize=1)  # each commit asks
+def targets_of(settings: Alerts, fingerprint: Callable[[bytes], str]) -> dict[str, Target]:
+    targets = [
+        Target(fingerprint(url.encode()), f"URL {number} ({without_its_secret(url)})", url)
+        for number, url in enumerate(settings.urls, start=1)
+    ]
+    if command := settings.command:
+        id = fingerprint(orjson.dumps(command))
+        targets.append(Target(id, f"the command {command[0]}", command=command))
+    return {target.id: target for target in targets}
+
+
+async def _run(command: Sequence[str], stdin: bytes) -> int:
+    finished = await trio.run_process(
+        command,
+        stdin=stdin,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        check=False,
+        start_new_session=True,
+        deliver_cancel=_kill_with_its_children,
+    )
+    return finished.returncode
+
+
+async def _kill_with_its_children(process: trio.Process) -> None:
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""The settings in `config.toml`, agent profiles, and the credentials that runs must not inherit."""

@@ -1,0 +1,244 @@
+"""Answers and cancels requests, with all that follows if they are tasks or have dependants."""
+
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from ...storage.addresses import OPERATOR, inbox_of
+from ...storage.errors import MootError
+from ...storage.project_names import in_text
+from ...storage.queues import Queue
+from ...storage.records import Mark, Meta, Request, Sender
+from ...storage.requests import already_closed
+from ...storage.store import Store
+from ...storage.tasks import Task
+from ..base.validation import in_command
+from ..mail import sending
+from ..mail.backlog import mark_read
+from ..mail.delivery_paths import Delivery
+from ..sessions.context import Context
+from ..sessions.state_changes import find_session_or_operator, set_run_intent, stop
+from ..supervisor.blockers import is_agent_cli
+from ..supervisor.loop_guard import send_system_message
+from .attempts import fail_attempt, forget_provider_errors, give_up
+from .dependencies import review_dependants
+
+_LINGER_SECONDS = 60
+_CAUSE_CHARACTERS = 4000
+
+
+def answer(
+    store: Store,
+    context: Context,
+    request: Request,
+    sender: Sender,
+    text: str,
+    meta: Meta | None = None,
+    *,
+    failed: bool = False,
+) -> sending.Sent:
+    """Answers a request. With `failed`, the text says why it could not be done.
+
+    The answer to a task is held back if moot has yet to learn whether the work was done. In a
+    worktree that takes the check, and for any other agent CLI the end of its run.
+    """
+    task = store.tasks.get(request.id) if request.queue else None
+    if task is None:
+        return sending.answer(store, context, request, sender, text, meta, failed=failed)
+    if request.status != "pending":
+        raise already_closed(request)
+    queue = store.queues.get(task.queue)
+    assert queue
+    forget_provider_errors(store, queue)
+    if queue.run_timeout:
+        store.timers.cancel("task-overdue", task.id)
+    worker = store.sessions.get(sender.id) if queue.workers and _is_worker(store, task) else None
+    run = worker and store.runs.of(worker.id)
+    if run:
+        mark_read(store, sender.id, run.claimed)  # it has acted on its prompt
+        set_run_intent(store, run, "await" if queue.workspace and not failed else "return")
+        if failed or queue.workspace or (worker and is_agent_cli(worker)):
+            store.timers.set("worker-lingers", sender.id, _LINGER_SECONDS, detail=task.id)
+    if slot := store.slots.of_worker(sender.id) if queue.workspace else None:
+        stage = "answered" if slot.stage == "working" else slot.stage
+        store.slots.save(slot, evolve(slot, stage=stage))
+    if failed:
+        give_up(store, context.config, task, text.strip()[:_CAUSE_CHARACTERS], by="holder")
+        return _not_sent(store, task, "The task has failed, and its asker is told why.")
+    if queue.workspace or (run and worker and is_agent_cli(worker)):
+        store.tasks.withdraw_request(request)
+        work = evolve(task.work, answer_meta=meta or {})
+        store.tasks.save(task, evolve(task, state="checking", work=work), answer=text)
+        then = "commits your work" if queue.workspace else "passes your answer on"
+        return _not_sent(store, task, f"End your turn now. moot then {then}.")
+    return _finish(store, context, task, request, sender, text, meta)
+
+
+def _not_sent(store: Store, task: Task, why: str) -> sending.Sent:
+    return sending.Sent("", 0, inbox_of(task.asker_id), store.stamp, Delivery("stored", why))
+
+
+def _finish(
+    store: Store,
+    context: Context,
+    task: Task,
+    request: Request,
+    sender: Sender,
+    text: str,
+    meta: Meta | None,
+    commit: str = "",
+) -> sending.Sent:
+    """Gives the asker the answer. Of its tasks in one queue, only the last one's wakes it."""
+    has_more = len(store.tasks.open_from(task.asker_id, 2, task.queue)) > 1
+    sent = sending.answer(store, context, request, sender, text, meta, quiet=has_more)
+    done = evolve(task, state="done", answer_id=sent.id, settled_at=store.stamp, commit_id=commit)
+    store.tasks.save(task, done, answer=text)
+    review_dependants(store, context.config, task.id)
+    return sent
+
+
+def deliver_held_answer(store: Store, context: Context, task: Task, commit: str = "") -> None:
+    """Makes a task `done` whose answer was held back. It has landed if there is a `commit`."""
+    if task.state != "checking" or find_session_or_operator(store, task.asker_id) is None:
+        # Its asker was deleted while it landed. The record has to agree with git all the same.
+        done = evolve(task, state="done", cause="", settled_at=store.stamp, commit_id=commit)
+        store.tasks.save(task, done)
+        review_dependants(store, context.config, task.id)
+        return
+    parties = (task.asker_id, task.asker_name, task.holder_id, task.holder_name)
+    request = Request(task.id, *parties, task.message_id, task.created_at, True, queue=task.queue)
+    store.requests.add(request)
+    sender, text = Sender(task.holder_id, task.holder_name), store.tasks.answer(task.id)
+    _finish(store, context, task, request, sender, text, task.work.answer_meta, commit)
+
+
+def settle_unchanged(store: Store, context: Context, queue: Queue, task: Task) -> None:
+    """Settles an answered try that changed nothing. It has failed if it was refused an edit."""
+    if any(call.is_edit for call in task.work.refused):
+        cause = f"{in_text(task.holder_name)} was refused an edit, and changed nothing."
+        fail_attempt(store, context.config, queue, task, cause)
+    else:
+        deliver_held_answer(store, context, task)
+
+
+def settle_after_run(store: Store, context: Context, task_id: str) -> None:
+    """Settles a task outside a worktree, if its answer was held back for its worker's run."""
+    task = store.tasks.get(task_id)
+    if task and task.state == "checking" and (queue := store.queues.get(task.queue)):
+        if task.work.has_edited:
+            deliver_held_answer(store, context, task)
+        else:
+            settle_unchanged(store, context, queue, task)
+
+
+def handle_lingering_worker(store: Store, context: Context, worker_id: str, task_id: str) -> None:
+    """Goes on with a task whose worker has answered, but has not exited in good time."""
+    task = store.tasks.get(task_id)
+    if store.slots.of_worker(worker_id) or (task and task.state == "failed"):
+        set_run_intent(store, store.runs.of(worker_id), "timeout")
+    elif task and task.holder_id == worker_id:
+        settle_after_run(store, context, task_id)
+
+
+def not_holder_error(store: Store, request: Request) -> MootError:
+    where = (
+        f"{in_text(request.target_name)} holds it"
+        if request.target_id
+        else "it is back in its queue"
+    )
+    task = store.tasks.get(request.id)
+    if request.status != "pending":
+        where = f"it is already {request.status}"
+    elif task and task.state in ("checking", "failed"):
+        where = "it has failed" if task.state == "failed" else "it has an answer, being checked"
+    return MootError("not-holder", f"You do not hold {request.id}: {where}. Leave it.")
+
+
+def last_task_of_worker(store: Store, session_id: str) -> Task | None:
+    """For a session that returns and holds nothing. It is refused if it has lost its task."""
+    for taker in store.queues.roles_of(session_id):
+        task, request = store.tasks.get(taker.task_id), store.requests.get(taker.task_id)
+        has_answered = task and task.holder_id == session_id and task.state in ("checking", "done")
+        if task and request and not has_answered:
+            raise not_holder_error(store, request)
+        if task and taker.role == "worker":
+            return task
+    return None
+
+
+def cancel(
+    store: Store, context: Context, request: Request, by: str, shown: Sequence[Mark]
+) -> None:
+    """`shown` is the mail that is on its way to the request's target."""
+    task = store.tasks.get(request.id) if request.queue else None
+    if task and request.status == "pending":
+        if (slot := store.slots.of_worker(task.holder_id)) and slot.stage == "landing":
+            raise MootError("request-closed", f"{task.id} is landing, so it is too late to cancel.")
+        cancel_task(store, task, "It was cancelled.", by, shown)
+    else:
+        store.requests.close(request, "cancelled")
+        _tell_of_cancellation(store, request, shown)
+        child = store.sessions.get(request.target_id) if request.delegated else None
+        if child and not child.ended:
+            stop(
+                store, context.config, child
+            )  # after the message, which therefore does not wake it
+
+
+def cancel_task(
+    store: Store, task: Task, cause: str, by: str = "", shown: Sequence[Mark] = ()
+) -> None:
+    """If a worker holds it, the queue's actor then ends that worker."""
+    request = store.requests.get(task.id)
+    if request and request.target_id:
+        if request.status == "pending":  # or else it was closed when its asker was deleted
+            store.requests.close(request, "cancelled")
+        if not _is_worker(store, task):
+            _tell_of_cancellation(store, request, shown)
+    cancelled = evolve(task, state="cancelled", dropped_for="", cause=cause, settled_at=store.stamp)
+    store.tasks.save(task, cancelled)
+    store.tasks.clear_blockers(task.id)
+    store.timers.cancel("task-overdue", task.id)
+    store.requests.alert_dependants([task.id])
+    store.changes.sessions.add(task.asker_id)
+    if task.is_open and not store.tasks.open_from(task.asker_id, 1, task.queue):
+        _wake_asker(store, cancelled, by)
+
+
+def _wake_asker(store: Store, last: Task, by: str) -> None:
+    """No answer is going to wake it now, not even for the earlier ones that it has not read."""
+    if last.asker_id == OPERATOR or find_session_or_operator(store, last.asker_id) is None:
+        return
+    if by != last.asker_id or store.backlogs.most_urgent(last.asker_id, (), 1):
+        queue = in_command(last.queue)
+        text = (
+            f"Your tasks in {queue} are settled. The last, {last.id}, has no answer. {last.cause}"
+        )
+        send_system_message(store, last.asker_id, text)
+
+
+def _is_worker(store: Store, task: Task) -> bool:
+    taker = store.queues.taker(task.queue, task.holder_id)
+    return taker is not None and (taker.role, taker.task_id) == ("worker", task.id)
+
+
+def _tell_of_cancellation(store: Store, request: Request, shown: Sequence[Mark]) -> None:
+    """Tell a target that has seen the request. Any other finds it marked as closed on its Page."""
+    target = find_session_or_operator(store, request.target_id)
+    if target is None or not _has_seen(store, request, shown):
+        return
+    asker = in_text(request.asker_name)
+    text = f"{request.id} from {asker} was cancelled. Leave it, and do not answer."
+    is_at_rest = target.ended or (target.state == "awaiting" and target.mode != "external")
+    send_system_message(
+        store, target.id, text, wakes=not is_at_rest
+    )  # or it would take a turn to do nothing
+
+
+def _has_seen(store: Store, request: Request, shown: Sequence[Mark]) -> bool:
+    question = store.messages.get(request.message_id, clip=1)
+    if question is None or not store.messages.unread_by_recipients([question.id]):
+        return True
+    run = store.runs.of(request.target_id)
+    marks = [*shown, *(run.claimed if run else ())]
+    return any(mark.stream == question.stream and question.seq in mark.seqs for mark in marks)

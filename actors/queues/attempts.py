@@ -1,0 +1,330 @@
+"""Hands a task to a holder, and takes it back from one that has lost it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from attrs import evolve, field, frozen
+
+from ...storage.addresses import OPERATOR, inbox_of, message_id, readable, serial_of
+from ...storage.project_names import MarkedText, in_text
+from ...storage.queues import Queue, Taker
+from ...storage.read_positions import Ack
+from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session, StoredBlocker
+from ...storage.store import Store
+from ...storage.tasks import FailedBy, Task
+from ..base.backoff import PROVIDER_ERROR, retry_delay
+from ..base.text import counted
+from ..base.validation import in_command
+from ..config.settings import Config
+from ..supervisor.blockers import Blocker
+from ..supervisor.loop_guard import send_system_message
+from ..supervisor.notices import block_requests
+
+# With a body of 4 MiB, this leaves a frame of 32 MiB room for JSON's escapes.
+_BYTES_IN_ALL = 8 << 20
+
+
+@frozen
+class GivenAnswer:
+    """The answer to a request that a task comes after.
+
+    With `is_cut`, part or all of it is missing, and its last line says so.
+    """
+
+    request_id: str
+    answer: str
+    is_cut: bool = False
+
+
+def given_answers(store: Store, task_id: str) -> tuple[GivenAnswer, ...]:
+    """Returns a task's answers. If they are too large together, it cuts the longest."""
+    if not (ids := store.tasks.comes_after(task_id)):
+        return ()
+    most_bytes = _largest_share(store.tasks.answer_sizes(ids))
+    answers = store.tasks.answers(ids, clip=most_bytes + 1)
+    return tuple(_given(id, answers.get(id), most_bytes) for id in ids)
+
+
+def _largest_share(sizes: Sequence[int]) -> int:
+    """Returns the size at which to cut, so that short answers leave their room to the others."""
+    room = _BYTES_IN_ALL
+    for left, size in zip(range(len(sizes), 0, -1), sorted(sizes), strict=True):
+        if size * left > room:
+            return room // left
+        room -= size
+    return _BYTES_IN_ALL
+
+
+def _given(id: str, answer: str | None, most_bytes: int) -> GivenAnswer:
+    if answer is None:
+        return GivenAnswer(id, "[This answer is no longer stored.]", is_cut=True)
+    if len(encoded := answer.encode()) <= most_bytes:
+        return GivenAnswer(id, answer)
+    start = encoded[:most_bytes].decode(errors="ignore")
+    mark = f"[This answer was cut. For all of it: moot msg request --wait {id}]"
+    return GivenAnswer(id, f"{start}\n{mark}", is_cut=True)
+
+
+def fail_tasks(
+    store: Store,
+    config: Config,
+    tasks: Sequence[Task],
+    cause: str,
+    by: FailedBy = "",
+    after: str = "",
+) -> None:
+    """Fail tasks. Their requests stay pending behind the blocker `gave-up`, for a retry.
+
+    `after` is the request that they came after, if its failure is the reason. However many tasks
+    one failure takes with it, directly or through others, each asker gets one notice of it.
+    """
+    by_asker: defaultdict[str, list[Task]] = defaultdict(list)
+    for task in tasks:
+        failed = evolve(task, state="failed", cause=cause, failed_by=by, settled_at=store.stamp)
+        store.tasks.save(task, failed)
+        by_asker[task.asker_id].append(task)
+    origin = _origin_of(store, after) if after else tasks[0].id
+    for asker_id, own in by_asker.items():
+        _give_up(store, config, own, cause, f"{asker_id} {origin}", may_be_told=bool(after))
+    store.requests.alert_dependants([task.id for task in tasks])
+
+
+def _origin_of(store: Store, failed_id: str) -> str:
+    """Return the id of the request that failed first, in the chain that led to this one."""
+    blockers = store.requests.blockers([failed_id])[failed_id]
+    key = next((blocker.cause for blocker in blockers if blocker.reason == "gave-up"), "")
+    return key.rpartition(" ")[2] or failed_id
+
+
+def _give_up(
+    store: Store, config: Config, tasks: list[Task], cause: str, key: str, *, may_be_told: bool
+) -> None:
+    """Give one asker's tasks their blockers, which share a notice and have `key` as `cause`."""
+    ids = sorted(task.id for task in tasks)
+    # A notice that was sent before a task was added says nothing about that task.
+    newest = message_id(int(ids[-1].removeprefix("req_"), 16))
+    told = store.requests.caused_by(key, told_after=newest) if may_be_told else None
+    if told is None:
+        first, *ids = ids
+        has_others = ids or store.tasks.dependants(first, "", 1)
+        detail = f"{cause} Other tasks fail with it." if has_others else cause
+        requests = list(store.requests.get_all([first]).values())
+        block_requests(store, config, requests, Blocker("gave-up", detail, key))
+        told = store.requests.blockers([first])[first][0] if ids else None
+    if told:
+        shared = [StoredBlocker(id, "gave-up", key, cause, told.message_id, "") for id in ids]
+        store.requests.add_blockers(shared)
+        store.changes.sessions.add(tasks[0].asker_id)
+
+
+def reopen_task(store: Store, failed: Task) -> None:
+    """Make a failed task wait again, with all its attempts and at its old place in the order."""
+    waiting = evolve(failed, state="waiting", attempts=0, cause="", settled_at="")
+    store.tasks.save(failed, evolve(waiting, is_dismissed=False, failed_by=""))
+    store.tasks.clear_blockers(failed.id)
+    store.requests.alert_dependants([failed.id])
+
+
+_TRIES_KEPT = 10
+
+
+@frozen
+class Assignment:
+    """A task as its holder gets it. `tries` says what became of the earlier ones."""
+
+    request_id: str
+    body: str
+    attempt: int
+    tries: tuple[MarkedText, ...] = ()
+    after: tuple[GivenAnswer, ...] = ()
+    meta: Meta = field(factory=Meta, hash=False)
+
+
+def hand_to_member(store: Store, queue: Queue, task: Task, member: Session) -> None:
+    store.queues.add_taker(Taker(queue.name, member.id, "member", task.id))
+    start_attempt(store, task, member, by_mail=True)
+    _limit_its_time(store, queue, task)
+
+
+def hand_to_script(store: Store, queue: Queue, task: Task, holder: Session) -> Assignment:
+    _limit_its_time(store, queue, task)
+    return start_attempt(store, task, holder, by_mail=False)
+
+
+def start_attempt(store: Store, task: Task, holder: Session, *, by_mail: bool) -> Assignment:
+    """Starts a try. Unless the task goes `by_mail`, the caller passes the assignment on."""
+    assignment = _assignment_of(store, task)
+    fresh = evolve(task.work, refused=(), has_edited=False)
+    _put_to(store, task, evolve(task, work=fresh), holder, assignment, by_mail=by_mail)
+    return assignment
+
+
+def return_to_worker(
+    store: Store, task: Task, worker: Session, cause: str, *, uses_an_attempt: bool
+) -> None:
+    """Asks a worker again for a task that it has answered, because of `cause`."""
+    attempt = task.attempts + uses_an_attempt
+    assignment = Assignment(task.id, store.tasks.body(task.id), attempt)
+    _put_to(store, task, _with_failed_try(task, cause), worker, assignment, by_mail=True)
+
+
+def _with_failed_try(task: Task, cause: str) -> Task:
+    return evolve(task, tries=(*task.tries, cause)[-_TRIES_KEPT:])
+
+
+def _put_to(
+    store: Store,
+    before: Task,
+    task: Task,
+    holder: Session,
+    assignment: Assignment,
+    *,
+    by_mail: bool,
+) -> None:
+    """Makes a task a request to its holder."""
+    asker, inbox = Sender(task.asker_id, task.asker_name), inbox_of(holder.id)
+    if asker.id == OPERATOR:
+        asker = Sender(OPERATOR)
+    question = Draft(
+        inbox, assignment.body, asker, kind="request", request_id=task.id, meta=task.meta
+    )
+    question = question._replace(wakes=by_mail, chain=Chain(task.hops, task.origin))
+    sent, *_ = store.messages.append_all(
+        [question, *(_background(question, assignment, holder) if by_mail else ())]
+    )
+    if not by_mail:
+        store.positions.ack(holder.id, [Ack(inbox, (sent.seq,), told_of_gap=False)])
+    store.tasks.clear_blockers(task.id)
+    parties = (task.asker_id, task.asker_name, holder.id, holder.name)
+    store.requests.add(
+        Request(task.id, *parties, sent.id, task.created_at, delegated=True, queue=task.queue)
+    )
+    held = evolve(
+        task,
+        state="held",
+        attempts=assignment.attempt,
+        holder_id=holder.id,
+        holder_name=holder.name,
+        message_id=sent.id,
+        started_at=store.stamp,
+        cause="",
+    )
+    store.tasks.save(before, held)
+
+
+def take_from_holder(store: Store, task_id: str, reason: str, detail: str) -> None:
+    """The queue's actor then calls `take_back`."""
+    request = store.requests.get(task_id)
+    if request and request.status == "pending" and request.target_id:
+        store.tasks.drop([request], reason, detail)
+
+
+def undo_assignment(store: Store, task: Task) -> None:
+    """Makes a held task wait again as if it had not been taken, since its holder never saw it."""
+    _end_the_hold(store, task)
+    unheld = evolve(task, holder_id="", holder_name="", message_id="", started_at="")
+    store.tasks.save(task, evolve(unheld, state="waiting", attempts=task.attempts - 1))
+
+
+def fail_attempt(store: Store, config: Config, queue: Queue, answered: Task, cause: str) -> None:
+    """Ends a try whose worker has answered, but whose work cannot be used."""
+    store.tasks.save(answered, dropped := evolve(answered, cause=cause))
+    requeue_task(store, config, queue, dropped)
+
+
+def give_up(store: Store, config: Config, task: Task, cause: str, by: FailedBy = "") -> None:
+    """Fail a task that is under way, however many attempts it has left."""
+    _end_the_hold(store, task)
+    store.tasks.save(task, task := _with_failed_try(task, cause))
+    fail_tasks(store, config, [task], cause, by)
+
+
+def requeue_task(store: Store, config: Config, queue: Queue, dropped: Task) -> None:
+    """It waits again, or fails if that was its last attempt."""
+    is_blameless = dropped.dropped_for in ("provider-error", "over-budget", "no-worktree")
+    task = evolve(
+        _with_failed_try(dropped, dropped.cause),
+        state="waiting",
+        attempts=dropped.attempts - 1 if is_blameless else dropped.attempts,
+        dropped_for="",
+    )
+    store.tasks.save(dropped, task)
+    store.timers.cancel("task-overdue", task.id)
+    _relieve_holder(store, dropped)
+    if dropped.dropped_for == "provider-error":
+        _back_off(store, queue, dropped.cause)
+    elif task.attempts >= queue.attempts:
+        fail_tasks(
+            store, config, [task], f"After {counted(task.attempts, 'attempt')}: {task.cause}"
+        )
+
+
+def _end_the_hold(store: Store, task: Task) -> None:
+    """Withdraws a task's request from its holder, and stops its time limit."""
+    if request := store.requests.get(task.id):
+        store.tasks.withdraw_request(request)
+    store.timers.cancel("task-overdue", task.id)
+
+
+def _limit_its_time(store: Store, queue: Queue, task: Task) -> None:
+    if queue.run_timeout:
+        store.timers.set("task-overdue", task.id, queue.run_timeout)
+
+
+def _assignment_of(store: Store, task: Task) -> Assignment:
+    body, given = store.tasks.body(task.id), given_answers(store, task.id)
+    return Assignment(task.id, body, task.attempts + 1, task.tries, given, task.meta)
+
+
+def _background(question: Draft, assignment: Assignment, holder: Session) -> list[Draft]:
+    """What the holder has to know besides. It follows the question, and wakes nobody."""
+    id = assignment.request_id
+    note = question._replace(kind="", no_reply=True, wakes=False, meta=None)
+    drafts = [
+        note._replace(body=f"{id} comes after {given.request_id}, whose answer is:\n{given.answer}")
+        for given in assignment.after
+    ]
+    if assignment.tries:
+        left = "but you start from a clean tree" if holder.worktree else "so part of it may be done"
+        lines = [f"{id} was tried before, {left}:"]
+        lines += [readable(cause, holder.project) for cause in assignment.tries]
+        drafts.insert(0, note._replace(body="\n".join(lines), sender=DAEMON))
+    return drafts
+
+
+def _relieve_holder(store: Store, dropped: Task) -> None:
+    holder = store.sessions.get(dropped.holder_id)
+    if holder is None or holder.ended:
+        return
+    text = f"You no longer hold {dropped.id}, so leave it and do not answer. {dropped.cause}"
+    send_system_message(
+        store, holder.id, text, wakes=dropped.dropped_for == "overdue"
+    )  # it may be at work on it
+    # The next task would undo a stop at once, so a stopped member gets none until it has worked.
+    was_stopped = holder.dormant_through >= serial_of(dropped.message_id)
+    if was_stopped and (member := store.queues.taker(dropped.queue, holder.id)):
+        store.queues.add_taker(evolve(member, stopped_at=holder.changed_at))
+
+
+def _back_off(store: Store, queue: Queue, cause: str) -> None:
+    """Holders that fail together count once. When the tries have run out, the queue pauses."""
+    if queue.retry_at or queue.is_paused:
+        return
+    failing = evolve(queue, provider_error=cause, provider_failures=queue.provider_failures + 1)
+    if delay := retry_delay(PROVIDER_ERROR, failing.provider_failures):
+        store.timers.set("queue-back-off", queue.name, delay)
+        store.queues.save(queue, evolve(failing, retry_at=store.wall_time + delay))
+    else:
+        store.queues.save(queue, evolve(failing, is_paused=True))
+        send_system_message(
+            store,
+            queue.owner_id if store.sessions.get(queue.owner_id) else OPERATOR,
+            f"The queue {in_text(queue.name)} has paused after {failing.provider_failures} tries. "
+            f"{cause} To go on: moot queue resume {in_command(queue.name)}",
+        )
+
+
+def forget_provider_errors(store: Store, queue: Queue) -> None:
+    if queue.provider_failures:
+        store.timers.cancel("queue-back-off", queue.name)
+        store.queues.save(queue, evolve(queue, provider_error="", provider_failures=0, retry_at=0))

@@ -1,1 +1,0 @@
-"""Whom a room's activity wakes."""

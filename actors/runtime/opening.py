@@ -1,0 +1,164 @@
+"""Opens a state folder, and runs the actors over it."""
+
+import fcntl
+import os
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+)
+
+from ...storage.addresses import OPERATOR
+from ...storage.database import is_url
+from ...storage.errors import MootError
+from ...storage.leadership import Term
+from ...storage.records import Sender
+from ...storage.store import Store
+from ..api.caller import Caller
+from ..api.secrets import Secrets, SharedSecrets
+from ..api.services import Services
+from ..api.tokens import Tokens
+from ..base.home import Home, writing_to
+from ..config.credentials import credentials_in, withholding
+from ..config.settings import Settings, load_config
+from ..handles.dispatch import InProcess
+from ..handles.handle import Handle
+from ..kernel.nurseries import open_background
+from ..writer.environments import EnvironmentFiles
+from ..writer.key_file import KeyFile
+from ..writer.leader_lease import LeaderLease
+from ..writer.lost_database import check_not_lost, check_not_moved
+from .assembly import Overrides, Resources, assemble
+from .election import Candidate, open_leader_lock
+from .launcher import Launcher
+
+
+class Runtime(Handle):
+    """The operator's handle on a runtime in this process. `moot.gateway.serve` takes one."""
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(InProcess(Caller(services, Sender(OPERATOR, pid=os.getpid()))))
+        self._services = services
+
+
+def services_of(runtime: Runtime) -> Services:
+    """For moot's own gateway and daemon. They are no part of the public surface."""
+    return runtime._services  # pyright: ignore[reportPrivateUsage]
+
+
+def open_runtime(
+    home: str | os.PathLike[str] | None = None, *, launcher: Launcher | None = None
+) -> AbstractAsyncContextManager[Runtime]:
+    """Runs moot in this program, on `home` (by default `MOOT_HOME`), with no socket."""
+    return open_home(Home(home), launcher)
+
+
+@asynccontextmanager
+async def open_home(
+    home: Home,
+    launcher: Launcher | None,
+    stop_daemon: Callable[[], None] | None = None,
+    seams: Overrides | None = None,
+) -> AsyncGenerator[Runtime]:
+    """Like `open_runtime`, with what only moot's own daemon and tests may set."""
+    seams = seams or Overrides()
+    async with AsyncExitStack() as stack:
+        settings = stack.enter_context(settling_in(home))
+        place = settings.current.storage.place(home)
+        if is_url(place):
+            seat = stack.enter_context(open_leader_lock(home, place))
+            source = await Candidate(seat, home).win_soon()
+        else:
+            source = stack.enter_context(closing(Store.for_writing(place, seams.vfs)))
+        async with running(home, settings, source, launcher, stop_daemon, seams) as runtime:
+            yield runtime
+
+
+@asynccontextmanager
+async def running(
+    home: Home,
+    settings: Settings,
+    source: Store | Term,
+    launcher: Launcher | None,
+    stop_daemon: Callable[[], None] | None,
+    seams: Overrides,
+) -> AsyncGenerator[Runtime]:
+    """The actors, over an SQLite file or for one term as the leader of a shared database."""
+    readers: list[Store] = []
+    with ExitStack() as stack:
+
+        def open_reader() -> Store:
+            readers.append(stack.enter_context(closing(writer.open_reader())))
+            return readers[-1]
+
+        async with open_background() as nursery:
+            if isinstance(source, Store):
+                writer, tenure, times = source, None, source.last_times()
+                with writing_to(home):
+                    secrets = Secrets(home)
+                    source.upgrade.finish_on_sqlite(home.machine_id(), EnvironmentFiles(home).write)
+            else:
+                writer, times = source.writer, source.last_times
+                tenure = LeaderLease(source, steps_down=bool(stop_daemon))
+                secrets = SharedSecrets(
+                    home, source.secrets, lambda step: parts.storage.write(step), nursery
+                )
+            tokens = Tokens(secrets)
+            resources = Resources(
+                home, settings, tokens, writer, open_reader, nursery, tenure, times
+            )
+            parts = assemble(resources, launcher, stop_daemon, seams)
+            if tenure:
+                nursery.start_soon(tenure.send_heartbeats)
+            try:
+                yield Runtime(parts)
+            finally:
+                parts.no_mail_flags.clear_all()
+                parts.actors.close()
+                nursery.cancel_scope.cancel()
+                if tenure:
+                    tenure.close()
+                for store in (writer, *readers):
+                    store.abort_calls()
+                await parts.storage.finish_reads()
+
+
+@contextmanager
+def settling_in(home: Home) -> Generator[Settings]:
+    """Makes the home if need be, and owns it."""
+    home.create()
+    settings = Settings(load_config(home.config))
+    with ExitStack() as stack:
+        with writing_to(home):
+            stack.enter_context(owning(home))
+        place = settings.current.storage.place(home)
+        check_not_moved(home, place)
+        if not is_url(place):
+            check_not_lost(home)
+        files = (home.operator_token, home.secret, KeyFile(home).path)
+        stack.enter_context(
+            withholding(lambda: credentials_in(files, settings.current.alerts.urls))
+        )
+        yield settings
+
+
+@contextmanager
+def owning(home: Home) -> Generator[None]:
+    """Holds the lock that gives a home to one runtime."""
+    with open(home.lock, "a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise MootError(
+                "home-in-use",
+                f"Another moot runtime (pid {lock.read().strip() or 'unknown'}) owns {home.path}. "
+                "Connect to it, stop it, or use another MOOT_HOME.",
+            ) from None
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        yield

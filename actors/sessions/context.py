@@ -1,0 +1,40 @@
+"""What a transaction has to know that is not in the store."""
+
+from collections.abc import Callable
+
+from attrs import frozen
+
+from ...storage.records import Session
+from ...storage.store import Store
+from ..config.settings import Config
+from ..supervisor.open_waits import OpenWaits
+
+
+@frozen
+class Context:
+    """`can_start` says whether this runtime's launcher, or a host, runs a session.
+
+    `can_run_jobs` says whether its launcher does the git work that worktrees need.
+    """
+
+    config: Config
+    open_waits: OpenWaits
+    can_start: Callable[[Session], bool]
+    machine: str
+    can_run_jobs: bool = False
+
+    def is_local(self, machine: str) -> bool:
+        """Return whether a run or a pid on that machine is this runtime's to judge."""
+        return machine == self.machine
+
+    def is_over_quota(self, store: Store, parent_id: str) -> bool:
+        """Whether a session has its fill of children that run, or are about to."""
+        running = store.sessions.count_running_or_starting_children(parent_id)
+        return running >= self.config.sessions.max_running
+
+    def must_wait_in_line(self, store: Store, session: Session) -> bool:
+        """Whether its wake has to queue. Blocked siblings, who may wait for it, do not count."""
+        if not session.spawned:
+            return False
+        busy = store.sessions.count_running_children(session.parent_id, self.open_waits.blocked)
+        return busy >= self.config.sessions.max_running

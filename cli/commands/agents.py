@@ -1,0 +1,85 @@
+"""Commands that set up an agent CLI for moot."""
+
+import signal
+
+from ...actors.adapters import agents_with_hooks, full_adapter
+from ...storage.errors import missing_extra
+from ..hooks.primer import primer
+from ..parser.arguments import arg, flag
+from ..parser.command import command
+from ..parser.context import Cli
+from .catalogue import all_commands
+
+_PLACE = (
+    arg("agent", choices=agents_with_hooks(), help="%(choices)s"),
+    flag("--user", help="your own settings, for every project, in place of this folder's"),
+)
+
+
+@command("hooks install", *_PLACE, example="moot hooks install claude")
+def install(cli: Cli) -> None:
+    """Add moot's hooks to an agent's settings, and allow moot's messaging commands.
+
+    From its next start, the agent is a session and gets its mail by itself.
+    """
+    from ..hooks import installing
+
+    agent, user = cli.args.agent, cli.args.user
+    changed = installing.install(agent, user=user)
+    found = installing.inspect(agent, user=user)
+    done = f"Installed moot's hooks in {found.path}. They work from the next start of {agent}."
+    text = done if changed else f"moot's hooks are already in {found.path}."
+    cli.out.show({"agent": agent, "path": found.path, "changed": changed}, text)
+    if found.problem:
+        cli.out.note(f"{found.problem} {found.remedy}")
+
+
+@command("hooks remove", *_PLACE, example="moot hooks remove claude --user")
+def remove(cli: Cli) -> None:
+    """Take out of an agent's settings what `moot hooks install` put in."""
+    from ..hooks import installing
+
+    agent, user = cli.args.agent, cli.args.user
+    changed = installing.remove(agent, user=user)
+    path = full_adapter(agent).settings_path(user=user)
+    text = f"Removed moot's hooks from {path}." if changed else f"{path} has no hooks of moot's."
+    cli.out.show({"agent": agent, "path": path, "changed": changed}, text)
+
+
+@command("primer", example="moot primer >> AGENTS.md", preapproved=True)
+def show_primer(cli: Cli) -> None:
+    """Print the short guide to moot that the hooks give an agent."""
+    cli.out.json = cli.args.json  # it is written for a model, so agent mode keeps it text
+    cli.out.show({"text": primer()}, primer())
+
+
+@command(
+    "hook",
+    arg("agent", choices=agents_with_hooks(), help="%(choices)s"),
+    flag("--pager", help="block until there is mail, then exit 2, which wakes Claude Code"),
+    flag("--approvals", help="put a permission prompt to the operator, and wait for the verdict"),
+    example="moot hook claude < event.json",
+)
+def hook(cli: Cli) -> None:
+    """Handle one hook event of an agent CLI, given as JSON on standard input.
+
+    `moot hooks install` makes the agent run this. It prints what the agent should be told.
+    """
+    from ..hooks.main import main
+
+    flags = [f"--{name}" for name in ("pager", "approvals") if getattr(cli.args, name)]
+    main([cli.args.agent, *flags])
+
+
+@command("mcp", example="moot --as reviewer mcp")
+def serve(cli: Cli) -> None:
+    """Serve moot's messaging commands as MCP tools, on standard input and output."""
+    import trio
+
+    try:
+        from ..mcp.server import serve_tools
+    except ImportError as error:
+        raise missing_extra("`moot mcp`", "mcp") from error
+    # Its reads cannot be interrupted, and it holds nothing that a sudden end would lose.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    trio.run(serve_tools, all_commands(), cli.args)

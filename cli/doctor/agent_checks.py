@@ -1,0 +1,62 @@
+"""The doctor's checks of the agent CLIs: their hooks, and the profiles that start them."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from functools import cache
+
+from ...actors.adapters import full_adapter
+from ...actors.base.text import shell_word
+from ...actors.config.profiles import AGENT_CLIS, BUILT_IN
+from ...actors.config.settings import Config
+from ..hooks.installing import installations
+from ..hooks.preflight import check_version
+from .findings import Finding
+
+_check_version = cache(check_version)  # Both checks ask, and a CLI can take seconds to answer.
+
+
+def check_hooks() -> Iterator[Finding]:
+    # In the home folder, the project's settings are the user's.
+    found = {hooks.path: hooks for hooks in installations() if hooks.installed or hooks.problem}
+    for hooks in found.values():
+        if hooks.works and (age := _check_version(full_adapter(hooks.agent), hooks.agent)):
+            yield Finding("fault", *age)
+        elif hooks.problem:
+            yield Finding("fault" if hooks.installed else "warning", hooks.problem, hooks.remedy)
+        else:
+            yield Finding("ok", f"Installed for {hooks.agent} in {hooks.path}.")
+    if not found:
+        yield Finding(
+            "ok", "None here. An agent that you start by hand needs `moot hooks install`."
+        )
+
+
+def check_profiles(config: Config) -> Iterator[Finding]:
+    ready: list[str] = []
+    troubles: list[Finding] = []
+    for name, profile in config.agents.items():
+        program = "".join(profile.command[:1])
+        if not shutil.which(program):
+            if profile != BUILT_IN.get(name):
+                detail = f"The profile {name} runs {shell_word(program)}, which is not on PATH."
+                remedy = f"Install it, or mend [agents.{name}] in config.toml."
+                troubles.append(Finding("fault", detail, remedy))
+        elif trouble := _trouble_with(program):
+            troubles.append(trouble)
+        else:
+            ready.append(name)
+    if ready or not troubles:
+        yield Finding("ok", f"Ready: {', '.join(ready)}." if ready else "No agent CLI is on PATH.")
+    yield from dict.fromkeys(troubles)
+
+
+def _trouble_with(program: str) -> Finding | None:
+    """Only an agent CLI is asked for its version: another program might take that for a task."""
+    agent = os.path.basename(program)
+    if agent not in AGENT_CLIS:
+        return None
+    if age := _check_version(full_adapter(agent), program):
+        return Finding("fault", *age)
+    switch = next(full_adapter(agent).hook_switches(), None)
+    return Finding("warning", *switch) if switch else None

@@ -1,0 +1,170 @@
+"""The doctor's checks of what is stored: what needs a person, cannot start, or is stuck."""
+
+import os
+import shutil
+import sys
+from collections.abc import Collection, Iterator
+from importlib.util import find_spec
+
+from attrs import evolve
+
+from ...actors.attention.need_finders import FinderContext
+from ...actors.attention.needs import NeedsYou
+from ...actors.base.home import Home
+from ...actors.base.text import counted, shell_word
+from ...actors.base.version import VERSION
+from ...actors.config.profiles import profile_of
+from ...actors.config.settings import Config
+from ...actors.hosts.registration import all_hosts
+from ...actors.mail.backlog import oldest_waking_mail
+from ...actors.writer.environments import EnvironmentStore, open_environment_store, variables_of
+from ...storage.addresses import OPERATOR, inbox_of, readable
+from ...storage.errors import missing_extra
+from ...storage.project_names import shown
+from ...storage.records import Session
+from ...storage.store import Store
+from ..output.render import format_time
+from .findings import Finding
+
+_NEEDS_SHOWN = 20
+
+
+def check_sessions(store: Store, config: Config, home: Home) -> Iterator[Finding]:
+    files = open_environment_store(store, home)
+    for session in _sessions(store):
+        if session.mode != "external" and not (session.ended or session.host):
+            yield from _obstacles_to_a_run(session, config, files)
+            if files.has_lost(session.environment):
+                yield Finding(
+                    "warning",
+                    f"{session.name} has lost variables of its environment, as after a restore.",
+                    f"`moot session resume {shell_word(session.name)}` gives it yours.",
+                )
+
+
+def _obstacles_to_a_run(
+    session: Session, config: Config, files: EnvironmentStore
+) -> Iterator[Finding]:
+    def fault(cause: str, remedy: str) -> Finding:
+        kill = f"`moot session kill {shell_word(session.name)}`"
+        return Finding("fault", f"{session.name} cannot start: {cause}.", f"{remedy}, or {kill}.")
+
+    profile = config.agents.get(session.agent)
+    if session.agent and not profile:
+        yield fault(f"there is no profile {session.agent}", "Put it back into config.toml")
+    elif session.cwd and not os.path.isdir(session.cwd):
+        yield fault(f"its folder {session.cwd} is gone", "Make the folder again")
+    elif command := (profile or profile_of(session.command)).command:
+        program = os.path.join(session.cwd, command[0]) if "/" in command[0] else command[0]
+        path = variables_of(files.chosen_for(session)).get("PATH", session.path)
+        if not shutil.which(program, path=path or None):
+            yield fault(f"{command[0]} is not on its PATH", "Install it")
+
+
+def check_needs(store: Store, config: Config) -> Iterator[Finding]:
+    viewer = store.projects.viewer_for_the_operator()
+    needs = NeedsYou.find(FinderContext(store, config, viewer)).entries()
+    for need in needs[:_NEEDS_SHOWN]:
+        parts = (shown(need.session, viewer), readable(need.cause, viewer))
+        about = ": ".join(filter(None, parts)).removesuffix(".")
+        yield Finding("warning", f"{about} ({need.kind}).", f"Run `{need.command}`.")
+    if rest := len(needs[_NEEDS_SHOWN:]):
+        yield Finding("warning", f"There are {rest:,} more.", "Run `moot status --all`.")
+    if not needs:
+        yield Finding("ok", "Nothing does.")
+
+
+def check_hosts(store: Store) -> Iterator[Finding]:
+    """`check_needs` has those that work waits for."""
+    hosts = all_hosts(store)
+    for host in hosts:
+        if host.state == "present" and host.version not in ("", VERSION):
+            detail = f"The host {host.name} runs moot {host.version}, and this is {VERSION}."
+            yield Finding("warning", detail, "Install the same on both, and restart them.")
+    states = ", ".join(f"{host.name} is {host.state}" for host in hosts)
+    yield Finding("ok", f"{states or 'There are none'}.")
+
+
+def check_alerts(store: Store, config: Config) -> Iterator[Finding]:
+    alerts = config.alerts
+    if not (alerts.urls or alerts.command):
+        yield Finding("ok", "None are set up.")
+    elif alerts.urls and not find_spec("apprise"):
+        yield Finding("fault", missing_extra("[alerts] urls", "alerts").message)
+    elif failures := store.alerts.failures():
+        for failure in failures:
+            yield Finding(
+                "fault",
+                f"Alerts to {failure.label} have failed since {format_time(failure.since)}: "
+                f"{failure.error}.",
+                "They are retried. Mend the cause, and run `moot alerts test`.",
+            )
+    else:
+        yield Finding("ok", "None has failed.")
+
+
+def check_mail(store: Store, listening: Collection[str] | None) -> Iterator[Finding]:
+    """`listening` has the sessions that are blocked on their mail, and is None with no daemon."""
+    findings = [
+        finding
+        for session in _sessions(store)
+        if (unread := _unread(store, session.id))
+        and (finding := _stuck(store, session, unread, listening))
+    ]
+    if unread := _unread(store, OPERATOR):
+        detail = f"You have {counted(unread, 'unread message')}."
+        findings.append(Finding("warning", detail, "Run `moot msg inbox --ack`."))
+    yield from findings or [Finding("ok", "None is stuck.")]
+
+
+def _stuck(
+    store: Store, session: Session, unread: int, listening: Collection[str] | None
+) -> Finding | None:
+    name = shell_word(session.name)
+    has = f"{session.name} has {counted(unread, 'unread message')}"
+    if session.state == "needs-input" or (session.reason == "exited" and not session.is_dismissed):
+        return None  # `check_needs` has it
+    if session.ended and session.works_for:
+        return None  # its queue has tried the task again, or lists it as failed
+    if session.ended:
+        return Finding(
+            "warning",
+            f"{has}, and has ended ({session.reason}).",
+            f"See them with `moot msg list {name}`. Then `moot session resume {name}`, "
+            f"or `moot session delete {name}`.",
+        )
+    if session.wake_failures or session.ignored_hints:
+        return Finding(
+            "fault",
+            f"{has}, and waking it has failed ({session.cause or 'it does not read them'}).",
+            f"Read `moot session logs {name}`, mend the cause, and `moot session resume {name}`.",
+        )
+    if session.state != "awaiting" or session.id in (listening or ()):
+        return None
+    if session.mode == "external":
+        return Finding(
+            "warning",
+            f"{has}, and is idle with no pager.",
+            "Prompt it, or have it run `moot page arm`.",
+        )
+    if not oldest_waking_mail(store, session):
+        return Finding(
+            "warning",
+            f"{has} that will not wake it: sent as quiet, or before it was stopped.",
+            f"Send it a message, or run `moot session resume {name}`.",
+        )
+    if listening is None:
+        return Finding("warning", f"{has}, and no daemon to wake it.", "Run `moot daemon start`.")
+    return None
+
+
+def _sessions(store: Store) -> list[Session]:
+    sessions = store.sessions.list_oldest_first(sys.maxsize).values()
+    viewer = store.projects.viewer_for_the_operator()
+    return [
+        evolve(s, name=shown(s.name, viewer), cause=readable(s.cause, viewer)) for s in sessions
+    ]
+
+
+def _unread(store: Store, owner: str) -> int:
+    return store.streams.summary(inbox_of(owner), owner).unread

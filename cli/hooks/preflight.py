@@ -1,0 +1,77 @@
+"""What `moot run` warns of: an agent CLI that is too old, or that would skip moot's hooks."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from ...actors.adapters.base.adapter import Adapter
+from ...actors.adapters.base.settings import Problem, read_text, write_if_changed
+from ...actors.base.home import Home
+from ...actors.config.command_lines import CommandLine, read_command_line
+
+_VERSION_TIMEOUT_SECONDS = 30
+
+
+def find_problems(command: Sequence[str], home: Home) -> Iterator[Problem]:
+    if not (line := read_command_line([word for word in command if "{hooks:" not in word])):
+        return
+    if age := _check_version_once(line, home):
+        yield age
+    if switch := next(line.adapter.hook_switches(), None):
+        yield switch
+    for flag, value, _ in line.arguments:
+        if line.adapter.switches_hooks_off(flag, value):
+            yield Problem(
+                f"With this {flag}, {line.agent} runs without moot's hooks.",
+                "Without them it has to fetch its mail, and its conversation is not resumed.",
+            )
+
+
+def check_version(adapter: Adapter, program: str) -> Problem | None:
+    """Return a problem if `program --version` is too old. One that names no version passes."""
+    least, version = adapter.least_version, _version_of(adapter, program)
+    if version and _numbers(version) < _numbers(least):
+        problem = f"{program} {version} is too old: moot needs {least} or later."
+        return Problem(problem, f"Update {program}.")
+    return None
+
+
+def _check_version_once(line: CommandLine, home: Home) -> Problem | None:
+    """Check the version unless this very program has passed before, since that takes seconds."""
+    if not (program := shutil.which(line.program)):
+        return None
+    record = home.file("profiles", f"{line.agent}-version-checked")
+    identity = [os.path.realpath(program), os.stat(program).st_ctime_ns, line.adapter.least_version]
+    if read_text(record) == json.dumps(identity):
+        return None
+    if not (age := check_version(line.adapter, line.program)):
+        with suppress(OSError):  # It is only asked again.
+            write_if_changed(record, json.dumps(identity))
+    return age
+
+
+def _version_of(adapter: Adapter, program: str) -> str:
+    # Even for this, an agent may write to its folder, so it is given a scratch one.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        try:
+            output = subprocess.check_output(
+                [program, "--version"],
+                env=os.environ
+                | ({adapter.home_variable: scratch} if adapter.home_variable else {}),
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                timeout=_VERSION_TIMEOUT_SECONDS,
+            )
+        except (OSError, subprocess.SubprocessError):
+            return ""
+    found = re.search(r"\d+\.\d+\.\d+", output.decode(errors="replace"))
+    return found[0] if found else ""
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in version.split(".")]

@@ -1,0 +1,43 @@
+"""The process of `moot host`."""
+
+import logging
+import os
+import signal
+
+import trio
+
+from ...actors.base.validation import check_host_name
+from ...actors.kernel.actor import logger
+from ...actors.kernel.nurseries import open_background
+from ...actors.runtime.opening import owning
+from ...gateway.client.endpoint import Endpoint
+from ..daemon.process import allow_many_open_files
+from ..runners.launcher import ProcessLauncher
+from .reconciler import attend
+
+
+def run_host(endpoint: Endpoint, name: str) -> None:
+    """Returns when it is told to stop. Its runs go on, and the next host takes them up."""
+    check_host_name(name)
+    endpoint.home.create()
+    folder = os.getcwd()
+    os.chdir("/")  # the folder may be deleted, and the hosts of runs inherit it
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    allow_many_open_files()
+    with owning(endpoint.home):
+        trio.run(_serve, endpoint, name, folder)
+
+
+async def _serve(endpoint: Endpoint, name: str, folder: str) -> None:
+    launcher = ProcessLauncher(endpoint.home, url=endpoint.url)
+    async with open_background() as nursery:
+        await nursery.start(_stop_at_a_signal, nursery.cancel_scope)
+        await attend(endpoint, launcher, name, folder)
+    logger.info("%s has stopped. Its runs go on.", name)
+
+
+async def _stop_at_a_signal(scope: trio.CancelScope, task_status: trio.TaskStatus[None]) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        task_status.started()
+        await anext(signals)
+    scope.cancel()

@@ -1,0 +1,101 @@
+"""Gives an agent its hint in the agent's own way, with no key typed."""
+
+import socket
+import threading
+import time
+from contextlib import suppress
+
+from ....actors.base.home import Home
+from ....actors.base.prompt_markers import SHORT_HINT
+from ...hooks.bindings import Binding
+from ...hooks.pager import is_queue_paused, queue_a_hint
+from ...hooks.processes import is_alive
+from .draft import Draft
+
+_PATIENCE_SECONDS = 25  # An agent may look at its queue only every ten seconds.
+
+
+class PagerLine:
+    """A socket on which an agent's pager hook waits for a hint. A newer pager retires the last."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._pager: socket.socket | None = None
+        self._lock = threading.Lock()
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    @property
+    def has_a_pager(self) -> bool:
+        return self._pager is not None
+
+    def send_a_hint(self) -> bool:
+        if pager := self._replace(None):
+            with pager, suppress(OSError):
+                pager.sendall(SHORT_HINT.encode())
+                return True
+        return False
+
+    def _serve(self) -> None:
+        with socket.socket(socket.AF_UNIX) as listener, suppress(OSError):  # Hints are then typed.
+            listener.bind(self._path)
+            listener.listen()
+            while True:
+                if older := self._replace(listener.accept()[0]):
+                    older.close()
+
+    def _replace(self, pager: socket.socket | None) -> socket.socket | None:
+        with self._lock:
+            older, self._pager = self._pager, pager
+        return older
+
+
+class NativeWaker:
+    """After a hint that fails, it stands back until a typed one has arrived."""
+
+    def __init__(self, home: Home, session_id: str, line: PagerLine, draft: Draft) -> None:
+        self._home = home
+        self._session_id = session_id
+        self._line = line
+        self._draft = draft
+        self._due_by = 0.0
+        self._hints_before: object = None
+
+    @property
+    def binding(self) -> Binding | None:
+        """None until the agent has fired a hook."""
+        own = (b for b in Binding.all(self._home) if b.session_id == self._session_id)
+        return next(filter(is_alive, own), None)
+
+    @property
+    def is_possible(self) -> bool:
+        binding = self.binding
+        if not binding or self._is_unanswered(binding):
+            return False
+        if binding.adapter.has_prompt_queue:
+            # After a command such as /new, the agent does not say which conversation it shows.
+            is_known = not self._draft.last_sent.startswith("/")
+            takes_prompts = binding.adapter.takes_queued_prompts(binding.pid)
+            return is_known and takes_prompts and not is_queue_paused(binding)
+        return self._line.has_a_pager
+
+    @property
+    def has_a_hint_on_its_way(self) -> bool:
+        if time.monotonic() > self._due_by:
+            return False
+        binding = self.binding
+        return bool(binding and self._is_unanswered(binding))
+
+    def wake(self) -> None:
+        if binding := self.binding:
+            self._hints_before = _last_hints(binding)
+            has_a_queue = binding.adapter.has_prompt_queue
+            is_sent = queue_a_hint(binding) if has_a_queue else self._line.send_a_hint()
+            self._due_by = time.monotonic() + (_PATIENCE_SECONDS if is_sent else 0)
+
+    def _is_unanswered(self, binding: Binding) -> bool:
+        return _last_hints(binding) == self._hints_before
+
+
+def _last_hints(binding: Binding) -> object:
+    """The hook of a prompt notes their times, afresh for each conversation."""
+    return binding.conversation, binding.notes.get("hinted")
