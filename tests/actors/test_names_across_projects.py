@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from moot.actors import Exit, Usage
+from moot.actors.attention import alerts
 from tests.support.helpers import (
     Background,
     bodies,

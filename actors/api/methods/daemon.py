@@ -13,7 +13,8 @@ from ...attention.alerter import Alerter
 from ...attention.alerts import targets_of
 from ...base.home import Home
 from ...base.version import VERSION
-from ...config.settings import Settings, load_config
+from ...config.settings import Settings as CurrentSettings
+from ...config.settings import load_config
 from ...wakes.sweeper import Sweeper
 from ...writer.pruner import Prune, Pruner
 from ..caller import Caller
@@ -96,7 +97,7 @@ class Reload(Call[Reloaded]):
         return Reloaded(tuple(needs_restart))
 
 
-def take_up_settings(home: Home, settings: Settings, entrance: GatewayAddress) -> list[str]:
+def take_up_settings(home: Home, settings: CurrentSettings, entrance: GatewayAddress) -> list[str]:
     """Returns the changed keys that wait for a restart."""
     wanted = load_config(home.config)
     entrance.take_up(wanted)
