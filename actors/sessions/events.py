@@ -20,6 +20,9 @@ class Event:
         """`now` is on the wall clock."""
         raise NotImplementedError
 
+    def __call__(self, session: Session, now: float) -> Session:
+        return self.applied_to(session, now)
+
 
 def _moved(session: Session, transition: Transition, now: float) -> Session:
     state, reason = next_state(session.state, session.reason, transition)
@@ -42,7 +45,7 @@ def _healthy(session: Session) -> Session:
         provider_error="",
         provider_failures=0,
         failed_starts=0,
-        troubles=0,
+        infrastructure_failures=0,
         ignored_hints=0,
         retry_at=0,
     )
@@ -71,7 +74,7 @@ class RunStarted(Event):
             runs=session.runs + 1,
             must_run=False,
             must_interrupt=False,
-            stays=False,
+            is_awaiting_more=False,
             ignored_hints=0,
             retry_at=0,
         )
@@ -89,7 +92,7 @@ class RunEnded(Event):
         rested = _moved(_healthy(session), self.transition, now)
         if session.mode == "interactive":
             rested = evolve(rested, command=for_later_runs(session.command))
-        return evolve(rested, cause=self.cause, stays=self.stays)
+        return evolve(rested, cause=self.cause, is_awaiting_more=self.stays)
 
 
 @frozen
@@ -100,7 +103,9 @@ class StartFailed(Event):
 
     def applied_to(self, session: Session, now: float) -> Session:
         failures = session.failed_starts + 1
-        session = evolve(session, cause=self.cause, failed_starts=failures, troubles=0)
+        session = evolve(
+            session, cause=self.cause, failed_starts=failures, infrastructure_failures=0
+        )
         if delay := retry_delay(FAILED_START, failures):
             return evolve(_moved(session, "rested", now), must_run=True, retry_at=now + delay)
         return _moved(session, "exited", now)
@@ -116,7 +121,7 @@ class InfrastructureFailed(Event):
         return evolve(
             _moved(session, "rested", now),
             cause=self.cause,
-            troubles=session.infrastructure_failures + 1,
+            infrastructure_failures=session.infrastructure_failures + 1,
             must_run=True,
             retry_at=now + infrastructure_delay(session.infrastructure_failures + 1),
         )
@@ -137,7 +142,7 @@ class ProviderFailed(Event):
             provider_error=self.kind,
             provider_failures=session.provider_failures + 1,
             failed_starts=0,
-            troubles=0,
+            infrastructure_failures=0,
             must_run=session.must_run or self.ended_a_run,
             retry_at=now + delay if delay else 0,
         )
@@ -182,7 +187,7 @@ class Busy(Event):
 
     def applied_to(self, session: Session, now: float) -> Session:
         transition = "says-working" if self.state == "working" else "says-needs-input"
-        return evolve(_moved(session, transition, now), retry_at=0, stays=False)
+        return evolve(_moved(session, transition, now), retry_at=0, is_awaiting_more=False)
 
 
 @frozen
@@ -201,13 +206,15 @@ class Rested(Event):
     stays: bool = False
 
     def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(_moved(session, "rested", now), stays=session.is_awaiting_more or self.stays)
+        return evolve(
+            _moved(session, "rested", now), is_awaiting_more=session.is_awaiting_more or self.stays
+        )
 
 
 @frozen
 class Finished(Event):
     def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(_moved(session, "finished", now), stays=False)
+        return evolve(_moved(session, "finished", now), is_awaiting_more=False)
 
 
 @frozen

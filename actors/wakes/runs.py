@@ -143,7 +143,7 @@ def _back_off(store: Store, config: Config, session: Session, exit: Exit) -> Non
 
 def expect_late_report(store: Store, run: Run) -> None:
     """Keep an abandoned run for a day, with the results of keyed writes, to count its usage."""
-    kept = encode(evolve(run, held=(), prompt=""))
+    kept = encode(evolve(run, claimed=(), prompt=""))
     store.keys.forget(slot := _late_report_slot(run.machine, run.id))
     store.keys.remember({slot: StoredResult(b"", kept)})
 
