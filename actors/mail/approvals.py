@@ -1,7 +1,7 @@
-"""Approvals: requests to the operator for leave to make one call of a tool.
+"""Approvals: requests to the operator for permission to make one call of a tool.
 
 Nothing here knows how an agent came to ask. While a session has an approval pending it needs
-input, and `states.record` withdraws the approval as soon as the session stops needing input.
+input, and `apply_events` withdraws the approval as soon as the session stops needing input.
 """
 
 import json
@@ -23,7 +23,7 @@ _SHOWN_BYTES = 1 << 20
 
 
 def ask_for_approval(store: Store, config: Config, asker: Session, approval: Approval) -> None:
-    """It can wake no agent, so the loop guard does not count it."""
+    """Put an approval to the operator. That wakes no agent, so the loop guard ignores it."""
     id, call = approval.request_id, call_in_words(approval)
     check_bytes("A call that has to be shown whole", call, _SHOWN_BYTES)
     question = Draft(
@@ -36,16 +36,15 @@ def ask_for_approval(store: Store, config: Config, asker: Session, approval: App
         wakes=True,
     )
     sent = store.messages.append(question)
-    store.requests.add(
-        Request(id, asker.id, asker.name, OPERATOR, OPERATOR, sent.id, sent.created_at)
-    )
+    request = Request(id, asker.id, asker.name, OPERATOR, OPERATOR, sent.id, sent.created_at)
+    store.requests.add(request)
     store.approvals.add(approval)
     store.timers.set("approval", id, seconds(config.sessions.approval_timeout))
     apply_events(store, config, asker, events.Busy("needs-input"))
 
 
 def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -> Approval:
-    """The verdict is no message, or the model would be told it twice."""
+    """Store the verdict on an approval. No message is sent, or the model would be told twice."""
     approval = store.approvals.get(request.id)
     if approval is None:
         raise MootError(
@@ -66,6 +65,7 @@ def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -
 
 
 def expire(store: Store, timer: Timer) -> None:
+    """Cancel the approval whose timer is due, if it is still pending."""
     request = store.requests.get(timer.key)
     if request and request.status == "pending":
         store.approvals.decide(request.id, "expired", "")
@@ -73,35 +73,38 @@ def expire(store: Store, timer: Timer) -> None:
 
 
 def verdict_on(request: Request, approval: Approval) -> Verdict:
+    """Return an approval's verdict, which is `withdrawn` if its request closed without one."""
     is_withdrawn = approval.verdict == "pending" and request.status != "pending"
     return "withdrawn" if is_withdrawn else approval.verdict
 
 
 def call_in_words(approval: Approval) -> str:
-    """The whole call, with every character visible. No two calls read the same."""
-    arguments = [_argument(name, value) for name, value in json.loads(approval.input).items()]
-    return "\n".join([f"May I use {_tool_and_place(approval)}?", *arguments])
+    """Format the whole call with every character visible, so that no two calls read the same."""
+    arguments = [
+        _format_argument(name, value) for name, value in json.loads(approval.input).items()
+    ]
+    return "\n".join([f"May I use {_format_tool(approval)}?", *arguments])
 
 
 def call_on_one_line(approval: Approval) -> str:
-    return f"{_tool_and_place(approval)}: {_as_json(json.loads(approval.input))}"
+    return f"{_format_tool(approval)}: {_as_json(json.loads(approval.input))}"
 
 
-def _tool_and_place(approval: Approval) -> str:
-    place = f" in {_as_a_word(approval.cwd)}" if approval.cwd else ""
-    return _as_a_word(approval.tool) + place
+def _format_tool(approval: Approval) -> str:
+    folder = f" in {_as_word(approval.cwd)}" if approval.cwd else ""
+    return _as_word(approval.tool) + folder
 
 
-def _argument(name: str, value: object) -> str:
-    """Text that escapes would make hard to read stands behind bars, if all of it shows there."""
+def _format_argument(name: str, value: object) -> str:
+    """Format one argument as JSON, or as a quotation if that is more readable and hides nothing."""
     if isinstance(value, str) and re.search(r'["\\\n]', value):
         ends_a_line_in_blanks = re.search(r"[ \t]$", value, re.MULTILINE)
         if reveal_invisible(value) == value and not ends_a_line_in_blanks:
-            return f"  {_as_a_word(name)}:\n" + quoted(value + "\n")
-    return f"  {_as_a_word(name)}: {_as_json(value)}"
+            return f"  {_as_word(name)}:\n" + quoted(value + "\n")
+    return f"  {_as_word(name)}: {_as_json(value)}"
 
 
-def _as_a_word(text: str) -> str:
+def _as_word(text: str) -> str:
     return text if text.isascii() and is_plain_word(text.lstrip("/")) else _as_json(text)
 
 

@@ -1,6 +1,18 @@
-"""Mail that is on its way to a reader. Nobody else is shown it, and it is not read until acked.
+"""Claims: the mail that is on its way to a reader, and is hidden from all others meanwhile.
 
-Claims are kept apart from the sessions' actors, so that they outlast a crash of one.
+A message is *unread* until its reader acks it, and then it is *read*. Only those two states are
+stored. When moot hands unread mail to a reader, the mail is also *claimed*: it is on no other Page
+and causes no wake. The reader writes the mail out, and acks it afterwards.
+
+A claim ends without an ack when its connection closes, when a minute has passed, or when the daemon
+stops. A hook that cannot yet know whether the model got the mail calls `page.hold`, which moves the
+claim from the connection to the agent's turn. The mail in a run's prompt is claimed on the run's
+row instead, and is read once the run has shown that it took the prompt in.
+
+moot cannot tell a reader that died before writing the mail out from one that died just after. So
+the mail of an ended claim is offered again: it may be shown twice, but it is never lost.
+
+Claims are kept outside the sessions' actors, so that they outlast the crash of an actor.
 """
 
 import math
@@ -18,7 +30,7 @@ _CLAIM_SECONDS = 60
 
 class _Claim(NamedTuple):
     marks: tuple[Mark, ...]
-    reader_is_gone: IsGone | None  # None for a hold, which belongs to the agent's turn
+    reader_is_gone: IsGone | None  # None if the claim belongs to the agent's turn
     expires: float
 
 
@@ -30,7 +42,7 @@ class Claimed(NamedTuple):
 
 
 class Claims:
-    """`on_claim` hears of each session whose mail is claimed."""
+    """The claims of each session, by its id. `on_claim` is called whenever one is added."""
 
     def __init__(self, on_claim: Callable[[str], None]) -> None:
         self._on_claim = on_claim
@@ -44,6 +56,7 @@ class Claims:
         reader_is_gone: IsGone | None,
         seconds: float = _CLAIM_SECONDS,
     ) -> None:
+        """Claim mail until `reader_is_gone`, or else the turn ends, but for at most `seconds`."""
         if marks:
             claim = _Claim(marks, reader_is_gone, self._now() + seconds)
             self._by_owner.setdefault(owner, []).append(claim)
@@ -53,20 +66,18 @@ class Claims:
         self._keep(owner, lambda claim: claim.marks != marks)
 
     def hold(self, owner: str, marks: tuple[Mark, ...], *, lasting: bool) -> None:
+        """Move a claim from its connection to the agent's turn. A `lasting` one never expires."""
         self.release(owner, marks)
         self.add(owner, marks, None, math.inf if lasting else _CLAIM_SECONDS)
 
     def end_holds(self, owner: str, *, lasting: bool | None = None) -> None:
-        """Ends the lasting holds, or the others, or by default both."""
-        self._keep(
-            owner,
-            lambda claim: (
-                claim.reader_is_gone is not None or lasting not in (None, claim.expires == math.inf)
-            ),
-        )
+        """End the claims of the agent's turn: the lasting ones, the others, or by default both."""
+        ending = (True, False) if lasting is None else (lasting,)
+        self._keep(owner, lambda c: bool(c.reader_is_gone) or (c.expires == math.inf) not in ending)
 
     def of(self, owner: str) -> Claimed:
-        self._keep(owner, self._stands)
+        """Drop a session's expired claims, and return the mail of the others."""
+        self._keep(owner, self._is_valid)
         claims = self._by_owner.get(owner, ())
         return Claimed(
             [mark for claim in claims if claim.reader_is_gone for mark in claim.marks],
@@ -74,20 +85,20 @@ class Claims:
         )
 
     def claimed_marks(self, owner: str) -> list[Mark]:
-        """It changes nothing and needs no Trio, so a transaction may call it from its thread."""
+        """Return a session's claimed mail. A transaction may call this from its own thread."""
         claims = tuple(self._by_owner.get(owner, ()))
-        return [mark for claim in claims if self._stands(claim) for mark in claim.marks]
+        return [mark for claim in claims if self._is_valid(claim) for mark in claim.marks]
 
     def next_expiry(self, owner: str) -> float:
-        """On Trio's clock."""
+        """Return when a session's first claim expires, on Trio's clock."""
         return min((claim.expires for claim in self._by_owner.get(owner, ())), default=math.inf)
 
-    def _keep(self, owner: str, stands: Callable[[_Claim], bool]) -> None:
-        if left := list(filter(stands, self._by_owner.get(owner, ()))):
+    def _keep(self, owner: str, should_keep: Callable[[_Claim], bool]) -> None:
+        if left := list(filter(should_keep, self._by_owner.get(owner, ()))):
             self._by_owner[owner] = left
         else:
             self._by_owner.pop(owner, None)
 
-    def _stands(self, claim: _Claim) -> bool:
+    def _is_valid(self, claim: _Claim) -> bool:
         is_gone = claim.reader_is_gone and claim.reader_is_gone()
         return claim.expires > self._now() and not is_gone

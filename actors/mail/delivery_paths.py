@@ -26,8 +26,6 @@ PAST_HOP_LIMIT = Delivery(
     "The loop guard stored it without waking anyone: agents have woken each other more than "
     "[wake] max_hops times in a row. Stop here; the operator has been told.",
 )
-
-
 WAITING_IN_LINE = Delivery(
     "wake",
     "Its parent has [sessions] max_running children running, so it starts only when one of them "
@@ -36,6 +34,7 @@ WAITING_IN_LINE = Delivery(
 
 
 def backing_off(target: Session, now: float) -> Delivery:
+    """Return the delivery to a session that is waiting to retry a failed run."""
     return Delivery(
         "wake",
         f"The last run of {in_text(target.name)} failed, so moot tries again only in "
@@ -47,7 +46,7 @@ def backing_off(target: Session, now: float) -> Delivery:
 def plan_delivery(
     target: Session, run: Run | None, *, listening: bool, startable: bool, quiet: bool, revive: bool
 ) -> Delivery:
-    """Predicts for the sender how a message will arrive. The wake itself is decided later."""
+    """Predict for the sender how a message will arrive. The wake itself is decided later."""
     name = in_command(target.name)
     if is_over(target, run):
         if revive and not quiet and startable and target.mode != "interactive":
@@ -64,16 +63,15 @@ def plan_delivery(
     if startable:
         return Delivery("wake")
     if target.mode != "external":
-        return Delivery(
-            "stored", f"This runtime has no launcher for {name}. Use `moot daemon run`."
-        )
+        warning = f"This runtime has no launcher for {name}. Use `moot daemon run`."
+        return Delivery("stored", warning)
     if target.conversation:
         return Delivery("next-read", f"{name} is idle and has no pager. Someone has to prompt it.")
     return Delivery("next-read")
 
 
 def is_over(session: Session, run: Run | None) -> bool:
-    """Whether it has ended, or will end with a run that has returned or timed out."""
+    """Return whether a session has ended, or will with a run that has returned or timed out."""
     return session.ended or (run is not None and run.intent in ENDING)
 
 

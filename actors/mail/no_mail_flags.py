@@ -1,4 +1,7 @@
-"""Knows which sessions are in a lull, and ends one before its news is confirmed to anybody."""
+"""Tracks the sessions that have no new mail, so that their hooks can skip the daemon.
+
+A session's flag is cleared before any commit that gives it mail is confirmed to the sender.
+"""
 
 from collections.abc import Iterable
 
@@ -16,31 +19,33 @@ class NoMailFlags:
         self._watched: dict[str, Rooms] = {}
 
     def watch(self, session_id: str) -> Rooms:
-        """Call it before looking for the session's mail, and add its rooms to the result."""
+        """Start watching a session, before checking its mail. Add its rooms to the returned set."""
         return self._watched.setdefault(session_id, set())
 
     def set_flag(self, session_id: str, watch: Rooms) -> None:
-        """Does nothing if there has been news for it since `watch`."""
+        """Set a session's flag, unless a change has concerned it since the call of `watch`."""
         if self._watched.get(session_id) is watch:
             NoMailFile(self._home, session_id).begin()
 
-    def clear_for_changes(self, news: ChangeSet) -> None:
+    def clear_for_changes(self, changes: ChangeSet) -> None:
         if not self._watched:
             return
-        self._end(news.affected_sessions & self._watched.keys())
-        posted = {stream.removeprefix(ROOM) for stream in news.streams if stream.startswith(ROOM)}
-        if rooms := posted | news.contexts:
-            self._end([id for id, own in self._watched.items() if not rooms.isdisjoint(own)])
+        self._clear(changes.affected_sessions & self._watched.keys())
+        posted = {
+            stream.removeprefix(ROOM) for stream in changes.streams if stream.startswith(ROOM)
+        }
+        if rooms := posted | changes.contexts:
+            self._clear([id for id, own in self._watched.items() if not rooms.isdisjoint(own)])
 
     def clear_for_claim(self, session_id: str) -> None:
-        """Claimed mail is hidden from a look, and may come free with no commit."""
-        self._end({session_id} & self._watched.keys())
+        """Clear the flag of a session with claimed mail, which may come free without a commit."""
+        self._clear({session_id} & self._watched.keys())
 
     def clear_all(self) -> None:
         self._watched.clear()
         remove_no_mail_files(self._home)
 
-    def _end(self, session_ids: Iterable[str]) -> None:
+    def _clear(self, session_ids: Iterable[str]) -> None:
         for id in session_ids:
             del self._watched[id]
             NoMailFile(self._home, id).end()

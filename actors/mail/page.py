@@ -11,10 +11,10 @@ from ...storage.records import Mark, Message, Request, Revision
 from ..base.limits import PAGE_CHARACTERS
 from ..base.prompt_markers import PAGE_OPENING
 from ..base.text import counted, one_line, shell_word
-from .page_entries import Entry, entries_for, text_of, without_closing_tags
+from .page_entries import Entry, entries_for, format_entries, without_closing_tags
 
-_FRAME = 500  # kept back for the opening and the closing lines
-_FAIR_SHARE = 700  # what each later message may claim before an earlier one runs long
+_FRAME_CHARACTERS = 500  # kept back for the opening and the closing lines
+_FAIR_SHARE = 700  # what each later message is sure to get before an earlier one runs long
 _SHORTEST_EXCERPT = 200
 SECTIONS = ("notices", "requests", "messages", "rooms")
 LISTED = 5  # of the open requests, and of the changed contexts
@@ -67,18 +67,22 @@ def no_page(status: Literal["shown", "timeout", "retired", "ended"]) -> Page:
 
 
 def format_page(backlog: Backlog) -> Page:
-    """Fits as much of a backlog as it can, and makes a receipt for exactly that."""
-    reminders = [_reminder(request) for request in backlog.open_requests[:LISTED]]
+    """Lay out as much of a backlog as fits, with a receipt for exactly that much."""
+    reminders = [_open_request_line(request) for request in backlog.open_requests[:LISTED]]
     if hidden := len(backlog.open_requests) + backlog.more_open_requests - len(reminders):
         reminders.append(f"{counted(hidden, 'more open request')}: moot msg requests")
     contexts = backlog.contexts[:LISTED]
     context_lines = [_context_line(change) for change in contexts]
-    room = PAGE_CHARACTERS - _FRAME - sum(_length(line) + 1 for line in reminders + context_lines)
-    entries = _fit(entries_for(backlog.messages, backlog.closed_requests), room)
-    entries.sort(key=lambda entry: _place_of(entry.message))
-    shown = sorted((message for entry in entries for message in entry.messages), key=_place_of)
+    room = (
+        PAGE_CHARACTERS
+        - _FRAME_CHARACTERS
+        - sum(_utf16_length(line) + 1 for line in reminders + context_lines)
+    )
+    entries = _fit_entries(entries_for(backlog.messages, backlog.closed_requests), room)
+    entries.sort(key=lambda entry: _page_order(entry.message))
+    shown = sorted((message for entry in entries for message in entry.messages), key=_page_order)
 
-    lines = [text_of(entries)] if entries else []
+    lines = [format_entries(entries)] if entries else []
     lines += reminders + context_lines
     left_out = backlog.unread - len(shown) + len(backlog.contexts) - len(contexts)
     if left_out:
@@ -100,35 +104,36 @@ def format_page(backlog: Backlog) -> Page:
     )
 
 
-def _fit(whole: Sequence[Entry], room: int) -> list[Entry]:
-    claims = [min(_size(entry), _FAIR_SHARE) for entry in whole]
+def _fit_entries(whole: Sequence[Entry], room: int) -> list[Entry]:
+    """Return the entries that fit in `room` characters, shortened to leave each a fair share."""
+    shares = [min(_entry_size(entry), _FAIR_SHARE) for entry in whole]
     entries: list[Entry] = []
     for index, entry in enumerate(whole):
-        allowance = max(_FAIR_SHARE, room - sum(claims[index + 1 :]))
-        entry = _shortened(entry, min(allowance, room))
-        if entries and _size(entry) > room:
+        allowance = max(_FAIR_SHARE, room - sum(shares[index + 1 :]))
+        entry = _shorten(entry, min(allowance, room))
+        if entries and _entry_size(entry) > room:
             break
         entries.append(entry)
-        room -= _size(entry)
+        room -= _entry_size(entry)
     return entries
 
 
-def _shortened(entry: Entry, allowance: int) -> Entry:
-    """Notices that share an entry stay whole, since a cut would hide some of their requests."""
+def _shorten(entry: Entry, allowance: int) -> Entry:
+    """Cut an entry to its allowance. Notices that share one stay whole, to hide no request."""
     keep = len(entry.body)
-    while _size(entry) > allowance and keep > _SHORTEST_EXCERPT and len(entry.messages) == 1:
-        keep = max(_SHORTEST_EXCERPT, min(keep - 20, keep * allowance // _size(entry)))
+    while _entry_size(entry) > allowance and keep > _SHORTEST_EXCERPT and len(entry.messages) == 1:
+        keep = max(_SHORTEST_EXCERPT, min(keep - 20, keep * allowance // _entry_size(entry)))
         entry = entry.cut_to(keep)
     return entry
 
 
-def _size(entry: Entry) -> int:
-    """The most that an entry adds to a Page, which is when it shares nothing with another."""
-    return _length(text_of([entry])) + 1
+def _entry_size(entry: Entry) -> int:
+    """Return the most that an entry adds to a Page, which is when it shares no header."""
+    return _utf16_length(format_entries([entry])) + 1
 
 
-def _length(text: str) -> int:
-    """Counts UTF-16 units, as Claude Code and Gemini CLI do for their limits. An emoji is two."""
+def _utf16_length(text: str) -> int:
+    """Count UTF-16 units, as Claude Code and Gemini CLI do for their limits. An emoji is two."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
@@ -140,13 +145,13 @@ def _section_of(message: Message) -> str:
     return "rooms" if message.stream.startswith(ROOM) else "messages"
 
 
-def _place_of(message: Message) -> tuple[bool, str, int, int]:
-    """The inbox comes first, so that none of it stands under the heading of a room."""
+def _page_order(message: Message) -> tuple[bool, str, int, int]:
+    """Return a sort key. The inbox comes first, so that none of it is under a room's heading."""
     section = SECTIONS.index(_section_of(message))
     return message.stream.startswith(ROOM), message.stream, section, message.seq
 
 
-def _reminder(request: Request) -> str:
+def _open_request_line(request: Request) -> str:
     return without_closing_tags(
         f"Still open: {request.id} from {one_line(request.asker_name, 40)}. "
         f'Read: moot msg show {request.message_id} Respond: moot msg respond {request.id} "TEXT"'
@@ -162,6 +167,7 @@ def _context_line(change: ContextChange) -> str:
 
 
 def _receipt(marks: Sequence[Mark], contexts: Sequence[ContextChange]) -> tuple[Mark, ...]:
+    """Merge the marks and the changed contexts into one mark for each stream."""
     seqs: defaultdict[str, list[int]] = defaultdict(list)
     for mark in marks:
         seqs[mark.stream] += mark.seqs

@@ -1,4 +1,4 @@
-"""How mail is worded on a Page. Whatever several messages have in common is said once.
+"""Formats mail for a Page or a hint. Whatever several messages have in common is said once.
 
 No body can pass for a header, since each of its lines follows a bar. Nor can a name, since one
 that has a space or a comma stands in quotes.
@@ -16,9 +16,15 @@ from ..base.prompt_markers import HOW_TO_READ
 from ..base.text import is_plain_word, quoted, reveal_invisible, shell_word
 from ..config.profiles import PROMPT_SYNTAX
 
+_LONGEST_REPLY_LINE = 700
+_LONGEST_SHARED_NOTICE = 700
+_MOST_NOTICES_IN_AN_ENTRY = 20
+# Agent CLIs wrap text in tags with names such as system-reminder and hook_context.
+_CLOSING_TAG = re.compile(r"</(?=[^\S\n]*[^\s<>/]*[-_:])")
+
 
 def _reply_words(message: Message) -> list[str]:
-    """The command that answers `message`, without its text. Empty if no reply is expected."""
+    """Return the command that answers `message`, without its text, or [] if none is expected."""
     if message.kind == "request" and not message.no_reply:
         return ["moot", "msg", "respond", message.request_id]
     if message.system or message.no_reply or message.kind:
@@ -30,11 +36,12 @@ def _reply_words(message: Message) -> list[str]:
         return ["moot", "room", "post", message.stream.removeprefix(ROOM), *thread]
     if message.reply_to:
         return ["moot", "msg", "pub", "-t", message.reply_to, *thread]
-    return ["moot", "msg", "send", _plain_sender(message) or message.sender_name, *thread]
+    sender = next(filter(is_plain_word, _names_of_sender(message)), message.sender_name)
+    return ["moot", "msg", "send", sender, *thread]
 
 
 def reply_line(message: Message) -> str:
-    """Empty unless the way to answer takes more than the name of the sender or the room."""
+    """Return the line that says how to answer, or "" if the sender's or room's name suffices."""
     words = _reply_words(message)
     if not (words and (message.kind == "request" or message.thread_id or message.reply_to)):
         return ""
@@ -43,11 +50,10 @@ def reply_line(message: Message) -> str:
 
 
 def hint_for(message: Message | None) -> str:
-    """The line for a program without hooks, such as a shell, so it holds inert words only.
+    """Return the hint for a message, or with None for a change to a room's context.
 
-    Such a program has had no primer, so the hint says whether and how to reply where the Page
-    does not.
-    `None` stands for a change to a room's context.
+    It is typed into a program without hooks, such as a shell, so it has only inert words. Such a
+    program has had no primer, so the hint says whether and how to reply where the Page does not.
     """
     if message is None:
         return f"moot: the context of a room changed. {HOW_TO_READ}"
@@ -63,24 +69,13 @@ def hint_for(message: Message | None) -> str:
     return f"{hint} - No reply expected" if is_for_information else hint
 
 
-def _plain_sender(message: Message) -> str:
-    return next(filter(is_plain_word, _names_of_sender(message)), "")
-
-
 def _names_of_sender(message: Message) -> tuple[str, str]:
     return message.sender_name or OPERATOR, message.sender_id
 
 
 def _is_inert(word: str) -> bool:
-    """Whether neither a shell nor an agent CLI gives any part of it a meaning."""
+    """Return whether neither a shell nor an agent CLI gives any part of a word a meaning."""
     return is_plain_word(word) and not re.search("|".join(PROMPT_SYNTAX.values()), word)
-
-
-_LONGEST_REPLY_LINE = 700
-_LONGEST_SHARED_NOTICE = 700
-_MOST_NOTICES_IN_AN_ENTRY = 20
-# Agent CLIs wrap text in tags with names such as system-reminder and hook_context.
-_WRAPPERS_END = re.compile(r"</(?=[^\S\n]*[^\s<>/]*[-_:])")
 
 
 @frozen
@@ -103,49 +98,50 @@ class Entry:
 
 
 def entries_for(messages: Sequence[Message], closed_requests: Collection[str]) -> list[Entry]:
+    """Make an entry for each message, or for each group of notices with the same cause."""
     by_cause: dict[Hashable, list[Message]] = {}
     for message in messages:
-        by_cause.setdefault(_cause_of(message), []).append(message)
+        by_cause.setdefault(_grouping_key(message), []).append(message)
     return [
-        _entry(alike[start : start + _MOST_NOTICES_IN_AN_ENTRY], closed_requests)
+        _make_entry(alike[start : start + _MOST_NOTICES_IN_AN_ENTRY], closed_requests)
         for alike in by_cause.values()
         for start in range(0, len(alike), _MOST_NOTICES_IN_AN_ENTRY)
     ]
 
 
-def text_of(entries: Sequence[Entry]) -> str:
-    """A blank line parts the messages that stand under one header."""
+def format_entries(entries: Sequence[Entry]) -> str:
+    """Join entries into text. Neighbours with one header share it, and a blank line parts them."""
     lines: list[str] = []
     for stream, in_stream in groupby(entries, lambda entry: entry.message.stream):
         if stream.startswith(ROOM):
-            lines.append(f"In room {_as_a_word(stream.removeprefix(ROOM))}:")
+            lines.append(f"In room {_format_name(stream.removeprefix(ROOM))}:")
         for (header, reply), alike in groupby(in_stream, lambda e: (e.header, e.reply)):
-            lines += [header, "\n\n".join(map(_quotation, alike)), reply]
+            lines += [header, "\n\n".join(map(_quote_body, alike)), reply]
     return without_closing_tags("\n".join(filter(None, lines)))
 
 
 def without_closing_tags(text: str) -> str:
-    """Escapes each closing tag that could end the wrapper that an agent CLI puts around a Page."""
-    return _WRAPPERS_END.sub(r"<\\/", text)
+    """Escape each closing tag that could end the wrapper that an agent CLI puts around a Page."""
+    return _CLOSING_TAG.sub(r"<\\/", text)
 
 
-def _cause_of(message: Message) -> Hashable:
-    """Notices have one cause if they differ only in the request that they are about."""
+def _grouping_key(message: Message) -> Hashable:
+    """Return a key that is the same for notices that differ only in their request's id."""
     if not message.system or len(quoted(message.body)) > _LONGEST_SHARED_NOTICE:
         return message.id
     words = message.body.replace(message.request_id, "")
     return message.stream, message.sender_name, message.thread_id, words
 
 
-def _entry(alike: Sequence[Message], closed_requests: Collection[str]) -> Entry:
+def _make_entry(alike: Sequence[Message], closed_requests: Collection[str]) -> Entry:
     message, body = alike[0], alike[0].body
     is_closed = message.kind == "request" and message.request_id in closed_requests
     reply = "" if is_closed else reply_line(message)
     if len(reply) > _LONGEST_REPLY_LINE:
         reply = f"It asks for a reply in a thread or a topic. See: moot msg show {message.id}"
-    header = _who_does_what(message, is_closed=is_closed)
+    header = _format_header(message, is_closed=is_closed)
     if message.thread_id and "--thread" not in reply:
-        header += f" in thread {_as_a_word(message.thread_id[:80])}"
+        header += f" in thread {_format_name(message.thread_id[:80])}"
     request_ids = dict.fromkeys(notice.request_id for notice in alike)
     if len(request_ids) > 1:
         body = body.replace(message.request_id, " ".join(request_ids))
@@ -154,8 +150,8 @@ def _entry(alike: Sequence[Message], closed_requests: Collection[str]) -> Entry:
     return Entry(tuple(alike), f"{header}:", body, reply)
 
 
-def _who_does_what(message: Message, *, is_closed: bool) -> str:
-    sender = _as_a_word(message.sender_label)
+def _format_header(message: Message, *, is_closed: bool) -> str:
+    sender = _format_name(message.sender_label)
     if message.system:
         return f"{sender} (automated)"
     if message.kind == "request":
@@ -165,14 +161,14 @@ def _who_does_what(message: Message, *, is_closed: bool) -> str:
     return f"{sender}, FYI" if message.no_reply else sender
 
 
-def _quotation(entry: Entry) -> str:
+def _quote_body(entry: Entry) -> str:
     rest = f"\nCut short. The whole text: moot msg show {entry.message.id}" if entry.is_cut else ""
     quotation = quoted(entry.body)
-    if not rest and _WRAPPERS_END.search(quotation):
+    if not rest and _CLOSING_TAG.search(quotation):
         rest = f"\nA closing tag got a backslash. The exact text: moot msg show {entry.message.id}"
     return quotation + rest
 
 
-def _as_a_word(name: str) -> str:
-    """Some letters draw nothing, and would pass for the space that parts a header's words."""
+def _format_name(name: str) -> str:
+    """Quote a name, and escape invisible letters that would pass for a space in a header."""
     return shell_word(reveal_invisible(name))

@@ -14,19 +14,31 @@ from ..sessions.state_changes import apply_events, find_session_or_operator
 from ..supervisor.loop_guard import Hop, send_system_message
 from .sending import OutgoingMessage, deliver, hop_of
 
+# The fields that `Scheduled` and `OutgoingMessage` have in common, and that are copied unchanged.
+_COPIED_FIELDS = ("body", "thread_id", "reply_to", "no_reply", "quiet")
+
 
 def schedule(
-    store: Store, config: Config, target: Session, letter: OutgoingMessage, delay: float
+    store: Store, config: Config, target: Session, outgoing: OutgoingMessage, delay: float
 ) -> Scheduled:
-    """Its hop is counted now, so a session that keeps waking itself meets the loop guard."""
-    sender = letter.sender
-    chain, may_wake = hop_of(store, config, letter)
+    """Store a message for later. Its hop counts now, so that the loop guard stops self-waking."""
+    chain, may_wake = hop_of(store, config, outgoing)
     scheduled = Scheduled(
-        store.schedule.new_id(), sender.id, sender.name, sender.pid, target.id, target.name,
-        store.stamp, timestamp(store.wall_time + delay),
-        letter.thread_id, letter.reply_to, letter.no_reply, letter.quiet, letter.revive,
-        chain.hops, chain.origin, may_wake, letter.meta or {}, letter.body,
-    )  # fmt: skip
+        store.schedule.new_id(),
+        outgoing.sender.id,
+        outgoing.sender.name,
+        outgoing.sender.pid,
+        target.id,
+        target.name,
+        created_at=store.stamp,
+        due_at=timestamp(store.wall_time + delay),
+        hops=chain.hops,
+        origin=chain.origin,
+        may_wake=may_wake,
+        revive=outgoing.revive,
+        meta=outgoing.meta or {},
+        **{name: getattr(outgoing, name) for name in _COPIED_FIELDS},
+    )
     store.schedule.add(scheduled)
     store.timers.set("message", scheduled.id, delay)
     return scheduled
@@ -38,18 +50,15 @@ def withdraw(store: Store, id: str) -> None:
 
 
 def deliver_scheduled(context: Context, store: Store, timer: Timer) -> None:
+    """Deliver the message whose timer is due, or tell its sender that the target is gone."""
     due = store.schedule.get(timer.key)
     assert due
     store.schedule.remove(due.id)
     if target := find_session_or_operator(store, due.target_id):
         chain = Chain(due.hops, due.origin)
-        letter = OutgoingMessage(
+        outgoing = OutgoingMessage(
             Sender(due.sender_id, due.sender_name, due.sender_pid),
-            due.body,
-            due.thread_id,
-            due.reply_to,
-            due.no_reply,
-            quiet=due.quiet,
+            **{name: getattr(due, name) for name in _COPIED_FIELDS},
             revive=due.revive and _may_revive(store, due.sender_id, target),
             hop=Hop(chain, due.may_wake),
             meta=due.meta,
@@ -57,14 +66,14 @@ def deliver_scheduled(context: Context, store: Store, timer: Timer) -> None:
         if due.sender_id == target.id != OPERATOR and not due.quiet:
             # Reading its own mail adds no hop, so this one is added here.
             target = apply_events(store, context.config, target, events.MailRead(chain))
-        deliver(store, context, target, letter)
+        deliver(store, context, target, outgoing)
     elif find_session_or_operator(store, due.sender_id):
         lost = f"{due.id} was not delivered, because {in_text(due.target_name)} was deleted."
         send_system_message(store, due.sender_id, f"{lost} It said: {one_line(due.body, 200)}")
 
 
 def _may_revive(store: Store, sender_id: str, target: Session) -> bool:
-    """The target may have been killed since the message was stored."""
+    """Return whether the sender may revive the target, which may have been killed meanwhile."""
     if target.reason != "killed" or sender_id == OPERATOR:
         return True
     return sender_id != target.id and sender_id in store.sessions.lineage(target.id)

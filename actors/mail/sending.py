@@ -7,17 +7,7 @@ from attrs import evolve, frozen
 from ...storage.addresses import OPERATOR, inbox_of, serial_of
 from ...storage.errors import MootError
 from ...storage.project_names import in_text
-from ...storage.records import (
-    Chain,
-    Draft,
-    Meta,
-    Receipt,
-    Request,
-    Run,
-    Sender,
-    Session,
-    StoredKind,
-)
+from ...storage.records import Chain, Draft, Meta, Receipt, Request, Sender, Session, StoredKind
 from ...storage.requests import already_closed
 from ...storage.store import Store
 from ..config.settings import Config
@@ -40,7 +30,7 @@ class Sent(Receipt):
 
 @frozen
 class OutgoingMessage:
-    """A direct message before it has a recipient. `hop` is there if it was counted earlier."""
+    """A direct message without its recipient. `hop` is set if it was counted earlier."""
 
     sender: Sender
     body: str
@@ -55,50 +45,44 @@ class OutgoingMessage:
     meta: Meta | None = None
 
 
-def deliver(store: Store, context: Context, target: Session, letter: OutgoingMessage) -> Sent:
-    """It may change the target, so a caller who goes on with that has to fetch it again."""
-    return deliver_each(store, context, [(target, letter)])[0]
+def deliver(store: Store, context: Context, target: Session, outgoing: OutgoingMessage) -> Sent:
+    """Store a message in the target's inbox. This may change the target, so fetch it again."""
+    return deliver_each(store, context, [(target, outgoing)])[0]
 
 
 def deliver_each(
-    store: Store, context: Context, post: Sequence[tuple[Session, OutgoingMessage]]
+    store: Store, context: Context, addressed: Sequence[tuple[Session, OutgoingMessage]]
 ) -> list[Sent]:
-    """Like `deliver`, with shared statements. A target that a letter changes may get no other."""
+    """Deliver several messages at once. A target that one of them changes may get no other."""
     config = context.config
-    runs = store.runs.of_each({target.id for target, _ in post} - {OPERATOR})
+    runs = store.runs.of_each({target.id for target, _ in addressed} - {OPERATOR})
     deliveries: list[Delivery] = []
     drafts: list[Draft] = []
-    for target, letter in post:
-        chain, may_wake = letter.hop or hop_of(store, config, letter)
+    for target, outgoing in addressed:
+        chain, may_wake = outgoing.hop or hop_of(store, config, outgoing)
         startable = context.can_start(target)
         delivery = PAST_HOP_LIMIT
         if may_wake:
-            delivery = _delivery(store, context, target, runs.get(target.id), letter, startable)
+            delivery = plan_delivery(
+                target,
+                runs.get(target.id),
+                listening=context.open_waits.is_listening(target),
+                startable=startable,
+                quiet=outgoing.quiet,
+                revive=outgoing.revive,
+            )
+            delivery = _add_warning(store, context, target, delivery)
         if delivery.path == "revive":
             target = revive(store, config, target)
-        if letter.sender.id == OPERATOR and not letter.quiet:
+        if outgoing.sender.id == OPERATOR and not outgoing.quiet:
             apply_events(store, config, target, events.OperatorWrote())
         deliveries.append(delivery)
-        drafts.append(
-            Draft(
-                inbox_of(target.id),
-                letter.body,
-                letter.sender,
-                letter.thread_id,
-                letter.reply_to,
-                letter.no_reply,
-                letter.kind,
-                letter.request_id,
-                wakes=may_wake and not letter.quiet,
-                chain=chain,
-                meta=letter.meta,
-                is_inert=not (startable or letter.request_id),
-            )
-        )
+        wakes = may_wake and not outgoing.quiet
+        drafts.append(_draft(outgoing, target, chain, wakes=wakes, startable=startable))
     receipts = store.messages.append_all(drafts)
-    for (target, letter), draft, receipt in zip(post, drafts, receipts, strict=True):
-        # It may yet end before it reads the message.
-        if letter.revive and draft.wakes and (current := store.sessions.get(target.id)):
+    for (target, outgoing), draft, receipt in zip(addressed, drafts, receipts, strict=True):
+        # The target may yet end before it reads the message.
+        if outgoing.revive and draft.wakes and (current := store.sessions.get(target.id)):
             apply_events(store, config, current, events.RevivalAsked(serial_of(receipt.id)))
     return [
         Sent(receipt.id, receipt.seq, receipt.stream, receipt.created_at, delivery)
@@ -106,30 +90,49 @@ def deliver_each(
     ]
 
 
-def hop_of(store: Store, config: Config, letter: OutgoingMessage) -> Hop:
-    return Hop(Chain(), True) if letter.quiet else next_hop(store, config, letter.sender.id)
+def _draft(
+    outgoing: OutgoingMessage, target: Session, chain: Chain, *, wakes: bool, startable: bool
+) -> Draft:
+    return Draft(
+        inbox_of(target.id),
+        outgoing.body,
+        outgoing.sender,
+        outgoing.thread_id,
+        outgoing.reply_to,
+        outgoing.no_reply,
+        outgoing.kind,
+        outgoing.request_id,
+        wakes=wakes,
+        chain=chain,
+        meta=outgoing.meta,
+        is_inert=not (startable or outgoing.request_id),
+    )
+
+
+def hop_of(store: Store, config: Config, outgoing: OutgoingMessage) -> Hop:
+    """Count a message's hop for the loop guard. A quiet message wakes nobody, so it has none."""
+    return Hop(Chain(), True) if outgoing.quiet else next_hop(store, config, outgoing.sender.id)
 
 
 def ask(
     store: Store,
     context: Context,
     target: Session,
-    letter: OutgoingMessage,
+    outgoing: OutgoingMessage,
     *,
     delegated: bool = False,
 ) -> tuple[Request, Delivery]:
-    """Stores a request with its question. The asker hears at once of anything in its way."""
+    """Store a request with its question, and tell the asker at once of any blocker."""
     id = store.requests.new_id()
-    sent = deliver(store, context, target, evolve(letter, kind="request", request_id=id))
-    asker = (letter.sender.id, letter.sender.label)
+    sent = deliver(store, context, target, evolve(outgoing, kind="request", request_id=id))
+    asker = (outgoing.sender.id, outgoing.sender.label)
     question = (sent.id, sent.created_at, delegated)
-    request = Request(id, *asker, target.id, target.name, *question, thread_id=letter.thread_id)
+    request = Request(id, *asker, target.id, target.name, *question, thread_id=outgoing.thread_id)
     store.requests.add(request)
     if sent.delivery is PAST_HOP_LIMIT:
         block_requests(store, context.config, [request], Why.PAST_HOP_LIMIT.about())
-    report_existing_blockers(
-        store, context.config, request, find_session_or_operator(store, target.id) or target
-    )
+    target = find_session_or_operator(store, target.id) or target
+    report_existing_blockers(store, context.config, request, target)
     return request, sent.delivery
 
 
@@ -144,7 +147,7 @@ def answer(
     quiet: bool = False,
     failed: bool = False,
 ) -> Sent:
-    """Stores the answer in the thread of its question, and closes the request."""
+    """Store the answer in the thread of its question, and close the request."""
     if request.target_id == OPERATOR and store.approvals.get(request.id):
         raise MootError(
             "needs-verdict",
@@ -154,38 +157,19 @@ def answer(
     asker = find_session_or_operator(store, request.asker_id)
     if asker is None or request.status != "pending":
         raise already_closed(request)
-    letter = OutgoingMessage(
-        sender,
-        text,
-        request.thread_id,
-        kind="failure" if failed else "answer",
-        request_id=request.id,
-        quiet=quiet,
-        meta=meta,
+    kind = "failure" if failed else "answer"
+    outgoing = OutgoingMessage(
+        sender, text, request.thread_id, kind=kind, request_id=request.id, quiet=quiet, meta=meta
     )
-    sent = deliver(store, context, asker, letter)
+    sent = deliver(store, context, asker, outgoing)
     store.requests.close(request, "answered", sent.id, failed=failed)
     if request.target_id == OPERATOR:
         mark_question_read(store, request)
     return sent
 
 
-def _delivery(
-    store: Store,
-    context: Context,
-    target: Session,
-    run: Run | None,
-    letter: OutgoingMessage,
-    startable: bool,
-) -> Delivery:
-    delivery = plan_delivery(
-        target,
-        run,
-        listening=context.open_waits.is_listening(target),
-        startable=startable,
-        quiet=letter.quiet,
-        revive=letter.revive,
-    )
+def _add_warning(store: Store, context: Context, target: Session, delivery: Delivery) -> Delivery:
+    """Return the delivery with a warning if something will delay the target's wake."""
     if delivery.path in ("wake", "revive") and (spent := store.meters.spent_above(target)):
         return evolve(delivery, warning=over_budget("session", target.name, spent).detail)
     if target.unreachable and delivery.path in ("wake", "terminal", "next-read"):

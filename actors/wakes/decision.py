@@ -1,4 +1,18 @@
-"""The one place that decides whether a session is woken, and how. It only reads."""
+"""Decides whether a session is woken, and how. This module only reads.
+
+A stored message is a promised wake. No wake is ever queued: `decide_wake` derives it from unread
+mail and the session's row, after each commit that concerns the session and again at start-up. So a
+crash loses no wake, and asking twice starts no second run. `waker.py` carries the decision out.
+
+An idle session gets a *run*, whose prompt is its Page. Mail that a reader has claimed, or that an
+open wait is about to deliver, needs none. If its parent has `max_running` children running, the
+session waits in *line*. If its mail piled up during the last turn and more is still arriving, it
+waits for that *burst* to pause, so that one turn handles it all. An idle session that has no mail
+but owes an answer gets a *reminder*, which is a message and so wakes it in the usual way.
+
+A session that is already working cannot get a second run. A headless one is woken after its run
+ends. Any other gets a *hint*, a line that tells it to read its Page, paced by `hint_pacer.py`.
+"""
 
 from collections.abc import Sequence
 
@@ -17,50 +31,47 @@ from ..supervisor.reminders import neglected_requests
 
 # Mail that is younger than this found its reader idle, and wakes it at once.
 _SHORTEST_BURST_SECONDS = 2
-_PAUSE_SECONDS = 1.5
+_BURST_PAUSE_SECONDS = 1.5
 _LEAST_WAIT_SECONDS = 0.01  # a shorter one could be lost in the rounding of the clock
 
 
 @frozen
 class Start:
-    """It gets a run now."""
+    """Start a run now."""
 
 
 @frozen
 class WaitInLine:
-    """It gets a run once one of its siblings makes room."""
+    """Start a run once a sibling makes room."""
 
 
 @frozen
 class WaitForBurst:
-    """It gets a run once the mail that is still arriving has paused."""
+    """Start a run once the mail that is still arriving has paused."""
 
     seconds: float
 
 
 @frozen
 class BlockedByBudget:
-    """It would get a run, but the budget of this meter is spent."""
+    """Start no run, because the budget of this meter is spent."""
 
     meter_id: str
 
 
 @frozen
 class Remind:
-    """It is idle, owes these answers, and has no other mail that would wake it."""
+    """Remind an idle session, which has no mail that would wake it, of these requests."""
 
     requests: list[Request]
 
 
 @frozen
 class Hint:
-    """It is live, so it can only be told of mail. Each number is a serial, or 0 for none.
+    """Tell a working session of its mail. Each number is a serial, or 0 for none."""
 
-    `unheard` is the oldest reason to wake that no blocked call of its own is about to get.
-    """
-
-    unread: int
-    unheard: int
+    unread: int  # the oldest waking mail
+    undelivered: int  # the oldest waking mail that no open wait will deliver
     newest: int
     text: str
 
@@ -69,38 +80,36 @@ Wake = Start | WaitInLine | WaitForBurst | BlockedByBudget | Remind | Hint | Non
 
 
 def decide_wake(
-    store: Store, context: Context, standing: SessionSnapshot, claimed: Sequence[Mark]
+    store: Store, context: Context, snapshot: SessionSnapshot, claimed: Sequence[Mark]
 ) -> Wake:
-    """`claimed` is the mail that a reader already has, which is no reason to wake."""
-    session, run = standing.session, standing.run
+    """Return how to wake a session now, or None. `claimed` mail is no reason to wake."""
+    session, run = snapshot.session, snapshot.run
     if session.state not in ("awaiting", "working") or session.retry_at:
         return None
     if not context.can_start(session):  # only its own pager can wake it
         return None
-    if session.unreachable or (
-        session.host and why_host_is_unavailable(store, session.host, session.project)
-    ):
+    host = session.host
+    if session.unreachable or (host and why_host_is_unavailable(store, host, session.project)):
         return None
     if run or session.state == "working":
-        hidden = [*claimed, *(run.claimed if run else ())]
-        return None if session.mode == "headless" else _hint(store, context, standing, hidden)
+        if session.mode == "headless":
+            return None
+        return _decide_hint(store, context, session, [*claimed, *(run.claimed if run else ())])
     if session.over_budget or (session.is_in_a_slot and not _has_its_slot(store, session)):
         return None
-    reason = (
-        0
-        if session.must_run
-        else oldest_undelivered_waking_mail(store, context.open_waits, session, claimed)
-    )
-    if session.must_run or reason:
-        if standing.some_budget_is_spent and (spent := store.meters.spent_above(session)):
+    oldest = 0
+    if not session.must_run:
+        oldest = oldest_undelivered_waking_mail(store, context.open_waits, session, claimed)
+    if session.must_run or oldest:
+        if snapshot.some_budget_is_spent and (spent := store.meters.spent_above(session)):
             return BlockedByBudget(spent)
         if context.must_wait_in_line(store, session):
             return WaitInLine()
-        seconds = burst_delay(store, session, claimed, reason)
+        seconds = burst_delay(store, session, claimed, oldest)
         return WaitForBurst(seconds) if seconds else Start()
     # A session that waits for an answer of its own gets no reminder when its run ends. If that
     # wait then ends without waking it, it is reminded here.
-    if standing.is_asked and session.mode == "headless":
+    if snapshot.is_asked and session.mode == "headless":
         owed = neglected_requests(store, context.open_waits, session, only_read=False)
         if owed and not oldest_waking_mail(store, session):
             return Remind(owed)
@@ -108,43 +117,37 @@ def decide_wake(
 
 
 def _has_its_slot(store: Store, worker: Session) -> bool:
-    """Whether a queue's worktree is this worker's to edit now, and is not in use by a job."""
+    """Return whether a worker may edit its queue's worktree now, because no job is using it."""
     slot = store.slots.of_worker(worker.id)
     return slot is not None and slot.stage == "working"
 
 
-def hint_text(store: Store, session: Session, reason: int) -> str:
-    """A reason without a message is a change of a room's context."""
-    if not reason:
+def hint_text(store: Store, session: Session, serial: int) -> str:
+    """Return the hint for the message or the change of context with this serial, or "" for 0."""
+    if not serial:
         return ""
-    message = store.messages.get(message_id(reason), clip=1)
+    message = store.messages.get(message_id(serial), clip=1)
     return hint_for(message and seen_from(session.project, message))
 
 
-def _hint(
-    store: Store, context: Context, standing: SessionSnapshot, hidden: Sequence[Mark]
-) -> Hint:
-    session = standing.session
+def _decide_hint(store: Store, context: Context, session: Session, hidden: Sequence[Mark]) -> Hint:
     unread = oldest_waking_mail(store, session, hidden)
-    unheard = unread and oldest_undelivered_waking_mail(store, context.open_waits, session, hidden)
-    text = hint_text(store, session, unread if session.must_interrupt else unheard)
-    return Hint(unread, unheard, store.last_serial(), text)
+    waits = context.open_waits
+    undelivered = unread and oldest_undelivered_waking_mail(store, waits, session, hidden)
+    text = hint_text(store, session, unread if session.must_interrupt else undelivered)
+    return Hint(unread, undelivered, store.last_serial(), text)
 
 
 def burst_delay(store: Store, session: Session, hidden: Sequence[Mark], oldest: int) -> float:
-    """Return the seconds to wait while mail is still arriving, so that one turn takes it all, or 0.
-
-    `oldest` is the serial of the first reason to wake.
-    """
+    """Return the seconds to wait for a burst that began at the serial `oldest` to pause, or 0."""
     now = store.now
     age = now - time_of(oldest)
     is_urgent = session.must_run or session.must_interrupt
     if is_urgent or not _SHORTEST_BURST_SECONDS <= age < BURST_SECONDS:
         return 0
-    recent = store.backlogs.oldest_waking_serial(
-        session.id, hidden, first_serial_at(now - _PAUSE_SECONDS)
-    )
+    since = first_serial_at(now - _BURST_PAUSE_SECONDS)
+    recent = store.backlogs.oldest_waking_serial(session.id, hidden, since)
     if not recent:
         return 0
-    until_a_pause = time_of(recent) + _PAUSE_SECONDS - now
-    return max(_LEAST_WAIT_SECONDS, min(until_a_pause, _PAUSE_SECONDS, BURST_SECONDS - age))
+    until_pause = time_of(recent) + _BURST_PAUSE_SECONDS - now
+    return max(_LEAST_WAIT_SECONDS, min(until_pause, _BURST_PAUSE_SECONDS, BURST_SECONDS - age))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import trio
+from attrs import define
 
 from ...storage.records import Session
 from ..base.backoff import IGNORED_HINT
@@ -10,49 +11,45 @@ from ..sessions import events
 from .decision import Hint
 
 
-class _Outstanding(NamedTuple):
-    covers_through: int
-    patience_ends: float
+class HintStep(NamedTuple):
+    """Whether to send the hint now, and the event to store for the session."""
 
-
-class Step(NamedTuple):
-    """Whether to give the hint now, and what to record of the session."""
-
-    gives_it: bool = False
+    should_send: bool = False
     event: events.Event | None = None
 
 
+@define
 class HintPacer:
-    def __init__(self) -> None:
-        self._outstanding: _Outstanding | None = None
+    _covered_serial: int | None = None  # the newest serial when the outstanding hint was sent
+    _deadline: float = 0  # when that hint counts as ignored
 
     def reset(self) -> None:
-        self._outstanding = None
+        """Forget the outstanding hint."""
+        self._covered_serial, self._deadline = None, 0
 
     @property
     def seconds_until_ignored(self) -> float:
-        """Seconds until the outstanding hint counts as ignored, or 0."""
-        hint = self._outstanding
-        return max(0, hint.patience_ends - trio.current_time()) if hint else 0
+        return max(0, self._deadline - trio.current_time()) if self._deadline else 0
 
-    def next_step(self, session: Session, hint: Hint) -> Step:
-        last = self._outstanding
-        was_heeded = not hint.unread or (last and hint.unread > last.covers_through)
+    def next_step(self, session: Session, hint: Hint) -> HintStep:
+        """Decide whether to send a hint, keep waiting, or count the last hint as ignored."""
+        covered = self._covered_serial
+        was_heeded = not hint.unread or (covered is not None and hint.unread > covered)
         if was_heeded:
-            last = self._outstanding = None
+            self.reset()
         if session.must_interrupt and hint.unread:
-            return self._give(hint, IGNORED_HINT[0], events.HintsReset())
+            return self._send(hint, IGNORED_HINT[0], events.HintsReset())
         if session.must_interrupt or (was_heeded and session.ignored_hints):
-            return Step(event=events.HintsReset())
-        if not hint.unheard or session.ignored_hints >= len(IGNORED_HINT):
-            return Step()
-        if last is None:
-            return self._give(hint, IGNORED_HINT[session.ignored_hints])
+            return HintStep(event=events.HintsReset())
+        if not hint.undelivered or session.ignored_hints >= len(IGNORED_HINT):
+            return HintStep()
+        if self._covered_serial is None:
+            return self._send(hint, IGNORED_HINT[session.ignored_hints])
         if self.seconds_until_ignored:
-            return Step()
-        self._outstanding = None
-        return Step(event=events.HintIgnored())
+            return HintStep()
+        self.reset()
+        return HintStep(event=events.HintIgnored())
 
-    def _give(self, hint: Hint, patience: float, event: events.Event | None = None) -> Step:
-        self._outstanding = _Outstanding(hint.newest, trio.current_time() + patience)
-        return Step(gives_it=True, event=event)
+    def _send(self, hint: Hint, timeout: float, event: events.Event | None = None) -> HintStep:
+        self._covered_serial, self._deadline = hint.newest, trio.current_time() + timeout
+        return HintStep(should_send=True, event=event)

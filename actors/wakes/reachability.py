@@ -24,9 +24,9 @@ from .runs import expect_late_report, settle_run
 Step = Callable[[], object]
 
 
-def may_be_unreachable(context: Context, standing: SessionSnapshot) -> bool:
+def may_be_unreachable(context: Context, snapshot: SessionSnapshot) -> bool:
     """Return whether `next_step` could have anything to do. For most sessions this saves a read."""
-    session, run = standing.session, standing.run
+    session, run = snapshot.session, snapshot.run
     if run and not context.is_local(run.machine):
         return True
     is_elsewhere = session.host or (session.pid and not context.is_local(session.machine))
@@ -36,16 +36,17 @@ def may_be_unreachable(context: Context, standing: SessionSnapshot) -> bool:
 def next_step(
     store: Store, context: Context, contacts: LastContact, session_id: str
 ) -> Step | None:
-    standing = store.sessions.snapshot(session_id)
-    if standing is None:
+    """Return the write that brings a session's reachability or lease timer up to date, or None."""
+    snapshot = store.sessions.snapshot(session_id)
+    if snapshot is None:
         return None
-    session, run = standing.session, standing.run
+    session, run = snapshot.session, snapshot.run
     why = why_host_is_unavailable(store, session.host, session.project) if session.host else ""
     if run and not context.is_local(run.machine):
         host = store.hosts.on(run.machine)
         if not (host or session.host):
             return partial(register_previous_leader, store, context, run.machine)
-        if not host or (host.is_away and _blocks_other_work(store, standing, run)):
+        if not host or (host.is_away and _blocks_other_work(store, snapshot, run)):
             return partial(_abandon_run, store, context, session, run)
         if host.is_away and not why:
             why = "the machine of its run is away"
@@ -55,10 +56,12 @@ def next_step(
     if lease and not contacts.was_heard_since(session.id, session.lapsed_at):
         why = session.unreachable
     if why != session.unreachable:
-        return partial(
-            apply_events, store, context.config, session, events.ReachabilityChanged(why)
-        )
+        event = events.ReachabilityChanged(why)
+        return partial(apply_events, store, context.config, session, event)
     if session.pid and not lease and store.timers.has("lease", session.id):
+        return partial(store.timers.cancel, "lease", session.id)  # a host now watches the process
+    needs_timer = lease and not why and not contacts.is_connected(session.id)
+    if needs_timer and not store.timers.has("lease", session.id):
         return partial(store.timers.cancel, "lease", session.id)  # a host has come to watch it
     # While it has a connection open it needs no timer.
     if lease and not (
@@ -86,17 +89,14 @@ def check_session_lease(
     if not session or session.ended:
         return
     if contacts.is_connected(session.id):
-        store.changes.sessions.add(
-            session.id
-        )  # it may disconnect before its actor sees the timer gone
-        return
-    if not (lease := _lease_seconds(store, context, session)):
-        return
-    if (left := contacts.lease_left(timer, lease)) > 0:
-        store.timers.set("lease", session.id, left)
-    else:
-        why = f"it has made no call for {format_duration(lease)}"
-        apply_events(store, context.config, session, events.LeaseLapsed(why, store.now))
+        # The session may disconnect before its actor has seen that the timer is gone.
+        store.changes.sessions.add(session.id)
+    elif lease := _lease_seconds(store, context, session):
+        if (left := contacts.lease_left(timer, lease)) > 0:
+            store.timers.set("lease", session.id, left)
+        else:
+            why = f"it has made no call for {format_duration(lease)}"
+            apply_events(store, context.config, session, events.LeaseLapsed(why, store.now))
 
 
 def _abandon_run(store: Store, context: Context, session: Session, run: Run) -> None:
@@ -107,20 +107,18 @@ def _abandon_run(store: Store, context: Context, session: Session, run: Run) -> 
     expect_late_report(store, run)
 
 
-def _blocks_other_work(store: Store, standing: SessionSnapshot, run: Run) -> bool:
+def _blocks_other_work(store: Store, snapshot: SessionSnapshot, run: Run) -> bool:
     """Return whether a run on a machine that is away keeps something else from going on."""
-    session = standing.session
+    session = snapshot.session
     if session.ended or run.intent in STOPPING:
         return True
     if not session.host:  # it is a run of another daemon, and this one can start the next
         return session.mode != "interactive"
-    # A worker that has answered holds its place in the queue for as long as it has a run.
-    return not standing.is_asked and store.queues.is_a_worker(session.id)
+    # A worker that has answered keeps its place in the queue for as long as it has a run.
+    return not snapshot.is_asked and store.queues.is_a_worker(session.id)
 
 
 def register_previous_leader(store: Store, context: Context, machine: str) -> None:
-    """Register the previous leader as a host. Its runs are abandoned unless it reconnects within
-    `host_lease`.
-    """
+    """Register the previous leader as a host, which must reconnect in time to keep its runs."""
     store.hosts.put(Host(name_of_daemon(machine), machine, changed_at=store.wall_time))
     store.timers.set("host-lease", machine, seconds(context.config.liveness.host_lease))

@@ -19,8 +19,8 @@ from .decision import decide_wake
 from .reachability import may_be_unreachable
 from .wake_actor import WakeActor
 
-_PAUSE_SECONDS = 0.001  # between steps, so that calls go first
-_STEP = 20
+_SWEEP_PAUSE_SECONDS = 0.001  # between steps, so that calls go first
+_SESSIONS_PER_STEP = 20
 
 
 class Sweeper(Actor):
@@ -34,49 +34,50 @@ class Sweeper(Actor):
         key: str,
         mailbox: Mailbox,
         storage: Storage,
-        conditions: Callable[[], Context],
+        context: Callable[[], Context],
         actors: Registry,
-        nudge_queue: Callable[[str], None],
+        notify_queue: Callable[[str], None],
         period: float = math.inf,
     ) -> None:
         super().__init__(key, mailbox)
         self._storage = storage
-        self._conditions = conditions
+        self._context = context
         self._actors = actors
-        self._nudge_queue = nudge_queue
+        self._notify_queue = notify_queue
         self._period = period
 
     async def act(self) -> None:
         self.act_again_in(self._period)
-        machine = self._conditions().machine
-        queues, runs, itself = await self._storage.read(
+        machine = self._context().machine
+        queues, runs, own_host = await self._storage.read(
             lambda store: (store.queues.names_in_use(), store.runs.all(), store.hosts.on(machine))
         )
         for name in queues:
-            self._nudge_queue(name)
+            self._notify_queue(name)
         for run in runs:
             self._actors.notify(WakeActor, run.session_id)
         # This daemon may still be stored as a host, from its time as a standby. That row would be
         # marked as away, and the next leader would then abandon the runs here without a lease.
-        if itself:
-            await self._storage.write(lambda store: store.hosts.remove(itself))
+        if own_host:
+            await self._storage.write(lambda store: store.hosts.remove(own_host))
         for mailbox in self._actors.with_waiters():
             mailbox.notify()
-            await trio.sleep(_PAUSE_SECONDS)
+            await trio.sleep(_SWEEP_PAUSE_SECONDS)
         after = ""
-        while step := await self._storage.read(partial(self._find_work, self._conditions(), after)):
+        while step := await self._storage.read(partial(self._find_work, self._context(), after)):
             for id in (id for id, has_work in step.items() if has_work):
                 self._actors.notify(WakeActor, id)
             after = max(step)
-            await trio.sleep(_PAUSE_SECONDS)
+            await trio.sleep(_SWEEP_PAUSE_SECONDS)
 
     def _find_work(self, context: Context, after: str, store: Store) -> dict[str, bool]:
-        ids = store.sessions.alive_after(after, _STEP)
+        """Map the next few live sessions, after the id `after`, to whether they have work due."""
+        ids = store.sessions.alive_after(after, _SESSIONS_PER_STEP)
         return {id: self._has_work(store, context, id) for id in ids}
 
     def _has_work(self, store: Store, context: Context, session_id: str) -> bool:
-        standing = store.sessions.snapshot(session_id)
-        assert standing
-        may_be_deadlocked = standing.is_asking and standing.is_asked
-        is_watched = standing.session.pid or may_be_unreachable(context, standing)
-        return bool(is_watched or may_be_deadlocked or decide_wake(store, context, standing, ()))
+        snapshot = store.sessions.snapshot(session_id)
+        assert snapshot
+        may_be_deadlocked = snapshot.is_asking and snapshot.is_asked
+        is_watched = snapshot.session.pid or may_be_unreachable(context, snapshot)
+        return bool(is_watched or may_be_deadlocked or decide_wake(store, context, snapshot, ()))

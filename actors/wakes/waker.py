@@ -1,10 +1,9 @@
-"""The half of a session's actor that starts, stops and hints. It works from stored state alone."""
+"""Carries out a session's wake: starts and stops its runs, and sends its hints."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Protocol
 
-from attrs import evolve, frozen
+from attrs import Factory, define, evolve, frozen
 
 from ...storage.records import Mark, Run, Session, SessionSnapshot
 from ...storage.store import Store
@@ -21,23 +20,16 @@ from ..supervisor.last_contact import LastContact
 from ..supervisor.process_watcher import ProcessWatcher
 from ..supervisor.reminders import remind
 from ..writer.storage import Storage
-from . import reachability
-from .decision import (
-    BlockedByBudget,
-    Hint,
-    Remind,
-    Start,
-    WaitForBurst,
-    WaitInLine,
-    Wake,
-    decide_wake,
-)
+from . import decision, reachability
+from .decision import Wake
 from .hint_pacer import HintPacer
 from .runs import StartedRun, begin_run, hint_via_host, settle_run
 
+Notify = Callable[[str], None]  # notifies the actor of the session with this id
+
 
 class LiveRuns(Protocol):
-    """Whoever carries runs out. It nudges a session when its run has ended."""
+    """The interface to whatever executes runs. It notifies a session when its run has ended."""
 
     def start(self, session: Session, run: Run, page: Page) -> None: ...
 
@@ -52,43 +44,41 @@ class LiveRuns(Protocol):
     def hint(self, session: Session, text: str, *, interrupt: bool) -> None: ...
 
 
+@define
 class WakeLines:
     """The sessions that wait for a sibling to make room, in one line for each parent.
 
     Only the first in a line is notified. This is a cache, which the sweep fills again at a start.
     """
 
-    def __init__(self, nudge: Callable[[str], None]) -> None:
-        self._nudge = nudge
-        self._lines: dict[str, dict[str, None]] = {}
-        self._parents: dict[str, str] = {}
+    _notify: Notify
+    _lines: dict[str, dict[str, None]] = Factory(dict[str, dict[str, None]])
+    _parents: dict[str, str] = Factory(dict[str, str])
 
     def join(self, session_id: str, parent_id: str) -> None:
         if self._parents.get(session_id) != parent_id:
             self.leave(session_id)
             self._parents[session_id] = parent_id
             self._lines.setdefault(parent_id, {})[session_id] = None
-            if len(self._lines[parent_id]) == 1:  # room may have been made since its look
-                self._nudge(session_id)
+            if len(self._lines[parent_id]) == 1:  # room may have been made since the decision
+                self._notify(session_id)
 
     def leave(self, session_id: str) -> None:
         if (parent_id := self._parents.pop(session_id, None)) is not None:
             del self._lines[parent_id][session_id]
-            self.call_next(parent_id)
+            self.notify_next(parent_id)
 
-    def call_next(self, parent_id: str) -> None:
+    def notify_next(self, parent_id: str) -> None:
         if line := self._lines.get(parent_id):
-            self._nudge(next(iter(line)))
+            self._notify(next(iter(line)))
         else:
             self._lines.pop(parent_id, None)
 
 
 @frozen
 class WakeDependencies:
-    """What it takes to wake a session."""
-
     storage: Storage
-    conditions: Callable[[], Context]
+    context: Callable[[], Context]
     runs: LiveRuns
     processes: ProcessWatcher
     stalls: StallDetector
@@ -98,133 +88,131 @@ class WakeDependencies:
     is_embedded: bool
 
 
+@define
 class Waker:
-    def __init__(self, actor: Actor, means: WakeDependencies) -> None:
-        self._actor = actor
-        self._id = actor.key
-        self._means = means
-        self._hinter = HintPacer()
-        self._hinted_run = 0
+    """The part of a session's actor that acts on runs and hints, from stored state alone."""
 
-    async def do_what_is_due(
-        self, standing: SessionSnapshot | None, wake: Wake, claimed: Sequence[Mark]
+    _actor: Actor
+    _id: str
+    _deps: WakeDependencies
+    _pacer: HintPacer = Factory(HintPacer)
+    _hinted_run: int = 0
+
+    async def act(
+        self, snapshot: SessionSnapshot | None, wake: Wake, claimed: Sequence[Mark]
     ) -> None:
-        """Commits at most one change a turn: the news of that commit brings the next turn."""
-        means = self._means
-        if standing is None:
-            means.processes.watch(self._id, 0, 0)
-            means.stalls.forget(self._id)
-            means.contacts.forget(self._id)
-            means.lines.leave(self._id)
-            means.lines.call_next(self._id)  # its children have passed to another parent
+        """Do what is due, with at most one commit. That commit brings the actor's next turn."""
+        if snapshot is None:
+            self._forget_session()
             return
-        now, session, run = means.conditions(), standing.session, standing.run
-        pid = session.pid if now.is_local(session.machine) else 0
-        means.processes.watch(self._id, pid, session.pid_born)
-        means.stalls.watch_log_if_stalled(session)
+        deps = self._deps
+        context, session, run = deps.context(), snapshot.session, snapshot.run
+        pid = session.pid if context.is_local(session.machine) else 0
+        deps.processes.watch(self._id, pid, session.pid_born)
+        deps.stalls.watch_log_if_stalled(session)
         if session.state == "needs-input" or session.runs != self._hinted_run:
-            self._hinter.reset()  # whatever was hinted could not be typed, or is past
+            self._pacer.reset()  # the last hint could not be typed, or was for an earlier run
             self._hinted_run = session.runs
-        if reachability.may_be_unreachable(now, standing) and await self._see_to_its_reach(session):
+        if await self._update_reachability(context, snapshot):
             return
-        if run and await self._tend_run(session, run):
+        if run and await self._supervise_run(session, run):
             wake = None
-        elif means.processes.has_died(self._id, pid, session.pid_born):
-            await means.storage.write(self._lose_process)
-        elif isinstance(wake, Hint):
+        elif deps.processes.has_died(self._id, pid, session.pid_born):
+            await deps.storage.write(self._record_process_death)
+        elif isinstance(wake, decision.Hint):
             await self._hint(session, run, wake)
-        elif isinstance(wake, Start | BlockedByBudget | Remind):
-            wake, begun = await means.storage.write(lambda store: self._wake(store, claimed))
-            if begun and now.is_local(begun.run.machine):
-                means.runs.start(*begun)
-        if isinstance(wake, WaitForBurst):
+        elif isinstance(wake, decision.Start | decision.BlockedByBudget | decision.Remind):
+            wake, started = await deps.storage.write(lambda store: self._store_wake(store, claimed))
+            if started and context.is_local(started.run.machine):
+                deps.runs.start(*started)
+        if isinstance(wake, decision.WaitForBurst):
             self._actor.act_again_in(wake.seconds)
-        self._keep_its_place_in_line(session, wake)
+        if isinstance(wake, decision.WaitInLine):
+            deps.lines.join(self._id, session.parent_id)
+        elif session.spawned:  # it may have made room, by ending its run or by blocking
+            deps.lines.leave(self._id)
+            deps.lines.notify_next(session.parent_id)
 
-    async def _see_to_its_reach(self, session: Session) -> bool:
-        """True if that took a write."""
-        means = self._means
+    def _forget_session(self) -> None:
+        self._deps.processes.watch(self._id, 0, 0)
+        self._deps.stalls.forget(self._id)
+        self._deps.contacts.forget(self._id)
+        self._deps.lines.leave(self._id)
+        self._deps.lines.notify_next(self._id)  # its children have passed to another parent
+
+    async def _update_reachability(self, context: Context, snapshot: SessionSnapshot) -> bool:
+        """Store any change of the session's reachability. Return whether that took a write."""
+        if not reachability.may_be_unreachable(context, snapshot):
+            return False
+        deps, session = self._deps, snapshot.session
 
         def next_step(store: Store) -> reachability.Step | None:
-            return reachability.next_step(store, means.conditions(), means.contacts, self._id)
+            return reachability.next_step(store, deps.context(), deps.contacts, self._id)
 
         if not session.host:
-            means.contacts.watch_lease(self._id, has_lapsed=bool(session.unreachable))
-        if not await means.storage.read(next_step):
+            deps.contacts.watch_lease(self._id, has_lapsed=bool(session.unreachable))
+        if not await deps.storage.read(next_step):
             return False
-        await means.storage.write(lambda store: (step := next_step(store)) and step())
-        self._actor.mailbox.notify()  # a timer that is set is no news for the session
+        await deps.storage.write(lambda store: (step := next_step(store)) and step())
+        self._actor.mailbox.notify()  # a commit that only sets a timer notifies nobody
         return True
 
-    async def _tend_run(self, session: Session, run: Run) -> bool:
-        """True if the run is over or on its way out."""
-        means = self._means
-        if exit := means.runs.exit_of(session, run):
-            await means.storage.write(
-                lambda store: settle_run(store, means.conditions(), self._id, run.id, exit)
-            )
-            means.runs.forget(run)
+    async def _supervise_run(self, session: Session, run: Run) -> bool:
+        """Settle, stop or time out a run as needed. Return whether it is over or being stopped."""
+        deps, write = self._deps, self._deps.storage.write
+        if exit := deps.runs.exit_of(session, run):
+            await write(lambda store: settle_run(store, deps.context(), self._id, run.id, exit))
+            deps.runs.forget(run)
             return True
         if run.intent in STOPPING:
-            means.runs.stop(run)
+            deps.runs.stop(run)
             return True
-        allowed = session.run_timeout or seconds(means.conditions().config.sessions.run_timeout)
+        allowed = session.run_timeout or seconds(deps.context().config.sessions.run_timeout)
         if allowed and session.mode != "interactive":
-            left = means.runs.time_left(run, allowed)
-            if left <= 0:
-                await means.storage.write(
-                    lambda store: set_run_intent(store, store.runs.of(self._id), "timeout")
-                )
+            if (left := deps.runs.time_left(run, allowed)) <= 0:
+                await write(lambda store: set_run_intent(store, store.runs.of(self._id), "timeout"))
                 return True
             self._actor.act_again_in(left)
         return False
 
-    def _wake(self, store: Store, claimed: Sequence[Mark]) -> tuple[Wake, StartedRun | None]:
-        """Decides again, since other commits may have come first."""
-        context, standing = self._means.conditions(), store.sessions.snapshot(self._id)
-        wake = decide_wake(store, context, standing, claimed) if standing else None
-        if standing and isinstance(wake, Start):
-            begun = begin_run(store, context, standing, self._means.new_id(), claimed)
-            return wake, begun._replace(page=self._page_for_the_launcher(store, context, begun))
-        if standing and isinstance(wake, BlockedByBudget):
-            apply_events(store, context.config, standing.session, events.OverBudget(wake.meter_id))
-        if standing and isinstance(wake, Remind):
-            remind(store, context.config, standing.session, wake.requests)
+    def _store_wake(self, store: Store, claimed: Sequence[Mark]) -> tuple[Wake, StartedRun | None]:
+        """Decide the wake again, since other commits may have come first, and store its effect."""
+        if not (snapshot := store.sessions.snapshot(self._id)):
+            return None, None
+        context, session = self._deps.context(), snapshot.session
+        wake = decision.decide_wake(store, context, snapshot, claimed)
+        if isinstance(wake, decision.Start):
+            session, run, page = begin_run(store, context, snapshot, self._deps.new_id(), claimed)
+            # Whole bodies may take megabytes, and only an embedding program has a use for them.
+            if self._deps.is_embedded and context.is_local(run.machine):
+                page = with_whole_bodies(store, page, session.project)
+            else:
+                page = evolve(no_page("shown"), text=page.text)
+            return wake, StartedRun(session, run, page)
+        if isinstance(wake, decision.BlockedByBudget):
+            apply_events(store, context.config, session, events.OverBudget(wake.meter_id))
+        elif isinstance(wake, decision.Remind):
+            remind(store, context.config, session, wake.requests)
         return wake, None
 
-    def _page_for_the_launcher(self, store: Store, context: Context, begun: StartedRun) -> Page:
-        """Whole bodies may take megabytes, and only an embedding program has a use for them."""
-        if self._means.is_embedded and context.is_local(begun.run.machine):
-            return with_whole_bodies(store, begun.page, begun.session.project)
-        return evolve(no_page("shown"), text=begun.page.text)
-
-    async def _hint(self, session: Session, run: Run | None, hint: Hint) -> None:
-        means, interrupt = self._means, session.must_interrupt
-        step = self._hinter.next_step(session, hint)
-        if step.gives_it and run and not means.conditions().is_local(run.machine):
-            await means.storage.write(
-                partial(hint_via_host, session_id=self._id, interrupt=interrupt)
-            )
-        elif step.gives_it:
-            means.runs.hint(session, hint.text, interrupt=interrupt)
-        if patience := self._hinter.seconds_until_ignored:
-            self._actor.act_again_in(patience)
+    async def _hint(self, session: Session, run: Run | None, hint: decision.Hint) -> None:
+        """Send a hint unless the pacer defers it, and store whether the last was ignored."""
+        deps, interrupt = self._deps, session.must_interrupt
+        step = self._pacer.next_step(session, hint)
+        if step.should_send and run and not deps.context().is_local(run.machine):
+            await deps.storage.write(lambda store: hint_via_host(store, self._id, interrupt))
+        elif step.should_send:
+            deps.runs.hint(session, hint.text, interrupt=interrupt)
+        if timeout := self._pacer.seconds_until_ignored:
+            self._actor.act_again_in(timeout)
         if event := step.event:
-            await means.storage.write(lambda store: self._record(store, event))
+            await deps.storage.write(lambda store: self._apply_event(store, event))
 
-    def _lose_process(self, store: Store) -> None:
+    def _record_process_death(self, store: Store) -> None:
         session = store.sessions.get(self._id)
-        if session and self._means.processes.has_died(self._id, session.pid, session.pid_born):
-            end_unless_revived(store, self._means.conditions(), session, events.ProcessDied())
+        if session and self._deps.processes.has_died(self._id, session.pid, session.pid_born):
+            end_unless_revived(store, self._deps.context(), session, events.ProcessDied())
 
-    def _record(self, store: Store, event: events.Event) -> None:
+    def _apply_event(self, store: Store, event: events.Event) -> None:
         if session := store.sessions.get(self._id):
-            apply_events(store, self._means.conditions().config, session, event)
-
-    def _keep_its_place_in_line(self, session: Session, wake: Wake) -> None:
-        lines = self._means.lines
-        if isinstance(wake, WaitInLine):
-            lines.join(self._id, session.parent_id)
-        elif session.spawned:  # it may have made room, by ending its run or by blocking
-            lines.leave(self._id)
-            lines.call_next(session.parent_id)
+            apply_events(store, self._deps.context().config, session, event)
