@@ -7,7 +7,7 @@ OPERATOR = "operator"
 SYSTEM = "system"
 NAMED_PREFIX = "moot_"  # of a token with a role, which is no session's
 
-# These stand between a project and a name in it. `naming.py` has the rules.
+# These stand between a project and a name in it. `project_names.py` has the rules.
 SEPARATOR = "\x1f"  # as it is stored
 ACROSS = "::"  # as people write it
 DEFAULT = "default"  # what people call the project whose stored name is empty
@@ -26,7 +26,7 @@ def inbox_of(owner: str) -> str:
 def readable(wording: str, viewer: str = "") -> str:
     """Format each name in a text as someone in the project `viewer` would type it.
 
-    Only the names that `naming.in_text` has marked are found.
+    Only the names that `project_names.in_text` has marked are found.
     """
     if SEPARATOR in wording:
         import re  # every command imports this file, and `re` is slow to import
@@ -47,5 +47,5 @@ def serial_of(message_id: str) -> int:
 
 
 def new_key() -> str:
-    """Keys start with the time, so that they land side by side in the daemon's index."""
+    """Return an idempotency key. Keys start with the time, to be adjacent in the index."""
     return f"{time.time_ns() >> 20:011x}{os.urandom(6).hex()}"

@@ -5,12 +5,13 @@ from typing import Literal
 from attrs import frozen
 
 from .addresses import OPERATOR
-from .database import NO_LIMIT, Database
-from .record_table import Table
+from .database import NO_LIMIT
+from .record_table import KeyedQueries, table_of
 
 Verdict = Literal["pending", "approved", "denied", "expired", "withdrawn"]
 
-_OF_PENDING_REQUESTS = "request_id IN (SELECT id FROM requests WHERE status = 'pending' AND {})"
+_OF_PENDING_REQUESTS = """request_id IN (SELECT id FROM requests WHERE status = 'pending' AND {})
+    ORDER BY request_id"""
 
 
 @frozen
@@ -28,36 +29,25 @@ class Approval:
     reason: str = ""
 
 
-class Approvals:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "approvals", Approval)
+class Approvals(KeyedQueries[Approval]):
+    _table = table_of("approvals", Approval, key="request_id")
 
     def add(self, approval: Approval) -> None:
         self._table.insert(approval)
 
-    def get(self, request_id: str) -> Approval | None:
-        return self._table.first("request_id = ?", (request_id,))
-
     def pending(self, after: str = "", limit: int = NO_LIMIT) -> list[Approval]:
         """Return the pending approvals that follow the request `after`, oldest first."""
         condition = _OF_PENDING_REQUESTS.format("target_id = ? AND id > ?")
-        return self._table.where(
-            f"{condition} ORDER BY request_id LIMIT ?", (OPERATOR, after, limit)
-        )
+        return self._table.where(f"{condition} LIMIT ?", (OPERATOR, after, limit))
 
     def pending_from(self, asker_id: str) -> list[Approval]:
-        condition = _OF_PENDING_REQUESTS.format("asker_id = ?")
-        return self._table.where(f"{condition} ORDER BY request_id", (asker_id,))
+        return self._table.where(_OF_PENDING_REQUESTS.format("asker_id = ?"), (asker_id,))
 
     def pending_askers(self) -> dict[str, str]:
         """Return the id of each pending approval's asker, by the id of its request."""
-        rows = self._db.rows(
-            """SELECT id, asker_id FROM requests CROSS JOIN approvals ON request_id = id
-               WHERE status = 'pending' AND target_id = ?""",
-            (OPERATOR,),
-        )
-        return dict(rows)
+        sql = """SELECT id, asker_id FROM requests CROSS JOIN approvals ON request_id = id
+            WHERE status = 'pending' AND target_id = ?"""
+        return dict(self._db.rows(sql, (OPERATOR,)))
 
     def decide(self, request_id: str, verdict: Verdict, reason: str) -> None:
         self._table.update({"verdict": verdict, "reason": reason}, "request_id = ?", request_id)

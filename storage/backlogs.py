@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .addresses import INBOX, OPERATOR, ROOM, message_id
-from .database import Database, as_json, by_engine, each_of, join_in_index_order, number_at
+from .database import as_json, by_engine, each_of, join_in_index_order, number_at
 from .read_positions import IN_RANGE, WITH_RANGES, is_unread, spared, unread_count, unread_seqs
+from .record_table import Queries
 from .records import Chain, Mark, Revision
 
 _BY_ROOM = by_engine(sqlite="", postgres="ORDER BY room")
@@ -30,9 +31,10 @@ _UNSEEN_REVISIONS = f"""revisions WHERE revisions.room = members.room AND author
         WHERE value ->> 0 = '{ROOM}' || members.room), 0))"""
 
 
-def _unread(sources: str, index: str, condition: str = "true") -> str:
+def _unread_sql(sources: str, index: str, condition: str = "true") -> str:
     on = f"messages.stream_id = streams.id AND messages.seq {IN_RANGE} AND {condition}"
-    return f"{sources} {WITH_RANGES} {join_in_index_order('messages', on, 'seq', index)} WHERE {_IS_DELIVERABLE}"
+    messages = join_in_index_order("messages", on, "seq", index)
+    return f"{sources} {WITH_RANGES} {messages} WHERE {_IS_DELIVERABLE}"
 
 
 def _unread_in(table: str, sources: str) -> str:
@@ -41,24 +43,24 @@ def _unread_in(table: str, sources: str) -> str:
     return f"{sources} {WITH_RANGES} {join_in_index_order(table, on, 'seq')}"
 
 
-def _waking(sources: str) -> str:
-    return _unread(sources, "messages_that_wake", "wakes")
+def _waking_sql(sources: str) -> str:
+    return _unread_sql(sources, "messages_that_wake", "wakes")
 
 
-def _mentioning(sources: str) -> str:
+def _mentioning_sql(sources: str) -> str:
     on = "messages.stream_id = streams.id AND messages.seq = mentions.seq"
     return f"""{_unread_in("mentions", sources)} {join_in_index_order("messages", on, "seq")}
         WHERE {_IS_DELIVERABLE} AND wakes"""
 
 
-# A LIMIT here has no ORDER BY, which would sort all that is unread. The joins are held in their
+# A LIMIT here has no ORDER BY, which would sort all that is unread. The joins keep their
 # order and walk their indexes, so the rows come source by source, oldest first.
 _OLDEST_WAKING = f"""{_SOURCES}
 SELECT min(serial) FROM (
     SELECT CASE notify
-        WHEN 'all' THEN (SELECT serial FROM {_waking(_ONE_SOURCE)} AND serial > :after LIMIT 1)
+        WHEN 'all' THEN (SELECT serial FROM {_waking_sql(_ONE_SOURCE)} AND serial > :after LIMIT 1)
         WHEN 'mentions' THEN (
-            SELECT serial FROM {_mentioning(_ONE_SOURCE)} AND serial > :after LIMIT 1)
+            SELECT serial FROM {_mentioning_sql(_ONE_SOURCE)} AND serial > :after LIMIT 1)
         END AS serial
     FROM {_EACH_SOURCE}
     UNION ALL SELECT (
@@ -75,10 +77,10 @@ SELECT * FROM (
 WHERE unread != 0 OR missed != 0"""
 
 _BY_URGENCY = (
-    (0, _unread(_EACH_SOURCE, "messages_of_requests", "request_id != ''")),
-    (1, f"{_waking(_EACH_SOURCE)} AND notify = 'all'"),
-    (1, f"{_mentioning(_EACH_SOURCE)} AND notify = 'mentions'"),
-    (2, _unread(_EACH_SOURCE, "messages_in_order")),
+    (0, _unread_sql(_EACH_SOURCE, "messages_of_requests", "request_id != ''")),
+    (1, f"{_waking_sql(_EACH_SOURCE)} AND notify = 'all'"),
+    (1, f"{_mentioning_sql(_EACH_SOURCE)} AND notify = 'mentions'"),
+    (2, _unread_sql(_EACH_SOURCE, "messages_in_order")),
 )
 _CANDIDATES = " UNION ALL ".join(
     f"SELECT * FROM (SELECT {rank} AS rank, name, serial FROM {source} LIMIT :limit) AS ranked"
@@ -101,10 +103,7 @@ class Tally(NamedTuple):
     missed: int
 
 
-class Backlogs:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Backlogs(Queries):
     def oldest_waking_serial(
         self, reader: str, hidden: Sequence[Mark], after: int = 0, *, with_inbox: bool = True
     ) -> int:
@@ -118,14 +117,12 @@ class Backlogs:
 
     def count_hidden(self, reader: str, hidden: Sequence[Mark]) -> int:
         """Count the messages in the tallies that are hidden."""
-        if not (marks := _pairs(hidden)):
+        if not (marks := _stream_and_seq_pairs(hidden)):
             return 0
-        return self._db.value(
-            f"""SELECT count(*) FROM {_MARKED} WHERE {is_unread()} AND (direct OR (
-                    sender != :reader AND EXISTS (SELECT 1 FROM members
-                        WHERE room = substr(name, {len(ROOM) + 1}) AND session_id = :reader)))""",
-            {"reader": reader, "marks": as_json(marks)},
-        )
+        sql = f"""SELECT count(*) FROM {_MARKED} WHERE {is_unread()} AND (direct OR (
+            sender != :reader AND EXISTS (SELECT 1 FROM members
+                WHERE room = substr(name, {len(ROOM) + 1}) AND session_id = :reader)))"""
+        return self._db.value(sql, {"reader": reader, "marks": as_json(marks)})
 
     def most_urgent(self, reader: str, hidden: Sequence[Mark], limit: int) -> list[str]:
         """Return ids of unread messages: first those about requests, then those that wake."""
@@ -134,22 +131,18 @@ class Backlogs:
 
     def own_posts(self, reader: str, limit: int) -> list[Mark]:
         """Return some of the reader's own unread room posts."""
-        rows = self._db.rows(
-            f"{_SOURCES} SELECT name, seq FROM {_unread_in('authors', _EACH_SOURCE)} LIMIT :limit",
-            _bindings(reader, ()) | {"limit": limit},
-        )
+        sql = f"{_SOURCES} SELECT name, seq FROM {_unread_in('authors', _EACH_SOURCE)} LIMIT :limit"
+        rows = self._db.rows(sql, _bindings(reader, ()) | {"limit": limit})
         return [Mark(stream, (seq,)) for stream, seq in rows]
 
     def unseen_revisions(self, reader: str, hidden: Sequence[Mark]) -> dict[str, Revision]:
         """Return the newest unseen revision by someone else of each room's context."""
-        rows = self._db.rows(
-            f"""SELECT members.room, newest.revision, author_id, author_name, created_at
-                FROM members CROSS JOIN revisions AS newest
-                ON newest.room = members.room AND newest.revision = (
-                    SELECT revision FROM {_UNSEEN_REVISIONS} ORDER BY revision DESC LIMIT 1)
-                WHERE session_id = :reader ORDER BY members.room""",
-            _bindings(reader, hidden),
-        )
+        sql = f"""SELECT members.room, newest.revision, author_id, author_name, created_at
+            FROM members CROSS JOIN revisions AS newest
+            ON newest.room = members.room AND newest.revision = (
+                SELECT revision FROM {_UNSEEN_REVISIONS} ORDER BY revision DESC LIMIT 1)
+            WHERE session_id = :reader ORDER BY members.room"""
+        rows = self._db.rows(sql, _bindings(reader, hidden))
         return {room: Revision(*revision) for room, *revision in rows}
 
     def longest_chain(self, reader: str, marks: Sequence[Mark]) -> Chain | None:
@@ -157,16 +150,16 @@ class Backlogs:
 
         Within a stream, a message from the operator outranks all others.
         """
-        pairs = _pairs([mark for mark in marks if not mark.awaited])
+        pairs = _stream_and_seq_pairs([mark for mark in marks if not mark.awaited])
         revisions = {m.stream.removeprefix(ROOM): m.revision for m in marks if m.revision}
         if not (pairs or revisions):
             return None
         rows = self._db.rows(
             f"""SELECT hops, origin FROM (
                     SELECT hops, iif(origin > 0, origin, serial) AS origin, rank() OVER (
-                        PARTITION BY stream_id ORDER BY sender = '{OPERATOR}' DESC) AS place
+                        PARTITION BY stream_id ORDER BY sender = '{OPERATOR}' DESC) AS priority
                     FROM {_MARKED} WHERE wakes AND (sender != :reader OR kind = 'request')
-                ) AS marked WHERE place = 1
+                ) AS marked WHERE priority = 1
                 UNION ALL SELECT hops, iif(origin > 0, origin, serial)
                 FROM json_each(:revisions) CROSS JOIN revisions
                 ON room = value ->> 0 AND revision = {number_at("value", 1)}
@@ -176,7 +169,7 @@ class Backlogs:
         return Chain(*rows[0]) if rows else None
 
 
-def _pairs(marks: Sequence[Mark]) -> list[tuple[str, int]]:
+def _stream_and_seq_pairs(marks: Sequence[Mark]) -> list[tuple[str, int]]:
     return sorted({(mark.stream, seq) for mark in marks for seq in mark.seqs})
 
 
@@ -185,6 +178,6 @@ def _bindings(reader: str, hidden: Sequence[Mark]) -> dict[str, Any]:
     return {
         "reader": reader,
         "with_inbox": True,
-        "hidden": as_json([f"{stream} {seq}" for stream, seq in _pairs(hidden)]),
+        "hidden": as_json([f"{stream} {seq}" for stream, seq in _stream_and_seq_pairs(hidden)]),
         "revisions": as_json([*{mark.stream: mark.revision for mark in by_revision}.items()]),
     }

@@ -2,7 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -17,6 +18,8 @@ Bindings = Sequence[Any] | Mapping[str, Any]
 
 MAX_RESULT_CHARACTERS = 1 << 20
 NO_LIMIT = 1 << 62
+# The characters of Chinese, Japanese and Korean, whose words are not separated by spaces.
+UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
 
 
 @define
@@ -33,7 +36,7 @@ class ChangeSet:
     deleted: set[str] = Factory(set[str])  # sessions, and the streams of rooms
     queues: set[str] = Factory(set[str])
     revoked: set[str] = Factory(set[str])  # the digests of named tokens, and sessions' ids
-    audit_entries: list[str] = Factory(list[str])  # audit entries: who did what
+    audit_entries: list[str] = Factory(list[str])  # who did what
     failed_wakes: list[str] = Factory(list[str])  # the kind of each
     commit_seconds: float = 0
     machines: set[str] = Factory(set[str])  # whose runs, jobs or processes changed
@@ -69,12 +72,16 @@ def time_of(serial: int) -> float:
 
 
 def as_json(values: object) -> str:
-    """Pack a list for `json_each`, so that one cached statement serves any length."""
     return orjson.dumps(values).decode()
 
 
+def as_list(values: Iterable[object]) -> str:
+    """Pack values for `json_each`, so that one cached statement serves any number of them."""
+    return as_json(list(values))
+
+
 def each_of(parameter: str) -> str:
-    """Return the SQL, to follow an IN, for the texts in a list that `as_json` packed."""
+    """Return the SQL, to follow an IN, for the texts in a list that `as_list` packed."""
     return f"(SELECT value FROM json_each({parameter}))"
 
 
@@ -122,9 +129,6 @@ class SearchIndex(Protocol):
     def add_messages(self, source: str, bindings: Bindings) -> None:
         """Add the rows of `messages` that a FROM clause gives."""
 
-    def remove(self, entries: str, bindings: Bindings) -> None:
-        """Remove the entries that a SELECT gives."""
-
     def merge_some(self, pages: int) -> bool:
         """Compact part of the index, dropping removed entries. Return whether there was work."""
         ...
@@ -135,10 +139,6 @@ class SearchIndex(Protocol):
 
     def in_pieces(self, phrases: Sequence[str]) -> list[int]:
         """Return the serials of the long messages that have every phrase, each in any piece."""
-        ...
-
-    def excerpt(self, serial: int, start: int, size: int) -> str:
-        """Return a range of a body's bytes as text, without any character that is cut in two."""
         ...
 
 
@@ -158,7 +158,12 @@ class Database(ABC):
         self.changes = ChangeSet()
 
     @property
+    def wall_time(self) -> float:
+        return self.now - self.drift
+
+    @property
     def stamp(self) -> str:
+        """The transaction's wall time, in ISO 8601."""
         return timestamp(self.now - self.drift)
 
     @abstractmethod
@@ -168,9 +173,9 @@ class Database(ABC):
     def change(self, sql: str, bindings: Bindings = ()) -> int:
         """Run a statement, and return how many rows it changed."""
 
-    @abstractmethod
     def run(self, sql: str, bindings: Bindings = ()) -> None:
-        """Run a statement whose result is not needed. It may be deferred until the next one."""
+        """Run a statement whose result is not needed. An engine may defer it until the next one."""
+        self.rows(sql, bindings)
 
     @abstractmethod
     def change_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
@@ -180,9 +185,9 @@ class Database(ABC):
     def scan(self, sql: str, bindings: Bindings = ()) -> Generator[Row]:
         """Yield rows one at a time, for results that may not fit in memory together."""
 
-    @abstractmethod
     def scan_page(self, sql: str, bindings: Bindings, limit: int, text: str) -> Generator[Row]:
-        """Like `scan`, but it may stop after the first row that does not fit on a `page`."""
+        """Like `scan`, but an engine may stop after the first row that does not fit on a `page`."""
+        return self.scan(sql, bindings)
 
     @abstractmethod
     def take_serials(self, count: int) -> int:
@@ -223,7 +228,7 @@ class Database(ABC):
     def size(self) -> int:
         """Return the database's size on disk, in bytes."""
 
-    # The rest is for an engine that leaves its upkeep to moot.
+    # Only one of the engines needs each of the next six methods.
 
     def free_pages(self) -> int:
         """Return how many pages could be given back to the file system."""
@@ -234,7 +239,7 @@ class Database(ABC):
         return False
 
     def checkpoint(self) -> None:  # noqa: B027
-        """Copy the write-ahead log into the file, and let both shrink."""
+        """Copy the write-ahead log into the file, and let both shrink. Any thread may call this."""
 
     def erasing(self) -> AbstractContextManager[None]:
         """Overwrite what the block deletes, which would otherwise stay in free space."""
@@ -247,11 +252,19 @@ class Database(ABC):
         """Fail any call that waits for the network, now or later. Any thread may call this."""
 
     def value(self, sql: str, bindings: Bindings = (), default: Any = None) -> Any:
+        """Return the first column of the first row, or `default` if there is no row."""
         rows = self.rows(sql, bindings)
         return rows[0][0] if rows else default
 
     def values(self, sql: str, bindings: Bindings = ()) -> list[Any]:
         return [row[0] for row in self.rows(sql, bindings)]
+
+    def grouped(self, sql: str, bindings: Bindings) -> defaultdict[Any, list[Any]]:
+        """Return the values of the second column, grouped by the first."""
+        groups: defaultdict[Any, list[Any]] = defaultdict(list)
+        for key, value in self.rows(sql, bindings):
+            groups[key].append(value)
+        return groups
 
     def counter(self, name: str) -> int:
         return self.value("SELECT value FROM counters WHERE name = ?", (name,))
@@ -284,9 +297,6 @@ class Database(ABC):
         return items, False
 
 
-UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
-
-
 def spaced(text: str) -> str:
-    """Put spaces around each such character, so that any run of them can be found as a phrase."""
+    """Put spaces around each `UNSPACED` character, so that any run of them is found as a phrase."""
     return re.sub(f"[{UNSPACED}]+", lambda run: f" {' '.join(run[0])} ", text)

@@ -42,6 +42,7 @@ def outcome_unknown(cause: StorageError) -> StorageError:
     return StorageError("outcome-unknown", f"The write may or may not have been stored. {cause}")
 
 
+# The numbers of JSON-RPC errors, by code.
 STANDARD_NUMBERS = {
     "parse-error": -32700,
     "invalid-request": -32600,
@@ -49,4 +50,4 @@ STANDARD_NUMBERS = {
     "invalid": -32602,
     "internal": -32603,
 }
-REFUSED = -32000  # any other
+REFUSED = -32000  # for any other code

@@ -9,26 +9,16 @@ from attrs import asdict
 
 from .addresses import readable
 from .database import timestamp
-from .messages import HEAD_COLUMNS, WITH_STREAMS, message_from
+from .messages import SELECT_MESSAGES, WITH_STREAMS, message_from
 from .opening import inspecting
 from .records import seen_from
 
 Record = dict[str, Any]
 
-_NAMES = (
-    "name",
-    "room",
-    "stream",
-    "queue",
-    "asker_name",
-    "sender_name",
-    "target_name",
-    "holder",
-    "cause",
-)
+_SESSION_NAMES = ("asker_name", "sender_name", "target_name", "holder")
+_WITH_NAMES = ("name", "room", "stream", "queue", "cause", *_SESSION_NAMES)
 _LEFT_OUT_WHEN_EMPTY = ("no_reply", "system", "request_id", "kind", "meta", "failed")
-
-_PACKED = ("command", "meta", "after")  # in JSON
+_IN_JSON = ("command", "meta", "after")
 _TIMES = ("started_at", "ended_at")
 
 # For each type of record its fields, and what they come from. A formula gets a name with AS.
@@ -104,21 +94,20 @@ def export_records(location: str) -> Iterator[Record]:
         for type, (fields, source) in _QUERIES.items():
             names = re.findall(r'(\w+)"?(?:,|$)', re.sub(r"\(.*?\)", "", fields))
             for row in database.scan(f"SELECT {fields} FROM {source}"):
-                yield {"type": type} | _plain(dict(zip(names, row, strict=True)))
-        messages = f"SELECT {HEAD_COLUMNS}, body FROM messages {WITH_STREAMS} ORDER BY serial"
-        for row in database.scan(messages):
+                yield {"type": type} | _to_exported(dict(zip(names, row, strict=True)))
+        for row in database.scan(f"{SELECT_MESSAGES} ORDER BY serial"):
             yield {"type": "message"} | asdict(
                 seen_from("", message_from(row)),
                 filter=lambda field, value: bool(value) or field.name not in _LEFT_OUT_WHEN_EMPTY,
             )
 
 
-def _plain(stored: Record) -> Record:
+def _to_exported(stored: Record) -> Record:
     """Convert stored names, JSON and times to their exported form."""
     record = (
         stored
-        | {key: readable(stored[key]) for key in _NAMES if key in stored}
-        | {key: orjson.loads(stored[key]) for key in _PACKED if key in stored}
+        | {key: readable(stored[key]) for key in _WITH_NAMES if key in stored}
+        | {key: orjson.loads(stored[key]) for key in _IN_JSON if key in stored}
         | {key: timestamp(stored[key]) for key in _TIMES if key in stored}
     )
     if "template" in record:

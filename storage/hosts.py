@@ -3,8 +3,7 @@
 from attrs import frozen
 
 from .addresses import OPERATOR
-from .database import Database
-from .record_table import Table
+from .record_table import KeyedQueries, table_of
 from .records import Session
 
 _DAEMON_PREFIX = "daemon:"  # no name that a person gives has a colon
@@ -37,21 +36,13 @@ def name_of_daemon(machine: str) -> str:
     return _DAEMON_PREFIX + machine[:8]
 
 
-class Hosts:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "hosts", Host)
-        self._sessions = Table(database, "sessions", Session)
-
-    def get(self, name: str) -> Host | None:
-        return self._table.first("name = ?", (name,))
+class Hosts(KeyedQueries[Host]):
+    _table = table_of("hosts", Host, key="name")
+    _sessions = table_of("sessions", Session)
 
     def on(self, machine: str) -> Host | None:
         """Return the host with this machine id, or None."""
         return self._table.first("machine = ?", (machine,))
-
-    def all(self) -> list[Host]:
-        return self._table.where("true ORDER BY name")
 
     def put(self, host: Host) -> None:
         """Store a host, replacing any that has its name or its machine."""
@@ -75,18 +66,14 @@ class Hosts:
 
     def _record_host_change(self, host: Host) -> None:
         """Add everything that depends on a host to the change set."""
-        news = self._db.changes
-        news.sessions.add(OPERATOR)  # the operator's view of the fleet lists the hosts
-        news.machines.add(host.machine)
-        news.queues.update(self._db.values("SELECT name FROM queues WHERE hosts != '[]'"))
+        changes = self._db.changes
+        changes.sessions.add(OPERATOR)  # the operator's view of the fleet lists the hosts
+        changes.machines.add(host.machine)
+        changes.queues.update(self._db.values("SELECT name FROM queues WHERE hosts != '[]'"))
         with_work_there = """SELECT queue FROM slots
             WHERE machine = ? AND (task_id != '' OR job_id != '')"""
-        news.queues.update(self._db.values(with_work_there, (host.machine,)))
-        news.sessions.update(
-            self._db.values(
-                """SELECT id FROM sessions WHERE host = ?1 AND host != '' AND state != 'ended'
-                   UNION SELECT id FROM sessions WHERE machine = ?2 AND pid > 0
-                   UNION SELECT session_id FROM runs WHERE machine = ?2""",
-                (host.name, host.machine),
-            )
-        )
+        changes.queues.update(self._db.values(with_work_there, (host.machine,)))
+        sql = """SELECT id FROM sessions WHERE host = ?1 AND host != '' AND state != 'ended'
+            UNION SELECT id FROM sessions WHERE machine = ?2 AND pid > 0
+            UNION SELECT session_id FROM runs WHERE machine = ?2"""
+        changes.sessions.update(self._db.values(sql, (host.name, host.machine)))

@@ -3,17 +3,15 @@
 from collections.abc import Collection
 
 from .addresses import OPERATOR
-from .database import Database, as_json, each_of
+from .database import as_json, each_of
 from .errors import MootError
 from .project_names import project_in_sql
-from .record_table import Table
+from .record_table import KeyedQueries, table_of
 from .records import Jailed
 
 
-class Jail:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "jail", Jailed)
+class Jail(KeyedQueries[Jailed]):
+    _table = table_of("jail", Jailed)
 
     def new_id(self) -> str:
         return f"jail_{self._db.take_serials(1):016x}"
@@ -21,9 +19,6 @@ class Jail:
     def add(self, jailed: Jailed, body: str) -> None:
         self._table.insert(jailed, body=body)
         self._db.changes.sessions.add(jailed.target_id)
-
-    def get(self, id: str) -> Jailed | None:
-        return self._table.first("id = ?", (id,))
 
     def body(self, jailed: Jailed) -> str:
         return self._db.value("SELECT body FROM jail WHERE id = ?", (jailed.id,))
@@ -36,6 +31,7 @@ class Jail:
         targets: Collection[str] | None,
         project: str | None = None,
     ) -> list[Jailed]:
+        """Return the newest released or unreleased notices. A filter that is None matches all."""
         state = "released_at != ''" if released else "released_at = ''"
         whose = "?1 = 'null'" if targets is None else f"target_id IN {each_of('?1')}"
         return self._table.where(
@@ -47,9 +43,8 @@ class Jail:
 
     def held_from(self, author: str, limit: int) -> list[Jailed]:
         """Return an author's unreleased notices, oldest first."""
-        return self._table.where(
-            "released_at = '' AND lower(author) = lower(?) ORDER BY id LIMIT ?", (author, limit)
-        )
+        condition = "released_at = '' AND lower(author) = lower(?) ORDER BY id LIMIT ?"
+        return self._table.where(condition, (author, limit))
 
     def release(self, jailed: Jailed) -> None:
         changes = {"released_at": self._db.stamp}

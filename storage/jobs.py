@@ -7,8 +7,7 @@ from typing import Literal
 
 from attrs import Factory, field, frozen
 
-from .database import Database
-from .record_table import Table
+from .record_table import KeyedQueries, table_of
 from .records import Environment, Workspace
 from .tasks import Size
 
@@ -87,10 +86,8 @@ class Job:
     spec: JobSpec
 
 
-class Jobs:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "jobs", Job)
+class Jobs(KeyedQueries[Job]):
+    _table = table_of("jobs", Job)
 
     def new_id(self) -> str:
         """Return the id for a new job. Later jobs have greater ids."""
@@ -98,25 +95,19 @@ class Jobs:
 
     def add(self, job: Job) -> None:
         self._table.insert(job)
-        self._announce(job.machine)
-
-    def get(self, id: str) -> Job | None:
-        return self._table.first("id = ?", (id,))
+        self._record_change(job.machine)
 
     def ids_on(self, machine: str) -> list[str]:
         return self._db.values("SELECT id FROM jobs WHERE machine = ? ORDER BY id", (machine,))
 
-    def all(self) -> list[Job]:
-        return self._table.where("true ORDER BY id")
-
     def remove(self, id: str) -> None:
         """Remove a job. Its machine stops it if it is still running."""
         for machine in self._db.values("DELETE FROM jobs WHERE id = ? RETURNING machine", (id,)):
-            self._announce(machine)
+            self._record_change(machine)
 
     def environments(self) -> list[Environment]:
         return self._table.distinct("environment", Environment)
 
-    def _announce(self, machine: str) -> None:
+    def _record_change(self, machine: str) -> None:
         self._db.changes.machines.add(machine)
         self._db.changes.jobs = True

@@ -17,8 +17,8 @@ has no consensus of its own, and relies on the database for each of these parts:
   closes its connections and its runtime, and keeps its listeners. Each *term* as leader begins like
   a start after a crash.
 
-This module has the interfaces, and `postgres/leadership.py` the SQL. `actors/runtime/election.py` is the
-standby's loop, `actors/writer/leader_lease.py` the lease, and `cli/daemon/roles.py` changes roles.
+This module has the interfaces, and `postgres/leadership.py` the SQL. The standby's loop is in
+`actors/runtime/election.py`, and the lease in `actors/writer/leader_lease.py`.
 """
 
 from collections.abc import Mapping
@@ -55,7 +55,7 @@ class Leader:
 class LeaderStatus:
     """The state of the leadership at one moment.
 
-    `secrets` are those that the fleet's tokens come from. `trouble` is why nobody can lead for now.
+    `secrets` are those that the fleet's tokens come from. `error` is why nobody can lead for now.
     """
 
     is_vacant: bool

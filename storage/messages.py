@@ -5,9 +5,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import orjson
+from attrs import frozen
 
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM, inbox_of, message_id, serial_of
-from .database import Database, Row, as_json, each_number_of, each_of, join_in_index_order
+from .database import Database, Row, as_json, as_list, each_number_of, each_of, join_in_index_order
 from .errors import StorageError
 from .read_positions import ENDLESS, WITH_LATER_RANGES, is_unread, spared, unread_seqs
 from .records import Batch, Draft, Message, Receipt, Selection, Stream
@@ -18,6 +19,7 @@ HEAD_COLUMNS = f"""
     iif(sender = '{OPERATOR}', 'pid:' || sender_pid, sender), sender_name, thread_id, reply_to,
     created_at, no_reply, request_id, kind, meta"""
 WITH_STREAMS = join_in_index_order("streams", "streams.id = stream_id", "id")
+SELECT_MESSAGES = f"SELECT {HEAD_COLUMNS}, body FROM messages {WITH_STREAMS}"
 
 _INSERT = """INSERT INTO messages (
     serial, seq, body, stream_id, created_at, sender, sender_name, sender_pid, thread_id, reply_to,
@@ -56,10 +58,10 @@ def _columns_of(draft: Draft) -> Row:
     )  # fmt: skip
 
 
+@frozen
 class Messages:
-    def __init__(self, database: Database, streams: Streams) -> None:
-        self._db = database
-        self._streams = streams
+    _db: Database
+    _streams: Streams
 
     def append(self, draft: Draft) -> Receipt:
         return self.append_all([draft])[0]
@@ -67,7 +69,7 @@ class Messages:
     def append_all(self, drafts: Sequence[Draft]) -> list[Receipt]:
         if not drafts:
             return []
-        stamp, news = self._db.stamp, self._db.changes
+        stamp, changes = self._db.stamp, self._db.changes
         numbered = list(enumerate(drafts, start=self._db.take_serials(len(drafts))))
         left = Counter(draft.stream for draft in drafts)
         last = {draft.stream: (serial, draft.sender) for serial, draft in numbered}
@@ -87,8 +89,9 @@ class Messages:
             if name.startswith(ROOM):
                 authors.append((stream.id, draft.sender.id, seq))
             elif name.startswith(INBOX):
-                (news.mailed if draft.is_inert else news.sessions).add(name.removeprefix(INBOX))
-                news.senders.add(draft.sender.id)
+                recipients = changes.mailed if draft.is_inert else changes.sessions
+                recipients.add(name.removeprefix(INBOX))
+                changes.senders.add(draft.sender.id)
         self._db.change_many(f"{_INSERT} VALUES (?, ?, ?, {_OTHER_VALUES})", rows)
         self._db.change_many("INSERT INTO authors VALUES (?, ?, ?)", authors)
         return receipts
@@ -100,14 +103,10 @@ class Messages:
         growth = Growth(len(bodies), serial + more, draft.sender.marked_label)
         stream = self._streams.extend({draft.stream: growth}, stamp)[draft.stream]
         seq = stream.last_seq - more
-        self._db.run(
-            f"{_INSERT} SELECT ? + key, ? + key, value, {_OTHER_VALUES} FROM json_each(?)",
-            (serial, seq, stream.id, stamp, *_columns_of(draft), as_json(bodies)),
-        )
-        return (
-            Receipt(message_id(serial), seq, draft.stream, stamp),
-            Receipt(message_id(serial + more), seq + more, draft.stream, stamp),
-        )
+        sql = f"{_INSERT} SELECT ? + key, ? + key, value, {_OTHER_VALUES} FROM json_each(?)"
+        self._db.run(sql, (serial, seq, stream.id, stamp, *_columns_of(draft), as_json(bodies)))
+        first = Receipt(message_id(serial), seq, draft.stream, stamp)
+        return first, Receipt(message_id(serial + more), seq + more, draft.stream, stamp)
 
     def get(self, id: str, clip: int = 0) -> Message | None:
         return self.get_all([id], clip).get(id)
@@ -116,20 +115,16 @@ class Messages:
         """Return the messages that still exist, by id. `clip` limits each body's characters."""
         if not ids:
             return {}
-        rows = self._db.rows(
-            f"""SELECT {HEAD_COLUMNS}, iif(?2 > 0, substr(body, 1, ?2), body)
-                FROM messages {WITH_STREAMS} WHERE serial IN {each_number_of("?1")}""",
-            (as_json(list(map(serial_of, ids))), clip),
-        )
+        sql = f"""SELECT {HEAD_COLUMNS}, iif(?2 > 0, substr(body, 1, ?2), body)
+            FROM messages {WITH_STREAMS} WHERE serial IN {each_number_of("?1")}"""
+        rows = self._db.rows(sql, (as_list(map(serial_of, ids)), clip))
         return {row[0]: message_from(row) for row in rows}
 
     def sizes(self, ids: Collection[str]) -> dict[str, int]:
         """Return the size of each body in bytes, without reading any."""
-        rows = self._db.rows(
-            f"""SELECT serial, octet_length(body) FROM messages
-                WHERE serial IN {each_number_of("?")}""",
-            (as_json(list(map(serial_of, ids))),),
-        )
+        sql = f"""SELECT serial, octet_length(body) FROM messages
+            WHERE serial IN {each_number_of("?")}"""
+        rows = self._db.rows(sql, (as_list(map(serial_of, ids)),))
         return {message_id(serial): size for serial, size in rows}
 
     def unread_by_recipients(self, ids: Collection[str]) -> set[str]:
@@ -137,11 +132,9 @@ class Messages:
         if not ids:
             return set()
         recipient = f"substr(streams.name, {len(INBOX) + 1})"
-        serials = self._db.values(
-            f"""SELECT serial FROM messages {WITH_STREAMS}
-                WHERE serial IN {each_number_of("?")} AND {is_unread(recipient)}""",
-            (as_json(list(map(serial_of, ids))),),
-        )
+        sql = f"""SELECT serial FROM messages {WITH_STREAMS}
+            WHERE serial IN {each_number_of("?")} AND {is_unread(recipient)}"""
+        serials = self._db.values(sql, (as_list(map(serial_of, ids)),))
         return set(map(message_id, serials))
 
     def read(self, selection: Selection, limit: int, clip: int = 0) -> Batch:
@@ -150,7 +143,7 @@ class Messages:
         messages: list[Message] = []
         more = False
         if selection.after < stream.last_seq:
-            source, order, bindings = _matching(selection, stream)
+            source, order, bindings = _selection_sql(selection, stream)
             body = f"substr(body, 1, {clip}) AS body" if clip else "body"
             sql = f"SELECT {HEAD_COLUMNS}, {body} {source} ORDER BY {', '.join(order)}"
             messages, more = self._db.page(sql, bindings, limit, message_from)
@@ -163,17 +156,16 @@ class Messages:
         """Return the newest matches below seq `before`, oldest first. `more` means older ones."""
         stream = self._streams.get(selection.stream)
         before = min(before or stream.last_seq + 1, stream.last_seq + 1)
-        source, order, bindings = _matching(selection, stream, before - 1)
+        source, order, bindings = _selection_sql(selection, stream, before - 1)
         sql = f"SELECT {HEAD_COLUMNS}, body {source} ORDER BY {' DESC, '.join(order)} DESC"
         messages, more = self._db.page(sql, bindings, limit, message_from)
         return Batch(tuple(reversed(messages)), more, before - 1)
 
     def count(self, selection: Selection, up_to: int) -> int:
-        source, _, bindings = _matching(selection, self._streams.get(selection.stream))
-        return self._db.value(
-            f"SELECT count(*) FROM (SELECT 1 {source} LIMIT :up_to) AS some_of_them",
-            bindings | {"up_to": up_to},
-        )
+        """Count the selected messages, and stop at `up_to`."""
+        source, _, bindings = _selection_sql(selection, self._streams.get(selection.stream))
+        sql = f"SELECT count(*) FROM (SELECT 1 {source} LIMIT :up_to) AS some_of_them"
+        return self._db.value(sql, bindings | {"up_to": up_to})
 
     def conversation(
         self, owner: str, before: str, limit: int, thread_id: str = "", after: str = ""
@@ -185,47 +177,38 @@ class Messages:
         in_thread = "AND (thread_id = :thread_id OR serial = :root)" if thread_id else ""
         wanted = f"direct AND serial < :before AND serial > :after {in_thread}"
         order = "ORDER BY serial" if after else "ORDER BY serial DESC"
-        return self._db.page(
-            f"""SELECT {HEAD_COLUMNS}, body FROM messages {WITH_STREAMS} WHERE serial IN (
-                    SELECT * FROM (
-                        SELECT serial FROM messages
-                        WHERE stream_id = :inbox AND {wanted} {order} LIMIT :limit + 1) AS received
-                    UNION SELECT * FROM (
-                        SELECT serial FROM messages
-                        WHERE sender = :owner AND {wanted} {order} LIMIT :limit + 1) AS sent)
-                {order}""",
-            {
-                "inbox": self._streams.get(inbox_of(owner)).id,
-                "owner": owner,
-                "before": serial_of(before) or 2**63 - 1,
-                "after": serial_of(after) or 0,
-                "limit": limit,
-                "thread_id": thread_id,
-                "root": serial_of(thread_id) or 0,
-            },
-            limit,
-            message_from,
-        )
+        sql = f"""{SELECT_MESSAGES} WHERE serial IN (
+                SELECT * FROM (
+                    SELECT serial FROM messages
+                    WHERE stream_id = :inbox AND {wanted} {order} LIMIT :limit + 1) AS received
+                UNION SELECT * FROM (
+                    SELECT serial FROM messages
+                    WHERE sender = :owner AND {wanted} {order} LIMIT :limit + 1) AS sent)
+            {order}"""
+        bindings = {
+            "inbox": self._streams.get(inbox_of(owner)).id,
+            "owner": owner,
+            "before": serial_of(before) or 2**63 - 1,
+            "after": serial_of(after),
+            "limit": limit,
+            "thread_id": thread_id,
+            "root": serial_of(thread_id),
+        }
+        return self._db.page(sql, bindings, limit, message_from)
 
     def recent_sender(self, id: str, name: str) -> str:
         """Return the id of a recent message's sender with this id or name, or ""."""
-        return self._db.value(
-            f"""SELECT sender FROM (
-                    SELECT sender, sender_name FROM messages ORDER BY serial DESC LIMIT {_RECENT}
-                ) AS recent
-                WHERE (sender = ? OR sender_name = nullif(?, '')) AND sender != '{SYSTEM}'
-                LIMIT 1""",
-            (id, name),
-            "",
-        )
+        sql = f"""SELECT sender FROM (
+                SELECT sender, sender_name FROM messages ORDER BY serial DESC LIMIT {_RECENT}
+            ) AS recent
+            WHERE (sender = ? OR sender_name = nullif(?, '')) AND sender != '{SYSTEM}' LIMIT 1"""
+        return self._db.value(sql, (id, name), "")
 
     def note_mentions(self, post: Receipt, session_ids: Collection[str]) -> None:
         if session_ids:
             stream = self._streams.get(post.stream)
-            self._db.change_many(
-                "INSERT INTO mentions VALUES (?, ?, ?)",
-                [(stream.id, session_id, post.seq) for session_id in session_ids],
-            )
+            rows = [(stream.id, session_id, post.seq) for session_id in session_ids]
+            self._db.change_many("INSERT INTO mentions VALUES (?, ?, ?)", rows)
 
     def _count_missed(self, selection: Selection, stream: Stream, through: int) -> int:
         """Count the selected messages up to `through` that were pruned before being read."""
@@ -234,14 +217,18 @@ class Messages:
             return 0
         # Nobody reads under the empty name, so for a reader of everything all counts as unread.
         still_there = spared(f"seq > :after AND seq <= :through AND {is_unread()}")
-        return self._db.value(
-            f"""SELECT {unread_seqs(":after", ":through")} - {still_there}
-                FROM streams WHERE id = :id""",
-            {"id": stream.id, "reader": selection.unread_by, "after": after, "through": through},
-        )
+        sql = f"""SELECT {unread_seqs(":after", ":through")} - {still_there}
+            FROM streams WHERE id = :id"""
+        bindings = {
+            "id": stream.id,
+            "reader": selection.unread_by,
+            "after": after,
+            "through": through,
+        }
+        return self._db.value(sql, bindings)
 
 
-def _matching(
+def _selection_sql(
     selection: Selection, stream: Stream, through: int = ENDLESS
 ) -> tuple[str, tuple[str, ...], dict[str, Any]]:
     """Return a selection's FROM and WHERE, the columns that order it, and its bindings."""

@@ -34,7 +34,7 @@ def local(stored_name: str) -> str:
 
 def shown(stored_name: str, viewer: str) -> str:
     """Return the name as someone in the project `viewer` would type it."""
-    return stored_name if stored_name == OPERATOR else _from(viewer, stored_name)
+    return stored_name if stored_name == OPERATOR else _format_for(viewer, stored_name)
 
 
 def in_text(stored_name: str) -> str:
@@ -51,7 +51,7 @@ def shown_stream(stream: str, viewer: str) -> str:
     if stream.startswith((INBOX, SYSTEM_TOPICS)):
         return stream
     kind = ROOM if stream.startswith(ROOM) else ""
-    return kind + _from(viewer, stream.removeprefix(kind))
+    return kind + _format_for(viewer, stream.removeprefix(kind))
 
 
 def project_in_sql(column: str) -> str:
@@ -59,6 +59,6 @@ def project_in_sql(column: str) -> str:
     return f"substr({column}, 1, max(instr({column}, char(31)) - 1, 0))"
 
 
-def _from(viewer: str, stored_name: str) -> str:
+def _format_for(viewer: str, stored_name: str) -> str:
     project, _, name = stored_name.rpartition(SEPARATOR)
     return name if project == viewer or not name else (project or DEFAULT) + ACROSS + name

@@ -1,31 +1,24 @@
 """Projects: the folders whose sessions, topics and rooms have names of their own."""
 
 from .addresses import OPERATOR
-from .database import Database
 from .project_names import ANY_PROJECT
-from .record_table import Table
+from .record_table import KeyedQueries, table_of
 from .records import Project
 
 
-class Projects:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "projects", Project)
+class Projects(KeyedQueries[Project]):
+    """The projects. A removed project keeps its row, with an empty root."""
 
-    def all(self) -> list[Project]:
-        """Return every project, including removed ones, which have no root."""
-        return self._table.where("true ORDER BY name")
+    _table = table_of("projects", Project, key="name")
 
     def viewer_for_the_operator(self) -> str:
         """Return the project to format names for, in a text that the operator may read anywhere."""
         return ANY_PROJECT if self._table.first("true", ()) else ""
 
     def set_root(self, name: str, root: str) -> Project:
-        rows = self._db.rows(
-            """INSERT INTO projects VALUES (?1, ?2, ?3)
-               ON CONFLICT (name) DO UPDATE SET root = ?2 RETURNING *""",
-            (name, root, self._db.stamp),
-        )
+        sql = """INSERT INTO projects VALUES (?1, ?2, ?3)
+            ON CONFLICT (name) DO UPDATE SET root = ?2 RETURNING *"""
+        rows = self._db.rows(sql, (name, root, self._db.stamp))
         self._db.changes.sessions.add(OPERATOR)  # the operator's views list every project
         return self._table.load(rows[0])
 

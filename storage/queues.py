@@ -7,14 +7,15 @@ import cattrs
 import orjson
 from attrs import frozen
 
-from .database import Database, as_json, each_of
+from .database import as_json, as_list, each_of
 from .errors import MootError
 from .project_names import in_text, project_in_sql
-from .record_table import Table
+from .record_table import KeyedQueries, table_of
 from .records import Environment, Session, Workspace
 
 Role = Literal["member", "worker"]
 
+_TAKER = "queue = ? AND session_id = ?"
 _TAKERS = "takers LEFT JOIN sessions ON sessions.id = session_id"
 _HOLDS_A_TASK = """EXISTS (
     SELECT 1 FROM takers AS roles CROSS JOIN tasks
@@ -108,11 +109,9 @@ class Taker:
     stopped_at: float = 0  # while this is its session's `changed_at`, it has not worked since
 
 
-class Queues:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "queues", Queue)
-        self._takers = Table(database, "takers", Taker)
+class Queues(KeyedQueries[Queue]):
+    _table = table_of("queues", Queue, key="name")
+    _takers = table_of("takers", Taker)
 
     def add(self, queue: Queue, template: Session | None) -> None:
         """Store a new queue. Each of its workers will be a copy of `template`."""
@@ -130,10 +129,8 @@ class Queues:
         self._table.update({"template": template}, "name = ?", after.name)
         self.save(before, after)
 
-    def get(self, name: str) -> Queue | None:
-        return self._table.first("name = ?", (name,))
-
     def template(self, name: str) -> Session | None:
+        """Return the session that a queue's workers are copied from, or None."""
         fields = orjson.loads(self._db.value("SELECT template FROM queues WHERE name = ?", (name,)))
         return fields and cattrs.structure(fields, Session)
 
@@ -144,10 +141,8 @@ class Queues:
     def after(self, name: str, project: str | None, limit: int) -> list[Queue]:
         """Return a page of queues, in the order of their names."""
         in_project = f"(?2 IS NULL OR {project_in_sql('name')} = ?2)"
-        return self._table.where(
-            f"name > ?1 AND {in_project} AND NOT is_deleted ORDER BY name LIMIT ?3",
-            (name, project, limit),
-        )
+        condition = f"name > ?1 AND {in_project} AND NOT is_deleted ORDER BY name LIMIT ?3"
+        return self._table.where(condition, (name, project, limit))
 
     def with_hosts(self) -> list[Queue]:
         return self._table.where("hosts != '[]' AND NOT is_deleted ORDER BY name")
@@ -160,7 +155,7 @@ class Queues:
         """Return the named queues that a budget has stopped, each with the id of its meter."""
         sql = f"""SELECT name, over_budget FROM queues
             WHERE name IN {each_of("?")} AND over_budget != ''"""
-        return dict(self._db.rows(sql, (as_json(list(names)),)))
+        return dict(self._db.rows(sql, (as_list(names),)))
 
     def notify_stopped_by(self, meter_id: str) -> None:
         """Add the queues that this meter has stopped to the change set."""
@@ -169,24 +164,20 @@ class Queues:
 
     def served_by(self, session_id: str) -> str:
         """Return the name of the queue whose task this session holds, or ""."""
-        return self._db.value(
-            """SELECT takers.queue FROM takers CROSS JOIN tasks ON tasks.id = task_id
-               WHERE session_id = ?1 AND holder_id = ?1 AND state = 'held'""",
-            (session_id,),
-            default="",
-        )
+        sql = """SELECT takers.queue FROM takers CROSS JOIN tasks ON tasks.id = task_id
+            WHERE session_id = ?1 AND holder_id = ?1 AND state = 'held'"""
+        return self._db.value(sql, (session_id,), default="")
 
     def names_near(self, name: str, count: int) -> list[str]:
         return self._table.names_near("name", name, count)
 
     def names_in_use(self) -> list[str]:
         """Return the names of the queues that may have something to do."""
-        return self._db.values(
-            """SELECT name FROM queues WHERE waiting + held + checking > 0 OR is_deleted
-               UNION SELECT queue FROM slots WHERE task_id != '' OR job_id != ''
-               UNION SELECT queue FROM slots WHERE problem != ''
-               UNION SELECT queue FROM takers WHERE role = 'worker'"""
-        )
+        sql = """SELECT name FROM queues WHERE waiting + held + checking > 0 OR is_deleted
+            UNION SELECT queue FROM slots WHERE task_id != '' OR job_id != ''
+            UNION SELECT queue FROM slots WHERE problem != ''
+            UNION SELECT queue FROM takers WHERE role = 'worker'"""
+        return self._db.values(sql)
 
     def save(self, before: Queue, after: Queue) -> None:
         self._table.save(before, after, "name = ?", before.name)
@@ -209,9 +200,7 @@ class Queues:
         self._takers.insert(taker)
 
     def remove_taker(self, queue: str, session_id: str) -> None:
-        self._db.change(
-            "DELETE FROM takers WHERE queue = ? AND session_id = ?", (queue, session_id)
-        )
+        self._db.change(f"DELETE FROM takers WHERE {_TAKER}", (queue, session_id))
         self._db.changes.queues.add(queue)
 
     def leave_all(self, session_id: str) -> None:
@@ -219,9 +208,10 @@ class Queues:
         self._db.changes.queues.update(self._db.values(left, (session_id,)))
 
     def taker(self, queue: str, session_id: str) -> Taker | None:
-        return self._takers.first("queue = ? AND session_id = ?", (queue, session_id))
+        return self._takers.first(_TAKER, (queue, session_id))
 
     def roles_of(self, session_id: str) -> list[Taker]:
+        """Return a session's records as a member or worker, one for each queue."""
         return self._takers.where("session_id = ? ORDER BY queue", (session_id,))
 
     def is_a_worker(self, session_id: str) -> bool:
@@ -234,32 +224,26 @@ class Queues:
 
     def available_members(self, queue: str) -> list[str]:
         """Return the names of the members that will take a task when they are idle."""
-        return self._db.values(
-            f"SELECT name FROM {_TAKERS} WHERE queue = ? AND {_IS_AVAILABLE_MEMBER} ORDER BY name",
-            (queue,),
-        )
+        sql = f"SELECT name FROM {_TAKERS} WHERE queue = ? AND {_IS_AVAILABLE_MEMBER} ORDER BY name"
+        return self._db.values(sql, (queue,))
 
     def busy_takers(self, queue: str) -> list[str]:
-        """Return the ids of a queue's workers and willing members, and of its other holders."""
-        return self._db.values(
-            f"""SELECT session_id FROM {_TAKERS}
-                WHERE queue = ?1 AND (role = 'worker' OR ({_IS_AVAILABLE_MEMBER}))
-                UNION SELECT holder_id FROM tasks WHERE queue = ?1 AND state = 'held' ORDER BY 1""",
-            (queue,),
-        )
+        """Return the ids of a queue's workers and available members, and of its other holders."""
+        sql = f"""SELECT session_id FROM {_TAKERS}
+            WHERE queue = ?1 AND (role = 'worker' OR ({_IS_AVAILABLE_MEMBER}))
+            UNION SELECT holder_id FROM tasks WHERE queue = ?1 AND state = 'held' ORDER BY 1"""
+        return self._db.values(sql, (queue,))
 
     def idle_member(self, queue: str, last_resort: str) -> str | None:
         """Return the id of the member without a task that has been idle for longest, or None.
 
         The session `last_resort` is chosen only if there is no other.
         """
-        return self._db.value(
-            f"""SELECT session_id FROM {_TAKERS}
-                WHERE queue = ? AND {_IS_AVAILABLE_MEMBER} AND state = 'awaiting' AND retry_at = 0
-                AND NOT {_HOLDS_A_TASK} AND (mode = 'interactive' OR NOT {_HAS_A_RUN})
-                ORDER BY session_id = ?, changed_at, session_id LIMIT 1""",
-            (queue, last_resort),
-        )
+        sql = f"""SELECT session_id FROM {_TAKERS}
+            WHERE queue = ? AND {_IS_AVAILABLE_MEMBER} AND state = 'awaiting' AND retry_at = 0
+            AND NOT {_HOLDS_A_TASK} AND (mode = 'interactive' OR NOT {_HAS_A_RUN})
+            ORDER BY session_id = ?, changed_at, session_id LIMIT 1"""
+        return self._db.value(sql, (queue, last_resort))
 
     def find_finished_worker(self, queue: str) -> Taker | None:
         """Return a worker that no longer holds its task and can be ended, or None.
@@ -267,15 +251,12 @@ class Queues:
         A worker is left alone while its run is about to end by itself, or its task is being checked
         in a worktree.
         """
-        rows = self._db.rows(
-            f"""SELECT {self._takers.columns} FROM {_TAKERS}
-                WHERE queue = ? AND role = 'worker' AND NOT {_HOLDS_A_TASK}
-                AND NOT ({_HAS_A_RUN} AND (state = 'ended' OR EXISTS (
-                    SELECT 1 FROM tasks WHERE tasks.id = task_id
-                    AND tasks.state IN ('checking', 'done', 'failed'))))
-                AND NOT EXISTS (SELECT 1 FROM slots CROSS JOIN tasks ON tasks.id = slots.task_id
-                    WHERE worker_id = session_id AND worker_id != '' AND tasks.state = 'checking')
-                ORDER BY session_id LIMIT 1""",
-            (queue,),
-        )
-        return self._takers.load(rows[0]) if rows else None
+        sql = f"""SELECT {self._takers.columns} FROM {_TAKERS}
+            WHERE queue = ? AND role = 'worker' AND NOT {_HOLDS_A_TASK}
+            AND NOT ({_HAS_A_RUN} AND (state = 'ended' OR EXISTS (
+                SELECT 1 FROM tasks WHERE tasks.id = task_id
+                AND tasks.state IN ('checking', 'done', 'failed'))))
+            AND NOT EXISTS (SELECT 1 FROM slots CROSS JOIN tasks ON tasks.id = slots.task_id
+                WHERE worker_id = session_id AND worker_id != '' AND tasks.state = 'checking')
+            ORDER BY session_id LIMIT 1"""
+        return self._takers.load_first(sql, (queue,))

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from .database import Database, as_json, each_of, join_in_index_order, number_at
+from .database import as_json, each_of, join_in_index_order, number_at
 from .errors import MootError
+from .record_table import Queries
 from .records import Stream
 
 ENDLESS = 1 << 62
 
-# These pieces of SQL refer to the subscriber `:reader` and of a row of `streams`.
+# These pieces of SQL refer to the subscriber `:reader` and to a row of `streams`.
 _OF_READER = "subscriber = :reader AND unread.stream_id = streams.id"
 WITH_RANGES = join_in_index_order("unread", _OF_READER, "last", or_none=True)
 WITH_LATER_RANGES = join_in_index_order(
@@ -72,18 +73,16 @@ class Ack(NamedTuple):
         return max([self.through, *self.seqs])
 
 
-class Positions:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Positions(Queries):
     def ack(self, reader: str, acks: Sequence[Ack]) -> None:
-        read = self._spans_of([ack for ack in acks if ack.highest])
-        if not read:
+        """Mark messages as read, by cutting them out of the reader's unread ranges."""
+        if not (acks := [ack for ack in acks if ack.highest]):
             return
+        read = self._spans_of(acks)
         ranges = self._ranges_touching(reader, read)
         for stream_id, spans in read.items():
             before = ranges.get(stream_id, set())
-            after = set(_without(sorted(before) or [Span(1, ENDLESS)], spans))
+            after = set(_subtract_spans(sorted(before) or [Span(1, ENDLESS)], spans))
             kept_ends = {span.last for span in after}
             self._db.change_many(
                 "DELETE FROM unread WHERE subscriber = ? AND stream_id = ? AND last = ?",
@@ -100,15 +99,11 @@ class Positions:
 
     def _spans_of(self, acks: Sequence[Ack]) -> dict[int, list[Span]]:
         """Return the spans that the acks mark read, by the id of the stream."""
-        if not acks:
-            return {}
-        rows = self._db.rows(
-            f"""SELECT name, id, last_seq, pruned_seq, (
-                    SELECT string_agg(CAST(seq AS TEXT), ' ') FROM messages
-                    WHERE stream_id = streams.id AND seq <= pruned_seq)
-                FROM streams WHERE name IN {each_of("?")}""",
-            (as_json([ack.stream for ack in acks]),),
-        )
+        sql = f"""SELECT name, id, last_seq, pruned_seq, (
+                SELECT string_agg(CAST(seq AS TEXT), ' ') FROM messages
+                WHERE stream_id = streams.id AND seq <= pruned_seq)
+            FROM streams WHERE name IN {each_of("?")}"""
+        rows = self._db.rows(sql, (as_json([ack.stream for ack in acks]),))
         streams = {name: (Stream(*counters), seqs) for name, *counters, seqs in rows}
         spans: defaultdict[int, list[Span]] = defaultdict(list)
         for ack in acks:
@@ -120,9 +115,9 @@ class Positions:
             spans[stream.id] += [Span(1, ack.through), *(Span(seq, seq) for seq in ack.seqs)]
             if ack.told_of_gap and ack.highest >= stream.pruned_seq > 0:
                 seqs = map(int, (spared_seqs or "").split())
-                still_there = _joined(Span(seq, seq) for seq in seqs)
-                spans[stream.id] += _without([Span(1, stream.pruned_seq)], still_there)
-        return {stream_id: _joined(of_stream) for stream_id, of_stream in spans.items()}
+                still_there = _merge_spans(Span(seq, seq) for seq in seqs)
+                spans[stream.id] += _subtract_spans([Span(1, stream.pruned_seq)], still_there)
+        return {stream_id: _merge_spans(of_stream) for stream_id, of_stream in spans.items()}
 
     def _ranges_touching(self, reader: str, read: dict[int, list[Span]]) -> dict[int, set[Span]]:
         """Return the reader's unread ranges that the spans may overlap, by stream id.
@@ -130,20 +125,19 @@ class Positions:
         Each span finds at least one range, unless the reader has none in its stream.
         """
         stream, start, end = (number_at("span.value", index) for index in range(3))
-        rows = self._db.rows(
-            f"""SELECT stream_id, first, last FROM json_each(?2) AS span CROSS JOIN unread
-                ON subscriber = ?1 AND stream_id = {stream} AND last BETWEEN {start} AND (
-                    SELECT min(last) FROM unread
-                    WHERE subscriber = ?1 AND stream_id = {stream} AND last >= {end})""",
-            (reader, as_json([(id, *span) for id, spans in read.items() for span in spans])),
-        )
+        sql = f"""SELECT stream_id, first, last FROM json_each(?2) AS span CROSS JOIN unread
+            ON subscriber = ?1 AND stream_id = {stream} AND last BETWEEN {start} AND (
+                SELECT min(last) FROM unread
+                WHERE subscriber = ?1 AND stream_id = {stream} AND last >= {end})"""
+        bindings = (reader, as_json([(id, *span) for id, spans in read.items() for span in spans]))
+        rows = self._db.rows(sql, bindings)
         ranges: defaultdict[int, set[Span]] = defaultdict(set)
         for stream_id, first, last in rows:
             ranges[stream_id].add(Span(first, last))
         return ranges
 
 
-def _joined(spans: Iterable[Span]) -> list[Span]:
+def _merge_spans(spans: Iterable[Span]) -> list[Span]:
     """Merge spans into a sorted list in which none is empty or touches another."""
     joined: list[Span] = []
     for span in sorted(span for span in spans if span.first <= span.last):
@@ -154,7 +148,7 @@ def _joined(spans: Iterable[Span]) -> list[Span]:
     return joined
 
 
-def _without(ranges: Sequence[Span], cuts: Sequence[Span]) -> list[Span]:
+def _subtract_spans(ranges: Sequence[Span], cuts: Sequence[Span]) -> list[Span]:
     """Subtract `cuts` from `ranges`. Both lists must be sorted, and not overlap themselves."""
     left: list[Span] = []
     pending = list(reversed(cuts))

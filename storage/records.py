@@ -14,32 +14,14 @@ State = Literal["working", "needs-input", "awaiting", "ended"]
 Intent = Literal[
     "", "stop", "kill", "interrupt", "return", "finish", "revived", "await", "rest", "timeout"
 ]
+_TaskTimerKind = Literal["dependants", "task-delay", "task-overdue", "asker-deleted"]
 QueueTimerKind = Literal[
-    "dependants",
-    "task-delay",
-    "task-overdue",
-    "worker-overdue",
-    "worker-lingers",
-    "queue-back-off",
-    "asker-deleted",
-    "job-retry",
+    _TaskTimerKind, "worker-overdue", "worker-lingers", "queue-back-off", "job-retry"
 ]
-TimerKind = Literal[
-    "back-off",
-    "grace",
-    "stall",
-    "review",
-    "abandon",
-    "remind",
-    "deleted",
-    "empty",
-    "budget",
-    "message",
-    "approval",
-    "lease",
-    "host-lease",
-    QueueTimerKind,
+_SessionTimerKind = Literal[
+    "back-off", "grace", "stall", "review", "abandon", "remind", "deleted", "empty", "budget"
 ]
+TimerKind = Literal[_SessionTimerKind, QueueTimerKind, "message", "approval", "lease", "host-lease"]
 RequestStatus = Literal["pending", "answered", "cancelled"]
 Approving = Literal["", "ask", "off"]  # a session with none follows its profile
 Policy = Literal["all", "mentions", "mute"]
@@ -294,9 +276,7 @@ class Session:
     provider_error: str = ""
     must_run: bool = False  # a run is owed even without mail
     must_interrupt: bool = False
-    is_awaiting_more: bool = (
-        False  # it returned with --await, so it gets no reminders until its next run
-    )
+    is_awaiting_more: bool = False  # it returned with --await: no reminders until its next run
     token_generation: int = 0  # how often its token has been replaced
     dormant_through: int = 0  # mail up to this serial no longer wakes it
     # The queues that started it or an ancestor, the nearest last. A deleted one's name is empty.
@@ -305,9 +285,7 @@ class Session:
     needs_person: bool = False  # it has needed input for longer than the grace
     provider_failures: int = 0
     failed_starts: int = 0  # in a row, by a fault of its own command
-    infrastructure_failures: int = (
-        0  # failed starts in a row, by a fault of moot's or the machine's
-    )
+    infrastructure_failures: int = 0  # failed starts in a row, by moot's or the machine's fault
     ignored_hints: int = 0
     retry_at: float = 0
     hops: int = 0
@@ -348,7 +326,7 @@ class Session:
 
 @frozen
 class Run:
-    """A live run. `held` is the mail in its prompt, and `intent` is how it is meant to end."""
+    """A live run. `claimed` is the mail in its prompt, and `intent` how it is meant to end."""
 
     id: str
     session_id: str

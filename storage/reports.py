@@ -4,57 +4,48 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from .addresses import INBOX, OPERATOR
-from .database import Database, as_json, each_of, time_of
+from .database import as_list, each_of, time_of
 from .queues import Queue
 from .read_positions import IN_RANGE, unread_count
-from .record_table import Table
+from .record_table import Queries, table_of
 from .records import Session
 
 _LIVE_SESSIONS = "SELECT id AS reader FROM sessions WHERE state != 'ended'"
 _THE_OPERATOR = f"SELECT '{OPERATOR}' AS reader"
 
 
-class Activity:
+class Activity(Queries):
     """What sessions and queues are doing and have done, for the report that a person reads."""
 
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._sessions = Table(database, "sessions", Session)
-        self._queues = Table(database, "queues", Queue)
+    _sessions = table_of("sessions", Session)
+    _queues = table_of("queues", Queue)
 
     def busy(self, limit: int) -> list[Session]:
         """Return the sessions that work, need input or wait for an answer, the longest first."""
-        return self._sessions.where(
-            """id IN (SELECT id FROM sessions WHERE state IN ('working', 'needs-input')
-                   UNION SELECT asker_id FROM requests WHERE status = 'pending')
-               AND +state != 'ended' ORDER BY changed_at, id LIMIT ?""",
-            (limit,),
-        )
+        condition = """id IN (SELECT id FROM sessions WHERE state IN ('working', 'needs-input')
+                UNION SELECT asker_id FROM requests WHERE status = 'pending')
+            AND +state != 'ended' ORDER BY changed_at, id LIMIT ?"""
+        return self._sessions.where(condition, (limit,))
 
     def idle_or_ended_since(self, wall_time: float, limit: int) -> list[Session]:
         """Return the sessions that have ended, or are idle after a run, the latest first.
 
         Crashed sessions are reported as needs instead, and a queue's workers under their queue.
         """
-        return self._sessions.where(
-            """state IN ('awaiting', 'ended') AND changed_at >= ?
-               AND reason != 'exited' AND NOT is_dismissed AND (state = 'ended' OR runs > 0
-                   AND NOT EXISTS (SELECT 1 FROM slots
-                       WHERE worker_id = sessions.id AND worker_id != '')
-                   AND retry_at = 0 AND provider_error = '' AND NOT EXISTS (
-                       SELECT 1 FROM requests WHERE asker_id = sessions.id AND status = 'pending'))
-               ORDER BY changed_at DESC, id LIMIT ?""",
-            (wall_time, limit),
-        )
+        condition = """state IN ('awaiting', 'ended') AND changed_at >= ?
+            AND reason != 'exited' AND NOT is_dismissed AND (state = 'ended' OR runs > 0
+                AND NOT EXISTS (SELECT 1 FROM slots
+                    WHERE worker_id = sessions.id AND worker_id != '')
+                AND retry_at = 0 AND provider_error = '' AND NOT EXISTS (
+                    SELECT 1 FROM requests WHERE asker_id = sessions.id AND status = 'pending'))
+            ORDER BY changed_at DESC, id LIMIT ?"""
+        return self._sessions.where(condition, (wall_time, limit))
 
     def tasks_settled_since(self, stamp: str) -> dict[tuple[str, str], int]:
         """Count the tasks that were settled since then, by queue and state."""
-        rows = self._db.rows(
-            """SELECT queue, state, count(*) FROM tasks INDEXED BY tasks_settled
-               WHERE settled_at != '' AND settled_at >= ? GROUP BY queue, state ORDER BY 1, 2""",
-            (stamp,),
-        )
-        return {(queue, state): count for queue, state, count in rows}
+        sql = """SELECT queue, state, count(*) FROM tasks INDEXED BY tasks_settled
+            WHERE settled_at != '' AND settled_at >= ? GROUP BY queue, state ORDER BY 1, 2"""
+        return {(queue, state): count for queue, state, count in self._db.rows(sql, (stamp,))}
 
     def tasks_landed_since(self, stamp: str) -> dict[str, int]:
         """Count the tasks that have landed since then, by queue."""
@@ -63,34 +54,27 @@ class Activity:
         return dict(self._db.rows(sql, (stamp,)))
 
     def queues_at_work_or_among(self, names: Collection[str], limit: int) -> list[Queue]:
-        return self._queues.where(
-            f"""NOT is_deleted AND (waiting + held + checking > 0 OR name IN {each_of("?")})
-                ORDER BY changed_at DESC, name LIMIT ?""",
-            (as_json(list(names)), limit),
-        )
+        condition = f"""NOT is_deleted AND (waiting + held + checking > 0 OR name IN {each_of("?")})
+            ORDER BY changed_at DESC, name LIMIT ?"""
+        return self._queues.where(condition, (as_list(names), limit))
 
     def oldest_questions_to(self, ids: Collection[str], clip: int) -> dict[str, str]:
         """Return, for each session, the start of the oldest request that it has to answer."""
-        return self._texts(
-            """SELECT substr(body, 1, ?2) FROM requests CROSS JOIN messages
-               ON serial = serial_of(message_id)
-               WHERE target_id = value AND status = 'pending' ORDER BY id LIMIT 1""",
-            ids,
-            clip,
-        )
+        sql = """SELECT substr(body, 1, ?2) FROM requests CROSS JOIN messages
+            ON serial = serial_of(message_id)
+            WHERE target_id = value AND status = 'pending' ORDER BY id LIMIT 1"""
+        return self._texts(sql, ids, clip)
 
     def latest_messages_of(self, ids: Collection[str], clip: int) -> dict[str, str]:
         """Return, for each session, the start of its latest direct message or answer."""
-        return self._texts(
-            """SELECT substr(body, 1, ?2) FROM messages
-               WHERE sender = value AND direct ORDER BY serial DESC LIMIT 1""",
-            ids,
-            clip,
-        )
+        sql = """SELECT substr(body, 1, ?2) FROM messages
+            WHERE sender = value AND direct ORDER BY serial DESC LIMIT 1"""
+        return self._texts(sql, ids, clip)
 
     def _texts(self, select: str, ids: Collection[str], clip: int) -> dict[str, str]:
+        """Run `select` for each id, which it knows as `value`, and return the results by id."""
         sql = f"SELECT value, coalesce(({select}), '') FROM json_each(?1)"
-        return dict(self._db.rows(sql, (as_json(list(ids)), clip)))
+        return dict(self._db.rows(sql, (as_list(ids), clip)))
 
 
 class UnreadMail(NamedTuple):
@@ -98,12 +82,10 @@ class UnreadMail(NamedTuple):
     oldest_seconds: float
 
 
-class Gauges:
+class Gauges(Queries):
     """Counts for the metrics."""
 
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._queues = Table(database, "queues", Queue)
+    _queues = table_of("queues", Queue)
 
     def sessions_by_state(self) -> dict[str, int]:
         return dict(self._db.rows("SELECT state, count(*) FROM sessions GROUP BY state"))
@@ -126,11 +108,10 @@ class Gauges:
     def _unread_by(self, readers: str) -> UnreadMail:
         inboxes = f"({readers}) AS readers JOIN streams ON name = '{INBOX}' || reader"
         messages = self._db.value(f"SELECT sum({unread_count('reader')}) FROM {inboxes}")
-        oldest = self._db.value(
-            f"""SELECT min((SELECT serial FROM messages
-                    WHERE messages.stream_id = streams.id AND seq {IN_RANGE} ORDER BY seq LIMIT 1))
-                FROM {inboxes}
-                LEFT JOIN unread ON subscriber = reader AND unread.stream_id = streams.id"""
-        )
+        sql = f"""SELECT min((SELECT serial FROM messages
+                WHERE messages.stream_id = streams.id AND seq {IN_RANGE} ORDER BY seq LIMIT 1))
+            FROM {inboxes}
+            LEFT JOIN unread ON subscriber = reader AND unread.stream_id = streams.id"""
+        oldest = self._db.value(sql)
         age = max(0, self._db.now - time_of(oldest)) if oldest else 0
         return UnreadMail(int(messages or 0), round(age, 3))

@@ -7,10 +7,12 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from .addresses import ROOM
-from .database import Database, as_json, each_number_of, each_of, time_of, timestamp
+from .database import as_json, by_engine, each_number_of, each_of, time_of, timestamp
 from .read_positions import Ack, Positions
+from .record_table import Queries
 
 _BYTES_DROPPED_AT_ONCE = 4 << 20
+_INDEX_ENTRY = by_engine(sqlite="rowid", postgres="entry")
 
 # The question of an open request is spared, and retention goes on past it.
 _OLDEST = """FROM messages WHERE stream_id = streams.id AND NOT (kind = 'request' AND EXISTS (
@@ -25,7 +27,7 @@ class Limits(NamedTuple):
 
 
 class DueStreams(NamedTuple):
-    """The streams to prune in one page. `cursor` is the cursor, and 0 at the end.
+    """The streams to prune in one page. The next page begins after `cursor`, which is 0 at the end.
 
     `next_expiry` is when the oldest message in these streams expires.
     """
@@ -40,18 +42,13 @@ class Dropped(NamedTuple):
     has_left_some: bool
 
 
-class Retention:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Retention(Queries):
     def find_due_streams(self, after: int, step: int, limits: Limits) -> DueStreams:
         """Find those of the next `step` streams that have something to prune."""
-        rows = self._db.rows(
-            f"""SELECT id, last_seq - seq, serial, created_at FROM streams LEFT JOIN messages
-                ON serial = (SELECT serial {_OLDEST} ORDER BY seq LIMIT 1)
-                WHERE id > ? ORDER BY id LIMIT ?""",
-            (after, step),
-        )
+        sql = f"""SELECT id, last_seq - seq, serial, created_at FROM streams LEFT JOIN messages
+            ON serial = (SELECT serial {_OLDEST} ORDER BY seq LIMIT 1)
+            WHERE id > ? ORDER BY id LIMIT ?"""
+        rows = self._db.rows(sql, (after, step))
         oldest = [row for row in rows if row[2]]
         earliest = min((time_of(serial) for _, _, serial, _ in oldest), default=math.inf)
         return DueStreams(
@@ -62,12 +59,10 @@ class Retention:
 
     def prune(self, stream_id: int, step: int, limits: Limits) -> bool:
         """Remove up to `step` of a stream's oldest messages, and return whether more may be due."""
-        rows = self._db.rows(
-            f"""SELECT last_seq - seq, serial, created_at FROM streams CROSS JOIN messages
-                ON serial IN (SELECT serial {_OLDEST} ORDER BY seq LIMIT ?)
-                WHERE id = ? ORDER BY serial""",
-            (step, stream_id),
-        )
+        sql = f"""SELECT last_seq - seq, serial, created_at FROM streams CROSS JOIN messages
+            ON serial IN (SELECT serial {_OLDEST} ORDER BY seq LIMIT ?)
+            WHERE id = ? ORDER BY serial"""
+        rows = self._db.rows(sql, (step, stream_id))
         due: list[int] = []
         for newer, serial, created_at in rows:
             if not self._is_due(limits, newer, serial, created_at):
@@ -93,11 +88,9 @@ class Retention:
 
         The stream's counter stays, so that no seq is ever used again.
         """
-        rows = self._db.rows(
-            """SELECT id, serial, octet_length(body) FROM streams CROSS JOIN messages
-               ON stream_id = id AND seq <= ? WHERE name = ? ORDER BY seq LIMIT ? + 1""",
-            (through, name, step),
-        )
+        sql = """SELECT id, serial, octet_length(body) FROM streams CROSS JOIN messages
+            ON stream_id = id AND seq <= ? WHERE name = ? ORDER BY seq LIMIT ? + 1"""
+        rows = self._db.rows(sql, (through, name, step))
         sizes = list(accumulate(size for _, _, size in rows))
         taken = min(step, bisect(sizes, _BYTES_DROPPED_AT_ONCE) + 1)
         if rows:
@@ -109,10 +102,8 @@ class Retention:
 
         They count as read, so that `reader` is not told of mail that it has missed.
         """
-        rows = self._db.rows(
-            f"SELECT stream_id, serial, seq FROM messages WHERE serial IN {each_number_of('?')}",
-            (as_json(serials),),
-        )
+        sql = f"SELECT stream_id, serial, seq FROM messages WHERE serial IN {each_number_of('?')}"
+        rows = self._db.rows(sql, (as_json(serials),))
         if rows:
             seqs = [seq for _, _, seq in rows]
             Positions(self._db).ack(reader, [Ack(name, seqs, told_of_gap=False)])
@@ -138,7 +129,7 @@ class Retention:
 
         The serial alone could be wrong, if the clock was set far ahead while the daemon was down.
         """
-        now, wall = self._db.now, self._db.now - self._db.drift
+        now, wall = self._db.now, self._db.wall_time
         if not max_age or time_of(serial) >= now - max_age:
             return False
         return not timestamp(max(0, wall - max_age)) <= created_at <= timestamp(wall)
@@ -149,34 +140,24 @@ class Retention:
             return
         these, bindings = each_number_of("?1"), (as_json(serials),)
         # A closed request lives as long as the message that closed it, or else as its question.
-        self._db.change(
-            f"""DELETE FROM requests WHERE status != 'pending'
-                AND id IN (SELECT request_id FROM messages WHERE serial IN {these})
-                AND serial_of(iif(answer_id = '', message_id, answer_id)) IN {these}""",
-            bindings,
-        )
-        self._db.words.remove(
-            f"""SELECT * FROM {these} AS whole
-                UNION ALL SELECT -id FROM pieces WHERE serial IN {these}""",
-            bindings,
-        )
+        sql = f"""DELETE FROM requests WHERE status != 'pending'
+            AND id IN (SELECT request_id FROM messages WHERE serial IN {these})
+            AND serial_of(iif(answer_id = '', message_id, answer_id)) IN {these}"""
+        self._db.change(sql, bindings)
+        sql = f"""DELETE FROM words WHERE {_INDEX_ENTRY} IN (SELECT * FROM {these} AS whole
+            UNION ALL SELECT -id FROM pieces WHERE serial IN {these})"""
+        self._db.run(sql, bindings)
         self._db.change(f"DELETE FROM pieces WHERE serial IN {these}", bindings)
-        removed = self._db.rows(
-            f"DELETE FROM messages WHERE serial IN {these} RETURNING sender, seq", bindings
-        )
+        sql = f"DELETE FROM messages WHERE serial IN {these} RETURNING sender, seq"
+        removed = self._db.rows(sql, bindings)
         through = max(seq for _, seq in removed)
-        name: str = self._db.value(
-            "UPDATE streams SET pruned_seq = max(pruned_seq, ?) WHERE id = ? RETURNING name",
-            (through, stream_id),
-        )
+        sql = "UPDATE streams SET pruned_seq = max(pruned_seq, ?) WHERE id = ? RETURNING name"
+        name: str = self._db.value(sql, (through, stream_id))
         if name.startswith(ROOM):
-            self._db.change(
-                "DELETE FROM mentions WHERE stream_id = ? AND seq <= ?", (stream_id, through)
-            )
-            self._db.change_many(
-                "DELETE FROM authors WHERE stream_id = ? AND session_id = ? AND seq = ?",
-                [(stream_id, *post) for post in removed],
-            )
+            sql = "DELETE FROM mentions WHERE stream_id = ? AND seq <= ?"
+            self._db.change(sql, (stream_id, through))
+            sql = "DELETE FROM authors WHERE stream_id = ? AND session_id = ? AND seq = ?"
+            self._db.change_many(sql, [(stream_id, *post) for post in removed])
         self._db.changes.recounted.add(name)
 
 

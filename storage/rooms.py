@@ -2,21 +2,23 @@
 
 from collections.abc import Collection
 
+from attrs import asdict
+
 from .addresses import ROOM
-from .database import Database, as_json, each_of, first_serial_at
+from .database import as_list, each_of, first_serial_at
 from .errors import MootError
 from .project_names import in_text, project_in_sql
-from .record_table import Table
+from .record_table import Queries, table_of
 from .records import Chain, Membership, Policy, Revision, Room, Sender, Session, Splice
 
+_MEMBER = "room = ? AND session_id = ?"
 
-class Rooms:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._rooms = Table(database, "rooms", Room)
-        self._members = Table(database, "members", Membership)
-        self._sessions = Table(database, "sessions", Session)
-        self._revisions = Table(database, "revisions", Revision)
+
+class Rooms(Queries):
+    _rooms = table_of("rooms", Room)
+    _members = table_of("members", Membership)
+    _sessions = table_of("sessions", Session)
+    _revisions = table_of("revisions", Revision)
 
     def add(self, room: Room) -> None:
         # A roster that was cached for a deleted room of this name must not pass for this one's.
@@ -49,26 +51,18 @@ class Rooms:
         return self._rooms.names_near("folded_name", name.casefold(), count)
 
     def members(self, room: str) -> list[tuple[Session, Policy]]:
-        sessions = self._sessions
-        rows = self._db.rows(
-            f"""SELECT {sessions.columns}, notify FROM members CROSS JOIN sessions
-                ON id = session_id WHERE room = ? ORDER BY session_id""",
-            (room,),
-        )
-        return [(sessions.load(row), row[-1]) for row in rows]
+        sql = f"""SELECT {self._sessions.columns}, notify FROM members CROSS JOIN sessions
+            ON id = session_id WHERE room = ? ORDER BY session_id"""
+        return [(self._sessions.load(row), row[-1]) for row in self._db.rows(sql, (room,))]
 
     def member_names(self, rooms: Collection[str]) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {room: [] for room in rooms}
-        for room, name in self._db.rows(
-            f"""SELECT room, name FROM members CROSS JOIN sessions ON id = session_id
-                WHERE room IN {each_of("?")} ORDER BY name""",
-            (as_json(list(rooms)),),
-        ):
-            names[room].append(name)
-        return names
+        sql = f"""SELECT room, name FROM members CROSS JOIN sessions ON id = session_id
+            WHERE room IN {each_of("?")} ORDER BY name"""
+        names = self._db.grouped(sql, (as_list(rooms),))
+        return {room: names[room] for room in rooms}
 
     def membership(self, room: str, session_id: str) -> Membership | None:
-        return self._members.first("room = ? AND session_id = ?", (room, session_id))
+        return self._members.first(_MEMBER, (room, session_id))
 
     def joined_by(self, session_id: str) -> list[str]:
         sql = "SELECT room FROM members WHERE session_id = ? ORDER BY room"
@@ -76,26 +70,20 @@ class Rooms:
 
     def policies(self, session_id: str, rooms: Collection[str]) -> dict[str, Policy]:
         """Return the session's policy in each of the rooms that it is a member of."""
-        members = self._members.where(
-            f"room IN {each_of('?')} AND session_id = ?", (as_json(list(rooms)), session_id)
-        )
+        condition = f"room IN {each_of('?')} AND session_id = ?"
+        members = self._members.where(condition, (as_list(rooms), session_id))
         return {member.room: member.notify for member in members}
 
     def join(self, room: Room, session_id: str, notify: Policy) -> bool:
         """Add a member, or change an existing member's policy. Return whether it is new."""
         new = self._members.insert(Membership(room.name, session_id, notify, room.revision))
-        self._members.update(
-            {"notify": notify}, "room = ? AND session_id = ?", room.name, session_id
-        )
+        self._members.update({"notify": notify}, _MEMBER, room.name, session_id)
         self.touch_roster(room.name)
         self._db.changes.sessions.add(session_id)
         return new
 
     def leave(self, member: Membership) -> None:
-        self._db.change(
-            "DELETE FROM members WHERE room = ? AND session_id = ?",
-            (member.room, member.session_id),
-        )
+        self._db.change(f"DELETE FROM members WHERE {_MEMBER}", (member.room, member.session_id))
         self.touch_roster(member.room)
 
     def leave_all(self, session_id: str) -> None:
@@ -103,19 +91,15 @@ class Rooms:
         self._db.change("DELETE FROM members WHERE session_id = ?", (session_id,))
 
     def touch_rosters_of(self, session_id: str) -> None:
-        self._db.changes.rooms.update(
-            self._db.values(
-                """UPDATE rooms SET roster_version = roster_version + 1
-                   WHERE name IN (SELECT room FROM members WHERE session_id = ?) RETURNING name""",
-                (session_id,),
-            )
-        )
+        """Like `touch_roster`, for each room that a session is in."""
+        sql = """UPDATE rooms SET roster_version = roster_version + 1
+            WHERE name IN (SELECT room FROM members WHERE session_id = ?) RETURNING name"""
+        self._db.changes.rooms.update(self._db.values(sql, (session_id,)))
 
     def touch_roster(self, room: str) -> None:
         """Raise the roster's version, which invalidates any cached list of members."""
-        self._db.change(
-            "UPDATE rooms SET roster_version = roster_version + 1 WHERE name = ?", (room,)
-        )
+        sql = "UPDATE rooms SET roster_version = roster_version + 1 WHERE name = ?"
+        self._db.change(sql, (room,))
         self._db.changes.rooms.add(room)
 
     def context(self, room: Room, revision: int) -> str:
@@ -123,11 +107,9 @@ class Rooms:
         if revision == room.revision:
             return self._db.value("SELECT text FROM contexts WHERE room = ?", (room.name,), "")
         text = ""
-        for splice in self._db.scan(
-            """SELECT start, removed, inserted FROM revisions
-               WHERE room = ? AND revision <= ? ORDER BY revision""",
-            (room.name, revision),
-        ):
+        sql = """SELECT start, removed, inserted FROM revisions
+            WHERE room = ? AND revision <= ? ORDER BY revision"""
+        for splice in self._db.scan(sql, (room.name, revision)):
             text = Splice(*splice).apply(text)
         return text
 
@@ -144,36 +126,24 @@ class Rooms:
             raise MootError(
                 "stale-revision", f"The context of {in_text(room.name)} has changed. Try again."
             )
-        self._db.run(
-            "INSERT INTO contexts VALUES (?1, ?2) ON CONFLICT (room) DO UPDATE SET text = ?2",
-            (room.name, text),
-        )
+        sql = "INSERT INTO contexts VALUES (?1, ?2) ON CONFLICT (room) DO UPDATE SET text = ?2"
+        self._db.run(sql, (room.name, text))
+        serial, details = self._db.take_serials(1), asdict(chain) | asdict(splice)
         self._revisions.insert(
-            revision,
-            room=room.name,
-            serial=self._db.take_serials(1),
-            author=author.id,
-            wakes=wakes,
-            hops=chain.hops,
-            origin=chain.origin,
-            start=splice.start,
-            removed=splice.removed,
-            inserted=splice.inserted,
+            revision, room=room.name, serial=serial, author=author.id, wakes=wakes, **details
         )
         self._db.changes.rooms.add(room.name)
         self._db.changes.contexts.add(room.name)
         return revision.revision
 
     def history(self, room: Room, after: int, limit: int) -> list[Revision]:
-        return self._revisions.where(
-            "room = ? AND revision > ? ORDER BY revision LIMIT ?", (room.name, after, limit)
-        )
+        """Return a page of the revisions of a room's context, oldest first."""
+        condition = "room = ? AND revision > ? ORDER BY revision LIMIT ?"
+        return self._revisions.where(condition, (room.name, after, limit))
 
     def see_revision(self, room: str, session_id: str, revision: int) -> None:
         """Record that a member has seen the context up to a revision."""
-        self._db.change(
-            """UPDATE members SET seen_revision = ?3
-               WHERE room = ?1 AND session_id = ?2 AND seen_revision < ?3
-                 AND ?3 <= (SELECT revision FROM rooms WHERE name = ?1)""",
-            (room, session_id, revision),
-        )
+        sql = """UPDATE members SET seen_revision = ?3
+            WHERE room = ?1 AND session_id = ?2 AND seen_revision < ?3
+              AND ?3 <= (SELECT revision FROM rooms WHERE name = ?1)"""
+        self._db.change(sql, (room, session_id, revision))

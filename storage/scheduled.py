@@ -3,8 +3,7 @@
 from attrs import frozen
 
 from .addresses import OPERATOR
-from .database import Database
-from .record_table import Table
+from .record_table import KeyedQueries, table_of
 from .records import Meta
 
 
@@ -30,10 +29,8 @@ class Scheduled:
     body: str
 
 
-class Schedule:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "scheduled", Scheduled)
+class Schedule(KeyedQueries[Scheduled]):
+    _table = table_of("scheduled", Scheduled)
 
     def new_id(self) -> str:
         return f"sched_{self._db.take_serials(1):016x}"
@@ -42,9 +39,6 @@ class Schedule:
         self._table.insert(scheduled)
         self._db.changes.sessions.add(OPERATOR)  # the operator's views list all of these
 
-    def get(self, id: str) -> Scheduled | None:
-        return self._table.first("id = ?", (id,))
-
     def remove(self, id: str) -> None:
         self._db.change("DELETE FROM scheduled WHERE id = ?", (id,))
         self._db.changes.sessions.add(OPERATOR)
@@ -52,10 +46,6 @@ class Schedule:
     def sent_by(self, sender_id: str, after: str, limit: int) -> tuple[list[Scheduled], bool]:
         """Return a page of a sender's messages, or with "" everyone's, and whether more follow."""
         whose = "sender_id = ?2" if sender_id else "sender_id != ?2"
-        return self._db.page(
-            f"""SELECT {self._table.columns} FROM scheduled
-                WHERE {whose} AND id > ?1 ORDER BY id""",
-            (after, sender_id),
-            limit,
-            self._table.load,
-        )
+        sql = f"""SELECT {self._table.columns} FROM scheduled
+            WHERE {whose} AND id > ?1 ORDER BY id"""
+        return self._db.page(sql, (after, sender_id), limit, self._table.load)

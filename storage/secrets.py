@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from attrs import frozen
 
-from .database import Database, as_json, each_of
+from .database import as_list, each_of
 from .errors import StorageError
+from .record_table import Queries
 
 if TYPE_CHECKING:
     from .postgres.cipher import Cipher
@@ -38,12 +39,10 @@ class KeySource(Protocol):
         ...
 
 
-class StoredSecrets:
+class StoredSecrets(Queries):
     """The encrypted rows. `all` and `put` work only after `unlock`."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._cipher: Cipher | None = None
+    _cipher: "Cipher | None" = None
 
     def read(self, source: KeySource, names: Collection[str] = ()) -> dict[str, str]:
         """Return the named secrets, or else all of them, without changing anything."""
@@ -64,22 +63,20 @@ class StoredSecrets:
 
     def put(self, name: str, value: str) -> None:
         assert self._cipher
-        self._database.run(
-            "INSERT INTO encrypted_secrets VALUES (?, ?) "
-            "ON CONFLICT (name) DO UPDATE SET value = ?2",
-            (name, self._cipher.encrypt(name, value)),
-        )
+        sql = """INSERT INTO encrypted_secrets VALUES (?, ?)
+            ON CONFLICT (name) DO UPDATE SET value = ?2"""
+        self._db.run(sql, (name, self._cipher.encrypt(name, value)))
 
     def remove(self, names: Collection[str]) -> None:
         sql = f"DELETE FROM encrypted_secrets WHERE name IN {each_of('?')}"
-        self._database.run(sql, (as_json(list(names)),))
+        self._db.run(sql, (as_list(names),))
 
     def _rows(self, names: Collection[str] = ()) -> dict[str, Any]:
         sql = "SELECT name, value FROM encrypted_secrets"
         if not names:
-            return dict(self._database.rows(sql))
+            return dict(self._db.rows(sql))
         chosen = f"{sql} WHERE name IN {each_of('?')}"
-        return dict(self._database.rows(chosen, (as_json(list(names)),)))
+        return dict(self._db.rows(chosen, (as_list(names),)))
 
 
 def key_error(source: KeySource, problem: str) -> StorageError:

@@ -1,24 +1,21 @@
 """Sessions, their tree, their live runs, and the watches on them."""
 
-from collections import defaultdict
 from collections.abc import Collection
 
-from .database import Database, as_json, each_of, join_in_index_order
+from .database import as_list, each_of, join_in_index_order
 from .errors import MootError
 from .project_names import in_text, local
-from .record_table import Table
+from .record_table import KeyedQueries, Queries, table_of
 from .records import Environment, Run, Session, SessionSnapshot
 from .usage import SOME_BUDGET_IS_SPENT
 
 _CACHED_SESSIONS = 256  # building a record costs more than reading its row
-_DESCENDANTS = """
-WITH RECURSIVE below (id) AS (
+_DESCENDANTS = """WITH RECURSIVE below (id) AS (
     SELECT id FROM sessions WHERE parent_id = ?1
     UNION SELECT sessions.id FROM sessions JOIN below ON parent_id = below.id)
-SELECT id FROM below
-"""
-_RUNNING_CHILDREN = f"""SELECT session_id FROM runs
-    {join_in_index_order("sessions", "sessions.id = session_id", "id")} WHERE parent_id = ?1 AND spawned"""
+SELECT id FROM below"""
+_WITH_SESSIONS = join_in_index_order("sessions", "sessions.id = session_id", "id")
+_RUNNING_CHILDREN = f"SELECT session_id FROM runs {_WITH_SESSIONS} WHERE parent_id = ?1 AND spawned"
 _GUESS = "coalesce((taken + free) / 2, taken * 2)"
 _GUESS_IS_TAKEN = f"""(EXISTS (SELECT 1 FROM sessions WHERE name = ?2 || '-' || {_GUESS})
     OR EXISTS (SELECT 1 FROM sessions WHERE id = ?4 || '-' || {_GUESS}))"""
@@ -29,11 +26,9 @@ def run_tokens_key(session_id: str) -> str:
     return f"\0runs {session_id}"
 
 
-class Sessions:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "sessions", Session, _CACHED_SESSIONS)
-        self._runs = Table(database, "runs", Run)
+class Sessions(KeyedQueries[Session]):
+    _table = table_of("sessions", Session, cached=_CACHED_SESSIONS)
+    _runs = table_of("runs", Run)
 
     def add(self, session: Session) -> None:
         if not self._table.insert(session):
@@ -46,9 +41,8 @@ class Sessions:
         self._db.changes.machines.add(session.machine)
 
     def renew_token(self, id: str) -> None:
-        self._db.change(
-            "UPDATE sessions SET token_generation = token_generation + 1 WHERE id = ?", (id,)
-        )
+        sql = "UPDATE sessions SET token_generation = token_generation + 1 WHERE id = ?"
+        self._db.change(sql, (id,))
         self._db.changes.revoked.update((id, run_tokens_key(id)))
 
     def revoke_runs(self, id: str, through: int) -> None:
@@ -58,36 +52,28 @@ class Sessions:
 
     def revoked_up_to_run(self, id: str) -> int:
         """Return the number up to which the tokens of a session's runs are revoked."""
-        return self._db.value(
-            "SELECT revoked_up_to_run FROM sessions WHERE id = ?", (id,), default=0
-        )
-
-    def get(self, id: str) -> Session | None:
-        return self._table.first("id = ?", (id,))
+        return self._db.value("SELECT revoked_up_to_run FROM sessions WHERE id = ?", (id,), 0)
 
     def get_all(self, ids: Collection[str]) -> dict[str, Session]:
-        found = self._table.where(f"id IN {each_of('?')}", (as_json(list(ids)),)) if ids else ()
+        found = self._table.where_in("id", ids) if ids else ()
         return {session.id: session for session in found}
 
     def snapshot(self, id: str) -> SessionSnapshot | None:
         """Return a snapshot of a session and its live run, read in one statement."""
         sessions, runs = self._table, self._runs
-        rows = self._db.rows(
-            f"""SELECT {sessions.columns}, {runs.columns},
-                    EXISTS (SELECT 1 FROM requests WHERE asker_id = ?1 AND status = 'pending'),
-                    EXISTS (SELECT 1 FROM requests WHERE target_id = ?1 AND status = 'pending'),
-                    EXISTS (SELECT 1 FROM members WHERE members.session_id = ?1),
-                    {SOME_BUDGET_IS_SPENT}
-                FROM sessions LEFT JOIN runs ON runs.session_id = sessions.id
-                WHERE sessions.id = ?1""",
-            (id,),
-        )
+        sql = f"""SELECT {sessions.columns}, {runs.columns},
+                EXISTS (SELECT 1 FROM requests WHERE asker_id = ?1 AND status = 'pending'),
+                EXISTS (SELECT 1 FROM requests WHERE target_id = ?1 AND status = 'pending'),
+                EXISTS (SELECT 1 FROM members WHERE members.session_id = ?1),
+                {SOME_BUDGET_IS_SPENT}
+            FROM sessions LEFT JOIN runs ON runs.session_id = sessions.id
+            WHERE sessions.id = ?1"""
+        rows = self._db.rows(sql, (id,))
         if not rows:
             return None
         session, run = sessions.load(rows[0]), rows[0][sessions.width :]
-        return SessionSnapshot(
-            session, runs.load(run) if run[0] else None, *map(bool, run[runs.width :])
-        )
+        flags = map(bool, run[runs.width :])
+        return SessionSnapshot(session, runs.load(run) if run[0] else None, *flags)
 
     def named(self, name: str) -> Session | None:
         return self._table.first("name = ?", (name,))
@@ -97,19 +83,16 @@ class Sessions:
 
     def with_ids_or_names(self, ids: Collection[str], names: Collection[str]) -> list[Session]:
         condition = f"id IN {each_of('?')} OR name IN {each_of('?')}"
-        return self._table.where(condition, (as_json(list(ids)), as_json(list(names))))
+        return self._table.where(condition, (as_list(ids), as_list(names)))
 
     def enrolled_with(self, token_name: str, conversation: str) -> Session | None:
         """Return the session that a named token registered for a conversation, or None."""
-        return self._table.first(
-            "enrolled_by = ? AND enrolled_by != '' AND conversation = ? ORDER BY id",
-            (token_name, conversation),
-        )
+        condition = "enrolled_by = ? AND enrolled_by != '' AND conversation = ? ORDER BY id"
+        return self._table.first(condition, (token_name, conversation))
 
     def with_id_prefix(self, prefix: str, limit: int) -> list[Session]:
-        return self._table.where(
-            "id >= ?1 AND id < ?1 || char(0x10ffff) ORDER BY id LIMIT ?2", (prefix, limit)
-        )
+        condition = "id >= ?1 AND id < ?1 || char(0x10ffff) ORDER BY id LIMIT ?2"
+        return self._table.where(condition, (prefix, limit))
 
     def names_near(self, name: str, count: int) -> list[str]:
         return self._table.names_near("name", name, count)
@@ -117,35 +100,31 @@ class Sessions:
     def free_name(self, wanted: str, stem: str) -> str:
         """Return `wanted` if no session has it as name or id, or else a free STEM-2, STEM-3...
 
-        The search doubles the number until one is free, and then bisects, so it may pass over a
-        gap.
+        The search doubles the number until one is free, and then bisects, so it may skip a gap.
         """
-        return self._db.value(
-            f"""WITH RECURSIVE tried (taken, free) AS (
-                    SELECT 1, nullif(1, 1) UNION ALL
-                    SELECT iif({_GUESS_IS_TAKEN}, {_GUESS}, taken),
-                        iif({_GUESS_IS_TAKEN}, free, {_GUESS})
-                    FROM tried WHERE free IS NULL OR free > taken + 1)
-                SELECT iif(EXISTS (SELECT 1 FROM sessions WHERE name = ?1 OR id = ?3),
-                    ?2 || '-' || (SELECT min(free) FROM tried), ?1)""",
-            (wanted, stem, local(wanted), local(stem)),
-        )
+        sql = f"""WITH RECURSIVE tried (taken, free) AS (
+                SELECT 1, nullif(1, 1) UNION ALL
+                SELECT iif({_GUESS_IS_TAKEN}, {_GUESS}, taken),
+                    iif({_GUESS_IS_TAKEN}, free, {_GUESS})
+                FROM tried WHERE free IS NULL OR free > taken + 1)
+            SELECT iif(EXISTS (SELECT 1 FROM sessions WHERE name = ?1 OR id = ?3),
+                ?2 || '-' || (SELECT min(free) FROM tried), ?1)"""
+        return self._db.value(sql, (wanted, stem, local(wanted), local(stem)))
 
     def list_oldest_first(
         self, limit: int, after: int = 0, project: str | None = None, state: str = ""
     ) -> dict[int, Session]:
         """Return a page of sessions, oldest first, keyed by the position that `after` refers to."""
         in_state = "rowid IN (SELECT rowid FROM sessions WHERE state = ?)" if state else "? = ''"
-        rows = self._db.rows(
-            f"""SELECT {self._table.columns}, rowid FROM sessions
-                WHERE {"? IS NULL" if project is None else "project = ?"} AND rowid > ?
-                AND {in_state} ORDER BY rowid LIMIT ?""",
-            (project, after, state, limit),
-        )
+        sql = f"""SELECT {self._table.columns}, rowid FROM sessions
+            WHERE {"? IS NULL" if project is None else "project = ?"} AND rowid > ?
+            AND {in_state} ORDER BY rowid LIMIT ?"""
+        rows = self._db.rows(sql, (project, after, state, limit))
         return {row[-1]: self._table.load(row) for row in rows}
 
     def in_order_among(self, ids: Collection[str]) -> list[Session]:
-        return self._table.where(f"id IN {each_of('?')} ORDER BY rowid", (as_json(list(ids)),))
+        """Return the sessions with these ids, oldest first."""
+        return self._table.where_in("id", ids, "ORDER BY rowid")
 
     def ids(self) -> list[str]:
         return self._db.values("SELECT id FROM sessions")
@@ -163,17 +142,12 @@ class Sessions:
 
     def filter_descendants(self, top: str, ids: Collection[str]) -> set[str]:
         """Return those of `ids` that are `top` or descend from it. Only ancestors are read."""
-        ways_up = self._db.rows(
-            f"""WITH RECURSIVE above (id, parent_id) AS (
-                    SELECT id, parent_id FROM sessions WHERE id IN {each_of("?2")} AND id != ?1
-                    UNION SELECT sessions.id, sessions.parent_id FROM above CROSS JOIN sessions
-                    ON sessions.id = above.parent_id WHERE above.parent_id != ?1)
-                SELECT * FROM above""",
-            (top, as_json(list(ids))),
-        )
-        children: defaultdict[str, list[str]] = defaultdict(list)
-        for id, parent_id in ways_up:
-            children[parent_id].append(id)
+        sql = f"""WITH RECURSIVE above (id, parent_id) AS (
+                SELECT id, parent_id FROM sessions WHERE id IN {each_of("?2")} AND id != ?1
+                UNION SELECT sessions.id, sessions.parent_id FROM above CROSS JOIN sessions
+                ON sessions.id = above.parent_id WHERE above.parent_id != ?1)
+            SELECT parent_id, id FROM above"""
+        children = self._db.grouped(sql, (top, as_list(ids)))
         below = [top]
         for id in below:
             below += children[id]
@@ -181,29 +155,23 @@ class Sessions:
 
     def lineage(self, id: str) -> list[str]:
         """Return the ids of a session and its ancestors."""
-        return self._db.values(
-            """WITH RECURSIVE above (id) AS (
-                   SELECT ? UNION SELECT parent_id FROM sessions JOIN above USING (id))
-               SELECT id FROM above WHERE id != ''""",
-            (id,),
-        )
+        sql = """WITH RECURSIVE above (id) AS (
+                SELECT ? UNION SELECT parent_id FROM sessions JOIN above USING (id))
+            SELECT id FROM above WHERE id != ''"""
+        return self._db.values(sql, (id,))
 
     def count_running_children(self, parent_id: str, apart_from: Collection[str]) -> int:
         """Count a session's running children, leaving out those that the operator made."""
-        return self._db.value(
-            f"""SELECT count(*) FROM ({_RUNNING_CHILDREN}) AS children
-                WHERE session_id NOT IN {each_of("?2")}""",
-            (parent_id, as_json(list(apart_from))),
-        )
+        sql = f"""SELECT count(*) FROM ({_RUNNING_CHILDREN}) AS children
+            WHERE session_id NOT IN {each_of("?2")}"""
+        return self._db.value(sql, (parent_id, as_list(apart_from)))
 
     def count_running_or_starting_children(self, parent_id: str) -> int:
         """Like `count_running_children`, with those that are owed a run."""
-        return self._db.value(
-            f"""SELECT count(*) FROM ({_RUNNING_CHILDREN} UNION
-                SELECT id FROM sessions INDEXED BY sessions_owed_a_run
-                WHERE parent_id = ?1 AND must_run AND spawned AND over_budget = '') AS children""",
-            (parent_id,),
-        )
+        sql = f"""SELECT count(*) FROM ({_RUNNING_CHILDREN} UNION
+            SELECT id FROM sessions INDEXED BY sessions_owed_a_run
+            WHERE parent_id = ?1 AND must_run AND spawned AND over_budget = '') AS children"""
+        return self._db.value(sql, (parent_id,))
 
     def save(self, before: Session, after: Session) -> None:
         if after != before:
@@ -223,12 +191,10 @@ class Sessions:
         self._db.changes.deleted.add(session.id)
 
 
-class Runs:
+class Runs(Queries):
     """The live runs. A session has at most one."""
 
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "runs", Run)
+    _table = table_of("runs", Run)
 
     def open(self, run: Run) -> None:
         if not self._table.insert(run):
@@ -236,22 +202,20 @@ class Runs:
                 "already-running",
                 "That session has a live run. Send it a message, or `moot session stop` it first.",
             )
-        self._announce(run)
+        self._record_change(run)
 
     def of(self, session_id: str) -> Run | None:
         return self._table.first("session_id = ?", (session_id,))
 
     def of_each(self, session_ids: Collection[str]) -> dict[str, Run]:
-        if not session_ids:
-            return {}
-        found = self._table.where(f"session_id IN {each_of('?')}", (as_json(list(session_ids)),))
+        """Return the live runs of these sessions, by the session's id."""
+        found = self._table.where_in("session_id", session_ids) if session_ids else ()
         return {run.session_id: run for run in found}
 
     def all(self) -> list[Run]:
         return self._table.where("true ORDER BY rowid")
 
     def on(self, machine: str) -> list[Run]:
-        """Return the live runs on a machine."""
         return self._table.where("machine = ? ORDER BY id", (machine,))
 
     def with_id(self, machine: str, id: str) -> Run | None:
@@ -262,24 +226,20 @@ class Runs:
 
     def save(self, before: Run, after: Run) -> None:
         self._table.save(before, after, "session_id = ?", before.session_id)
-        self._announce(before)
+        self._record_change(before)
 
     def close(self, run: Run) -> None:
-        self._db.change(
-            "DELETE FROM runs WHERE session_id = ? AND number = ?", (run.session_id, run.number)
-        )
-        self._announce(run)
+        sql = "DELETE FROM runs WHERE session_id = ? AND number = ?"
+        self._db.change(sql, (run.session_id, run.number))
+        self._record_change(run)
 
-    def _announce(self, run: Run) -> None:
+    def _record_change(self, run: Run) -> None:
         self._db.changes.sessions.add(run.session_id)
         self._db.changes.machines.add(run.machine)
 
 
-class Watches:
+class Watches(Queries):
     """The sessions to notify when another next goes idle, needs input or ends."""
-
-    def __init__(self, database: Database) -> None:
-        self._db = database
 
     def add(self, session_id: str, watcher_id: str) -> None:
         sql = "INSERT INTO watches VALUES (?, ?) ON CONFLICT DO NOTHING"
@@ -291,4 +251,5 @@ class Watches:
         return sorted(self._db.values(sql, (session_id,)))
 
     def drop_by(self, watcher_id: str) -> None:
+        """End all the watches that this watcher has set."""
         self._db.change("DELETE FROM watches WHERE watcher_id = ?", (watcher_id,))

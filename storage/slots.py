@@ -4,26 +4,11 @@ from typing import Literal
 
 from attrs import frozen
 
-from .database import Database
-from .record_table import Table
+from .record_table import Queries, table_of
 
-Stage = Literal[
-    "free",
-    "kept",
-    "opening",
-    "preparing",
-    "working",
-    "answered",
-    "saving",
-    "queued",
-    "applying",
-    "checking",
-    "passed",
-    "rejected",
-    "landing",
-    "blocked",
-    "reopening",
-]
+_WorkStage = Literal["opening", "preparing", "working", "answered", "saving"]
+_CheckStage = Literal["queued", "applying", "checking", "passed", "rejected"]
+Stage = Literal["free", "kept", _WorkStage, _CheckStage, "landing", "blocked", "reopening"]
 Rejection = Literal["", "failed", "conflict", "markers", "unchanged"]
 
 
@@ -68,10 +53,8 @@ class Slot:
         return self.stage not in ("free", "kept")
 
 
-class Slots:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "slots", Slot)
+class Slots(Queries):
+    _table = table_of("slots", Slot)
 
     def add(self, slot: Slot) -> None:
         self._table.insert(slot)

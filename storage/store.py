@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Generator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
-from .alerts import Alerts
 from .approvals import Approvals
 from .backlogs import Backlogs
 from .copying import Tables
@@ -14,7 +13,7 @@ from .idempotency_keys import Keys
 from .jail import Jail
 from .jobs import Jobs
 from .messages import Messages
-from .needs import NeedQueries
+from .needs import Alerts, NeedQueries
 from .opening import inspecting, open_writer
 from .projects import Projects
 from .prune_candidates import PruneCandidates
@@ -75,6 +74,14 @@ class Store:
         self.timers = Timers(database)
         self.usage = UsageLog(database)
         self.meters = Meters(database)
+        # `Database` documents these.
+        self.is_remote = database.is_remote
+        self.atomically = database.atomically
+        self.roll_back = database.roll_back
+        self.checkpoint = database.checkpoint
+        self.check_files = database.check_files
+        self.abort_calls = database.abort_calls
+        self.close = database.close
 
     @classmethod
     def for_writing(cls, location: str, vfs: str | None = None) -> "Store":
@@ -91,18 +98,6 @@ class Store:
     def open_reader(self) -> "Store":
         return Store(self._database.open_reader())
 
-    def close(self) -> None:
-        self._database.close()
-
-    def abort_calls(self) -> None:
-        """Fail any call that waits for the network, now or later. Any thread may call this."""
-        self._database.abort_calls()
-
-    @property
-    def is_remote(self) -> bool:
-        """Whether any call may wait for a network, and so belongs on a thread."""
-        return self._database.is_remote
-
     @property
     def now(self) -> float:
         """The time of the current transaction, on the steady clock."""
@@ -111,7 +106,7 @@ class Store:
     @property
     def wall_time(self) -> float:
         """The time of the current transaction, on the wall clock."""
-        return self._database.now - self._database.drift
+        return self._database.wall_time
 
     @property
     def stamp(self) -> str:
@@ -151,20 +146,6 @@ class Store:
         started = time.perf_counter()
         self._database.commit()
         self.changes.commit_seconds = time.perf_counter() - started
-
-    def checkpoint(self) -> None:
-        """Copy the write-ahead log into the file, and let both shrink. Any thread may call this."""
-        self._database.checkpoint()
-
-    def check_files(self, code: str) -> None:
-        self._database.check_files(code)
-
-    def roll_back(self) -> None:
-        self._database.roll_back()
-
-    def atomically(self) -> AbstractContextManager[None]:
-        """Undo the block if it raises, and keep the rest of the transaction."""
-        return self._database.atomically()
 
     @contextmanager
     def snapshot(self, now: float, drift: float = 0) -> Generator["Store"]:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from attrs import asdict, frozen
 
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM_TOPICS, inbox_of
-from .database import Database, as_json, each_of, number_at
+from .database import as_json, as_list, each_of, number_at
 from .project_names import project_in_sql, stored
 from .read_positions import spared, unread_count
+from .record_table import Queries
 from .records import Stream, StreamSummary
 
 _SUMMARIES = f"""
@@ -74,10 +75,7 @@ class Listing:
         return stored(self.project, self.prefix)
 
 
-class Streams:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Streams(Queries):
     def get(self, name: str) -> Stream:
         """Return a stream's counters. A stream that nobody has written to is empty, not missing."""
         rows = self._db.rows("SELECT id, last_seq, pruned_seq FROM streams WHERE name = ?", (name,))
@@ -100,50 +98,34 @@ class Streams:
 
     def unlist(self, name: str) -> None:
         """Hide an emptied stream until its next message, which goes on with the next seq."""
-        self._db.change(
-            """UPDATE streams SET latest_serial = 0, latest_at = '', latest_sender = ''
-               WHERE name = ?""",
-            (name,),
-        )
+        sql = """UPDATE streams SET latest_serial = 0, latest_at = '', latest_sender = ''
+            WHERE name = ?"""
+        self._db.change(sql, (name,))
         self._db.changes.recounted.add(name)
 
     def summary(self, name: str, reader: str) -> StreamSummary:
         return self.summaries_of([name], reader)[name]
 
     def summaries_of(self, names: Collection[str], reader: str) -> dict[str, StreamSummary]:
-        rows = self._db.rows(
-            f"{_SUMMARIES} WHERE name IN {each_of(':names')}",
-            {"names": as_json(list(names)), "reader": reader},
-        )
+        sql = f"{_SUMMARIES} WHERE name IN {each_of(':names')}"
+        rows = self._db.rows(sql, {"names": as_list(names), "reader": reader})
         empty = {name: StreamSummary(name, 0, 0, "", "") for name in names}
         return empty | {row[0]: StreamSummary(*row) for row in rows}
 
     def unread_in_inboxes(self, owners: Collection[str]) -> dict[str, int]:
-        rows = self._db.rows(
-            f"""SELECT owner.value, {unread_count("owner.value")}
-                FROM json_each(?) AS owner CROSS JOIN streams ON name = '{INBOX}' || owner.value""",
-            (as_json(list(owners)),),
-        )
-        return dict.fromkeys(owners, 0) | dict(rows)
+        sql = f"""SELECT owner.value, {unread_count("owner.value")}
+            FROM json_each(?) AS owner CROSS JOIN streams ON name = '{INBOX}' || owner.value"""
+        return dict.fromkeys(owners, 0) | dict(self._db.rows(sql, (as_list(owners),)))
 
     def summaries(
         self, reader: str, listing: Listing, limit: int
     ) -> tuple[list[StreamSummary], bool]:
         """Return a page of topics and inboxes, and whether more follow."""
         order = "latest_serial DESC" if listing.after is None else "name"
-        return self._db.page(
-            f"""{_SUMMARIES} WHERE id IN (
-                    SELECT id FROM streams WHERE {_IN_NAME_RANGE} AND {_HAS_PREFIX} AND {_IS_LISTED}
-                    ORDER BY {order} LIMIT :limit + 1)
-                ORDER BY {order}""",
-            asdict(listing)
-            | {
-                "start": listing.start,
-                "after": listing.after or "",
-                "reader": reader,
-                "limit": limit,
-            },
-            limit,
-            lambda row: StreamSummary(*row),
-            "latest_id",
-        )
+        bindings = asdict(listing) | {"start": listing.start, "after": listing.after or ""}
+        sql = f"""{_SUMMARIES} WHERE id IN (
+                SELECT id FROM streams WHERE {_IN_NAME_RANGE} AND {_HAS_PREFIX} AND {_IS_LISTED}
+                ORDER BY {order} LIMIT :limit + 1)
+            ORDER BY {order}"""
+        bindings |= {"reader": reader, "limit": limit}
+        return self._db.page(sql, bindings, limit, lambda row: StreamSummary(*row), "latest_id")

@@ -1,21 +1,20 @@
-"""Tasks, the lists in which they arrive, and what they come after.
+"""Tasks, the lists in which they arrive, and their dependencies.
 
-A task has a row in `requests` only once it has a holder. So however many wait, nothing that
-goes through open requests is any slower.
+A task has a row in `requests` only once it has a holder, so waiting tasks do not slow any query
+about open requests.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 from attrs import field, frozen
 
-from .database import Database, Row, as_json, each_of
-from .record_table import Table
+from .database import Row, as_json, as_list, each_of
+from .record_table import KeyedQueries, table_of
 from .records import Meta, Request
 
 TaskState = Literal["waiting", "held", "checking", "done", "failed", "cancelled"]
-# What failed a task: a request that it comes after, its holder by giving up, or else moot.
+# Why a task failed: a dependency failed, or its holder gave up. It is empty if moot failed it.
 FailedBy = Literal["", "dependency", "holder"]
 
 _IS_DUE = "queue = ? AND state = 'waiting' AND is_delayed = false"
@@ -53,7 +52,7 @@ class Work:
     """What a task's workers have produced so far.
 
     `saved` is the commit that holds the latest change, in the repository on `machine`. `ignored`
-    has the new files that git left out of it, and `output` is the end of its failed check's.
+    has the new files that git left out of it, and `output` ends its failed check's output.
     """
 
     saved: str = ""
@@ -61,14 +60,17 @@ class Work:
     size: Size = Size()
     ignored: tuple[str, ...] = ()
     output: str = ""
-    refused: tuple[RefusedCall, ...] = ()  # in the latest try, like the next field
+    refused: tuple[RefusedCall, ...] = ()  # in the latest attempt, like `has_edited`
     has_edited: bool = False
     answer_meta: Meta = field(factory=Meta, hash=False)
 
 
 @frozen
 class Task:
-    """It has the id of its request. `holder` is the latest, and `tries` what became of others."""
+    """A task, which has the id of its request.
+
+    The holder is the latest one, and `tries` says how each earlier attempt ended.
+    """
 
     id: str
     queue: str
@@ -92,7 +94,7 @@ class Task:
     answer_id: str = ""
     is_dismissed: bool = False  # it has failed, and a person has seen that
     meta: Meta = field(factory=Meta, hash=False)
-    number: int = 0  # its place in its queue, from 1
+    number: int = 0  # its position in its queue, from 1
     commit_id: str = ""  # the commit with which it landed
     work: Work = Work()
     failed_by: FailedBy = ""
@@ -104,9 +106,7 @@ class Task:
 
 @frozen
 class TaskList:
-    """Tasks that are stored, but have no rows of their own yet. Their ids follow from `serial`,
-    and their numbers from `number`.
-    """
+    """A batch of tasks without rows of their own yet, counted up from `serial` and `number`."""
 
     serial: int
     number: int
@@ -131,31 +131,31 @@ def task_id(serial: int) -> str:
     return f"req_{serial:016x}"
 
 
-class Tasks:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "tasks", Task)
-        self._lists = Table(database, "task_lists", TaskList)
+class Tasks(KeyedQueries[Task]):
+    _table = table_of("tasks", Task)
+    _lists = table_of("task_lists", TaskList)
 
     def reserve(self, queue: str, count: int) -> int:
-        """Counts new tasks as waiting, and returns the serial of the first."""
-        self._count(queue, f"waiting = waiting + {count}")
+        """Count new tasks as waiting, and return the serial of the first."""
+        self._update_counts(queue, f"waiting = waiting + {count}")
         return self._db.take_serials(count)
 
     def keep_lists(self, lists: Sequence[TaskList]) -> None:
         self._lists.insert_all(lists)
 
     def has_lists(self, queue: str, through: int = 1 << 62) -> bool:
+        """Return whether a queue has lists still to unpack, up to the serial `through`."""
         sql = "SELECT 1 FROM task_lists WHERE queue = ? AND serial <= ? LIMIT 1"
         return bool(self._db.value(sql, (queue, through)))
 
     def take_list(self, queue: str) -> TaskList:
+        """Remove and return a queue's oldest list."""
         [first] = self._lists.where("queue = ? ORDER BY serial LIMIT 1", (queue,))
         self._db.change("DELETE FROM task_lists WHERE serial = ?", (first.serial,))
         return first
 
     def unpack(self, listed: TaskList) -> list[str]:
-        """Gives each task its row, and returns their ids."""
+        """Give each task of a list its row, and return their ids."""
         ids = self._db.values(
             """INSERT INTO tasks (id, body, queue, asker_id, asker_name, created_at, hops, origin,
                    is_delayed, is_blocked, meta, number)
@@ -173,14 +173,12 @@ class Tasks:
         return sorted(ids)
 
     def end_delay(self, first_id: str, last_id: str) -> None:
+        """Let the delayed tasks with ids in this range start."""
         sql = "UPDATE tasks SET is_delayed = false WHERE id BETWEEN ? AND ? RETURNING queue"
         self._db.changes.queues.update(self._db.values(sql, (first_id, last_id)))
 
-    def get(self, id: str) -> Task | None:
-        return self._table.first("id = ?", (id,))
-
     def get_all(self, ids: Collection[str]) -> dict[str, Task]:
-        found = self._table.where(f"id IN {each_of('?')} ORDER BY id", (as_json(list(ids)),))
+        found = self._table.where_in("id", ids, "ORDER BY id")
         return {task.id: task for task in found}
 
     def numbered(self, queue: str, number: int) -> Task | None:
@@ -193,18 +191,18 @@ class Tasks:
         return self._db.value("SELECT body FROM tasks WHERE id = ?", (id,))
 
     def answers(self, ids: Collection[str], clip: int) -> dict[str, str]:
-        """Returns `clip` characters of each request's answer, if that is still stored."""
+        """Return `clip` characters of each request's answer, if that is still stored."""
         sql = f"SELECT value, substr({_ANSWER}, 1, ?2) FROM json_each(?1)"
-        rows = self._db.rows(sql, (as_json(list(ids)), clip))
+        rows = self._db.rows(sql, (as_list(ids), clip))
         return {id: answer for id, answer in rows if answer is not None}
 
     def answer_sizes(self, ids: Collection[str]) -> list[int]:
-        """Returns the sizes in bytes of these requests' answers."""
+        """Return the sizes in bytes of these requests' answers."""
         sql = f"SELECT coalesce(octet_length({_ANSWER}), 0) FROM json_each(?)"
-        return self._db.values(sql, (as_json(list(ids)),))
+        return self._db.values(sql, (as_list(ids),))
 
     def holds_a_dependant(self, holder_id: str, after_id: str) -> bool:
-        """Whether a session holds a task that comes after this request."""
+        """Return whether a session holds a task that depends on the request `after_id`."""
         sql = """SELECT 1 FROM requests CROSS JOIN dependencies ON task_id = requests.id
             WHERE target_id = ? AND status = 'pending' AND after_id = ? LIMIT 1"""
         return bool(self._db.value(sql, (holder_id, after_id)))
@@ -219,15 +217,17 @@ class Tasks:
         return self._table.where("queue = ? AND state = 'held' ORDER BY holder_id", (queue,))
 
     def next_dropped(self, queue: str) -> Task | None:
-        """A worker's task stays out until its run is over, so that no two ever work on it."""
-        return self._table.first(
-            """queue = ?1 AND dropped_for != '' AND NOT EXISTS (SELECT 1 FROM takers
-                   WHERE takers.queue = ?1 AND session_id = holder_id AND role = 'worker')
-               ORDER BY id""",
-            (queue,),
-        )
+        """Return the oldest task that its holder has lost, for the queue to take back, or None.
+
+        A worker's task is skipped until the worker has gone, so that no two ever work on it.
+        """
+        condition = """queue = ?1 AND dropped_for != '' AND NOT EXISTS (SELECT 1 FROM takers
+                WHERE takers.queue = ?1 AND session_id = holder_id AND role = 'worker')
+            ORDER BY id"""
+        return self._table.first(condition, (queue,))
 
     def open_from(self, asker_id: str, limit: int, queue: str | None = None) -> list[Task]:
+        """Return an asker's unsettled tasks, in one queue or in all."""
         where = "" if queue is None else "AND queue = :queue"
         return self._table.where(  # with a bound limit, SQLite would plan it anew each time
             f"asker_id = :asker {where} AND {_OPEN} ORDER BY queue, id LIMIT {limit}",
@@ -235,34 +235,28 @@ class Tasks:
         )
 
     def expects_answers(self, asker_id: str) -> bool:
-        """Whether it has open tasks in a queue that does not count on it as a member."""
-        return bool(
-            self._db.value(
-                f"""WITH RECURSIVE asked (queue) AS (
-                        SELECT ?2 UNION SELECT (SELECT min(queue) FROM tasks
-                            WHERE asker_id = ?1 AND queue > asked.queue AND {_OPEN}) FROM asked)
-                    SELECT 1 FROM asked WHERE queue != '' AND queue NOT IN (
-                        SELECT queue FROM takers WHERE session_id = ?1 AND role = 'member')""",
-                (asker_id, ""),
-            )
-        )
+        """Return whether a session has open tasks in a queue of which it is not a member."""
+        sql = f"""WITH RECURSIVE asked (queue) AS (
+                SELECT ?2 UNION SELECT (SELECT min(queue) FROM tasks
+                    WHERE asker_id = ?1 AND queue > asked.queue AND {_OPEN}) FROM asked)
+            SELECT 1 FROM asked WHERE queue != '' AND queue NOT IN (
+                SELECT queue FROM takers WHERE session_id = ?1 AND role = 'member')"""
+        return bool(self._db.value(sql, (asker_id, "")))
 
     def first_of_each_untold_asker(self, queue: str, cause: str, limit: int) -> list[str]:
-        """The id of one waiting task for each asker who has no blocker with this cause."""
-        return self._db.values(
-            """WITH RECURSIVE askers (asker) AS (
-                   SELECT ?4 UNION SELECT (SELECT min(asker_id) FROM tasks
-                       WHERE asker_id > asker AND settled_at = '') FROM askers),
-               firsts (first) AS MATERIALIZED (
-                   SELECT (SELECT id FROM tasks INDEXED BY tasks_open WHERE asker_id = asker
-                       AND queue = ?1 AND settled_at = '' AND state = 'waiting'
-                       ORDER BY id LIMIT 1)
-                   FROM askers WHERE asker NOT IN (
-                       SELECT asker_id FROM blockers CROSS JOIN tasks ON id = request_id
-                       WHERE blockers.cause = ?2 AND blockers.cause != ''))
-               SELECT first FROM firsts WHERE first IS NOT NULL LIMIT ?3""",
-            (queue, cause, limit, ""),
-        )
+        """Return the id of one waiting task for each asker who has no blocker with this cause."""
+        sql = """WITH RECURSIVE askers (asker) AS (
+                SELECT ?4 UNION SELECT (SELECT min(asker_id) FROM tasks
+                    WHERE asker_id > asker AND settled_at = '') FROM askers),
+            firsts (first) AS MATERIALIZED (
+                SELECT (SELECT id FROM tasks INDEXED BY tasks_open WHERE asker_id = asker
+                    AND queue = ?1 AND settled_at = '' AND state = 'waiting'
+                    ORDER BY id LIMIT 1)
+                FROM askers WHERE asker NOT IN (
+                    SELECT asker_id FROM blockers CROSS JOIN tasks ON id = request_id
+                    WHERE blockers.cause = ?2 AND blockers.cause != ''))
+            SELECT first FROM firsts WHERE first IS NOT NULL LIMIT ?3"""
+        return self._db.values(sql, (queue, cause, limit, ""))
 
     def oldest(self, queue: str, limit: int) -> list[Task]:
         return self._table.where("queue = ? ORDER BY id LIMIT ?", (queue, limit))
@@ -270,87 +264,76 @@ class Tasks:
     def page(
         self, queue: str, state: TaskState | None, after: str, since: str, limit: int, clip: int
     ) -> tuple[list[tuple[Task, Texts]], bool]:
-        """Returns tasks in their order, with `clip` characters of each body, and whether more
-        follow. It leaves out those that were settled before `since`.
+        """Return a page of tasks with `clip` characters of each body, and whether more follow.
+
+        Tasks that were settled before `since` are left out.
         """
-
-        def load(row: Row) -> tuple[Task, Texts]:
-            return self._table.load(row), Texts(*row[-2:])
-
         # With `queue = ?`, PostgreSQL may walk through the other queues' tasks by their ids.
-        return self._db.page(
-            f"""SELECT {self._table.columns}, substr(body, 1, ?), answer
-                FROM tasks INDEXED BY tasks_in_order
-                WHERE (queue, id) > (?, ?) AND queue <= ? AND (? IS NULL OR state = ?)
-                    AND (settled_at = '' OR settled_at >= ?) ORDER BY queue, id""",
-            (clip, queue, after, queue, state, state, since),
-            limit,
-            load,
-            "answer",
-        )
+        sql = f"""SELECT {self._table.columns}, substr(body, 1, ?), answer
+            FROM tasks INDEXED BY tasks_in_order
+            WHERE (queue, id) > (?, ?) AND queue <= ? AND (? IS NULL OR state = ?)
+                AND (settled_at = '' OR settled_at >= ?) ORDER BY queue, id"""
+        bindings = (clip, queue, after, queue, state, state, since)
+        return self._db.page(sql, bindings, limit, self._load_with_texts, "answer")
 
     def save(self, before: Task, after: Task, **texts: str) -> None:
         self._table.save(before, after, "id = ?", before.id, **texts)
         if (old := before.state) != (new := after.state):
             landed = ", landed = landed + 1" if after.commit_id else ""
-            self._count(before.queue, f"{old} = {old} - 1, {new} = {new} + 1{landed}")
+            self._update_counts(before.queue, f"{old} = {old} - 1, {new} = {new} + 1{landed}")
         self._db.changes.queues.add(before.queue)
 
     def drop(self, held: Sequence[Request], reason: str, detail: str) -> None:
-        """Takes tasks from their holders, who can then answer no more. Their queues do the rest."""
+        """Take tasks from their holders, who can then no longer answer. Queues do the rest."""
         for request in held:
             self._table.update({"dropped_for": reason, "cause": detail}, "id = ?", request.id)
             self.withdraw_request(request)
 
     def withdraw_request(self, request: Request) -> None:
-        """Removes the request to a task's holder. For its asker, the task is still pending."""
+        """Remove the request to a task's holder. For its asker, the task is still pending."""
         self._db.change("DELETE FROM requests WHERE id = ?", (request.id,))
         self.clear_blockers(request.id)
         self._db.changes.queues.add(request.queue)
         self._db.changes.sessions.update((request.asker_id, request.target_id))
 
     def clear_blockers(self, id: str) -> None:
-        self._db.change(
-            "DELETE FROM blockers WHERE request_id = ?1 OR (cause = ?1 AND cause != '')", (id,)
-        )
+        """Delete a task's blockers, and those that it has caused."""
+        sql = "DELETE FROM blockers WHERE request_id = ?1 OR (cause = ?1 AND cause != '')"
+        self._db.change(sql, (id,))
 
     def remove(self, tasks: Sequence[Task]) -> None:
-        """For a queue that goes, so its counts are left as they are."""
+        """Delete the tasks of a queue that is being deleted, without updating its counts."""
         ids = (as_json([task.id for task in tasks]),)
         self._db.change(f"DELETE FROM dependencies WHERE task_id IN {each_of('?')}", ids)
         self._db.change(f"DELETE FROM tasks WHERE id IN {each_of('?')}", ids)
 
     def comes_after(self, id: str) -> list[str]:
+        """Return the ids of the requests that a task depends on."""
         sql = "SELECT after_id FROM dependencies WHERE task_id = ? ORDER BY after_id"
         return self._db.values(sql, (id,))
 
     def dependants(self, after_id: str, beyond: str, limit: int) -> list[str]:
-        """The ids of the tasks that have not had this request's answer yet."""
-        return self._db.values(
-            f"""SELECT task_id FROM dependencies
-                WHERE after_id = ? AND task_id > ? AND NOT is_met ORDER BY task_id LIMIT {limit}""",
-            (after_id, beyond),
-        )
+        """Return a page of the ids of the tasks that still wait for this request's answer."""
+        sql = f"""SELECT task_id FROM dependencies
+            WHERE after_id = ? AND task_id > ? AND NOT is_met ORDER BY task_id LIMIT {limit}"""
+        return self._db.values(sql, (after_id, beyond))
 
     def unmet(self, ids: Collection[str]) -> dict[str, list[str]]:
-        """For each task, the requests whose answers it has not had yet."""
-        unmet: defaultdict[str, list[str]] = defaultdict(list)
-        for id, after_id in self._db.rows(
-            f"""SELECT task_id, after_id FROM dependencies
-                WHERE task_id IN {each_of("?")} AND NOT is_met ORDER BY task_id, after_id""",
-            (as_json(list(ids)),),
-        ):
-            unmet[id].append(after_id)
-        return unmet
+        """Return, for each task, the ids of the requests whose answers it still waits for."""
+        sql = f"""SELECT task_id, after_id FROM dependencies
+            WHERE task_id IN {each_of("?")} AND NOT is_met ORDER BY task_id, after_id"""
+        return self._db.grouped(sql, (as_list(ids),))
 
     def meet(self, ids: Collection[str], answered: Collection[str]) -> None:
-        self._db.change(
-            f"""UPDATE dependencies SET is_met = true
-                WHERE task_id IN {each_of("?")} AND after_id IN {each_of("?")}""",
-            (as_json(list(ids)), as_json(list(answered))),
-        )
+        """Mark these tasks' dependencies on the `answered` requests as met."""
+        sql = f"""UPDATE dependencies SET is_met = true
+            WHERE task_id IN {each_of("?")} AND after_id IN {each_of("?")}"""
+        self._db.change(sql, (as_list(ids), as_list(answered)))
 
-    def _count(self, queue: str, assignments: str) -> None:
+    def _load_with_texts(self, row: Row) -> tuple[Task, Texts]:
+        return self._table.load(row), Texts(*row[-2:])
+
+    def _update_counts(self, queue: str, assignments: str) -> None:
         sql = f"UPDATE queues SET {assignments}, changed_at = ? WHERE name = ?"
         self._db.change(sql, (self._db.now, queue))
         self._db.changes.queues.add(queue)

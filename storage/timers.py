@@ -1,7 +1,6 @@
 """The one table of everything that is due later."""
 
-from .database import Database
-from .record_table import Table
+from .record_table import Queries, table_of
 from .records import Timer, TimerKind
 
 REPLACE_ON_CONFLICT = (
@@ -9,17 +8,13 @@ REPLACE_ON_CONFLICT = (
 )
 
 
-class Timers:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "timers", Timer)
+class Timers(Queries):
+    _table = table_of("timers", Timer)
 
     def set(self, kind: TimerKind, key: str, seconds: float = 0, detail: str = "") -> None:
         """Make a timer due in `seconds`, replacing any of this kind and key."""
-        self._db.change(
-            f"INSERT INTO timers VALUES (?, ?, ?, ?) {REPLACE_ON_CONFLICT}",
-            (kind, key, self._db.now + seconds, detail),
-        )
+        sql = f"INSERT INTO timers VALUES (?, ?, ?, ?) {REPLACE_ON_CONFLICT}"
+        self._db.change(sql, (kind, key, self._db.now + seconds, detail))
         self._db.changes.timers = True
 
     def cancel(self, kind: TimerKind, key: str) -> None:
@@ -37,8 +32,5 @@ class Timers:
 
     def take_if_due(self, kind: TimerKind, key: str) -> Timer | None:
         """Remove and return a timer if it is due, or else return None."""
-        rows = self._db.rows(
-            "DELETE FROM timers WHERE kind = ? AND key = ? AND due <= ? RETURNING *",
-            (kind, key, self._db.now),
-        )
-        return self._table.load(rows[0]) if rows else None
+        sql = "DELETE FROM timers WHERE kind = ? AND key = ? AND due <= ? RETURNING *"
+        return self._table.load_first(sql, (kind, key, self._db.now))

@@ -4,9 +4,8 @@ from typing import Literal
 
 from attrs import frozen
 
-from .database import Database
 from .errors import MootError
-from .record_table import Table
+from .record_table import KeyedQueries, table_of
 
 TokenRole = Literal["viewer", "notifier", "enrol", "host"]
 
@@ -26,10 +25,8 @@ class NamedToken:
     expires_at: float
 
 
-class NamedTokens:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-        self._table = Table(database, "tokens", NamedToken)
+class NamedTokens(KeyedQueries[NamedToken]):
+    _table = table_of("tokens", NamedToken, key="name")
 
     def add(self, token: NamedToken) -> None:
         if not self._table.insert(token):
@@ -40,13 +37,10 @@ class NamedTokens:
             )
 
     def named(self, name: str) -> NamedToken | None:
-        return self._table.first("name = ?", (name,))
+        return self.get(name)
 
     def with_digest(self, digest: str) -> NamedToken | None:
         return self._table.first("digest = ?", (digest,))
-
-    def all(self) -> list[NamedToken]:
-        return self._table.where("true ORDER BY name")
 
     def remove(self, token: NamedToken) -> None:
         self._db.change("DELETE FROM tokens WHERE name = ?", (token.name,))

@@ -15,6 +15,8 @@ import json
 from collections.abc import Callable, Mapping
 from secrets import token_hex
 
+from attrs import frozen
+
 from .database import Database, as_json
 from .secrets import ENVIRONMENTS, StoredSecrets
 
@@ -24,10 +26,10 @@ SaveVariables = Callable[[str, Mapping[str, str]], None]
 _UNASSIGNED = ("runs WHERE machine = ''", "sessions WHERE machine = '' AND pid > 0")
 
 
+@frozen
 class Upgrade:
-    def __init__(self, database: Database, secrets: StoredSecrets) -> None:
-        self._db = database
-        self._secrets = secrets
+    _db: Database
+    _secrets: StoredSecrets
 
     def finish_on_sqlite(self, machine: str, save: SaveVariables) -> None:
         """Do the steps in a transaction of their own. Write nothing if none has work."""
@@ -54,9 +56,8 @@ class Upgrade:
         """
         self._db.run("UPDATE runs SET machine = ? WHERE machine = ''", (machine,))
         self._db.run("UPDATE sessions SET machine = ? WHERE machine = '' AND pid > 0", (machine,))
-        for id, pairs, stored in source._db.rows(
-            "SELECT id, pairs, environment FROM unmoved_variables JOIN sessions USING (id)"
-        ):
+        unmoved = "SELECT id, pairs, environment FROM unmoved_variables JOIN sessions USING (id)"
+        for id, pairs, stored in source._db.rows(unmoved):
             save(name := token_hex(16), dict(pair.split("=", 1) for pair in json.loads(pairs)))
             environment = json.loads(stored)
             environment["chosen"] = [name, *environment.get("chosen", ())]

@@ -1,4 +1,4 @@
-"""What each run used, and the meters that add it up and hold the budgets.
+"""What each run used, and the meters that add it up and have the budgets.
 
 A meter is never added up again from the runs, so it keeps what a deleted session spent.
 """
@@ -9,28 +9,29 @@ from typing import Literal
 import orjson
 from attrs import asdict, astuple, frozen
 
-from .database import Database, Row, as_json, each_number_of, each_of
+from .database import Row, as_json, as_list, each_number_of, each_of
 from .project_names import project_in_sql
+from .record_table import Queries
 from .records import Run, Session
 
 Unit = Literal["usd", "tok"]
 # A session by itself, a session with its descendants, or a queue.
 Scope = Literal["alone", "session", "queue"]
 
-# While this is false, as it mostly is, nobody has to look at a session's ancestors.
+# While this is false, as it mostly is, no query has to read a session's ancestors.
 SOME_BUDGET_IS_SPENT = "EXISTS (SELECT 1 FROM meters INDEXED BY meters_spent WHERE is_spent)"
 
 _AMOUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
 _COUNTS = ("runs", "runs_without_tokens", "runs_without_cost")
 # Both give the fields of a `Spending`. Rounding keeps 0.1 + 0.2 dollars from showing a long tail.
-_READING = """runs, tokens, input_tokens, output_tokens, cached_tokens, round(cost_usd, 9),
+_METER_TOTALS = """runs, tokens, input_tokens, output_tokens, cached_tokens, round(cost_usd, 9),
     runs_without_tokens, runs_without_cost"""
 _SUMS = """count(*), sum(input_tokens + output_tokens), sum(input_tokens), sum(output_tokens),
     sum(cached_tokens), round(sum(cost_usd), 9),
     count(*) - count(input_tokens), count(*) - count(cost_usd)"""
 _REMOVABLE_SECONDS = 2 * 24 * 3600
 _SINCE = f"ended_at >= ?1 AND (?2 IS NULL OR {project_in_sql('session_name')} = ?2)"
-_MATTERS = """(
+_IS_REPORTED = """(
     EXISTS (SELECT 1 FROM sessions WHERE meters.id GLOB 'session *'
         AND name = substr(meters.id, length('session ') + 1) AND state != 'ended')
     OR EXISTS (SELECT 1 FROM queues WHERE over_budget = meters.id AND over_budget != '')
@@ -107,34 +108,24 @@ def scope_and_name(meter_id: str) -> tuple[str, str]:
     return scope, name
 
 
-class UsageLog:
+class UsageLog(Queries):
     """A row for each run that is over. Times are on the wall clock."""
-
-    def __init__(self, database: Database) -> None:
-        self._db = database
 
     def add(self, session: Session, run: Run, used: Usage, conversation: str, tally: Usage) -> None:
         """Record an ended run. `tally` is the conversation's total that has been counted so far."""
-        self._db.change(
-            "INSERT INTO run_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(session.id, session.name, run.queue, run.number),
-                *(run.started_at - self._db.drift, self._db.now - self._db.drift),
-                *astuple(used),
-                *(conversation, as_json(astuple(tally))),
-            ),
-        )
+        which_run = (session.id, session.name, run.queue, run.number)
+        times = (run.started_at - self._db.drift, self._db.wall_time)
+        row = (*which_run, *times, *astuple(used), conversation, as_json(astuple(tally)))
+        self._db.change("INSERT INTO run_usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def remove_rows(self, rowids: Collection[int]) -> None:
         sql = f"DELETE FROM run_usage WHERE rowid IN {each_number_of('?')}"
-        self._db.change(sql, (as_json(list(rowids)),))
+        self._db.change(sql, (as_list(rowids),))
 
     def remove(self, run: Run) -> None:
         """Remove the record of a run that ended lately. Only the time has an index."""
-        self._db.change(
-            "DELETE FROM run_usage WHERE ended_at >= ? AND session_id = ? AND number = ?",
-            (self._db.now - self._db.drift - _REMOVABLE_SECONDS, run.session_id, run.number),
-        )
+        sql = "DELETE FROM run_usage WHERE ended_at >= ? AND session_id = ? AND number = ?"
+        self._db.change(sql, (self._db.wall_time - _REMOVABLE_SECONDS, run.session_id, run.number))
 
     def tally_of(self, conversation: str) -> Usage:
         """Return how much of a conversation's running totals has been counted."""
@@ -149,30 +140,22 @@ class UsageLog:
 
     def by_interval(self, time: float, step: float, project: str | None) -> dict[int, Spending]:
         """Sum the runs by interval. The key is the number of whole steps after `time`."""
-        rows = self._db.rows(
-            f"""SELECT floor((ended_at - ?1) / ?3), {_SUMS} FROM run_usage
-                WHERE {_SINCE} GROUP BY 1""",
-            (time, project, step),
-        )
+        sql = f"""SELECT floor((ended_at - ?1) / ?3), {_SUMS} FROM run_usage
+            WHERE {_SINCE} GROUP BY 1"""
+        rows = self._db.rows(sql, (time, project, step))
         return {int(row[0]): Spending(*row[1:]) for row in rows}
 
     def biggest_since(self, time: float, project: str | None, limit: int) -> dict[str, Spending]:
         """Sum the runs by their queue, or else their session, the most expensive first."""
-        rows = self._db.rows(
-            f"""SELECT iif(queue = '', 'alone ' || session_name, 'queue ' || queue), {_SUMS}
-                FROM run_usage WHERE {_SINCE} GROUP BY 1
-                HAVING count(input_tokens) + count(cost_usd) > 0
-                ORDER BY sum(cost_usd) DESC NULLS LAST,
-                    sum(input_tokens + output_tokens) DESC NULLS LAST, 1 LIMIT ?3""",
-            (time, project, limit),
-        )
-        return {row[0]: Spending(*row[1:]) for row in rows}
+        sql = f"""SELECT iif(queue = '', 'alone ' || session_name, 'queue ' || queue), {_SUMS}
+            FROM run_usage WHERE {_SINCE} GROUP BY 1
+            HAVING count(input_tokens) + count(cost_usd) > 0
+            ORDER BY sum(cost_usd) DESC NULLS LAST,
+                sum(input_tokens + output_tokens) DESC NULLS LAST, 1 LIMIT ?3"""
+        return {row[0]: Spending(*row[1:]) for row in self._db.rows(sql, (time, project, limit))}
 
 
-class Meters:
-    def __init__(self, database: Database) -> None:
-        self._db = database
-
+class Meters(Queries):
     def charge(self, session: Session, run: Run, used: Usage, *, is_late: bool = False) -> None:
         """Add a run to the meters of its session, of the session's ancestors and of its queues.
 
@@ -181,12 +164,9 @@ class Meters:
         sums = (f"{f} = coalesce(meters.{f} + :{f}, meters.{f}, :{f})" for f in _AMOUNTS)
         counts = (f"{c} = meters.{c} + excluded.{c} - {int(is_late)}" for c in _COUNTS)
         self._db.change(
-            f"""INSERT INTO meters
-                    (id, changed_at, runs, runs_without_tokens, runs_without_cost,
-                    {", ".join(_AMOUNTS)})
+            f"""INSERT INTO meters (id, changed_at, {", ".join(_COUNTS + _AMOUNTS)})
                 SELECT meter, :now, 1, iif(:input_tokens IS NULL, 1, 0),
-                    iif(:cost_usd IS NULL, 1, 0),
-                    :{", :".join(_AMOUNTS)}
+                    iif(:cost_usd IS NULL, 1, 0), :{", :".join(_AMOUNTS)}
                 FROM ({_METERS_ABOVE} UNION SELECT 'alone ' || :name) AS charged WHERE true
                 ON CONFLICT (id) DO UPDATE SET {", ".join((*sums, *counts))}, changed_at = :now""",
             _bindings_for_meters(session, run.queue) | asdict(used) | {"now": self._db.stamp},
@@ -206,15 +186,15 @@ class Meters:
 
         Call this before the change that makes the meter matter again.
         """
-        is_dormant = f"SELECT 1 FROM meters WHERE id = ? AND is_spent AND NOT {_MATTERS}"
-        if self._db.value(is_dormant, (id,)):
+        is_unreported = f"SELECT 1 FROM meters WHERE id = ? AND is_spent AND NOT {_IS_REPORTED}"
+        if self._db.value(is_unreported, (id,)):
             self._db.change("UPDATE meters SET occurrence = ? WHERE id = ?", (self._new_id(), id))
 
     def get(self, id: str) -> Meter:
         return self.get_all([id])[id]
 
     def get_all(self, ids: Collection[str]) -> dict[str, Meter]:
-        found = self._where(f"id IN {each_of('?')}", as_json(list(ids)))
+        found = self._where(f"id IN {each_of('?')}", as_list(ids))
         return {id: Meter(id, NO_SPENDING) for id in ids} | {meter.id: meter for meter in found}
 
     def any_is_spent(self) -> bool:
@@ -222,20 +202,14 @@ class Meters:
 
     def spent(self) -> list[Meter]:
         """Return the spent meters that belong to a live session, or have stopped something."""
-        return self._where(f"is_spent AND {_MATTERS} ORDER BY id")
+        return self._where(f"is_spent AND {_IS_REPORTED} ORDER BY id")
 
     def spent_above(self, session: Session) -> str:
         """Return the id of a spent meter that this session's runs are charged to, or ""."""
-        return (
-            self._db.value(
-                f"""SELECT iif({SOME_BUDGET_IS_SPENT}, (
-                    SELECT id FROM ({_METERS_ABOVE}) AS charged
-                    CROSS JOIN meters ON id = meter AND is_spent ORDER BY meter LIMIT 1
-                ), NULL)""",
-                _bindings_for_meters(session),
-            )
-            or ""
-        )
+        sql = f"""SELECT iif({SOME_BUDGET_IS_SPENT}, (
+            SELECT id FROM ({_METERS_ABOVE}) AS charged
+            CROSS JOIN meters ON id = meter AND is_spent ORDER BY meter LIMIT 1), NULL)"""
+        return self._db.value(sql, _bindings_for_meters(session)) or ""
 
     def sessions_stopped_by(self, id: str, limit: int) -> list[str]:
         """Return the ids of sessions whose runs this meter keeps from starting."""
@@ -243,7 +217,7 @@ class Meters:
         return self._db.values(sql, (id, limit))
 
     def remove(self, ids: Collection[str]) -> None:
-        self._db.change(f"DELETE FROM meters WHERE id IN {each_of('?')}", (as_json(list(ids)),))
+        self._db.change(f"DELETE FROM meters WHERE id IN {each_of('?')}", (as_list(ids),))
 
     def remove_queue(self, name: str) -> None:
         """Remove a queue's meter, so that no run is charged to a later queue of that name."""
@@ -251,9 +225,9 @@ class Meters:
         of_queues = "works_for != '[]'"
         for text in self._db.values(f"SELECT DISTINCT works_for FROM sessions WHERE {of_queues}"):
             if name in (names := orjson.loads(text)):
+                sql = f"UPDATE sessions SET works_for = ? WHERE works_for = ? AND {of_queues}"
                 self._db.change(
-                    f"UPDATE sessions SET works_for = ? WHERE works_for = ? AND {of_queues}",
-                    (as_json(["" if each == name else each for each in names]), text),
+                    sql, (as_json(["" if each == name else each for each in names]), text)
                 )
         self._db.change("UPDATE runs SET queue = '' WHERE queue = ?", (name,))
 
@@ -261,7 +235,7 @@ class Meters:
         return f"{self._db.take_serials(1):x}"
 
     def _where(self, condition: str, *bindings: str) -> list[Meter]:
-        sql = f"""SELECT id, budget, unit, is_spent, changed_at, occurrence, {_READING}
+        sql = f"""SELECT id, budget, unit, is_spent, changed_at, occurrence, {_METER_TOTALS}
             FROM meters WHERE {condition}"""
         return list(map(_meter_from, self._db.rows(sql, bindings)))
 

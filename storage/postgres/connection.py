@@ -234,6 +234,7 @@ class Connection:
             self._wait_for(select.POLLIN | select.POLLOUT)
 
     def _receive(self) -> list[PGresult]:
+        """Return the results up to the end of the next batch."""
         results: list[PGresult] = []
         while True:
             while self._wire.is_busy():
@@ -254,6 +255,7 @@ class Connection:
         self._wire.consume_input()
 
     def _refusal(self, result: PGresult) -> StorageError:
+        """Translate the server's error, and close the connection if it is of no more use."""
         sqlstate = result.error_field(DiagnosticField.SQLSTATE) or b""
         words = result.error_field(DiagnosticField.MESSAGE_PRIMARY) or result.error_message
         error = errors.refusal(self._name, sqlstate.decode(), words.decode(errors="replace"))

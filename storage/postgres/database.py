@@ -55,7 +55,7 @@ class PostgresDatabase(Database):
     def __init__(
         self,
         address: Address,
-        configure: Callable[[Connection], None],
+        configure: Callable[[Connection, str], None],
         guard: Guard | None = None,
         *,
         writer: "PostgresDatabase | None" = None,
@@ -70,9 +70,9 @@ class PostgresDatabase(Database):
         self._guard = guard
         self._writer = writer
         self._timeout = timeout
-        self._link: Connection | None = None
-        self._writers_link: Connection | None = None
-        self._has_hung_up = False
+        self._connection: Connection | None = None
+        self._writers_connection: Connection | None = None
+        self._is_aborted = False
         self._cursors = count()
         # The rest is about the current transaction.
         self._is_in_transaction = False
@@ -82,17 +82,17 @@ class PostgresDatabase(Database):
         self._stored_serial = self._taken_serial = 0
 
     def rows(self, sql: str, bindings: Bindings = ()) -> list[Row]:
-        result = self._ask(statement(sql, bindings))
-        assert self._link
-        return self._link.rows_of(result)
+        result = self._send(statement(sql, bindings))
+        assert self._connection
+        return self._connection.rows_of(result)
 
     def change(self, sql: str, bindings: Bindings = ()) -> int:
-        return self._ask(statement(sql, bindings)).command_tuples or 0
+        return self._send(statement(sql, bindings)).command_tuples or 0
 
     def run(self, sql: str, bindings: Bindings = ()) -> None:
         self._unsent.append(statement(sql, bindings))
         if len(self._unsent) >= _MOST_UNSENT or not self._is_in_transaction:
-            self._ask()
+            self._send()
 
     def change_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         """Run a statement for each row. Plain inserts are combined, which is far faster."""
@@ -124,7 +124,7 @@ class PostgresDatabase(Database):
 
     def take_serials(self, count: int) -> int:
         if self._opening:
-            self._ask()
+            self._send()
         first = max(self._stored_serial, self._taken_serial, first_serial_at(self.now)) + 1
         self._taken_serial = first + count - 1
         return first
@@ -137,20 +137,20 @@ class PostgresDatabase(Database):
 
     def begin_reading(self) -> None:
         # A writer that has reconnected may have found another server. Readers must follow it there.
-        if self._writer and self._writers_link is not self._writer._link:
-            self._writers_link = self._writer._link
+        if self._writer and self._writers_connection is not self._writer._connection:
+            self._writers_connection = self._writer._connection
             self.close()
         self._begin(_BEGIN_READING)
 
     def commit(self) -> None:
         if self._opening or self._failure:  # the guard must check the transaction first
-            self._ask()
+            self._send()
         if taken_serial := self._taken_serial:  # only now, since each update leaves a dead row
             self.set_counter("serial", taken_serial)
             self._taken_serial = 0
         with self.committing:
             try:
-                self._ask(_COMMIT)
+                self._send(_COMMIT)
             except StorageError as error:
                 if error.code != "storage-unreachable":
                     raise
@@ -160,8 +160,8 @@ class PostgresDatabase(Database):
 
     def roll_back(self) -> None:
         has_begun = self._is_in_transaction and (self._failure or not self._opening)
-        if has_begun and self._link and not self._link.is_closed:
-            self._link.roll_back()
+        if has_begun and self._connection and not self._connection.is_closed:
+            self._connection.roll_back()
         self._is_in_transaction, self._opening, self._unsent, self._failure = False, [], [], None
         self._taken_serial = 0
 
@@ -185,46 +185,45 @@ class PostgresDatabase(Database):
 
     def close(self) -> None:
         """Close the connection. The next statement opens a new one."""
-        if self._link:
-            self._link.close()
+        if self._connection:
+            self._connection.close()
 
     def abort_calls(self) -> None:
-        self._has_hung_up = True
-        if self._link:
-            self._link.abort_calls()
+        self._is_aborted = True
+        if self._connection:
+            self._connection.abort_calls()
 
     def size(self) -> int:
-        return self.value(
-            """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
-               WHERE relnamespace = to_regnamespace('moot') AND relkind = 'r'"""
-        )
+        sql = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+            WHERE relnamespace = to_regnamespace('moot') AND relkind = 'r'"""
+        return self.value(sql)
 
     def connect(self) -> Connection:
         """Return the connection, after opening a new one if the last was lost."""
-        if self._link and not self._link.is_closed:
-            return self._link
-        if self._has_hung_up:
+        if self._connection and not self._connection.is_closed:
+            return self._connection
+        if self._is_aborted:
             raise errors.lost(self.address.name, "moot is stopping")
-        link = self._link = Connection(self.address, self._timeout)
+        connection = self._connection = Connection(self.address, self._timeout)
         transaction = self._is_in_transaction, self._opening
         self._is_in_transaction, self._opening = False, []
         try:
-            if self._has_hung_up:  # while it was connecting
-                link.abort_calls()
-            self._configure(link)
+            if self._is_aborted:  # while it was connecting
+                connection.abort_calls()
+            self._configure(connection, self.address.name)
             if self._guard:
                 self._guard.connected(self)
         except BaseException:
-            link.close()
+            connection.close()
             raise
         finally:
             self._is_in_transaction, self._opening = transaction
-        return link
+        return connection
 
     def _begin(self, opening: list[Statement]) -> None:
         self._is_in_transaction, self._opening, self._cursors = True, opening, count()
 
-    def _ask(self, *last: Statement) -> PGresult:
+    def _send(self, *last: Statement) -> PGresult:
         """Send the deferred statements and `last`. A failure is final for the transaction."""
         statements, self._unsent = [*self._unsent, *last], []
         if self._failure:
@@ -234,26 +233,26 @@ class PostgresDatabase(Database):
         try:
             if self._opening:
                 return self._open_with(statements)
-            assert self._link
-            return self._link.exchange(statements)[-1]
+            assert self._connection
+            return self._connection.exchange(statements)[-1]
         except StorageError as error:
             self._failure = error
             raise
 
     def _open_with(self, statements: list[Statement]) -> PGresult:
         """Send the transaction's opening together with its first statements."""
-        old_link = self._link
-        link = self.connect()
+        old_connection = self._connection
+        connection = self.connect()
         try:
-            link.limit_prepared_statements()
-            results = link.exchange(self._opening + statements)
+            connection.limit_prepared_statements()
+            results = connection.exchange(self._opening + statements)
         except errors.ConnectionLost:
-            if link is not old_link:
+            if connection is not old_connection:
                 raise
             return self._open_with(statements)  # it died while idle, so nothing has happened
         opening, self._opening = self._opening, []
         if opening is _BEGIN:
-            counters: dict[str, int] = dict(link.rows_of(results[1]))
+            counters: dict[str, int] = dict(connection.rows_of(results[1]))
             self._stored_serial = counters["serial"]
             if self._guard:
                 self._guard.began(counters)

@@ -29,25 +29,27 @@ class Template(NamedTuple):
     """A translated statement, split at its parameters.
 
     `keys` are the indexes or names of the bindings that it uses. One parameter stands between each
-    two `pieces`, and `places` has the position of each in `keys`.
+    two `pieces`, and `positions` has the position of each in `keys`.
     """
 
     pieces: tuple[str, ...]
-    places: tuple[int, ...]
+    positions: tuple[int, ...]
     keys: tuple[int | str, ...]
 
     def text(self, kinds: tuple[type, ...]) -> str:
         """Return the SQL for values of these types, which are in the order of `keys`."""
         # NULL has no type to declare, so it is written out. Texts compare by bytes, as in SQLite.
         forms = {NoneType: "NULL", str: '(${} COLLATE "C")'}
-        marks = [forms.get(kinds[place], "${}").format(place + 1) for place in self.places]
+        marks = [
+            forms.get(kinds[position], "${}").format(position + 1) for position in self.positions
+        ]
         return "".join(piece + mark for piece, mark in zip(self.pieces, [*marks, ""], strict=True))
 
 
 def _in_brackets(text: str) -> str:
     """Return the start of a text, up to where its first bracket closes."""
-    depths = accumulate((letter == "(") - (letter == ")") for letter in text)
-    return text[: next(place for place, depth in enumerate(depths) if not depth) + 1]
+    depths = accumulate((char == "(") - (char == ")") for char in text)
+    return text[: next(position for position, depth in enumerate(depths) if not depth) + 1]
 
 
 def _translate(sql: str) -> str:

@@ -30,9 +30,8 @@ def read_durability_settings(url: str) -> DurabilitySettings:
         settings = dict(database.rows("SELECT name, reset_val FROM pg_settings"))
         is_read_only = database.value("SHOW transaction_read_only") == "on"
         # An ordinary user sees that a replica is connected, and not whether it is synchronous.
-        replicas = database.value(
-            "SELECT count(*) FROM pg_stat_replication WHERE application_name != 'pg_basebackup'"
-        )
+        sql = "SELECT count(*) FROM pg_stat_replication WHERE application_name != 'pg_basebackup'"
+        replicas = database.value(sql)
     return DurabilitySettings(
         is_read_only,
         settings["fsync"] == "on",

@@ -58,33 +58,33 @@ def read_only(name: str) -> StorageError:
 
 def not_connected(name: str, cause: object) -> StorageError:
     """Classify a failure to connect by its text, since libpq gives no code for it."""
-    words = _one_line(cause)
-    reason = re.sub(r'"[^"]*"', "", words)  # a host or a database may have any name
+    detail = _one_line(cause)
+    reason = re.sub(r'"[^"]*"', "", detail)  # a host or a database may have any name
     if _NO_FREE_CONNECTION.search(reason):
         return StorageError(
             "storage-unreachable",
-            f"{name} has no free connection: {words}. Close others, or raise max_connections or "
+            f"{name} has no free connection: {detail}. Close others, or raise max_connections or "
             "the CONNECTION LIMIT of the role or the database. A daemon uses up to 12.",
         )
     if any(sign in reason for sign in ("password", "authentication", "pg_hba", "permi", "role ")):
-        return _denied(name, words)
+        return _denied(name, detail)
     if "read-only" in reason or "hot standby" in reason:
-        return StorageError("storage-read-only", f"{read_only(name)} ({words})")
+        return StorageError("storage-read-only", f"{read_only(name)} ({detail})")
     return StorageError(
         "storage-unreachable",
-        f"Cannot connect to {name}: {words}. Check the server, the network and [storage] url.",
+        f"Cannot connect to {name}: {detail}. Check the server, the network and [storage] url.",
     )
 
 
-def refusal(name: str, sqlstate: str, words: str) -> StorageError:
+def refusal(name: str, sqlstate: str, detail: str) -> StorageError:
     """Translate the error that the server returned for a statement."""
     match sqlstate[:2], sqlstate[2:]:
         case ("08", _) | ("57", "P01" | "P02" | "P03" | "P04" | "P05") | ("25", "P03") | ("", _):
-            return lost(name, words)
+            return lost(name, detail)
         case "25", "006":
             return read_only(name)
         case "42", "501":
-            return _denied(name, words)
+            return _denied(name, detail)
         case "55", "P03":
             return StorageError(
                 "storage-busy",
@@ -97,20 +97,20 @@ def refusal(name: str, sqlstate: str, words: str) -> StorageError:
             )
         case "XX", "001" | "002":
             return StorageError(
-                "storage-damaged", f"{name} is damaged ({words}). Restore it from a backup."
+                "storage-damaged", f"{name} is damaged ({detail}). Restore it from a backup."
             )
         case "22" | "23" | "54", _:
-            return StatementRefused("storage-failed", f"{name} cannot take this: {words}.")
+            return StatementRefused("storage-failed", f"{name} cannot take this: {detail}.")
         case _:
             return StorageError(
-                "storage-failed", f"Could not use {name}: {words}. Check the server's log."
+                "storage-failed", f"Could not use {name}: {detail}. Check the server's log."
             )
 
 
-def _denied(name: str, words: str) -> StorageError:
+def _denied(name: str, detail: str) -> StorageError:
     return StorageError(
         "storage-denied",
-        f"{name} refuses moot: {words}. Check the user and the password in [storage] url, and "
+        f"{name} refuses moot: {detail}. Check the user and the password in [storage] url, and "
         "that user's rights.",
     )
 

@@ -1,4 +1,4 @@
-"""The leader lock, the epoch and heartbeats in PostgreSQL. `../leaders.py` has the theory."""
+"""The leader lock, the epoch and heartbeats in PostgreSQL. `../leadership.py` explains them."""
 
 import socket
 import time
@@ -43,7 +43,7 @@ def check_epoch(own: int, stored: int) -> None:
         )
 
 
-class _Taken(StorageError):
+class _LockTaken(StorageError):
     """Another connection holds the lock."""
 
 
@@ -61,24 +61,24 @@ class PostgresLeaderLock:
         return self._address.credentials
 
     def check(self) -> LeaderStatus:
-        observer = self._observer
-        [(is_vacant, has_tables)] = observer.rows(_STATE)
+        [(is_vacant, has_tables)] = self._observer.rows(_STATE)
         sql = f"SELECT epoch, url, hostname, address, {_AGE} FROM leader"
-        leader = next((Leader(*row) for row in observer.rows(sql)), None) if has_tables else None
+        rows = self._observer.rows(sql) if has_tables else []
+        leader = Leader(*rows[0]) if rows else None
         # A daemon without the key fails here, before it can disturb the leader.
         secrets = self._read_token_secrets() if leader else {}
-        name, trouble = self.name, None
+        error = None
         if leader and leader.age > SILENCE_SECONDS:
             may_evict = self._rows_if_allowed(_EVICT) is not None
             if not (may_evict or is_vacant):
-                trouble = errors.cannot_evict(name, leader.hostname)
+                error = errors.cannot_evict(self.name, leader.hostname)
         if self._rows_if_allowed(_AWAITING_A_REPLICA):
-            trouble = errors.unconfirmed(name)
-        return LeaderStatus(is_vacant, leader, secrets, trouble, has_tables)
+            error = errors.unconfirmed(self.name)
+        return LeaderStatus(is_vacant, leader, secrets, error, has_tables)
 
     def claim(self) -> "PostgresTerm | None":
         self._term = term = PostgresTerm(self._address, self._key)
-        with suppress(_Taken):
+        with suppress(_LockTaken):
             term.begin(self._machine)
             return term
 
@@ -98,7 +98,7 @@ class PostgresLeaderLock:
         return {name: plain[name] for name in OF_TOKENS if name in plain}
 
     def _rows_if_allowed(self, sql: str) -> list[Row] | None:
-        """Run a statement that needs a right which some servers withhold. None if refused."""
+        """Run a statement that needs a right which some servers withhold, or return None."""
         try:
             return self._observer.rows(sql)
         except StorageError as error:
@@ -142,19 +142,17 @@ class PostgresTerm:
     def connected(self, database: Database) -> None:
         # After a lost connection it may be our own last one that still holds the lock.
         if not database.value(f"SELECT pg_try_advisory_lock({LOCK})") and not self._epoch:
-            raise _Taken("home-in-use", "Another moot leads.")
+            raise _LockTaken("home-in-use", "Another moot leads.")
 
     def began(self, counters: Mapping[str, int]) -> None:
         if self._epoch:
             check_epoch(self._epoch, counters.get("epoch", 0))
 
     def send_heartbeat(self, url: str) -> None:
-        stored = self._heartbeats.value(
-            """WITH beat AS (UPDATE leader SET url = ?, beat_at = clock_timestamp(),
-                   server_started = pg_postmaster_start_time() WHERE epoch = ?)
-               SELECT value FROM counters WHERE name = 'epoch'""",
-            (url, self._epoch),
-        )
+        sql = """WITH beat AS (UPDATE leader SET url = ?, beat_at = clock_timestamp(),
+                server_started = pg_postmaster_start_time() WHERE epoch = ?)
+            SELECT value FROM counters WHERE name = 'epoch'"""
+        stored = self._heartbeats.value(sql, (url, self._epoch))
         check_epoch(self._epoch, stored)
 
     def wait_for_pending_commit(self) -> None:
@@ -185,17 +183,13 @@ class PostgresTerm:
         """
         database = self._database
         database.begin()
-        epoch: int = database.value(
-            """INSERT INTO counters VALUES ('epoch', ?) ON CONFLICT (name)
-               DO UPDATE SET value = max(counters.value + 1, excluded.value) RETURNING value""",
-            (time.time_ns() // 1_000_000,),
-        )
+        sql = """INSERT INTO counters VALUES ('epoch', ?) ON CONFLICT (name)
+            DO UPDATE SET value = max(counters.value + 1, excluded.value) RETURNING value"""
+        epoch: int = database.value(sql, (time.time_ns() // 1_000_000,))
         database.run("DELETE FROM leader")
-        database.run(
-            """INSERT INTO leader VALUES (?, '', ?, coalesce(host(inet_client_addr()), ''),
-               clock_timestamp(), pg_postmaster_start_time())""",
-            (epoch, socket.gethostname()),
-        )
+        sql = """INSERT INTO leader VALUES (?, '', ?, coalesce(host(inet_client_addr()), ''),
+            clock_timestamp(), pg_postmaster_start_time())"""
+        database.run(sql, (epoch, socket.gethostname()))
         self.writer.secrets.unlock(self._key)
         self.writer.upgrade.finish_on_postgres(machine)
         try:

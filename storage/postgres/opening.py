@@ -56,20 +56,18 @@ def connection_to(
     address: Address, guard: Guard | None = None, *, timeout: float | None = TIMEOUT_SECONDS
 ) -> PostgresDatabase:
     """Return a connection, which is opened at its first statement."""
-    return PostgresDatabase(
-        address, lambda link: _configure(link, address.name), guard, timeout=timeout
-    )
+    return PostgresDatabase(address, _configure, guard, timeout=timeout)
 
 
 def prepare_for_writing(database: PostgresDatabase) -> None:
     """Connect, and create or migrate the tables. The guard can refuse before that."""
-    link, name = database.connect(), database.address.name
+    connection, name = database.connect(), database.address.name
     try:
         if database.value("SHOW transaction_read_only") == "on":
             raise errors.read_only(name)
-        if _format_of(link, name) < FORMAT:
-            with link.using_timeout(None):
-                _migrate(link, name)
+        if _format_of(connection, name) < FORMAT:
+            with connection.using_timeout(None):
+                _migrate(connection, name)
     except BaseException:
         database.close()
         raise
@@ -93,40 +91,32 @@ def open_for_inspecting(url: str) -> PostgresDatabase:
     return database
 
 
-def _configure(link: Connection, name: str) -> None:
+def _configure(connection: Connection, name: str) -> None:
     """Apply moot's settings to a new connection, and refuse an unsuitable database."""
-    if (version := link.server_version // 10_000) < _OLDEST_SERVER:
+    if (version := connection.server_version // 10_000) < _OLDEST_SERVER:
         raise StorageError(
             "storage-unsupported",
             f"{name} has version {version}, and moot needs {_OLDEST_SERVER} or later.",
         )
     # An older server lacks some of the settings.
     setting = "SELECT set_config(?1, ?2, false) WHERE current_setting(?1, true) IS NOT NULL"
-    *_, encoding = link.exchange(
-        [
-            *(statement(setting, item) for item in _SETTINGS.items()),
-            statement(  # a write that is confirmed is on disk, even after a reload turns this off
-                """SELECT set_config('synchronous_commit', 'on', false)
-                   WHERE current_setting('synchronous_commit') IN ('off', 'on')"""
-            ),
-            statement("SHOW server_encoding"),
-        ]
-    )
-    if link.rows_of(encoding) != [("UTF8",)]:
+    steps = [statement(setting, item) for item in _SETTINGS.items()]
+    # A confirmed write must be on disk, even after a reload of the server turns this setting off.
+    sync = """SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') IN ('off', 'on')"""
+    *_, encoding = connection.exchange([*steps, statement(sync), statement("SHOW server_encoding")])
+    if connection.rows_of(encoding) != [("UTF8",)]:
         raise StorageError(
             "storage-unsupported", f"{name} is not in UTF8. Create a database with that encoding."
         )
-    _format_of(link, name)
+    _format_of(connection, name)
 
 
-def _format_of(link: Connection, name: str) -> int:
+def _format_of(connection: Connection, name: str) -> int:
     """Return the database's format, or 0 if it is empty. Refuse a foreign or newer one."""
-    names = _values(
-        link,
-        """SELECT relname || '.' || attname FROM pg_class JOIN pg_attribute ON attrelid = oid
-           WHERE relnamespace = to_regnamespace('moot') AND relkind = 'r' AND attnum = 1""",
-    )
-    if not names:
+    sql = """SELECT relname || '.' || attname FROM pg_class JOIN pg_attribute ON attrelid = oid
+        WHERE relnamespace = to_regnamespace('moot') AND relkind = 'r' AND attnum = 1"""
+    if not (names := _first_column(connection, sql)):
         return 0
     if "format.number" not in names:
         raise StorageError(
@@ -134,7 +124,7 @@ def _format_of(link: Connection, name: str) -> int:
             f"{name} has a schema named moot with tables that are not moot's. "
             "Name another database in [storage] url.",
         )
-    [number] = _values(link, "SELECT max(number) FROM moot.format")
+    [number] = _first_column(connection, "SELECT max(number) FROM moot.format")
     if number > FORMAT:
         raise StorageError(
             "storage-newer",
@@ -143,19 +133,19 @@ def _format_of(link: Connection, name: str) -> int:
     return number
 
 
-def _migrate(link: Connection, name: str) -> None:
+def _migrate(connection: Connection, name: str) -> None:
     """Migrate in one transaction. If two daemons start at once, the second has nothing to do."""
-    steps = ["BEGIN", "SET LOCAL lock_timeout = 0"]
-    link.exchange([*map(statement, [*steps, f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"])])
-    number = _format_of(link, name)
-    has_schema = _values(link, "SELECT 1 FROM pg_namespace WHERE nspname = 'moot'")
+    lock = f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"
+    connection.exchange(list(map(statement, ["BEGIN", "SET LOCAL lock_timeout = 0", lock])))
+    number = _format_of(connection, name)
+    has_schema = _first_column(connection, "SELECT 1 FROM pg_namespace WHERE nspname = 'moot'")
     steps = [] if has_schema else ["CREATE SCHEMA moot"]
     for later in range(max(number + 1, _FIRST_FORMAT), FORMAT + 1):
         steps += _split_statements(read_migration("postgres", later))
     if not number:  # otherwise it has the fleet's plain secrets, for the next leader to encrypt
         steps.append("DROP TABLE secrets")
     steps += (f"UPDATE format SET number = {FORMAT}", "COMMIT")
-    link.exchange(list(map(statement, steps)))
+    connection.exchange(list(map(statement, steps)))
 
 
 def _split_statements(script: str) -> list[str]:
@@ -163,5 +153,5 @@ def _split_statements(script: str) -> list[str]:
     return re.sub(r"--.*", "", script).strip().removesuffix(";").split(";\n")
 
 
-def _values(link: Connection, sql: str) -> list[Any]:
-    return [row[0] for row in link.rows_of(link.exchange([statement(sql)])[0])]
+def _first_column(connection: Connection, sql: str) -> list[Any]:
+    return [row[0] for row in connection.rows_of(connection.exchange([statement(sql)])[0])]

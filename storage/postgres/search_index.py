@@ -9,7 +9,8 @@ from hashlib import blake2b
 
 import apsw
 
-from ..database import Bindings, Database, as_json, spaced
+from ..database import Bindings, as_json, spaced
+from ..record_table import Queries
 
 _LONGEST_WORD = 100  # an index has no room for a very long one, so its hash stands in
 
@@ -20,9 +21,8 @@ def _has(phrase: str) -> str:
         OR strpos(' ' || array_to_string(terms, ' ') || ' ', ' ' || {phrase} || ' ') > 0)"""
 
 
-class WordLists:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class WordLists(Queries):
+    """The `SearchIndex` of PostgreSQL."""
 
     def add(self, entry: int, text: str) -> None:
         sql = "INSERT INTO words VALUES (?, string_to_array(?, ' '))"
@@ -30,15 +30,10 @@ class WordLists:
 
     def add_messages(self, source: str, bindings: Bindings) -> None:
         rows = self._db.rows(f"SELECT serial, body FROM {source}", bindings)
-        self._db.run(
-            """INSERT INTO words
-               SELECT CAST(value ->> 0 AS INTEGER), string_to_array(value ->> 1, ' ')
-               FROM json_each(?)""",
-            (as_json([(serial, self._words_of(body)) for serial, body in rows]),),
-        )
-
-    def remove(self, entries: str, bindings: Bindings) -> None:
-        self._db.run(f"DELETE FROM words WHERE entry IN ({entries})", bindings)
+        sql = """INSERT INTO words
+            SELECT CAST(value ->> 0 AS INTEGER), string_to_array(value ->> 1, ' ')
+            FROM json_each(?)"""
+        self._db.run(sql, (as_json([(serial, self._words_of(body)) for serial, body in rows]),))
 
     def merge_some(self, pages: int) -> bool:
         return False  # autovacuum does it
@@ -49,11 +44,9 @@ class WordLists:
         # A rare word is best found through the index, and a common one among the newest entries.
         self._db.run("SET LOCAL plan_cache_mode = force_custom_plan")
         has_all = " AND ".join(_has(f"?{number}") for number in range(3, len(wanted) + 3))
-        return self._db.values(
-            f"""SELECT entry FROM words WHERE entry >= ?1 AND entry < ?2 AND {has_all}
-                ORDER BY entry DESC LIMIT {limit}""",
-            (since, before, *wanted),
-        )
+        sql = f"""SELECT entry FROM words WHERE entry >= ?1 AND entry < ?2 AND {has_all}
+            ORDER BY entry DESC LIMIT {limit}"""
+        return self._db.values(sql, (since, before, *wanted))
 
     def in_pieces(self, phrases: Sequence[str]) -> list[int]:
         if not (wanted := list(map(self._words_of, phrases))) or not all(wanted):
@@ -65,14 +58,6 @@ class WordLists:
         )
         sql = f"SELECT DISTINCT serial FROM ({' INTERSECT '.join(each)}) AS found"
         return self._db.values(sql, wanted)
-
-    def excerpt(self, serial: int, start: int, size: int) -> str:
-        data: bytes = self._db.value(
-            """SELECT substr(convert_to(body, 'UTF8'), CAST(? AS int4), CAST(? AS int4))
-               FROM messages WHERE serial = ?""",
-            (start + 1, size, serial),
-        )
-        return data.decode(errors="ignore")
 
     @cached_property
     def _tokenizer(self) -> apsw.FTS5Tokenizer:

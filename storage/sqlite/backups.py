@@ -30,9 +30,8 @@ def check_whole(path: str) -> bool:
 def _check_the_ends_of_long_rows(database: SqliteDatabase) -> None:
     """Refuse a row that ends in a page of zeros, which passes all other checks."""
     for table in database.values("SELECT name FROM pragma_table_list WHERE type = 'table'"):
-        texts = database.values(
-            "SELECT name FROM pragma_table_info(?) WHERE type = 'TEXT'", (table,)
-        )
+        sql = "SELECT name FROM pragma_table_info(?) WHERE type = 'TEXT'"
+        texts = database.values(sql, (table,))
         size = " + ".join(f'ifnull(octet_length("{name}"), 0)' for name in texts)
         is_cut = " OR ".join(f"""substr(CAST("{name}" AS BLOB), -1) = x'00'""" for name in texts)
         if texts and database.rows(
@@ -46,7 +45,10 @@ def copy_database(path: str, empty_file: str, *, salvage: bool = False) -> None:
 
     With `salvage`, ignore checksums and accept any content whose structure is sound.
     """
-    with closing(_open_unverified(path) if salvage else open_reader(path)) as source:
+    source = connect(path, apsw.SQLITE_OPEN_READONLY, None) if salvage else open_reader(path)
+    with closing(source):
+        if salvage:
+            source.rows("PRAGMA checksum_verification = OFF")
         if not check_database(source):
             raise StorageError("storage-foreign", f"{path} is empty, and not a moot database.")
         if not salvage:
@@ -60,12 +62,6 @@ def copy_database(path: str, empty_file: str, *, salvage: bool = False) -> None:
             check_whole(empty_file)
     except StorageError as error:
         raise StorageError(error.code, error.message.replace(empty_file, path)) from None
-
-
-def _open_unverified(path: str) -> SqliteDatabase:
-    database = connect(path, apsw.SQLITE_OPEN_READONLY, None)
-    database.rows("PRAGMA checksum_verification = OFF")
-    return database
 
 
 def _copy(source: SqliteDatabase, empty_file: str) -> None:

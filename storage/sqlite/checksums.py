@@ -22,11 +22,11 @@ def checksum_vfs() -> str:
     """Return the name of the VFS, and load it at the first call."""
     with _loading:
         if _VFS not in apsw.vfs_names():
-            _load()
+            _load_extension()
     return _VFS
 
 
-def _load() -> None:
+def _load_extension() -> None:
     """Load the extension. It makes itself the default VFS, so restore the host program's."""
     default = apsw.vfs_names()[0]
     apsw.set_default_vfs("unix")

@@ -54,9 +54,6 @@ class SqliteDatabase(Database):
         self.rows(sql, bindings)
         return self.connection.changes()
 
-    def run(self, sql: str, bindings: Bindings = ()) -> None:
-        self.rows(sql, bindings)
-
     def change_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
         if not rows:
             return
@@ -74,14 +71,9 @@ class SqliteDatabase(Database):
         finally:
             cursor.close(True)
 
-    def scan_page(self, sql: str, bindings: Bindings, limit: int, text: str) -> Generator[Row]:
-        return self.scan(sql, bindings)
-
     def take_serials(self, count: int) -> int:
-        last = self.value(
-            "UPDATE counters SET value = max(value, ?) + ? WHERE name = 'serial' RETURNING value",
-            (first_serial_at(self.now), count),
-        )
+        sql = "UPDATE counters SET value = max(value, ?) + ? WHERE name = 'serial' RETURNING value"
+        last = self.value(sql, (first_serial_at(self.now), count))
         return last - count + 1
 
     def begin(self) -> None:
@@ -129,8 +121,8 @@ class SqliteDatabase(Database):
 
     def close(self) -> None:
         self.connection.close(True)
-        if self._files:  # only the writer notes them
-            with suppress(StorageError):  # the next start drops it
+        if self._files:  # only the writer has recorded them
+            with suppress(StorageError):  # the next start will remove the spare
                 drop_the_spare(self.path)
 
     def has_checksums(self) -> bool:

@@ -12,7 +12,7 @@ from ..schema import APPLICATION_ID, MIGRATIONS
 from .checksums import has_room_for_checksums, reserve_room_for_checksums
 from .database import SqliteDatabase, connect
 from .errors import WRONG_CHECKSUM, damaged, explain
-from .wal import check_log, compare_with_the_spare, drop_the_spare, keep_a_spare
+from .wal import check_log, compare_with_the_spare, drop_the_spare, keep_a_spare, size_or_zero
 
 # Start-up must not grow with history, so a larger file is checked only as it is read.
 _CHECKED_WHOLE_BYTES = 16 << 20
@@ -63,7 +63,7 @@ def is_of_an_older_format(path: str) -> bool:
 
 
 def is_missing_or_blank(path: str) -> bool:
-    size = os.path.getsize(path) if os.path.exists(path) else 0
+    size = size_or_zero(path)
     if size <= 1:  # SQLite takes a file of one byte for empty too, and would delete its log
         return True
     if size > _PAGE_BYTES:
@@ -134,7 +134,7 @@ def _sync_what_was_recovered(database: SqliteDatabase, frames: int) -> None:
     A log with no commit is emptied. SQLite would keep its salt, so that after the next crash its
     old frames could pass for commits behind a damaged one.
     """
-    with _unless("storage-full"):  # a full disk can still be read
+    with _ignoring("storage-full"):  # a full disk can still be read
         database.rows(f"PRAGMA wal_checkpoint({'PASSIVE' if frames > 0 else 'TRUNCATE'})")
 
 
@@ -148,7 +148,7 @@ def _add_checksums(database: SqliteDatabase) -> None:
     # Another connection would not learn of the checksums, and could hold the checkpoint back.
     database.rows("PRAGMA locking_mode = EXCLUSIVE")
     is_rewritten = has_room_for_checksums(database.connection)  # by a start that was cut short
-    with _unless("storage-full", "storage-busy"):
+    with _ignoring("storage-full", "storage-busy"):
         database.rows("BEGIN IMMEDIATE; COMMIT")
         check_pages(database, "quick_check")  # or new checksums would vouch for old damage
         reserve_room_for_checksums(database.connection)
@@ -166,7 +166,7 @@ def _add_checksums(database: SqliteDatabase) -> None:
 
 
 @contextmanager
-def _unless(*codes: str) -> Generator[None]:
+def _ignoring(*codes: str) -> Generator[None]:
     """Abandon the block at one of these errors, which must not keep moot from starting."""
     try:
         yield
@@ -178,7 +178,5 @@ def _unless(*codes: str) -> Generator[None]:
 def _migrate(database: SqliteDatabase, version: int) -> None:
     for number, migration in enumerate(MIGRATIONS[version:], start=version + 1):
         with database.erasing():  # what a migration drops may be secret
-            database.rows(
-                f"BEGIN IMMEDIATE; {migration};"
-                f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}; COMMIT"
-            )
+            mark = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {number}"
+            database.rows(f"BEGIN IMMEDIATE; {migration};{mark}; COMMIT")

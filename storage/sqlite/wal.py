@@ -20,6 +20,8 @@ from .errors import damaged, explain
 
 Checksum = tuple[int, int]
 
+LOG, SPARE = "-wal", "-wal-spare"
+_RESERVED_BYTES_AT = 20  # in the database's header
 HEADER = struct.Struct(">I4xI4x8sII")  # magic, page size, salt, checksum
 _FRAME_HEADER = struct.Struct(">II8sII")  # page number, pages after a commit, salt, checksum
 _BYTE_ORDERS = {0x377F0682: "<", 0x377F0683: ">"}
@@ -99,18 +101,13 @@ class Log:
         return os.pread(self._descriptor, size, offset).ljust(size, b"\0")
 
 
-LOG, SPARE = "-wal", "-wal-spare"
-
-_RESERVED_BYTES_AT = 20  # in the database's header
-
-
 def check_log(path: str, recovered: int | None = None) -> None:
     """Refuse a log that is damaged before its last commit.
 
     A power cut can tear only the last commit, since each is synced before the next is written. The
     log's only writer passes the number of frames that SQLite has `recovered`, to skip those.
     """
-    with _explained(path), suppress(FileNotFoundError), open(path + LOG, "rb") as file:
+    with _translating_errors(path), suppress(FileNotFoundError), open(path + LOG, "rb") as file:
         log = Log(file)
         end = sum(1 for _ in log.valid_frames()) if recovered is None else recovered
         if not any(
@@ -124,13 +121,14 @@ def check_log(path: str, recovered: int | None = None) -> None:
 
 
 def keep_a_spare(path: str) -> None:
-    with suppress(OSError):  # it has one already, or this disk has no hard links
+    """Give the log its second name, as a hard link."""
+    with suppress(OSError):  # the spare exists already, or this disk has no hard links
         os.link(path + LOG, path + SPARE)
 
 
 def drop_the_spare(path: str) -> None:
     """Remove the spare, unless it is still the log. The file must have all its commits."""
-    with _explained(path), _locked_spare(path) as spare:
+    with _translating_errors(path), _locked_spare(path) as spare:
         if spare and not _is_at(spare, path + LOG):
             os.remove(path + SPARE)
 
@@ -140,8 +138,8 @@ def compare_with_the_spare(path: str) -> None:
 
     Call this before connecting: closing the file here would release SQLite's locks on it.
     """
-    with _explained(path), _locked_spare(path) as spare:
-        if not spare or _is_the_log(spare, path) or not _size_of(path):
+    with _translating_errors(path), _locked_spare(path) as spare:
+        if not spare or _is_the_log(spare, path) or not size_or_zero(path):
             return
         log = Log(spare)
         with open(path, "r+b", buffering=0) as file:
@@ -202,12 +200,12 @@ def _is_at(file: BinaryIO, path: str) -> bool:
     return False
 
 
-def _size_of(path: str) -> int:
+def size_or_zero(path: str) -> int:
     return os.path.getsize(path) if os.path.exists(path) else 0
 
 
 @contextmanager
-def _explained(path: str) -> Generator[None]:
+def _translating_errors(path: str) -> Generator[None]:
     try:
         yield
     except OSError as error:
