@@ -23,14 +23,14 @@ def home(tmp_path, database_url):
 async def test_a_read_that_outlasts_its_runtime_is_told_so(home):
     has_begun = threading.Event()
 
-    def look(store):
+    def slow_read(store):
         store.last_serial()
         has_begun.set()
         store._database.rows(f"SELECT pg_sleep({TIMEOUT})")
 
     async def read(storage):
         with trio.fail_after(TIMEOUT / 4), refused("unreachable", "shut down"):
-            await storage.read(look)
+            await storage.read(slow_read)
 
     async with trio.open_nursery() as nursery, open_runtime(home) as runtime:
         nursery.start_soon(read, services_of(runtime).storage)

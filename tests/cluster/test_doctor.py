@@ -28,7 +28,7 @@ def test_it_makes_nothing_in_an_empty_database(moot, postgres, database):
     assert postgres.sql("SELECT to_regnamespace('moot')", database=database) == [(None,)]
 
 
-def test_it_looks_into_the_fleet_with_or_without_a_daemon(moot, database_url):
+def test_it_inspects_the_fleet_with_or_without_a_daemon(moot, database_url):
     examine(moot, database_url)
     operator = moot.client()
     operator.new_session("whole", command=["true"], env=["KEY=value"])

@@ -74,8 +74,8 @@ def test_a_dump_has_no_secret_and_opens_only_with_the_key(moot, elsewhere, postg
     moot("token", "rotate")
     moot("daemon", "stop")
     dump, key = dump_of(database_url), moot.home / "storage.key"
-    with closing(leader_lock_at(database_url, KeyFile(Home(moot.home)), "here")) as seat:
-        secrets = eventually(seat.claim).secrets.values()
+    with closing(leader_lock_at(database_url, KeyFile(Home(moot.home)), "here")) as leader_lock:
+        secrets = eventually(leader_lock.claim).secrets.values()
     assert_no_secret_in(dump, ["sesame", digest, key.read_text().strip(), *tokens, *secrets])
     assert key.stat().st_mode & 0o777 == 0o600
 
@@ -131,14 +131,16 @@ def test_a_row_that_was_changed_or_swapped_is_not_believed(postgres, database, t
             SELECT value FROM moot.encrypted_secrets WHERE name = 'secret') WHERE name = %s"""
         postgres.sql(sql, [name], database=database)
 
-    with closing(leader_lock_at(postgres.url(database), give_the_key(tmp_path), "here")) as seat:
-        secrets = seat.claim().writer.secrets
+    with closing(
+        leader_lock_at(postgres.url(database), give_the_key(tmp_path), "here")
+    ) as leader_lock:
+        secrets = leader_lock.claim().writer.secrets
         secrets.put("environments/a", "{}")
         overwrite("environments/a")
         assert "environments/a" not in secrets.all()
         overwrite("operator.token")
         with refused("storage-damaged", "operator.token"):
-            seat.check()
+            leader_lock.check()
 
 
 def test_a_fleet_whose_key_is_lost_can_start_over_with_new_secrets(moot, postgres, database):
@@ -158,8 +160,10 @@ def test_a_fleet_whose_key_is_lost_can_start_over_with_new_secrets(moot, postgre
 def test_a_move_leaves_a_database_with_another_key_alone(moot, database_url, tmp_path):
     moot.configure("")
     (moot.home / "moot.db").write_bytes(gzip.decompress(sample_of(1)[0].read_bytes()))
-    with closing(leader_lock_at(database_url, give_the_key(tmp_path / "other"), "here")) as seat:
-        seat.claim()
+    with closing(
+        leader_lock_at(database_url, give_the_key(tmp_path / "other"), "here")
+    ) as leader_lock:
+        leader_lock.claim()
     before = dump_of(database_url)
     assert moot("storage", "move", database_url, code=1).error["code"] == "exists"
     assert dump_of(database_url) == before

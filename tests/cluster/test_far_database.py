@@ -39,10 +39,10 @@ async def caught_by(trap):
 
 
 async def result_of(call):
-    async def look():
+    async def check():
         return call.result
 
-    return await until(look)
+    return await until(check)
 
 
 async def test_a_read_that_waits_stalls_no_other_call(far, proxy, nursery):

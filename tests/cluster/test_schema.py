@@ -1,5 +1,6 @@
 """The checked-in schemas of the two engines describe the same tables."""
 
+import inspect
 import re
 from contextlib import closing
 
@@ -8,7 +9,7 @@ import attrs
 import psycopg
 import pytest
 
-from moot.storage.record_table import Table
+from moot.storage.record_table import Queries, Table
 from moot.storage.schema import MIGRATIONS
 from moot.storage.store import Store
 
@@ -102,10 +103,11 @@ def test_the_indexes_are_the_same(on_sqlite, on_postgres):
 
 def test_the_flags_of_records_are_booleans_and_no_other_field_is(on_postgres, tmp_path):
     with closing(Store.for_writing(str(tmp_path / "moot.db"))) as store:
-        parts = [part for owner in vars(store).values() for part in vars(owner).values()]
+        groups = [group for group in vars(store).values() if isinstance(group, Queries)]
+        members = [member for group in groups for _, member in inspect.getmembers(group)]
     is_flag = {
         (table._name, field.name): field.type is bool
-        for table in parts
+        for table in members
         if isinstance(table, Table)
         for field in attrs.fields(table._record)
     }
@@ -113,5 +115,5 @@ def test_the_flags_of_records_are_booleans_and_no_other_field_is(on_postgres, tm
         """SELECT table_name, column_name FROM information_schema.columns
            WHERE table_schema = 'moot' AND data_type = 'boolean'"""
     )
-    assert is_flag["sessions", "stays"]
+    assert is_flag["sessions", "is_awaiting_more"]
     assert is_flag == {column: column in booleans for column in is_flag}

@@ -19,9 +19,9 @@ _AGE_THE_HEARTBEAT = "UPDATE moot.leader SET beat_at = now() - interval '1 minut
 
 
 @pytest.fixture
-def seat(database_url, tmp_path):
-    with closing(leader_lock_at(database_url, give_the_key(tmp_path), "here")) as seat:
-        yield seat
+def leader_lock(database_url, tmp_path):
+    with closing(leader_lock_at(database_url, give_the_key(tmp_path), "here")) as leader_lock:
+        yield leader_lock
 
 
 def test_a_cancelled_wait_for_the_replica_is_noticed_though_warnings_are_hidden():
@@ -46,8 +46,8 @@ def test_a_cancelled_wait_for_the_replica_is_noticed_though_warnings_are_hidden(
                 committing.result(TIMEOUT)
 
 
-def test_a_leader_keeps_its_seat_and_its_transaction_whatever_the_timeouts(
-    postgres, database, database_url, seat
+def test_a_leader_keeps_its_lock_and_its_transaction_whatever_the_timeouts(
+    postgres, database, database_url, leader_lock
 ):
     def outlast_an_idle_connection():
         with closing(psycopg.connect(database_url, autocommit=True)) as idle:
@@ -56,9 +56,9 @@ def test_a_leader_keeps_its_seat_and_its_transaction_whatever_the_timeouts(
 
     for timeout in ("idle_session", "idle_in_transaction_session", "statement"):
         postgres.sql(f"ALTER DATABASE {database} SET {timeout}_timeout = '500ms'")
-    writer = seat.claim().writer
+    writer = leader_lock.claim().writer
     outlast_an_idle_connection()
-    assert not seat.check().is_vacant
+    assert not leader_lock.check().is_vacant
     writer.begin(0)
     writer._database.rows("SELECT pg_sleep(0.6)")
     outlast_an_idle_connection()
@@ -78,19 +78,19 @@ def test_a_search_is_not_thinned_out(moot, postgres, database, database_url):
 
 @pytest.mark.parametrize("right", ["FUNCTION pg_terminate_backend", "pg_stat_activity"])
 def test_a_leader_that_has_gone_is_replaced_without_the_right_to_end_connections(
-    postgres, database, seat, right
+    postgres, database, leader_lock, right
 ):
     postgres.sql(f"REVOKE ALL ON {right} FROM public", database=database)
-    term = seat.claim()
+    term = leader_lock.claim()
     postgres.sql(_AGE_THE_HEARTBEAT, database=database)
-    trouble = seat.check().error
-    assert trouble.code == "storage-denied"
-    assert "has fallen silent" in trouble.message
-    assert right.split()[-1] in trouble.message
+    error = leader_lock.check().error
+    assert error.code == "storage-denied"
+    assert "has fallen silent" in error.message
+    assert right.split()[-1] in error.message
     term.close()
-    eventually(lambda: seat.check().is_vacant)
-    assert seat.check().error is None
-    assert seat.claim()
+    eventually(lambda: leader_lock.check().is_vacant)
+    assert leader_lock.check().error is None
+    assert leader_lock.claim()
 
 
 @pytest.mark.parametrize("kind", ["ROLE", "DATABASE"])

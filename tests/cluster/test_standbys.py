@@ -125,7 +125,7 @@ def test_commands_at_a_standby_go_on_with_the_operators_new_token(new_home):
     leader.operator.new_session("local")
     waiting = standby.shell.spawn("--as", "local", "page", "arm")
     eventually(lambda: leader.operator.session("local").listening)
-    for _ in range(3):  # the standby may happen to look just in time
+    for _ in range(3):  # the standby may happen to check just in time
         assert leader.operator.rotate_token().token == leader.token
         assert standby.operator.whoami().role == "operator"
     standby.operator.send("local", "still there")
@@ -177,9 +177,9 @@ def test_tokens_and_environments_outlive_the_leader_and_its_home(new_home, postg
     eventually(lambda: second.shell("session", "delete", "runner", code=None).code == 0)
     assert kept() == 0
 
-    (lull := NoMailFile(Home(first.shell.home), "w")).begin()
+    (no_mail_flag := NoMailFile(Home(first.shell.home), "w")).begin()
     assert first.shell("daemon", "start").json["role"] == "standby"
-    assert not os.access(lull.path, os.X_OK)
+    assert not os.access(no_mail_flag.path, os.X_OK)
     pid = first.shell("daemon", "status").json["pid"]
     first.shell("daemon", "stop")
     eventually(lambda: not is_alive(pid))
@@ -213,11 +213,11 @@ def test_a_standby_checks_the_leaders_certificate(new_home):
     assert leader("msg", "sub", "-t", "t").bodies == ["secure"]
 
 
-def test_a_standby_logs_a_trouble_once_until_somebody_leads(tmp_path, caplog):
+def test_a_standby_logs_an_error_once_until_somebody_leads(tmp_path, caplog):
     candidate = Candidate(None, Home(tmp_path))
     for outages in (1, 2):
-        for trouble in (errors.unconfirmed("db"), None, errors.read_only("db")) * 3:
-            candidate.note(trouble)
+        for error in (errors.unconfirmed("db"), None, errors.read_only("db")) * 3:
+            candidate.note(error)
         assert caplog.text.count("confirms no commit") == outages
         candidate.lead()
         candidate.step_down(None)
@@ -268,8 +268,8 @@ def test_a_commit_whose_wait_for_the_replica_is_cancelled_is_not_confirmed(tmp_p
     with Postgres() as server, ThreadPoolExecutor() as pool:
         with closing(
             leader_lock_at(server.url(server.new_database()), give_the_key(tmp_path), "here")
-        ) as seat:
-            term = seat.claim()
+        ) as leader_lock:
+            term = leader_lock.claim()
             server.configure(synchronous_standby_names="absent")
             # Until one fails, since the server takes a moment to follow its new setting.
             committing = pool.submit(eventually, commit)

@@ -19,7 +19,7 @@ _END_CONNECTIONS = (
 )
 
 # By the code of the error: words in it, the statement that causes it, and the one that mends it.
-_TROUBLES = {
+_FAILURES = {
     "storage-denied": (
         "password authentication failed",
         f"ALTER ROLE {USER} PASSWORD 'another'",
@@ -55,7 +55,7 @@ def server():
         yield server
 
 
-@pytest.mark.parametrize("code", [*_TROUBLES, "storage-unreachable"])
+@pytest.mark.parametrize("code", [*_FAILURES, "storage-unreachable"])
 def test_a_daemon_names_the_cause_and_recovers_by_itself(moot, server, code):
     def error_of_a_write():
         result = moot("msg", "pub", "-t", "t", "during", "--key", "during", code=None)
@@ -65,7 +65,7 @@ def test_a_daemon_names_the_cause_and_recovers_by_itself(moot, server, code):
     use(moot, server.url(name := server.new_database()))
     moot("msg", "pub", "-t", "t", "before")
     pid = moot("daemon", "status").json["pid"]
-    words, cause, cure = _TROUBLES.get(code, ("Connection refused", None, None))
+    words, cause, cure = _FAILURES.get(code, ("Connection refused", None, None))
     if cause:
         server.sql(cause, database=name)
         server.sql(_END_CONNECTIONS)
@@ -83,11 +83,11 @@ def test_a_daemon_names_the_cause_and_recovers_by_itself(moot, server, code):
     assert_no_file_has_the_password(moot)
 
 
-@pytest.mark.parametrize("code", _TROUBLES)
+@pytest.mark.parametrize("code", _FAILURES)
 def test_a_start_names_the_cause(moot, server, code):
     use(moot, url := server.url(name := server.new_database()))
     Store.for_writing(url).close()
-    words, cause, cure = _TROUBLES[code]
+    words, cause, cure = _FAILURES[code]
     server.sql(cause, database=name)
     try:
         error = moot("msg", "pub", "-t", "t", "x", code=1).error

@@ -78,8 +78,8 @@ def test_a_new_standby_follows_an_old_leader_and_changes_nothing(moot, old_fleet
         leader.execute(f"SELECT pg_advisory_lock({LOCK})")
         leader.execute("UPDATE moot.leader SET beat_at = now()")
         before, key = dump_of(old_fleet), KeyFile(Home(moot.home))
-        with closing(leader_lock_at(old_fleet, key, "here")) as seat:
-            assert seat.check().secrets == first_release.SECRETS
+        with closing(leader_lock_at(old_fleet, key, "here")) as leader_lock:
+            assert leader_lock.check().secrets == first_release.SECRETS
         assert (dump_of(old_fleet), key.read()) == (before, None)
 
 
@@ -94,11 +94,11 @@ def test_a_crash_before_any_round_trip_of_the_upgrade_loses_nothing(
 
         steps, as_usual = count(), Connection.exchange
         with (
-            closing(leader_lock_at(url, key, "here")) as seat,
+            closing(leader_lock_at(url, key, "here")) as leader_lock,
             patch.object(Connection, "exchange", exchange),
         ):
             try:
-                return not seat.claim()
+                return not leader_lock.claim()
             except Crash:
                 return True
 
@@ -111,8 +111,8 @@ def test_a_crash_before_any_round_trip_of_the_upgrade_loses_nothing(
         if not crashes(url, key, step):
             break
         had_a_key.add(bool(key.read()))
-        with closing(leader_lock_at(url, key, "here")) as seat:
-            term = eventually(seat.claim)
+        with closing(leader_lock_at(url, key, "here")) as leader_lock:
+            term = eventually(leader_lock.claim)
             crashed = term.writer.sessions.named("crashed")
             [name] = crashed.environment.chosen
             assert len(term.secrets) == 7
@@ -129,8 +129,8 @@ def test_runs_and_pids_without_a_machine_go_to_the_first_leader(
 ):
     postgres.sql("UPDATE moot.sessions SET pid = 7 WHERE name = 'peer'", database=database)
     (home := Home(tmp_path / "leader")).create()
-    with closing(leader_lock_at(old_fleet, KeyFile(home), "here")) as seat:
-        store = seat.claim().writer
+    with closing(leader_lock_at(old_fleet, KeyFile(home), "here")) as leader_lock:
+        store = leader_lock.claim().writer
         assert [run.machine for run in store.runs.all()] == ["here"]
         assert [store.sessions.named(name).machine for name in ("peer", "crashed")] == ["here", ""]
 
@@ -146,6 +146,6 @@ def test_the_upgrade_records_which_tasks_a_dependency_failed(
         database=database,
     )
     (home := Home(tmp_path / "leader")).create()
-    with closing(leader_lock_at(old_fleet, KeyFile(home), "here")) as seat:
-        tasks = seat.claim().writer.tasks
+    with closing(leader_lock_at(old_fleet, KeyFile(home), "here")) as leader_lock:
+        tasks = leader_lock.claim().writer.tasks
         assert [tasks.get(id).failed_by for id in "ab"] == ["dependency", ""]

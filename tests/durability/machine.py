@@ -70,9 +70,9 @@ class Machine:
         (home / "machine").write_text("0" * 32)
 
     async def __aenter__(self):
-        seams = {"clock": lambda: self._now, "new_id": lambda: f"id-{self._step}"}
+        overrides = {"clock": lambda: self._now, "new_id": lambda: f"id-{self._step}"}
         self.runtime = await self._running.enter_async_context(
-            open_virtual(self._home, self._launcher, vfs=self.disk.name, **seams)
+            open_virtual(self._home, self._launcher, vfs=self.disk.name, **overrides)
         )
         return self
 
@@ -116,7 +116,7 @@ class Machine:
         return await (await self.runtime.acting_as(step.caller)).call(step.method, params)
 
     async def _pass(self, seconds):
-        """Retention looks once a minute."""
+        """Retention runs once a minute."""
         self._now = EPOCH + seconds
         for _ in range(7):
             if not self.disk.struck:

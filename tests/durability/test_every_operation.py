@@ -41,12 +41,12 @@ def flawless(tmp_path_factory):
 async def _rehearse(folder):
     expected, commit = [], Store.commit
 
-    def commit_and_look(store):
+    def commit_and_record(store):
         commit(store)
         if (state := contents(machine.database)) != states[-1]:
             states.append(state)
 
-    with Disk() as disk, patch.object(Store, "commit", commit_and_look):
+    with Disk() as disk, patch.object(Store, "commit", commit_and_record):
         async with Machine(folder / "home", disk) as machine:
             for number, step in enumerate(STEPS):
                 states = [contents(machine.database)]

@@ -29,7 +29,7 @@ connection.close()"""
 
 
 @pytest.mark.parametrize("first", [read, check_whole])
-def test_a_look_with_plain_sqlite_does_no_harm(path, first):
+def test_reading_with_plain_sqlite_does_no_harm(path, first):
     run_plain_sqlite(path, "SELECT count(*) FROM messages")
     assert first(str(path))
     assert read(path) == BODIES
@@ -37,7 +37,7 @@ def test_a_look_with_plain_sqlite_does_no_harm(path, first):
     assert [file.name for file in path.parent.glob("*spare")] == []
 
 
-def test_text_that_changes_after_such_a_look_is_not_taken_for_good(path):
+def test_text_that_changes_after_such_a_read_is_not_taken_for_good(path):
     run_plain_sqlite(path, "SELECT count(*) FROM messages")
     change_bytes(path, b"first", b"worst")
     for _ in range(2):

@@ -180,7 +180,12 @@ class Contract:
         assert [jailed.id for jailed in store.jail.held_from("É", 9)] == ids[2:3]
 
     def test_numbers_and_flags_keep_their_values_and_types(self, store, fleet):
-        values = {"origin": 2**63 - 1, "pid_born": 1800000000.1234567, "stays": True, "runs": 2**40}
+        values = {
+            "origin": 2**63 - 1,
+            "pid_born": 1800000000.1234567,
+            "is_awaiting_more": True,
+            "runs": 2**40,
+        }
         fleet.session("a", **values)
         session = store.sessions.get("a")
         assert repr({name: getattr(session, name) for name in values}) == repr(values)
@@ -192,7 +197,7 @@ class Contract:
         assert [s.id for s in store.sessions.list_oldest_first(10).values()] == list("cab")
         assert store.sessions.free_name("a", "a") == "a-2"
 
-    def test_unknown_figures_stay_unknown_and_sort_last(self, store, fleet):
+    def test_unknown_amounts_stay_unknown_and_sort_last(self, store, fleet):
         uses = {"mute": Usage(), "tokens": Usage(2**40, 1), "dear": Usage(cost_usd=0.1 + 0.2)}
         for name, used in uses.items():
             session, run = store.sessions.get(fleet.session(name)), Run(name, name, 1, EPOCH)
@@ -200,8 +205,8 @@ class Contract:
             store.meters.charge(session, run, used)
             assert store.usage.tally_of(name) == used
         biggest = store.usage.biggest_since(0, None, 9)
-        figures = [(name, spent.tokens, spent.cost_usd) for name, spent in biggest.items()]
-        assert repr(figures) == repr([("alone dear", None, 0.3), ("alone tokens", 2**40 + 1, None)])
+        usage = [(name, spent.tokens, spent.cost_usd) for name, spent in biggest.items()]
+        assert repr(usage) == repr([("alone dear", None, 0.3), ("alone tokens", 2**40 + 1, None)])
         store.meters.set_budget("alone dear", Budget(0.3, "usd"))
         assert [store.meters.get(f"alone {name}").is_spent for name in uses] == [False, False, True]
 

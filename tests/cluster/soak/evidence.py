@@ -33,9 +33,7 @@ def judge(cluster):
     histories = [_history(name, own) for name, own in notes.items()]
     work = _work(operator, notes, log)
     return Report(
-        troubles_of(cluster)
-        + check([*histories, _unconfirmed(notes, log)], log)
-        + check_work(work),
+        faults_of(cluster) + check([*histories, _unconfirmed(notes, log)], log) + check_work(work),
         writes=sum(len(history.sent) for history in histories),
         tasks=len(work.stored_tasks),
         requests=len(work.stored_requests),
@@ -44,7 +42,7 @@ def judge(cluster):
     )
 
 
-def troubles_of(cluster):
+def faults_of(cluster):
     """What went wrong in a program, whatever came of it."""
     faults = [
         Fault("crash", f"{name}: {text}")

@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 from .agent import lingerers_of
 from .users import QUEUE
 
-# A brief fault ends before anything has given up, and a long one after.
+# A brief fault ends before any timeout has passed, and a long one after.
 _BRIEF_SECONDS = (0.2, 2)
 _LONG_SECONDS = (6.5, 8)
 _SHARE_OF_LONG_ONES = 0.35

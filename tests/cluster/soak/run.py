@@ -14,7 +14,7 @@ from tests.support.waiting import TIMEOUT
 
 from .agent import BEATS
 from .cluster import HOSTS, PROFILE, ROOT
-from .evidence import Report, judge, troubles_of
+from .evidence import Report, faults_of, judge
 from .faults import KINDS, schedule, strike
 from .journal import Journal
 from .users import LAST_BEAT, QUEUE, RESIDENTS, TALKERS, USERS
@@ -40,7 +40,7 @@ def soak(cluster, faults, seed=0, kinds=tuple(KINDS), say=print, timeout=TIMEOUT
             leader, standby = users.await_recovery(label)
         users.finish()
     except _Hang as hang:
-        return Report([*troubles_of(cluster), Fault("hang", str(hang))])
+        return Report([*faults_of(cluster), Fault("hang", str(hang))])
     return judge(cluster)
 
 
