@@ -53,15 +53,16 @@ if TYPE_CHECKING:
     from .api.methods.pruning import Pruned as Pruned
     from .api.methods.queues import Queues as Queues
     from .api.methods.queues import QueueView as QueueView
+    from .api.methods.reading import Arrival as Arrival
     from .api.methods.reading import Unread as Unread
     from .api.methods.requests import Asked as Asked
     from .api.methods.requests import OpenRequest as OpenRequest
     from .api.methods.requests import OpenRequests as OpenRequests
     from .api.methods.requests import Outcomes as Outcomes
-    from .api.methods.room_contexts import Context as Context
-    from .api.methods.room_contexts import History as History
-    from .api.methods.room_contexts import Revised as Revised
+    from .api.methods.rooms import Context as Context
+    from .api.methods.rooms import History as History
     from .api.methods.rooms import Posted as Posted
+    from .api.methods.rooms import Revised as Revised
     from .api.methods.rooms import RoomInfo as RoomInfo
     from .api.methods.rooms import Rooms as Rooms
     from .api.methods.runs import Returned as Returned
@@ -84,7 +85,6 @@ if TYPE_CHECKING:
     from .api.methods.tokens import TokenList as TokenList
     from .api.methods.topics import Published as Published
     from .api.methods.topics import Topics as Topics
-    from .api.methods.waiting import Arrival as Arrival
     from .attention.fleet_status import Finished as Finished
     from .attention.fleet_status import FleetStatus as FleetStatus
     from .attention.fleet_status import FleetUsage as FleetUsage

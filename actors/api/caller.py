@@ -1,9 +1,9 @@
-"""Who is calling, and what that lets them reach. One caller stands for one connection."""
+"""The caller of a method, and what it may access. Each connection has one `Caller`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from copy import copy
 from itertools import count
 from typing import TypeVar
@@ -26,8 +26,10 @@ from ...storage.sessions import run_tokens_key
 from ...storage.store import Store
 from ..base.codec import encoder_for
 from ..base.validation import check_topic
+from ..config.settings import Config
 from ..kernel.actor import logger
 from ..mail.claims import IsGone
+from ..sessions.context import Context
 from ..sessions.state_changes import find_session_or_operator
 from ..streams.stream_actor import Feed
 from ..supervisor.open_waits import DeletionWatch
@@ -35,12 +37,12 @@ from ..wakes.wake_actor import WakeActor
 from .grants import Grant, Role
 from .lookup import (
     OnlyProject,
-    beyond_the_project,
     find_project,
     find_recipient,
     find_room,
     find_session,
     is_accessible,
+    outside_project_error,
     project_at,
     stored_topic,
 )
@@ -54,18 +56,21 @@ def forbidden(message: str) -> MootError:
     return MootError("forbidden", message)
 
 
-def _given_up() -> MootError:
-    return MootError(
-        "unauthorized",
-        "This run was given up while its machine was away, so its token is void. Stop working.",
-    )
+def invalid(message: str) -> MootError:
+    return MootError("invalid", message)
+
+
+def _run_abandoned() -> MootError:
+    message = "This run was given up while its machine was away, so its token is void."
+    return MootError("unauthorized", f"{message} Stop working.")
 
 
 class Caller:
-    """A session is always in its own project. Only the operator chooses one.
+    """The identity, rights and project of whoever calls a method.
 
-    A named token stands in for the operator, but only in the methods that its role may call, and
-    in the project of its grant. `confined` means that it does not hold the operator's own token.
+    A session is always in its own project, and only the operator chooses one. A named token acts as
+    the operator, but only in its role's methods and its grant's project. `is_restricted` means that
+    the caller does not have the operator's own token.
     """
 
     def __init__(
@@ -77,50 +82,58 @@ class Caller:
         self.id = sender.id
         self.is_operator = sender.id == OPERATOR
         self.role: Role = grant.role if self.is_operator else "session"
-        self.confined = grant.role != "operator"
+        self.is_restricted = grant.role != "operator"
         self.project = project if self.is_operator else project_of(sender.name)
         if grant.project is not None:
             self.project = OnlyProject(grant.project)
-        self.machine = services.machine  # the one that it calls from
+        self.machine = services.machine  # the machine that it calls from
         self.encode = encoder_for(self.project)
         self.feeds: dict[str, Feed] = {}
         self.feed_numbers = count(1)
         self._connection = self
-        self._may_hold_claims = False
+        self._may_have_claims = False
         self._gone = False
         self._undo: Callable[[], None] | None = None
 
+    @property
+    def config(self) -> Config:
+        return self.services.settings.current
+
+    def context(self) -> Context:
+        return self.services.context()
+
+    def read(self, query: Callable[[Store], T]) -> Awaitable[T]:
+        return self.services.storage.read(query)
+
     @classmethod
     async def with_token(cls, services: Services, token: str, pid: int) -> Caller:
+        """Return the caller that a token identifies, or raise `unauthorized`."""
         if token.startswith(BROWSER_PREFIX):
             grant = services.tokens.browsers.grant(token, services.clock.wall())
             return cls(services, Sender(OPERATOR), grant)
         if token.startswith(NAMED_PREFIX) and (grant := await _named_grant(services, token)):
             return cls(services, Sender(OPERATOR, pid=pid), grant)
         holder, run = services.tokens.claimed_holder(token), claimed_run(token)
-        revocation = services.tokens.revocations.of(run_tokens_key(holder) if run else holder)
+        revoked = services.tokens.revocations.event(run_tokens_key(holder) if run else holder)
         if holder == OPERATOR:
-            return cls(services, Sender(OPERATOR, pid=pid), Grant(revocation=revocation))
+            return cls(services, Sender(OPERATOR, pid=pid), Grant(revoked=revoked))
         session = holder and await services.storage.read(lambda store: store.sessions.get(holder))
         if session and matches(token, services.tokens.of_session(session)):
-            grant = Grant("session", revocation=revocation)
-            return cls(services, Sender(session.id, session.name), grant)
-        if session and matches(token, services.tokens.of_run(session, run)):
+            grant = Grant("session", revoked=revoked)
+        elif session and matches(token, services.tokens.of_run(session, run)):
             if run <= session.revoked_up_to_run:
-                raise _given_up()
-            grant = Grant("session", revocation=revocation, run=run)
-            return cls(services, Sender(session.id, session.name), grant)
-        raise MootError(
-            "unauthorized",
-            "The token is missing, wrong or revoked, or its session was deleted. Check MOOT_TOKEN.",
-        )
+                raise _run_abandoned()
+            grant = Grant("session", revoked=revoked, run=run)
+        else:
+            why = "The token is missing, wrong or revoked, or its session was deleted."
+            raise MootError("unauthorized", f"{why} Check MOOT_TOKEN.")
+        return cls(services, Sender(session.id, session.name), grant)
 
     async def acting_as(self, target: str) -> Caller:
+        """Return a caller for the session `target`. Only the operator may act as another."""
         if self.role not in ("operator", "session"):
             raise forbidden("Only the operator may act as a session.")
-        other = await self.services.storage.read(
-            lambda store: find_recipient(store, self.project, target)
-        )
+        other = await self.read(lambda store: find_recipient(store, self.project, target))
         if other.id == self.id:
             return Caller(self.services, self.sender, self.grant, self.project)
         if not self.is_operator:
@@ -128,7 +141,7 @@ class Caller:
         return Caller(self.services, Sender(other.id, other.name), self.grant)
 
     async def in_project(self, name: str, folder: str = "", repository: str = "") -> Caller:
-        """The caller in the project of that name, or without one, in that of the folder."""
+        """Return this caller in the named project or, without a name, in that of the folder."""
 
         def find(store: Store) -> str:
             if name:
@@ -139,47 +152,47 @@ class Caller:
             raise forbidden(f"This token is only for the project {own}.")
         if not (self.is_operator and (name or folder)) or self.grant.project is not None:
             return self
-        return Caller(
-            self.services, self.sender, self.grant, await self.services.storage.read(find)
-        )
+        return Caller(self.services, self.sender, self.grant, await self.read(find))
 
     def listed_project(self, all_projects: bool) -> str | None:
-        """What a listing is narrowed to, or None for every project."""
+        """Return the project that a listing is limited to, or None for every project."""
         return None if all_projects and self.grant.project is None else self.project
 
-    def log(self, deed: str, store: Store | None = None) -> None:
-        """Says in the log who did what. With a `store`, it does so once that has committed, even if
-        the caller has hung up by then, so call it when nothing more can be refused.
+    def audit(self, action: str, store: Store | None = None) -> None:
+        """Write to the audit log that this caller did `action`.
+
+        With a `store`, the entry is written after the commit, even if the caller has disconnected.
+        So call this only when nothing more can be refused.
         """
-        line = readable(f"{self._described()} {deed}.")
+        if not self.is_operator:
+            who = f"The session {self.sender.name} ({self.id})"
+        elif self.grant.name:
+            who = f"The token {self.grant.name}"
+        else:
+            via = "a browser" if self.grant.is_browser else self.sender.public_id
+            who = f"The operator ({via})"
+        line = readable(f"{who} {action}.")
         if store:
             store.changes.audit_entries.append(line)
         else:
             logger.info("%s", line)
 
-    def _described(self) -> str:
-        if not self.is_operator:
-            return f"The session {self.sender.name} ({self.id})"
-        if self.grant.name:
-            return f"The token {self.grant.name}"
-        return f"The operator ({'a browser' if self.grant.is_browser else self.sender.public_id})"
+    def unless_abandoned(self, step: Callable[[Store], T]) -> Callable[[Store], T]:
+        """Wrap a step so that its transaction is refused if the caller's run was abandoned."""
 
-    def fenced(self, step: Callable[[Store], T]) -> Callable[[Store], T]:
-        """The step, refused in its own transaction if the caller is a run that was given up."""
-
-        def unless_void(store: Store) -> T:
+        def checked_step(store: Store) -> T:
             if self.grant.run <= store.sessions.revoked_up_to_run(self.id):
-                raise _given_up()
+                raise _run_abandoned()
             return step(store)
 
-        return unless_void if self.grant.run else step
+        return checked_step if self.grant.run else step
 
     async def write(self, step: Callable[[Store], T]) -> T:
-        """For a write that takes no key."""
-        return await self.services.storage.write(self.fenced(step))
+        """Perform a write that has no idempotency key."""
+        return await self.services.storage.write(self.unless_abandoned(step))
 
-    def slot_of(self, key: str) -> CallerKey:
-        """Where the result of this caller's write with that key is kept."""
+    def full_key(self, key: str) -> CallerKey:
+        """Return the full idempotency key under which this caller's result is stored."""
         if not self.is_operator:
             return self.id, key
         # The operator has a set of keys in each project, since a name means another thing there.
@@ -188,16 +201,16 @@ class Caller:
         return f"{owner} {self.grant.name}" if self.grant.name else owner, key
 
     def for_one_call(self) -> Caller:
-        """The same caller, which can `leave` by itself and so free only what that call claimed."""
+        """Return a copy whose `disconnect` frees only what one call claimed."""
         return copy(self)
 
     def as_reader(self) -> IsGone:
-        """For a claim on mail, which ends when this caller leaves."""
-        self._connection._may_hold_claims = True
+        """Note that the caller may claim mail, and return the check that ends its claims."""
+        self._connection._may_have_claims = True
         return self.is_gone
 
     def undo_on_disconnect(self, undo: Callable[[], None]) -> None:
-        """Has `undo` called if this caller gives its call up, even with the answer on its way."""
+        """Call `undo` if this caller cancels its call, even with the answer on its way."""
         if self.is_gone():
             undo()
         else:
@@ -211,12 +224,12 @@ class Caller:
         return self._gone or self._connection._gone
 
     def disconnect(self) -> None:
-        """Frees the mail that this caller was shown and did not ack, and undoes its take."""
+        """Free the mail that this caller was shown and did not ack, and undo its `queue.take`."""
         self._gone = True
         undo, self._undo = self._undo, None
         if undo:
             undo()
-        if self._connection._may_hold_claims:
+        if self._connection._may_have_claims:
             self.notify_own_actor()
 
     def notify_own_actor(self) -> None:
@@ -225,7 +238,7 @@ class Caller:
     def own_session(self, store: Store) -> Session:
         if found := find_session_or_operator(store, self.id):
             return found
-        raise self.was_deleted()
+        raise self.deleted_error()
 
     def check_may_start_work(self, store: Store) -> None:
         if not self.is_operator and self.own_session(store).reason == "killed":
@@ -235,6 +248,7 @@ class Caller:
             )
 
     def own_host(self, store: Store, machine: str) -> Host:
+        """Return the host on `machine`, if it registered with this caller's token."""
         host = store.hosts.on(machine)
         if host is None or host.token_name != self.grant.name:
             raise forbidden(
@@ -242,13 +256,13 @@ class Caller:
             )
         return host
 
-    def was_deleted(self) -> MootError:
+    def deleted_error(self) -> MootError:
         return MootError("unauthorized", f"The session {self.sender.name} has been deleted.")
 
     def watch_for_deletion(self) -> DeletionWatch:
-        """For a wait, which ends if the caller is deleted. Add whoever else it depends on."""
+        """Return a watch that ends a wait if the caller, or anything added to it, is deleted."""
         watch = self.services.deletions.watch()
-        watch.add(self.id, self.was_deleted())
+        watch.add(self.id, self.deleted_error())
         return watch
 
     def can_access(self, store: Store, session_id: str) -> bool:
@@ -256,40 +270,34 @@ class Caller:
         return is_itself or bool(self.accessible_among(store, [session_id]))
 
     def accessible_among(self, store: Store, ids: Collection[str]) -> set[str]:
+        """Return those of the session ids that the caller may access."""
         if self.role == "host":
-            host = self.own_host(store, self.machine)
-            return {
-                id
-                for id, s in store.sessions.get_all(ids).items()
-                if s.host == host.name and is_accessible(self.project, s.name)
-            }
+            host, found = self.own_host(store, self.machine), store.sessions.get_all(ids).values()
+            hosted = (s for s in found if s.host == host.name)
+            return {s.id for s in hosted if is_accessible(self.project, s.name)}
         if self.is_operator and self.grant.project is not None:
-            return {
-                id for id, s in store.sessions.get_all(ids).items() if s.project == self.project
-            }
+            return {s.id for s in store.sessions.get_all(ids).values() if s.project == self.project}
         return set(ids) if self.is_operator else store.sessions.filter_descendants(self.id, ids)
 
     def accessible_ids(self, store: Store) -> list[str] | None:
-        """The caller and its descendants, or None for the operator, who reaches everyone."""
-        if self.is_operator:
-            return None
-        return [self.id, *store.sessions.descendant_ids(self.id)]
+        """Return the ids of the caller and its descendants, or None (all) for the operator."""
+        return None if self.is_operator else [self.id, *store.sessions.descendant_ids(self.id)]
 
     def is_in_project(self, store: Store, stream: str, sender_id: str = "") -> bool:
-        """Always, unless its token is for one project. A direct message is in two."""
+        """Return whether the token's project, if any, has the stream or a party to the message."""
         if self.grant.project is None:
             return True
         if stream.startswith(INBOX):
             return bool(self.accessible_among(store, [stream.removeprefix(INBOX), sender_id]))
-        is_the_daemons = stream.startswith(SYSTEM_TOPICS)
-        return not is_the_daemons and project_of(stream.removeprefix(ROOM)) == self.project
+        is_system_topic = stream.startswith(SYSTEM_TOPICS)
+        return not is_system_topic and project_of(stream.removeprefix(ROOM)) == self.project
 
     def access_session_or_operator(self, store: Store, target: str) -> Session:
-        """The caller if `target` is empty, or else the target, if the caller has it in reach."""
+        """Return the target, or the caller if `target` is empty. Raise if it is not accessible."""
         found = find_recipient(store, self.project, target) if target else self.own_session(store)
         if not self.can_access(store, found.id):
             if self.is_operator:
-                raise beyond_the_project("The operator's mail")
+                raise outside_project_error("The operator's mail")
             raise forbidden(
                 f"{in_text(found.name)} is out of reach: a session may do this only to itself "
                 "and its descendants. Ask the operator."
@@ -299,8 +307,8 @@ class Caller:
     def access_session(self, store: Store, target: str) -> Session:
         return find_session(store, self.project, self.access_session_or_operator(store, target).id)
 
-    def stream(self, store: Store, topic: str) -> str:
-        """The stream that `topic` names, if the caller may read it. `inbox:` is its own inbox."""
+    def resolve_stream(self, store: Store, topic: str) -> str:
+        """Return the stream that `topic` names, if the caller may read it. `inbox:` is its own."""
         if topic.startswith(ROOM):
             return ROOM + find_room(store, self.project, topic.removeprefix(ROOM)).name
         if not topic.startswith(INBOX):
@@ -308,19 +316,20 @@ class Caller:
             return stored_topic(store, self.project, topic)
         owner = find_recipient(store, self.project, topic.removeprefix(INBOX) or self.id)
         if self.is_operator and not self.can_access(store, owner.id):
-            raise beyond_the_project("The operator's mail")
+            raise outside_project_error("The operator's mail")
         if not self.is_operator and owner.id != self.id:
             raise forbidden("A session reads and acks only its own inbox.")
         return inbox_of(owner.id)
 
 
 async def _named_grant(services: Services, token: str) -> Grant | None:
+    """Return the grant of a named token, or None if it is unknown. Raise if it has expired."""
     digest = digest_of(token)
-    revocation = services.tokens.revocations.of(digest)
+    revoked = services.tokens.revocations.event(digest)
     found = await services.storage.read(lambda store: store.tokens.with_digest(digest))
     if found is None:
         return None
     project = {"": None, DEFAULT: ""}.get(found.project, found.project)
-    grant = Grant(found.role, found.name, project, found.expires_at or math.inf, revocation)
+    grant = Grant(found.role, found.name, project, found.expires_at or math.inf, revoked)
     grant.check(services.clock)
     return grant

@@ -15,54 +15,44 @@ from ..kernel.clock import Clock
 Role = Literal["operator", "session", TokenRole]
 
 
-class Revocation:
-    """Shared by all who came in with the same token."""
-
-    def __init__(self) -> None:
-        self.happened = trio.Event()
-
-
 class Revocations:
-    """Tells those who are already in that their token has been revoked."""
+    """Events that tell the connected callers when their token is revoked."""
 
     def __init__(self) -> None:
-        self._awaited: WeakValueDictionary[str, Revocation] = WeakValueDictionary()
+        self._events: WeakValueDictionary[str, trio.Event] = WeakValueDictionary()
 
-    def of(self, key: str) -> Revocation:
-        """Take it before the token is looked up, since it may be revoked during that read."""
-        return self._awaited.setdefault(key, Revocation())
+    def event(self, key: str) -> trio.Event:
+        """Return a token's event. Call this before the lookup, during which it may be revoked."""
+        return self._events.setdefault(key, trio.Event())
 
     def announce(self, keys: Iterable[str]) -> None:
         for key in keys:
-            if revocation := self._awaited.pop(key, None):
-                revocation.happened.set()
+            if (event := self._events.pop(key, None)) is not None:
+                event.set()
 
 
 @frozen
 class Grant:
-    """`name` is a named token's. `project` is the only one in reach, or None for all.
-
-    `expires_at` is on the wall clock. A caller in the runtime's own process has the default.
-    """
+    """The rights of one token. A caller in the runtime's own process has the defaults."""
 
     role: Role = "operator"
-    name: str = ""
-    project: str | None = None
-    expires_at: float = math.inf
-    revocation: Revocation = Factory(Revocation)
+    name: str = ""  # of a named token
+    project: str | None = None  # the only project that it may access, or None for all
+    expires_at: float = math.inf  # on the wall clock
+    revoked: trio.Event = Factory(trio.Event)
     is_browser: bool = False
     run: int = 0  # the number of the run whose token it is
 
     def check(self, clock: Clock) -> None:
-        if self.revocation.happened.is_set():
+        """Raise `unauthorized` if the token was revoked or has expired."""
+        if self.revoked.is_set():
             raise MootError("unauthorized", "The token was revoked.")
         if self.expires_at < math.inf and self.expires_at <= clock.wall():
-            raise MootError(
-                "unauthorized", f"The token{self.name and ' ' + self.name} has expired."
-            )
+            token = f"The token {self.name}".rstrip()
+            raise MootError("unauthorized", f"{token} has expired.")
 
     async def ended(self, clock: Clock) -> MootError:
-        """Blocks until the token is revoked or has expired, and says which."""
+        """Wait until the token is revoked or has expired, and return the error that says which."""
         while True:
             try:
                 self.check(clock)
@@ -71,4 +61,4 @@ class Grant:
             is_endless = self.expires_at == math.inf
             until = self.expires_at + clock.drift
             with trio.move_on_after(math.inf if is_endless else clock.seconds_to_sleep(until)):
-                await self.revocation.happened.wait()
+                await self.revoked.wait()

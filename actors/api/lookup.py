@@ -1,4 +1,4 @@
-"""Finds the session, room or request that a caller names, or says what it could have meant."""
+"""Resolving the names that callers give, with suggestions for a name that does not exist."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -14,26 +14,30 @@ from ..base.repositories import repository_at, top_of
 from ..base.validation import check_writable_topic
 from ..sessions.state_changes import THE_OPERATOR
 
+_MAX_SUGGESTIONS = 8
+_NAMES_COMPARED = 40  # of each kind, so that a mistyped name costs the same in any fleet
+_SHORTEST_ID_PREFIX = 4  # so that a name such as db does not match an id that begins with it
+
 
 class OnlyProject(str):
-    """The project of a caller that reaches no other. From it, no name or id leads across."""
+    """The project of a caller that may access no other, by name or by id."""
 
 
 def is_accessible(project: str, stored_name: str) -> bool:
     return not isinstance(project, OnlyProject) or project_of(stored_name) == project
 
 
-def beyond_the_project(what: str) -> MootError:
+def outside_project_error(what: str) -> MootError:
     return MootError("forbidden", f"{what} is not in the one project that this token is for.")
 
 
 def stored_name(store: Store, project: str, text: str, exists: Callable[[str], object]) -> str:
-    """`shop::reviewer` reaches across, unless the caller's project has exactly that name."""
-    other, rest = split(store, text)
+    """Resolve a name to its stored form. `shop::x` is in shop, unless `project` has that name."""
+    other, rest = _split_project(store, text)
     own = stored(project, text)
     name = own if other is None or not rest or exists(own) else stored(other, rest)
     if not is_accessible(project, name):
-        raise beyond_the_project(repr(text[:200]))
+        raise outside_project_error(repr(text[:200]))
     return name
 
 
@@ -41,8 +45,8 @@ def stored_in_each_project(store: Store, name: str) -> list[str]:
     return [name, *(stored(project.name, name) for project in store.projects.all())]
 
 
-def split(store: Store, text: str) -> tuple[str | None, str]:
-    """The project that `text` starts with, if there is such a one, and the rest of it."""
+def _split_project(store: Store, text: str) -> tuple[str | None, str]:
+    """Split `shop::x` into the project and the rest. The project is None if there is no such."""
     prefix, across, rest = text.partition(ACROSS)
     names = [project.name for project in store.projects.all()] if across else []
     if names and prefix in (*names, DEFAULT):
@@ -51,9 +55,9 @@ def split(store: Store, text: str) -> tuple[str | None, str]:
 
 
 def stored_topic(store: Store, project: str, topic: str) -> str:
-    """The daemon's own topics are the same in every project."""
+    """Return a topic's stored name. The daemon's own topics are the same in every project."""
     if topic.startswith(SYSTEM_TOPICS) and isinstance(project, OnlyProject):
-        raise beyond_the_project(topic)
+        raise outside_project_error(topic)
     if not topic or topic.startswith(SYSTEM_TOPICS):
         return topic
     name = stored_name(store, project, topic, lambda own: store.streams.get(own).last_seq)
@@ -65,16 +69,15 @@ def stored_room(store: Store, project: str, name: str) -> str:
     return stored_name(store, project, name, store.rooms.get)
 
 
-def listed(store: Store, project: str | None, prefix: str) -> tuple[str | None, str]:
-    """The project and the prefix that a listing is for. One like `shop::` chooses the project."""
+def resolve_listing(store: Store, project: str | None, prefix: str) -> tuple[str | None, str]:
+    """Return the project and the prefix to list. A prefix such as `shop::` chooses the project."""
     kind = ROOM if prefix.startswith(ROOM) else ""
-    other, rest = split(store, prefix.removeprefix(kind))
-    if other is None or store.streams.has_prefix(
-        kind + stored(project or "", prefix.removeprefix(kind))
-    ):
+    name = prefix.removeprefix(kind)
+    other, rest = _split_project(store, name)
+    if other is None or store.streams.has_prefix(kind + stored(project or "", name)):
         return project, prefix
     if isinstance(project, OnlyProject) and other != project:
-        raise beyond_the_project(repr(prefix[:200]))
+        raise outside_project_error(repr(prefix[:200]))
     return other, kind + rest
 
 
@@ -92,17 +95,18 @@ def find_project(store: Store, name: str) -> str:
 
 
 def project_at(projects: Sequence[Project], folder: str, repository: str) -> str:
-    """The repository's own project, or else the innermost one around it or around the folder."""
+    """Return the repository's own project, or else the innermost one around it or the folder."""
     by_root = {project.root: project.name for project in projects if project.root}
-    stands_for = {root: root for root in by_root}
+    repository_of_root = {root: root for root in by_root}
     if by_root and repository and not os.path.isdir(os.path.join(repository, ".git")):
         # A repository whose git folder is elsewhere may be registered by either of the two paths.
-        stands_for = {root: repository_at(root) for root in by_root}
-    own = [root for root in by_root if repository in (root, stands_for[root])]
-    if len(own) > 1:  # each keeps its work tree, and that of the git folder has the linked ones
+        repository_of_root = {root: repository_at(root) for root in by_root}
+    own = [root for root in by_root if repository in (root, repository_of_root[root])]
+    # Each project keeps its own work tree. Linked worktrees go to the project of the git folder.
+    if len(own) > 1:
         top = top_of(folder)
         own.sort(key=lambda root: (root != top, os.path.exists(os.path.join(root, ".git"))))
-    around = [r for r in by_root if _is_in(folder, r) or _is_in(repository, stands_for[r])]
+    around = [r for r in by_root if _is_in(folder, r) or _is_in(repository, repository_of_root[r])]
     return by_root.get(own[0] if own else max(around, key=len, default=""), "")
 
 
@@ -110,21 +114,16 @@ def _is_in(path: str, folder: str) -> bool:
     return bool(path) and os.path.join(path, "").startswith(os.path.join(folder, ""))
 
 
-_CANDIDATES = 8
-_NAMES_COMPARED = 40  # of each kind, so that a mistyped name costs the same in any fleet
-_SHORTEST_PREFIX = 4  # or a name such as db would stand for whoever's id begins so
-
-
 def find_recipient(store: Store, project: str, target: str) -> Session:
-    """A session, or the operator: by exact id, exact name or unique id prefix."""
+    """Return a session or the operator, by exact id, exact name or unique id prefix."""
     if target == OPERATOR:
         return THE_OPERATOR
     name = stored_name(store, project, target, store.sessions.named)
     found = store.sessions.with_id_or_name(target, name)
     if found and is_accessible(project, found.name):
         return found
-    is_prefix = len(target) >= _SHORTEST_PREFIX
-    matches = store.sessions.with_id_prefix(target, _CANDIDATES) if is_prefix else []
+    is_prefix = len(target) >= _SHORTEST_ID_PREFIX
+    matches = store.sessions.with_id_prefix(target, _MAX_SUGGESTIONS) if is_prefix else []
     matches = [match for match in matches if is_accessible(project, match.name)]
     if len(matches) == 1:
         return matches[0]
@@ -133,12 +132,12 @@ def find_recipient(store: Store, project: str, target: str) -> Session:
         raise MootError("ambiguous-target", f"{target!r} could be any of: {candidates}.")
     near = store.sessions.names_near(name[:200], _NAMES_COMPARED)
     if_none = "`moot session new NAME` makes one"
-    advice = advice_on(store, project, name, store.sessions.named, near, if_none)
+    advice = _suggest_names(store, project, name, store.sessions.named, near, if_none)
     raise MootError("unknown-target", f"There is no session {target[:200]!r}. {advice}")
 
 
 def find_sender_id(store: Store, project: str, target: str) -> str:
-    """Of a party, of `system` for automated messages, or of a deleted session that wrote lately."""
+    """Return the id of a session, the operator, `system` or a deleted but recent sender."""
     try:
         return SYSTEM if target == SYSTEM else find_recipient(store, project, target).id
     except MootError:
@@ -160,11 +159,9 @@ def find_room(store: Store, project: str, text: str) -> Room:
     if room := store.rooms.get(name):
         return room
     near = store.rooms.names_near(name[:200], _NAMES_COMPARED)
-    advice = advice_on(store, project, name, store.rooms.get, near, "There are none yet")
-    raise MootError(
-        "unknown-room",
-        f"There is no room {text[:200]!r}. {advice} `moot room create NAME` makes one.",
-    )
+    advice = _suggest_names(store, project, name, store.rooms.get, near, "There are none yet")
+    advice += " `moot room create NAME` makes one."
+    raise MootError("unknown-room", f"There is no room {text[:200]!r}. {advice}")
 
 
 def find_queue(store: Store, project: str, text: str) -> Queue:
@@ -175,14 +172,10 @@ def find_queue(store: Store, project: str, text: str) -> Queue:
     name = stored_name(store, project, text, existing)
     if queue := existing(name):
         return queue
-    near = [
-        other for other in store.queues.names_near(name[:200], _NAMES_COMPARED) if other != name
-    ]
-    advice = advice_on(store, project, name, existing, near, "There are none yet")
-    raise MootError(
-        "unknown-queue",
-        f"There is no queue {text[:200]!r}. {advice} `moot queue create NAME` makes one.",
-    )
+    near = [n for n in store.queues.names_near(name[:200], _NAMES_COMPARED) if n != name]
+    advice = _suggest_names(store, project, name, existing, near, "There are none yet")
+    advice += " `moot queue create NAME` makes one."
+    raise MootError("unknown-queue", f"There is no queue {text[:200]!r}. {advice}")
 
 
 def find_request(store: Store, id: str) -> Request:
@@ -192,14 +185,11 @@ def find_request(store: Store, id: str) -> Request:
 
 
 def unknown_request(id: str) -> MootError:
-    return MootError(
-        "unknown-request",
-        f"There is no request {id[:200]!r}. Retention removes closed ones; "
-        "`moot msg requests` lists your open ones.",
-    )
+    advice = "Retention removes closed ones; `moot msg requests` lists your open ones."
+    return MootError("unknown-request", f"There is no request {id[:200]!r}. {advice}")
 
 
-def advice_on(
+def _suggest_names(
     store: Store,
     project: str,
     wanted: str,
@@ -207,16 +197,14 @@ def advice_on(
     near: Sequence[str],
     if_none: str,
 ) -> str:
-    """What a caller may have meant by a stored name that does not exist."""
-    namesakes = stored_in_each_project(store, local(wanted))
-    if elsewhere := [
-        shown(n, project) for n in namesakes if is_accessible(project, n) and exists(n)
-    ]:
-        return f"Another project has that name: {', '.join(elsewhere[:_CANDIDATES])}."
+    """Return a sentence that suggests what was meant by a stored name that does not exist."""
+    same = stored_in_each_project(store, local(wanted))
+    if elsewhere := [shown(n, project) for n in same if is_accessible(project, n) and exists(n)]:
+        return f"Another project has that name: {', '.join(elsewhere[:_MAX_SUGGESTIONS])}."
     names = [shown(name, project) for name in near if project_of(name) == project_of(wanted)]
-    if close := get_close_matches(shown(wanted, project)[:200], names, _CANDIDATES):
+    if close := get_close_matches(shown(wanted, project)[:200], names, _MAX_SUGGESTIONS):
         return f"Did you mean: {', '.join(close)}?"
     if not names:
         return f"{if_none}."
-    more = ", …" if len(names) > _CANDIDATES else ""
-    return f"There are: {', '.join(names[:_CANDIDATES])}{more}."
+    more = ", …" if len(names) > _MAX_SUGGESTIONS else ""
+    return f"There are: {', '.join(names[:_MAX_SUGGESTIONS])}{more}."

@@ -1,4 +1,4 @@
-"""The secrets of a fleet, from which every token comes. Only this knows where they are kept."""
+"""Storage for the fleet's secrets, from which every token is derived."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ _FILES: dict[SecretName, str] = {
 
 
 class Secrets:
-    """With SQLite they are files in the state folder, so that a backup has none."""
+    """The secrets of a SQLite fleet. They are files in the home, so that no backup has them."""
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -34,7 +34,7 @@ class Secrets:
         return self._values[name]
 
     async def renew(self, name: SecretName, on_renewed: Callable[[], None]) -> None:
-        """`on_renewed` is called once the new secret counts, even if the caller has left."""
+        """Replace a secret. Call `on_renewed` once it is in force, even if the caller has left."""
         self._values[name] = self._make(_FILES[name])
         on_renewed()
 
@@ -47,7 +47,7 @@ class Secrets:
 
 
 class SharedSecrets(Secrets):
-    """With PostgreSQL they are in the store, so that a token is good at every daemon."""
+    """The secrets of a PostgreSQL fleet. They are stored, so every daemon accepts a token."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class SharedSecrets(Secrets):
         super().__init__(home)
 
     async def renew(self, name: SecretName, on_renewed: Callable[[], None]) -> None:
-        async def see_through() -> None:
+        async def renew_in_background() -> None:
             try:
                 async with self._renewing:
                     await self._store(_FILES[name], secret := new_secret(), reply)
@@ -77,15 +77,16 @@ class SharedSecrets(Secrets):
                 reply.give(outcome_unknown(StorageError("unreachable", "The runtime has stopped.")))
 
         reply = Reply[None]()
-        self._nursery.start_soon(see_through)
+        self._nursery.start_soon(renew_in_background)
         await reply.wait()
 
     def _load(self, file: str) -> str:
         return self._stored[file]
 
     async def _store(self, file: str, secret: str, reply: Reply[None]) -> None:
-        """A write with an unknown outcome is repeated until it is confirmed, or the leader and the
-        standbys might keep different secrets. The caller waits for only the first repeat.
+        """Store a secret, and repeat a write with an unknown outcome until it is confirmed.
+
+        Otherwise leader and standbys might keep different secrets. `reply` waits for one repeat.
         """
         put = partial(self._write, lambda store: store.secrets.put(file, secret))
         try:
@@ -93,16 +94,16 @@ class SharedSecrets(Secrets):
         except MootError as error:
             if error.code != "outcome-unknown":
                 raise
-            doubt = error
+            unknown_outcome = error
         while True:
             with suppress(MootError):
                 return await put()
-            reply.give(doubt)
+            reply.give(unknown_outcome)
             await trio.sleep(_RETRY_SECONDS)
 
 
 def write_operator_token(home: Home, token: str) -> None:
-    """Puts the store's token where this machine's commands look for it."""
+    """Write the token to the file in which this machine's commands look for it."""
     with writing_to(home):
         if read_if_there(home.operator_token) != token:
             write_atomically(home.operator_token, token + "\n")

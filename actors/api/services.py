@@ -1,4 +1,4 @@
-"""What the methods and the gateway work with. Nothing beneath this folder knows of it."""
+"""The services that the methods and the gateway use. No lower layer imports this module."""
 
 from collections.abc import Callable, Sequence
 
@@ -32,22 +32,19 @@ class Standby:
 
 @frozen
 class GatewayAddress:
-    """Where a gateway listens. `origins` are the addresses under which a browser may reach it,
-    first the one for this machine. `take_up` is given the settings of a reload, and refuses
-    those that a restart would fail on. `advertised` is the URL for other daemons. With a
-    `standby`, the first three are that one's.
-    """
+    """Where a gateway listens. With a `standby`, the first three fields are the standby's."""
 
     socket: str = ""
     url: str = ""
-    origins: Sequence[str] = ()
+    origins: Sequence[str] = ()  # for browsers. The first is for this machine.
+    # This applies the settings of a reload, and refuses any that a restart would fail on.
     take_up: Callable[[Config], object] = lambda _: None
-    advertised: str = ""
+    advertised: str = ""  # the URL for other daemons
     standby: Standby | None = None
 
 
 class Gateway:
-    """Says whether a gateway serves this runtime, and where."""
+    """The address of the gateway that serves this runtime, if any, and its refused tokens."""
 
     def __init__(self) -> None:
         self.entrance = GatewayAddress()
@@ -62,7 +59,7 @@ class Gateway:
 
 @frozen
 class Services:
-    """`stop_daemon` is None in an embedded runtime. `announce` publishes an event of its own."""
+    """The runtime's components, as the methods see them."""
 
     home: Home
     machine: str
@@ -85,8 +82,8 @@ class Services:
     gateway: Gateway
     context: Callable[[], Context]
     new_id: Callable[[], str]
-    announce: Callable[[str, dict[str, object]], None]
-    stop_daemon: Callable[[], None] | None
+    announce: Callable[[str, dict[str, object]], None]  # publishes an event of the daemon's
+    stop_daemon: Callable[[], None] | None  # None in an embedded runtime
 
     @property
     def config(self) -> Config:

@@ -1,4 +1,4 @@
-"""Makes and recognises tokens. Each is derived from a secret of the fleet, and none is stored."""
+"""Making, checking and revoking tokens. Each is derived from a secret, and none is stored."""
 
 import hashlib
 import hmac
@@ -24,13 +24,20 @@ LINK_SECONDS = 300
 BROWSER_SECONDS = 30 * 24 * 3600
 BROWSER_PREFIX = "web."
 
+LINES_AT_ONCE = 10  # how many refusals are logged in each period
+_PERIOD_MINUTES = 10
+# This file lists revoked tokens outside the database, so that restoring a backup revives none.
+# Each is recorded before its commit. If that commit fails, a restore still revokes the token,
+# which is what the operator wanted.
+_REVOKED_FILE = "revoked"
+
 BrowserRole = Literal["operator", "viewer"]
 
 _BROWSERS = "\0browsers"  # the key of their revocation, which is no session's id
 
 
-class Holder(Protocol):
-    """What a session's token is made of."""
+class SignedSession(Protocol):
+    """The fields of a session from which its token is derived."""
 
     @property
     def id(self) -> str: ...
@@ -46,27 +53,28 @@ class Tokens:
         self.revocations = Revocations()
         self.browsers = BrowserTokens(secrets, self.revocations)
 
-    def of_session(self, session: Holder) -> str:
+    def of_session(self, session: SignedSession) -> str:
         # The time is signed too: a deleted session's token must not fit a new one with its id.
         signed = f"{session.id} {session.created_at}"
         if session.token_generation:
             signed = f"\2{session.token_generation} {signed}"
         return f"{session.id.encode().hex()}.{self._signature(signed.encode())[:20].hex()}"
 
-    def of_run(self, session: Holder, number: int) -> str:
-        """It outlasts its run, as a warm agent does, unless that run or a later one is given up."""
+    def of_run(self, session: SignedSession, number: int) -> str:
+        """Return a run's token. It stays valid until that run or a later one is abandoned."""
+        # The token has to outlast its run, because a warm agent does.
         signature = self._signature(f"\3{number} {self.of_session(session)}".encode())
         return f"{session.id.encode().hex()}.{number}.{signature[:20].hex()}"
 
     def named(self, seed: str) -> str:
-        """The same seed gives the same token, so a call that is repeated can return it again."""
+        """Derive a named token from `seed`, so that a repeated call can return the same token."""
         return NAMED_PREFIX + self._signature(b"\1" + seed.encode())[:20].hex()
 
     def fingerprint(self, content: bytes) -> str:
         return fingerprint(self._secrets["signing"], content)
 
     def claimed_holder(self, token: str) -> str:
-        """`operator`, or the session that the token claims to be, for the caller to verify."""
+        """Return `operator`, or the unverified id of the session that the token names, or ""."""
         if matches(token, self._secrets["operator"]):
             return OPERATOR
         try:
@@ -76,11 +84,11 @@ class Tokens:
         return "" if claimed == OPERATOR else claimed
 
     async def renew_operator_token(self) -> str:
-        def shut_out() -> None:
+        def revoke_old_tokens() -> None:
             self.revocations.announce([OPERATOR])
-            self.browsers.revoke_all()
+            self.browsers.disconnect_all()
 
-        await self._secrets.renew("operator", shut_out)
+        await self._secrets.renew("operator", revoke_old_tokens)
         return self._secrets["operator"]
 
     def _signature(self, content: bytes) -> bytes:
@@ -88,7 +96,7 @@ class Tokens:
 
 
 class BrowserTokens:
-    """A link's secret is good for one exchange. The token that it buys outlives the daemon."""
+    """Single-use sign-in links, and the browser tokens they give, which survive a restart."""
 
     def __init__(self, secrets: Secrets, revocations: Revocations) -> None:
         self._secrets = secrets
@@ -97,56 +105,50 @@ class BrowserTokens:
 
     def new_link(self, now: float, role: BrowserRole = "operator") -> str:
         secret = token_urlsafe(24)
-        self._links = {link: terms for link, terms in self._links.items() if now < terms[0]}
+        self._links = {link: payload for link, payload in self._links.items() if now < payload[0]}
         self._links[secret] = now + LINK_SECONDS, role
         return secret
 
     def exchange(self, offered: str, now: float) -> str:
-        """A new token with the same role, for a link's secret or a token that is still good."""
+        """Return a new token with the same role, for a link's secret or a valid token."""
         deadline, role = self._links.pop(offered, (now, ""))
         if deadline <= now:
             role = self.grant(offered, now).role
-        return self._token(f"{int(now + BROWSER_SECONDS)}.{role}")
+        return self._sign(f"{int(now + BROWSER_SECONDS)}.{role}")
 
     def grant(self, token: str, now: float) -> Grant:
-        terms = token.removeprefix(BROWSER_PREFIX).rpartition(".")[0]
-        deadline, _, role = terms.partition(".")
-        is_genuine = role in ("operator", "viewer") and matches(token, self._token(terms))
+        """Return the grant of a browser's token, or raise `unauthorized`."""
+        payload = token.removeprefix(BROWSER_PREFIX).rpartition(".")[0]
+        deadline, _, role = payload.partition(".")
+        is_genuine = role in ("operator", "viewer") and matches(token, self._sign(payload))
         if not (is_genuine and now < int(deadline)):
-            raise MootError(
-                "unauthorized",
-                "The link or token is used up, expired or revoked. Run `moot web` for a new link.",
-            )
-        revocation = self._revocations.of(_BROWSERS)
-        return Grant(
-            cast(BrowserRole, role),
-            expires_at=int(deadline),
-            revocation=revocation,
-            is_browser=True,
-        )
+            why = "The link or token is used up, expired or revoked."
+            raise MootError("unauthorized", f"{why} Run `moot web` for a new link.")
+        role, revoked = cast(BrowserRole, role), self._revocations.event(_BROWSERS)
+        return Grant(role, expires_at=int(deadline), revoked=revoked, is_browser=True)
 
     async def revoke(self) -> None:
-        await self._secrets.renew("browser", self.revoke_all)
+        await self._secrets.renew("browser", self.disconnect_all)
 
-    def revoke_all(self) -> None:
+    def disconnect_all(self) -> None:
         self._links.clear()
         self._revocations.announce([_BROWSERS])
 
-    def _token(self, terms: str) -> str:
+    def _sign(self, payload: str) -> str:
         # Whoever replaces the operator's token means to shut out its browsers too.
         key = f"{self._secrets['operator']} {self._secrets['browser']}".encode()
-        signature = hmac.digest(key, terms.encode(), "sha256")
-        return f"{BROWSER_PREFIX}{terms}.{signature[:20].hex()}"
+        signature = hmac.digest(key, payload.encode(), "sha256")
+        return f"{BROWSER_PREFIX}{payload}.{signature[:20].hex()}"
 
 
 def claimed_run(token: str) -> int:
-    """The number of the run that a session's token claims to be of, or 0."""
+    """Return the unverified run number in a session's token, or 0."""
     found = re.fullmatch(r"\w+\.([0-9]{1,18})\.\w+", token)
     return int(found[1]) if found else 0
 
 
 def fingerprint(signing_secret: str, content: bytes) -> str:
-    """A name for `content` that tells nothing of it."""
+    """Return a keyed hash, which identifies `content` and reveals nothing of it."""
     return hmac.digest(signing_secret.encode(), b"\0" + content, "sha256")[:16].hex()
 
 
@@ -155,15 +157,13 @@ def digest_of(token: str) -> str:
 
 
 def matches(offered: str, expected: str) -> bool:
-    """Takes the same time wherever the two differ, so that timing gives no token away."""
+    """Compare two tokens in constant time, so that timing gives no token away."""
     return hmac.compare_digest(offered.encode(), expected.encode())
 
 
-LINES_AT_ONCE = 10
-_PERIOD_MINUTES = 10
-
-
 class Refusals:
+    """A counter of refused tokens, which logs only the first few in each period."""
+
     def __init__(self) -> None:
         self.total = 0
         self._in_period = 0
@@ -182,26 +182,19 @@ class Refusals:
             logger.warning("For up to %d minutes, refusals are only counted.", _PERIOD_MINUTES)
 
 
-# A record of ended tokens beside the database, so that restoring a backup brings none back.
-# Each is noted before its commit. If that commit then fails, a restore ends a token that the
-# operator wanted to end.
-
-_FILE = "revoked"
-
-
 def note_revoked(home: Home, digest: str) -> None:
-    """Records the end of a named token."""
-    _append(home, [digest])
+    """Record that a named token is revoked."""
+    _record_revocation(home, [digest])
 
 
 def note_rotated(home: Home, session: Session) -> None:
-    """Records the end of the token that a session has had until now."""
-    _append(home, [session.id, session.created_at, session.token_generation])
+    """Record that a session's current token is revoked."""
+    _record_revocation(home, [session.id, session.created_at, session.token_generation])
 
 
 def reapply_revocations(home: Home, restored: Store) -> None:
-    """Ends each recorded token in a restored database."""
-    for line in read_if_there(home.file(_FILE)).splitlines():
+    """Revoke each recorded token in a restored database."""
+    for line in read_if_there(home.file(_REVOKED_FILE)).splitlines():
         match orjson.loads(line):
             case [str(digest)] if token := restored.tokens.with_digest(digest):
                 restored.tokens.remove(token)
@@ -213,7 +206,9 @@ def reapply_revocations(home: Home, restored: Store) -> None:
                 pass  # the backup does not have it
 
 
-def _append(home: Home, record: list[object]) -> None:
+def _record_revocation(home: Home, record: list[object]) -> None:
     with writing_to(home):
-        lines = read_if_there(home.file(_FILE)).splitlines()
-        write_atomically(home.file(_FILE), "\n".join([*lines, orjson.dumps(record).decode(), ""]))
+        lines = read_if_there(home.file(_REVOKED_FILE)).splitlines()
+        write_atomically(
+            home.file(_REVOKED_FILE), "\n".join([*lines, orjson.dumps(record).decode(), ""])
+        )

@@ -1,4 +1,4 @@
-"""From a method's name and parameters to its encoded result. Every caller comes through here."""
+"""Dispatch from a method's name and parameters to its encoded result, for every caller."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from .handle import Transport
 
 
 def admit(caller: Caller, method: str, params: object) -> Call[Any]:
-    """Finds the method, checks that the caller may use it, and parses its parameters."""
+    """Find the method, check that the caller may use it, and parse its parameters."""
     kind = methods.TABLE.get(method)
     if kind is None:
         raise MootError("unknown-method", f"There is no method {method[:80]!r}.")
     caller.grant.check(caller.services.clock)
     if caller.role not in kind.roles:
-        raise _not_for(caller, kind)
+        raise _wrong_role_error(caller, kind)
     if kind.spans_projects and caller.grant.project is not None:
         raise forbidden(f"This token is for one project, and {method} covers them all.")
     call = parse(params, kind)
@@ -35,27 +35,25 @@ def admit(caller: Caller, method: str, params: object) -> Call[Any]:
     return call
 
 
-def _not_for(caller: Caller, kind: type[Call[Any]]) -> MootError:
+def _wrong_role_error(caller: Caller, kind: type[Call[Any]]) -> MootError:
     if caller.role not in ("operator", "session"):
         return forbidden(f"A token with the role {caller.role} may not do this ({kind.method}).")
     if kind.who == "session":
-        return MootError(
-            "needs-session",
-            f"Only a session may do this ({kind.method}). Use `moot --as NAME`, or set MOOT_TOKEN.",
-        )
+        advice = "Use `moot --as NAME`, or set MOOT_TOKEN."
+        return MootError("needs-session", f"Only a session may do this ({kind.method}). {advice}")
     who = "the operator" if kind.who == "operator" else f"a token with the role {kind.who}"
     return forbidden(f"Only {who} may do this ({kind.method}).")
 
 
 async def begin(caller: Caller, call: Call[Any]) -> Call[Any]:
-    """Does what later calls have to see, and returns what is left of a call that lingers."""
-    with _errors_for(caller, call):
+    """Do the part of a call that later calls have to see, and return the part that may block."""
+    with _translate_errors(caller, call):
         return await call.begin(caller)
 
 
 async def perform(caller: Caller, call: Call[Any]) -> bytes:
-    """Carries a call out, and returns its result as JSON."""
-    with _errors_for(caller, call):
+    """Carry out a call, and return its result as JSON."""
+    with _translate_errors(caller, call):
         if isinstance(call, Write):
             reply = await call.queue(caller)
             return await reply.wait()
@@ -71,8 +69,8 @@ async def perform(caller: Caller, call: Call[Any]) -> bytes:
 
 
 @contextmanager
-def _errors_for(caller: Caller, call: Call[Any]) -> Generator[None]:
-    """Writes the names in a refusal for the caller's project, and turns a bug into an error."""
+def _translate_errors(caller: Caller, call: Call[Any]) -> Generator[None]:
+    """Format the names in a refusal for the caller's project, and turn a bug into an error."""
     try:
         yield
     except MootError as error:
@@ -93,7 +91,7 @@ class InProcess(Transport):
         self._caller.services.actors.check_open()
         call = await begin(self._caller, admit(self._caller, method, params))
         if isinstance(call, Subscribe) and call.paced:
-            with _errors_for(self._caller, call):
+            with _translate_errors(self._caller, call):
                 return orjson.loads(self._caller.encode(await call.first_batch(self._caller)))
         if not call.is_cancellable:
             return orjson.loads(await perform(self._caller, call))

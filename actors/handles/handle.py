@@ -33,7 +33,7 @@ ACK_SECONDS = 5
 
 
 class Transport(Protocol):
-    """What carries a handle's calls: this process, or a connection.
+    """The carrier of a handle's calls: this process, or a connection.
 
     A transport answers a paced `msg.subscribe` with the subscription's next batch.
     """
@@ -57,24 +57,24 @@ class BlockingTransport(Protocol):
 def _params_of(call: Call[Any]) -> Params:
     # Values are passed on unchanged, so that only the runtime's converter validates them.
     return {
-        field.name: _plain(value)
+        field.name: _to_json_value(value)
         for field in fields(type(call))
         if (value := getattr(call, field.name)) is not field.default
     }
 
 
-def _with_a_key(method: str, params: Params) -> Params:
+def _add_key(method: str, params: Params) -> Params:
     """Give a write a key, so that repeating it after a lost connection cannot store it twice."""
     if method in TABLE and issubclass(TABLE[method], Keyed) and params.get("key", "") == "":
         return {**params, "key": new_key()}
     return params
 
 
-def _plain(value: Any) -> object:
+def _to_json_value(value: Any) -> object:
     if isinstance(value, PurePath):
         return str(value)
     if type(value) in (list, tuple, range):
-        return [_plain(item) for item in value]
+        return [_to_json_value(item) for item in value]
     return converter.unstructure(value) if isinstance(value, Mark) else value
 
 
@@ -86,21 +86,21 @@ class Handle(AwaitedVerbs):
 
     async def call(self, method: str, params: Params | None = None) -> Any:
         """Calls any method of the protocol, with JSON values in and out."""
-        return await self._transport.call(method, _with_a_key(method, params or {}))
+        return await self._transport.call(method, _add_key(method, params or {}))
 
     async def acting_as(self, session: str) -> Handle:
-        """A handle for an existing session. Only the operator's handle gives one."""
+        """Returns a handle for an existing session. Only the operator's handle gives one."""
         return Handle(await self._transport.acting_as(session))
 
     async def in_project(self, project: str) -> Handle:
-        """The operator's handle in another project. A session stays in its own."""
+        """Returns the operator's handle in another project. A session stays in its own."""
         return Handle(await self._transport.in_project(project))
 
     def subscribe(
         self, topic: str, *, all: bool = False, after: int = 0, thread_id: str = ""
     ) -> AsyncIterator[Message]:
-        """The backlog of a topic, then its live messages, without gap or repeat. Marks nothing."""
-        return _Subscription(_Cursor(Subscribe(topic, all, after, thread_id, paced=True)), self)
+        """Yields a topic's backlog, then live messages, without gap or repeat. Marks nothing."""
+        return _Subscription(self.call, Subscribe(topic, all, after, thread_id, paced=True))
 
     async def ask(self, to: str, body: str, *, timeout: float | None = None) -> Outcome:
         """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
@@ -115,7 +115,7 @@ class Handle(AwaitedVerbs):
         return load(await self.call(call.method, _params_of(call)), call.result)
 
 
-@define
+@define(eq=False)
 class _Cursor:
     """A subscriber's position in its topic, and the messages that it has yet to take.
 
@@ -123,6 +123,7 @@ class _Cursor:
     below are classes because a cancellation would end a generator for good.
     """
 
+    call: Callable[[str, Params], Any]
     next_read: Subscribe
     fetched: deque[Message] = Factory(deque[Message])
 
@@ -135,28 +136,18 @@ class _Cursor:
         self.next_read = evolve(self.next_read, after=batch.cursor)
 
 
-@define(eq=False)
-class _Subscription(AsyncIterator[Message]):
-    cursor: _Cursor
-    handle: Handle
-
+class _Subscription(_Cursor, AsyncIterator[Message]):
     async def __anext__(self) -> Message:
-        cursor = self.cursor
-        while not cursor.fetched:
-            cursor.advance(await self.handle.call(Subscribe.method, _params_of(cursor.next_read)))
-        return cursor.fetched.popleft()
+        while not self.fetched:
+            self.advance(await self.call(Subscribe.method, _params_of(self.next_read)))
+        return self.fetched.popleft()
 
 
-@define(eq=False)
-class _BlockingSubscription(Iterator[Message]):
-    cursor: _Cursor
-    handle: BlockingHandle
-
+class _BlockingSubscription(_Cursor, Iterator[Message]):
     def __next__(self) -> Message:
-        cursor = self.cursor
-        while not cursor.fetched:
-            cursor.advance(self.handle.call(Subscribe.method, _params_of(cursor.next_read)))
-        return cursor.fetched.popleft()
+        while not self.fetched:
+            self.advance(self.call(Subscribe.method, _params_of(self.next_read)))
+        return self.fetched.popleft()
 
 
 class BlockingHandle(BlockingVerbs):
@@ -173,7 +164,7 @@ class BlockingHandle(BlockingVerbs):
         self.close()
 
     def close(self) -> None:
-        """Also ends a call that another thread is blocked in."""
+        """Closes the connection, which also ends a call that another thread is blocked in."""
         self._transport.close()
 
     def call(self, method: str, params: Params | None = None) -> Any:
@@ -183,10 +174,8 @@ class BlockingHandle(BlockingVerbs):
     def subscribe(
         self, topic: str, *, all: bool = False, after: int = 0, thread_id: str = ""
     ) -> Iterator[Message]:
-        """The backlog of a topic, then its live messages, without gap or repeat. Marks nothing."""
-        return _BlockingSubscription(
-            _Cursor(Subscribe(topic, all, after, thread_id, paced=True)), self
-        )
+        """Yields a topic's backlog, then live messages, without gap or repeat. Marks nothing."""
+        return _BlockingSubscription(self.call, Subscribe(topic, all, after, thread_id, paced=True))
 
     def ask(self, to: str, body: str, *, timeout: float | None = None) -> Outcome:
         """Makes a request, waits for the outcome and marks it read. A timeout leaves it pending."""
@@ -200,7 +189,7 @@ class BlockingHandle(BlockingVerbs):
         return self._call(call.method, _params_of(call), partial(load, kind=call.result))
 
     def _call(self, method: str, params: Params, convert: Callable[[Any], R]) -> R:
-        params = _with_a_key(method, params)
+        params = _add_key(method, params)
         with self._lock:
             result = self._transport.call(method, params)
             try:

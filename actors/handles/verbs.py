@@ -23,7 +23,6 @@ from ..api.methods import (
     queues,
     reading,
     requests,
-    room_contexts,
     rooms,
     runs,
     scheduled,
@@ -35,7 +34,6 @@ from ..api.methods import (
     tasks,
     tokens,
     topics,
-    waiting,
 )
 from ..api.methods.base import Call
 
@@ -44,7 +42,7 @@ R = TypeVar("R")
 
 
 class Verb(Generic[P, R]):
-    """Makes a method's class into a function of a handle, with the same signature."""
+    """A descriptor that turns a method's class into a function with the same signature."""
 
     def __init__(self, kind: Callable[P, Call[R]]) -> None:
         self._kind = kind
@@ -79,9 +77,9 @@ class Verbs:
     conversation = Verb(direct_messages.ListConversation)
     message = Verb(direct_messages.Show)
     search = Verb(searching.Search)
-    watch = Verb(searching.Watch)
+    watch = Verb(status.Watch)
     read = Verb(reading.Read)
-    wait = Verb(waiting.WaitForMessages)
+    wait = Verb(reading.WaitForMessages)
     ack = Verb(reading.Ack)
 
     page = Verb(pages.ReadThePage)
@@ -146,12 +144,11 @@ class Verbs:
     leave = Verb(rooms.Leave)
     post = Verb(rooms.Post)
     delete_room = Verb(pruning.DeleteRoom)
+    context = Verb(rooms.ShowContext)
+    append_context = Verb(rooms.AppendContext)
+    edit_context = Verb(rooms.EditContext)
+    context_history = Verb(rooms.ContextHistory)
     rooms = Verb(rooms.ListRooms)
-
-    context = Verb(room_contexts.ShowContext)
-    append_context = Verb(room_contexts.AppendContext)
-    edit_context = Verb(room_contexts.EditContext)
-    context_history = Verb(room_contexts.ContextHistory)
 
     notify = Verb(jail.Notify)
     jailed = Verb(jail.ListJail)

@@ -1,6 +1,7 @@
-"""Approvals: a session asks leave for one call of a tool, and only the operator can give it."""
+"""Approvals: a session asks permission for one tool call, and only the operator can give it."""
 
 import json
+from functools import partial
 from typing import Annotated
 
 from attrs import frozen
@@ -14,24 +15,24 @@ from ...base.limits import BODY_BYTES, check_bytes
 from ...config.settings import seconds
 from ...mail.approvals import ask_for_approval, call_in_words, decide, verdict_on
 from ...wakes.wake_actor import AwaitOutcomes, WakeActor
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import find_request
-from .base import Cursor, Folder, Keyed, Label, Query, R, Wait, Write, family, method
+from .base import ActorTimeout, Cursor, Folder, Keyed, Label, Query, Wait, Write, family, method
 
-_LISTED_AT_ONCE = 8  # each may take megabytes
+_PAGE_SIZE = 8  # each may take megabytes
 _REASON_BYTES = 8000  # the agent CLIs cut a longer text from a hook
 
 
 def _check_input(text: str) -> None:
     check_bytes("It", text, BODY_BYTES)
-    if not isinstance(json.loads(text, object_pairs_hook=_without_repeats), dict):
-        raise MootError("invalid", "Expected a JSON object, as text.")
+    if not isinstance(json.loads(text, object_pairs_hook=_refuse_repeated_keys), dict):
+        raise invalid("Expected a JSON object, as text.")
 
 
-def _without_repeats(members: list[tuple[str, object]]) -> dict[str, object]:
-    """Only one value of a repeated key would be shown, and the tool might take the other."""
+def _refuse_repeated_keys(members: list[tuple[str, object]]) -> dict[str, object]:
+    """Refuse a repeated key, since one value would be shown and the tool might take the other."""
     if len(unique := dict(members)) < len(members):
-        raise MootError("invalid", "It has the same key twice.")
+        raise invalid("It has the same key twice.")
     return unique
 
 
@@ -41,7 +42,7 @@ def _check_reason(text: str) -> None:
 
 @frozen
 class ApprovalAsked:
-    """`expires_in` is in seconds."""
+    """An approval that has been asked for. `expires_in` is in seconds."""
 
     request_id: str
     expires_in: float
@@ -49,7 +50,7 @@ class ApprovalAsked:
 
 @method("approval.ask", "session")
 class AskForApproval(Write[ApprovalAsked]):
-    """Asks the operator's leave for one call of `tool`. `input` is a JSON object, as text.
+    """Asks the operator's permission for one call of `tool`. `input` is a JSON object, as text.
 
     The caller needs input until it reports otherwise, after the verdict. `request.cancel`
     withdraws the approval, and so does the end of the caller's turn or run.
@@ -60,7 +61,7 @@ class AskForApproval(Write[ApprovalAsked]):
     cwd: Folder = ""
 
     def apply(self, store: Store, caller: Caller) -> ApprovalAsked:
-        config, asker = caller.services.config, caller.own_session(store)
+        config, asker = caller.config, caller.own_session(store)
         if asker.ended or not (asker.mode == "external" or store.runs.of(asker.id)):
             raise MootError("session-ended", f"{asker.name} has no run that could make the call.")
         approval = Approval(store.requests.new_id(), self.tool, self.input, self.cwd)
@@ -70,7 +71,7 @@ class AskForApproval(Write[ApprovalAsked]):
 
 @frozen
 class Decision:
-    """Only `approved` allows the call. `reason` is the operator's, for a denial."""
+    """A verdict. Only `approved` allows the call. `reason` is the operator's, for a denial."""
 
     request_id: str
     verdict: Verdict
@@ -84,15 +85,15 @@ class WaitForVerdict(Wait[Decision]):
     request_id: str
 
     async def run(self, caller: Caller) -> Decision:
-        storage = caller.services.storage
-        decision = await storage.read(lambda store: self._decision(store, caller))
+        read_decision = partial(self._decision, caller=caller)
+        decision = await caller.read(read_decision)
         if decision.verdict != "pending":
             return decision
-        patience = self.patience_after_looks()
-        with patience.scope:
-            wait = AwaitOutcomes([self.request_id], caller.as_reader(), on_look=patience.note_look)
+        timeout = ActorTimeout(self.timeout_seconds)
+        with timeout.scope:
+            wait = AwaitOutcomes([self.request_id], caller.as_reader(), on_look=timeout.note_check)
             await caller.services.actors.ask(WakeActor, caller.id, wait)
-        return await storage.read(lambda store: self._decision(store, caller))
+        return await caller.read(read_decision)
 
     def _decision(self, store: Store, caller: Caller) -> Decision:
         request = find_request(store, self.request_id)
@@ -104,7 +105,7 @@ class WaitForVerdict(Wait[Decision]):
 
 @frozen
 class ApprovalInfo:
-    """`input` is a JSON object, as text. `text` is the whole call, laid out for a person."""
+    """An approval. `input` is a JSON object, as text. `text` lays out the call for a person."""
 
     request_id: str
     verdict: Verdict
@@ -117,7 +118,7 @@ class ApprovalInfo:
     text: str
 
 
-def _info(request: Request, approval: Approval, verdict: Verdict) -> ApprovalInfo:
+def _approval_info(request: Request, approval: Approval, verdict: Verdict) -> ApprovalInfo:
     asked = (request.asker_name, request.asker_id, request.created_at)
     call = (approval.tool, approval.input, approval.cwd, call_in_words(approval))
     return ApprovalInfo(request.id, verdict, *asked, *call)
@@ -129,52 +130,47 @@ class PendingApprovals:
     cursor: str = ""
 
 
-@method("approval.list", "operator", also=["viewer"])
+@method("approval.list", "operator", also=["viewer"], spans_projects=True, slow=True)
 class ListApprovals(Query[PendingApprovals]):
-    """The pending approvals of every project, oldest first. With a `cursor`, ask again with it."""
-
-    spans_projects = True
+    """Lists every project's pending approvals, oldest first. With a `cursor`, ask again with it."""
 
     cursor: Cursor = ""
 
-    def may_be_slow(self) -> bool:
-        return True
-
     def read(self, store: Store, caller: Caller) -> PendingApprovals:
-        pending = store.approvals.pending(self.cursor, _LISTED_AT_ONCE)
+        pending = store.approvals.pending(self.cursor, _PAGE_SIZE)
         requests = store.requests.get_all([approval.request_id for approval in pending])
-        listed = tuple(_info(requests[a.request_id], a, "pending") for a in pending)
-        cursor = listed[-1].request_id if len(listed) == _LISTED_AT_ONCE else ""
+        listed = tuple(_approval_info(requests[a.request_id], a, "pending") for a in pending)
+        cursor = listed[-1].request_id if len(listed) == _PAGE_SIZE else ""
         return PendingApprovals(listed, cursor)
 
 
 @family
-class _Deciding(Keyed[R]):
+class _Deciding(Keyed[ApprovalInfo]):
     request_id: str
 
-    async def give(self, caller: Caller, verdict: Verdict, reason: str = "") -> ApprovalInfo:
+    async def commit_verdict(self, caller: Caller, verdict: Verdict, why: str = "") -> ApprovalInfo:
         def step(store: Store) -> ApprovalInfo:
             request = find_request(store, self.request_id)
-            approval = decide(store, request, verdict, reason)
-            caller.log(f"{verdict} {request.id} of {request.asker_name}", store)
-            return _info(request, approval, verdict)
+            approval = decide(store, request, verdict, why)
+            caller.audit(f"{verdict} {request.id} of {request.asker_name}", store)
+            return _approval_info(request, approval, verdict)
 
         return await self.commit(caller, step, ApprovalInfo)
 
 
 @method("approval.approve", "operator")
-class Approve(_Deciding[ApprovalInfo]):
+class Approve(_Deciding):
     """Allows the one call that a pending approval is about."""
 
     async def run(self, caller: Caller) -> ApprovalInfo:
-        return await self.give(caller, "approved")
+        return await self.commit_verdict(caller, "approved")
 
 
 @method("approval.deny", "operator")
-class Deny(_Deciding[ApprovalInfo]):
+class Deny(_Deciding):
     """Refuses the call that a pending approval is about. Its agent is told the `reason`."""
 
     reason: Annotated[str, _check_reason] = ""
 
     async def run(self, caller: Caller) -> ApprovalInfo:
-        return await self.give(caller, "denied", self.reason)
+        return await self.commit_verdict(caller, "denied", self.reason)

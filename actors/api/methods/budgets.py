@@ -1,4 +1,4 @@
-"""Changing budgets."""
+"""Setting a session's budget, and the history of usage."""
 
 from typing import Annotated
 
@@ -13,28 +13,28 @@ from ...attention.fleet_status import FleetUsage, fleet_usage
 from ...base.units import check_budget
 from ...sessions.budgets import BudgetInfo, budget_of, set_budget
 from ...supervisor.blockers import over_budget
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import find_project
 from .base import Label, Query, Target, Write, method
 
 Amount = Annotated[str, check_budget]
 
+_MOST_PERIODS = 1000
+
 
 @frozen
 class BudgetSet:
-    """`budget` is null if there is none now."""
+    """The budget after a change. `budget` is null if there is none now."""
 
     budget: BudgetInfo | None
 
 
-@method("session.budget")
+@method("session.budget", starts_work=True)
 class SetSessionBudget(Write[BudgetSet]):
     """Sets the budget of a session with its descendants, to `5usd`, `2Mtok` or `none`.
 
     The amount includes what has been spent. Only an ancestor or the operator may set it.
     """
-
-    starts_work = True
 
     session: Target
     amount: Amount
@@ -50,23 +50,20 @@ def set_session_budget(
     if session.id == caller.id:
         raise forbidden("A session cannot change its own budget. Ask the operator.")
     id = meter_id("session", session.name)
-    set_budget(store, caller.services.config, id, amount)
+    set_budget(store, caller.config, id, amount)
     store.changes.sessions.add(session.id)
     return budget_of(store.meters.get(id), session)
 
 
 def refuse_if_over_budget(store: Store, session: Session) -> None:
-    """For a call whose whole purpose is a run now."""
+    """Raise `over-budget` if a spent budget keeps the session from starting a run."""
     if spent := store.meters.spent_above(session):
         raise MootError("over-budget", over_budget("session", session.name, spent).detail)
 
 
-_MOST_PERIODS = 1000
-
-
 @frozen
 class Period(Spending):
-    """The runs that ended in one step of time."""
+    """The usage of the runs that ended in one step of time."""
 
     start: str
 
@@ -77,27 +74,22 @@ class UsageHistory:
     total: FleetUsage
 
 
-@method("usage.history", "operator", also=["viewer"])
+@method("usage.history", "operator", also=["viewer"], spans_projects=True, slow=True)
 class ShowUsageHistory(Query[UsageHistory]):
-    """What runs reported in each `step` seconds from `start`, a Unix time, until now.
+    """Returns what runs reported in each `step` seconds from `start`, a Unix time, until now.
 
     It covers one `project`, or else all of them.
     """
-
-    spans_projects = True
 
     start: float
     step: float = 3600
     project: Label = ""
 
-    def may_be_slow(self) -> bool:
-        return True
-
     def read(self, store: Store, caller: Caller) -> UsageHistory:
         length = store.wall_time - self.start
         if self.step < 1 or length >= _MOST_PERIODS * self.step:
             limit = f"at least 1, and make at most {_MOST_PERIODS:,} periods"
-            raise MootError("invalid", f"step: It must be {limit}.")
+            raise invalid(f"step: It must be {limit}.")
         project = find_project(store, self.project) if self.project else None
         used = store.usage.by_interval(self.start, self.step, project)
         periods = (

@@ -1,4 +1,4 @@
-"""`queue.verify` and `queue.move`, and the function with which a method runs a git job."""
+"""The methods that run git for a coding queue: `queue.verify`, `queue.move` and `queue.diff`."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,13 +20,14 @@ from ...queues.slots import add_job, any_present_machine, retry_key
 from ...queues.views import QueueInfo, queue_info
 from ...sessions import events, state_changes
 from ...sessions.context import Context
-from ..caller import Caller
+from ..caller import Caller, invalid
 from ..lookup import find_queue
 from .base import Call, Folder, method
 from .queues import check_owns_queue
 from .tasks import own_tasks
 
 _TASKS_AT_ONCE = 1000
+_MAX_TASKS_IN_A_DIFF = 100
 _JOB_TIMEOUT_SECONDS = 30
 
 
@@ -34,8 +35,7 @@ def find_coding_queue(store: Store, caller: Caller, name: str, lacks: str = "bra
     """Return a queue that uses worktrees. For any other, the error says what it `lacks`."""
     queue = find_queue(store, caller.project, name)
     if queue.workspace is None:
-        why = f"{in_text(queue.name)} uses no worktrees, so it has no {lacks}."
-        raise MootError("invalid", why)
+        raise invalid(f"{in_text(queue.name)} uses no worktrees, so it has no {lacks}.")
     return queue
 
 
@@ -49,7 +49,7 @@ async def run_git_job(
     """Run a job for a coding queue and return its result. Raise if it fails or times out."""
 
     def start(store: Store) -> str:
-        queue, context = find_coding_queue(store, caller, name), caller.services.context()
+        queue, context = find_coding_queue(store, caller, name), caller.context()
         machine = choose_machine(store, context, queue)
         if not machine or (context.is_local(machine) and not context.can_run_jobs):
             raise MootError("no-launcher", "No machine with the repository is present.")
@@ -95,14 +95,12 @@ class Verified:
     is_branch_gone: bool = False
 
 
-@method("queue.verify")
+@method("queue.verify", lingers=True)
 class VerifyQueue(Call[Verified]):
     """Asks git whether a coding queue's branch, or its base, still has the tasks that landed.
 
     `queue.show` gives the record of each landing, and a person may have changed the branch since.
     """
-
-    lingers = True
 
     name: str
 
@@ -110,13 +108,11 @@ class VerifyQueue(Call[Verified]):
         missing, rewritten = list[Landed](), list[Landed]()
         is_gone, cursor, more = False, "", True
         while more:
-            done, more = await caller.services.storage.read(
-                partial(self._read_done_tasks, caller, cursor)
-            )
+            done, more = await caller.read(partial(self._done_tasks, caller, cursor))
             cursor = done[-1].id if more else ""
             if not (tasks := [task for task in done if task.commit_id]):
                 continue
-            make_spec = partial(_spec_to_verify, tasks)
+            make_spec = partial(_verify_job, tasks)
             result = await run_git_job(caller, self.name, _machine_with_branch, make_spec)
             is_gone = not result.commit
             for task in tasks:
@@ -125,9 +121,7 @@ class VerifyQueue(Call[Verified]):
                     kind.append(Landed(task.number, commit or task.commit_id))
         return Verified(tuple(missing), tuple(rewritten), is_gone)
 
-    def _read_done_tasks(
-        self, caller: Caller, cursor: str, store: Store
-    ) -> tuple[list[Task], bool]:
+    def _done_tasks(self, caller: Caller, cursor: str, store: Store) -> tuple[list[Task], bool]:
         queue = find_coding_queue(store, caller, self.name)
         if not queue.landed:
             return [], False
@@ -135,54 +129,48 @@ class VerifyQueue(Call[Verified]):
         return [task for task, _ in found], more
 
 
-def _spec_to_verify(tasks: list[Task], queue: Queue) -> JobSpec:
+def _verify_job(tasks: list[Task], queue: Queue) -> JobSpec:
     assert queue.workspace
     return JobSpec("verify", queue.workspace, landed={task.id: task.commit_id for task in tasks})
 
 
-@method("queue.move", "operator")
+@method("queue.move", "operator", lingers=True)
 class MoveQueue(Call[QueueInfo]):
     """Has a coding queue go on in the checkout at `folder`, after its own was moved or removed.
 
     That has to be of the same repository. The queue keeps its tasks and its worktrees.
     """
 
-    lingers = True
-
     name: str
     folder: Folder
 
     async def run(self, caller: Caller) -> QueueInfo:
         if not self.folder:
-            raise MootError("invalid", "folder: It is empty. Give the checkout's new place.")
-        queue = await caller.services.storage.read(
-            lambda s: find_coding_queue(s, caller, self.name)
-        )
-        found = await run_git_job(caller, self.name, _machine_with_branch, self._spec)
+            raise invalid("folder: It is empty. Give the checkout's new place.")
+        queue = await caller.read(lambda store: find_coding_queue(store, caller, self.name))
+        found = await run_git_job(caller, self.name, _machine_with_branch, self._locate_job)
         return await caller.write(partial(self._apply, caller, queue, found))
 
-    def _spec(self, queue: Queue) -> JobSpec:
+    def _locate_job(self, queue: Queue) -> JobSpec:
         old = queue.workspace
         assert old
         if not old.landmark:
-            raise MootError(
-                "invalid",
+            raise invalid(
                 f"{in_text(queue.name)} has no checkout of its own: it has yet to open one, or "
-                "works in the folder of each of its hosts.",
+                "works in the folder of each of its hosts."
             )
         new = evolve(old, folder=self.folder, first_folder=old.first_folder or old.folder)
         return JobSpec("locate", new, moved_from=old.folder)
 
     def _apply(self, caller: Caller, asked: Queue, found: JobResult, store: Store) -> QueueInfo:
-        queue, context = find_coding_queue(store, caller, self.name), caller.services.context()
+        queue, context = find_coding_queue(store, caller, self.name), caller.context()
         assert queue.baseline
         if queue.workspace != asked.workspace:
-            raise MootError("invalid", f"{in_text(queue.name)} has changed meanwhile. Try again.")
-        workspace, machine = self._spec(queue).workspace, queue.baseline.machine
-        clones = [clone for clone in workspace.clones if clone.machine != machine]
-        workspace = evolve(
-            workspace, folder=found.folder, clones=(*clones, Clone(machine, found.repository))
-        )
+            raise invalid(f"{in_text(queue.name)} has changed meanwhile. Try again.")
+        workspace, machine = self._locate_job(queue).workspace, queue.baseline.machine
+        others = [clone for clone in workspace.clones if clone.machine != machine]
+        clones = (*others, Clone(machine, found.repository))
+        workspace = evolve(workspace, folder=found.folder, clones=clones)
         store.queues.save(queue, queue := evolve(queue, workspace=workspace))
         for slot in store.slots.of(queue.name):
             if worker := store.sessions.get(slot.worker_id):
@@ -190,9 +178,6 @@ class MoveQueue(Call[QueueInfo]):
                 state_changes.apply_events(store, context.config, worker, moved)
             retry_job(store, context, retry_key(slot))
         return queue_info(queue)
-
-
-_MAX_TASKS_IN_A_DIFF = 100
 
 
 @frozen
@@ -213,15 +198,13 @@ class Diffs:
     diffs: tuple[Diff, ...]
 
 
-@method("queue.diff")
+@method("queue.diff", lingers=True)
 class ShowDiff(Call[Diffs]):
     """Shows the changes of some tasks in a coding queue, or without `numbers` of its whole branch.
 
     For a task that has not landed, it shows the latest work that was saved. With `stat`, it leaves
     the patch out.
     """
-
-    lingers = True
 
     name: str
     numbers: Sequence[int] = ()
@@ -231,7 +214,7 @@ class ShowDiff(Call[Diffs]):
         if len(self.numbers) > _MAX_TASKS_IN_A_DIFF:
             raise too_large("numbers", _MAX_TASKS_IN_A_DIFF, "tasks")
         diffs: list[Diff] = []
-        for task in await caller.services.storage.read(partial(self._tasks, caller)):
+        for task in await caller.read(partial(self._tasks, caller)):
             diffs.append(await self._diff_of(caller, task))
             if sum(len(diff.text) for diff in diffs) > 2 * BODY_BYTES:
                 raise MootError("too-large", "These diffs are too large together. Name fewer.")
@@ -246,7 +229,10 @@ class ShowDiff(Call[Diffs]):
         return [None]
 
     async def _diff_of(self, caller: Caller, task: Task | None) -> Diff:
-        number, commit = (task.number, _commit_of(task)) if task else (0, "")
+        number, commit = 0, ""
+        if task:
+            number = task.number
+            commit = task.commit_id if task.state == "done" else task.work.saved
         if task and not commit:
             how = "has saved no change yet" if task.is_open else "changed nothing"
             return Diff(number, "", note=f"Task {number} {how}.")
@@ -260,7 +246,3 @@ class ShowDiff(Call[Diffs]):
         result = await run_git_job(caller, self.name, choose_machine, make_spec, timeout=math.inf)
         note = f"Task {number} has not landed." if task and task.state != "done" else ""
         return Diff(number, result.output, result.commit, f"{note} {result.detail}".strip())
-
-
-def _commit_of(task: Task) -> str:
-    return task.commit_id if task.state == "done" else task.work.saved

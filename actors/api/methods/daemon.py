@@ -1,4 +1,4 @@
-"""The daemon itself, and its settings."""
+"""The daemon's status and settings, and reloading or stopping it."""
 
 import os
 from contextlib import suppress
@@ -17,17 +17,18 @@ from ...config.settings import Settings as CurrentSettings
 from ...config.settings import load_config
 from ...wakes.sweeper import Sweeper
 from ...writer.pruner import Prune, Pruner
-from ..caller import Caller
+from ..caller import Caller, invalid
 from ..services import GatewayAddress, Standby
 from .base import Call, Done, Query, method
 
-_PRUNING_PATIENCE_SECONDS = 2
+_PRUNE_WAIT_SECONDS = 2
 
 
 @frozen
 class Status:
-    """`role` is `leader` or `standby`. A standby gives the URL of its `leader`, and any `trouble`
-    that it has with the database.
+    """A daemon's status. `role` is `leader` or `standby`.
+
+    A standby gives the URL of its `leader`, and any `trouble` that it has with the database.
     """
 
     pid: int
@@ -42,33 +43,30 @@ class Status:
 
 
 def status_of_a_standby(
-    standby: Standby, entrance: GatewayAddress, leader: str, trouble: str
+    standby: Standby, address: GatewayAddress, leader: str, trouble: str
 ) -> Status:
-    where = (entrance.socket, entrance.url, standby.home)
+    where = (address.socket, address.url, standby.home)
     return Status(standby.pid, *where, standby.version, False, "standby", leader, trouble)
 
 
 def _refuse_through_a_standby(caller: Caller, verb: str) -> None:
     if caller.services.gateway.entrance.standby:
-        raise MootError(
-            "invalid",
+        raise invalid(
             f"This came through a standby, and would {verb} the leader in its place. "
-            f"Run `moot daemon {verb}` on the machine of the daemon that you mean.",
+            f"Run `moot daemon {verb}` on the machine of the daemon that you mean."
         )
 
 
 @method("daemon.status", also=["viewer", "enrol", "host"])
 class ShowStatus(Call[Status]):
-    """Where the daemon runs and listens, and whether it leads."""
+    """Says where the daemon runs and listens, and whether it leads."""
 
     async def run(self, caller: Caller) -> Status:
-        services, entrance = caller.services, caller.services.gateway.entrance
-        if entrance.standby:
-            return status_of_a_standby(entrance.standby, entrance, entrance.advertised, "")
-        where = (entrance.socket, entrance.url, services.home.path)
-        return Status(
-            os.getpid(), *where, VERSION, embedded=not services.stop_daemon, role="leader"
-        )
+        services, address = caller.services, caller.services.gateway.entrance
+        if address.standby:
+            return status_of_a_standby(address.standby, address, address.advertised, "")
+        where = (address.socket, address.url, services.home.path)
+        return Status(os.getpid(), *where, VERSION, not services.stop_daemon, "leader")
 
 
 @frozen
@@ -83,29 +81,30 @@ class Reload(Call[Reloaded]):
     async def run(self, caller: Caller) -> Reloaded:
         _refuse_through_a_standby(caller, "reload")
         services = caller.services
-        needs_restart = take_up_settings(
-            services.home, services.settings, services.gateway.entrance
-        )
+        address = services.gateway.entrance
+        needs_restart = take_up_settings(services.home, services.settings, address)
         services.announce("reloaded", {"needs_restart": needs_restart})
         services.actors.notify(Sweeper)  # quotas and timeouts may have changed
         for target in targets_of(services.config.alerts, services.tokens.fingerprint):
             services.actors.notify(Alerter, target)
-        with suppress(StorageError):  # the settings hold, and the timers fire at their old time
-            await services.storage.write(_review_time_limits)
-        with trio.move_on_after(_PRUNING_PATIENCE_SECONDS):  # a long pass goes on by itself
+        with suppress(
+            StorageError
+        ):  # the settings still apply, and the timers fire at their old time
+            await services.storage.write(_recheck_time_limits)
+        with trio.move_on_after(_PRUNE_WAIT_SECONDS):  # a long pass goes on by itself
             await services.actors.ask(Pruner, "", Prune())
         return Reloaded(tuple(needs_restart))
 
 
-def take_up_settings(home: Home, settings: CurrentSettings, entrance: GatewayAddress) -> list[str]:
-    """Returns the changed keys that wait for a restart."""
+def take_up_settings(home: Home, settings: CurrentSettings, address: GatewayAddress) -> list[str]:
+    """Reload `config.toml`, and return the changed keys that need a restart."""
     wanted = load_config(home.config)
-    entrance.take_up(wanted)
+    address.take_up(wanted)
     settings.current, needs_restart = settings.current.reloaded(wanted)
     return needs_restart
 
 
-def _review_time_limits(store: Store) -> None:
+def _recheck_time_limits(store: Store) -> None:
     store.timers.make_due("grace")
     store.timers.make_due("stall")
 
@@ -117,10 +116,9 @@ class StopDaemon(Call[Done]):
     async def run(self, caller: Caller) -> Done:
         _refuse_through_a_standby(caller, "stop")
         if caller.services.stop_daemon is None:
-            raise MootError(
-                "embedded", f"moot runs inside another program (pid {os.getpid()}). Stop that."
-            )
-        caller.log("stopped the daemon")
+            why = f"moot runs inside another program (pid {os.getpid()}). Stop that."
+            raise MootError("embedded", why)
+        caller.audit("stopped the daemon")
         caller.services.stop_daemon()
         return Done()
 
@@ -132,7 +130,7 @@ class Settings:
 
 @method("config.show")
 class ShowConfig(Query[Settings]):
-    """The settings in force, as the tables of `config.toml`."""
+    """Returns the settings in force, as the tables of `config.toml`."""
 
     def read(self, store: Store, caller: Caller) -> Settings:
-        return Settings(caller.services.config.as_tables())
+        return Settings(caller.config.as_tables())

@@ -22,13 +22,8 @@ from ..lookup import find_recipient, stored_topic
 from .base import Body, GivenMeta, Label, MessageId, Query, R, ReplyTopic, Write, family, method
 
 
-def send_message(store: Store, caller: Caller, target: Session, letter: OutgoingMessage) -> Sent:
-    check_revival(store, caller, target, letter)
-    return deliver(store, caller.services.context(), target, letter)
-
-
 def refuse_a_former_worker(store: Store, session: Session) -> None:
-    """Refuses to run a worker again whose worktree has passed to another task."""
+    """Refuse to run a worker again whose worktree has passed to another task."""
     if session.is_in_a_slot and not store.slots.of_worker(session.id):
         raise MootError(
             "session-ended",
@@ -37,17 +32,16 @@ def refuse_a_former_worker(store: Store, session: Session) -> None:
         )
 
 
-def check_revival(store: Store, caller: Caller, target: Session, letter: OutgoingMessage) -> None:
-    if not letter.revive:
+def check_revival(store: Store, caller: Caller, target: Session, outgoing: OutgoingMessage) -> None:
+    """Raise if the message asks to revive its target and the caller may not do that."""
+    if not outgoing.revive:
         return
     caller.check_may_start_work(store)
     refuse_a_former_worker(store, target)
-    is_above = caller.role != "notifier" and target.id != caller.id
-    if target.reason == "killed" and not (is_above and caller.can_access(store, target.id)):
-        raise forbidden(
-            f"{in_text(target.name)} was killed on purpose. "
-            "Only an ancestor or the operator may revive it."
-        )
+    may_be_ancestor = caller.role != "notifier" and target.id != caller.id
+    if target.reason == "killed" and not (may_be_ancestor and caller.can_access(store, target.id)):
+        rule = "Only an ancestor or the operator may revive it."
+        raise forbidden(f"{in_text(target.name)} was killed on purpose. {rule}")
 
 
 @family
@@ -62,20 +56,14 @@ class Sending(Write[R]):
     def outgoing(
         self, store: Store, caller: Caller, body: str, hop: Hop | None = None
     ) -> OutgoingMessage:
-        return OutgoingMessage(
-            caller.sender,
-            body,
-            self.thread_id,
-            stored_topic(store, caller.project, self.reply_to),
-            self.no_reply,
-            quiet=self.quiet,
-            revive=self.revive,
-            hop=hop,
-            meta=self.meta,
-        )
+        reply_to = stored_topic(store, caller.project, self.reply_to)
+        head = (caller.sender, body, self.thread_id, reply_to, self.no_reply)
+        return OutgoingMessage(*head, quiet=self.quiet, revive=self.revive, hop=hop, meta=self.meta)
 
     def send(self, store: Store, caller: Caller, target: Session, body: str) -> Sent:
-        return send_message(store, caller, target, self.outgoing(store, caller, body))
+        message = self.outgoing(store, caller, body)
+        check_revival(store, caller, target, message)
+        return deliver(store, caller.context(), target, message)
 
 
 @method("msg.send")
@@ -95,26 +83,25 @@ class Send(Sending[Sent]):
 
 
 def _send_together(store: Store, sends: list[tuple[Send, Caller]]) -> list[Sent | MootError]:
-    """These change no session, so those that nothing can refuse share their statements."""
+    """Deliver plain sends, which change no session. Those that cannot be refused share SQL."""
     names = [stored(caller.project, send.to) for send, caller in sends]
     ids = {id for send, caller in sends for id in (send.to, caller.id)}
     found = store.sessions.with_ids_or_names(ids, set(names))
     by_id = {session.id: session for session in found} | {OPERATOR: THE_OPERATOR}
     by_name = {session.name: session for session in found}
     context = sends[0][1].services.context()
-    post: list[tuple[Session, OutgoingMessage]] = []
+    batch: list[tuple[Session, OutgoingMessage]] = []
     outcomes: list[Sent | MootError] = []
     for (send, caller), name in zip(sends, names, strict=True):
         sender, target = by_id.get(caller.id), by_id.get(send.to) or by_name.get(name)
         if sender and target and not 0 < caller.grant.run <= sender.revoked_up_to_run:
             hop = None if send.quiet else hop_from(store, context.config, sender)
-            post.append((target, send.outgoing(store, caller, send.body, hop)))
+            batch.append((target, send.outgoing(store, caller, send.body, hop)))
         else:
-            outcomes += deliver_each(store, context, post) + perform_separately(
-                store, [send.step(caller)]
-            )
-            post = []
-    return outcomes + deliver_each(store, context, post)
+            outcomes += deliver_each(store, context, batch)
+            outcomes += perform_separately(store, [send.step(caller)])
+            batch = []
+    return outcomes + deliver_each(store, context, batch)
 
 
 _send_once = partial(perform_once, _send_together)
@@ -122,17 +109,15 @@ _send_once = partial(perform_once, _send_together)
 
 @method("msg.send_parent")
 class SendToParent(Sending[Sent]):
-    """Like `msg.send`, to the caller's parent."""
+    """Sends a message to the caller's parent, as `msg.send` does."""
 
     body: Body
 
     def apply(self, store: Store, caller: Caller) -> Sent:
         parent = store.sessions.get(caller.own_session(store).parent_id)
         if parent is None:
-            raise MootError(
-                "no-parent",
-                f"{caller.sender.label} has no parent. Name a target, such as operator.",
-            )
+            advice = "Name a target, such as operator."
+            raise MootError("no-parent", f"{caller.sender.label} has no parent. {advice}")
         return self.send(store, caller, parent, self.body)
 
 
@@ -153,23 +138,22 @@ class SentToChildren:
 
 @method("msg.send_children")
 class SendToChildren(Sending[SentToChildren]):
-    """Like `msg.send`, to all the caller's descendants in one transaction."""
+    """Sends a message to all the caller's descendants in one transaction, as `msg.send` does."""
 
     body: Body
 
     def apply(self, store: Store, caller: Caller) -> SentToChildren:
         children = store.sessions.descendants(caller.id)
         if not children:
-            way_out = "moot --as NAME" if caller.is_operator else "moot session new NAME"
-            raise MootError(
-                "no-children", f"{caller.sender.label} has no children. Use `{way_out}`."
-            )
-        letter = self.outgoing(store, caller, self.body)
+            command = "moot --as NAME" if caller.is_operator else "moot session new NAME"
+            why = f"{caller.sender.label} has no children. Use `{command}`."
+            raise MootError("no-children", why)
+        outgoing = self.outgoing(store, caller, self.body)
         if self.revive:
             caller.check_may_start_work(store)
-        context = caller.services.context()
-        letter = evolve(letter, hop=hop_of(store, context.config, letter))
-        copies = deliver_each(store, context, [(child, letter) for child in children])
+        context = caller.context()
+        outgoing = evolve(outgoing, hop=hop_of(store, context.config, outgoing))
+        copies = deliver_each(store, context, [(child, outgoing) for child in children])
         deliveries = [
             ChildDelivery(child.name, sent.id, sent.delivery.path, sent.delivery.warning)
             for child, sent in zip(children, copies, strict=True)
@@ -189,7 +173,7 @@ class Entry(Message):
 
 @frozen
 class Conversation:
-    """With `more`, older messages exist. `limit` is the one in force."""
+    """A page of direct messages. With `more`, older ones exist. `limit` is the one in force."""
 
     messages: tuple[Entry, ...]
     more: bool
@@ -198,7 +182,7 @@ class Conversation:
 
 @method("msg.list", also=["viewer"])
 class ListConversation(Query[Conversation]):
-    """The newest direct messages that a session received and sent, oldest first. Marks nothing.
+    """Lists the newest direct messages to and from a session, oldest first. Marks nothing.
 
     With `after`, the page has those that follow that message, and `more` means that newer exist.
     """
@@ -214,7 +198,7 @@ class ListConversation(Query[Conversation]):
 
     def read(self, store: Store, caller: Caller) -> Conversation:
         owner = caller.access_session_or_operator(store, self.session)
-        settings = caller.services.config.messages
+        settings = caller.config.messages
         limit = min(self.limit or settings.page_size, settings.conversation_max_limit)
         messages, more = store.messages.conversation(
             owner.id, self.before, min(limit, 2000), self.thread_id, self.after
@@ -241,19 +225,17 @@ def _entries(store: Store, owner: Session, messages: Sequence[Message]) -> Itera
 
 @method("msg.show", also=["viewer"])
 class Show(Query[Message]):
-    """One message, whole. Marks nothing."""
+    """Returns one message, whole. Marks nothing."""
 
     id: str
 
     def read(self, store: Store, caller: Caller) -> Message:
         message = store.messages.get(self.id)
         if not (message and caller.is_in_project(store, message.stream, message.sender_id)):
-            raise MootError(
-                "unknown-message", f"There is no message {self.id[:80]!r}. It may have been pruned."
-            )
+            why = f"There is no message {self.id[:80]!r}. It may have been pruned."
+            raise MootError("unknown-message", why)
         parties = (message.stream.removeprefix(INBOX), message.sender_id)
-        if message.stream.startswith(INBOX) and not any(
-            caller.can_access(store, p) for p in parties
-        ):
+        is_direct = message.stream.startswith(INBOX)
+        if is_direct and not any(caller.can_access(store, id) for id in parties):
             raise forbidden("That message is between other sessions.")
         return message

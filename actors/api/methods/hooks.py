@@ -1,4 +1,4 @@
-"""What an agent CLI's hook tells the daemon, in one call, since it runs after every tool."""
+"""`session.report`: all that an agent CLI's hook needs in one call, as it runs after every tool."""
 
 from typing import Literal
 
@@ -17,17 +17,19 @@ from .base import Call, ConversationId, Label, method
 from .pages import ReadThePage
 from .sessions import SetState
 
+ReportedState = Literal["working", "needs-input", "awaiting", "finished"]
+
 
 @method("session.report", "session")
 class Report(Call[Page]):
-    """`session.set_state` and, with `page`, `page.read` in one call that writes only what changed.
+    """Combines `session.set_state` and, with `page`, `page.read`, and writes only what changed.
 
     A session that is about to be `awaiting` gets its Page only for a reason to wake, and then
     stays `working`. If mail is still arriving, the call first waits for a pause in it.
     `finished` ends an external session. `conversation` is the one to resume.
     """
 
-    state: Literal["working", "needs-input", "awaiting", "finished"]
+    state: ReportedState
     page: bool = False
     conversation: ConversationId = ""
     error: Label = ""
@@ -35,7 +37,7 @@ class Report(Call[Page]):
 
     async def run(self, caller: Caller) -> Page:
         services = caller.services
-        # A hook on another machine cannot see the file of a lull.
+        # A hook on another machine cannot see the no-mail flag's file.
         if not (self.page and self.state == "working" and caller.machine == services.machine):
             return await self._report(caller, await services.storage.read(caller.own_session))
         watch = services.no_mail_flags.watch(caller.id)
@@ -43,7 +45,7 @@ class Report(Call[Page]):
             lambda store: (caller.own_session(store), store.rooms.joined_by(caller.id))
         )
         watch.update(rooms)
-        was_claimed = any(services.claims.of(caller.id))  # such mail may come free with no commit
+        was_claimed = any(services.claims.of(caller.id))  # such mail may be freed without a commit
         page = await self._report(caller, session)
         if session.state == "working" and not (page.receipt or was_claimed):
             services.no_mail_flags.set_flag(caller.id, watch)
@@ -55,52 +57,43 @@ class Report(Call[Page]):
         page = no_page("shown")
         if self.page:
             if self.state == "awaiting":
-                await _let_a_burst_end(caller)
+                await _wait_for_pause_in_mail(caller)
             page = await ReadThePage(only_to_wake=self.state == "awaiting").run(caller)
         state = "working" if page.receipt else self.state
         same_conversation = self.conversation in ("", session.conversation)
         if state != session.state or self.error or self.prompted or not same_conversation:
             await caller.write(lambda store: self._apply(store, caller, state))
             if self.page and state == "awaiting" and not self.error:
-                return await self._go_on_if_reminded(caller)
+                return await self._continue_if_reminded(caller)
         return page
 
-    async def _go_on_if_reminded(self, caller: Caller) -> Page:
-        """The end of a turn may bring a reminder, and an idle agent may have no way to be woken."""
+    async def _continue_if_reminded(self, caller: Caller) -> Page:
+        """Return any reminder that the turn's end brought, as an idle agent may not be wakeable."""
         page = await ReadThePage(only_to_wake=True).run(caller)
         if page.receipt:
             await caller.write(lambda store: SetState("working").apply(store, caller))
         return page
 
-    def _apply(
-        self,
-        store: Store,
-        caller: Caller,
-        state: Literal["working", "needs-input", "awaiting", "finished"],
-    ) -> None:
+    def _apply(self, store: Store, caller: Caller, state: ReportedState) -> None:
         session = caller.own_session(store)
         conversation = events.ConversationSet(self.conversation or session.conversation)
-        session = apply_events(store, caller.services.config, session, conversation)
+        session = apply_events(store, caller.config, session, conversation)
         if state != "finished":
-            prompted = self.prompted and _has_a_person(session)
+            # A headless run's prompt comes from moot, and must not reset the loop guard.
+            prompted = self.prompted and session.mode != "headless"
             SetState(state, error=self.error, prompted=prompted).apply(store, caller)
         elif session.mode == "external":
-            apply_events(store, caller.services.config, session, events.Finished())
+            apply_events(store, caller.config, session, events.Finished())
 
 
-async def _let_a_burst_end(caller: Caller) -> None:
+async def _wait_for_pause_in_mail(caller: Caller) -> None:
     def seconds_left(store: Store) -> float:
         session, run = caller.own_session(store), store.runs.of(caller.id)
-        hidden = [*held_by_commands, *(run.claimed if run else ())]
+        hidden = [*claimed_by_commands, *(run.claimed if run else ())]
         return burst_delay(store, session, hidden, oldest_waking_mail(store, session, hidden))
 
-    # A pager's claim does not count, since a pager gives it up again in mid-turn.
-    held_by_commands = caller.services.claims.of(caller.id).by_holds
+    # A pager's claim does not count, since a pager releases it again in mid-turn.
+    claimed_by_commands = caller.services.claims.of(caller.id).by_holds
     with trio.move_on_after(BURST_SECONDS):
-        while seconds := await caller.services.storage.read(seconds_left):
+        while seconds := await caller.read(seconds_left):
             await trio.sleep(seconds)
-
-
-def _has_a_person(session: Session) -> bool:
-    """A headless run's prompt comes from moot, and must not reset the loop guard."""
-    return session.mode != "headless"

@@ -25,7 +25,7 @@ from ...sessions.lifecycle import Exit
 from ...sessions.state_changes import end_unless_revived
 from ...sessions.views import SessionInfo, details_of
 from ...wakes.runs import count_late_report, settle_run
-from ..caller import Caller
+from ..caller import Caller, invalid
 from ..services import Services
 from .base import Call, Done, Label, Query, Wait, Write, method
 
@@ -41,14 +41,9 @@ class Hosts:
     hosts: tuple[HostInfo, ...]
 
 
-@method("host.list", also=["viewer", "host"])
+@method("host.list", also=["viewer", "host"], spans_projects=True, slow=True)
 class ListHosts(Query[Hosts]):
     """Lists the machines that carry out runs, by name. A host sees those with its token."""
-
-    spans_projects = True
-
-    def may_be_slow(self) -> bool:
-        return True
 
     def read(self, store: Store, caller: Caller) -> Hosts:
         hosts = all_hosts(store)
@@ -60,7 +55,7 @@ class ListHosts(Query[Hosts]):
 
 @method("host.remove", "operator")
 class RemoveHost(Write[Done]):
-    """Forgets a host, and gives up its runs. Any host's token may then take its name."""
+    """Forgets a host, and abandons its runs. Any host's token may then take its name."""
 
     name: Label
 
@@ -73,13 +68,13 @@ class RemoveHost(Write[Done]):
             if (job.machine, job.spec.kind) == (host.machine, "remove"):
                 store.jobs.remove(job.id)
         store.timers.cancel("host-lease", host.machine)
-        caller.log(f"removed the host {host.name}", store)
+        caller.audit(f"removed the host {host.name}", store)
         return Done()
 
 
 @frozen
 class Order:
-    """What it takes to start a run. Its output goes on in the session's log at `log_end`.
+    """An order to start a run. Its output continues the session's log at `log_end`.
 
     Only a standby daemon gets a `path` and an `environment`. A host has its own.
     """
@@ -131,41 +126,34 @@ class Attend(Wait[Orders]):
     allows_commands: bool = False
 
     async def run(self, caller: Caller) -> Orders:
-        services, host = caller.services, self._as_a_host(caller)
+        services, host = caller.services, self._host_record(caller)
         if not await services.storage.read(lambda store: is_registered(store, host)):
-            orders = await caller.write(lambda store: self._arrive(store, caller, host))
+            orders = await caller.write(lambda store: self._register(store, caller, host))
             services.host_contacts.record(self.machine)
             return orders
         with services.host_contacts.while_open(self.machine):
             duties = await services.storage.read(lambda store: duties_on(store, self.machine))
             if {*(run.run_id for run in duties.runs), *duties.jobs} <= set(self.known):
                 longest = seconds(services.config.liveness.host_lease) / _CALLS_PER_LEASE
-                with self.patience(), trio.move_on_after(longest):
+                with self.timeout_scope(), trio.move_on_after(longest):
                     await services.actors.ask(HostActor, self.machine, Until(self._has_new_duties))
             return await services.storage.read(lambda store: self._orders(store, caller))
 
     def _has_new_duties(self, store: Store) -> bool:
         return duties_on(store, self.machine).version != self.version
 
-    def _as_a_host(self, caller: Caller) -> Host:
-        if self.name or caller.confined:
+    def _host_record(self, caller: Caller) -> Host:
+        if self.name or caller.is_restricted:
             check_host_name(self.name)
         if self.machine == caller.services.machine:
             raise MootError("host-taken", "That is the state folder of the daemon that leads.")
-        project = caller.grant.project
-        return Host(
-            self.name or name_of_daemon(self.machine),
-            self.machine,
-            caller.grant.name,
-            () if project is None else (project,),
-            self.hostname,
-            self.release,
-            tuple(self.agents),
-            self.allows_commands,
-        )
+        projects = () if caller.grant.project is None else (caller.grant.project,)
+        identity = (self.name or name_of_daemon(self.machine), self.machine, caller.grant.name)
+        features = (self.hostname, self.release, tuple(self.agents), self.allows_commands)
+        return Host(*identity, projects, *features)
 
-    def _arrive(self, store: Store, caller: Caller, host: Host) -> Orders:
-        register_host(store, caller.services.config, host)
+    def _register(self, store: Store, caller: Caller, host: Host) -> Orders:
+        register_host(store, caller.config, host)
         return self._orders(store, caller)
 
     def _orders(self, store: Store, caller: Caller) -> Orders:
@@ -173,19 +161,15 @@ class Attend(Wait[Orders]):
         duties, known = duties_on(store, self.machine), set(self.known)
         new = [run for run in store.runs.on(self.machine) if run.id not in known][:_ORDERS_AT_ONCE]
         sessions = store.sessions.get_all([run.session_id for run in new])
-        orders = tuple(_order(caller.services, sessions[run.session_id], run) for run in new)
+        orders = tuple(_make_order(caller.services, sessions[run.session_id], run) for run in new)
         jobs = [store.jobs.get(id) for id in duties.jobs if id not in known][:_JOBS_AT_ONCE]
-        job_orders = tuple(
-            order_for(job, caller.services.environments.store) for job in jobs if job
-        )
+        new_jobs = tuple(order_for(job, caller.services.environments.store) for job in jobs if job)
         if not host.is_a_daemon:  # a host has its own variables
-            job_orders = tuple(evolve(order, environment={}, path="") for order in job_orders)
-        return Orders(
-            duties.version, duties.runs, orders, duties.processes, duties.jobs, job_orders
-        )
+            new_jobs = tuple(evolve(order, environment={}, path="") for order in new_jobs)
+        return Orders(duties.version, duties.runs, orders, duties.processes, duties.jobs, new_jobs)
 
 
-def _order(services: Services, session: Session, run: Run) -> Order:
+def _make_order(services: Services, session: Session, run: Run) -> Order:
     files = services.environments.store
     order = Order(
         run.id,
@@ -204,14 +188,14 @@ def _order(services: Services, session: Session, run: Run) -> Order:
 
 
 def _own_run(store: Store, caller: Caller, machine: str, run_id: str) -> Run | None:
-    """None if it is over, or void."""
+    """Return a live run of the caller's host, or None if it has ended or was abandoned."""
     caller.own_host(store, machine)
     return store.runs.with_id(machine, run_id)
 
 
 @frozen
 class Logged:
-    """The daemon has the session's log up to `end`. Without one, it takes no more of this run."""
+    """The `end` of the daemon's copy of the log. Without one, it takes no more of this run."""
 
     end: int | None = None
 
@@ -234,9 +218,8 @@ class AppendToLog(Call[Logged]):
         try:
             data = b64decode(self.data, validate=True)
         except ValueError:
-            raise MootError("invalid", "data: It is not Base64.") from None
-        read = caller.services.storage.read
-        if run := await read(lambda store: _own_run(store, caller, self.machine, self.run_id)):
+            raise invalid("data: It is not Base64.") from None
+        if run := await caller.read(lambda s: _own_run(s, caller, self.machine, self.run_id)):
             log = SessionLog(caller.services.home, run.session_id)
             with suppress(OSError):  # a full disk costs the log, not the run
                 log.skip_to(self.oldest)
@@ -248,7 +231,7 @@ class AppendToLog(Call[Logged]):
 class SettleRun(Write[Done]):
     """Says how a run on the host has ended.
 
-    For one that is over, it does nothing. Of one that was given up, it counts only the usage.
+    For one that is over, it does nothing. Of one that was abandoned, it counts only the usage.
     """
 
     machine: Machine
@@ -257,7 +240,7 @@ class SettleRun(Write[Done]):
 
     def apply(self, store: Store, caller: Caller) -> Done:
         if run := _own_run(store, caller, self.machine, self.run_id):
-            settle_run(store, caller.services.context(), run.session_id, run.id, self.exit)
+            settle_run(store, caller.context(), run.session_id, run.id, self.exit)
         else:
             count_late_report(store, self.machine, self.run_id, self.exit)
         return Done()
@@ -265,19 +248,19 @@ class SettleRun(Write[Done]):
 
 @method("host.finish_job", "host", also=["operator"])
 class FinishJob(Call[Done]):
-    """Gives the result of one of the host's jobs. For one that was called off, it does nothing."""
+    """Gives the result of one of the host's jobs. For one that was cancelled, it does nothing."""
 
     machine: Machine
     job_id: Label
     outcome: JobResult
 
     async def run(self, caller: Caller) -> Done:
-        def is_its_job(store: Store) -> bool:
+        def is_own_job(store: Store) -> bool:
             caller.own_host(store, self.machine)
             job = store.jobs.get(self.job_id)
             return job is not None and job.machine == self.machine
 
-        if await caller.services.storage.read(is_its_job):
+        if await caller.read(is_own_job):
             await caller.services.job_results.finish(self.job_id, self.outcome)
         return Done()
 
@@ -294,5 +277,5 @@ class ProcessDied(Write[Done]):
         caller.own_host(store, self.machine)
         session = store.sessions.get(self.session_id)
         if session and session.pid and (session.machine, session.pid) == (self.machine, self.pid):
-            end_unless_revived(store, caller.services.context(), session, events.ProcessDied())
+            end_unless_revived(store, caller.context(), session, events.ProcessDied())
         return Done()

@@ -16,30 +16,30 @@ from ...base.validation import check_name
 from ...mail.delivery_paths import Delivery
 from ...mail.sending import OutgoingMessage, Sent, deliver
 from ...supervisor.loop_guard import send_system_message
-from ..caller import Caller, forbidden
-from ..lookup import beyond_the_project, find_recipient
+from ..caller import Caller, forbidden, invalid
+from ..lookup import find_recipient, outside_project_error
 from .base import Body, Keyed, Label, Query, R, Write, family, method
 from .direct_messages import check_revival
 
-_BATCH = 100
+_BATCH_SIZE = 100
 
 
 def _check_source(source: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,63}", source):
-        raise MootError("invalid", "A source is one short word, such as ci or pr.")
+        raise invalid("A source is one short word, such as ci or pr.")
     if source.casefold() in (DAEMON.name, SYSTEM, OPERATOR):
         raise forbidden(f"The source {source} is reserved.")
 
 
-def _letter(notice: Jailed, body: str) -> OutgoingMessage:
+def _to_message(notice: Jailed, body: str) -> OutgoingMessage:
     name = f"{notice.source}:{notice.author}" if notice.author else notice.source
-    letter = OutgoingMessage(Sender(SYSTEM, name), body, notice.thread_id, no_reply=True)
-    return evolve(letter, quiet=notice.quiet, revive=notice.revive)
+    message = OutgoingMessage(Sender(SYSTEM, name), body, notice.thread_id, no_reply=True)
+    return evolve(message, quiet=notice.quiet, revive=notice.revive)
 
 
 @frozen
 class Notified:
-    """The `id` of the message, or if `jailed`, of the jail's entry.
+    """The result of a notice: the `id` of the message, or if `jailed`, of the jail's entry.
 
     `message` is what was delivered, without its body.
     """
@@ -71,12 +71,12 @@ class Notify(Write[Notified]):
         target = find_recipient(store, caller.project, self.to)
         notice = Jailed("", target.id, target.name, self.source, self.author or "", store.stamp)
         notice = evolve(notice, thread_id=self.thread_id, quiet=self.quiet, revive=self.revive)
-        letter = _letter(notice, self.body)
-        check_revival(store, caller, target, letter)
-        trusted = map(str.casefold, caller.services.config.jail.trusted_authors)
+        outgoing = _to_message(notice, self.body)
+        check_revival(store, caller, target, outgoing)
+        trusted = map(str.casefold, caller.config.jail.trusted_authors)
         if self.author and self.author.casefold() not in trusted:
             return self._jail(store, evolve(notice, id=store.jail.new_id()))
-        sent = deliver(store, caller.services.context(), target, letter)
+        sent = deliver(store, caller.context(), target, outgoing)
         message = store.messages.get(sent.id, clip=1)
         return Notified(sent.id, False, sent.delivery, message and evolve(message, body=""))
 
@@ -94,35 +94,27 @@ class Notify(Write[Notified]):
 
 @frozen
 class JailList:
-    """With `more`, `[messages] jail_list_limit` left older ones out."""
+    """Notices in the jail. With `more`, `[messages] jail_list_limit` left older ones out."""
 
     jailed: tuple[Jailed, ...]
     more: bool = False
 
 
-@method("jail.list", also=["viewer"])
+@method("jail.list", also=["viewer"], slow=True)
 class ListJail(Query[JailList]):
-    """The newest jailed or `released` notices for sessions in the caller's reach. No bodies."""
+    """Lists the newest jailed or `released` notices for accessible sessions, without bodies."""
 
     released: bool = False
     all_projects: bool = field(default=False, kw_only=True)
 
-    def may_be_slow(self) -> bool:
-        return True
-
     def read(self, store: Store, caller: Caller) -> JailList:
-        targets = caller.accessible_ids(store)
-        limit = caller.services.config.messages.jail_list_limit
-        jailed = store.jail.newest(
-            limit + 1,
-            released=self.released,
-            targets=targets,
-            project=caller.listed_project(self.all_projects),
-        )
+        ids, project = caller.accessible_ids(store), caller.listed_project(self.all_projects)
+        limit = caller.config.messages.jail_list_limit
+        jailed = store.jail.newest(limit + 1, released=self.released, targets=ids, project=project)
         return JailList(tuple(jailed[:limit]), len(jailed) > limit)
 
 
-def _find(store: Store, id: str) -> Jailed:
+def _find_jailed(store: Store, id: str) -> Jailed:
     if jailed := store.jail.get(id):
         return jailed
     raise MootError("unknown-jailed", f"{id[:80]!r} is not in the jail. See `moot msg jail list`.")
@@ -135,47 +127,47 @@ class JailedNotice(Jailed):
 
 @method("jail.show", "operator", also=["viewer"])
 class ShowJailed(Query[JailedNotice]):
-    """A jailed notice with its body."""
+    """Returns a jailed notice with its body."""
 
     id: str
 
     def read(self, store: Store, caller: Caller) -> JailedNotice:
-        jailed = _find(store, self.id)
+        jailed = _find_jailed(store, self.id)
         if not caller.can_access(store, jailed.target_id):
-            raise beyond_the_project(jailed.id)
+            raise outside_project_error(jailed.id)
         return JailedNotice(**asdict(jailed), body=store.jail.body(jailed))
 
 
 @family
-class _Judging(Keyed[R]):
-    """One author may have thousands of notices, so each transaction takes a batch of them."""
+class _Deciding(Keyed[R]):
+    """A method that releases or rejects notices in batches, as one author may have thousands."""
 
     id: str = ""
     author: str = ""
 
-    def judge(self, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> R:
+    def decide(self, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> R:
         raise NotImplementedError
 
-    async def in_batches(self, caller: Caller, size_of: Callable[[R], int]) -> list[R]:
+    async def decide_in_batches(self, caller: Caller, size_of: Callable[[R], int]) -> list[R]:
         if bool(self.id) == bool(self.author):
-            raise MootError("invalid", "Give either an id or an author.")
+            raise invalid("Give either an id or an author.")
 
         def step(store: Store) -> R:
             if self.id:
-                return self.judge(store, caller, [_find(store, self.id)])
-            return self.judge(store, caller, store.jail.held_from(self.author, _BATCH))
+                return self.decide(store, caller, [_find_jailed(store, self.id)])
+            return self.decide(store, caller, store.jail.held_from(self.author, _BATCH_SIZE))
 
         batches: list[R] = [await self.commit(caller, step, self.result)]
-        while size_of(batches[-1]) == _BATCH:
+        while size_of(batches[-1]) == _BATCH_SIZE:
             # Each batch has a key of its own, so that a retry gets them all back.
             next_batch = evolve(self, key=self.key and f"{self.key} batch {len(batches)}")
             batches.append(await next_batch.commit(caller, step, self.result))
         return batches
 
 
-def _log(verb: str, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> None:
+def _audit(verb: str, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> None:
     if chosen:
-        caller.log(f"{verb} {counted(len(chosen), 'jailed notice')} of {chosen[0].author}", store)
+        caller.audit(f"{verb} {counted(len(chosen), 'jailed notice')} of {chosen[0].author}", store)
 
 
 @frozen
@@ -184,23 +176,23 @@ class Released:
 
 
 @method("jail.release", "operator")
-class ReleaseJailed(_Judging[Released]):
+class ReleaseJailed(_Deciding[Released]):
     """Delivers the jailed notice with this `id`, or all those of one `author`, once."""
 
     async def run(self, caller: Caller) -> Released:
-        batches = await self.in_batches(caller, lambda batch: len(batch.released))
+        batches = await self.decide_in_batches(caller, lambda batch: len(batch.released))
         return Released(tuple(sent for batch in batches for sent in batch.released))
 
-    def judge(self, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> Released:
+    def decide(self, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> Released:
         released: list[Sent] = []
         for jailed in chosen:
             store.jail.release(jailed)
             target = find_recipient(store, caller.project, jailed.target_id)
-            # A kill since then outranks the notifier's wish.
+            # A session that was killed meanwhile is not revived.
             jailed = evolve(jailed, revive=jailed.revive and target.reason != "killed")
-            letter = _letter(jailed, store.jail.body(jailed))
-            released.append(deliver(store, caller.services.context(), target, letter))
-        _log("released", store, caller, chosen)
+            outgoing = _to_message(jailed, store.jail.body(jailed))
+            released.append(deliver(store, caller.context(), target, outgoing))
+        _audit("released", store, caller, chosen)
         return Released(tuple(released))
 
 
@@ -210,15 +202,15 @@ class Rejected:
 
 
 @method("jail.reject", "operator")
-class RejectJailed(_Judging[Rejected]):
+class RejectJailed(_Deciding[Rejected]):
     """Deletes the jailed notice with this `id`, or all those of one `author`, undelivered."""
 
     async def run(self, caller: Caller) -> Rejected:
-        batches = await self.in_batches(caller, lambda batch: len(batch.rejected))
+        batches = await self.decide_in_batches(caller, lambda batch: len(batch.rejected))
         return Rejected(tuple(id for batch in batches for id in batch.rejected))
 
-    def judge(self, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> Rejected:
+    def decide(self, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> Rejected:
         for jailed in chosen:
             store.jail.reject(jailed)
-        _log("rejected", store, caller, chosen)
+        _audit("rejected", store, caller, chosen)
         return Rejected(tuple(jailed.id for jailed in chosen))

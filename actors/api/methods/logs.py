@@ -17,7 +17,7 @@ from ..caller import Caller
 from .base import Target, Wait, method
 
 _PAGE_BYTES = 256 << 10
-# Nobody can ring a bell whose folder was deleted, so a follower hangs up a new one now and then.
+# A log's bell (a FIFO) is lost if its folder is deleted, so a follower makes a new one this often.
 _BELL_SECONDS = 10
 
 
@@ -39,7 +39,7 @@ class AgentEvent:
 
 @frozen
 class Output:
-    """Read on from `offset`. `skipped` counts the bytes that were dropped to bound the log."""
+    """A piece of a log. Read on from `offset`. `skipped` counts bytes dropped to bound the log."""
 
     text: str
     offset: int
@@ -49,7 +49,7 @@ class Output:
 
 @method("session.logs")
 class Logs(Wait[Output]):
-    """The output of a session's runs, from `offset`. With `wait`, blocks until there is some.
+    """Returns the output of a session's runs, from `offset`. With `wait`, blocks for some.
 
     With a `tail`, it starts that many bytes before the end instead. With `events`, the result also
     has the steps in each line that is an agent's event, even one that began before `offset`.
@@ -62,18 +62,15 @@ class Logs(Wait[Output]):
     events: bool = field(default=False, kw_only=True)
 
     async def run(self, caller: Caller) -> Output:
-        services, watch = caller.services, caller.watch_for_deletion()
-        session = await services.storage.read(
-            lambda store: caller.access_session(store, self.session)
-        )
-        log = SessionLog(services.home, session.id)
+        watch = caller.watch_for_deletion()
+        session = await caller.read(lambda store: caller.access_session(store, self.session))
+        log = SessionLog(caller.services.home, session.id)
         if self.tail:
             return await evolve(self, offset=max(0, log.end() - self.tail), tail=0).run(caller)
-        watch.add(
-            session.id, MootError("unknown-target", f"{in_text(session.name)} has been deleted.")
-        )
+        deleted = MootError("unknown-target", f"{in_text(session.name)} has been deleted.")
+        watch.add(session.id, deleted)
         output = self._output(log)
-        with self.patience(), watch.guard():
+        with self.timeout_scope(), watch.guard():
             while self.wait and not output.text:
                 await self._wait_for_more(log)
                 output = self._output(log)

@@ -1,4 +1,4 @@
-"""Figures for monitoring. There are only so many, however large the fleet is."""
+"""Metrics for monitoring. Their number is bounded, however large the fleet is."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -28,8 +28,9 @@ class QueueDepth:
 
 @frozen
 class Metrics:
-    """`queues` has the 50 deepest, and then the sum of any others under an empty name.
+    """The daemon's metrics.
 
+    `queues` has the 50 deepest, and then the sum of any others under an empty name.
     The unread mail is by reader: `sessions` that have not ended, or the `operator`.
     The rest counts from the daemon's start. `commits` says how many took at most so many seconds.
     """
@@ -46,14 +47,9 @@ class Metrics:
     commit_seconds: float
 
 
-@method("daemon.metrics", "operator", also=["viewer"])
+@method("daemon.metrics", "operator", also=["viewer"], spans_projects=True, slow=True)
 class ShowMetrics(Query[Metrics]):
-    """The figures that `GET /metrics` gives to Prometheus."""
-
-    spans_projects = True
-
-    def may_be_slow(self) -> bool:
-        return True
+    """Returns the metrics that `GET /metrics` gives to Prometheus."""
 
     def read(self, store: Store, caller: Caller) -> Metrics:
         gauges, counts = store.gauges, caller.services.counts
@@ -66,7 +62,7 @@ class ShowMetrics(Query[Metrics]):
             dict.fromkeys(get_args(State), 0) | gauges.sessions_by_state(),
             gauges.live_runs(),
             gauges.pending_requests(),
-            _depths(gauges.queues_by_depth()),
+            _queue_depths(gauges.queues_by_depth()),
             {reader: unread.messages for reader, unread in mail.items()},
             {reader: unread.oldest_seconds for reader, unread in mail.items()},
             dict(counts.wake_failures),
@@ -76,12 +72,12 @@ class ShowMetrics(Query[Metrics]):
         )
 
 
-def _depths(queues: Sequence[Queue]) -> tuple[QueueDepth, ...]:
+def _queue_depths(queues: Sequence[Queue]) -> tuple[QueueDepth, ...]:
     named, others = queues[:NAMED_QUEUES], queues[NAMED_QUEUES:]
-    depths = tuple(_sum(project_of(q.name) or DEFAULT, local(q.name), [q]) for q in named)
-    return (*depths, _sum("", "", others)) if others else depths
+    depths = tuple(_total_depth(project_of(q.name) or DEFAULT, local(q.name), [q]) for q in named)
+    return (*depths, _total_depth("", "", others)) if others else depths
 
 
-def _sum(project: str, name: str, queues: Sequence[Queue]) -> QueueDepth:
+def _total_depth(project: str, name: str, queues: Sequence[Queue]) -> QueueDepth:
     each = [(queue.waiting, queue.under_way, queue.failed) for queue in queues]
     return QueueDepth(project, name, *map(sum, zip(*each, strict=True)))

@@ -28,7 +28,7 @@ _SCALARS: dict[object, str] = {
 
 
 class Schemas:
-    """A record is described once, in `records`, and is referred to by its name."""
+    """A builder of JSON schemas. Each record is described once, in `records`, under its name."""
 
     def __init__(self) -> None:
         self.kinds: dict[str, type] = {}
@@ -51,7 +51,7 @@ class Schemas:
         return {} if kind is Any else {"type": _SCALARS[kind]}
 
     def of_field(self, field: "attrs.Attribute[Any]") -> Json:
-        """With the value that it has if it is left out."""
+        """Return a field's schema, with its default."""
         schema = self.of(field.type)
         default: Any = field.default
         if is_required(field) or "$ref" in schema:  # a reference can have nothing beside it
@@ -114,12 +114,9 @@ class OpenRpc:
     components: dict[str, Any]
 
 
-@method("rpc.discover", also=["viewer", "enrol", "host"])
+@method("rpc.discover", also=["viewer", "enrol", "host"], slow=True)
 class Discover(Query[OpenRpc]):
     """Describes every method, with its parameters, result and errors, for tools to read."""
-
-    def may_be_slow(self) -> bool:
-        return True
 
     def read(self, store: Store, caller: Caller) -> OpenRpc:
         return describe()
@@ -128,41 +125,37 @@ class Discover(Query[OpenRpc]):
 @cache
 def describe() -> OpenRpc:
     schemas = Schemas()
-    methods = [_method(TABLE[name], schemas) for name in sorted(TABLE)]
-    methods.append(_cancel(schemas))
+    methods = [_describe_method(TABLE[name], schemas) for name in sorted(TABLE)]
+    methods.append(_describe_cancel(schemas))
     errors = {name: {"code": code, "message": text} for name, (code, text) in _ERRORS.items()}
-    return OpenRpc(
-        "1.3.2",
-        {"title": "moot", "version": VERSION, "description": _SUMMARY},
-        tuple(methods),
-        {"schemas": dict(sorted(schemas.records.items())), "errors": errors},
-    )
+    info = {"title": "moot", "version": VERSION, "description": _SUMMARY}
+    components = {"schemas": dict(sorted(schemas.records.items())), "errors": errors}
+    return OpenRpc("1.3.2", info, tuple(methods), components)
 
 
-def _method(kind: type[Call[Any]], schemas: Schemas) -> Json:
+def _describe_method(kind: type[Call[Any]], schemas: Schemas) -> Json:
     params: list[Json] = []
     # OpenRPC wants the required ones first.
     for field in sorted(fields_of(kind), key=lambda field: (not is_required(field), field.kw_only)):
-        param = {"name": field.name, "required": is_required(field)}
-        note = _COMMON_PARAMETERS.get(field.name)
-        params.append(
-            param | {"schema": schemas.of_field(field)} | ({"description": note} if note else {})
-        )
-    return _entry(kind.method, description_of(kind), params, schemas.of(kind.result)) | {
+        schema = schemas.of_field(field)
+        params.append({"name": field.name, "required": is_required(field), "schema": schema})
+        if note := _COMMON_PARAMETERS.get(field.name):
+            params[-1]["description"] = note
+    return _method_object(kind.method, description_of(kind), params, schemas.of(kind.result)) | {
         "x-roles": sorted(kind.roles),
         "x-writes": issubclass(kind, Keyed),
         "x-waits": kind.lingers,
     }
 
 
-def _cancel(schemas: Schemas) -> Json:
-    """It belongs to a connection, so it is not in the table."""
+def _describe_cancel(schemas: Schemas) -> Json:
+    """Describe `call.cancel`, which belongs to a connection and so is not in the table."""
     id = {"name": "id", "required": True, "schema": schemas.of(int | str)}
     description = "Ends a waiting call of this connection, and frees any mail in its answer."
-    return _entry("call.cancel", description, [id], schemas.of(Done))
+    return _method_object("call.cancel", description, [id], schemas.of(Done))
 
 
-def _entry(name: str, description: str, params: list[Json], result: Json) -> Json:
+def _method_object(name: str, description: str, params: list[Json], result: Json) -> Json:
     return {
         "name": name,
         "description": description,

@@ -15,40 +15,36 @@ from ...mail.page import Page, no_page
 from ...wakes.wake_actor import ArmPager, ReadPage, WakeActor
 from ..caller import Caller
 from ..lookup import stored_room
-from .base import Call, Done, Keyed, Wait, method
+from .base import ActorTimeout, Call, Done, Keyed, Wait, method
 
 
-@method("page.read")
+@method("page.read", is_cancellable=True)
 class ReadThePage(Call[Page]):
-    """What a session has to know now. Another session's Page, or a `peek`, has no receipt.
+    """Returns what a session has to know now. Another's Page, or a `peek`, has no receipt.
 
     The mail on it is shown to nobody else until the connection closes or a minute passes.
     With `only_to_wake` it is empty unless there is a reason to wake.
     """
-
-    is_cancellable = True
 
     session: str = ""
     peek: bool = False
     only_to_wake: bool = False
 
     async def run(self, caller: Caller) -> Page:
-        services, owner = caller.services, caller.id
-        if self.session:
-            owner = await services.storage.read(
-                lambda s: caller.access_session_or_operator(s, self.session).id
-            )
+        services, owner, target = caller.services, caller.id, self.session
+        if target:
+            owner = await caller.read(lambda s: caller.access_session_or_operator(s, target).id)
         claims = owner == caller.id and not self.peek
         ask = ReadPage(caller.as_reader() if claims else None, self.only_to_wake)
         page = await services.actors.ask(WakeActor, owner, ask)
         if page.status == "ended" and owner == caller.id:
-            raise caller.was_deleted()
+            raise caller.deleted_error()
         return page if claims else evolve(page, receipt=())
 
 
 @method("page.arm")
 class Arm(Wait[Page]):
-    """The pager: blocks until there is a reason to wake, and returns the caller's Page.
+    """Acts as the pager: blocks until there is a reason to wake, and returns the caller's Page.
 
     A newer pager retires this one. `in_turn` is for a command of an agent's, which nobody reads
     after the agent's turn: it does not count as listening while the session is `awaiting`, and
@@ -61,12 +57,10 @@ class Arm(Wait[Page]):
         return self.in_turn
 
     async def run(self, caller: Caller) -> Page:
-        services, patience = caller.services, self.patience_after_looks()
-        with (
-            services.waits.listening(caller.id, "in_turn" if self.in_turn else "pagers"),
-            patience.scope,
-        ):
-            arm = ArmPager(caller.as_reader(), self.in_turn, on_look=patience.note_look)
+        services, timeout = caller.services, ActorTimeout(self.timeout_seconds)
+        kind = "in_turn" if self.in_turn else "pagers"
+        with services.waits.listening(caller.id, kind), timeout.scope:
+            arm = ArmPager(caller.as_reader(), self.in_turn, on_look=timeout.note_check)
             return await services.actors.ask(WakeActor, caller.id, arm)
         return no_page("timeout")
 
@@ -87,10 +81,10 @@ class HoldMail(Call[Done]):
 
     async def run(self, caller: Caller) -> Done:
         if self.receipt:
-            receipt = await caller.services.storage.read(partial(_as_stored, self.receipt, caller))
+            receipt = await caller.read(partial(_resolve_receipt, self.receipt, caller))
             caller.services.claims.hold(caller.id, receipt, lasting=self.lasting)
             if self.lasting:
-                config = caller.services.config
+                config = caller.config
                 await caller.write(lambda s: note_wake(s, config, caller.own_session(s), receipt))
         else:
             caller.services.claims.end_holds(caller.id, lasting=self.lasting)
@@ -108,14 +102,14 @@ class AckPage(Keyed[Done]):
     receipt: Sequence[Mark]
 
     async def run(self, caller: Caller) -> Done:
-        receipt = await caller.services.storage.read(partial(_as_stored, self.receipt, caller))
+        receipt = await caller.read(partial(_resolve_receipt, self.receipt, caller))
 
         def step(store: Store) -> Done:
-            config, reader = caller.services.config, caller.own_session(store)
+            config, reader = caller.config, caller.own_session(store)
             if _speaks_acp(config, reader) and (run := store.runs.of(reader.id)):
                 # The agent may drop a turn that is cut short, with all of its tools' results.
-                held = tuple(dict.fromkeys([*run.claimed, *receipt]))
-                store.runs.save(run, evolve(run, held=held))
+                claimed = tuple(dict.fromkeys([*run.claimed, *receipt]))
+                store.runs.save(run, evolve(run, claimed=claimed))
             else:
                 mark_read(store, caller.id, receipt)
             note_wake(store, config, reader, receipt)
@@ -132,11 +126,12 @@ def _speaks_acp(config: Config, session: Session) -> bool:
     return session.mode == "headless" and profile.protocol == "acp"
 
 
-def _as_stored(receipt: Sequence[Mark], caller: Caller, store: Store) -> tuple[Mark, ...]:
-    """It also refuses another's inbox. Anyone may read a room, so those are not looked up."""
-    return tuple(
-        evolve(mark, stream=ROOM + stored_room(store, caller.project, mark.stream[len(ROOM) :]))
-        if mark.stream.startswith(ROOM)
-        else evolve(mark, stream=caller.stream(store, mark.stream))
-        for mark in receipt
-    )
+def _resolve_receipt(receipt: Sequence[Mark], caller: Caller, store: Store) -> tuple[Mark, ...]:
+    """Return the receipt with stored stream names. Raise if it names another's inbox."""
+
+    def resolve(stream: str) -> str:
+        if stream.startswith(ROOM):  # anyone may read a room, so it is not looked up
+            return ROOM + stored_room(store, caller.project, stream.removeprefix(ROOM))
+        return caller.resolve_stream(store, stream)
+
+    return tuple(evolve(mark, stream=resolve(mark.stream)) for mark in receipt)

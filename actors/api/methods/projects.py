@@ -13,27 +13,27 @@ from ....storage.store import Store
 from ...base.repositories import repository_at
 from ...base.validation import check_project_name
 from ...writer.idempotency import Attempt
-from ..caller import Caller
+from ..caller import Caller, invalid
 from ..lookup import find_project
-from .base import Folder, Query, R, Target, Write, family, method
+from .base import Folder, Query, Target, Write, family, method
 
 
 @frozen
 class ProjectInfo:
-    """`root` is empty once the project has been removed."""
+    """A project. `root` is empty once the project has been removed."""
 
     name: str
     root: str
     sessions: int
 
 
-def _describe(store: Store, project: Project) -> ProjectInfo:
+def _project_info(store: Store, project: Project) -> ProjectInfo:
     sessions = store.projects.count_sessions().get(project.name, 0)
     return ProjectInfo(project.name, project.root, sessions)
 
 
 @family
-class _ChangingProjects(Write[R]):
+class _ChangingProjects(Write[ProjectInfo]):
     """A write that keeps its key in the default project, since it may change the caller's own."""
 
     def attempt(
@@ -44,7 +44,7 @@ class _ChangingProjects(Write[R]):
 
 
 @method("project.init", "operator")
-class InitProject(_ChangingProjects[ProjectInfo]):
+class InitProject(_ChangingProjects):
     """Makes a project of `root`: a repository's main work tree, or any other folder.
 
     Without a `name` it takes the folder's. A project that was removed, or whose folder has moved,
@@ -56,13 +56,13 @@ class InitProject(_ChangingProjects[ProjectInfo]):
 
     def apply(self, store: Store, caller: Caller) -> ProjectInfo:
         if not self.root:
-            raise MootError("invalid", "root: It is empty. Give the project's folder.")
+            raise invalid("root: It is empty. Give the project's folder.")
         root, projects = os.path.realpath(self.root), store.projects.all()
         # A repository whose git folder is elsewhere has two paths, and one project is enough.
         same = [p for p in projects if p.root and repository_at(p.root) == repository_at(root)]
         if here := next((p for p in same if p.root == root), next(iter(same), None)):
             if self.name in ("", here.name):
-                return _describe(store, here)
+                return _project_info(store, here)
             raise MootError("exists", f"{root} is the project {here.name} already.")
         folder = os.path.basename(root).removesuffix(".git")
         name = self.name or "-".join(re.findall(r"[^\W_][\w.]*", folder))[:64]
@@ -74,12 +74,12 @@ class InitProject(_ChangingProjects[ProjectInfo]):
                     f"There is already a project named {other.name} (case does not count). "
                     "Choose another name, as in `moot project init NAME`.",
                 )
-        return _describe(store, store.projects.set_root(name, root))
+        return _project_info(store, store.projects.set_root(name, root))
 
 
 @frozen
 class Projects:
-    """`current` is the caller's."""
+    """The projects. `current` is the caller's."""
 
     projects: tuple[ProjectInfo, ...]
     current: str
@@ -98,7 +98,7 @@ class ListProjects(Query[Projects]):
 
 
 @method("project.remove", "operator")
-class RemoveProject(_ChangingProjects[ProjectInfo]):
+class RemoveProject(_ChangingProjects):
     """Returns a project's folder to the default project. It deletes nothing.
 
     What the project holds goes on, and is still reached as `NAME::…`.
@@ -108,5 +108,5 @@ class RemoveProject(_ChangingProjects[ProjectInfo]):
 
     def apply(self, store: Store, caller: Caller) -> ProjectInfo:
         if not find_project(store, self.name):
-            raise MootError("invalid", "The default project cannot be removed.")
-        return _describe(store, store.projects.set_root(self.name, ""))
+            raise invalid("The default project cannot be removed.")
+        return _project_info(store, store.projects.set_root(self.name, ""))

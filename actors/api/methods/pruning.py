@@ -1,4 +1,9 @@
-"""Removing a room, or all that has long been unused."""
+"""Removing a room, or everything that has long been unused.
+
+Pruning goes in steps that are short enough to fit between other writes. A session or a room is
+removed in one transaction, which checks again that it is unused. Its messages and files follow.
+They are found by having no owner, so the next prune finishes the work of an interrupted one.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -10,7 +15,7 @@ from attrs import frozen
 from ....storage.addresses import DAEMON_TOPIC, INBOX, OPERATOR, ROOM, STATUS_TOPIC, inbox_of
 from ....storage.errors import MootError
 from ....storage.project_names import Name, StreamName
-from ....storage.prune_candidates import Cutoff
+from ....storage.prune_candidates import Cutoff, PruneCandidates
 from ....storage.read_positions import ENDLESS
 from ....storage.store import Store
 from ...base.session_logs import SessionLog, log_folders, remove_log_folders
@@ -23,24 +28,19 @@ from ..lookup import find_room
 from ..services import Services
 from .base import Call, Done, Keyed, method
 
-# Removes what has long been unused, in steps that are short enough to go between other writes.
-# A session or a room goes in one transaction, which checks again that it is unused. Its messages
-# and files follow. They are found by having no owner, so the next prune finishes the work of one
-# that was cut short.
-
 _NAMES_PER_STEP = 20
 _ANSWERS_PER_STEP = 50
 _MESSAGES_PER_STEP = 200
-# The index counts only the pages that it writes, so one that is left to the end, when little of it
-# is worth writing, would go through all the rest in one transaction.
+# The search index is merged at each step. A merge limits only the pages that it writes, so a single
+# merge at the end, with little left to write, would scan the whole index in one transaction.
 _INDEX_PAGES_PER_STEP = 16
-# These are never idle, and would keep a line for each change of every session that is long gone.
+# These topics are never idle, and would keep a line for each change of every removed session.
 _OWN_TOPICS = (STATUS_TOPIC, DAEMON_TOPIC)
 
 
 @frozen
 class Pruned:
-    """The names of what went, or with `dry_run` would go. The database shrank by `freed_bytes`."""
+    """What was removed, or with `dry_run` would be. The database shrank by `freed_bytes`."""
 
     sessions: tuple[Name, ...]
     rooms: tuple[Name, ...]
@@ -51,22 +51,17 @@ class Pruned:
     dry_run: bool
 
 
-def survey(store: Store, older_than: float) -> Pruned:
-    leftovers, cutoff = store.prune_candidates, store.prune_candidates.cutoff(older_than)
-    ids, rooms = leftovers.sessions(cutoff), leftovers.rooms(cutoff)
-    queues, streams = leftovers.queues(cutoff), leftovers.streams(cutoff)
+def preview_prune(store: Store, older_than: float) -> Pruned:
+    """Return what `prune` would remove."""
+    unused, cutoff = store.prune_candidates, store.prune_candidates.cutoff(older_than)
+    ids, rooms = unused.sessions(cutoff), tuple(unused.rooms(cutoff))
+    queues, streams = unused.queues(cutoff), unused.streams(cutoff)
     sessions = store.sessions.get_all(ids)
     emptied = [*map(inbox_of, ids), *(ROOM + room for room in rooms), *streams]
-    messages = leftovers.count_messages(emptied) + len(leftovers.mail_about_tasks(cutoff, queues))
-    return Pruned(
-        tuple(sessions[id].name for id in ids),
-        tuple(rooms),
-        tuple(queues),
-        _topics_among(streams),
-        messages + leftovers.count_messages(_OWN_TOPICS, cutoff.serial),
-        freed_bytes=0,
-        dry_run=True,
-    )
+    messages = unused.count_messages(emptied) + len(unused.mail_about_tasks(cutoff, queues))
+    messages += unused.count_messages(_OWN_TOPICS, cutoff.serial)
+    names, topics = tuple(sessions[id].name for id in ids), _topics_among(streams)
+    return Pruned(names, rooms, tuple(queues), topics, messages, freed_bytes=0, dry_run=True)
 
 
 async def prune(services: Services, older_than: float) -> Pruned:
@@ -74,12 +69,11 @@ async def prune(services: Services, older_than: float) -> Pruned:
     cutoff = await storage.read(lambda store: store.prune_candidates.cutoff(older_than))
     size = await storage.read(lambda store: store.retention.size())
 
-    # Each kind of thing that owns messages or files has a line here, and one in `survey`.
-    sessions = await _remove_all(
-        storage, partial(_old_sessions, cutoff), partial(_remove_session, services)
-    )
-    rooms = await _remove_all(storage, partial(_old_rooms, cutoff), _remove_room)
-    queues = await _remove_all(storage, partial(_old_queues, cutoff), _delete_queue)
+    # Each kind of thing that owns messages or files has a line here, and one in `preview_prune`.
+    remove_all = partial(_remove_all, storage, cutoff)
+    sessions = await remove_all(PruneCandidates.sessions, partial(_remove_session, services))
+    rooms = await remove_all(PruneCandidates.rooms, _remove_room)
+    queues = await remove_all(PruneCandidates.queues, _delete_queue)
     for name in queues:
         await wait_until_deleted(services.actors, name)
 
@@ -89,21 +83,23 @@ async def prune(services: Services, older_than: float) -> Pruned:
     unused = await storage.read_in_thread(lambda store: store.prune_candidates.streams(cutoff))
     streams, messages = await empty_streams(storage, cutoff, unused)
     for topic in _OWN_TOPICS:
-        messages += await _trim(storage, topic, cutoff)
+        messages += await _trim_topic(storage, topic, cutoff)
     messages += await _remove_mail_about_tasks(storage, cutoff)
-    await _remove_usage(storage, cutoff)
-    await shrink_database(storage)
-    # The writer tells the size only once it has cut the file down to it.
-    freed = size - await storage.write(lambda store: store.retention.size())
-    return Pruned(
-        sessions, rooms, queues, _topics_among(streams), messages, max(0, freed), dry_run=False
+    usage = await storage.read_in_thread(lambda store: store.prune_candidates.usage(cutoff))
+    await write_in_batches(
+        storage, lambda rows, store: store.usage.remove_rows(rows), usage, _MESSAGES_PER_STEP
     )
+    await shrink_database(storage)
+    # The size is read in a write, which returns only after the file has been truncated.
+    freed = size - await storage.write(lambda store: store.retention.size())
+    topics = _topics_among(streams)
+    return Pruned(sessions, rooms, queues, topics, messages, max(0, freed), dry_run=False)
 
 
 async def empty_streams(
     storage: Storage, cutoff: Cutoff, names: Sequence[str]
 ) -> tuple[list[str], int]:
-    """Returns those that it emptied, and how many messages went. One in use again is left."""
+    """Empty the streams that are still unused. Return their names and the messages removed."""
     emptied: list[str] = []
     messages = 0
     for start in range(0, len(names), _NAMES_PER_STEP):
@@ -118,7 +114,7 @@ async def empty_streams(
 def _empty_some(
     cutoff: Cutoff, names: Sequence[str], store: Store
 ) -> tuple[list[str], list[str], int]:
-    """Returns the streams that are empty now, the others, and how many messages went."""
+    """Do one step. Return the streams now empty, the others, and how many messages it removed."""
     store.search.merge_some(_INDEX_PAGES_PER_STEP)
     unused, count = store.prune_candidates.streams(cutoff, names), 0
     for index, name in enumerate(unused):
@@ -130,10 +126,9 @@ def _empty_some(
     return unused, [], count
 
 
-async def _trim(storage: Storage, topic: str, cutoff: Cutoff) -> int:
-    through = await storage.read_in_thread(
-        lambda store: store.prune_candidates.last_old_seq(topic, cutoff)
-    )
+async def _trim_topic(storage: Storage, topic: str, cutoff: Cutoff) -> int:
+    """Remove a topic's messages from before the cutoff, and return how many there were."""
+    through = await storage.read_in_thread(lambda s: s.prune_candidates.last_old_seq(topic, cutoff))
     total, has_left_some = 0, through > 0
     while has_left_some:
         count, has_left_some = await write_and_pause(
@@ -144,41 +139,29 @@ async def _trim(storage: Storage, topic: str, cutoff: Cutoff) -> int:
 
 
 async def _remove_mail_about_tasks(storage: Storage, cutoff: Cutoff) -> int:
-    """Removes the answers and notices of removed queues from the operator's inbox."""
+    """Remove the answers and notices of removed queues from the operator's inbox."""
 
     def step(serials: Sequence[int], store: Store) -> int:
         return store.retention.drop_these(inbox_of(OPERATOR), serials, OPERATOR)
 
-    found = await storage.read_in_thread(
-        lambda store: store.prune_candidates.mail_about_tasks(cutoff)
-    )
+    found = await storage.read_in_thread(lambda s: s.prune_candidates.mail_about_tasks(cutoff))
     return sum(await write_in_batches(storage, step, found, _ANSWERS_PER_STEP))
-
-
-async def _remove_usage(storage: Storage, cutoff: Cutoff) -> None:
-    found = await storage.read_in_thread(lambda store: store.prune_candidates.usage(cutoff))
-    await write_in_batches(
-        storage, lambda rows, store: store.usage.remove_rows(rows), found, _MESSAGES_PER_STEP
-    )
 
 
 async def _remove_all(
     storage: Storage,
-    find: Callable[[Store, Collection[str] | None], list[str]],
+    cutoff: Cutoff,
+    find: Callable[[PruneCandidates, Cutoff, Collection[str] | None], list[str]],
     remove: Callable[[Store, str], str],
 ) -> tuple[str, ...]:
-    """`remove` is given each key that `find` still gives, and returns the name to report."""
+    """Call `remove` for each key that `find` still gives, and return the names that it reports."""
 
     def step(batch: Sequence[str], store: Store) -> list[str]:
-        return [remove(store, key) for key in find(store, batch)]
+        return [remove(store, key) for key in find(store.prune_candidates, cutoff, batch)]
 
-    found = await storage.read_in_thread(lambda store: find(store, None))
+    found = await storage.read_in_thread(lambda store: find(store.prune_candidates, cutoff, None))
     batches = await write_in_batches(storage, step, found, _NAMES_PER_STEP)
     return tuple(name for names in batches for name in names)
-
-
-def _old_sessions(cutoff: Cutoff, store: Store, among: Collection[str] | None) -> list[str]:
-    return store.prune_candidates.sessions(cutoff, among)
 
 
 def _remove_session(services: Services, store: Store, id: str) -> str:
@@ -188,17 +171,9 @@ def _remove_session(services: Services, store: Store, id: str) -> str:
     return session.name
 
 
-def _old_rooms(cutoff: Cutoff, store: Store, among: Collection[str] | None) -> list[str]:
-    return store.prune_candidates.rooms(cutoff, among)
-
-
 def _remove_room(store: Store, name: str) -> str:
     store.rooms.remove(name)
     return name
-
-
-def _old_queues(cutoff: Cutoff, store: Store, among: Collection[str] | None) -> list[str]:
-    return store.prune_candidates.queues(cutoff, among)
 
 
 def _delete_queue(store: Store, name: str) -> str:
@@ -207,7 +182,7 @@ def _delete_queue(store: Store, name: str) -> str:
 
 
 async def _remove_ownerless_logs(services: Services) -> None:
-    """The folders are listed first, so that none can belong to a session that is made meanwhile."""
+    # The folders are listed first, so that none can belong to a session that is made meanwhile.
     home, folders = services.home, log_folders(services.home)
     if folders:
         folders -= await services.storage.read_in_thread(
@@ -221,7 +196,7 @@ def _topics_among(streams: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in streams if not name.startswith((INBOX, ROOM)))
 
 
-@method("prune", "operator")
+@method("prune", "operator", lingers=True)
 class Prune(Call[Pruned]):
     """Removes ended sessions, rooms, queues and topics that were idle for `older_than` seconds.
 
@@ -229,17 +204,14 @@ class Prune(Call[Pruned]):
     again.
     """
 
-    lingers = True
-
     older_than: float
     dry_run: bool = False
 
     async def run(self, caller: Caller) -> Pruned:
         if self.dry_run:
-            return await caller.services.storage.read_in_thread(
-                lambda s: survey(s, self.older_than)
-            )
-        caller.log(f"pruned what was idle for {self.older_than / 86400:g} days")
+            preview = partial(preview_prune, older_than=self.older_than)
+            return await caller.services.storage.read_in_thread(preview)
+        caller.audit(f"pruned what was idle for {self.older_than / 86400:g} days")
         return await prune(caller.services, self.older_than)
 
 
@@ -250,15 +222,13 @@ class DeleteRoom(Keyed[Done]):
     room: str
 
     async def run(self, caller: Caller) -> Done:
-        storage = caller.services.storage
-        name = await self.commit(caller, lambda store: self._apply(store, caller), str)
-        with suppress(MootError):  # the room is gone, and the next prune takes any post left
-            now = await storage.read(lambda store: store.prune_candidates.cutoff(0))
-            await empty_streams(storage, now, [ROOM + name])
-        return Done()
+        def step(store: Store) -> str:
+            name = _remove_room(store, find_room(store, caller.project, self.room).name)
+            caller.audit(f"deleted the room {name}", store)
+            return name
 
-    def _apply(self, store: Store, caller: Caller) -> str:
-        name = find_room(store, caller.project, self.room).name
-        store.rooms.remove(name)
-        caller.log(f"deleted the room {name}", store)
-        return name
+        name = await self.commit(caller, step, str)
+        with suppress(MootError):  # the room is gone, and the next prune takes any post left
+            cutoff = await caller.read(lambda store: store.prune_candidates.cutoff(0))
+            await empty_streams(caller.services.storage, cutoff, [ROOM + name])
+        return Done()

@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 from ....storage.errors import MootError
 from ....storage.project_names import in_text, local
 from ....storage.queues import Baseline, Queue
-from ....storage.records import Clone, Environment, Session, Workspace
+from ....storage.records import Clone, Environment, Session
 from ....storage.store import Store
 from ....storage.usage import meter_id
 from ...base.codec import encode
@@ -22,9 +22,9 @@ from ...queues.slots import remove_worktrees
 from ...queues.views import QueueInfo, queue_with_usage
 from ...queues.workers import find_worker_blocker
 from ...sessions.budgets import set_budget
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import stored_name
-from .base import Call, commit_final_result, family, may_choose_commands, method
+from .base import Call, family, may_choose_commands, method
 from .scheduled import Delay
 from .session_creation import (
     Creating,
@@ -42,32 +42,30 @@ _LONGEST_OPENING_SECONDS = 60
 def _check_command(command: str) -> None:
     check_bytes("It", command, COMMAND_BYTES // 2)  # it is passed on as a single argument
     if command.isspace():
-        raise MootError("invalid", "It has only white space.")
+        raise invalid("It has only white space.")
 
 
-def _check_word(word: str) -> None:
+def _check_argument(word: str) -> None:
     check_label(word)
     if word.startswith("-"):
-        raise MootError("invalid", "It starts with a dash, so it would be taken for a flag.")
+        raise invalid("It starts with a dash, so it would be taken for a flag.")
 
 
 def _check_allowed(words: str) -> None:
-    _check_word(words)
+    _check_argument(words)
     if not words.strip() or set(words) & set("*?;&|<>`$()\n"):
-        raise MootError(
-            "invalid", "Give the first words of one command, such as 'npm test', with no pattern."
-        )
+        raise invalid("Give the first words of one command, such as 'npm test', with no pattern.")
 
 
 ShellCommand = Annotated[str, _check_command]
-Word = Annotated[str, _check_word]
+Argument = Annotated[str, _check_argument]
 
 
-@method("queue.create")
+@method("queue.create", lingers=True)
 class CreateQueue(Creating[QueueInfo]):
-    """Makes a queue. A task has `attempts` tries, each of at most `run_timeout` seconds.
+    """Makes a queue. A task has `attempts` attempts, each of at most `run_timeout` seconds.
 
-    With an `agent` or a `command` it starts a fresh headless child for each try, `workers` (4)
+    With an `agent` or a `command` it starts a fresh headless child for each attempt, `workers` (4)
     at a time, under the same rights as `session.new`. Its `budget` covers their descendants too.
     With `hosts`, each runs on the one that is present and has the fewest. The same call again
     changes nothing.
@@ -80,8 +78,6 @@ class CreateQueue(Creating[QueueInfo]):
     caller's own. Tasks may be added from there, even if the queue works elsewhere.
     """
 
-    lingers = True
-
     name: Annotated[str, check_session_name]
     workers: int | None = field(default=None, kw_only=True)
     attempts: int = field(default=3, kw_only=True)
@@ -90,11 +86,11 @@ class CreateQueue(Creating[QueueInfo]):
     check: ShellCommand = field(default="", kw_only=True)
     setup: ShellCommand = field(default="", kw_only=True)
     check_timeout: Delay = field(default=0, kw_only=True)
-    base: Word = field(default="", kw_only=True)
-    branch: Word = field(default="", kw_only=True)
-    remote: Word = field(default="", kw_only=True)
+    base: Argument = field(default="", kw_only=True)
+    branch: Argument = field(default="", kw_only=True)
+    remote: Argument = field(default="", kw_only=True)
     allow: Sequence[Annotated[str, _check_allowed]] = field(default=(), kw_only=True)
-    model: Word = field(default="", kw_only=True)
+    model: Argument = field(default="", kw_only=True)
     repository: str = field(default="", kw_only=True)
 
     def named_hosts(self) -> Sequence[str]:
@@ -106,7 +102,7 @@ class CreateQueue(Creating[QueueInfo]):
     async def begin(self, caller: Caller) -> Call[Any]:
         self._check_settings(caller)
         step = partial(self._apply, caller)
-        return _UntilItIsOpen(self, await self.commit_with_environment(caller, step, QueueInfo))
+        return _WaitUntilOpen(self, await self.commit_with_environment(caller, step, QueueInfo))
 
     @property
     def _has_git_settings(self) -> bool:
@@ -115,18 +111,16 @@ class CreateQueue(Creating[QueueInfo]):
 
     def _check_settings(self, caller: Caller) -> None:
         if not self.attempts:
-            raise MootError("invalid", "attempts: It must be 1 or more.")
+            raise invalid("attempts: It must be 1 or more.")
         if self.workers is not None and not 0 < self.workers <= _MOST_WORKERS:
-            raise MootError("invalid", f"workers: It must be from 1 to {_MOST_WORKERS}.")
+            raise invalid(f"workers: It must be from 1 to {_MOST_WORKERS}.")
         if len(self.hosts) > _MOST_WORKERS:
             raise too_large("hosts: It", _MOST_WORKERS, "names")
         for_workers = (self.workers, self.env, self.hosts, self.worktree, self.allow, self.model)
         if (any(for_workers) or self._has_git_settings) and not (self.agent or self.command):
-            raise MootError("invalid", "Say what its workers run: --agent PROFILE, or -- COMMAND.")
+            raise invalid("Say what its workers run: --agent PROFILE, or -- COMMAND.")
         if self._has_git_settings and self.worktree is False:
-            raise MootError(
-                "invalid", "--check, --setup, --base, --branch and --remote all need worktrees."
-            )
+            raise invalid("--check, --setup, --base, --branch and --remote all need worktrees.")
         if (self.branch or self.remote) and not may_choose_commands(caller):
             raise forbidden(
                 "A session may not choose a queue's branch or remote, unless the operator sets "
@@ -134,7 +128,7 @@ class CreateQueue(Creating[QueueInfo]):
             )
 
     def _fingerprint(self, caller: Caller) -> str:
-        """Identifies these settings. It is a keyed hash, since `env` may hold secrets."""
+        """Return a hash of these settings. It is keyed, since `env` may contain secrets."""
         repository = "" if self.cwd else self.repository
         settings = encode(evolve(self, environment={}, path="", key="", repository=repository))
         return caller.services.tokens.fingerprint(caller.id.encode() + settings)
@@ -143,7 +137,7 @@ class CreateQueue(Creating[QueueInfo]):
         name = stored_name(store, caller.project, self.name, store.queues.get)
         check_session_name(local(name))  # its workers are named after it
         fingerprint, known = self._fingerprint(caller), store.queues.get(name)
-        failed = known if known and _awaits_mending(store, caller, known) else None
+        failed = known if known and _may_reconfigure(store, caller, known) else None
         if known and known.fingerprint == fingerprint and not (known.is_deleted or failed):
             return evolve(queue_with_usage(store, known, with_commands=True), existed=True)
         first = self.host_for(store, caller, "".join(self.hosts[:1]))
@@ -155,18 +149,13 @@ class CreateQueue(Creating[QueueInfo]):
         template: Session | None = None
         if self.agent or self.command:
             draft = self.draft(store, caller, name, environment, first)
-            template = evolve(
-                draft,
-                title=self.title,
-                works_for=(*draft.works_for, name),
-                unreachable="",
-                model=self.model,
-                allow=tuple(" ".join(words.split()) for words in self.allow),
-            )
+            allow = tuple(" ".join(words.split()) for words in self.allow)
+            template = evolve(draft, title=self.title, model=self.model, allow=allow)
+            template = evolve(template, works_for=(*draft.works_for, name), unreachable="")
             queue = evolve(queue, workers=self.workers or _DEFAULT_WORKERS, hosts=hosts)
             queue = self._with_worktrees(caller, queue, draft)
-        if failed and _may_take_its_tasks(store, failed, template):
-            queue = _replace(store, failed, queue, template)
+        if failed and _may_keep_tasks(store, failed, template):
+            queue = _reconfigure(store, failed, queue, template)
         elif known and known.workspace and not known.is_deleted:
             raise MootError(
                 "name-taken",
@@ -177,52 +166,45 @@ class CreateQueue(Creating[QueueInfo]):
         else:
             store.queues.add(queue, template)
             store.meters.remove([meter_id("queue", name)])  # a deleted namesake may have left one
-        set_budget(store, caller.services.config, meter_id("queue", name), self.budget)
+        set_budget(store, caller.config, meter_id("queue", name), self.budget)
         return queue_with_usage(store, queue, with_commands=True)
 
     def _with_worktrees(self, caller: Caller, queue: Queue, draft: Session) -> Queue:
-        """Makes it a coding queue, if that was asked for or is the default."""
+        """Return the queue as a coding queue, if that was asked for or is the default."""
         is_asked_for = self.worktree or self._has_git_settings
         if is_asked_for:
             check_can_have_worktrees(caller, draft)
             if len(queue.hosts) > 1 and not self.remote:
-                raise MootError("invalid", NEEDS_A_REMOTE)
+                raise invalid(NEEDS_A_REMOTE)
         else:
-            is_possible = draft.host or caller.services.context().can_run_jobs
+            is_possible = draft.host or caller.context().can_run_jobs
             is_the_default = self.worktree is None and self.agent and may_be_in_a_repository(draft)
             if not (is_possible and is_the_default):
                 return queue
         baseline = Baseline(is_optional=not is_asked_for)
         clones = (Clone(caller.machine, self.repository),) if self.repository else ()
-        workspace = evolve(self._workspace(draft), clones=clones)
+        workspace = new_workspace(draft, "Choose another with --branch.", self.branch)
+        workspace = evolve(workspace, base=self.base, remote=self.remote, clones=clones)
+        time_limit = self.check_timeout or _DEFAULT_CHECK_SECONDS
+        workspace = evolve(workspace, setup=self.setup, check=self.check, time_limit=time_limit)
         return evolve(queue, workspace=workspace, baseline=baseline)
 
-    def _workspace(self, draft: Session) -> Workspace:
-        return evolve(
-            new_workspace(draft, "Choose another with --branch.", self.branch),
-            base=self.base,
-            remote=self.remote,
-            setup=self.setup,
-            check=self.check,
-            time_limit=self.check_timeout or _DEFAULT_CHECK_SECONDS,
-        )
 
-
-def _awaits_mending(store: Store, caller: Caller, queue: Queue) -> bool:
-    """Whether it is the caller's own queue, and is paused because its set-up or check failed."""
+def _may_reconfigure(store: Store, caller: Caller, queue: Queue) -> bool:
+    """Return whether the caller's own idle queue is paused because its set-up or check failed."""
     has_failed = bool(queue.baseline and queue.baseline.state == "failed")
     is_in_use = queue.is_deleted or any(slot.is_busy for slot in store.slots.of(queue.name))
     return has_failed and queue.owner_id == caller.id and not is_in_use
 
 
-def _may_take_its_tasks(store: Store, queue: Queue, template: Session | None) -> bool:
-    """Whether new workers would be in the folder for which the queue's tasks were written."""
+def _may_keep_tasks(store: Store, queue: Queue, template: Session | None) -> bool:
+    """Return whether new workers would be in the folder that the queue's tasks were meant for."""
     before = store.queues.template(queue.name)
     return not queue.total or bool(before and template and before.cwd == template.cwd)
 
 
-def _replace(store: Store, old: Queue, new: Queue, template: Session | None) -> Queue:
-    """Gives a queue the settings of a new one and fresh worktrees, and keeps its tasks."""
+def _reconfigure(store: Store, old: Queue, new: Queue, template: Session | None) -> Queue:
+    """Give a queue the settings of a new one and fresh worktrees, and keep its tasks."""
     settings = ("workers", "attempts", "run_timeout", "hosts", "fingerprint", "workspace")
     changes = {name: getattr(new, name) for name in settings}
     queue = evolve(old, **changes, baseline=new.baseline, is_paused=False, changed_at=store.now)
@@ -240,8 +222,8 @@ class _Opened:
 
 
 @family
-class _UntilItIsOpen(Call[QueueInfo]):
-    """Waits until a new coding queue has opened its repository, and undoes it if it cannot."""
+class _WaitUntilOpen(Call[QueueInfo]):
+    """The rest of `queue.create`: wait for the repository to open, or remove the queue again."""
 
     method = "the wait for a queue's repository"
 
@@ -262,22 +244,22 @@ class _UntilItIsOpen(Call[QueueInfo]):
         try:
             with trio.move_on_after(_LONGEST_OPENING_SECONDS):
                 await services.actors.ask(QueueActor, name, UntilDone(is_open))
-            opened = await commit_final_result(self.call, caller, self._keep_or_discard, _Opened)
-        except MootError:  # the queue is stored, so this must not pass for a refusal
+            opened = await self.call.commit_final_result(caller, self._keep_or_discard, _Opened)
+        except MootError:  # the queue is stored, so this must not look like a refusal
             return self.made
         if opened.error:
             await wait_until_deleted(services.actors, name)
-            raise MootError("invalid", opened.error)
+            raise invalid(opened.error)
         return opened.queue
 
     def _keep_or_discard(self, store: Store) -> _Opened:
-        """Deletes a queue whose repository did not open, unless it has been given a task."""
+        """Delete a queue whose repository did not open, unless it has been given a task."""
         queue = store.queues.get(self.made.name)
         if queue is None or queue.created_at != self.made.created_at:
             return _Opened(self.made)
         baseline = queue.baseline
         if baseline and baseline.state == "failed" and not (baseline.machine or queue.total):
             store.queues.mark_deleted(queue.name)
-            way_out = " --no-worktree does without git." * baseline.is_optional
-            return _Opened(self.made, baseline.detail + way_out)
+            advice = " --no-worktree does without git." * baseline.is_optional
+            return _Opened(self.made, baseline.detail + advice)
         return _Opened(queue_with_usage(store, queue, with_commands=True))

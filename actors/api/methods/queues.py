@@ -1,11 +1,10 @@
-"""Looking at queues, joining them and controlling them."""
+"""Showing, joining and controlling queues."""
 
 from functools import partial
 
 from attrs import evolve, field, frozen
 
 from ....storage.database import timestamp
-from ....storage.errors import MootError
 from ....storage.project_names import MarkedText, Name, in_text
 from ....storage.queues import Queue, Taker
 from ....storage.store import Store
@@ -20,44 +19,46 @@ from ...queues.slots import retry_key
 from ...queues.stuck_detection import find_taker_blocker, worktree_failure
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
 from ...sessions.budgets import set_budget
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import find_queue, unknown_request
 from .base import Call, Cursor, Deleted, Keyed, Query, Write, family, method
 from .budgets import Amount, BudgetSet
 
 _PAGE_ROWS = 250
 _ROWS_ON_A_SCREEN = 20
-_NIGHT_SECONDS = 18 * 3600
+_RECENT_SECONDS = 18 * 3600
 _EXCERPT_CHARACTERS = 200
 
 
-def warning_for(store: Store, caller: Caller, queue: Queue) -> str:
-    context = caller.services.context()
-    blocker = find_taker_blocker(
-        store, context, queue, partial(has_scripts, caller.services.actors)
-    )
+def why_no_taker(store: Store, caller: Caller, queue: Queue) -> str:
+    """Return why nobody is going to take the queue's tasks, or ""."""
+    scripts_are_waiting = partial(has_scripts, caller.services.actors)
+    blocker = find_taker_blocker(store, caller.context(), queue, scripts_are_waiting)
     return blocker.detail if blocker else ""
 
 
 def may_see_output(store: Store, caller: Caller, queue: Queue) -> bool:
-    """Whether the caller may see a queue's commands and their output, where secrets turn up."""
+    """Return whether the caller may see a queue's commands and output, which may have secrets."""
     return caller.role != "viewer" and caller.can_access(store, queue.owner_id)
 
 
 def refuse_a_coding_queue(queue: Queue) -> None:
     if queue.workspace:
-        raise MootError(
-            "invalid",
+        raise invalid(
             f"Only its own workers take the tasks of {in_text(queue.name)}, since each needs a "
-            "worktree. A queue made with --no-worktree has members and scripts too.",
+            "worktree. A queue made with --no-worktree has members and scripts too."
         )
 
 
 def check_owns_queue(store: Store, caller: Caller, queue: Queue) -> None:
     if not caller.can_access(store, queue.owner_id):
-        raise forbidden(
-            f"Only whoever made {in_text(queue.name)}, their ancestors or the operator may."
-        )
+        name = in_text(queue.name)
+        raise forbidden(f"Only whoever made {name}, their ancestors or the operator may.")
+
+
+def check_owns_task(store: Store, caller: Caller, queue: Queue, task: Task) -> None:
+    if not (caller.can_access(store, task.asker_id) or caller.can_access(store, queue.owner_id)):
+        raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
 
 
 def _own_queue(store: Store, caller: Caller, name: str) -> Queue:
@@ -66,10 +67,11 @@ def _own_queue(store: Store, caller: Caller, name: str) -> Queue:
     return queue
 
 
-def _start_of_the_night(store: Store, queue: Queue) -> str:
+def _recent_since(store: Store, queue: Queue) -> str:
+    """Return the time from which `recent` lists settled tasks, or "" for no limit."""
     if not queue.workspace or queue.total <= _ROWS_ON_A_SCREEN:
         return ""
-    return timestamp(queue.changed_at + store.wall_time - store.now - _NIGHT_SECONDS)
+    return timestamp(queue.changed_at + store.wall_time - store.now - _RECENT_SECONDS)
 
 
 @frozen
@@ -90,7 +92,7 @@ class QueueView:
 
 @method("queue.show", also=["viewer"])
 class ShowQueue(Query[QueueView]):
-    """A queue, and its tasks in their order. With `more`, ask again with its `cursor`.
+    """Returns a queue, and its tasks in their order. With `more`, ask again with its `cursor`.
 
     `body_of` is a task whose whole `body` is wanted, by someone who may see its answer.
     With `recent`, a coding queue of over 20 tasks lists only its latest night: those that are open,
@@ -110,21 +112,21 @@ class ShowQueue(Query[QueueView]):
     def read(self, store: Store, caller: Caller) -> QueueView:
         queue = find_queue(store, caller.project, self.name)
         limit = min(self.limit or _PAGE_ROWS, PAGE_MESSAGES)
-        since = _start_of_the_night(store, queue) if self.recent else ""
+        since = _recent_since(store, queue) if self.recent else ""
         found, more = store.tasks.page(
             queue.name, self.state, self.cursor, since, limit, _EXCERPT_CHARACTERS
         )
         parties = {queue.owner_id, *(task.asker_id for task, _ in found if task.attempts)}
-        reached = {id for id in sorted(parties) if caller.can_access(store, id)}
+        accessible = {id for id in sorted(parties) if caller.can_access(store, id)}
         is_a_viewer = caller.role == "viewer"  # it finds only the queues that it may read whole
 
         def info(task: Task, texts: Texts) -> TaskInfo:
-            is_theirs = is_a_viewer or bool(reached & {queue.owner_id, task.asker_id})
+            is_theirs = is_a_viewer or bool(accessible & {queue.owner_id, task.asker_id})
             with_output = is_theirs and not is_a_viewer
             return task_info(task, texts, with_answer=is_theirs, with_output=with_output)
 
         tasks = tuple(info(task, texts) for task, texts in found)
-        warning = warning_for(store, caller, queue) if queue.waiting else ""
+        warning = why_no_taker(store, caller, queue) if queue.waiting else ""
         return QueueView(
             queue_with_usage(store, queue, with_commands=may_see_output(store, caller, queue)),
             tuple(store.queues.available_members(queue.name)),
@@ -139,11 +141,8 @@ class ShowQueue(Query[QueueView]):
         task = store.tasks.get(self.body_of)
         if task is None or task.queue != queue.name:
             raise unknown_request(self.body_of)
-        is_theirs = caller.can_access(store, task.asker_id) or caller.can_access(
-            store, queue.owner_id
-        )
-        if not (is_theirs or caller.role == "viewer"):
-            raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
+        if caller.role != "viewer":
+            check_owns_task(store, caller, queue, task)
         return store.tasks.body(task.id)
 
 
@@ -170,7 +169,7 @@ class ListQueues(Query[Queues]):
 
 @method("queue.join", "session")
 class JoinQueue(Write[QueueInfo]):
-    """From now on, the caller is woken with one task whenever it is idle and holds none."""
+    """Joins a queue. The caller is then woken with one task whenever it is idle and holds none."""
 
     name: str
 
@@ -178,16 +177,14 @@ class JoinQueue(Write[QueueInfo]):
         queue, member = find_queue(store, caller.project, self.name), caller.own_session(store)
         refuse_a_coding_queue(queue)
         if store.queues.is_a_worker(member.id):
-            raise MootError(
-                "invalid", f"{in_text(member.name)} was started for one task, and ends with it."
-            )
+            raise invalid(f"{in_text(member.name)} was started for one task, and ends with it.")
         store.queues.add_taker(Taker(queue.name, member.id, "member"))
         return queue_info(queue)
 
 
 @method("queue.leave", "session")
 class LeaveQueue(Write[QueueInfo]):
-    """The caller gets no more tasks from the queue, and any that it holds goes back."""
+    """Leaves a queue. The caller gets no more of its tasks, and any that it holds goes back."""
 
     name: str
 
@@ -204,7 +201,7 @@ class LeaveQueue(Write[QueueInfo]):
 
 @method("queue.pause")
 class PauseQueue(Write[QueueInfo]):
-    """No more tasks start. Those that are held go on."""
+    """Pauses a queue, so that no more tasks start. Those that are held go on."""
 
     name: str
 
@@ -214,11 +211,9 @@ class PauseQueue(Write[QueueInfo]):
         return queue_info(paused)
 
 
-@method("queue.resume")
+@method("queue.resume", starts_work=True)
 class ResumeQueue(Write[QueueInfo]):
-    """Tasks start again now, also in a queue that was backing off after a provider error."""
-
-    starts_work = True
+    """Lets tasks start again now, also in a queue that was backing off after a provider error."""
 
     name: str
 
@@ -226,50 +221,46 @@ class ResumeQueue(Write[QueueInfo]):
         queue = _own_queue(store, caller, self.name)
         store.queues.save(queue, resumed(queue))
         for slot in store.slots.of(queue.name) if queue.workspace else ():
-            retry_job(store, caller.services.context(), retry_key(slot))
+            retry_job(store, caller.context(), retry_key(slot))
         forget_provider_errors(store, queue)
         return queue_info(find_queue(store, caller.project, self.name))
 
 
-@method("queue.budget")
+@method("queue.budget", starts_work=True)
 class SetQueueBudget(Write[BudgetSet]):
     """Sets a queue's budget to `5usd`, `2Mtok` or `none`. That includes what has been spent."""
-
-    starts_work = True
 
     name: str
     amount: Amount
 
     def apply(self, store: Store, caller: Caller) -> BudgetSet:
         queue = _own_queue(store, caller, self.name)
-        set_budget(store, caller.services.config, meter_id("queue", queue.name), self.amount)
+        set_budget(store, caller.config, meter_id("queue", queue.name), self.amount)
         store.changes.queues.add(queue.name)
         return BudgetSet(queue_with_usage(store, queue).budget)
 
 
-@method("queue.delete")
+@method("queue.delete", lingers=True)
 class DeleteQueue(Keyed[Deleted]):
     """Cancels a queue's open tasks, ends their workers, and removes it with all its tasks.
 
     Its worktrees are saved and removed, and its branch stays.
     """
 
-    lingers = True
-
     name: str
 
     async def begin(self, caller: Caller) -> Call[Deleted]:
-        def step(store: Store) -> _UntilItIsGone:
+        def step(store: Store) -> _WaitUntilDeleted:
             queue = _own_queue(store, caller, self.name)
             store.queues.mark_deleted(queue.name)
-            caller.log(f"deleted the queue {queue.name}", store)
-            return _UntilItIsGone(queue.name, queue.workspace.id if queue.workspace else "")
+            caller.audit(f"deleted the queue {queue.name}", store)
+            return _WaitUntilDeleted(queue.name, queue.workspace.id if queue.workspace else "")
 
-        return await self.commit(caller, step, _UntilItIsGone)
+        return await self.commit(caller, step, _WaitUntilDeleted)
 
 
 @family
-class _UntilItIsGone(Call[Deleted]):
+class _WaitUntilDeleted(Call[Deleted]):
     method = "the wait for a queue's removal"
 
     name: str

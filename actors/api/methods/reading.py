@@ -1,45 +1,45 @@
-"""Reading any stream: a page at a time or by subscription. And marking it read."""
+"""Reading any stream by page or by subscription, waiting for messages, and marking them read."""
 
 import math
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from typing import Literal
 
 import trio
-from attrs import evolve, field, frozen
+from attrs import Factory, evolve, field, frozen
 
 from ....storage import read_positions
-from ....storage.addresses import INBOX, ROOM, inbox_of
+from ....storage.addresses import INBOX, ROOM, STATUS_TOPIC, SYSTEM, inbox_of
 from ....storage.errors import MootError
-from ....storage.project_names import in_text
-from ....storage.records import Batch, Mark, Selection
+from ....storage.project_names import Name, in_text
+from ....storage.records import Batch, Mark, Selection, Session
 from ....storage.store import Store
 from ...base.limits import OPEN_WAITS, PAGE_MESSAGES, too_large
+from ...kernel.nurseries import first_of
 from ...mail.backlog import note_wake
-from ...streams.stream_actor import Feed
+from ...sessions.state_changes import find_session_or_operator
+from ...streams.stream_actor import Feed, StreamActor, UntilPast
+from ...supervisor.blockers import Notice, Why
 from ...supervisor.open_waits import DeletionWatch
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import find_recipient, find_sender_id
-from .base import Call, Done, Label, Query, Write, method
+from .base import Call, Done, Label, Query, Wait, Write, method
 
 
-def select(
-    store: Store,
-    caller: Caller,
-    topic: str,
-    all: bool,
-    after: int,
-    thread_id: str = "",
-    senders: Sequence[str] = (),
+def _select(
+    store: Store, caller: Caller, call: "Read | Subscribe | WaitForMessages", topic: str, after: int
 ) -> Selection:
-    stream = caller.stream(store, topic)
+    """Return the selection of messages that a call's filters ask for in one topic."""
+    stream = caller.resolve_stream(store, topic)
     # What retention took before this reader came is not missed.
-    gone = store.streams.get(stream).pruned_seq if all and not after else 0
-    sender_ids = tuple(find_sender_id(store, caller.project, sender) for sender in senders)
-    return Selection(stream, "" if all else caller.id, after, thread_id, sender_ids, gone)
+    gone = store.streams.get(stream).pruned_seq if call.all and not after else 0
+    sender_ids = tuple(find_sender_id(store, caller.project, sender) for sender in call.senders)
+    return Selection(stream, "" if call.all else caller.id, after, call.thread_id, sender_ids, gone)
 
 
 def watch_streams(watch: DeletionWatch, selections: Sequence[Selection]) -> None:
-    """Nothing more can come to a deleted session's inbox, or to a deleted room."""
+    """Make a wait end if the session or room of a selected stream is deleted."""
     for stream in (s.stream for s in selections if s.stream.startswith(INBOX)):
         gone = MootError("unknown-target", f"The session of {stream} has been deleted.")
         watch.add(stream.removeprefix(INBOX), gone)
@@ -51,7 +51,7 @@ def watch_streams(watch: DeletionWatch, selections: Sequence[Selection]) -> None
 def listening(
     caller: Caller, selections: Sequence[Selection], *, in_turn: bool
 ) -> AbstractContextManager[None]:
-    """A session that is blocked on its whole inbox needs no other wake. A viewer is nobody."""
+    """Count a session that waits on its whole inbox as listening, so it needs no other wake."""
     inbox = inbox_of(caller.id)
     is_whole = any(s.stream == inbox and not (s.thread_id or s.senders) for s in selections)
     if is_whole and caller.role != "viewer":
@@ -80,9 +80,7 @@ class Read(Query[Batch]):
         return bool(self.senders)  # no index finds a rare sender in a long stream
 
     def read(self, store: Store, caller: Caller) -> Batch:
-        selection = select(
-            store, caller, self.topic, self.all, self.after, self.thread_id, self.senders
-        )
+        selection = _select(store, caller, self, self.topic, self.after)
         limit = min(self.limit or PAGE_MESSAGES, PAGE_MESSAGES)
         if self.newest or self.before:
             return store.messages.read_newest(selection, limit, self.before)
@@ -123,11 +121,7 @@ class Subscribe(Call[Subscription]):
             raise too_large("This connection", OPEN_WAITS, "subscriptions")
         services, watch = caller.services, caller.watch_for_deletion()
         await services.storage.read(caller.own_session)
-        selection = await services.storage.read(
-            lambda store: select(
-                store, caller, self.topic, self.all, self.after, self.thread_id, self.senders
-            )
-        )
+        selection = await caller.read(lambda s: _select(s, caller, self, self.topic, self.after))
         watch_streams(watch, [selection])
         id = f"sub_{next(caller.feed_numbers)}"
         caller.feeds[id] = Feed(
@@ -191,13 +185,12 @@ class Ack(Write[Unread]):
 
     def apply(self, store: Store, caller: Caller) -> Unread:
         if self.seqs is None and self.through is None and not self.all:
-            raise MootError("invalid", "Say what to mark: give seqs, through or all.")
-        stream = caller.stream(store, self.topic)
-        reader = (
-            find_recipient(store, caller.project, self.reader)
-            if self.reader
-            else caller.own_session(store)
-        )
+            raise invalid("Say what to mark: give seqs, through or all.")
+        stream = caller.resolve_stream(store, self.topic)
+        if self.reader:
+            reader = find_recipient(store, caller.project, self.reader)
+        else:
+            reader = caller.own_session(store)
         if reader.id != caller.id and not caller.is_operator:
             raise forbidden("A session acks only for itself.")
         through = store.streams.get(stream).last_seq if self.all else self.through or 0
@@ -205,5 +198,92 @@ class Ack(Write[Unread]):
         store.positions.ack(reader.id, [read_positions.Ack(stream, seqs, through)])
         if stream.startswith((INBOX, ROOM)):
             store.changes.sessions.add(reader.id)
-            note_wake(store, caller.services.config, reader, [Mark(stream, (*seqs, through))])
+            note_wake(store, caller.config, reader, [Mark(stream, (*seqs, through))])
         return Unread(store.streams.summary(stream, reader.id).unread)
+
+
+@frozen
+class Arrival:
+    """How a wait for messages ended. `missing` names the senders that have not posted."""
+
+    status: Literal["arrived", "timeout", "notice"]
+    missing: tuple[Name, ...] = ()
+    notice: Notice | None = None
+
+
+@method("msg.wait", also=["viewer"])
+class WaitForMessages(Wait[Arrival]):
+    """Blocks until `msg.read` would find `count` messages in these topics. `after` is by topic.
+
+    With `barrier`, each of `senders` must have posted, and one that ended first gives a notice.
+    With `in_turn`, as in `page.arm`, it stands in for no wake once the session is `awaiting`.
+    """
+
+    topics: Sequence[str]
+    all: bool = False
+    after: dict[str, int] = Factory(dict[str, int])
+    thread_id: Label = ""
+    senders: Sequence[str] = ()
+    count: int = 1
+    barrier: bool = False
+    in_turn: bool = field(default=False, kw_only=True)
+
+    async def run(self, caller: Caller) -> Arrival:
+        if not 0 < len(self.topics) <= OPEN_WAITS:
+            raise invalid(f"topics: Name from 1 to {OPEN_WAITS} topics.")
+        storage, watch = caller.services.storage, caller.watch_for_deletion()
+        after = {topic: self.after.get(topic, 0) for topic in self.topics}
+        wanted = await caller.read(lambda s: [_select(s, caller, self, t, after[t]) for t in after])
+        watch_streams(watch, wanted)
+        await storage.read(caller.own_session)
+        heads = {STATUS_TOPIC: 0} if self.barrier else {}  # a sender's end is announced there
+        heads |= {selection.stream: selection.after for selection in wanted}
+        tally = _Tally(wanted, self.count, wanted[0].senders if self.barrier else (), heads)
+        # No index finds a rare sender in a long stream. Later reads see only what is new.
+        first_read = storage.read_in_thread if self.senders else storage.read
+        with listening(caller, wanted, in_turn=self.in_turn), self.timeout_scope(), watch.guard():
+            tally = await first_read(tally.updated)
+            while tally.arrival.status == "timeout":
+                ask = partial(caller.services.actors.ask, StreamActor)
+                await first_of(partial(ask, s, UntilPast(head)) for s, head in tally.heads.items())
+                tally = await storage.read(tally.updated)
+            return tally.arrival
+        return (await first_read(tally.updated)).arrival
+
+
+@frozen
+class _Tally:
+    """The messages and senders that a wait still lacks. Each message is counted only once."""
+
+    wanted: Sequence[Selection]
+    lacking: int
+    missing: Sequence[str]
+    heads: dict[str, int]
+    arrival: Arrival = Arrival("timeout")
+
+    def updated(self, store: Store) -> "_Tally":
+        """Return the tally after counting the messages past `heads`."""
+        lacking, missing = self.lacking, self.missing
+        for selection in self.wanted:
+            new = evolve(selection, after=max(selection.after, self.heads[selection.stream]))
+            lacking -= store.messages.count(new, lacking)
+            missing = [i for i in missing if not store.messages.count(evolve(new, senders=(i,)), 1)]
+        heads = {stream: store.streams.get(stream).last_seq for stream in self.heads}
+        senders = [_find_sender(store, id) for id in missing]
+        return _Tally(self.wanted, lacking, missing, heads, _arrival(senders, lacking))
+
+
+def _arrival(missing: Sequence[Session], lacking: int) -> Arrival:
+    names = tuple(session.name for session in missing)
+    if ended := next((session for session in missing if session.ended), None):
+        why = Why.KILLED_BEFORE_POSTING if ended.reason == "killed" else Why.ENDED_BEFORE_POSTING
+        notice = why.about(ended.name, ended.reason).notice_for_barrier(ended)
+        return Arrival("notice", names, notice)
+    return Arrival("timeout", names) if missing or lacking else Arrival("arrived")
+
+
+def _find_sender(store: Store, id: str) -> Session:
+    """Return a sender. The daemon counts as a working session, and a deleted one as ended."""
+    state = "working" if id == SYSTEM else "ended"
+    placeholder = Session(id, id, id, "external", "", 0, state, "exited")
+    return find_session_or_operator(store, id) or placeholder

@@ -6,7 +6,6 @@ from functools import partial
 from attrs import evolve, field, frozen
 
 from ....storage.addresses import OPERATOR
-from ....storage.errors import MootError
 from ....storage.project_names import Name, in_text, project_of, stored
 from ....storage.records import Environment, Mark, Request, RequestStatus
 from ....storage.store import Store
@@ -22,18 +21,11 @@ from ...sessions.state_changes import find_session_or_operator
 from ...supervisor.loop_guard import send_system_message
 from ...supervisor.request_outcomes import Outcome
 from ...wakes.wake_actor import AwaitOutcomes, WakeActor
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import find_recipient, find_request, unknown_request
-from .base import Body, GivenMeta, Label, Patience, Query, Wait, Write, method
+from .base import ActorTimeout, Body, GivenMeta, Label, Query, Wait, Write, method
 from .direct_messages import check_revival
-from .session_creation import (
-    Creating,
-    HostName,
-    free_name,
-    name_to_store,
-    owe_a_run,
-    with_run_timeout,
-)
+from .session_creation import Creating, HostName, free_name, new_session_name, request_run
 
 
 @frozen
@@ -52,7 +44,7 @@ def _asked(request: Request, delivery: Delivery) -> Asked:
     return Asked(request.id, request.status, request.target_name, request.target_id, delivery)
 
 
-def _requests(store: Store, ids: Sequence[str]) -> list[Request]:
+def _find_requests(store: Store, ids: Sequence[str]) -> list[Request]:
     found = store.requests.get_all(ids)
     if unknown := [id for id in ids if id not in found]:
         raise unknown_request(unknown[0])
@@ -61,9 +53,8 @@ def _requests(store: Store, ids: Sequence[str]) -> list[Request]:
 
 def _check_is_asker(caller: Caller, request: Request, verb: str) -> None:
     if request.asker_id != caller.id:
-        raise forbidden(
-            f"Only {in_text(request.asker_name)}, who asked it, may {verb} {request.id}."
-        )
+        asker = in_text(request.asker_name)
+        raise forbidden(f"Only {asker}, who asked it, may {verb} {request.id}.")
 
 
 @method("msg.request")
@@ -80,12 +71,12 @@ class MakeRequest(Write[Asked]):
         caller.own_session(store)
         target = find_recipient(store, caller.project, self.to)
         if target.id == caller.id:
-            raise MootError("invalid", "Nobody can wait for their own answer. Ask another.")
-        letter = OutgoingMessage(
+            raise invalid("Nobody can wait for their own answer. Ask another.")
+        outgoing = OutgoingMessage(
             caller.sender, self.body, self.thread_id, revive=self.revive, meta=self.meta
         )
-        check_revival(store, caller, target, letter)
-        return _asked(*ask(store, caller.services.context(), target, letter))
+        check_revival(store, caller, target, outgoing)
+        return _asked(*ask(store, caller.context(), target, outgoing))
 
 
 @method("request.delegate")
@@ -104,27 +95,24 @@ class Delegate(Creating[Asked]):
 
     async def run(self, caller: Caller) -> Asked:
         if not (self.agent or self.command):
-            raise MootError("invalid", "Say who is to do it: --agent PROFILE, or -- COMMAND.")
+            raise invalid("Say who is to do it: --agent PROFILE, or -- COMMAND.")
         if self.name:
             check_session_name(self.name)
         return await self.commit_with_environment(caller, partial(self._apply, caller), Asked)
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> Asked:
-        name = (
-            name_to_store(store, caller, self.name)
-            if self.name
-            else free_name(store, stored(caller.project, self.agent or "worker"))
-        )
-        draft = self.draft(
-            store, caller, name, environment, self.host_for(store, caller, self.host)
-        )
-        draft = self.with_its_own_worktree(caller, draft)
-        child = state_changes.add(store, with_run_timeout(caller, draft, self.run_timeout))
+        if self.name:
+            name = new_session_name(store, caller, self.name)
+        else:
+            name = free_name(store, stored(caller.project, self.agent or "worker"))
+        host = self.host_for(store, caller, self.host)
+        draft = self.with_worktree(caller, self.draft(store, caller, name, environment, host))
+        child = state_changes.add(store, self.with_run_timeout(caller, draft, self.run_timeout))
         budget = self.give_budget(store, caller, child)
-        letter = OutgoingMessage(caller.sender, self.task, self.thread_id, meta=self.meta)
-        request, delivery = ask(store, caller.services.context(), child, letter, delegated=True)
+        outgoing = OutgoingMessage(caller.sender, self.task, self.thread_id, meta=self.meta)
+        request, delivery = ask(store, caller.context(), child, outgoing, delegated=True)
         if delivery.path == "wake":
-            owe_a_run(store, caller, child)
+            request_run(store, caller, child)
         return evolve(_asked(request, delivery), budget=budget)
 
 
@@ -148,15 +136,13 @@ class Respond(Write[Sent]):
         if request.target_id != caller.id:
             how = " Use `moot --as NAME` to answer as a session." if caller.is_operator else ""
             raise forbidden(f"Only {in_text(request.target_name)} may answer {request.id}.{how}")
-        context = caller.services.context()
-        return answer(
-            store, context, request, caller.sender, self.body, self.meta, failed=self.failed
-        )
+        context, sender = caller.context(), caller.sender
+        return answer(store, context, request, sender, self.body, self.meta, failed=self.failed)
 
 
 @frozen
 class Outcomes:
-    """Write the outcomes out, then pass `receipt` to `page.ack`. There are none after a timeout."""
+    """The outcomes, or none after a timeout. Write them out, then pass `receipt` to `page.ack`."""
 
     outcomes: tuple[Outcome, ...]
     receipt: tuple[Mark, ...]
@@ -176,49 +162,45 @@ class WaitForOutcomes(Wait[Outcomes]):
     async def run(self, caller: Caller) -> Outcomes:
         services, ids = caller.services, list(dict.fromkeys(self.request_ids))
         if not 0 < len(ids) <= OPEN_WAITS:
-            raise MootError("invalid", f"request_ids: Name from 1 to {OPEN_WAITS} requests.")
+            raise invalid(f"request_ids: Name from 1 to {OPEN_WAITS} requests.")
         requests = await services.storage.read(partial(_requests_to_wait_on, caller, ids))
         by_asker: dict[str, list[Request]] = {}
         for request in requests:
             by_asker.setdefault(request.asker_id, []).append(request)
-        patience = self.patience_after_looks(len(by_asker))
+        timeout = ActorTimeout(self.timeout_seconds, len(by_asker))
         own = [request.id for request in by_asker.get(caller.id, ())]
-        with services.waits.awaiting(caller.id, own), patience.scope:
+        with services.waits.awaiting(caller.id, own), timeout.scope:
             return await first_of(
-                partial(_outcomes_for, caller, patience, *asked) for asked in by_asker.items()
+                partial(_wait_for_outcomes, caller, timeout, *asked) for asked in by_asker.items()
             )
         return Outcomes((), ())
 
 
 def _requests_to_wait_on(caller: Caller, ids: Sequence[str], store: Store) -> list[Request]:
-    requests = _requests(store, ids)
+    requests = _find_requests(store, ids)
     for request in requests:
-        is_theirs = caller.is_operator or request.asker_id == caller.id
-        if not (is_theirs or store.tasks.holds_a_dependant(caller.id, request.id)):
+        is_own = caller.is_operator or request.asker_id == caller.id
+        if not (is_own or store.tasks.holds_a_dependant(caller.id, request.id)):
             _check_is_asker(caller, request, "wait on")
     return requests
 
 
-async def _outcomes_for(
-    caller: Caller, patience: Patience, asker_id: str, requests: Sequence[Request]
+async def _wait_for_outcomes(
+    caller: Caller, timeout: ActorTimeout, asker_id: str, requests: Sequence[Request]
 ) -> Outcomes:
-    """Asks the asker's actor, which hears of all that becomes of its requests."""
-    is_own, on_look = asker_id == caller.id, partial(patience.note_look, asker_id)
+    """Wait for the outcomes of one asker's requests, through that asker's wake actor."""
+    is_own, on_look = asker_id == caller.id, partial(timeout.note_check, asker_id)
     ids = [request.id for request in requests]
     wait = AwaitOutcomes(ids, caller.as_reader() if is_own else None, on_look=on_look)
     outcomes, shown = await caller.services.actors.ask(WakeActor, asker_id, wait)
     cancelled = {o.request_id for o in outcomes if o.status == "cancelled" and not o.notice}
-    if doubtful := [r.id for r in requests if r.id in cancelled and not r.queue]:
-        await caller.services.storage.read(partial(_refuse_if_pruned, asker_id, doubtful))
+    # The actor reports a missing request as `cancelled`, which is true if it went with its queue or
+    # its asker. But one that retention removed may have had an answer, so that is an error.
+    if unsure := [r.id for r in requests if r.id in cancelled and not r.queue]:
+        await caller.read(
+            lambda s: _find_requests(s, unsure) if find_session_or_operator(s, asker_id) else None
+        )
     return Outcomes(tuple(outcomes), (shown,) if is_own else ())
-
-
-def _refuse_if_pruned(asker_id: str, ids: Sequence[str], store: Store) -> None:
-    """The actor calls a request that has gone `cancelled`, which is true if it went with its queue
-    or its asker. But one that retention took may have had an answer.
-    """
-    if find_session_or_operator(store, asker_id):
-        _requests(store, ids)
 
 
 @method("request.cancel")
@@ -237,7 +219,7 @@ class Cancel(Write[Outcome]):
         if not ((request.queue or self.for_asker) and caller.is_operator):
             _check_is_asker(caller, request, "cancel")
         shown = caller.services.claims.claimed_marks(request.target_id)
-        cancel(store, caller.services.context(), request, caller.id, shown)
+        cancel(store, caller.context(), request, caller.id, shown)
         if not request.queue and request.asker_id != caller.id:
             target = in_text(request.target_name)
             gone = f"The operator cancelled {request.id}. {target} will not answer it."
@@ -247,7 +229,7 @@ class Cancel(Write[Outcome]):
 
 @frozen
 class OpenRequest:
-    """`blocked` says that its asker is waiting on it now. `notices` are the reasons that stand."""
+    """A pending request. With `blocked`, its asker waits now. `notices` are standing reasons."""
 
     id: str
     status: RequestStatus
@@ -267,53 +249,43 @@ class OpenRequests:
     requests: tuple[OpenRequest, ...]
 
 
-@method("request.list", also=["viewer"])
+@method("request.list", also=["viewer"], slow=True)
 class ListRequests(Query[OpenRequests]):
-    """The caller's pending requests, sent and received. The operator may ask for `all`
-    of a project's, or with `all_projects` of every one.
+    """Lists the caller's pending requests, sent and received.
+
+    The operator may ask for `all` of a project's, or with `all_projects` of every one.
     """
 
     all: bool = False
     all_projects: bool = field(default=False, kw_only=True)
 
-    def may_be_slow(self) -> bool:
-        return True
-
     def read(self, store: Store, caller: Caller) -> OpenRequests:
         if self.all and not caller.is_operator:
             raise forbidden("Only the operator may list everyone's requests.")
-        requests = store.requests
-        pending = (
-            requests.pending()
-            if self.all
-            else [*requests.pending_from(caller.id), *requests.pending_for(caller.id)]
-        )
+        if self.all:
+            pending = store.requests.pending()
+        else:
+            pending = store.requests.pending_from(caller.id) + store.requests.pending_for(caller.id)
         if (self.all and not self.all_projects) or caller.grant.project is not None:
-            pending = [request for request in pending if _is_in(caller.project, request)]
-        return OpenRequests(tuple(_described(store, caller, pending)))
+            pending = [request for request in pending if _involves_project(caller.project, request)]
+        return OpenRequests(tuple(_open_requests(store, caller, pending)))
 
 
-def _is_in(project: str, request: Request) -> bool:
+def _involves_project(project: str, request: Request) -> bool:
     ends = (request.asker_name, request.target_name)
     return any(project_of(name) == project for name in ends if name != OPERATOR)
 
 
-def _described(store: Store, caller: Caller, pending: Sequence[Request]) -> Iterator[OpenRequest]:
+def _open_requests(
+    store: Store, caller: Caller, pending: Sequence[Request]
+) -> Iterator[OpenRequest]:
     questions = store.messages.get_all([request.message_id for request in pending], clip=200)
     blockers = store.requests.blockers([request.id for request in pending])
     blocked = {id for ids in caller.services.waits.open_waits.blocked.values() for id in ids}
     for request in pending:
         question = questions.get(request.message_id)
-        yield OpenRequest(
-            request.id,
-            request.status,
-            request.asker_id,
-            request.asker_name,
-            request.target_id,
-            request.target_name,
-            request.message_id,
-            question.body if question else "",
-            request.created_at,
-            request.id in blocked,
-            tuple(blocker.reason for blocker in blockers[request.id]),
-        )
+        parties = (request.asker_id, request.asker_name, request.target_id, request.target_name)
+        message = (request.message_id, question.body if question else "", request.created_at)
+        notices = tuple(blocker.reason for blocker in blockers[request.id])
+        is_blocked = request.id in blocked
+        yield OpenRequest(request.id, request.status, *parties, *message, is_blocked, notices)

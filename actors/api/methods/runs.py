@@ -19,96 +19,72 @@ from ...mail.backlog import mark_read
 from ...mail.delivery_paths import Delivery
 from ...mail.sending import OutgoingMessage, Sent, deliver
 from ...queues.answering import answer, last_task_of_worker
-from ...sessions import events
-from ...sessions.state_changes import (
-    THE_OPERATOR,
-    apply_events,
-    end_unless_revived,
-    find_session_or_operator,
-    revive,
-    set_run_intent,
-    stop,
-)
+from ...sessions import events, state_changes
+from ...sessions.state_changes import apply_events, find_session_or_operator, set_run_intent
 from ...sessions.views import SessionInfo, details_of
 from ...supervisor.loop_guard import project_of_reader
 from ...wakes.wake_actor import WakeActor
 from ..caller import Caller
-from .base import (
-    Body,
-    Call,
-    Inheriting,
-    Keyed,
-    R,
-    Target,
-    Text,
-    Write,
-    commit_final_result,
-    family,
-    method,
-)
+from .base import Body, Call, Inheriting, Keyed, Target, Text, Write, family, method
 from .budgets import refuse_if_over_budget
 from .direct_messages import refuse_a_former_worker
-from .session_creation import owe_a_run
+from .session_creation import request_run
 
 
 @family
-class _Ending(Keyed[R]):
-    """Stores how the run is to end, and then gives it the time that it takes to end by force."""
+class _Ending(Keyed[SessionInfo]):
+    """A method that stores how a run is to end, and then waits as long as a forced end takes."""
 
     lingers = True
 
     session: Target
 
-    def order(self, store: Store, caller: Caller, session: Session) -> Session:
+    def end(self, store: Store, caller: Caller, session: Session) -> Session:
         raise NotImplementedError
 
-    def deed(self, session: Session) -> str:
+    def audit_text(self, session: Session) -> str:
         raise NotImplementedError
 
-    def others(self, store: Store, session_id: str) -> list[Session]:
-        """The sessions whose runs end together with that one's."""
+    def also_ended(self, store: Store, session_id: str) -> list[Session]:
+        """Return the other sessions whose runs end together with this session's."""
         return []
 
     async def begin(self, caller: Caller) -> Call[Any]:
         def step(store: Store) -> SessionInfo:
-            session = self.order(store, caller, caller.access_session(store, self.session))
-            for other in self.others(store, session.id):
+            session = self.end(store, caller, caller.access_session(store, self.session))
+            for other in self.also_ended(store, session.id):
                 if not other.ended:
-                    self.order(store, caller, other)
-            caller.log(self.deed(session), store)
+                    self.end(store, caller, other)
+            caller.audit(self.audit_text(session), store)
             return details_of(session)
 
         session = await self.commit(caller, step, SessionInfo)
-        others = await caller.services.storage.read(lambda store: self.others(store, session.id))
-        return _UntilItsRunIsOver(self, session, [o for o in others if o.ended])
+        others = await caller.read(lambda store: self.also_ended(store, session.id))
+        return _WaitForRunsToEnd(self, session, [other for other in others if other.ended])
 
 
-def _until_run_ends(session_id: str, number: int) -> Until:
+async def _wait_for_run_end(caller: Caller, session: Session | SessionInfo) -> None:
     def has_ended(store: Store) -> bool:
-        standing = store.sessions.snapshot(session_id)
-        return not (standing and standing.run and standing.run.number == number)
+        snapshot = store.sessions.snapshot(session.id)
+        return not (snapshot and snapshot.run and snapshot.run.number == session.runs)
 
-    return Until(has_ended)
+    await caller.services.actors.ask(WakeActor, session.id, Until(has_ended))
 
 
 @family
-class _UntilItsRunIsOver(Call[SessionInfo]):
+class _WaitForRunsToEnd(Call[SessionInfo]):
     method = "the wait for a run's end"
 
-    call: _Ending[Any]
+    call: _Ending
     before: SessionInfo
     others: Sequence[Session]
 
     async def run(self, caller: Caller) -> SessionInfo:
-        services, id = caller.services, self.before.id
         with suppress(MootError):  # the order is stored, and is carried out whatever fails here
-            with trio.move_on_after(seconds(services.config.sessions.stop_grace) + 10):
-                await services.actors.ask(WakeActor, id, _until_run_ends(id, self.before.runs))
-                for other in self.others:
-                    await services.actors.ask(
-                        WakeActor, other.id, _until_run_ends(other.id, other.runs)
-                    )
-            return await commit_final_result(self.call, caller, self._after, SessionInfo)
+            with trio.move_on_after(seconds(caller.config.sessions.stop_grace) + 10):
+                for session in (self.before, *self.others):
+                    await _wait_for_run_end(caller, session)
+            return await self.call.commit_final_result(caller, self._after, SessionInfo)
         return self.before
 
     def _after(self, store: Store) -> SessionInfo:
@@ -117,18 +93,18 @@ class _UntilItsRunIsOver(Call[SessionInfo]):
 
 
 @method("session.stop")
-class Stop(_Ending[SessionInfo]):
+class Stop(_Ending):
     """Ends the live run and leaves the session awaiting, for newer mail to wake."""
 
-    def order(self, store: Store, caller: Caller, session: Session) -> Session:
-        return stop(store, caller.services.config, session)
+    def end(self, store: Store, caller: Caller, session: Session) -> Session:
+        return state_changes.stop(store, caller.config, session)
 
-    def deed(self, session: Session) -> str:
+    def audit_text(self, session: Session) -> str:
         return f"stopped {session.name}"
 
 
 @method("session.kill")
-class Kill(_Ending[SessionInfo]):
+class Kill(_Ending):
     """Ends the session and its live run. Its mail is kept.
 
     With `children`, it also ends every descendant that has not ended.
@@ -136,26 +112,24 @@ class Kill(_Ending[SessionInfo]):
 
     children: bool = field(default=False, kw_only=True)
 
-    def others(self, store: Store, session_id: str) -> list[Session]:
+    def also_ended(self, store: Store, session_id: str) -> list[Session]:
         descendants = store.sessions.descendants(session_id) if self.children else []
         return [other for other in descendants if other.reason in ("", "killed")]
 
-    def order(self, store: Store, caller: Caller, session: Session) -> Session:
+    def end(self, store: Store, caller: Caller, session: Session) -> Session:
         set_run_intent(store, store.runs.of(session.id), "kill")
-        return apply_events(store, caller.services.config, session, events.Killed())
+        return apply_events(store, caller.config, session, events.Killed())
 
-    def deed(self, session: Session) -> str:
+    def audit_text(self, session: Session) -> str:
         return f"killed {session.name}{' and its descendants' if self.children else ''}"
 
 
-@method("session.resume")
+@method("session.resume", starts_work=True)
 class Resume(Inheriting[SessionInfo]):
     """Starts a run, also of an ended session. A `prompt` becomes a message to it.
 
     The operator's `environment` replaces the one that the session had from its creator.
     """
-
-    starts_work = True
 
     session: Target
     prompt: Text = ""
@@ -177,39 +151,31 @@ class Resume(Inheriting[SessionInfo]):
                 f"{in_text(session.name)} has a live run. "
                 "Send it a message, or use `moot interrupt`.",
             )
-        if caller.services.context().can_start(session):
+        if caller.context().can_start(session):
             refuse_if_over_budget(store, session)
-        config = caller.services.config
-        happened = events.OperatorWrote(), self.renewal(caller, environment)
-        session = apply_events(store, config, revive(store, config, session), *happened)
-        session = owe_a_run(store, caller, session)
+        session = state_changes.revive(store, caller.config, session)
+        changes = events.OperatorWrote(), self.environment_event(caller, environment)
+        session = apply_events(store, caller.config, session, *changes)
+        session = request_run(store, caller, session)
         if self.prompt:
-            deliver(
-                store,
-                caller.services.context(),
-                session,
-                OutgoingMessage(caller.sender, self.prompt),
-            )
+            deliver(store, caller.context(), session, OutgoingMessage(caller.sender, self.prompt))
         return details_of(session)
 
 
-@method("session.interrupt")
+@method("session.interrupt", starts_work=True)
 class Interrupt(Write[Sent]):
     """Stores a message, and has the session drop what it is doing to read it."""
-
-    starts_work = True
 
     session: Target
     body: Body
 
     def apply(self, store: Store, caller: Caller) -> Sent:
-        context, session = caller.services.context(), caller.access_session(store, self.session)
+        context, session = caller.context(), caller.access_session(store, self.session)
         run = store.runs.of(session.id)
         # A run that is being stopped for its timeout gives way to the one that this asks for.
-        letter = OutgoingMessage(
-            caller.sender, self.body, revive=bool(run and run.intent == "timeout")
-        )
-        sent = deliver(store, context, session, letter)
+        revive = bool(run and run.intent == "timeout")
+        outgoing = OutgoingMessage(caller.sender, self.body, revive=revive)
+        sent = deliver(store, context, session, outgoing)
         if sent.delivery.path in ("quiet", "stored"):
             return sent
         session = store.sessions.get(session.id) or session
@@ -224,7 +190,7 @@ class Interrupt(Write[Sent]):
 
 @frozen
 class Returned:
-    """`to` got the text, as the answer to `request_id` if that is there."""
+    """The result of a return. `to` got the text, as the answer to `request_id` if that is set."""
 
     to: Name
     request_id: str = ""
@@ -244,7 +210,7 @@ class Return(Write[Returned]):
     failed: bool = field(default=False, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Returned:
-        context, session = caller.services.context(), caller.own_session(store)
+        context, session = caller.context(), caller.own_session(store)
         if delegated := store.requests.delegated_to(session.id):
             text = self._text_for(store, session, delegated.asker_name)
             sent = answer(store, context, delegated, caller.sender, text, failed=self.failed)
@@ -252,12 +218,12 @@ class Return(Write[Returned]):
         elif answered := last_task_of_worker(store, session.id):
             returned = Returned(answered.asker_name, warning="Its task has its answer already.")
         else:
-            parent = find_session_or_operator(store, session.parent_id or OPERATOR) or THE_OPERATOR
+            parent = find_session_or_operator(store, session.parent_id or OPERATOR)
+            parent = parent or state_changes.THE_OPERATOR
             text = self._text_for(store, session, parent.name)
             text = f"Failed: {text}" if self.failed else text
-            sent = deliver(
-                store, context, parent, OutgoingMessage(caller.sender, text, no_reply=not self.stay)
-            )
+            outgoing = OutgoingMessage(caller.sender, text, no_reply=not self.stay)
+            sent = deliver(store, context, parent, outgoing)
             returned = Returned(parent.name, warning=sent.delivery.warning)
         if run := store.runs.of(session.id):
             mark_read(store, session.id, run.claimed)  # it has acted on its prompt
@@ -266,7 +232,7 @@ class Return(Write[Returned]):
             set_run_intent(store, run, "await" if stays else "return")
         else:
             event = events.Rested(stays=True) if self.stay else events.Finished()
-            end_unless_revived(store, context, session, event)
+            state_changes.end_unless_revived(store, context, session, event)
         if owed := store.requests.pending_for(session.id, limit=1):
             advice = (
                 f"{in_text(owed[0].asker_name)} is still waiting for an answer to {owed[0].id}. "
@@ -276,6 +242,7 @@ class Return(Write[Returned]):
         return returned
 
     def _text_for(self, store: Store, session: Session, reader_name: str) -> str:
+        """Return the text to send, or without one a sentence that says the session has returned."""
         if self.text:
             return self.text
         name = shown(session.name, project_of_reader(store, reader_name))

@@ -13,7 +13,7 @@ from ....storage.store import Store
 from ...base.limits import PAGE_MESSAGES
 from ...mail import scheduling
 from ...mail.delivery_paths import PAST_HOP_LIMIT
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import find_recipient
 from .base import Body, Cursor, Done, Query, Write, method
 from .direct_messages import Sending, check_revival
@@ -23,7 +23,7 @@ _LONGEST_DELAY_DAYS = 36_500
 
 def _check_delay(seconds: float) -> None:
     if seconds > _LONGEST_DELAY_DAYS * 86400:
-        raise MootError("invalid", "That is more than a hundred years from now.")
+        raise invalid("That is more than a hundred years from now.")
 
 
 Delay = Annotated[float, _check_delay]
@@ -31,7 +31,7 @@ Delay = Annotated[float, _check_delay]
 
 @frozen
 class ScheduledMessage:
-    """`warning` is there when it is not going to wake anyone, and `sender` in a list of `all`."""
+    """A scheduled message. It has a `warning` if it will wake nobody, and a `sender` with `all`."""
 
     id: str
     to: Name
@@ -42,7 +42,7 @@ class ScheduledMessage:
     sender: Name = ""
 
 
-def _described(message: Scheduled, body: str = "", sender: str = "") -> ScheduledMessage:
+def _scheduled_info(message: Scheduled, body: str = "", sender: str = "") -> ScheduledMessage:
     warning = "" if message.may_wake else PAST_HOP_LIMIT.warning
     when = (message.due_at, message.created_at)
     return ScheduledMessage(message.id, message.target_name, *when, body, warning, sender)
@@ -62,25 +62,23 @@ class Schedule(Sending[ScheduledMessage]):
 
     def apply(self, store: Store, caller: Caller) -> ScheduledMessage:
         if (self.delay is None) == (not self.at):
-            raise MootError("invalid", "Give exactly one of delay and at.")
+            raise invalid("Give exactly one of delay and at.")
         delay = _seconds_until(self.at, store.wall_time) if self.delay is None else self.delay
-        target, letter = (
-            find_recipient(store, caller.project, self.to),
-            self.outgoing(store, caller, self.body),
-        )
-        check_revival(store, caller, target, letter)
-        return _described(scheduling.schedule(store, caller.services.config, target, letter, delay))
+        target = find_recipient(store, caller.project, self.to)
+        outgoing = self.outgoing(store, caller, self.body)
+        check_revival(store, caller, target, outgoing)
+        return _scheduled_info(scheduling.schedule(store, caller.config, target, outgoing, delay))
 
 
 def _seconds_until(text: str, now: float) -> float:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        raise MootError("invalid", f"at: {text[:40]!r} is not a time in ISO 8601.") from None
+        raise invalid(f"at: {text[:40]!r} is not a time in ISO 8601.") from None
     if moment.tzinfo is None:
-        raise MootError("invalid", f"at: {text} is ambiguous. Add its zone, such as Z or +02:00.")
+        raise invalid(f"at: {text} is ambiguous. Add its zone, such as Z or +02:00.")
     if (seconds := moment.timestamp() - now) < 0:
-        raise MootError("invalid", f"{text} is in the past. It is now {timestamp(now)}.")
+        raise invalid(f"{text} is in the past. It is now {timestamp(now)}.")
     _check_delay(seconds)
     return seconds
 
@@ -92,14 +90,12 @@ class ScheduledMessages:
     cursor: str = ""
 
 
-@method("msg.scheduled", also=["viewer"])
+@method("msg.scheduled", also=["viewer"], spans_projects=True)
 class ListScheduled(Query[ScheduledMessages]):
-    """The caller's messages that are not due yet. With `more`, ask again with its `cursor`.
+    """Lists the caller's messages that are not due yet. With `more`, ask again with its `cursor`.
 
     The operator may ask for `all`: everyone's, in every project.
     """
-
-    spans_projects = True
 
     cursor: Cursor = ""
     all: bool = field(default=False, kw_only=True)
@@ -109,7 +105,9 @@ class ListScheduled(Query[ScheduledMessages]):
             raise forbidden("Only the operator may list everyone's scheduled messages.")
         sender_id = "" if self.all else caller.id
         found, more = store.schedule.sent_by(sender_id, self.cursor, PAGE_MESSAGES // 4)
-        messages = tuple(_described(m, m.body, m.sender_name if self.all else "") for m in found)
+        messages = tuple(
+            _scheduled_info(m, m.body, m.sender_name if self.all else "") for m in found
+        )
         return ScheduledMessages(messages, more, found[-1].id if more else "")
 
 

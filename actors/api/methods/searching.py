@@ -1,4 +1,4 @@
-"""Finding messages, and watching the whole fleet."""
+"""Searching for messages."""
 
 import trio
 from attrs import field, frozen
@@ -8,19 +8,18 @@ from ....storage.records import Message
 from ....storage.search import SearchQuery
 from ....storage.store import Store
 from ...base.limits import PAGE_MESSAGES
-from ...writer.change_log import Changes
 from ...writer.search_indexer import CatchUp, Indexer
 from ..caller import Caller
-from ..lookup import find_sender_id, listed
-from .base import Call, Label, MessageId, Wait, method
+from ..lookup import find_sender_id, resolve_listing
+from .base import Call, Label, MessageId, method
 
-_INDEX_PATIENCE_SECONDS = 2
+_INDEX_WAIT_SECONDS = 2
 _DEFAULT_HITS = 50
 
 
 @frozen
 class Found:
-    """With `more`, ask again with `before`. With `indexing`, the newest were not searched."""
+    """The hits. With `more`, ask again with `before`. With `indexing`, the newest were skipped."""
 
     messages: tuple[Message, ...]
     more: bool
@@ -44,26 +43,22 @@ class Search(Call[Found]):
     all_projects: bool = field(default=False, kw_only=True)
 
     async def run(self, caller: Caller) -> Found:
-        read = caller.services.storage.read
-        newest, behind = await read(lambda store: (store.last_serial(), store.search.is_behind()))
+        storage = caller.services.storage
+        newest, behind = await storage.read(lambda s: (s.last_serial(), s.search.is_behind()))
         if behind:
-            with trio.move_on_after(_INDEX_PATIENCE_SECONDS):
+            with trio.move_on_after(_INDEX_WAIT_SECONDS):
                 await caller.services.actors.ask(Indexer, "", CatchUp(newest))
         # A common word with a rare filter goes through many hits.
-        return await caller.services.storage.read_in_thread(
-            lambda store: self._find(store, caller, newest)
-        )
+        return await storage.read_in_thread(lambda store: self._find(store, caller, newest))
 
     def _find(self, store: Store, caller: Caller, newest: int) -> Found:
-        project, prefix = listed(store, caller.listed_project(self.all_projects), self.topic)
-        wanted = SearchQuery(
-            self.words,
-            prefix,
-            find_sender_id(store, caller.project, self.sender) if self.sender else "",
-            0 if self.since is None else max(0, store.now - self.since),
-            caller.accessible_ids(store),
-            project,
+        project, prefix = resolve_listing(
+            store, caller.listed_project(self.all_projects), self.topic
         )
+        sender_id = find_sender_id(store, caller.project, self.sender) if self.sender else ""
+        since = 0 if self.since is None else max(0, store.now - self.since)
+        readable = caller.accessible_ids(store)
+        wanted = SearchQuery(self.words, prefix, sender_id, since, readable, project)
         limit = min(self.limit or _DEFAULT_HITS, PAGE_MESSAGES)
         serials: list[int] = []
         before, long_hits = serial_of(self.before) or newest + 1, store.search.long_hits(wanted)
@@ -73,21 +68,3 @@ class Search(Call[Found]):
         messages, more = store.search.fetch(serials, limit)
         seen = (m for m in messages if caller.is_in_project(store, m.stream, m.sender_id))
         return Found(tuple(seen), more, store.search.is_behind(newest))
-
-
-@method("fleet.watch", also=["viewer"])
-class Watch(Wait[Changes]):
-    """Blocks until anything has changed since `version`, and says what. Start with no version.
-
-    A session, or a token for one project, is told only that something has changed.
-    """
-
-    version: Label = ""
-
-    async def run(self, caller: Caller) -> Changes:
-        with self.patience(), caller.watch_for_deletion().guard():
-            await caller.services.changes.wait_for_change(self.version)
-        changes = caller.services.changes.since(self.version)
-        if caller.is_operator and caller.grant.project is None:
-            return changes
-        return Changes(changes.version, changes.version != self.version, (), (), ())

@@ -1,4 +1,4 @@
-"""Making sessions."""
+"""`session.new`, and what all methods that make a session or a queue's workers share."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ from ...sessions.budgets import BudgetInfo
 from ...sessions.views import SessionInfo, details_of
 from ...supervisor.blockers import why_host_is_unavailable
 from ...writer.environments import variables_of
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import stored_name
 from .base import Folder, Inheriting, Label, R, Text, family, may_choose_commands, method
 from .budgets import Amount, set_session_budget
@@ -39,24 +39,22 @@ _NOT_IN_A_BRANCH = re.compile(
 
 
 def may_be_in_a_repository(draft: Session) -> bool:
-    """Whether a session's folder may be in a repository. Only a host can tell for its own."""
+    """Return whether a session's folder may be in a repository. Only a host knows for its own."""
     return bool(draft.host or (draft.cwd and repository_of(draft.cwd)))
 
 
 def check_can_have_worktrees(caller: Caller, draft: Session) -> None:
     if not (draft.agent or draft.command):
-        raise MootError("invalid", "A worktree is for runs. Give --agent PROFILE, or -- COMMAND.")
-    if not (draft.host or caller.services.context().can_run_jobs):
+        raise invalid("A worktree is for runs. Give --agent PROFILE, or -- COMMAND.")
+    if not (draft.host or caller.context().can_run_jobs):
         raise MootError("no-launcher", "This runtime's launcher cannot make worktrees.")
     if not may_be_in_a_repository(draft):
         folder = draft.cwd or "The default folder"
-        raise MootError(
-            "invalid", f"{folder} is not in a git repository, which a worktree has to be made from."
-        )
+        raise invalid(f"{folder} is not in a git repository, which a worktree has to be made from.")
 
 
 def refuse_another_repository(caller: Caller, queue: Queue, repository: str) -> None:
-    """Refuses tasks that come from one repository, if the queue would do them in another.
+    """Refuse tasks that come from one repository, if the queue would do them in another.
 
     Paths can be compared only on one machine. Elsewhere, the caller may be in a clone.
     """
@@ -73,14 +71,11 @@ def refuse_another_repository(caller: Caller, queue: Queue, repository: str) -> 
         )
 
 
-def new_workspace(draft: Session, way_out: str, branch: str = "") -> Workspace:
-    """Returns the workspace for a session, or for a queue whose workers are copies of it.
-
-    `way_out` ends the error for a name that git does not allow.
-    """
+def new_workspace(draft: Session, advice: str, branch: str = "") -> Workspace:
+    """Return the workspace of a new session or queue. `advice` ends the error for a bad branch."""
     branch = branch.removeprefix("refs/heads/") or f"moot/{local(draft.name)}"
     if _NOT_IN_A_BRANCH.search(branch):
-        raise MootError("invalid", f"git does not allow a branch named {branch!r}. {way_out}")
+        raise invalid(f"git does not allow a branch named {branch!r}. {advice}")
     return Workspace(draft.id, local(draft.name), draft.cwd, branch)
 
 
@@ -90,9 +85,9 @@ SessionName = Annotated[str, check_session_name]
 def _check_variable(pair: str) -> None:
     name, equals, _ = pair.partition("=")
     if not (name and equals):
-        raise MootError("invalid", f"{pair[:80]!r} is not NAME=VALUE.")
+        raise invalid(f"{pair[:80]!r} is not NAME=VALUE.")
     if name == "MOOT_TOKEN":
-        raise MootError("invalid", "Each run gets its own MOOT_TOKEN, and no token is stored.")
+        raise invalid("Each run gets its own MOOT_TOKEN, and no token is stored.")
 
 
 def _check_length(words: Sequence[str]) -> None:
@@ -106,54 +101,36 @@ def _check_host(name: str) -> None:
 
 def _check_lease(lease: float) -> None:
     if lease and not 1 <= lease <= seconds("365d"):
-        raise MootError("invalid", "It must be from 1s to 365d.")
+        raise invalid("It must be from 1s to 365d.")
 
 
+Variable = Annotated[str, _check_variable]
 HostName = Annotated[str, _check_host]
 SearchPath = Annotated[str, _check_length]
 
 
-def check_quota(store: Store, caller: Caller, session: Session) -> None:
-    config = caller.services.config
-    if not caller.is_operator and caller.services.context().is_over_quota(store, session.parent_id):
-        raise MootError(
-            "too-many-children",
-            f"A session may have {config.sessions.max_running} children running at once "
-            "([sessions] max_running). Wait for one to finish.",
-        )
-
-
-def with_run_timeout(caller: Caller, draft: Session, limit: float) -> Session:
-    general = caller.services.config.sessions.run_timeout
-    if not caller.is_operator and 0 < seconds(general) < limit:
-        raise forbidden(f"Only the operator may go beyond [sessions] run_timeout ({general}).")
-    if limit and not caller.services.context().can_start(draft) and draft.mode == "external":
-        raise MootError("invalid", "A run timeout is for a session whose runs moot starts.")
-    return evolve(draft, run_timeout=limit)
-
-
-def name_to_store(store: Store, caller: Caller, name: str) -> str:
+def new_session_name(store: Store, caller: Caller, name: str) -> str:
     to_store = stored_name(store, caller.project, name, store.sessions.named)
     check_session_name(local(to_store))
     return to_store
 
 
 def free_name(store: Store, wanted: str) -> str:
-    """`wanted` is a stored name."""
+    """Return the stored name `wanted`, shortened and numbered if it is taken."""
     surplus = max(0, len(local(wanted)) - (NAME_CHARACTERS - 8))
     return store.sessions.free_name(wanted, wanted[: len(wanted) - surplus])
 
 
 def _host_of(store: Store, session: Session) -> str:
-    """That of its runs, or the one on the machine of its process."""
+    """Return the name of the host that has the session's runs or its process, or ""."""
     host = store.hosts.on(session.machine) if session.machine else None
     return session.host or (host.name if host and not host.is_a_daemon else "")
 
 
-def process_of(caller: Caller, pid: int) -> events.ProcessSet:
-    """A pid belongs to the machine that its caller is on, and is only looked at there."""
-    born = process_start_stamp(pid) if caller.machine == caller.services.machine else 0
-    return events.ProcessSet(pid, born, caller.machine)
+def process_event(caller: Caller, pid: int) -> events.Event:
+    """Return the event that gives a session a pid. Only a local pid's start time is read."""
+    start_stamp = process_start_stamp(pid) if caller.machine == caller.services.machine else 0
+    return events.ProcessSet(pid, start_stamp, caller.machine)
 
 
 @family
@@ -168,9 +145,7 @@ class Creating(Inheriting[R]):
     command: Annotated[Sequence[str], _check_length] = field(default=(), kw_only=True)
     cwd: Folder = field(default="", kw_only=True)
     path: SearchPath = field(default="", kw_only=True)
-    env: Annotated[Sequence[Annotated[str, _check_variable]], _check_length] = field(
-        default=(), kw_only=True
-    )
+    env: Annotated[Sequence[Variable], _check_length] = field(default=(), kw_only=True)
     budget: Amount = field(default=NO_BUDGET, kw_only=True)
     approvals: Approving = field(default="", kw_only=True)
     acp: bool = field(default=False, kw_only=True)
@@ -180,21 +155,20 @@ class Creating(Inheriting[R]):
         return variables_of(self.env)
 
     def chooses_commands(self) -> bool:
-        """Whether it names code to run, which takes more rights than to name a profile."""
+        """Return whether the call names code to run, which needs more rights than a profile."""
         return bool(self.command or self.env)
 
     def draft(
         self, store: Store, caller: Caller, name: str, environment: Environment, host: str
     ) -> Session:
-        """The new session, not stored yet."""
+        """Check the call, and return the new session without storing it."""
         creator = caller.own_session(store)
         parent = caller.access_session(store, self.parent) if self.parent else creator
         self.check_command(store, caller, host)
-        limit = caller.services.config.sessions.max_depth
+        limit = caller.config.sessions.max_depth
         if not caller.is_operator and len(store.sessions.lineage(parent.id)) > limit:
-            raise MootError(
-                "too-deep", f"A session may nest children {limit} deep ([sessions] max_depth)."
-            )
+            why = f"A session may nest children {limit} deep ([sessions] max_depth)."
+            raise MootError("too-deep", why)
         return Session(
             caller.services.new_id(),
             name,
@@ -206,35 +180,42 @@ class Creating(Inheriting[R]):
             spawned=not caller.is_operator,
             works_for=parent.works_for,
             unreachable=host and why_host_is_unavailable(store, host, project_of(name)),
-            **asdict(self.run_setup(store, caller, environment, host), recurse=False),
+            **asdict(self.run_settings(store, caller, environment, host), recurse=False),
         )
 
-    def with_its_own_worktree(self, caller: Caller, draft: Session) -> Session:
-        """Returns the draft with a worktree and a branch of its own, if those were asked for."""
+    def with_worktree(self, caller: Caller, draft: Session) -> Session:
+        """Return the draft with a worktree and a branch of its own, if those were asked for."""
         if not self.worktree:
             return draft
         check_can_have_worktrees(caller, draft)
         worktree = Worktree(new_workspace(draft, "Choose another name."))
-        return evolve(
-            draft, worktree=worktree, machine="" if draft.host else caller.services.machine
-        )
+        machine = "" if draft.host else caller.services.machine
+        return evolve(draft, worktree=worktree, machine=machine)
+
+    def with_run_timeout(self, caller: Caller, draft: Session, limit: float) -> Session:
+        general = caller.config.sessions.run_timeout
+        if not caller.is_operator and 0 < seconds(general) < limit:
+            raise forbidden(f"Only the operator may go beyond [sessions] run_timeout ({general}).")
+        if limit and not caller.context().can_start(draft) and draft.mode == "external":
+            raise invalid("A run timeout is for a session whose runs moot starts.")
+        return evolve(draft, run_timeout=limit)
 
     def give_budget(self, store: Store, caller: Caller, session: Session) -> BudgetInfo | None:
         is_given = self.budget != NO_BUDGET
         return set_session_budget(store, caller, session, self.budget) if is_given else None
 
     def host_for(self, store: Store, caller: Caller, chosen: str) -> str:
-        """Unless one is `chosen`, a session's children run where it does."""
+        """Return the host for a new session's runs: the `chosen` one, or else the caller's."""
         if not (self.agent or self.command):
             if chosen:
-                raise MootError("invalid", "A host is for runs. Say what is to run there.")
+                raise invalid("A host is for runs. Say what is to run there.")
             return ""
         return chosen or _host_of(store, caller.own_session(store))
 
-    def run_setup(
+    def run_settings(
         self, store: Store, caller: Caller, environment: Environment, host: str
     ) -> events.RunSettingsChanged:
-        """A machine's folders and variables mean nothing on another."""
+        """Return the settings for runs. One machine's folders and variables go to no other."""
         creator = caller.own_session(store)
         path = (self.path if may_choose_commands(caller) else "") or creator.path
         return events.RunSettingsChanged(
@@ -248,7 +229,7 @@ class Creating(Inheriting[R]):
         )
 
     def check_host(self, store: Store, name: str) -> None:
-        """It goes by what the host last said. The host itself decides when it gets the run."""
+        """Refuse what the host last said it cannot run. It decides again when it gets the run."""
         host = store.hosts.get(name)
         if host and self.agent and self.agent not in host.agents:
             raise MootError(
@@ -267,13 +248,11 @@ class Creating(Inheriting[R]):
             raise forbidden("Only the operator may turn a profile's approvals off.")
 
     def check_command(self, store: Store, caller: Caller, host: str) -> None:
-        profiles = caller.services.config.agents
+        profiles = caller.config.agents
         if self.agent and self.command:
-            raise MootError("invalid", "Give an agent profile or a command, not both.")
+            raise invalid("Give an agent profile or a command, not both.")
         if self.acp and not self.command:
-            raise MootError(
-                "invalid", 'acp is for a command. In a profile, set protocol = "acp" instead.'
-            )
+            raise invalid('acp is for a command. In a profile, set protocol = "acp" instead.')
         if host:
             self.check_host(store, host)
         elif self.agent and self.agent not in profiles:
@@ -284,10 +263,9 @@ class Creating(Inheriting[R]):
             )
         words = profiles[self.agent].command if self.agent in profiles else self.command
         if self.approvals == "ask" and (agent := agent_without_approvals(words, self.command)):
-            raise MootError(
-                "invalid",
+            raise invalid(
                 f"{agent} lets no hook answer its permission prompts, so it cannot have "
-                "approvals. Allow what it needs in one of its policy files.",
+                "approvals. Allow what it needs in one of its policy files."
             )
         self.check_approvals(caller)
         if self.chooses_commands() and not (may_choose_commands(caller) or caller.role == "host"):
@@ -305,8 +283,8 @@ class NewSession(SessionInfo):
 
 
 @frozen(kw_only=True)
-class _Signable(SessionInfo):
-    """What is stored for a repeat of the call: all that its token is made of, but not the token."""
+class _StoredNewSession(SessionInfo):
+    """The result stored for a repeat: what the token is derived from, but not the token."""
 
     token_generation: int = 0
 
@@ -318,15 +296,18 @@ async def commit_with_token(
     *,
     for_its_run: bool = False,
 ) -> NewSession:
-    """It reads nothing after the commit, since a failure then would pass for a refusal."""
+    """Commit a step that makes or finds a session, and return that session with its token."""
 
-    def with_generation(store: Store, environment: Environment) -> _Signable:
+    def with_generation(store: Store, environment: Environment) -> _StoredNewSession:
         info = step(store, environment)
         session = store.sessions.get(info.id)
         assert session
-        return _Signable(**asdict(info, recurse=False), token_generation=session.token_generation)
+        return _StoredNewSession(
+            **asdict(info, recurse=False), token_generation=session.token_generation
+        )
 
-    made = await call.commit_with_environment(caller, with_generation, _Signable)
+    # Nothing is read after the commit, since a failure then would look like a refusal.
+    made = await call.commit_with_environment(caller, with_generation, _StoredNewSession)
     tokens, info = caller.services.tokens, asdict(made, recurse=False)
     del info["token_generation"]
     token = tokens.of_run(made, made.runs) if for_its_run else tokens.of_session(made)
@@ -361,37 +342,39 @@ class CreateSession(Creating[NewSession]):
         if self.notifier and not caller.is_operator:
             raise forbidden("Only the operator may make a notifier.")
         if self.pid and (self.agent or self.command):
-            raise MootError("invalid", "A pid is for an external session, which has no command.")
+            raise invalid("A pid is for an external session, which has no command.")
         if self.lease and (self.agent or self.command):
-            raise MootError("invalid", "A lease is for an external session, which has no command.")
+            raise invalid("A lease is for an external session, which has no command.")
 
         def step(store: Store, environment: Environment) -> SessionInfo:
-            name = name_to_store(store, caller, self.name)
+            name = new_session_name(store, caller, self.name)
             host = self.host_for(store, caller, self.host)
             draft = self.draft(store, caller, name, environment, host)
-            draft = with_run_timeout(caller, draft, self.run_timeout)
-            draft = self.with_its_own_worktree(caller, draft)
+            draft = self.with_run_timeout(caller, draft, self.run_timeout)
+            draft = self.with_worktree(caller, draft)
             session = evolve(draft, notifier=self.notifier, lease=self.lease)
             if self.pid:
-                session = process_of(caller, self.pid).applied_to(session, store.wall_time)
+                session = process_event(caller, self.pid)(session, store.wall_time)
             state_changes.add(store, session)
             budget = self.give_budget(store, caller, session)
             if self.prompt:
-                sent = deliver(
-                    store,
-                    caller.services.context(),
-                    session,
-                    OutgoingMessage(caller.sender, self.prompt),
-                )
+                prompt = OutgoingMessage(caller.sender, self.prompt)
+                sent = deliver(store, caller.context(), session, prompt)
                 if sent.delivery is not PAST_HOP_LIMIT:
-                    session = owe_a_run(store, caller, session)
+                    session = request_run(store, caller, session)
             return evolve(details_of(session), budget=budget)
 
         return await commit_with_token(self, caller, step)
 
 
-def owe_a_run(store: Store, caller: Caller, session: Session) -> Session:
-    if not caller.services.context().can_start(session):
+def request_run(store: Store, caller: Caller, session: Session) -> Session:
+    """Ask for a run of the session, if moot can start one. Raise if that exceeds the quota."""
+    if not caller.context().can_start(session):
         return session
-    check_quota(store, caller, session)
-    return state_changes.apply_events(store, caller.services.config, session, events.RunOwed())
+    if not caller.is_operator and caller.context().is_over_quota(store, session.parent_id):
+        raise MootError(
+            "too-many-children",
+            f"A session may have {caller.config.sessions.max_running} children running at once "
+            "([sessions] max_running). Wait for one to finish.",
+        )
+    return state_changes.apply_events(store, caller.config, session, events.RunOwed())

@@ -1,4 +1,4 @@
-"""Looking at sessions, what they report of themselves, and deleting them."""
+"""Showing, watching and deleting sessions, and setting their state."""
 
 import re
 from bisect import bisect
@@ -13,7 +13,7 @@ from ....storage.errors import MootError, StorageError
 from ....storage.project_names import Name, in_text
 from ....storage.records import Session
 from ....storage.store import Store
-from ....storage.usage import Meter, meter_id
+from ....storage.usage import meter_id
 from ...base.limits import PAGE_SESSIONS, too_large
 from ...base.session_logs import SessionLog
 from ...base.text import one_line
@@ -22,7 +22,7 @@ from ...sessions import events, state_changes
 from ...sessions.budgets import budget_of
 from ...sessions.views import SessionInfo, details_of, summary_of
 from ...supervisor.reminders import remind_of_read_requests
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..grants import Role
 from ..lookup import find_session
 from .base import Cursor, Deleted, Keyed, Label, Query, Target, Write, method
@@ -46,37 +46,32 @@ class WhoAmI(Query[Identity]):
         return Identity(caller.sender.public_id, caller.sender.name, caller.role, caller.grant.name)
 
 
-def _describe(store: Store, caller: Caller, sessions: Sequence[Session]) -> list[SessionInfo]:
-    in_reach = caller.accessible_among(store, [session.id for session in sessions])
-    unread = store.streams.unread_in_inboxes(in_reach)
-    asked, presence = store.requests.names_asked_by(in_reach), caller.services.waits.open_waits
-    meters = store.meters.get_all([id for session in sessions for id in _meters_of(session)])
-    return [
-        evolve(
-            _with_usage(session, *(meters[id] for id in _meters_of(session))),
-            # A command's arguments may hold a key.
+def _session_infos(store: Store, caller: Caller, sessions: Sequence[Session]) -> list[SessionInfo]:
+    """Return the details of each session that the caller may access, and a summary of others."""
+    accessible = caller.accessible_among(store, [session.id for session in sessions])
+    unread = store.streams.unread_in_inboxes(accessible)
+    asked, open_waits = store.requests.names_asked_by(accessible), caller.services.waits.open_waits
+    meters = store.meters.get_all([id for session in sessions for id in _meter_ids(session)])
+
+    def details(session: Session) -> SessionInfo:
+        alone, total = (meters[id] for id in _meter_ids(session))
+        return evolve(
+            details_of(session),
+            usage=alone.spending if alone.spending.runs else None,
+            total_usage=total.spending if total.spending.runs > alone.spending.runs else None,
+            budget=budget_of(total, session),
+            # A command's arguments may contain a key.
             command=session.command[: 1 if caller.role == "viewer" else None],
             unread=unread[session.id],
-            listening=presence.is_listening(session),
+            listening=open_waits.is_listening(session),
             waiting_on=tuple(asked.get(session.id, ())),
         )
-        if session.id in in_reach
-        else summary_of(session)
-        for session in sessions
-    ]
+
+    return [details(s) if s.id in accessible else summary_of(s) for s in sessions]
 
 
-def _meters_of(session: Session) -> tuple[str, str]:
+def _meter_ids(session: Session) -> tuple[str, str]:
     return meter_id("alone", session.name), meter_id("session", session.name)
-
-
-def _with_usage(session: Session, alone: Meter, total: Meter) -> SessionInfo:
-    return evolve(
-        details_of(session),
-        usage=alone.spending if alone.spending.runs else None,
-        total_usage=total.spending if total.spending.runs > alone.spending.runs else None,
-        budget=budget_of(total, session),
-    )
 
 
 @frozen
@@ -108,26 +103,24 @@ class ListSessions(Query[Sessions]):
             raise too_large("ids", PAGE_SESSIONS, "sessions")
         if self.ids:
             named = store.sessions.in_order_among(self.ids)
-            found = [
-                s for s in named if project in (None, s.project) and self.state in ("", s.state)
-            ]
-            return Sessions(tuple(_describe(store, caller, found)), more=False)
+            in_project = [session for session in named if project in (None, session.project)]
+            found = [session for session in in_project if self.state in ("", session.state)]
+            return Sessions(tuple(_session_infos(store, caller, found)), more=False)
         if self.cursor and not re.fullmatch("[0-9]{1,18}", self.cursor):
-            raise MootError("invalid", "cursor: Give the one that the last page had.")
-        placed = store.sessions.list_oldest_first(
-            PAGE_SESSIONS + 1, int(self.cursor or 0), project, self.state
-        )
-        found = list(placed.values())
+            raise invalid("cursor: Give the one that the last page had.")
+        after = int(self.cursor or 0)
+        by_order = store.sessions.list_oldest_first(PAGE_SESSIONS + 1, after, project, self.state)
+        found = list(by_order.values())
         sizes = accumulate(len(s.cwd) + sum(map(len, s.command)) + len(s.command) for s in found)
         taken = max(1, min(PAGE_SESSIONS, bisect(list(sizes), MAX_RESULT_CHARACTERS)))
         more = len(found) > taken
-        cursor = str(list(placed)[taken - 1]) if more else ""
-        return Sessions(tuple(_describe(store, caller, found[:taken])), more, cursor)
+        cursor = str(list(by_order)[taken - 1]) if more else ""
+        return Sessions(tuple(_session_infos(store, caller, found[:taken])), more, cursor)
 
 
 @method("session.show", also=["viewer", "host"])
 class ShowSession(Query[SessionInfo]):
-    """One session, or the caller. A host sees only its own."""
+    """Returns one session, or the caller. A host sees only its own."""
 
     session: str = ""
 
@@ -135,13 +128,9 @@ class ShowSession(Query[SessionInfo]):
         return bool(self.session)
 
     def read(self, store: Store, caller: Caller) -> SessionInfo:
-        if caller.role == "host":
-            return self._for_a_host(store, caller)
-        return _describe(
-            store, caller, [find_session(store, caller.project, self.session or caller.id)]
-        )[0]
-
-    def _for_a_host(self, store: Store, caller: Caller) -> SessionInfo:
+        if caller.role != "host":
+            session = find_session(store, caller.project, self.session or caller.id)
+            return _session_infos(store, caller, [session])[0]
         try:
             return details_of(caller.access_session(store, self.session))
         except StorageError:
@@ -163,7 +152,7 @@ class SetState(Write[SessionInfo]):
     prompted: bool = False
 
     def apply(self, store: Store, caller: Caller) -> SessionInfo:
-        config = caller.services.config
+        config = caller.config
         session = caller.access_session(store, self.session)
         if session.ended:
             raise MootError(
@@ -179,14 +168,14 @@ class SetState(Write[SessionInfo]):
         error = one_line(self.error, 200)
         busy = events.Busy("working" if self.state == "awaiting" else self.state)
         if run and session.mode != "interactive":
-            # Only the end of its run lays such a session to rest, or starts a retry.
+            # Only the end of its run makes such a session idle, or starts a retry.
             store.runs.save(run, evolve(run, provider_error=error or run.provider_error))
             session = state_changes.apply_events(store, config, session, busy)
         elif error:
             failure = events.ProviderFailed(error)
             session = state_changes.record_provider_error(store, config, session, failure)
         elif not run and session.mode != "external":
-            pass  # a straggler from a run that is over must not keep the next from starting
+            pass  # a late report from a run that is over must not keep the next from starting
         elif self.state != "awaiting":
             session = state_changes.apply_events(store, config, session, busy)
         elif session.state != "awaiting":
@@ -195,10 +184,10 @@ class SetState(Write[SessionInfo]):
         return details_of(session)
 
     def _leaves_an_approval_open(self, store: Store, caller: Caller, session: Session) -> bool:
-        """Other calls may go on beside the one that waits, so only the end of a turn counts.
+        """Return whether to ignore this report because the session still waits for an approval.
 
-        And only the session can report that. On another's word a hint would be typed into its
-        terminal, whose Enter would answer the dialog there.
+        Other tool calls may go on meanwhile, so only the end of a turn counts, and only the session
+        may report that. Otherwise a hint might be typed, whose Enter would answer the open dialog.
         """
         if session.state != "needs-input" or (self.state == "awaiting" and caller.id == session.id):
             return False
@@ -217,11 +206,10 @@ class WatchSession(Write[SessionInfo]):
     def apply(self, store: Store, caller: Caller) -> SessionInfo:
         session = find_session(store, caller.project, self.session)
         if session.id == caller.own_session(store).id:
-            raise MootError("invalid", "A session cannot watch itself. Name another.")
+            raise invalid("A session cannot watch itself. Name another.")
         if session.ended:
-            raise MootError(
-                "session-ended", f"{in_text(session.name)} has already ended ({session.reason})."
-            )
+            why = f"{in_text(session.name)} has already ended ({session.reason})."
+            raise MootError("session-ended", why)
         store.watches.add(session.id, caller.id)
         return summary_of(session)
 
@@ -245,19 +233,15 @@ class DeleteSession(Keyed[Deleted]):
 
     def _apply(self, store: Store, caller: Caller) -> str:
         session = caller.access_session(store, self.session)
-        if session.ended and store.runs.of(session.id):
-            raise MootError(
-                "session-alive",
-                f"The run of {in_text(session.name)} is still ending. Try again shortly.",
-            )
+        name = in_text(session.name)
         if not session.ended:
-            raise MootError(
-                "session-alive",
-                f"{in_text(session.name)} has not ended. "
-                f"Use `moot session kill {in_command(session.name)}` first.",
-            )
+            advice = f"Use `moot session kill {in_command(session.name)}` first."
+            raise MootError("session-alive", f"{name} has not ended. {advice}")
+        if store.runs.of(session.id):
+            why = f"The run of {name} is still ending. Try again shortly."
+            raise MootError("session-alive", why)
         if session.id == caller.id and store.meters.get(meter_id("session", session.name)).budget:
             raise forbidden("A session cannot delete itself with its budget. Ask the operator.")
-        state_changes.remove(store, caller.services.config, session)
-        caller.log(f"deleted the session {session.name}", store)
+        state_changes.remove(store, caller.config, session)
+        caller.audit(f"deleted the session {session.name}", store)
         return session.id

@@ -1,4 +1,4 @@
-"""What needs the operator, and how the fleet stands."""
+"""The fleet's status and changes, what needs the operator, and testing alerts."""
 
 from collections.abc import Sequence
 
@@ -12,54 +12,48 @@ from ...attention.fleet_status import MOST_NEEDS, FleetStatus, fleet_status
 from ...attention.need_finders import FinderContext
 from ...attention.needs import Need, NeedsYou
 from ...config.settings import load_config
-from ..caller import Caller
-from .base import Call, Keyed, Label, Query, method
+from ...writer.change_log import Changes
+from ..caller import Caller, invalid
+from .base import Call, Keyed, Label, Query, Wait, method
 
 _DAY = 86400
 
 
-def _survey(store: Store, caller: Caller) -> FinderContext:
-    return FinderContext(store, caller.services.config, caller.project)
+def _finder_context(store: Store, caller: Caller) -> FinderContext:
+    return FinderContext(store, caller.config, caller.project)
 
 
-@method("status.show", "operator", also=["viewer"])
+@method("status.show", "operator", also=["viewer"], spans_projects=True, slow=True)
 class ShowFleetStatus(Query[FleetStatus]):
-    """What needs the operator, who works, and what finished in the last `since` seconds.
+    """Says what needs the operator, who works, and what finished in the last `since` seconds.
 
     It covers every project.
     """
 
-    spans_projects = True
-
     since: float = _DAY
 
-    def may_be_slow(self) -> bool:
-        return True
-
     def read(self, store: Store, caller: Caller) -> FleetStatus:
-        return fleet_status(_survey(store, caller), self.since)
+        return fleet_status(_finder_context(store, caller), self.since)
 
 
 @frozen
 class Needs:
-    """The causes of the `dismissed` still stand. `total` counts `needs_you`, which may be cut."""
+    """What needs the operator. `total` counts `needs_you`, which may be cut.
+
+    The causes of the `dismissed` still stand.
+    """
 
     needs_you: tuple[Need, ...]
     dismissed: tuple[Need, ...]
     total: int
 
 
-@method("status.needs", "operator", also=["viewer"])
+@method("status.needs", "operator", also=["viewer"], spans_projects=True, slow=True)
 class ListNeeds(Query[Needs]):
-    """Only what needs the operator, in every project, for a view that follows it."""
-
-    spans_projects = True
-
-    def may_be_slow(self) -> bool:
-        return True
+    """Lists only what needs the operator, in every project, for a view that follows it."""
 
     def read(self, store: Store, caller: Caller) -> Needs:
-        found = NeedsYou.find(_survey(store, caller))
+        found = NeedsYou.find(_finder_context(store, caller))
         needs, dismissed = found.entries(), found.dismissed_entries()
         return Needs(tuple(needs[:MOST_NEEDS]), tuple(dismissed[:MOST_NEEDS]), len(needs))
 
@@ -76,18 +70,17 @@ class Dismiss(Keyed[Dismissed]):
     ids: Sequence[Label]
 
     async def run(self, caller: Caller) -> Dismissed:
-        storage = caller.services.storage
-        needs = await storage.read_in_thread(lambda store: NeedsYou.find(_survey(store, caller)))
-
-        def dismiss(store: Store) -> Dismissed:
+        def step(store: Store) -> Dismissed:
             return Dismissed(tuple(needs.dismiss(store, set(self.ids))))
 
-        return await self.commit(caller, dismiss, Dismissed)
+        storage = caller.services.storage
+        needs = await storage.read_in_thread(lambda s: NeedsYou.find(_finder_context(s, caller)))
+        return await self.commit(caller, step, Dismissed)
 
 
 @frozen
 class Trial:
-    """`error` is empty if the target took the alert."""
+    """The result of a test alert to one target. `error` is empty if the target took it."""
 
     target: str
     error: str
@@ -99,32 +92,45 @@ class Trials:
     targets: tuple[Trial, ...]
 
 
-@method("alerts.test", "operator")
+@method("alerts.test", "operator", lingers=True)
 class TryAlerts(Call[Trials]):
     """Sends a test alert to every target of `[alerts]`, once, and says how each fared."""
-
-    lingers = True
 
     async def run(self, caller: Caller) -> Trials:
         services = caller.services
         if load_config(services.home.config).alerts != services.config.alerts:
-            raise MootError(
-                "invalid", "[alerts] in config.toml has changed. Run `moot daemon reload` first."
-            )
+            raise invalid("[alerts] in config.toml has changed. Run `moot daemon reload` first.")
         targets = targets_of(services.config.alerts, services.tokens.fingerprint)
         if not targets:
-            raise MootError(
-                "no-alerts", f"No alerts are set up. Add [alerts] urls to {services.home.config}."
-            )
+            advice = f"Add [alerts] urls to {services.home.config}."
+            raise MootError("no-alerts", f"No alerts are set up. {advice}")
         errors: dict[str, str] = {}
 
-        async def try_out(target: Target) -> None:
+        async def send_test(target: Target) -> None:
             errors[target.id] = await target.send(TEST_ALERT)
 
         async with trio.open_nursery() as nursery:
             for target in targets.values():
-                nursery.start_soon(try_out, target)
+                nursery.start_soon(send_test, target)
         for id in (id for id, error in errors.items() if not error):
             await services.storage.write(lambda store, id=id: store.alerts.note_success(id))
         trials = tuple(Trial(target.label, errors[id]) for id, target in targets.items())
         return Trials(not any(errors.values()), trials)
+
+
+@method("fleet.watch", also=["viewer"])
+class Watch(Wait[Changes]):
+    """Blocks until anything has changed since `version`, and says what. Start with no version.
+
+    A session, or a token for one project, is told only that something has changed.
+    """
+
+    version: Label = ""
+
+    async def run(self, caller: Caller) -> Changes:
+        with self.timeout_scope(), caller.watch_for_deletion().guard():
+            await caller.services.changes.wait_for_change(self.version)
+        changes = caller.services.changes.since(self.version)
+        if caller.is_operator and caller.grant.project is None:
+            return changes
+        return Changes(changes.version, changes.version != self.version, (), (), ())

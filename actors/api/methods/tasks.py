@@ -33,10 +33,10 @@ from ...sessions.state_changes import find_session_or_operator
 from ...supervisor.batches import BATCH
 from ...supervisor.blockers import Notice
 from ...supervisor.deadlocks import cycle_to_break, deadlock_blocker, deadlock_notice
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
 from ..lookup import find_queue, find_request, unknown_request
 from .base import Body, Call, Done, GivenMeta, Keyed, Label, Wait, Write, family, method
-from .queues import may_see_output, refuse_a_coding_queue, warning_for
+from .queues import check_owns_task, may_see_output, refuse_a_coding_queue, why_no_taker
 from .scheduled import Delay
 from .session_creation import refuse_another_repository
 
@@ -57,7 +57,7 @@ class Added:
     queue: QueueInfo | None = None
 
 
-@method("queue.add")
+@method("queue.add", starts_work=True, lingers=True)
 class AddTasks(Keyed[Added]):
     """Adds a task, or with `lines` one for each line of `body` that has text: all, or none.
 
@@ -65,9 +65,6 @@ class AddTasks(Keyed[Added]):
     it comes `after`, which its holder is given. `repository` is the main work tree of the one that
     they are meant for, and a coding queue of any other refuses them.
     """
-
-    lingers = True
-    starts_work = True
 
     name: str
     body: Body
@@ -83,43 +80,45 @@ class AddTasks(Keyed[Added]):
     async def begin(self, caller: Caller) -> Call[Any]:
         bodies, after = lines_of(self.body) if self.lines else [self.body], sorted(set(self.after))
         if not bodies or self.body.isspace():
-            raise MootError("invalid", "There is no task in it, only white space.")
+            raise invalid("There is no task in it, only white space.")
         if len(after) > OPEN_WAITS:
             raise too_large("after", OPEN_WAITS, "requests")
         if len(bodies) > (most := TASKS_AT_ONCE // max(1, len(after))):
             raise too_large("The list", most, "tasks")
 
-        def step(store: Store) -> _Stored:
+        def step(store: Store) -> _WaitUntilListed:
             queue = find_queue(store, caller.project, self.name)
             caller.own_session(store)
             refuse_another_repository(caller, queue, self.repository)
             _check_dependencies(store, caller, after)
             queue = begin_baseline(store, queue)
-            config, asker, meta = caller.services.config, caller.sender, self.meta or {}
+            config, asker, meta = caller.config, caller.sender, self.meta or {}
             serial = add_tasks(store, config, queue.name, asker, bodies, after, self.delay, meta)
             coding = find_queue(store, caller.project, self.name) if queue.workspace else None
             info = coding and queue_info(coding)
-            return _Stored(queue.name, serial, len(bodies), warning_for(store, caller, queue), info)
+            return _WaitUntilListed(
+                queue.name, serial, len(bodies), why_no_taker(store, caller, queue), info
+            )
 
-        return await self.commit(caller, step, _Stored)
+        return await self.commit(caller, step, _WaitUntilListed)
 
 
 def _check_dependencies(store: Store, caller: Caller, ids: Sequence[str]) -> None:
+    """Raise unless each request exists, is not cancelled, and has an answer the caller may read."""
     found = store.requests.get_all(ids)
     for id in ids:
         if id not in found:
             raise unknown_request(id)
         if not caller.can_access(store, found[id].asker_id):
-            raise forbidden(
-                f"The answer to {id} is for {in_text(found[id].asker_name)}, who asked it."
-            )
+            asker = in_text(found[id].asker_name)
+            raise forbidden(f"The answer to {id} is for {asker}, who asked it.")
         if found[id].status == "cancelled":
             raise MootError("request-closed", f"{id} was cancelled, so it will have no answer.")
 
 
 @family
-class _Stored(Call[Added]):
-    """The tasks are on disk. Those of a long list are known by their ids only a little later."""
+class _WaitUntilListed(Call[Added]):
+    """The rest of `queue.add`: wait until the stored tasks of a long list have usable ids."""
 
     method = "the wait for a list of tasks"
 
@@ -136,10 +135,9 @@ class _Stored(Call[Added]):
             try:
                 await caller.services.actors.ask(QueueActor, self.queue, listed)
             except MootError as error:  # their ids would not be of use yet
-                stored = "The tasks are stored and will start, so do not add them again."
-                raise MootError(
-                    "outcome-unknown", f"{stored} Listing them failed: {error}"
-                ) from None
+                advice = "The tasks are stored and will start, so do not add them again."
+                message = f"{advice} Listing them failed: {error}"
+                raise MootError("outcome-unknown", message) from None
         ids: list[str] = []
         for start in range(0, self.count, _IDS_AT_ONCE):
             ids += map(task_id, serials[start : start + _IDS_AT_ONCE])
@@ -147,31 +145,28 @@ class _Stored(Call[Added]):
         return Added(tuple(ids), self.warning, self.info)
 
 
-async def _name_of(caller: Caller, queue: str) -> str:
-    return await caller.services.storage.read(lambda s: find_queue(s, caller.project, queue).name)
+async def _stored_queue_name(caller: Caller, queue: str) -> str:
+    return await caller.read(lambda s: find_queue(s, caller.project, queue).name)
 
 
 @frozen
 class Taken:
-    """There is no `task` if none was ready in time."""
+    """The result of a take. There is no `task` if none was ready in time."""
 
     task: Assignment | None = None
 
 
 class _NoneIsReady(MootError):
-    """Raised inside the transaction, so that its key is not used up."""
+    """No task is ready. This is raised in the transaction, so that the key is not used up."""
 
 
-@method("queue.take")
+@method("queue.take", lingers=True, is_cancellable=True)
 class TakeTask(Keyed[Taken]):
     """Makes the caller the holder of the next task that is ready. It answers with `msg.respond`.
 
     With `wait` it blocks until there is one, for at most `timeout` seconds. If the call is
     cancelled, any task that it took goes back and uses no attempt.
     """
-
-    lingers = True
-    is_cancellable = True
 
     name: str
     wait: bool = False
@@ -180,7 +175,7 @@ class TakeTask(Keyed[Taken]):
     async def run(self, caller: Caller) -> Taken:
         # A client repeats it with the time left. Without a key, it could not be undone.
         keyed = evolve(self, timeout=None, key=self.key or new_key())
-        take = caller.services.takes.begin(caller.slot_of(keyed.key))
+        take = caller.services.takes.begin(caller.full_key(keyed.key))
         undo = partial(caller.services.takes.undo_soon, take)
         try:
             taken = await self._take_or_wait(caller, keyed, take)
@@ -202,13 +197,13 @@ class TakeTask(Keyed[Taken]):
             return Taken()
         with take.waiting:
             while True:
-                name = await _name_of(caller, self.name)
+                name = await _stored_queue_name(caller, self.name)
                 try:
-                    with trio.move_on_at(deadline) as patience, watch.guard():
+                    with trio.move_on_at(deadline) as scope, watch.guard():
                         await actors.ask(QueueActor, name, TaskIsReady())
                 finally:
                     actors.notify(QueueActor, name)  # the next script's turn
-                if patience.cancelled_caught:
+                if scope.cancelled_caught:
                     return Taken()
                 await trio.lowlevel.checkpoint_if_cancelled()
                 with suppress(_NoneIsReady):
@@ -219,13 +214,10 @@ class TakeTask(Keyed[Taken]):
         queue, holder = find_queue(store, caller.project, self.name), caller.own_session(store)
         refuse_a_coding_queue(queue)
         if holder.ended:
-            raise MootError(
-                "session-ended", f"{in_text(holder.name)} has ended, so it can hold no task."
-            )
+            why = f"{in_text(holder.name)} has ended, so it can hold no task."
+            raise MootError("session-ended", why)
         if queue.held and (dropped := store.tasks.next_dropped(queue.name)):
-            requeue_task(
-                store, caller.services.config, queue, dropped
-            )  # it may be the next in order
+            requeue_task(store, caller.config, queue, dropped)  # it may be the next in order
             queue = find_queue(store, caller.project, self.name)
         if task := next_task(store, queue):
             return Taken(hand_to_script(store, queue, task, holder))
@@ -237,20 +229,20 @@ class GiveBackTask(Call[Done]):
     """Undoes the caller's `queue.take` that had the key `take_key`, whose answer it never saw.
 
     The task keeps its place and uses no attempt, and the key is free again. If that take got no
-    task, or the try is over, nothing changes. moot's clients call it for a take that is cancelled.
+    task, or the attempt is over, nothing changes. moot's clients call it for a cancelled take.
     """
 
     take_key: Label
 
     async def run(self, caller: Caller) -> Done:
-        slot = caller.slot_of(self.take_key)
-        caller.services.takes.end(slot)
-        await caller.write(partial(undo_take, slot=slot))
+        key = caller.full_key(self.take_key)
+        caller.services.takes.end(key)
+        await caller.write(partial(undo_take, slot=key))
         return Done()
 
 
 def own_tasks(store: Store, caller: Caller, queue: Queue, numbers: Sequence[int]) -> list[Task]:
-    """Returns a queue's tasks with these numbers, if the caller asked them or made the queue."""
+    """Return a queue's tasks with these numbers, if the caller asked them or made the queue."""
     if len(numbers) > BATCH:
         raise too_large("numbers", BATCH, "tasks")
     tasks: list[Task] = []
@@ -258,14 +250,9 @@ def own_tasks(store: Store, caller: Caller, queue: Queue, numbers: Sequence[int]
         if (task := store.tasks.numbered(queue.name, number)) is None:
             has = f"They go from 1 to {queue.total}." if queue.total else "It has no tasks."
             raise MootError("unknown-request", f"{in_text(queue.name)} has no task {number}. {has}")
-        _check_is_theirs(store, caller, queue, task)
+        check_owns_task(store, caller, queue, task)
         tasks.append(task)
     return tasks
-
-
-def _check_is_theirs(store: Store, caller: Caller, queue: Queue, task: Task) -> None:
-    if not (caller.can_access(store, task.asker_id) or caller.can_access(store, queue.owner_id)):
-        raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
 
 
 @method("queue.cancel")
@@ -285,18 +272,16 @@ class CancelTasks(Write[Done]):
                 raise MootError("request-closed", f"Task {task.number} is already {task.state}.")
             shown = caller.services.claims.claimed_marks(task.holder_id)
             request = find_request(store, task.id)
-            cancel(store, caller.services.context(), request, caller.id, shown)
+            cancel(store, caller.context(), request, caller.id, shown)
         return Done()
 
 
-@method("queue.retry")
+@method("queue.retry", starts_work=True)
 class RetryTask(Write[Done]):
     """Puts a failed task back in its queue with all its attempts, and so its dependants too.
 
     It takes a `request_id`, or a queue's `name` and the `numbers` of tasks in it.
     """
-
-    starts_work = True
 
     request_id: str = ""
     name: str = field(default="", kw_only=True)
@@ -304,9 +289,10 @@ class RetryTask(Write[Done]):
 
     def apply(self, store: Store, caller: Caller) -> Done:
         if bool(self.request_id) == bool(self.name) or bool(self.name) != bool(self.numbers):
-            raise MootError("invalid", "Give a request_id, or else a queue's name and numbers.")
-        tasks = [self._by_its_id(store, caller)] if self.request_id else []
-        if self.name:
+            raise invalid("Give a request_id, or else a queue's name and numbers.")
+        if self.request_id:
+            tasks = [self._find_by_id(store, caller)]
+        else:
             queue = find_queue(store, caller.project, self.name)
             tasks = own_tasks(store, caller, queue, sorted(self.numbers))
         if queue := store.queues.get(tasks[0].queue):
@@ -315,31 +301,29 @@ class RetryTask(Write[Done]):
             _retry(store, task)
         return Done()
 
-    def _by_its_id(self, store: Store, caller: Caller) -> Task:
+    def _find_by_id(self, store: Store, caller: Caller) -> Task:
         task = store.tasks.get(self.request_id)
         if task is None:
             advice = "`moot queue show NAME` lists a queue's tasks."
-            raise MootError(
-                "unknown-request", f"There is no task {self.request_id[:80]!r}. {advice}"
-            )
+            why = f"There is no task {self.request_id[:80]!r}. {advice}"
+            raise MootError("unknown-request", why)
         queue = store.queues.get(task.queue)
         assert queue
-        _check_is_theirs(store, caller, queue, task)
+        check_owns_task(store, caller, queue, task)
         return task
 
 
 def _retry(store: Store, task: Task) -> None:
+    """Reopen a failed task, unless its asker is gone or a dependency can never be met."""
     if task.state != "failed":
         which = f"Task {task.number} ({task.id})"
-        raise MootError("invalid", f"{which} is {task.state}. Only a failed task is retried.")
+        raise invalid(f"{which} is {task.state}. Only a failed task is retried.")
     if find_session_or_operator(store, task.asker_id) is None:
-        raise MootError(
-            "invalid", f"{in_text(task.asker_name)}, who asked it, was deleted. Add it anew."
-        )
+        raise invalid(f"{in_text(task.asker_name)}, who asked it, was deleted. Add it anew.")
     _, hopeless = classify_dependencies(store, store.tasks.unmet([task.id])[task.id])
     if hopeless:
-        way_out = "Retry that one if it failed, or else add this one anew."
-        raise MootError("invalid", f"{hopeless[min(hopeless)]} {way_out}")
+        advice = "Retry that one if it failed, or else add this one anew."
+        raise invalid(f"{hopeless[min(hopeless)]} {advice}")
     reopen_task(store, task)
 
 
@@ -356,19 +340,16 @@ class Progress:
     notice: Notice | None = None
 
 
-class _Look(NamedTuple):
-    """What a wait on a queue goes by.
-
-    `awaited` has the caller's tasks that are held, and `next_up` the first that has no holder.
-    """
+class _Snapshot(NamedTuple):
+    """The state of a queue, as far as `queue.wait` depends on it."""
 
     queue: Queue
     info: QueueInfo
     is_over: bool
-    stuck: str
-    awaited: Sequence[str] = ()
+    stuck: str  # why nobody can take what is left
+    awaited: Sequence[str] = ()  # the caller's tasks that are held
     deadlock: Notice | None = None
-    next_up: Sequence[str] = ()
+    next_up: Sequence[str] = ()  # the first task that has no holder
 
 
 @method("queue.wait")
@@ -384,75 +365,78 @@ class WaitForQueue(Wait[Progress]):
 
     async def run(self, caller: Caller) -> Progress:
         services, watch = caller.services, caller.watch_for_deletion()
-        take_a_look = partial(self._look, caller, await _name_of(caller, self.name))
-        look, was_stuck = await services.storage.read(take_a_look), False
-        with self.patience(), watch.guard():
-            while not (progress := self._verdict(look, was_stuck)):
-                with services.waits.awaiting(caller.id, [*look.awaited, *look.next_up]):
-                    await self._until_it_differs(caller, look)
-                    before, look = look, await services.storage.read(take_a_look)
-                was_stuck = look == before
+        take_snapshot = partial(self._snapshot, caller, await _stored_queue_name(caller, self.name))
+        state, was_stuck = await services.storage.read(take_snapshot), False
+        with self.timeout_scope(), watch.guard():
+            while not (progress := self._progress(state, was_stuck)):
+                with services.waits.awaiting(caller.id, [*state.awaited, *state.next_up]):
+                    await self._wait_for_change(caller, state)
+                    before, state = state, await services.storage.read(take_snapshot)
+                was_stuck = state == before
             return progress
-        return Progress("timeout", look.info, look.stuck)
+        return Progress("timeout", state.info, state.stuck)
 
-    async def _until_it_differs(self, caller: Caller, look: _Look) -> None:
-        name = look.queue.name
+    async def _wait_for_change(self, caller: Caller, state: _Snapshot) -> None:
+        name = state.queue.name
 
         def differs(store: Store) -> bool:
-            return store.queues.get(name) != look.queue or self._look(caller, name, store) != look
+            return (
+                store.queues.get(name) != state.queue
+                or self._snapshot(caller, name, store) != state
+            )
 
-        if look.awaited:
+        if state.awaited:
             caller.notify_own_actor()  # this wait may close a cycle
-        # What its tasks come after may get stuck elsewhere, which is no news to this queue.
-        is_blocked = not look.queue.under_way and await caller.services.storage.read(
+        # A dependency may get stuck elsewhere, which does not notify this queue.
+        is_blocked = not state.queue.under_way and await caller.read(
             lambda store: store.tasks.first_blocked(name)
         )
-        with trio.move_on_after(_STUCK_AFTER_SECONDS if look.stuck or is_blocked else math.inf):
+        with trio.move_on_after(_STUCK_AFTER_SECONDS if state.stuck or is_blocked else math.inf):
             await caller.services.actors.ask(QueueActor, name, UntilChanged(differs, caller.id))
 
-    def _look(self, caller: Caller, name: str, store: Store) -> _Look:
-        queue, context = store.queues.get(name), caller.services.context()
+    def _snapshot(self, caller: Caller, name: str, store: Store) -> _Snapshot:
+        queue, context = store.queues.get(name), caller.context()
         if queue is None or queue.is_deleted:
             raise MootError("unknown-queue", f"The queue {self.name} was deleted.")
         stuck = why_stuck(store, context, queue, partial(has_scripts, caller.services.actors))
-        is_over = not (queue.waiting or queue.under_way or _is_at_work(store, queue))
+        is_over = not (queue.waiting or queue.under_way or _is_busy(store, queue))
         if not (is_over or queue.total) and queue.hosts:
             blocker = find_host_blocker(store, queue)  # so its check cannot be tried yet
             stuck = blocker.detail if blocker else ""
         with_commands = bool(queue.workspace) and may_see_output(store, caller, queue)
-        look = _Look(queue, queue_info(queue, with_commands=with_commands), is_over, stuck)
+        state = _Snapshot(queue, queue_info(queue, with_commands=with_commands), is_over, stuck)
         if caller.is_operator:
-            return look
+            return state
         held = store.tasks.held(queue.name)
         if own := next((task for task in held if task.holder_id == caller.id), None):
-            return look._replace(stuck=f"You hold {own.id} yourself. Answer it first.")
+            return state._replace(stuck=f"You hold {own.id} yourself. Answer it first.")
         if first := store.tasks.next_ready(name) or store.tasks.first_blocked(name):
-            look = look._replace(next_up=[first.id])
+            state = state._replace(next_up=[first.id])
         awaited = [task.id for task in held if task.asker_id == caller.id]
-        waits = (
-            store.requests.waits_around(caller.id, context.open_waits.blocked) if awaited else []
-        )
+        blocked = context.open_waits.blocked
+        waits = store.requests.waits_around(caller.id, blocked) if awaited else []
         if not (cycle := cycle_to_break(caller.id, waits)):
-            return look._replace(awaited=awaited)
+            return state._replace(awaited=awaited)
         question = store.messages.get(cycle[-1].message_id)
         deadlock = evolve(deadlock_notice(cycle, deadlock_blocker(cycle)), request=question)
-        return look._replace(awaited=awaited, deadlock=deadlock)
+        return state._replace(awaited=awaited, deadlock=deadlock)
 
-    def _verdict(self, look: _Look, was_stuck: bool) -> Progress | None:
-        queue = look.queue
-        if look.is_over:
-            return Progress("settled", look.info)
-        if look.deadlock:
-            return Progress("notice", look.info, notice=look.deadlock)
+    def _progress(self, state: _Snapshot, was_stuck: bool) -> Progress | None:
+        """Return the result with which the wait ends, or None if it goes on."""
+        queue = state.queue
+        if state.is_over:
+            return Progress("settled", state.info)
+        if state.deadlock:
+            return Progress("notice", state.info, notice=state.deadlock)
         is_certain = queue.is_paused or (queue.held and not queue.workspace)
-        if look.stuck and (was_stuck or is_certain):
-            return Progress("stuck", look.info, look.stuck)
+        if state.stuck and (was_stuck or is_certain):
+            return Progress("stuck", state.info, state.stuck)
         has_moved = self.seen not in (None, queue.settled)
-        return Progress("progress", look.info) if has_moved else None
+        return Progress("progress", state.info) if has_moved else None
 
 
-def _is_at_work(store: Store, queue: Queue) -> bool:
-    """Whether a coding queue still has a worker, a job or its first check to wait for."""
+def _is_busy(store: Store, queue: Queue) -> bool:
+    """Return whether a coding queue still has a worker, a job or its first check to wait for."""
     if queue.baseline is None:
         return False
     has_workers = bool(store.queues.taker_ids(queue.name, "worker"))

@@ -1,4 +1,4 @@
-"""What the host of an interactive run asks for."""
+"""The methods that the runner of an interactive run calls."""
 
 import re
 from functools import partial
@@ -19,25 +19,18 @@ from ...sessions.views import SessionInfo, details_of
 from ...supervisor.blockers import why_host_is_unavailable
 from ...wakes.decision import hint_text
 from ...wakes.runs import begin_run
-from ..caller import Caller, forbidden
+from ..caller import Caller, forbidden, invalid
+from . import session_creation
 from .base import Label, Query, Text, method
 from .budgets import refuse_if_over_budget
-from .session_creation import (
-    Creating,
-    NewSession,
-    SessionName,
-    commit_with_token,
-    free_name,
-    name_to_store,
-    owe_a_run,
-)
+from .session_creation import Creating, NewSession, SessionName, commit_with_token, request_run
 
 
 @method("run.open", also=["host"])
 class OpenTerminal(Creating[NewSession]):
     """Makes an interactive session, or takes up one with that `name`, and starts its run.
 
-    With a `run_id`, the caller is the run's host and already holds its lock. Without one, the
+    With a `run_id`, the caller is the run's runner and already holds its lock. Without one, the
     launcher starts it. With `unique`, a name that is taken gets a number. A `prompt` becomes a
     message to it, which gives it its first turn. With `here` or a `run_id`, it runs on the caller's
     machine, which has to be a daemon's or a host's. A host's token opens one only there.
@@ -50,35 +43,35 @@ class OpenTerminal(Creating[NewSession]):
     here: bool = field(default=False, kw_only=True)
 
     @property
-    def _is_at_the_caller(self) -> bool:
+    def _is_on_callers_machine(self) -> bool:
         return self.here or bool(self.run_id)
 
     async def run(self, caller: Caller) -> NewSession:
         if self.acp:
-            raise MootError("invalid", "An ACP agent has no terminal. Use `moot session new`.")
+            raise invalid("An ACP agent has no terminal. Use `moot session new`.")
         if self.run_id and not re.fullmatch(r"[\w-]+", self.run_id):
-            raise MootError("invalid", "run_id: Use letters, digits and dashes.")
+            raise invalid("run_id: Use letters, digits and dashes.")
         step = partial(self._apply, caller)
         session = await commit_with_token(self, caller, step, for_its_run=bool(self.run_id))
         await caller.services.environments.sweep()
         return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
-        config, context = caller.services.config, caller.services.context()
-        is_elsewhere = self._is_at_the_caller and not context.is_local(caller.machine)
-        host = "" if self._is_at_the_caller else self.host_for(store, caller, "")
-        name = name_to_store(store, caller, self.name)
-        host = _host_on(store, caller.machine, project_of(name)) if is_elsewhere else host
-        name = free_name(store, name) if self.unique else name
+        config, context = caller.config, caller.context()
+        is_elsewhere = self._is_on_callers_machine and not context.is_local(caller.machine)
+        host = "" if self._is_on_callers_machine else self.host_for(store, caller, "")
+        name = session_creation.new_session_name(store, caller, self.name)
+        host = _terminal_host(store, caller.machine, project_of(name)) if is_elsewhere else host
+        name = session_creation.free_name(store, name) if self.unique else name
         known = store.sessions.named(name)
         if caller.role == "host":
-            self._check_for_a_host(store, caller, known)
+            self._check_host_token(store, caller, known)
         if known and known.mode == "interactive":
-            session = self._take_up(store, caller, known, environment, host)
+            session = self._reopen(store, caller, known, environment, host)
             session = state_changes.revive(store, config, session)
         else:
             draft = self.draft(store, caller, name, environment, host)
-            draft = self.with_its_own_worktree(caller, draft)
+            draft = self.with_worktree(caller, draft)
             session = state_changes.add(store, evolve(draft, mode="interactive"))
         budget = self.give_budget(store, caller, session)
         refuse_if_over_budget(store, session)
@@ -86,61 +79,54 @@ class OpenTerminal(Creating[NewSession]):
             raise MootError("no-launcher", "This runtime does not host terminals.")
         if self.prompt:
             deliver(store, context, session, OutgoingMessage(caller.sender, self.prompt))
-        if (self.run_id or is_elsewhere) and (standing := store.sessions.snapshot(session.id)):
+        if (self.run_id or is_elsewhere) and (snapshot := store.sessions.snapshot(session.id)):
             run_id = self.run_id or caller.services.new_id()
-            session = begin_run(store, context, standing, run_id, machine=caller.machine).session
+            session = begin_run(store, context, snapshot, run_id, machine=caller.machine).session
         else:
-            session = owe_a_run(store, caller, store.sessions.get(session.id) or session)
+            session = request_run(store, caller, store.sessions.get(session.id) or session)
         return evolve(details_of(session), budget=budget)
 
-    def _check_for_a_host(self, store: Store, caller: Caller, known: Session | None) -> None:
+    def _check_host_token(self, store: Store, caller: Caller, known: Session | None) -> None:
         caller.own_host(store, caller.machine)
-        undoes_the_operator = known and (known.reason == "killed" or self.budget != NO_BUDGET)
-        if self.parent or undoes_the_operator or not self._is_at_the_caller:
+        overrides_operator = known and (known.reason == "killed" or self.budget != NO_BUDGET)
+        if self.parent or overrides_operator or not self._is_on_callers_machine:
             raise forbidden(
                 "A host's token opens a terminal only on its own machine. It gives it no parent, "
                 "changes no budget, and takes up no session that was killed."
             )
 
     def check_host(self, store: Store, name: str) -> None:
-        """A person at the host's own terminal may run what they like there."""
+        # A person at the host's own terminal may run what they like there.
         if self.agent or not self.run_id:
             super().check_host(store, name)
 
-    def _take_up(
+    def _reopen(
         self, store: Store, caller: Caller, session: Session, environment: Environment, host: str
     ) -> Session:
-        caller.access_session(store, session.id)
+        """Update an existing interactive session with this call's settings, for a new run."""
+        name = in_text(caller.access_session(store, session.id).name)
         if self.worktree and not session.worktree:
-            raise MootError(
-                "invalid",
-                f"{in_text(session.name)} was made without a worktree. Choose another --name.",
-            )
+            raise invalid(f"{name} was made without a worktree. Choose another --name.")
         if self.cwd and session.cwd and not (session.project or host or session.host):
             _check_repository(session, self.cwd)
         if store.runs.of(session.id):
-            raise MootError(
-                "already-running",
-                f"{in_text(session.name)} is running. "
-                f"Use `moot attach {in_command(session.name)}`, or another --name.",
-            )
+            advice = f"Use `moot attach {in_command(session.name)}`, or another --name."
+            raise MootError("already-running", f"{name} is running. {advice}")
         if not (self.agent or self.command):
-            if self._is_at_the_caller and session.host != host:
-                place = f"the host {session.host}" if session.host else "the daemon's machine"
-                raise MootError("remote", f"The terminal of {in_text(session.name)} is on {place}.")
+            if self._is_on_callers_machine and session.host != host:
+                where = f"the host {session.host}" if session.host else "the daemon's machine"
+                raise MootError("remote", f"The terminal of {name} is on {where}.")
             self.check_approvals(caller)
-            renewal = self.renewal(caller, environment)
+            renewal = self.environment_event(caller, environment)
             choice = events.ApprovalsChosen(self.approvals or session.approvals)
-            return state_changes.apply_events(
-                store, caller.services.config, session, renewal, choice
-            )
+            return state_changes.apply_events(store, caller.config, session, renewal, choice)
         self.check_command(store, caller, host)
-        setup = self.run_setup(store, caller, environment, host)
-        return state_changes.apply_events(store, caller.services.config, session, setup)
+        setup = self.run_settings(store, caller, environment, host)
+        return state_changes.apply_events(store, caller.config, session, setup)
 
 
-def _host_on(store: Store, machine: str, project: str) -> str:
-    """Empty for a standby daemon's machine."""
+def _terminal_host(store: Store, machine: str, project: str) -> str:
+    """Return the name of the host on `machine`, or "" for a standby. Raise if none is usable."""
     host = store.hosts.on(machine)
     if host is None or host.is_away:
         raise MootError(
@@ -154,7 +140,7 @@ def _host_on(store: Store, machine: str, project: str) -> str:
 
 
 def _check_repository(session: Session, folder: str) -> None:
-    """The same name in two repositories is seldom meant to be the same agent."""
+    """Refuse to reopen a session from another repository, where the name seldom means the same."""
     theirs = repository_of(session.cwd)
     if theirs and theirs != repository_of(folder):
         raise MootError(
@@ -171,9 +157,9 @@ class Hint:
 
 @method("run.hint", "session")
 class DueHint(Query[Hint]):
-    """The line that the caller's terminal should be given now, or nothing.
+    """Returns the line that the caller's terminal should be given now, or nothing.
 
-    A hint may have to wait for a pause in typing, so its host asks just before it types.
+    A hint may have to wait for a pause in typing, so its runner asks just before it types.
     """
 
     def counts_as_activity(self) -> bool:

@@ -13,7 +13,7 @@ from ....storage.store import Store
 from ....storage.tokens import NamedToken, TokenRole
 from ...base.limits import NAMED_TOKENS, too_large
 from ...base.validation import check_token_name, normalize_origin
-from ..caller import Caller
+from ..caller import Caller, invalid
 from ..lookup import find_project, find_session
 from ..tokens import LINK_SECONDS, digest_of, note_revoked, note_rotated
 from .base import Call, Done, Keyed, Label, Query, Target, Write, method
@@ -21,14 +21,14 @@ from .base import Call, Done, Keyed, Label, Query, Target, Write, method
 _LONGEST_LIFE_SECONDS = 100 * 365 * 86400
 
 
-def _check_life(seconds: float | None) -> None:
+def _check_lifetime(seconds: float | None) -> None:
     if seconds is not None and not 0 < seconds <= _LONGEST_LIFE_SECONDS:
-        raise MootError("invalid", "Give a time from now up to 100 years, or leave it out.")
+        raise invalid("Give a time from now up to 100 years, or leave it out.")
 
 
 @frozen
 class TokenInfo:
-    """Without a `project` it reaches all of them, and without `expires_at` it never expires."""
+    """A named token. With no `project` it reaches all, and with no `expires_at` never expires."""
 
     name: str
     role: TokenRole
@@ -38,7 +38,7 @@ class TokenInfo:
     expired: bool = False
 
 
-def _describe(store: Store, token: NamedToken) -> TokenInfo:
+def _token_info(store: Store, token: NamedToken) -> TokenInfo:
     end = token.expires_at
     expiry = (timestamp(end), end <= store.wall_time) if end else ("", False)
     return TokenInfo(token.name, token.role, token.created_at, token.project, *expiry)
@@ -59,12 +59,12 @@ class CreateToken(Keyed[NewToken]):
     name: Annotated[str, check_token_name]
     role: TokenRole
     project: str = ""
-    expires: Annotated[float | None, _check_life] = None
+    expires: Annotated[float | None, _check_lifetime] = None
 
     async def run(self, caller: Caller) -> NewToken:
         salt = self.key or token_hex(16)
 
-        def token_made(at: str) -> str:
+        def derive_token(at: str) -> str:
             return caller.services.tokens.named(f"{self.name} {at} {salt}")
 
         def step(store: Store) -> TokenInfo:
@@ -72,16 +72,16 @@ class CreateToken(Keyed[NewToken]):
                 find_project(store, self.project)
             if len(store.tokens.all()) >= NAMED_TOKENS:
                 raise too_large("This fleet", NAMED_TOKENS, "named tokens")
-            digest = digest_of(token_made(store.stamp))
+            digest = digest_of(derive_token(store.stamp))
             end = store.wall_time + self.expires if self.expires else 0
             token = NamedToken(self.name, digest, self.role, self.project, store.stamp, end)
             store.tokens.add(token)
-            caller.log(f"made the {self.role} token {self.name}", store)
-            return _describe(store, token)
+            caller.audit(f"made the {self.role} token {self.name}", store)
+            return _token_info(store, token)
 
         # The result that is stored for a repeat must not have the token in it.
         made = await self.commit(caller, step, TokenInfo)
-        return NewToken(**asdict(made), token=token_made(made.created_at))
+        return NewToken(**asdict(made), token=derive_token(made.created_at))
 
 
 @frozen
@@ -94,7 +94,7 @@ class ListTokens(Query[TokenList]):
     """Lists the named tokens of every project, by name."""
 
     def read(self, store: Store, caller: Caller) -> TokenList:
-        return TokenList(tuple(_describe(store, token) for token in store.tokens.all()))
+        return TokenList(tuple(_token_info(store, token) for token in store.tokens.all()))
 
 
 @method("token.revoke", "operator")
@@ -113,13 +113,13 @@ class RevokeToken(Write[TokenInfo]):
             )
         note_revoked(caller.services.home, token.digest)
         store.tokens.remove(token)
-        caller.log(f"revoked the token {token.name}", store)
-        return _describe(store, token)
+        caller.audit(f"revoked the token {token.name}", store)
+        return _token_info(store, token)
 
 
 @frozen
 class Rotated:
-    """`has_run` says that the session's live run holds the old token, and can act no more."""
+    """A new token. With `has_run`, the session's live run has the old one, and can act no more."""
 
     token: str = field(repr=False)
     has_run: bool = False
@@ -127,6 +127,8 @@ class Rotated:
 
 @frozen
 class _Renewed:
+    """The result stored for a repeat: what the token is derived from, but not the token."""
+
     id: str
     created_at: str
     token_generation: int
@@ -135,8 +137,9 @@ class _Renewed:
 
 @method("token.rotate", "operator")
 class RotateToken(Keyed[Rotated]):
-    """Gives a `session` a new token, or without one the operator, and closes the connections of
-    the old. A new token for the operator also signs every browser out.
+    """Gives a `session`, or without one the operator, a new token.
+
+    It closes the connections of the old. A new token for the operator also signs every browser out.
     """
 
     session: Target | None = None
@@ -145,30 +148,31 @@ class RotateToken(Keyed[Rotated]):
         tokens = caller.services.tokens
         if self.session is None:
             token = await tokens.renew_operator_token()
-            caller.log("rotated the operator's token")
+            caller.audit("rotated the operator's token")
             return Rotated(token)
-        renewed = await self.commit(caller, partial(_renew, caller, self.session), _Renewed)
+        renewed = await self.commit(
+            caller, partial(_rotate_session_token, caller, self.session), _Renewed
+        )
         return Rotated(tokens.of_session(renewed), renewed.has_run)
 
 
-def _renew(caller: Caller, target: str, store: Store) -> _Renewed:
+def _rotate_session_token(caller: Caller, target: str, store: Store) -> _Renewed:
     if store.tokens.named(target) and not store.sessions.named(stored(caller.project, target)):
-        raise MootError(
-            "invalid",
+        raise invalid(
             f"{target} is a named token, not a session. To replace it, make another with "
-            f"`moot token create`, and then run `moot token revoke {target}`.",
+            f"`moot token create`, and then run `moot token revoke {target}`."
         )
     session = find_session(store, caller.project, target)
     note_rotated(caller.services.home, session)
     store.sessions.renew_token(session.id)
-    caller.log(f"rotated the token of {session.name}", store)
+    caller.audit(f"rotated the token of {session.name}", store)
     generation, has_run = session.token_generation + 1, bool(store.runs.of(session.id))
     return _Renewed(session.id, session.created_at, generation, has_run)
 
 
 @frozen
 class WebLink:
-    """`expires_in` is in seconds."""
+    """A link that signs a browser in. `expires_in` is in seconds."""
 
     url: str = field(repr=False)
     expires_in: int
@@ -208,5 +212,5 @@ class Revoke(Call[Done]):
 
     async def run(self, caller: Caller) -> Done:
         await caller.services.tokens.browsers.revoke()
-        caller.log("revoked every browser's token")
+        caller.audit("revoked every browser's token")
         return Done()

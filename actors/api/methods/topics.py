@@ -16,7 +16,7 @@ from ...base.validation import check_bodies, check_writable_topic
 from ...writer.idempotency import perform_once
 from ...writer.storage_actor import WriteJob
 from ..caller import Caller
-from ..lookup import listed, stored_topic
+from ..lookup import resolve_listing, stored_topic
 from .base import Body, Cursor, GivenMeta, Label, Query, ReplyTopic, Write, method
 
 
@@ -58,7 +58,7 @@ class Publish(Write[Receipt]):
 
 @frozen
 class Published:
-    """The `count` messages have consecutive seqs, from that of `first` to that of `last`."""
+    """A published batch. Its `count` messages have consecutive seqs, from `first` to `last`."""
 
     count: int
     first: Receipt
@@ -77,9 +77,8 @@ class PublishMany(Write[Published]):
     meta: GivenMeta = field(default=None, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> Published:
-        topic, reply_to = (
-            stored_topic(store, caller.project, t) for t in (self.topic, self.reply_to)
-        )
+        topic = stored_topic(store, caller.project, self.topic)
+        reply_to = stored_topic(store, caller.project, self.reply_to)
         draft = Draft(topic, "", caller.sender, self.thread_id, reply_to, self.no_reply)
         ends = store.messages.publish_many(draft._replace(meta=self.meta), self.bodies)
         return Published(len(self.bodies), *ends)
@@ -110,7 +109,9 @@ class ListTopics(Query[Topics]):
 
     def read(self, store: Store, caller: Caller) -> Topics:
         inboxes = INBOX if caller.is_operator else inbox_of(caller.id)
-        project, prefix = listed(store, caller.listed_project(self.all_projects), self.prefix)
+        project, prefix = resolve_listing(
+            store, caller.listed_project(self.all_projects), self.prefix
+        )
         listing = Listing(prefix, self.system, inboxes, self.cursor, project)
         streams, more = store.streams.summaries(caller.id, listing, PAGE_MESSAGES)
         by_name = more and self.cursor is not None
