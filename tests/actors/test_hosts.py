@@ -71,7 +71,7 @@ async def test_a_write_that_was_let_in_before_its_run_was_given_up_is_refused(ru
     await trio.sleep(2 * LEASE)
     await runtime.interrupt("w", "Do this instead")
     with trio.fail_after(LEASE):
-        await old.grant.revocation.happened.wait()  # which closes its connections
+        await old.grant.revoked.wait()  # which closes its connections
     async with gpu.present():
         new = await gpu.order(2)
     assert [run["run_id"] for run in gpu.runs] == [new["run_id"]]

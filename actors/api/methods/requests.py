@@ -229,7 +229,7 @@ class Cancel(Write[Outcome]):
 
 @frozen
 class OpenRequest:
-    """A pending request. With `blocked`, its asker waits now. `notices` are standing reasons."""
+    """A pending request. If `blocked`, its asker waits on it now. `notices` still apply."""
 
     id: str
     status: RequestStatus
