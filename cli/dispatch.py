@@ -16,7 +16,7 @@ from .parser.parsing import HelpRequested
 
 def run(argv: Sequence[str]) -> int:
     """Run one command line, print any error, and return the exit code."""
-    out = Output(json=False)
+    out = Output()
     # Errors in the arguments need an output form before the arguments have been parsed.
     out.choose_format(json="--json" in argv, brief="--brief" in argv, agent_mode=in_agent_mode())
     try:
@@ -36,6 +36,7 @@ def run(argv: Sequence[str]) -> int:
 
 
 def _run(argv: Sequence[str], out: Output) -> int:
+    """Run the command that `argv` names, or print the help or the version."""
     flags, rest = split_global_flags(argv)
     if rest[:1] == ["help"]:
         rest = [*rest[1:], "--help"]
@@ -51,7 +52,7 @@ def _run(argv: Sequence[str], out: Output) -> int:
         out.choose_format(json=args.json, brief=args.brief, agent_mode=in_agent_mode())
         cli = Cli(args, out)
         try:
-            return command.run(cli) or ExitCode.DONE
+            return command.run(cli, args) or ExitCode.DONE
         except OutputIsGone as gone:
             if cli.last_call_wrote:  # A script would repeat a write that looked refused.
                 why = f"It was done, but its output could not be written: {gone.__cause__}."

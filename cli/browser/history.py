@@ -53,9 +53,8 @@ class History:
             await self._load_newest(moot)
             self.is_loaded, self.error = True, ""
         if self.has_older and self.index < _PREFETCH_MARGIN:
-            older, self.has_older = await self.item.fetch(
-                moot, self.messages[0], _BATCH, self.thread
-            )
+            oldest = self.messages[0]
+            older, self.has_older = await self.item.fetch(moot, oldest, _BATCH, self.thread)
             self.messages[:0] = _clip_bodies(older)
             self.index += len(older)
 

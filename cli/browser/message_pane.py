@@ -60,6 +60,8 @@ def _more_lines_hint(lines: int) -> Span:
 
 
 class MessagePane:
+    """The layout of a history's messages, which remembers where it drew each."""
+
     def __init__(self) -> None:
         self._rows: dict[str, int] = {}  # where each message began when it was last drawn
 
@@ -135,11 +137,8 @@ def _header_line(message: Message, width: int, selected: bool) -> Line:
     tags = [("faint", "automated" if message.system else message.kind)]
     if isinstance(message, Entry):
         who += [("faint", " → "), ("plain", one_line(message.recipient_name))]
-        if message.kind == "request" and message.request_status:
-            is_pending = message.request_status == "pending"
-            tags = [
-                ("waiting", "open request") if is_pending else ("faint", message.request_status)
-            ]
+        if message.kind == "request" and (status := message.request_status):
+            tags = [("waiting", "open request") if status == "pending" else ("faint", status)]
         tags.append(("accent", "" if message.read else "unread"))
     who.insert(0, ("accent", "▶ " if selected else "  "))
     facts = joined([*tags, ("faint", format_time(message.created_at))], "  ")

@@ -1,7 +1,7 @@
 """The browser's state: the fleet's data, the open tab and the selection."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal, Protocol, TypeVar
+from typing import Any, Literal
 
 from ...actors.handles.handle import Handle
 from ...actors.sessions.views import SessionInfo
@@ -18,21 +18,12 @@ from .streams import RoomItem, TopicItem, project_prefix, topic_tree
 Tab = Literal["direct", "topics", "rooms", "queues", "needs"]
 
 
-class _Listing(Protocol):
-    @property
-    def more(self) -> bool: ...
-    @property
-    def cursor(self) -> str: ...
-
-
-_L = TypeVar("_L", bound=_Listing)
-
-
-async def _fetch_all_pages(listing: Callable[..., Awaitable[_L]]) -> list[_L]:
+async def _fetch_all(listing: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    """Return the items under `field` from every page of a listing, in all projects."""
     pages = [await listing(all_projects=True)]
     while pages[-1].more:
         pages.append(await listing(cursor=pages[-1].cursor, all_projects=True))
-    return pages
+    return [item for page in pages for item in getattr(page, field)]
 
 
 class Model:
@@ -164,8 +155,7 @@ class Model:
         self.move_selection(0)
 
     async def _fetch_sessions(self) -> list[Item]:
-        pages = await _fetch_all_pages(self._moot.sessions)
-        self.sessions = sessions = [session for page in pages for session in page.sessions]
+        self.sessions = sessions = await _fetch_all(self._moot.sessions, "sessions")
         if not self._is_operator:
             return session_tree(sessions)
         own = inbox_of(OPERATOR)
@@ -173,7 +163,7 @@ class Model:
         return [OperatorItem(unread), *session_tree(sessions)]
 
     async def _fetch_topics(self) -> list[Item]:
-        streams = [s for page in await _fetch_all_pages(self._moot.topics) for s in page.streams]
+        streams: list[StreamSummary] = await _fetch_all(self._moot.topics, "streams")
         streams.sort(key=lambda stream: stream.latest_id, reverse=True)
         self._topics = [stream for stream in streams if not stream.name.startswith(INBOX)]
         if self._topics:
@@ -181,7 +171,7 @@ class Model:
         return list(topic_tree(self._topics, self._folded))
 
     async def _fetch_queues(self) -> list[Item]:
-        queues = [q for page in await _fetch_all_pages(self._moot.queues) for q in page.queues]
+        queues = await _fetch_all(self._moot.queues, "queues")
         items: list[Item] = []
         for queue in sorted(queues, key=lambda queue: project_prefix(queue.name)):
             items += await fetch_queue_items(self._moot, queue, queue.name in self._unfolded_queues)

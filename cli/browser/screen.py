@@ -148,11 +148,8 @@ class Screen:
 def _help_lines(width: int, height: int) -> list[Line]:
     keys = [[("accent", f" {key:9}"), ("plain", action)] for key, action in _HELP]
     legend = [[(style, f" {mark:9}"), ("plain", name)] for name, (style, mark) in MARKS.items()]
-    lines = [
-        _rule([("strong", "Keys")], width),
-        *keys,
-        [("faint", " Browsing marks nothing read.")],
-    ]
+    note = [("faint", " Browsing marks nothing read.")]
+    lines = [_rule([("strong", "Keys")], width), *keys, note]
     marks = [[], _rule([("strong", "Sessions")], width), *legend]
     return lines + marks if len(lines) + len(marks) <= height else lines
 

@@ -7,13 +7,13 @@ from ..output.printer import Json
 from ..output.render import format_time
 from ..parser.arguments import KEY, arg, optional
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
 _ID = arg("id", help="the approval's id, as `moot approvals` shows it")
 
 
 @command("approvals", example="moot approvals")
-def list_approvals(cli: Cli) -> None:
+def list_approvals(cli: Cli, args: Args) -> None:
     """Show each call that waits for your approval, whole (operator only)."""
     pending = cli.call_for_all("approval.list", "approvals")
     text = "\n\n".join(map(_format_pending, pending)) or "Nothing waits for your approval."
@@ -21,7 +21,7 @@ def list_approvals(cli: Cli) -> None:
 
 
 @command("approve", _ID, KEY, example="moot approve req_1a54f0c2a9e00001")
-def approve(cli: Cli) -> None:
+def approve(cli: Cli, args: Args) -> None:
     """Let an agent make the one call that it asked about (operator only)."""
     _decide(cli, "approval.approve")
 
@@ -33,19 +33,18 @@ def approve(cli: Cli) -> None:
     KEY,
     example='moot deny req_1a54f0c2a9e00001 "Open a pull request instead"',
 )
-def deny(cli: Cli) -> None:
+def deny(cli: Cli, args: Args) -> None:
     """Refuse a call that an agent asked about (operator only).
 
     The agent is told WHY.
     """
-    _decide(cli, "approval.deny", reason=cli.args.why)
+    _decide(cli, "approval.deny", reason=args.why)
 
 
 def _decide(cli: Cli, method: str, **params: object) -> None:
     if _is_run_by_an_agent():
-        raise MootError(
-            "forbidden", "Only the operator may approve or deny a call, in a shell of their own."
-        )
+        why = "Only the operator may approve or deny a call, in a shell of their own."
+        raise MootError("forbidden", why)
     decided = cli.write(method, request_id=cli.args.id, key=cli.args.key, **params)
     cli.out.show_revealed(decided, f"{decided['verdict'].capitalize()}: {_format_call(decided)}")
 

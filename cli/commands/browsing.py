@@ -8,7 +8,7 @@ from ...actors.base.home import Home, write_atomically
 from ...storage.addresses import INBOX, OPERATOR
 from ..parser.arguments import arg, flag, optional, usage_error
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
 
 @command(
@@ -16,17 +16,13 @@ from ..parser.context import Cli
     optional("session", "whose conversation to open; by default, that of the latest message"),
     example="moot browse reviewer",
 )
-def browse(cli: Cli) -> None:
+def browse(cli: Cli, args: Args) -> None:
     """Watch sessions, direct messages, topics and rooms in the terminal. Marks nothing read."""
     if not (os.isatty(0) and os.isatty(1)):
         raise usage_error("The browser needs a terminal. In a script, use `moot msg list`.")
     me = cli.call("whoami")
     own = me["sender_id"] if me["sender_name"] else OPERATOR
-    conversation = (
-        _resolve_conversation(cli, cli.args.session)
-        if cli.args.session
-        else _latest_conversation(cli, own)
-    )
+    conversation = _choose_conversation(cli, args.session, own)
     cli.close()
 
     gc.disable()  # Loading urwid and Trio is most of the wait, and makes no garbage.
@@ -39,12 +35,11 @@ def browse(cli: Cli) -> None:
     trio.run(app.browse, cli.endpoint, conversation, own == OPERATOR)
 
 
-def _resolve_conversation(cli: Cli, session: str) -> str:
-    cli.call("msg.list", session=session, limit=1)  # This fails if the caller has no access.
-    return OPERATOR if session == OPERATOR else cli.call("session.show", session=session)["id"]
-
-
-def _latest_conversation(cli: Cli, own: str) -> str:
+def _choose_conversation(cli: Cli, session: str | None, own: str) -> str:
+    """Return the id of the named session, or else of the latest message's recipient, or `own`."""
+    if session:
+        cli.call("msg.list", session=session, limit=1)  # This fails if the caller has no access.
+        return OPERATOR if session == OPERATOR else cli.call("session.show", session=session)["id"]
     inboxes = cli.call("msg.topics", prefix=INBOX, all_projects=True)["streams"]
     return next((inbox["name"].removeprefix(INBOX) for inbox in inboxes if inbox["total"]), own)
 
@@ -57,12 +52,11 @@ def _latest_conversation(cli: Cli, own: str) -> str:
     flag("--revoke", help="sign every browser out, and print no link"),
     example="moot web",
 )
-def web(cli: Cli) -> None:
+def web(cli: Cli, args: Args) -> None:
     """Print and open a one-time link to the web app.
 
     The browser that opens the link stays signed in, as the operator or as a viewer.
     """
-    args, endpoint = cli.args, cli.endpoint
     if args.revoke:
         if args.origin or args.read_only:
             raise usage_error("--revoke signs out every browser. Drop --origin and --read-only.")
@@ -71,20 +65,19 @@ def web(cli: Cli) -> None:
         return
     gateway = cli.connect().gateway
     remote = f"{'https' if gateway.secure else 'http'}://{gateway.host_header}"
-    origin = args.origin or (remote if endpoint.url else None)
+    origin = args.origin or (remote if cli.endpoint.url else None)
     link = cli.call("web.link", origin=origin, read_only=args.read_only or None)
     cli.out.show(link, link["url"])
     if not cli.out.json:
         cli.out.note(f"This link signs in one browser, within {link['expires_in'] // 60} minutes.")
     if not (args.no_open or args.origin or args.read_only) and _has_a_screen():
-        _open_in_browser(endpoint.home, link["url"])
+        _open_in_browser(cli.endpoint.home, link["url"])
 
 
 def _has_a_screen() -> bool:
     """Return whether there is a display. A text browser cannot run the app."""
-    return sys.platform == "darwin" or any(
-        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
-    )
+    variables = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
+    return sys.platform == "darwin" or any(map(os.environ.get, variables))
 
 
 def _open_in_browser(home: Home, url: str) -> None:

@@ -10,7 +10,7 @@ from ...storage.addresses import INBOX, OPERATOR
 from ...storage.errors import MootError
 from ..parser.arguments import Argument, arg
 from ..parser.command import GLOBAL_FLAGS, Command, command, split_global_flags
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .catalogue import all_commands, find_command
 
 # Each script passes the line so far as --word flags. It gets a candidate, a tab and a description
@@ -61,24 +61,24 @@ _TOPIC_ARGUMENTS = {"prefix", "--topic", "--reply-to"}
     arg("--word", repeatable=True),
     example='eval "$(moot completion bash)"',
 )
-def completion(cli: Cli) -> int | None:
+def completion(cli: Cli, args: Args) -> int | None:
     """Print a script that completes commands, flags, sessions, topics and rooms."""
-    if not cli.args.word:
-        cli.out.text(_SCRIPTS[cli.args.shell])
+    if not args.word:
+        cli.out.text(_SCRIPTS[args.shell])
         return None
-    *before, word = cli.args.word
+    *before, word = args.word
     flag, equals, value = word.partition("=")
     prefix = ""
     if word.startswith("--") and equals:
         before, word, prefix = [*before, flag], value, f"{flag}="
-    if not word.startswith("-") and wants_a_path(before):
+    if not word.startswith("-") and _wants_a_path(before):
         return _PATHS
     for name, about in candidates(before, word, cli.endpoint).items():
         cli.out.text(f"{prefix}{name}\t{one_line(about, 80)}")
     return None
 
 
-def wants_a_path(before: Sequence[str]) -> bool:
+def _wants_a_path(before: Sequence[str]) -> bool:
     command, _, rest = find_command(split_global_flags(before)[1])
     if command is None:
         return False
@@ -96,31 +96,25 @@ def _all_candidates(before: Sequence[str], word: str, endpoint: Endpoint) -> Can
     if before and before[-1] == "--project":
         return _fetch_names(endpoint, "project.list", "projects", "root")
     if before and before[-1] == "--as":
-        return _sessions(endpoint)
+        return _fetch_sessions(endpoint)
     command, words, rest = find_command(split_global_flags(before)[1])
     if command is None and word.startswith("-"):
         return dict.fromkeys(("--help", *GLOBAL_FLAGS, *([] if words else ["--version"])), "")
     if command is None:
-        return {} if rest else _next_words(words)
+        return {} if rest else _complete_command_name(words)
     if word.startswith("-"):
-        return {"--help": "show its help"} | {
-            flag.names[-1]: flag.help for flag in command.flags.values() if flag.help
-        }
+        flags = {flag.names[-1]: flag.help for flag in command.flags.values() if flag.help}
+        return {"--help": "show its help"} | flags
     argument = _next_argument(command, rest)
-    values = _values(command, argument, endpoint) if argument else {}
-    return values if rest else _next_words(words) | values
+    values = _complete_value(command, argument, endpoint) if argument else {}
+    return values if rest else _complete_command_name(words) | values
 
 
-def _next_words(words: Sequence[str]) -> Candidates:
+def _complete_command_name(words: Sequence[str]) -> Candidates:
     prefix = "".join(f"{word} " for word in words)
-    commands = all_commands()
-    following = {
-        name.removeprefix(prefix).split()[0] for name in commands if name.startswith(prefix)
-    }
-    return {
-        word: commands[prefix + word].summary if prefix + word in commands else ""
-        for word in sorted(following)
-    }
+    group = {n.removeprefix(prefix): c for n, c in all_commands().items() if n.startswith(prefix)}
+    following = sorted({name.split()[0] for name in group})
+    return {word: group[word].summary if word in group else "" for word in following}
 
 
 def _next_argument(command: Command, given: Sequence[str]) -> Argument | None:
@@ -135,12 +129,12 @@ def _next_argument(command: Command, given: Sequence[str]) -> Argument | None:
     return command.positionals[taken] if taken < len(command.positionals) else None
 
 
-def _values(command: Command, argument: Argument, endpoint: Endpoint) -> Candidates:
+def _complete_value(command: Command, argument: Argument, endpoint: Endpoint) -> Candidates:
     name = argument.names[-1]
     if argument.choices:
         return dict.fromkeys(argument.choices, "")
     if name in _SESSION_ARGUMENTS:
-        return _sessions(endpoint) | ({OPERATOR: ""} if name == "target" else {})
+        return _fetch_sessions(endpoint) | ({OPERATOR: ""} if name == "target" else {})
     if command.name == "room create":
         return {}
     if name in _TOPIC_ARGUMENTS:
@@ -151,7 +145,7 @@ def _values(command: Command, argument: Argument, endpoint: Endpoint) -> Candida
     return {}
 
 
-def _sessions(endpoint: Endpoint) -> Candidates:
+def _fetch_sessions(endpoint: Endpoint) -> Candidates:
     return _fetch_names(endpoint, "session.list", "sessions", "state")
 
 

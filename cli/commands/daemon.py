@@ -12,10 +12,13 @@ from ..output.printer import Json
 from ..output.render import fields
 from ..parser.arguments import flag
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
+
+_HIDDEN_FLAGS = (flag("--detached"), flag("--on-demand"), flag("--unless-running"))
 
 
 def _call_if_running(cli: Cli, method: str) -> Json:
+    """Call the daemon without starting it. Raise `NoDaemon` if none answers."""
     endpoint = cli.endpoint.for_daemon_control()
     with closing(BlockingClient(endpoint, reconnect_timeout=0, timeout=PROBE_SECONDS)) as client:
         return client.call(method, {})
@@ -32,14 +35,12 @@ def _local_endpoint(cli: Cli) -> Endpoint:
 
 
 @command("daemon start", example="moot daemon start")
-def start(cli: Cli) -> None:
+def start(cli: Cli, args: Args) -> None:
     """Start the daemon in the background, unless it runs already."""
     try:
         status = _call_if_running(cli, "daemon.status")
-    except Unresponsive:
-        raise
-    except NoDaemon:
-        if cli.endpoint.url:
+    except NoDaemon as error:
+        if cli.endpoint.url or isinstance(error, Unresponsive):
             raise
         start_daemon(cli.endpoint, on_purpose=True)
         with closing(BlockingClient(cli.endpoint.for_daemon_control())) as client:
@@ -47,16 +48,10 @@ def start(cli: Cli) -> None:
     _show_status(cli, status)
 
 
-@command(
-    "daemon run",
-    flag("--detached"),
-    flag("--on-demand"),
-    flag("--unless-running"),
-    example="moot daemon run",
-)
-def run(cli: Cli) -> None:
+@command("daemon run", *_HIDDEN_FLAGS, example="moot daemon run")
+def run(cli: Cli, args: Args) -> None:
     """Run the daemon in the foreground."""
-    if cli.args.unless_running:  # launchd would retry a failing daemon for ever.
+    if args.unless_running:  # launchd would retry a failing daemon for ever.
         with suppress(NoDaemon):
             _call_if_running(cli, "daemon.status")
             return
@@ -65,12 +60,12 @@ def run(cli: Cli) -> None:
     from ..runners.launcher import ProcessLauncher
 
     home = cli.endpoint.home
-    launcher = ProcessLauncher(home, lends_variables=not cli.args.on_demand)
-    run_daemon(home, launcher, OwnRuns(home, launcher), detached=cli.args.detached)
+    launcher = ProcessLauncher(home, lends_variables=not args.on_demand)
+    run_daemon(home, launcher, OwnRuns(home, launcher), detached=args.detached)
 
 
 @command("daemon stop", example="moot daemon stop")
-def stop(cli: Cli) -> None:
+def stop(cli: Cli, args: Args) -> None:
     """Stop the daemon. Agents go on running, and only the operator's commands start it again."""
     was_running = stop_daemon(_local_endpoint(cli), for_good=True)
     sentence = "The daemon has stopped." if was_running else "No daemon was running."
@@ -78,17 +73,17 @@ def stop(cli: Cli) -> None:
 
 
 @command("daemon restart", example="moot daemon restart")
-def restart(cli: Cli) -> None:
+def restart(cli: Cli, args: Args) -> None:
     """Restart the daemon. Runs and blocked commands carry on."""
     from ...gateway.access.tls import load_servable_config
 
     load_servable_config(_local_endpoint(cli).home)  # A typo must not stop a working daemon.
     stop_daemon(cli.endpoint, for_good=False)
-    start(cli)
+    start(cli, args)
 
 
 @command("daemon install", example="moot daemon install")
-def install(cli: Cli) -> None:
+def install(cli: Cli, args: Args) -> None:
     """Run the daemon as a systemd user unit or a launchd agent, from now on."""
     from ..daemon.service_install import install_service
 
@@ -99,7 +94,7 @@ def install(cli: Cli) -> None:
 
 
 @command("daemon uninstall", example="moot daemon uninstall")
-def uninstall(cli: Cli) -> None:
+def uninstall(cli: Cli, args: Args) -> None:
     """Remove that service. Commands then start the daemon themselves again."""
     from ..daemon.service_install import uninstall_service
 
@@ -109,7 +104,7 @@ def uninstall(cli: Cli) -> None:
 
 
 @command("daemon reload", example="moot daemon reload")
-def reload(cli: Cli) -> None:
+def reload(cli: Cli, args: Args) -> None:
     """Read config.toml again.
 
     It also reads the certificate again.
@@ -120,7 +115,7 @@ def reload(cli: Cli) -> None:
 
 
 @command("daemon status", example="moot daemon status --json")
-def status(cli: Cli) -> None:
+def status(cli: Cli, args: Args) -> None:
     """Say where the daemon runs. Exits 5 if none does.
 
     It gives the daemon's `pid`, `socket`, `url` and `role`, and starts nothing.
@@ -129,7 +124,7 @@ def status(cli: Cli) -> None:
 
 
 @command("config show", example="moot config show")
-def show_config(cli: Cli) -> None:
+def show_config(cli: Cli, args: Args) -> None:
     """Print the settings in force, as TOML."""
     tables: dict[str, Json] = cli.call("config.show")["config"]
     agents = {f"agents.{as_toml(name)}": profile for name, profile in tables["agents"].items()}

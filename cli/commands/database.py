@@ -8,7 +8,7 @@ from ...actors.base.text import counted, shell_word
 from ...storage.errors import MootError
 from ..parser.arguments import arg, flag, optional, usage_error
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
 
 def _operators_home(cli: Cli) -> Home:
@@ -28,6 +28,7 @@ def _storage_url(home: Home) -> str:
 
 
 def _home_on_sqlite(cli: Cli) -> Home:
+    """Return the operator's home, or refuse if the fleet is stored in PostgreSQL."""
     if _storage_url(home := _operators_home(cli)):
         raise MootError(
             "invalid",
@@ -51,11 +52,11 @@ def _require_database(home: Home) -> Home:
     arg("file", help="where to put it; it must not exist yet"),
     example="moot backup moot-monday.db",
 )
-def backup(cli: Cli) -> None:
+def backup(cli: Cli, args: Args) -> None:
     """Copy the database to a file, even while agents work (operator only)."""
     from ..daemon.backups import back_up
 
-    path = os.path.abspath(cli.args.file)
+    path = os.path.abspath(args.file)
     back_up(_require_database(_home_on_sqlite(cli)), path)
     size = os.path.getsize(path)
     cli.out.show({"file": path, "bytes": size}, f"Backed up to {path} ({size:,} bytes).")
@@ -68,31 +69,29 @@ def backup(cli: Cli) -> None:
     flag("--empty", help="start afresh with an empty database, in place of a FILE"),
     example="moot daemon stop && moot restore moot-monday.db",
 )
-def restore(cli: Cli) -> None:
+def restore(cli: Cli, args: Args) -> None:
     """Put a backup in the database's place, and keep the old one aside (operator only)."""
     from ..daemon.backups import restore, start_afresh
 
-    if bool(cli.args.file) == cli.args.empty:
+    if bool(args.file) == args.empty:
         raise usage_error("Name a file that `moot backup` made, or else pass --empty.")
     home = _home_on_sqlite(cli)
-    if cli.args.empty:
+    if args.empty:
         path, done = "", "The database is empty."
         previous = start_afresh(home)
     else:
-        path = os.path.abspath(cli.args.file)
-        previous = restore(home, path, salvage=cli.args.salvage)
+        path = os.path.abspath(args.file)
+        previous = restore(home, path, salvage=args.salvage)
         done = f"Restored {path}."
-        if cli.args.salvage:
+        if args.salvage:
             done += " Its text may have been changed, and its latest commits may be missing."
     kept = f"The old database is now {previous}.\n" if previous else ""
-    cli.out.show(
-        {"restored": path, "previous": previous},
-        f"{done}\n{kept}Start the daemon with `moot daemon start`.",
-    )
+    text = f"{done}\n{kept}Start the daemon with `moot daemon start`."
+    cli.out.show({"restored": path, "previous": previous}, text)
 
 
 @command("export", example="moot export > moot.jsonl")
-def export(cli: Cli) -> None:
+def export(cli: Cli, args: Args) -> None:
     """Print all sessions, rooms, requests and messages as JSON Lines (operator only)."""
     from ...storage.exports import export_records
 
@@ -106,7 +105,7 @@ def export(cli: Cli) -> None:
     arg("to", help="the URL of an empty PostgreSQL database, or a new SQLite file"),
     example="moot daemon stop && moot storage move postgresql://moot@db.example.com/moot",
 )
-def move(cli: Cli) -> None:
+def move(cli: Cli, args: Args) -> None:
     """Carry a stopped fleet to PostgreSQL, or back to SQLite (operator only)."""
     from ...actors.config.settings import load_config
     from ...actors.writer.key_file import KeyFile
@@ -114,13 +113,13 @@ def move(cli: Cli) -> None:
     from ...storage.opening import name_of
     from ..daemon.moving import move
 
-    home, target = _operators_home(cli), cli.args.to
+    home, target = _operators_home(cli), args.to
     if not is_url(target):
         if re.search(r":/|password=", target):  # A later error would print the password.
             raise MootError("invalid", "That is no file, and no URL that starts postgresql://.")
         target = os.path.realpath(target)
     source = configured = load_config(home.config).storage.place(home)
-    if configured == target:  # the settings were changed first
+    if configured == target:  # The settings were changed first.
         source = home.database
     if not is_url(source):
         source = _require_database(home).database

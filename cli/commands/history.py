@@ -18,8 +18,9 @@ from ..parser.arguments import (
     usage_error,
 )
 from ..parser.command import READ_ONLY, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
+_BEFORE = arg("--before", metavar="ID", help="only messages older than this one")
 _EXCERPT = 100
 _PART_BYTES = 7000  # With its header, a part fits in what any agent shows of a tool's output.
 
@@ -28,18 +29,17 @@ _PART_BYTES = 7000  # With its header, a part fits in what any agent shows of a 
     "msg list",
     optional("target", "a session; by default, you"),
     flag("--wide", help="print whole bodies"),
-    arg("--limit", type=positive_number, metavar="N", help="the newest N messages"),
-    arg("--before", metavar="ID", help="only messages older than this one"),
+    arg("--limit", type=positive_number, help="the newest N messages"),
+    _BEFORE,
     example="moot msg list reviewer --limit 20",
     tool=READ_ONLY,
     preapproved=True,
 )
-def conversation(cli: Cli) -> None:
+def conversation(cli: Cli, args: Args) -> None:
     """Show a session's conversation: what it received and what it sent.
 
     It shows each message's read state, and marks nothing.
     """
-    args = cli.args
     page = cli.call("msg.list", session=args.target, limit=args.limit, before=args.before)
     entries: list[Json] = page["messages"]
     limit: int = page["limit"]
@@ -50,15 +50,14 @@ def conversation(cli: Cli) -> None:
     if cli.out.json:
         cli.out.show_all(entries, str)
     else:
-        lines = [
-            _format_entry(entry, wide=args.wide) for entry in _sort_answers_after_requests(entries)
-        ]
+        lines = [_format_entry(entry, wide=args.wide) for entry in _pair_answers(entries)]
         cli.out.text("\n".join(lines) or "No direct messages.")
     if page["more"]:
         cli.out.note(f"There are older messages: add --before {entries[0]['id']}")
 
 
-def _sort_answers_after_requests(entries: Sequence[Json]) -> list[Json]:
+def _pair_answers(entries: Sequence[Json]) -> list[Json]:
+    """Sort the messages by age, but put each answer right after its request."""
     asked = {e["request_id"]: e["id"] for e in entries if e.get("kind") == "request"}
 
     def sort_key(entry: Json) -> str:
@@ -83,30 +82,30 @@ def _format_entry(entry: Json, *, wide: bool) -> str:
     "msg show",
     arg("id", help="a message id"),
     flag("--raw", help="print only its body, exactly, for a pipe or a file"),
-    arg("--part", type=positive_number, metavar="N", help="only part N of a long body"),
+    arg("--part", type=positive_number, help="only part N of a long body"),
     example="moot msg show msg_1a54f0c2a9e00001",
     tool=READ_ONLY,
     preapproved=True,
 )
-def show(cli: Cli) -> None:
+def show(cli: Cli, args: Args) -> None:
     """Print one message whole.
 
     `--raw` prints exactly its body, though a terminal still gets control characters as text.
     `--part N` prints one part of a long body, in a size that every agent shows whole.
     """
-    message = cli.call("msg.show", id=cli.args.id)
-    number: int | None = cli.args.part
+    message = cli.call("msg.show", id=args.id)
+    number: int | None = args.part
     if number:
         parts = _split_body(message["body"])
         if number > len(parts):
             raise usage_error(f"--part: This message has {counted(len(parts), 'part')}.")
         message["body"] = parts[number - 1]
         cli.out.note(f"Part {number} of {len(parts)}.", part=number, parts=len(parts))
-    if cli.args.raw:
+    if args.raw:
         cli.out.raw(message["body"])
     else:
         cli.out.show(message, message_text)
-    if not (number or cli.args.raw) and cli.out.is_too_long:
+    if not (number or args.raw) and cli.out.is_too_long:
         cli.out.note("If the agent has cut this, read it in parts with --part 1, 2 and so on.")
 
 
@@ -133,31 +132,24 @@ def _printed_size(text: str) -> int:
     arg("words", nargs="+", help="a message must have all of them, in any case"),
     arg("--topic", metavar="PREFIX", help="only streams whose names start with this"),
     arg("--from", dest="sender", metavar="S", help="only this sender"),
-    arg("--since", type=duration, metavar="D", help="only the last D, such as 2h"),
-    arg("--limit", type=positive_number, metavar="N", help="at most N results; by default, 50"),
-    arg("--before", metavar="ID", help="only messages older than this one"),
+    arg("--since", type=duration, help="only the last D, such as 2h"),
+    arg("--limit", type=positive_number, help="at most N results; by default, 50"),
+    _BEFORE,
     ALL_PROJECTS,
     example="moot msg search migration rollback --since 7d",
     tool=READ_ONLY,
     preapproved=True,
 )
-def search(cli: Cli) -> None:
+def search(cli: Cli, args: Args) -> None:
     """Find messages that you may read, newest first."""
-    args = cli.args
-    filters = {
-        name: getattr(args, name)
-        for name in ("topic", "sender", "since", "limit", "before", "all_projects")
-    }
+    filters = args.pick("topic", "sender", "since", "limit", "before", "all_projects")
     found = cli.call("msg.search", words=" ".join(args.words), **filters)
-    labels = (
-        {} if cli.out.json else _stream_labels(cli, {hit["stream"] for hit in found["messages"]})
-    )
-    cli.out.show_all(
-        found["messages"], lambda hit: message_text(hit, found_in=labels[hit["stream"]])
-    )
+    hits = found["messages"]
+    labels = {} if cli.out.json else _stream_labels(cli, {hit["stream"] for hit in hits})
+    cli.out.show_all(hits, lambda hit: message_text(hit, found_in=labels[hit["stream"]]))
     if found["more"]:
-        cli.out.note(f"There are older matches: add --before {found['messages'][-1]['id']}")
-    elif not found["messages"] and not cli.out.json:
+        cli.out.note(f"There are older matches: add --before {hits[-1]['id']}")
+    elif not hits and not cli.out.json:
         cli.out.note("Nothing matches.")
     if found["indexing"]:
         cli.out.note("The newest messages are still being indexed, and were not searched.")

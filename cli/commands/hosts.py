@@ -1,10 +1,11 @@
 """Commands for the machines that carry out runs."""
 
 from ...storage.errors import MootError
-from ..output.render import format_time, table
+from ..output.printer import Json
+from ..output.render import Row, format_time, table
 from ..parser.arguments import arg
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
 
 @command(
@@ -12,7 +13,7 @@ from ..parser.context import Cli
     arg("name", help="the name that --host will give it"),
     example="MOOT_URL=wss://moot.example.com/v1 MOOT_TOKEN=moot_4f1c moot host gpu1",
 )
-def host(cli: Cli) -> None:
+def host(cli: Cli, args: Args) -> None:
     """Carry out runs on this machine, for the daemon at MOOT_URL.
 
     It stays in the foreground. Runs start in this folder, with this environment and the profiles
@@ -27,34 +28,30 @@ def host(cli: Cli) -> None:
             "`moot token create NAME --role host` has made there.",
         )
     in_no_project = cli.endpoint.with_token(cli.endpoint.token)
-    run_host(in_no_project, cli.args.name)
+    run_host(in_no_project, args.name)
 
 
 @command("hosts", example="moot hosts")
-def list_hosts(cli: Cli) -> None:
+def list_hosts(cli: Cli, args: Args) -> None:
     """List the machines that carry out runs.
 
     Each is `present`, `away` or `unknown`, and shows what it may run.
     """
     result = cli.call("host.list")
-    rows = [
-        (
-            h["name"],
-            h["state"],
-            format_time(h["since"]) if "since" in h else "",
-            h["runs"],
-            h["sessions"],
-            h.get("hostname", ""),
-            ", ".join([*h.get("agents", ()), *["any command"] * h.get("allows_commands", False)]),
-        )
-        for h in result["hosts"]
-    ]
     headings = ("HOST", "STATE", "SINCE", "RUNS", "SESSIONS", "HOSTNAME", "MAY RUN")
-    cli.out.show(result, table(headings, rows, "No hosts. Start one with `moot host NAME`."))
+    empty = "No hosts. Start one with `moot host NAME`."
+    cli.out.show(result, table(headings, map(_host_row, result["hosts"]), empty))
+
+
+def _host_row(host: Json) -> Row:
+    since, hostname = format_time(host.get("since", "")), host.get("hostname", "")
+    any_command = ["any command"] if host.get("allows_commands") else []
+    may_run = ", ".join([*host.get("agents", ()), *any_command])
+    return host["name"], host["state"], since, host["runs"], host["sessions"], hostname, may_run
 
 
 @command("hosts remove", arg("name", help="the host"), example="moot hosts remove gpu1")
-def remove(cli: Cli) -> None:
+def remove(cli: Cli, args: Args) -> None:
     """Forget a host that is gone for good, and give up its runs."""
-    cli.write("host.remove", name=cli.args.name)
-    cli.out.show({"removed": cli.args.name}, f"Removed {cli.args.name}.")
+    cli.write("host.remove", name=args.name)
+    cli.out.show({"removed": args.name}, f"Removed {args.name}.")

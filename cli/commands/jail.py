@@ -6,7 +6,7 @@ from ..output.render import delivery_text, fields, format_time, table
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .sending import QUIET, REVIVE, THREAD
 
 
@@ -23,18 +23,16 @@ from .sending import QUIET, REVIVE, THREAD
     example='moot msg notify builder "The build failed on main" --source ci',
     tool=ADDITIVE,
 )
-def notify(cli: Cli) -> None:
+def notify(cli: Cli, args: Args) -> None:
     """Send an automated notice from outside, such as a CI result."""
-    args = cli.args
-    own = {name: getattr(args, name) for name in ("source", "author", "quiet", "revive", "key")}
+    own = args.pick("source", "author", "quiet", "revive", "key")
     body = read_body(args)
     sent = cli.write("msg.notify", to=args.target, body=body, thread_id=args.thread, **own)
     if message := sent.pop("message", None):
         sent = message | {"body": body} | sent
     delivery = sent["delivery"]
-    cli.out.show(
-        sent, delivery["warning"] if sent["jailed"] else delivery_text(args.target, delivery)
-    )
+    text = delivery["warning"] if sent["jailed"] else delivery_text(args.target, delivery)
+    cli.out.show(sent, text)
 
 
 @command(
@@ -43,9 +41,9 @@ def notify(cli: Cli) -> None:
     ALL_PROJECTS,
     example="moot msg jail list",
 )
-def list_jailed(cli: Cli) -> None:
+def list_jailed(cli: Cli, args: Args) -> None:
     """List quarantined notices, without their bodies."""
-    result = cli.call("jail.list", released=cli.args.released, all_projects=cli.args.all_projects)
+    result = cli.call("jail.list", released=args.released, all_projects=args.all_projects)
     rows = [
         (j["id"], j["target_name"], j["source"], j["author"], format_time(j["created_at"]))
         for j in result["jailed"]
@@ -58,9 +56,9 @@ def list_jailed(cli: Cli) -> None:
 @command(
     "msg jail show", arg("id", help="its id"), example="moot msg jail show jail_1a54f0c2a9e00001"
 )
-def show_jailed(cli: Cli) -> None:
+def show_jailed(cli: Cli, args: Args) -> None:
     """Print a quarantined notice (operator only)."""
-    jailed = cli.call("jail.show", id=cli.args.id)
+    jailed = cli.call("jail.show", id=args.id)
     cli.out.show_revealed(jailed, f"{fields(jailed | {'body': ''})}\n{quoted(jailed['body'])}")
 
 
@@ -71,7 +69,7 @@ def show_jailed(cli: Cli) -> None:
     arg("--author", metavar="LOGIN", help="whose notices --all releases"),
     example="moot msg jail release --all --author octocat",
 )
-def release(cli: Cli) -> None:
+def release(cli: Cli, args: Args) -> None:
     """Deliver quarantined notices, once (operator only).
 
     Give one ID, or `--all` with `--author`.
@@ -89,7 +87,7 @@ def release(cli: Cli) -> None:
     arg("--author", metavar="LOGIN", help="whose notices --all rejects"),
     example="moot msg jail reject jail_1a54f0c2a9e00001",
 )
-def reject(cli: Cli) -> None:
+def reject(cli: Cli, args: Args) -> None:
     """Delete quarantined notices without delivering them (operator only).
 
     Give one ID, or `--all` with `--author`.

@@ -4,7 +4,7 @@ from ...storage.errors import MootError
 from ..output.printer import Json
 from ..parser.arguments import TIMEOUT, flag, optional
 from ..parser.command import ADDITIVE, WAKES_NOBODY, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
 
 def _show_page(cli: Cli, page: Json) -> None:
@@ -22,12 +22,12 @@ def _show_page(cli: Cli, page: Json) -> None:
     tool=ADDITIVE | WAKES_NOBODY,
     preapproved=True,
 )
-def page(cli: Cli) -> None:
+def page(cli: Cli, args: Args) -> None:
     """Show what you have to know now: notices, requests, messages and rooms.
 
     `moot page arm` blocks until there is something to show.
     """
-    _show_page(cli, cli.call("page.read", session=cli.args.session, peek=cli.args.no_advance))
+    _show_page(cli, cli.call("page.read", session=args.session, peek=args.no_advance))
 
 
 @command(
@@ -37,7 +37,7 @@ def page(cli: Cli) -> None:
     tool=ADDITIVE | WAKES_NOBODY,
     preapproved=True,
 )
-def arm(cli: Cli) -> None:
+def arm(cli: Cli, args: Args) -> None:
     """Block until there is a reason to wake, then print the Page."""
     page = cli.call("page.arm", timeout=cli.time_left, in_turn=cli.in_turn)
     if page["status"] == "timeout":

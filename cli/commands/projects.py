@@ -7,7 +7,7 @@ from ...actors.base.text import counted
 from ..output.render import table
 from ..parser.arguments import arg, optional
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
 
 @command(
@@ -15,24 +15,20 @@ from ..parser.context import Cli
     optional("name", "by default, the name of the repository's folder"),
     example="moot project init shop",
 )
-def init(cli: Cli) -> None:
+def init(cli: Cli, args: Args) -> None:
     """Make this repository with all its worktrees, or else this folder, a project."""
-    cli.args.project = None  # It may name the project that is about to be made.
+    args.project = None  # It may name the project that is about to be made.
     os.environ.pop("MOOT_PROJECT", None)
-    project = cli.write("project.init", root=root_of(".") or os.getcwd(), name=cli.args.name)
+    project = cli.write("project.init", root=root_of(".") or os.getcwd(), name=args.name)
     cli.out.show(project, f"{project['root']} is the project {project['name']}.")
 
 
 @command("project list", example="moot project list")
-def list_projects(cli: Cli) -> None:
+def list_projects(cli: Cli, args: Args) -> None:
     """List projects."""
     result = cli.call("project.list")
     rows = [
-        (
-            p["name"] + (" (here)" if p["name"] == result["current"] else ""),
-            p["sessions"],
-            p["root"],
-        )
+        (p["name"] + " (here)" * (p["name"] == result["current"]), p["sessions"], p["root"])
         for p in result["projects"]
     ]
     empty = "No projects. Run `moot project init` in a repository."
@@ -40,12 +36,9 @@ def list_projects(cli: Cli) -> None:
 
 
 @command("project remove", arg("name", help="its name"), example="moot project remove shop")
-def remove(cli: Cli) -> None:
+def remove(cli: Cli, args: Args) -> None:
     """Return a project's folder to the default project. Nothing is deleted."""
-    project = cli.write("project.remove", name=cli.args.name)
+    project = cli.write("project.remove", name=args.name)
     name, sessions = project["name"], counted(project["sessions"], "session")
-    cli.out.show(
-        project,
-        f"Removed {name}. What it holds, with {sessions}, is still there as {name}::NAME. "
-        f"`moot project init {name}` takes it up again.",
-    )
+    kept = f"What it holds, with {sessions}, is still there as {name}::NAME."
+    cli.out.show(project, f"Removed {name}. {kept} `moot project init {name}` takes it up again.")

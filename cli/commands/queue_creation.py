@@ -19,14 +19,9 @@ from ..parser.arguments import (
     usage_error,
 )
 from ..parser.command import ADDITIVE, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .queues import QUEUE, baseline_has_failed, describe_baseline, wait_for_the_baseline
 from .run_options import ACP, RUN_OPTIONS, missing_program_warning, run_params
-
-_FORWARDED_ARGUMENTS = (
-    *("name", "workers", "attempts", "run_timeout", "acp", "key"),
-    *("check", "setup", "check_timeout", "base", "branch", "remote", "allow", "model"),
-)
 
 
 @command(
@@ -35,15 +30,15 @@ _FORWARDED_ARGUMENTS = (
     *RUN_OPTIONS,
     arg("--host", repeatable=True, metavar="NAME", help="run them there; several, with commas"),
     ACP,
-    arg("--workers", type=positive_number, metavar="N", help="how many run at once; by default, 4"),
-    arg("--attempts", type=positive_number, metavar="N", help="tries for a task; by default, 3"),
-    arg("--run-timeout", type=duration, metavar="D", help="how long one try may take"),
+    arg("--workers", type=positive_number, help="how many run at once; by default, 4"),
+    arg("--attempts", type=positive_number, help="tries for a task; by default, 3"),
+    arg("--run-timeout", type=duration, help="how long one try may take"),
     arg("--model", type=not_empty, metavar="M", help="the agent's model"),
     arg("--check", type=not_empty, metavar="CMD", help="must exit 0 before a change lands"),
     arg(
         "--setup", type=not_empty, metavar="CMD", help="prepares a worktree, such as `npm install`"
     ),
-    arg("--check-timeout", type=duration, metavar="D", help="for each of those; by default, 30m"),
+    arg("--check-timeout", type=duration, help="for each of those; by default, 30m"),
     arg("--allow", repeatable=True, metavar="CMD", help="let workers run it; may be repeated"),
     arg("--base", type=not_empty, metavar="REF", help="where work starts; by default, this branch"),
     arg("--branch", type=not_empty, metavar="NAME", help="where it lands; by default, moot/NAME"),
@@ -55,17 +50,17 @@ _FORWARDED_ARGUMENTS = (
     takes_command=True,
     tool=ADDITIVE,
 )
-def create(cli: Cli) -> int:
+def create(cli: Cli, args: Args) -> int:
     """Make a queue. With --agent or a command, it starts a fresh worker for each task.
 
     In a git repository each task gets a worktree, and its change lands on the queue's branch.
     The set-up and the check are tried first. If either fails, the queue is paused and this exits 4.
     `--host A,B` spreads its workers over several hosts.
     """
-    args = cli.args
     if args.worktree and args.no_worktree:
         raise usage_error("Give --worktree or --no-worktree, not both.")
-    own = {key: getattr(args, key) for key in _FORWARDED_ARGUMENTS}
+    own = args.pick("name", "workers", "attempts", "run_timeout", "acp", "key", "allow", "model")
+    own |= args.pick("check", "setup", "check_timeout", "base", "branch", "remote")
     own["hosts"] = args.host and [name.strip() for names in args.host for name in names.split(",")]
     own["worktree"] = False if args.no_worktree else args.worktree or None
     own["repository"] = current_repository() or None
@@ -77,9 +72,8 @@ def create(cli: Cli) -> int:
     if "baseline" in queue:
         queue = wait_for_the_baseline(cli, queue)
     if args.agent and not args.no_worktree and "baseline" not in queue:
-        cli.out.note(
-            "Its workers share one folder, which is no committed part of a git repository."
-        )
+        shared = "Its workers share one folder, which is no committed part of a git repository."
+        cli.out.note(shared)
     cli.out.show(queue, _format_created)
     return ExitCode.NOTICE if baseline_has_failed(queue) else ExitCode.DONE
 
@@ -102,11 +96,11 @@ def _format_created(queue: Json) -> str:
     optional("folder", "its checkout; by default, the current folder"),
     example="moot queue move night ~/src/shop",
 )
-def move(cli: Cli) -> None:
+def move(cli: Cli, args: Args) -> None:
     """Have a coding queue go on in another checkout, after its own was moved or removed.
 
     Only the operator may do this.
     """
-    folder = os.path.abspath(cli.args.folder or ".")
-    queue = cli.call("queue.move", name=cli.args.name, folder=folder)
+    folder = os.path.abspath(args.folder or ".")
+    queue = cli.call("queue.move", name=args.name, folder=folder)
     cli.out.show(queue, format_landing(queue))

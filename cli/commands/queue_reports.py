@@ -12,7 +12,7 @@ from ..output.render import notice_text, table
 from ..output.usage import budget_text, spending_text
 from ..parser.arguments import ALL_PROJECTS, TIMEOUT, arg, flag, positive_number
 from ..parser.command import READ_ONLY, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .queues import QUEUE
 
 _ROWS_FOR_A_PERSON = 200
@@ -24,7 +24,7 @@ _BAR_WIDTH = 24
     "queue show",
     QUEUE,
     arg("--state", choices=STATES, metavar="S", help="only those that are: %(choices)s"),
-    arg("--limit", type=positive_number, metavar="N", help="at most N tasks; as text, 200"),
+    arg("--limit", type=positive_number, help="at most N tasks; as text, 200"),
     arg("--cursor", metavar="ID", help="go on after this task"),
     flag("--full", help="show each answer whole, and what became of each try"),
     flag("--all", help="in a coding queue, earlier nights too"),
@@ -32,38 +32,41 @@ _BAR_WIDTH = 24
     tool=READ_ONLY,
     preapproved=True,
 )
-def show(cli: Cli) -> None:
+def show(cli: Cli, args: Args) -> None:
     """Show a queue's tasks, each with its answer or why it has none."""
-    args = cli.args
     limit = args.limit or (None if args.json else _ROWS_FOR_A_PERSON)
     recent = not (args.all or args.state or args.cursor or cli.out.json)
     view = _fetch_tasks(cli, args.state, limit, args.cursor, recent=recent)
     queue, tasks = _verify_landed(cli, view["queue"], view["tasks"])
     view.update(queue=queue, tasks=tasks)
-    name = shell_word(args.name)
-    head = [f"{text.summary(queue)} ({text.format_limits(queue)})"]
-    if recent and not view["more"] and len(tasks) < sum(queue.get(state, 0) for state in STATES):
-        head = [f"{text.summary(text.with_counts_of(queue, tasks))} ({text.format_limits(queue)})"]
-        head.append(f"With earlier nights, which --all lists: {text.task_counts(queue)}")
-    head += [text.format_landing(queue)] if "branch" in queue else []
-    head += (lost := text.format_missing_work(queue))
-    head += [f"Members: {', '.join(view['members'])}"] if view["members"] else []
-    head += [f"Usage: {spending_text(usage)}"] if (usage := queue.get("usage")) else []
-    head += [f"Budget: {budget_text(given)}"] if (given := queue.get("budget")) else []
-    head += filter(None, [one_line(view.get("warning", ""))])
-    head += text.format_output_tail(queue.get("baseline", {}))
+    name, head = shell_word(args.name), _format_heading(view, recent=recent)
     if args.full:
         parts = ["\n".join([*head, *map(text.format_task, tasks)])]
     else:
         parts = ["\n".join(head), text.task_table(queue, tasks), text.format_problems(queue, tasks)]
         parts.append(text.format_next_steps(queue, name))
     state = f" --state {args.state}" if args.state else ""
-    more = (
-        f"For more: moot queue show {name}{state} --cursor {view['cursor']}" if view["more"] else ""
-    )
+    more = view["more"] and f"For more: moot queue show {name}{state} --cursor {view['cursor']}"
+    lost = text.format_missing_work(queue)
     gists = (f"{t['request_id']} {t['state']}: {' -> '.join(text.task_excerpts(t))}" for t in tasks)
     brief = "\n".join(filter(None, [head[0], *lost, view.get("warning"), *gists, more]))
     cli.out.show(view, "\n\n".join(filter(None, [*parts, more])), brief="" if args.full else brief)
+
+
+def _format_heading(view: Json, *, recent: bool) -> list[str]:
+    """Return the lines about the queue as a whole, which come before its tasks."""
+    queue, tasks, limits = view["queue"], view["tasks"], text.format_limits(view["queue"])
+    head = [f"{text.summary(queue)} ({limits})"]
+    if recent and not view["more"] and len(tasks) < sum(queue.get(state, 0) for state in STATES):
+        head = [f"{text.summary(text.with_counts_of(queue, tasks))} ({limits})"]
+        head.append(f"With earlier nights, which --all lists: {text.task_counts(queue)}")
+    head += [text.format_landing(queue)] if "branch" in queue else []
+    head += text.format_missing_work(queue)
+    head += [f"Members: {', '.join(view['members'])}"] if view["members"] else []
+    head += [f"Usage: {spending_text(usage)}"] if (usage := queue.get("usage")) else []
+    head += [f"Budget: {budget_text(given)}"] if (given := queue.get("budget")) else []
+    head += filter(None, [one_line(view.get("warning", ""))])
+    return head + text.format_output_tail(queue.get("baseline", {}))
 
 
 def _fetch_tasks(
@@ -88,12 +91,11 @@ def _fetch_tasks(
     example="moot queue diff night 3",
     tool=READ_ONLY,
 )
-def diff(cli: Cli) -> None:
+def diff(cli: Cli, args: Args) -> None:
     """Show what a coding queue's branch has changed, or a task, even one that failed.
 
     Each diff has up to 4 MiB.
     """
-    args = cli.args
     for numbers in [[number] for number in args.number] or [[]]:
         [shown] = cli.call("queue.diff", name=args.name, numbers=numbers, stat=args.stat)["diffs"]
         if cli.out.json:
@@ -108,9 +110,9 @@ def diff(cli: Cli) -> None:
 
 
 @command("queue list", ALL_PROJECTS, example="moot queue list", tool=READ_ONLY, preapproved=True)
-def list_queues(cli: Cli) -> None:
+def list_queues(cli: Cli, args: Args) -> None:
     """List the queues, with how many tasks are in each state."""
-    queues = cli.call_for_all("queue.list", "queues", all_projects=cli.args.all_projects)
+    queues = cli.call_for_all("queue.list", "queues", all_projects=args.all_projects)
     rows = [
         (q["name"], *(q.get(state, 0) for state in STATES), q["workers"], text.format_blocker(q))
         for q in queues
@@ -123,10 +125,10 @@ def list_queues(cli: Cli) -> None:
 @command(
     "queue wait", QUEUE, TIMEOUT, example="moot queue wait night", tool=READ_ONLY, preapproved=True
 )
-def wait(cli: Cli) -> int:
+def wait(cli: Cli, args: Args) -> int:
     """Block until every task is settled. Exits 4 if any failed, or nobody can take the rest."""
-    result = _wait_with_progress_bar(cli) if cli.out.is_watched else _wait(cli)
-    queue, name = result["queue"], shell_word(cli.args.name)
+    result = _wait_with_progress_bar(cli) if cli.out.is_watched else _wait_once(cli)
+    queue, name = result["queue"], shell_word(args.name)
     if result["status"] != "timeout":  # After a timeout there is no time left to ask git.
         result["queue"] = queue = _verify_landed(cli, queue)[0]
     lines = [text.summary(queue), *text.format_missing_work(queue)]
@@ -139,11 +141,11 @@ def wait(cli: Cli) -> int:
     lines += [text.format_next_steps(queue, name), f"Every outcome: moot queue show {name}"]
     cli.out.show(result, "\n".join(filter(None, lines)))
     if result["status"] == "timeout":
-        raise MootError("timeout", f"Timed out. The tasks in {cli.args.name} go on.")
+        raise MootError("timeout", f"Timed out. The tasks in {args.name} go on.")
     return ExitCode.NOTICE if queue["failed"] or result["status"] != "settled" else ExitCode.DONE
 
 
-def _wait(cli: Cli, seen: int | None = None) -> Json:
+def _wait_once(cli: Cli, seen: int | None = None) -> Json:
     return cli.call("queue.wait", name=cli.args.name, seen=seen, timeout=cli.time_left)
 
 
@@ -157,7 +159,7 @@ def _wait_with_progress_bar(cli: Cli) -> Json:
             bar = ("█" * (_BAR_WIDTH * settled // max(1, total))).ljust(_BAR_WIDTH, "░")
             failed = f", {queue['failed']:,} failed" if queue["failed"] else ""
             cli.out.progress(f"{bar} {settled:,} of {total:,}{failed}")
-            result = _wait(cli, settled)
+            result = _wait_once(cli, settled)
     finally:
         cli.out.progress("")
     return result

@@ -9,22 +9,16 @@ from ...storage.addresses import ACROSS
 from ...storage.errors import MootError
 from ..output.printer import Json
 from ..output.queues import format_base, format_landing, summary
+from ..output.render import with_warning
 from ..output.usage import budget_text
-from ..parser.arguments import (
-    KEY,
-    TIMEOUT,
-    arg,
-    duration,
-    flag,
-    positive_number,
-    usage_error,
-)
+from ..parser.arguments import KEY, TIMEOUT, arg, duration, flag, positive_number, usage_error
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .run_options import AMOUNT
 from .sending import META, meta_params
 
+QUEUE = arg("name", help="the queue")
 _STEPS = {"opening": "Opening the repository", "setup": "Preparing", "check": "Checking"}
 _PROGRESS_SECONDS = 0.5
 
@@ -73,9 +67,6 @@ def describe_baseline(queue: Json) -> list[str]:
     return lines
 
 
-QUEUE = arg("name", help="the queue")
-
-
 def _parse_request_id(text: str) -> str:
     """Check that a value of `--after` is a request's id.
 
@@ -99,35 +90,30 @@ def _parse_request_id(text: str) -> str:
         metavar="ID",
         help="start with these answers",
     ),
-    arg("--in", dest="delay", type=duration, metavar="D", help="start no sooner than this"),
+    arg("--in", dest="delay", type=duration, help="start no sooner than this"),
     META,
     KEY,
     example="moot queue add night --lines --file tasks.txt",
     tool=ADDITIVE,
     preapproved=True,
 )
-def add(cli: Cli) -> None:
+def add(cli: Cli, args: Args) -> None:
     """Put a task to a queue, as a request of yours.
 
     With `--lines` it adds one for each line. It prints their ids.
     """
-    args = cli.args
-    own = {key: getattr(args, key) for key in ("name", "lines", "after", "delay", "key")}
+    own = args.pick("name", "lines", "after", "delay", "key")
     # A caller who names a project has chosen the queue, whatever repository they are in.
     if not (args.project or ACROSS in args.name):
         own["repository"] = current_repository() or None
-    added = cli.write("queue.add", body=read_body(args, "task"), **own, **meta_params(cli))
+    added = cli.write("queue.add", body=read_body(args, "task"), **own, **meta_params(args))
     tasks = ({"request_id": id, "status": "pending"} for id in added["request_ids"])
     cli.out.show_all(tasks, lambda task: task["request_id"])
     if warning := added.get("warning"):
         cli.out.note(f"Nobody takes it yet: {warning}")
-    if "queue" in added:
-        _report_baseline(cli, added["queue"])
-
-
-def _report_baseline(cli: Cli, queue: Json) -> None:
-    """Wait for a baseline that has just started and report it, if a person is watching."""
-    if cli.out.is_watched and queue["baseline"]["state"] == "opening":
+    queue = added.get("queue")
+    if queue and cli.out.is_watched and queue["baseline"]["state"] == "opening":
+        # The baseline has just started, and a person is there to read its outcome.
         for line in "\n".join(describe_baseline(wait_for_the_baseline(cli, queue))).split("\n"):
             cli.out.note(line)
 
@@ -142,14 +128,11 @@ def _report_baseline(cli: Cli, queue: Json) -> None:
     tool=ADDITIVE,
     preapproved=True,
 )
-def take(cli: Cli) -> None:
+def take(cli: Cli, args: Args) -> None:
     """Hold the next task, and print it whole. Exits 3 if there is none."""
-    args = cli.args
     cli.out.budget = None  # Even --brief prints it whole, because a repeat takes another task.
     with cli.give_back_task_unless_shown():
-        taken = cli.write(
-            "queue.take", name=args.name, wait=args.wait, timeout=cli.time_left, key=args.key
-        )
+        taken = cli.write("queue.take", **args.pick("name", "wait", "key"), timeout=cli.time_left)
         if "task" not in taken:
             raise MootError("timeout", f"No task in {args.name} is ready.")
         cli.out.show(taken["task"], _format_assignment)
@@ -159,26 +142,24 @@ def _format_assignment(task: Json) -> str:
     lines = [f"{task['request_id']}, attempt {task['attempt']}", quoted(task["body"])]
     lines += [f"An earlier try: {one_line(outcome)}" for outcome in task.get("tries", ())]
     for given in task.get("after", ()):
-        lines += [
-            f"It comes after {given['request_id']}, whose answer is:",
-            quoted(given["answer"]),
-        ]
+        lines.append(f"It comes after {given['request_id']}, whose answer is:")
+        lines.append(quoted(given["answer"]))
     return "\n".join([*lines, f'Respond: moot msg respond {task["request_id"]} "TEXT"'])
 
 
 @command("queue join", QUEUE, example="moot queue join reviews", tool=ADDITIVE, preapproved=True)
-def join(cli: Cli) -> None:
+def join(cli: Cli, args: Args) -> None:
     """Be woken with one task whenever you are idle and hold none."""
-    queue = cli.write("queue.join", name=cli.args.name)
+    queue = cli.write("queue.join", name=args.name)
     cli.out.show(queue, f"Joined {queue['name']}. A task comes as mail whenever you are idle.")
 
 
 @command(
     "queue leave", QUEUE, example="moot queue leave reviews", tool=DESTRUCTIVE, preapproved=True
 )
-def leave(cli: Cli) -> None:
+def leave(cli: Cli, args: Args) -> None:
     """Get no more tasks from a queue, and give back any that you hold."""
-    queue = cli.write("queue.leave", name=cli.args.name)
+    queue = cli.write("queue.leave", name=args.name)
     cli.out.show(queue, f"Left {queue['name']}.")
 
 
@@ -189,24 +170,20 @@ def leave(cli: Cli) -> None:
     example="moot queue retry night 3",
     tool=ADDITIVE,
 )
-def retry(cli: Cli) -> None:
+def retry(cli: Cli, args: Args) -> None:
     """Put failed tasks back with all their attempts, and those that come after them.
 
     Give the queue and the tasks' numbers, or else a task's id.
     """
-    args = cli.args
     if args.number:
         cli.write("queue.retry", name=args.id, numbers=args.number)
-        cli.out.show(
-            {"retried": args.number}, f"{_format_task_numbers(args.number)} will be tried again."
-        )
+        cli.out.show({"retried": args.number}, f"{_name_tasks(args.number)} will be tried again.")
     elif args.id.startswith("req_"):
         cli.write("queue.retry", request_id=args.id)
         cli.out.show({"request_id": args.id, "status": "pending"}, f"{args.id} waits again.")
     else:
-        raise usage_error(
-            f"Give the tasks' numbers, as in `moot queue retry {shell_word(args.id)} 3`."
-        )
+        example = f"moot queue retry {shell_word(args.id)} 3"
+        raise usage_error(f"Give the tasks' numbers, as in `{example}`.")
 
 
 @command(
@@ -216,46 +193,42 @@ def retry(cli: Cli) -> None:
     example="moot queue cancel night 3 4",
     tool=DESTRUCTIVE,
 )
-def cancel(cli: Cli) -> None:
+def cancel(cli: Cli, args: Args) -> None:
     """Cancel tasks, and end their workers."""
-    args = cli.args
     cli.write("queue.cancel", name=args.name, numbers=args.number)
-    cli.out.show(
-        {"cancelled": args.number}, f"{_format_task_numbers(args.number)} will not be done."
-    )
+    cli.out.show({"cancelled": args.number}, f"{_name_tasks(args.number)} will not be done.")
 
 
-def _format_task_numbers(numbers: Sequence[int]) -> str:
+def _name_tasks(numbers: Sequence[int]) -> str:
     return f"Task{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
 @command("queue pause", QUEUE, example="moot queue pause night")
-def pause(cli: Cli) -> None:
+def pause(cli: Cli, args: Args) -> None:
     """Start no more tasks. Those that are held go on."""
-    queue = cli.write("queue.pause", name=cli.args.name)
+    queue = cli.write("queue.pause", name=args.name)
     cli.out.show(queue, f"Paused {summary(queue)}")
 
 
 @command("queue resume", QUEUE, example="moot queue resume night")
-def resume(cli: Cli) -> None:
+def resume(cli: Cli, args: Args) -> None:
     """Start tasks again, after a pause or during a back-off."""
-    queue = cli.write("queue.resume", name=cli.args.name)
+    queue = cli.write("queue.resume", name=args.name)
     cli.out.show(queue, f"Resumed {summary(queue)}")
 
 
 @command("queue budget", QUEUE, AMOUNT, example="moot queue budget night 20usd", tool=DESTRUCTIVE)
-def budget(cli: Cli) -> None:
+def budget(cli: Cli, args: Args) -> None:
     """Set or raise the budget of a queue."""
-    result = cli.write("queue.budget", name=cli.args.name, amount=cli.args.amount)
+    result = cli.write("queue.budget", name=args.name, amount=args.amount)
     cli.out.show(result, budget_text(result["budget"]) or "It has no budget now.")
 
 
 @command("queue delete", QUEUE, example="moot queue delete night")
-def delete(cli: Cli) -> None:
+def delete(cli: Cli, args: Args) -> None:
     """Cancel a queue's open tasks, end their workers, and remove it with all its outcomes.
 
     Its worktrees are saved and removed, and its branch stays.
     """
-    result = cli.write("queue.delete", name=cli.args.name)
-    deleted = f"Deleted {cli.args.name}. {result.get('warning', '')}".strip()
-    cli.out.show({"deleted": cli.args.name} | result, deleted)
+    result = cli.write("queue.delete", name=args.name)
+    cli.out.show({"deleted": args.name} | result, with_warning(f"Deleted {args.name}.", result))

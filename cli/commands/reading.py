@@ -15,31 +15,25 @@ from ..parser.arguments import (
     whole_number,
 )
 from ..parser.command import ADDITIVE, READ_ONLY, WAKES_NOBODY, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .stream_reader import Reader
 
 FOLLOW = flag("-F", "--follow", help="print the backlog, then go on until stopped")
+_FROM_HELP = "only these senders; --wait waits for each"
 _OPTIONS = (
     flag("-a", "--all", help="include messages that you have read"),
     flag("--ack", help="mark exactly the printed messages read"),
     arg("--thread", type=not_empty, metavar="ID", help="only this thread, with its first message"),
     flag("-w", "--wait", help="if nothing matches, block until something does"),
-    arg(
-        "--from",
-        dest="senders",
-        repeatable=True,
-        metavar="A,B",
-        help="only these senders; --wait waits for each",
-    ),
-    arg("--count", type=positive_number, metavar="N", help="with --wait: until N messages match"),
+    arg("--from", dest="senders", repeatable=True, metavar="A,B", help=_FROM_HELP),
+    arg("--count", type=positive_number, help="with --wait: until N messages match"),
     FOLLOW,
     TIMEOUT,
-    arg("--limit", type=positive_number, metavar="N", help="print at most N messages"),
+    arg("--limit", type=positive_number, help="print at most N messages"),
 )
 
 
-def _print_messages(cli: Cli, topics: Sequence[str]) -> int | None:
-    args = cli.args
+def _print_messages(cli: Cli, args: Args, topics: Sequence[str]) -> int | None:
     if args.count and not args.wait:
         raise usage_error("--count needs --wait.")
     senders = [name.strip() for names in args.senders or () for name in names.split(",")]
@@ -62,12 +56,12 @@ def _print_messages(cli: Cli, topics: Sequence[str]) -> int | None:
     tool=ADDITIVE | WAKES_NOBODY,
     preapproved=True,
 )
-def subscribe(cli: Cli) -> int | None:
+def subscribe(cli: Cli, args: Args) -> int | None:
     """Print your unread messages in a topic.
 
     Repeat `--topic` to read several.
     """
-    return _print_messages(cli, cli.args.topic)
+    return _print_messages(cli, args, args.topic)
 
 
 @command(
@@ -77,9 +71,9 @@ def subscribe(cli: Cli) -> int | None:
     tool=ADDITIVE | WAKES_NOBODY,
     preapproved=True,
 )
-def inbox(cli: Cli) -> int | None:
+def inbox(cli: Cli, args: Args) -> int | None:
     """Print the unread messages in your inbox."""
-    return _print_messages(cli, [INBOX])
+    return _print_messages(cli, args, [INBOX])
 
 
 @command(
@@ -91,17 +85,16 @@ def inbox(cli: Cli) -> int | None:
     tool=ADDITIVE | WAKES_NOBODY,
     preapproved=True,
 )
-def ack(cli: Cli) -> None:
+def ack(cli: Cli, args: Args) -> None:
     """Mark a topic or your inbox read.
 
     It marks everything, or only up to the seq in `--through`.
     """
-    args = cli.args
     if args.inbox == (args.topic is not None):
         raise usage_error("Give exactly one of --topic and --inbox.")
     topic = INBOX if args.inbox else args.topic
-    if args.inbox and cli.handover:
-        cli.handover.keep_in_case_of_a_subagent()
+    if args.inbox and cli.mail_claims:
+        cli.mail_claims.keep_in_case_of_a_subagent()
     result = cli.write("msg.ack", topic=topic, through=args.through, all=args.through is None)
     cli.out.show(result, f"Marked read. Still unread: {result['unread']}.")
 
@@ -115,18 +108,13 @@ def ack(cli: Cli) -> None:
     tool=READ_ONLY,
     preapproved=True,
 )
-def topics(cli: Cli) -> None:
+def topics(cli: Cli, args: Args) -> None:
     """List topics, newest first.
 
     The unread count is your own, even for another session's inbox.
     """
-    streams = cli.call_for_all(
-        "msg.topics",
-        "streams",
-        prefix=cli.args.prefix,
-        system=cli.args.system,
-        all_projects=cli.args.all_projects,
-    )
+    filters = args.pick("prefix", "system", "all_projects")
+    streams = cli.call_for_all("msg.topics", "streams", **filters)
     streams.sort(key=lambda stream: stream["latest_id"], reverse=True)
     rows = [(s["name"], s["total"], s["unread"], format_time(s["latest_at"])) for s in streams]
     headings = ("TOPIC", "TOTAL", "UNREAD", "LATEST")

@@ -7,18 +7,19 @@ from ...actors.base.text import one_line
 from ...storage.errors import MootError
 from ..output.exits import ExitCode
 from ..output.printer import Json
-from ..output.render import delivery_text, format_time, notice_text, table
+from ..output.render import Row, delivery_text, format_time, notice_text, table, with_warning
 from ..output.usage import warn_of_budget
 from ..parser.arguments import ALL_PROJECTS, KEY, TIMEOUT, arg, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, READ_ONLY, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .run_options import ACP, HOST, RUN_OPTIONS, RUN_TIMEOUT, WORKTREE, run_params
 from .sending import FAILED, META, REVIVE, THREAD, meta_params
 
 _COMMIT_SECONDS = 60
-_NO_WAIT = flag("--no-wait", help="print the request's id and return")
-_EARLIER = (
+_WAIT_OPTIONS = (
+    TIMEOUT,
+    flag("--no-wait", help="print the request's id and return"),
     arg("--wait", nargs="+", metavar="ID", help="wait for requests that you made earlier"),
     flag("--any", help="with --wait: return at the first outcome"),
     arg("--cancel", metavar="ID", help="cancel a pending request of yours"),
@@ -29,9 +30,7 @@ _EARLIER = (
     "msg request",
     optional("target", "the session to ask"),
     *body_arguments(),
-    TIMEOUT,
-    _NO_WAIT,
-    *_EARLIER,
+    *_WAIT_OPTIONS,
     THREAD,
     META,
     REVIVE,
@@ -40,15 +39,14 @@ _EARLIER = (
     tool=DESTRUCTIVE,
     preapproved=True,
 )
-def request(cli: Cli) -> int | None:
+def request(cli: Cli, args: Args) -> int | None:
     """Ask a session, and block until it answers or cannot.
 
     `--wait ID...` or `--cancel ID` replaces TARGET.
     """
-    args = cli.args
     if args.target is None or args.wait or args.cancel is not None:
         return _wait_or_cancel(cli, "a TARGET", is_new=args.target is not None)
-    question = {"body": read_body(args), "thread_id": args.thread, **meta_params(cli)}
+    question = {"body": read_body(args), "thread_id": args.thread, **meta_params(args)}
     asked = cli.write("msg.request", to=args.target, revive=args.revive, key=args.key, **question)
     return _report_and_wait(cli, asked)
 
@@ -62,9 +60,7 @@ def request(cli: Cli) -> int | None:
     ACP,
     WORKTREE,
     RUN_TIMEOUT,
-    TIMEOUT,
-    _NO_WAIT,
-    *_EARLIER,
+    *_WAIT_OPTIONS,
     THREAD,
     META,
     KEY,
@@ -72,30 +68,18 @@ def request(cli: Cli) -> int | None:
     takes_command=True,
     tool=DESTRUCTIVE,
 )
-def delegate(cli: Cli) -> int | None:
+def delegate(cli: Cli, args: Args) -> int | None:
     """Start a headless child on a task, and block until it returns.
 
     The child runs `--agent PROFILE` or `-- COMMAND...`. `--wait ID...` or `--cancel ID` replaces
     TASK.
     """
-    args = cli.args
     is_new = bool(args.agent or args.command)
     if not is_new or args.wait or args.cancel is not None:
         return _wait_or_cancel(cli, "--agent PROFILE, -- COMMAND", is_new=is_new)
-    task = read_body(args, "task")
-    asked = cli.write(
-        "request.delegate",
-        task=task,
-        name=args.name,
-        host=args.host,
-        run_timeout=args.run_timeout,
-        key=args.key,
-        acp=cli.args.acp,
-        worktree=args.worktree,
-        thread_id=args.thread,
-        **meta_params(cli),
-        **run_params(cli),
-    )
+    task = {"task": read_body(args, "task"), "thread_id": args.thread, **meta_params(args)}
+    own = args.pick("name", "host", "run_timeout", "key", "acp", "worktree")
+    asked = cli.write("request.delegate", **task, **own, **run_params(cli))
     warn_of_budget(cli.out, asked)
     exit = _report_and_wait(cli, asked)
     if args.worktree and exit == ExitCode.DONE:
@@ -151,9 +135,8 @@ def _wait_for_outcomes(cli: Cli, ids: Sequence[str], *, just_one: bool) -> int:
             outcomes: list[Json] = result["outcomes"]
             if not outcomes:
                 if cli.out.json:
-                    cli.out.show_all(
-                        ({"request_id": id, "status": "pending"} for id in waiting), str
-                    )
+                    pending = [{"request_id": id, "status": "pending"} for id in waiting]
+                    cli.out.show_all(pending, str)
                 raise MootError("timeout", f"Timed out with no answer to {', '.join(waiting)}.")
             text, receipt = "\n".join(cli.out.show_all(outcomes, render)), result["receipt"]
             cli.mark_shown([(text, {"receipt": receipt})], receipt)
@@ -214,17 +197,15 @@ def _format_outcome_line(outcome: Json) -> str:
     tool=ADDITIVE,
     preapproved=True,
 )
-def respond(cli: Cli) -> None:
+def respond(cli: Cli, args: Args) -> None:
     """Answer a request that was put to you.
 
     With `--failed` you give the request up.
     """
-    args = cli.args
-    answer = {"body": read_body(args), "failed": args.failed, **meta_params(cli)}
+    answer = {"body": read_body(args), "failed": args.failed, **meta_params(args)}
     sent = cli.write("msg.respond", request_id=args.id, key=args.key, **answer)
-    warning = sent["delivery"].get("warning", "")
     answered = sent | {"request_id": args.id, "status": "answered"}
-    cli.out.show(answered, f"Answered {args.id}. {warning}".rstrip())
+    cli.out.show(answered, with_warning(f"Answered {args.id}.", sent["delivery"]))
 
 
 @command(
@@ -235,22 +216,17 @@ def respond(cli: Cli) -> None:
     tool=READ_ONLY,
     preapproved=True,
 )
-def requests(cli: Cli) -> None:
+def requests(cli: Cli, args: Args) -> None:
     """List your open requests, sent and received.
 
     With `--all` the operator sees everyone's.
     """
-    result = cli.call("request.list", all=cli.args.all, all_projects=cli.args.all_projects)
-    rows = [
-        (
-            r["id"],
-            r["asker_name"],
-            r["target_name"],
-            format_time(r["created_at"]),
-            ", ".join([r["status"], *r["notices"]]),
-            one_line(r["excerpt"], 50),
-        )
-        for r in result["requests"]
-    ]
+    result = cli.call("request.list", all=args.all, all_projects=args.all_projects)
     headings = ("REQUEST", "FROM", "TO", "ASKED", "STATUS", "TEXT")
-    cli.out.show(result, table(headings, rows, "No open requests."))
+    cli.out.show(result, table(headings, map(_row, result["requests"]), "No open requests."))
+
+
+def _row(request: Json) -> Row:
+    asked, text = format_time(request["created_at"]), one_line(request["excerpt"], 50)
+    status = ", ".join([request["status"], *request["notices"]])
+    return request["id"], request["asker_name"], request["target_name"], asked, status, text

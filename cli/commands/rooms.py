@@ -6,20 +6,18 @@ from ...actors.base.text import one_line, quoted, shell_word
 from ...storage.addresses import OPERATOR, ROOM
 from ...storage.errors import MootError
 from ..output.printer import Json
-from ..output.render import format_time, table
+from ..output.render import Row, format_time, table
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, whole_number
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, WAKES_NOBODY, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .reading import FOLLOW
 from .sending import META, THREAD, meta_params, store_message
 from .stream_reader import Reader
 
 _ROOM = arg("name", help="the room's name, in any case")
 _WIDE = flag("--wide", help="cut nothing short")
-_IF_REVISION = arg(
-    "--if-revision", type=whole_number, metavar="N", help="refuse unless it is at this revision"
-)
+_IF_REVISION = arg("--if-revision", type=whole_number, help="refuse unless it is at this revision")
 _NAMES_LISTED = 10
 
 
@@ -27,20 +25,14 @@ _NAMES_LISTED = 10
 @command(
     "room list", _WIDE, ALL_PROJECTS, example="moot room list", tool=READ_ONLY, preapproved=True
 )
-def list_rooms(cli: Cli) -> None:
+def list_rooms(cli: Cli, args: Args) -> None:
     """List rooms."""
-    result = cli.call("room.list", all_projects=cli.args.all_projects)
-    width = 0 if cli.args.wide else 40
-    rows = [
-        (
-            r["name"],
-            one_line(r["topic"], width),
-            one_line(", ".join(r["members"]), width),
-            r["unread"],
-            r["revision"],
-        )
-        for r in result["rooms"]
-    ]
+    result = cli.call("room.list", all_projects=args.all_projects)
+    width = 0 if args.wide else 40
+    rows: list[Row] = []
+    for room in result["rooms"]:
+        topic, members = one_line(room["topic"], width), one_line(", ".join(room["members"]), width)
+        rows.append((room["name"], topic, members, room["unread"], room["revision"]))
     headings = ("ROOM", "TOPIC", "MEMBERS", "UNREAD", "REVISION")
     cli.out.show(result, table(headings, rows, "No rooms. Make one with `moot room create NAME`."))
 
@@ -53,9 +45,9 @@ def list_rooms(cli: Cli) -> None:
     tool=ADDITIVE | IDEMPOTENT | WAKES_NOBODY,
     preapproved=True,
 )
-def create(cli: Cli) -> None:
+def create(cli: Cli, args: Args) -> None:
     """Make a room."""
-    room = cli.write("room.create", name=cli.args.name, topic=cli.args.topic)
+    room = cli.write("room.create", name=args.name, topic=args.topic)
     cli.out.show(room, f"Made the room {room['name']}.")
 
 
@@ -67,17 +59,17 @@ def create(cli: Cli) -> None:
     tool=ADDITIVE | IDEMPOTENT | WAKES_NOBODY,
     preapproved=True,
 )
-def join(cli: Cli) -> None:
+def join(cli: Cli, args: Args) -> None:
     """Join a room, or change what in it wakes you."""
-    room = cli.write("room.join", room=cli.args.name, notify=cli.args.notify)
+    room = cli.write("room.join", room=args.name, notify=args.notify)
     cli.out.show(room, f"You are in {room['name']}, with notify {room['notify']}.")
 
 
 @command("room delete", _ROOM, example="moot room delete planning")
-def delete(cli: Cli) -> None:
+def delete(cli: Cli, args: Args) -> None:
     """Remove a room, with its posts and its context (operator only)."""
-    cli.write("room.delete", room=cli.args.name)
-    cli.out.show({"deleted": cli.args.name}, f"Deleted the room {cli.args.name}.")
+    cli.write("room.delete", room=args.name)
+    cli.out.show({"deleted": args.name}, f"Deleted the room {args.name}.")
 
 
 @command(
@@ -87,10 +79,10 @@ def delete(cli: Cli) -> None:
     tool=DESTRUCTIVE | IDEMPOTENT | WAKES_NOBODY,
     preapproved=True,
 )
-def leave(cli: Cli) -> None:
+def leave(cli: Cli, args: Args) -> None:
     """Leave a room."""
-    cli.write("room.leave", room=cli.args.name)
-    cli.out.show({"left": cli.args.name}, f"You have left {cli.args.name}.")
+    cli.write("room.leave", room=args.name)
+    cli.out.show({"left": args.name}, f"You have left {args.name}.")
 
 
 @command(
@@ -104,13 +96,12 @@ def leave(cli: Cli) -> None:
     tool=ADDITIVE,
     preapproved=True,
 )
-def post(cli: Cli) -> None:
+def post(cli: Cli, args: Args) -> None:
     """Post to a room, and wake the members who want it.
 
     You need not be a member.
     """
-    args = cli.args
-    content = {"body": read_body(args), "thread_id": args.thread or "", **meta_params(cli)}
+    content = {"body": read_body(args), "thread_id": args.thread or "", **meta_params(args)}
     posted = store_message(cli, "room.post", content, room=args.name)
     lines = [f"Posted #{posted['seq']}. Notified {_format_names(posted['woken']) or 'nobody'}."]
     if posted["unreached"]:
@@ -120,9 +111,8 @@ def post(cli: Cli) -> None:
 
 def _format_names(names: Sequence[str]) -> str:
     others = len(names) - _NAMES_LISTED
-    return one_line(", ".join(names[:_NAMES_LISTED])) + (
-        f" and {others} more" if others > 0 else ""
-    )
+    rest = f" and {others} more" if others > 0 else ""
+    return one_line(", ".join(names[:_NAMES_LISTED])) + rest
 
 
 def _format_warning(result: Json) -> str:
@@ -139,15 +129,12 @@ def _format_warning(result: Json) -> str:
     tool=ADDITIVE | WAKES_NOBODY,
     preapproved=True,
 )
-def read(cli: Cli) -> None:
+def read(cli: Cli, args: Args) -> None:
     """Print a room's posts. A member's cursor moves past them."""
-    args = cli.args
     room = cli.call("room.show", room=args.name)
     if args.since_cursor and not room["notify"]:
-        join = f"moot room join {shell_word(room['name'])}"
-        raise MootError(
-            "not-a-member", f"Only a member has a cursor. A session joins with `{join}`."
-        )
+        how = f"A session joins with `moot room join {shell_word(room['name'])}`."
+        raise MootError("not-a-member", f"Only a member has a cursor. {how}")
     advance = bool(room["notify"]) and not args.no_advance
     reader = Reader(cli, [ROOM + room["name"]], {"all": not args.since_cursor}, ack=advance)
     if args.follow:
@@ -159,25 +146,21 @@ def read(cli: Cli) -> None:
 @command(
     "room context show",
     _ROOM,
-    arg("--revision", type=whole_number, metavar="N", help="as it was at this revision"),
+    arg("--revision", type=whole_number, help="as it was at this revision"),
     example="moot room context show planning",
     tool=READ_ONLY,
     preapproved=True,
 )
-def show_context(cli: Cli) -> None:
+def show_context(cli: Cli, args: Args) -> None:
     """Print a room's shared context."""
-    context = cli.call("room.context.show", room=cli.args.name, revision=cli.args.revision)
+    context = cli.call("room.context.show", room=args.name, revision=args.revision)
     text = quoted(context["text"]) if context["text"] else "It is empty."
-    cli.out.show(
-        context, f"The context of {context['room']}, revision {context['revision']}:\n{text}"
-    )
+    heading = f"The context of {context['room']}, revision {context['revision']}:"
+    cli.out.show(context, f"{heading}\n{text}")
 
 
 def _change_context(cli: Cli, method: str, **change: str) -> None:
-    args = cli.args
-    revised = cli.write(
-        method, room=args.name, if_revision=args.if_revision, key=args.key, **change
-    )
+    revised = cli.write(method, room=cli.args.name, **cli.args.pick("if_revision", "key"), **change)
     sentence = f"The context of {revised['room']} is at revision {revised['revision']}."
     cli.out.show(revised, sentence + _format_warning(revised))
 
@@ -192,9 +175,9 @@ def _change_context(cli: Cli, method: str, **change: str) -> None:
     tool=ADDITIVE,
     preapproved=True,
 )
-def append_context(cli: Cli) -> None:
+def append_context(cli: Cli, args: Args) -> None:
     """Add text to the context, on a new line."""
-    _change_context(cli, "room.context.append", text=read_body(cli.args, "text"))
+    _change_context(cli, "room.context.append", text=read_body(args, "text"))
 
 
 @command(
@@ -208,12 +191,12 @@ def append_context(cli: Cli) -> None:
     tool=DESTRUCTIVE,
     preapproved=True,
 )
-def edit_context(cli: Cli) -> None:
+def edit_context(cli: Cli, args: Args) -> None:
     """Replace one piece of the context.
 
     OLD is literal text, and has to occur exactly once.
     """
-    _change_context(cli, "room.context.edit", search=cli.args.search, replace=cli.args.replace)
+    _change_context(cli, "room.context.edit", search=args.search, replace=args.replace)
 
 
 @command(
@@ -223,16 +206,16 @@ def edit_context(cli: Cli) -> None:
     tool=READ_ONLY,
     preapproved=True,
 )
-def context_history(cli: Cli) -> None:
+def context_history(cli: Cli, args: Args) -> None:
     """List who changed the context, and when."""
     revisions: list[Json] = []
     more = True
     while more:
-        page = cli.call("room.context.history", room=cli.args.name, offset=len(revisions))
+        page = cli.call("room.context.history", room=args.name, offset=len(revisions))
         revisions, more = revisions + page["revisions"], page["more"]
     rows = [
         (r["revision"], r["author_name"] or OPERATOR, format_time(r["created_at"]))
         for r in revisions
     ]
     text = table(("REVISION", "AUTHOR", "TIME"), rows, "The context has never been changed.")
-    cli.out.show({"room": cli.args.name, "revisions": revisions}, text)
+    cli.out.show({"room": args.name, "revisions": revisions}, text)

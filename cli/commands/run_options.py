@@ -9,7 +9,7 @@ from ..parser.context import Cli
 from ..runs.environment import environment_to_hand_on
 
 AMOUNT = arg("amount", help="the whole budget, with what is spent: 5usd, 2Mtok or none")
-RUN_TIMEOUT = arg("--run-timeout", type=duration, metavar="D", help="end a run that takes longer")
+RUN_TIMEOUT = arg("--run-timeout", type=duration, help="end a run that takes longer")
 ACP = flag("--acp", help="the command speaks the Agent Client Protocol")
 WORKTREE = flag("--worktree", help="give it a git worktree, on the branch moot/NAME")
 HOST = arg(
@@ -36,8 +36,7 @@ def environment_for_runs(cli: Cli) -> Json | None:
 def run_params(cli: Cli) -> Json:
     """Return the method parameters for the flags in `RUN_OPTIONS`."""
     args = cli.args
-    given = {name: getattr(args, name) for name in ("agent", "title", "parent", "env", "command")}
-    given |= {"budget": args.budget, "approvals": args.approvals}
+    given = args.pick("agent", "title", "parent", "env", "command", "budget", "approvals")
     if getattr(args, "host", None):
         if args.cwd and not os.path.isabs(args.cwd):
             raise MootError("invalid", "--cwd: With --host, give an absolute path on that machine.")
@@ -48,11 +47,8 @@ def run_params(cli: Cli) -> Json:
         cwd = os.path.abspath(args.cwd or ".")
     except FileNotFoundError:
         raise MootError("invalid", "The current folder has been deleted. Give --cwd.") from None
-    return given | {
-        "cwd": cwd,
-        "path": os.environ.get("PATH"),
-        "environment": environment_for_runs(cli),
-    }
+    path = os.environ.get("PATH")
+    return given | {"cwd": cwd, "path": path, "environment": environment_for_runs(cli)}
 
 
 def profiles(cli: Cli) -> Json:

@@ -6,11 +6,11 @@ from ...actors.base.text import counted, lines_of, one_line
 from ...gateway.client.variables import is_read_by_a_model
 from ...storage.errors import MootError
 from ..output.printer import Json
-from ..output.render import delivery_text, format_time, message_text, table
+from ..output.render import delivery_text, format_time, message_text, table, with_warning
 from ..parser.arguments import KEY, arg, duration, flag, optional, usage_error
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, WAKES_NOBODY, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
 THREAD = arg("--thread", metavar="ID", help="the thread that it belongs to")
 FAILED = flag("--failed", help="it could not be done, and the text says why")
@@ -28,21 +28,20 @@ _OPTIONS = (
 )
 
 
-def _message_params(cli: Cli) -> Json:
-    args = cli.args
+def _message_params(args: Args) -> Json:
     return {
         "body": read_body(args),
         "thread_id": args.thread or "",
         "reply_to": args.reply_to or "",
         **({"no_reply": True} if args.no_reply else {}),
-        **meta_params(cli),
+        **meta_params(args),
     }
 
 
-def meta_params(cli: Cli) -> Json:
+def meta_params(args: Args) -> Json:
     """Return the `meta` parameter for the `--meta` flags, or no parameter if there are none."""
     meta: dict[str, str] = {}
-    for pair in cli.args.meta or ():
+    for pair in args.meta or ():
         key, equals, value = pair.partition("=")
         if not equals or meta.setdefault(key, value) != value:
             raise usage_error(f"--meta takes KEY=VALUE, and each key once: {one_line(pair, 80)}")
@@ -72,25 +71,19 @@ def store_message(cli: Cli, method: str, content: Json, **params: object) -> Jso
     tool=ADDITIVE | WAKES_NOBODY,
     preapproved=True,
 )
-def publish(cli: Cli) -> None:
+def publish(cli: Cli, args: Args) -> None:
     """Publish to a topic. Wakes nobody.
 
     `--lines` makes a message of each line that has text, trimmed: up to 10,000, all or none.
     """
-    if cli.args.lines:
-        _publish_lines(cli)
+    content = _message_params(args)
+    if not args.lines:
+        stored = store_message(cli, "msg.pub", content, topic=args.topic)
+        cli.out.show(stored, message_text, brief=f"Published #{stored['seq']} as {stored['id']}.")
         return
-    message = store_message(cli, "msg.pub", _message_params(cli), topic=cli.args.topic)
-    cli.out.show(message, message_text, brief=f"Published #{message['seq']} as {message['id']}.")
-
-
-def _publish_lines(cli: Cli) -> None:
-    content = _message_params(cli)
     if not (bodies := lines_of(content.pop("body"))):
         raise MootError("invalid", "No line has any text.")
-    done = cli.write(
-        "msg.pub_many", topic=cli.args.topic, bodies=bodies, key=cli.args.key, **content
-    )
+    done = cli.write("msg.pub_many", topic=args.topic, bodies=bodies, key=args.key, **content)
     seqs = f"#{done['first']['seq']} to #{done['last']['seq']}"
     cli.out.show(done, f"Published {counted(done['count'], 'message')}, {seqs}.")
 
@@ -104,42 +97,39 @@ def _publish_lines(cli: Cli) -> None:
     *_OPTIONS,
     QUIET,
     REVIVE,
-    arg("--in", dest="delay", type=duration, metavar="D", help="deliver it after this long"),
+    arg("--in", dest="delay", type=duration, help="deliver it after this long"),
     arg("--at", metavar="TIME", help="deliver it at 07:30, or 2031-05-04 07:30"),
     flag("--wake", help="changes nothing: a message wakes unless it is --quiet"),
     example='moot msg send reviewer "The branch is ready"',
     tool=ADDITIVE,
     preapproved=True,
 )
-def send(cli: Cli) -> None:
+def send(cli: Cli, args: Args) -> None:
     """Write to a session's inbox, and wake it.
 
     `--parent` or `--children` (all descendants) replaces TARGET. `--wake` changes nothing.
     """
-    args = cli.args
     relatives = args.parent + args.children
     if relatives > 1 or (relatives and args.body is not None) or not (relatives or args.target):
         raise usage_error("Give exactly one of TARGET, --parent and --children.")
     if relatives:
         args.body = args.target
-    content, waking = _message_params(cli), {"quiet": args.quiet, "revive": args.revive}
+    content, waking = _message_params(args), {"quiet": args.quiet, "revive": args.revive}
     if args.delay is not None or args.at is not None:
-        _send_later(cli, content | waking)
-        return
-    if args.children:
+        _send_later(cli, args, content | waking)
+    elif args.children:
         sent = cli.write("msg.send_children", key=args.key, **content, **waking)
         cli.out.show(sent, "\n".join(delivery_text(d["name"], d) for d in sent["deliveries"]))
-        return
-    method, to = ("msg.send_parent", None) if args.parent else ("msg.send", args.target)
-    message = store_message(cli, method, content, to=to, **waking)
-    delivery = delivery_text(to or "Your parent", message["delivery"])
-    cli.out.show(message, lambda m: f"{message_text(m)}\n{delivery}", brief=f"Sent. {delivery}")
+    else:
+        method, to = ("msg.send_parent", None) if args.parent else ("msg.send", args.target)
+        sent = store_message(cli, method, content, to=to, **waking)
+        delivery = delivery_text(to or "Your parent", sent["delivery"])
+        cli.out.show(sent, lambda m: f"{message_text(m)}\n{delivery}", brief=f"Sent. {delivery}")
 
 
-def _send_later(cli: Cli, params: Json) -> None:
+def _send_later(cli: Cli, args: Args, params: Json) -> None:
     from ..parser.times import parse_time  # A plain send must not import `datetime`.
 
-    args = cli.args
     if args.children or (args.delay is not None and args.at is not None):
         raise usage_error("Give only one of --in, --at and --children.")
     to = args.target
@@ -148,7 +138,7 @@ def _send_later(cli: Cli, params: Json) -> None:
     at = None if args.at is None else parse_time(args.at)
     stored = cli.write("msg.schedule", to=to, delay=args.delay, at=at, key=args.key, **params)
     due = f"{stored['id']}: {stored['to']} gets it at {format_time(stored['due_at'])}."
-    cli.out.show(stored, f"{due} {stored.get('warning', '')}".rstrip())
+    cli.out.show(stored, with_warning(due, stored))
 
 
 @command(
@@ -158,9 +148,9 @@ def _send_later(cli: Cli, params: Json) -> None:
     tool=DESTRUCTIVE,
     preapproved=True,
 )
-def scheduled(cli: Cli) -> None:
+def scheduled(cli: Cli, args: Args) -> None:
     """List your messages that are not due yet, or withdraw one."""
-    if (id := cli.args.cancel) is not None:
+    if (id := args.cancel) is not None:
         cli.write("msg.unschedule", id=id)
         cli.out.show({"id": id, "status": "cancelled"}, f"Withdrew {id}.")
         return
@@ -178,9 +168,8 @@ def scheduled(cli: Cli) -> None:
     example='moot interrupt builder "Stop: the spec has changed"',
     tool=DESTRUCTIVE,
 )
-def interrupt(cli: Cli) -> None:
+def interrupt(cli: Cli, args: Args) -> None:
     """Make a session drop what it is doing and read a message."""
-    args = cli.args
     content = {"body": read_body(args, "text")}
     sent = store_message(cli, "session.interrupt", content, session=args.session)
     cli.out.show(sent, delivery_text(args.session, sent["delivery"]))

@@ -8,12 +8,12 @@ from ...actors.base.units import format_duration
 from ...storage.errors import MootError
 from ..output.exits import ExitCode, exit_code_for
 from ..output.printer import Json
-from ..output.render import fields, format_time, table
+from ..output.render import Row, fields, format_time, table, with_warning
 from ..output.usage import budget_text, spending_text, warn_of_budget
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, duration, flag, optional, positive_number
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .run_options import (
     ACP,
     AMOUNT,
@@ -28,6 +28,8 @@ from .run_options import (
 from .sending import FAILED
 
 _SESSION = arg("session", help="a session's id, name or id prefix")
+_SESSION_OR_SELF = optional("session", "a session; by default, you")
+_LIVE_STATES = ("working", "needs-input", "awaiting")
 
 
 def _format_state(session: Json) -> str:
@@ -49,26 +51,26 @@ def _show_state(cli: Cli, session: Json) -> None:
     WORKTREE,
     arg("--prompt", metavar="TEXT", help="its first message, which starts its first run"),
     RUN_TIMEOUT,
-    arg("--pid", type=positive_number, help="an external session's process, whose death ends it"),
     arg(
-        "--lease", type=duration, metavar="D", help="it is unreachable after so long without a call"
+        "--pid",
+        type=positive_number,
+        metavar="PID",
+        help="an external session's process, whose death ends it",
     ),
+    arg("--lease", type=duration, help="it is unreachable after so long without a call"),
     flag("--notifier", help="let it send automated notices, as a CI job does"),
     KEY,
     example='moot session new reviewer --agent claude --prompt "Review the open branch"',
     takes_command=True,
     tool=ADDITIVE,
 )
-def new(cli: Cli) -> None:
+def new(cli: Cli, args: Args) -> None:
     """Make a session: headless with --agent or a command, or else external.
 
     It prints the session's token.
     """
-    args = cli.args
-    own = {name: getattr(args, name) for name in ("name", "prompt", "pid", "notifier", "key")}
-    own |= {
-        name: getattr(args, name) for name in ("acp", "run_timeout", "host", "lease", "worktree")
-    }
+    own = args.pick("name", "prompt", "pid", "notifier", "key")
+    own |= args.pick("acp", "run_timeout", "host", "lease", "worktree")
     warning = missing_program_warning(cli)
     session = cli.write("session.new", **own, **run_params(cli))
     if why := session.get("unreachable"):
@@ -82,40 +84,28 @@ def new(cli: Cli) -> None:
 
 @command(
     "session list",
-    arg(
-        "--state",
-        choices=("working", "needs-input", "awaiting", "ended"),
-        help="only those in this state",
-    ),
+    arg("--state", choices=(*_LIVE_STATES, "ended"), help="only those in this state"),
     ALL_PROJECTS,
     example="moot session list",
     tool=READ_ONLY,
     preapproved=True,
 )
-def list_sessions(cli: Cli) -> None:
+def list_sessions(cli: Cli, args: Args) -> None:
     """Show the tree of sessions.
 
     It also shows who waits on whom.
     """
-    sessions = cli.call_for_all(
-        "session.list", "sessions", state=cli.args.state or "", all_projects=cli.args.all_projects
-    )
-    rows = [
-        (
-            branch + s["name"],
-            _format_state(s),
-            s["mode"],
-            s.get("unread", ""),
-            ", ".join(s.get("waiting_on", ())),
-            s["id"][:8],
-        )
-        for branch, s in _as_tree(sessions)
-    ]
+    filters = {"state": args.state or "", "all_projects": args.all_projects}
+    sessions = cli.call_for_all("session.list", "sessions", **filters)
+    rows: list[Row] = []
+    for prefix, s in _as_tree(sessions):
+        unread, waits = s.get("unread", ""), ", ".join(s.get("waiting_on", ()))
+        rows.append((prefix + s["name"], _format_state(s), s["mode"], unread, waits, s["id"][:8]))
     headings = ("SESSION", "STATE", "MODE", "UNREAD", "WAITS ON", "ID")
     empty = "No sessions. Make one with `moot session new NAME`."
-    if cli.args.state:
-        empty = f"No session's state is {cli.args.state}."
-    brief = _format_brief_list(sessions, with_ended=cli.args.state == "ended")
+    if args.state:
+        empty = f"No session's state is {args.state}."
+    brief = _format_brief_list(sessions, with_ended=args.state == "ended")
     cli.out.show({"sessions": sessions}, table(headings, rows, empty), brief=brief)
 
 
@@ -150,14 +140,14 @@ def _as_tree(sessions: Sequence[Json]) -> list[tuple[str, Json]]:
 
 @command(
     "session show",
-    optional("session", "a session; by default, you"),
+    _SESSION_OR_SELF,
     example="moot session show api",
     tool=READ_ONLY,
     preapproved=True,
 )
-def show(cli: Cli) -> None:
+def show(cli: Cli, args: Args) -> None:
     """Show one session, with why it ended or why its wake failed."""
-    session = cli.call("session.show", session=cli.args.session)
+    session = cli.call("session.show", session=args.session)
     readable = {name: format_time(value) for name, value in session.items() if name.endswith("_at")}
     readable["command"] = " ".join(map(shell_word, session.get("command", ())))
     readable["waiting_on"] = ", ".join(session.get("waiting_on", ()))
@@ -169,15 +159,11 @@ def show(cli: Cli) -> None:
 
 
 @command(
-    "session budget",
-    _SESSION,
-    AMOUNT,
-    example="moot session budget lead 20usd",
-    tool=DESTRUCTIVE,
+    "session budget", _SESSION, AMOUNT, example="moot session budget lead 20usd", tool=DESTRUCTIVE
 )
-def budget(cli: Cli) -> None:
+def budget(cli: Cli, args: Args) -> None:
     """Set or raise the budget of a session with its descendants."""
-    result = cli.write("session.budget", session=cli.args.session, amount=cli.args.amount)
+    result = cli.write("session.budget", session=args.session, amount=args.amount)
     cli.out.show(result, budget_text(result["budget"]) or "It has no budget now.")
 
 
@@ -188,21 +174,19 @@ def budget(cli: Cli) -> None:
     example="moot session logs reviewer -F",
     tool=READ_ONLY,
 )
-def logs(cli: Cli) -> None:
+def logs(cli: Cli, args: Args) -> None:
     """Print the output of a session's runs."""
     offset = 0
-    if cli.out.budget and not cli.args.follow:
+    if cli.out.budget and not args.follow:
         _print_end_of_log(cli, cli.out.budget.room)
         return
     while not cli.out.was_cut:
-        output = cli.call(
-            "session.logs", session=cli.args.session, offset=offset, wait=cli.args.follow
-        )
+        output = cli.call("session.logs", session=args.session, offset=offset, wait=args.follow)
         if skipped := output.get("skipped"):
             cli.out.note(f"{skipped:,} older bytes were dropped from the log.", skipped=skipped)
         if not output["text"]:
             return
-        if cli.args.json:
+        if args.json:
             cli.out.show(output, "")
         else:
             cli.out.text(output["text"].replace("\r\n", "\n"), end="")
@@ -222,36 +206,32 @@ def _print_end_of_log(cli: Cli, room: int) -> None:
 
 @command(
     "session set-state",
-    optional("session", "a session; by default, you"),
-    arg("state", choices=("working", "needs-input", "awaiting"), help="%(choices)s"),
+    _SESSION_OR_SELF,
+    arg("state", choices=_LIVE_STATES, help="%(choices)s"),
     arg("--error", metavar="KIND", help="the model provider failed, so moot should retry"),
     example="moot session set-state awaiting --error rate-limit",
     tool=DESTRUCTIVE,
 )
-def set_state(cli: Cli) -> None:
+def set_state(cli: Cli, args: Args) -> None:
     """Report what a session is doing.
 
     `--error` reports a provider error.
     """
-    args = cli.args
-    _show_state(
-        cli,
-        cli.write("session.set_state", session=args.session, state=args.state, error=args.error),
-    )
+    _show_state(cli, cli.write("session.set_state", **args.pick("session", "state", "error")))
 
 
 @command("session watch", _SESSION, example="moot session watch reviewer", tool=ADDITIVE)
-def watch(cli: Cli) -> None:
+def watch(cli: Cli, args: Args) -> None:
     """Get one message when a session next goes idle, needs input or ends."""
-    session = cli.write("session.watch", session=cli.args.session)
+    session = cli.write("session.watch", session=args.session)
     told = "You get a message when it next goes idle, needs input or ends."
     cli.out.show(session, f"{session['name']}: {_format_state(session)}. {told}")
 
 
 @command("session stop", _SESSION, example="moot session stop reviewer", tool=DESTRUCTIVE)
-def stop(cli: Cli) -> None:
+def stop(cli: Cli, args: Args) -> None:
     """End a session's run. Newer mail wakes it again."""
-    _show_state(cli, cli.write("session.stop", session=cli.args.session))
+    _show_state(cli, cli.write("session.stop", session=args.session))
 
 
 @command(
@@ -261,12 +241,11 @@ def stop(cli: Cli) -> None:
     example="moot session kill reviewer",
     tool=DESTRUCTIVE | IDEMPOTENT,
 )
-def kill(cli: Cli) -> None:
+def kill(cli: Cli, args: Args) -> None:
     """End a session and its run. Its mail is kept.
 
     With `--children` its descendants end too.
     """
-    args = cli.args
     _show_state(
         cli, cli.write("session.kill", session=args.session, children=args.children or None)
     )
@@ -279,12 +258,10 @@ def kill(cli: Cli) -> None:
     example='moot session resume reviewer "Try again; the tests are fixed"',
     tool=ADDITIVE,
 )
-def resume(cli: Cli) -> None:
+def resume(cli: Cli, args: Args) -> None:
     """Start a run of a session, even an ended one."""
-    args, environment = cli.args, environment_for_runs(cli)
-    session = cli.write(
-        "session.resume", session=args.session, prompt=args.prompt, environment=environment
-    )
+    environment = environment_for_runs(cli)
+    session = cli.write("session.resume", **args.pick("session", "prompt"), environment=environment)
     if session["mode"] == "external":
         cli.out.show(session, f"{session['name']} takes mail again. Its own program has to run it.")
     else:
@@ -301,14 +278,11 @@ def resume(cli: Cli) -> None:
     tool=DESTRUCTIVE,
     preapproved=True,
 )
-def return_(cli: Cli) -> None:
+def return_(cli: Cli, args: Args) -> None:
     """From inside a session: hand in its result, and finish when the run exits."""
-    text = read_body(cli.args, "text", required=False)
-    args = cli.args
-    returned = cli.write(
-        "session.return", text=text, stay=args.stay, failed=args.failed, key=args.key
-    )
-    cli.out.show(returned, f"Returned to {returned['to']}. {returned.get('warning', '')}".strip())
+    text = read_body(args, "text", required=False)
+    returned = cli.write("session.return", text=text, **args.pick("stay", "failed", "key"))
+    cli.out.show(returned, with_warning(f"Returned to {returned['to']}.", returned))
 
 
 @command(
@@ -318,10 +292,10 @@ def return_(cli: Cli) -> None:
     example="moot session delete reviewer",
     tool=DESTRUCTIVE | IDEMPOTENT,
 )
-def delete(cli: Cli) -> int:
+def delete(cli: Cli, args: Args) -> int:
     """Remove ended sessions, with their inboxes and logs."""
     exit = ExitCode.DONE
-    for session in dict.fromkeys([cli.args.session, *cli.args.more]):
+    for session in dict.fromkeys([args.session, *args.more]):
         try:
             result = cli.write("session.delete", session=session)
         except MootError as error:
@@ -330,8 +304,5 @@ def delete(cli: Cli) -> int:
             cli.out.error(error)  # One refusal does not stop the other deletions.
             exit = ExitCode.REFUSED
         else:
-            cli.out.show(
-                {"deleted": session} | result,
-                f"Deleted {session}. {result.get('warning', '')}".strip(),
-            )
+            cli.out.show({"deleted": session} | result, with_warning(f"Deleted {session}.", result))
     return exit

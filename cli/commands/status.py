@@ -6,7 +6,7 @@ from ..output.printer import Json
 from ..output.status import status_text
 from ..parser.arguments import arg, duration, flag, not_empty
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 
 _INDENT = " " * 22
 _KINDS = ("session", "room", "queue", "topic")
@@ -15,7 +15,7 @@ _NAMES_LISTED = 20
 
 @command(
     "status",
-    arg("--since", type=duration, metavar="D", help="how far back to report (default 24h)"),
+    arg("--since", type=duration, help="how far back to report (default 24h)"),
     flag("--all", help="every line, where the report would fold some to fit a screen"),
     arg(
         "--dismiss",
@@ -27,9 +27,8 @@ _NAMES_LISTED = 20
     ),
     example="moot status --since 10h",
 )
-def status(cli: Cli) -> None:
+def status(cli: Cli, args: Args) -> None:
     """Show what needs you, who is doing what, and what finished, in every project."""
-    args = cli.args
     if args.dismiss:
         result = cli.write("status.dismiss", ids=args.dismiss)
         cli.out.show(result, f"Dismissed {counted(len(result['dismissed']), 'item')}.")
@@ -39,30 +38,27 @@ def status(cli: Cli) -> None:
 
 
 @command("alerts test", example="moot alerts test")
-def try_alerts(cli: Cli) -> int:
+def try_alerts(cli: Cli, args: Args) -> int:
     """Send a test alert to every target in config.toml. Exits 1 if any fails."""
     result = cli.call("alerts.test")
     lines = [
-        f"Failed for {trial['target']}: {trial['error']}."
-        if trial["error"]
-        else f"Sent to {trial['target']}."
-        for trial in result["targets"]
+        f"Failed for {t['target']}: {t['error']}." if t["error"] else f"Sent to {t['target']}."
+        for t in result["targets"]
     ]
     cli.out.show(result, "\n".join(lines))
     return ExitCode.DONE if result["ok"] else ExitCode.REFUSED
 
 
 @command("doctor", example="moot doctor")
-def doctor(cli: Cli) -> int:
+def doctor(cli: Cli, args: Args) -> int:
     """Check the daemon, database, permissions, hooks, profiles and mail, and say what to mend.
 
     It changes nothing and starts no daemon. It exits 1 if it finds a fault.
     """
     from ..doctor.checks import Doctor
 
-    findings = [
-        {"check": name} | found._asdict() for name, found in Doctor(cli.endpoint).findings()
-    ]
+    checked = Doctor(cli.endpoint).findings()
+    findings = [{"check": name} | found._asdict() for name, found in checked]
     statuses = [finding["status"] for finding in findings]
     faults, warnings = statuses.count("fault"), statuses.count("warning")
     tally = f"{counted(faults, 'fault')}, {counted(warnings, 'warning')}."
@@ -79,25 +75,16 @@ def _format_finding(finding: Json) -> str:
 
 @command(
     "prune",
-    arg(
-        "--older-than",
-        type=duration,
-        required=True,
-        metavar="D",
-        help="idle for this long, such as 30d",
-    ),
+    arg("--older-than", type=duration, required=True, help="idle for this long, such as 30d"),
     flag("--dry-run", help="say what would go, and remove nothing"),
     example="moot prune --older-than 30d --dry-run",
 )
-def prune(cli: Cli) -> None:
+def prune(cli: Cli, args: Args) -> None:
     """Remove ended sessions and idle rooms, queues and topics (operator only).
 
     A session goes with its mail, logs and environment. What an open request needs stays.
     """
-    args = cli.args
-    cli.out.show(
-        cli.call("prune", older_than=args.older_than, dry_run=args.dry_run), _format_pruned
-    )
+    cli.out.show(cli.call("prune", **args.pick("older_than", "dry_run")), _format_pruned)
 
 
 def _format_pruned(pruned: Json) -> str:

@@ -26,11 +26,11 @@ class Reader:
     ) -> None:
         self._cli = cli
         self._filters = filters
-        self._cursors = {topic: self._start_of(topic) for topic in topics}
+        self._cursors = {topic: self._first_cursor(topic) for topic in topics}
         self._ack = ack
         self._limit = limit
         self._printed = 0
-        self._has_spent_its_budget = False
+        self._is_out_of_room = False
         if ack:
             cli.limit_output_to_agent()
 
@@ -40,25 +40,20 @@ class Reader:
                 pass
 
     def wait(self, count: int = 1, *, barrier: bool = False) -> int:
+        """Block until `count` messages match, print them, and return the exit code."""
         before = self._printed
         # Another reader may take the messages first.
         while self._printed == before and not self._is_full:
-            arrival = self._cli.call(
-                "msg.wait",
-                topics=list(self._cursors),
-                after=self._cursors,
-                count=count,
-                barrier=barrier,
-                timeout=self._cli.time_left,
-                in_turn=self._cli.in_turn,
-                **self._filters,
-            )
+            wanted = {"topics": list(self._cursors), "after": self._cursors, **self._filters}
+            until = {"count": count, "barrier": barrier, "timeout": self._cli.time_left}
+            arrival = self._cli.call("msg.wait", **wanted, **until, in_turn=self._cli.in_turn)
             if arrival["status"] != "arrived":
-                return self._give_up(arrival)
+                return self._report_failed_wait(arrival)
             self.print_backlog()
         return ExitCode.DONE
 
     def follow(self) -> None:
+        """Print the backlog, and then each new message until the limit or the timeout."""
         self.print_backlog()
         if self._is_full:
             return
@@ -73,24 +68,25 @@ class Reader:
         except MootError as error:
             raise _timed_out(()) if error.code == "timeout" else error from None
 
-    def _start_of(self, topic: str) -> int:
-        if self._filters["all"] or not (handover := self._cli.handover):
+    def _first_cursor(self, topic: str) -> int:
+        """Return the last seq that this call of the agent's shell has printed already, or 0."""
+        if self._filters["all"] or not (claims := self._cli.mail_claims):
             return 0
-        return handover.last_seq_printed(self._cli.shell_call_id, self._query(topic))
+        return claims.last_seq_printed(self._cli.shell_call_id, self._query_key(topic))
 
-    def _query(self, topic: str) -> str:
+    def _query_key(self, topic: str) -> str:
         return repr((topic, self._filters))
 
     @property
     def _is_full(self) -> bool:
-        is_at_its_limit = self._limit is not None and self._printed >= self._limit
-        return is_at_its_limit or self._has_spent_its_budget
+        is_at_limit = self._limit is not None and self._printed >= self._limit
+        return is_at_limit or self._is_out_of_room
 
     @property
     def _remaining(self) -> int | None:
         return min(PAGE_MESSAGES, self._limit - self._printed) if self._limit else None
 
-    def _give_up(self, arrival: Json) -> int:
+    def _report_failed_wait(self, arrival: Json) -> int:
         self._ack = False
         self.print_backlog()
         if arrival["status"] == "timeout":
@@ -128,7 +124,7 @@ class Reader:
         fitting = out.how_many_fit(messages, render)
         texts = out.show_all(messages[:fitting], render)
         if rest := len(messages) - fitting:
-            self._has_spent_its_budget = True
+            self._is_out_of_room = True
             how_many = ("At least " if batch["more"] else "") + counted(rest, "more message")
             out.note(f"{how_many} did not fit, and nothing of that was marked. {_HOW_TO_GO_ON}")
         return texts
@@ -139,7 +135,7 @@ class Reader:
         mark = {"topic": topic, "through": batch.get("pruned_through", 0)}
         shown = [(text, mark | {"seqs": [seq]}) for text, seq in zip(texts, seqs, strict=True)]
         receipt = [{"stream": batch["messages"][0]["stream"], "seqs": seqs}]
-        self._cli.mark_shown(shown, receipt, self._query(topic))
+        self._cli.mark_shown(shown, receipt, self._query_key(topic))
 
 
 def _timed_out(missing: Sequence[str]) -> MootError:

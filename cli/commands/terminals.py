@@ -8,7 +8,7 @@ from ...storage.errors import MootError
 from ..output.printer import Json
 from ..parser.arguments import arg, flag, usage_error
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
 from .run_options import RUN_OPTIONS, WORKTREE, profiles, run_params
 
 
@@ -22,7 +22,7 @@ from .run_options import RUN_OPTIONS, WORKTREE, profiles, run_params
     example="moot run --name api -- claude",
     takes_command=True,
 )
-def run(cli: Cli) -> int | None:
+def run(cli: Cli, args: Args) -> int | None:
     """Run an agent in this terminal, and wake it when it has mail.
 
     A line that you have not sent is left alone. Press ctrl+b then m to browse the messages,
@@ -32,13 +32,13 @@ def run(cli: Cli) -> int | None:
     from ..runners.terminal.opening import run_detached, run_here
     from ..runners.terminal.tmux import find_tmux
 
-    if not cli.args.detach:
+    if not args.detach:
         _require_a_terminal("Use --detach, or `moot session new` for a headless run.")
-        if cli.args.approvals == "ask":
+        if args.approvals == "ask":
             cli.out.note("moot: --approvals is for detached runs. This one asks in this terminal.")
-        return run_here(cli, _warn_of_problems(cli, _terminal_params(cli)))
+        return run_here(cli, _checked_params(cli))
     find_tmux()
-    session = run_detached(cli, _warn_of_problems(cli, _terminal_params(cli)))
+    session = run_detached(cli, _checked_params(cli))
     name = session["name"]
     how = f"runs in the background. See it with `moot attach {shell_word(name)}`"
     cli.out.show(session, f"{name} {'has finished' if session['reason'] else how}.")
@@ -48,7 +48,7 @@ def run(cli: Cli) -> int | None:
 @command(
     "attach", arg("session", help="a session's id, name or id prefix"), example="moot attach api"
 )
-def attach(cli: Cli) -> None:
+def attach(cli: Cli, args: Args) -> None:
     """Show a detached run in this terminal. A stopped one is resumed.
 
     Press ctrl+b then d to leave it running and come back here.
@@ -58,27 +58,20 @@ def attach(cli: Cli) -> None:
 
     if not (cli.endpoint.is_operator or cli.call("whoami")["role"] in ("operator", "host")):
         raise MootError("forbidden", "Only the operator may attach to a terminal.")
-    session = cli.call("session.show", session=cli.args.session)
+    session = cli.call("session.show", session=args.session)
     name, word = session["name"], shell_word(session["name"])
     if session["mode"] != "interactive":
-        raise MootError(
-            "not-interactive",
-            f"{name} is {session['mode']}, and has no terminal. Use `moot session logs {word}`.",
-        )
+        why = f"{name} is {session['mode']}, and has no terminal."
+        raise MootError("not-interactive", f"{why} Use `moot session logs {word}`.")
     if session["state"] == "ended":
-        raise MootError(
-            "session-ended",
-            f"{name} has ended ({session['reason']}). Use `moot session resume {word}` first.",
-        )
+        why = f"{name} has ended ({session['reason']})."
+        raise MootError("session-ended", f"{why} Use `moot session resume {word}` first.")
     _require_a_terminal(f"Use `moot session logs {word}` to see its output.")
     tmux.find_tmux()
     server = spec_to_attach(cli, session).tmux
     if not server:
-        raise MootError(
-            "not-detached",
-            f"{name} runs in another terminal. To move it here, use `moot session stop {word}` "
-            "and attach again.",
-        )
+        how = f"To move it here, use `moot session stop {word}` and attach again."
+        raise MootError("not-detached", f"{name} runs in another terminal. {how}")
     tmux.attach(server)
 
 
@@ -88,10 +81,8 @@ def _terminal_params(cli: Cli) -> Json:
     if not (args.agent or args.command):
         if not (args.name and _has_had_a_terminal(cli, args.name)):
             raise usage_error("Say what to run, as in `moot run -- claude`.")
-    elif len(args.command) == 1 and not args.agent:
-        [word] = args.command
-        if word in profiles(cli):
-            params |= {"agent": word, "command": None}
+    elif len(args.command) == 1 and not args.agent and args.command[0] in profiles(cli):
+        params |= {"agent": args.command[0], "command": None}
     if args.name is not None:
         return params | {"name": args.name}
     program = os.path.basename(args.agent or args.command[0])
@@ -105,10 +96,11 @@ def _has_had_a_terminal(cli: Cli, name: str) -> bool:
     return any((s["name"], s["mode"]) == (name, "interactive") for s in known)
 
 
-def _warn_of_problems(cli: Cli, params: Json) -> Json:
-    """Warn of anything that would keep moot from working with the agent, and return `params`."""
+def _checked_params(cli: Cli) -> Json:
+    """Return the run's parameters, and warn of whatever keeps moot from working with its agent."""
     from ..hooks.preflight import find_problems
 
+    params = _terminal_params(cli)
     command = params["command"] or profiles(cli).get(params["agent"], {}).get("interactive", ())
     for problem, remedy in find_problems(command, cli.endpoint.home):
         cli.out.note(f"moot: {problem} {remedy}")

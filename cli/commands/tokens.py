@@ -1,69 +1,55 @@
 """Commands for tokens."""
 
 from ..output.printer import Json
-from ..output.render import format_time, table
+from ..output.render import Row, format_time, table
 from ..parser.arguments import KEY, arg, duration, optional
 from ..parser.command import command
-from ..parser.context import Cli
+from ..parser.context import Args, Cli
+
+_ROLES = ("viewer", "notifier", "enrol", "host")
 
 
 @command(
     "token create",
     arg("name", help="what the token is called in lists and in the log"),
-    arg(
-        "--role",
-        required=True,
-        choices=("viewer", "notifier", "enrol", "host"),
-        help="what its holder may do",
-    ),
-    arg("--expires", type=duration, metavar="D", help="it stops working after this long"),
+    arg("--role", required=True, choices=_ROLES, help="what its holder may do"),
+    arg("--expires", type=duration, help="it stops working after this long"),
     KEY,
     example="moot token create ci --role notifier --project shop --expires 90d",
 )
-def create(cli: Cli) -> None:
+def create(cli: Cli, args: Args) -> None:
     """Make a token with a role, and print it once (operator only).
 
     A viewer reads and changes nothing. A notifier only sends automated messages. With enrol, an
     agent's hooks register it from another machine. A host carries out runs.
     With --project the token reaches only that project, and otherwise all.
     """
-    args = cli.args
-    terms = {"name": args.name, "role": args.role, "project": args.project, "expires": args.expires}
-    made = cli.write("token.create", key=args.key, **terms)
+    made = cli.write("token.create", **args.pick("name", "role", "project", "expires", "key"))
     cli.out.show(made, made["token"])
     if not cli.out.json:
-        reach = f"only the project {args.project}" if args.project else "every project"
-        cli.out.note(f"It reaches {reach}, and cannot be shown again. Give it as MOOT_TOKEN.")
+        scope = f"only the project {args.project}" if args.project else "every project"
+        cli.out.note(f"It reaches {scope}, and cannot be shown again. Give it as MOOT_TOKEN.")
 
 
 @command("token list", example="moot token list")
-def list_tokens(cli: Cli) -> None:
+def list_tokens(cli: Cli, args: Args) -> None:
     """List the named tokens (operator only)."""
     result = cli.call("token.list")
-    rows = [
-        (
-            t["name"],
-            t["role"],
-            t.get("project", "(all)"),
-            format_time(t["created_at"]),
-            _format_expiry(t),
-        )
-        for t in result["tokens"]
-    ]
+    headings = ("NAME", "ROLE", "PROJECT", "CREATED", "EXPIRES")
     empty = "No named tokens. `moot token create NAME --role ROLE` makes one."
-    cli.out.show(result, table(("NAME", "ROLE", "PROJECT", "CREATED", "EXPIRES"), rows, empty))
+    cli.out.show(result, table(headings, map(_token_row, result["tokens"]), empty))
 
 
-def _format_expiry(token: Json) -> str:
-    return (
-        "expired" if token.get("expired") else format_time(token.get("expires_at", "")) or "never"
-    )
+def _token_row(token: Json) -> Row:
+    project, created = token.get("project", "(all)"), format_time(token["created_at"])
+    expires = "expired" if token.get("expired") else format_time(token.get("expires_at", ""))
+    return token["name"], token["role"], project, created, expires or "never"
 
 
 @command("token revoke", arg("name", help="its name"), KEY, example="moot token revoke ci")
-def revoke(cli: Cli) -> None:
+def revoke(cli: Cli, args: Args) -> None:
     """Void a named token, and close its connections (operator only)."""
-    token = cli.write("token.revoke", name=cli.args.name, key=cli.args.key)
+    token = cli.write("token.revoke", name=args.name, key=args.key)
     cli.out.show(token, f"Revoked {token['name']}.")
 
 
@@ -72,12 +58,12 @@ def revoke(cli: Cli) -> None:
     optional("session", "by default, the operator"),
     example="moot token rotate reviewer",
 )
-def rotate(cli: Cli) -> None:
+def rotate(cli: Cli, args: Args) -> None:
     """Replace a session's token or the operator's, and print the new one (operator only).
 
     The old token's connections are closed. A new token for the operator signs every browser out.
     """
-    rotated = cli.write("token.rotate", session=cli.args.session)
+    rotated = cli.write("token.rotate", session=args.session)
     cli.out.show(rotated, rotated["token"])
     if rotated.get("has_run"):
         cli.out.note(

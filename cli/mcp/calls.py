@@ -22,11 +22,13 @@ CallDaemon = Callable[[Endpoint, str, Json], Awaitable[Any]]
 _MARKING_METHODS = ("msg.ack", "page.ack")
 
 
-class _CapturedOutput(Output):
-    def __init__(self, *, json: bool) -> None:
-        super().__init__(json=json)
+class CapturedOutput(Output):
+    """Brief output that is collected for a tool's result, with stdout and stderr together."""
+
+    def __init__(self, capacity: Capacity, *, json: bool) -> None:
+        super().__init__()
         self.choose_format(json=json, brief=True, agent_mode=False)
-        self.captured = ""
+        self.capacity, self.captured = capacity, ""
 
     def _write(self, text: str) -> None:
         self.captured += text
@@ -38,59 +40,47 @@ class _CapturedOutput(Output):
 class ToolCall(Cli):
     """The context of a command that runs as a tool, in a thread.
 
-    Its calls to the daemon go through Trio, so that they can be cancelled. `capacity` is how
-    much output the client passes on. A call `by_a_subagent` leaves the mail it shows unread.
+    Its calls to the daemon go through Trio, so that they can be cancelled. A call `by_a_subagent`
+    leaves the mail it shows unread.
     """
 
     def __init__(
-        self,
-        command: Command,
-        args: Args,
-        call_daemon: CallDaemon,
-        capacity: Capacity,
-        *,
-        by_a_subagent: bool,
+        self, command: Command, args: Args, out: Output, call: CallDaemon, *, by_a_subagent: bool
     ) -> None:
-        self._output = _CapturedOutput(json=args.json)
-        self._output.capacity = capacity
+        super().__init__(args, out)
         if command.name == "msg show":  # Other results refer to this tool for a whole text.
-            self._output.budget = None
-        super().__init__(args, self._output)
-        self.failed = False
+            out.budget = None
         self._command = command
-        self._call_daemon = call_daemon
+        self._call_daemon = call
         self._marks: list[tuple[str, Json]] = []
         self._by_a_subagent = by_a_subagent
 
-    @property
-    def text(self) -> str:
-        return self._output.captured.removesuffix("\n") or "Nothing to show."
-
-    def perform(self) -> None:
+    def run(self) -> bool:
+        """Run the command, and return whether it succeeded. A timeout or notice is no failure."""
         try:
             # The server starts before its agent registers, so each call looks up the session.
             if not self.args.acting_as:
                 self.endpoint = as_its_agent(self.endpoint)
             self.connect().disconnect()  # This starts the daemon if none runs.
-            exit = self._command.run(self)
+            exit = self._command.run(self, self.args)
         except MootError as error:
             self.out.error(error)
             exit = exit_code_for(error)
         finally:
             self.close()
         self.out.finish()
-        self.failed = exit not in (None, ExitCode.DONE, ExitCode.TIMED_OUT, ExitCode.NOTICE)
+        return exit in (None, ExitCode.DONE, ExitCode.TIMED_OUT, ExitCode.NOTICE)
 
     def mark_shown(
         self, shown: Sequence[tuple[str, Json]], receipt: Sequence[Json], query: str = ""
     ) -> None:
         super().mark_shown(shown, receipt, query)
-        if receipt and (self._is_a_subagents or self.out.was_cut):
+        if receipt and (self._is_run_by_a_subagent or self.out.was_cut):
             # The server's connection would keep the unread mail off the Page for a minute.
             self.call("page.hold", receipt=receipt)
             self.call("page.hold", receipt=[])
 
-    async def mark_what_was_shown(self) -> None:
+    async def send_read_marks(self) -> None:
         for method, params in self._marks:
             await self._call_daemon(self.endpoint, method, params)
 
@@ -115,7 +105,7 @@ class ToolCall(Cli):
         return False
 
     @property
-    def _is_a_subagents(self) -> bool:
+    def _is_run_by_a_subagent(self) -> bool:
         return self._by_a_subagent
 
     def _bindings_nearby(self) -> list[Binding]:

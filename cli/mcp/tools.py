@@ -34,27 +34,24 @@ _DEFAULT_HINTS = {
 }
 
 
-def _has_json_type(value: object, json_type: str, item_type: str) -> bool:
-    if json_type != "array":
-        return type(value) is _PYTHON_TYPES[json_type]
+def _has_json_type(argument: Argument, value: object) -> bool:
+    if not argument.is_list:
+        return type(value) is _PYTHON_TYPES[_json_type(argument)]
     kinds = set(map(type, cast(list[object], value))) if isinstance(value, list) else None
-    return kinds == {_PYTHON_TYPES[item_type]}
+    return kinds == {_PYTHON_TYPES[_json_type(argument)]}
 
 
 def _json_type(argument: Argument) -> str:
+    """Return the JSON type of an argument's value, or of each item if it takes a list."""
     if argument.is_switch:
         return "boolean"
-    return "array" if argument.is_list else _item_type(argument)
-
-
-def _item_type(argument: Argument) -> str:
     return "integer" if argument.convert in (whole_number, positive_number) else "string"
 
 
 def _argument_schema(argument: Argument) -> Json:
     schema: Json = {"type": _json_type(argument)}
     if argument.is_list:
-        schema["items"] = {"type": _item_type(argument)}
+        schema = {"type": "array", "items": schema}
     if argument.choices:
         schema["enum"] = list(argument.choices)
     help = "such as 20s" if argument.name == "timeout" else argument.help
@@ -74,10 +71,9 @@ def _parse_value(argument: Argument, value: object) -> object:
     value = _whole_floats_to_int(value)
     if argument.convert is duration and type(value) in (int, float):
         value = str(value)
-    if not _has_json_type(
-        value, json_type := _json_type(argument), item_type := _item_type(argument)
-    ):
-        expected = f"list of one or more {item_type}s" if argument.is_list else json_type
+    if not _has_json_type(argument, value):
+        json_type = _json_type(argument)
+        expected = f"list of one or more {json_type}s" if argument.is_list else json_type
         raise usage_error(f"{argument.name}: Expected a JSON {expected}.")
     if argument.choices and value not in argument.choices:
         raise usage_error(f"{argument.name}: Expected one of: {', '.join(argument.choices)}.")
@@ -88,51 +84,37 @@ def _parse_value(argument: Argument, value: object) -> object:
 
 
 class Tool:
+    """A command as an MCP tool."""
+
     def __init__(self, command: Command) -> None:
         self.command = command
         self.name = command.name.replace(" ", "_").replace("-", "_")
+        self.description = command.summary
         self.annotations = _DEFAULT_HINTS | (command.tool or {})
         self._offered = {a.name: a for a in command.arguments if a.name not in _WITHHELD}
-
-    @property
-    def description(self) -> str:
-        return self.command.summary
+        self._required = [name for name, a in self._offered.items() if a.is_required]
 
     @property
     def schema(self) -> Json:
         """The input schema. Every tool takes `json`, but lists it only if its result may be cut."""
         may_be_cut = self.annotations["readOnlyHint"] or "timeout" in self._offered
         unlisted = _UNLISTED if may_be_cut else {*_UNLISTED, "json"}
-        listed = {
-            name: _argument_schema(a) for name, a in self._offered.items() if name not in unlisted
-        }
+        listed = {n: _argument_schema(a) for n, a in self._offered.items() if n not in unlisted}
         required = {"required": self._required} if self._required else {}
         return {"type": "object", "properties": listed, **required}
-
-    @property
-    def _required(self) -> list[str]:
-        return [name for name, argument in self._offered.items() if argument.is_required]
 
     def parse(self, arguments: Json) -> Args:
         given = without_nones(arguments)
         if unknown := given.keys() - self._offered.keys():
-            raise usage_error(
-                f"{self.name} has no argument {one_line(min(unknown), 80)}. "
-                f"It has: {', '.join(self._offered) or 'none'}."
-            )
+            name, known = one_line(min(unknown), 80), ", ".join(self._offered) or "none"
+            raise usage_error(f"{self.name} has no argument {name}. It has: {known}.")
         if missing := [name for name in self._required if name not in given]:
             raise usage_error(f"{self.name} needs: {', '.join(missing)}.")
-        args = self.command.args_with(
-            {
-                a.dest: _parse_value(a, given[name])
-                for name, a in self._offered.items()
-                if name in given
-            }
-        )
-        if "timeout" in self._offered and (
-            args.timeout is None or args.timeout > LONGEST_WAIT_SECONDS
-        ):
-            args.timeout = LONGEST_WAIT_SECONDS
+        values = {a.dest: _parse_value(a, given[n]) for n, a in self._offered.items() if n in given}
+        args = self.command.args_with(values)
+        if "timeout" in self._offered:
+            wanted = LONGEST_WAIT_SECONDS if args.timeout is None else args.timeout
+            args.timeout = min(wanted, LONGEST_WAIT_SECONDS)
         if self.name == "msg_send" and (args.parent or args.children) and args.target is None:
             args.target, args.body = args.body, None  # A command line would put the body first.
         return args

@@ -13,11 +13,8 @@ class Capacity:
         self.lines = lines
         self.is_a_guess = is_a_guess
 
-    def holds(self, size: int, lines: int) -> bool:
+    def fits(self, size: int, lines: int) -> bool:
         return size <= self.size and lines <= self.lines
-
-
-_OF_ANY_OTHER_CLIENT = Capacity(30_000, is_a_guess=True)
 
 
 def capacity_of_this_shell() -> Capacity | None:
@@ -34,4 +31,4 @@ def capacity_of_client(name: str) -> Capacity:
     agent = name.partition("-")[0]
     if agent in AGENT_NAMES and (adapter := light_adapter(agent)).output_bytes:
         return Capacity(adapter.output_bytes, adapter.output_lines)
-    return _OF_ANY_OTHER_CLIENT
+    return Capacity(30_000, is_a_guess=True)

@@ -21,11 +21,7 @@ from ...storage.errors import MootError, error_json
 if TYPE_CHECKING:
     from .capacities import Capacity
 
-_KEPT_FOR_NOTES = 300
-_TOO_LONG = (
-    "This may be too long for the agent to show whole, so its mail stays unread. "
-    "msg inbox reads less at a time, msg show --part gives a message in parts, and msg ack marks."
-)
+_RESERVED_FOR_NOTES = 300
 
 
 class OutputIsGone(Exception):
@@ -40,7 +36,7 @@ class Budget:
     """The room that is left for output under `--brief`, and how much was left out."""
 
     def __init__(self) -> None:
-        self.room = PAGE_CHARACTERS - _KEPT_FOR_NOTES
+        self.room = PAGE_CHARACTERS - _RESERVED_FOR_NOTES
         self.is_exceeded = False
         self._lines_left_out = 0
         self._characters_left_out = 0
@@ -57,8 +53,7 @@ class Budget:
         self.room = 0 if self.is_exceeded else self.room - len(kept)
         return kept
 
-    @property
-    def what_was_left_out(self) -> str:
+    def describe_cut(self) -> str:
         characters = counted(self._characters_left_out, "more character")
         lines = counted(self._lines_left_out, "line")
         return f"Left out: {characters} in {lines}. --json leaves nothing out."
@@ -73,8 +68,8 @@ def _cut_at_line_end(text: str, room: int) -> str:
 class Output:
     """Prints results as text or JSON, within the limits of `--brief` and of the agent."""
 
-    def __init__(self, *, json: bool) -> None:
-        self.json = json
+    def __init__(self) -> None:
+        self.json = False
         self.budget: Budget | None = None  # Only --brief has a budget.
         self.capacity: Capacity | None = None  # How much the reading agent passes on, if known.
         self._size = self._lines = 0
@@ -92,10 +87,8 @@ class Output:
     @property
     def is_too_long(self) -> bool:
         """Whether the output is more than its agent is sure to pass on."""
-        capacity = self.capacity
-        return bool(
-            capacity and not (capacity.is_a_guess or capacity.holds(self._size, self._lines))
-        )
+        known = self.capacity
+        return bool(known and not (known.is_a_guess or known.fits(self._size, self._lines)))
 
     @property
     def is_watched(self) -> bool:
@@ -109,40 +102,33 @@ class Output:
 
     def show_all(self, values: Iterable[Json], render: Callable[[Json], str]) -> list[str]:
         """Print several results, and return what was printed for each."""
-        lines = [self._text_of(value, render) for value in values]
+        lines = [self._format(value, render) for value in values]
         self._print("".join(f"{line}\n" for line in lines))
         return lines
 
     def how_many_fit(self, values: Sequence[Json], render: Callable[[Json], str]) -> int:
         """Count the first values that the budget and the capacity both have room for.
 
-        The capacity admits the first value of the output at any size, so a reader is never
-        stuck.
+        The capacity admits the first value of the output at any size, so a reader never stalls.
         """
         if not (self.budget or self.capacity):
             return len(values)
         characters, size, lines = 0, self._size, self._lines
         for count, value in enumerate(values):
-            text, is_first = f"{self._text_of(value, render)}\n", not size
+            text, is_first = f"{self._format(value, render)}\n", not size
             characters += len(text)
             size += len(text.encode())
             lines += text.count("\n")
             if self.budget and characters > self.budget.room:
                 return count
-            if self.capacity and not (is_first or self.capacity.holds(size, lines)):
+            if self.capacity and not (is_first or self.capacity.fits(size, lines)):
                 return count
         return len(values)
 
-    def note_if_too_long(self) -> None:
-        """Tell the model that its mail stays unread, if the output is too long for its agent."""
-        if self.is_too_long:
-            self.note(_TOO_LONG)
-
     def show_revealed(self, value: Json, text: str) -> None:
         """Print something that a person is to approve: whole, and with no invisible character."""
-        self._write(
-            f"{reveal_invisible_in_json(_as_json(value)) if self.json else reveal_invisible(text)}\n"
-        )
+        shown = reveal_invisible_in_json(_as_json(value)) if self.json else reveal_invisible(text)
+        self._write(f"{shown}\n")
 
     def text(self, text: str, end: str = "\n") -> None:
         self._print(escape_controls(text) + end)
@@ -167,12 +153,13 @@ class Output:
         """Say what did not fit in the budget."""
         if self.budget and self.budget.is_exceeded:
             with suppress(OutputIsGone):  # The command's own outcome matters more.
-                self._write(f"{self.budget.what_was_left_out}\n")
+                self._write(f"{self.budget.describe_cut()}\n")
 
-    def _text_of(self, value: Json, render: Callable[[Json], str]) -> str:
+    def _format(self, value: Json, render: Callable[[Json], str]) -> str:
         return _as_json(value) if self.json else escape_controls(render(value))
 
     def _print(self, text: str) -> None:
+        """Write as much as the budget allows, and count it against the capacity."""
         text = self.budget.take(text) if self.budget else text
         self._size += len(text.encode())
         self._lines += text.count("\n")

@@ -6,7 +6,7 @@ from ...actors.base.text import counted, one_line, quoted, shell_word
 from ...actors.base.units import format_duration
 from ...storage.addresses import OPERATOR
 from .printer import Json
-from .render import format_time, table
+from .render import Row, format_time, table
 
 STATES = ("done", "failed", "cancelled", "checking", "held", "waiting")
 
@@ -91,42 +91,28 @@ def format_base(queue: Json) -> str:
 
 
 def task_table(queue: Json, tasks: Sequence[Json]) -> str:
-    if "branch" not in queue:
-        headings = ("#", "TASK", "STATE", "TRIES", "HOLDER", "TEXT", "OUTCOME")
-        rows = [
-            (
-                t["number"],
-                t["request_id"],
-                t["state"],
-                t["attempts"],
-                t["holder"],
-                *task_excerpts(t),
-            )
-            for t in tasks
-        ]
-        return table(headings, rows, "No tasks.")
-    headings = ("#", "STATE", "TRIES", "COMMIT", "SIZE", "TASK", "OUTCOME")
-    coding_rows = [
-        (
-            t["number"],
-            _coding_state(t),
-            t["attempts"],
-            t.get("commit", "")[:7],
-            _size(t),
-            *task_excerpts(t),
-        )
-        for t in tasks
-    ]
-    return table(headings, [(*r[:-1], one_line(r[-1], 40)) for r in coding_rows], "No tasks.")
+    if "branch" in queue:
+        headings = ("#", "STATE", "TRIES", "COMMIT", "SIZE", "TASK", "OUTCOME")
+        return table(headings, map(_coding_task_row, tasks), "No tasks.")
+    keys = ("number", "request_id", "state", "attempts", "holder")
+    rows = [(*(task[key] for key in keys), *task_excerpts(task)) for task in tasks]
+    return table(("#", "TASK", "STATE", "TRIES", "HOLDER", "TEXT", "OUTCOME"), rows, "No tasks.")
+
+
+def _coding_task_row(task: Json) -> Row:
+    state, commit, size = _coding_state(task), task.get("commit", "")[:7], _format_diff_size(task)
+    text, outcome = task_excerpts(task)
+    return task["number"], state, task["attempts"], commit, size, text, one_line(outcome, 40)
 
 
 def _coding_state(task: Json) -> str:
+    """Return a task's state, with `done` split by what became of its change."""
     if task["state"] != "done":
         return task["state"]
     return "missing" if "missing" in task else "landed" if "commit" in task else "unchanged"
 
 
-def _size(task: Json) -> str:
+def _format_diff_size(task: Json) -> str:
     if "size" not in task:
         return ""
     size = {"insertions": 0, "deletions": 0} | task["size"]
@@ -135,11 +121,13 @@ def _size(task: Json) -> str:
 
 def task_excerpts(task: Json) -> tuple[str, str]:
     """Return the start of a task's text, and of its outcome."""
-    text, outcome = (" ".join(whole[:200].split()) for whole in (task["excerpt"], _outcome(task)))
+    text, outcome = (
+        " ".join(whole[:200].split()) for whole in (task["excerpt"], _format_outcome(task))
+    )
     return one_line(text, 40), one_line(outcome, 60)
 
 
-def _outcome(task: Json) -> str:
+def _format_outcome(task: Json) -> str:
     if task["state"] in ("held", "checking") and "cause" not in task:
         return f"since {format_time(task['started_at'])}"
     if task.get("blocked") or task.get("delayed"):
@@ -150,23 +138,23 @@ def _outcome(task: Json) -> str:
 def format_task(task: Json) -> str:
     facts = [task["number"], task["request_id"], task["state"], task["holder"]]
     facts += ["missing"] if "missing" in task else []
-    facts += [task.get("commit", "")[:12], _size(task)]
+    facts += [task.get("commit", "")[:12], _format_diff_size(task)]
     lines = ["", "  ".join(str(fact) for fact in facts if fact), quoted(task["excerpt"])]
     lines += [f"A try that failed: {one_line(cause)}" for cause in task.get("tries", ())]
     if task["answer"]:
         lines += ["Its answer:", quoted(task["answer"])]
     else:
-        lines += filter(None, [one_line(_outcome(task))])
+        lines += filter(None, [one_line(_format_outcome(task))])
     if "output" in task:
         lines += ["The output ended with:", quoted(task["output"])]
-    return "\n".join([*lines, *_remarks(task)])
+    return "\n".join([*lines, *_format_remarks(task)])
 
 
 def format_problems(queue: Json, tasks: Sequence[Json]) -> str:
     """Format each failure with its whole cause, and the remarks that a table has no room for."""
     lines: list[str] = []
     for task in tasks:
-        has_failed, remarks = task["state"] == "failed", _remarks(task)
+        has_failed, remarks = task["state"] == "failed", _format_remarks(task)
         output = [] if task["state"] in ("done", "cancelled") else format_output_tail(task)
         if has_failed or remarks or output:
             name = f"Task {task['number']}" if "branch" in queue else task["request_id"]
@@ -184,7 +172,7 @@ def format_output_tail(task_or_baseline: Json) -> list[str]:
     return [quoted(one_line(line.expandtabs(), _OUTPUT_WIDTH)) for line in lines[-_OUTPUT_LINES:]]
 
 
-def _remarks(task: Json) -> list[str]:
+def _format_remarks(task: Json) -> list[str]:
     """Return lines about the task's refused calls and ignored files."""
     lines = [
         f"Refused: {one_line(refused['call'], 80)}"

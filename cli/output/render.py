@@ -1,11 +1,13 @@
 """Formatting of messages, notices, tables and times as text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ...actors.base.fast_imports import parse_timestamp
 from ...actors.base.text import one_line, quoted
 from ...storage.addresses import INBOX, OPERATOR, ROOM
 from .printer import Json
+
+Row = Sequence[object]  # The cells of one line of a table.
 
 _BRIEF_BODY_CHARACTERS = 6000  # With its header, one message always fits in the budget.
 _DELIVERED = {
@@ -59,6 +61,7 @@ def brief_message_text(message: Json) -> str:
 
 
 def _footnote(message: Json) -> list[str]:
+    """Return the line, if any, that says how to reply to a message or what it answers."""
     if message.get("kind") == "request":
         how = f'  Respond: moot msg respond {message["request_id"]} "TEXT"'
         return [] if message.get("no_reply") else [how]  # An approval has its own instructions.
@@ -84,11 +87,17 @@ def notice_text(notice: Json) -> str:
     return f"{line}\n{message_text(notice['request'])}" if "request" in notice else line
 
 
-def table(headings: Sequence[str], rows: Sequence[Sequence[object]], if_empty: str) -> str:
-    return "\n".join(aligned([headings, *rows])) if rows else if_empty
+def with_warning(sentence: str, result: Json) -> str:
+    """Append a result's warning, if it has one, to a sentence."""
+    return f"{sentence} {result.get('warning', '')}".strip()
 
 
-def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
+def table(headings: Sequence[str], rows: Iterable[Row], if_empty: str) -> str:
+    lines = aligned([headings, *rows])
+    return "\n".join(lines) if len(lines) > 1 else if_empty
+
+
+def aligned(rows: Sequence[Row]) -> list[str]:
     """Return the rows as lines, with their columns aligned."""
     cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]

@@ -7,7 +7,7 @@ from ...actors.base.text import counted, one_line, shell_word
 from ...actors.base.units import format_rough_duration
 from .printer import Json
 from .queues import task_counts
-from .render import aligned, format_time
+from .render import Row, aligned, format_time
 from .usage import spending_text
 
 _NEEDS = 5
@@ -24,77 +24,66 @@ def status_text(report: Json, *, folds: bool) -> str:
     def count(name: str) -> str:
         return f"{len(report[name]):,}{'+' * (name in report['more'])}"
 
-    parts = [
-        [f"Needs you ({count('needs_you')})", *_format_needs(needs, folds)]
-        if needs
-        else ["Nothing needs you."],
-        [f"Working ({count('working')})", *_format_rows(working, _working_cells, folds)]
-        if working
-        else ["Nobody is working."],
-        [
-            f"Since {since}",
-            *_format_rows(queues, _queue_cells, folds),
-            *_format_rows(finished, _finished_cells, folds),
-        ]
-        if finished or queues
-        else [],
-        [f"Usage: {spending_text(usage)}", *_format_rows(usage["biggest"], _spender_cells, folds)]
-        if (usage := report["usage"])["runs"]
-        else [],
-        [f"You have {counted(report['unread'], 'unread message')}: moot msg inbox --ack"]
-        if report["unread"]
-        else [],
-    ]
-    return "\n\n".join("\n".join(part) for part in parts if part)
+    lines = ["Nothing needs you."]
+    if needs:
+        lines = [f"Needs you ({count('needs_you')})", *_format_needs(needs, folds)]
+    lines += ["", f"Working ({count('working')})" if working else "Nobody is working."]
+    lines += _format_rows(working, _working_cells, folds)
+    if finished or queues:
+        lines += ["", f"Since {since}", *_format_rows(queues, _queue_cells, folds)]
+        lines += _format_rows(finished, _finished_cells, folds)
+    if (usage := report["usage"])["runs"]:
+        lines += ["", f"Usage: {spending_text(usage)}"]
+        lines += _format_rows(usage["biggest"], _spender_cells, folds)
+    if unread := report["unread"]:
+        lines += ["", f"You have {counted(unread, 'unread message')}: moot msg inbox --ack"]
+    return "\n".join(lines)
 
 
 def _format_needs(needs: Sequence[Json], folds: bool) -> Iterator[str]:
-    kinds = {kind: list(alike) for kind, alike in groupby(needs, lambda need: need["kind"])}
+    kinds = {kind: list(group) for kind, group in groupby(needs, lambda need: need["kind"])}
     # Every kind is shown, and each gets as many entries as leave room for the others.
     fitting = (n for n in range(_NEEDS, 1, -1) if sum(len(k[:n]) for k in kinds.values()) <= _NEEDS)
     most = next(fitting, 1) if folds else None
-    for kind, alike in kinds.items():
-        shown = alike[:most]
+    for kind, group in kinds.items():
+        shown = group[:most]
         for need in shown:
             about = f"{need['session']}: {need['cause']}".removeprefix(": ")
             yield one_line(f"  {kind}, {format_rough_duration(need['age'])}  {about}")
             if need.get("text"):
                 is_cut = folds and kind != "approval"  # An approval must be seen whole.
                 yield f"{_INDENT}| {one_line(need['text'], 90 if is_cut else 0)}"
-            yield _INDENT + one_line(
-                f"{need['command']}    # or: moot status --dismiss {need['id']}"
-            )
-        if rest := len(alike) - len(shown):
+            commands = f"{need['command']}    # or: moot status --dismiss {need['id']}"
+            yield _INDENT + one_line(commands)
+        if rest := len(group) - len(shown):
             yield f"  {kind}  and {rest:,} more: moot status --all"
 
 
-def _format_rows(
-    items: Sequence[Json], cells: Callable[[Json], Sequence[str]], folds: bool
-) -> list[str]:
+def _format_rows(items: Sequence[Json], cells: Callable[[Json], Row], folds: bool) -> list[str]:
     shown = items[:_ROWS] if folds else items
     rest = [f"and {len(items) - len(shown):,} more"] if len(shown) < len(items) else []
     return [f"  {line}" for line in [*aligned([cells(item) for item in shown]), *rest]]
 
 
-def _working_cells(busy: Json) -> Sequence[str]:
-    state = "waiting" if busy["state"] == "awaiting" else busy["state"]
-    waits = f"waits on {', '.join(busy['waiting_on'])}" if busy["waiting_on"] else ""
-    doing = "  ".join(filter(None, [one_line(waits, _EXCERPT), _quote(busy["task"])]))
-    return busy["session"], state, format_rough_duration(busy["age"]), doing
+def _working_cells(session: Json) -> Row:
+    state = "waiting" if session["state"] == "awaiting" else session["state"]
+    waits = f"waits on {', '.join(session['waiting_on'])}" if session["waiting_on"] else ""
+    doing = "  ".join(filter(None, [one_line(waits, _EXCERPT), _quote(session["task"])]))
+    return session["session"], state, format_rough_duration(session["age"]), doing
 
 
-def _queue_cells(queue: Json) -> Sequence[str]:
+def _queue_cells(queue: Json) -> Row:
     counts = task_counts(queue)
     show = f"moot queue show {shell_word(queue['name'])}"
     return f"queue {queue['name']}", counts + " (paused)" * queue["paused"], show
 
 
-def _finished_cells(over: Json) -> Sequence[str]:
-    ago = f"{format_rough_duration(over['age'])} ago"
-    return over["session"], over["outcome"], ago, over["cause"] or _quote(over["text"])
+def _finished_cells(session: Json) -> Row:
+    ago = f"{format_rough_duration(session['age'])} ago"
+    return session["session"], session["outcome"], ago, session["cause"] or _quote(session["text"])
 
 
-def _spender_cells(spender: Json) -> Sequence[str]:
+def _spender_cells(spender: Json) -> Row:
     return f"{'queue ' * spender['is_queue']}{spender['name']}", spending_text(spender)
 
 

@@ -6,7 +6,13 @@ from types import SimpleNamespace
 from ...actors.base.units import parse_duration
 from ...storage.errors import MootError
 
-Args = SimpleNamespace  # A parsed command line, with an attribute for each argument.
+
+class Args(SimpleNamespace):
+    """A parsed command line, with an attribute for each argument."""
+
+    def pick(self, *names: str) -> dict[str, object]:
+        """Return these arguments by name, to pass on as the parameters of a method."""
+        return {name: getattr(self, name) for name in names}
 
 
 def usage_error(message: str) -> MootError:
@@ -48,16 +54,20 @@ class Argument:
         self.takes_many = nargs in ("+", "*")
         self.is_list = self.is_repeatable or self.takes_many
         self.is_required = nargs in (None, "+") if self.is_positional else required
-        lists_choices = choices and not self.is_positional
-        self.metavar = metavar or (
-            f"{{{','.join(choices)}}}" if lists_choices else self.name.upper()
-        )
+        self.metavar = metavar or self._default_metavar()
         self.label = self.metavar if self.is_positional else "/".join(names)
-        self._default = False if self.is_switch else default
+        self._default = False if switch else default
 
     @property
     def default(self) -> object:
         return [] if self.nargs == "*" else self._default
+
+    def _default_metavar(self) -> str:
+        if self.is_positional:
+            return self.name.upper()
+        if self.choices:
+            return f"{{{','.join(self.choices)}}}"
+        return _METAVARS.get(self.convert, self.name.upper())
 
 
 arg = Argument
@@ -68,6 +78,7 @@ def flag(*names: str, help: str = "") -> Argument:
 
 
 def optional(name: str, help: str) -> Argument:
+    """Declare a positional argument that may be left out."""
     return arg(name, nargs="?", help=help)
 
 
@@ -93,7 +104,9 @@ def positive_number(text: str) -> int:
     return int(text)
 
 
-TIMEOUT = arg("--timeout", type=duration, metavar="D", help="give up after this long, and exit 3")
+_METAVARS: dict[object, str] = {duration: "D", whole_number: "N", positive_number: "N"}
+
+TIMEOUT = arg("--timeout", type=duration, help="give up after this long, and exit 3")
 KEY = arg(
     "--key", type=not_empty, metavar="K", help="a repeat with the same key is stored only once"
 )

@@ -55,7 +55,5 @@ def _decode(data: bytes, label: str) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise MootError(
-            "invalid",
-            f"{label} is not UTF-8 (byte {error.start}: {error.reason}). Save it as UTF-8.",
-        ) from None
+        where = f"byte {error.start}: {error.reason}"
+        raise MootError("invalid", f"{label} is not UTF-8 ({where}). Save it as UTF-8.") from None

@@ -7,13 +7,14 @@ asking, and the tables in docs/cli.md are all derived from it.
 from collections.abc import Callable, Sequence
 
 from ...actors.base.fast_imports import TYPE_CHECKING
-from .arguments import Args, Argument, arg, flag, not_empty
-from .parsing import parse_arguments
+from ...storage.errors import MootError
+from .arguments import Args, Argument, arg, flag, not_empty, usage_error
+from .parsing import Parser
 
 if TYPE_CHECKING:
     from .context import Cli
 
-Run = Callable[["Cli"], int | None]
+Run = Callable[["Cli", Args], int | None]
 ToolHints = dict[str, bool]
 
 COMMANDS: dict[str, "Command"] = {}
@@ -26,16 +27,11 @@ IDEMPOTENT: ToolHints = {"idempotentHint": True}  # A second call changes nothin
 WAKES_NOBODY: ToolHints = {"openWorldHint": False}  # It neither starts nor wakes an agent.
 READ_ONLY: ToolHints = {"readOnlyHint": True} | ADDITIVE | IDEMPOTENT | WAKES_NOBODY
 
+_AS_HELP = "act as this session (operator only)"
 GLOBAL_ARGUMENTS = (
     flag("--json", help="print JSON"),
     flag("--brief", help="print short text for a model, and say what was left out"),
-    arg(
-        "--as",
-        dest="acting_as",
-        type=not_empty,
-        metavar="NAME",
-        help="act as this session (operator only)",
-    ),
+    arg("--as", dest="acting_as", type=not_empty, metavar="NAME", help=_AS_HELP),
     arg("--project", type=not_empty, metavar="P", help="in this project, not this folder's"),
 )
 GLOBAL_FLAGS = tuple(argument.names[0] for argument in GLOBAL_ARGUMENTS)
@@ -89,14 +85,15 @@ class Command:
         """Parse the words after the command's name. Raises a `usage` error, or `HelpRequested`."""
         end = argv.index("--") if "--" in argv else len(argv)
         words, after_dashes = argv[:end], argv[end + 1 :]
-        literals = () if self.takes_command else after_dashes
-        args = self.args_with(parse_arguments(self.name, self.arguments, words, literals))
-        args.command = list(after_dashes) if self.takes_command else []
-        return args
+        try:
+            given = Parser(self.arguments).parse(words, () if self.takes_command else after_dashes)
+        except MootError as error:
+            raise usage_error(f"{error.message} See `moot {self.name} --help`.") from None
+        return self.args_with(given | {"command": list(after_dashes) if self.takes_command else []})
 
     def args_with(self, given: dict[str, object]) -> Args:
         """Return the given values, with the defaults of all other arguments."""
-        return Args(command=[], **{a.dest: a.default for a in self.arguments} | given)
+        return Args(**{"command": []} | {a.dest: a.default for a in self.arguments} | given)
 
 
 command = Command

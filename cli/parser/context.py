@@ -12,11 +12,16 @@ from ...gateway.client.endpoint import Endpoint, NoDaemon, Unresponsive
 from ...gateway.client.variables import in_an_agents_shell, shell_adapters
 from ...storage.addresses import new_key
 from ..output.printer import Json, Output, OutputIsGone
-from .arguments import Args
+from .arguments import Args as Args
 
 if TYPE_CHECKING:
     from ..hooks.bindings import Binding
     from ..hooks.mail_claims import MailClaims
+
+_TOO_LONG = (
+    "This may be too long for the agent to show whole, so its mail stays unread. "
+    "msg inbox reads less at a time, msg show --part gives a message in parts, and msg ack marks."
+)
 
 
 def without_nones(params: Json) -> Json:
@@ -39,6 +44,8 @@ def _raise_terminated(number: int, _frame: object) -> None:
 
 
 class Cli:
+    """The context of one running command."""
+
     def __init__(self, args: Args, out: Output) -> None:
         self.args = args
         self.out = out
@@ -48,8 +55,7 @@ class Cli:
 
     @cached_property
     def endpoint(self) -> Endpoint:
-        acting_as: str = self.args.acting_as or ""
-        project: str = self.args.project or ""
+        acting_as, project = self.args.acting_as or "", self.args.project or ""
         if not in_an_agents_shell():
             return Endpoint.from_environment(acting_as, project)
         from ..hooks.shell_identity import endpoint_in_a_shell
@@ -133,40 +139,43 @@ class Cli:
         from ..hooks.mail_claims import mark_read
 
         self.limit_output_to_agent()
-        self.out.note_if_too_long()
-        if self.out.was_cut or self._is_a_subagents:
+        if self.out.is_too_long:
+            self.out.note(_TOO_LONG)
+        if self.out.was_cut or self._is_run_by_a_subagent:
             return  # The session may not have seen all of the mail, so it stays unread.
-        if self.handover:
-            self.handover.await_confirmation(shown, receipt, script=self.shell_call_id, query=query)
+        if self.mail_claims:
+            self.mail_claims.await_confirmation(
+                shown, receipt, script=self.shell_call_id, query=query
+            )
         elif not self._may_be_abandoned:
             mark_read(lambda method, mark: self.write(method, **mark), [m for _, m in shown])
 
     def limit_output_to_agent(self) -> None:
         """Limit the output to what the agent passes on, unless its hooks report what it got."""
-        if not (self.out.capacity or self.handover):
+        if not (self.out.capacity or self.mail_claims):
             from ..output.capacities import capacity_of_this_shell
 
             self.out.capacity = capacity_of_this_shell()
 
     @cached_property
-    def handover(self) -> "MailClaims | None":
+    def mail_claims(self) -> "MailClaims | None":
         """The tracker of what the model got, or None if no agent with hooks runs the command."""
         if self.endpoint.is_operator or not (bindings := self._bindings_nearby()):
             return None
         from ..hooks.mail_claims import MailClaims
 
         session_id = self.call("whoami")["sender_id"]
-        handovers = (
-            MailClaims(binding, lambda method, params: self.call(method, **params))
-            for binding in bindings
-            if binding.session_id == session_id
-        )
-        return next((handover for handover in handovers if handover.has_an_agent), None)
+        for binding in bindings:
+            if binding.session_id == session_id:
+                claims = MailClaims(binding, lambda method, params: self.call(method, **params))
+                if claims.has_an_agent:
+                    return claims
+        return None
 
     @property
     def in_turn(self) -> bool | None:
         """A wait's `in_turn` parameter. An agent's command listens only until its turn ends."""
-        return True if self.handover else None
+        return True if self.mail_claims else None
 
     @property
     def shell_call_id(self) -> int:
@@ -174,6 +183,7 @@ class Cli:
         return os.getpgrp()
 
     def _bindings_nearby(self) -> list["Binding"]:
+        """Return the hook bindings of the agents that may be running this command."""
         if not in_an_agents_shell():
             return []
         from ..hooks.shell_identity import bindings_nearby
@@ -181,13 +191,13 @@ class Cli:
         return bindings_nearby(self.endpoint.home)
 
     @property
-    def _is_a_subagents(self) -> bool:
+    def _is_run_by_a_subagent(self) -> bool:
         """Whether a subagent of an agent without hooks runs this command as its parent.
 
         With no token, a subagent has a session and mail of its own.
         """
         is_a_subagent = any(adapter.is_subagents_command() for adapter in shell_adapters())
-        return bool(is_a_subagent and self.endpoint.token and not self.handover)
+        return bool(is_a_subagent and self.endpoint.token and not self.mail_claims)
 
     @property
     def _may_be_abandoned(self) -> bool:

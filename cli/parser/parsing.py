@@ -19,22 +19,9 @@ class HelpRequested(Exception):
     """The command line has `-h` or `--help`."""
 
 
-def parse_arguments(
-    command: str, arguments: Sequence[Argument], words: Sequence[str], literals: Sequence[str]
-) -> dict[str, object]:
-    """Return the value of each argument that was given, by its `dest`.
+class Parser:
+    """The state of parsing one command line."""
 
-    `literals` are the words after `--`, none of which is a flag.
-    """
-    if any(word in HELP_FLAGS for word in words):
-        raise HelpRequested
-    try:
-        return _Parser(arguments).parse(words, literals)
-    except MootError as error:
-        raise usage_error(f"{error.message} See `moot {command} --help`.") from None
-
-
-class _Parser:
     def __init__(self, arguments: Sequence[Argument]) -> None:
         self._arguments = arguments
         self._flags = {name: a for a in arguments if not a.is_positional for name in a.names}
@@ -42,6 +29,9 @@ class _Parser:
         self._lists: dict[str, list[object]] = {}  # The values of repeatable flags.
 
     def parse(self, words: Sequence[str], literals: Sequence[str]) -> dict[str, object]:
+        """Return the given arguments by `dest`. `literals` follow `--`, and are never flags."""
+        if any(word in HELP_FLAGS for word in words):
+            raise HelpRequested
         pending = deque((word, self._is_flag(word)) for word in words)
         pending += ((word, False) for word in literals)
         positionals: list[str] = []
@@ -99,6 +89,7 @@ class _Parser:
             raise usage_error(f"Unrecognized arguments: {' '.join(words)}.")
 
     def _store(self, argument: Argument, texts: Sequence[str]) -> None:
+        """Check and convert the words that were given for an argument, and keep the value."""
         try:
             if argument.is_switch == bool(texts):
                 raise usage_error("It takes no value." if texts else "It needs a value.")
