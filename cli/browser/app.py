@@ -53,6 +53,8 @@ class _View(urwid.Widget):
 
 
 class _Browser:
+    """The running browser, which connects the keyboard, the daemon and the screen."""
+
     def __init__(self, moot: Handle, model: Model) -> None:
         self._moot = moot
         self._model = model
@@ -122,7 +124,7 @@ class _Browser:
             try:
                 await self._model.load()
             except MootError:
-                self._model.mark_all_stale()  # the watch loop requests another load, or fails too
+                self._model.mark_all_stale()  # The watch loop requests another load, or fails too.
             self._redraw()
 
     def _on_key(self, key: object) -> None:

@@ -80,15 +80,16 @@ class History:
             self.scroll = 0
             return
         selected = self.messages[self.index].id
-        kept = self.messages[: self._position(fresh[0].id)] if more else []
+        kept = self.messages[: self._index_of(fresh[0].id)] if more else []
         self.messages = kept + fresh
         self.has_older = self.has_older if kept else more
-        self.index = min(self._position(selected), len(self.messages) - 1)
+        self.index = min(self._index_of(selected), len(self.messages) - 1)
 
     def _oldest_to_refresh(self) -> str:
+        """Return the id of the oldest message that may have changed, or else of the latest."""
         return next((m for m in self.messages if _may_change(m)), self.messages[-1]).id
 
-    def _position(self, id: str) -> int:
+    def _index_of(self, id: str) -> int:
         return bisect_left(self.messages, id, key=lambda message: message.id)
 
 

@@ -1,4 +1,4 @@
-"""The base classes of the items in the browser's list, and the items of the "Needs you" tab."""
+"""The base class of the items in the browser's list, and the items of the "Needs you" tab."""
 
 from collections.abc import Sequence
 
@@ -34,17 +34,6 @@ class Item:
     async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Batch:
         """Fetch the newest messages, or those just `before` one, within `thread` if given."""
         return (), False
-
-
-class StreamItem(Item):
-    """An item whose `key` names the stream that has its messages."""
-
-    async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Batch:
-        seq = before.seq if before else 0
-        batch = await moot.read(
-            self.key, all=True, thread_id=thread, limit=limit, newest=True, before=seq
-        )
-        return batch.messages, batch.more
 
 
 @frozen

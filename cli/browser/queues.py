@@ -113,6 +113,7 @@ class TaskItem(Item):
 
 
 async def fetch_queue_items(moot: Handle, queue: QueueInfo, is_unfolded: bool) -> Sequence[Item]:
+    """Return a queue's item, followed by those of its tasks if it is unfolded."""
     tasks: dict[str, Item] = {}  # by id, since a task whose state changes may be listed twice
     warning = ""
     for state in _count_tasks(queue) if is_unfolded else ():

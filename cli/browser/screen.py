@@ -46,8 +46,8 @@ class Screen:
         self._list_top = 0
 
     def lines(self, width: int, height: int) -> list[Line]:
-        body = _padded(self._body(width, max(0, height - 2)), height - 2)
-        lines = [_inset(self._header(width - 2)), *body, _inset(self._footer(width - 2))]
+        body = _to_height(self._body(width, max(0, height - 2)), height - 2)
+        lines = [_indent(self._header(width - 2)), *body, _indent(self._footer(width - 2))]
         return [cut(line, width) for line in lines[:height]]
 
     def _body(self, width: int, height: int) -> list[Line]:
@@ -86,8 +86,8 @@ class Screen:
         margin = min(2, (height - 1) // 2)
         top = max(position + 1 + margin - height, min(self._list_top, position - margin))
         self._list_top = top = max(0, min(top, len(items) - height))
-        rows = [_inset(item.row(width - 2)) for item in items[top : top + height]]
-        lines = [justify(row, [], width) for row in _padded(rows, height)]
+        rows = [_indent(item.row(width - 2)) for item in items[top : top + height]]
+        lines = [justify(row, [], width) for row in _to_height(rows, height)]
         lines[position - top] = [("chosen", text) for _, text in lines[position - top]]
         return lines
 
@@ -98,9 +98,9 @@ class Screen:
             return []
         self.pane_height = height
         if history.messages:
-            return _padded(self._pane.lines(history, width, height), height)
+            return _to_height(self._pane.lines(history, width, height), height)
         if details := history.item.details():
-            return _padded(details_pane(history, details, width, height), height)
+            return _to_height(details_pane(history, details, width, height), height)
         notice = history.error or history.item.empty_text()
         return _centred(notice if history.is_loaded else "Loading…", width, height)
 
@@ -163,12 +163,12 @@ def _rule(title: Line, width: int) -> Line:
 def _centred(text: str, width: int, height: int) -> list[Line]:
     rows = [[("faint", row)] for row in wrapped(text, width - 2)]
     lines = [[("plain", " " * ((width - width_of(row)) // 2)), *row] for row in rows]
-    return _padded([Line()] * ((height - len(lines)) // 2) + lines, height)
+    return _to_height([Line()] * ((height - len(lines)) // 2) + lines, height)
 
 
-def _inset(line: Line) -> Line:
+def _indent(line: Line) -> Line:
     return [("plain", " "), *line]
 
 
-def _padded(lines: list[Line], height: int) -> list[Line]:
+def _to_height(lines: list[Line], height: int) -> list[Line]:
     return (lines + [Line()] * height)[: max(0, height)]

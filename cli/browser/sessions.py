@@ -11,6 +11,7 @@ from ...actors.sessions.views import SessionInfo
 from ...storage.addresses import ACROSS, OPERATOR
 from ...storage.project_names import DEFAULT
 from ...storage.records import Message
+from ..output.render import draw_tree
 from .items import Batch, Item
 from .lines import Line, Span, format_age, joined, justify
 
@@ -140,21 +141,15 @@ def session_tree(sessions: Sequence[SessionInfo]) -> list[Item]:
 
 def _flatten_tree(sessions: Sequence[SessionInfo]) -> list[Item]:
     """List the sessions depth first, each with the line art that ties it to its parent."""
-    children: defaultdict[str, list[SessionInfo]] = defaultdict(list)
-    listed = {session.id for session in sessions}
-    for session in sessions:
-        children[session.parent_id if session.parent_id in listed else ""].append(session)
-    items: list[Item] = []
+    by_id, parents = {s.id: s for s in sessions}, {s.parent_id for s in sessions}
+
+    def is_ended_and_alone(session: SessionInfo) -> bool:
+        has_relatives = session.parent_id in by_id or session.id in parents
+        return session.state == "ended" and not has_relatives
+
     # Ended sessions pile up, and must not push live ones off the screen.
-    roots = sorted(children[""], key=lambda root: root.state == "ended" and not children[root.id])
-    stack = [("", "", root) for root in reversed(roots)]
-    while stack:
-        tree_prefix, indent, session = stack.pop()
-        items.append(SessionItem(session.id, session, tree_prefix))
-        for from_last, child in enumerate(reversed(children[session.id])):
-            twig, stem = ("├ ", "│ ") if from_last else ("└ ", "  ")
-            stack.append((indent + twig, indent + stem, child))
-    return items
+    tree = {s.id: s.parent_id for s in sorted(sessions, key=is_ended_and_alone)}
+    return [SessionItem(id, by_id[id], prefix) for id, prefix in draw_tree(tree, compact=True)]
 
 
 def format_activity_counts(sessions: Sequence[SessionInfo], *, in_words: bool) -> Line:

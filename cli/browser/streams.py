@@ -11,7 +11,7 @@ from ...actors.base.text import counted, one_line
 from ...actors.handles.handle import Handle
 from ...storage.addresses import ACROSS
 from ...storage.records import Message, StreamSummary
-from .items import Batch, Item, StreamItem
+from .items import Batch, Item
 from .lines import Line, format_time, joined, justify, width_of
 
 _MAX_INDENT = 5
@@ -33,8 +33,19 @@ def _row(title: Line, total: int, unread: int, who: str, latest_at: str, width: 
     return [*justify(title, [], max(0, width - width_of(columns))), *columns]
 
 
+class _StreamItem(Item):
+    """An item whose `key` names the stream that has its messages."""
+
+    async def fetch(self, moot: Handle, before: Message | None, limit: int, thread: str) -> Batch:
+        seq = before.seq if before else 0
+        batch = await moot.read(
+            self.key, all=True, thread_id=thread, limit=limit, newest=True, before=seq
+        )
+        return batch.messages, batch.more
+
+
 @frozen
-class TopicItem(StreamItem):
+class TopicItem(_StreamItem):
     """A topic, or a whole namespace of topics if `key` ends in `/` or `::`."""
 
     key: str
@@ -105,7 +116,7 @@ def topic_tree(
 
 
 @frozen
-class RoomItem(StreamItem):
+class RoomItem(_StreamItem):
     key: str
     room: RoomInfo
 

@@ -44,7 +44,7 @@ def remove(cli: Cli, args: Args) -> None:
     cli.out.show({"agent": agent, "path": path, "changed": changed}, text)
 
 
-@command("primer", example="moot primer >> AGENTS.md", preapproved=True)
+@command.preapproved("primer", example="moot primer >> AGENTS.md")
 def show_primer(cli: Cli, args: Args) -> None:
     """Print the short guide to moot that the hooks give an agent."""
     cli.out.json = args.json  # The primer is written for a model, so agent mode keeps it text.

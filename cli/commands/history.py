@@ -25,7 +25,7 @@ _EXCERPT = 100
 _PART_BYTES = 7000  # With its header, a part fits in what any agent shows of a tool's output.
 
 
-@command(
+@command.preapproved(
     "msg list",
     optional("target", "a session; by default, you"),
     flag("--wide", help="print whole bodies"),
@@ -33,7 +33,6 @@ _PART_BYTES = 7000  # With its header, a part fits in what any agent shows of a 
     _BEFORE,
     example="moot msg list reviewer --limit 20",
     tool=READ_ONLY,
-    preapproved=True,
 )
 def conversation(cli: Cli, args: Args) -> None:
     """Show a session's conversation: what it received and what it sent.
@@ -78,14 +77,13 @@ def _format_entry(entry: Json, *, wide: bool) -> str:
     return f"{'  '.join([*facts, entry['id']])}\n{quoted(body)}"
 
 
-@command(
+@command.preapproved(
     "msg show",
     arg("id", help="a message id"),
     flag("--raw", help="print only its body, exactly, for a pipe or a file"),
     arg("--part", type=positive_number, help="only part N of a long body"),
     example="moot msg show msg_1a54f0c2a9e00001",
     tool=READ_ONLY,
-    preapproved=True,
 )
 def show(cli: Cli, args: Args) -> None:
     """Print one message whole.
@@ -127,7 +125,7 @@ def _printed_size(text: str) -> int:
     return max(len(quoted(text).encode()), len(as_json.encode()))
 
 
-@command(
+@command.preapproved(
     "msg search",
     arg("words", nargs="+", help="a message must have all of them, in any case"),
     arg("--topic", metavar="PREFIX", help="only streams whose names start with this"),
@@ -138,7 +136,6 @@ def _printed_size(text: str) -> int:
     ALL_PROJECTS,
     example="moot msg search migration rollback --since 7d",
     tool=READ_ONLY,
-    preapproved=True,
 )
 def search(cli: Cli, args: Args) -> None:
     """Find messages that you may read, newest first."""

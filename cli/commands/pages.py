@@ -14,13 +14,12 @@ def _show_page(cli: Cli, page: Json) -> None:
         cli.mark_shown([(text, {"receipt": receipt})], receipt)
 
 
-@command(
+@command.preapproved(
     "page",
     optional("session", "another session's Page, which marks nothing"),
     flag("--no-advance", help="mark nothing"),
     example="moot page",
     tool=ADDITIVE | WAKES_NOBODY,
-    preapproved=True,
 )
 def page(cli: Cli, args: Args) -> None:
     """Show what you have to know now: notices, requests, messages and rooms.
@@ -30,12 +29,8 @@ def page(cli: Cli, args: Args) -> None:
     _show_page(cli, cli.call("page.read", session=args.session, peek=args.no_advance))
 
 
-@command(
-    "page arm",
-    TIMEOUT,
-    example="moot page arm --timeout 1h",
-    tool=ADDITIVE | WAKES_NOBODY,
-    preapproved=True,
+@command.preapproved(
+    "page arm", TIMEOUT, example="moot page arm --timeout 1h", tool=ADDITIVE | WAKES_NOBODY
 )
 def arm(cli: Cli, args: Args) -> None:
     """Block until there is a reason to wake, then print the Page."""

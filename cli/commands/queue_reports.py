@@ -20,7 +20,7 @@ _FAILURES_LISTED = 20
 _BAR_WIDTH = 24
 
 
-@command(
+@command.preapproved(
     "queue show",
     QUEUE,
     arg("--state", choices=STATES, metavar="S", help="only those that are: %(choices)s"),
@@ -30,7 +30,6 @@ _BAR_WIDTH = 24
     flag("--all", help="in a coding queue, earlier nights too"),
     example="moot queue show night --state failed",
     tool=READ_ONLY,
-    preapproved=True,
 )
 def show(cli: Cli, args: Args) -> None:
     """Show a queue's tasks, each with its answer or why it has none."""
@@ -109,7 +108,7 @@ def diff(cli: Cli, args: Args) -> None:
             cli.out.note(note)
 
 
-@command("queue list", ALL_PROJECTS, example="moot queue list", tool=READ_ONLY, preapproved=True)
+@command.preapproved("queue list", ALL_PROJECTS, example="moot queue list", tool=READ_ONLY)
 def list_queues(cli: Cli, args: Args) -> None:
     """List the queues, with how many tasks are in each state."""
     queues = cli.call_for_all("queue.list", "queues", all_projects=args.all_projects)
@@ -122,9 +121,7 @@ def list_queues(cli: Cli, args: Args) -> None:
     cli.out.show({"queues": queues}, table(headings, rows, empty))
 
 
-@command(
-    "queue wait", QUEUE, TIMEOUT, example="moot queue wait night", tool=READ_ONLY, preapproved=True
-)
+@command.preapproved("queue wait", QUEUE, TIMEOUT, example="moot queue wait night", tool=READ_ONLY)
 def wait(cli: Cli, args: Args) -> int:
     """Block until every task is settled. Exits 4 if any failed, or nobody can take the rest."""
     result = _wait_with_progress_bar(cli) if cli.out.is_watched else _wait_once(cli)
@@ -146,6 +143,7 @@ def wait(cli: Cli, args: Args) -> int:
 
 
 def _wait_once(cli: Cli, seen: int | None = None) -> Json:
+    """Wait for the queue to settle, or with `seen`, for more than that many tasks to settle."""
     return cli.call("queue.wait", name=cli.args.name, seen=seen, timeout=cli.time_left)
 
 

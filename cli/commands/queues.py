@@ -25,24 +25,24 @@ _PROGRESS_SECONDS = 0.5
 
 def wait_for_the_baseline(cli: Cli, queue: Json) -> Json:
     """Show progress until the baseline has finished, and return the queue as it is then."""
-    began, announced, why_stuck = time.monotonic(), "", ""
+    started, announced, blocker = time.monotonic(), "", ""
     try:
-        while (step := queue.get("baseline", {}).get("state")) in _STEPS and not why_stuck:
+        while (step := queue.get("baseline", {}).get("state")) in _STEPS and not blocker:
             doing = f"{_STEPS[step]} {format_base(queue)}" if step != "opening" else _STEPS[step]
             if cli.out.is_watched:
-                cli.out.progress(f"{doing}… {time.monotonic() - began:.0f} s")
+                cli.out.progress(f"{doing}… {time.monotonic() - started:.0f} s")
             elif step != announced:
                 cli.out.note(f"{doing}…", step=step)
             announced = step
             result = cli.call("queue.wait", name=cli.args.name, timeout=_PROGRESS_SECONDS)
             # The queue loses its baseline if its host finds no repository.
             queue = queue | result["queue"] if "baseline" in result["queue"] else result["queue"]
-            why_stuck = result.get("detail", "")
+            blocker = result.get("detail", "")
     finally:
         if cli.out.is_watched:
             cli.out.progress("")
     if step in _STEPS:
-        cli.out.note(f"The queue tries its check later. {why_stuck}")
+        cli.out.note(f"The queue tries its check later. {blocker}")
     return queue
 
 
@@ -77,7 +77,7 @@ def _parse_request_id(text: str) -> str:
     return text
 
 
-@command(
+@command.preapproved(
     "queue add",
     QUEUE,
     *body_arguments("task"),
@@ -95,7 +95,6 @@ def _parse_request_id(text: str) -> str:
     KEY,
     example="moot queue add night --lines --file tasks.txt",
     tool=ADDITIVE,
-    preapproved=True,
 )
 def add(cli: Cli, args: Args) -> None:
     """Put a task to a queue, as a request of yours.
@@ -118,7 +117,7 @@ def add(cli: Cli, args: Args) -> None:
             cli.out.note(line)
 
 
-@command(
+@command.preapproved(
     "queue take",
     QUEUE,
     flag("--wait", help="block until a task is ready"),
@@ -126,7 +125,6 @@ def add(cli: Cli, args: Args) -> None:
     KEY,
     example="moot queue take night --wait --json",
     tool=ADDITIVE,
-    preapproved=True,
 )
 def take(cli: Cli, args: Args) -> None:
     """Hold the next task, and print it whole. Exits 3 if there is none."""
@@ -147,16 +145,14 @@ def _format_assignment(task: Json) -> str:
     return "\n".join([*lines, f'Respond: moot msg respond {task["request_id"]} "TEXT"'])
 
 
-@command("queue join", QUEUE, example="moot queue join reviews", tool=ADDITIVE, preapproved=True)
+@command.preapproved("queue join", QUEUE, example="moot queue join reviews", tool=ADDITIVE)
 def join(cli: Cli, args: Args) -> None:
     """Be woken with one task whenever you are idle and hold none."""
     queue = cli.write("queue.join", name=args.name)
     cli.out.show(queue, f"Joined {queue['name']}. A task comes as mail whenever you are idle.")
 
 
-@command(
-    "queue leave", QUEUE, example="moot queue leave reviews", tool=DESTRUCTIVE, preapproved=True
-)
+@command.preapproved("queue leave", QUEUE, example="moot queue leave reviews", tool=DESTRUCTIVE)
 def leave(cli: Cli, args: Args) -> None:
     """Get no more tasks from a queue, and give back any that you hold."""
     queue = cli.write("queue.leave", name=args.name)
@@ -177,7 +173,7 @@ def retry(cli: Cli, args: Args) -> None:
     """
     if args.number:
         cli.write("queue.retry", name=args.id, numbers=args.number)
-        cli.out.show({"retried": args.number}, f"{_name_tasks(args.number)} will be tried again.")
+        cli.out.show({"retried": args.number}, f"{_format_tasks(args.number)} will be tried again.")
     elif args.id.startswith("req_"):
         cli.write("queue.retry", request_id=args.id)
         cli.out.show({"request_id": args.id, "status": "pending"}, f"{args.id} waits again.")
@@ -196,10 +192,10 @@ def retry(cli: Cli, args: Args) -> None:
 def cancel(cli: Cli, args: Args) -> None:
     """Cancel tasks, and end their workers."""
     cli.write("queue.cancel", name=args.name, numbers=args.number)
-    cli.out.show({"cancelled": args.number}, f"{_name_tasks(args.number)} will not be done.")
+    cli.out.show({"cancelled": args.number}, f"{_format_tasks(args.number)} will not be done.")
 
 
-def _name_tasks(numbers: Sequence[int]) -> str:
+def _format_tasks(numbers: Sequence[int]) -> str:
     return f"Task{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 

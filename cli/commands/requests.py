@@ -13,7 +13,7 @@ from ..parser.arguments import ALL_PROJECTS, KEY, TIMEOUT, arg, flag, optional, 
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, READ_ONLY, command
 from ..parser.context import Args, Cli
-from .run_options import ACP, HOST, RUN_OPTIONS, RUN_TIMEOUT, WORKTREE, run_params
+from .run_options import RUN_TIMEOUT, SESSION_OPTIONS, run_params
 from .sending import FAILED, META, REVIVE, THREAD, meta_params
 
 _COMMIT_SECONDS = 60
@@ -26,7 +26,7 @@ _WAIT_OPTIONS = (
 )
 
 
-@command(
+@command.preapproved(
     "msg request",
     optional("target", "the session to ask"),
     *body_arguments(),
@@ -37,7 +37,6 @@ _WAIT_OPTIONS = (
     KEY,
     example='moot msg request reviewer "Is the migration safe?" --timeout 10m',
     tool=DESTRUCTIVE,
-    preapproved=True,
 )
 def request(cli: Cli, args: Args) -> int | None:
     """Ask a session, and block until it answers or cannot.
@@ -55,10 +54,7 @@ def request(cli: Cli, args: Args) -> int | None:
     "request",
     *body_arguments("task"),
     arg("--name", metavar="N", help="the child's name"),
-    *RUN_OPTIONS,
-    HOST,
-    ACP,
-    WORKTREE,
+    *SESSION_OPTIONS,
     RUN_TIMEOUT,
     *_WAIT_OPTIONS,
     THREAD,
@@ -186,7 +182,7 @@ def _format_outcome_line(outcome: Json) -> str:
     return f"{outcome['request_id']} was cancelled."
 
 
-@command(
+@command.preapproved(
     "msg respond",
     arg("id", help="the request's id"),
     *body_arguments(),
@@ -195,7 +191,6 @@ def _format_outcome_line(outcome: Json) -> str:
     KEY,
     example='moot msg respond req_1a54f0c2a9e00001 "Yes, it only adds a column"',
     tool=ADDITIVE,
-    preapproved=True,
 )
 def respond(cli: Cli, args: Args) -> None:
     """Answer a request that was put to you.
@@ -208,13 +203,12 @@ def respond(cli: Cli, args: Args) -> None:
     cli.out.show(answered, with_warning(f"Answered {args.id}.", sent["delivery"]))
 
 
-@command(
+@command.preapproved(
     "msg requests",
     flag("--all", help="everyone's (operator only)"),
     ALL_PROJECTS,
     example="moot msg requests",
     tool=READ_ONLY,
-    preapproved=True,
 )
 def requests(cli: Cli, args: Args) -> None:
     """List your open requests, sent and received.
@@ -223,10 +217,11 @@ def requests(cli: Cli, args: Args) -> None:
     """
     result = cli.call("request.list", all=args.all, all_projects=args.all_projects)
     headings = ("REQUEST", "FROM", "TO", "ASKED", "STATUS", "TEXT")
-    cli.out.show(result, table(headings, map(_row, result["requests"]), "No open requests."))
+    rows = map(_request_row, result["requests"])
+    cli.out.show(result, table(headings, rows, "No open requests."))
 
 
-def _row(request: Json) -> Row:
+def _request_row(request: Json) -> Row:
     asked, text = format_time(request["created_at"]), one_line(request["excerpt"], 50)
     status = ", ".join([request["status"], *request["notices"]])
     return request["id"], request["asker_name"], request["target_name"], asked, status, text

@@ -11,9 +11,8 @@ from ..parser.arguments import ALL_PROJECTS, KEY, arg, flag, whole_number
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, WAKES_NOBODY, command
 from ..parser.context import Args, Cli
-from .reading import FOLLOW
+from .reading import FOLLOW, Reader
 from .sending import META, THREAD, meta_params, store_message
-from .stream_reader import Reader
 
 _ROOM = arg("name", help="the room's name, in any case")
 _WIDE = flag("--wide", help="cut nothing short")
@@ -21,10 +20,8 @@ _IF_REVISION = arg("--if-revision", type=whole_number, help="refuse unless it is
 _NAMES_LISTED = 10
 
 
-@command("rooms", _WIDE, ALL_PROJECTS, example="moot rooms --wide", preapproved=True)
-@command(
-    "room list", _WIDE, ALL_PROJECTS, example="moot room list", tool=READ_ONLY, preapproved=True
-)
+@command.preapproved("rooms", _WIDE, ALL_PROJECTS, example="moot rooms --wide")
+@command.preapproved("room list", _WIDE, ALL_PROJECTS, example="moot room list", tool=READ_ONLY)
 def list_rooms(cli: Cli, args: Args) -> None:
     """List rooms."""
     result = cli.call("room.list", all_projects=args.all_projects)
@@ -37,13 +34,12 @@ def list_rooms(cli: Cli, args: Args) -> None:
     cli.out.show(result, table(headings, rows, "No rooms. Make one with `moot room create NAME`."))
 
 
-@command(
+@command.preapproved(
     "room create",
     arg("name", help="a name that no other room has, whatever its case"),
     arg("--topic", metavar="TEXT", help="what the room is for"),
     example='moot room create planning --topic "The login rewrite"',
     tool=ADDITIVE | IDEMPOTENT | WAKES_NOBODY,
-    preapproved=True,
 )
 def create(cli: Cli, args: Args) -> None:
     """Make a room."""
@@ -51,13 +47,12 @@ def create(cli: Cli, args: Args) -> None:
     cli.out.show(room, f"Made the room {room['name']}.")
 
 
-@command(
+@command.preapproved(
     "room join",
     _ROOM,
     arg("--notify", choices=("all", "mentions", "mute"), help="what wakes you; by default, all"),
     example="moot room join planning --notify mentions",
     tool=ADDITIVE | IDEMPOTENT | WAKES_NOBODY,
-    preapproved=True,
 )
 def join(cli: Cli, args: Args) -> None:
     """Join a room, or change what in it wakes you."""
@@ -72,12 +67,11 @@ def delete(cli: Cli, args: Args) -> None:
     cli.out.show({"deleted": args.name}, f"Deleted the room {args.name}.")
 
 
-@command(
+@command.preapproved(
     "room leave",
     _ROOM,
     example="moot room leave planning",
     tool=DESTRUCTIVE | IDEMPOTENT | WAKES_NOBODY,
-    preapproved=True,
 )
 def leave(cli: Cli, args: Args) -> None:
     """Leave a room."""
@@ -85,7 +79,7 @@ def leave(cli: Cli, args: Args) -> None:
     cli.out.show({"left": args.name}, f"You have left {args.name}.")
 
 
-@command(
+@command.preapproved(
     "room post",
     _ROOM,
     *body_arguments(),
@@ -94,7 +88,6 @@ def leave(cli: Cli, args: Args) -> None:
     KEY,
     example='moot room post planning "@api the schema is final"',
     tool=ADDITIVE,
-    preapproved=True,
 )
 def post(cli: Cli, args: Args) -> None:
     """Post to a room, and wake the members who want it.
@@ -119,7 +112,7 @@ def _format_warning(result: Json) -> str:
     return f"\nWarning: {result['warning']}" if "warning" in result else ""
 
 
-@command(
+@command.preapproved(
     "room read",
     _ROOM,
     flag("--since-cursor", help="only what you have not read (members only)"),
@@ -127,7 +120,6 @@ def _format_warning(result: Json) -> str:
     FOLLOW,
     example="moot room read planning --since-cursor",
     tool=ADDITIVE | WAKES_NOBODY,
-    preapproved=True,
 )
 def read(cli: Cli, args: Args) -> None:
     """Print a room's posts. A member's cursor moves past them."""
@@ -143,13 +135,12 @@ def read(cli: Cli, args: Args) -> None:
         reader.print_backlog()
 
 
-@command(
+@command.preapproved(
     "room context show",
     _ROOM,
     arg("--revision", type=whole_number, help="as it was at this revision"),
     example="moot room context show planning",
     tool=READ_ONLY,
-    preapproved=True,
 )
 def show_context(cli: Cli, args: Args) -> None:
     """Print a room's shared context."""
@@ -165,7 +156,7 @@ def _change_context(cli: Cli, method: str, **change: str) -> None:
     cli.out.show(revised, sentence + _format_warning(revised))
 
 
-@command(
+@command.preapproved(
     "room context append",
     _ROOM,
     *body_arguments("text"),
@@ -173,14 +164,13 @@ def _change_context(cli: Cli, method: str, **change: str) -> None:
     KEY,
     example='moot room context append planning "Decided: tokens expire after a day"',
     tool=ADDITIVE,
-    preapproved=True,
 )
 def append_context(cli: Cli, args: Args) -> None:
     """Add text to the context, on a new line."""
     _change_context(cli, "room.context.append", text=read_body(args, "text"))
 
 
-@command(
+@command.preapproved(
     "room context edit",
     _ROOM,
     arg("--search", required=True, metavar="OLD", help="literal text that occurs exactly once"),
@@ -189,7 +179,6 @@ def append_context(cli: Cli, args: Args) -> None:
     KEY,
     example='moot room context edit planning --search "a day" --replace "an hour"',
     tool=DESTRUCTIVE,
-    preapproved=True,
 )
 def edit_context(cli: Cli, args: Args) -> None:
     """Replace one piece of the context.
@@ -199,12 +188,8 @@ def edit_context(cli: Cli, args: Args) -> None:
     _change_context(cli, "room.context.edit", search=args.search, replace=args.replace)
 
 
-@command(
-    "room context history",
-    _ROOM,
-    example="moot room context history planning",
-    tool=READ_ONLY,
-    preapproved=True,
+@command.preapproved(
+    "room context history", _ROOM, example="moot room context history planning", tool=READ_ONLY
 )
 def context_history(cli: Cli, args: Args) -> None:
     """List who changed the context, and when."""

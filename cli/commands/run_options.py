@@ -12,7 +12,7 @@ AMOUNT = arg("amount", help="the whole budget, with what is spent: 5usd, 2Mtok o
 RUN_TIMEOUT = arg("--run-timeout", type=duration, help="end a run that takes longer")
 ACP = flag("--acp", help="the command speaks the Agent Client Protocol")
 WORKTREE = flag("--worktree", help="give it a git worktree, on the branch moot/NAME")
-HOST = arg(
+_HOST = arg(
     "--host", type=not_empty, metavar="NAME", help="run it on that machine; see `moot hosts`"
 )
 RUN_OPTIONS = (
@@ -26,6 +26,7 @@ RUN_OPTIONS = (
         "--approvals", choices=("ask", "off"), help="ask: its permission prompts go to the operator"
     ),
 )
+SESSION_OPTIONS = (*RUN_OPTIONS, _HOST, ACP, WORKTREE)
 
 
 def environment_for_runs(cli: Cli) -> Json | None:

@@ -61,7 +61,7 @@ def store_message(cli: Cli, method: str, content: Json, **params: object) -> Jso
     return result | message
 
 
-@command(
+@command.preapproved(
     "msg pub",
     arg("-t", "--topic", required=True, metavar="T", help="a path such as review/login/a41c"),
     *body_arguments(),
@@ -69,7 +69,6 @@ def store_message(cli: Cli, method: str, content: Json, **params: object) -> Jso
     *_OPTIONS,
     example='moot msg pub -t review/login/a41c "Two findings, both minor"',
     tool=ADDITIVE | WAKES_NOBODY,
-    preapproved=True,
 )
 def publish(cli: Cli, args: Args) -> None:
     """Publish to a topic. Wakes nobody.
@@ -88,7 +87,7 @@ def publish(cli: Cli, args: Args) -> None:
     cli.out.show(done, f"Published {counted(done['count'], 'message')}, {seqs}.")
 
 
-@command(
+@command.preapproved(
     "msg send",
     optional("target", "a session's id, name or id prefix, or `operator`"),
     *body_arguments(),
@@ -102,7 +101,6 @@ def publish(cli: Cli, args: Args) -> None:
     flag("--wake", help="changes nothing: a message wakes unless it is --quiet"),
     example='moot msg send reviewer "The branch is ready"',
     tool=ADDITIVE,
-    preapproved=True,
 )
 def send(cli: Cli, args: Args) -> None:
     """Write to a session's inbox, and wake it.
@@ -141,12 +139,11 @@ def _send_later(cli: Cli, args: Args, params: Json) -> None:
     cli.out.show(stored, with_warning(due, stored))
 
 
-@command(
+@command.preapproved(
     "msg scheduled",
     arg("--cancel", metavar="ID", help="withdraw one"),
     example="moot msg scheduled",
     tool=DESTRUCTIVE,
-    preapproved=True,
 )
 def scheduled(cli: Cli, args: Args) -> None:
     """List your messages that are not due yet, or withdraw one."""

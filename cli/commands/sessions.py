@@ -1,6 +1,5 @@
 """Commands that make, show and control sessions."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 from ...actors.base.text import counted, escape_controls, shell_word
@@ -8,23 +7,14 @@ from ...actors.base.units import format_duration
 from ...storage.errors import MootError
 from ..output.exits import ExitCode, exit_code_for
 from ..output.printer import Json
-from ..output.render import Row, fields, format_time, table, with_warning
+from ..output.render import Row, draw_tree, fields, format_time, table, with_warning
 from ..output.usage import budget_text, spending_text, warn_of_budget
 from ..parser.arguments import ALL_PROJECTS, KEY, arg, duration, flag, optional, positive_number
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, IDEMPOTENT, READ_ONLY, command
 from ..parser.context import Args, Cli
-from .run_options import (
-    ACP,
-    AMOUNT,
-    HOST,
-    RUN_OPTIONS,
-    RUN_TIMEOUT,
-    WORKTREE,
-    environment_for_runs,
-    missing_program_warning,
-    run_params,
-)
+from . import run_options
+from .run_options import AMOUNT, RUN_TIMEOUT, SESSION_OPTIONS
 from .sending import FAILED
 
 _SESSION = arg("session", help="a session's id, name or id prefix")
@@ -45,10 +35,7 @@ def _show_state(cli: Cli, session: Json) -> None:
 @command(
     "session new",
     arg("name", help="a unique name"),
-    *RUN_OPTIONS,
-    HOST,
-    ACP,
-    WORKTREE,
+    *SESSION_OPTIONS,
     arg("--prompt", metavar="TEXT", help="its first message, which starts its first run"),
     RUN_TIMEOUT,
     arg(
@@ -71,8 +58,8 @@ def new(cli: Cli, args: Args) -> None:
     """
     own = args.pick("name", "prompt", "pid", "notifier", "key")
     own |= args.pick("acp", "run_timeout", "host", "lease", "worktree")
-    warning = missing_program_warning(cli)
-    session = cli.write("session.new", **own, **run_params(cli))
+    warning = run_options.missing_program_warning(cli)
+    session = cli.write("session.new", **own, **run_options.run_params(cli))
     if why := session.get("unreachable"):
         cli.out.note(f"It gets no run yet: {why}. See `moot hosts`.")
     warn_of_budget(cli.out, session)
@@ -82,13 +69,12 @@ def new(cli: Cli, args: Args) -> None:
     cli.out.show(session, fields(shown))
 
 
-@command(
+@command.preapproved(
     "session list",
     arg("--state", choices=(*_LIVE_STATES, "ended"), help="only those in this state"),
     ALL_PROJECTS,
     example="moot session list",
     tool=READ_ONLY,
-    preapproved=True,
 )
 def list_sessions(cli: Cli, args: Args) -> None:
     """Show the tree of sessions.
@@ -97,10 +83,12 @@ def list_sessions(cli: Cli, args: Args) -> None:
     """
     filters = {"state": args.state or "", "all_projects": args.all_projects}
     sessions = cli.call_for_all("session.list", "sessions", **filters)
+    by_id = {s["id"]: s for s in sessions}
     rows: list[Row] = []
-    for prefix, s in _as_tree(sessions):
+    for id, prefix in draw_tree({s["id"]: s["parent_id"] for s in sessions}):
+        s = by_id[id]
         unread, waits = s.get("unread", ""), ", ".join(s.get("waiting_on", ()))
-        rows.append((prefix + s["name"], _format_state(s), s["mode"], unread, waits, s["id"][:8]))
+        rows.append((prefix + s["name"], _format_state(s), s["mode"], unread, waits, id[:8]))
     headings = ("SESSION", "STATE", "MODE", "UNREAD", "WAITS ON", "ID")
     empty = "No sessions. Make one with `moot session new NAME`."
     if args.state:
@@ -121,29 +109,8 @@ def _format_brief_list(sessions: Sequence[Json], *, with_ended: bool) -> str:
     return "\n".join(lines)
 
 
-def _as_tree(sessions: Sequence[Json]) -> list[tuple[str, Json]]:
-    """Return the sessions depth first, each with the lines of the tree that go before its name."""
-    children: defaultdict[str, list[Json]] = defaultdict(list)
-    listed = {session["id"] for session in sessions}
-    for session in sessions:  # A session whose parent is not listed becomes a root.
-        children[session["parent_id"] if session["parent_id"] in listed else ""].append(session)
-    rows: list[tuple[str, Json]] = []
-    stack = [("", "", root) for root in reversed(children[""])]
-    while stack:
-        branch, indent, session = stack.pop()
-        rows.append((branch, session))
-        for from_last, child in enumerate(reversed(children[session["id"]])):
-            twig, stem = ("├─ ", "│  ") if from_last else ("└─ ", "   ")
-            stack.append((indent + twig, indent + stem, child))
-    return rows
-
-
-@command(
-    "session show",
-    _SESSION_OR_SELF,
-    example="moot session show api",
-    tool=READ_ONLY,
-    preapproved=True,
+@command.preapproved(
+    "session show", _SESSION_OR_SELF, example="moot session show api", tool=READ_ONLY
 )
 def show(cli: Cli, args: Args) -> None:
     """Show one session, with why it ended or why its wake failed."""
@@ -260,7 +227,7 @@ def kill(cli: Cli, args: Args) -> None:
 )
 def resume(cli: Cli, args: Args) -> None:
     """Start a run of a session, even an ended one."""
-    environment = environment_for_runs(cli)
+    environment = run_options.environment_for_runs(cli)
     session = cli.write("session.resume", **args.pick("session", "prompt"), environment=environment)
     if session["mode"] == "external":
         cli.out.show(session, f"{session['name']} takes mail again. Its own program has to run it.")
@@ -268,7 +235,7 @@ def resume(cli: Cli, args: Args) -> None:
         cli.out.show(session, f"Resumed {session['name']}.")
 
 
-@command(
+@command.preapproved(
     "session return",
     *body_arguments("text"),
     arg("--await", dest="stay", switch=True, help="stay awaiting, in place of finishing"),
@@ -276,7 +243,6 @@ def resume(cli: Cli, args: Args) -> None:
     KEY,
     example='moot session return "Done: three files changed"',
     tool=DESTRUCTIVE,
-    preapproved=True,
 )
 def return_(cli: Cli, args: Args) -> None:
     """From inside a session: hand in its result, and finish when the run exits."""

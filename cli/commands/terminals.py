@@ -76,6 +76,7 @@ def attach(cli: Cli, args: Args) -> None:
 
 
 def _terminal_params(cli: Cli) -> Json:
+    """Return the parameters of `run.open`. A session without a name gets its program's."""
     args = cli.args
     params = run_params(cli) | {"prompt": args.prompt, "worktree": args.worktree}
     if not (args.agent or args.command):

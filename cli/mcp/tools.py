@@ -68,6 +68,7 @@ def _whole_floats_to_int(value: object) -> object:
 
 
 def _parse_value(argument: Argument, value: object) -> object:
+    """Check a JSON value against its argument, and convert it as the command line would."""
     value = _whole_floats_to_int(value)
     if argument.convert is duration and type(value) in (int, float):
         value = str(value)

@@ -15,15 +15,12 @@ class ExitCode:
     INTERRUPTED = 130
 
 
+_NO_ANSWER = ("unreachable", "home-gone", "sandboxed", "outcome-unknown", "output-lost")
 _BY_CODE = {
     "usage": ExitCode.USAGE,
     "timeout": ExitCode.TIMED_OUT,
     "session-over": ExitCode.NOTICE,
-    "unreachable": ExitCode.UNREACHABLE,
-    "home-gone": ExitCode.UNREACHABLE,
-    "sandboxed": ExitCode.UNREACHABLE,
-    "outcome-unknown": ExitCode.UNREACHABLE,
-    "output-lost": ExitCode.UNREACHABLE,
+    **dict.fromkeys(_NO_ANSWER, ExitCode.UNREACHABLE),
 }
 
 

@@ -33,7 +33,7 @@ def _as_json(value: object) -> str:
 
 
 class Budget:
-    """The room that is left for output under `--brief`, and how much was left out."""
+    """The space that is left for output under `--brief`, and how much was left out."""
 
     def __init__(self) -> None:
         self.room = PAGE_CHARACTERS - _RESERVED_FOR_NOTES

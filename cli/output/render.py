@@ -1,6 +1,6 @@
 """Formatting of messages, notices, tables and times as text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ...actors.base.fast_imports import parse_timestamp
 from ...actors.base.text import one_line, quoted
@@ -93,8 +93,7 @@ def with_warning(sentence: str, result: Json) -> str:
 
 
 def table(headings: Sequence[str], rows: Iterable[Row], if_empty: str) -> str:
-    lines = aligned([headings, *rows])
-    return "\n".join(lines) if len(lines) > 1 else if_empty
+    return "\n".join(aligned([headings, *body])) if (body := list(rows)) else if_empty
 
 
 def aligned(rows: Sequence[Row]) -> list[str]:
@@ -113,6 +112,24 @@ def _width(text: str) -> int:
     from unicodedata import east_asian_width
 
     return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def draw_tree(parents: dict[str, str], *, compact: bool = False) -> Iterator[tuple[str, str]]:
+    """Yield the ids depth first, each with the line art that ties it to its parent.
+
+    `parents` maps each id to its parent's. An id whose parent is not in it becomes a root.
+    """
+    children: dict[str, list[str]] = {}
+    for id, parent in parents.items():
+        children.setdefault(parent if parent in parents else "", []).append(id)
+    dash, gap = ("", "") if compact else ("─", " ")
+    stack = [(root, "", "") for root in reversed(children.get("", []))]
+    while stack:
+        id, prefix, indent = stack.pop()
+        yield id, prefix
+        for from_last, child in enumerate(reversed(children.get(id, []))):
+            twig, stem = "├│" if from_last else "└ "
+            stack.append((child, f"{indent}{twig}{dash} ", f"{indent}{stem}{gap} "))
 
 
 def fields(values: Json) -> str:

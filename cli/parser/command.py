@@ -44,8 +44,6 @@ class Command:
 
     - `takes_command`: the words after `--` are a program to run, and go to `args.command`.
     - `tool`: `moot mcp` offers the command as a tool, with these hints.
-    - `preapproved`: agents may run it without asking. Never set this for a command that chooses
-      a program to start, or controls a session or the daemon.
     """
 
     run: Run
@@ -57,16 +55,27 @@ class Command:
         example: str,
         takes_command: bool = False,
         tool: ToolHints | None = None,
-        preapproved: bool = False,
     ) -> None:
         self.name = name
         self.arguments = (*arguments, *GLOBAL_ARGUMENTS)
         self.example = example
         self.takes_command = takes_command
         self.tool = tool
-        self.preapproved = preapproved
+        self.is_preapproved = False
         self.flags = {name: a for a in self.arguments if not a.is_positional for name in a.names}
         self.positionals = [a for a in self.arguments if a.is_positional]
+
+    @classmethod
+    def preapproved(
+        cls, name: str, *arguments: Argument, example: str, tool: ToolHints | None = None
+    ) -> "Command":
+        """Declare a command that agents may run without asking.
+
+        It must not choose a program to start, or control a session or the daemon.
+        """
+        declared = cls(name, *arguments, example=example, tool=tool)
+        declared.is_preapproved = True
+        return declared
 
     def __call__(self, run: Run) -> Run:
         self.run = run

@@ -143,10 +143,8 @@ class Cli:
             self.out.note(_TOO_LONG)
         if self.out.was_cut or self._is_run_by_a_subagent:
             return  # The session may not have seen all of the mail, so it stays unread.
-        if self.mail_claims:
-            self.mail_claims.await_confirmation(
-                shown, receipt, script=self.shell_call_id, query=query
-            )
+        if claims := self.mail_claims:
+            claims.await_confirmation(shown, receipt, script=self.shell_call_id, query=query)
         elif not self._may_be_abandoned:
             mark_read(lambda method, mark: self.write(method, **mark), [m for _, m in shown])
 

@@ -66,7 +66,7 @@ def command_row(command):
         f"`{' '.join(usage)}`",
         " ".join([*command.description.split(), *choices]),
         ", ".join(f"`{format_flag(a)}`" for a in flags if not a.is_required),
-        ", ".join(["tool"] * bool(command.tool) + ["allowed"] * command.preapproved),
+        ", ".join(["tool"] * bool(command.tool) + ["allowed"] * command.is_preapproved),
     ]
     return "|" + "".join(f" {cell} |" if cell else " |" for cell in cells) + "\n"
 
@@ -90,11 +90,11 @@ def allowed_prefixes():
             covered = [c for other, c in commands.items() if other.split()[:length] == prefix]
             # One word for a whole group would also allow the commands of later versions.
             is_group = length == 1 and words[0] not in commands
-            if not is_group and all(command.preapproved for command in covered):
+            if not is_group and all(command.is_preapproved for command in covered):
                 return " ".join(["moot", *prefix])
         raise AssertionError(f"A rule for `{name}` would also allow a longer command.")
 
-    prefixes = {shortest_prefix(name) for name, c in commands.items() if c.preapproved}
+    prefixes = {shortest_prefix(name) for name, c in commands.items() if c.is_preapproved}
     kept = [prefix for prefix in allowed_commands.MESSAGING_COMMANDS if prefix in prefixes]
     return kept + sorted(prefixes - {*kept})
 
