@@ -1,9 +1,9 @@
-"""Which session an agent's conversation is: one small file for each, while its process lives."""
+"""Bindings: a small file for each live conversation of an agent, which names its session."""
 
 import fcntl
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
 
 from ...actors.adapters import light_adapter
 from ...actors.adapters.base import LightAdapter
@@ -13,7 +13,11 @@ from ...gateway.client.endpoint import Endpoint
 
 
 class Binding:
-    """`pid` and `born` name the agent's process. `notes` is what one hook leaves for the next."""
+    """The link between a conversation, its session and the agent's process (`pid` and `born`).
+
+    `notes` is state that one hook leaves for the next. `ends_session` is true for a hand-started
+    agent, whose session finishes when it exits.
+    """
 
     def __init__(self, home: Home, conversation: str, content: dict[str, Any]) -> None:
         self.home = home
@@ -26,6 +30,7 @@ class Binding:
         self.ends_session: bool = content["ends_session"]
         self.notes: dict[str, Any] = content["notes"]
         self._content = content
+        self._path = home.file("agents", f"{conversation}.json")
 
     @property
     def adapter(self) -> LightAdapter:
@@ -34,7 +39,7 @@ class Binding:
     @classmethod
     def read(cls, home: Home, conversation: str) -> "Binding | None":
         try:
-            with open(_path(home, conversation), "rb") as file:
+            with open(home.file("agents", f"{conversation}.json"), "rb") as file:
                 return cls(home, conversation, json.loads(file.read()))
         except (OSError, ValueError, KeyError):  # It is not synced, so a power cut may spoil it.
             return None
@@ -47,77 +52,64 @@ class Binding:
         return [binding for binding in found if binding]
 
     def write(self) -> None:
-        """Call it under the `Lock`. It is not synced, since it dies with the agent anyway."""
+        """Write the file, under `lock_bindings`. It is not synced, since it dies with the agent."""
         self.unlink_no_mail_flag()
         content = json.dumps(self._content | {"notes": self.notes})
-        write_atomically(_path(self.home, self.conversation), content, synced="no")
+        write_atomically(self._path, content, synced="no")
 
     def remove(self) -> None:
         self.unlink_no_mail_flag()
-        os.remove(_path(self.home, self.conversation))
+        os.remove(self._path)
 
     def link_no_mail_flag(self, flag: str) -> None:
-        """Link the hook's shell to its session's no-mail flag. Call it under the `Lock`."""
-        with suppress(OSError):  # it is there already, or no lull has been
-            os.symlink(flag, self._lull_link)
+        """Let the hook's shell code find the no-mail flag. Call this under `lock_bindings`."""
+        with suppress(OSError):  # The link exists already, or no flag has ever been set.
+            os.symlink(flag, self._flag_link_path)
 
     def unlink_no_mail_flag(self) -> None:
-        """Whoever leaves something for the next hook to do calls this, under the `Lock`."""
+        """Make the next hook run in full, as it has work to do. Call it under `lock_bindings`."""
         with suppress(FileNotFoundError):
-            os.remove(self._lull_link)
+            os.remove(self._flag_link_path)
 
     @property
-    def _lull_link(self) -> str:
+    def _flag_link_path(self) -> str:
         from ...actors.base.no_mail_file import LULLS  # Most commands never need this module.
 
         return self.home.file(LULLS, str(self.pid))
 
-    def revise(self, note: str, change: Callable[[Any], object]) -> Any:
-        """Replaces a note by `change(note)`, though hooks run side by side. Returns the old one."""
-        with Lock(self.home):
+    def update_note(self, note: str, change: Callable[[Any], object]) -> Any:
+        """Atomically replace a note by `change(note)`, and return its old value."""
+        with lock_bindings(self.home):
             self.notes = (Binding.read(self.home, self.conversation) or self).notes
             old = self.notes.get(note)
             self.notes[note] = change(old)
             self.write()
         return old
 
-    def note(self, note: str, value: object) -> None:
+    def set_note(self, note: str, value: object) -> None:
         if (self.notes.get(note) or None) != (value or None):
-            self.revise(note, lambda _: value)
+            self.update_note(note, lambda _: value)
 
     def applied_to(self, endpoint: Endpoint) -> Endpoint:
-        """A token says by itself who calls. One that enrolled the agent gives way to its own."""
+        """Return an endpoint that calls as this session. Keep any token but an enrolling one."""
         if endpoint.has_named_token and (own := self._content.get("token")):
             return endpoint.with_token(own)
         query = {"session_id": self.session_id, "session_name": self.session_name}
         return endpoint if endpoint.token else endpoint.with_query(query)
 
 
-class Lock:
-    """Held while any binding changes."""
-
-    def __init__(self, home: Home) -> None:
-        self._home = home
-
-    def __enter__(self) -> None:
-        self._home.create()
-        os.makedirs(self._home.file("agents"), exist_ok=True)
-        self._lock = os.open(self._home.file("agents", "lock"), os.O_RDWR | os.O_CREAT, 0o600)
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-
-    def __exit__(self, *_: object) -> None:
-        os.close(self._lock)
+@contextmanager
+def lock_bindings(home: Home) -> Generator[None]:
+    """Take the lock that guards all bindings and their files of mail claims."""
+    home.create()
+    os.makedirs(home.file("agents"), exist_ok=True)
+    with open(os.open(home.file("agents", "lock"), os.O_RDWR | os.O_CREAT, 0o600), "rb", 0) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def is_conversation_id(text: object) -> bool:
-    """It becomes a file's name, a session's id and a word of the resume command."""
-    return (
-        isinstance(text, str)
-        and len(text) <= 128
-        and text[:1].isalnum()
-        and text.replace("-", "").replace("_", "").isalnum()
-    )
-
-
-def _path(home: Home, conversation: str) -> str:
-    return home.file("agents", f"{conversation}.json")
+    """Return whether a value is safe as a file's name, a session's id and a word of a command."""
+    if not isinstance(text, str) or len(text) > 128:
+        return False
+    return text[:1].isalnum() and text.replace("-", "").replace("_", "").isalnum()

@@ -14,12 +14,12 @@ import psutil
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json
 from ...storage.errors import MootError
-from .approvals import withdraw_those_answered
-from .bindings import Binding, Lock
+from .approvals import withdraw_answered_approvals
+from .bindings import Binding, lock_bindings
 from .processes import is_alive, start_detached
 
 _POLL_SECONDS = 1
-_DAEMON_SECONDS = 1  # hooks wait for the lock meanwhile
+_CALL_TIMEOUT_SECONDS = 1  # hooks wait for the lock meanwhile
 
 
 def start_watcher(event: Json, binding: Binding) -> None:
@@ -52,44 +52,41 @@ def _processes_running(command: str, binding: Binding) -> set[psutil.Process]:
     return found
 
 
-def _state_of(binding: Binding, dialog: Json) -> str:
-    """Returns the state that the agent shows, or nothing if it shows none."""
-    if not dialog["command"]:
-        return binding.adapter.own_state(binding.pid)
-    running = {process.pid for process in _processes_running(dialog["command"], binding)}
-    return "working" if running.difference(dialog["earlier"]) else ""
-
-
-def _report(state: str, before: Binding, dialog: Json, link: BlockingClient) -> bool:
-    """Takes the dialog off the notes. False if a hook has changed them, and may know better."""
-    with Lock(before.home):
+def _report_answered(state: str, before: Binding, dialog: Json, client: BlockingClient) -> bool:
+    """Record the dialog as closed. Return False if a hook has changed the notes meanwhile."""
+    with lock_bindings(before.home):
         binding = Binding.read(before.home, before.conversation)
         if not binding or binding.notes != before.notes:
             return False
         binding.notes["asking"].remove(dialog["agent_id"])
         if not binding.notes["asking"]:
-            link.call("session.report", {"state": state})
+            client.call("session.report", {"state": state})
         binding.write()
     return True
 
 
 def _watch(endpoint: Endpoint, dialog: Json) -> None:
+    """Poll until the dialog is answered or the agent exits, and report an answer."""
     was_open: bool = dialog["was_open"]
     while binding := Binding.read(endpoint.home, dialog["conversation"]):
         if not (is_alive(binding) and dialog["agent_id"] in (binding.notes.get("asking") or ())):
             return
         time.sleep(_POLL_SECONDS)
-        state = _state_of(binding, dialog)
+        if dialog["command"]:
+            running = {process.pid for process in _processes_running(dialog["command"], binding)}
+            state = "working" if running.difference(dialog["earlier"]) else ""
+        else:
+            state = binding.adapter.own_state(binding.pid)
         was_open |= state == "needs-input"
         has_approvals = dialog["agent_id"] in (binding.notes.get("approvals") or {}).values()
         # The operator may be asked before the dialog opens, and that must not be withdrawn.
         if state in ("", "needs-input") or (has_approvals and not was_open):
             continue
-        link = BlockingClient(binding.applied_to(endpoint), 0, timeout=_DAEMON_SECONDS)
-        with closing(link), suppress(MootError):  # it tries again until the daemon is back
+        client = BlockingClient(binding.applied_to(endpoint), 0, timeout=_CALL_TIMEOUT_SECONDS)
+        with closing(client), suppress(MootError):  # it tries again until the daemon is back
             if has_approvals:
-                withdraw_those_answered(dialog, binding, link)
-            elif _report(state, binding, dialog, link):
+                withdraw_answered_approvals(dialog, binding, client)
+            elif _report_answered(state, binding, dialog, client):
                 return
 
 

@@ -1,4 +1,4 @@
-"""Installs moot's hooks and rules in an agent's settings, removes them, and checks them."""
+"""Installing, removing and checking moot's hooks and rules in an agent's settings."""
 
 import os
 import re
@@ -9,12 +9,7 @@ from typing import NamedTuple
 
 from ...actors.adapters import agents_with_hooks, full_adapter
 from ...actors.adapters.base.adapter import Adapter
-from ...actors.adapters.base.settings import (
-    Problem,
-    has_byte_order_mark,
-    read_text,
-    write_if_changed,
-)
+from ...actors.adapters.base.settings import Problem, has_bom, read_text, write_if_changed
 from ...storage.errors import MootError
 from .allowed_commands import MESSAGING_COMMANDS
 from .settings_editor import Settings
@@ -37,10 +32,10 @@ class Installation(NamedTuple):
 def install(agent: str, *, user: bool) -> bool:
     """Add moot's hooks and rules, and return whether anything changed."""
     adapter = full_adapter(agent)
-    with _refusing_bad_file(adapter, path := adapter.settings_path(user=user)):
-        changed = write_if_changed(path, _parse(adapter, read_text(path), user=user).add_moot())
+    with _explaining_errors(adapter, path := adapter.settings_path(user=user)):
+        changed = write_if_changed(path, Settings(adapter, read_text(path), user=user).add_moot())
     if adapter.rules_file:
-        with _refusing_bad_file(adapter, path := _rules_path(adapter, user=user)):
+        with _explaining_errors(adapter, path := adapter.rules_path(user=user)):
             changed |= write_if_changed(path, _with_rules(adapter, read_text(path) or ""))
     return changed
 
@@ -49,12 +44,12 @@ def remove(agent: str, *, user: bool) -> bool:
     """Take out what `install` has added, and return whether anything changed."""
     adapter = full_adapter(agent)
     folder = adapter.folder(user=user)
-    with _refusing_bad_file(adapter, path := adapter.settings_path(user=user)):
-        settings = _parse(adapter, read_text(path), user=user)
+    with _explaining_errors(adapter, path := adapter.settings_path(user=user)):
+        settings = Settings(adapter, read_text(path), user=user)
         if changed := bool(settings.our_hooks):
             _write_or_delete(path, settings.remove_moot(), folder, empty="{}\n")
     if adapter.rules_file:
-        with _refusing_bad_file(adapter, path := _rules_path(adapter, user=user)):
+        with _explaining_errors(adapter, path := adapter.rules_path(user=user)):
             rules = read_text(path) or ""
             if (left := _without_rules(adapter, rules)) != rules:
                 _write_or_delete(path, left or None, folder, empty="")
@@ -73,8 +68,8 @@ def inspect(agent: str, *, user: bool) -> Installation:
     path, text = adapter.settings_path(user=user), ""
     try:
         text = read_text(path) or ""
-        settings = _parse(adapter, text, user=user)
-        rules = (adapter.rules_file and read_text(_rules_path(adapter, user=user))) or ""
+        settings = Settings(adapter, text, user=user)
+        rules = (adapter.rules_file and read_text(adapter.rules_path(user=user))) or ""
     except (OSError, ValueError, RecursionError) as error:
         problem = f"Cannot read {path}: {error}."
         return Installation(agent, path, "moot hook" in text, problem, "Mend the file.")
@@ -84,27 +79,20 @@ def inspect(agent: str, *, user: bool) -> Installation:
         problem = f"Some of moot's entries in {path} are missing or changed."
         remedy = f"Run `moot hooks install {agent}{' --user' if user else ''}`."
         return Installation(agent, path, True, problem, remedy)
-    return Installation(agent, path, True, *next(_problems(adapter, settings, user=user), ("", "")))
+    problem, remedy = next(_find_problems(adapter, settings, user=user), ("", ""))
+    return Installation(agent, path, True, problem, remedy)
 
 
-def _problems(adapter: Adapter, settings: Settings, *, user: bool) -> Iterator[Problem]:
+def _find_problems(adapter: Adapter, settings: Settings, *, user: bool) -> Iterator[Problem]:
     """Yield the reasons why hooks that are installed whole would still not run."""
     path = adapter.settings_path(user=user)
     if not shutil.which("moot"):
         yield Problem("The hooks run `moot`, which is not on PATH.", "Add its folder to PATH.")
-    if has_byte_order_mark(path) and not adapter.reads_byte_order_mark:
+    if has_bom(path) and not adapter.reads_byte_order_mark:
         problem = f"{path} starts with a byte-order mark, which {adapter.name} cannot read."
         yield Problem(problem, "Save it as UTF-8 without one.")
     yield from adapter.hook_switches()
-    yield from adapter.distrust(settings.value["hooks"], user=user)
-
-
-def _parse(adapter: Adapter, text: str | None, *, user: bool) -> Settings:
-    return Settings(adapter, text, adapter.additions(MESSAGING_COMMANDS, user=user))
-
-
-def _rules_path(adapter: Adapter, *, user: bool) -> str:
-    return os.path.join(adapter.folder(user=user), adapter.rules_file)
+    yield from adapter.trust_problems(settings.value["hooks"], user=user)
 
 
 def _with_rules(adapter: Adapter, text: str) -> str:
@@ -142,17 +130,16 @@ def _write_or_delete(path: str, text: str | None, top: str, *, empty: str) -> No
 
 
 @contextmanager
-def _refusing_bad_file(adapter: Adapter, path: str) -> Generator[None]:
+def _explaining_errors(adapter: Adapter, path: str) -> Generator[None]:
+    """Turn a failure to parse or change a file into a `bad-settings` error."""
     try:
         yield
     except (ValueError, RecursionError) as error:
-        comments = (
-            "" if adapter.allows_comments else f" {adapter.title} allows no comments in JSON."
-        )
+        hint = "" if adapter.allows_comments else f" {adapter.title} allows no comments in JSON."
         raise MootError(
             "bad-settings",
             f"{path} was left untouched, because moot cannot parse it: {error}. "
-            f"Mend it, save it as UTF-8, and try again.{comments}",
+            f"Mend it, save it as UTF-8, and try again.{hint}",
         ) from None
     except OSError as error:
         raise MootError("bad-settings", f"Cannot change {path}: {error}.") from None

@@ -1,4 +1,4 @@
-"""Edits JSON as text, so that whatever an edit does not touch stays as its author wrote it.
+"""An editor of JSON as text, so that whatever an edit does not touch stays as it was written.
 
 Removing an item that was appended gives back the earlier text exactly.
 """
@@ -27,19 +27,19 @@ class _Span(NamedTuple):
 
 
 class JsonText:
-    """Raises `ValueError` if the text is not JSON."""
+    """A JSON text and its parsed `value`. Text that is not JSON raises `ValueError`."""
 
     def __init__(self, text: str, *, allows_comments: bool = False) -> None:
         self._allows_comments = allows_comments
         self._load(text)
         line_end = _LINE_END.search(text)
-        indent = re.search(r'[\r\n]([ \t]+)"', self._bare)
+        indent = re.search(r'[\r\n]([ \t]+)"', self._uncommented)
         self._line_end = line_end[0] if line_end else "\n"
         self._indent = indent[1] if indent else "  "
-        self._is_one_line = bool(self.value) and not _LINE_END.search(self._bare.strip())
+        self._is_one_line = bool(self.value) and not _LINE_END.search(self._uncommented.strip())
 
     def get(self, path: Path) -> Any:
-        """Returns None if there is no such value."""
+        """Return the value at a path, or None if there is none."""
         value = self.value
         for key in path:
             try:
@@ -49,14 +49,14 @@ class JsonText:
         return value
 
     def is_empty(self, path: Path) -> bool:
-        """Whether the list or object holds nothing, not even a comment."""
+        """Return whether the list or object contains nothing, not even a comment."""
         span = self._span(path)
         return not self.text[span.value_start + 1 : span.end - 1].strip()
 
     def append(self, path: Path, value: Any, key: str = "") -> None:
-        """Adds a last item to a list, or with `key` to an object, laid out like its neighbours."""
+        """Add a last item to a list, or with `key` to an object, laid out like its neighbours."""
         container = self._span(path)
-        items = self._items(container)
+        items = self._item_spans(container)
         margin = self._margin(container.value_start)
         is_inline = self._is_inline(container)
         closing = ""
@@ -70,13 +70,13 @@ class JsonText:
         label = f"{json.dumps(key)}: " if key else ""
         added = lead + label + self._formatted(value, None if is_inline else lead) + closing
         # The item goes after any comment on the last one, and the comma before that comment.
-        place = self._end_of_text_before(container.end - 1)
-        comma = items[-1].end if items else place
-        between = ("," if items else "") + self.text[comma:place]
-        self._load(self.text[:comma] + between + added + self.text[place:])
+        end = self._end_of_text_before(container.end - 1)
+        comma = items[-1].end if items else end
+        between = ("," if items else "") + self.text[comma:end]
+        self._load(self.text[:comma] + between + added + self.text[end:])
 
     def set(self, path: Path, value: Any) -> None:
-        """Replaces a value, rewriting as little of it as it can."""
+        """Replace a value, rewriting as little of it as it can."""
         old = self.get(path)
         if old == value:
             return
@@ -91,22 +91,19 @@ class JsonText:
         self._load(self.text[: span.value_start] + written + self.text[span.end :])
 
     def remove(self, path: Path) -> None:
-        """Takes out an item with its comma and the space before it. Comments around it stay."""
+        """Remove an item with its comma and the space before it. Comments around it stay."""
         container, item = self._span(path[:-1]), self._span(path)
-        items = self._items(container)
+        items = self._item_spans(container)
         start = self._end_of_text_before(item.start)
-        before, lead, after = (
-            self.text[:start],
-            self.text[start : item.start],
-            self.text[item.end :],
-        )
+        before, after = self.text[:start], self.text[item.end :]
+        lead = self.text[start : item.start]
         if item != items[-1]:
-            comma = self._bare.index(",", item.end) - item.end
+            comma = self._uncommented.index(",", item.end) - item.end
             after = after[:comma] + after[comma + 1 :]
             if not lead:
                 after = after.lstrip(" ")
         elif len(items) > 1:
-            comma = self._bare.index(",", items[-2].end)
+            comma = self._uncommented.index(",", items[-2].end)
             before = before[:comma] + before[comma + 1 :]
         elif start == container.value_start + 1 and _LINE_END.match(lead):
             after = after.removeprefix(self._line_end + self._margin(container.value_start))
@@ -115,52 +112,52 @@ class JsonText:
         self._load(before + after)
 
     def _load(self, text: str) -> None:
-        self._bare = blank_comments(text) if self._allows_comments else text
-        self.value: Any = json.loads(self._bare)
+        self._uncommented = blank_comments(text) if self._allows_comments else text
+        self.value: Any = json.loads(self._uncommented)
         self.text = text
 
     def _span(self, path: Path) -> _Span:
         start = self._next_token(0)
-        span = _Span("", start, start, len(self._bare.rstrip()))
+        span = _Span("", start, start, len(self._uncommented.rstrip()))
         for key in path:
             # Of two members with one key the last counts, as it does for the agents.
-            span = {item.key: item for item in self._items(span)}[key]
+            span = {item.key: item for item in self._item_spans(span)}[key]
         return span
 
-    def _items(self, container: _Span) -> list[_Span]:
+    def _item_spans(self, container: _Span) -> list[_Span]:
         items: list[_Span] = []
         end = container.value_start + 1
         while (start := self._next_token(end)) < container.end - 1:
             key, value_start = len(items), start
-            if self._bare[container.value_start] == "{":
-                key, key_end = _DECODER.raw_decode(self._bare, start)
+            if self._uncommented[container.value_start] == "{":
+                key, key_end = _DECODER.raw_decode(self._uncommented, start)
                 value_start = self._next_token(key_end)
-            _, end = _DECODER.raw_decode(self._bare, value_start)
+            _, end = _DECODER.raw_decode(self._uncommented, value_start)
             items.append(_Span(key, start, value_start, end))
         return items
 
     def _next_token(self, position: int) -> int:
-        return cast(re.Match[str], _PUNCTUATION.match(self._bare, position)).end()
+        return cast(re.Match[str], _PUNCTUATION.match(self._uncommented, position)).end()
 
     def _end_of_text_before(self, position: int) -> int:
-        """Skips back over whitespace, but not into the spaces that end a comment."""
+        """Skip back over whitespace, but not into the spaces that end a comment."""
         end = len(self.text[:position].rstrip(_WHITESPACE))
         if _ends_in_a_line_comment(self.text[:end]):
             end += len(_LINE_END.split(self.text[end:position])[0])
         return end
 
     def _margin(self, position: int) -> str:
-        """The indentation of the line that `position` is on."""
+        """Return the indentation of the line that `position` is on."""
         line = _LINE_END.split(self.text[:position])[-1]
         return line[: len(line) - len(line.lstrip(" \t"))]
 
     def _is_inline(self, container: _Span) -> bool:
-        """Whether a new item belongs on the line of the one before it."""
+        """Return whether a new item belongs on the line of the one before it."""
         inside = self.text[container.value_start + 1 : container.end - 1]
         return not _LINE_END.search(inside) and (self._is_one_line or bool(inside.strip()))
 
     def _formatted(self, value: Any, lead: str | None) -> str:
-        """`lead` starts each further line. Without it, the value takes one line."""
+        """Return a value as JSON, with `lead` before each further line, or on one line if None."""
         if lead is None:
             return json.dumps(value)
         return json.dumps(value, indent=self._indent).replace("\n", lead)

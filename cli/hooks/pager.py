@@ -2,9 +2,10 @@
 
 An agent with a pager hook runs `moot hook AGENT --pager` in the background, and starts a turn when
 that exits 2. For a hand-started agent with a prompt queue, a hook starts this module as a process.
-It queues one hint and exits, and the hook of that prompt hands the mail over.
+It queues one hint and exits, and the hook of that prompt delivers the mail.
 """
 
+import os
 import socket
 import sys
 import time
@@ -18,77 +19,83 @@ from .bindings import Binding
 from .mail_claims import MailClaims
 from .processes import is_alive, start_detached
 
-_WAKE = 2
-_LOOK_AROUND_SECONDS = 60
+_WAKE_EXIT_CODE = 2
+_LIVENESS_CHECK_SECONDS = 60
 _RETRY_SECONDS = 1
 _HEAD_START_SECONDS = 12
 
 
-def wake_when_the_host_says(path: str) -> int:
-    """Under `moot run` the host chooses the moment, and the prompt's hook brings the mail."""
-    with socket.socket(socket.AF_UNIX) as line:
-        line.connect(path)
-        hint = line.makefile("rb").read()
+def run_pager_hook(client: BlockingClient, binding: Binding) -> int:
+    """Wait until the agent should wake, write its prompt to stderr, and return the exit code."""
+    from ..runs.environment import PAGER_SOCKET  # The other users of this module do not need it.
+
+    if not (path := os.environ.get(PAGER_SOCKET)):
+        return _wake_on_mail(client, binding)
+    # Under `moot run` the runner chooses the moment, and the prompt's hook brings the mail.
+    with socket.socket(socket.AF_UNIX) as runner:
+        runner.connect(path)
+        hint = runner.makefile("rb").read()
     sys.stderr.buffer.write(hint)
     sys.stderr.buffer.flush()
-    return _WAKE if hint else 0
+    return _WAKE_EXIT_CODE if hint else 0
 
 
-def wake_when_there_is_mail(link: BlockingClient, binding: Binding) -> int:
-    """Outlasts any number of daemon restarts, but not its agent or a newer pager."""
+def _wake_on_mail(client: BlockingClient, binding: Binding) -> int:
+    """Wait for a Page across daemon restarts. Give up if the agent exits or has a newer pager."""
     while is_alive(binding):
         try:
-            session = link.call("session.show", {})
+            session = client.call("session.show", {})
             if session["mode"] != "external":
                 break  # its terminal gets hints
             is_working = session["state"] == "working"
             if is_working and binding.adapter.own_state(binding.pid) == "awaiting":
-                link.call("session.report", {"state": "awaiting"})  # no hook follows Esc
-            page = _next_page(link)
+                client.call("session.report", {"state": "awaiting"})  # no hook follows Esc
+            page = _wait_for_page(client)
         except NoDaemon:
             time.sleep(_RETRY_SECONDS)
             continue
-        handover = MailClaims(binding, link.call)
-        if page["status"] == "shown" and handover.has_woken_in_vain(page["text"]):
-            link.disconnect()  # another hook may block each wake, so wait for further mail
+        claims = MailClaims(binding, client.call)
+        if page["status"] == "shown" and claims.is_unanswered_wake(page["text"]):
+            client.disconnect()  # another hook may block each wake, so wait for further mail
             time.sleep(_HEAD_START_SECONDS)
             continue
         if page["status"] == "shown" and is_alive(binding):
             sys.stderr.buffer.write(f"{page['text']}\n".encode())
             sys.stderr.buffer.flush()
             with suppress(MootError, OSError):  # better shown twice than not woken
-                if _is_idle(link):  # mail is held only during a turn
-                    link.call("session.report", {"state": "working"})
-                handover.attach(page["text"], page["receipt"], {}, droppable=True)
-            return _WAKE
+                if _is_idle(client):  # mail can be claimed only during a turn
+                    client.call("session.report", {"state": "working"})
+                claims.attach(page["text"], page["receipt"], {}, droppable=True)
+            return _WAKE_EXIT_CODE
         if page["status"] != "timeout":
             break
     return 0
 
 
-def _next_page(link: BlockingClient) -> Json:
-    """In mid-turn the agent's hooks and commands get a head start, since they start no turn.
+def _wait_for_page(client: BlockingClient) -> Json:
+    """Wait for a Page. In mid-turn, first let hooks and commands take it, as they start no turn.
 
-    The pager cannot just stand back then: a turn that was interrupted looks like one that goes on.
+    The pager cannot leave the mail to them for good: an interrupted turn looks like a running one.
     """
-    page = link.call("page.arm", {"timeout": _LOOK_AROUND_SECONDS})
-    if page["status"] != "shown" or _is_idle(link):
+    page = client.call("page.arm", {"timeout": _LIVENESS_CHECK_SECONDS})
+    if page["status"] != "shown" or _is_idle(client):
         return page
-    link.disconnect()  # which gives up the claim on the Page's mail
+    client.disconnect()  # which gives up the claim on the Page's mail
     for _ in range(_HEAD_START_SECONDS):
         time.sleep(1)
-        if not link.call("page.read", {"peek": True, "only_to_wake": True})["wakes"]:
+        if not client.call("page.read", {"peek": True, "only_to_wake": True})["wakes"]:
             return {"status": "timeout"}
-        if _is_idle(link):
+        if _is_idle(client):
             break
-    return link.call("page.arm", {"timeout": 0})
+    return client.call("page.arm", {"timeout": 0})
 
 
-def _is_idle(link: BlockingClient) -> bool:
-    return link.call("session.show", {})["state"] == "awaiting"
+def _is_idle(client: BlockingClient) -> bool:
+    return client.call("session.show", {})["state"] == "awaiting"
 
 
 def start_queue_pager(binding: Binding) -> None:
+    """Start a process that waits for mail, and then adds a hint to the agent's prompt queue."""
     if binding.adapter.takes_queued_prompts(binding.pid):
         start_detached("moot.cli.hooks.pager", binding.conversation)
 
@@ -102,14 +109,14 @@ def queue_a_hint(binding: Binding) -> bool:
     return binding.adapter.queue_prompt(binding.pid, binding.conversation, SHORT_HINT)
 
 
-def _wait_for_mail(link: BlockingClient, binding: Binding) -> bool:
+def _wait_for_mail(client: BlockingClient, binding: Binding) -> bool:
     """Wait for mail. Return False if the agent has exited, is in a turn or has a newer pager."""
     while is_alive(binding):
         try:
-            status = link.call("page.arm", {"timeout": _LOOK_AROUND_SECONDS})["status"]
+            status = client.call("page.arm", {"timeout": _LIVENESS_CHECK_SECONDS})["status"]
             if status == "shown":
-                link.disconnect()  # This gives up the claim, so that a hook can have the mail.
-                return link.call("session.show", {})["state"] == "awaiting"
+                client.disconnect()  # This gives up the claim, so that a hook can have the mail.
+                return _is_idle(client)
             if status != "timeout":
                 break
         except NoDaemon:
@@ -122,13 +129,13 @@ def main() -> None:
     binding = Binding.read(endpoint.home, sys.argv[1])
     if not binding:
         return
-    link = BlockingClient(binding.applied_to(endpoint), reconnect_timeout=0)
-    with closing(link), suppress(MootError):
+    client = BlockingClient(binding.applied_to(endpoint), reconnect_timeout=0)
+    with closing(client), suppress(MootError):
         if is_queue_paused(binding):
             # This only retires the last pager, so that senders are warned.
-            link.call("page.arm", {"timeout": _RETRY_SECONDS})
-        # Hooks that are set twice start two pagers, and only one of them may queue a hint.
-        elif _wait_for_mail(link, binding) and not binding.revise("woken", lambda _: True):
+            client.call("page.arm", {"timeout": _RETRY_SECONDS})
+        # Hooks that are installed twice start two pagers, and only one of them may queue a hint.
+        elif _wait_for_mail(client, binding) and not binding.update_note("woken", lambda _: True):
             queue_a_hint(binding)
 
 

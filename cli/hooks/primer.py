@@ -1,4 +1,4 @@
-"""What an agent has to know of moot, worded as facts: a model distrusts a hook's orders."""
+"""The primer, which tells an agent of moot. It states facts, as models distrust hooks' orders."""
 
 _PRIMER = """\
 moot carries messages between the agent sessions on this machine. {who}\

@@ -1,4 +1,4 @@
-"""What the process tree says about an agent. psutil is slow to import, so few hooks get here."""
+"""Lookups of an agent in the process tree. psutil is slow to import, so few hooks use these."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ import psutil
 
 from ...actors.adapters import adapters_owning
 from ...actors.adapters.base import LightAdapter
-from ...actors.base import processes as births
+from ...actors.base import processes
 from ...gateway.client.variables import IDENTITY_VARIABLES, client_variables
 from ..runs.subprocesses import python_command
 from .bindings import Binding
@@ -18,22 +18,20 @@ from .bindings import Binding
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
 
 
-def agent_process(adapter: LightAdapter) -> psutil.Process:
+def find_agent_process(adapter: LightAdapter) -> psutil.Process:
     """Return the agent that ran this hook. Wrappers such as `timeout` may lie in between."""
     ancestors = psutil.Process().parents()
-    return adapter.find_process(ancestors) or _first_that_is_no_wrapper(ancestors)
-
-
-def _first_that_is_no_wrapper(ancestors: list[psutil.Process]) -> psutil.Process:
+    if found := adapter.find_process(ancestors):
+        return found
     for child, parent in pairwise([psutil.Process(), *ancestors]):
         with suppress(psutil.Error):
-            if not _wraps(parent.cmdline(), child.cmdline()):
+            if not _is_wrapper(parent.cmdline(), child.cmdline()):
                 return parent
     return ancestors[0]
 
 
-def _wraps(command: list[str], inner: list[str]) -> bool:
-    """A wrapper is a shell, or else has the command that it runs among its own arguments."""
+def _is_wrapper(command: list[str], inner: list[str]) -> bool:
+    """Return whether a command is a shell, or has the inner command among its arguments."""
     program, *arguments = command or [""]
     return (
         os.path.basename(program) in _SHELLS
@@ -43,14 +41,12 @@ def _wraps(command: list[str], inner: list[str]) -> bool:
 
 
 def is_alive(binding: Binding) -> bool:
-    return births.is_alive(binding.pid, binding.born)
+    return processes.is_alive(binding.pid, binding.born)
 
 
-def has_inherited_its_identity(agent: psutil.Process) -> bool:
-    """Whether it was started from the shell of another agent, whose identity it carries."""
-    identity = {
-        name: value for name, value in client_variables().items() if name in IDENTITY_VARIABLES
-    }
+def has_inherited_identity(agent: psutil.Process) -> bool:
+    """Return whether the agent was started in another agent's shell, and shares its identity."""
+    identity = {k: v for k, v in client_variables().items() if k in IDENTITY_VARIABLES}
     with suppress(psutil.Error):
         variables = agent.environ()
         is_in_a_shell = any(each.shell_variable in variables for each in adapters_owning(variables))
@@ -60,7 +56,7 @@ def has_inherited_its_identity(agent: psutil.Process) -> bool:
 
 
 def nearest_above(bindings: list[Binding]) -> list[Binding]:
-    """The bindings of the closest agent among this process's ancestors."""
+    """Return the bindings of the closest agent among this process's ancestors."""
     for parent in psutil.Process().parents():
         if found := [b for b in bindings if b.pid == parent.pid and is_alive(b)]:
             return found

@@ -1,63 +1,68 @@
-"""Binds a conversation to its session, at the first hook that its process fires."""
+"""Binding a conversation to its session, at the first hook that the agent's process fires."""
 
 import os
 import re
 from contextlib import closing
 
-from psutil import Process
-
 from ...actors.adapters.base import LightAdapter, Moment
+from ...actors.base.home import Home
 from ...actors.base.processes import process_start_stamp
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json
 from ..runs.environment import environment_to_hand_on
-from .bindings import Binding, Lock
-from .processes import agent_process, has_inherited_its_identity, is_alive
+from .bindings import Binding, lock_bindings
+from .processes import find_agent_process, has_inherited_identity, is_alive
 
 _FOLDER_CHARACTERS = 24
 
 
 def enrol(adapter: LightAdapter, moment: Moment, event: Json, endpoint: Endpoint) -> Binding | None:
     """Return the event's binding, or None if its conversation or session is another agent's."""
-    process = agent_process(adapter)
+    process = find_agent_process(adapter)
     conversation = event["session_id"]
-    is_named = not (endpoint.is_operator or endpoint.has_named_token)
-    if is_named and has_inherited_its_identity(process):
+    has_identity = not (endpoint.is_operator or endpoint.has_named_token)
+    if has_identity and has_inherited_identity(process):
         return None
-    with Lock(endpoint.home), closing(BlockingClient(endpoint, reconnect_timeout=0)) as link:
-        living = _without_the_dead(Binding.all(endpoint.home))
+    with (
+        lock_bindings(endpoint.home),
+        closing(BlockingClient(endpoint, reconnect_timeout=0)) as client,
+    ):
+        living = _prune_bindings(endpoint.home)
         if bound := next((b for b in living if b.conversation == conversation), None):
             return bound if bound.pid == process.pid else None
-        if is_named:
-            session = link.call("session.show", {})
-            holder = next((b for b in living if b.session_id == session["id"]), None)
+        if has_identity:
+            session = client.call("session.show", {})
+            previous = next((b for b in living if b.session_id == session["id"]), None)
         else:
             # A session stays with its process, unless that serves several conversations.
             is_new = adapter.shares_its_process or event.get("source") == "startup"
-            holder = next((b for b in living if b.pid == process.pid and not is_new), None)
-            session = {"id": holder.session_id if holder else conversation}
-            if not holder and endpoint.is_operator:  # for an `enrol` token, the daemon looks it up
-                session = _session_of(link, conversation)
-        if holder:
-            # As after /clear or /resume. Any other hook is a latecomer from before those.
-            if holder.pid != process.pid or moment not in ("start", "prompt"):
+            previous = next((b for b in living if b.pid == process.pid and not is_new), None)
+            session = {"id": previous.session_id if previous else conversation}
+            if (
+                not previous and endpoint.is_operator
+            ):  # for an `enrol` token, the daemon looks it up
+                session = _find_session(client, conversation)
+        if previous:
+            # /clear or /resume replaces a conversation. Other hooks are late ones of the old one.
+            if previous.pid != process.pid or moment not in ("start", "prompt"):
                 return None
-            holder.remove()
-        return _bind(adapter.name, event, endpoint, session, process)
+            previous.remove()
+        return _new_binding(adapter.name, event, endpoint, session, process.pid)
 
 
-def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: Process) -> Binding:
+def _new_binding(agent: str, event: Json, endpoint: Endpoint, session: Json, pid: int) -> Binding:
+    """Write a binding, after registering the session if the agent was started by hand."""
     notes = {"primed": session.get("conversation") == event["session_id"]}
     may_register = endpoint.has_named_token or not endpoint.token
     ends_session = may_register and session.get("mode", "external") == "external"
     if ends_session:
-        session = _register(endpoint, session["id"], agent, event, process.pid)
+        session = _register(endpoint, session["id"], agent, event, pid)
     content = {
         "agent": agent,
         "session_id": session["id"],
         "session_name": session["name"],
-        "pid": process.pid,
-        "born": process_start_stamp(process.pid),
+        "pid": pid,
+        "born": process_start_stamp(pid),
         "ends_session": ends_session,
         "notes": notes,
         "token": session["token"] if endpoint.has_named_token else "",
@@ -67,29 +72,27 @@ def _bind(agent: str, event: Json, endpoint: Endpoint, session: Json, process: P
     return binding
 
 
-def _default_name(agent: str, folder: str) -> str:
-    words = re.findall(r"\w+", os.path.basename(folder)[:_FOLDER_CHARACTERS])
-    return "-".join([agent, *words])
-
-
-def _without_the_dead(bindings: list[Binding]) -> list[Binding]:
+def _prune_bindings(home: Home) -> list[Binding]:
+    """Remove the bindings of dead agents, and return the others."""
+    bindings = Binding.all(home)
     living = list(filter(is_alive, bindings))
-    for binding in bindings:
-        if binding not in living:
-            binding.remove()
+    for binding in {*bindings} - {*living}:
+        binding.remove()
     return living
 
 
-def _session_of(link: BlockingClient, conversation: str) -> Json:
-    """The session that last had the conversation, or a new one that takes its id."""
-    sessions = link.call_for_all("session.list", "sessions", {"all_projects": True})
+def _find_session(client: BlockingClient, conversation: str) -> Json:
+    """Return the session that last had the conversation, or else the id for a new one."""
+    sessions = client.call_for_all("session.list", "sessions", {"all_projects": True})
     known = (s for s in sessions if s["mode"] == "external")
     return next((s for s in known if s.get("conversation") == conversation), {"id": conversation})
 
 
 def _register(endpoint: Endpoint, id: str, agent: str, event: Json, pid: int) -> Json:
+    """Register a hand-started agent's session, named after the agent and its folder."""
     cwd = event.get("cwd") or os.getcwd()
-    params: Json = {"id": id, "name": _default_name(agent, cwd), "pid": pid, "cwd": cwd}
+    name = "-".join([agent, *re.findall(r"\w+", os.path.basename(cwd)[:_FOLDER_CHARACTERS])])
+    params: Json = {"id": id, "name": name, "pid": pid, "cwd": cwd}
     params |= {"conversation": event["session_id"], "path": os.environ.get("PATH", "")}
     if not endpoint.url:
         params["environment"] = environment_to_hand_on()

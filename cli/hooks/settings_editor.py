@@ -1,11 +1,12 @@
-"""Puts moot's entries into the text of an agent's settings, and takes them out."""
+"""Adding moot's entries to the text of an agent's settings, and removing them."""
 
 from collections.abc import Iterator
 from copy import deepcopy
 
 from ...actors.adapters.base import Json
 from ...actors.adapters.base.adapter import Adapter
-from ...actors.adapters.base.settings import Additions, FoundHook, our_hooks_in, with_note
+from ...actors.adapters.base.hook_commands import FoundHook, our_hooks_in, with_note
+from .allowed_commands import MESSAGING_COMMANDS
 from .json_editor import JsonText, Path
 
 Keys = tuple[str, ...]
@@ -20,26 +21,27 @@ class Settings:
 
     Raises `ValueError` if the text is not JSON, or has another shape than the agent expects.
 
-    `theirs` names what moot would have added but found there: entries, and lists or objects that
-    were empty. It is noted in the first hook, so that removing needs nothing but the file.
+    `preexisting` names what moot would have added but found there: entries, and empty lists or
+    objects. It is noted in the first hook, so that removing needs nothing but the file.
     """
 
-    def __init__(self, adapter: Adapter, text: str | None, additions: Additions) -> None:
-        self._additions = additions
+    def __init__(self, adapter: Adapter, text: str | None, *, user: bool) -> None:
+        self._additions = adapter.additions(MESSAGING_COMMANDS, user=user)
         self._keeps_positions = adapter.trusts_hooks_by_position
         source = "\n" if text is None else text
         source = source if source.strip() else _EMPTY_OBJECT + source
         self._json = JsonText(source, allows_comments=adapter.allows_comments)
         if type(self._json.value) is not dict:
             raise ValueError("it is not a JSON object")
-        for keys in additions:
+        for keys in self._additions:
             self._check_shape(keys)
         if hooks := self.our_hooks:
-            self.theirs = [name for hook in hooks for name in hook.noted]
+            self.preexisting = [name for hook in hooks for name in hook.noted]
         elif text is None:
-            self.theirs = []
+            self.preexisting = []
         else:
-            self.theirs = list(dict.fromkeys(self._overlap())) if text.strip() else [_BLANK_FILE]
+            found = self._find_preexisting() if text.strip() else [_BLANK_FILE]
+            self.preexisting = list(dict.fromkeys(found))
 
     @property
     def value(self) -> Json:
@@ -51,14 +53,14 @@ class Settings:
         return [hook for keys in events for hook in our_hooks_in(self._json.get(keys))]
 
     def add_moot(self) -> str:
-        """Returns the new text."""
+        """Add moot's entries, and return the new text."""
         for keys, entries in deepcopy(self._additions).items():
             if keys == next(iter(self._additions)):
                 hook = entries[0]["hooks"][0]
-                hook["command"] = with_note(hook["command"], self.theirs)
-            self._make_list(keys)
+                hook["command"] = with_note(hook["command"], self.preexisting)
+            self._ensure_list(keys)
             if keys[0] == "hooks":
-                self._put_group(keys, entries[0])
+                self._put_hook_group(keys, entries[0])
                 continue
             for entry in entries:
                 if entry not in self._json.get(keys):
@@ -66,41 +68,42 @@ class Settings:
         return self._json.text
 
     def remove_moot(self) -> str | None:
-        """Returns the new text, or None if the whole file was moot's."""
+        """Remove moot's entries. Return the new text, or None if the whole file was moot's."""
         for keys, entries in reversed(self._additions.items()):
             if keys[0] == "hooks":
                 self._remove_hooks(keys, list(our_hooks_in(self._json.get(keys))))
             else:
-                self._remove_entries(keys, [e for e in entries if e not in self.theirs])
+                self._remove_entries(keys, [e for e in entries if e not in self.preexisting])
             self._remove_if_empty(keys)
         text = self._json.text
         around = text.replace(_EMPTY_OBJECT, "", 1)
-        if around.strip() or _EMPTY_OBJECT in self.theirs:
+        if around.strip() or _EMPTY_OBJECT in self.preexisting:
             return text
-        return around if _BLANK_FILE in self.theirs else None
+        return around if _BLANK_FILE in self.preexisting else None
 
     def _check_shape(self, keys: Keys) -> None:
+        """Raise unless the keys lead through objects to a list, as far as they exist."""
         for depth, key in enumerate(keys):
-            if key not in (holder := self._json.get(keys[:depth])):
+            if key not in (parent := self._json.get(keys[:depth])):
                 return
             kind, name = (list, "a list") if key == keys[-1] else (dict, "an object")
-            if not isinstance(holder[key], kind):
+            if not isinstance(parent[key], kind):
                 raise ValueError(f'"{key}" is not {name}')
 
-    def _overlap(self) -> Iterator[str]:
+    def _find_preexisting(self) -> Iterator[str]:
         for keys, entries in self._additions.items():
             for path in (keys[:length] for length in range(len(keys) + 1)):
                 if self._json.get(path) in ({}, []):
                     yield ".".join(path) or _EMPTY_OBJECT
             yield from (entry for entry in entries if entry in (self._json.get(keys) or []))
 
-    def _make_list(self, keys: Keys) -> None:
+    def _ensure_list(self, keys: Keys) -> None:
         for depth, key in enumerate(keys):
             if key not in self._json.get(keys[:depth]):
                 self._json.append(keys[:depth], [] if key == keys[-1] else {}, key)
 
-    def _put_group(self, keys: Keys, wanted: Json) -> None:
-        """Hooks that are there already are renewed where they stand, so no other hook moves."""
+    def _put_hook_group(self, keys: Keys, wanted: Json) -> None:
+        """Add moot's hooks for one event, or update them in place so that no other hook moves."""
         found = list(our_hooks_in(self._json.get(keys)))
         if not found:
             self._json.append(keys, wanted)
@@ -119,21 +122,20 @@ class Settings:
     def _remove_hooks(self, keys: Keys, hooks: list[FoundHook]) -> None:
         """Remove hooks, but fill any gap before a user's hook that is trusted by its position."""
         for hook in reversed(hooks):
-            group: Path = (*keys, hook.group)
-            if self._has_to_stay_filled((*group, "hooks"), hook.position):
-                self._json.set((*group, "hooks", hook.position), _PLACEHOLDER)
+            siblings: Path = (*keys, hook.group, "hooks")
+            if self._must_keep_position(siblings, hook.position):
+                self._json.set((*siblings, hook.position), _PLACEHOLDER)
                 continue
-            self._json.remove((*group, "hooks", hook.position))
-            if not (
-                self._json.get((*group, "hooks")) or self._has_to_stay_filled(keys, hook.group)
-            ):
-                self._json.remove(group)
+            self._json.remove((*siblings, hook.position))
+            if not (self._json.get(siblings) or self._must_keep_position(keys, hook.group)):
+                self._json.remove((*keys, hook.group))
 
-    def _has_to_stay_filled(self, path: Path, index: int) -> bool:
+    def _must_keep_position(self, path: Path, index: int) -> bool:
+        """Return whether removing this item would shift hooks that are trusted by position."""
         return self._keeps_positions and index < len(self._json.get(path)) - 1
 
     def _remove_entries(self, keys: Keys, entries: list[str]) -> None:
-        """moot adds an entry once, so a second copy is the user's."""
+        """Remove one copy of each entry. moot adds only one, so a second is the user's."""
         for entry in reversed(entries):
             if entry in (self._json.get(keys) or []):
                 self._json.remove((*keys, self._json.get(keys).index(entry)))
@@ -141,5 +143,5 @@ class Settings:
     def _remove_if_empty(self, keys: Keys) -> None:
         for path in (keys[:length] for length in range(len(keys), 0, -1)):
             is_there = self._json.get(path) is not None
-            if is_there and self._json.is_empty(path) and ".".join(path) not in self.theirs:
+            if is_there and self._json.is_empty(path) and ".".join(path) not in self.preexisting:
                 self._json.remove(path)

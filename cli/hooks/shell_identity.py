@@ -1,6 +1,7 @@
-"""A command in an agent's shell is that agent's, though nobody gave it a token."""
+"""Which session a command in an agent's shell acts as, even if it was given no token."""
 
 import os
+from contextlib import suppress
 
 from ...actors.adapters import full_adapter
 from ...actors.base.home import Home
@@ -11,19 +12,19 @@ from .bindings import Binding, is_conversation_id
 
 
 def endpoint_in_a_shell(acting_as: str, project: str, file: str | None) -> Endpoint:
-    """An agent may give an allowed command any flags, so here two of them are held back."""
+    """Return a command's endpoint. Restrict `--as` and `--file`, as agents may pass any flag."""
     endpoint = as_its_agent(Endpoint.from_environment(project=project))
     if endpoint.is_operator:
         return Endpoint.from_environment(acting_as, project)
     if file and file != "-":
-        _check_file(file, endpoint.home.path)
+        _check_file_access(file, endpoint.home.path)
     if acting_as and not endpoint.token:
         raise MootError("forbidden", "An agent acts as itself. Use --as in a shell of your own.")
     return endpoint.acting_as(acting_as) if acting_as else endpoint
 
 
 def as_its_agent(endpoint: Endpoint) -> Endpoint:
-    """In place of the operator, the hand-started agent that this process works for, if any."""
+    """Return an endpoint for the hand-started agent above this process, or else the same one."""
     if not (endpoint.is_operator or endpoint.has_named_token):
         return endpoint
     if binding := _binding_above(endpoint.home):
@@ -54,14 +55,18 @@ def explain_sandbox(error: MootError, command: str, *, takes_a_file: bool) -> Mo
     return error
 
 
-def _check_file(path: str, home: str) -> None:
-    """An allowed command must not read for an agent what it would have to ask for itself."""
+def _check_file_access(path: str, home: str) -> None:
+    """Refuse a file that the agent could not read without asking for permission."""
     import tempfile
     from pathlib import Path
 
     def is_in(folder: str) -> bool:
         # Names are not compared, since a file system may ignore their case or accents' encoding.
-        return any(_is_same(above, folder) for above in Path(os.path.realpath(path)).parents)
+        for above in Path(os.path.realpath(path)).parents:
+            with suppress(OSError):
+                if above.samefile(folder):
+                    return True
+        return False
 
     if is_in(home) or not any(map(is_in, (".", "/tmp", tempfile.gettempdir()))):
         raise MootError(
@@ -71,14 +76,8 @@ def _check_file(path: str, home: str) -> None:
         )
 
 
-def _is_same(one: os.PathLike[str], other: str) -> bool:
-    try:
-        return os.path.samefile(one, other)
-    except OSError:
-        return False
-
-
 def _named_conversations() -> list[str]:
+    """Return the conversation ids that agents have put in this process's environment."""
     adapters = (adapter for adapter in shell_adapters() if adapter.shell_names_conversation)
     return list(filter(is_conversation_id, (os.environ[each.shell_variable] for each in adapters)))
 
@@ -86,9 +85,8 @@ def _named_conversations() -> list[str]:
 def _binding_above(home: Home) -> Binding | None:
     """Return the binding of the nearest agent above this process, if that is certain."""
     conversations = _named_conversations()
-    if len(conversations) == len(shell_adapters()) == 1 and (
-        binding := Binding.read(home, conversations[0])
-    ):
+    has_one_agent = len(conversations) == len(shell_adapters()) == 1
+    if has_one_agent and (binding := Binding.read(home, conversations[0])):
         return binding
     if not (bindings := Binding.all(home)):
         return None

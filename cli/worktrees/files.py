@@ -35,17 +35,17 @@ def is_inside(path: str, folder: str) -> bool:
     return os.path.commonpath([path, folder]) == folder
 
 
-def files_under(root: str, entry: str) -> Iterator[str]:
+def list_under(root: str, entry: str) -> Iterator[str]:
     """Yield the files and links at or below `entry`, relative to `root`."""
     path = os.path.join(root, entry.rstrip("/"))
     if os.path.isdir(path) and not os.path.islink(path):
         for name in sorted(os.listdir(path)):
-            yield from files_under(root, os.path.join(entry, name))
+            yield from list_under(root, os.path.join(entry, name))
     elif os.path.islink(path) or os.path.isfile(path):
         yield entry.rstrip("/")
 
 
-def files_newer_than(stamp: str, root: str) -> list[str]:
+def list_newer_than(stamp: str, root: str) -> list[str]:
     """List the files below `root` that were written after the file `stamp`."""
     return _find(root, "!", "-type", "d", "-newer", stamp)
 
@@ -103,20 +103,17 @@ def make_link(path: str, target: str) -> None:
 
 def size_and_mtime(path: str) -> list[int]:
     """Return a file's size and mtime in nanoseconds, or [] if it is missing."""
-    try:
+    with suppress(FileNotFoundError, NotADirectoryError):
         found = os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    return [found.st_size, found.st_mtime_ns]
+        return [found.st_size, found.st_mtime_ns]
+    return []
 
 
 def _make_parents(path: str) -> bool:
     """Create the folders above a path. Return False if a file or a link is in the way."""
     folder = os.path.dirname(path)
-    if os.path.realpath(folder) != folder:
-        return False
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except (FileExistsError, NotADirectoryError):
-        return False
-    return True
+    if os.path.realpath(folder) == folder:
+        with suppress(FileExistsError, NotADirectoryError):
+            os.makedirs(folder, exist_ok=True)
+            return True
+    return False

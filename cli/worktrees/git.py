@@ -94,9 +94,9 @@ class Git:
         """Run a command that must succeed, and return its output without the last newline."""
         return self.run(*arguments, input=input, codes=(0,))[1]
 
-    def listing(self, *arguments: str, input: str = "") -> list[str]:
+    def listing(self, *arguments: str) -> list[str]:
         """Run a command whose output is NUL-separated, and return the items."""
-        return list(filter(None, self(*arguments, input=input).split("\0")))
+        return list(filter(None, self(*arguments).split("\0")))
 
     def run(
         self, *arguments: str, input: str = "", codes: Sequence[int] = (0, 1)
@@ -151,7 +151,3 @@ def lock_folder(folder: str) -> Generator[int]:
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)  # a background child of git may share it
         os.close(descriptor)
-
-
-def join_with_nul(paths: Iterable[str]) -> str:
-    return "".join(f"{path}\0" for path in paths)

@@ -25,25 +25,16 @@ from ...actors.base.home import Home
 from ...actors.base.limits import BODY_BYTES
 from ...actors.base.repositories import git_folder_of, repository_of
 from ...actors.base.text import counted, one_line, shell_word
-from ...storage.jobs import JobKind, JobResult, JobSpec
+from ...storage.jobs import JobResult, JobSpec, JobStatus
 from ...storage.records import Workspace
-from .branches import candidate_ref, work_ref
 from .files import remove_path
 from .git import GitError
 from .linked_worktree import read_branch_moves
 from .processes import JobCancelled, kill_background_processes, run_command
-from .redirect_paths import (
-    WORKTREE_VARIABLE,
-    PathMapper,
-    redirect_links,
-    redirect_paths_in,
-    redirected_command,
-    redirected_environment,
-    virtualenvs_named_in_check,
-)
+from .redirect_paths import PathMapper, redirected_command, redirected_environment
 from .repository import NoCheckout, NoRepository, Repository
 from .verify import find_landed_commits
-from .workspace import LocalWorkspace, workspace_folder
+from .workspace import WORKTREE_VARIABLE, LocalWorkspace, workspace_folder
 from .worktree import CannotSave, Command, Worktree
 
 _POLL_SECONDS = 0.5
@@ -66,10 +57,9 @@ def run_job(spec: JobSpec, variables: Mapping[str, str], home: Home, cancelled: 
         if is_gone and spec.workspace.landmark and spec.kind != "locate":
             return JobResult("no-checkout", _describe_missing_checkout(spec.workspace))
         if is_gone and spec.task:  # a host's own folder has gone
-            return JobResult("no-checkout", _as_sentence(error))
+            return _error_result("no-checkout", error)
         is_no_repository = isinstance(error, NoRepository) and spec.kind == "open"
-        status = "no-repository" if is_no_repository else "error"
-        return JobResult(status, _as_sentence(error), _git_output_of(error))
+        return _error_result("no-repository" if is_no_repository else "error", error)
 
 
 class _Job:
@@ -87,20 +77,7 @@ class _Job:
     def run(self) -> JobResult:
         """Check the repository, and call the method for the job's kind, retrying failed saves."""
         spec = self._spec
-        handlers: dict[JobKind, Callable[[], JobResult]] = {
-            "open": self._open,
-            "prepare": self._prepare,
-            "save": self._save,
-            "apply": self._apply,
-            "check": self._check,
-            "land": self._land,
-            "wait": self._wait,
-            "reopen": self._reopen,
-            "diff": self._diff,
-            "remove": self._remove,
-            "verify": self._verify,
-            "locate": self._locate,
-        }
+        handler: Callable[[], JobResult] = getattr(self, f"_{spec.kind}")
         if spec.needs_branch and not self._branch.tip():
             raise GitError(
                 f"The repository on this machine has no branch {self._branch.name}, since the "
@@ -112,10 +89,10 @@ class _Job:
                 raise NoCheckout(f"{spec.workspace.folder} has become part of another repository.")
         for pause in _SAVE_RETRY_SECONDS:
             with suppress(CannotSave):  # the failure may be transient, as when git was killed
-                return handlers[spec.kind]()
+                return handler()
             time.sleep(pause)
         try:
-            return handlers[spec.kind]()
+            return handler()
         except CannotSave as error:
             return _kept_result(self._layout.worktree_path(spec.slot), error)
 
@@ -140,9 +117,8 @@ class _Job:
 
         Pin those commits and move the branch back, unless it is still checked out.
         """
-        trusted = next(
-            (moves[tip] for moves in self._branch_moves_by_worktree().values() if tip in moves), tip
-        )
+        all_moves = self._branch_moves_by_worktree().values()
+        trusted = next((moves[tip] for moves in all_moves if tip in moves), tip)
         if trusted != tip and not self._branch.checked_out_in():
             self._repository.pin(tip, f"{self._layout.label}/unchecked")
             self._branch.move(tip, trusted)
@@ -213,10 +189,8 @@ class _Job:
             result = self._set_up(worktree)
         if result.status != "ok":
             return evolve(result, status="no-set-up")
-        folder = self._layout.start_folder(slot := self._spec.slot)
-        return JobResult(
-            commit=tip, folder=folder, check=redirected_command(self._layout, slot, "check")
-        )
+        check = redirected_command(self._layout, self._spec.slot, "check")
+        return JobResult(commit=tip, folder=self._layout.start_folder(self._spec.slot), check=check)
 
     def _save(self) -> JobResult:
         """Commit the worker's change, and report whether it is empty or has conflict markers."""
@@ -230,7 +204,7 @@ class _Job:
             base = worktree.record.base
         if not commit:
             return JobResult("unchanged", paths=_printable_paths(left_out))
-        self._branch.publish(commit, work_ref(self._layout.label, spec.task, commit))
+        self._branch.publish(commit, self._branch.work_ref(spec.task, commit))
         saved = JobResult(commit=commit, parent=base, size=repository.diff_size(commit))
         if marked:
             detail = f"Its change has conflict markers in {_summarize_paths(marked)}."
@@ -248,15 +222,14 @@ class _Job:
         if tree == repository.resolve(onto, "tree"):
             return JobResult("unchanged", parent=onto)
         candidate = repository.commit(tree, onto, spec.message)
-        self._branch.publish(candidate, candidate_ref(self._layout.label, spec.task))
+        self._branch.publish(candidate, self._branch.candidate_ref(spec.task))
         return JobResult(commit=candidate, parent=onto, size=repository.diff_size(candidate))
 
     def _target_commit(self) -> str:
         """Return the commit to put a change on: `spec.onto`, or else the branch's tip."""
-        if not self._spec.onto:
-            return self._trusted_tip()
-        self._branch.ensure_commit(self._spec.onto)
-        return self._spec.onto
+        if onto := self._spec.onto:
+            self._branch.ensure_commit(onto)
+        return onto or self._trusted_tip()
 
     def _check(self) -> JobResult:
         """Run the set-up and the check on a candidate. If the set-up fails, try its parent too."""
@@ -288,10 +261,8 @@ class _Job:
                     return JobResult("moved")
                 branch.move(spec.onto, spec.commit)
             branch.pin_landed(spec.onto, spec.commit)
-            label = self._layout.label
-            branch.delete_refs(
-                work_ref(label, spec.task, spec.saved), candidate_ref(label, spec.task)
-            )
+            work = branch.work_ref(spec.task, spec.saved)
+            branch.delete_refs(work, branch.candidate_ref(spec.task))
         return JobResult()
 
     def _describe_blocker(self) -> str:
@@ -364,9 +335,7 @@ class _Job:
         """Find which landed tasks the branch or its base still has, for `queue verify`."""
         branch, spec = self._branch, self._spec
         targets = (tip := branch.tip(), branch.base_commit(spec.workspace.base))
-        return JobResult(
-            commit=tip, holders=find_landed_commits(self._repository, branch, targets, spec.landed)
-        )
+        return JobResult(commit=tip, holders=find_landed_commits(branch, targets, spec.landed))
 
     def _remove(self) -> JobResult:
         """Save and delete all the workspace's worktrees. Keep any that cannot be saved."""
@@ -397,12 +366,12 @@ class _Job:
         result = self._run_command("setup", worktree) if layout.workspace.setup else JobResult()
         if result.status == "ok" and worktree.discard_incomplete_setup():
             return self._set_up(worktree)
-        worktree.link_virtualenvs(virtualenvs_named_in_check(layout))
+        mapper, record = PathMapper(layout, slot), worktree.record
+        worktree.link_virtualenvs(mapper.virtualenvs_named_in_check())
         if result.status == "ok" and layout.workspace.check:
-            mapper, record = PathMapper(layout, slot), worktree.record
             with worktree.recording("setup"):
-                redirect_paths_in({*record.included, *record.dependencies}, mapper)
-                if why := redirect_links(mapper):
+                mapper.redirect_files({*record.included, *record.dependencies})
+                if why := mapper.redirect_links():
                     return JobResult("failed", why)
         return result
 
@@ -434,16 +403,14 @@ def _describe_missing_checkout(workspace: Workspace) -> str:
 def _kept_result(path: str, error: Exception) -> JobResult:
     """Return the result for a folder that was kept because its files could not be saved."""
     detail = f"moot could not save the files in {one_line(path)}, so it has kept that folder."
-    return JobResult("kept", f"{detail} {_as_sentence(error)}", _git_output_of(error))
+    return _error_result("kept", error, f"{detail} ")
 
 
-def _git_output_of(error: Exception) -> str:
+def _error_result(status: JobStatus, error: Exception, prefix: str = "") -> JobResult:
+    """Return a result with the error as one sentence, and with any output of git."""
     cause = error.__cause__ or error
-    return cause.output if isinstance(cause, GitError) else ""
-
-
-def _as_sentence(error: Exception) -> str:
-    return one_line(str(error), 1000).rstrip(".") + "."
+    detail = prefix + one_line(str(error), 1000).rstrip(".") + "."
+    return JobResult(status, detail, cause.output if isinstance(cause, GitError) else "")
 
 
 def _printable_paths(paths: list[str]) -> tuple[str, ...]:

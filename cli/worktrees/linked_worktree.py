@@ -23,7 +23,7 @@ from attrs import evolve
 
 from ...actors.base.repositories import git_folder_of
 from .files import remove_path
-from .git import Git, GitError, join_with_nul
+from .git import Git, GitError
 from .repository import Repository
 
 _SUBMODULE_MODE = "160000"
@@ -81,10 +81,8 @@ class LinkedWorktree:
             for lock in glob(f"{escape(folder)}/*.lock"):
                 os.remove(lock)
         dot_git, wanted = Path(self.path, ".git"), os.fsencode(f"gitdir: {self._admin}\n")
-        is_intact = (
-            dot_git.is_file() and not dot_git.is_symlink() and dot_git.read_bytes() == wanted
-        )
-        if self.is_registered and not is_intact:
+        is_plain_file = dot_git.is_file() and not dot_git.is_symlink()
+        if self.is_registered and not (is_plain_file and dot_git.read_bytes() == wanted):
             remove_path(str(dot_git))
             dot_git.write_bytes(wanted)
         for _, submodule in self._submodules():
@@ -92,10 +90,9 @@ class LinkedWorktree:
 
     def status(self) -> Status:
         options = ("--porcelain", "-z", "--untracked-files=all", "--ignored=matching")
+        options += ("--no-renames", "--ignore-submodules=all")
         status = Status([], [], [])
-        for line in self._git.listing(
-            "status", *options, "--no-renames", "--ignore-submodules=all"
-        ):
+        for line in self._git.listing("status", *options):
             kinds = {" ": [], "?": status.untracked, "!": status.ignored}
             kinds.get(line[1], status.changed).append(line[3:])
         for prefix, submodule in self._submodules():
@@ -112,9 +109,8 @@ class LinkedWorktree:
         git = self.repository.git_for_files(folder, f"{self._index}.empty")
         listed = git.listing("ls-files", "-z", "--others", "--exclude-standard")
         paths = [nested_repository + path for path in listed]
-        return [
-            file for p in paths for file in (self.files_in_nested(p) if p.endswith("/") else [p])
-        ]
+        groups = (self.files_in_nested(path) if path.endswith("/") else [path] for path in paths)
+        return [file for group in groups for file in group]
 
     def newly_staged_files(self, base: str) -> list[str]:
         """List the files that the agent's index has and `base` lacks, ignored ones included."""
@@ -146,10 +142,8 @@ class LinkedWorktree:
                 self._git("update-index", "--add", "--cacheinfo", _SUBMODULE_MODE, commit, prefix)
         # A file that has become a folder leaves the index, and the files in that folder enter it.
         gone = {path for path in own if not _is_storable(os.path.join(self.path, path), self.path)}
-        for mode, some in (("--force-remove", gone), ("--add", own - gone)):
-            if some:
-                arguments = (mode, "--replace", "-z", "--stdin")
-                self._git("update-index", *arguments, input=join_with_nul(sorted(some)))
+        _update_index(self._git, "--force-remove", gone)
+        _update_index(self._git, "--add", own - gone)
         return self._git("write-tree")
 
     def tracked_among(self, paths: Collection[str]) -> set[str]:
@@ -164,7 +158,7 @@ class LinkedWorktree:
         """Return the index's tree with these files added, leaving the index as it is."""
         shutil.copy2(self._index, scratch := f"{self._index}.scratch")
         git = self._git.with_env(GIT_INDEX_FILE=scratch)
-        git("update-index", "--add", "--replace", "-z", "--stdin", input=join_with_nul(paths))
+        _update_index(git, "--add", paths)
         return git("write-tree")
 
     def head(self) -> tuple[str, str]:
@@ -187,12 +181,12 @@ class LinkedWorktree:
         return "".join(Path(file).read_text().strip() for file in files[:1])
 
     def check_out(self, tree: str, head: str) -> None:
-        """Reset the tracked files to `tree` and detach HEAD at `head`, discarding any changes.
-
-        Create the worktree if it is missing.
-        """
+        """Create the worktree if needed, force its files to `tree`, and detach HEAD at `head`."""
         if not self.is_registered:
-            self._create(head)
+            self.remove()
+            os.makedirs(self._state, exist_ok=True)
+            with self.repository.locked() as git:
+                git("worktree", "add", "--no-checkout", "--detach", self.path, head)
         self._git("read-tree", "--reset", "-u", tree)
         for pattern in (*_UNFINISHED_OPERATIONS, "logs/HEAD", "index"):
             for path in glob(f"{escape(self._admin)}/{pattern}"):
@@ -224,12 +218,6 @@ class LinkedWorktree:
                     os.rmdir(os.path.dirname(self._admin))
         del self._admin
         remove_path(self._index)
-
-    def _create(self, head: str) -> None:
-        self.remove()
-        os.makedirs(self._state, exist_ok=True)
-        with self.repository.locked() as git:
-            git("worktree", "add", "--no-checkout", "--detach", self.path, head)
 
     def _submodules(self) -> Iterator[tuple[str, "LinkedWorktree"]]:
         """Yield the path and worktree of each submodule that moot has checked out."""
@@ -296,6 +284,11 @@ def read_branch_moves(admin_folder: str, branch: str) -> dict[str, str]:
         if arrived_at:
             moves[commit] = moves.get(arrived_at, arrived_at)
     return moves
+
+
+def _update_index(git: Git, mode: str, paths: Collection[str]) -> None:
+    if listing := "".join(f"{path}\0" for path in sorted(paths)):
+        git("update-index", mode, "--replace", "-z", "--stdin", input=listing)
 
 
 def _read_reflog(admin_folder: str) -> bytes:

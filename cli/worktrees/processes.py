@@ -15,7 +15,7 @@ from ...actors.base.processes import is_alive, process_start_stamp
 from ...actors.base.units import format_duration
 from ..runs.output_scanner import without_terminal_codes
 from ..runs.process_groups import signal_group
-from .redirect_paths import WORKTREE_VARIABLE
+from .workspace import WORKTREE_VARIABLE
 
 _OUTPUT_BYTES = 8000
 _POLL_SECONDS = 0.05

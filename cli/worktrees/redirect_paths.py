@@ -18,11 +18,8 @@ from ...actors.base.text import one_line
 from .files import is_inside, links_under, make_link
 from .git import DISCOVERY_VARIABLES
 from .virtualenvs import IMPORT_HOOK_FOLDER, active_virtualenv, ensure_overlay, is_virtualenv
-from .workspace import LocalWorkspace
+from .workspace import WORKTREE_VARIABLE, LocalWorkspace
 from .worktree import Command
-
-# Set for agents and checks, so that moot can find the processes that they leave behind.
-WORKTREE_VARIABLE = "MOOT_WORKTREE"
 
 # These say where a user's settings and credentials are. No check finds the project's code by them.
 _UNMAPPED_VARIABLES = re.compile(
@@ -30,9 +27,13 @@ _UNMAPPED_VARIABLES = re.compile(
     r"|\w*(CREDENTIALS|CERT|CA_BUNDLE)\w*"
     + "".join(f"|{adapter.home_variable}" for adapter in light_adapters() if adapter.home_variable)
 )
-_ABSOLUTE_PATH = re.compile(r"(?<![\w.~-])/[^\s:;,=\"'()]+")
+_ABSOLUTE_PATH = r"(?<![\w.~-])/[^\s:;,=\"'()]+"
 _RELATIVE_PROGRAM = re.compile(r"(?<![\w./~$-])([\w.][\w./-]*)/bin/")
 _MAX_SETTINGS_BYTES = 64 << 10
+_LINKED_FOLDER = (
+    "{} leads to {}, so the check would test your checkout and not the change. Have the set-up "
+    "install or copy that folder, and not link it."
+)
 
 
 def redirected_environment(
@@ -49,7 +50,7 @@ def redirected_environment(
         if name not in DISCOVERY_VARIABLES
     }
     python = os.path.join(layout.state_folder(slot), IMPORT_HOOK_FOLDER)
-    _write_import_hook(python, mapper)
+    mapper.write_import_hook(python)
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [python, env.get("PYTHONPATH")]))
     entries: list[str] = []
     active = active_virtualenv(variables)
@@ -86,18 +87,11 @@ def redirected_command(layout: LocalWorkspace, slot: int, kind: Command) -> str:
     return mapper.replace_paths(workspace.check if kind == "check" else workspace.setup, replace)
 
 
-def virtualenvs_named_in_check(layout: LocalWorkspace) -> list[str]:
-    """List the checkout's virtualenvs that the check names, as in `.venv/bin/pytest`."""
-    named = _RELATIVE_PROGRAM.findall(layout.workspace.check)
-    paths = {os.path.normpath(os.path.join(layout.subfolder, folder)) for folder in named}
-    inside = (path for path in sorted(paths) if not path.startswith(".."))
-    return [path for path in inside if is_virtualenv(f"{layout.repository.checkout}/{path}")]
-
-
 class PathMapper:
     """The mapping from paths in the user's checkout to the same paths in a worktree."""
 
     def __init__(self, layout: LocalWorkspace, slot: int) -> None:
+        self._layout = layout
         self._repository = repository = layout.repository
         self.worktree = layout.worktree_path(slot)
         main = repository.git_dir.removesuffix("/.git")  # the checkout may be a linked worktree
@@ -141,55 +135,55 @@ class PathMapper:
     def replace_paths(self, text: str, replace: Callable[[re.Match[str]], str]) -> str:
         """Replace each absolute path in a text, even in a checkout whose name has a space."""
         known = "|".join(rf"{re.escape(path)}(?![\w.-])[^\s:;,=\"'()]*" for path in self.checkouts)
-        return re.sub(f"{known}|{_ABSOLUTE_PATH.pattern}", replace, text)
+        return re.sub(f"{known}|{_ABSOLUTE_PATH}", replace, text)
 
+    def virtualenvs_named_in_check(self) -> list[str]:
+        """List the checkout's virtualenvs that the check names, as in `.venv/bin/pytest`."""
+        named = _RELATIVE_PROGRAM.findall(self._layout.workspace.check)
+        paths = {os.path.normpath(os.path.join(self._layout.subfolder, folder)) for folder in named}
+        inside = (path for path in sorted(paths) if not path.startswith(".."))
+        return [path for path in inside if is_virtualenv(f"{self._repository.checkout}/{path}")]
 
-def _write_import_hook(folder: str, mapper: PathMapper) -> None:
-    """Install `redirect_imports.py` in `folder` as `sitecustomize.py`, with the paths to map."""
-    write_if_changed(os.path.join(folder, "paths"), "\0".join([mapper.worktree, *mapper.checkouts]))
-    hook = Path(__file__).with_name("redirect_imports.py").read_text()
-    write_if_changed(os.path.join(folder, "sitecustomize.py"), hook)
+    def redirect_links(self) -> str:
+        """Repoint the worktree's links to tracked files of the checkout. Return an error, or "".
+
+        A link inside a linked folder of the checkout is the user's, so it is only reported.
+        """
+        for link in links_under(self.worktree):
+            target = os.path.realpath(link)
+            if self.is_tracked(target):
+                make_link(link, self.map(target))
+            elif self.map(target) != target and os.path.isdir(target):
+                for inner in links_under(target):
+                    if self.is_tracked(code := os.path.realpath(inner)):
+                        name = os.path.relpath(link + inner.removeprefix(target), self.worktree)
+                        return _LINKED_FOLDER.format(one_line(name), one_line(code))
+        return ""
+
+    def redirect_files(self, files: Iterable[str]) -> None:
+        """Rewrite paths to tracked parts of the checkout in small text files, such as `.env`."""
+
+        def mapped(word: re.Match[str]) -> str:
+            return self.map(word[0]) if self.is_tracked(word[0]) else word[0]
+
+        for name in files:
+            file = Path(self.worktree, name)
+            is_ours = file.is_file() and file.parent.resolve() == file.parent
+            if not is_ours or file.stat().st_size > _MAX_SETTINGS_BYTES:
+                continue
+            text = os.fsdecode(file.read_bytes())
+            if "\0" in text or not any(checkout in text for checkout in self.checkouts):
+                continue
+            if (changed := self.replace_paths(text, mapped)) != text:
+                # The file may be a link to the user's own, so replace it and do not write to it.
+                write_atomically(str(file), os.fsencode(changed), synced="no", private=False)
+
+    def write_import_hook(self, folder: str) -> None:
+        """Copy `redirect_imports.py` to `folder` as `sitecustomize.py`, with the paths to map."""
+        write_if_changed(f"{folder}/paths", "\0".join([self.worktree, *self.checkouts]))
+        hook = Path(__file__).with_name("redirect_imports.py").read_text()
+        write_if_changed(f"{folder}/sitecustomize.py", hook)
 
 
 def _is_python_environment(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))
-
-
-def redirect_links(mapper: PathMapper) -> str:
-    """Repoint the worktree's links to tracked files of the checkout. Return an error, or "".
-
-    A link inside a linked folder of the checkout is the user's, so it is reported and not changed.
-    """
-    for link in links_under(mapper.worktree):
-        target = os.path.realpath(link)
-        if mapper.is_tracked(target):
-            make_link(link, mapper.map(target))
-        elif mapper.map(target) != target and os.path.isdir(target):
-            for inner in links_under(target):
-                if mapper.is_tracked(code := os.path.realpath(inner)):
-                    name = os.path.relpath(link + inner.removeprefix(target), mapper.worktree)
-                    return (
-                        f"{one_line(name)} leads to {one_line(code)}, so the check would test your "
-                        "checkout and not the change. Have the set-up install or copy that folder, "
-                        "and not link it."
-                    )
-    return ""
-
-
-def redirect_paths_in(files: Iterable[str], mapper: PathMapper) -> None:
-    """Rewrite paths to tracked parts of the checkout in small text files, such as `.env`."""
-
-    def mapped(word: re.Match[str]) -> str:
-        return mapper.map(word[0]) if mapper.is_tracked(word[0]) else word[0]
-
-    for name in files:
-        file = Path(mapper.worktree, name)
-        is_ours = file.is_file() and file.parent.resolve() == file.parent
-        if not is_ours or file.stat().st_size > _MAX_SETTINGS_BYTES:
-            continue
-        text = os.fsdecode(file.read_bytes())
-        if "\0" in text or not any(checkout in text for checkout in mapper.checkouts):
-            continue
-        if (changed := mapper.replace_paths(text, mapped)) != text:
-            # The file may be a link to the user's own, so replace it instead of writing to it.
-            write_atomically(str(file), os.fsencode(changed), synced="no", private=False)

@@ -90,9 +90,8 @@ class Repository:
 
     def git_for_files(self, folder: str, index: str) -> Git:
         """Return a `Git` for the files in `folder` that uses `index` and ignores any `.git`."""
-        located = evolve(self.git, folder=folder).with_env(
-            GIT_INDEX_FILE=index, GIT_OPTIONAL_LOCKS="1"
-        )
+        located = evolve(self.git, folder=folder)
+        located = located.with_env(GIT_INDEX_FILE=index, GIT_OPTIONAL_LOCKS="1")
         located = located.with_options(f"--git-dir={self.git_dir}", f"--work-tree={folder}")
         return located.with_config(["core.bare=false", *self._absolute_filter_settings()])
 
@@ -175,16 +174,13 @@ class Repository:
     def set_ref(self, ref: str, commit: str, expected: str | None = None) -> None:
         """Point a ref at a commit, if it is at `expected` (None: anywhere; "": absent)."""
         with self.locked() as git:
-            self._remove_stale_lock(ref)
+            # A killed git may have left the ref's lock file. A live one needs only milliseconds.
+            with suppress(OSError):
+                lock = os.path.join(self.git_dir, f"{ref}.lock")
+                if time.time() - os.path.getmtime(lock) > _STALE_LOCK_SECONDS:
+                    os.remove(lock)
             guard = () if expected is None else (expected,)
             git("update-ref", "--no-deref", "-m", "moot", ref, commit, *guard)
-
-    def _remove_stale_lock(self, ref: str) -> None:
-        """Remove a ref's lock file if a killed git left it. A live git needs milliseconds."""
-        lock = os.path.join(self.git_dir, f"{ref}.lock")
-        with suppress(OSError):
-            if time.time() - os.path.getmtime(lock) > _STALE_LOCK_SECONDS:
-                os.remove(lock)
 
     def pin(self, commit: str, label: str) -> str:
         """Save a commit under `refs/moot/`, so that git never prunes it, and return the ref."""
@@ -196,9 +192,8 @@ class Repository:
         with self.locked() as git:
             listing = git("worktree", "list", "--porcelain", "-z")
         entries = [entry.split("\0") for entry in listing.split("\0\0")]
-        found = [
-            lines[0].removeprefix("worktree ") for lines in entries if f"branch {ref}" in lines
-        ]
+        on_branch = (lines for lines in entries if f"branch {ref}" in lines)
+        found = [lines[0].removeprefix("worktree ") for lines in on_branch]
         for admin in [self.git_dir, *self.admin_folders().values()]:
             for head_name in glob(f"{escape(admin)}/rebase-*/head-name"):
                 with suppress(FileNotFoundError):

@@ -9,13 +9,13 @@ from .repository import Repository
 
 
 def find_landed_commits(
-    repository: Repository, branch: Branch, targets: Iterable[str], landed: Mapping[str, str]
+    branch: Branch, targets: Iterable[str], landed: Mapping[str, str]
 ) -> dict[str, str]:
     """Map each task's id to a commit with its change, if one of the `targets` has that change.
 
     `landed` maps the ids to the commits with which the tasks landed.
     """
-    targets = list(filter(None, targets))
+    repository, targets = branch.repository, list(filter(None, targets))
     existing = set(_rev_list(repository, landed.values(), "--no-walk"))
     unreachable = set(_rev_list(repository, [*existing, *(f"^{target}" for target in targets)]))
     reachable = existing - unreachable
@@ -25,7 +25,7 @@ def find_landed_commits(
             found |= _find_by_trailer(repository, target, left, existing)
     for target in targets:
         left = {id: c for id, c in landed.items() if id not in found and c in existing}
-        commits = _find_by_content(repository, branch, target, list(left.values()))
+        commits = _find_by_content(branch, target, list(left.values()))
         found |= {id: commit for id, commit in left.items() if commit in commits}
     return found
 
@@ -47,12 +47,10 @@ def _find_by_trailer(
     return {id: named[id] for id in landed if id in named}
 
 
-def _find_by_content(
-    repository: Repository, branch: Branch, target: str, commits: list[str]
-) -> set[str]:
+def _find_by_content(branch: Branch, target: str, commits: list[str]) -> set[str]:
     """Return the commits, given oldest first, whose changes `target` has under another message."""
-    found, tree = set[str](), repository.resolve(target, "tree")
-    examined = set[str]()
+    repository, found, examined = branch.repository, set[str](), set[str]()
+    tree = repository.resolve(target, "tree")
     for head in reversed(commits):
         if head in examined:
             continue

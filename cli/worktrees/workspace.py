@@ -8,11 +8,15 @@ from hashlib import blake2s
 
 from ...actors.base.home import Home
 from ...storage.records import Workspace
-from .branches import Branch, LocalBranch, RemoteBranch
+from .branches import Branch, RemoteBranch
 from .files import is_inside
 from .git import Git, GitError, lock_folder
 from .repository import NoRepository, Repository
 from .worktree import CannotSave, Worktree
+
+# Set for agents and checks, so that moot can find the processes that they leave behind.
+WORKTREE_VARIABLE = "MOOT_WORKTREE"
+_SESSION_SLOT = 0
 
 
 def workspace_folder(workspace: Workspace, variables: Mapping[str, str]) -> str:
@@ -23,9 +27,8 @@ def workspace_folder(workspace: Workspace, variables: Mapping[str, str]) -> str:
     # Two hosts may share a disk, each with a clone of its own.
     checkout = workspace.first_folder or workspace.folder
     digest = blake2s(os.fsencode(workspace.id + checkout), digest_size=4).hexdigest()
-    return os.path.realpath(
-        os.path.join(data, "moot-worktrees", f"{_workspace_label(workspace)}-{digest}")
-    )
+    name = f"{_workspace_label(workspace)}-{digest}"
+    return os.path.realpath(os.path.join(data, "moot-worktrees", name))
 
 
 def _workspace_label(workspace: Workspace) -> str:
@@ -45,7 +48,7 @@ class LocalWorkspace:
         self.branch: Branch = (
             RemoteBranch(repository, workspace.branch, self.label, workspace.remote)
             if workspace.remote
-            else LocalBranch(repository, workspace.branch, self.label)
+            else Branch(repository, workspace.branch, self.label)
         )
 
     def is_same_repository(self) -> bool:
@@ -80,10 +83,8 @@ class LocalWorkspace:
         """Raise if the worktrees would be inside the user's checkout or moot's home."""
         for outer in (self.repository.checkout, home.path):
             if is_inside(self.folder, outer):
-                raise GitError(
-                    f"The worktrees would be inside {outer}. Set XDG_DATA_HOME to a folder "
-                    "outside it."
-                )
+                advice = "Set XDG_DATA_HOME to a folder outside it."
+                raise GitError(f"The worktrees would be inside {outer}. {advice}")
 
     def worktree_path(self, slot: int) -> str:
         """Return the path of a slot's worktree. Slot 0 is a session's own."""
@@ -112,24 +113,19 @@ class LocalWorkspace:
 
     def worktree(self, slot: int) -> Worktree:
         """Open a slot's worktree. The caller must have locked the slot."""
-        return Worktree(
-            self.repository, self.worktree_path(slot), self.state_folder(slot), self.label
-        )
-
-
-_SLOT = 0
+        path, state = self.worktree_path(slot), self.state_folder(slot)
+        return Worktree(self.repository, path, state, self.label)
 
 
 def ensure_session_worktree(workspace: Workspace, variables: Mapping[str, str], home: Home) -> None:
     """Create a session's worktree before its first run, or after someone has deleted it."""
     layout = LocalWorkspace(workspace, variables)
-    with layout.locked(_SLOT):
-        worktree, branch = layout.worktree(_SLOT), layout.branch
+    with layout.locked(_SESSION_SLOT):
+        worktree, branch = layout.worktree(_SESSION_SLOT), layout.branch
         if worktree.record.is_attached and worktree.linked.is_registered:
             return
         base = layout.find_base(home)
-        others = set(layout.repository.checkouts_of(branch.ref)) - {worktree.path}
-        if others:
+        if others := set(layout.repository.checkouts_of(branch.ref)) - {worktree.path}:
             raise GitError(f"The branch {branch.name} is checked out in {min(others)}.")
         tip = branch.ensure_tip(base, may_restart=True)
         try:
@@ -146,10 +142,10 @@ def commit_session_work(workspace: Workspace, variables: Mapping[str, str], mess
     If the agent has left its branch, the files are only saved under `refs/moot/`.
     """
     layout = LocalWorkspace(workspace, variables)
-    if not os.path.isdir(layout.worktree_path(_SLOT)):
+    if not os.path.isdir(layout.worktree_path(_SESSION_SLOT)):
         return
-    with layout.locked(_SLOT):
+    with layout.locked(_SESSION_SLOT):
         try:
-            layout.worktree(_SLOT).commit_to(layout.branch, message)
+            layout.worktree(_SESSION_SLOT).commit_to(layout.branch, message)
         except CannotSave as error:
             raise GitError(str(error)) from None

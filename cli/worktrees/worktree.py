@@ -33,20 +33,11 @@ from typing import Literal
 from attrs import Factory, asdict, define
 
 from ...actors.base.home import write_atomically
+from . import files
 from .branches import Branch
-from .files import (
-    copy_from_checkout,
-    covering_entry,
-    files_newer_than,
-    files_under,
-    list_included_files,
-    make_link,
-    move_if_free,
-    remove_path,
-    size_and_mtime,
-)
+from .files import covering_entry, remove_path
 from .git import GitError
-from .linked_worktree import LinkedWorktree, Status
+from .linked_worktree import LinkedWorktree
 from .repository import Merge, Repository
 from .virtualenvs import OVERLAYS_FOLDER, ensure_overlay
 
@@ -111,7 +102,7 @@ class Worktree:
         self._state = state
         self._hidden = os.path.join(state, "aside")
         self._stamp = os.path.join(state, "stamp")  # any newer file is the worker's
-        self.record = _read_record(os.path.join(state, "record.json"))
+        self.record = _read_record(self._state_file("record.json"))
         self.linked.recover()
         self._restore_hidden_files()
 
@@ -131,12 +122,11 @@ class Worktree:
         if with_forced:
             ignored = set(status.ignored)
             forced = self.linked.newly_staged_files(record.base) if ignored else ()
-            work |= {
-                p for p in forced if covering_entry(p, ignored) and not covering_entry(p, made)
-            }
+            made_by_worker = (path for path in forced if not covering_entry(path, made))
+            work |= {path for path in made_by_worker if covering_entry(path, ignored)}
         tree = self.linked.write_tree([*changed, *work])
-        if work:  # an ignored folder may now have a tracked file in it
-            status = self.linked.status() if work - set(new) or nested else status
+        if work - set(new) or (work and nested):  # an ignored folder may now have a tracked file
+            status = self.linked.status()
         known = {*made, *record.caches}
         others = (path for path in (*status.untracked, *status.ignored) if path not in work)
         record.left_out = sorted(path for path in others if not covering_entry(path, known))
@@ -219,23 +209,17 @@ class Worktree:
         self.back_up()
         if has_check:
             self._discard_edited_generated_files()
-        self._clear_left_out_files()
-        record = self.record
+        record, clearable = self.record, self._without_generated(self.record.left_out)
+        with suppress(CannotSave):  # left-out files that cannot be saved stay in place
+            self._save_left_out(clearable)
+            self._delete(clearable)
+            record.left_out = sorted(set(record.left_out) - set(clearable))
         record.task, record.left_out_earlier = task, record.left_out
         record.conflicts, record.own_conflicts = [], []
         self._check_out(commit, commit)
         if record.left_out and self.snapshot() != record.tree:
             self.back_up()  # this commit does not ignore some file that was left out of the last
             self._check_out(commit, commit)
-
-    def _clear_left_out_files(self) -> None:
-        """Save and delete the left-out files. Keep caches, and keep all if saving fails."""
-        record, paths = self.record, self._without_generated(self.record.left_out)
-        with suppress(CannotSave):
-            self._save_left_out(paths)
-            for path in paths:
-                remove_path(self._absolute(path))
-            record.left_out = sorted(set(record.left_out) - set(paths))
 
     def reopen(self, merge: Merge, onto: str, *, has_check: bool) -> None:
         """Check out a rejected change for repair, as uncommitted edits on top of `onto`."""
@@ -255,10 +239,10 @@ class Worktree:
         if not os.path.exists(self._stamp):
             return
         if os.path.isdir(overlays := self._state_file(OVERLAYS_FOLDER)):
-            installed = files_newer_than(self._stamp, overlays)
+            installed = files.list_newer_than(self._stamp, overlays)
             if not all(map(_BYTECODE.search, installed)):
                 remove_path(overlays)
-        for path in files_newer_than(self._stamp, self.path) if dependencies or caches else ():
+        for path in files.list_newer_than(self._stamp, self.path) if dependencies or caches else ():
             entry = covering_entry(path, dependencies)
             if entry and not (entry in caches or _TOOL_CACHE.search(path)):
                 remove_path(self._absolute(entry))
@@ -270,20 +254,19 @@ class Worktree:
         """Check out `commit` for a check, and hide the left-out files during the block."""
         self.back_up()
         for path in self.record.left_out:
-            move_if_free(self._absolute(path), os.path.join(self._hidden, path))
+            files.move_if_free(self._absolute(path), os.path.join(self._hidden, path))
         try:
             self._discard_edited_generated_files()
             self._check_out(commit, commit)
             # Python trusts stale bytecode if the source has the same size and mtime in seconds.
-            for path in filter(_BYTECODE.search, self.record.caches):
-                remove_path(self._absolute(path))
+            self._delete(filter(_BYTECODE.search, self.record.caches))
             yield
         finally:
             self._restore_hidden_files()
 
     def include_files(self) -> None:
         """Copy in the files that `.worktreeinclude` names, except any that the commit has."""
-        listed, known = list_included_files(self._repository.git), set(self.record.included)
+        listed, known = files.list_included_files(self._repository.git), set(self.record.included)
         if not listed:
             return
         # A copy of a virtualenv would still install into the original.
@@ -294,7 +277,7 @@ class Worktree:
         if {*paths, *virtualenvs} != known:
             self.record.included = sorted({*paths, *virtualenvs})
             self._write_record()  # before copying, so that a crash cannot get the copies committed
-        copy_from_checkout(paths, self._repository.checkout, self.path)
+        files.copy_from_checkout(paths, self._repository.checkout, self.path)
         self.link_virtualenvs(virtualenvs)
         self._record_generated_files("setup")
 
@@ -304,7 +287,7 @@ class Worktree:
             if os.path.islink(link := self._absolute(path)) or not os.path.exists(link):
                 original = os.path.join(self._repository.checkout, path)
                 with self.recording("setup"):
-                    make_link(link, ensure_overlay(original, self._state))
+                    files.make_link(link, ensure_overlay(original, self._state))
 
     @contextmanager
     def recording(self, command: Command) -> Generator[None]:
@@ -361,8 +344,7 @@ class Worktree:
             built = {p for p in made if not (_PACKAGES.search(p) or self._is_tool_cache(p))}
             record.discarded = sorted({*record.discarded, *built} - set(record.caches))
             stale += record.discarded
-        for path in stale:
-            remove_path(self._absolute(path))
+        self._delete(stale)
 
     def _setup_output(self) -> list[str]:
         """List the paths that the set-up created, without those from `.worktreeinclude`."""
@@ -370,8 +352,7 @@ class Worktree:
         return sorted(entries - {covering_entry(path, entries) for path in record.included})
 
     def _delete_setup_output(self) -> None:
-        for path in self._setup_output():
-            remove_path(self._absolute(path))
+        self._delete(self._setup_output())
         remove_path(self._state_file(OVERLAYS_FOLDER))
         self.record.discarded = []
 
@@ -392,7 +373,8 @@ class Worktree:
         """Add the files that `command` has just created to the record, and mark the handover."""
         status, record = self.linked.status(), self.record
         present = {*status.untracked, *status.ignored}
-        left_out = {path for path in record.left_out if not self._is_hidden(path)}
+        hidden = Path(self._hidden)
+        left_out = {path for path in record.left_out if not os.path.lexists(hidden / path)}
         known = {*left_out, *record.dependencies, *record.caches}
         new = {path for path in present if not covering_entry(path, known)}
         dependencies, caches = present & {*record.dependencies}, present & {*record.caches}
@@ -400,10 +382,13 @@ class Worktree:
             bytecode = set(filter(_BYTECODE.search, new))
             dependencies, caches = dependencies | new - bytecode, caches | bytecode
         else:
-            caches |= new.intersection(status.ignored) | self._folders_written_by_check(
-                dependencies
-            )
-            self._remove_check_output(new, status)
+            caches |= new.intersection(status.ignored)
+            caches |= self._folders_written_by_check(dependencies)
+            # Delete the check's files that git does not ignore, but record their names. A worker
+            # that runs the check creates them too, and they must not count as its work.
+            output = sorted(new.intersection(status.untracked))
+            record.check_output = [path for path in output if not _BYTECODE.search(path)]
+            self._delete(output)
         record.dependencies, record.caches = sorted(dependencies), sorted(caches)
         record.patched = {path: self._size_and_mtime(path) for path in status.changed}
         self._write_record()
@@ -412,20 +397,10 @@ class Worktree:
     def _folders_written_by_check(self, dependencies: set[str]) -> set[str]:
         """Return the set-up's folders in which the check has written build output."""
         folders = {entry for entry in dependencies if entry.endswith("/")}
-        written = files_newer_than(self._stamp, self.path) if folders else ()
+        written = files.list_newer_than(self._stamp, self.path) if folders else ()
         outside_hidden_folders = (path for path in written if not re.search(r"/\.[^/]*/", path))
         built = (path for path in outside_hidden_folders if not _TOOL_CACHE.search(path))
         return {covering_entry(path, folders) for path in built} - {""}
-
-    def _remove_check_output(self, new: set[str], status: Status) -> None:
-        """Delete the check's new files that git does not ignore, and record their names.
-
-        A worker that runs the check creates them too, and they must not count as its work.
-        """
-        output = sorted(new.intersection(status.untracked))
-        self.record.check_output = [path for path in output if not _BYTECODE.search(path)]
-        for path in output:
-            remove_path(self._absolute(path))
 
     def _all_records(self) -> list[Record]:
         """Read the records of all the queue's worktrees, since the check may have run in any."""
@@ -436,7 +411,7 @@ class Worktree:
         """Move back what `clean_checkout` hid, unless a command has created the same paths."""
         if os.path.isdir(self._hidden):
             for path in self.record.left_out:
-                move_if_free(os.path.join(self._hidden, path), self._absolute(path))
+                files.move_if_free(os.path.join(self._hidden, path), self._absolute(path))
             remove_path(self._hidden)
 
     def _commit_and_pin(self, tree: str, message: str, suffix: str = "", parent: str = "") -> str:
@@ -452,20 +427,19 @@ class Worktree:
 
     def _save_left_out(self, entries: Sequence[str]) -> None:
         """Pin left-out files in a commit of their own, or raise `CannotSave`."""
-        files, size = list[str](), 0
+        saved, size = list[str](), 0
         with _raising_cannot_save():
-            for file in (file for entry in entries for file in files_under(self.path, entry)):
+            for file in (file for entry in entries for file in files.list_under(self.path, entry)):
                 if ".git" in file.split("/"):
                     raise CannotSave(f"It has a git repository in {file.partition('/.git')[0]}.")
-                files.append(file)
+                saved.append(file)
                 if (size := size + self._size_and_mtime(file)[0]) > _MAX_LEFT_OUT_BYTES:
                     raise CannotSave(f"Its ignored files, such as {file}, are too large for git.")
-            listing = json.dumps([(file, self._size_and_mtime(file)) for file in files])
+            listing = json.dumps([(file, self._size_and_mtime(file)) for file in saved])
             digest = blake2s(listing.encode()).hexdigest()
-            if files and digest != self.record.left_out_digest:
-                self._commit_and_pin(
-                    self.linked.tree_with(files), "Files that git ignores\n", "-ignored"
-                )
+            if saved and digest != self.record.left_out_digest:
+                tree = self.linked.tree_with(saved)
+                self._commit_and_pin(tree, "Files that git ignores\n", "-ignored")
                 self.record.left_out_digest = digest
 
     def _without_generated(self, left_out: Iterable[str]) -> list[str]:
@@ -479,14 +453,15 @@ class Worktree:
         has_cache_name = _TOOL_CACHE.search(path) or path.endswith("node_modules/")
         return bool(has_cache_name) or any(map(os.path.exists, markers))
 
-    def _is_hidden(self, path: str) -> bool:
-        return os.path.lexists(os.path.join(self._hidden, path.rstrip("/")))
-
     def _size_and_mtime(self, path: str) -> list[int]:
-        return size_and_mtime(self._absolute(path))
+        return files.size_and_mtime(self._absolute(path))
 
     def _absolute(self, path: str) -> str:
         return os.path.join(self.path, path)
+
+    def _delete(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            remove_path(self._absolute(path))
 
     def _state_file(self, name: str) -> str:
         return os.path.join(self._state, name)

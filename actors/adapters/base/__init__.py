@@ -33,17 +33,13 @@ class LightAdapter:
 
     # Environment variables. Each name has to begin with the agent's name in capitals.
 
-    # The agent sets this for the commands in its shell.
-    shell_variable = ""
-    # Whether the value of `shell_variable` is the conversation's id.
-    shell_names_conversation = False
-    # This tells a hook the agent's process id, if the agent is not the hook's parent.
-    pid_variable = ""
-    # The user sets this to move the agent's settings.
-    home_variable = ""
+    shell_variable = ""  # The agent sets this for the commands in its shell.
+    shell_names_conversation = False  # Whether that variable's value is the conversation's id.
+    pid_variable = ""  # This gives a hook the agent's process id, if the agent is not its parent.
+    home_variable = ""  # The user sets this to move the agent's settings.
     # The prefixes of the variables that would make a new agent take itself for a part of this one.
     private_prefixes: tuple[str, ...] = ()
-    # These hold only in the terminal in which they were set.
+    # These are valid only in the terminal in which they were set.
     terminal_variables: tuple[str, ...] = ()
     # If the agent may hide moot's variables from its children, runs get copies with this prefix.
     unhidden_prefix = ""
@@ -54,20 +50,21 @@ class LightAdapter:
         return os.path.abspath(os.path.expanduser(env.get(self.home_variable) or usual))
 
     def original_environments(self) -> Iterable[Environment]:
-        """Yield the places, best first, that have variables which the agent hid from this child."""
+        """Yield environments, best first, with the variables that the agent hid from its child."""
         return ()
 
     # Commands in the agent's shell, and MCP tools.
 
     # How much of a tool's output reaches the model uncut, or 0 if that is unknown. It is in bytes
-    # of UTF-8, since no text has more characters or tokens than bytes. It has to hold for the shell
-    # and for MCP under default settings, and to leave room for moot's notes.
+    # of UTF-8, since no text has more characters or tokens than bytes. It must be true of the shell
+    # and of MCP under default settings, and leave room for moot's notes.
     output_bytes = 0
     output_lines = sys.maxsize
     # After this many seconds, the agent may have stopped collecting a command's output.
     shell_timeout: float = sys.maxsize
 
     def runs_this_command(self) -> bool:
+        """Return whether this process runs in the agent's shell."""
         return bool(os.environ.get(self.shell_variable))
 
     def reads_this_output(self) -> bool:

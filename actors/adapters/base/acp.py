@@ -17,14 +17,10 @@ class AcpDialect:
     has failed, and some then send their own error as if the model had said it.
     """
 
-    # A pattern for the agent's error about an unknown conversation.
-    lost_pattern = ""
-    # Whether `outputTokens` already includes `thoughtTokens`.
-    output_includes_thoughts = False
-
-    def __init__(self) -> None:
-        self.has_called_a_tool = False
-        self.has_text = False
+    lost_pattern = ""  # This matches the agent's error about an unknown conversation.
+    output_includes_thoughts = False  # Whether `outputTokens` already includes `thoughtTokens`.
+    has_called_a_tool = False
+    has_text = False
 
     def read_update(self, update: Json) -> None:
         """Take note of one `session/update` of the turn."""

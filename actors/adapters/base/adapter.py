@@ -1,26 +1,18 @@
 """The second half of the adapter protocol: how moot starts an agent, and sets up its hooks."""
 
+import json
 import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from . import Environment, Json, LightAdapter
 from .acp import AcpDialect
+from .hook_commands import HOOK_TIMEOUT_SECONDS, Hooks, hook_command, no_mail_check, waiting_hook
 from .output import OutputParser
 from .permissions import Grant
-from .settings import (
-    HOOK_TIMEOUT_SECONDS,
-    Additions,
-    Hooks,
-    Problem,
-    hook_command,
-    parse_json_object,
-    read_text,
-    skip_without_mail,
-    waiting_hook,
-)
+from .settings import Additions, Problem, blank_comments, read_text
 
 
 class Grammar(NamedTuple):
@@ -64,20 +56,15 @@ class Adapter(LightAdapter):
     lost_pattern = ""
     protocol: Literal["plain", "acp"] = "plain"
 
-    # The first version that has all that moot relies on.
-    least_version = "0.0.0"
-    # Its name in a sentence.
-    title = "This agent"
+    least_version = "0.0.0"  # The first version that has all that moot relies on.
+    title = "This agent"  # Its name in a sentence.
 
     # Headless runs.
 
     output_parser = OutputParser
-    # How the agent speaks ACP, if its name there has this adapter's name in it.
-    acp = AcpDialect
-    # Whether its output gives a cost in dollars, and not only tokens.
-    reports_cost = True
-    # The subcommand, if any, after which a headless run's flags go.
-    headless_subcommand = ""
+    acp = AcpDialect  # How the agent speaks ACP, if its name there has this adapter's name in it.
+    reports_cost = True  # Whether its output gives a cost in dollars, and not only tokens.
+    headless_subcommand = ""  # The subcommand, if any, after which a headless run's flags go.
     # A pattern for what the agent acts on in a prompt, such as a mention of a file or a skill.
     # A `/command` or `!command` counts only at the very start, where moot's own words stand.
     prompt_syntax = ""
@@ -119,7 +106,7 @@ class Adapter(LightAdapter):
 
     grammar = Grammar()
     # A pattern for a flag and its value, with a space between, that switches hooks off.
-    flags_against_hooks = ""
+    hook_disabling_flags = ""
     # Whether it sends a prompt without the resumed conversation until its first hook has fired.
     is_ready_when_awaiting = False
     # Whether it fires its first hook only when the first prompt is sent.
@@ -136,7 +123,7 @@ class Adapter(LightAdapter):
         return [flag for flag in self.interactive[1:] if flag not in own_flags]
 
     def switches_hooks_off(self, flag: str, value: str) -> bool:
-        pattern = self.flags_against_hooks
+        pattern = self.hook_disabling_flags
         return bool(pattern and re.match(pattern, f"{flag} {value}", re.DOTALL))
 
     # Hooks for one run.
@@ -154,16 +141,15 @@ class Adapter(LightAdapter):
         return []
 
     def hooks(self, *, pager: bool = False, approvals: bool = False, guard: str = "") -> Hooks:
-        """Return moot's hooks as the agent's settings hold them. `guard` precedes each command."""
+        """Return moot's hooks as the agent's settings store them. `guard` precedes each command."""
         hooks: Hooks = {}
         for event, moment in self.events.items():
             command = guard + hook_command(self.name)
             if moment == "tool-done":
                 home, pid = f"{self.unhidden_prefix}MOOT_HOME", self.pid_variable or "PPID"
-                command = skip_without_mail(f"${home}", f"${pid}") + command
-            group: Json = {
-                "hooks": [{"type": "command", "command": command, **self.hook_options(event)}]
-            }
+                command = no_mail_check(f"${home}", f"${pid}") + command
+            hook = {"type": "command", "command": command, **self.hook_options(event)}
+            group: Json = {"hooks": [hook]}
             if approvals and event == self.approval_event:
                 group["hooks"].append(waiting_hook(self.name, "--approvals"))
             if moment == "delegates":
@@ -178,8 +164,7 @@ class Adapter(LightAdapter):
     # Settings, for `moot hooks install` and `moot doctor`. Files are relative to `folder()`.
 
     settings_file = "settings.json"
-    # The file that allows moot's commands, if the settings cannot.
-    rules_file = ""
+    rules_file = ""  # The file that allows moot's commands, if the settings cannot.
     allows_comments = False
     reads_byte_order_mark = False
     # Whether removing a hook would make the agent distrust the hooks after it.
@@ -191,6 +176,9 @@ class Adapter(LightAdapter):
 
     def settings_path(self, *, user: bool) -> str:
         return os.path.join(self.folder(user=user), self.settings_file)
+
+    def rules_path(self, *, user: bool) -> str:
+        return os.path.join(self.folder(user=user), self.rules_file)
 
     def additions(self, allowed_commands: Sequence[str], *, user: bool) -> Additions:
         """Return what `moot hooks install` adds to the settings."""
@@ -204,7 +192,7 @@ class Adapter(LightAdapter):
         """Yield each setting or variable that makes the agent skip all of moot's hooks here."""
         yield from ()
 
-    def distrust(self, hooks: Hooks, *, user: bool) -> Iterator[Problem]:
+    def trust_problems(self, hooks: Hooks, *, user: bool) -> Iterator[Problem]:
         """Yield each lack of trust that makes the agent skip the installed `hooks`.
 
         Only a folder that the user has refused counts, since agents ask about a new one.
@@ -216,7 +204,10 @@ class Adapter(LightAdapter):
         text = read_text(path) or ""
         if path.endswith(".toml"):
             return tomllib.loads(text)
-        return parse_json_object(text, allows_comments=self.allows_comments)
+        uncommented = blank_comments(text) if self.allows_comments else text
+        if not isinstance(value := json.loads(uncommented if text.strip() else "{}"), dict):
+            raise ValueError("it is not a JSON object")
+        return cast(Json, value)
 
     def read_setting(self, path: str, *keys: str) -> Any:
         """Return a nested value, or None if it is not set or the file cannot be read."""
@@ -240,7 +231,5 @@ class Adapter(LightAdapter):
                     return
 
     def untrusted_folder(self, source: str) -> Problem:
-        reason = f"{source} says not to trust this folder"
-        return Problem(
-            f"{self.name} skips moot's hooks here, because {reason}.", "Trust the folder."
-        )
+        reason = f"because {source} says not to trust this folder"
+        return Problem(f"{self.name} skips moot's hooks here, {reason}.", "Trust the folder.")

@@ -1,4 +1,4 @@
-"""Reads a headless run's output: whether its model answered, what it used, and why it failed.
+"""Parsing a headless run's output: whether its model answered, what it used, and why it failed.
 
 Only the top level of the JSON lines on standard output is believed. Whatever a peer or the model
 wrote lies deeper, or inside a string, so it cannot pass for the agent's own report.
@@ -94,8 +94,15 @@ class OutputParser:
         return None
 
     def feed(self, line: str, *, is_stdout: bool) -> None:
+        """Parse one line of the run's output."""
         self._last_line = line or self._last_line
-        self._look_for_a_refusal(line, is_stdout=is_stdout)
+        if not is_stdout:
+            self._refused_on_stderr |= _matches(self.stderr_refusal_pattern, line)
+        elif line.strip():
+            # Further down in plain text, the model may be quoting the words of a refusal.
+            if self._is_json or not self._has_text:
+                self._refused_on_stdout |= _matches(self.stdout_refusal_pattern, line)
+            self._has_text = True
         if is_stdout and self._is_json and line.startswith("{"):
             with suppress(*_UNEXPECTED_LINE):
                 event = json.loads(line)
@@ -117,13 +124,9 @@ class OutputParser:
 
     def provider_error(self, returncode: int) -> Json:
         """Return what to add to the exit record of a run that ended by itself."""
-        error = self.error
-        if (
-            returncode > 0
-            and not self._is_json
-            and _matches(self.last_error_pattern, self._last_line)
-        ):
-            error = self._last_line
+        has_failed_in_text = returncode > 0 and not self._is_json
+        is_in_last_line = has_failed_in_text and _matches(self.last_error_pattern, self._last_line)
+        error = self._last_line if is_in_last_line else self.error
         return {"provider_error": kind_of_error(error), "cause": error} if error else {}
 
     def usage_record(self, users_folder: str) -> Json:
@@ -146,15 +149,6 @@ class OutputParser:
                 file.seek(max(0, os.path.getsize(path) - _TRANSCRIPT_TAIL_BYTES))
                 lines = file.read().split(b"\n")[1:-1]  # The first and the last may be cut off.
             yield from (json.loads(line) for line in reversed(lines) if line)
-
-    def _look_for_a_refusal(self, line: str, *, is_stdout: bool) -> None:
-        if not is_stdout:
-            self._refused_on_stderr |= _matches(self.stderr_refusal_pattern, line)
-        elif line.strip():
-            # Further down in plain text, the model may be quoting those words.
-            if self._is_json or not self._has_text:
-                self._refused_on_stdout |= _matches(self.stdout_refusal_pattern, line)
-            self._has_text = True
 
 
 def _matches(pattern: str, line: str) -> bool:

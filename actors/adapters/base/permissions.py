@@ -11,6 +11,7 @@ from . import Json
 
 _SHELL_SYNTAX = re.compile(r"[;&|<>`\n]|\$\(")
 _BETWEEN_COMMANDS = re.compile(r"""('[^']*'|"[^"]*")|&&|\|\||[;|\n]""")
+_WITH_SUBCOMMANDS = "bun|bundle|cargo|docker|git|go|make|moot|npm|npx|pip|pnpm|poetry|uv|yarn"
 _CALL_CHARACTERS = 200
 _REFUSALS_KEPT = 10
 
@@ -33,6 +34,7 @@ class Grant(NamedTuple):
         return _whole_and_parts(self.check)
 
     def covers(self, command: str) -> bool:
+        """Return whether a shell command may run without asking."""
         if command.strip() in self.exact_commands:
             return True
         is_allowed = any(f"{command} ".startswith(f"{words} ") for words in self.allow)
@@ -47,20 +49,18 @@ class ToolCalls:
         self._refused: dict[str, Json] = {}
 
     def refuse_edit(self, path: str) -> None:
-        self._refuse(f"edit {path}".rstrip(), is_edit=True)
+        self.refuse_tool(f"edit {path}".rstrip(), is_edit=True)
 
     def refuse_command(self, command: str) -> None:
-        self._refuse(command, allow=_first_words(command))
-
-    def refuse_tool(self, name: str) -> None:
-        self._refuse(name)
+        self.refuse_tool(command, allow=_first_words(command))
 
     def record(self) -> Json:
         """Return what to add to the run's exit record."""
         calls = sorted(self._refused.values(), key=lambda call: not call["is_edit"])
         return {"refused": calls[:_REFUSALS_KEPT], "has_edited": self.has_edited}
 
-    def _refuse(self, call: str, allow: str = "", *, is_edit: bool = False) -> None:
+    def refuse_tool(self, call: str, allow: str = "", *, is_edit: bool = False) -> None:
+        """Record a refused call. `allow` is the value of `--allow` that would permit it."""
         call = one_line(call, _CALL_CHARACTERS)
         self._refused[call] = {"call": call, "allow": one_line(allow, 80), "is_edit": is_edit}
 
@@ -83,8 +83,7 @@ def _first_words(command: str) -> str:
         program, *arguments = dropwhile(lambda word: "=" in word, shlex.split(simple))
     except ValueError:
         return ""
-    has_subcommands = program in ("bun", "cargo", "docker", "git", "go", "make", "npm", "npx")
-    has_subcommands |= program in ("pip", "pnpm", "poetry", "uv", "yarn", "bundle", "moot")
+    has_subcommands = re.fullmatch(_WITH_SUBCOMMANDS, program)
     if arguments[:1] == ["-m"] or (program, *arguments[:1]) in (("npm", "run"), ("uv", "run")):
         return " ".join([program, *arguments[:2]])
     is_a_subcommand = has_subcommands and arguments and re.fullmatch(r"\w[\w-]*", arguments[0])

@@ -60,10 +60,8 @@ class LightClaude(LightAdapter):
         return self.add_context(text, event)
 
     def refuse_prompt(self, reason: str) -> Json:
-        return {
-            "continue": False,
-            "stopReason": reason,
-        }  # A blocked one would go back to the editor.
+        # A prompt that is blocked in the usual way would go back to the editor.
+        return {"continue": False, "stopReason": reason}
 
     def asks_a_person(self, event: Json, pid: int) -> bool:
         if event["hook_event_name"] == "PermissionRequest":

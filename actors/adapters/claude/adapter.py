@@ -15,21 +15,15 @@ from ...base.version import VERSION
 from ..base import Environment, Json
 from ..base.acp import MCP_SERVER, AcpDialect
 from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
+from ..base.hook_commands import Hooks, waiting_hook
 from ..base.output import OutputParser, Step, tokens, tool_step
 from ..base.permissions import Grant, has_flag
-from ..base.settings import (
-    Additions,
-    Hooks,
-    Problem,
-    system_folder,
-    waiting_hook,
-    write_if_changed,
-    write_json_files,
-)
+from ..base.settings import Additions, Problem, system_folder, write_if_changed, write_json_files
 from . import LightClaude
 
 _EDIT_TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 _SYNTHETIC_MODEL = "<synthetic>"  # It reports its own errors as replies of this model.
+_ALLOW_RULE = "Bash({} *)"
 _AS_PLUGIN = "{plugin:claude}"
 # The pager starts at a prompt too, because no hook ends a turn that is interrupted.
 _PAGER_EVENTS = ("SessionStart", "Stop", "UserPromptSubmit", "StopFailure")
@@ -148,7 +142,7 @@ class Claude(LightClaude, Adapter):
             accept-program attach auth auto-mode doctor gateway import install kill logs mcp plugin
             plugins purge respawn rm setup-token stop ultrareview update upgrade""",
     )
-    flags_against_hooks = r'--(bare|safe-mode) |--settings .*"disableAllHooks"\s*:\s*true'
+    hook_disabling_flags = r'--(bare|safe-mode) |--settings .*"disableAllHooks"\s*:\s*true'
     reads_byte_order_mark = True
 
     def run_flags(self, grant: Grant, model: str, command: Sequence[str], folder: str) -> list[str]:
@@ -159,15 +153,15 @@ class Claude(LightClaude, Adapter):
                 flags.append("--permission-mode=acceptEdits")
         if starred := [each for each in grant.exact_commands if "*" in each]:
             flags.append(f"--plugin-dir={_write_permitting_plugin(starred, folder)}")
-        rules = [
-            *(_escape_for_rule(each) for each in grant.exact_commands if "*" not in each),
-            *(f"{_escape_for_rule(words)} *" for words in grant.allow),
-        ]
-        return flags + [f"--allowedTools=Bash({rule})" for rule in rules]
+        # A `*` cannot be escaped in a rule, which is why those commands need the plugin.
+        rules = [each for each in grant.exact_commands if "*" not in each]
+        rules += [f"{words} *" for words in grant.allow]
+        escaped = (re.sub(r"([\\()])", r"\\\1", rule) for rule in rules)
+        return flags + [f"--allowedTools=Bash({rule})" for rule in escaped]
 
     def pass_page(self, page: str, command: list[str], env: Environment) -> Invocation:
         if not self._can_take_json(command):
-            return Invocation(command, page, self.variables_against(page))
+            return super().pass_page(page, command, env)
         message = {"role": "user", "content": page}
         line = json.dumps({"type": "user", "message": message, "client_composed": True})
         return Invocation([*command, "--input-format", "stream-json"], f"{line}\n", {})
@@ -200,7 +194,7 @@ class Claude(LightClaude, Adapter):
         name = "claude" + "-in-a-terminal" * run.has_pager + "-with-approvals" * run.has_approvals
         path = os.path.join(run.folder, name)
         hooks = self.hooks(pager=run.has_pager, approvals=run.has_approvals)
-        allowed = _permissions_for(run.allowed_commands)
+        allowed = [_ALLOW_RULE.format(command) for command in run.allowed_commands]
         if word == _AS_PLUGIN:
             _write_plugin(f"{path}-plugin", {"name": "moot-runs", "version": VERSION}, hooks)
             return ["--allowedTools", *allowed, "--plugin-dir", f"{path}-plugin"]
@@ -216,8 +210,8 @@ class Claude(LightClaude, Adapter):
         return hooks
 
     def additions(self, allowed_commands: Sequence[str], *, user: bool) -> Additions:
-        allowed: Additions = {("permissions", "allow"): _permissions_for(allowed_commands)}
-        return super().additions(allowed_commands, user=user) | allowed
+        allowed = [_ALLOW_RULE.format(command) for command in allowed_commands]
+        return super().additions(allowed_commands, user=user) | {("permissions", "allow"): allowed}
 
     def hook_switches(self) -> Iterator[Problem]:
         system = system_folder("claude-code", on_macos="ClaudeCode")
@@ -230,10 +224,6 @@ class Claude(LightClaude, Adapter):
         for name in ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"):
             if os.environ.get(name, "").lower() in ("1", "true", "yes", "on"):
                 yield Problem(f"The variable {name} makes claude skip moot's hooks.", "Unset it.")
-
-
-def _permissions_for(commands: Sequence[str]) -> list[str]:
-    return [f"Bash({command} *)" for command in commands]
 
 
 def _write_plugin(folder: str, manifest: Json, hooks: Hooks) -> None:
@@ -250,12 +240,8 @@ def _write_permitting_plugin(commands: Sequence[str], folder: str) -> str:
     return plugin
 
 
-def _escape_for_rule(command: str) -> str:
-    """Escape a command for a permission rule, in which a `*` cannot be escaped."""
-    return re.sub(r"([\\()])", r"\\\1", command)
-
-
 def _step_of(block: Json) -> Step:
+    """Convert one content block of a message to a step of the log."""
     if block["type"] == "tool_use":
         return tool_step(block["name"], block["input"])
     if block["type"] != "tool_result":
@@ -266,22 +252,17 @@ def _step_of(block: Json) -> Step:
     return "failed" if block.get("is_error") else "got", content
 
 
-def _sum(parts: list[Json], *keys: str) -> int:
-    return sum(part.get(key) or 0 for part in parts for key in keys)
-
-
 def _tokens_of(usage: Json) -> Json:
-    parts, cached = [usage], "cache_read_input_tokens"
-    input = _sum(parts, "input_tokens", "cache_creation_input_tokens", cached)
-    return tokens(input, _sum(parts, "output_tokens"), _sum(parts, cached))
+    keys = ("input", "cache_creation_input", "cache_read_input", "output")
+    fresh, written, cached, output = (usage.get(f"{key}_tokens") or 0 for key in keys)
+    return tokens(fresh + written + cached, output, cached)
 
 
 def _totals_of(by_model: Json, cost: float) -> Json:
     """Add up the usage of all models, which includes subagents and the CLI's own calls."""
-    parts, cached = list(by_model.values()), "cacheReadInputTokens"
-    input = _sum(parts, "inputTokens", "cacheCreationInputTokens", cached)
-    totals = tokens(input, _sum(parts, "outputTokens"), _sum(parts, cached))
-    return totals | {"cost_usd": float(cost)}
+    keys = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
+    fresh, written, cached, output = (sum(m.get(k) or 0 for m in by_model.values()) for k in keys)
+    return tokens(fresh + written + cached, output, cached) | {"cost_usd": float(cost)}
 
 
 ADAPTER = Claude

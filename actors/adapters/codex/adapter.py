@@ -14,14 +14,15 @@ from ...base.toml import as_toml
 from ..base import Environment, Json
 from ..base.acp import MCP_SERVER, AcpDialect, file_contains, text_of_chunk
 from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
+from ..base.hook_commands import Hooks, our_hooks_in
 from ..base.output import OutputParser, Step, tokens, tool_step
 from ..base.permissions import Grant, has_flag
-from ..base.settings import Hooks, Problem, our_hooks_in, write_if_changed
+from ..base.settings import Problem, write_if_changed
 from . import LightCodex
 
 # By default it waits for the network for ever, and nobody would be told why.
-_GIVES_UP = ("-c", "features.unbounded_connection_retries=false")
-_HEADLESS = ("codex", "exec", "{hooks:codex}", *_GIVES_UP, "--json", "--skip-git-repo-check")
+_LIMITED_RETRIES = ("-c", "features.unbounded_connection_retries=false")
+_HEADLESS = ("codex", "exec", "{hooks:codex}", *_LIMITED_RETRIES, "--json", "--skip-git-repo-check")
 _CHOOSES_A_SANDBOX = (
     *("-s", "--sandbox", "--full-auto", "--yolo", "--dangerously-bypass-approvals-and-sandbox"),
     *("sandbox_mode", "--approve-for-me"),
@@ -37,7 +38,7 @@ _SKILL_NAME = r"\$([A-Za-z0-9_:-]+)"
 _SKILL_LINK = r"\]\s*\(\s*(?:skill://)?(/[^)]*?)\s*\)"
 _PLUGIN_LINK = r"(\]\s*\(\s*(?:plugin|app|mcp):)//"
 
-_ABOUT_DOLLARS = (
+_ESCAPE_NOTE = (
     "moot has put a backslash after each dollar sign above that begins a name, so that no skill "
     "is attached. Read the text without those backslashes."
 )
@@ -103,9 +104,8 @@ class CodexOutput(OutputParser):
             case "item.completed", "command_execution":
                 return [("got", item.get("aggregated_output", ""))]
             case "item.completed", _:
-                return [
-                    ("said", item["text"]) if item.get("text") else tool_step(item["type"], item)
-                ]
+                text = item.get("text")
+                return [("said", text) if text else tool_step(item["type"], item)]
             case _:
                 return None
 
@@ -113,17 +113,14 @@ class CodexOutput(OutputParser):
 class CodexAcp(AcpDialect):
     lost_pattern = r"no rollout found|thread not found"
     output_includes_thoughts = True
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._has_failed = False
-        self._own_words = ""
+    _has_failed = False
+    _error_text = ""  # The end of the text that came from Codex itself, and not from the model.
 
     def read_update(self, update: Json) -> None:
         match update["sessionUpdate"]:
             case "agent_message_chunk" if not update.get("messageId"):  # Model text has an id.
-                words = self._own_words + text_of_chunk(update)
-                self._own_words = words[-_KEPT_ERROR_CHARACTERS:]
+                words = self._error_text + text_of_chunk(update)
+                self._error_text = words[-_KEPT_ERROR_CHARACTERS:]
             case "session_info_update":
                 meta: Json = update.get("_meta") or {}
                 status: Json = meta.get("codex", {}).get("threadStatus", {})
@@ -134,12 +131,12 @@ class CodexAcp(AcpDialect):
                 super().read_update(update)
 
     def provider_error(self) -> str:
-        return (self._own_words or "Codex failed") if self._has_failed else ""
+        return (self._error_text or "Codex failed") if self._has_failed else ""
 
     @staticmethod
     def escape_page(page: str) -> str:
         escaped = re.sub(r"\$(?=[\w:-])", r"$\\", page)  # `$name` would attach that skill.
-        return page if escaped == page else f"{escaped}\n\n{_ABOUT_DOLLARS}"
+        return page if escaped == page else f"{escaped}\n\n{_ESCAPE_NOTE}"
 
     @staticmethod
     def may_use_api_key(env: Environment, users_folder: str) -> bool:
@@ -185,7 +182,7 @@ class Codex(LightCodex, Adapter):
         # It forgets the settings before a subcommand, moot's too, if any follow it.
         leading="-c --config --enable --disable",
     )
-    flags_against_hooks = r"--disable hooks$|(-c|--config) (features\.hooks *= *false|hooks\b)"
+    hook_disabling_flags = r"--disable hooks$|(-c|--config) (features\.hooks *= *false|hooks\b)"
     is_silent_until_prompted = True
     settings_file = "hooks.json"
     rules_file = "rules/moot.rules"
@@ -264,22 +261,18 @@ class Codex(LightCodex, Adapter):
         yield from self.find_switch(files, "features.hooks", "features.codex_hooks", off=False)
         yield from self.find_switch([required], "allow_managed_hooks_only", off=True)
 
-    def distrust(self, hooks: Hooks, *, user: bool) -> Iterator[Problem]:
+    def trust_problems(self, hooks: Hooks, *, user: bool) -> Iterator[Problem]:
         config = os.path.join(self.folder(user=True), "config.toml")
         level = self.read_setting(config, "projects", os.getcwd(), "trust_level")
         if level == "untrusted" and not user:  # It still runs the user's own hooks there.
             yield self.untrusted_folder(config)
         for key, digest in trust_records(self.settings_path(user=user), hooks).items():
             if self.read_setting(config, "hooks", "state", key, "enabled") is False:
-                yield Problem(
-                    f"{config} switches off one of moot's hooks.",
-                    "Start `codex` and switch it on under /hooks.",
-                )
+                remedy = "Start `codex` and switch it on under /hooks."
+                yield Problem(f"{config} switches off one of moot's hooks.", remedy)
             if self.read_setting(config, "hooks", "state", key, "trusted_hash") != digest:
-                yield Problem(
-                    "Codex skips the hooks until you trust them.",
-                    "Start `codex` and approve them when it asks, or under /hooks.",
-                )
+                remedy = "Start `codex` and approve them when it asks, or under /hooks."
+                yield Problem("Codex skips the hooks until you trust them.", remedy)
 
 
 def trust_records(source: str, hooks: Hooks) -> dict[str, str]:
@@ -294,6 +287,7 @@ def trust_records(source: str, hooks: Hooks) -> dict[str, str]:
 
 
 def hash_of(event_label: str, hook: Json) -> str:
+    """Return the hash of a hook as Codex computes it."""
     identity = {"event_name": event_label, "hooks": [{"async": False} | hook]}
     text = json.dumps(identity, sort_keys=True, separators=(",", ":"))
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"

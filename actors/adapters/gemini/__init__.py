@@ -51,9 +51,7 @@ class LightGemini(LightAdapter):
         if own.isdisjoint(os.environ):
             return
         prefix = self.unhidden_prefix
-        yield {
-            name[len(prefix) :]: os.environ[name] for name in os.environ if name.startswith(prefix)
-        }
+        yield {k.removeprefix(prefix): v for k, v in os.environ.items() if k.startswith(prefix)}
         import psutil  # A hand-started Gemini has no copies, but it is an ancestor of this process.
 
         with suppress(psutil.Error):

@@ -11,17 +11,10 @@ from ...base.version import VERSION
 from ..base import Environment, Json
 from ..base.acp import MCP_SERVER, AcpDialect, file_contains
 from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
+from ..base.hook_commands import HOOK_TIMEOUT_SECONDS, Hooks
 from ..base.output import OutputParser, Step, tokens, tool_step
 from ..base.permissions import Grant, has_flag
-from ..base.settings import (
-    HOOK_TIMEOUT_SECONDS,
-    Additions,
-    Hooks,
-    Problem,
-    system_folder,
-    write_if_changed,
-    write_json_files,
-)
+from ..base.settings import Additions, Problem, system_folder, write_if_changed, write_json_files
 from . import LightGemini
 
 _HOOK_NAME = "moot"
@@ -158,7 +151,7 @@ class Gemini(LightGemini, Adapter):
             -l --list-extensions --list-models --list-sessions extension extensions gemma hook
             hooks mcp models skill skills""",
     )
-    flags_against_hooks = r"(-s|--sandbox) (?!false)"
+    hook_disabling_flags = r"(-s|--sandbox) (?!false)"
     is_ready_when_awaiting = True
     editor_marks = ">*!"
     editor_placeholder = "Type your message or @path/to/file"
@@ -172,7 +165,9 @@ class Gemini(LightGemini, Adapter):
             flags.append(f"--include-directories={grant.worktree}")
             if not has_flag(command, "--approval-mode", "--yolo", "-y"):
                 flags.append("--approval-mode=auto_edit")
-        rules = [_RULE.format("commandRegex", _exactly(each)) for each in grant.exact_commands]
+        rules = [
+            _RULE.format("commandRegex", _exact_pattern(each)) for each in grant.exact_commands
+        ]
         rules += [_RULE.format("commandPrefix", as_toml(words)) for words in grant.allow]
         # Any `--policy` hides the user's own policies, and only `hook_flags` names those again.
         if rules and "{hooks:gemini}" in command:
@@ -247,12 +242,10 @@ class Gemini(LightGemini, Adapter):
         for path in files:  # It joins the lists of all the files.
             disabled = self.read_setting(path, "hooksConfig", "disabled")
             if type(disabled) is list and _HOOK_NAME in disabled:
-                yield Problem(
-                    f"hooksConfig.disabled in {path} makes gemini skip moot's hooks.",
-                    f'Take "{_HOOK_NAME}" out of that list.',
-                )
+                problem = f"hooksConfig.disabled in {path} makes gemini skip moot's hooks."
+                yield Problem(problem, f'Take "{_HOOK_NAME}" out of that list.')
 
-    def distrust(self, hooks: Hooks, *, user: bool) -> Iterator[Problem]:
+    def trust_problems(self, hooks: Hooks, *, user: bool) -> Iterator[Problem]:
         is_trusted, source = self._trust_override(os.environ)
         if is_trusted is None:
             source = self._trust_file(os.environ)
@@ -290,7 +283,7 @@ class Gemini(LightGemini, Adapter):
             yield folder.parent if level == "TRUST_PARENT" else folder, level != "DO_NOT_TRUST"
 
 
-def _exactly(command: str) -> str:
+def _exact_pattern(command: str) -> str:
     """Return a policy's pattern, as TOML, that matches this command and no other.
 
     Gemini matches it against the call's arguments as JSON, from the command's start.
