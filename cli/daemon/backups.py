@@ -10,7 +10,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from attrs import evolve
@@ -21,7 +21,6 @@ from ...actors.base.session_logs import SessionLog
 from ...actors.runtime.opening import owning
 from ...actors.writer.lost_database import forget_move_from
 from ...storage.errors import MootError
-from ...storage.records import Run
 from ...storage.secrets import ENVIRONMENTS
 from ...storage.sqlite.backups import copy_database
 from ...storage.sqlite.wal import LOG, SPARE
@@ -39,13 +38,13 @@ _LOG_INDEX = "-shm"
 
 
 def back_up(home: Home, path: str) -> None:
-    check_free(path)
+    check_path_unused(path)
     with replacing_file(path) as temporary:
         try:
             copy_database(home.database, temporary)
         except MootError as error:
             raise MootError(error.code, error.message.replace(temporary, path)) from None
-        check_free(path)
+        check_path_unused(path)
 
 
 def restore(home: Home, backup: str, *, salvage: bool = False) -> str:
@@ -56,10 +55,10 @@ def restore(home: Home, backup: str, *, salvage: bool = False) -> str:
     def fill(temporary: str) -> None:
         copy_database(backup, temporary, salvage=salvage)
         with Store.for_inspecting(temporary) as store:
-            take_back(home, store, backup)
-        _end_runs_of(home, temporary)
+            restore_named_files(home, store, backup)
         with closing(Store.for_writing(temporary)) as store:
             store.begin(time.time())
+            _end_runs(home, store)
             reapply_revocations(home, store)
             store.commit()
 
@@ -68,10 +67,9 @@ def restore(home: Home, backup: str, *, salvage: bool = False) -> str:
     except MootError as error:
         if error.code not in _UNUSABLE_BACKUP:
             raise
+        problem = f"{backup} {_UNUSABLE_BACKUP[error.code]}. Nothing has changed."
         advice = "Try another, or see `moot restore --help`."
-        raise MootError(
-            error.code, f"{backup} {_UNUSABLE_BACKUP[error.code]}. Nothing has changed. {advice}"
-        ) from None
+        raise MootError(error.code, f"{problem} {advice}") from None
 
 
 def start_afresh(home: Home) -> str:
@@ -91,32 +89,21 @@ def _replace_database(home: Home, fill: Callable[[str], None]) -> str:
     return previous
 
 
-def _end_runs_of(home: Home, database: str) -> None:
+def _end_runs(home: Home, store: Store) -> None:
     """Record an exit for each run in a backup, which would otherwise be started again."""
-    with Store.for_inspecting(database) as store:
-        runs = store.runs.all()
-    if elsewhere := [run for run in runs if run.machine != home.machine_id()]:
-        _take_from_their_hosts(database, elsewhere, home.machine_id())
-    for folder in (RunFolder.of(home, run.id) for run in runs):
+    machine = home.machine_id()
+    for run in store.runs.all():
+        # A host forgets a run that has ended, so it would take the restored run for a new one.
+        if run.machine != machine:
+            store.runs.save(run, evolve(run, machine=machine))
+            store.sessions.revoke_runs(run.session_id, through=run.number)
+        folder = RunFolder.of(home, run.id)
         if not folder.read("exit"):
             os.makedirs(folder.path, exist_ok=True)
             folder.write("exit", {"code": 1, "cause": "its run was lost: a backup was restored"})
 
 
-def _take_from_their_hosts(database: str, runs: list[Run], machine: str) -> None:
-    """Move runs to this machine, and revoke their tokens.
-
-    A host forgets a run that has ended, so it would take the restored run for a new one.
-    """
-    with closing(Store.for_writing(database)) as store:
-        store.begin(time.time())
-        for run in runs:
-            store.runs.save(run, evolve(run, machine=machine))
-            store.sessions.revoke_runs(run.session_id, through=run.number)
-        store.commit()
-
-
-def check_free(path: str) -> None:
+def check_path_unused(path: str) -> None:
     if os.path.lexists(path):
         raise MootError("exists", f"{path} exists already. Name a new file, or remove that one.")
 
@@ -147,12 +134,10 @@ def owning_idle_home(home: Home) -> Generator[None]:
         try:
             stack.enter_context(owning(home))
         except MootError as error:
-            raise MootError(
-                error.code, "A daemon is using the database. Run `moot daemon stop` first."
-            ) from None
+            problem = "A daemon is using the database. Run `moot daemon stop` first."
+            raise MootError(error.code, problem) from None
         # The backup does not know of these runs, so their sessions would be started twice.
-        runs = RunFolder.all(home)
-        if live := [run for run in runs if is_locked(run.file("lock"))]:
+        if live := [run for run in RunFolder.all(home) if is_locked(run.file("lock"))]:
             groups = [str(record["group"]) for run in live if (record := run.read("group"))]
             raise MootError(
                 "runs-alive",
@@ -184,24 +169,21 @@ def set_aside(home: Home) -> str:
     return os.path.join(folder, name) if name in present else ""
 
 
-def take_back(home: Home, store: Store, backup: str) -> None:
+def restore_named_files(home: Home, store: Store, backup: str) -> None:
     """Bring back the files that the store names and the home lacks, newest folder first."""
     folders = glob.glob(os.path.join(glob.escape(home.path), f"{_PREFIX}*"))
     if os.path.basename(beside := os.path.dirname(backup)).startswith(_PREFIX):
         folders.append(beside)  # it may have been moved out of the home
     folders.sort(key=lambda folder: (folder == beside, folder), reverse=True)
-    for path in _files_named_by(store, home):
+    paths = [home.file(ENVIRONMENTS, name) for name in store.environments_in_use()]
+    paths += [SessionLog(home, id).folder for id in store.sessions.ids()]
+    paths += [RunFolder.of(home, run.id).path for run in store.runs.all()]
+    for path in paths:
         copies = (os.path.join(folder, os.path.relpath(path, home.path)) for folder in folders)
         if not os.path.exists(path) and (copy := next(filter(os.path.exists, copies), None)):
             os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
             _link(copy, path)
             sync(os.path.dirname(path))
-
-
-def _files_named_by(store: Store, home: Home) -> Iterator[str]:
-    yield from (home.file(ENVIRONMENTS, name) for name in store.environments_in_use())
-    yield from (SessionLog(home, id).folder for id in store.sessions.ids())
-    yield from (RunFolder.of(home, run.id).path for run in store.runs.all())
 
 
 def _link(source: str, target: str) -> None:

@@ -14,12 +14,17 @@ from ...storage.errors import MootError
 from ...storage.opening import name_of
 from ...storage.secrets import ENVIRONMENTS, OF_TOKENS
 from ...storage.store import Store
-from .backups import check_free, owning_idle_home, replacing_file
+from .backups import check_path_unused, owning_idle_home, replacing_file
+
+_OCCUPIED = "{} holds a fleet already. Name an empty database."
 
 
 def move(home: Home, source: str, target: str) -> dict[str, int]:
     """Copy the fleet with its secrets, and return how many rows each table has."""
-    with owning_idle_home(home), _as_source(source, home) as old, old.snapshot(0):
+    with owning_idle_home(home), Store.for_inspecting(source) as old, ExitStack() as stack:
+        if old.is_remote:
+            stack.enter_context(_as_leader(source, home))
+        stack.enter_context(old.snapshot(0))
         secrets = old.secrets.read(KeyFile(home)) if old.is_remote else _secrets_in(home, old)
         with _as_target(target, home) as new:
             counts = new.tables.fill_from(old.tables)
@@ -35,54 +40,38 @@ def move(home: Home, source: str, target: str) -> dict[str, int]:
 
 
 @contextmanager
-def _as_source(location: str, home: Home) -> Generator[Store]:
-    with Store.for_inspecting(location) as store, ExitStack() as stack:
-        if store.is_remote:
-            stack.enter_context(_as_its_leader(location, home))
-        yield store
-
-
-@contextmanager
 def _as_target(location: str, home: Home) -> Generator[Store]:
     """Yield an empty store in a transaction, which is committed if the block succeeds."""
     with ExitStack() as stack:
         if is_url(location):
             KeyFile(home).read()  # a damaged file must not pass for another fleet's database
             try:
-                store = stack.enter_context(_as_its_leader(location, home))
+                store = stack.enter_context(_as_leader(location, home))
             except MootError as error:  # its advice to copy a key could overwrite the source's
                 if error.code != "storage-key":
                     raise
-                raise _occupied(location) from None
+                raise MootError("exists", _OCCUPIED.format(name_of(location))) from None
         else:
             # SQLite would apply an old log to the new file.
             for file in (location, f"{location}-wal"):
-                check_free(file)
+                check_path_unused(file)
             temporary = stack.enter_context(replacing_file(location))
             store = stack.enter_context(closing(Store.for_writing(temporary)))
         store.begin(0)
         if not store.tables.are_unused():
-            raise _occupied(location)
+            raise MootError("exists", _OCCUPIED.format(name_of(location)))
         yield store
         store.commit()
         store.checkpoint()
 
 
-def _occupied(location: str) -> MootError:
-    return MootError(
-        "exists", f"{name_of(location)} holds a fleet already. Name an empty database."
-    )
-
-
 @contextmanager
-def _as_its_leader(url: str, home: Home) -> Generator[Store]:
+def _as_leader(url: str, home: Home) -> Generator[Store]:
     """Yield a shared database's writer. Leading it keeps out every machine's daemons."""
-    with closing(leader_lock_at(url, KeyFile(home), home.machine_id())) as seat:
-        if not (term := seat.claim()):
-            raise MootError(
-                "home-in-use",
-                f"A daemon is using {name_of(url)}. Run `moot daemon stop` on each machine.",
-            )
+    with closing(leader_lock_at(url, KeyFile(home), home.machine_id())) as lock:
+        if not (term := lock.claim()):
+            advice = "Run `moot daemon stop` on each machine."
+            raise MootError("home-in-use", f"A daemon is using {name_of(url)}. {advice}")
         yield term.writer
 
 

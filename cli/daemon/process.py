@@ -12,15 +12,15 @@ from logging.handlers import RotatingFileHandler
 
 import trio
 
-from ...actors.base.home import Home
+from ...actors.base.home import Home, write_atomically
 from ...actors.base.version import VERSION
 from ...actors.kernel.actor import logger
 from ...actors.kernel.nurseries import open_background
 from ...actors.runtime.launcher import Launcher
 from ...actors.runtime.opening import settling_in
 from ...storage.errors import MootError
-from .roles import Daemon, LocalRuns, Serving
-from .starting import READY, record_interpreter
+from .roles import Daemon, LocalRuns, Reload
+from .starting import READY
 
 _LOG_BYTES = 1 << 20
 _OPEN_FILES = 10240
@@ -71,53 +71,43 @@ async def _serve(
     stopping = trio.Event()
     with settling_in(home) as settings:
         daemon = Daemon(home, settings, launcher, runs, stopping.set)
-        async with daemon.serving() as serving, open_background() as nursery:
-            entrance = serving.listeners.entrance
-            record_interpreter(home)
-            await nursery.start(_obey_signals, serving, stopping, reloads_on_hangup)
+        async with daemon.serving() as (listeners, reload), open_background() as nursery:
+            entrance = listeners.entrance
+            with suppress(OSError):  # on a full disk the doctor only skips a check
+                write_atomically(home.interpreter, f"{sys.executable}\n")
+            await nursery.start(_handle_signals, reload, stopping, reloads_on_hangup)
             with suppress(FileNotFoundError):
                 os.remove(home.stopped)
             logger.info("moot %s serves %s and %s", VERSION, entrance.socket, entrance.url)
             gc.freeze()  # start-up's objects live for ever, so collections can skip them
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             if detached:
-                _detach(home)
+                with suppress(BrokenPipeError):  # the process that started this one may have gone
+                    os.write(2, f"\n{READY}\n".encode())
+                with open(home.daemon_log, "a") as log:
+                    os.dup2(log.fileno(), 2)
             await stopping.wait()
             await trio.sleep(_LAST_RESPONSES_SECONDS)
-            loss = serving.listeners.state_files.loss()
+            loss = listeners.state_files.loss()
     if loss:
         logger.error("%s It served %s.", loss, home.path)
         raise MootError("home-gone", f"{loss} It served {home.path}.")
     logger.info("moot has stopped")
 
 
-async def _obey_signals(
-    serving: Serving,
-    stopping: trio.Event,
-    reloads_on_hangup: bool,
-    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+async def _handle_signals(
+    reload: Reload, stopping: trio.Event, on_hangup: bool, task_status: trio.TaskStatus[None]
 ) -> None:
+    """Stop at a signal, except that SIGHUP calls `reload` if `on_hangup`."""
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         task_status.started()
         async for number in signals:
-            if number == signal.SIGHUP and reloads_on_hangup:
-                await _reload(serving)
-            else:
+            if number != signal.SIGHUP or not on_hangup:
                 stopping.set()
-
-
-async def _reload(serving: Serving) -> None:
-    try:
-        waiting = ", ".join((await serving.reload()).needs_restart)
-    except (MootError, OSError) as error:
-        logger.error("SIGHUP: The old settings stay. %s", error)
-    else:
-        logger.info("SIGHUP: Reloaded.%s", waiting and f" These need a restart: {waiting}.")
-
-
-def _detach(home: Home) -> None:
-    """Tell whoever started the daemon that it serves, and send stderr to the log."""
-    with suppress(BrokenPipeError):  # whoever started us may have gone
-        os.write(2, f"\n{READY}\n".encode())
-    with open(home.daemon_log, "a") as log:
-        os.dup2(log.fileno(), 2)
+                continue
+            try:
+                waiting = ", ".join((await reload()).needs_restart)
+            except (MootError, OSError) as error:
+                logger.error("SIGHUP: The old settings stay. %s", error)
+            else:
+                logger.info("SIGHUP: Reloaded.%s", waiting and f" These need a restart: {waiting}.")

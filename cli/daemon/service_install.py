@@ -1,11 +1,12 @@
 """Installs the daemon as a service of the user's service manager, and uninstalls it."""
 
+import shutil
 from contextlib import suppress
 
 from ...gateway.access.tls import load_servable_config
 from ...gateway.client.endpoint import Endpoint
 from ...storage.errors import MootError
-from .services import Service, installed_service, service_for_this_machine
+from .services import LaunchdAgent, Service, SystemdUnit, installed_service
 from .starting import start_daemon, stop_daemon
 
 
@@ -17,7 +18,8 @@ def install_service(endpoint: Endpoint) -> Service:
     _require_the_operator(endpoint)
     load_servable_config(endpoint.home)  # fail on a typo before a working daemon is stopped
     earlier = installed_service(endpoint.home)
-    service = earlier or service_for_this_machine(endpoint.home)
+    kind = LaunchdAgent if shutil.which("launchctl") else SystemdUnit
+    service = earlier or kind(endpoint.home)
     service.write()
     was_running = False
     try:

@@ -4,7 +4,6 @@ Each state folder has a service of its own. It is installed exactly when its fil
 """
 
 import os
-import shutil
 import subprocess
 import zlib
 from abc import ABC, abstractmethod
@@ -40,12 +39,10 @@ WantedBy=default.target
 
 
 class Service(ABC):
-    """A service's definition and controls.
-
-    `stderr` is a file where the daemon says that it serves, or why it cannot.
-    """
+    """A service's definition and controls. The daemon reports its start in the file `stderr`."""
 
     kind: str
+    path: str  # of the file that defines the service
     advice = ""
 
     def __init__(self, home: Home) -> None:
@@ -55,10 +52,6 @@ class Service(ABC):
         self._command = python_command("moot.cli", "daemon", "run", "--json", "--detached")
         # Nothing else is copied, since it may be a secret. Runs get their creator's variables.
         self._variables = {"MOOT_HOME": home.path, "PATH": os.environ.get("PATH", os.defpath)}
-
-    @property
-    @abstractmethod
-    def path(self) -> str: ...
 
     @abstractmethod
     def definition(self) -> str: ...
@@ -92,10 +85,11 @@ class SystemdUnit(Service):
     kind = "systemd user unit"
     advice = "To keep it and its agents running after you log out: loginctl enable-linger"
 
-    @property
-    def path(self) -> str:
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._unit = f"{self.name}.service"
         config = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-        return os.path.join(config, "systemd", "user", self._unit)
+        self.path = os.path.join(config, "systemd", "user", self._unit)
 
     def definition(self) -> str:
         return _UNIT.format(
@@ -122,10 +116,6 @@ class SystemdUnit(Service):
         with suppress(MootError):
             self._systemctl("daemon-reload")
 
-    @property
-    def _unit(self) -> str:
-        return f"{self.name}.service"
-
     def _systemctl(self, *arguments: str) -> None:
         # cron does not say where the user's manager listens.
         _run_manager("systemctl", "--user", *arguments, XDG_RUNTIME_DIR=f"/run/user/{os.getuid()}")
@@ -139,9 +129,9 @@ class LaunchdAgent(Service):
 
     kind = "launchd agent"
 
-    @property
-    def path(self) -> str:
-        return os.path.expanduser(f"~/Library/LaunchAgents/{self.name}.plist")
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self.path = os.path.expanduser(f"~/Library/LaunchAgents/{self.name}.plist")
 
     def definition(self) -> str:
         import plistlib  # only here, since it would cost every daemon a megabyte
@@ -186,10 +176,6 @@ class LaunchdAgent(Service):
 def installed_service(home: Home) -> Service | None:
     services = SystemdUnit(home), LaunchdAgent(home)
     return next((service for service in services if os.path.exists(service.path)), None)
-
-
-def service_for_this_machine(home: Home) -> Service:
-    return LaunchdAgent(home) if shutil.which("launchctl") else SystemdUnit(home)
 
 
 def _quoted(word: str) -> str:

@@ -4,12 +4,12 @@ import fcntl
 import json
 import os
 import subprocess
-import sys
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
-from ...actors.base.home import Home, read_if_there, write_atomically
+from ...actors.base.home import Home, read_if_there
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.core import OUTAGES
 from ...gateway.client.endpoint import RECONNECT_SECONDS_IN_RUN, Endpoint, NoDaemon, Unresponsive
@@ -18,10 +18,10 @@ from ..runs.environment import without_identity
 from ..runs.subprocesses import is_locked, python_command
 from .services import Service, installed_service
 
-READY = "serving"
-
+READY = "serving"  # the last line of stderr from a daemon that has started
 PROBE_SECONDS = 2  # the timeout of a command that only checks on the daemon
 
+_STOPPED = "The operator stopped the daemon, and has to start it: `moot daemon start`."
 _ERROR = '{"error"'
 _START_SECONDS = 60
 _RETRY_SECONDS = 1
@@ -39,10 +39,7 @@ def start_daemon(endpoint: Endpoint, *, on_purpose: bool = False) -> None:
         deadline = time.monotonic() + _OTHER_OWNER_SECONDS
         while not _answers(endpoint):
             if os.path.exists(home.stopped) and not endpoint.is_operator:
-                raise MootError(
-                    "unreachable",
-                    "The operator stopped the daemon, and has to start it: `moot daemon start`.",
-                )
+                raise MootError("unreachable", _STOPPED)
             try:
                 if service := installed_service(home):
                     _start_service(service, endpoint)
@@ -81,10 +78,12 @@ def stop_daemon(endpoint: Endpoint, *, for_good: bool) -> bool:
     with _holding_start_lock(home):
         was_running = _answers_if_there(endpoint)
         if was_running:
-            itself = endpoint.for_daemon_control()
-            with closing(BlockingClient(itself, reconnect_timeout=0)) as link, suppress(NoDaemon):
-                link.call("daemon.stop", {})
-            _wait_until_free(home)
+            client = BlockingClient(endpoint.for_daemon_control(), reconnect_timeout=0)
+            with closing(client), suppress(NoDaemon):
+                client.call("daemon.stop", {})
+            if not _wait_until(lambda: not is_locked(home.lock), _STOP_SECONDS):
+                pid = read_if_there(home.lock)
+                raise MootError("timeout", f"The daemon (pid {pid}) has not stopped.")
         if service := installed_service(home):
             with suppress(MootError):  # it was not loaded, or this daemon was not its own
                 service.stop()  # or else it would go on retrying a daemon that fails to start
@@ -100,9 +99,8 @@ def _holding_start_lock(home: Home) -> Generator[None]:
     try:
         lock = open(home.file("start.lock"), "w")  # noqa: SIM115
     except OSError as error:
-        raise MootError(
-            "unreachable", f"No daemon runs, and none can be started: {error}."
-        ) from None
+        problem = f"No daemon runs, and none can be started: {error}."
+        raise MootError("unreachable", problem) from None
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -110,9 +108,9 @@ def _holding_start_lock(home: Home) -> Generator[None]:
 
 def _answers(endpoint: Endpoint) -> bool:
     """Return whether a daemon answers. Raise if it is frozen, since it cannot be replaced."""
-    with closing(BlockingClient(endpoint.for_daemon_control(), timeout=PROBE_SECONDS)) as link:
+    with closing(BlockingClient(endpoint.for_daemon_control(), timeout=PROBE_SECONDS)) as client:
         try:
-            link.open()
+            client.open()
         except Unresponsive:
             raise
         except NoDaemon:
@@ -131,11 +129,8 @@ def _answers_if_there(endpoint: Endpoint) -> bool:
         if not is_locked(home.lock):
             return False
         if time.monotonic() > deadline:
-            raise MootError(
-                "unreachable",
-                f"Process {read_if_there(home.lock)} owns {home.path}, but serves no socket. "
-                "See `moot doctor`.",
-            )
+            owner = f"Process {read_if_there(home.lock)} owns {home.path}"
+            raise MootError("unreachable", f"{owner}, but serves no socket. See `moot doctor`.")
         time.sleep(0.05)
     return True
 
@@ -156,34 +151,36 @@ def _spawn(home: Home, on_purpose: bool) -> None:
     assert daemon.stderr
     with daemon.stderr:
         try:
-            _, said = daemon.communicate(timeout=_START_SECONDS)
+            _, output = daemon.communicate(timeout=_START_SECONDS)
         except subprocess.TimeoutExpired:
             slow = f"The daemon is slow to start. See {home.daemon_log}."
             raise MootError("unreachable", slow) from None
-    _raise_unless_ready(said)
+    _raise_unless_ready(output)
 
 
 def _start_service(service: Service, endpoint: Endpoint) -> None:
     deadline = time.monotonic() + _START_SECONDS
+    answers = partial(_answers, endpoint)
     with open(service.stderr, "w+b") as stderr:
         while time.monotonic() < deadline:
             service.start()  # repeated, since it does nothing while the last daemon is exiting
-            if _answers_within(endpoint, 1):
+            if _wait_until(answers, 1):
                 return
-            if said := stderr.read():
+            if output := stderr.read():
                 # Output that is not an error may be only a warning, so wait a little longer.
-                if _ERROR.encode() not in said and _answers_within(endpoint, _OTHER_OWNER_SECONDS):
+                if _ERROR.encode() not in output and _wait_until(answers, _OTHER_OWNER_SECONDS):
                     return
-                _raise_unless_ready(said + stderr.read())
+                _raise_unless_ready(output + stderr.read())
     raise MootError("unreachable", f"The daemon is slow to start. See {service.stderr}.")
 
 
-def _answers_within(endpoint: Endpoint, seconds: float) -> bool:
+def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    """Poll until `condition` holds, and return False if it does not within `seconds`."""
     deadline = time.monotonic() + seconds
-    while not _answers(endpoint):
+    while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.02)
+        time.sleep(0.01)
     return True
 
 
@@ -197,22 +194,6 @@ def _raise_unless_ready(stderr: bytes) -> None:
         raise MootError("unreachable", f"The daemon died as it started. {last_line}")
 
 
-def _wait_until_free(home: Home) -> None:
-    """Wait until no process holds the home's lock."""
-    deadline = time.monotonic() + _STOP_SECONDS
-    with open(home.lock) as lock:
-        while time.monotonic() < deadline:
-            with suppress(BlockingIOError):
-                return fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            time.sleep(0.01)
-        raise MootError("timeout", f"The daemon (pid {lock.read().strip()}) has not stopped.")
-
-
-def record_interpreter(home: Home) -> None:
-    with suppress(OSError):  # on a full disk the daemon starts, and the doctor skips a check
-        write_atomically(home.interpreter, f"{sys.executable}\n")
-
-
 def why_runners_cannot_start(home: Home) -> str:
     """Run moot with the daemon's interpreter. Return the error, or "" if it works."""
     if not (python := read_if_there(home.interpreter)):
@@ -223,6 +204,5 @@ def why_runners_cannot_start(home: Home) -> str:
     except OSError as error:
         return str(error)
     last_line = tried.stderr.strip().rpartition("\n")[2]
-    return (
-        (last_line or f"{python} exited with code {tried.returncode}") if tried.returncode else ""
-    )
+    why = last_line or f"{python} exited with code {tried.returncode}"
+    return why if tried.returncode else ""

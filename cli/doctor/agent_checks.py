@@ -11,7 +11,7 @@ from ...actors.config.profiles import AGENT_CLIS, BUILT_IN
 from ...actors.config.settings import Config
 from ..hooks.installing import installations
 from ..hooks.preflight import check_version
-from .findings import Finding
+from .findings import Finding, fault, ok, warning
 
 _check_version = cache(check_version)  # Both checks ask, and a CLI can take seconds to answer.
 
@@ -20,43 +20,41 @@ def check_hooks() -> Iterator[Finding]:
     # In the home folder, the project's settings are the user's.
     found = {hooks.path: hooks for hooks in installations() if hooks.installed or hooks.problem}
     for hooks in found.values():
-        if hooks.works and (age := _check_version(full_adapter(hooks.agent), hooks.agent)):
-            yield Finding("fault", *age)
+        if hooks.works and (outdated := _check_version(full_adapter(hooks.agent), hooks.agent)):
+            yield fault(*outdated)
         elif hooks.problem:
             yield Finding("fault" if hooks.installed else "warning", hooks.problem, hooks.remedy)
         else:
-            yield Finding("ok", f"Installed for {hooks.agent} in {hooks.path}.")
+            yield ok(f"Installed for {hooks.agent} in {hooks.path}.")
     if not found:
-        yield Finding(
-            "ok", "None here. An agent that you start by hand needs `moot hooks install`."
-        )
+        yield ok("None here. An agent that you start by hand needs `moot hooks install`.")
 
 
 def check_profiles(config: Config) -> Iterator[Finding]:
     ready: list[str] = []
-    troubles: list[Finding] = []
+    problems: list[Finding] = []
     for name, profile in config.agents.items():
         program = "".join(profile.command[:1])
         if not shutil.which(program):
             if profile != BUILT_IN.get(name):
                 detail = f"The profile {name} runs {shell_word(program)}, which is not on PATH."
                 remedy = f"Install it, or mend [agents.{name}] in config.toml."
-                troubles.append(Finding("fault", detail, remedy))
-        elif trouble := _trouble_with(program):
-            troubles.append(trouble)
+                problems.append(fault(detail, remedy))
+        elif problem := _check_program(program):
+            problems.append(problem)
         else:
             ready.append(name)
-    if ready or not troubles:
-        yield Finding("ok", f"Ready: {', '.join(ready)}." if ready else "No agent CLI is on PATH.")
-    yield from dict.fromkeys(troubles)
+    if ready or not problems:
+        yield ok(f"Ready: {', '.join(ready)}." if ready else "No agent CLI is on PATH.")
+    yield from dict.fromkeys(problems)
 
 
-def _trouble_with(program: str) -> Finding | None:
-    """Only an agent CLI is asked for its version: another program might take that for a task."""
+def _check_program(program: str) -> Finding | None:
+    """Check an agent CLI's version and hooks. Skip other programs, which may act on the flag."""
     agent = os.path.basename(program)
     if agent not in AGENT_CLIS:
         return None
-    if age := _check_version(full_adapter(agent), program):
-        return Finding("fault", *age)
+    if outdated := _check_version(full_adapter(agent), program):
+        return fault(*outdated)
     switch = next(full_adapter(agent).hook_switches(), None)
-    return Finding("warning", *switch) if switch else None
+    return warning(*switch) if switch else None

@@ -1,5 +1,6 @@
 """What `moot doctor` reports."""
 
+from functools import partial
 from typing import Literal, NamedTuple
 
 
@@ -9,3 +10,6 @@ class Finding(NamedTuple):
     status: Literal["ok", "warning", "fault"]
     detail: str
     remedy: str = ""
+
+
+ok, warning, fault = (partial(Finding, status) for status in ("ok", "warning", "fault"))

@@ -24,7 +24,7 @@ from ...storage.project_names import shown
 from ...storage.records import Session
 from ...storage.store import Store
 from ..output.render import format_time
-from .findings import Finding
+from .findings import Finding, fault, ok, warning
 
 _NEEDS_SHOWN = 20
 
@@ -33,93 +33,90 @@ def check_sessions(store: Store, config: Config, home: Home) -> Iterator[Finding
     files = open_environment_store(store, home)
     for session in _sessions(store):
         if session.mode != "external" and not (session.ended or session.host):
-            yield from _obstacles_to_a_run(session, config, files)
+            yield from _find_start_blockers(session, config, files)
             if files.has_lost(session.environment):
-                yield Finding(
-                    "warning",
+                yield warning(
                     f"{session.name} has lost variables of its environment, as after a restore.",
                     f"`moot session resume {shell_word(session.name)}` gives it yours.",
                 )
 
 
-def _obstacles_to_a_run(
+def _find_start_blockers(
     session: Session, config: Config, files: EnvironmentStore
 ) -> Iterator[Finding]:
-    def fault(cause: str, remedy: str) -> Finding:
+    def blocked(cause: str, remedy: str) -> Finding:
         kill = f"`moot session kill {shell_word(session.name)}`"
-        return Finding("fault", f"{session.name} cannot start: {cause}.", f"{remedy}, or {kill}.")
+        return fault(f"{session.name} cannot start: {cause}.", f"{remedy}, or {kill}.")
 
     profile = config.agents.get(session.agent)
     if session.agent and not profile:
-        yield fault(f"there is no profile {session.agent}", "Put it back into config.toml")
+        yield blocked(f"there is no profile {session.agent}", "Put it back into config.toml")
     elif session.cwd and not os.path.isdir(session.cwd):
-        yield fault(f"its folder {session.cwd} is gone", "Make the folder again")
+        yield blocked(f"its folder {session.cwd} is gone", "Make the folder again")
     elif command := (profile or profile_of(session.command)).command:
         program = os.path.join(session.cwd, command[0]) if "/" in command[0] else command[0]
         path = variables_of(files.chosen_for(session)).get("PATH", session.path)
         if not shutil.which(program, path=path or None):
-            yield fault(f"{command[0]} is not on its PATH", "Install it")
+            yield blocked(f"{command[0]} is not on its PATH", "Install it")
 
 
 def check_needs(store: Store, config: Config) -> Iterator[Finding]:
     viewer = store.projects.viewer_for_the_operator()
     needs = NeedsYou.find(FinderContext(store, config, viewer)).entries()
     for need in needs[:_NEEDS_SHOWN]:
-        parts = (shown(need.session, viewer), readable(need.cause, viewer))
-        about = ": ".join(filter(None, parts)).removesuffix(".")
-        yield Finding("warning", f"{about} ({need.kind}).", f"Run `{need.command}`.")
+        words = (shown(need.session, viewer), readable(need.cause, viewer))
+        about = ": ".join(filter(None, words)).removesuffix(".")
+        yield warning(f"{about} ({need.kind}).", f"Run `{need.command}`.")
     if rest := len(needs[_NEEDS_SHOWN:]):
-        yield Finding("warning", f"There are {rest:,} more.", "Run `moot status --all`.")
+        yield warning(f"There are {rest:,} more.", "Run `moot status --all`.")
     if not needs:
-        yield Finding("ok", "Nothing does.")
+        yield ok("Nothing does.")
 
 
 def check_hosts(store: Store) -> Iterator[Finding]:
-    """`check_needs` has those that work waits for."""
+    """Report each host's state and version. `check_needs` reports those that block work."""
     hosts = all_hosts(store)
     for host in hosts:
         if host.state == "present" and host.version not in ("", VERSION):
             detail = f"The host {host.name} runs moot {host.version}, and this is {VERSION}."
-            yield Finding("warning", detail, "Install the same on both, and restart them.")
+            yield warning(detail, "Install the same on both, and restart them.")
     states = ", ".join(f"{host.name} is {host.state}" for host in hosts)
-    yield Finding("ok", f"{states or 'There are none'}.")
+    yield ok(f"{states or 'There are none'}.")
 
 
 def check_alerts(store: Store, config: Config) -> Iterator[Finding]:
     alerts = config.alerts
     if not (alerts.urls or alerts.command):
-        yield Finding("ok", "None are set up.")
+        yield ok("None are set up.")
     elif alerts.urls and not find_spec("apprise"):
-        yield Finding("fault", missing_extra("[alerts] urls", "alerts").message)
+        yield fault(missing_extra("[alerts] urls", "alerts").message)
     elif failures := store.alerts.failures():
         for failure in failures:
-            yield Finding(
-                "fault",
+            yield fault(
                 f"Alerts to {failure.label} have failed since {format_time(failure.since)}: "
                 f"{failure.error}.",
                 "They are retried. Mend the cause, and run `moot alerts test`.",
             )
     else:
-        yield Finding("ok", "None has failed.")
+        yield ok("None has failed.")
 
 
 def check_mail(store: Store, listening: Collection[str] | None) -> Iterator[Finding]:
-    """`listening` has the sessions that are blocked on their mail, and is None with no daemon."""
-    findings = [
-        finding
-        for session in _sessions(store)
-        if (unread := _unread(store, session.id))
-        and (finding := _stuck(store, session, unread, listening))
-    ]
-    if unread := _unread(store, OPERATOR):
+    """Report stuck mail. `listening` has the sessions that wait for mail; None if no daemon."""
+    checked = (_check_unread_mail(store, session, listening) for session in _sessions(store))
+    findings = list(filter(None, checked))
+    if unread := _count_unread(store, OPERATOR):
         detail = f"You have {counted(unread, 'unread message')}."
-        findings.append(Finding("warning", detail, "Run `moot msg inbox --ack`."))
-    yield from findings or [Finding("ok", "None is stuck.")]
+        findings.append(warning(detail, "Run `moot msg inbox --ack`."))
+    yield from findings or [ok("None is stuck.")]
 
 
-def _stuck(
-    store: Store, session: Session, unread: int, listening: Collection[str] | None
+def _check_unread_mail(
+    store: Store, session: Session, listening: Collection[str] | None
 ) -> Finding | None:
+    """Return a finding if a session will not read its mail, and no other check says so."""
+    if not (unread := _count_unread(store, session.id)):
+        return None
     name = shell_word(session.name)
     has = f"{session.name} has {counted(unread, 'unread message')}"
     if session.state == "needs-input" or (session.reason == "exited" and not session.is_dismissed):
@@ -127,44 +124,35 @@ def _stuck(
     if session.ended and session.works_for:
         return None  # its queue has tried the task again, or lists it as failed
     if session.ended:
-        return Finding(
-            "warning",
+        return warning(
             f"{has}, and has ended ({session.reason}).",
             f"See them with `moot msg list {name}`. Then `moot session resume {name}`, "
             f"or `moot session delete {name}`.",
         )
     if session.wake_failures or session.ignored_hints:
-        return Finding(
-            "fault",
+        return fault(
             f"{has}, and waking it has failed ({session.cause or 'it does not read them'}).",
             f"Read `moot session logs {name}`, mend the cause, and `moot session resume {name}`.",
         )
     if session.state != "awaiting" or session.id in (listening or ()):
         return None
     if session.mode == "external":
-        return Finding(
-            "warning",
-            f"{has}, and is idle with no pager.",
-            "Prompt it, or have it run `moot page arm`.",
-        )
+        detail = f"{has}, and is idle with no pager."
+        return warning(detail, "Prompt it, or have it run `moot page arm`.")
     if not oldest_waking_mail(store, session):
-        return Finding(
-            "warning",
-            f"{has} that will not wake it: sent as quiet, or before it was stopped.",
-            f"Send it a message, or run `moot session resume {name}`.",
-        )
+        detail = f"{has} that will not wake it: sent as quiet, or before it was stopped."
+        return warning(detail, f"Send it a message, or run `moot session resume {name}`.")
     if listening is None:
-        return Finding("warning", f"{has}, and no daemon to wake it.", "Run `moot daemon start`.")
+        return warning(f"{has}, and no daemon to wake it.", "Run `moot daemon start`.")
     return None
 
 
-def _sessions(store: Store) -> list[Session]:
-    sessions = store.sessions.list_oldest_first(sys.maxsize).values()
+def _sessions(store: Store) -> Iterator[Session]:
+    """Yield all sessions, with names and causes as the operator sees them."""
     viewer = store.projects.viewer_for_the_operator()
-    return [
-        evolve(s, name=shown(s.name, viewer), cause=readable(s.cause, viewer)) for s in sessions
-    ]
+    for each in store.sessions.list_oldest_first(sys.maxsize).values():
+        yield evolve(each, name=shown(each.name, viewer), cause=readable(each.cause, viewer))
 
 
-def _unread(store: Store, owner: str) -> int:
+def _count_unread(store: Store, owner: str) -> int:
     return store.streams.summary(inbox_of(owner), owner).unread

@@ -1,6 +1,4 @@
-"""A host's way to its daemon. It never gives up on a failure that may pass."""
-
-from __future__ import annotations
+"""A host's client for its daemon, which retries every transient failure."""
 
 from typing import Any
 
@@ -19,11 +17,11 @@ _RETRY_SECONDS = 0.5
 Connection = tuple[TrioClient, trio.CancelScope]
 
 
-class Link(Transport):
-    """Every call that goes over it has to be safe to repeat.
+class RetryingClient(Transport):
+    """A transport that repeats a call until the daemon answers, so each must be safe to repeat.
 
-    `host.attend` has a connection of its own. It renews the lease and brings the stops, so it must
-    not queue behind logs on a slow link.
+    `host.attend` has its own connection: it renews the lease and brings stops, so it must not queue
+    behind logs on a slow network.
     """
 
     def __init__(self, endpoint: Endpoint, nursery: trio.Nursery) -> None:
@@ -31,32 +29,32 @@ class Link(Transport):
         self._nursery = nursery
         self._connections: dict[bool, Connection] = {}
         self._connecting = trio.Lock()
-        self._trouble = ""
+        self._last_error_code = ""
 
     async def call(self, method: str, params: Json) -> Any:
         while True:
             try:
-                result = await self._try(method, params)
+                result = await self._call_once(method, params)
             except MootError as error:
                 if error.code in _REFUSALS:
                     raise
-                if error.code != self._trouble:
+                if error.code != self._last_error_code:
                     logger.warning("%s Runs go on, and it tries again.", error)
-                self._trouble = error.code
+                self._last_error_code = error.code
                 await trio.sleep(_RETRY_SECONDS)
             else:
-                if self._trouble:
+                if self._last_error_code:
                     logger.info("The daemon answers again.")
-                self._trouble = ""
+                self._last_error_code = ""
                 return result
 
-    async def acting_as(self, session: str) -> Link:
-        return Link(self._endpoint.acting_as(session), self._nursery)
+    async def acting_as(self, session: str) -> "RetryingClient":
+        return RetryingClient(self._endpoint.acting_as(session), self._nursery)
 
-    async def in_project(self, project: str) -> Link:
-        return Link(self._endpoint.in_project(project), self._nursery)
+    async def in_project(self, project: str) -> "RetryingClient":
+        return RetryingClient(self._endpoint.in_project(project), self._nursery)
 
-    async def _try(self, method: str, params: Json) -> Any:
+    async def _call_once(self, method: str, params: Json) -> Any:
         is_for_orders = method == "host.attend"
         async with self._connecting:
             if is_for_orders not in self._connections:
@@ -65,7 +63,7 @@ class Link(Transport):
         try:
             return await client.call(method, params)
         except MootError as error:
-            # After a long silence, TCP itself would be slow to find that the way is open again.
+            # After a long silence, TCP itself would be slow to notice that the network is back.
             if error.code not in _REFUSALS and connection in self._connections.values():
                 for _, lifetime in self._connections.values():
                     lifetime.cancel()
@@ -74,7 +72,6 @@ class Link(Transport):
 
     async def _connect(self, task_status: trio.TaskStatus[Connection]) -> None:
         async with open_background() as nursery:
-            task_status.started(
-                (await TrioClient.open(self._endpoint, nursery), nursery.cancel_scope)
-            )
+            client = await TrioClient.open(self._endpoint, nursery)
+            task_status.started((client, nursery.cancel_scope))
             await trio.sleep_forever()

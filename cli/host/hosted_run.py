@@ -14,10 +14,11 @@ from ...actors.base.session_logs import SessionLog
 from ...actors.base.text import one_line
 from ...actors.hosts.host_actor import LiveRun
 from ...actors.kernel.actor import logger
+from ...actors.kernel.nurseries import first_of
 from ...actors.runtime.launcher import Launch, Launcher
 from ...actors.sessions.lifecycle import Exit
 from ...storage.errors import MootError
-from ..runners.launcher import outcome_of
+from ..runners.launcher import wait_for_outcome
 from ..runs.folder import Json, RunFolder
 from ..runs.start_failures import runner_failure
 
@@ -29,57 +30,52 @@ _CAUSE_CHARACTERS = 1000
 
 
 class OrderedRun:
-    """Its folder stays until it is released, so a host that restarts never starts it twice.
+    """A run that the daemon has ordered. With a `refusal`, it is reported but not started.
 
-    With a `refusal`, it is not started.
+    Its folder stays until it is released, so a host that restarts never starts it twice.
     """
 
     def __init__(
         self, home: Home, launcher: Launcher, report: Report, launch: Launch, refusal: str
     ) -> None:
-        self._launcher = launcher
-        self._report = report
-        self._launch = launch
+        self.is_over = trio.Event()
+        self._launcher, self._report, self._launch = launcher, report, launch
         self._refusal = refusal
+        self._name = launch.session.name
         self._folder = RunFolder.of(home, launch.run_id)
         self._log = SessionLog(home, launch.session.id)
-        self._heard: LiveRun | None = None
-        self._has_to_stop = trio.Event()
-        self._is_over = trio.Event()
-        self._is_released = trio.Event()
+        self._last_seen: LiveRun | None = None
+        self._has_to_stop, self._is_released = trio.Event(), trio.Event()
 
-    async def heed(self, live: LiveRun) -> None:
-        before, self._heard = self._heard, live
+    async def apply_signals(self, live: LiveRun) -> None:
+        """Pass on any stop, hint or interrupt that is new in the daemon's view of the run."""
+        before, self._last_seen = self._last_seen, live
         if live.stops:
             self._has_to_stop.set()
         elif live.hints > (before.hints if before else 0):
-            # One from before this host started may have been given. Only a hint bears repeating.
+            # An interrupt from before this host started may have been given, so it is not repeated.
             interrupt = before is not None and live.interrupts > before.interrupts
             await self._launcher.hint(self._launch.session, "", interrupt=interrupt)
 
     def release(self) -> None:
-        """The daemon has settled it, or else has given it up."""
-        if not self._is_over.is_set():
-            logger.warning(
-                "The run of %s was given up, so it is stopped.", self._launch.session.name
-            )
+        """Stop and clean up the run, which the daemon has settled or abandoned."""
+        if not self.is_over.is_set():
+            logger.warning("The run of %s was given up, so it is stopped.", self._name)
         self._has_to_stop.set()
         self._is_released.set()
 
-    async def wait_until_over(self) -> None:
-        await self._is_over.wait()
-
     async def carry_out(self, log_end: int) -> None:
+        """Start or rejoin the run, send its output and exit, and clean up once it is released."""
         if not self._folder.has_begun:
             with suppress(OSError):  # a full disk costs the log, not the run
                 self._log.skip_to(log_end)
         async with trio.open_nursery() as output, trio.open_nursery() as stopping:
-            output.start_soon(self._pass_on_output, log_end)
+            output.start_soon(self._forward_output, log_end)
             stopping.start_soon(self._stop_when_told)
             exit = await self._start_or_rejoin()
-            self._is_over.set()
+            self.is_over.set()
             stopping.cancel_scope.cancel()
-        await self._settle(exit)
+        await self._report_exit(exit)
         await self._is_released.wait()
         await self._launcher.forget(self._launch)
         if self._launch.session.host:  # a standby keeps its own, for when it leads again
@@ -94,29 +90,34 @@ class OrderedRun:
             if not (can_start and is_new) or self._has_to_stop.is_set():
                 return await self._launcher.rejoin(launch)
             if self._refusal:
-                logger.warning("%s is not started: %s.", launch.session.name, self._refusal)
+                logger.warning("%s is not started: %s.", self._name, self._refusal)
                 return Exit(126, self._refusal, started=False)
-            logger.info("Run %d of %s starts.", launch.session.runs, launch.session.name)
+            logger.info("Run %d of %s starts.", launch.session.runs, self._name)
             return await self._launcher.start(launch)
-        except Exception as error:  # the other runs must not lose their host over it
-            logger.exception("The run of %s raised", launch.session.name)
+        except Exception as error:  # this must not end the host, which has other runs
+            logger.exception("The run of %s raised", self._name)
             return Exit(**runner_failure(repr(error)))
 
     async def _stop_when_told(self) -> None:
         await self._has_to_stop.wait()
         await self._launcher.stop(self._launch)
 
-    async def _pass_on_output(self, offset: int | None) -> None:
+    async def _forward_output(self, offset: int | None) -> None:
+        async def wait_for_output() -> None:
+            await trio.sleep(_PAUSE_SECONDS)
+            await trio.lowlevel.wait_readable(bell)
+            os.read(bell, 1 << 16)
+
         with suppress(OSError, MootError), self._log.bell() as bell:
             while offset is not None:
-                is_the_last = self._is_over.is_set()
+                is_the_last = self.is_over.is_set()
                 offset = await self._send_from(offset)
                 if is_the_last:
                     return
-                await self._wait_for_output(bell)
+                await first_of([wait_for_output, self.is_over.wait])
 
     async def _send_from(self, offset: int) -> int | None:
-        """Returns where the daemon's log then ends. After a takeover that may be further back."""
+        """Send the log. Return where the daemon's copy ends, which a takeover may set back."""
         while True:
             start, data = self._log.read(offset, _CHUNK_BYTES)
             piece = {"offset": start, "data": b64encode(data).decode()}
@@ -126,20 +127,8 @@ class OrderedRun:
                 return end
             offset = end
 
-    async def _wait_for_output(self, bell: int) -> None:
-        async def hear_the_bell() -> None:
-            await trio.sleep(_PAUSE_SECONDS)
-            await trio.lowlevel.wait_readable(bell)
-            os.read(bell, 1 << 16)
-            nursery.cancel_scope.cancel()
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(hear_the_bell)
-            await self._is_over.wait()
-            nursery.cancel_scope.cancel()
-
-    async def _settle(self, exit: Exit) -> None:
-        """Its figures come from the agent's output. If they are refused, the rest still counts."""
+    async def _report_exit(self, exit: Exit) -> None:
+        """Report the exit. If its usage, which an agent printed, is refused, report it without."""
         exit = evolve(exit, cause=one_line(exit.cause, _CAUSE_CHARACTERS))
         bare = Exit(exit.code, started=exit.started, prompt_taken=exit.prompt_taken)
         for version in (exit, bare):
@@ -148,11 +137,11 @@ class OrderedRun:
                 await self._report("host.settle", params)
                 return
             except MootError as error:
-                logger.warning("The end of %s was refused: %s", self._launch.session.name, error)
+                logger.warning("The end of %s was refused: %s", self._name, error)
 
 
-def runs_in(home: Home) -> dict[str, str]:
-    """The id of each run that has a folder here, with its session's if that is still known."""
+def find_local_runs(home: Home) -> dict[str, str]:
+    """Return the id of each run that has a folder here, with its session's id if known."""
     specs = {folder: folder.read_spec() for folder in RunFolder.all(home)}
     return {
         os.path.basename(folder.path): spec.session_id if spec else ""
@@ -162,12 +151,12 @@ def runs_in(home: Home) -> dict[str, str]:
 
 
 async def end_abandoned_run(home: Home, run_id: str, session_id: str, grace: float) -> Exit | None:
-    """Returns how it ended, unless it could not be ended."""
+    """Stop a run and remove its folder. Return its exit, or None if it could not be ended."""
 
     def end() -> Exit:
         folder = RunFolder.of(home, run_id)
         folder.ring("stop")
-        exit = outcome_of(folder, session_id, grace)
+        exit = wait_for_outcome(folder, session_id, grace)
         folder.remove()
         return exit
 

@@ -17,11 +17,11 @@ from .reconciler import attend
 
 
 def run_host(endpoint: Endpoint, name: str) -> None:
-    """Returns when it is told to stop. Its runs go on, and the next host takes them up."""
+    """Serve as a host until SIGTERM or SIGINT. Its runs go on, and the next host rejoins them."""
     check_host_name(name)
     endpoint.home.create()
     folder = os.getcwd()
-    os.chdir("/")  # the folder may be deleted, and the hosts of runs inherit it
+    os.chdir("/")  # the folder may be deleted, and runners inherit it
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     allow_many_open_files()
     with owning(endpoint.home):

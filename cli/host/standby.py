@@ -1,4 +1,4 @@
-"""A daemon that takes turns at leading stays in charge of the runs on its own machine."""
+"""Keeps a daemon in charge of its own machine's runs while the leader changes."""
 
 import trio
 from attrs import frozen
@@ -10,7 +10,7 @@ from ...actors.runtime.launcher import Launcher
 from ...actors.runtime.opening import Runtime, services_of
 from ...gateway.client.endpoint import Endpoint
 from ...storage.errors import MootError
-from .hosted_run import end_abandoned_run, runs_in
+from .hosted_run import end_abandoned_run, find_local_runs
 from .reconciler import attend
 
 _RETRY_SECONDS = 1
@@ -21,23 +21,23 @@ class OwnRuns:
     home: Home
     launcher: Launcher
 
-    async def attend_as_a_standby(self) -> None:
-        """It calls its own socket, which passes the calls on to whoever leads."""
-        complaint = ""
+    async def reconcile_as_standby(self) -> None:
+        """Act as a host, through this daemon's own socket, which forwards to the leader."""
+        last_error = ""
         while True:
             try:
                 await attend(Endpoint(self.home), self.launcher, name="", folder="")
             except (MootError, OSError) as error:  # as when the operator's token is replaced
-                if str(error) != complaint:
+                if str(error) != last_error:
                     logger.warning("Cannot tell the leader of this machine's runs: %s", error)
-                complaint = str(error)
+                last_error = str(error)
             await trio.sleep(_RETRY_SECONDS)
 
-    async def end_those_given_up(self, runtime: Runtime) -> None:
-        """The folders are listed first, since a run has its row before it has one of those."""
+    async def end_abandoned(self, runtime: Runtime) -> None:
+        """End the runs that have a folder here but no row. Rows come first, so are read last."""
         services = services_of(runtime)
         try:
-            found = runs_in(self.home)
+            found = find_local_runs(self.home)
             live = await services.storage.read(lambda store: {run.id for run in store.runs.all()})
         except (MootError, OSError) as error:
             logger.warning("Cannot look for runs that were given up: %s", error)

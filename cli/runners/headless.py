@@ -1,4 +1,4 @@
-"""The host of a headless run. It is started with its folder, and inherits the run's lock."""
+"""The runner of a headless run. Its argument is the run's folder, and it inherits the lock."""
 
 import os
 import select
@@ -6,14 +6,11 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 from ...actors.adapters import full_adapter
-from ...actors.base.home import Home
-from ...actors.base.session_logs import SessionLog
 from ..runs.environment import runner_variables
 from ..runs.folder import Json, RunFolder
-from ..runs.output_scanner import Lines, Scanner
+from ..runs.output_scanner import LineBuffer, OutputRecorder
 from ..runs.process_groups import end_group, exit_record, group_record
 from ..runs.spec import RunSpec
 from ..runs.start_failures import failure_to_start, report_started
@@ -25,21 +22,18 @@ class HeadlessRunner:
     def __init__(self, folder: RunFolder, spec: RunSpec) -> None:
         self._folder = folder
         self._spec = spec
-        self._log = SessionLog(Home(spec.home), spec.session_id)
-        self._scanner = Scanner(spec)
+        self._output = OutputRecorder(spec)
         self._bell = folder.open_bell()
         agent = spec.agent_cli
-        self._parser = (
-            full_adapter(agent).output_parser(is_json=spec.prints_json) if agent else None
-        )
-        self._stdout, self._childs_stdout = os.pipe()
+        adapter = full_adapter(agent) if agent else None
+        self._parser = adapter.output_parser(is_json=spec.prints_json) if adapter else None
+        self._stdout, self._childs_stdout = stdout_pipe = os.pipe()
         # An agent CLI's stderr may quote anyone's text, so it is kept apart from its JSON.
-        self._stderr, self._childs_stderr = (
-            os.pipe() if agent else (self._stdout, self._childs_stdout)
-        )
-        self._lines = {self._stdout: Lines(), self._stderr: Lines()}
+        self._stderr, self._childs_stderr = os.pipe() if agent else stdout_pipe
+        self._lines = {self._stdout: LineBuffer(), self._stderr: LineBuffer()}
 
     def run(self) -> Json:
+        """Run the command until it exits or is stopped, and return the exit record."""
         # Each of these signals rings the bell, which wakes the loop.
         signal.set_wakeup_fd(self._bell)
         signal.signal(signal.SIGCHLD, lambda _number, _frame: None)
@@ -52,25 +46,30 @@ class HeadlessRunner:
             child = self._spawn(stdin)
         except OSError as error:
             failure = failure_to_start(self._spec, error)
-            self._record(f"moot: {failure['cause']}\n".encode())
+            self._output.feed(f"moot: {failure['cause']}\n".encode())
             return failure
         try:
             self._folder.record_group(group_record(child.pid))
             while child.poll() is None and not self._folder.take_signal("stop"):
-                self._pump(None)
+                self._read_output(None)
             was_stopped = child.returncode is None
             # The child shares this position in the file. What it reads while it dies is not read.
-            has_read_it_all = os.lseek(stdin, 0, os.SEEK_CUR) >= os.fstat(stdin).st_size
+            has_read_stdin = os.lseek(stdin, 0, os.SEEK_CUR) >= os.fstat(stdin).st_size
         finally:
-            end_group(child.pid, self._spec.stop_grace, lambda s: (self._pump(s), child.poll()))
+            end_group(
+                child.pid, self._spec.stop_grace, lambda s: (self._read_output(s), child.poll())
+            )
         returncode = child.wait()
         deadline = time.monotonic() + _LAST_OUTPUT_SECONDS  # a process that escaped may write on
-        while self._pump(0) and time.monotonic() < deadline:
+        while self._read_output(0) and time.monotonic() < deadline:
             pass
-        record = exit_record(returncode) | self._scanner.findings(returncode)
+        return self._exit_record(returncode, was_stopped, has_read_stdin)
+
+    def _exit_record(self, returncode: int, was_stopped: bool, has_read_stdin: bool) -> Json:
+        record = exit_record(returncode) | self._output.findings(returncode)
         has_succeeded = not (was_stopped or returncode)
         if not self._parser:  # it may have read the prompt's file instead
-            return record | {"prompt_taken": has_read_it_all or has_succeeded}
+            return record | {"prompt_taken": has_read_stdin or has_succeeded}
         self._parse(b"\n", self._stdout)  # This ends an unfinished last line.
         if not (was_stopped or record.get("provider_error") or record.get("conversation_lost")):
             record |= self._parser.provider_error(returncode)
@@ -95,36 +94,27 @@ class HeadlessRunner:
             start_new_session=True,
         )
 
-    def _pump(self, timeout: float | None) -> bool:
-        """Waits for output or the bell, and says whether there was output."""
+    def _read_output(self, timeout: float | None) -> bool:
+        """Wait for output or the bell. Log and parse any output, and return True if it came."""
         outputs = {self._stdout, self._stderr}
         ready, _, _ = select.select([*outputs, self._bell], [], [], timeout)
         if self._bell in ready:
             os.read(self._bell, 4096)
         for output in outputs.intersection(ready):
             data = os.read(output, 1 << 16)
-            self._record(data)
+            self._output.feed(data)
             self._parse(data, output)
         return not outputs.isdisjoint(ready)
 
     def _parse(self, data: bytes, output: int) -> None:
         if self._parser:
-            for line in self._lines[output].completed_by(data):
+            for line in self._lines[output].feed(data):
                 self._parser.feed(line, is_stdout=output == self._stdout)
-
-    def _record(self, data: bytes) -> None:
-        self._scanner.feed(data)
-        with suppress(OSError):  # a full disk costs the log, not the run
-            self._log.append(data)
-
-
-def main() -> None:
-    folder = RunFolder(sys.argv[1])
-    spec = folder.read_spec()
-    assert spec
-    report_started(Home(spec.home))
-    folder.record_exit(HeadlessRunner(folder, spec).run())
 
 
 if __name__ == "__main__":
-    main()
+    folder = RunFolder(sys.argv[1])
+    spec = folder.read_spec()
+    assert spec
+    report_started(spec)
+    folder.record_exit(HeadlessRunner(folder, spec).run())

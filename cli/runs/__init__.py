@@ -1,1 +1,1 @@
-"""What a run's host and the daemon share: its folder, its process group and its environment."""
+"""What a runner and the daemon share: its folder, its process group and its environment."""

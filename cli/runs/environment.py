@@ -10,14 +10,8 @@ from ...gateway.client.variables import IDENTITY_VARIABLES, unhidden_copies
 PAGER_SOCKET = "MOOT_PAGER_SOCKET"  # In a terminal, an agent's pager hook waits there for a hint.
 
 _CALLER_VARIABLES = {
-    *IDENTITY_VARIABLES,
-    "MOOT_AGENT_MODE",
-    PAGER_SOCKET,
-    "MOOT_PROJECT",
-    "MOOT_PROMPT_FILE",
-    "MOOT_SLOT",
-    "MOOT_URL",
-    "MOOT_WORKTREE",
+    *(*IDENTITY_VARIABLES, PAGER_SOCKET, "MOOT_AGENT_MODE", "MOOT_PROJECT", "MOOT_PROMPT_FILE"),
+    *("MOOT_SLOT", "MOOT_URL", "MOOT_WORKTREE"),
 }
 # A run is in another terminal or in none, and must not draw in its creator's or control it.
 _SET_BY_TERMINALS = (
@@ -33,17 +27,17 @@ _SET_BY_SHELLS = {"_", "OLDPWD", "PWD", "SHLVL"}
 
 def without_identity() -> dict[str, str]:
     """Return the environment for a process that must not be taken for the caller."""
-    return {name: value for name, value in os.environ.items() if not is_of_the_caller(name)}
+    return {name: value for name, value in os.environ.items() if not is_caller_variable(name)}
 
 
-def is_of_the_caller(name: str) -> bool:
+def is_caller_variable(name: str) -> bool:
     return name in _CALLER_VARIABLES or any(
         name == adapter.shell_variable or name.startswith(adapter.private_prefixes)
         for adapter in adapters_owning([name])
     )
 
 
-def is_of_the_terminal(name: str) -> bool:
+def is_terminal_variable(name: str) -> bool:
     is_an_agents = any(name in adapter.terminal_variables for adapter in adapters_owning([name]))
     return is_an_agents or name in _TERMINAL_VARIABLES or name.startswith(_SET_BY_TERMINALS)
 
@@ -53,12 +47,12 @@ def heritable(variables: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in variables.items()
-        if not (is_of_the_caller(name) or is_of_the_terminal(name) or name in _SET_BY_SHELLS)
+        if not (is_caller_variable(name) or is_terminal_variable(name) or name in _SET_BY_SHELLS)
     }
 
 
 def environment_to_hand_on() -> dict[str, str]:
-    """Return the `environment` of a call. JSON cannot carry a variable that is not UTF-8."""
+    """Return the variables to send with a call, less any that are not UTF-8, as JSON requires."""
     return {
         name: value
         for name, value in heritable(os.environ).items()
@@ -66,28 +60,21 @@ def environment_to_hand_on() -> dict[str, str]:
     }
 
 
-def environment_of(home: Home, url: str, session_id: str, name: str, token: str) -> dict[str, str]:
-    from ...actors.config.credentials import (
-        without_credentials,  # a run's host never needs to load it
-    )
+def session_environment(
+    home: Home, url: str, session_id: str, name: str, token: str
+) -> dict[str, str]:
+    """Return this process's variables, without credentials and with a session's identity."""
+    from ...actors.config.credentials import without_credentials  # a runner never needs it
 
-    identity = {
-        "MOOT_HOME": home.path,
-        "MOOT_SESSION_ID": session_id,
-        "MOOT_SESSION_NAME": name,
-        "MOOT_TOKEN": token,
-        **({"MOOT_URL": url} if url else {}),
-    }
+    identity = {"MOOT_HOME": home.path, "MOOT_SESSION_ID": session_id, "MOOT_SESSION_NAME": name}
+    identity |= {"MOOT_TOKEN": token} | ({"MOOT_URL": url} if url else {})
     return without_credentials(without_identity()) | identity | unhidden_copies(identity)
 
 
 def runner_variables() -> dict[str, str]:
-    """What a host adds to its spec's variables: who the run is, and the terminal that tmux made.
-
-    The rest of its environment is the daemon's.
-    """
+    """Return the variables that a runner adds to its spec's: the run's identity and terminal."""
     return {
         name: value
         for name, value in os.environ.items()
-        if name == "MOOT_HOME" or is_of_the_caller(name) or is_of_the_terminal(name)
+        if name == "MOOT_HOME" or is_caller_variable(name) or is_terminal_variable(name)
     }

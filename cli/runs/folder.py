@@ -1,10 +1,10 @@
-"""A run's folder: all that its host and the daemon share, so that either may outlive the other.
+"""A run's folder: all that its runner and the daemon share, so that either may outlive the other.
 
-The host holds `lock` for as long as the run lasts. The daemon asks something of it by making a
-file and writing to the `bell`.
+The runner holds `lock` for as long as the run lasts. To signal the runner, the daemon makes a file
+named after the signal, and writes to `bell`, a named pipe on which the runner waits.
 
-People delete `runs/` to tidy up. A run that was forgotten so would be started a second time, so
-its lock, bell and records each have a second name, a hard link under `run-spares/`.
+People delete `runs/` to tidy up, and a run that lost its files would be started a second time. So
+its lock, bell and records each have a "spare": a hard link under `run-spares/`.
 """
 
 import errno
@@ -24,7 +24,7 @@ Record = Literal["plan", "group", "exit"]
 Signal = Literal["stop", "hint", "interrupt"]
 
 _RUNS, _SPARES = "runs", "run-spares"
-_WORTH_WAITING_OUT = (errno.ENOSPC, errno.EDQUOT, errno.ENFILE, errno.ENOMEM, errno.ENOENT)
+_TRANSIENT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ENFILE, errno.ENOMEM, errno.ENOENT)
 
 
 class RunFolder:
@@ -49,7 +49,7 @@ class RunFolder:
 
     @property
     def socket(self) -> str:
-        """A path for the run's tmux server: among the spares, unless that is too long."""
+        """The socket of the run's tmux server. It is among the spares, unless that is too long."""
         return Home(self._spares).socket
 
     @property
@@ -62,19 +62,19 @@ class RunFolder:
         return os.path.exists(self.file("begun"))
 
     def file(self, name: str) -> str:
-        """The path of a file of this run: that of its spare, if only that is left."""
+        """Return the path of one of the run's files, or of its spare if only that is left."""
         own, spare = os.path.join(self.path, name), os.path.join(self._spares, name)
         return spare if not os.path.exists(own) and os.path.exists(spare) else own
 
     def take_lock(self) -> int:
-        """Blocks until nobody else holds the lock, and returns the descriptor that holds it."""
+        """Block until the run's lock is free, take it, and return the descriptor that holds it."""
         self._make_if_missing("lock")
         lock = os.open(self.file("lock"), os.O_RDWR)
         fcntl.flock(lock, fcntl.LOCK_EX)
         return lock
 
     def record_beginning(self) -> None:
-        """A host calls this before it runs the command, which is then never run again."""
+        """Record that the command is about to run, so that it is never run again."""
         self._make_if_missing("begun")
         sync(self.path)
 
@@ -83,25 +83,25 @@ class RunFolder:
             self.write("group", content)
 
     def record_exit(self, content: Json) -> None:
-        """Waits out a full disk: without this record, even a run that ended well counts as lost."""
+        """Write the exit record. Wait out a full disk, since a run without one counts as lost."""
         while os.path.isdir(self._home):
             try:
                 self.write("exit", content)
                 return
             except OSError as error:
-                if error.errno not in _WORTH_WAITING_OUT:
+                if error.errno not in _TRANSIENT_ERRORS:
                     raise
             time.sleep(1)
 
     def write(self, record: Record, content: Json) -> None:
-        """Only `exit` is synced to disk, since the others mean nothing after a power cut."""
+        """Write a record. Only `exit` is synced: the others mean nothing after a power cut."""
         _make_folder(self.path)
         synced = "fully" if record == "exit" else "no"
         write_atomically(self.file(record), json.dumps(content), synced=synced)
-        self._keep_a_spare(record)
+        self._link_spare(record)
 
     def read(self, record: Record) -> Json | None:
-        """None if it was never written, or was cut short by a power cut."""
+        """Return a record, or None if it was never written or was cut short by a power cut."""
         try:
             with open(self.file(record), "rb") as file:
                 return json.load(file)
@@ -128,22 +128,22 @@ class RunFolder:
                 os.remove(os.path.join(folder, "plan"))
 
     def remove(self) -> None:
-        with suppress(OSError):
-            os.remove(self.socket)
-        with suppress(OSError):
-            os.remove(self.pager_socket)
+        for socket in (self.socket, self.pager_socket):
+            with suppress(OSError):
+                os.remove(socket)
         for folder in (self._spares, self.path):
             shutil.rmtree(folder, ignore_errors=True)
 
     def open_bell(self) -> int:
-        """Open it before looking for signals, and none can be missed."""
+        """Open the pipe that wakes the runner. Do so before checking for signals, to miss none."""
         _make_folder(self.path)
         with suppress(FileExistsError):
             os.mkfifo(self.file("bell"), 0o600)
-        self._keep_a_spare("bell")
+        self._link_spare("bell")
         return os.open(self.file("bell"), os.O_RDWR | os.O_NONBLOCK)
 
     def ring(self, signal: Signal) -> None:
+        """Leave a signal for the runner, and wake it."""
         _make_folder(self.path)
         open(self.file(signal), "w").close()
         try:
@@ -152,11 +152,12 @@ class RunFolder:
             if error.errno in (errno.ENOENT, errno.ENXIO):  # nobody listens yet
                 return
             raise
-        with suppress(BlockingIOError, BrokenPipeError):  # it is ringing, or the host just left
+        with suppress(BlockingIOError, BrokenPipeError):  # the pipe is full, or the runner left
             os.write(bell, b".")
         os.close(bell)
 
     def take_signal(self, signal: Signal) -> bool:
+        """Remove a signal, and return whether it was pending."""
         try:
             os.remove(self.file(signal))
         except FileNotFoundError:
@@ -167,16 +168,16 @@ class RunFolder:
         if not os.path.exists(self.file(name)):
             _make_folder(self.path)
             os.close(os.open(self.file(name), os.O_RDWR | os.O_CREAT, 0o600))
-        self._keep_a_spare(name)
+        self._link_spare(name)
 
-    def _keep_a_spare(self, name: str) -> None:
-        with suppress(OSError):  # it has one already, or has to do without on this disk
+    def _link_spare(self, name: str) -> None:
+        with suppress(OSError):  # the link exists, or this disk has no hard links
             _make_folder(self._spares)
             os.link(self.file(name), os.path.join(self._spares, name))
 
 
 def _make_folder(path: str) -> None:
-    """Makes it and its parent, but never brings back a state folder that was deleted."""
+    """Make a folder and its parent, but never bring back a home that was deleted."""
     for folder in (os.path.dirname(path), path):
         with suppress(FileExistsError):
             os.mkdir(folder)

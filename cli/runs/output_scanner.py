@@ -1,65 +1,71 @@
-"""Looks through a run's output for what its profile's patterns describe."""
+"""Logs a run's output, and scans it for the patterns in the run's profile."""
 
 import re
+from contextlib import suppress
 
+from ...actors.base.home import Home
+from ...actors.base.session_logs import SessionLog
 from .folder import Json
 from .spec import RunSpec
 
 _LONGEST_LINE = 1 << 20
-_COMPLAINT_BYTES = 64 << 10  # a resume that fails does so at once
+_OPENING_BYTES = 64 << 10  # a resume that fails does so at once
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[(]?[0-~]|\r")
+CONVERSATION_LOST: Json = {
+    "started": False,
+    "conversation_lost": True,
+    "cause": "the agent no longer has its conversation, so a new one starts",
+}
 
 
 def without_terminal_codes(text: str) -> str:
     return _TERMINAL_CODES.sub("", text)
 
 
-class Lines:
-    """Puts output that arrives in pieces back into lines."""
+class LineBuffer:
+    """A buffer that turns chunks of output into whole lines."""
 
     def __init__(self) -> None:
         self._unfinished = b""
 
-    def completed_by(self, data: bytes) -> list[str]:
+    def feed(self, data: bytes) -> list[str]:
         *lines, rest = (self._unfinished + data).split(b"\n")
         self._unfinished = rest[:_LONGEST_LINE]
         return [line.decode(errors="replace") for line in lines]
 
 
-class Scanner:
+class OutputRecorder:
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
-        self._conversation = ""
-        self._provider_error = ""
+        self._log = SessionLog(Home(spec.home), spec.session_id)
+        self._conversation = self._provider_error = ""
         self._opening = b""
-        self._lines = Lines()
+        self._lines = LineBuffer()
 
     def feed(self, data: bytes) -> None:
-        self._opening += data[: _COMPLAINT_BYTES - len(self._opening)]
-        if self._spec.conversation_pattern or self._spec.provider_errors:
-            for line in self._lines.completed_by(data):
-                self._scan(line)
+        self._opening += data[: _OPENING_BYTES - len(self._opening)]
+        self._scan(data)
+        with suppress(OSError):  # a full disk costs the log, not the run
+            self._log.append(data)
 
     def findings(self, returncode: int) -> Json:
-        """What to add to the exit record, once the output has ended."""
-        self.feed(b"\n")
-        if returncode and self._has_lost_its_conversation():
-            cause = "the agent no longer has its conversation, so a new one starts"
-            return {"started": False, "conversation_lost": True, "cause": cause}
-        return {
-            "provider_error": self._provider_error,
-            "conversation": self._conversation or self._spec.conversation,
-        }
+        """Return what to add to the exit record, once the output has ended."""
+        self._scan(b"\n")
+        opening = without_terminal_codes(self._opening.decode(errors="replace") + "\n")
+        lost_pattern = self._spec.lost_pattern
+        if returncode and lost_pattern and re.search(lost_pattern, opening, re.MULTILINE):
+            return CONVERSATION_LOST
+        conversation = self._conversation or self._spec.conversation
+        return {"provider_error": self._provider_error, "conversation": conversation}
 
-    def _scan(self, line: str) -> None:
-        if self._spec.conversation_pattern and not self._conversation:
-            found = re.search(self._spec.conversation_pattern, line)
-            self._conversation = found[found.lastindex or 0] if found else ""
-        for kind, pattern in self._spec.provider_errors.items():
-            if not self._provider_error and re.search(pattern, line):
-                self._provider_error = kind
-
-    def _has_lost_its_conversation(self) -> bool:
-        pattern = self._spec.lost_pattern
-        opening = without_terminal_codes(self._opening.decode(errors="replace"))
-        return bool(pattern and re.search(pattern, opening, re.MULTILINE))
+    def _scan(self, data: bytes) -> None:
+        """Note the first conversation id and the first provider error in the output."""
+        if not (self._spec.conversation_pattern or self._spec.provider_errors):
+            return
+        for line in self._lines.feed(data):
+            if self._spec.conversation_pattern and not self._conversation:
+                found = re.search(self._spec.conversation_pattern, line)
+                self._conversation = found[found.lastindex or 0] if found else ""
+            for kind, pattern in self._spec.provider_errors.items():
+                if not self._provider_error and re.search(pattern, line):
+                    self._provider_error = kind

@@ -32,6 +32,7 @@ def end_group(group: int, grace: float, pause: Callable[[float], object] = time.
 
 
 def exit_record(returncode: int) -> dict[str, object]:
+    """Return the exit record for a process's return code, which is negative after a signal."""
     if returncode >= 0:
         return {"code": returncode}
     name = signal.strsignal(-returncode)

@@ -1,4 +1,4 @@
-"""The command that starts another process of moot's."""
+"""Starts other processes of moot, and checks whether one holds a lock."""
 
 import fcntl
 import sys
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 
 def python_command(module: str, *arguments: str, python: str = sys.executable) -> list[str]:
-    """Neither the current folder (`-P`) nor the locale (`-X utf8`) has a say in how it runs."""
+    """Return the command that runs a module, whatever the folder (-P) and the locale (-X utf8)."""
     return [python, "-P", "-X", "utf8", "-m", module, *arguments]
 
 

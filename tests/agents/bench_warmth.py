@@ -8,7 +8,7 @@ from statistics import median
 from tests.support.waiting import eventually
 
 from .model import decide, say
-from .peers import PEERS, each_peer, hosts
+from .peers import PEERS, each_peer, runners
 
 _ROUNDS = 3
 _KEEP_WARM = {"warm": "10m", "cold": "10ms"}
@@ -31,7 +31,7 @@ def test_warm_beside_cold(moot, model, agent):
         sent_at = time.monotonic()
         operator.send(name, "A note.")
         seconds = asked_at.get(timeout=120) - sent_at
-        eventually(lambda: not operator.session(name).unread and len(hosts(moot)) == 1)
+        eventually(lambda: not operator.session(name).unread and len(runners(moot)) == 1)
         time.sleep(2)  # mail that follows sooner would wait for the rest of its burst
         return seconds
 

@@ -19,5 +19,5 @@ PEERS = {
 each_peer = pytest.mark.parametrize("agent", PEERS)
 
 
-def hosts(moot):
+def runners(moot):
     return [p.pid for p in moot.processes() if "moot.cli.runners.acp.runner" in p.cmdline()]

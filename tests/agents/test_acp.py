@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 
 from .dialects import INPUT, OUTPUT
 from .model import decide, fail, run, say, use
-from .peers import PEERS, each_peer, hosts
+from .peers import PEERS, each_peer, runners
 
 
 def start(moot, agent, *flags, keep_warm="10m"):
@@ -51,7 +51,7 @@ def test_a_warm_agent_answers_asks_remembers_and_is_interrupted(moot, model, age
     assert operator.ask("worker", question, timeout=120).answer == "Yes"
     at_rest(moot, operator, runs=1)
     assert [m.body for m in moot.client("expert").page().requests] == ["Your view?"]
-    warm = hosts(moot)
+    warm = runners(moot)
 
     # The daemon is restarted, and then the agent interrupted, while its model thinks.
     is_thinking, is_interrupted = threading.Event(), threading.Event()
@@ -67,7 +67,7 @@ def test_a_warm_agent_answers_asks_remembers_and_is_interrupted(moot, model, age
     assert all(word in model.texts(agent)[-1] for word in (question, "first-note", "second-note"))
     assert not any("open-sesame" in json.dumps(request.body) for request in model.requests[agent])
     assert len(warm) == 1
-    assert hosts(moot) == warm
+    assert runners(moot) == warm
     operator.kill("worker")
     eventually(lambda: len(moot.processes()) == 1)
 

@@ -1,7 +1,7 @@
 """Reads the report of `moot doctor`."""
 
 
-def trouble(shell, check, code=0):
+def problems(shell, check, code=0):
     """What the doctor says under one check, where it is not content."""
     report = shell("doctor", code=code).json
     assert report["ok"] == (code == 0)

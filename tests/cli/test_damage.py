@@ -3,7 +3,7 @@
 from moot.storage.schema import APPLICATION_ID, MIGRATIONS
 from tests.support.database_files import change_bytes, editing
 
-from .findings import trouble
+from .findings import problems
 
 
 def test_a_changed_message_is_refused_until_it_is_salvaged(moot):
@@ -12,7 +12,7 @@ def test_a_changed_message_is_refused_until_it_is_salvaged(moot):
     change_bytes(moot.home / "moot.db", b"pay 100", b"pay 900")
 
     assert moot("msg", "sub", "-t", "orders", code=1).error["code"] == "storage-damaged"
-    [finding] = trouble(moot, "database", code=1)
+    [finding] = problems(moot, "database", code=1)
     assert "checksum" in finding
     assert moot("restore", "home/moot.db", code=1).error["code"] == "storage-damaged"
 
@@ -26,5 +26,5 @@ def test_the_doctor_does_not_call_a_database_without_checksums_whole(moot):
         as_after_a_full_disk.execute(";".join(MIGRATIONS)).fetchall()
         as_after_a_full_disk.pragma("application_id", APPLICATION_ID)
         as_after_a_full_disk.pragma("user_version", len(MIGRATIONS))
-    [finding] = trouble(moot, "database")
+    [finding] = problems(moot, "database")
     assert "no checksums" in finding

@@ -7,7 +7,7 @@ from moot.actors import open_runtime
 from tests.support.database_files import editing
 from tests.support.waiting import eventually
 
-from .findings import trouble
+from .findings import problems
 
 
 def test_it_starts_no_daemon_and_makes_no_folder(moot):
@@ -24,14 +24,14 @@ def test_a_sound_installation_passes_every_check(moot):
     assert {(f["check"], f["status"]) for f in findings} == {(check, "ok") for check in checks}
 
     moot("daemon", "stop")
-    [stopped] = trouble(moot, "daemon")
+    [stopped] = problems(moot, "daemon")
     assert "moot daemon start" in stopped
     moot("daemon", "status", code=5)
 
 
 async def test_a_runtime_that_serves_nobody_is_a_fault(moot):
     async with open_runtime(moot.home):
-        [finding] = await trio.to_thread.run_sync(trouble, moot, "daemon", 1)
+        [finding] = await trio.to_thread.run_sync(problems, moot, "daemon", 1)
     assert f"Process {os.getpid()} owns" in finding
 
 
@@ -40,9 +40,9 @@ def test_an_open_token_is_a_fault_that_its_remedy_mends(moot):
     token = moot.home / "operator.token"
     token.chmod(0o644)
     assert f"FAULT    permissions  {token} is open" in moot.text("doctor", code=1).out
-    [finding] = trouble(moot, "permissions", code=1)
+    [finding] = problems(moot, "permissions", code=1)
     assert os.system(finding.split("`")[1]) == 0
-    assert trouble(moot, "permissions") == []
+    assert problems(moot, "permissions") == []
 
 
 def test_it_finds_damage_that_only_a_full_check_sees(moot):
@@ -52,7 +52,7 @@ def test_it_finds_damage_that_only_a_full_check_sees(moot):
         connection.execute("""PRAGMA writable_schema = ON; UPDATE sqlite_schema
             SET sql = replace(sql, '(stream_id, seq)', '(stream_id, created_at)')
             WHERE name = 'messages_in_order'""")
-    [finding] = trouble(moot, "database", code=1)
+    [finding] = problems(moot, "database", code=1)
     assert "missing from index messages_in_order" in finding
     assert "moot restore" in finding
 
@@ -60,14 +60,14 @@ def test_it_finds_damage_that_only_a_full_check_sees(moot):
 def test_bad_settings_and_broken_hooks_are_named(moot):
     moot.home.mkdir(mode=0o700)
     moot.configure("[messages]\nmax_agee = '1d'")
-    assert "max_agee" in trouble(moot, "config", code=1)[0]
-    assert "Not checked" in trouble(moot, "database", code=1)[0]
+    assert "max_agee" in problems(moot, "config", code=1)[0]
+    assert "Not checked" in problems(moot, "database", code=1)[0]
 
     moot.configure("")
     moot("hooks", "install", "gemini")
     settings = moot.folder / ".gemini" / "settings.json"
     settings.write_text(settings.read_text()[:-9])
-    [finding] = trouble(moot, "hooks", code=1)
+    [finding] = problems(moot, "hooks", code=1)
     assert str(settings) in finding
 
 
@@ -82,7 +82,7 @@ def test_profiles_and_sessions_that_cannot_start_are_faults(moot):
     shutil.rmtree(moot.folder / "gone")
     moot.configure('[agents.new]\ncommand = ["no-such-agent"]')
     causes = ["no-such-agent, which is not on PATH", "no profile old", "gone is gone", "./agnet"]
-    for finding, cause in zip(trouble(moot, "profiles", code=1), causes, strict=True):
+    for finding, cause in zip(problems(moot, "profiles", code=1), causes, strict=True):
         assert cause in finding
 
 
@@ -106,14 +106,14 @@ def test_it_lists_the_mail_that_nobody_will_read(moot):
         "asleep has 1 unread message that will not wake it",
         "You have 1 unread message",
     ]
-    for finding, words in zip(trouble(moot, "mail"), expected, strict=True):
+    for finding, words in zip(problems(moot, "mail"), expected, strict=True):
         assert finding.startswith(f"warning: {words}")
-    waiting, jailed = trouble(moot, "needs-you")
+    waiting, jailed = problems(moot, "needs-you")
     assert waiting.startswith("warning: asking: waits for a person (needs-input).")
     assert "Run `moot msg jail show jail_" in jailed
     other = moot.session("other")
-    assert trouble(other, "mail") == trouble(other, "needs-you") == []
+    assert problems(other, "mail") == problems(other, "needs-you") == []
 
     operator.new_session("broken", command=["no-such-agent"], prompt="Go")
     eventually(lambda: operator.session("broken").wake_failures)
-    assert any(f.startswith("fault: broken has 1 unread") for f in trouble(moot, "mail", code=1))
+    assert any(f.startswith("fault: broken has 1 unread") for f in problems(moot, "mail", code=1))

@@ -133,12 +133,12 @@ def test_a_flood_of_output_leaves_a_bounded_log_and_no_stragglers(moot):
     eventually(lambda: len(moot.processes()) == 1)
 
 
-def test_a_run_whose_host_dies_is_lost_and_its_agent_ended(moot):
+def test_a_run_whose_runner_dies_is_lost_and_its_agent_ended(moot):
     script = moot.script("s", "echo $$ $PPID > pids; exec sleep 999")
     asking = moot.spawn("request", "task", "--name", "w", "--", script)
-    agent, host = map(int, eventually(lambda: lines_of(moot, "pids"))[0].split())
+    agent, runner = map(int, eventually(lambda: lines_of(moot, "pids"))[0].split())
     eventually(lambda: list(moot.home.glob("runs/*/group")))
-    os.kill(host, signal.SIGKILL)
+    os.kill(runner, signal.SIGKILL)
     assert "lost" in asking.finish(code=4).json["notice"]["detail"]
     assert not is_alive(agent)
 

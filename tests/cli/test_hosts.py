@@ -67,7 +67,7 @@ def test_a_run_goes_on_through_restarts_of_its_host_and_the_daemon(moot, operato
 
 @pytest.mark.parametrize("fault", ["frozen", "killed"])
 @pytest.mark.slow
-def test_a_task_moves_on_and_its_old_run_is_void_and_then_stopped(moot, operator, fault):
+def test_a_task_moves_on_and_its_old_run_is_revoked_and_then_stopped(moot, operator, fault):
     first, second = Machine(moot, "a").start_host(), Machine(moot, "b")
     moot("queue", "create", "q", "--host", "a,b", "--workers", "1", "--", "sh", "-c", GATED)
     [task] = operator.add_tasks("q", "Work").request_ids

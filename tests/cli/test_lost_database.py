@@ -11,7 +11,7 @@ from tests.support.database_files import editing
 from tests.support.helpers import refused
 from tests.support.virtual import open_virtual
 
-from .findings import trouble
+from .findings import problems
 
 
 def replace_with_a_blank_one(path):
@@ -66,7 +66,7 @@ def test_commands_say_so_and_starting_afresh_keeps_what_is_left(moot):
     log = (moot.home / "moot.db-wal").read_bytes()
 
     assert moot("session", "list", code=1).error["code"] == "no-database"
-    assert "has been used" in trouble(moot, "database", code=1)[0]
+    assert "has been used" in problems(moot, "database", code=1)[0]
 
     moot("restore", "--empty")
     moot("daemon", "start")

@@ -31,11 +31,11 @@ def test_a_session_that_is_woken_during_an_upgrade_runs_after_the_restart(moot, 
         reaches(moot, name, "awaiting", unread=1)
 
     operator = moot.client()
-    # This edit keeps each file's size, so it is the new host that notices.
+    # This edit keeps each file's size, so it is the new runner that notices.
     version, other = installed / "actors/base/version.py", f"9{VERSION[1:]}"
     version.write_text(version.read_text().replace(VERSION, other))
     must_wait_in_line("new", f"moot {other} has been installed")
-    # The hosts' own files are whole here, but not those of the commands that a run needs.
+    # The runners' own files are whole here, but not those of the commands that a run needs.
     version.write_text(version.read_text().replace(other, VERSION))
     source = (half := installed / "cli/dispatch.py").read_text()
     half.write_text("")

@@ -1,26 +1,26 @@
-"""The protocol's side of a session: it opens the agent's conversation, and prompts it."""
+"""An ACP agent's conversation: starts the agent, opens the conversation, and prompts it."""
 
 import os
 import re
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from subprocess import PIPE
 
 import trio
 
 from ....actors.adapters import full_adapters
 from ...runs.environment import runner_variables
 from ...runs.folder import Json
+from ...runs.output_scanner import CONVERSATION_LOST
 from ...runs.spec import RunSpec
 from . import exit_records
-from .agent import OF_AN_ODD_MESSAGE, Agent, Broken, Refusal
+from .agent import MALFORMED_MESSAGE, Agent, AgentFailed, Handlers, Refusal
 from .handshake import Handshake, introduction
 from .permissions import CANCELLED
-from .transcript import Transcript
-from .turn import Turn
+from .turn import Transcript, Turn
 
 
 class Conversation:
-    """moot offers no files and no terminals, so of the agent's requests it serves only one."""
+    """The client's side of ACP. It offers no files or terminals, and serves only permissions."""
 
     def __init__(self, transcript: Transcript) -> None:
         self.agent: Agent | None = None
@@ -29,53 +29,54 @@ class Conversation:
         self._turn: Turn | None = None
         self._handshake: Handshake | None = None
         self._is_new = False  # no prompt is sure to be in it yet, so the next has the primer
-        self._has_work = False
+        self._has_work = self._uses_an_api_key = False
         self._is_first_prompt = True
-        self._uses_an_api_key = False
 
-    def log(self, text: str) -> None:
-        self._transcript.line(text)
-
-    def hear(self, method: str, params: Json) -> None:
-        """Between turns there are only notices, and the replay of what the log has already."""
+    def _on_notification(self, method: str, params: Json) -> None:
+        """Handle a notification. Between turns only notices count, since the rest is a replay."""
         if method == "_auth/status_update":
             self._uses_an_api_key = params["authStatus"]["kind"] == "api_key"
         elif method == "session/update":
             update = params["update"]
             if update["sessionUpdate"] == "notice":
-                self.log(f"[notice] {update['title']} {update.get('description') or ''}".rstrip())
+                notice = f"[notice] {update['title']} {update.get('description') or ''}"
+                self._transcript.line(notice.rstrip())
             elif self._turn:
-                self._turn.hear(update)
-
-    def handler_of(self, method: str) -> Callable[[Json], Awaitable[Json]] | None:
-        return self._permit if method == "session/request_permission" else None
+                self._turn.on_update(update)
 
     async def start(self, spec: RunSpec, nursery: trio.Nursery) -> None:
         env = spec.inherited | runner_variables()
         for adapter in full_adapters():  # The agent has not said yet which it is.
             env |= adapter.verbatim_variables
         env |= spec.env
-        self.agent = await Agent.start(spec.command, spec.cwd, env, self, nursery)
-        self._handshake = Handshake(self.agent, env, self.log)
+        pipes: Json = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
+        process = await trio.lowlevel.open_process(
+            spec.command, cwd=spec.cwd, env=env, start_new_session=True, **pipes
+        )
+        requests = {"session/request_permission": self._answer_permission}
+        self.agent = Agent(
+            process, Handlers(self._transcript.line, self._on_notification, requests), nursery
+        )
+        self._handshake = Handshake(self.agent, env, self._transcript.line)
 
     async def open(self, spec: RunSpec) -> Json | None:
-        """Takes up the conversation in the spec, or begins one. Returns any failure's record."""
+        """Resume the spec's conversation, or begin one. Return an exit record if that fails."""
         assert self._handshake
         try:
             self.id, self._is_new = await self._handshake.open(spec)
         except Refusal as refusal:
             self._log_refusal(refusal)
             if refusal.needs_login:
-                return exit_records.provider_error(refusal)
-            return exit_records.failed_start("it refused to open its conversation")
-        except OF_AN_ODD_MESSAGE:
-            return exit_records.failed_start("it does not keep to the Agent Client Protocol")
-        except Broken as why:
-            return exit_records.failed_start(str(why))
+                return exit_records.for_provider_error(refusal)
+            return exit_records.for_failed_start("it refused to open its conversation")
+        except MALFORMED_MESSAGE:
+            return exit_records.for_failed_start("it does not keep to the Agent Client Protocol")
+        except AgentFailed as why:
+            return exit_records.for_failed_start(str(why))
         return None
 
     async def prompt(self, spec: RunSpec) -> Json:
-        """Returns the run's exit record once the agent has ended its turn."""
+        """Send the run's prompt, wait for the turn to end, and return the exit record."""
         assert self.agent
         assert self._handshake
         dialect = self._handshake.adapter.acp()
@@ -85,15 +86,15 @@ class Conversation:
         try:
             params = {"sessionId": self.id, "prompt": [{"type": "text", "text": text}]}
             result = await self.agent.call("session/prompt", params)
-            record = exit_records.ended_turn(result, turn)
+            record = exit_records.for_ended_turn(result, turn)
         except Refusal as refusal:
-            record = await self._after_a_refused_prompt(refusal)
-        except Broken as why:
-            record = exit_records.broken_off(str(why))
+            record = await self._handle_refused_prompt(refusal)
+        except AgentFailed as why:
+            record = exit_records.for_broken_agent(str(why))
         finally:
             turn.withdraw_requests()
             self._turn, self._is_first_prompt = None, False
-            self._has_work |= turn.has_tool_calls
+            self._has_work |= bool(turn.calls_by_id)
         self._is_new &= not record.get("prompt_taken")
         cost = turn.cost_so_far if type(turn.cost_so_far) in (int, float) else None
         record |= turn.calls.record()
@@ -101,34 +102,33 @@ class Conversation:
 
     @property
     def id_to_resume(self) -> str:
-        """The conversation's id, unless nothing is in it: resumed, it would lack the primer."""
+        """The conversation's id, or "" if it is empty, since a resume would skip the primer."""
         return "" if self._is_new and not self._has_work else self.id
 
-    def cancel(self) -> None:
+    def cancel(self) -> bool:
+        """Ask the agent to end its turn, and return whether there was one."""
         if self.agent and self._turn:
             self.agent.notify("session/cancel", {"sessionId": self.id})
             self._turn.withdraw_requests()
-
-    @property
-    def is_prompted(self) -> bool:
         return self._turn is not None
 
-    async def _permit(self, request: Json) -> Json:
-        return await self._turn.permit(request) if self._turn else CANCELLED
+    async def _answer_permission(self, request: Json) -> Json:
+        return await self._turn.answer_permission(request) if self._turn else CANCELLED
 
-    async def _after_a_refused_prompt(self, refusal: Refusal) -> Json:
+    async def _handle_refused_prompt(self, refusal: Refusal) -> Json:
+        """Return the exit record of a prompt that got an error. Log in again if that may help."""
         assert self._handshake
         self._log_refusal(refusal)
         lost = self._handshake.adapter.acp.lost_pattern
         if self._is_first_prompt and lost and re.search(lost, str(refusal)):
             # An agent may resume a conversation whose file is gone, and find out only now.
             self.id = ""
-            return exit_records.conversation_lost()
+            return CONVERSATION_LOST | {"code": 1}
         if refusal.needs_login and self._uses_an_api_key:
             # An agent may store a key at login. The environment may have a newer one for the retry.
-            with suppress(Broken, *OF_AN_ODD_MESSAGE):
+            with suppress(AgentFailed, *MALFORMED_MESSAGE):
                 await self._handshake.log_in()
-        return exit_records.provider_error(refusal)
+        return exit_records.for_provider_error(refusal)
 
     def _log_refusal(self, refusal: Refusal) -> None:
-        self.log(f"moot: the agent answered with an error: {refusal}")
+        self._transcript.line(f"moot: the agent answered with an error: {refusal}")

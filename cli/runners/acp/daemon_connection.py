@@ -1,7 +1,4 @@
-"""The socket through which the daemon hands a run to the host that keeps its agent warm.
-
-The run's lock goes with it, so the run is over when that host lets go of it or dies.
-"""
+"""An ACP runner's connections with the daemon: its control socket, and its own calls."""
 
 import fcntl
 import os
@@ -22,6 +19,8 @@ TAKEN = b"taken"
 
 
 class ControlSocket:
+    """The socket on which a session's warm runner is handed each later run, with the run's lock."""
+
     def __init__(self, home: Home, session_id: str) -> None:
         # An id may come from outside, so it is not used as a file name as it stands.
         name = blake2s(session_id.encode(), digest_size=8).hexdigest()
@@ -29,11 +28,11 @@ class ControlSocket:
         self._socket = Home(self._folder).socket
 
     @contextmanager
-    def keeping(self) -> Generator[socket.socket]:
-        """Waits until any earlier host has gone, so that no two agents share a conversation."""
+    def listening(self) -> Generator[socket.socket]:
+        """Yield the listener once any earlier runner has gone, so no two share a conversation."""
         while True:
             os.makedirs(self._folder, exist_ok=True)
-            with suppress(FileNotFoundError):  # a host that leaves takes the folder with it
+            with suppress(FileNotFoundError):  # an exiting runner removes the folder
                 lock = os.open(self._folder, os.O_RDONLY)
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if os.path.samestat(os.fstat(lock), os.stat(self._folder)):
@@ -41,24 +40,24 @@ class ControlSocket:
         with suppress(FileNotFoundError):
             os.remove(self._socket)
         try:
-            with socket.create_server(self._socket, family=socket.AF_UNIX) as door:
-                yield door
+            with socket.create_server(self._socket, family=socket.AF_UNIX) as listener:
+                yield listener
         finally:
             with suppress(OSError):
                 os.remove(self._socket)
                 os.rmdir(self._folder)
 
     def hand_over(self, run: RunFolder, lock: int) -> bool:
-        """False if no host is there, or it is on its way out."""
-        with suppress(OSError), socket.socket(socket.AF_UNIX) as door:
-            door.connect(self._socket)
-            socket.send_fds(door, [os.fsencode(run.path)], [lock])
-            return door.recv(len(TAKEN)) == TAKEN
+        """Pass a run to the warm runner. Return False if there is none, or it is exiting."""
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as runner:
+            runner.connect(self._socket)
+            socket.send_fds(runner, [os.fsencode(run.path)], [lock])
+            return runner.recv(len(TAKEN)) == TAKEN
         return False
 
 
 async def call_daemon(home: Home, method: str, params: Json, reconnect_timeout: float) -> Any:
-    """Waits `reconnect_timeout` seconds for a daemon that is away.
+    """Call a method as the session, waiting `reconnect_timeout` seconds for an absent daemon.
 
     It uses the blocking client, since the Trio one imports the whole runtime and so slows a start.
     """

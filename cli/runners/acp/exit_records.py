@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ....actors.adapters.base.output import kind_of_error, tokens
 from ...runs.folder import Json
-from .agent import OF_AN_ODD_MESSAGE, Refusal
+from .agent import MALFORMED_MESSAGE, Refusal
 from .turn import Turn
 
 _SEE_THE_LOG = "(`moot session logs` has its output)"
@@ -19,17 +19,23 @@ _CUT_SHORT = {
 }
 
 
-def ended_turn(result: Json, turn: Turn) -> Json:
-    """Returns the record of a prompt that the agent answered with a stop reason."""
+def for_ended_turn(result: Json, turn: Turn) -> Json:
+    """Return the exit record of a prompt that the agent answered with a stop reason."""
     usage = _usage_in(result, turn)
     has_used_tokens = any(usage.values())
     was_taken = turn.dialect.shows_an_answer(has_used_tokens=has_used_tokens)
     record = {"usage": usage, "prompt_taken": was_taken}
     reason = str(result.get("stopReason"))
-    if complaint := turn.dialect.provider_error():
-        return record | {"code": 1, "provider_error": kind_of_error(complaint)}
+    if error_text := turn.dialect.provider_error():
+        return record | {"code": 1, "provider_error": kind_of_error(error_text)}
     if reason == "end_turn" or (reason == "cancelled" and turn.may_end_early):
-        return record | _finished(was_taken=was_taken, has_used_tokens=has_used_tokens)
+        if was_taken:
+            return record | {"code": 0}
+        if has_used_tokens:
+            cause = "its model's reply was empty"
+            return record | {"code": 1, "provider_error": "api-error", "cause": cause}
+        cause = f"its model gave no whole reply, or a hook blocked the prompt {_SEE_THE_LOG}"
+        return record | {"code": 0, "cause": cause}
     # An agent must drop a prompt that was refused, and may drop one that was cancelled.
     dropped = record | {"prompt_taken": False}
     if reason == "cancelled":
@@ -40,40 +46,23 @@ def ended_turn(result: Json, turn: Turn) -> Json:
     return record | {"code": 1, "cause": cause}
 
 
-def provider_error(refusal: Refusal) -> Json:
+def for_provider_error(refusal: Refusal) -> Json:
     # An agent may give the provider's HTTP status as the code.
     kind = kind_of_error(f"status {refusal.code} {refusal}")
     return {"code": 1, "provider_error": "authentication-failed" if refusal.needs_login else kind}
 
 
-def failed_start(why: str) -> Json:
+def for_failed_start(why: str) -> Json:
     return {"code": 1, "started": False, "cause": f"its agent did not start: {why} {_SEE_THE_LOG}"}
 
 
-def conversation_lost() -> Json:
-    cause = "the agent no longer has its conversation, so a new one starts"
-    return {"code": 1, "started": False, "conversation_lost": True, "cause": cause}
-
-
-def broken_off(why: str) -> Json:
+def for_broken_agent(why: str) -> Json:
     return {"code": 1, "cause": f"its agent broke off: {why} {_SEE_THE_LOG}"}
 
 
-def _finished(*, was_taken: bool, has_used_tokens: bool) -> Json:
-    if was_taken:
-        return {"code": 0}
-    if has_used_tokens:
-        return {"code": 1, "provider_error": "api-error", "cause": "its model's reply was empty"}
-    cause = f"its model gave no whole reply, or a hook blocked the prompt {_SEE_THE_LOG}"
-    return {"code": 0, "cause": cause}
-
-
 def _usage_in(result: Json, turn: Turn) -> Json:
-    """Returns a turn's tokens as moot counts them.
-
-    Agents differ in which of their figures include others. The total shows it for the cache.
-    """
-    with suppress(*OF_AN_ODD_MESSAGE):
+    """Return a turn's token counts. The total shows whether the input includes cached tokens."""
+    with suppress(*MALFORMED_MESSAGE):
         usage = Counter({key: n for key, n in result["usage"].items() if isinstance(n, int)})
         input, output = usage["inputTokens"], usage["outputTokens"]
         if input + output != usage["totalTokens"]:

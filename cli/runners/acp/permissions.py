@@ -16,24 +16,26 @@ from ....storage.errors import MootError
 from ...runs.folder import Json
 from .daemon_connection import call_daemon
 
-_PATIENCE_TO_ASK_SECONDS = 60
-_PATIENCE_TO_LEAVE_SECONDS = 1
+_RECONNECT_SECONDS = 60
+_REPORT_SECONDS = 1
 _TITLE_CHARACTERS = 200
-_EDIT_KINDS = ("edit", "delete", "move")
+EDIT_KINDS = ("edit", "delete", "move")
 
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
 
 def is_granted(call: Json, grant: Grant, cwd: str) -> bool:
     """Return whether a tool call edits inside the worktree, or is a command of the grant."""
-    if call.get("kind") in _EDIT_KINDS:
+    if call.get("kind") in EDIT_KINDS:
         paths = [os.path.realpath(os.path.join(cwd, path)) for path in _paths_of(call)]
-        return bool(grant.worktree and paths) and all(_is_editable(p, grant) for p in paths)
+        is_inside = all(path.startswith(grant.worktree + os.sep) for path in paths)
+        touches_git = any(".git" in path.split(os.sep) for path in paths)
+        return bool(grant.worktree and paths) and is_inside and not touches_git
     return call.get("kind") == "execute" and grant.covers(_command_of(call))
 
 
 def note_refusal(call: Json, calls: ToolCalls) -> None:
-    if call.get("kind") in _EDIT_KINDS:
+    if call.get("kind") in EDIT_KINDS:
         calls.refuse_edit(", ".join(_paths_of(call)))
     elif call.get("kind") == "execute" and (command := _command_of(call)):
         calls.refuse_command(command)
@@ -41,41 +43,35 @@ def note_refusal(call: Json, calls: ToolCalls) -> None:
         calls.refuse_tool(str(call.get("title") or call.get("kind") or "a tool"))
 
 
-def note_completion(call: Json, calls: ToolCalls) -> None:
-    calls.has_edited |= call.get("kind") in _EDIT_KINDS
-
-
-def choice_of(options: list[Json], *, allow: bool) -> Json:
-    """Never an option that lasts, since the leave was for this one call."""
+def answer_with(options: list[Json], *, allow: bool) -> Json:
+    """Return the answer that allows or rejects this one call, never a lasting option."""
     wanted = "allow_once" if allow else "reject_once"
     chosen = next((option["optionId"] for option in options if option["kind"] == wanted), None)
     return CANCELLED if chosen is None else {"outcome": {"outcome": "selected", "optionId": chosen}}
 
 
 async def ask_the_operator(home: Home, call: Json, cwd: str) -> str:
-    """Returns the verdict, of which only `approved` allows the call."""
+    """Ask for an approval, and return the verdict. Only `approved` allows the call."""
     # Some agents give no input, and say what they would do in the title or the content.
     shown = {key: call[key] for key in ("title", "rawInput", "content") if call.get(key)}
     tool = str(call.get("title") or call.get("kind") or "a tool")[:_TITLE_CHARACTERS]
     asking = {"tool": tool, "input": json.dumps(shown), "cwd": cwd, "key": new_key()}
     try:
-        asked = await call_daemon(home, "approval.ask", asking, _PATIENCE_TO_ASK_SECONDS)
+        asked = await call_daemon(home, "approval.ask", asking, _RECONNECT_SECONDS)
         wait = {"request_id": asked["request_id"], "timeout": asked["expires_in"]}
         decision = await call_daemon(home, "approval.wait", wait, asked["expires_in"])
     except MootError as error:
         return f"not asked ({error})"
-    with suppress(MootError), trio.move_on_after(_PATIENCE_TO_LEAVE_SECONDS):
+    with suppress(MootError), trio.move_on_after(_REPORT_SECONDS):
         await call_daemon(home, "session.report", {"state": "working"}, reconnect_timeout=0)
     return "expired" if decision["verdict"] == "pending" else decision["verdict"]
 
 
-def _is_editable(path: str, grant: Grant) -> bool:
-    return path.startswith(grant.worktree + os.sep) and ".git" not in path.split(os.sep)
-
-
 def _paths_of(call: Json) -> list[str]:
-    places: list[Json] = [*(call.get("locations") or ()), *(call.get("content") or ())]
-    return list(dict.fromkeys(str(place["path"]) for place in places if place.get("path")))
+    locations: list[Json] = [*(call.get("locations") or ()), *(call.get("content") or ())]
+    return list(
+        dict.fromkeys(str(location["path"]) for location in locations if location.get("path"))
+    )
 
 
 def _command_of(call: Json) -> str:

@@ -1,25 +1,70 @@
-"""One run of an agent: what it reports while its prompt lasts, and what it asks leave for."""
+"""One turn of an ACP agent: its updates and permission requests, and their transcript."""
+
+from contextlib import suppress
 
 import trio
 
 from ....actors.adapters.base.acp import AcpDialect
 from ....actors.adapters.base.permissions import Grant, ToolCalls
 from ....actors.base.home import Home
+from ....actors.base.session_logs import SessionLog
 from ....actors.base.text import one_line
 from ...runs.folder import Json
 from ...runs.spec import RunSpec
 from .handshake import is_a_messaging_tool
 from .permissions import (
     CANCELLED,
+    EDIT_KINDS,
+    answer_with,
     ask_the_operator,
-    choice_of,
     is_granted,
-    note_completion,
     note_refusal,
 )
-from .transcript import Transcript
 
 _TOOL_CALLS_KEPT = 256
+_BATCH_SECONDS = 0.05
+_SILENCE_SECONDS = 30
+
+
+class Transcript:
+    """A writer to the session's log. It batches, since an agent streams a word at a time."""
+
+    def __init__(self, log: SessionLog, nursery: trio.Nursery) -> None:
+        self._log = log
+        self._nursery = nursery
+        self._unwritten: list[str] = []
+        self._is_in_a_line = False
+        self._written_at = trio.current_time()
+
+    def write(self, text: str) -> None:
+        if text:
+            if not self._unwritten:
+                self._nursery.start_soon(self._flush_soon)
+            self._unwritten.append(text)
+            self._is_in_a_line = not text.endswith("\n")
+
+    def line(self, text: str) -> None:
+        self.end_line()
+        self.write(text.removesuffix("\n") + "\n")
+
+    def end_line(self) -> None:
+        self.write("\n" if self._is_in_a_line else "")
+
+    def show_activity(self) -> None:
+        """Write a dot after a long silence, since only output counts as activity."""
+        if trio.current_time() > self._written_at + _SILENCE_SECONDS and not self._unwritten:
+            self.write(".")
+
+    def flush(self) -> None:
+        text, self._unwritten = "".join(self._unwritten), []
+        if text:
+            self._written_at = trio.current_time()
+            with suppress(OSError):  # a full disk costs the log, not the run
+                self._log.append(text.encode(errors="replace"))
+
+    async def _flush_soon(self) -> None:
+        await trio.sleep(_BATCH_SECONDS)
+        self.flush()
 
 
 class Turn:
@@ -29,37 +74,36 @@ class Turn:
         self.calls = ToolCalls()
         self._spec = spec
         self._transcript = transcript
-        self._tool_calls: dict[str, Json] = {}
+        self.calls_by_id: dict[str, Json] = {}
         self._asking: set[trio.CancelScope] = set()
-        self._is_over = False
-        self._was_refused_leave = False
+        self._is_over = self._was_denied = False
 
-    def hear(self, update: Json) -> None:
+    def on_update(self, update: Json) -> None:
         self.dialect.read_update(update)
         match update["sessionUpdate"]:
             case "agent_message_chunk":
                 self._transcript.write(str(update["content"].get("text", "")))
             case "tool_call" | "tool_call_update":
-                call = self._remember(update)
+                call = self._merge_tool_call(update)
                 if update.get("status") == "completed":
-                    note_completion(call, self.calls)
+                    self.calls.has_edited |= call.get("kind") in EDIT_KINDS
                 if update.get("status") in ("completed", "failed"):
                     self._transcript.line(f"[{update['status']}] {_title_of(call)}")
                 else:
-                    self._transcript.show_life()
+                    self._transcript.show_activity()
             case "usage_update" if update.get("cost") and update["cost"]["currency"] == "USD":
                 self.cost_so_far = update["cost"]["amount"]
             case _:
-                self._transcript.show_life()
+                self._transcript.show_activity()
 
-    async def permit(self, request: Json) -> Json:
-        call = self._remember(request["toolCall"])
+    async def answer_permission(self, request: Json) -> Json:
+        call = self._merge_tool_call(request["toolCall"])
         self.dialect.has_called_a_tool = True
         if self._is_over:
             return CANCELLED
         grant = Grant(*self._spec.grant)
         if is_a_messaging_tool(call) or is_granted(call, grant, self._spec.cwd):
-            return choice_of(request["options"], allow=True)
+            return answer_with(request["options"], allow=True)
         verdict = "refused, since the session has no --approvals ask"
         if self._spec.approvals:
             with trio.CancelScope() as asking:
@@ -70,32 +114,28 @@ class Turn:
                 return CANCELLED
         self._transcript.line(f"moot: permission for {_title_of(call)}: {verdict}")
         if verdict != "approved":
-            self._was_refused_leave = True
+            self._was_denied = True
             note_refusal(call, self.calls)
-        return choice_of(request["options"], allow=verdict == "approved")
-
-    @property
-    def has_tool_calls(self) -> bool:
-        return bool(self._tool_calls)
+        return answer_with(request["options"], allow=verdict == "approved")
 
     @property
     def may_end_early(self) -> bool:
         """Whether the agent was denied a call. It may then cancel its turn, yet keep the prompt."""
-        return self._was_refused_leave and not self._is_over
+        return self._was_denied and not self._is_over
 
     def withdraw_requests(self) -> None:
-        """The protocol wants each of them answered as cancelled. The run's end does the rest."""
+        """Answer each open permission request as cancelled, as the protocol requires."""
         self._is_over = True
         for asking in self._asking:
             asking.cancel()
 
-    def _remember(self, update: Json) -> Json:
-        """An update, like a request for permission, may have only the fields that changed."""
-        known = self._tool_calls.pop(update["toolCallId"], {})
+    def _merge_tool_call(self, update: Json) -> Json:
+        """Merge a partial update into what is known of its tool call, and return the whole."""
+        known = self.calls_by_id.pop(update["toolCallId"], {})
         call = known | {key: value for key, value in update.items() if value is not None}
-        self._tool_calls[update["toolCallId"]] = call
-        if len(self._tool_calls) > _TOOL_CALLS_KEPT:
-            del self._tool_calls[next(iter(self._tool_calls))]
+        self.calls_by_id[update["toolCallId"]] = call
+        if len(self.calls_by_id) > _TOOL_CALLS_KEPT:
+            del self.calls_by_id[next(iter(self.calls_by_id))]
         return call
 
 

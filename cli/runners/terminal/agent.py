@@ -1,7 +1,9 @@
-"""The hosted program, with what is known of its screen and of the line being typed into it."""
+"""The program in an interactive run, with what is known of its screen and its unsent line."""
 
+import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from ....actors.adapters import full_adapter
@@ -15,25 +17,20 @@ from .screen import Screen
 
 _RECENT_BYTES = 1 << 17
 _REACTION_SECONDS = 3
-_FEWEST_TELLING_WORDS = 3
+_MIN_MATCHING_WORDS = 3
 
 
-class _Cue(NamedTuple):
-    """What it means if the agent shows these words soon."""
+class _Marker(NamedTuple):
+    """Words to watch for in the output until `expires`, and what to do if they appear."""
 
     words: str
-    meaning: Callable[[], None]
+    on_seen: Callable[[], None]
     expires: float
 
 
 class Agent:
     def __init__(
-        self,
-        program: Program,
-        log: Callable[[bytes], None],
-        wake_host: Callable[[], None],
-        *,
-        agent_cli: str,
+        self, program: Program, log: Callable[[bytes], None], bell: int, agent_cli: str
     ) -> None:
         self.program = program
         self.draft = Draft()
@@ -41,23 +38,25 @@ class Agent:
         self.editor = Editor(full_adapter(agent_cli) if agent_cli else Adapter(""))
         self.keyboard = Keyboard(self.type, self.screen, self.draft, self.editor)
         self.wrote_at = 0.0
-        self._cue: _Cue | None = None
+        self._marker: _Marker | None = None
         self._recent_text = bytearray()
         self._has_an_editor = bool(agent_cli)
         self._log = log
-        self._wake_host = wake_host
+        self._bell = bell
 
     def type(self, data: bytes) -> None:
         self.program.write(data)
-        self._wake_host()
+        with suppress(BlockingIOError):
+            os.write(self._bell, b".")  # wakes the relay, which does the writing
 
     def press(self, key: Key) -> None:
-        """A key from the person."""
+        """Pass on a key that the person pressed."""
         if key.name in ("esc", "ctrl+c"):
-            self._watch_the_interrupt(key)
+            self._watch_after_interrupt(key)
         self.keyboard.press(key)
 
     def record(self, output: bytes) -> None:
+        """Log the program's output, and update what is known of its screen."""
         text = self.screen.feed(output)
         if self._has_an_editor:
             self.editor.feed(output, self.program.size)
@@ -65,29 +64,32 @@ class Agent:
         self._recent_text += text
         del self._recent_text[:-_RECENT_BYTES]
         self._log(text)
-        if (cue := self._cue) and self.wrote_at < cue.expires and self.has_shown(cue.words):
-            self._cue = None
-            cue.meaning()
+        if (
+            (marker := self._marker)
+            and self.wrote_at < marker.expires
+            and self.has_shown(marker.words)
+        ):
+            self._marker = None
+            marker.on_seen()
 
     def forget_text(self) -> None:
         self._recent_text.clear()
 
     def has_shown(self, line: str) -> bool:
-        """Half of its words will do, since an editor wraps lines and redraws only what changed.
+        """Return whether recent output has half of a line's words, or all of a short line's.
 
-        A short line has to be there whole, because two common words could be there by chance.
+        An editor wraps lines and redraws only changes, but two common words could match by chance.
         """
         words = set(line.encode().split())
-        needed = max(len(words) / 2, min(len(words), _FEWEST_TELLING_WORDS))
+        needed = max(len(words) / 2, min(len(words), _MIN_MATCHING_WORDS))
         return sum(word in self._recent_text for word in words) >= needed
 
-    def _watch_the_interrupt(self, key: Key) -> None:
-        """Claude Code may come out of an interrupt with a draft that the keys do not explain."""
+    def _watch_after_interrupt(self, key: Key) -> None:
+        """Watch for signs that an interrupt left a draft which the keys do not explain."""
         expires = time.monotonic() + _REACTION_SECONDS
         self.forget_text()
         if key.name == "ctrl+c" and not self.draft.is_empty:
-            self._cue = _Cue(
-                "Interrupted", self.draft.doubt, expires
-            )  # the turn went, not the line
+            # If the key interrupted a turn, it did not clear the line.
+            self._marker = _Marker("Interrupted", self.draft.mark_unsure, expires)
         elif self.draft.last_sent.strip():
-            self._cue = _Cue(self.draft.last_sent, self.draft.take_back, expires)
+            self._marker = _Marker(self.draft.last_sent, self.draft.restore_last_sent, expires)

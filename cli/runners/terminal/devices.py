@@ -1,4 +1,4 @@
-"""The two ends that a host joins: the person's terminal, and a program in a PTY."""
+"""The two ends that a terminal runner joins: the person's terminal, and a program in a PTY."""
 
 import fcntl
 import os
@@ -17,7 +17,7 @@ _CHUNK = 1 << 16
 
 
 class Device:
-    """Writes are queued, from any thread, so that a stalled reader cannot block the host."""
+    """A pair of descriptors. Any thread may queue writes, so a stalled reader blocks nothing."""
 
     def __init__(self, input: int, output: int) -> None:
         self.input = input
@@ -30,7 +30,7 @@ class Device:
         return len(self._queue)
 
     def read(self) -> bytes:
-        """Empty if the other end has gone."""
+        """Return the available input, or b"" if the other end has gone."""
         try:
             return os.read(self.input, _CHUNK)
         except OSError:
@@ -39,13 +39,13 @@ class Device:
     def write(self, data: bytes) -> None:
         self._queue.extend(data[at : at + _CHUNK] for at in range(0, len(data), _CHUNK))
 
-    def drain(self, gives_up: Callable[[], bool]) -> None:
-        while self._queue and not gives_up():
+    def drain(self, should_stop: Callable[[], bool]) -> None:
+        while self._queue and not should_stop():
             select.select([], [self.output], [], 0.1)
             self.flush()
 
     def flush(self) -> None:
-        """Writes as much as goes without waiting."""
+        """Write as much of the queue as can be written without blocking."""
         if not self._queue:
             return
         try:
@@ -134,7 +134,7 @@ class Program(Device):
             termios.tcsetwinsize(self.output, size)
 
     def last_output(self, seconds: float = 0.5) -> Generator[bytes]:
-        """What it left behind. A process that escaped its group may write on for ever."""
+        """Yield the output left after exit, for a limited time: an escaped child may write on."""
         deadline = time.monotonic() + seconds
         while select.select([self.input], [], [], 0)[0] and (data := self.read()):
             yield data

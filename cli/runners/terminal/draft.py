@@ -1,4 +1,4 @@
-"""Whether a person has an unsent line, judged from their keys alone. In doubt, they have."""
+"""Infers from a person's keys whether they have an unsent line. If unsure, it assumes so."""
 
 import re
 
@@ -10,9 +10,8 @@ _NEWLINES = {"shift+enter", "alt+enter", "ctrl+enter", "ctrl+j"}
 _HISTORY = {"up": 1, "ctrl+p": 1, "down": -1, "ctrl+n": -1}
 _EDITOR_KEYS = {"ctrl+g", "ctrl+x"}
 # These leave the line as it is.
-_HARMLESS = {"esc", "shift+tab", "pageup", "pagedown", "end", "delete"} | {
-    f"ctrl+{letter}" for letter in "bdeklotz"
-}
+_HARMLESS = {"esc", "shift+tab", "pageup", "pagedown", "end", "delete"}
+_HARMLESS.update(f"ctrl+{letter}" for letter in "bdeklotz")
 # So do these, on an empty line. Not left: Claude Code takes that for "show my agents".
 _MOVES = {"home", "ctrl+a", "ctrl+left", "alt+left", "alt+b"}
 # What each key takes off the end of the line, in the editor that takes least.
@@ -27,24 +26,21 @@ _ERASERS = {
 
 class Draft:
     def __init__(self) -> None:
-        self.last_sent = ""
-        self._last_key = ""
+        self.last_sent = self._last_key = ""
         self.clear()
 
     def clear(self) -> None:
         self.text = ""
-        self._unsure = False
-        self._recalled = 0
-        self._called_an_editor = False
-        self._in_an_editor = False
-        self._in_another_view = False
+        self._recalled = 0  # how many steps back in the history
+        self._unsure = self._in_another_view = False
+        self._called_an_editor = self._in_an_editor = False
 
     @property
     def is_empty(self) -> bool:
         return not (self.text or self._unsure or self._recalled)
 
     def press(self, key: Key, *, multi_line: bool) -> None:
-        """`multi_line` says that the agent has an editor in which Enter need not end the draft."""
+        """Apply a key. With `multi_line`, Enter need not end the draft in the agent's editor."""
         name, previous, self._last_key = key.name, self._last_key, key.name
         if self._in_an_editor:
             return
@@ -70,20 +66,20 @@ class Draft:
             self._called_an_editor |= name in _EDITOR_KEYS
             self._in_another_view |= name == "left" and not self.text
 
-    def see_it_empty(self) -> None:
-        """The screen shows an empty editor. That counts unless it may be some other editor."""
+    def clear_as_seen(self) -> None:
+        """Clear the draft since the screen shows an empty editor, unless that is another editor."""
         if not (self._in_an_editor or self._in_another_view):
             self.clear()
 
-    def doubt(self) -> None:
+    def mark_unsure(self) -> None:
         self._unsure = True
 
-    def take_back(self) -> None:
-        """The agent has put the last line that was sent back into its editor."""
+    def restore_last_sent(self) -> None:
+        """Restore the last line that was sent, since the agent has put it back into its editor."""
         self._edit(self.last_sent + self.text)
 
     def follow_screen(self, *, alternate: bool) -> None:
-        """An external editor takes the alternate screen, and Enter in there sends nothing."""
+        """Note a switch of screens, since Enter in an external editor sends nothing."""
         self._in_an_editor = alternate and self._called_an_editor
         self._called_an_editor &= not alternate
 

@@ -20,7 +20,7 @@ _LONGEST_REDRAW_SECONDS = 1
 
 
 class Editor:
-    """The host's thread feeds it, and the typist's reads it."""
+    """The agent's input box. The runner's thread feeds it, and the typist's thread reads it."""
 
     def __init__(self, adapter: Adapter) -> None:
         self._adapter = adapter
@@ -36,7 +36,7 @@ class Editor:
             self._drawn_by = time.monotonic() + _REDRAW_GAP_SECONDS
 
     def read(self) -> str | None:
-        """The text up to the cursor, without white space. None if the screen does not tell."""
+        """Return the text up to the cursor without white space, or None if it cannot be seen."""
         deadline = time.monotonic() + _LONGEST_REDRAW_SECONDS
         while True:
             with self._lock:
@@ -48,7 +48,7 @@ class Editor:
 
 
 def without_spaces(text: str) -> str:
-    """An editor wraps and indents text, so its spaces are not compared."""
+    """Remove all white space, since an editor wraps and indents text."""
     return "".join(text.split())
 
 
@@ -78,7 +78,7 @@ def _content_ending(lines: list[str], margin: str, adapter: Adapter) -> str | No
     marks = re.compile(rf"{margin}([{re.escape(adapter.editor_marks)}])\s")
     for first, line in reversed(list(enumerate(lines))):
         if mark := marks.match(line):
-            # In shell mode even an empty editor is taken, since it would run a hint as a command.
+            # In shell mode an empty editor counts as in use: it would run a hint as a command.
             start = mark.start(1) if mark[1] == _SHELL_MARK else mark.end()
             return without_spaces("".join(lines[first:])[start:])
         if not line.startswith(_INDENT):

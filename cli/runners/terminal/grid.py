@@ -46,12 +46,12 @@ class Grid:
             if token["text"]:
                 self._write(token["text"])
             elif token["control"]:
-                self._obey_control(token["control"])
+                self._apply_control(token["control"])
             elif token["verb"] == "m":
                 self._set_style(token["numbers"])
             elif token["verb"]:
                 first, second, *_ = [*re.split("[:;]", token["numbers"]), ""]
-                self._obey_sequence(token["verb"], int(first or 0), int(second or 0))
+                self._apply_csi(token["verb"], int(first or 0), int(second or 0))
             elif token["alternate"]:
                 self._switch_screens(alternate=token["alternate"] == "h")
             elif token["unfinished"]:
@@ -62,23 +62,23 @@ class Grid:
             width = 1 if character.isascii() else _width_of(character)
             if self.column + width > self._width:
                 self.column = 0
-                self._feed_line()
+                self._line_feed()
             cells = [Cell(character, self._is_dim), Cell("")][:width]
             self.rows[self.row][self.column : self.column + width] = cells
             self.column += width
 
-    def _obey_control(self, control: str) -> None:
+    def _apply_control(self, control: str) -> None:
         match control:
             case "\r":
                 self.column = 0
             case "\n" | "\x1bD":
-                self._feed_line()
+                self._line_feed()
             case "\b":
                 self._move(self.row, self.column - 1)
             case "\t":
                 self._move(self.row, self.column // 8 * 8 + 8)
             case "\x1bM" if self.row == self._top:
-                self._scroll_down(self._top, 1)
+                self._scroll(self._top, 1, up=False)
             case "\x1bM":
                 self._move(self.row - 1, self.column)
             case "\x1b7":
@@ -88,7 +88,7 @@ class Grid:
             case _:
                 pass
 
-    def _obey_sequence(self, verb: str, first: int, second: int) -> None:
+    def _apply_csi(self, verb: str, first: int, second: int) -> None:
         row, column, count = self.row, self.column, max(first, 1)
         moves = {
             "A": (row - count, column),
@@ -108,10 +108,8 @@ class Grid:
             self._erase(backwards=first != 0, forwards=first != 1, other_rows=verb == "J")
         elif verb == "X":
             self._blank(column, column + count)
-        elif verb in "SM":
-            self._scroll_up(self._top if verb == "S" else row, count)
-        elif verb in "TL":
-            self._scroll_down(self._top if verb == "T" else row, count)
+        elif verb in "SMTL":
+            self._scroll(self._top if verb in "ST" else row, count, up=verb in "SM")
         elif verb == "r" and count < (bottom := min(second or self._height, self._height)):
             self._top, self._bottom = count - 1, bottom - 1
             self._move(0, 0)
@@ -132,21 +130,17 @@ class Grid:
         self.row = max(0, min(row, self._height - 1))
         self.column = max(0, min(column, self._width - 1))
 
-    def _feed_line(self) -> None:
+    def _line_feed(self) -> None:
         if self.row == self._bottom:
-            self._scroll_up(self._top, 1)
+            self._scroll(self._top, 1, up=True)
         else:
             self._move(self.row + 1, self.column)
 
-    def _scroll_up(self, top: int, count: int) -> None:
+    def _scroll(self, top: int, count: int, *, up: bool) -> None:
         region = self.rows[top : self._bottom + 1]
         blanks = self._blank_rows(min(count, len(region)))
-        self.rows[top : self._bottom + 1] = region[count:] + blanks
-
-    def _scroll_down(self, top: int, count: int) -> None:
-        region = self.rows[top : self._bottom + 1]
-        blanks = self._blank_rows(min(count, len(region)))
-        self.rows[top : self._bottom + 1] = blanks + region[:-count]
+        moved = region[count:] + blanks if up else blanks + region[:-count]
+        self.rows[top : self._bottom + 1] = moved
 
     def _erase(self, *, backwards: bool, forwards: bool, other_rows: bool) -> None:
         self._blank(0 if backwards else self.column, self._width if forwards else self.column + 1)

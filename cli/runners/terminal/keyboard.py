@@ -1,4 +1,4 @@
-"""An agent's input, which a person and the typist of hints take turns at."""
+"""An agent's input, at which the person and the typist of hints take turns."""
 
 import math
 import threading
@@ -26,63 +26,63 @@ class Keyboard:
         self._editor = editor
         self._hint = ""
         self._lock = threading.Lock()
-        self._held: list[Key] | None = None
+        self._deferred: list[Key] | None = None
 
     @property
     def is_free(self) -> bool:
-        """The keys suggest whether there is a draft, and the screen corrects them if it can."""
+        """Whether a hint may be typed: the person has paused, and no draft is known or shown."""
         content = self._editor.read()
         with self._lock:
             quiet_for = time.monotonic() - self.pressed_at
             if content == "" and quiet_for > _DRAWING_SECONDS:
-                self._draft.see_it_empty()
+                self._draft.clear_as_seen()
             shows_a_draft = content and not self._is_a_hint(content)
             return self._draft.is_empty and not shows_a_draft and quiet_for > _PAUSE_SECONDS
 
     @property
-    def holds_a_hint(self) -> bool:
+    def has_unsent_hint(self) -> bool:
         """Whether a hint stands unsent in the editor, with nothing else."""
         return self._is_a_hint(self._editor.read())
 
     @property
-    def is_wanted(self) -> bool:
+    def has_deferred_keys(self) -> bool:
         """Whether the person's keys are waiting for the typist."""
-        return bool(self._held)
+        return bool(self._deferred)
 
     def press(self, key: Key) -> None:
         with self._lock:
             if key.name == "report":
                 self._write(key.raw)
-            elif self._held is None:
+            elif self._deferred is None:
                 self._pass_on(key)
             else:
-                self._held.append(key)
+                self._deferred.append(key)
 
     def expect_hint(self, hint: str) -> None:
-        """If the editor shows this text, it is no person's."""
+        """Note the hint that is about to be typed, so that it is not taken for a person's draft."""
         self._hint = without_spaces(hint)
 
-    def discount(self, text: str) -> None:
-        """If the draft is just `text`, it was no draft after all."""
+    def discard_draft(self, text: str) -> None:
+        """Clear the draft if it is exactly `text`."""
         with self._lock:
             if self._draft.text == text:
                 self._draft.clear()
 
     @contextmanager
     def borrowed(self) -> Generator[bool]:
-        """Says whether it was free. Keys pressed meanwhile follow afterwards, and so never mix."""
+        """Defer the person's keys during the block, and yield whether the keyboard is free."""
         with self._lock:
-            self._held = []
+            self._deferred = []
         try:
             yield self.is_free
         finally:
             with self._lock:
-                for key in self._held:
+                for key in self._deferred:
                     self._pass_on(key)
-                self._held = None
+                self._deferred = None
 
     def _is_a_hint(self, content: str | None) -> bool:
-        """An agent that was slow to start may show the hint once for each try."""
+        """Return whether `content` is only the hint. A slow agent may show it once per attempt."""
         return bool(content and not content.replace(self._hint, ""))
 
     def _pass_on(self, key: Key) -> None:

@@ -38,7 +38,7 @@ _SEQUENCE_SECONDS = 0.5
 
 
 class Key(NamedTuple):
-    """`name` is such as "ctrl+b", or "text" or "paste" with `text`, or "report" for no key."""
+    """One key. `name` is like "ctrl+b", or "text" or "paste" (see `text`), or "report" (no key)."""
 
     raw: bytes
     name: str
@@ -51,8 +51,8 @@ class KeyReader:
         self._pasting = False
 
     @property
-    def patience(self) -> float | None:
-        """How long to wait for the rest of a sequence, before `flush`."""
+    def flush_timeout(self) -> float | None:
+        """The seconds to wait for the rest of a sequence before `flush`, if one is unfinished."""
         if not self._rest or self._pasting:
             return None
         return _ESC_SECONDS if self._rest == b"\x1b" else _SEQUENCE_SECONDS
@@ -76,7 +76,7 @@ class KeyReader:
             else:
                 token = _TOKEN.match(data, at)
                 assert token
-                key = _key_of(token[0])
+                key = _parse_key(token[0])
                 self._pasting = key.raw == PASTE_START
             keys.append(key)
             at += len(key.raw)
@@ -84,6 +84,7 @@ class KeyReader:
         return keys
 
     def _pasted(self, data: bytes) -> Key:
+        """Return the pasted text at the start of `data`, less any partial end-of-paste sequence."""
         text, end, _ = data.partition(PASTE_END)
         if end:
             self._pasting = False
@@ -92,21 +93,21 @@ class KeyReader:
         return Key(text + end, "paste", text.decode(errors="replace"))
 
 
-def _key_of(raw: bytes) -> Key:
+def _parse_key(raw: bytes) -> Key:
     if raw == PASTE_START:
         return Key(raw, "paste")
     if _REPORT.fullmatch(raw):
         return Key(raw, "report")
     if function_key := _FUNCTION_KEY.fullmatch(raw):
-        return _function_key(raw, *function_key.groups())
+        return _parse_function_key(raw, *function_key.groups())
     alt = len(raw) > 1 and raw.startswith(b"\x1b")
     code = ord(raw[alt:].decode(errors="replace")[0])
     if code < 32 and code not in _BY_CODE:
-        return _character(raw, ord(chr(code + 64).lower()), 4 + 2 * alt)
-    return _character(raw, code, 2 * alt)
+        return _character_key(raw, ord(chr(code + 64).lower()), 4 + 2 * alt)
+    return _character_key(raw, code, 2 * alt)
 
 
-def _function_key(raw: bytes, parameters: bytes, final: bytes) -> Key:
+def _parse_function_key(raw: bytes, parameters: bytes, final: bytes) -> Key:
     def number(field: int, part: int = 0) -> int:
         parts = [*parameters.split(b";"), b"", b""][field].split(b":")
         return int([*parts, b""][part] or 0)
@@ -115,25 +116,25 @@ def _function_key(raw: bytes, parameters: bytes, final: bytes) -> Key:
     if number(1, 1) == _KITTY_RELEASE or number(0) in _KITTY_MODIFIER_KEYS:
         return Key(raw, "report")
     if final == b"u":
-        return _character(raw, number(0), modifiers)
+        return _character_key(raw, number(0), modifiers)
     if final == b"~" and number(0) == _MODIFY_OTHER_KEYS:
-        return _character(raw, number(2), modifiers)
+        return _character_key(raw, number(2), modifiers)
     if final == b"Z":
         return Key(raw, "shift+tab")
     name = _BY_NUMBER.get(number(0)) if final == b"~" else _BY_LETTER.get(final)
-    return Key(raw, _held(modifiers) + (name or "unknown"))
+    return Key(raw, _modifier_prefix(modifiers) + (name or "unknown"))
 
 
-def _character(raw: bytes, code: int, modifiers: int) -> Key:
-    held = _held(modifiers)
+def _character_key(raw: bytes, code: int, modifiers: int) -> Key:
+    prefix = _modifier_prefix(modifiers)
     if code in _BY_CODE:
-        return Key(raw, held + _BY_CODE[code])
+        return Key(raw, prefix + _BY_CODE[code])
     if code in _KITTY_FUNCTION_KEYS or not 32 <= code <= sys.maxunicode:
         return Key(raw, "unknown")
-    if held in ("", "shift+"):
+    if prefix in ("", "shift+"):
         return Key(raw, "text", chr(code))
-    return Key(raw, held + chr(code).lower())
+    return Key(raw, prefix + chr(code).lower())
 
 
-def _held(modifiers: int) -> str:
+def _modifier_prefix(modifiers: int) -> str:
     return "".join(name for name, bits in _MODIFIERS if modifiers & bits)

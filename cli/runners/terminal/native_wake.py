@@ -1,4 +1,4 @@
-"""Gives an agent its hint in the agent's own way, with no key typed."""
+"""Delivers a hint through the agent's pager hook or prompt queue, with no key typed."""
 
 import socket
 import threading
@@ -12,21 +12,16 @@ from ...hooks.pager import is_queue_paused, queue_a_hint
 from ...hooks.processes import is_alive
 from .draft import Draft
 
-_PATIENCE_SECONDS = 25  # An agent may look at its queue only every ten seconds.
+_WAKE_TIMEOUT_SECONDS = 25  # An agent may look at its queue only every ten seconds.
 
 
-class PagerLine:
-    """A socket on which an agent's pager hook waits for a hint. A newer pager retires the last."""
+class PagerSocket:
+    """A socket on which an agent's pager hook waits for a hint. A newer pager replaces the last."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
-        self._pager: socket.socket | None = None
+        self.waiting: socket.socket | None = None
         self._lock = threading.Lock()
-        threading.Thread(target=self._serve, daemon=True).start()
-
-    @property
-    def has_a_pager(self) -> bool:
-        return self._pager is not None
+        threading.Thread(target=self._serve, args=[path], daemon=True).start()
 
     def send_a_hint(self) -> bool:
         if pager := self._replace(None):
@@ -35,9 +30,9 @@ class PagerLine:
                 return True
         return False
 
-    def _serve(self) -> None:
+    def _serve(self, path: str) -> None:
         with socket.socket(socket.AF_UNIX) as listener, suppress(OSError):  # Hints are then typed.
-            listener.bind(self._path)
+            listener.bind(path)
             listener.listen()
             while True:
                 if older := self._replace(listener.accept()[0]):
@@ -45,24 +40,24 @@ class PagerLine:
 
     def _replace(self, pager: socket.socket | None) -> socket.socket | None:
         with self._lock:
-            older, self._pager = self._pager, pager
+            older, self.waiting = self.waiting, pager
         return older
 
 
 class NativeWaker:
-    """After a hint that fails, it stands back until a typed one has arrived."""
+    """A sender of native wakes. After one fails, it sends none until a typed hint has arrived."""
 
-    def __init__(self, home: Home, session_id: str, line: PagerLine, draft: Draft) -> None:
+    def __init__(self, home: Home, session_id: str, pager: PagerSocket, draft: Draft) -> None:
         self._home = home
         self._session_id = session_id
-        self._line = line
+        self._pager_socket = pager
         self._draft = draft
         self._due_by = 0.0
         self._hints_before: object = None
 
     @property
     def binding(self) -> Binding | None:
-        """None until the agent has fired a hook."""
+        """The hooks' record of the live agent, or None until it has fired a hook."""
         own = (b for b in Binding.all(self._home) if b.session_id == self._session_id)
         return next(filter(is_alive, own), None)
 
@@ -76,26 +71,25 @@ class NativeWaker:
             is_known = not self._draft.last_sent.startswith("/")
             takes_prompts = binding.adapter.takes_queued_prompts(binding.pid)
             return is_known and takes_prompts and not is_queue_paused(binding)
-        return self._line.has_a_pager
+        return self._pager_socket.waiting is not None
 
     @property
-    def has_a_hint_on_its_way(self) -> bool:
-        if time.monotonic() > self._due_by:
-            return False
-        binding = self.binding
+    def is_hint_pending(self) -> bool:
+        binding = time.monotonic() <= self._due_by and self.binding
         return bool(binding and self._is_unanswered(binding))
 
     def wake(self) -> None:
         if binding := self.binding:
             self._hints_before = _last_hints(binding)
             has_a_queue = binding.adapter.has_prompt_queue
-            is_sent = queue_a_hint(binding) if has_a_queue else self._line.send_a_hint()
-            self._due_by = time.monotonic() + (_PATIENCE_SECONDS if is_sent else 0)
+            is_sent = queue_a_hint(binding) if has_a_queue else self._pager_socket.send_a_hint()
+            self._due_by = time.monotonic() + (_WAKE_TIMEOUT_SECONDS if is_sent else 0)
 
     def _is_unanswered(self, binding: Binding) -> bool:
+        """Return whether no hint has reached the agent since the last native wake."""
         return _last_hints(binding) == self._hints_before
 
 
 def _last_hints(binding: Binding) -> object:
-    """The hook of a prompt notes their times, afresh for each conversation."""
+    """Return a value that changes whenever the prompt hook sees a hint arrive."""
     return binding.conversation, binding.notes.get("hinted")

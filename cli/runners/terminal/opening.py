@@ -9,7 +9,7 @@ from ....actors.base.text import shell_word
 from ....storage.errors import MootError
 from ...output.usage import warn_of_budget
 from ...parser.context import Cli
-from ...runs.environment import environment_of
+from ...runs.environment import session_environment
 from ...runs.folder import Json, RunFolder
 from ...runs.spec import RunSpec
 from .runner import TerminalRunner
@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.03
 
 
 def run_here(cli: Cli, params: Json) -> int:
-    """Hosts the run in this process, and returns its exit code."""
+    """Open a run with this process as its runner, and return its exit code."""
     home, run_id = cli.endpoint.home, str(uuid.uuid4())
     cli.connect()
     folder = RunFolder.of(home, run_id)
@@ -31,7 +31,7 @@ def run_here(cli: Cli, params: Json) -> int:
     except MootError:
         folder.remove()
         raise
-    spec = _wait_for(lambda: folder.read_spec() or _refuse_if_failed(cli, session), session)
+    spec = _wait_for_spec(cli, session, folder.read_spec)
     cli.close()
     warn_of_budget(cli.out, session)
     if params.get("unique"):
@@ -39,14 +39,14 @@ def run_here(cli: Cli, params: Json) -> int:
     if branch := session.get("branch"):
         cli.out.note(f"moot: it works in {spec.cwd}, on the branch {branch}.")
     identity = (session["id"], session["name"], session["token"])
-    environment = environment_of(home, cli.endpoint.url, *identity)
-    host = TerminalRunner(folder, spec, environment)
-    record = host.run(lock)
-    if host.was_stopped:
+    environment = session_environment(home, cli.endpoint.url, *identity)
+    runner = TerminalRunner(folder, spec, environment)
+    record = runner.run(lock)
+    if runner.was_stopped:
         cli.out.note(f"moot: {session['name']} was stopped.")
     elif record.get("conversation_lost"):
         cli.out.note(f"moot: {record['cause']}.")
-        _wait_for(lambda: _once_it_has_no_conversation(cli, session), session)
+        _wait_for(lambda: not _fetch_session(cli, session).get("conversation"), session)
         return run_here(cli, {"name": session["name"]})
     elif not record.get("started", True):
         raise MootError("failed-start", f"{session['name']}: {record['cause']}.")
@@ -54,31 +54,29 @@ def run_here(cli: Cli, params: Json) -> int:
 
 
 def run_detached(cli: Cli, params: Json) -> Json:
-    """Returns the session once its command has started, or has already come and gone."""
+    """Open a run in tmux, and return the session once its command has started or finished."""
     opened = cli.write("run.open", **params, here=True)
     warn_of_budget(cli.out, opened)
 
     def started() -> Json | None:
         is_live = live_spec(cli, opened["id"])
-        session = cli.call("session.show", session=opened["id"])
+        session = _fetch_session(cli, opened)
         if is_live or session["reason"] == "finished":
             return session
-        return _refuse_if_not_running(session)
+        return _raise_if_not_running(session)
 
     return _wait_for(started, opened)
 
 
 def spec_to_attach(cli: Cli, session: Json) -> RunSpec:
-    """The spec of the session's live run. A stopped session is resumed first."""
+    """Return the spec of the session's live run. Resume a stopped session first."""
     if not live_spec(cli, session["id"]):
         try:
             cli.write("run.open", name=session["name"], here=True)
         except MootError as error:
             if error.code != "already-running":
                 raise
-    return _wait_for(
-        lambda: live_spec(cli, session["id"]) or _refuse_if_failed(cli, session), session
-    )
+    return _wait_for_spec(cli, session, lambda: live_spec(cli, session["id"]))
 
 
 def live_spec(cli: Cli, session_id: str) -> RunSpec | None:
@@ -90,32 +88,29 @@ def live_spec(cli: Cli, session_id: str) -> RunSpec | None:
     return None
 
 
-def _once_it_has_no_conversation(cli: Cli, session: Json) -> Json | None:
-    now = cli.call("session.show", session=session["id"])
-    return None if now.get("conversation") else now
+def _fetch_session(cli: Cli, session: Json) -> Json:
+    return cli.call("session.show", session=session["id"])
 
 
-def _refuse_if_failed(cli: Cli, session: Json) -> None:
-    _refuse_if_not_running(cli.call("session.show", session=session["id"]))
+def _wait_for_spec(cli: Cli, session: Json, find: Callable[[], RunSpec | None]) -> RunSpec:
+    return _wait_for(lambda: find() or _raise_if_not_running(_fetch_session(cli, session)), session)
 
 
-def _refuse_if_not_running(now: Json) -> None:
-    if now["state"] == "ended" or (now["state"] == "awaiting" and now.get("wake_failures")):
-        raise MootError(
-            "failed-start",
-            f"{now['name']} is not running: {now.get('cause') or now['reason']}. "
-            f"See `moot session logs {shell_word(now['name'])}`.",
-        )
+def _raise_if_not_running(session: Json) -> None:
+    if session["state"] == "ended" or (
+        session["state"] == "awaiting" and session.get("wake_failures")
+    ):
+        cause = session.get("cause") or session["reason"]
+        advice = f"See `moot session logs {shell_word(session['name'])}`."
+        raise MootError("failed-start", f"{session['name']} is not running: {cause}. {advice}")
 
 
 def _wait_for(find: Callable[[], T | None], session: Json) -> T:
     deadline = time.monotonic() + _START_SECONDS
     while not (found := find()):
         if time.monotonic() > deadline:
-            raise MootError(
-                "timeout",
-                f"{session['name']} has not started within {_START_SECONDS} s. "
-                f"See `moot session show {shell_word(session['name'])}`.",
-            )
+            problem = f"{session['name']} has not started within {_START_SECONDS} s."
+            advice = f"See `moot session show {shell_word(session['name'])}`."
+            raise MootError("timeout", f"{problem} {advice}")
         time.sleep(_POLL_SECONDS)
     return found

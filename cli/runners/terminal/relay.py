@@ -22,50 +22,51 @@ from .hint_typing import Typist
 from .keys import Key, KeyReader
 from .screen import ALTERNATE_SCREEN, Screen
 
-_MOST_HELD_BYTES = 16 << 20
+_MOST_DEFERRED_BYTES = 16 << 20
+_MOST_OUTPUT_QUEUED = 16
+_MOST_INPUT_QUEUED = 1024
+_NOTE_SECONDS = 4
+_BROWSER_EXIT_SECONDS = 1
+_CANNOT_DETACH = (
+    "This run lives in this terminal, so it cannot detach. Only one from `moot run --detach` can. "
+    "Press any key."
+)
 
 
 class Overlay:
-    """Covers the agent's screen, and keeps what the agent writes until `close`."""
+    """A screen that covers the agent's, whose output is deferred until `close`."""
 
     def __init__(self, console: Console, covered: Screen) -> None:
         self.restores_all = covered.can_be_redone
         self.browser: Program | None = None
         self._console = console
-        self._held = bytearray(covered.redo())
+        self.deferred = bytearray(covered.redo())
         self._screen = Screen()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         console.write(covered.undo())
         self.draw(ALTERNATE_SCREEN)
 
     @property
-    def is_full(self) -> bool:
-        return len(self._held) > _MOST_HELD_BYTES
-
-    @property
     def is_over(self) -> bool:
-        """Once the browser has left the screen, keys are meant for the agent again."""
+        """Whether the browser has left the screen, so that keys are meant for the agent again."""
         return not self._screen.alternate
-
-    def hold(self, output: bytes) -> None:
-        self._held += output
 
     def draw(self, output: bytes) -> None:
         self._screen.feed(output)
         self._console.write(output)
 
-    def say(self, note: str) -> None:
+    def show_text(self, note: str) -> None:
         lines = textwrap.wrap(f"moot: {one_line(note)}", self._console.size[1])
         self.draw(b"\x1b[0m\x1b[2J\x1b[H" + "\r\n".join(lines).encode())
 
     def browse(self, home: str, session_id: str) -> None:
-        """The browser is the person's, not the agent's. Its own PTY keeps their signals apart."""
+        """Start `moot browse` as the person. Its own PTY keeps its signals from the agent."""
         command = python_command("moot.cli", "browse", "--", session_id)
         environment = without_identity() | {"MOOT_HOME": home, "MOOT_AGENT_MODE": "0"}
         self.browser = Program(self._console, command, environment, "/", self._errors)
 
-    def complaint(self) -> str:
-        """The last thing that the browser said on stderr."""
+    def last_error(self) -> str:
+        """Return the last line of the browser's stderr."""
         self._errors.seek(0)
         last_line = self._errors.read().decode(errors="replace").strip().rpartition("\n")[2]
         return last_line.removeprefix("moot: ")
@@ -78,17 +79,7 @@ class Overlay:
             self.browser.close()
             self.browser.process.wait()
         self._errors.close()
-        self._console.write(self._screen.undo() + self._held)
-
-
-_MOST_OUTPUT_QUEUED = 16
-_MOST_INPUT_QUEUED = 1024
-_NOTE_SECONDS = 4
-_LAST_WORDS_SECONDS = 1
-_CANNOT_DETACH = (
-    "This run lives in this terminal, so it cannot detach. Only one from `moot run --detach` can. "
-    "Press any key."
-)
+        self._console.write(self._screen.undo() + self.deferred)
 
 
 class Relay:
@@ -108,30 +99,21 @@ class Relay:
         self._overlay: Overlay | None = None
         self._timers = sched.scheduler()
 
-    def turn(self, timeout: float | None = None) -> None:
-        """Waits until something can move, or the bell rings, and moves it."""
+    def step(self, timeout: float | None = None) -> None:
+        """Wait for input, output, a timer or the bell, and move whatever bytes are ready."""
         limits = [timeout, self._timers.run(blocking=False), self._flush_keys()]
         sources = self._sources()
-        sinks = [device for device in self._devices() if device.backlog]
-        readable, _, _ = select.select(
-            [self._bell, *sources],
-            [sink.output for sink in sinks],
-            [],
-            min((limit for limit in limits if limit is not None), default=None),
-        )
+        sinks = [device.output for device in self._devices() if device.backlog]
+        timeout = min((limit for limit in limits if limit is not None), default=None)
+        readable, _, _ = select.select([self._bell, *sources], sinks, [], timeout)
         if self._bell in readable:
             os.read(self._bell, 1 << 16)
         for descriptor, take in sources.items():
             if descriptor in readable:
                 take()
-        self._tend_browser()
+        self._check_browser()
         for device in self._devices():
             device.flush()
-
-    def resume(self) -> None:
-        """The host was suspended, and meanwhile the person's shell had the terminal."""
-        self._console.make_raw()
-        self.resize()
 
     def resize(self) -> None:
         self._agent.program.resize(self._console.size)
@@ -139,8 +121,8 @@ class Relay:
             self._overlay.browser.resize(self._console.size)
 
     def finish(self) -> None:
-        """Shows the last of the agent's output, and takes back whatever modes it left on."""
-        self._uncover()
+        """Show the last of the agent's output, and reset the terminal modes that it left on."""
+        self._close_overlay()
         for output in self._agent.program.last_output():
             self._show(output)
         self._console.write(self._agent.screen.undo())
@@ -150,11 +132,11 @@ class Relay:
         return [self._console, self._agent.program, *([browser] if browser else [])]
 
     def _sources(self) -> dict[int, Callable[[], None]]:
-        """A source is left unread while the place where its bytes go is full."""
+        """Return a handler for each descriptor to read. Skip those whose destination is full."""
         program, overlay = self._agent.program, self._overlay
         has_room = self._console.backlog < _MOST_OUTPUT_QUEUED
         sources: dict[int, Callable[[], None]] = {}
-        if not overlay.is_full if overlay else has_room:
+        if len(overlay.deferred) <= _MOST_DEFERRED_BYTES if overlay else has_room:
             sources[program.input] = lambda: self._show(program.read())
         if overlay and (browser := overlay.browser) and has_room:
             sources[browser.input] = lambda: overlay.draw(browser.read())
@@ -168,7 +150,7 @@ class Relay:
         if self._spec.tmux:
             output = tmux.with_notifications_wrapped(output)
         if self._overlay:
-            self._overlay.hold(output)
+            self._overlay.deferred += output
         else:
             self._console.write(output)
 
@@ -176,34 +158,34 @@ class Relay:
         data = self._console.read()
         self.hung_up, self._read_at = not data, time.monotonic()
         for key in self._keys.feed(data):
-            self._route(key)
+            self._route_key(key)
 
     def _flush_keys(self) -> float | None:
-        """Gives up on an unfinished sequence, or says how long it still has."""
-        if self._keys.patience is None:
+        """Flush an unfinished key sequence that has timed out. Return the seconds it has left."""
+        if self._keys.flush_timeout is None:
             return None
-        left = self._read_at + self._keys.patience - time.monotonic()
+        left = self._read_at + self._keys.flush_timeout - time.monotonic()
         if left <= 0 and not select.select([self._console.input], [], [], 0)[0]:
             for key in self._keys.flush():
-                self._route(key)
+                self._route_key(key)
         return max(left, 0)
 
-    def _route(self, key: Key) -> None:
+    def _route_key(self, key: Key) -> None:
         if self._overlay and self._overlay.browser:
             self._overlay.browser.write(key.raw)
         elif key.name == "report":
             self._press(key)
         elif self._overlay:
-            self._uncover()
+            self._close_overlay()
         elif self._prefix:
             prefix, self._prefix = self._prefix, None
-            self._obey(prefix, key)
+            self._run_prefix_command(prefix, key)
         elif key.name == self._prefix_name:
             self._prefix = key
         else:
             self._press(key)
 
-    def _obey(self, prefix: Key, key: Key) -> None:
+    def _run_prefix_command(self, prefix: Key, key: Key) -> None:
         if key.text == "m":
             self._browse()
         elif key.text == "d":
@@ -214,7 +196,7 @@ class Relay:
                 self._press(key)
 
     def _press(self, key: Key) -> None:
-        self._typist.notice(key)
+        self._typist.on_key(key)
         self._agent.press(key)
         if key.name == "ctrl+z":  # the agent suspends itself, and has no shell to bring it back
             for delay in (0.5, 3):
@@ -223,41 +205,43 @@ class Relay:
 
     def _detach(self) -> None:
         if not self._spec.tmux:
-            return self._note(_CANNOT_DETACH)
+            return self._show_note(_CANNOT_DETACH)
         try:
             return tmux.detach(self._spec.tmux)
         except MootError as error:
-            return self._note(f"{error} Close this window to detach.")
+            return self._show_note(f"{error} Close this window to detach.")
 
     def _browse(self) -> None:
         self._overlay = Overlay(self._console, self._agent.screen)
         try:
             self._overlay.browse(self._spec.home, self._spec.session_id)
         except OSError as error:
-            self._note(f"The browser did not start: {error}.")
+            self._show_note(f"The browser did not start: {error}.")
 
-    def _tend_browser(self) -> None:
+    def _check_browser(self) -> None:
+        """Close the overlay once the browser has exited or left the screen."""
         overlay = self._overlay
         if not (overlay and overlay.browser):
             return
         if (code := overlay.browser.process.poll()) is not None:
-            complaint = overlay.complaint()
-            self._uncover()
-            if code and complaint:
-                self._note(complaint)
+            last_error = overlay.last_error()
+            self._close_overlay()
+            if code and last_error:
+                self._show_note(last_error)
         elif overlay.is_over:
-            self._uncover_later(overlay, _LAST_WORDS_SECONDS)
+            self._close_overlay_later(overlay, _BROWSER_EXIT_SECONDS)
 
-    def _note(self, text: str) -> None:
-        self._uncover()
+    def _show_note(self, text: str) -> None:
+        """Show a message over the agent's screen for a few seconds."""
+        self._close_overlay()
         note = self._overlay = Overlay(self._console, self._agent.screen)
-        note.say(text)
-        self._uncover_later(note, _NOTE_SECONDS)
+        note.show_text(text)
+        self._close_overlay_later(note, _NOTE_SECONDS)
 
-    def _uncover_later(self, overlay: Overlay, seconds: float) -> None:
-        self._timers.enter(seconds, 0, lambda: self._overlay is overlay and self._uncover())
+    def _close_overlay_later(self, overlay: Overlay, seconds: float) -> None:
+        self._timers.enter(seconds, 0, lambda: self._overlay is overlay and self._close_overlay())
 
-    def _uncover(self) -> None:
+    def _close_overlay(self) -> None:
         overlay, self._overlay = self._overlay, None
         if overlay:
             overlay.close()

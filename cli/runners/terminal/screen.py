@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 ALTERNATE_SCREEN = b"\x1b[?1049h"
 
-_LONGEST_TAPE = 1 << 20
+_LONGEST_RECORDING = 1 << 20
 _LONGEST_SEQUENCE = 4096
 
 _STRING = rb"\x1b[]P_^][^\x07\x1b]*(?:\x07|\x1b\\)"
@@ -34,11 +34,8 @@ _DEFAULTS = {
 _SCREEN_MODES = {b"47", b"1047", b"1049"}
 _ON_BY_DEFAULT = {b"7", b"25"}  # wrapping, and a visible cursor
 _BRACKETED_PASTE = b"2004"
-# Cursor keys, the mouse, focus, synchronised output, and reports of theme and size.
-_OFF_BY_DEFAULT = {
-    _BRACKETED_PASTE,
-    *b"1 9 1000 1002 1003 1004 1005 1006 1015 1016 2026 2031 2048".split(),
-}
+# Cursor keys, the mouse, focus, pastes, synchronised output, and reports of theme and size.
+_OFF_BY_DEFAULT = set(b"1 9 1000 1002 1003 1004 1005 1006 1015 1016 2004 2026 2031 2048".split())
 
 
 class Screen:
@@ -48,7 +45,7 @@ class Screen:
         self._flipped: set[bytes] = set()
         self._settings: dict[str, bytes] = {}
         self._kitty: dict[bool, list[bytes]] = {False: [], True: []}  # each screen has its own
-        self._tape: bytearray | None = bytearray()  # what drew the alternate screen
+        self._recording: bytearray | None = bytearray()  # what drew the alternate screen
         self._unfinished = b""
 
     @property
@@ -61,10 +58,10 @@ class Screen:
 
     @property
     def can_be_redone(self) -> bool:
-        return not self.alternate or self._tape is not None
+        return not self.alternate or self._recording is not None
 
     def feed(self, data: bytes) -> bytes:
-        """Takes in some output, and returns its text without the escape sequences."""
+        """Track some output, and return its text without the escape sequences."""
         data = self._unfinished + data
         tail = _UNFINISHED.search(data, max(0, len(data) - _LONGEST_SEQUENCE))
         cut = tail.start() if tail else len(data)
@@ -72,33 +69,33 @@ class Screen:
         drawn_from = 0
         for setting in _SETTING.finditer(data):
             if self._apply(setting):
-                self._tape, drawn_from = bytearray(), setting.end()
-        if self.alternate and self._tape is not None:
-            self._tape += data[drawn_from:]
-            if len(self._tape) > _LONGEST_TAPE:
-                self._tape = None
+                self._recording, drawn_from = bytearray(), setting.end()
+        if self.alternate and self._recording is not None:
+            self._recording += data[drawn_from:]
+            if len(self._recording) > _LONGEST_RECORDING:
+                self._recording = None
         return _as_text(data)
 
     def undo(self) -> bytes:
-        """What puts the terminal back as the program found it."""
-        steps = [self._mode(mode, flipped=False) for mode in self._flipped]
-        steps += [_in_place(_DEFAULTS[name]) for name in self._settings]
+        """Return the bytes that put the terminal back as the program found it."""
+        steps = [self._mode_sequence(mode, flipped=False) for mode in self._flipped]
+        steps += [_keeping_cursor(_DEFAULTS[name]) for name in self._settings]
         if self.alternate:
             steps += [self._pop_kitty(True), b"\x1b[?1049l"]
         return b"".join([*steps, self._pop_kitty(False)])
 
     def redo(self) -> bytes:
-        """What undoes `undo`. The terminal has kept the main screen, but not the alternate one."""
+        """Return the bytes that reverse `undo`, redrawing any alternate screen."""
         steps = list(self._kitty[False])
         if self.alternate:
-            drawing = _NOT_DRAWING.sub(b"", bytes(self._tape or b""))
+            drawing = _NOT_DRAWING.sub(b"", bytes(self._recording or b""))
             steps += [ALTERNATE_SCREEN, b"\x1b[2J\x1b[H", drawing, *self._kitty[True]]
-        steps += map(_in_place, self._settings.values())
-        steps += [self._mode(mode, flipped=True) for mode in sorted(self._flipped)]
+        steps += map(_keeping_cursor, self._settings.values())
+        steps += [self._mode_sequence(mode, flipped=True) for mode in sorted(self._flipped)]
         return b"".join([*steps, self._unfinished])
 
     def _apply(self, setting: re.Match[bytes]) -> bool:
-        """True if it leaves the screen blank."""
+        """Track one setting, and return True if it leaves the screen blank."""
         kind = setting.lastgroup or ""
         if kind == "modes":
             modes, on = set(setting["modes"].split(b";")), setting[0].endswith(b"h")
@@ -129,12 +126,12 @@ class Screen:
         depth = len(self._kitty[alternate])
         return b"\x1b[<%du" % depth if depth else b""
 
-    def _mode(self, mode: bytes, *, flipped: bool) -> bytes:
+    def _mode_sequence(self, mode: bytes, *, flipped: bool) -> bytes:
         return b"\x1b[?" + mode + (b"h" if flipped != (mode in _ON_BY_DEFAULT) else b"l")
 
 
-def _in_place(setting: bytes) -> bytes:
-    """Setting the scrolling region also moves the cursor."""
+def _keeping_cursor(setting: bytes) -> bytes:
+    """Wrap a setting of the scrolling region so that it does not move the cursor."""
     return b"\x1b7" + setting + b"\x1b8" if setting.endswith(b"r") else setting
 
 

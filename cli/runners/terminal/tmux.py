@@ -1,4 +1,4 @@
-"""Each detached run has a tmux server to itself, so its token travels in the environment alone."""
+"""Runs tmux. Each detached run has its own server, so only the environment carries its token."""
 
 import os
 import re
@@ -21,7 +21,7 @@ _SETTINGS = (
     "set -s focus-events on",
     # tmux passes these on only to terminals that it knows. Any other ignores what it lacks.
     "set -asq terminal-features *:clipboard:cstyle:extkeys:focus:hyperlinks:strikethrough:title",
-    "set -sq extended-keys always",  # `on` does not hear an agent that asks in kitty's way
+    "set -sq extended-keys always",  # `on` ignores an agent that asks in kitty's way
     "set -s set-clipboard on",
     "set -gq allow-passthrough on",
     "set -g set-titles on",
@@ -29,8 +29,6 @@ _SETTINGS = (
     "unbind -n MouseDown3Pane",
     "unbind -n M-MouseDown3Pane",
 )
-
-
 # Desktop notifications and progress, in the dialects of iTerm2, kitty and rxvt. One with a
 # doubled escape has been wrapped already.
 _NOTIFICATION = re.compile(rb"(?<!\x1b)\x1b\](?:9|99|777);[^\x07\x1b]*(?:\x07|\x1b\\)")
@@ -47,14 +45,14 @@ def find_tmux(path: str = "") -> str:
 
 
 def start(server: TmuxServer, command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Starts the server with `command` as its only pane, and returns that command's pid."""
+    """Start the server with `command` as its only pane, and return that command's pid."""
     settings = [word for setting in _SETTINGS for word in (*setting.split(), ";")]
     pane = ["new-session", "-d", "-x", "120", "-y", "40", "-P", "-F", "#{pane_pid}", *command]
     return int(_run(server, ["-f", os.devnull, *settings, *pane], environment))
 
 
 def with_notifications_wrapped(output: bytes) -> bytes:
-    """tmux drops an agent's notifications, unless they are wrapped for it to pass on unread."""
+    """Wrap an agent's notifications so that tmux passes them on instead of dropping them."""
     return _NOTIFICATION.sub(
         lambda found: b"\x1bPtmux;" + found[0].replace(b"\x1b", b"\x1b\x1b") + b"\x1b\\", output
     )
@@ -66,13 +64,13 @@ def detach(server: TmuxServer) -> None:
 
 def attach(server: TmuxServer) -> NoReturn:
     environment = outside_tmux(os.environ)
-    if not _can_be_drawn_on(environment.get("TERM", "")):
+    if not _is_known_terminal(environment.get("TERM", "")):
         environment["TERM"] = _COMMON_TERMINAL
-    os.execve(server.program, [*_client(server), "attach-session", "-E"], environment)
+    os.execve(server.program, [*_base_command(server), "attach-session", "-E"], environment)
 
 
-def _can_be_drawn_on(terminal: str) -> bool:
-    """tmux refuses a terminal that this machine has no description of, as is common over ssh."""
+def _is_known_terminal(terminal: str) -> bool:
+    """Return whether tmux will accept a terminal type. Over ssh, its description may be absent."""
     try:
         import curses
     except ImportError:  # this Python was built without it, so we cannot tell
@@ -87,7 +85,7 @@ def _can_be_drawn_on(terminal: str) -> bool:
 def _run(server: TmuxServer, arguments: Sequence[str], environment: Mapping[str, str]) -> str:
     try:
         done = subprocess.run(
-            [*_client(server), *arguments],
+            [*_base_command(server), *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -101,7 +99,7 @@ def _run(server: TmuxServer, arguments: Sequence[str], environment: Mapping[str,
     return done.stdout
 
 
-def _client(server: TmuxServer) -> list[str]:
+def _base_command(server: TmuxServer) -> list[str]:
     return [server.program, "-u", "-S", server.socket]
 
 

@@ -160,7 +160,7 @@ def test_a_warm_agent_whose_token_was_rotated_is_replaced_and_can_act(moot, work
     assert len(set(worker.pids)) == 2
 
 
-def test_on_a_host_it_stays_warm_until_its_token_is_void(moot, worker):
+def test_on_a_host_it_stays_warm_until_its_token_is_revoked(moot, worker):
     command = json.dumps([*FAKE, str(moot.folder)])
     Machine(
         moot, "gpu", config=f'[agents.fake]\nprotocol = "acp"\ncommand = {command}'

@@ -29,7 +29,7 @@ def test_an_agent_that_can_only_resume_keeps_its_conversation(worker):
     assert worker.heard("authenticate") == []
 
 
-def test_a_passing_error_of_a_load_keeps_the_conversation(moot, worker):
+def test_a_transient_error_of_a_load_keeps_the_conversation(moot, worker):
     wake_it_cold(worker, "flaky")
     eventually(lambda: worker.heard("session/load") and worker.operator.session("w").wake_failures)
     (moot.folder / "go").touch()

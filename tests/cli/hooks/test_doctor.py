@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.cli.findings import trouble
+from tests.cli.findings import problems
 from tests.support import first_release
 
 ALL_OFF = '{"disableAllHooks": true}'
@@ -56,16 +56,16 @@ def test_a_folder_that_gemini_distrusts_is_named_until_a_nearer_rule_trusts_it(m
         {str(moot.folder): "DO_NOT_TRUST"},
     )
     write(path, json.dumps(levels))
-    assert str(path) in trouble(shell, "hooks", code=1)[0]
+    assert str(path) in problems(shell, "hooks", code=1)[0]
     write(path, json.dumps(levels | {str(shell.folder / "src"): "TRUST_PARENT"}))
-    assert trouble(shell, "hooks") == []
+    assert problems(shell, "hooks") == []
 
 
 def test_a_switch_that_a_nearer_file_overrides_is_no_fault(moot, shell):
     write(moot.folder / ".claude" / "settings.json", ALL_OFF)
     write(shell.folder / ".claude" / "settings.local.json", '{"disableAllHooks": false}')
     shell("hooks", "install", "claude")
-    assert trouble(shell, "hooks") == []
+    assert problems(shell, "hooks") == []
 
 
 @pytest.mark.parametrize(
@@ -80,21 +80,21 @@ def test_a_cli_that_is_too_old_is_named_with_the_least_version(
     moot, shell, agent, wording, old, least
 ):
     moot.script(agent, f"echo '{wording.format(old)}'")
-    [finding] = trouble(shell, "profiles", code=1)
+    [finding] = problems(shell, "profiles", code=1)
     assert f"{agent} {old} is too old: moot needs {least} or later" in finding
     moot.script(agent, f"echo '{wording.format(least)}'")
-    assert trouble(shell, "profiles") == []
+    assert problems(shell, "profiles") == []
 
 
 def test_hooks_are_not_ok_for_a_cli_that_is_too_old(moot, shell):
     moot.script("claude", "echo 2.1.250")
     shell("hooks", "install", "claude")
-    assert "too old" in trouble(shell, "hooks", code=1)[0]
+    assert "too old" in problems(shell, "hooks", code=1)[0]
 
 
 def test_changed_hooks_are_a_fault_that_its_remedy_ends(shell):
     first_release.install(shell.folder, "claude")
-    [finding] = trouble(shell, "hooks", code=1)
+    [finding] = problems(shell, "hooks", code=1)
     assert finding.startswith("fault: Some of moot's entries")
     shell(*finding.split("`")[1].split()[1:])
-    assert trouble(shell, "hooks") == []
+    assert problems(shell, "hooks") == []

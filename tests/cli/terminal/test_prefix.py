@@ -65,13 +65,13 @@ def test_after_the_browser_the_screen_is_back_with_nothing_lost(moot, in_tmux, p
 
 def test_the_browser_is_the_persons_and_has_none_of_the_agents_modes(moot, run, puppet):
     terminal = run("\x1b[>1u\x1b[>4;2m" + PASTES)
-    host = psutil.Process(terminal.process.pid)
+    runner = psutil.Process(terminal.process.pid)
     moot.client().send("api", "a body to browse", quiet=True)
 
     terminal.type("\x1b[98;5u\x1b[109u")
     eventually(lambda: "a body to browse" in terminal.screen())
 
-    [browser] = [child for child in host.children() if "browse" in child.cmdline()]
+    [browser] = [child for child in runner.children() if "browse" in child.cmdline()]
     assert not {"MOOT_TOKEN", "MOOT_SESSION_ID"} & set(browser.environ())
     assert all(undone in terminal.output for undone in (b"\x1b[<1u", b"\x1b[>4m"))
 

@@ -54,7 +54,7 @@ def test_the_log_is_plain_text_and_bounded(moot, terminal):
     assert ending(moot).reason == "finished"
 
 
-@pytest.mark.parametrize("victim", ["agent", "host"])
+@pytest.mark.parametrize("victim", ["agent", "runner"])
 def test_the_terminal_is_restored_when_a_signal_ends_the_run(moot, run, puppet, victim):
     terminal = run("\x1b[?1049h\x1b[?1000;1006h\x1b[?25l\x1b[>1u\x1b[>4;2m" + PASTES)
     assert terminal.mode != terminal.mode_at_start
@@ -64,15 +64,15 @@ def test_the_terminal_is_restored_when_a_signal_ends_the_run(moot, run, puppet, 
     else:
         terminal.process.terminate()
 
-    assert terminal.exit_code() == {"agent": 137, "host": 143}[victim]
+    assert terminal.exit_code() == {"agent": 137, "runner": 143}[victim]
     assert terminal.mode == terminal.mode_at_start
     for undone in ("?1049l", "?1000l", "?1006l", "?25h", "<1u", ">4m", "?2004l"):
         terminal.wait_for("\x1b[" + undone)
     assert "signal" in ending(moot).cause
 
 
-@pytest.mark.parametrize("loss", ["window", "host"])
-def test_losing_the_window_or_the_host_ends_the_agent_and_its_session(moot, run, puppet, loss):
+@pytest.mark.parametrize("loss", ["window", "runner"])
+def test_losing_the_window_or_the_runner_ends_the_agent_and_its_session(moot, run, puppet, loss):
     moot.configure('[sessions]\nstop_grace = "1s"')
     terminal = run()
     puppet.do(
@@ -111,7 +111,7 @@ def test_a_stalled_terminal_does_not_keep_a_run_from_stopping(moot, terminal):
     assert flood.exit_code() == 143
 
 
-def test_a_host_or_an_agent_that_was_suspended_comes_back(run, puppet):
+def test_a_runner_or_an_agent_that_was_suspended_comes_back(run, puppet):
     terminal = run()
     raw, terminal.mode = terminal.mode, terminal.mode_at_start  # as a shell would leave it
     terminal.process.send_signal(signal.SIGCONT)
@@ -149,10 +149,10 @@ def test_a_run_that_ends_well_on_a_full_disk_is_not_taken_for_lost(moot, termina
     assert operator.session("api").reason == reason
 
 
-def test_the_host_is_light(run):
-    host = psutil.Process(run().process.pid)
+def test_the_runner_is_light(run):
+    runner = psutil.Process(run().process.pid)
 
-    assert host.memory_info().rss < 30 << 20
+    assert runner.memory_info().rss < 30 << 20
 
 
 def test_a_name_is_made_up_and_a_lone_word_may_be_a_profile(moot, terminal):

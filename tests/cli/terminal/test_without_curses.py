@@ -11,5 +11,5 @@ def test_attaching_takes_a_common_terminal(monkeypatch):
     monkeypatch.setitem(sys.modules, "curses", None)
     monkeypatch.setenv("TERM", "exotic")
     monkeypatch.setattr(os, "execve", lambda _program, _words, env: started.append(env["TERM"]))
-    tmux.attach(tmux.Server(program="tmux", socket="socket"))
+    tmux.attach(tmux.TmuxServer(program="tmux", socket="socket"))
     assert started == ["xterm-256color"]

@@ -1,4 +1,4 @@
-"""A trouble of moot's own, or of the machine, is never blamed on a run."""
+"""An infrastructure failure (moot's or the machine's) is never blamed on a run."""
 
 import errno
 import os
@@ -121,7 +121,7 @@ def test_a_session_outlasts_a_disk_that_takes_no_run_folder(moot):
     assert lines_of(moot, "runs") == ["ran"]
 
 
-def test_a_detached_run_says_why_its_host_cannot_start(moot):
+def test_a_detached_run_says_why_its_runner_cannot_start(moot):
     _, link = daemon_in_a_venv(moot)
     link.unlink()
     refusal = moot("run", "--detach", "--name", "w", "--", "cat", code=1).error
@@ -155,7 +155,7 @@ def test_a_daemon_needs_neither_its_first_folder_nor_a_utf8_locale(moot):
     assert [word for word in ("naïve", "café", "日本") if word not in log] == []
 
 
-def test_only_a_few_hosts_start_at_a_time(moot):
+def test_only_a_few_runners_start_at_a_time(moot):
     folder, link = daemon_in_a_venv(moot)
     # Each new interpreter notes how many are starting, and stays long enough to be seen.
     (starting := moot.folder / "starting").mkdir()
@@ -175,7 +175,7 @@ def test_only_a_few_hosts_start_at_a_time(moot):
 
 
 @pytest.mark.parametrize(
-    ("number", "path", "passing"),
+    ("number", "path", "is_transient"),
     [
         (errno.ENOENT, "agent", False),
         (errno.EACCES, "agent", False),
@@ -188,6 +188,8 @@ def test_only_a_few_hosts_start_at_a_time(moot):
         (errno.EMFILE, None, True),
     ],
 )
-def test_only_a_refusal_of_its_own_command_or_folder_is_the_agents(number, path, passing):
+def test_only_a_refusal_of_its_own_command_or_folder_is_the_agents(number, path, is_transient):
     error = OSError(number, os.strerror(number), path)
-    assert failure_to_start({"command": ["agent"], "cwd": "/work"}, error)["passing"] is passing
+    assert (
+        failure_to_start({"command": ["agent"], "cwd": "/work"}, error)["passing"] is is_transient
+    )
