@@ -14,6 +14,7 @@ import pytest
 
 from moot.actors.base.home import Home
 from moot.cli.runs.folder import RunFolder
+from moot.cli.runs.spec import RunSpec
 from moot.cli.runs.start_failures import failure_to_start
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually
@@ -190,6 +191,5 @@ def test_only_a_few_runners_start_at_a_time(moot):
 )
 def test_only_a_refusal_of_its_own_command_or_folder_is_the_agents(number, path, is_transient):
     error = OSError(number, os.strerror(number), path)
-    assert (
-        failure_to_start({"command": ["agent"], "cwd": "/work"}, error)["passing"] is is_transient
-    )
+    spec = RunSpec("/home", "id", ["agent"], "/work", {}, {}, stop_grace=1)
+    assert failure_to_start(spec, error)["passing"] is is_transient
