@@ -1,4 +1,4 @@
-"""Where alerts go. Each is handed to a process, so a target that hangs holds up nothing else.
+"""The text of an alert, and its targets. A process sends it, so a hung target blocks nothing.
 
 A URL may hold a password. It is in no argument, log or error, and neither is a target's output.
 """
@@ -24,14 +24,15 @@ from ..config.settings import Alerts, without_its_secret
 from . import apprise_sender
 from .needs import Need
 
-_OF_A_KIND = 3
+_TIMEOUT_SECONDS = 30
+_SHOWN_PER_KIND = 3
 _BODY_CHARACTERS = 1500  # with the closing line, within the 2,000 that Discord takes
 _SHOWS_ALL = "moot status"
 
 
 @frozen
 class Alert:
-    """`body` is for a person, and may leave entries out. `needs_you` has them all."""
+    """One alert. `body` is for a person, and may leave entries out. `needs_you` has them all."""
 
     title: str
     body: str
@@ -42,30 +43,22 @@ TEST_ALERT = Alert("moot: a test", "Alerts from moot reach you here.", ())
 
 
 def alert_of(needs: Sequence[Need], *, include_text: bool, origin: str) -> Alert:
-    """`origin` is where the web app is, if anywhere. A link to it signs nobody in."""
+    """Build the alert for some needs. Links go to the web app at `origin`, and sign nobody in."""
+    page = f"{origin}/#/overview/"
     entries = tuple(
-        evolve(
-            need,
-            text=need.text if include_text else "",
-            link=origin and f"{origin}/#/overview/{need.id}",
-        )
+        evolve(need, text=need.text if include_text else "", link=origin and page + need.id)
         for need in needs
     )
-    counts = ", ".join(f"{len(alike):,} {alike[0].kind}" for alike in _by_kind(entries))
+    counts = ", ".join(f"{len(alike):,} {alike[0].kind}" for alike in _group_by_kind(entries))
     return Alert(f"moot needs you: {counts}", _bodies(entries)[0], entries)
 
 
-def bodies_of(alert: Alert) -> list[str]:
-    """Returns the alert's body, and ever shorter ones for a service that takes less."""
-    return _bodies(alert.needs_you) if alert.needs_you else [alert.body]
-
-
 def _bodies(entries: Sequence[Need]) -> list[str]:
-    """No body ends inside a command or a link, since half of one could name something else."""
+    """Return ever shorter bodies. None cuts a command or link, which could change its meaning."""
     paragraphs: list[str] = []
-    for need in (need for alike in _by_kind(entries) for need in alike[:_OF_A_KIND]):
-        if len("\n\n".join([*paragraphs, _paragraph(need)])) <= _BODY_CHARACTERS:
-            paragraphs.append(_paragraph(need))
+    for need in (need for alike in _group_by_kind(entries) for need in alike[:_SHOWN_PER_KIND]):
+        if len("\n\n".join([*paragraphs, _format_need(need)])) <= _BODY_CHARACTERS:
+            paragraphs.append(_format_need(need))
 
     def closing(shown: int) -> list[str]:
         rest = len(entries) - shown
@@ -78,23 +71,20 @@ def _bodies(entries: Sequence[Need]) -> list[str]:
     return [*bodies, _SHOWS_ALL]
 
 
-def _by_kind(entries: Sequence[Need]) -> list[list[Need]]:
+def _group_by_kind(entries: Sequence[Need]) -> list[list[Need]]:
     return [list(alike) for _, alike in groupby(entries, lambda need: need.kind)]
 
 
-def _paragraph(need: Need) -> str:
-    """Each part keeps to its own line, so that an agent's text cannot pass for an entry."""
+def _format_need(need: Need) -> str:
+    """Format a need with one line for each part, so an agent's text cannot pass for an entry."""
     about = readable(f"{need.session}: {need.cause}".removeprefix(": "))
     lines = [f"{about} ({need.kind})", need.text and f"| {need.text}", need.command, need.link]
     return "\n".join(one_line(reveal_invisible(line), 400) for line in lines if line)
 
 
-PATIENCE_SECONDS = 30
-
-
 @frozen
 class Target:
-    """It has either a `url` or a `command`. `label` names it to people."""
+    """Where alerts go: either a `url` or a `command`. `label` names it to people."""
 
     id: str
     label: str
@@ -102,18 +92,17 @@ class Target:
     command: tuple[str, ...] = field(default=(), repr=False)
 
     async def send(self, alert: Alert) -> str:
-        """Returns why it failed, or nothing."""
+        """Send an alert, and return why that failed, or ""."""
         command, stdin = self.command, encoder_for("")(alert) + b"\n"
         if self.url:
             command = (sys.executable, "-P", apprise_sender.__file__)
-            stdin = orjson.dumps(
-                {"url": self.url, "title": alert.title, "bodies": bodies_of(alert)}
-            )
+            bodies = _bodies(alert.needs_you) if alert.needs_you else [alert.body]
+            stdin = orjson.dumps({"url": self.url, "title": alert.title, "bodies": bodies})
         try:
-            with trio.fail_after(PATIENCE_SECONDS):
+            with trio.fail_after(_TIMEOUT_SECONDS):
                 code = await _run(command, stdin)
         except trio.TooSlowError:
-            return f"it did not finish within {PATIENCE_SECONDS} seconds"
+            return f"it did not finish within {_TIMEOUT_SECONDS} seconds"
         except OSError as error:
             return f"it could not be started: {error.strerror}"
         if self.url and code == apprise_sender.NO_APPRISE:
@@ -123,7 +112,7 @@ class Target:
         return f"it exited with code {code}" if code else ""
 
 
-@lru_cache(maxsize=1)  # each commit asks
+@lru_cache(maxsize=1)  # it is called after each commit
 def targets_of(settings: Alerts, fingerprint: Callable[[bytes], str]) -> dict[str, Target]:
     targets = [
         Target(fingerprint(url.encode()), f"URL {number} ({without_its_secret(url)})", url)

@@ -12,9 +12,11 @@ FAILURES = {
     _NOT_TAKEN: "the service could not be reached, or refused it",
 }
 
-# Chat services act on @everyone and <!channel> even in plain text. These two act on nothing.
+# Chat services act on @everyone and <!channel> even in plain text. These two services do not.
 _LITERAL_SERVICES = ("ntfy", "json")
-_DISARMED = str.maketrans({"@": "@\N{ZERO WIDTH SPACE}", ">": "\N{FULLWIDTH GREATER-THAN SIGN}"})
+_ESCAPE_MENTIONS = str.maketrans(
+    {"@": "@\N{ZERO WIDTH SPACE}", ">": "\N{FULLWIDTH GREATER-THAN SIGN}"}
+)
 
 # ntfy takes 4,096 bytes, and Apprise turns a long post into a file, which a server may refuse.
 _MOST_BYTES_AS_JSON = 4000
@@ -22,7 +24,7 @@ _ROOM_AROUND_A_TITLE = 16  # for the marks that Apprise adds when the title coun
 
 
 def send(url: str, title: str, bodies: list[str]) -> int:
-    """Sends the first of `bodies` that the service can take whole, or else the last."""
+    """Send the first of `bodies` that the service can take whole, or else the last."""
     try:
         from apprise import Apprise, NotifyFormat, OverflowMode
     except ImportError:
@@ -31,7 +33,7 @@ def send(url: str, title: str, bodies: list[str]) -> int:
     if not services.add(url):
         return _BAD_URL
     if not url.lower().startswith(_LITERAL_SERVICES):
-        bodies = [body.translate(_DISARMED) for body in bodies]
+        bodies = [body.translate(_ESCAPE_MENTIONS) for body in bodies]
     for service in services:
         if service.overflow_mode != OverflowMode.SPLIT:  # which a URL may ask for
             bodies = [body for body in bodies if _fits(service, title, body)] or bodies[-1:]
@@ -41,10 +43,7 @@ def send(url: str, title: str, bodies: list[str]) -> int:
 
 
 def _fits(service: Any, title: str, body: str) -> bool:
-    """Checks a body against the limits that Apprise knows for the service.
-
-    It counts bytes, which is safe whether the service counts those or characters.
-    """
+    """Return whether a body is within a service's limits. Counting bytes errs on the safe side."""
     from apprise import NotifyFormat, conversion
 
     room = service.body_maxlen

@@ -1,9 +1,9 @@
-"""The report for a person who comes back: what needs them, what goes on, and what is over."""
+"""The report of `moot status`: what needs a person, what is running, and what has finished."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from ...storage.addresses import OPERATOR
 from ...storage.database import timestamp
@@ -93,24 +93,24 @@ class FleetStatus:
     usage: FleetUsage
 
 
-def fleet_status(survey: FinderContext, period: float) -> FleetStatus:
-    store = survey.store
+def fleet_status(context: FinderContext, period: float) -> FleetStatus:
+    store = context.store
     since = max(0, store.wall_time - period)
-    needs = NeedsYou.find(survey).entries()
+    needs = NeedsYou.find(context).entries()
     busy = store.activity.busy(_MOST_SESSIONS + 1)
-    at_rest = store.activity.idle_or_ended_since(since, _MOST_SESSIONS + 1)
-    queues = _queues(store, timestamp(since))
+    finished = store.activity.idle_or_ended_since(since, _MOST_SESSIONS + 1)
+    queues = _queue_progress(store, timestamp(since))
     is_cut = {
         "needs_you": len(needs) > MOST_NEEDS,
         "working": len(busy) > _MOST_SESSIONS,
-        "finished": len(at_rest) > _MOST_SESSIONS,
+        "finished": len(finished) > _MOST_SESSIONS,
         "queues": len(queues) > _MOST_QUEUES,
     }
     return FleetStatus(
         timestamp(since),
         tuple(needs[:MOST_NEEDS]),
-        _working(store, busy[:_MOST_SESSIONS]),
-        _finished(store, at_rest[:_MOST_SESSIONS]),
+        _describe_working(store, busy[:_MOST_SESSIONS]),
+        _describe_finished(store, finished[:_MOST_SESSIONS]),
         tuple(queues[:_MOST_QUEUES]),
         store.streams.unread_in_inboxes([OPERATOR])[OPERATOR],
         tuple(name for name, cut in is_cut.items() if cut),
@@ -118,26 +118,20 @@ def fleet_status(survey: FinderContext, period: float) -> FleetStatus:
     )
 
 
-def _queues(store: Store, since: str) -> list[QueueProgress]:
+def _queue_progress(store: Store, since: str) -> list[QueueProgress]:
     settled = Counter(store.activity.tasks_settled_since(since))
     queues = store.activity.queues_at_work_or_among({name for name, _ in settled}, _MOST_QUEUES + 1)
     landed = store.activity.tasks_landed_since(since)
-    return [
-        QueueProgress(
-            queue.name,
-            settled[queue.name, "done"],
-            settled[queue.name, "failed"],
-            settled[queue.name, "cancelled"],
-            queue.held,
-            queue.waiting,
-            queue.is_paused,
-            queue.checking,
-            landed.get(queue.name, 0),
-            queue.workspace.branch if queue.workspace else "",
-            unchecked=bool(queue.workspace and not queue.workspace.check),
-        )
-        for queue in queues
-    ]
+    progress: list[QueueProgress] = []
+    for queue in queues:
+        name, workspace = queue.name, queue.workspace
+        ended = (settled[name, "done"], settled[name, "failed"], settled[name, "cancelled"])
+        each = QueueProgress(name, *ended, queue.held, queue.waiting, queue.is_paused)
+        each = evolve(each, checking=queue.checking, landed=landed.get(name, 0))
+        if workspace:
+            each = evolve(each, branch=workspace.branch, unchecked=not workspace.check)
+        progress.append(each)
+    return progress
 
 
 def fleet_usage(store: Store, since: float, project: str | None = None) -> FleetUsage:
@@ -148,31 +142,23 @@ def fleet_usage(store: Store, since: float, project: str | None = None) -> Fleet
     return FleetUsage(**asdict(store.usage.since(since, project)), biggest=tuple(biggest))
 
 
-def _working(store: Store, sessions: Sequence[Session]) -> tuple[Working, ...]:
+def _describe_working(store: Store, sessions: Sequence[Session]) -> tuple[Working, ...]:
     ids = [session.id for session in sessions]
     tasks = store.activity.oldest_questions_to(ids, EXCERPT_CHARACTERS)
-    asked = store.requests.names_asked_by(ids)
+    asked = {id: tuple(dict.fromkeys(to)) for id, to in store.requests.names_asked_by(ids).items()}
     return tuple(
-        Working(
-            session.name,
-            session.state,
-            *_time_of_change(store, session),
-            tasks[session.id],
-            tuple(dict.fromkeys(asked.get(session.id, ()))),
-        )
-        for session in sessions
-    )
-
-
-def _finished(store: Store, sessions: Sequence[Session]) -> tuple[Finished, ...]:
-    words = store.activity.latest_messages_of(
-        [session.id for session in sessions], EXCERPT_CHARACTERS
-    )
-    return tuple(
-        Finished(s.name, s.reason or "idle", s.cause, *_time_of_change(store, s), words[s.id])
+        Working(s.name, s.state, *_since_and_age(store, s), tasks[s.id], asked.get(s.id, ()))
         for s in sessions
     )
 
 
-def _time_of_change(store: Store, session: Session) -> tuple[str, int]:
+def _describe_finished(store: Store, sessions: Sequence[Session]) -> tuple[Finished, ...]:
+    texts = store.activity.latest_messages_of([s.id for s in sessions], EXCERPT_CHARACTERS)
+    return tuple(
+        Finished(s.name, s.reason or "idle", s.cause, *_since_and_age(store, s), texts[s.id])
+        for s in sessions
+    )
+
+
+def _since_and_age(store: Store, session: Session) -> tuple[str, int]:
     return timestamp(session.changed_at), max(0, int(store.wall_time - session.changed_at))

@@ -1,6 +1,6 @@
 """Everything that can need a person. To add a kind, write its function and list it in `FINDERS`.
 
-A finder reads through an index that holds little but what it returns.
+Each finder reads through an index that has few rows besides those it returns.
 """
 
 import sys
@@ -35,10 +35,11 @@ _ENDED_BY_A_RUN = ("exited", "failed-unreturned", "loop-guard")
 
 @frozen
 class Cause:
-    """`key` tells this occurrence from every other of its kind, and stays the same while it lasts.
+    """One reason why a person is needed. Most fields are as in a `Need`.
 
-    `words` are moot's own, and `text` is whatever an agent wrote. A kind that piles up has a
-    `put_away`, which takes a dismissed one out of its finder's index. The rest is as in a `Need`.
+    `key` identifies this occurrence within its kind for as long as it lasts. `words` are moot's
+    own, and `text` is an agent's. A kind that piles up has `on_dismiss`, which takes the cause out
+    of its finder's index.
     """
 
     kind: str
@@ -52,7 +53,7 @@ class Cause:
     queue: str = ""
     jailed_id: str = ""
     to_resume: str = ""
-    put_away: Callable[[Store], object] | None = None
+    on_dismiss: Callable[[Store], object] | None = None
 
 
 @frozen
@@ -63,81 +64,69 @@ class FinderContext:
     config: Config
     project: str = ""
 
-    def word(self, stored_name: str) -> str:
-        """A name as an argument of a command."""
+    def argument(self, stored_name: str) -> str:
+        """Format a name as an argument of a shell command."""
         return shell_word(shown(stored_name, self.project))
 
 
-def _approvals(survey: FinderContext) -> Iterator[Cause]:
-    """The command that approves is offered only beside the whole call."""
-    pending = survey.store.approvals.pending()
-    requests = survey.store.requests.get_all([approval.request_id for approval in pending])
+def _pending_approvals(context: FinderContext) -> Iterator[Cause]:
+    """Yield the pending approvals. Offer the command that approves only beside the whole call."""
+    pending = context.store.approvals.pending()
+    requests = context.store.requests.get_all([approval.request_id for approval in pending])
     for approval in pending:
         request, call = requests[approval.request_id], call_on_one_line(approval)
-        is_whole = len(call) < EXCERPT_CHARACTERS
-        yield Cause(
-            "approval",
-            request.id,
-            request.asker_name,
-            "waits for your approval of a call, which `moot approvals` shows",
-            request.created_at,
-            f"moot approve {request.id}" if is_whole else "moot approvals",
-            one_line(call, EXCERPT_CHARACTERS),
-            request.id,
-        )
+        id, text = request.id, one_line(call, EXCERPT_CHARACTERS)
+        words = "waits for your approval of a call, which `moot approvals` shows"
+        command = f"moot approve {id}" if len(call) < EXCERPT_CHARACTERS else "moot approvals"
+        asker, since = request.asker_name, request.created_at
+        yield Cause("approval", id, asker, words, since, command, text, request_id=id)
 
 
-def _questions(survey: FinderContext) -> Iterator[Cause]:
-    approvals = survey.store.approvals.pending_askers()
-    owed = survey.store.requests.pending_for(OPERATOR)
-    # A task that the operator holds is in the hands of a script.
+def _open_questions(context: FinderContext) -> Iterator[Cause]:
+    approvals = context.store.approvals.pending_askers()
+    owed = context.store.requests.pending_for(OPERATOR)
+    # A task that the operator holds was taken by a script.
     requests = [request for request in owed if not (request.queue or request.id in approvals)]
     ids = [request.message_id for request in requests]
-    messages = survey.store.messages.get_all(ids, clip=EXCERPT_CHARACTERS)
+    messages = context.store.messages.get_all(ids, clip=EXCERPT_CHARACTERS)
     for request in requests:
         question = messages.get(request.message_id)
-        yield Cause(
-            "question",
-            request.id,
-            request.asker_name,
-            "waits for your answer",
-            request.created_at,
-            f'moot msg respond {request.id} "TEXT"',
-            question.body if question else "",
-            request.id,
-        )
+        id, asker, since = request.id, request.asker_name, request.created_at
+        command, text = f'moot msg respond {id} "TEXT"', question.body if question else ""
+        yield Cause("question", id, asker, "waits for your answer", since, command, text, id)
 
 
-def _live_sessions(survey: FinderContext) -> Iterator[Cause]:
-    with_approvals = set(survey.store.approvals.pending_askers().values())
-    for session in survey.store.needs.struggling_sessions():
-        name = survey.word(session.name)
-        look = f"moot {'attach' if session.mode == 'interactive' else 'session show'} {name}"
+def _struggling_sessions(context: FinderContext) -> Iterator[Cause]:
+    """Yield the live sessions that need input, have stalled, ignore mail or cannot run."""
+    with_approvals = set(context.store.approvals.pending_askers().values())
+    for session in context.store.needs.struggling_sessions():
+        name = context.argument(session.name)
+        show = f"moot {'attach' if session.mode == 'interactive' else 'session show'} {name}"
         if session.id in with_approvals:
-            pass  # those are listed, and say more
+            pass  # its approvals are listed instead
         elif session.state == "needs-input":
-            yield _cause_of(session, "needs-input", "waits for a person", look)
+            yield _session_cause(session, "needs-input", "waits for a person", show)
         elif session.silent_since:
-            yield _stall(survey, session)
+            yield _stall_cause(context, session)
         elif session.ignored_hints >= len(IGNORED_HINT):
             # A program without hooks never changes its state, so the mail marks the occurrence.
-            deaf = _cause_of(session, "needs-input", "does not react to its mail", look)
-            yield evolve(deaf, key=f"{deaf.key} {oldest_waking_mail(survey.store, session)}")
+            ignored = _session_cause(session, "needs-input", "does not react to its mail", show)
+            yield evolve(ignored, key=f"{ignored.key} {oldest_waking_mail(context.store, session)}")
         elif session.state == "working":
-            pass  # this try may be the one that succeeds
+            pass  # this attempt may be the one that succeeds
         elif is_persistent(session.infrastructure_failures):
-            # Each try moves `changed_at`, but adds one to both of these counts.
+            # Each attempt moves `changed_at`, but adds one to both of these counts.
             key = f"{session.id} {session.runs - session.infrastructure_failures}"
             since = timestamp(session.changed_at)
             yield Cause("cannot-start", key, session.name, session.cause, since, "moot doctor")
         elif session.provider_failures > len(PROVIDER_ERROR):
             words = f"moot gave up after {session.provider_failures} tries: {session.cause}"
-            yield _cause_of(session, "provider-error", words, f"moot session resume {name}")
+            yield _session_cause(session, "provider-error", words, f"moot session resume {name}")
 
 
-def _absent_hosts(survey: FinderContext) -> Iterator[Cause]:
-    """One for each host that work waits for, however many sessions and queues that is."""
-    store, waiting = survey.store, defaultdict[tuple[str, str], list[Session | Queue]](list)
+def _absent_hosts(context: FinderContext) -> Iterator[Cause]:
+    """Yield one cause for each absent host that any sessions or queues wait for."""
+    store, waiting = context.store, defaultdict[tuple[str, str], list[Session | Queue]](list)
     with_work = {session.id for session in store.needs.unreachable_with_work()}
     sessions = store.needs.unreachable_on_hosts()
     unread = store.streams.unread_in_inboxes([s.id for s in sessions]) if sessions else {}
@@ -157,86 +146,70 @@ def _absent_hosts(survey: FinderContext) -> Iterator[Cause]:
         yield Cause("host-away", key, "", words, since, "moot hosts")
 
 
-def _unreachable_sessions(survey: FinderContext) -> Iterator[Cause]:
-    store = survey.store
+def _unreachable_sessions(context: FinderContext) -> Iterator[Cause]:
+    store = context.store
     for session in store.needs.unreachable_with_work():
         if not session.host:
             since = max(session.changed_at, session.lapsed_at + store.wall_time - store.now)
-            yield Cause(
-                "unreachable",
-                f"{session.id} {session.changed_at} {session.lapsed_at}",
-                session.name,
-                f"cannot be reached: {session.unreachable}",
-                timestamp(since),
-                f"moot session show {survey.word(session.name)}",
-            )
+            key = f"{session.id} {session.changed_at} {session.lapsed_at}"
+            words = f"cannot be reached: {session.unreachable}"
+            command = f"moot session show {context.argument(session.name)}"
+            yield Cause("unreachable", key, session.name, words, timestamp(since), command)
 
 
-def _spent_budgets(survey: FinderContext) -> Iterator[Cause]:
-    for meter in survey.store.meters.spent():
+def _spent_budgets(context: FinderContext) -> Iterator[Cause]:
+    for meter in context.store.meters.spent():
         assert meter.budget
         scope, name = scope_and_name(meter.id)
         limit = format_amount(meter.budget.amount, meter.budget.unit)
-        yield Cause(
-            "over-budget",
-            f"{meter.id} {limit}{meter.occurrence}",
-            name if scope == "session" else "",
-            f"{'its' if scope == 'session' else f'the queue {in_text(name)} stands still: its'} "
-            f"budget of {limit} is spent",
-            meter.changed_at,
-            f"moot {scope} budget {survey.word(name)} AMOUNT",
-            queue=name if scope == "queue" else "",
-        )
+        session, queue = (name, "") if scope == "session" else ("", name)
+        whose = "its" if scope == "session" else f"the queue {in_text(name)} stands still: its"
+        key, words = f"{meter.id} {limit}{meter.occurrence}", f"{whose} budget of {limit} is spent"
+        command = f"moot {scope} budget {context.argument(name)} AMOUNT"
+        yield Cause("over-budget", key, session, words, meter.changed_at, command, queue=queue)
 
 
-def _stall(survey: FinderContext, session: Session) -> Cause:
+def _stall_cause(context: FinderContext, session: Session) -> Cause:
     command = {
         "headless": 'moot interrupt {} "Go on"',
         "interactive": "moot attach {}",
         "external": "moot session show {}",
-    }[session.mode].format(survey.word(session.name))
+    }[session.mode].format(context.argument(session.name))
     key, since = f"{session.id} {session.silent_since}", timestamp(session.silent_since)
     return Cause("stalled", key, session.name, "works, but shows no sign of life", since, command)
 
 
-def _crashes(survey: FinderContext) -> Iterator[Cause]:
-    for session in survey.store.needs.crashed_sessions():
-        command = f"moot session resume {survey.word(session.name)}"
-        crash = _cause_of(session, "crashed", session.cause or "it has exited", command)
-        yield evolve(crash, put_away=partial(_put_crash_away, survey.config, session))
+def _crashed_sessions(context: FinderContext) -> Iterator[Cause]:
+    for session in context.store.needs.crashed_sessions():
+        command = f"moot session resume {context.argument(session.name)}"
+        crash = _session_cause(session, "crashed", session.cause or "it has exited", command)
+        yield evolve(crash, on_dismiss=partial(_dismiss_crash, context.config, session))
 
 
-def _put_crash_away(config: Config, crashed: Session, store: Store) -> None:
+def _dismiss_crash(config: Config, crashed: Session, store: Store) -> None:
     session = store.sessions.get(crashed.id)
     if session and session.changed_at == crashed.changed_at:
         apply_events(store, config, session, events.CrashDismissed())
 
 
-def _failed_tasks(survey: FinderContext) -> Iterator[Cause]:
-    for task, body in survey.store.needs.failed_tasks(EXCERPT_CHARACTERS):
+def _failed_tasks(context: FinderContext) -> Iterator[Cause]:
+    for task, body in context.store.needs.failed_tasks(EXCERPT_CHARACTERS):
         # A holder's own words are `text`, which an alert has only with `include_text`.
-        was_given_up = task.failed_by == "holder"
-        yield Cause(
-            "failed-task",
-            f"{task.id} {task.settled_at}",
-            task.holder_name or task.asker_name,
-            "gave its task up" if was_given_up else task.cause,
-            task.settled_at,
-            f"moot queue retry {survey.word(task.queue)} {task.number}",
-            task.cause if was_given_up else body,
-            task.id,
-            task.queue,
-            put_away=partial(_put_task_away, task),
-        )
+        by_holder = task.failed_by == "holder"
+        words, text = ("gave its task up", task.cause) if by_holder else (task.cause, body)
+        key, session = f"{task.id} {task.settled_at}", task.holder_name or task.asker_name
+        command = f"moot queue retry {context.argument(task.queue)} {task.number}"
+        cause = Cause("failed-task", key, session, words, task.settled_at, command, text, task.id)
+        yield evolve(cause, queue=task.queue, on_dismiss=partial(_dismiss_task, task))
 
 
-def _put_task_away(failed: Task, store: Store) -> None:
+def _dismiss_task(failed: Task, store: Store) -> None:
     if store.tasks.get(failed.id) == failed:
         store.tasks.save(failed, evolve(failed, is_dismissed=True))
 
 
-def _stuck_queues(survey: FinderContext) -> Iterator[Cause]:
-    store = survey.store
+def _stuck_queues(context: FinderContext) -> Iterator[Cause]:
+    store = context.store
     blockers = {o.request_id: o for o in store.needs.blockers(["unattended"])}
     tasks = store.tasks.get_all(blockers).values() if blockers else ()
     newest_first = sorted(tasks, key=lambda task: blockers[task.id].message_id, reverse=True)
@@ -244,34 +217,23 @@ def _stuck_queues(survey: FinderContext) -> Iterator[Cause]:
         blocker, queue = blockers[task.id], store.queues.get(name)
         if queue and not queue.under_way:
             notice = store.messages.get(blocker.message_id, clip=1)
-            yield Cause(
-                "stuck-queue",
-                f"{name} {blocker.message_id}",
-                "",
-                blocker.detail,
-                (notice or task).created_at,
-                f"moot queue {'resume' if queue.is_paused else 'show'} {survey.word(name)}",
-                queue=name,
-            )
+            key, since = f"{name} {blocker.message_id}", (notice or task).created_at
+            verb = "resume" if queue.is_paused else "show"
+            command = f"moot queue {verb} {context.argument(name)}"
+            yield Cause("stuck-queue", key, "", blocker.detail, since, command, queue=name)
 
 
-def _stuck_worktrees(survey: FinderContext) -> Iterator[Cause]:
-    """Yields a cause for each coding queue that cannot land a change or prepare a worktree."""
-    halted = [slot for slot in survey.store.slots.with_problems() if is_halted(slot)]
+def _stuck_worktrees(context: FinderContext) -> Iterator[Cause]:
+    """Yield a cause for each coding queue that cannot land a change or prepare a worktree."""
+    halted = [slot for slot in context.store.slots.with_problems() if is_halted(slot)]
     for name, slot in {slot.queue: slot for slot in reversed(halted)}.items():
-        yield Cause(
-            "stuck-queue",
-            f"{name} {slot.problem_since}",
-            "",
-            f"{in_text(name)} cannot go on. {slot.problem}",
-            slot.problem_since,
-            f"moot queue show {survey.word(name)}",
-            queue=name,
-        )
+        since, words = slot.problem_since, f"{in_text(name)} cannot go on. {slot.problem}"
+        command = f"moot queue show {context.argument(name)}"
+        yield Cause("stuck-queue", f"{name} {since}", "", words, since, command, queue=name)
 
 
-def _stuck_waits(survey: FinderContext) -> Iterator[Cause]:
-    store = survey.store
+def _stuck_waits(context: FinderContext) -> Iterator[Cause]:
+    store = context.store
     reasons = set(ACCURATE) - {"over-budget", "gave-up"}  # those are kinds of their own
     blockers = {o.request_id: o for o in store.needs.blockers(reasons)}
     requests = store.requests.get_all(blockers).values()
@@ -283,57 +245,46 @@ def _stuck_waits(survey: FinderContext) -> Iterator[Cause]:
         blocker = blockers[request.id]
         notice = notices.get(blocker.message_id)
         to_resume = request.target_name if blocker.reason in _ENDED_BY_A_RUN else ""
-        yield Cause(
-            "stuck-wait",
-            f"{request.id} {blocker.reason} {blocker.message_id or request.reminders}",
-            request.asker_name,
-            f"gets no answer. {blocker.detail}",
-            (notice or request).created_at,
-            _way_out(survey, request, to_resume),
-            request_id=request.id,
-            to_resume=to_resume,
-        )
+        key = f"{request.id} {blocker.reason} {blocker.message_id or request.reminders}"
+        words, since = f"gets no answer. {blocker.detail}", (notice or request).created_at
+        command = _command_to_end_wait(context, request, to_resume)
+        cause = Cause("stuck-wait", key, request.asker_name, words, since, command)
+        yield evolve(cause, request_id=request.id, to_resume=to_resume)
 
 
-def _way_out(survey: FinderContext, request: Request, to_resume: str) -> str:
+def _command_to_end_wait(context: FinderContext, request: Request, to_resume: str) -> str:
     if to_resume:
-        return f"moot session resume {survey.word(to_resume)}"
-    acting = "" if request.asker_id == OPERATOR else f"--as {survey.word(request.asker_name)} "
+        return f"moot session resume {context.argument(to_resume)}"
+    acting = "" if request.asker_id == OPERATOR else f"--as {context.argument(request.asker_name)} "
     return f"moot {acting}msg request --cancel {request.id}"
 
 
-def _jailed_notices(survey: FinderContext) -> Iterator[Cause]:
-    for jailed in survey.store.jail.newest(sys.maxsize, released=False, targets=None):
-        yield Cause(
-            "jailed",
-            jailed.id,
-            jailed.target_name,
-            "a notice from an untrusted author is held for it",
-            jailed.created_at,
-            f"moot msg jail show {jailed.id}",
-            f"By {jailed.author}, from {jailed.source}",
-            jailed_id=jailed.id,
-        )
+def _jailed_notices(context: FinderContext) -> Iterator[Cause]:
+    for jailed in context.store.jail.newest(sys.maxsize, released=False, targets=None):
+        id, target, since = jailed.id, jailed.target_name, jailed.created_at
+        words = "a notice from an untrusted author is held for it"
+        command, text = f"moot msg jail show {id}", f"By {jailed.author}, from {jailed.source}"
+        yield Cause("jailed", id, target, words, since, command, text, jailed_id=id)
 
 
-def _cause_of(session: Session, kind: str, words: str, command: str) -> Cause:
-    """For a cause that lasts no longer than the session's state."""
+def _session_cause(session: Session, kind: str, words: str, command: str) -> Cause:
+    """Return a cause that lasts until the session's state changes."""
     key = f"{session.id} {session.changed_at}"
     return Cause(kind, key, session.name, words, timestamp(session.changed_at), command)
 
 
-# In the order of the list: first what holds an agent up until the person acts.
+# Needs are listed in this order. Those that block an agent until a person acts come first.
 FINDERS: tuple[Callable[[FinderContext], Iterator[Cause]], ...] = (
-    _approvals,
-    _questions,
-    _live_sessions,
+    _pending_approvals,
+    _open_questions,
+    _struggling_sessions,
     _absent_hosts,
     _unreachable_sessions,
     _spent_budgets,
     _stuck_queues,
     _stuck_worktrees,
     _failed_tasks,
-    _crashes,
+    _crashed_sessions,
     _stuck_waits,
     _jailed_notices,
 )

@@ -1,6 +1,6 @@
 """What needs you: the one list behind `moot status`, alerts, the doctor and the browser.
 
-It is derived from stored state at each look, so an entry goes when its cause does.
+It is derived from stored state each time, so an entry goes when its cause does.
 """
 
 from collections.abc import Collection
@@ -41,20 +41,20 @@ class Need:
 
 @frozen
 class NeedsYou:
-    """All that stands at one moment, by id, and the ids that the person has dismissed."""
+    """All causes at one moment, by id, and the ids that the person has dismissed."""
 
     causes: dict[str, Cause]
     dismissed: set[str]
     wall_time: float
 
     @staticmethod
-    def find(survey: FinderContext) -> "NeedsYou":
+    def find(context: FinderContext) -> "NeedsYou":
         causes = {
             _id_of(cause): cause
             for finder in FINDERS
-            for cause in sorted(finder(survey), key=lambda cause: (cause.kind, cause.since))
+            for cause in sorted(finder(context), key=lambda cause: (cause.kind, cause.since))
         }
-        return NeedsYou(causes, survey.store.needs.dismissed(), survey.store.wall_time)
+        return NeedsYou(causes, context.store.needs.dismissed(), context.store.wall_time)
 
     def entries(self) -> list[Need]:
         return [self._entry(id, c) for id, c in self.causes.items() if id not in self.dismissed]
@@ -63,7 +63,7 @@ class NeedsYou:
         return [self._entry(id, c) for id, c in self.causes.items() if id in self.dismissed]
 
     def dismiss(self, store: Store, wanted: Collection[str]) -> list[str]:
-        """Each of `wanted` is an entry's id, or a kind for all its entries. Returns the ids."""
+        """Dismiss the entries whose id or kind is in `wanted`, and return their ids."""
         if unknown := set(wanted) - self.causes.keys() - {c.kind for c in self.causes.values()}:
             raise MootError(
                 "unknown-entry",
@@ -72,24 +72,20 @@ class NeedsYou:
             )
         chosen = {id: c for id, c in self.causes.items() if id in wanted or c.kind in wanted}
         store.needs.forget_dismissals(self.dismissed - self.causes.keys())
-        store.needs.dismiss([id for id, cause in chosen.items() if not cause.put_away])
+        store.needs.dismiss([id for id, cause in chosen.items() if not cause.on_dismiss])
         for cause in chosen.values():
-            if cause.put_away:
-                cause.put_away(store)
+            if cause.on_dismiss:
+                cause.on_dismiss(store)
         store.changes.sessions.add(OPERATOR)
         return list(chosen)
 
     def _entry(self, id: str, cause: Cause) -> Need:
-        age = age_of(cause.since, self.wall_time)
+        age = max(0, int(self.wall_time - datetime.fromisoformat(cause.since).timestamp()))
         said = (cause.command, cause.text)
         about = (cause.request_id, cause.queue, cause.jailed_id, cause.to_resume)
         return Need(id, cause.kind, cause.session, cause.words, cause.since, age, *said, *about)
 
 
-def age_of(since: str, wall_time: float) -> int:
-    return max(0, int(wall_time - datetime.fromisoformat(since).timestamp()))
-
-
 def _id_of(cause: Cause) -> str:
-    """Short enough to type, and the same in every process."""
+    """Return an id that is short enough to type, and the same in every process."""
     return blake2s(f"{cause.kind} {cause.key}".encode(), digest_size=5).hexdigest()

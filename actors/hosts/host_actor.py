@@ -2,18 +2,17 @@
 
 from hashlib import blake2s
 
-from attrs import frozen
+from attrs import define, frozen
 
 from ...storage.store import Store
 from ..kernel.actor import Actor
-from ..kernel.mailbox import Mailbox
 from ..sessions.lifecycle import STOPPING
 from ..writer.storage import Storage
 
 
 @frozen
 class LiveRun:
-    """A run that is to go on, or that `stops`. The counts grow with each hint and interrupt."""
+    """A run on a host, which must end if `stops`. The counts grow with each hint and interrupt."""
 
     run_id: str
     stops: bool
@@ -32,7 +31,7 @@ class Process:
 
 @frozen
 class Duties:
-    """All that a host has to attend to. Any other run of its own is over, or void."""
+    """All that a host has to run or watch. Any other run on that host is over or abandoned."""
 
     runs: tuple[LiveRun, ...]
     processes: tuple[Process, ...]
@@ -52,12 +51,11 @@ def duties_on(store: Store, machine: str) -> Duties:
     )
 
 
+@define(eq=False, slots=False)
 class HostActor(Actor):
     """The actor that serves the waits on one machine's duties. Its key is the machine."""
 
-    def __init__(self, key: str, mailbox: Mailbox, storage: Storage) -> None:
-        super().__init__(key, mailbox)
-        self._storage = storage
+    _storage: Storage
 
     async def act(self) -> None:
         if self.mailbox.has_waiters:

@@ -1,4 +1,4 @@
-"""A host is present from its first call, and away once it has made none for a lease."""
+"""The registration of hosts. A host is present until it has made no call for `host_lease`."""
 
 from typing import Literal
 
@@ -20,32 +20,31 @@ def is_registered(store: Store, host: Host) -> bool:
 
 
 def register_host(store: Store, config: Config, host: Host) -> None:
-    """If its name was on another machine before, the runs there are given up."""
-    namesake, neighbour = store.hosts.get(host.name), store.hosts.on(host.machine)
-    for known in filter(None, (namesake, neighbour)):
-        _check_its_token(store, known, host)
-    if namesake and namesake.machine != host.machine and not namesake.is_away:
+    """Store a host as present. If its name was on another machine, the runs there are abandoned."""
+    same_name, same_machine = store.hosts.get(host.name), store.hosts.on(host.machine)
+    for known in filter(None, (same_name, same_machine)):
+        _check_token(store, known, host)
+    if same_name and same_name.machine != host.machine and not same_name.is_away:
         raise MootError(
             "host-taken",
-            f"The host {host.name} is present on another machine ({namesake.hostname}). "
+            f"The host {host.name} is present on another machine ({same_name.hostname}). "
             "Its name is free once it has been away for [liveness] host_lease.",
         )
-    if neighbour and neighbour.name != host.name and not neighbour.is_away:
+    if same_machine and same_machine.name != host.name and not same_machine.is_away:
         raise MootError(
             "host-taken",
-            f"This state folder is in use by the host {neighbour.name}. "
+            f"This state folder is in use by the host {same_machine.name}. "
             "If it is a copy of that one's, delete the file `machine` in it.",
         )
-    has_stayed = namesake and not namesake.is_away
-    since = namesake.changed_at if namesake and has_stayed else store.wall_time
+    since = same_name.changed_at if same_name and not same_name.is_away else store.wall_time
     store.hosts.put(evolve(host, changed_at=since))
     store.timers.set("host-lease", host.machine, seconds(config.liveness.host_lease))
 
 
-def _check_its_token(store: Store, known: Host, host: Host) -> None:
-    """Or one host could take over another's runs, with their mail and their tokens."""
-    is_held = not known.token_name or store.tokens.named(known.token_name)  # none: the operator's
-    if host.token_name not in ("", known.token_name) and is_held:
+def _check_token(store: Store, known: Host, host: Host) -> None:
+    """Refuse another token for a known host, which could take over its runs, mail and tokens."""
+    is_valid = not known.token_name or store.tokens.named(known.token_name)  # none: the operator's
+    if host.token_name not in ("", known.token_name) and is_valid:
         raise MootError(
             "forbidden",
             f"The host {known.name} came with another token. Use that one, or another name and "
@@ -84,10 +83,10 @@ class HostInfo:
 
 
 def all_hosts(store: Store) -> list[HostInfo]:
-    """Another daemon's machine is listed only while it has runs."""
+    """List the known and the named hosts. Another daemon is listed only while it has runs."""
     runs, sessions = store.runs.count_by_machine(), store.hosts.count_sessions()
     known = {
-        host.name: host_info(host, runs.get(host.machine, 0), sessions.get(host.name, 0))
+        host.name: _host_info(host, runs.get(host.machine, 0), sessions.get(host.name, 0))
         for host in store.hosts.all()
         if host.machine in runs or not host.is_a_daemon
     }
@@ -98,15 +97,7 @@ def all_hosts(store: Store) -> list[HostInfo]:
     ]
 
 
-def host_info(host: Host, runs: int, sessions: int) -> HostInfo:
-    return HostInfo(
-        host.name,
-        "away" if host.is_away else "present",
-        runs,
-        sessions,
-        timestamp(host.changed_at),
-        host.hostname,
-        host.version,
-        host.agents,
-        host.allows_commands,
-    )
+def _host_info(host: Host, runs: int, sessions: int) -> HostInfo:
+    state, since = "away" if host.is_away else "present", timestamp(host.changed_at)
+    reported = (host.hostname, host.version, host.agents, host.allows_commands)
+    return HostInfo(host.name, state, runs, sessions, since, *reported)

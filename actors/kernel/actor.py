@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 import trio
-from attrs import frozen
+from attrs import define, field, frozen
 
 from ...storage.errors import MootError
 from ...storage.store import Store
@@ -30,6 +30,7 @@ class Until(Ask[None]):
     holds: Callable[[Store], bool]
 
 
+@define(eq=False, slots=False)
 class Actor:
     """A task that in each turn reads the store and its open asks, and does what is due.
 
@@ -38,11 +39,10 @@ class Actor:
 
     retires_after: ClassVar[float] = 30
 
-    def __init__(self, key: str, mailbox: Mailbox) -> None:
-        self.key = key
-        self.mailbox = mailbox
-        self._alarm = math.inf
-        self._last_failure = ""
+    key: str
+    mailbox: Mailbox
+    _alarm: float = field(default=math.inf, init=False)
+    _last_failure: str = field(default="", init=False)
 
     async def act(self) -> None:
         raise NotImplementedError

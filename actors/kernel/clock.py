@@ -7,7 +7,7 @@ from threading import Lock
 
 _SMALLEST_STEP_SECONDS = 1
 _LONGEST_SLEEP_SECONDS = 20
-# The one that goes on while the machine sleeps.
+# This is the system clock that goes on while the machine sleeps.
 _UPTIME = time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC
 
 
@@ -16,22 +16,18 @@ def uptime() -> float:
 
 
 class Clock:
-    """Steady time is the wall clock plus `drift`, which takes up every step of the wall clock.
+    """Steady time: the wall clock plus `drift`, which cancels out every step of the wall clock.
 
-    It starts no earlier than `not_before`, since a step back may have come while moot was down.
+    It starts at `earliest` or later, since a step back may have come while moot was down.
     """
 
     def __init__(
-        self,
-        wall: Callable[[], float],
-        uptime: Callable[[], float],
-        drift: float,
-        not_before: float,
+        self, wall: Callable[[], float], uptime: Callable[[], float], drift: float, earliest: float
     ) -> None:
         self.wall = wall
         self._uptime = uptime
         self._lock = Lock()  # a transaction may ask from its thread
-        self.drift = max(drift, not_before - wall())
+        self.drift = max(drift, earliest - wall())
         self._at_boot = wall() + self.drift - uptime()
 
     def now(self) -> float:
@@ -49,5 +45,5 @@ class Clock:
         return wall + self.drift
 
     def seconds_to_sleep(self, until: float) -> float:
-        """Trio's clock stands still while the machine sleeps, so a long wait is taken in parts."""
+        """Return the time to `until`, capped because Trio's clock stops while a machine sleeps."""
         return min(max(until - self.now(), 0.001), _LONGEST_SLEEP_SECONDS)

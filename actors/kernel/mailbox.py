@@ -21,7 +21,7 @@ class Ask(Generic[T]):
 
 
 class Reply(Generic[T]):
-    """Where one outcome arrives: a value, or the error that stands in for it."""
+    """The pending outcome of one ask: a value or an error."""
 
     __slots__ = ("_listener", "_outcome", "settled")
 
@@ -37,7 +37,7 @@ class Reply(Generic[T]):
                 self._listener(outcome)
 
     def then(self, listener: Callable[[T | MootError], object]) -> None:
-        """Calls `listener` with the outcome, which costs far less than a waiting task."""
+        """Call `listener` with the outcome, which costs far less than a waiting task."""
         if self.settled:
             listener(self._outcome)
         else:
@@ -53,15 +53,15 @@ class Reply(Generic[T]):
 
 
 class Mailbox:
-    """Keeps each ask until it is answered, so that waiters outlive a crash of their actor."""
+    """An actor's asks. Each is kept until it is answered, so waiters outlive the actor's crash."""
 
     def __init__(self) -> None:
         self._unopened: deque[tuple[Reply[Any], Ask[Any]]] = deque()
         self._open: dict[Reply[Any], Ask[Any]] = {}
         self._newly_open: list[Reply[Any]] = []
-        self.was_notified = False  # whether a nudge came before this turn
-        self._nudged = True
-        self._heeds_nudges = True
+        self.was_notified = False  # whether a notification came before this turn
+        self._is_notified = True
+        self._accepts_notifications = True
         self._closed: MootError | None = None
         self._actor = trio.lowlevel.ParkingLot()
         self._senders = trio.lowlevel.ParkingLot()
@@ -71,7 +71,7 @@ class Mailbox:
 
     @property
     def has_work(self) -> bool:
-        return (self._nudged and self._heeds_nudges) or bool(self._unopened)
+        return (self._is_notified and self._accepts_notifications) or bool(self._unopened)
 
     @property
     def has_waiters(self) -> bool:
@@ -82,13 +82,13 @@ class Mailbox:
         return not (self.has_work or self._open or self._senders)
 
     async def post(self, ask: Ask[T]) -> Reply[T]:
-        """Queues `ask`, and blocks only while the mailbox is full."""
+        """Queue `ask`, and blocks only while the mailbox is full."""
         while len(self._unopened) >= _CAPACITY and not self._closed:
             await self._senders.park()
         return self.post_now(ask)
 
     def post_now(self, ask: Ask[T]) -> Reply[T]:
-        """Queues `ask` even if the mailbox is full, for a sender that has been cancelled."""
+        """Queue `ask` even if the mailbox is full, for a sender that has been cancelled."""
         reply: Reply[T] = Reply()
         if self._closed:
             reply.give(self._closed)
@@ -98,14 +98,14 @@ class Mailbox:
         return reply
 
     def notify(self) -> None:
-        """Tells the actor to look at the store again. Nudges merge, and never block."""
-        self._nudged = True
-        if self._heeds_nudges:
+        """Tell the actor to read the store again. Notifications merge, and never block."""
+        self._is_notified = True
+        if self._accepts_notifications:
             self._wake_actor()
 
     def defer_notifications(self) -> None:
-        """Keeps them for the next turn, which the actor has set an alarm for."""
-        self._heeds_nudges = False
+        """Keep notifications from starting a turn. The actor must have set an alarm for one."""
+        self._accepts_notifications = False
 
     def withdraw(self, reply: Reply[Any]) -> None:
         reply.settled = True
@@ -118,15 +118,16 @@ class Mailbox:
             await self._actor.park()
 
     def begin_turn(self, limit: int) -> None:
-        """Opens up to `limit` asks."""
-        self.was_notified, self._nudged, self._heeds_nudges = self._nudged, False, True
-        letters = [self._unopened.popleft() for _ in range(min(limit, len(self._unopened)))]
-        self._newly_open = [reply for reply, _ in letters]
-        self._open.update(letter for letter in letters if not letter[0].settled)
+        """Open up to `limit` asks."""
+        self.was_notified, self._is_notified = self._is_notified, False
+        self._accepts_notifications = True
+        opened = [self._unopened.popleft() for _ in range(min(limit, len(self._unopened)))]
+        self._newly_open = [reply for reply, _ in opened]
+        self._open.update(pair for pair in opened if not pair[0].settled)
         self._senders.unpark_all()
 
     def waiting(self, kind: type[A]) -> list[tuple[A, Reply[Any]]]:
-        """The open asks of one kind, oldest first. A read may call it from its thread."""
+        """Return the open asks of one kind, oldest first. A read may call this from its thread."""
         return [(ask, reply) for reply, ask in self._open.copy().items() if isinstance(ask, kind)]
 
     def answer(self, reply: Reply[T], outcome: T | MootError) -> None:
@@ -134,7 +135,7 @@ class Mailbox:
         reply.give(outcome)
 
     def fail_turn(self, error: MootError) -> None:
-        """Fails the asks that this turn opened. One may be the cause, so none is replayed."""
+        """Fail the asks that this turn opened. One may be the cause, so none is replayed."""
         for reply in self._newly_open:
             self.answer(reply, error)
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @asynccontextmanager
 async def open_background() -> AsyncGenerator[trio.Nursery]:
-    """An error in the block comes out as itself, not inside an exception group."""
+    """Open a nursery that is cancelled when the block ends, and does not wrap the block's error."""
     failure: Exception | None = None
     async with trio.open_nursery() as nursery:
         try:
@@ -26,7 +26,7 @@ async def open_background() -> AsyncGenerator[trio.Nursery]:
 
 
 async def first_of(waits: Iterable[Callable[[], Awaitable[T]]]) -> T:
-    """Ends as the first of the waits does, with its result or its error, and cancels the others."""
+    """Return or raise the outcome of the first wait to end, and cancel the others."""
     outcomes: list[T | MootError] = []
 
     async def run(wait: Callable[[], Awaitable[T]]) -> None:

@@ -1,4 +1,4 @@
-"""Owns the mailboxes, starts actors on first use, and restarts those that crash."""
+"""The registry, which owns the mailboxes, starts actors on first use and restarts them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -13,8 +13,8 @@ from .mailbox import Ask, Mailbox
 T = TypeVar("T")
 P = ParamSpec("P")
 
-_CRASHES_COUNT_FOR_SECONDS = 60
-_NUDGED_AT_ONCE = 16
+_CRASH_WINDOW_SECONDS = 60
+_NOTIFIED_AT_ONCE = 16
 
 
 def internal_error(error: BaseException) -> MootError:
@@ -28,7 +28,7 @@ def _closed() -> MootError:
 
 
 class Registry:
-    """An actor is known by its class and a key. `on_crash` hears of the first in a series."""
+    """The running actors, by class and key. `on_crash` is called for the first crash in a row."""
 
     def __init__(self, nursery: trio.Nursery, on_crash: Callable[[str, str], None]) -> None:
         self._nursery = nursery
@@ -40,7 +40,7 @@ class Registry:
     def define(
         self, kind: Callable[Concatenate[str, Mailbox, P], Actor], *args: P.args, **kwargs: P.kwargs
     ) -> None:
-        """Says what each actor of a kind is given, beside its key and its mailbox."""
+        """Set the arguments that each actor of a kind gets, after its key and its mailbox."""
         self._builders[cast(type[Actor], kind)] = lambda key, box: kind(key, box, *args, **kwargs)
 
     def mailbox(self, kind: type[Actor], key: str = "") -> Mailbox:
@@ -51,7 +51,7 @@ class Registry:
                 mailbox.close(_closed())
             else:
                 self._mailboxes[kind, key] = mailbox
-                self._nursery.start_soon(self._keep_alive, kind, key, mailbox)
+                self._nursery.start_soon(self._supervise, kind, key, mailbox)
         return mailbox
 
     async def ask(self, kind: type[Actor], key: str, ask: Ask[T]) -> T:
@@ -66,11 +66,11 @@ class Registry:
         self.mailbox(kind, key).notify()
 
     def notify_all(self, kind: type[Actor], keys: Sequence[str]) -> None:
-        """Nudges the first few now. The rest follow one by one, or they would hold up the loop."""
-        for key in keys[:_NUDGED_AT_ONCE]:
+        """Notify a few actors now, and the rest one by one so as not to block the event loop."""
+        for key in keys[:_NOTIFIED_AT_ONCE]:
             self.notify(kind, key)
-        if rest := keys[_NUDGED_AT_ONCE:]:
-            self._nursery.start_soon(self._nudge_one_by_one, kind, rest)
+        if rest := keys[_NOTIFIED_AT_ONCE:]:
+            self._nursery.start_soon(self._notify_one_by_one, kind, rest)
 
     def notify_if_running(self, kind: type[Actor], key: str) -> None:
         if (kind, key) in self._mailboxes:
@@ -90,18 +90,19 @@ class Registry:
     def with_waiters(self) -> list[Mailbox]:
         return [mailbox for mailbox in self._mailboxes.values() if mailbox.has_waiters]
 
-    async def _nudge_one_by_one(self, kind: type[Actor], keys: Sequence[str]) -> None:
+    async def _notify_one_by_one(self, kind: type[Actor], keys: Sequence[str]) -> None:
         for key in keys:
             self.notify(kind, key)
             await trio.lowlevel.checkpoint()
 
-    async def _start_afresh_later(self, kind: type[Actor], key: str) -> None:
-        """Any use starts it sooner. This is for the work that nobody asks for."""
-        await trio.sleep(_CRASHES_COUNT_FOR_SECONDS)
+    async def _restart_later(self, kind: type[Actor], key: str) -> None:
+        """Start an actor that crashed too often, in case it has work and nobody uses it sooner."""
+        await trio.sleep(_CRASH_WINDOW_SECONDS)
         self.notify(kind, key)
 
-    async def _keep_alive(self, kind: type[Actor], key: str, mailbox: Mailbox) -> None:
-        last_words = _closed()
+    async def _supervise(self, kind: type[Actor], key: str, mailbox: Mailbox) -> None:
+        """Run an actor until it retires. Restart it with back-off, unless it crashes too often."""
+        closing_error = _closed()
         crashes: list[float] = []
         try:
             while True:
@@ -112,10 +113,10 @@ class Registry:
                     failure = internal_error(error)
                 mailbox.fail_turn(failure)
                 now = trio.current_time()
-                crashes = [at for at in crashes if at > now - _CRASHES_COUNT_FOR_SECONDS] + [now]
+                crashes = [at for at in crashes if at > now - _CRASH_WINDOW_SECONDS] + [now]
                 if len(crashes) > len(ACTOR_CRASH):
-                    last_words = failure
-                    self._nursery.start_soon(self._start_afresh_later, kind, key)
+                    closing_error = failure
+                    self._nursery.start_soon(self._restart_later, kind, key)
                     return None
                 if len(crashes) == 1:
                     self._on_crash(kind.__name__, key)
@@ -123,4 +124,4 @@ class Registry:
                 mailbox.notify()
         finally:
             del self._mailboxes[kind, key]
-            mailbox.close(last_words)
+            mailbox.close(closing_error)

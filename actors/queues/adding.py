@@ -1,4 +1,4 @@
-"""Puts tasks into a queue.
+"""Adding tasks to a queue.
 
 A long list is stored whole in one transaction, but as a few large rows. The queue's actor then
 gives each task a row of its own, a batch at a time, so that no other write is held up.
@@ -28,16 +28,24 @@ def add_tasks(
     delay: float,
     meta: Meta,
 ) -> int:
-    """Returns the serial of the first. Those of the others follow it."""
+    """Add a task for each body, and return the first task's serial. The others follow it."""
     chain = next_hop(store, config, asker.id).chain
     stored = store.queues.get(queue)
     assert stored
     serial, number = store.tasks.reserve(queue, len(bodies)), stored.total + 1
-    about = (queue, asker.id, asker.label, store.stamp, chain.hops, chain.origin, store.now + delay)
+    shared = (
+        queue,
+        asker.id,
+        asker.label,
+        store.stamp,
+        chain.hops,
+        chain.origin,
+        store.now + delay,
+    )
     size = max(1, BATCH // max(1, len(after)))
     batches = ((start, bodies[start : start + size]) for start in range(0, len(bodies), size))
     first, *others = (
-        TaskList(serial + start, number + start, *about, tuple(after), meta, as_json(batch))
+        TaskList(serial + start, number + start, *shared, tuple(after), meta, as_json(batch))
         for start, batch in batches
     )
     store.tasks.keep_lists(others)
@@ -45,14 +53,15 @@ def add_tasks(
     return serial
 
 
-def unpack_task_list(store: Store, config: Config, listed: TaskList) -> None:
-    ids = store.tasks.unpack(listed)
-    if listed.due > store.now:
-        store.timers.set("task-delay", ids[0], listed.due - store.now, detail=ids[-1])
-    if find_session_or_operator(store, listed.asker_id) is None:
-        store.timers.set("asker-deleted", listed.asker_id)
-    elif 0 < config.wake.max_hops < listed.hops:
+def unpack_task_list(store: Store, config: Config, task_list: TaskList) -> None:
+    """Give each task of a list its own row, and apply its delay, dependencies and loop guard."""
+    ids = store.tasks.unpack(task_list)
+    if task_list.due > store.now:
+        store.timers.set("task-delay", ids[0], task_list.due - store.now, detail=ids[-1])
+    if find_session_or_operator(store, task_list.asker_id) is None:
+        store.timers.set("asker-deleted", task_list.asker_id)
+    elif 0 < config.wake.max_hops < task_list.hops:
         cause = "The loop guard stopped it: agents had woken each other too many times in a row."
         fail_tasks(store, config, list(store.tasks.get_all(ids).values()), cause)
-    elif listed.after:
+    elif task_list.after:
         review_tasks(store, config, ids)

@@ -1,4 +1,4 @@
-"""Answers and cancels requests, with all that follows if they are tasks or have dependants."""
+"""Answering and cancelling requests, and what follows if they are tasks or have dependants."""
 
 from collections.abc import Sequence
 
@@ -37,10 +37,10 @@ def answer(
     *,
     failed: bool = False,
 ) -> sending.Sent:
-    """Answers a request. With `failed`, the text says why it could not be done.
+    """Answer a request. With `failed`, the text says why it could not be done.
 
-    The answer to a task is held back if moot has yet to learn whether the work was done. In a
-    worktree that takes the check, and for any other agent CLI the end of its run.
+    The answer to a task is deferred until moot knows that the work was done: in a worktree until
+    the change lands, and for any other agent CLI until its run ends.
     """
     task = store.tasks.get(request.id) if request.queue else None
     if task is None:
@@ -52,7 +52,8 @@ def answer(
     forget_provider_errors(store, queue)
     if queue.run_timeout:
         store.timers.cancel("task-overdue", task.id)
-    worker = store.sessions.get(sender.id) if queue.workers and _is_worker(store, task) else None
+    is_worker = queue.workers and _is_held_by_worker(store, task)
+    worker = store.sessions.get(sender.id) if is_worker else None
     run = worker and store.runs.of(worker.id)
     if run:
         mark_read(store, sender.id, run.claimed)  # it has acted on its prompt
@@ -64,21 +65,21 @@ def answer(
         store.slots.save(slot, evolve(slot, stage=stage))
     if failed:
         give_up(store, context.config, task, text.strip()[:_CAUSE_CHARACTERS], by="holder")
-        return _not_sent(store, task, "The task has failed, and its asker is told why.")
+        return _unsent_result(store, task, "The task has failed, and its asker is told why.")
     if queue.workspace or (run and worker and is_agent_cli(worker)):
         store.tasks.withdraw_request(request)
         work = evolve(task.work, answer_meta=meta or {})
         store.tasks.save(task, evolve(task, state="checking", work=work), answer=text)
         then = "commits your work" if queue.workspace else "passes your answer on"
-        return _not_sent(store, task, f"End your turn now. moot then {then}.")
-    return _finish(store, context, task, request, sender, text, meta)
+        return _unsent_result(store, task, f"End your turn now. moot then {then}.")
+    return _finish_task(store, context, task, request, sender, text, meta)
 
 
-def _not_sent(store: Store, task: Task, why: str) -> sending.Sent:
+def _unsent_result(store: Store, task: Task, why: str) -> sending.Sent:
     return sending.Sent("", 0, inbox_of(task.asker_id), store.stamp, Delivery("stored", why))
 
 
-def _finish(
+def _finish_task(
     store: Store,
     context: Context,
     task: Task,
@@ -88,7 +89,7 @@ def _finish(
     meta: Meta | None,
     commit: str = "",
 ) -> sending.Sent:
-    """Gives the asker the answer. Of its tasks in one queue, only the last one's wakes it."""
+    """Send a task's answer and mark it `done`. Only the asker's last task in a queue wakes it."""
     has_more = len(store.tasks.open_from(task.asker_id, 2, task.queue)) > 1
     sent = sending.answer(store, context, request, sender, text, meta, quiet=has_more)
     done = evolve(task, state="done", answer_id=sent.id, settled_at=store.stamp, commit_id=commit)
@@ -98,7 +99,7 @@ def _finish(
 
 
 def deliver_held_answer(store: Store, context: Context, task: Task, commit: str = "") -> None:
-    """Makes a task `done` whose answer was held back. It has landed if there is a `commit`."""
+    """Mark a task `done` and send its deferred answer. It has landed if there is a `commit`."""
     if task.state != "checking" or find_session_or_operator(store, task.asker_id) is None:
         # Its asker was deleted while it landed. The record has to agree with git all the same.
         done = evolve(task, state="done", cause="", settled_at=store.stamp, commit_id=commit)
@@ -109,11 +110,11 @@ def deliver_held_answer(store: Store, context: Context, task: Task, commit: str 
     request = Request(task.id, *parties, task.message_id, task.created_at, True, queue=task.queue)
     store.requests.add(request)
     sender, text = Sender(task.holder_id, task.holder_name), store.tasks.answer(task.id)
-    _finish(store, context, task, request, sender, text, task.work.answer_meta, commit)
+    _finish_task(store, context, task, request, sender, text, task.work.answer_meta, commit)
 
 
-def settle_unchanged(store: Store, context: Context, queue: Queue, task: Task) -> None:
-    """Settles an answered try that changed nothing. It has failed if it was refused an edit."""
+def settle_unchanged_attempt(store: Store, context: Context, queue: Queue, task: Task) -> None:
+    """Deliver the answer of an attempt that changed nothing, or fail it if an edit was refused."""
     if any(call.is_edit for call in task.work.refused):
         cause = f"{in_text(task.holder_name)} was refused an edit, and changed nothing."
         fail_attempt(store, context.config, queue, task, cause)
@@ -122,17 +123,17 @@ def settle_unchanged(store: Store, context: Context, queue: Queue, task: Task) -
 
 
 def settle_after_run(store: Store, context: Context, task_id: str) -> None:
-    """Settles a task outside a worktree, if its answer was held back for its worker's run."""
+    """Settle a task outside a worktree, if its answer was deferred until its worker's run ended."""
     task = store.tasks.get(task_id)
     if task and task.state == "checking" and (queue := store.queues.get(task.queue)):
         if task.work.has_edited:
             deliver_held_answer(store, context, task)
         else:
-            settle_unchanged(store, context, queue, task)
+            settle_unchanged_attempt(store, context, queue, task)
 
 
 def handle_lingering_worker(store: Store, context: Context, worker_id: str, task_id: str) -> None:
-    """Goes on with a task whose worker has answered, but has not exited in good time."""
+    """Stop a worker that has answered but not exited in time, or settle its task meanwhile."""
     task = store.tasks.get(task_id)
     if store.slots.of_worker(worker_id) or (task and task.state == "failed"):
         set_run_intent(store, store.runs.of(worker_id), "timeout")
@@ -141,11 +142,8 @@ def handle_lingering_worker(store: Store, context: Context, worker_id: str, task
 
 
 def not_holder_error(store: Store, request: Request) -> MootError:
-    where = (
-        f"{in_text(request.target_name)} holds it"
-        if request.target_id
-        else "it is back in its queue"
-    )
+    holder = in_text(request.target_name)
+    where = f"{holder} holds it" if request.target_id else "it is back in its queue"
     task = store.tasks.get(request.id)
     if request.status != "pending":
         where = f"it is already {request.status}"
@@ -155,7 +153,7 @@ def not_holder_error(store: Store, request: Request) -> MootError:
 
 
 def last_task_of_worker(store: Store, session_id: str) -> Task | None:
-    """For a session that returns and holds nothing. It is refused if it has lost its task."""
+    """Return the task that a worker has answered. Raise `not-holder` if the session lost one."""
     for taker in store.queues.roles_of(session_id):
         task, request = store.tasks.get(taker.task_id), store.requests.get(taker.task_id)
         has_answered = task and task.holder_id == session_id and task.state in ("checking", "done")
@@ -169,7 +167,7 @@ def last_task_of_worker(store: Store, session_id: str) -> Task | None:
 def cancel(
     store: Store, context: Context, request: Request, by: str, shown: Sequence[Mark]
 ) -> None:
-    """`shown` is the mail that is on its way to the request's target."""
+    """Cancel a request or a task. `shown` is the mail that is on its way to the target."""
     task = store.tasks.get(request.id) if request.queue else None
     if task and request.status == "pending":
         if (slot := store.slots.of_worker(task.holder_id)) and slot.stage == "landing":
@@ -177,24 +175,23 @@ def cancel(
         cancel_task(store, task, "It was cancelled.", by, shown)
     else:
         store.requests.close(request, "cancelled")
-        _tell_of_cancellation(store, request, shown)
+        _notify_cancelled(store, request, shown)
         child = store.sessions.get(request.target_id) if request.delegated else None
         if child and not child.ended:
-            stop(
-                store, context.config, child
-            )  # after the message, which therefore does not wake it
+            # This comes after the message, which therefore does not wake the child.
+            stop(store, context.config, child)
 
 
 def cancel_task(
     store: Store, task: Task, cause: str, by: str = "", shown: Sequence[Mark] = ()
 ) -> None:
-    """If a worker holds it, the queue's actor then ends that worker."""
+    """Mark a task `cancelled` and tell its holder. The queue's actor then ends any worker."""
     request = store.requests.get(task.id)
     if request and request.target_id:
         if request.status == "pending":  # or else it was closed when its asker was deleted
             store.requests.close(request, "cancelled")
-        if not _is_worker(store, task):
-            _tell_of_cancellation(store, request, shown)
+        if not _is_held_by_worker(store, task):
+            _notify_cancelled(store, request, shown)
     cancelled = evolve(task, state="cancelled", dropped_for="", cause=cause, settled_at=store.stamp)
     store.tasks.save(task, cancelled)
     store.tasks.clear_blockers(task.id)
@@ -202,37 +199,34 @@ def cancel_task(
     store.requests.alert_dependants([task.id])
     store.changes.sessions.add(task.asker_id)
     if task.is_open and not store.tasks.open_from(task.asker_id, 1, task.queue):
-        _wake_asker(store, cancelled, by)
+        _wake_asker_after_last_task(store, cancelled, by)
 
 
-def _wake_asker(store: Store, last: Task, by: str) -> None:
-    """No answer is going to wake it now, not even for the earlier ones that it has not read."""
+def _wake_asker_after_last_task(store: Store, last: Task, by: str) -> None:
+    """Wake an asker whose last open task was cancelled, since no answer will come to wake it."""
     if last.asker_id == OPERATOR or find_session_or_operator(store, last.asker_id) is None:
         return
     if by != last.asker_id or store.backlogs.most_urgent(last.asker_id, (), 1):
-        queue = in_command(last.queue)
-        text = (
-            f"Your tasks in {queue} are settled. The last, {last.id}, has no answer. {last.cause}"
-        )
+        settled = f"Your tasks in {in_command(last.queue)} are settled."
+        text = f"{settled} The last, {last.id}, has no answer. {last.cause}"
         send_system_message(store, last.asker_id, text)
 
 
-def _is_worker(store: Store, task: Task) -> bool:
+def _is_held_by_worker(store: Store, task: Task) -> bool:
     taker = store.queues.taker(task.queue, task.holder_id)
     return taker is not None and (taker.role, taker.task_id) == ("worker", task.id)
 
 
-def _tell_of_cancellation(store: Store, request: Request, shown: Sequence[Mark]) -> None:
+def _notify_cancelled(store: Store, request: Request, shown: Sequence[Mark]) -> None:
     """Tell a target that has seen the request. Any other finds it marked as closed on its Page."""
     target = find_session_or_operator(store, request.target_id)
     if target is None or not _has_seen(store, request, shown):
         return
     asker = in_text(request.asker_name)
     text = f"{request.id} from {asker} was cancelled. Leave it, and do not answer."
-    is_at_rest = target.ended or (target.state == "awaiting" and target.mode != "external")
-    send_system_message(
-        store, target.id, text, wakes=not is_at_rest
-    )  # or it would take a turn to do nothing
+    is_idle = target.ended or (target.state == "awaiting" and target.mode != "external")
+    # An idle target is not woken, since it would take a turn only to do nothing.
+    send_system_message(store, target.id, text, wakes=not is_idle)
 
 
 def _has_seen(store: Store, request: Request, shown: Sequence[Mark]) -> bool:

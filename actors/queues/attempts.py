@@ -1,4 +1,4 @@
-"""Hands a task to a holder, and takes it back from one that has lost it."""
+"""Attempts at a task: handing it to a holder, taking it back, and failing it for good."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ from ..supervisor.notices import block_requests
 
 # With a body of 4 MiB, this leaves a frame of 32 MiB room for JSON's escapes.
 _BYTES_IN_ALL = 8 << 20
+_TRIES_KEPT = 10
 
 
 @frozen
@@ -37,16 +38,16 @@ class GivenAnswer:
 
 
 def given_answers(store: Store, task_id: str) -> tuple[GivenAnswer, ...]:
-    """Returns a task's answers. If they are too large together, it cuts the longest."""
+    """Return the answers that a task comes after, cutting the longest if they are too large."""
     if not (ids := store.tasks.comes_after(task_id)):
         return ()
-    most_bytes = _largest_share(store.tasks.answer_sizes(ids))
+    most_bytes = _size_limit(store.tasks.answer_sizes(ids))
     answers = store.tasks.answers(ids, clip=most_bytes + 1)
-    return tuple(_given(id, answers.get(id), most_bytes) for id in ids)
+    return tuple(_clip_answer(id, answers.get(id), most_bytes) for id in ids)
 
 
-def _largest_share(sizes: Sequence[int]) -> int:
-    """Returns the size at which to cut, so that short answers leave their room to the others."""
+def _size_limit(sizes: Sequence[int]) -> int:
+    """Return the size at which to cut, so that short answers leave their room to the others."""
     room = _BYTES_IN_ALL
     for left, size in zip(range(len(sizes), 0, -1), sorted(sizes), strict=True):
         if size * left > room:
@@ -55,7 +56,7 @@ def _largest_share(sizes: Sequence[int]) -> int:
     return _BYTES_IN_ALL
 
 
-def _given(id: str, answer: str | None, most_bytes: int) -> GivenAnswer:
+def _clip_answer(id: str, answer: str | None, most_bytes: int) -> GivenAnswer:
     if answer is None:
         return GivenAnswer(id, "[This answer is no longer stored.]", is_cut=True)
     if len(encoded := answer.encode()) <= most_bytes:
@@ -66,12 +67,7 @@ def _given(id: str, answer: str | None, most_bytes: int) -> GivenAnswer:
 
 
 def fail_tasks(
-    store: Store,
-    config: Config,
-    tasks: Sequence[Task],
-    cause: str,
-    by: FailedBy = "",
-    after: str = "",
+    store: Store, config: Config, tasks: list[Task], cause: str, by: FailedBy = "", after: str = ""
 ) -> None:
     """Fail tasks. Their requests stay pending behind the blocker `gave-up`, for a retry.
 
@@ -83,20 +79,22 @@ def fail_tasks(
         failed = evolve(task, state="failed", cause=cause, failed_by=by, settled_at=store.stamp)
         store.tasks.save(task, failed)
         by_asker[task.asker_id].append(task)
-    origin = _origin_of(store, after) if after else tasks[0].id
+    origin = _first_failure_id(store, after) if after else tasks[0].id
     for asker_id, own in by_asker.items():
-        _give_up(store, config, own, cause, f"{asker_id} {origin}", may_be_told=bool(after))
+        _block_failed_tasks(
+            store, config, own, cause, f"{asker_id} {origin}", may_be_told=bool(after)
+        )
     store.requests.alert_dependants([task.id for task in tasks])
 
 
-def _origin_of(store: Store, failed_id: str) -> str:
+def _first_failure_id(store: Store, failed_id: str) -> str:
     """Return the id of the request that failed first, in the chain that led to this one."""
     blockers = store.requests.blockers([failed_id])[failed_id]
     key = next((blocker.cause for blocker in blockers if blocker.reason == "gave-up"), "")
     return key.rpartition(" ")[2] or failed_id
 
 
-def _give_up(
+def _block_failed_tasks(
     store: Store, config: Config, tasks: list[Task], cause: str, key: str, *, may_be_told: bool
 ) -> None:
     """Give one asker's tasks their blockers, which share a notice and have `key` as `cause`."""
@@ -125,9 +123,6 @@ def reopen_task(store: Store, failed: Task) -> None:
     store.requests.alert_dependants([failed.id])
 
 
-_TRIES_KEPT = 10
-
-
 @frozen
 class Assignment:
     """A task as its holder gets it. `tries` says what became of the earlier ones."""
@@ -143,55 +138,47 @@ class Assignment:
 def hand_to_member(store: Store, queue: Queue, task: Task, member: Session) -> None:
     store.queues.add_taker(Taker(queue.name, member.id, "member", task.id))
     start_attempt(store, task, member, by_mail=True)
-    _limit_its_time(store, queue, task)
+    _start_task_timeout(store, queue, task)
 
 
 def hand_to_script(store: Store, queue: Queue, task: Task, holder: Session) -> Assignment:
-    _limit_its_time(store, queue, task)
+    _start_task_timeout(store, queue, task)
     return start_attempt(store, task, holder, by_mail=False)
 
 
 def start_attempt(store: Store, task: Task, holder: Session, *, by_mail: bool) -> Assignment:
-    """Starts a try. Unless the task goes `by_mail`, the caller passes the assignment on."""
-    assignment = _assignment_of(store, task)
+    """Make a session a task's holder. Unless `by_mail`, the caller passes the assignment on."""
+    body, given = store.tasks.body(task.id), given_answers(store, task.id)
+    assignment = Assignment(task.id, body, task.attempts + 1, task.tries, given, task.meta)
     fresh = evolve(task.work, refused=(), has_edited=False)
-    _put_to(store, task, evolve(task, work=fresh), holder, assignment, by_mail=by_mail)
+    _assign(store, task, evolve(task, work=fresh), holder, assignment, by_mail=by_mail)
     return assignment
 
 
 def return_to_worker(
     store: Store, task: Task, worker: Session, cause: str, *, uses_an_attempt: bool
 ) -> None:
-    """Asks a worker again for a task that it has answered, because of `cause`."""
+    """Ask a worker again for a task that it has answered, because of `cause`."""
     attempt = task.attempts + uses_an_attempt
     assignment = Assignment(task.id, store.tasks.body(task.id), attempt)
-    _put_to(store, task, _with_failed_try(task, cause), worker, assignment, by_mail=True)
+    _assign(store, task, _with_failed_attempt(task, cause), worker, assignment, by_mail=True)
 
 
-def _with_failed_try(task: Task, cause: str) -> Task:
+def _with_failed_attempt(task: Task, cause: str) -> Task:
     return evolve(task, tries=(*task.tries, cause)[-_TRIES_KEPT:])
 
 
-def _put_to(
-    store: Store,
-    before: Task,
-    task: Task,
-    holder: Session,
-    assignment: Assignment,
-    *,
-    by_mail: bool,
+def _assign(
+    store: Store, before: Task, task: Task, holder: Session, work: Assignment, *, by_mail: bool
 ) -> None:
-    """Makes a task a request to its holder."""
+    """Mark a task `held`, and store it as a request in its holder's inbox."""
     asker, inbox = Sender(task.asker_id, task.asker_name), inbox_of(holder.id)
     if asker.id == OPERATOR:
         asker = Sender(OPERATOR)
-    question = Draft(
-        inbox, assignment.body, asker, kind="request", request_id=task.id, meta=task.meta
-    )
+    question = Draft(inbox, work.body, asker, kind="request", request_id=task.id, meta=task.meta)
     question = question._replace(wakes=by_mail, chain=Chain(task.hops, task.origin))
-    sent, *_ = store.messages.append_all(
-        [question, *(_background(question, assignment, holder) if by_mail else ())]
-    )
+    notes = _context_messages(question, work, holder) if by_mail else ()
+    sent, *_ = store.messages.append_all([question, *notes])
     if not by_mail:
         store.positions.ack(holder.id, [Ack(inbox, (sent.seq,), told_of_gap=False)])
     store.tasks.clear_blockers(task.id)
@@ -199,85 +186,71 @@ def _put_to(
     store.requests.add(
         Request(task.id, *parties, sent.id, task.created_at, delegated=True, queue=task.queue)
     )
-    held = evolve(
-        task,
-        state="held",
-        attempts=assignment.attempt,
-        holder_id=holder.id,
-        holder_name=holder.name,
-        message_id=sent.id,
-        started_at=store.stamp,
-        cause="",
-    )
+    held = evolve(task, state="held", attempts=work.attempt, cause="", started_at=store.stamp)
+    held = evolve(held, holder_id=holder.id, holder_name=holder.name, message_id=sent.id)
     store.tasks.save(before, held)
 
 
 def take_from_holder(store: Store, task_id: str, reason: str, detail: str) -> None:
-    """The queue's actor then calls `take_back`."""
+    """Mark a held task as lost by its holder. The queue's actor then calls `requeue_task`."""
     request = store.requests.get(task_id)
     if request and request.status == "pending" and request.target_id:
         store.tasks.drop([request], reason, detail)
 
 
 def undo_assignment(store: Store, task: Task) -> None:
-    """Makes a held task wait again as if it had not been taken, since its holder never saw it."""
-    _end_the_hold(store, task)
+    """Make a held task wait again as if it had not been taken, since its holder never saw it."""
+    _withdraw_from_holder(store, task)
     unheld = evolve(task, holder_id="", holder_name="", message_id="", started_at="")
     store.tasks.save(task, evolve(unheld, state="waiting", attempts=task.attempts - 1))
 
 
 def fail_attempt(store: Store, config: Config, queue: Queue, answered: Task, cause: str) -> None:
-    """Ends a try whose worker has answered, but whose work cannot be used."""
+    """End an attempt whose worker has answered, but whose work cannot be used."""
     store.tasks.save(answered, dropped := evolve(answered, cause=cause))
     requeue_task(store, config, queue, dropped)
 
 
 def give_up(store: Store, config: Config, task: Task, cause: str, by: FailedBy = "") -> None:
     """Fail a task that is under way, however many attempts it has left."""
-    _end_the_hold(store, task)
-    store.tasks.save(task, task := _with_failed_try(task, cause))
+    _withdraw_from_holder(store, task)
+    store.tasks.save(task, task := _with_failed_attempt(task, cause))
     fail_tasks(store, config, [task], cause, by)
 
 
 def requeue_task(store: Store, config: Config, queue: Queue, dropped: Task) -> None:
-    """It waits again, or fails if that was its last attempt."""
+    """Make a task that its holder has lost wait again, or fail it if that was its last attempt."""
     is_blameless = dropped.dropped_for in ("provider-error", "over-budget", "no-worktree")
     task = evolve(
-        _with_failed_try(dropped, dropped.cause),
+        _with_failed_attempt(dropped, dropped.cause),
         state="waiting",
         attempts=dropped.attempts - 1 if is_blameless else dropped.attempts,
         dropped_for="",
     )
     store.tasks.save(dropped, task)
     store.timers.cancel("task-overdue", task.id)
-    _relieve_holder(store, dropped)
+    _notify_former_holder(store, dropped)
     if dropped.dropped_for == "provider-error":
         _back_off(store, queue, dropped.cause)
     elif task.attempts >= queue.attempts:
-        fail_tasks(
-            store, config, [task], f"After {counted(task.attempts, 'attempt')}: {task.cause}"
-        )
+        cause = f"After {counted(task.attempts, 'attempt')}: {task.cause}"
+        fail_tasks(store, config, [task], cause)
 
 
-def _end_the_hold(store: Store, task: Task) -> None:
-    """Withdraws a task's request from its holder, and stops its time limit."""
+def _withdraw_from_holder(store: Store, task: Task) -> None:
+    """Withdraw a task's request from its holder, and cancel its timeout."""
     if request := store.requests.get(task.id):
         store.tasks.withdraw_request(request)
     store.timers.cancel("task-overdue", task.id)
 
 
-def _limit_its_time(store: Store, queue: Queue, task: Task) -> None:
+def _start_task_timeout(store: Store, queue: Queue, task: Task) -> None:
     if queue.run_timeout:
         store.timers.set("task-overdue", task.id, queue.run_timeout)
 
 
-def _assignment_of(store: Store, task: Task) -> Assignment:
-    body, given = store.tasks.body(task.id), given_answers(store, task.id)
-    return Assignment(task.id, body, task.attempts + 1, task.tries, given, task.meta)
-
-
-def _background(question: Draft, assignment: Assignment, holder: Session) -> list[Draft]:
-    """What the holder has to know besides. It follows the question, and wakes nobody."""
+def _context_messages(question: Draft, assignment: Assignment, holder: Session) -> list[Draft]:
+    """Return the messages that tell a holder of earlier attempts and of dependencies' answers."""
     id = assignment.request_id
     note = question._replace(kind="", no_reply=True, wakes=False, meta=None)
     drafts = [
@@ -292,14 +265,13 @@ def _background(question: Draft, assignment: Assignment, holder: Session) -> lis
     return drafts
 
 
-def _relieve_holder(store: Store, dropped: Task) -> None:
+def _notify_former_holder(store: Store, dropped: Task) -> None:
     holder = store.sessions.get(dropped.holder_id)
     if holder is None or holder.ended:
         return
     text = f"You no longer hold {dropped.id}, so leave it and do not answer. {dropped.cause}"
-    send_system_message(
-        store, holder.id, text, wakes=dropped.dropped_for == "overdue"
-    )  # it may be at work on it
+    # An overdue holder is woken, since it may still be working on the task.
+    send_system_message(store, holder.id, text, wakes=dropped.dropped_for == "overdue")
     # The next task would undo a stop at once, so a stopped member gets none until it has worked.
     was_stopped = holder.dormant_through >= serial_of(dropped.message_id)
     if was_stopped and (member := store.queues.taker(dropped.queue, holder.id)):
@@ -307,8 +279,8 @@ def _relieve_holder(store: Store, dropped: Task) -> None:
 
 
 def _back_off(store: Store, queue: Queue, cause: str) -> None:
-    """Holders that fail together count once. When the tries have run out, the queue pauses."""
-    if queue.retry_at or queue.is_paused:
+    """Delay a queue after a provider error, or pause it once the retries have run out."""
+    if queue.retry_at or queue.is_paused:  # holders that fail together count once
         return
     failing = evolve(queue, provider_error=cause, provider_failures=queue.provider_failures + 1)
     if delay := retry_delay(PROVIDER_ERROR, failing.provider_failures):

@@ -1,7 +1,7 @@
-"""Opens a coding queue's repository, and tries its set-up and check before any task starts.
+"""The baseline of a coding queue: a trial of its set-up and check before any task starts.
 
-That happens when the queue is made, and again as each night begins. Otherwise a branch that failed
-its check from the start would have every task take the blame.
+It runs when the queue is made, and again whenever an idle queue gets tasks. Otherwise every task
+would be blamed for a branch that already failed its check.
 """
 
 from collections.abc import Callable
@@ -15,14 +15,14 @@ from ...storage.records import Clone
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ..sessions.context import Context
-from .slots import enter_stage, free_slot_on, release_slot
+from .slots import enter_stage, find_or_add_free_slot, release_slot
 from .workers import choose_host, find_worker_blocker
 
 NEEDS_A_REMOTE = "Several hosts need a git remote on which to share the branch. Give --remote NAME."
 
 
 def begin_baseline(store: Store, queue: Queue) -> Queue:
-    """Has an idle coding queue, which is about to get tasks, look at its repository again."""
+    """Schedule a new baseline if a coding queue that is about to get tasks is idle."""
     baseline = queue.baseline
     if baseline is None or baseline.state != "passed" or queue.waiting or queue.under_way:
         return queue
@@ -32,55 +32,55 @@ def begin_baseline(store: Store, queue: Queue) -> Queue:
 
 
 def record_landing(store: Store, queue: Queue, commit: str) -> None:
-    """Remembers that the branch's new tip needs no trial."""
+    """Record a landed commit as checked, so that the next baseline need not check it again."""
     assert queue.baseline
     store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, commit=commit)))
 
 
 def baseline_step(store: Store, context: Context, queue: Queue) -> Callable[[], None] | None:
-    """Returns the step that opens the repository, if that is due."""
+    """Return the step that opens the repository, if that is due."""
     if queue.baseline is None or queue.baseline.is_over or queue.is_deleted:
         return None
     if any(slot.is_busy for slot in store.slots.of(queue.name)):
         return None
-    return (
-        None
-        if find_worker_blocker(store, context, queue)
-        else partial(_open, store, context, queue)
-    )
+    is_blocked = find_worker_blocker(store, context, queue)
+    return None if is_blocked else partial(_open_repository, store, context, queue)
 
 
-def _open(store: Store, context: Context, queue: Queue) -> None:
-    slot = free_slot_on(store, context, queue, choose_host(store, queue))
+def _open_repository(store: Store, context: Context, queue: Queue) -> None:
+    slot = find_or_add_free_slot(store, context, queue, choose_host(store, queue))
     enter_stage(store, queue, slot, evolve(slot, stage="opening"))
 
 
 def continue_baseline(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
-    """Applies the result of one of the baseline's jobs."""
+    """Apply the result of one of the baseline's jobs."""
     assert queue.workspace
     assert queue.baseline
     if result.status == "no-repository" and queue.baseline.is_optional:
         store.queues.save(queue, evolve(queue, workspace=None, baseline=None))
         release_slot(store, queue, slot)
     elif result.status not in ("ok", "failed") and queue.baseline.is_repeat:
-        # Each task will meet the same trouble, and wait until it has passed.
-        _end(store, queue, slot, evolve(queue.baseline, state="passed", detail=result.detail))
+        # Each task will meet the same infrastructure failure, and wait until it is over.
+        _end_baseline(
+            store, queue, slot, evolve(queue.baseline, state="passed", detail=result.detail)
+        )
     elif result.status != "ok":
-        _fail(store, queue, slot, result.detail, result.output)
+        _fail_baseline(store, queue, slot, result.detail, result.output)
     elif slot.stage == "opening" and len(queue.hosts) > 1 and not queue.workspace.remote:
-        _fail(store, queue, slot, NEEDS_A_REMOTE)
+        _fail_baseline(store, queue, slot, NEEDS_A_REMOTE)
     elif slot.stage == "opening":
-        _record_the_repository(store, queue, slot, result)
+        _after_open(store, queue, slot, result)
     elif slot.stage == "preparing" and queue.workspace.check:
         store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, state="check")))
         checking = evolve(slot, stage="checking", candidate=Candidate(commit=result.commit))
         enter_stage(store, queue, slot, checking)
     else:
         passed = evolve(queue.baseline, state="passed", commit=slot.candidate.commit)
-        _end(store, queue, slot, passed)
+        _end_baseline(store, queue, slot, passed)
 
 
-def _record_the_repository(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
+def _after_open(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
+    """Store what the `open` job found, and start the set-up unless no trial is needed."""
     assert queue.workspace
     assert queue.baseline
     workspace = queue.workspace
@@ -103,20 +103,20 @@ def _record_the_repository(store: Store, queue: Queue, slot: Slot, result: JobRe
         release_slot(store, queue, slot)
 
 
-def _fail(store: Store, queue: Queue, slot: Slot, detail: str, output: str = "") -> None:
+def _fail_baseline(store: Store, queue: Queue, slot: Slot, detail: str, output: str = "") -> None:
     assert queue.baseline
     failed = evolve(queue.baseline, state="failed", detail=detail, output=output)
-    _end(store, queue, slot, evolve(failed, commit=slot.candidate.commit))
+    _end_baseline(store, queue, slot, evolve(failed, commit=slot.candidate.commit))
 
 
-def _end(store: Store, queue: Queue, slot: Slot, baseline: Baseline) -> None:
+def _end_baseline(store: Store, queue: Queue, slot: Slot, baseline: Baseline) -> None:
     is_paused = queue.is_paused or baseline.state == "failed"
     store.queues.save(queue, evolve(queue, baseline=baseline, is_paused=is_paused))
     release_slot(store, queue, slot)
 
 
 def resumed(queue: Queue) -> Queue:
-    """Returns the queue without its pause. A repository that could not be opened is tried again."""
+    """Return the queue without its pause. A repository that could not be opened is tried again."""
     baseline = queue.baseline
     if baseline and baseline.state == "failed":
         waived = Baseline("passed", machine=baseline.machine, commit=baseline.commit)

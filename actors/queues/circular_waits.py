@@ -1,4 +1,4 @@
-"""Finds tasks that can never start because everyone who could take them is waiting for them.
+"""The search for tasks that can never start, because all who could take them wait for them.
 
 A worker of `build` may wait for a task in `review`, whose workers all wait for tasks in `build`.
 Those tasks have no holder yet, so the search for deadlocks between sessions does not see them.
@@ -9,9 +9,9 @@ The search here starts at a queue and follows what each thing waits for:
 - a session waits for any of the requests that it has asked;
 - a request waits for its target, and a task without a holder for its queue or its dependencies.
 
-One thing that can move is enough to let the others move in turn, so the search gives up at the
-first that it meets. If it meets none, a queue with workers starts one more for a task that is
-waited for. Where no queue can do that, the asker gets the notice `circular-wait`.
+If any of these can make progress, the others can follow, so the search stops there. Otherwise a
+queue with workers starts an extra one for an awaited task. If no queue can do that, the asker gets
+the notice `circular-wait`.
 """
 
 from collections import defaultdict
@@ -45,23 +45,23 @@ class CircularWaitSearch:
     def __init__(self, store: Store, context: Context, queue: Queue, has_scripts: HasScripts):
         self.watched: set[str] = set()
         self._store = store
-        self._now = context
+        self._context = context
         self._queue = queue
         self._has_scripts = has_scripts
         self._can_add_a_worker: set[str] = set()
 
     def starved_task(self) -> Task | None:
-        """Returns a task of this queue that is waited for in a circle, if there is one."""
+        """Return a task of this queue that is waited for in a circle, if there is one."""
         return self._starved.get(self._queue.name)
 
     def notice_step(self) -> Callable[[], None] | None:
-        """Tells the asker of a circle that no further worker can break, or takes that back."""
+        """Return the step that reports a circle which no extra worker can break, or clears that."""
         store, cause = self._store, circular_wait_cause(self._queue)
         task = self.starved_task()
         is_stuck = task is not None and not self._can_add_a_worker & self._starved.keys()
         if any(blocker.cause == cause for blocker in self._notices):
             return None if is_stuck else partial(store.requests.clear_blockers_caused_by, cause)
-        if not (task and is_stuck) or grace_left(store, self._now, self._queue):
+        if not (task and is_stuck) or grace_left(store, self._context, self._queue):
             return None
         requests = list(store.requests.get_all([task.id]).values())
         waits = ", and ".join(
@@ -69,24 +69,24 @@ class CircularWaitSearch:
             for task in list(self._starved.values())[:_WAITS_NAMED]
         )
         blocker = Why.CIRCULAR_WAIT.about(note=waits, cause=cause)
-        return partial(block_requests, store, self._now.config, requests, blocker)
+        return partial(block_requests, store, self._context.config, requests, blocker)
 
     @cached_property
     def _notices(self) -> list[StoredBlocker]:
         return self._store.needs.blockers([CIRCULAR_WAIT])
 
     @cached_property
-    def _told(self) -> dict[str, list[str]]:
+    def _notified_tasks(self) -> dict[str, list[str]]:
         """The ids of the tasks that have the notice `circular-wait`, by asker."""
         ids = [blocker.request_id for blocker in self._notices]
-        told: defaultdict[str, list[str]] = defaultdict(list)
+        by_asker: defaultdict[str, list[str]] = defaultdict(list)
         for request in self._store.requests.get_all(ids).values():
-            told[request.asker_id].append(request.id)
-        return told
+            by_asker[request.asker_id].append(request.id)
+        return by_asker
 
     @cached_property
     def _starved(self) -> dict[str, Task]:
-        """Searches for a circle, and maps each queue in it to a ready task that is waited for."""
+        """A ready, awaited task for each queue in the circle. Empty if there is no circle."""
         starved: dict[str, Task] = {}
         pending: list[_Node] = [("queue", self._queue.name)]
         seen = set(pending)
@@ -96,58 +96,66 @@ class CircularWaitSearch:
                 awaited = list(self._awaited_by_request(key, starved))
             else:
                 self.watched.add(key)
-                awaited = self._takers_of(key) if kind == "queue" else self._asked_by(key)
+                awaited = (
+                    self._awaited_by_queue(key)
+                    if kind == "queue"
+                    else self._awaited_by_session(key)
+                )
             if not awaited:
                 return {}
             pending += [node for node in reversed(awaited) if node not in seen]
             seen.update(awaited)
         return starved
 
-    def _takers_of(self, name: str) -> list[_Node]:
-        """Lists a queue's busy takers. Empty if it can hand a task out, or is stopped anyway."""
+    def _awaited_by_queue(self, name: str) -> list[_Node]:
+        """Return a queue's busy takers, or [] if it can hand a task out or is stopped anyway."""
         store = self._store
         queue = self._queue if name == self._queue.name else store.queues.get(name)
         if not (queue and queue.may_start_tasks) or self._has_scripts(name):
             return []
         if store.queues.idle_member(name, last_resort=""):
             return []
-        if queue.workers and not find_worker_blocker(store, self._now, queue):
+        if queue.workers and not find_worker_blocker(store, self._context, queue):
             if has_room(store, queue, store.queues.taker_ids(name, "worker")):
                 return []
             self._can_add_a_worker.add(name)
         return [("session", id) for id in store.queues.busy_takers(name)]
 
-    def _asked_by(self, session_id: str) -> list[_Node]:
-        """Lists the requests that a session waits for. Empty if it is at work."""
+    def _awaited_by_session(self, session_id: str) -> list[_Node]:
+        """Return the requests that a session waits for, or [] if it is working."""
         store = self._store
-        ids = list(self._now.open_waits.blocked.get(session_id, ()))
-        standing = None if ids else store.sessions.snapshot(session_id)
-        if standing and self._is_idle(standing.session):
+        ids = list(self._context.open_waits.blocked.get(session_id, ()))
+        snapshot = None if ids else store.sessions.snapshot(session_id)
+        if snapshot and self._is_idle(snapshot.session):
             asked = store.requests.pending_from(session_id)
             ids = [each.id for each in (*asked, *store.tasks.open_from(session_id, BATCH))]
-            ids = [id for id, known in store.requests.blockers(ids).items() if _may_come(known)]
+            ids = [
+                id
+                for id, known in store.requests.blockers(ids).items()
+                if _is_answer_expected(known)
+            ]
         # The notice ends the asker's wait. That alone must not count as the end of the circle.
-        return [("request", id) for id in ids or self._told.get(session_id, ())]
+        return [("request", id) for id in ids or self._notified_tasks.get(session_id, ())]
 
     def _is_idle(self, session: Session) -> bool:
-        """Whether a session does nothing until more mail comes."""
-        presence = self._now.open_waits
-        is_reading = session.id in presence.in_turn or session.id in presence.inbox_readers
+        """Return whether a session does nothing until more mail comes."""
+        open_waits = self._context.open_waits
+        is_reading = session.id in open_waits.in_turn or session.id in open_waits.inbox_readers
         # A script that has only registered is `awaiting` even while it works.
         is_asleep = session.state == "awaiting" and bool(
-            session.runs or is_agent_cli(session) or presence.is_listening(session)
+            session.runs or is_agent_cli(session) or open_waits.is_listening(session)
         )
         if session.ended or session.must_run or not (is_reading or is_asleep):
             return False
         return not oldest_waking_mail(self._store, session)
 
     def _awaited_by_request(self, id: str, starved: dict[str, Task]) -> Iterator[_Node]:
-        """Yields what a request waits for. Notes it in `starved` if that is a taker."""
+        """Yield what a request waits for. Add a task that only lacks a taker to `starved`."""
         store = self._store
         request = store.requests.get(id)
         if not (request and request.status == "pending"):
             return
-        if not _may_come(store.requests.blockers([id])[id]):
+        if not _is_answer_expected(store.requests.blockers([id])[id]):
             return
         if request.target_id:
             yield "session", request.target_id
@@ -163,6 +171,6 @@ class CircularWaitSearch:
                 yield "queue", task.queue
 
 
-def _may_come(blockers: list[StoredBlocker]) -> bool:
-    """Whether an answer is still expected, leaving aside the notices that this module sends."""
+def _is_answer_expected(blockers: list[StoredBlocker]) -> bool:
+    """Return whether no blocker rules an answer out, apart from this module's own notices."""
     return not any(o.reason in ACCURATE and o.reason != CIRCULAR_WAIT for o in blockers)

@@ -1,4 +1,4 @@
-"""Keeps tasks in line with the requests that they come after.
+"""Dependencies: the requests that a task comes after.
 
 A task is blocked until it has all their answers. It fails when one of them fails or is cancelled,
 and waits again when that one is retried.
@@ -20,16 +20,17 @@ from .attempts import fail_tasks, reopen_task
 
 
 def review_dependants(store: Store, config: Config, request_id: str, beyond: str = "") -> None:
+    """Review a batch of the tasks that come after a request. A timer goes on with the rest."""
     if ids := store.tasks.dependants(request_id, beyond, BATCH):
         continue_if_full(store, ids, "dependants", request_id, detail=ids[-1])
         review_tasks(store, config, ids)
 
 
 def review_tasks(store: Store, config: Config, ids: Sequence[str]) -> None:
+    """Block, unblock, fail or reopen tasks, according to the state of their dependencies."""
     unmet = store.tasks.unmet(ids)
-    answered, hopeless = classify_dependencies(
-        store, {id for some in unmet.values() for id in some}
-    )
+    dependencies = {id for some in unmet.values() for id in some}
+    answered, hopeless = classify_dependencies(store, dependencies)
     store.tasks.meet(ids, answered)
     doomed: defaultdict[str, list[Task]] = defaultdict(list)
     for task in store.tasks.get_all(ids).values():
@@ -47,7 +48,7 @@ def review_tasks(store: Store, config: Config, ids: Sequence[str]) -> None:
 
 
 def _wake_for_quiet_answers(store: Store, asker_id: str, queue: str) -> None:
-    """Wakes an asker whose last open tasks have failed under a notice that it has already had.
+    """Wake an asker whose last open tasks have failed under a notice that it has already had.
 
     Answers that came meanwhile did not wake it, since more were expected then.
     """
@@ -61,7 +62,7 @@ def _wake_for_quiet_answers(store: Store, asker_id: str, queue: str) -> None:
 
 
 def classify_dependencies(store: Store, ids: Collection[str]) -> tuple[set[str], dict[str, str]]:
-    """The requests that are answered, and those that will not be, each with a cause to give."""
+    """Return the ids that are answered, and the ids that never will be, each with its cause."""
     requests, tasks = store.requests.get_all(ids), store.tasks.get_all(ids)
     answered = {id for id, r in requests.items() if r.status == "answered" and not r.is_failed}
     hopeless: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""Applies the result of a job to its slot and its task. `landing.py` has the theory."""
+"""What the result of a job means for its slot and its task. `landing.py` has the theory."""
 
 from attrs import evolve
 
@@ -12,21 +12,20 @@ from ..base.backoff import infrastructure_delay
 from ..sessions import events, state_changes
 from ..sessions.context import Context
 from ..supervisor.loop_guard import send_system_message
-from .answering import deliver_held_answer, settle_unchanged
+from .answering import deliver_held_answer, settle_unchanged_attempt
 from .attempts import fail_attempt, give_up, take_from_holder
 from .baseline import continue_baseline, record_landing
-from .landing import is_wanted
-from .repair import act_on_rejection, resume_worker
+from .landing import act_on_rejection, is_attempt_live, resume_worker
 from .slots import any_present_machine, enter_stage, release_slot, retry_key
 from .worker_prompts import briefing_for
 from .workers import start_run_timeout
 
 # After this many errors in a row, the cause is taken to lie in the task's own change.
-_ERRORS_BEFORE_THE_TRY_FAILS = 4
+_ERRORS_BEFORE_ATTEMPT_FAILS = 4
 
 
 def finish_job(store: Store, context: Context, job_id: str, result: JobResult) -> None:
-    """Removes a job, and stores what its result means. A job that was called off means nothing."""
+    """Remove a job, and move its slot on according to the result. Ignore a cancelled job."""
     job, slot = store.jobs.get(job_id), store.slots.with_job(job_id)
     store.jobs.remove(job_id)
     if job and job.spec.kind == "remove" and result.status != "ok":
@@ -38,18 +37,18 @@ def finish_job(store: Store, context: Context, job_id: str, result: JobResult) -
     if not slot.task_id:
         continue_baseline(store, queue, slot, result)
     elif result.status == "kept":
-        _keep_the_worktree(store, context, queue, slot, result)
-    elif task is None or not (slot.stage in ("saving", "landing") or is_wanted(store, slot)):
+        _retire_unsaved_slot(store, context, queue, slot, result)
+    elif task is None or not (slot.stage in ("saving", "landing") or is_attempt_live(store, slot)):
         release_slot(store, queue, slot)
     elif result.status in ("error", "no-checkout", "no-set-up"):
-        _suffer_an_error(store, context, queue, slot, task, result)
+        _retry_or_fail(store, context, queue, slot, task, result)
     else:
-        store.slots.save(slot, slot := evolve(slot, trouble=""))
-        _HANDLERS[slot.stage](store, context, queue, slot, task, result)
+        store.slots.save(slot, slot := evolve(slot, problem=""))
+        _advance_slot(store, context, queue, slot, task, result)
 
 
 def retry_job(store: Store, context: Context, key: str) -> None:
-    """Starts a slot's job again, after the pause that followed its error."""
+    """Start a slot's job again, after the pause that followed its error."""
     number, _, name = key.partition(" ")
     queue, slot = store.queues.get(name), store.slots.get(name, int(number))
     if queue and slot and slot.errors and not slot.job_id:
@@ -58,24 +57,40 @@ def retry_job(store: Store, context: Context, key: str) -> None:
         enter_stage(store, queue, slot, slot, machine)
 
 
-def _prepared(
+def _advance_slot(
     store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
-    worker = store.sessions.get(slot.worker_id)
-    assert worker
-    state_changes.apply_events(store, context.config, worker, events.Moved(result.folder))
-    start_run_timeout(store, queue, worker.id)
-    stage = "working" if task.state == "held" else "answered"  # the operator may answer for it
-    briefing = briefing_for(result.check, task)
-    enter_stage(store, queue, slot, evolve(slot, stage=stage, briefing=briefing))
+    """Move a slot on from the stage whose job has run without an error."""
+    match slot.stage:
+        case "preparing":
+            worker = store.sessions.get(slot.worker_id)
+            assert worker
+            state_changes.apply_events(store, context.config, worker, events.Moved(result.folder))
+            start_run_timeout(store, queue, worker.id)
+            stage = "working" if task.state == "held" else "answered"  # the operator may answer
+            briefing = briefing_for(result.check, task)
+            enter_stage(store, queue, slot, evolve(slot, stage=stage, briefing=briefing))
+        case "saving":
+            _after_save(store, context, queue, slot, task, result)
+        case "applying":
+            _after_apply(store, queue, slot, task, result)
+        case "checking":
+            _after_check(store, queue, slot, task, result)
+        case "landing":
+            _after_land(store, context, queue, slot, task, result)
+        case "blocked":
+            enter_stage(store, queue, slot, evolve(slot, stage="passed"))
+        case _:
+            _after_reopen(store, context, queue, slot, result)
 
 
-def _saved(
+def _after_save(
     store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
+    """Record a worker's saved change, and put it in line unless it is empty or has markers."""
     store.timers.cancel("worker-overdue", slot.worker_id)
     store.timers.cancel("worker-lingers", slot.worker_id)
-    is_current = is_wanted(store, slot)
+    is_current = is_attempt_live(store, slot)
     has_a_successor = task.holder_id != slot.worker_id and task.state in ("checking", "done")
     if not has_a_successor:
         ignored = () if result.status == "markers" else result.paths
@@ -88,26 +103,23 @@ def _saved(
     if not is_current:
         release_slot(store, queue, slot)
     elif result.status == "unchanged":
-        settle_unchanged(store, context, queue, task)
+        settle_unchanged_attempt(store, context, queue, task)
         release_slot(store, queue, slot)
     elif result.status == "markers":
         rejected = Candidate(result.parent, "", True, "markers", result.detail, result.paths)
         store.slots.save(slot, slot := evolve(slot, candidate=rejected))
         act_on_rejection(store, context, queue, slot)
     else:
-        _join_the_line(store, queue, slot)
+        _join_landing_line(store, queue, slot)
 
 
-def _join_the_line(store: Store, queue: Queue, slot: Slot) -> None:
-    place = slot.landing_order or 1 + max(
-        other.landing_order for other in store.slots.of(queue.name)
-    )
-    enter_stage(store, queue, slot, evolve(slot, stage="queued", place=place))
+def _join_landing_line(store: Store, queue: Queue, slot: Slot) -> None:
+    order = slot.landing_order or 1 + max(s.landing_order for s in store.slots.of(queue.name))
+    enter_stage(store, queue, slot, evolve(slot, stage="queued", landing_order=order))
 
 
-def _applied(
-    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
-) -> None:
+def _after_apply(store: Store, queue: Queue, slot: Slot, task: Task, result: JobResult) -> None:
+    """Send a new candidate to its check, or reject it if it conflicts or changes nothing."""
     assert queue.workspace
     candidate = evolve(slot.candidate, parent=result.parent, commit=result.commit)
     if result.status == "ok":
@@ -120,26 +132,25 @@ def _applied(
         enter_stage(store, queue, slot, evolve(slot, stage="rejected", candidate=candidate))
 
 
-def _checked(
-    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
-) -> None:
+def _after_check(store: Store, queue: Queue, slot: Slot, task: Task, result: JobResult) -> None:
+    """Mark a candidate as passed or rejected, by the result of its check."""
     if result.status == "ok":
         store.tasks.save(task, evolve(task, work=evolve(task.work, output="")))
         enter_stage(store, queue, slot, evolve(slot, stage="passed"))
     else:
-        failed = evolve(
-            slot.candidate, rejection="failed", detail=result.detail, output=result.output
-        )
-        enter_stage(store, queue, slot, evolve(slot, stage="rejected", candidate=failed))
+        failed = evolve(slot.candidate, detail=result.detail, output=result.output)
+        rejected = evolve(slot, stage="rejected", candidate=evolve(failed, rejection="failed"))
+        enter_stage(store, queue, slot, rejected)
 
 
-def _landed(
+def _after_land(
     store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
+    """Finish a landed task. If the branch had moved or is checked out, apply again or wait."""
     if result.status == "moved":
         enter_stage(store, queue, slot, evolve(slot, stage="queued"))
     elif result.status == "checked-out":
-        blocked = evolve(slot, stage="blocked", trouble=result.detail, trouble_since=store.stamp)
+        blocked = evolve(slot, stage="blocked", problem=result.detail, problem_since=store.stamp)
         enter_stage(store, queue, slot, blocked)
     else:
         commit = slot.candidate.commit
@@ -152,70 +163,52 @@ def _landed(
                 store.slots.save(other, evolve(other, candidate=candidate))
 
 
-def _unblocked(
-    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
+def _after_reopen(
+    store: Store, context: Context, queue: Queue, slot: Slot, result: JobResult
 ) -> None:
-    enter_stage(store, queue, slot, evolve(slot, stage="passed"))
-
-
-def _reopened(
-    store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
-) -> None:
+    """Resume the worker for a repair, or rejoin the line if the conflict has gone."""
     if slot.candidate.rejection == "conflict":
-        if not result.paths:  # the branch has moved on, and the conflict has gone
-            _join_the_line(store, queue, slot)
+        if not result.paths:  # the branch has moved on
+            _join_landing_line(store, queue, slot)
             return
         candidate = evolve(slot.candidate, paths=result.paths)
         store.slots.save(slot, slot := evolve(slot, candidate=candidate))
     resume_worker(store, context, queue, slot, result.check)
 
 
-_HANDLERS = {
-    "preparing": _prepared,
-    "saving": _saved,
-    "applying": _applied,
-    "checking": _checked,
-    "landing": _landed,
-    "blocked": _unblocked,
-    "reopening": _reopened,
-}
-
-
-def _suffer_an_error(
+def _retry_or_fail(
     store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
-    """Tries the job again after a pause. No task is to blame if it cannot start or land."""
-    errors, task = slot.errors + 1, _with_output(store, task, result)
+    """Retry a failed job after a pause. Fail the attempt if its change seems to be the cause."""
+    errors, task = slot.errors + 1, _store_output(store, task, result)
     is_blameless = slot.stage in ("preparing", "landing", "blocked") or result.status != "error"
-    if errors >= _ERRORS_BEFORE_THE_TRY_FAILS and not is_blameless:
-        if is_wanted(store, slot):
+    if errors >= _ERRORS_BEFORE_ATTEMPT_FAILS and not is_blameless:
+        if is_attempt_live(store, slot):
             fail_attempt(store, context.config, queue, task, result.detail)
         release_slot(store, queue, slot)
         return
     since = slot.problem_since if slot.problem else store.stamp
-    trouble = f"{result.detail} moot tries again."
-    store.slots.save(
-        slot, evolve(slot, job_id="", errors=errors, trouble=trouble, trouble_since=since)
-    )
+    failed = evolve(slot, job_id="", errors=errors, problem_since=since)
+    store.slots.save(slot, evolve(failed, problem=f"{result.detail} moot tries again."))
     store.timers.set("job-retry", retry_key(slot), infrastructure_delay(errors))
 
 
-def _keep_the_worktree(
+def _retire_unsaved_slot(
     store: Store, context: Context, queue: Queue, slot: Slot, result: JobResult
 ) -> None:
-    """Takes a slot out of use, because the files in it could not be saved."""
+    """Take a slot out of use, because the files in it could not be saved."""
     send_system_message(store, OPERATOR, result.detail)
     task = store.tasks.get(slot.task_id)
-    if task and is_wanted(store, slot):
+    if task and is_attempt_live(store, slot):
         if slot.stage == "preparing":  # those files are not this task's
             take_from_holder(store, task.id, "no-worktree", "Its worktree could not be used.")
         else:
-            give_up(store, context.config, _with_output(store, task, result), result.detail)
+            give_up(store, context.config, _store_output(store, task, result), result.detail)
     release_slot(store, queue, slot, "kept")
 
 
-def _with_output(store: Store, task: Task, result: JobResult) -> Task:
-    """Stores what a failed job printed with its task, where no viewer or alert gets it."""
+def _store_output(store: Store, task: Task, result: JobResult) -> Task:
+    """Store what a failed job printed with its task, where no viewer or alert gets it."""
     if result.output:
         store.tasks.save(task, task := evolve(task, work=evolve(task.work, output=result.output)))
     return task

@@ -1,4 +1,4 @@
-"""One actor for each queue: it takes the queue's next step, and ends the waits on it."""
+"""The actor of each queue, which takes the queue's next step and ends the waits on it."""
 
 import math
 from collections import defaultdict
@@ -7,13 +7,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from attrs import frozen
+from attrs import define, frozen
 
 from ...storage.errors import MootError
 from ...storage.queues import Queue
 from ...storage.store import Store
 from ..kernel.actor import Actor, Until
-from ..kernel.mailbox import Ask, Mailbox, Reply
+from ..kernel.mailbox import Ask, Reply
 from ..kernel.registry import Registry
 from ..sessions.context import Context
 from ..writer.storage import Storage
@@ -42,17 +42,14 @@ class TaskIsReady(Ask[None]):
 
 
 class QueueWatchList:
-    """Which queues have to hear of a change to which sessions, or to which other queues.
-
-    Each queue renews its own at a look. A session is given by its id, and a queue by its name.
-    """
+    """The sessions (by id) and other queues (by name) whose changes each queue must hear of."""
 
     def __init__(self) -> None:
         self._by_queue: dict[str, set[str]] = {}
         self._by_session: defaultdict[str, set[str]] = defaultdict(set)
 
     def renew(self, queue: str, session_ids: Collection[str]) -> bool:
-        """True if any of them is new."""
+        """Replace what a queue watches, and return whether anything was added."""
         before, after = self._by_queue.pop(queue, set[str]()), set(session_ids)
         if after:
             self._by_queue[queue] = after
@@ -64,80 +61,67 @@ class QueueWatchList:
                 del self._by_session[id]
         return not after <= before
 
-    def in_any_of(self, session_ids: Iterable[str]) -> set[str]:
+    def watchers_of(self, session_ids: Iterable[str]) -> set[str]:
         return {queue for id in session_ids for queue in self._by_session.get(id, ())}
 
 
-class _Look(NamedTuple):
-    has_a_step: bool
+class _Snapshot(NamedTuple):
+    has_step: bool
     answered: list[Reply[Any]]
-    session_ids: list[str]
+    watched: Collection[str]
     is_for_scripts: bool = False
     seconds_of_grace: float = math.inf
 
 
+@define(eq=False, slots=False)
 class QueueActor(Actor):
-    def __init__(
-        self,
-        key: str,
-        mailbox: Mailbox,
-        storage: Storage,
-        conditions: Callable[[], Context],
-        actors: Registry,
-        interests: QueueWatchList,
-        new_id: Callable[[], str],
-    ) -> None:
-        super().__init__(key, mailbox)
-        self._storage = storage
-        self._conditions = conditions
-        self._actors = actors
-        self._interests = interests
-        self._new_id = new_id
+    _storage: Storage
+    _context: Callable[[], Context]
+    _actors: Registry
+    _watch_list: QueueWatchList
+    _new_id: Callable[[], str]
 
     async def act(self) -> None:
         try:
-            await self._do_what_is_due()
+            await self._act_on(await self._storage.read(self._read_snapshot))
         except MootError as error:
             for _, reply in self.mailbox.waiting(UntilDone):
                 self.mailbox.answer(reply, error)
             raise
 
-    async def _do_what_is_due(self) -> None:
-        look = await self._storage.read(self._look)
-        for reply in look.answered:
+    async def _act_on(self, snapshot: _Snapshot) -> None:
+        """End the waits that are over, and take a step or set the next alarm."""
+        for reply in snapshot.answered:
             self.mailbox.answer(reply, None)
-        # A session that is new to it may have changed since the look, with nobody to say so.
-        if self._interests.renew(self.key, look.session_ids):
+        # A newly watched session may have changed since the read, without a notification.
+        if self._watch_list.renew(self.key, snapshot.watched):
             self.mailbox.notify()
-        if look.has_a_step:
+        if snapshot.has_step:
             await self._storage.write(self._take_step)
             self.mailbox.notify()  # only now, or a write that fails would be tried without a pause
-        elif look.is_for_scripts and self.mailbox.was_notified:
-            self.pause_for(_PAUSE_SECONDS)  # they serve themselves, and need no look at each task
+        elif snapshot.is_for_scripts and self.mailbox.was_notified:
+            self.pause_for(_PAUSE_SECONDS)  # scripts take tasks without this actor's help
         else:
-            self.act_again_in(look.seconds_of_grace)
+            self.act_again_in(snapshot.seconds_of_grace)
 
-    def _look(self, store: Store) -> _Look:
+    def _read_snapshot(self, store: Store) -> _Snapshot:
         queue = store.queues.get(self.key)
         waits, scripts = self.mailbox.waiting(UntilChanged), self.mailbox.waiting(TaskIsReady)
         answered = self.find_ended_waits(store)
         if queue is None:
-            return _Look(False, answered + [reply for _, reply in scripts], [])
+            return _Snapshot(False, answered + [reply for _, reply in scripts], [])
         if scripts and next_task(store, queue):
             answered.append(scripts[0][1])
         takers = store.queues.taker_ids(self.key)
         step, watched = self._next_step(store, queue)
-        return _Look(
-            step is not None,
-            answered,
-            [queue.owner_id, *takers, *watched, *(wait.session_id for wait, _ in waits)],
-            is_for_scripts=not (queue.workers or takers or self.mailbox.has_waiters),
-            seconds_of_grace=grace_left(store, self._conditions(), queue) or math.inf,
-        )
+        watched |= {queue.owner_id, *takers, *(wait.session_id for wait, _ in waits)}
+        is_for_scripts = not (queue.workers or takers or self.mailbox.has_waiters)
+        grace = grace_left(store, self._context(), queue) or math.inf
+        return _Snapshot(step is not None, answered, watched, is_for_scripts, grace)
 
     def _next_step(self, store: Store, queue: Queue) -> tuple[Step | None, set[str]]:
-        """Returns the step that is due, and the other sessions and queues that this depends on."""
-        context, scripts = self._conditions(), partial(has_scripts, self._actors)
+        """Return the step that is due, and the other sessions and queues that this depends on."""
+        context, scripts = self._context(), partial(has_scripts, self._actors)
         waits = CircularWaitSearch(store, context, queue, scripts)
         step = next_step(store, context, queue, waits, self._new_id)
         if queue.waiting:
@@ -145,22 +129,23 @@ class QueueActor(Actor):
         return step, waits.watched - {queue.name}
 
     def _take_step(self, store: Store) -> None:
-        """Decides again, since other commits may have come first."""
+        """Choose the step again, since other commits may have come first, and take it."""
         queue = store.queues.get(self.key)
         if queue and (step := self._next_step(store, queue)[0]):
             step()
 
 
 def has_scripts(actors: Registry, name: str) -> bool:
+    """Return whether a script is blocked in `queue.take` on a queue."""
     return actors.has_waiters(QueueActor, name, TaskIsReady)
 
 
 async def wait_until_deleted(actors: Registry, name: str) -> None:
-    """For a queue that is marked as deleted. A new one may take its name at once."""
+    """Wait until a queue that is marked as deleted has gone, or a new queue has its name."""
 
     def is_gone(store: Store) -> bool:
         queue = store.queues.get(name)
         return queue is None or not queue.is_deleted
 
-    with suppress(MootError):  # the mark is stored, so it goes whatever fails here
+    with suppress(MootError):  # the mark is stored, so the queue goes whatever fails here
         await actors.ask(QueueActor, name, UntilDone(is_gone))

@@ -1,4 +1,4 @@
-"""Gives tasks their worktrees, and starts the job that each stage of a slot needs."""
+"""Slots, which are a coding queue's worktrees, and the job that each of their stages starts."""
 
 from attrs import evolve
 
@@ -23,8 +23,8 @@ _JOB_OF_STAGE: dict[Stage, JobKind] = {
 }
 
 
-def free_slot_on(store: Store, context: Context, queue: Queue, host: str) -> Slot:
-    """Returns the lowest free slot on a host, or on this machine, and adds one if there is none."""
+def find_or_add_free_slot(store: Store, context: Context, queue: Queue, host: str) -> Slot:
+    """Return the lowest free slot on a host, or on this machine if `host` is empty."""
     known = store.hosts.get(host) if host else None
     machine = known.machine if known else context.machine
     slots = store.slots.of(queue.name)
@@ -36,10 +36,7 @@ def free_slot_on(store: Store, context: Context, queue: Queue, host: str) -> Slo
 
 
 def enter_stage(store: Store, queue: Queue, before: Slot, after: Slot, machine: str = "") -> None:
-    """Stores a slot's new stage, and starts that stage's job in place of any that is under way.
-
-    The job runs on the slot's own machine unless another is given.
-    """
+    """Store a slot's new stage and replace its job, which runs on `machine` or the slot's own."""
     store.jobs.remove(before.job_id)
     if before.errors:
         store.timers.cancel("job-retry", retry_key(before))
@@ -47,22 +44,24 @@ def enter_stage(store: Store, queue: Queue, before: Slot, after: Slot, machine: 
         after = evolve(after, errors=0)
     job_id = ""
     if after.stage in _JOB_OF_STAGE:
-        job_id = add_job(store, queue, machine or after.machine, _spec_for(store, queue, after))
+        job_id = add_job(
+            store, queue, machine or after.machine, _job_spec_for_stage(store, queue, after)
+        )
     store.slots.save(before, evolve(after, job_id=job_id))
 
 
 def release_slot(store: Store, queue: Queue, slot: Slot, stage: Stage = "free") -> None:
-    """Takes a slot from its task. A `kept` one is never used again."""
+    """Take a slot from its task. A `kept` one is never used again."""
     enter_stage(store, queue, slot, Slot(slot.queue, slot.number, slot.machine, slot.host, stage))
 
 
 def retry_key(slot: Slot) -> str:
-    """The key of the timer that repeats a slot's failed job."""
+    """Return the key of the timer that repeats a slot's failed job."""
     return f"{slot.number} {slot.queue}"
 
 
 def add_job(store: Store, queue: Queue, machine: str, spec: JobSpec) -> str:
-    """Stores a job with the environment of the queue's workers, and returns its id."""
+    """Store a job with the environment of the queue's workers, and returns its id."""
     template = store.queues.template(queue.name)
     environment, path = (template.environment, template.path) if template else (Environment(), "")
     store.jobs.add(job := Job(store.jobs.new_id(), machine, environment, path, spec))
@@ -70,38 +69,33 @@ def add_job(store: Store, queue: Queue, machine: str, spec: JobSpec) -> str:
 
 
 def remove_worktrees(store: Store, queue: Queue) -> None:
-    """Starts the job that saves and removes a queue's worktrees, on each machine that has any."""
+    """Start the job that saves and removes a queue's worktrees, on each machine that has any."""
     if queue.workspace:
         for machine in sorted({slot.machine for slot in store.slots.of(queue.name)}):
             add_job(store, queue, machine, JobSpec("remove", queue.workspace))
 
 
 def is_present(store: Store, context: Context, machine: str) -> bool:
-    """Whether a job for this machine would be started now."""
+    """Return whether a job for this machine would be started now."""
     host = store.hosts.on(machine)
     return context.is_local(machine) or bool(host and not host.is_away)
 
 
 def any_present_machine(store: Store, context: Context, queue: Queue, preferred: str) -> str:
-    """Returns a machine that has the queue's repository and is present, or else nothing."""
+    """Return a machine that has the queue's repository and is present, or else nothing."""
     hosts = filter(None, map(store.hosts.get, queue.hosts))
     others = [host.machine for host in hosts] if queue.hosts else [context.machine]
     return next((id for id in [preferred, *others] if id and is_present(store, context, id)), "")
 
 
-def _spec_for(store: Store, queue: Queue, slot: Slot) -> JobSpec:
+def _job_spec_for_stage(store: Store, queue: Queue, slot: Slot) -> JobSpec:
     assert queue.workspace
     assert queue.baseline
     kind, candidate = _JOB_OF_STAGE[slot.stage], slot.candidate
     task = store.tasks.get(slot.task_id)
     has_moved = queue.baseline.machine not in ("", slot.machine)
-    spec = JobSpec(
-        kind,
-        queue.workspace,
-        slot.number,
-        task.number if task else 0,
-        needs_branch=has_moved and not queue.workspace.remote,
-    )
+    needs_branch, number = has_moved and not queue.workspace.remote, task.number if task else 0
+    spec = JobSpec(kind, queue.workspace, slot.number, number, needs_branch=needs_branch)
     match kind:
         case "open" | "prepare":
             others = (other for other in store.slots.of(queue.name) if other.number != slot.number)
@@ -115,9 +109,8 @@ def _spec_for(store: Store, queue: Queue, slot: Slot) -> JobSpec:
         case "check":
             return evolve(spec, commit=candidate.commit, onto=candidate.parent)
         case "land" if task:
-            return evolve(
-                spec, commit=candidate.commit, onto=candidate.parent, saved=task.work.saved
-            )
+            saved = task.work.saved
+            return evolve(spec, commit=candidate.commit, onto=candidate.parent, saved=saved)
         case "reopen" if task:
             # A conflict is best resolved against the newest tip, and a failure where it was seen.
             onto = "" if candidate.rejection == "conflict" else candidate.parent

@@ -1,25 +1,51 @@
-"""The one place that decides what a queue does next. Deciding only reads; a step writes."""
+"""How a queue works, and the choice of its next step.
+
+A task starts out `waiting`. It is ready once its delay is over and the requests that it comes after
+are answered. Then it becomes `held` by a member (a session that joined the queue), by a worker (a
+session that the queue starts for this one attempt), or by a script that called `queue.take`. An
+answer makes it `done`, or `checking` while moot has yet to verify the work. Otherwise it ends as
+`failed`, from where it can be retried, or as `cancelled`.
+
+A held task is an ordinary request to its holder, so reminders, waits and deadlock detection apply
+to it unchanged. Where the supervisor would tell an asker that no answer can come, it marks the task
+as dropped instead, and so does a timeout. The queue then takes the task back: it waits again, or
+fails if that was its last attempt. A provider error or a spent budget uses up no attempt.
+
+The queue's actor keeps no state of its own. `next_step` reads the store and returns the most urgent
+step, as a function that writes. The actor takes one step in each transaction, and then asks again.
+So no write waits long behind a queue, and after a crash the queue simply goes on.
+"""
 
 from collections.abc import Callable
 from functools import partial
 
+from attrs import evolve
+
 from ...storage.queues import Queue
+from ...storage.records import Timer
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import meter_id
 from ..sessions.context import Context
-from ..supervisor.batches import BATCH
+from ..supervisor.batches import BATCH, continue_if_full
 from .adding import unpack_task_list
-from .answering import cancel_task
-from .attempts import hand_to_member, requeue_task
+from .answering import cancel_task, handle_lingering_worker
+from .attempts import hand_to_member, requeue_task, take_from_holder
 from .baseline import baseline_step
-from .budgets import step_for_budget
 from .circular_waits import CircularWaitSearch
-from .landing import landing_step
+from .dependencies import review_dependants
+from .job_results import retry_job
+from .landing import Step, landing_step
 from .slots import remove_worktrees
-from .workers import find_worker_blocker, has_room, retire_worker, start_worker
-
-Step = Callable[[], None]
+from .stuck_detection import budget_step
+from .workers import (
+    end_if_overdue,
+    find_worker_blocker,
+    has_room,
+    overdue_cause,
+    retire_worker,
+    start_worker,
+)
 
 
 def next_step(
@@ -29,15 +55,15 @@ def next_step(
     waits: CircularWaitSearch,
     new_id: Callable[[], str],
 ) -> Step | None:
-    if queue.workers and (spent := store.queues.find_finished_worker(queue.name)):
-        return partial(retire_worker, store, context, queue, spent)
+    if queue.workers and (finished := store.queues.find_finished_worker(queue.name)):
+        return partial(retire_worker, store, context, queue, finished)
     if queue.held and (dropped := store.tasks.next_dropped(queue.name)):
         return partial(requeue_task, store, context.config, queue, dropped)
     if queue.workspace and (
         step := landing_step(store, context, queue) or baseline_step(store, context, queue)
     ):
         return step
-    if step := step_for_budget(store, context.config, queue):
+    if step := budget_step(store, context.config, queue):
         return step
     if task := next_task(store, queue):
         member_id = store.queues.idle_member(queue.name, last_resort=task.holder_id)
@@ -47,19 +73,20 @@ def next_step(
             return lambda: start_worker(store, context, queue, chosen, new_id())
     if queue.waiting and store.tasks.has_lists(queue.name):
         return lambda: unpack_task_list(store, context.config, store.tasks.take_list(queue.name))
-    return _step_of_deletion(store, queue) if queue.is_deleted else None
+    return _deletion_step(store, queue) if queue.is_deleted else None
 
 
 def next_task(store: Store, queue: Queue) -> Task | None:
-    """The one that is to start next, if any may start now."""
+    """Return the task that is to start next, if any may start now."""
     return store.tasks.next_ready(queue.name) if queue.waiting and queue.may_start_tasks else None
 
 
 def _task_for_a_worker(
     store: Store, context: Context, queue: Queue, waits: CircularWaitSearch, first: Task
 ) -> Task | None:
+    """Return the task for a new worker. Only an awaited task may exceed the worker limit."""
     workers = store.queues.taker_ids(queue.name, "worker")
-    if not first.attempts and first.holder_id in workers:  # it was retried before that had gone
+    if not first.attempts and first.holder_id in workers:  # retried before its worker ended
         return None
     task = first
     if not has_room(store, queue, workers):
@@ -68,7 +95,7 @@ def _task_for_a_worker(
 
 
 def _awaited_task(store: Store, context: Context, queue: Queue, workers: list[str]) -> Task | None:
-    """A worker that waits for tasks in its own queue lends them its place, or none would start."""
+    """Return a ready task that one of the queue's own workers waits for, and so makes room for."""
     for worker in store.sessions.get_all(workers).values():
         if worker.id in context.open_waits.blocked or (worker.state == "awaiting" and worker.runs):
             own = store.tasks.open_from(worker.id, BATCH, queue.name)
@@ -78,7 +105,7 @@ def _awaited_task(store: Store, context: Context, queue: Queue, workers: list[st
     return None
 
 
-def _step_of_deletion(store: Store, queue: Queue) -> Step | None:
+def _deletion_step(store: Store, queue: Queue) -> Step | None:
     slots = store.slots.of(queue.name)
     if any(slot.stage == "landing" for slot in slots):  # its asker has to learn whether it landed
         return None
@@ -86,10 +113,10 @@ def _step_of_deletion(store: Store, queue: Queue) -> Step | None:
         return partial(_remove_tasks, store, tasks)
     if store.queues.taker_ids(queue.name, "worker") or any(slot.is_busy for slot in slots):
         return None  # their runs are still ending
-    return partial(_remove, store, queue)
+    return partial(_remove_queue, store, queue)
 
 
-def _remove(store: Store, queue: Queue) -> None:
+def _remove_queue(store: Store, queue: Queue) -> None:
     remove_worktrees(store, queue)
     store.queues.remove(queue.name)
     store.meters.remove_queue(queue.name)
@@ -101,3 +128,32 @@ def _remove_tasks(store: Store, tasks: list[Task]) -> None:
         if task.state not in ("done", "cancelled"):
             cancel_task(store, task, "Its queue was deleted.")
     store.tasks.remove(tasks)
+
+
+def handle_timer(context: Context, store: Store, timer: Timer) -> None:
+    """Take the step that a due timer of a queue or a task stands for."""
+    config = context.config
+    match timer.kind:
+        case "dependants":
+            review_dependants(store, config, timer.key, beyond=timer.detail)
+        case "task-delay":
+            store.tasks.end_delay(timer.key, last_id=timer.detail)
+        case "task-overdue":
+            task = store.tasks.get(timer.key)
+            if task and (queue := store.queues.get(task.queue)):
+                take_from_holder(store, task.id, "overdue", overdue_cause(queue, task.holder_name))
+        case "worker-overdue" if queue := store.queues.get(timer.detail):
+            end_if_overdue(store, config, queue, timer.key)
+        case "worker-lingers":
+            handle_lingering_worker(store, context, timer.key, task_id=timer.detail)
+        case "job-retry":
+            retry_job(store, context, timer.key)
+        case "queue-back-off" if queue := store.queues.get(timer.key):
+            store.queues.save(queue, evolve(queue, retry_at=0))
+        case "asker-deleted":
+            tasks = store.tasks.open_from(timer.key, BATCH)
+            for task in tasks:
+                cancel_task(store, task, "Its asker was deleted.")
+            continue_if_full(store, tasks, "asker-deleted", timer.key)
+        case _:
+            pass

@@ -1,4 +1,4 @@
-"""Detects that a queue is stuck: nobody can take the tasks that are left, or none can start."""
+"""Why a queue is stuck, and the notices of that: no taker, a dead end, or a spent budget."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,13 +8,14 @@ from attrs import evolve
 from ...storage.queues import Queue
 from ...storage.slots import Slot
 from ...storage.store import Store
+from ...storage.usage import meter_id
 from ..base.backoff import is_persistent
-from ..config.settings import seconds
+from ..config.settings import Config, seconds
 from ..sessions.context import Context
 from ..supervisor.batches import BATCH
 from ..supervisor.blockers import ACCURATE, Blocker, Why, over_budget
 from ..supervisor.notices import block_requests
-from .workers import find_host_blocker, find_worker_blocker
+from .workers import find_host_blocker, find_worker_blocker, parent_of_workers
 
 CIRCULAR_WAIT = "circular-wait"
 
@@ -28,7 +29,9 @@ def find_taker_blocker(
 ) -> Blocker | None:
     """Return why nobody would take a task that is ready, or None if somebody would."""
     if queue.is_paused:
-        why = queue.provider_error or _failed_baseline(queue)
+        why = queue.provider_error
+        if not why and queue.baseline and queue.baseline.state == "failed":
+            why = f"{queue.baseline.detail} That was before any task's change."
         return Why.PAUSED.about(queue.name, f" {why}".rstrip())
     if queue.over_budget:
         return over_budget("queue", queue.name, queue.over_budget)
@@ -37,13 +40,6 @@ def find_taker_blocker(
     if queue.workers:
         return find_worker_blocker(store, context, queue)
     return Why.NO_TAKERS.about(queue.name)
-
-
-def _failed_baseline(queue: Queue) -> str:
-    """Return what went wrong when a coding queue tried its set-up and check, if anything."""
-    if queue.baseline and queue.baseline.state == "failed":
-        return f"{queue.baseline.detail} That was before any task's change."
-    return ""
 
 
 def worktree_failure(store: Store, queue: Queue) -> str:
@@ -130,7 +126,7 @@ def warning_step(
     cause, find = f"unattended {queue.name}", partial(_find_queue_blocker, store, context, queue)
     blocker = find(has_scripts)
     if told := store.requests.caused_by(cause):
-        # A script that only looks in, and takes nothing, does not end the blocker.
+        # A script that only polls, and takes nothing, does not end the blocker.
         current = filter(None, (blocker, find(lambda _: False)))
         if all(told.detail != each.detail for each in current):
             return partial(store.requests.clear_blockers_caused_by, cause)
@@ -144,3 +140,33 @@ def warning_step(
     requests = list(store.requests.get_all(untold[:BATCH]).values())
     tell = partial(block_requests, store, context.config, requests, evolve(blocker, cause=cause))
     return tell if requests else None
+
+
+def budget_step(store: Store, config: Config, queue: Queue) -> Callable[[], None] | None:
+    """Return the step that stops or restarts a queue for its budget, or that tells its askers."""
+    spent = _spent_budget(store, queue) if queue.waiting else ""
+    if spent != queue.over_budget:
+        return partial(_record_spent_budget, store, queue, spent)
+    cause = meter_id("queue", queue.name)
+    if spent and (ids := store.tasks.first_of_each_untold_asker(queue.name, cause, BATCH)):
+        tasks = list(store.requests.get_all(ids).values())
+        blocker = evolve(over_budget("queue", queue.name, spent), cause=cause)
+        return partial(block_requests, store, config, tasks, blocker)
+    return None
+
+
+def _spent_budget(store: Store, queue: Queue) -> str:
+    """Return the id of a spent meter that covers a queue or its workers' ancestors, or ""."""
+    if not store.meters.any_is_spent():
+        return ""
+    if template := store.queues.template(queue.name):
+        parent_id = parent_of_workers(store, queue, template)
+        return store.meters.spent_above(evolve(template, name="", parent_id=parent_id))
+    own = store.meters.get(meter_id("queue", queue.name))
+    return own.id if own.is_spent else ""
+
+
+def _record_spent_budget(store: Store, queue: Queue, spent: str) -> None:
+    store.meters.begin_occurrence(spent)
+    store.queues.save(queue, evolve(queue, over_budget=spent))
+    store.requests.clear_blockers_caused_by(meter_id("queue", queue.name))

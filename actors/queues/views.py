@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from attrs import evolve, frozen
+from attrs import evolve, fields_dict, frozen
 
 from ...storage.database import timestamp
 from ...storage.project_names import MarkedText, Name
@@ -102,32 +102,20 @@ class TaskInfo:
     refused: tuple[RefusedCall, ...] = ()
 
 
+_COPIED_FROM_QUEUE = (fields_dict(Queue).keys() & fields_dict(QueueInfo).keys()) - {"baseline"}
+
+
 def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
-    info = QueueInfo(
-        queue.name,
-        queue.workers,
-        queue.attempts,
-        queue.run_timeout,
-        queue.is_paused,
-        queue.waiting,
-        queue.held,
-        queue.done,
-        queue.failed,
-        queue.cancelled,
-        queue.created_at,
-        queue.provider_error,
-        timestamp(queue.retry_at) if queue.retry_at else "",
-        bool(queue.over_budget),
-        hosts=queue.hosts,
-        checking=queue.checking,
-    )
+    values = {name: getattr(queue, name) for name in _COPIED_FROM_QUEUE}
+    values["retry_at"] = timestamp(queue.retry_at) if queue.retry_at else ""
+    values["over_budget"] = bool(queue.over_budget)
+    info = QueueInfo(**values, paused=queue.is_paused)
     workspace, baseline = queue.workspace, queue.baseline
     if not (workspace and baseline):
         return info
     output = baseline.output if with_commands else ""
     return evolve(
         info,
-        landed=queue.landed,
         unchanged=queue.done - queue.landed,
         branch=workspace.branch,
         base=workspace.base.removeprefix("refs/heads/"),

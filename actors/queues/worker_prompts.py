@@ -15,7 +15,7 @@ _OUTPUT_CHARACTERS = 6000
 
 
 def briefing_for(check: str, task: Task, rejected: Candidate | None = None) -> str:
-    """Tells a worker how its work is committed, and what to repair if it was `rejected`."""
+    """Return the text that tells a worker how its work lands, and what to repair if `rejected`."""
     lines = [
         "Your current folder is a git worktree for this task alone. Edit the files there. "
         "Do not commit: moot commits your changes after you have answered and ended your turn, "
@@ -28,11 +28,11 @@ def briefing_for(check: str, task: Task, rejected: Candidate | None = None) -> s
         )
     lines.append(f'If you cannot do the task, give up: moot msg respond {task.id} --failed "WHY"')
     if rejected:
-        lines += ["", *_what_to_repair(task, rejected)]
+        lines += ["", *_repair_instructions(task, rejected)]
     return without_closing_tags("\n".join(lines))
 
 
-def _what_to_repair(task: Task, rejected: Candidate) -> list[str]:
+def _repair_instructions(task: Task, rejected: Candidate) -> list[str]:
     lines = ["You have answered this task before, but your change has not landed."]
     if rejected.rejection == "failed":
         lines += [
@@ -41,19 +41,20 @@ def _what_to_repair(task: Task, rejected: Candidate) -> list[str]:
             quoted(rejected.output[-_OUTPUT_CHARACTERS:]),
         ]
         if task.work.ignored:
-            ignored = _listed(task.work.ignored)
+            ignored = _format_paths(task.work.ignored)
             lines.append(f"git ignores these files, so the check ran without them: {ignored}")
         return [*lines, "Fix the cause, and then answer again."]
+    paths = _format_paths(rejected.paths)
     if rejected.rejection == "markers":
-        lines.append(f"These files still have conflict markers: {_listed(rejected.paths)}")
+        lines.append(f"These files still have conflict markers: {paths}")
     else:
         lines.append(
-            f"Other work has landed since, and conflicts with yours in: {_listed(rejected.paths)}\n"
+            f"Other work has landed since, and conflicts with yours in: {paths}\n"
             "The worktree now has both. Between conflict markers, the branch's lines come first "
             "and yours second. A conflict in a deleted or binary file has no markers."
         )
     return [*lines, "Keep what both sides meant to do, remove the markers, and then answer again."]
 
 
-def _listed(paths: Sequence[str]) -> str:
+def _format_paths(paths: Sequence[str]) -> str:
     return ", ".join(map(one_line, paths))

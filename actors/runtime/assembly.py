@@ -1,4 +1,4 @@
-"""Builds a runtime from the bottom up, and gives each part what it needs."""
+"""The wiring of a runtime: it builds every actor and service, and gives each what it needs."""
 
 import math
 import time
@@ -12,7 +12,7 @@ import trio
 from attrs import frozen
 
 from ...storage.addresses import DAEMON_TOPIC
-from ...storage.records import DAEMON, Draft, Run, Sender, Session, Timer, TimerKind
+from ...storage.records import DAEMON, Draft, QueueTimerKind, Run, Sender, Session, Timer, TimerKind
 from ...storage.store import Store
 from ..api.caller import Caller
 from ..api.services import Gateway, Services
@@ -33,7 +33,7 @@ from ..mail import approvals, scheduling
 from ..mail.claims import Claims
 from ..mail.no_mail_flags import NoMailFlags
 from ..mail.page import Page
-from ..queues import timers as queue_timeouts
+from ..queues import steps
 from ..queues.cancelled_takes import Takes
 from ..queues.job_actor import JobActor, JobResults, RunningJobs
 from ..queues.queue_actor import QueueActor, QueueWatchList
@@ -41,7 +41,7 @@ from ..sessions import timers
 from ..sessions.context import Context
 from ..sessions.stalls import ActivitySaver, StallDetector
 from ..sessions.views import details_for_launcher
-from ..streams.room_actor import Members, RoomActor
+from ..streams.room_actor import RoomActor
 from ..streams.stream_actor import StreamActor
 from ..supervisor.last_contact import LastContact
 from ..supervisor.open_waits import DeletionWatches, OpenWaitTracker
@@ -51,7 +51,7 @@ from ..wakes.sweeper import Sweeper
 from ..wakes.wake_actor import WakeActor
 from ..wakes.waker import WakeDependencies, WakeLines
 from ..writer.change_log import ChangeLog, CommitCounts
-from ..writer.environments import environments_of
+from ..writer.environments import Environments
 from ..writer.leader_lease import LeaderLease
 from ..writer.pruner import Pruner
 from ..writer.search_indexer import Indexer
@@ -80,7 +80,7 @@ class Overrides:
 
 @frozen
 class Resources:
-    """All that has to be opened first, and closed last."""
+    """What has to be opened before a runtime is assembled, and closed after it."""
 
     home: Home
     settings: Settings
@@ -88,7 +88,7 @@ class Resources:
     writer: Store
     open_reader: Callable[[], Store]
     nursery: trio.Nursery
-    tenure: LeaderLease | None  # only a shared database has one
+    lease: LeaderLease | None  # only a shared database has one
     last_times: tuple[float, float]  # where the clock goes on from
 
 
@@ -96,11 +96,13 @@ def assemble(
     resources: Resources,
     launcher: Launcher | None,
     stop_daemon: Callable[[], None] | None,
-    seams: Overrides,
+    overrides: Overrides,
 ) -> Services:
-    """`stop_daemon` is None for a runtime inside another program."""
+    """Build a runtime's actors and services. `stop_daemon` is None for an embedded runtime."""
     settings, writer, nursery = resources.settings, resources.writer, resources.nursery
     machine, job_runner = resources.home.machine_id(), job_runner_of(launcher)
+    home, tokens, lease = resources.home, resources.tokens, resources.lease
+    can_run_jobs = job_runner is not None
 
     def announce(event: str, details: dict[str, object]) -> None:
         draft = Draft(DAEMON_TOPIC, orjson.dumps({"event": event, **details}).decode(), DAEMON)
@@ -110,63 +112,52 @@ def assemble(
 
         nursery.start_soon(storage.submit, WriteJob(perform_separately, publish))
 
-    def conditions() -> Context:
-        presence, can_run_jobs = attendance.open_waits, job_runner is not None
-        return Context(settings.current, presence, runs.manages, machine, can_run_jobs)
+    def context() -> Context:
+        return Context(settings.current, waits.open_waits, runs.manages, machine, can_run_jobs)
 
     def alert_targets() -> dict[str, Target]:
-        return targets_of(settings.current.alerts, resources.tokens.fingerprint)
+        return targets_of(settings.current.alerts, tokens.fingerprint)
 
     def web_origin() -> str:
-        """An alert is read on another device, if the settings have an address for one."""
+        """Return the web app's origin, preferring a configured one that other devices can use."""
         origins = settings.current.gateway.origins or services.gateway.entrance.origins
         return normalize_origin(origins[0]) if origins else ""
 
-    def nudge_queues(session_id: str) -> None:
-        actors.notify_all(QueueActor, sorted(interests.in_any_of([session_id])))
+    def notify_queues(session_id: str) -> None:
+        actors.notify_all(QueueActor, sorted(watch_list.watchers_of([session_id])))
 
     def with_context(handler: _TimerHandler) -> Callable[[Store, Timer], None]:
-        return lambda store, timer: handler(conditions(), store, timer)
+        return lambda store, timer: handler(context(), store, timer)
 
     def launch_of(session: Session, run: Run, page: Page) -> Launch:
-        return _launch(services, session, run, page)
+        return _build_launch(services, session, run, page)
 
-    clock = Clock(seams.clock, seams.uptime, *resources.last_times)
+    clock = Clock(overrides.clock, overrides.uptime, *resources.last_times)
     actors = Registry(nursery, lambda a, key: announce("actor-crashed", {"actor": a, "key": key}))
-    nudge = partial(actors.notify, WakeActor)
-    # Our own limiter, so that a host program that fills Trio's thread pool holds up no commit.
-    in_a_thread = partial(_in_a_thread, trio.CapacityLimiter(math.inf) if seams.threads else None)
-    storage = Storage(actors, clock, writer, resources.open_reader, in_a_thread, resources.tenure)
-    environments = environments_of(
-        resources.home, resources.tokens.fingerprint, storage, in_a_thread
-    )
+    notify = partial(actors.notify, WakeActor)
+    # A separate limiter keeps commits going if an embedding program fills Trio's thread pool.
+    in_thread = partial(_in_thread, trio.CapacityLimiter(math.inf) if overrides.threads else None)
+    storage = Storage(actors, clock, writer, resources.open_reader, in_thread, lease)
+    environments = Environments(home, tokens.fingerprint, storage, in_thread)
     environments.sweep_at_start(writer, nursery)
-    lulls = NoMailFlags(resources.home)
-    interests = QueueWatchList()
-    attendance, claims = OpenWaitTracker(nudge_queues, nudge), Claims(lulls.clear_for_claim)
-    contacts, host_contacts = LastContact(clock, nudge), LastContact(clock)
+    no_mail_flags = NoMailFlags(home)
+    watch_list = QueueWatchList()
+    waits, claims = OpenWaitTracker(notify_queues, notify), Claims(no_mail_flags.clear_for_claim)
+    contacts, host_contacts = LastContact(clock, notify), LastContact(clock)
     save_activity = partial(actors.notify, ActivitySaver)
-    stalls = StallDetector(nursery, resources.home, settings, clock, contacts, save_activity)
-    runs = RunManager(machine, launcher, nursery, clock, launch_of, nudge)
-    herald = ActorNotifier(
-        actors,
-        ChangeLog(seams.new_id()),
-        CommitCounts(),
-        DeletionWatches(),
-        lulls,
-        resources.tokens.revocations,
-        interests,
-        alert_targets,
-        stop_daemon,
-    )
+    stalls = StallDetector(nursery, home, settings, clock, contacts, save_activity)
+    runs = RunManager(machine, launcher, nursery, clock, launch_of, notify)
+    changes, counts, deletions = ChangeLog(overrides.new_id()), CommitCounts(), DeletionWatches()
+    observers = (changes, counts, deletions, no_mail_flags, tokens.revocations, watch_list)
+    notifier = ActorNotifier(actors, *observers, alert_targets, stop_daemon)
 
-    actors.define(StorageActor, writer, settings, clock, herald, in_a_thread, resources.tenure)
+    actors.define(StorageActor, writer, settings, clock, notifier, in_thread, lease)
     actors.define(Alerter, storage, settings, clock, alert_targets, web_origin)
     actors.define(Indexer, storage)
-    actors.define(Pruner, storage, settings, clock, resources.home, in_a_thread)
+    actors.define(Pruner, storage, settings, clock, home, in_thread)
     handlers: dict[TimerKind, _TimerHandler] = {
         **dict.fromkeys(get_args(TimerKind), timers.handle_timer),
-        **dict.fromkeys(queue_timeouts.KINDS, queue_timeouts.handle_timer),
+        **dict.fromkeys(get_args(QueueTimerKind), steps.handle_timer),
         "message": scheduling.deliver_scheduled,
         "approval": lambda _, store, timer: approvals.expire(store, timer),
         "stall": stalls.check,
@@ -176,56 +167,53 @@ def assemble(
     actors.define(TimerActor, storage, clock, {k: with_context(h) for k, h in handlers.items()})
     actors.define(ActivitySaver, storage, settings, stalls.unsaved)
     actors.define(StreamActor, storage, settings)
-    members = Members(nudge, runs.manages, lambda: attendance.open_waits.with_pagers)
-    actors.define(RoomActor, storage, members)
-    processes = ProcessWatcher(nursery, nudge)
-    lines, is_embedded = WakeLines(nudge), not stop_daemon
-    means = WakeDependencies(
-        storage, conditions, runs, processes, stalls, contacts, lines, seams.new_id, is_embedded
+    actors.define(RoomActor, storage, notify, runs.manages, lambda: waits.open_waits.with_pagers)
+    processes = ProcessWatcher(nursery, notify)
+    lines, is_embedded = WakeLines(notify), not stop_daemon
+    dependencies = WakeDependencies(
+        storage, context, runs, processes, stalls, contacts, lines, overrides.new_id, is_embedded
     )
-    actors.define(WakeActor, means, claims, nudge)
+    actors.define(WakeActor, dependencies, claims, notify)
     period = _EMBEDDED_SWEEP_SECONDS if launcher and is_embedded else math.inf
-    actors.define(Sweeper, storage, conditions, actors, partial(actors.notify, QueueActor), period)
-    actors.define(QueueActor, storage, conditions, actors, interests, seams.new_id)
+    actors.define(Sweeper, storage, context, actors, partial(actors.notify, QueueActor), period)
+    actors.define(QueueActor, storage, context, actors, watch_list, overrides.new_id)
     actors.define(HostActor, storage)
-    job_results = JobResults(storage, actors, conditions)
-    running_jobs = (
-        RunningJobs(nursery, job_runner.run_job, job_results.finish) if job_runner else None
-    )
-    actors.define(JobActor, storage, machine, environments.store, running_jobs)
+    job_results = JobResults(storage, actors, context)
+    jobs = RunningJobs(nursery, job_runner.run_job, job_results.finish) if job_runner else None
+    actors.define(JobActor, storage, machine, environments.store, jobs)
 
     services = Services(
-        resources.home,
+        home,
         machine,
         settings,
         clock,
-        resources.tokens,
+        tokens,
         storage,
         environments,
         actors,
-        attendance,
+        waits,
         contacts,
         host_contacts,
         claims,
         Takes(storage),
         job_results,
-        herald.deletions,
-        herald.lulls,
-        herald.changes,
-        herald.counts,
+        deletions,
+        no_mail_flags,
+        changes,
+        counts,
         Gateway(),
-        conditions,
-        seams.new_id,
+        context,
+        overrides.new_id,
         announce,
         stop_daemon,
     )
-    herald.may_have_committed()  # nobody has heard of what the last runtime left
+    notifier.may_have_committed()  # the last runtime may have left work to do
     return services
 
 
-def _launch(services: Services, session: Session, run: Run, page: Page) -> Launch:
-    files, environment = services.environments.store, session.environment
-    if files.has_lost(environment):
+def _build_launch(services: Services, session: Session, run: Run, page: Page) -> Launch:
+    environments, environment = services.environments.store, session.environment
+    if environments.has_lost(environment):
         logger.warning("%s runs without its environment, whose file is gone.", session.name)
     return Launch(
         details_for_launcher(session),
@@ -235,9 +223,9 @@ def _launch(services: Services, session: Session, run: Run, page: Page) -> Launc
         services.tokens.of_run(session, run.number),
         services.config.agents.get(session.agent),
         session.path,
-        files.chosen_for(session),
+        environments.chosen_for(session),
         seconds(services.config.sessions.stop_grace),
-        files.read(environment.inherited),
+        environments.read(environment.inherited),
         page,
         session.worktree,
         session.model,
@@ -245,7 +233,8 @@ def _launch(services: Services, session: Session, run: Run, page: Page) -> Launc
     )
 
 
-async def _in_a_thread(limiter: trio.CapacityLimiter | None, work: Callable[[], Any]) -> Any:
+async def _in_thread(limiter: trio.CapacityLimiter | None, work: Callable[[], Any]) -> Any:
+    """Run `work` in a thread, shielded from cancellation. Without a limiter, run it inline."""
     if limiter is None:
         return work()
     with trio.CancelScope(shield=True):

@@ -1,4 +1,4 @@
-"""Spreads the news of each commit: it nudges the actors that have to look at the store again."""
+"""The commit listener, which notifies the actors that each commit concerns."""
 
 from collections.abc import Callable, Iterable
 
@@ -29,63 +29,63 @@ from ..writer.timers import TimerActor
 
 @frozen
 class ActorNotifier:
-    """The storage actor's audience."""
+    """The storage actor's `CommitListener`."""
 
     actors: Registry
-    changes: ChangeLog
+    change_log: ChangeLog
     counts: CommitCounts
     deletions: DeletionWatches
-    lulls: NoMailFlags
+    no_mail_flags: NoMailFlags
     revocations: Revocations
-    interests: QueueWatchList
+    watch_list: QueueWatchList
     alert_targets: Callable[[], Iterable[str]]
     stop_daemon: Callable[[], None] | None
 
-    def committed(self, news: ChangeSet) -> None:
-        actors, concerned = self.actors, news.affected_sessions
-        self.changes.record(news)
-        self.counts.add(news)
-        for deed in news.audit_entries:
-            logger.info("%s", deed)
-        self.deletions.announce(news.deleted)
-        self.lulls.clear_for_changes(news)
-        self.revocations.announce(news.revoked)
-        if news.streams:
+    def committed(self, changes: ChangeSet) -> None:
+        actors, concerned = self.actors, changes.affected_sessions
+        self.change_log.record(changes)
+        self.counts.add(changes)
+        for entry in changes.audit_entries:
+            logger.info("%s", entry)
+        self.deletions.announce(changes.deleted)
+        self.no_mail_flags.clear_for_changes(changes)
+        self.revocations.announce(changes.revoked)
+        if changes.streams:
             actors.notify(Indexer)
-        if news.streams or news.sessions:
+        if changes.streams or changes.sessions:
             actors.notify(Pruner)
-        if concerned or news.queues:
-            self._nudge_alerters()
-        for machine in sorted(news.machines):
+        if concerned or changes.queues:
+            self._notify_alerters()
+        for machine in sorted(changes.machines):
             actors.notify_if_running(HostActor, machine)
-        if news.jobs:
+        if changes.jobs:
             actors.notify(JobActor)
-        if news.timers:
+        if changes.timers:
             actors.notify(TimerActor)
-        for stream in sorted(news.streams):
+        for stream in sorted(changes.streams):
             actors.notify_if_running(StreamActor, stream)
             if stream.startswith(ROOM):
                 actors.notify(RoomActor, stream.removeprefix(ROOM))
-        for room in sorted(news.contexts):
+        for room in sorted(changes.contexts):
             actors.notify(RoomActor, room)
         # Nobody is woken for these, so their actors have work only while a call waits.
-        passive = news.mailed | (news.sessions & {OPERATOR})
+        passive = changes.mailed | (changes.sessions & {OPERATOR})
         awaited = {id for id in passive if actors.has_waiters(WakeActor, id, Ask)}
-        actors.notify_all(WakeActor, sorted(news.sessions - {OPERATOR} | awaited))
-        interested = self.interests.in_any_of(concerned | news.queues)
-        actors.notify_all(QueueActor, sorted(news.queues | interested))
+        actors.notify_all(WakeActor, sorted(changes.sessions - {OPERATOR} | awaited))
+        interested = self.watch_list.watchers_of(concerned | changes.queues)
+        actors.notify_all(QueueActor, sorted(changes.queues | interested))
 
     def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
         self.revocations.announce(revoked)
-        self.lulls.clear_all()
+        self.no_mail_flags.clear_all()
         for kind in (Sweeper, JobActor, TimerActor, Pruner, Indexer):
             self.actors.notify(kind)
-        self._nudge_alerters()
+        self._notify_alerters()
 
     def lost_the_database(self, error: MootError) -> None:
         if self.stop_daemon:
             self.stop_daemon()
 
-    def _nudge_alerters(self) -> None:
+    def _notify_alerters(self) -> None:
         for target in self.alert_targets():
             self.actors.notify(Alerter, target)

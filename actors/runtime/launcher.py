@@ -86,28 +86,28 @@ class Launchers(Launcher):
         return any(launcher.manages(session) for launcher in self.launchers)
 
     async def start(self, launch: Launch) -> Exit:
-        return await self._in_charge_of(launch).start(launch)
+        return await self._launcher_of_run(launch).start(launch)
 
     async def stop(self, launch: Launch) -> None:
-        await self._in_charge_of(launch).stop(launch)
+        await self._launcher_of_run(launch).stop(launch)
 
     async def hint(self, session: SessionInfo, text: str, *, interrupt: bool) -> None:
-        await self._first_to_manage(session).hint(session, text, interrupt=interrupt)
+        await self._launcher_of_session(session).hint(session, text, interrupt=interrupt)
 
     async def rejoin(self, launch: Launch) -> Exit:
-        return await self._in_charge_of(launch).rejoin(launch)
+        return await self._launcher_of_run(launch).rejoin(launch)
 
     async def forget(self, launch: Launch) -> None:
         if launcher := self._by_run.pop(launch.run_id, None):
             await launcher.forget(launch)
 
-    def _in_charge_of(self, launch: Launch) -> Launcher:
-        """A run stays with its launcher, even if that has since let the session go."""
+    def _launcher_of_run(self, launch: Launch) -> Launcher:
+        """Return a run's launcher, which stays the same even if it stops managing the session."""
         if launch.run_id not in self._by_run:
-            self._by_run[launch.run_id] = self._first_to_manage(launch.session)
+            self._by_run[launch.run_id] = self._launcher_of_session(launch.session)
         return self._by_run[launch.run_id]
 
-    def _first_to_manage(self, session: SessionInfo) -> Launcher:
+    def _launcher_of_session(self, session: SessionInfo) -> Launcher:
         for launcher in self.launchers:
             if launcher.manages(session):
                 return launcher
@@ -115,7 +115,7 @@ class Launchers(Launcher):
 
 
 def job_runner_of(launcher: Launcher | None) -> JobRunner | None:
-    """Returns the launcher, or the first among several, that can do the git work for worktrees."""
+    """Return the launcher, or the first among several, that can do the git work for worktrees."""
     if isinstance(launcher, Launchers):
         return next(filter(None, map(job_runner_of, launcher.launchers)), None)
     return launcher if isinstance(launcher, JobRunner) else None

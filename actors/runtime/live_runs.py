@@ -1,10 +1,10 @@
-"""Has the launcher carry runs out. It is no actor, so that no crash of an actor ends a run."""
+"""The live runs of this machine's launcher. They are outside any actor, so no crash ends one."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 import trio
-from attrs import define
+from attrs import define, field
 
 from ...storage.addresses import OPERATOR
 from ...storage.records import Run, Session
@@ -17,7 +17,7 @@ from .launcher import Launch, Launcher
 
 
 @define
-class _Watch:
+class _LiveRun:
     launch: Launch
     began: float  # on Trio's clock, which stands still while the machine sleeps
     exit: Exit | None = None
@@ -25,32 +25,25 @@ class _Watch:
     was_refused: bool = False  # so the launcher never heard of it
 
 
+@define(eq=False)
 class RunManager:
-    """`on_exit` hears of each session whose run has ended.
+    """The caller of the launcher. It calls `on_exit` with the id of a session whose run ended.
 
-    A run whose machine is not here is left to the host there, which learns all from the store.
+    A run on another machine is left to the host there, which learns of it from the store.
     """
 
-    def __init__(
-        self,
-        machine: str,
-        launcher: Launcher | None,
-        nursery: trio.Nursery,
-        clock: Clock,
-        launch_of: Callable[[Session, Run, Page], Launch],
-        on_exit: Callable[[str], None],
-    ) -> None:
-        self._machine = machine
-        self._launcher = launcher
-        self._nursery = nursery
-        self._clock = clock
-        self._launch_of = launch_of
-        self._on_exit = on_exit
-        self._watches: dict[str, _Watch] = {}
-        self._manages_errors: dict[str, Exception] = {}  # what `manages` last raised, by session
+    _machine: str
+    _launcher: Launcher | None
+    _nursery: trio.Nursery
+    _clock: Clock
+    _launch_of: Callable[[Session, Run, Page], Launch]
+    _on_exit: Callable[[str], None]
+    _runs: dict[str, _LiveRun] = field(factory=dict[str, _LiveRun], init=False)
+    # What the launcher's `manages` last raised, by session.
+    _manages_errors: dict[str, Exception] = field(factory=dict[str, Exception], init=False)
 
     def manages(self, session: Session) -> bool:
-        """A launcher that raises counts as a yes, so that a run fails and its askers learn why."""
+        """Return whether moot starts a session's runs."""
         if session.host or not self._launcher or session.id == OPERATOR:
             return bool(session.host)
         details = details_for_launcher(session)
@@ -58,89 +51,92 @@ class RunManager:
             is_managed = bool(self._launcher.manages(details))
         except Exception as error:
             if repr(error) != repr(self._manages_errors.get(session.id)):
-                _blame("manages", details.name)
+                _log_launcher_error("manages", details.name)
             self._manages_errors[session.id] = error
-            return True
+            return True  # so that a run fails, and its askers learn why
         self._manages_errors.pop(session.id, None)
         return is_managed
 
     def start(self, session: Session, run: Run, page: Page) -> None:
         assert self._launcher
-        watch = self._watch(session, run, page)
+        live = self._track(session, run, page)
         if error := self._manages_errors.get(session.id):
             cause = _cause_of(error, "manages")
-            watch.exit, watch.was_refused = Exit(1, cause, started=False, passing=True), True
+            live.exit, live.was_refused = Exit(1, cause, started=False, passing=True), True
             self._on_exit(session.id)
         else:
-            self._nursery.start_soon(self._attend, "start", self._launcher.start, watch)
+            self._nursery.start_soon(self._await_exit, "start", self._launcher.start, live)
 
     def exit_of(self, session: Session, run: Run) -> Exit | None:
-        """How the run ended, if it has. Its session is nudged when it does."""
+        """Return how a run ended, or None. Rejoin it if it dates from before this runtime."""
         if run.machine != self._machine:
             return None
-        is_ours = run.id not in self._watches and self.manages(session)
+        is_ours = run.id not in self._runs and self.manages(session)
         if is_ours and self._launcher and session.id not in self._manages_errors:
-            watch = self._watch(session, run, no_page("shown"))
-            self._nursery.start_soon(self._attend, "rejoin", self._launcher.rejoin, watch)
-        watch = self._watches.get(run.id)
-        return watch.exit if watch else None
+            live = self._track(session, run, no_page("shown"))
+            self._nursery.start_soon(self._await_exit, "rejoin", self._launcher.rejoin, live)
+        live = self._runs.get(run.id)
+        return live.exit if live else None
 
     def time_left(self, run: Run, allowed: float) -> float:
         if run.machine != self._machine:
             return run.started_at + allowed - self._clock.now()
-        watch = self._watches.get(run.id)
-        return watch.began + allowed - trio.current_time() if watch else allowed
+        live = self._runs.get(run.id)
+        return live.began + allowed - trio.current_time() if live else allowed
 
     def stop(self, run: Run) -> None:
-        watch = self._watches.get(run.id)
-        if watch and self._launcher and not watch.stopping:
-            watch.stopping = True
-            self._tell("stop", watch.launch.session, partial(self._launcher.stop, watch.launch))
+        live = self._runs.get(run.id)
+        if live and self._launcher and not live.stopping:
+            live.stopping = True
+            self._call_soon("stop", live.launch.session, partial(self._launcher.stop, live.launch))
 
     def forget(self, run: Run) -> None:
-        watch = self._watches.pop(run.id, None)
-        if watch and self._launcher and not watch.was_refused:
-            self._tell("forget", watch.launch.session, partial(self._launcher.forget, watch.launch))
+        live = self._runs.pop(run.id, None)
+        if live and self._launcher and not live.was_refused:
+            self._call_soon(
+                "forget", live.launch.session, partial(self._launcher.forget, live.launch)
+            )
 
     def hint(self, session: Session, text: str, *, interrupt: bool) -> None:
         assert self._launcher
         details = details_for_launcher(session)
-        self._tell(
-            "hint", details, partial(self._launcher.hint, details, text, interrupt=interrupt)
-        )
+        hint = partial(self._launcher.hint, details, text, interrupt=interrupt)
+        self._call_soon("hint", details, hint)
 
-    def _watch(self, session: Session, run: Run, page: Page) -> _Watch:
+    def _track(self, session: Session, run: Run, page: Page) -> _LiveRun:
         began = trio.current_time() - (self._clock.now() - run.started_at)
-        watch = self._watches[run.id] = _Watch(self._launch_of(session, run, page), began)
-        return watch
+        live = self._runs[run.id] = _LiveRun(self._launch_of(session, run, page), began)
+        return live
 
-    async def _attend(
-        self, method: str, attend: Callable[[Launch], Awaitable[object]], watch: _Watch
+    async def _await_exit(
+        self, method: str, call: Callable[[Launch], Awaitable[object]], live: _LiveRun
     ) -> None:
         try:
-            exit = await attend(watch.launch) or Exit()
+            exit = await call(live.launch) or Exit()
             if not isinstance(exit, Exit):
                 raise TypeError(f"`{method}` has to return an Exit, not {type(exit).__name__}")
-            watch.exit = exit
+            live.exit = exit
         except Exception as error:
-            _blame(method, watch.launch.session.name)
-            watch.exit = Exit(1, _cause_of(error, method), prompt_taken=False)
-        self._on_exit(watch.launch.session.id)
+            _log_launcher_error(method, live.launch.session.name)
+            live.exit = Exit(1, _cause_of(error, method), prompt_taken=False)
+        self._on_exit(live.launch.session.id)
 
-    def _tell(self, method: str, session: SessionInfo, call: Callable[[], Awaitable[None]]) -> None:
-        async def contained() -> None:
+    def _call_soon(
+        self, method: str, session: SessionInfo, call: Callable[[], Awaitable[None]]
+    ) -> None:
+        async def call_and_log() -> None:
             try:
                 await call()
             except Exception:
-                _blame(method, session.name)
+                _log_launcher_error(method, session.name)
 
-        self._nursery.start_soon(contained)
+        self._nursery.start_soon(call_and_log)
 
 
 def _cause_of(error: Exception, method: str) -> str:
-    """Names only the error's type. Its text may quote a run's output, and viewers see a cause."""
+    """Describe an error by its type alone. Viewers see this, and its text may quote a run."""
     return f"its launcher raised {type(error).__name__} in `{method}` (see the runtime's log)"
 
 
-def _blame(method: str, session: str) -> None:
+def _log_launcher_error(method: str, session: str) -> None:
     logger.exception("The launcher raised in `%s`, for the session %s", method, session)

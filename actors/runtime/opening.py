@@ -1,11 +1,10 @@
-"""Opens a state folder, and runs the actors over it."""
+"""Opening a home, and running the actors on its database."""
 
 import fcntl
 import os
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import (
     AbstractAsyncContextManager,
-    AsyncExitStack,
     ExitStack,
     asynccontextmanager,
     closing,
@@ -46,7 +45,7 @@ class Runtime(Handle):
 
 
 def services_of(runtime: Runtime) -> Services:
-    """For moot's own gateway and daemon. They are no part of the public surface."""
+    """Return a runtime's services, for moot's own gateway and daemon. They are not public."""
     return runtime._services  # pyright: ignore[reportPrivateUsage]
 
 
@@ -62,19 +61,19 @@ async def open_home(
     home: Home,
     launcher: Launcher | None,
     stop_daemon: Callable[[], None] | None = None,
-    seams: Overrides | None = None,
+    overrides: Overrides | None = None,
 ) -> AsyncGenerator[Runtime]:
-    """Like `open_runtime`, with what only moot's own daemon and tests may set."""
-    seams = seams or Overrides()
-    async with AsyncExitStack() as stack:
+    """Open a runtime like `open_runtime`, with options for moot's own daemon and tests."""
+    overrides = overrides or Overrides()
+    with ExitStack() as stack:
         settings = stack.enter_context(settling_in(home))
-        place = settings.current.storage.place(home)
-        if is_url(place):
-            seat = stack.enter_context(open_leader_lock(home, place))
-            source = await Candidate(seat, home).win_soon()
+        location = settings.current.storage.place(home)
+        if is_url(location):
+            lock = stack.enter_context(open_leader_lock(home, location))
+            source = await Candidate(lock, home).win_soon()
         else:
-            source = stack.enter_context(closing(Store.for_writing(place, seams.vfs)))
-        async with running(home, settings, source, launcher, stop_daemon, seams) as runtime:
+            source = stack.enter_context(closing(Store.for_writing(location, overrides.vfs)))
+        async with running(home, settings, source, launcher, stop_daemon, overrides) as runtime:
             yield runtime
 
 
@@ -85,9 +84,9 @@ async def running(
     source: Store | Term,
     launcher: Launcher | None,
     stop_daemon: Callable[[], None] | None,
-    seams: Overrides,
+    overrides: Overrides,
 ) -> AsyncGenerator[Runtime]:
-    """The actors, over an SQLite file or for one term as the leader of a shared database."""
+    """Run the actors on an SQLite file, or for one term as the leader of a shared database."""
     readers: list[Store] = []
     with ExitStack() as stack:
 
@@ -97,58 +96,56 @@ async def running(
 
         async with open_background() as nursery:
             if isinstance(source, Store):
-                writer, tenure, times = source, None, source.last_times()
+                writer, lease, times = source, None, source.last_times()
                 with writing_to(home):
                     secrets = Secrets(home)
                     source.upgrade.finish_on_sqlite(home.machine_id(), EnvironmentFiles(home).write)
             else:
                 writer, times = source.writer, source.last_times
-                tenure = LeaderLease(source, steps_down=bool(stop_daemon))
+                lease = LeaderLease(source, steps_down=bool(stop_daemon))
                 secrets = SharedSecrets(
-                    home, source.secrets, lambda step: parts.storage.write(step), nursery
+                    home, source.secrets, lambda step: services.storage.write(step), nursery
                 )
             tokens = Tokens(secrets)
             resources = Resources(
-                home, settings, tokens, writer, open_reader, nursery, tenure, times
+                home, settings, tokens, writer, open_reader, nursery, lease, times
             )
-            parts = assemble(resources, launcher, stop_daemon, seams)
-            if tenure:
-                nursery.start_soon(tenure.send_heartbeats)
+            services = assemble(resources, launcher, stop_daemon, overrides)
+            if lease:
+                nursery.start_soon(lease.send_heartbeats)
             try:
-                yield Runtime(parts)
+                yield Runtime(services)
             finally:
-                parts.no_mail_flags.clear_all()
-                parts.actors.close()
+                services.no_mail_flags.clear_all()
+                services.actors.close()
                 nursery.cancel_scope.cancel()
-                if tenure:
-                    tenure.close()
+                if lease:
+                    lease.close()
                 for store in (writer, *readers):
                     store.abort_calls()
-                await parts.storage.finish_reads()
+                await services.storage.finish_reads()
 
 
 @contextmanager
 def settling_in(home: Home) -> Generator[Settings]:
-    """Makes the home if need be, and owns it."""
+    """Create the home if need be, lock and check it, and yield its settings."""
     home.create()
     settings = Settings(load_config(home.config))
     with ExitStack() as stack:
         with writing_to(home):
             stack.enter_context(owning(home))
-        place = settings.current.storage.place(home)
-        check_not_moved(home, place)
-        if not is_url(place):
+        location = settings.current.storage.place(home)
+        check_not_moved(home, location)
+        if not is_url(location):
             check_not_lost(home)
         files = (home.operator_token, home.secret, KeyFile(home).path)
-        stack.enter_context(
-            withholding(lambda: credentials_in(files, settings.current.alerts.urls))
-        )
-        yield settings
+        with withholding(lambda: credentials_in(files, settings.current.alerts.urls)):
+            yield settings
 
 
 @contextmanager
 def owning(home: Home) -> Generator[None]:
-    """Holds the lock that gives a home to one runtime."""
+    """Hold the lock that gives a home to one runtime."""
     with open(home.lock, "a+") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,1 +1,1 @@
-"""Live reading of topics, inboxes and rooms."""
+"""Live reading of topics, inboxes and rooms, and waking the members of rooms."""

@@ -13,6 +13,7 @@ from ...storage.project_names import local, shown
 from ...storage.records import Policy, Session
 from ..base.limits import LIST_ITEMS, NAME_CHARACTERS
 
+_UNREACHED_LISTED = 50
 _SHORTEST_ID_PREFIX = 6
 _LETTER = rf"[^\W{UNSPACED}]"
 _FIRST_TOKEN = re.compile(rf"{_LETTER}+|\S")
@@ -36,7 +37,7 @@ class MentionIndex:
         self._ids.sort()
 
     def find(self, body: str) -> dict[str, set[str]]:
-        """Each mention, in lower case, with the ids of the sessions that it names, if any."""
+        """Map each mention in a body, in lower case, to the ids of the sessions that it names."""
         found: dict[str, set[str]] = {}
         text = body.casefold() if "@" in body else ""
         for mention in islice(_MENTION.finditer(text), LIST_ITEMS):
@@ -59,9 +60,6 @@ class MentionIndex:
             return []
         first, end = (bisect_left(self._ids, (bound,)) for bound in (word, word + "\U0010ffff"))
         return [id for _, id in self._ids[first:end]]
-
-
-_UNREACHED_LISTED = 50
 
 
 @frozen
@@ -93,8 +91,7 @@ class Roster:
 
 
 def _seen_from(project: str, session: Session) -> Session:
-    """A plain name in a post means a member of the room's own project."""
+    """Return a session with its name and title as they are written in a room of `project`."""
     name = shown(session.name, project)
-    return evolve(
-        session, name=name, title=name if session.title == local(session.name) else session.title
-    )
+    title = name if session.title == local(session.name) else session.title
+    return evolve(session, name=name, title=title)

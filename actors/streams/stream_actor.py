@@ -1,4 +1,4 @@
-"""One actor for each stream that someone waits on. Live readers share what it reads."""
+"""Live reading of a stream: its actor, whose reads all readers share, and each reader's feed."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -8,7 +8,7 @@ from operator import attrgetter
 
 import orjson
 import trio
-from attrs import evolve, fields_dict, frozen
+from attrs import define, evolve, field, fields_dict, frozen
 
 from ...storage.records import Batch, Message, Selection
 from ...storage.store import Store
@@ -16,11 +16,15 @@ from ..base.codec import encoder_for
 from ..base.limits import PAGE_MESSAGES
 from ..config.settings import Settings
 from ..kernel.actor import Actor
-from ..kernel.mailbox import Ask, Mailbox
+from ..kernel.mailbox import Ask
 from ..kernel.registry import Registry
 from ..writer.storage import Storage
 
 _TAIL_CHARACTERS = 4 << 20
+_BACKLOG_PAGE = 50  # a reader that replays a long history must leave room for those who write
+_PAUSE_SECONDS_PER_MEGABYTE = 0.003
+_TURNS_OF_A_WRITE = 5  # of the event loop, from its frame to its answer
+_shared_fields = attrgetter(*fields_dict(Message).keys() - {"id", "seq", "body"})
 
 
 class SharedBatch:
@@ -34,16 +38,13 @@ class SharedBatch:
     def encoded(self, project: str, is_grouped: bool) -> bytes:
         if (project, is_grouped) not in self._encoded:
             messages, encode = self.batch.messages, encoder_for(project)
-            encoded = _in_groups(messages, encode) if is_grouped else encode(messages)
+            encoded = _encode_in_groups(messages, encode) if is_grouped else encode(messages)
             self._encoded[project, is_grouped] = encoded
         return self._encoded[project, is_grouped]
 
 
-_shared_fields = attrgetter(*fields_dict(Message).keys() - {"id", "seq", "body"})
-
-
-def _in_groups(messages: Sequence[Message], encode: Callable[[object], bytes]) -> bytes:
-    """A group is its first message, with the `ids` and `bodies` of all. Their seqs have no gap."""
+def _encode_in_groups(messages: Sequence[Message], encode: Callable[[object], bytes]) -> bytes:
+    """Encode each run of consecutive, similar messages as its first, with `ids` and `bodies`."""
     groups: list[dict[str, object]] = []
     numbered = enumerate(messages)
     for _, neighbours in groupby(numbered, lambda n: (n[1].seq - n[0], _shared_fields(n[1]))):
@@ -56,24 +57,24 @@ def _in_groups(messages: Sequence[Message], encode: Callable[[object], bytes]) -
 
 @frozen
 class NextBatch(Ask[SharedBatch]):
-    """Asks for the messages after a seq, once there are any."""
+    """A wait for the messages after a seq."""
 
     after: int
 
 
 @frozen
 class UntilPast(Ask[None]):
-    """Asks to be told once the stream has gone past a seq."""
+    """A wait that ends once the stream has gone past a seq."""
 
     after: int
 
 
+@define(eq=False, slots=False)
 class StreamActor(Actor):
-    def __init__(self, key: str, mailbox: Mailbox, storage: Storage, settings: Settings) -> None:
-        super().__init__(key, mailbox)
-        self._storage = storage
-        self._settings = settings
-        self._tail: dict[int, SharedBatch] = {}  # the latest batches, by the seq that they follow
+    _storage: Storage
+    _settings: Settings
+    # The latest batches, by the seq that they follow.
+    _tail: dict[int, SharedBatch] = field(factory=dict[int, SharedBatch])
 
     async def act(self) -> None:
         head = await self._storage.read(lambda store: store.streams.get(self.key).last_seq)
@@ -83,13 +84,15 @@ class StreamActor(Actor):
         for ask, reply in self.mailbox.waiting(NextBatch):
             if ask.after < head:
                 if ask.after not in self._tail:
-                    self._keep(ask.after, await self._storage.read(partial(self._batch, ask.after)))
+                    self._cache(
+                        ask.after, await self._storage.read(partial(self._read_batch, ask.after))
+                    )
                 self.mailbox.answer(reply, self._tail[ask.after])
 
-    def _batch(self, after: int, store: Store) -> Batch:
+    def _read_batch(self, after: int, store: Store) -> Batch:
         return store.messages.read(Selection(self.key, after=after), PAGE_MESSAGES)
 
-    def _keep(self, after: int, batch: Batch) -> None:
+    def _cache(self, after: int, batch: Batch) -> None:
         tail = self._tail
         while len(tail) >= self._settings.current.messages.subscriber_buffer or (
             sum(shared.size for shared in tail.values()) > _TAIL_CHARACTERS
@@ -98,35 +101,25 @@ class StreamActor(Actor):
         tail[after] = SharedBatch(batch)
 
 
-_BACKLOG_PAGE = 50  # a reader that replays a long history must leave room for those who write
-_REST_SECONDS_FOR_A_MEGABYTE = 0.003
-_TURNS_OF_A_WRITE = 5  # of the event loop, from its frame to its answer
-
-
+@define(eq=False)
 class Feed:
-    """Its only state is a cursor, so a slow reader costs no memory and can miss nothing.
+    """One reader's cursor in a stream. A slow reader costs no memory, and can miss nothing.
 
     Each wait is inside a `guard`, which raises if there is no point in waiting any more.
     """
 
-    def __init__(
-        self,
-        selection: Selection,
-        storage: Storage,
-        actors: Registry,
-        guard: Callable[[], AbstractContextManager[object]],
-        is_grouped: bool = False,
-        is_paced: bool = False,
-    ) -> None:
-        self.is_grouped = is_grouped
-        self.is_paced = is_paced
-        self.selection = selection
-        self.scope = trio.CancelScope()
-        self._storage = storage
-        self._actors = actors
-        self._guard = guard
-        self._cursor = selection.after
-        self._up_to_date = False
+    selection: Selection
+    _storage: Storage
+    _actors: Registry
+    _guard: Callable[[], AbstractContextManager[object]]
+    is_grouped: bool = False
+    is_paced: bool = False
+    scope: trio.CancelScope = field(factory=trio.CancelScope, init=False)
+    _up_to_date: bool = field(default=False, init=False)
+    _cursor: int = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._cursor = self.selection.after
 
     async def next(self) -> SharedBatch:
         while True:
@@ -147,7 +140,7 @@ class Feed:
         if self.is_paced:  # the pause after each batch already leaves room for writers
             read = self._storage.read_in_thread if selection.senders else self._storage.read
             return SharedBatch(await read(lambda s: s.messages.read(selection, PAGE_MESSAGES)))
-        return await self._page_of_the_backlog(selection)
+        return await self._read_backlog(selection)
 
     @property
     def _is_filtered(self) -> bool:
@@ -155,14 +148,12 @@ class Feed:
         wanted = self.selection
         return bool(wanted.thread_id or wanted.senders or (self.is_paced and wanted.unread_by))
 
-    async def _page_of_the_backlog(self, selection: Selection) -> SharedBatch:
-        """Readers take turns, or a write would wait for a page of each."""
+    async def _read_backlog(self, selection: Selection) -> SharedBatch:
+        """Read a page of old messages. Readers take turns, or a write would wait for them all."""
         async with self._storage.replay_lock:
-            page = await self._storage.read(
-                lambda store: store.messages.read(selection, _BACKLOG_PAGE)
-            )
+            page = await self._storage.read(lambda s: s.messages.read(selection, _BACKLOG_PAGE))
             shared = SharedBatch(page)
-            await trio.sleep(_REST_SECONDS_FOR_A_MEGABYTE * (shared.size >> 20))
+            await trio.sleep(_PAUSE_SECONDS_PER_MEGABYTE * (shared.size >> 20))
             for _ in range(_TURNS_OF_A_WRITE if page.more else 0):
                 await trio.lowlevel.checkpoint()
         return shared

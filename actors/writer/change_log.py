@@ -45,10 +45,10 @@ class ChangeLog:
     def version(self) -> str:
         return f"{self._epoch}/{self._count}"
 
-    def record(self, news: ChangeSet) -> None:
-        if news.is_visible:
+    def record(self, changes: ChangeSet) -> None:
+        if changes.is_visible:
             self._count += 1
-            self._recent.append(news)
+            self._recent.append(changes)
             if self._watchers:
                 self._watchers.unpark_all()
 
@@ -65,12 +65,12 @@ class ChangeLog:
         if 0 <= behind <= len(self._recent):
             missed = list(self._recent)[len(self._recent) - behind :]
             lists = [
-                tuple(sorted({name for news in missed for name in news.streams | news.recounted})),
-                tuple(sorted({id for news in missed for id in news.affected_sessions})),
-                tuple(sorted({name for news in missed for name in news.rooms})),
-                tuple(sorted({name for news in missed for name in news.queues})),
-                tuple(sorted({id for news in missed for id in news.senders})),
-                tuple(sorted({name for news in missed for name in news.recounted})),
+                tuple(sorted({name for each in missed for name in each.streams | each.recounted})),
+                tuple(sorted({id for changes in missed for id in changes.affected_sessions})),
+                tuple(sorted({name for changes in missed for name in changes.rooms})),
+                tuple(sorted({name for changes in missed for name in changes.queues})),
+                tuple(sorted({id for changes in missed for id in changes.senders})),
+                tuple(sorted({name for changes in missed for name in changes.recounted})),
             ]
             if sum(map(len, lists)) <= _NAMES_LISTED:
                 return Changes(self.version, False, *lists)
@@ -96,8 +96,8 @@ class CommitCounts:
         self.commit_seconds = 0.0
         self.wake_failures = dict.fromkeys(WAKE_FAILURES, 0)
 
-    def add(self, news: ChangeSet) -> None:
-        self.commits[bisect_left(COMMIT_BOUNDS, news.commit_seconds)] += 1
-        self.commit_seconds += news.commit_seconds
-        for cause in news.failed_wakes:
+    def add(self, changes: ChangeSet) -> None:
+        self.commits[bisect_left(COMMIT_BOUNDS, changes.commit_seconds)] += 1
+        self.commit_seconds += changes.commit_seconds
+        for cause in changes.failed_wakes:
             self.wake_failures[cause] += 1

@@ -120,30 +120,33 @@ def open_environment_store(store: Store, home: Home) -> EnvironmentStore:
     return EnvironmentFiles(home)
 
 
-class Environments(ABC):
+class Environments:
     """The runtime's way to add sets of variables, and to remove unused ones.
 
     `sign` is the keyed hash. With a plain hash, a name would confirm a guess at a secret.
     """
 
     def __init__(
-        self, files: EnvironmentStore, sign: Callable[[bytes], str], storage: Storage
+        self, home: Home, sign: Callable[[bytes], str], storage: Storage, in_thread: RunInThread
     ) -> None:
-        self.store = files
+        lease = storage.lease
+        self.store = EnvironmentRows(lease.term.secrets) if lease else EnvironmentFiles(home)
         self._sign = sign
         self._storage = storage
+        self._in_thread = in_thread
         self._awaiting_a_commit: Counter[str] = Counter()
         self._folder_lock = trio.Lock()
 
-    @abstractmethod
     def sweep_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
         """Remove the unused sets that a crash has left."""
-
-    @abstractmethod
-    async def _put(self, name: str, variables: Variables) -> None: ...
-
-    @abstractmethod
-    async def _remove(self, names: Collection[str]) -> None: ...
+        if isinstance(self.store, EnvironmentRows):
+            nursery.start_soon(self.sweep)
+            return
+        try:
+            if names := self.store.names():
+                self.store.remove(names - writer.environments_in_use())
+        except (OSError, MootError) as error:  # a full disk can still be read
+            logger.warning("Cannot tidy the environments for now: %s", error)
 
     @asynccontextmanager
     async def keeping(
@@ -192,55 +195,18 @@ class Environments(ABC):
                 "Check the disk, its free space and permissions.",
             ) from None
 
-
-class _InFiles(Environments):
-    def __init__(
-        self, home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: RunInThread
-    ) -> None:
-        self._folder = EnvironmentFiles(home)
-        self._in_a_thread = in_a_thread
-        super().__init__(self._folder, sign, storage)
-
-    def sweep_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
-        try:
-            if names := self._folder.names():
-                self._folder.remove(names - writer.environments_in_use())
-        except (OSError, MootError) as error:  # a full disk can still be read
-            logger.warning("Cannot tidy the environments for now: %s", error)
-
     async def _put(self, name: str, variables: Variables) -> None:
-        await self._in_a_thread(partial(self._folder.write, name, variables))
-
-    async def _remove(self, names: Collection[str]) -> None:
-        await self._in_a_thread(partial(self._folder.remove, names))
-
-
-class _InRows(Environments):
-    def __init__(
-        self, secrets: Mapping[str, str], sign: Callable[[bytes], str], storage: Storage
-    ) -> None:
-        self._rows = EnvironmentRows(secrets)
-        super().__init__(self._rows, sign, storage)
-
-    def sweep_at_start(self, writer: Store, nursery: trio.Nursery) -> None:
-        nursery.start_soon(self.sweep)
-
-    async def _put(self, name: str, variables: Variables) -> None:
-        if name not in self._rows.texts:
+        if isinstance(self.store, EnvironmentFiles):
+            await self._in_thread(partial(self.store.write, name, variables))
+        elif name not in self.store.texts:
             text = orjson.dumps(dict(variables)).decode()
             await self._storage.write(lambda store: store.secrets.put(_ROW + name, text))
-            self._rows.texts[name] = text
+            self.store.texts[name] = text
 
     async def _remove(self, names: Collection[str]) -> None:
-        for name in names:
-            del self._rows.texts[name]
-        if paths := [_ROW + name for name in names]:
+        if isinstance(self.store, EnvironmentFiles):
+            await self._in_thread(partial(self.store.remove, names))
+        elif paths := [_ROW + name for name in names]:
+            for name in names:
+                del self.store.texts[name]
             await self._storage.write(lambda store: store.secrets.remove(paths))
-
-
-def environments_of(
-    home: Home, sign: Callable[[bytes], str], storage: Storage, in_a_thread: RunInThread
-) -> Environments:
-    if storage.lease:
-        return _InRows(storage.lease.term.secrets, sign, storage)
-    return _InFiles(home, sign, storage, in_a_thread)

@@ -46,9 +46,8 @@ class SecretAttempt(Attempt):
 def with_retry_advice(attempt: object, error: MootError) -> MootError:
     """Copy an error. If the write's outcome is unknown, add how to repeat it safely."""
     if error.code == "outcome-unknown" and isinstance(attempt, Attempt) and attempt.slot:
-        return MootError(
-            error.code, f"{error} It is safe to repeat with the key {attempt.slot[1]}."
-        )
+        advice = f"It is safe to repeat with the key {attempt.slot[1]}."
+        return MootError(error.code, f"{error} {advice}")
     return MootError(error.code, error.message)
 
 
@@ -85,9 +84,8 @@ def perform_once(
         if first is None:  # the first attempt with this key is in this group, and was refused
             return outcomes[firsts[attempt.slot]]
         if not attempt.repeats(first):
-            return MootError(
-                "key-reused", f"Key {attempt.slot[1]!r} was used for other content. Use a new key."
-            )
+            message = f"Key {attempt.slot[1]!r} was used for other content. Use a new key."
+            return MootError("key-reused", message)
         return first.result
 
     return [outcomes.get(attempt) or repeat(attempt) for attempt in attempts]

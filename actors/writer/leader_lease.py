@@ -57,7 +57,7 @@ class LeaderLease:
         self._url = ""
         self._valid_until = -math.inf
         self._is_lost = self._is_over = False
-        self._settled_doubts = 0
+        self._confirmed_commits = 0
         self._beat_now = trio.Event()
         self._waiting = trio.lowlevel.ParkingLot()
 
@@ -68,17 +68,12 @@ class LeaderLease:
 
     async def send_heartbeats(self) -> None:
         """Send heartbeats, each of which renews the lease, until the lease has ended for good."""
-        failing_since = math.inf
+        term, failing_since = self.term, math.inf
         while not self._is_over:
-            began, unconfirmed_commits, self._beat_now = (
-                uptime(),
-                self.term.unconfirmed_commits,
-                trio.Event(),
-            )
+            began, unconfirmed_commits = uptime(), term.unconfirmed_commits
+            self._beat_now = trio.Event()
             try:
-                await run_abortable(
-                    lambda: self.term.send_heartbeat(self._url), self.term.abort_calls
-                )
+                await run_abortable(lambda: term.send_heartbeat(self._url), term.abort_calls)
             except StorageError as error:
                 failing_since = min(failing_since, began)
                 self._fail(error, is_lost=uptime() - failing_since >= SILENCE_SECONDS)
@@ -87,7 +82,7 @@ class LeaderLease:
             if self._is_over:
                 return
             failing_since, self.error, self._is_lost = math.inf, None, False
-            self._valid_until, self._settled_doubts = began + LEASE_SECONDS, unconfirmed_commits
+            self._valid_until, self._confirmed_commits = began + LEASE_SECONDS, unconfirmed_commits
             self._waiting.unpark_all()
             with trio.move_on_after(max(0, began + _BEAT_SECONDS - uptime())):
                 await self._beat_now.wait()
@@ -104,7 +99,7 @@ class LeaderLease:
         later heartbeat that is confirmed confirms that commit too.
         """
         unconfirmed_commits = self.term.unconfirmed_commits
-        while uptime() >= self._valid_until or self._settled_doubts < unconfirmed_commits:
+        while uptime() >= self._valid_until or self._confirmed_commits < unconfirmed_commits:
             if self.error and self._is_lost and not self._steps_down:
                 raise StorageError(self.error.code, self.error.message)
             self._beat_now.set()

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 import trio
-from attrs import frozen
+from attrs import define, field, frozen
 
 from ...storage.retention import Limits
 from ...storage.store import Store
@@ -15,7 +15,7 @@ from ..base.session_logs import trim_logs
 from ..config.settings import Settings, seconds
 from ..kernel.actor import Actor
 from ..kernel.clock import Clock
-from ..kernel.mailbox import Ask, Mailbox
+from ..kernel.mailbox import Ask
 from .storage import Storage
 from .storage_actor import RunInThread
 
@@ -37,6 +37,7 @@ class Prune(Ask[None]):
     """A request for a whole pass now, which is answered when the pass is done."""
 
 
+@define(eq=False, slots=False)
 class Pruner(Actor):
     """An actor that removes old messages, keys and logs, and shrinks the database.
 
@@ -45,24 +46,16 @@ class Pruner(Actor):
 
     retires_after = math.inf  # a new actor would postpone the check of the logs again
 
-    def __init__(
-        self,
-        key: str,
-        mailbox: Mailbox,
-        storage: Storage,
-        settings: Settings,
-        clock: Clock,
-        home: Home,
-        in_a_thread: RunInThread,
-    ) -> None:
-        super().__init__(key, mailbox)
-        self._storage = storage
-        self._settings = settings
-        self._clock = clock
-        self._home = home
-        self._in_a_thread = in_a_thread
-        self._next_expiry = 0.0
-        self._logs_due = clock.now() + _SECONDS_BETWEEN_LOG_CHECKS
+    _storage: Storage
+    _settings: Settings
+    _clock: Clock
+    _home: Home
+    _in_thread: RunInThread
+    _next_expiry: float = 0
+    _logs_due: float = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._logs_due = self._clock.now() + _SECONDS_BETWEEN_LOG_CHECKS
 
     async def act(self) -> None:
         asks = self.mailbox.waiting(Prune)
@@ -73,7 +66,8 @@ class Pruner(Actor):
         expiry = min(
             await self._prune_streams(), await self._prune_jail(), await self._expire_keys()
         )
-        await self._shrink()
+        if await self._storage.read(lambda store: store.retention.free_pages()) > _FREE_PAGES_KEPT:
+            await shrink_database(self._storage)
         if asks or self._clock.now() >= self._logs_due:
             await self._trim_logs()
         self._next_expiry = expiry
@@ -92,9 +86,7 @@ class Pruner(Actor):
         after, next_expiry = 0, math.inf
         while any(self._limits):
             found = await self._storage.read(
-                lambda store, after=after: store.retention.find_due_streams(
-                    after, _STEP, self._limits
-                )
+                lambda s, after=after: s.retention.find_due_streams(after, _STEP, self._limits)
             )
             for stream_id in found.stream_ids:
                 await _repeat(self._storage, partial(self._prune_stream, stream_id))
@@ -128,11 +120,7 @@ class Pruner(Actor):
         if most_bytes := self._settings.current.sessions.max_logs_mib << 20:
             runs = await self._storage.read(lambda store: store.runs.all())
             running = [run.session_id for run in runs]
-            await self._in_a_thread(partial(trim_logs, self._home, most_bytes, running))
-
-    async def _shrink(self) -> None:
-        if await self._storage.read(lambda store: store.retention.free_pages()) > _FREE_PAGES_KEPT:
-            await shrink_database(self._storage)
+            await self._in_thread(partial(trim_logs, self._home, most_bytes, running))
 
 
 async def shrink_database(storage: Storage) -> None:

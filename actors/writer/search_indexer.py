@@ -1,10 +1,9 @@
 """The actor that adds new messages to the search index, without slowing writers."""
 
-from attrs import frozen
+from attrs import define, frozen
 
-from ...storage.store import Store
 from ..kernel.actor import Actor
-from ..kernel.mailbox import Ask, Mailbox
+from ..kernel.mailbox import Ask
 from .storage import Storage
 
 _STEP = 200
@@ -18,35 +17,32 @@ class CatchUp(Ask[None]):
     through: int
 
 
+@define(eq=False, slots=False)
 class Indexer(Actor):
     """An actor that indexes one step at a time.
 
     While messages keep arriving it pauses between steps, unless a search is waiting for it.
     """
 
-    def __init__(self, key: str, mailbox: Mailbox, storage: Storage) -> None:
-        super().__init__(key, mailbox)
-        self._storage = storage
-        self._newest_seen = -1
-        self._has_paused = False
+    _storage: Storage
+    _newest_seen: int = -1
+    _has_paused: bool = False
 
     async def act(self) -> None:
         asks = self.mailbox.waiting(CatchUp)
-
-        def read_progress(store: Store) -> tuple[int, int]:
-            return store.search.oldest_unindexed(), store.last_serial()
-
-        oldest, newest = await self._storage.read(read_progress)
+        oldest, newest = await self._storage.read(
+            lambda store: (store.search.oldest_unindexed(), store.last_serial())
+        )
         for ask, reply in asks:
             if not 0 < oldest <= ask.through:
                 self.mailbox.answer(reply, None)
         if not oldest:
             return
-        is_wanted = bool(self.mailbox.waiting(CatchUp))
+        is_attempt_live = bool(self.mailbox.waiting(CatchUp))
         is_quiet, self._newest_seen = newest == self._newest_seen, newest
-        if is_wanted or is_quiet or self._has_paused:
+        if is_attempt_live or is_quiet or self._has_paused:
             await self._storage.write(lambda store: store.search.index_some(_STEP))
-        self._has_paused = not (is_wanted or is_quiet)
+        self._has_paused = not (is_attempt_live or is_quiet)
         if self._has_paused:
             self.pause_for(_PAUSE_WHILE_BUSY_SECONDS)
         else:

@@ -32,13 +32,13 @@ class Storage:
         clock: Clock,
         writer: Store,
         open_reader: Callable[[], Store],
-        in_a_thread: RunInThread,
-        tenure: LeaderLease | None,
+        in_thread: RunInThread,
+        lease: LeaderLease | None,
     ) -> None:
-        self.lease = tenure
+        self.lease = lease
         self._actors = actors
         self._clock = clock
-        self._in_a_thread = in_a_thread
+        self._in_thread = in_thread
         self._open_reader = open_reader
         self._local_reader = None if writer.is_remote else open_reader()
         self._idle_readers: list[Store] = []
@@ -49,15 +49,15 @@ class Storage:
     async def read(self, query: Callable[[Store], T]) -> T:
         """Call `query` with the store as of the last commit. It must have no side effects."""
         if not self._local_reader:
-            return await self._read_in_a_thread(query, self._remote_reads)
+            return await self._read_with_retry(query, self._remote_reads)
         with self._local_reader.snapshot(self._clock.now(), self._clock.drift) as store:
             return query(store)
 
     async def read_in_thread(self, query: Callable[[Store], T]) -> T:
         """Like `read`, for a query that may take long. These run in a thread, one at a time."""
-        return await self._read_in_a_thread(query, self._slow_reads)
+        return await self._read_with_retry(query, self._slow_reads)
 
-    async def _read_in_a_thread(self, query: Callable[[Store], T], limit: trio.Semaphore) -> T:
+    async def _read_with_retry(self, query: Callable[[Store], T], limit: trio.Semaphore) -> T:
         read = partial(self._read_once, query, limit)
         return await (self.lease.retry_after_reconnect(read) if self.lease else read())
 
@@ -76,7 +76,7 @@ class Storage:
                         self.lease.term.wait_for_pending_commit()
 
             try:
-                return await self._in_a_thread(read)
+                return await self._in_thread(read)
             finally:
                 self._idle_readers.append(reader)
                 if self.lease:  # an error can also reveal what was read

@@ -1,9 +1,9 @@
 """The storage actor: the only writer, which commits many callers' writes with one sync.
 
-A sync costs far more than a statement. So each turn takes every `Job` in the mailbox and performs
-them, in order, in one transaction. Jobs that arrive during the sync form the next group, and groups
-grow with the load by themselves. A lone write is committed at once. Only under load does `gather`
-wait briefly for more.
+A sync costs far more than a statement. So each turn takes every `WriteJob` in the mailbox and
+performs them, in order, in one transaction. Jobs that arrive during the sync form the next group,
+so groups grow with the load. A lone write is committed at once. Only under load does `gather` wait
+briefly for more.
 
 After the commit, the commit listener gets the change set, and then each caller gets its result. So
 nobody learns of a write that a crash could still undo.
@@ -29,7 +29,7 @@ from itertools import groupby
 from typing import Any, Protocol, TypeVar
 
 import trio
-from attrs import frozen
+from attrs import define, field, frozen
 
 from ...storage.database import ChangeSet
 from ...storage.errors import MootError, StatementRefused, StorageError
@@ -37,7 +37,7 @@ from ...storage.store import Store
 from ..config.settings import Settings
 from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
-from ..kernel.mailbox import Ask, Mailbox, Reply
+from ..kernel.mailbox import Ask, Reply
 from ..kernel.registry import internal_error
 from .idempotency import with_retry_advice
 from .leader_lease import LeaderLease
@@ -84,7 +84,7 @@ def perform_separately(store: Store, steps: Sequence[Callable[[Store], T]]) -> l
 class CommitListener(Protocol):
     """The receiver of each transaction's outcome."""
 
-    def committed(self, news: ChangeSet) -> None: ...
+    def committed(self, changes: ChangeSet) -> None: ...
 
     def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
         """Assume that anything has changed, since a failed commit may have been stored.
@@ -95,34 +95,23 @@ class CommitListener(Protocol):
     def lost_the_database(self, error: MootError) -> None: ...
 
 
+@define(eq=False, slots=False)
 class StorageActor(Actor):
     """The actor that turns the jobs in its mailbox into one synced transaction."""
 
     retires_after = math.inf
 
-    def __init__(
-        self,
-        key: str,
-        mailbox: Mailbox,
-        store: Store,
-        settings: Settings,
-        clock: Clock,
-        listener: CommitListener,
-        in_a_thread: RunInThread,
-        tenure: LeaderLease | None,
-    ) -> None:
-        super().__init__(key, mailbox)
-        self._tenure = tenure
-        self._store = store
-        self._settings = settings
-        self._clock = clock
-        self._listener = listener
-        self._in_a_thread = in_a_thread
-        self._revoked_in_doubt: set[str] = set()
-        self._under_load = False
-        self._disk_is_quick = False
-        self._stored_drift: float | None = None
-        self._is_in_doubt = False
+    _store: Store
+    _settings: Settings
+    _clock: Clock
+    _listener: CommitListener
+    _in_thread: RunInThread
+    _lease: LeaderLease | None
+    _revoked_in_doubt: set[str] = field(factory=set[str])
+    _under_load: bool = False
+    _disk_is_quick: bool = False
+    _stored_drift: float | None = None
+    _is_in_doubt: bool = False
 
     async def gather(self) -> None:
         """Under load, wait for the writes that are about to arrive, so that they share a sync."""
@@ -150,10 +139,9 @@ class StorageActor(Actor):
     async def _write(self, group: list[tuple[WriteJob, Reply[Any]]]) -> None:
         """Commit a group of jobs, and answer each."""
         store, jobs = self._store, [job for job, _ in group]
+        transact = self._transact_remotely if store.is_remote else self._transact_locally
         try:
-            outcomes = await (
-                self._transact_remotely if store.is_remote else self._transact_locally
-            )(jobs)
+            outcomes = await transact(jobs)
             self._listener.committed(store.changes)
             if self._is_in_doubt:
                 self._is_in_doubt = False
@@ -173,7 +161,7 @@ class StorageActor(Actor):
         for (_, reply), outcome in zip(group, outcomes, strict=True):
             self.mailbox.answer(reply, outcome)
         if store.changes.shrunk:
-            await self._in_a_thread(store.checkpoint)
+            await self._in_thread(store.checkpoint)
 
     async def _transact_remotely(self, jobs: list[WriteJob]) -> list[Any]:
         store, now, drift = self._store, self._clock.now(), self._clock.drift
@@ -190,11 +178,11 @@ class StorageActor(Actor):
             finally:
                 store.roll_back()
 
-        assert self._tenure
-        outcomes = await self._tenure.retry_after_reconnect(lambda: self._in_a_thread(transact))
+        assert self._lease
+        outcomes = await self._lease.retry_after_reconnect(lambda: self._in_thread(transact))
         # A leader that was paused after this commit may have been deposed, and must start no run.
         with suppress(StorageError):
-            await self._tenure.wait_until_confirmed()
+            await self._lease.wait_until_confirmed()
         return outcomes
 
     async def _transact_locally(self, jobs: list[WriteJob]) -> list[Any]:
@@ -234,7 +222,7 @@ class StorageActor(Actor):
         if self._disk_is_quick and not self._under_load:
             self._store.commit()
         else:
-            await self._in_a_thread(self._store.commit)
+            await self._in_thread(self._store.commit)
         self._disk_is_quick = trio.current_time() - started < _QUICK_COMMIT_SECONDS
         self._store.check_files("outcome-unknown")
 

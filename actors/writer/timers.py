@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from attrs import define
+
 from ...storage.records import Timer, TimerKind
 from ...storage.store import Store
 from ..kernel.actor import Actor
 from ..kernel.clock import Clock
-from ..kernel.mailbox import Mailbox
 from .storage import Storage
 from .storage_actor import WriteJob, perform_separately
 
@@ -16,17 +17,14 @@ Handlers = Mapping[TimerKind, Callable[[Store, Timer], object]]
 _TIMERS_PER_TURN = 32
 
 
+@define(eq=False, slots=False)
 class TimerActor(Actor):
     """An actor that sleeps until the earliest timer is due, or a commit sets a timer."""
 
-    def __init__(
-        self, key: str, mailbox: Mailbox, storage: Storage, clock: Clock, handlers: Handlers
-    ) -> None:
-        super().__init__(key, mailbox)
-        self._storage = storage
-        self._clock = clock
-        self._handlers = handlers
-        self._next_due = 0.0
+    _storage: Storage
+    _clock: Clock
+    _handlers: Handlers
+    _next_due: float = 0
 
     async def act(self) -> None:
         if not self.mailbox.was_notified and self._clock.now() < self._next_due:

@@ -16,7 +16,7 @@ def threads_in_step():
     """That clock waits for no thread, so the loop does. Work there still cannot use Trio, other
     tasks still get turns before and after it, and a statement on the loop fails the test.
     """
-    as_usual, exchange = assembly._in_a_thread, Connection.exchange
+    as_usual, exchange = assembly._in_thread, Connection.exchange
     on_the_loop = []
 
     async def in_step(work, _=None):
@@ -38,7 +38,7 @@ def threads_in_step():
 
     with (
         ThreadPoolExecutor(1) as thread,
-        patch.object(assembly, "_in_a_thread", in_a_thread),
+        patch.object(assembly, "_in_thread", in_a_thread),
         patch.object(election, "run_abortable", in_step),
         patch.object(Connection, "exchange", watched),
         # The clock runs through days, for which no real heartbeats could be waited.

@@ -74,12 +74,12 @@ def a_run_is_taken_for_lost_at_a_restart():
     async def lost(launch):
         return Exit(1, started=False)
 
-    attend = RunManager._attend
+    attend = RunManager._await_exit
 
     async def never_rejoin(keeper, method, carry_out, watch):
         await attend(keeper, method, lost if method == "rejoin" else carry_out, watch)
 
-    return patch.object(RunManager, "_attend", never_rejoin)
+    return patch.object(RunManager, "_await_exit", never_rejoin)
 
 
 def deadlocks_go_unnoticed():
@@ -134,7 +134,7 @@ def news_during_a_read_is_forgotten():
     alert = wake_actor.WakeActor._alert_those_in_a_cycle
 
     def forgetful(actor, waits):  # this is the first thing that it does after its read
-        actor.mailbox._nudged = False
+        actor.mailbox._is_notified = False
         alert(actor, waits)
 
     return patch.object(wake_actor.WakeActor, "_alert_those_in_a_cycle", forgetful)

@@ -24,36 +24,36 @@ def test_a_seed_replays_exactly():
 
 
 def a_landing_in_doubt_starts_over():
-    suffer = job_results._suffer_an_error
+    retry = job_results._retry_or_fail
 
-    def reset(store, now, queue, slot, task, result):
+    def reset(store, context, queue, slot, task, result):
         if slot.stage == "landing":
             return enter_stage(store, queue, slot, evolve(slot, stage="queued"))
-        return suffer(store, now, queue, slot, task, result)
+        return retry(store, context, queue, slot, task, result)
 
-    return patch.object(job_results, "_suffer_an_error", reset)
+    return patch.object(job_results, "_retry_or_fail", reset)
 
 
 def a_change_is_checked_only_on_its_first_parent():
-    applied, seen = job_results._HANDLERS["applying"], set()
+    applied, seen = job_results._after_apply, set()
 
-    def trusting(store, now, queue, slot, task, result):
+    def trusting(store, queue, slot, task, result):
         if task.work.saved in seen:
             queue = evolve(queue, workspace=evolve(queue.workspace, check=""))
         seen.add(task.work.saved)
-        applied(store, now, queue, slot, task, result)
+        applied(store, queue, slot, task, result)
 
-    return patch.dict(job_results._HANDLERS, applying=trusting)
+    return patch.object(job_results, "_after_apply", trusting)
 
 
 def a_task_is_blamed_for_a_change_ahead_of_it():
     step = landing._step_in_line
 
-    def hasty(store, now, queue, line):
+    def hasty(store, context, queue, line):
         for slot in line:
             if slot.stage == "rejected":
-                return lambda: landing.act_on_rejection(store, now, queue, slot)
-        return step(store, now, queue, line)
+                return lambda: landing.act_on_rejection(store, context, queue, slot)
+        return step(store, context, queue, line)
 
     return patch.object(landing, "_step_in_line", hasty)
 
