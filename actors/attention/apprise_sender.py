@@ -14,9 +14,7 @@ FAILURES = {
 
 # Chat services act on @everyone and <!channel> even in plain text. These two services do not.
 _LITERAL_SERVICES = ("ntfy", "json")
-_ESCAPE_MENTIONS = str.maketrans(
-    {"@": "@\N{ZERO WIDTH SPACE}", ">": "\N{FULLWIDTH GREATER-THAN SIGN}"}
-)
+_ESCAPES = str.maketrans({"@": "@\N{ZERO WIDTH SPACE}", ">": "\N{FULLWIDTH GREATER-THAN SIGN}"})
 
 # ntfy takes 4,096 bytes, and Apprise turns a long post into a file, which a server may refuse.
 _MOST_BYTES_AS_JSON = 4000
@@ -33,7 +31,7 @@ def send(url: str, title: str, bodies: list[str]) -> int:
     if not services.add(url):
         return _BAD_URL
     if not url.lower().startswith(_LITERAL_SERVICES):
-        bodies = [body.translate(_ESCAPE_MENTIONS) for body in bodies]
+        bodies = [body.translate(_ESCAPES) for body in bodies]
     for service in services:
         if service.overflow_mode != OverflowMode.SPLIT:  # which a URL may ask for
             bodies = [body for body in bodies if _fits(service, title, body)] or bodies[-1:]

@@ -98,7 +98,7 @@ def _finish_task(
     return sent
 
 
-def deliver_held_answer(store: Store, context: Context, task: Task, commit: str = "") -> None:
+def deliver_deferred_answer(store: Store, context: Context, task: Task, commit: str = "") -> None:
     """Mark a task `done` and send its deferred answer. It has landed if there is a `commit`."""
     if task.state != "checking" or find_session_or_operator(store, task.asker_id) is None:
         # Its asker was deleted while it landed. The record has to agree with git all the same.
@@ -119,7 +119,7 @@ def settle_unchanged_attempt(store: Store, context: Context, queue: Queue, task:
         cause = f"{in_text(task.holder_name)} was refused an edit, and changed nothing."
         fail_attempt(store, context.config, queue, task, cause)
     else:
-        deliver_held_answer(store, context, task)
+        deliver_deferred_answer(store, context, task)
 
 
 def settle_after_run(store: Store, context: Context, task_id: str) -> None:
@@ -127,7 +127,7 @@ def settle_after_run(store: Store, context: Context, task_id: str) -> None:
     task = store.tasks.get(task_id)
     if task and task.state == "checking" and (queue := store.queues.get(task.queue)):
         if task.work.has_edited:
-            deliver_held_answer(store, context, task)
+            deliver_deferred_answer(store, context, task)
         else:
             settle_unchanged_attempt(store, context, queue, task)
 

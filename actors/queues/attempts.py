@@ -81,9 +81,8 @@ def fail_tasks(
         by_asker[task.asker_id].append(task)
     origin = _first_failure_id(store, after) if after else tasks[0].id
     for asker_id, own in by_asker.items():
-        _block_failed_tasks(
-            store, config, own, cause, f"{asker_id} {origin}", may_be_told=bool(after)
-        )
+        key = f"{asker_id} {origin}"
+        _block_failed_tasks(store, config, own, cause, key, may_be_told=bool(after))
     store.requests.alert_dependants([task.id for task in tasks])
 
 
@@ -183,9 +182,8 @@ def _assign(
         store.positions.ack(holder.id, [Ack(inbox, (sent.seq,), told_of_gap=False)])
     store.tasks.clear_blockers(task.id)
     parties = (task.asker_id, task.asker_name, holder.id, holder.name)
-    store.requests.add(
-        Request(task.id, *parties, sent.id, task.created_at, delegated=True, queue=task.queue)
-    )
+    request = Request(task.id, *parties, sent.id, task.created_at, delegated=True, queue=task.queue)
+    store.requests.add(request)
     held = evolve(task, state="held", attempts=work.attempt, cause="", started_at=store.stamp)
     held = evolve(held, holder_id=holder.id, holder_name=holder.name, message_id=sent.id)
     store.tasks.save(before, held)

@@ -5,7 +5,6 @@ would be blamed for a branch that already failed its check.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 from attrs import evolve
 
@@ -43,13 +42,14 @@ def baseline_step(store: Store, context: Context, queue: Queue) -> Callable[[], 
         return None
     if any(slot.is_busy for slot in store.slots.of(queue.name)):
         return None
-    is_blocked = find_worker_blocker(store, context, queue)
-    return None if is_blocked else partial(_open_repository, store, context, queue)
+    if find_worker_blocker(store, context, queue):
+        return None
 
+    def open_repository() -> None:
+        slot = find_or_add_free_slot(store, context, queue, choose_host(store, queue))
+        enter_stage(store, queue, slot, evolve(slot, stage="opening"))
 
-def _open_repository(store: Store, context: Context, queue: Queue) -> None:
-    slot = find_or_add_free_slot(store, context, queue, choose_host(store, queue))
-    enter_stage(store, queue, slot, evolve(slot, stage="opening"))
+    return open_repository
 
 
 def continue_baseline(store: Store, queue: Queue, slot: Slot, result: JobResult) -> None:
@@ -61,9 +61,8 @@ def continue_baseline(store: Store, queue: Queue, slot: Slot, result: JobResult)
         release_slot(store, queue, slot)
     elif result.status not in ("ok", "failed") and queue.baseline.is_repeat:
         # Each task will meet the same infrastructure failure, and wait until it is over.
-        _end_baseline(
-            store, queue, slot, evolve(queue.baseline, state="passed", detail=result.detail)
-        )
+        skipped = evolve(queue.baseline, state="passed", detail=result.detail)
+        _end_baseline(store, queue, slot, skipped)
     elif result.status != "ok":
         _fail_baseline(store, queue, slot, result.detail, result.output)
     elif slot.stage == "opening" and len(queue.hosts) > 1 and not queue.workspace.remote:

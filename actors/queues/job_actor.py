@@ -39,10 +39,9 @@ class JobOrder:
 
 
 def order_for(job: Job, environments: EnvironmentStore) -> JobOrder:
-    chosen, inherited = job.environment.chosen, job.environment.inherited
-    return JobOrder(
-        job.id, job.spec, environments.read(*chosen), environments.read(inherited), job.path
-    )
+    chosen = environments.read(*job.environment.chosen)
+    inherited = environments.read(job.environment.inherited)
+    return JobOrder(job.id, job.spec, chosen, inherited, job.path)
 
 
 @runtime_checkable

@@ -12,13 +12,12 @@ from ..base.backoff import infrastructure_delay
 from ..sessions import events, state_changes
 from ..sessions.context import Context
 from ..supervisor.loop_guard import send_system_message
-from .answering import deliver_held_answer, settle_unchanged_attempt
+from .answering import deliver_deferred_answer, settle_unchanged_attempt
 from .attempts import fail_attempt, give_up, take_from_holder
 from .baseline import continue_baseline, record_landing
 from .landing import act_on_rejection, is_attempt_live, resume_worker
 from .slots import any_present_machine, enter_stage, release_slot, retry_key
-from .worker_prompts import briefing_for
-from .workers import start_run_timeout
+from .workers import briefing_for, start_run_timeout
 
 # After this many errors in a row, the cause is taken to lie in the task's own change.
 _ERRORS_BEFORE_ATTEMPT_FAILS = 4
@@ -155,7 +154,7 @@ def _after_land(
     else:
         commit = slot.candidate.commit
         record_landing(store, queue, commit)
-        deliver_held_answer(store, context, task, commit)
+        deliver_deferred_answer(store, context, task, commit)
         release_slot(store, queue, slot)
         for other in store.slots.of(queue.name):
             if other.landing_order and other.candidate.parent == commit:

@@ -41,11 +41,10 @@ from ...storage.tasks import Size
 from ..sessions import state_changes
 from ..sessions.context import Context
 from ..wakes.reachability import register_previous_leader
-from .answering import deliver_held_answer
+from .answering import deliver_deferred_answer
 from .attempts import fail_attempt, return_to_worker, take_from_holder
 from .slots import any_present_machine, enter_stage, is_present, release_slot
-from .worker_prompts import briefing_for
-from .workers import start_run_timeout
+from .workers import briefing_for, start_run_timeout
 
 Step = Callable[[], None]
 
@@ -154,7 +153,7 @@ def act_on_rejection(store: Store, context: Context, queue: Queue, slot: Slot) -
     assert task
     if candidate.rejection == "unchanged":  # the branch has the same change already
         store.tasks.save(task, task := evolve(task, work=evolve(task.work, size=Size())))
-        deliver_held_answer(store, context, task)
+        deliver_deferred_answer(store, context, task)
         release_slot(store, queue, slot)
         return
     store.tasks.save(task, task := evolve(task, work=evolve(task.work, output=candidate.output)))

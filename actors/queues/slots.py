@@ -44,9 +44,7 @@ def enter_stage(store: Store, queue: Queue, before: Slot, after: Slot, machine: 
         after = evolve(after, errors=0)
     job_id = ""
     if after.stage in _JOB_OF_STAGE:
-        job_id = add_job(
-            store, queue, machine or after.machine, _job_spec_for_stage(store, queue, after)
-        )
+        job_id = add_job(store, queue, machine or after.machine, _job_spec(store, queue, after))
     store.slots.save(before, evolve(after, job_id=job_id))
 
 
@@ -88,7 +86,8 @@ def any_present_machine(store: Store, context: Context, queue: Queue, preferred:
     return next((id for id in [preferred, *others] if id and is_present(store, context, id)), "")
 
 
-def _job_spec_for_stage(store: Store, queue: Queue, slot: Slot) -> JobSpec:
+def _job_spec(store: Store, queue: Queue, slot: Slot) -> JobSpec:
+    """Describe the job that a slot's stage needs."""
     assert queue.workspace
     assert queue.baseline
     kind, candidate = _JOB_OF_STAGE[slot.stage], slot.candidate

@@ -103,6 +103,7 @@ class TaskInfo:
 
 
 _COPIED_FROM_QUEUE = (fields_dict(Queue).keys() & fields_dict(QueueInfo).keys()) - {"baseline"}
+_COPIED_FROM_TASK = fields_dict(Task).keys() & fields_dict(TaskInfo).keys()
 
 
 def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
@@ -138,21 +139,14 @@ def queue_with_usage(store: Store, queue: Queue, *, with_commands: bool = False)
 def task_info(task: Task, texts: Texts, *, with_answer: bool, with_output: bool) -> TaskInfo:
     is_waiting, work = task.state == "waiting", task.work
     return TaskInfo(
-        task.id,
-        task.state,
-        "" if is_waiting else task.holder_name,
-        task.attempts,
-        texts.answer if with_answer and task.state == "done" else None,
-        texts.body,
-        task.asker_name,
-        task.created_at,
-        task.started_at,
-        task.settled_at,
-        task.cause,
-        task.tries,
+        **{name: getattr(task, name) for name in _COPIED_FROM_TASK},
+        request_id=task.id,
+        holder="" if is_waiting else task.holder_name,
+        answer=texts.answer if with_answer and task.state == "done" else None,
+        excerpt=texts.body,
+        asker=task.asker_name,
         blocked=is_waiting and task.is_blocked,
         delayed=is_waiting and task.is_delayed,
-        number=task.number,
         commit=task.commit_id,
         size=work.size if work.size.files else None,
         ignored=work.ignored if with_answer else (),

@@ -1,6 +1,6 @@
 """Workers: the headless sessions that a queue starts and ends, one for each attempt at a task."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from attrs import evolve
 
@@ -8,11 +8,14 @@ from ...storage.addresses import OPERATOR
 from ...storage.project_names import in_text, local, project_of, stored
 from ...storage.queues import Queue, Taker
 from ...storage.records import Session, Worktree
+from ...storage.slots import Candidate
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.limits import NAME_CHARACTERS
+from ..base.text import one_line, quoted
 from ..base.units import format_duration
 from ..config.settings import Config
+from ..mail.page_entries import without_closing_tags
 from ..sessions import events, state_changes
 from ..sessions.context import Context
 from ..sessions.state_changes import end_unless_revived
@@ -20,6 +23,8 @@ from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
 from .answering import settle_after_run
 from .attempts import start_attempt, take_from_holder
 from .slots import enter_stage, find_or_add_free_slot
+
+_OUTPUT_CHARACTERS = 6000
 
 
 def find_worker_blocker(store: Store, context: Context, queue: Queue) -> Blocker | None:
@@ -153,3 +158,53 @@ def parent_of_workers(store: Store, queue: Queue, template: Session) -> str:
     """Return the chosen parent, or if that was deleted the owner, so that a budget applies."""
     living = store.sessions.get_all([template.parent_id, queue.owner_id])
     return next((id for id in (template.parent_id, queue.owner_id) if id in living), "")
+
+
+def briefing_for(check: str, task: Task, rejected: Candidate | None = None) -> str:
+    """Return the text that tells a worker how its work lands, and what to repair if `rejected`.
+
+    It follows the Page in the prompt, and is not sent as a message, because a check's output may
+    hold secrets and viewers can read mail.
+    """
+    lines = [
+        "Your current folder is a git worktree for this task alone. Edit the files there. "
+        "Do not commit: moot commits your changes after you have answered and ended your turn, "
+        "and your answer becomes the commit's description."
+    ]
+    if check:
+        lines.append(
+            "The change lands only if this check passes. You may run it yourself, exactly as it "
+            f"is written here: {one_line(check)}"
+        )
+    lines.append(f'If you cannot do the task, give up: moot msg respond {task.id} --failed "WHY"')
+    if rejected:
+        lines += ["", *_repair_instructions(task, rejected)]
+    return without_closing_tags("\n".join(lines))
+
+
+def _repair_instructions(task: Task, rejected: Candidate) -> list[str]:
+    lines = ["You have answered this task before, but your change has not landed."]
+    if rejected.rejection == "failed":
+        lines += [
+            f"{rejected.detail} The worktree has your change on top of the branch. "
+            "The output ended with:",
+            quoted(rejected.output[-_OUTPUT_CHARACTERS:]),
+        ]
+        if task.work.ignored:
+            ignored = _format_paths(task.work.ignored)
+            lines.append(f"git ignores these files, so the check ran without them: {ignored}")
+        return [*lines, "Fix the cause, and then answer again."]
+    paths = _format_paths(rejected.paths)
+    if rejected.rejection == "markers":
+        lines.append(f"These files still have conflict markers: {paths}")
+    else:
+        lines.append(
+            f"Other work has landed since, and conflicts with yours in: {paths}\n"
+            "The worktree now has both. Between conflict markers, the branch's lines come first "
+            "and yours second. A conflict in a deleted or binary file has no markers."
+        )
+    return [*lines, "Keep what both sides meant to do, remove the markers, and then answer again."]
+
+
+def _format_paths(paths: Sequence[str]) -> str:
+    return ", ".join(map(one_line, paths))

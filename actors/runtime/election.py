@@ -71,14 +71,14 @@ class Candidate:
             check_never_used(self._home, lock.name)
         if self.sighting.is_vacant:
             term = await run_abortable(lock.claim, lock.abort_calls)
-        trouble: MootError | None = self.sighting.error
+        problem: MootError | None = self.sighting.error
         if token := (term or self.sighting).secrets.get(OPERATOR_TOKEN):
             try:
                 write_operator_token(self._home, token)
                 record_use(self._home, lock.name)
             except MootError as error:
-                trouble = error
-        self.note(trouble)
+                problem = error
+        self.note(problem)
         return term
 
     async def win(self) -> Term:
@@ -119,13 +119,13 @@ class Candidate:
         self.is_leading = False
         self.trouble = why if why and why.code != "storage-deposed" else None
 
-    def note(self, trouble: MootError | None) -> None:
+    def note(self, error: MootError | None) -> None:
         """Record a poll's error or None, and log each kind of error once until somebody leads."""
-        if trouble and trouble.code not in self._logged:
-            logger.error("%s", trouble)
-            self._logged.add(trouble.code)
-        elif not trouble and (self.is_leading or self.leader):
+        if error and error.code not in self._logged:
+            logger.error("%s", error)
+            self._logged.add(error.code)
+        elif not error and (self.is_leading or self.leader):
             self._logged.clear()  # not sooner, as one good poll does not mean that all is mended
-        self.trouble = trouble
+        self.trouble = error
         self.changed.set()
         self.changed = trio.Event()

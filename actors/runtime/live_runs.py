@@ -93,9 +93,8 @@ class RunManager:
     def forget(self, run: Run) -> None:
         live = self._runs.pop(run.id, None)
         if live and self._launcher and not live.was_refused:
-            self._call_soon(
-                "forget", live.launch.session, partial(self._launcher.forget, live.launch)
-            )
+            forget = partial(self._launcher.forget, live.launch)
+            self._call_soon("forget", live.launch.session, forget)
 
     def hint(self, session: Session, text: str, *, interrupt: bool) -> None:
         assert self._launcher

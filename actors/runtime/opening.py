@@ -107,10 +107,8 @@ async def running(
                     home, source.secrets, lambda step: services.storage.write(step), nursery
                 )
             tokens = Tokens(secrets)
-            resources = Resources(
-                home, settings, tokens, writer, open_reader, nursery, lease, times
-            )
-            services = assemble(resources, launcher, stop_daemon, overrides)
+            opened = Resources(home, settings, tokens, writer, open_reader, nursery, lease, times)
+            services = assemble(opened, launcher, stop_daemon, overrides)
             if lease:
                 nursery.start_soon(lease.send_heartbeats)
             try:

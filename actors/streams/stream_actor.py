@@ -84,9 +84,8 @@ class StreamActor(Actor):
         for ask, reply in self.mailbox.waiting(NextBatch):
             if ask.after < head:
                 if ask.after not in self._tail:
-                    self._cache(
-                        ask.after, await self._storage.read(partial(self._read_batch, ask.after))
-                    )
+                    batch = await self._storage.read(partial(self._read_batch, ask.after))
+                    self._cache(ask.after, batch)
                 self.mailbox.answer(reply, self._tail[ask.after])
 
     def _read_batch(self, after: int, store: Store) -> Batch:

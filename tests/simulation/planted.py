@@ -114,8 +114,8 @@ def a_death_goes_unnoticed():
 
 
 def a_released_notice_loses_its_thread():
-    letter = jail._letter
-    return patch.object(jail, "_letter", lambda *args: evolve(letter(*args), thread_id=""))
+    letter = jail._to_message
+    return patch.object(jail, "_to_message", lambda *args: evolve(letter(*args), thread_id=""))
 
 
 def a_rejected_notice_stays():
