@@ -4,7 +4,6 @@ import { fill, h } from "./core/dom.js";
 import { chooseProject, fleet, follow } from "./core/fleet.js";
 import { hasLink, signOut } from "./core/login.js";
 import { currentRoute, href } from "./core/routes.js";
-import { shortcuts } from "./shortcuts.js";
 import { icon } from "./components/icons.js";
 import { badge, empty, tag } from "./components/widgets.js";
 import { operatorInbox, sessionMessages } from "./views/conversation.js";
@@ -20,32 +19,30 @@ import { search } from "./views/search.js";
 import { topic, topicList } from "./views/topics.js";
 import { sessionTree } from "./views/tree.js";
 import { usage } from "./views/usage.js";
+import { shortcuts } from "./shortcuts.js";
 
 const ALWAYS_ON_PHONES = 4;
 
 // A view is a function of `(signal, name)`. It keeps itself current until the signal aborts.
 const SECTIONS = {
-  overview: {
-    label: "Overview",
-    list: sessionTree,
-    view: overview,
-    badge: () => badge(fleet.needCount, "to deal with"),
-  },
+  overview: { label: "Overview", list: sessionTree, view: overview },
   sessions: { label: "Sessions", list: sessionTree, view: session },
-  inbox: { label: "Inbox", view: operatorInbox, badge: () => badge(fleet.unread, "unread") },
-  requests: {
-    label: "Requests",
-    view: requests,
-    badge: () => badge(questions().length, "for you"),
-  },
+  inbox: { label: "Inbox", view: operatorInbox },
+  requests: { label: "Requests", view: requests },
   queues: { label: "Queues", list: queueList, view: queue },
   rooms: { label: "Rooms", list: roomList, view: room },
   topics: { label: "Topics", list: topicList, view: topic },
   search: { label: "Search", view: search },
-  jail: { label: "Jail", view: jail, badge: () => badge(fleet.jailed.length, "held") },
+  jail: { label: "Jail", view: jail },
   scheduled: { label: "Scheduled", view: scheduled },
   usage: { label: "Usage", view: usage },
   hosts: { label: "Hosts", view: hosts },
+};
+const BADGES = {
+  overview: () => badge(fleet.needCount, "to deal with"),
+  inbox: () => badge(fleet.unread, "unread"),
+  requests: () => badge(questions().length, "for you"),
+  jail: () => badge(fleet.jailed.length, "held"),
 };
 
 function session(signal, id) {
@@ -60,7 +57,7 @@ export function shell(signal) {
   let current, drawnFor;
 
   function drawFrame() {
-    if (drawnFor !== circumstances()) return navigate();
+    if (drawnFor !== viewContext()) return navigate();
     const all = Object.entries(SECTIONS).map(([id, section]) => link(id, section, id === current));
     const isOpen = links.classList.contains("open");
     const more = phoneTool("more", "More", () => showAllLinks(!isOpen), `${isOpen}`);
@@ -81,9 +78,9 @@ export function shell(signal) {
     const route = currentRoute();
     const id = Object.hasOwn(SECTIONS, route.section) ? route.section : "overview";
     const section = SECTIONS[id];
-    const keepsList = drawnFor === circumstances() && section.list === SECTIONS[current].list;
+    const keepsList = drawnFor === viewContext() && section.list === SECTIONS[current].list;
     if (!keepsList) showList(section.list);
-    [current, drawnFor] = [id, circumstances()];
+    [current, drawnFor] = [id, viewContext()];
     list.hidden = !section.list;
     // A phone has room for one pane, which shows the list until an entry is chosen.
     list.classList.toggle("chosen", Boolean(route.name) || id === "overview");
@@ -107,8 +104,9 @@ export function shell(signal) {
 }
 
 /** Return the values that every view assumes. All views are rebuilt when these change. */
-const circumstances = () => `${fleet.isReadOnly} ${fleet.project}`;
+const viewContext = () => `${fleet.isReadOnly} ${fleet.project}`;
 
+/** Return a function that shows a view in `element`, and aborts the previous view. */
 function pane(element, signedIn) {
   let shown = new AbortController();
   signedIn.addEventListener("abort", () => shown.abort());
@@ -127,17 +125,14 @@ function projectSwitcher(redraw) {
   }
   const option = (value) =>
     h("option", { key: value, value, selected: value === fleet.project }, value || "All projects");
-  const choice = h(
-    "select",
-    { "aria-label": "Project", onchange },
-    ["", ...fleet.projects].map(option),
-  );
+  const options = ["", ...fleet.projects].map(option);
+  const choice = h("select", { "aria-label": "Project", onchange }, options);
   return fleet.projects.length > 0 && h("label", "Project", choice);
 }
 
 function link(id, section, isCurrent) {
   const attributes = { href: href(id), "aria-current": isCurrent && "page" };
-  return h("a", attributes, icon(id), h("span", section.label), section.badge?.());
+  return h("a", attributes, icon(id), h("span", section.label), BADGES[id]?.());
 }
 
 function tool(symbol, label, onclick) {

@@ -14,22 +14,22 @@ const HELP = [
   ["?", "Show these keys"],
 ];
 
+const helpEntry = ([keys, meaning]) => [h("dt", h("kbd", keys)), h("dd", meaning)];
+
+/** Listen for the shortcuts, and return the dialog that lists them. */
 export function shortcuts(signal, sections) {
   const help = h(
     "dialog",
     { "aria-label": "Keyboard shortcuts" },
     h("h2", "Keyboard shortcuts"),
-    h(
-      "dl",
-      HELP.map(([keys, meaning]) => [h("dt", h("kbd", keys)), h("dd", meaning)]),
-    ),
+    h("dl", HELP.map(helpEntry)),
     h("button", { type: "button", onclick: () => help.close() }, "Close"),
   );
   const go = (section) => () => (location.hash = href(section));
   const actions = {
     ...Object.fromEntries(sections.slice(0, 9).map((section, index) => [index + 1, go(section)])),
-    j: () => step(1),
-    k: () => step(-1),
+    j: () => openAdjacentRow(1),
+    k: () => openAdjacentRow(-1),
     f: () => focus(".filter"),
     c: () => focus(":not([hidden]) > .composer textarea"),
     "/": () => focus("[name=words]") || go("search")(),
@@ -38,7 +38,7 @@ export function shortcuts(signal, sections) {
   function onKey(event) {
     if (help.open || event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.target.matches("input, textarea, select")) {
-      if (event.key === "Escape") leave(event);
+      if (event.key === "Escape") leaveField(event);
     } else if (event.key in actions) {
       event.preventDefault();
       actions[event.key]();
@@ -49,7 +49,7 @@ export function shortcuts(signal, sections) {
 }
 
 /** Leave a field. By default, Escape would also clear a search field, with no input event. */
-function leave(event) {
+function leaveField(event) {
   event.preventDefault();
   event.target.blur();
 }
@@ -60,7 +60,7 @@ function focus(selector) {
   return field;
 }
 
-function step(direction) {
+function openAdjacentRow(direction) {
   const rows = [...document.querySelectorAll(".list a.row")];
   const next = rows[rows.findIndex(({ hash }) => hash === location.hash.split("?")[0]) + direction];
   next?.focus();

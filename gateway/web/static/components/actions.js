@@ -32,12 +32,8 @@ export function onItemStateChange(signal, draw) {
  * selects the part that may have a warning. Without a connection the click is refused, since a
  * later call could affect another run than the one on the page.
  */
-export function callButton(
-  id,
-  label,
-  [method, params],
-  { done, variant = "", findDelivery = (all) => all },
-) {
+export function callButton(id, label, [method, params], options) {
+  const { done, variant = "", findDelivery = (all) => all } = options;
   async function work() {
     if (connection.state !== "live")
       return setItemState(id, { outcome: { failure: NOT_CONNECTED } });
@@ -55,11 +51,11 @@ export function callButton(
 
 /** Return a button that sets the item's `isOpen`, which reveals its field. */
 export function openFieldButton(id, label) {
-  return (
-    !fleet.isReadOnly && action("button.quiet", () => setItemState(id, { isOpen: true }), label)
-  );
+  const open = () => setItemState(id, { isOpen: true });
+  return !fleet.isReadOnly && action("button.quiet", open, label);
 }
 
+/** Return the line that shows the outcome of the item's last call. */
 export function outcomeLine(id) {
   const { done, warning, failure } = itemState(id).outcome ?? {};
   return h(

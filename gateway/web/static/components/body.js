@@ -1,10 +1,9 @@
 // A message's body, as Markdown or as source. A long one is cut until the user expands it.
 
-import { h, escapeInvisible, escapeUnsafe } from "../core/dom.js";
-import { patch } from "../core/patch.js";
-import { markdown } from "./markdown.js";
+import { escapeInvisible, escapeUnsafe, h, patch } from "../core/dom.js";
+import { counted } from "./format.js";
 import { highlighter } from "./highlight.js";
-import { counted } from "./widgets.js";
+import { markdown } from "./markdown.js";
 
 const PREVIEW_CHARACTERS = 1500;
 const PREVIEW_LINES = 20;

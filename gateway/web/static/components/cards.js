@@ -3,12 +3,14 @@
 
 import { fill, h, keyedList } from "../core/dom.js";
 import { discard, drafts, isInUse, textOf } from "../core/outbox.js";
-import { onItemStateChange, setItemState, itemState } from "./actions.js";
-import { action } from "./widgets.js";
+import { itemState, onItemStateChange, outcomeLine, setItemState } from "./actions.js";
+import { body } from "./body.js";
+import { action, showMoreButton } from "./widgets.js";
 
 const AT_ONCE = 30;
+const EXCERPT_CHARACTERS = 200;
 
-const leftWithText = new Map(); // by the name of the list
+const leftWithText = new Map(); // the cards that had a draft when their list was left, by list
 
 /**
  * Return a card list. Each item has an `id`, and may name the `draft` of its field. `draw` gets the
@@ -31,7 +33,7 @@ export function cardList(signal, name, draw) {
     });
     element.hidden = !shown.length;
     drawCards(shown.map((item) => ({ ...item, version: itemState(item.id).version })));
-    fill(foot, rest > 0 && action("button", showMore, `Show more (${rest.toLocaleString()})`));
+    fill(foot, showMoreButton(rest, showMore));
   }
 
   function showMore() {
@@ -39,7 +41,7 @@ export function cardList(signal, name, draw) {
     show(current);
   }
 
-  function leave() {
+  function saveDrafts() {
     for (const { draft } of shown) if (draft && !textOf(draft)) discard(draft);
     const withText = shown.filter(({ draft }) => textOf(draft));
     leftWithText.set(name, withText);
@@ -47,8 +49,19 @@ export function cardList(signal, name, draw) {
 
   onItemStateChange(signal, () => show(current));
   drafts.addEventListener("change", () => show(current), { signal });
-  signal.addEventListener("abort", leave);
+  signal.addEventListener("abort", saveDrafts);
   return { element, show, has: (id) => shown.some((one) => one.id === id) };
+}
+
+/** Return an item's card. Once its cause has gone, a Close button replaces the `buttons`. */
+export function itemCard(item, { heading, content, buttons }) {
+  const { id, isGone } = item;
+  return h(
+    `article.card.item.${isGone ? "gone" : ""}`,
+    h("header", heading),
+    content,
+    h("footer.controls", !isGone && buttons, outcomeLine(id), isGone && closeButton(item)),
+  );
 }
 
 /** Return a button that removes a card whose cause has gone. */
@@ -58,4 +71,14 @@ export function closeButton({ id, draft }) {
     setItemState(id, { outcome: undefined });
   }
   return action("button.quiet", close, textOf(draft) ? "Discard the text" : "Close");
+}
+
+export const mayBeCut = (text) => [...text].length >= EXCERPT_CHARACTERS;
+
+/** Return the `start` of a card's text, with a button that calls `load` for the whole `body`. */
+export function excerpt(id, start, load) {
+  const { whole } = itemState(id);
+  if (whole || !mayBeCut(start)) return body(whole?.body ?? start, { isWhole: true });
+  const showAll = async () => setItemState(id, { whole: await load() });
+  return body(`${start}…`, { footer: () => action("button.link", showAll, "Show all") });
 }

@@ -1,11 +1,10 @@
 // The field for writing any text. Its state is in the outbox, so a redraw, a change of view or a
 // reload loses nothing.
 
-import { h } from "../core/dom.js";
+import { h, patch } from "../core/dom.js";
 import { fleet } from "../core/fleet.js";
 import { connection } from "../core/gateway.js";
 import * as outbox from "../core/outbox.js";
-import { patch } from "../core/patch.js";
 import { adaptAdvice, describeResult, warningIn } from "./feedback.js";
 
 const QUOTED_CHARACTERS = 200;
@@ -48,14 +47,14 @@ export function composer(options) {
   return h(
     "form.composer",
     { key: id, onsubmit, ondraft },
-    outbox.unsentOf(id).map(unsent),
+    outbox.unsentOf(id).map(unsentLine),
     h("div.entry", field, h("button.primary", { disabled: !canSend }, verb)),
-    h("p.outcome", { role: "status" }, outcome(outbox.outcomeOf(id), closed)),
+    h("p.outcome", { role: "status" }, outcomeText(outbox.outcomeOf(id), closed)),
   );
 }
 
 /** Show an unconfirmed message. Once sent it may have been stored, so it cannot be edited. */
-function unsent(outgoing) {
+function unsentLine(outgoing) {
   const onclick = () => outbox.returnToDraft(outgoing);
   const isLive = connection.state === "live";
   return h(
@@ -67,15 +66,12 @@ function unsent(outgoing) {
   );
 }
 
-function outcome({ outgoing, result, failure } = {}, closed) {
+function outcomeText({ outgoing, result, failure } = {}, closed) {
   if (failure) return h("span.failure", adaptAdvice(failure));
   if (!result) return closed && h("span.warning", closed);
   const warning = warningIn(result);
-  return [
-    outgoing.done ?? describeResult(outgoing.method, result),
-    " ",
-    warning && h("span.warning", warning),
-  ];
+  const done = outgoing.done ?? describeResult(outgoing.method, result);
+  return [done, " ", warning && h("span.warning", warning)];
 }
 
 function redrawAll() {

@@ -43,11 +43,11 @@ function describeBudget({ budget }) {
 
 export const describeResult = (method, result) => RESULT_TEXTS[method]?.(result) ?? "Done.";
 
+/** Return all the warnings in a write's result as one text, which may be empty. */
 export function warningIn({ warning, delivery, budget, unreached }) {
   const missed = unreached?.length && `These reached nobody: ${unreached.join(", ")}.`;
-  return adaptAdvice(
-    [warning, delivery?.warning, budget?.warning, missed].filter(Boolean).join(" "),
-  );
+  const warnings = [warning, delivery?.warning, budget?.warning, missed];
+  return adaptAdvice(warnings.filter(Boolean).join(" "));
 }
 
 export function adaptAdvice(warning) {

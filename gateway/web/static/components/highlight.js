@@ -13,7 +13,7 @@ const [LEAD_CHARACTERS, EXCERPT_CHARACTERS, EXCERPT_LINES] = [80, 400, 6];
 
 /** Normalise a text without changing its length, so that indexes match the original. */
 const unaccented = (text) =>
-  text.replace(/[\u00c0-\u024f\u1e00-\u1eff]/g, (outgoing) => outgoing.normalize("NFD")[0]);
+  text.replace(/[\u00c0-\u024f\u1e00-\u1eff]/g, (letter) => letter.normalize("NFD")[0]);
 
 function patternFor(words) {
   const terms = [...unaccented(words.normalize()).matchAll(TERM)].map(([term, isWord]) =>
@@ -26,24 +26,22 @@ function patternFor(words) {
 export function highlighter(words) {
   const pattern = patternFor(words);
   return (text) => {
-    const parts = [];
+    const nodes = [];
     let done = 0;
     for (const { index, 0: match } of unaccented(text).matchAll(pattern)) {
-      parts.push(text.slice(done, index), h("mark", text.slice(index, index + match.length)));
+      nodes.push(text.slice(done, index), h("mark", text.slice(index, index + match.length)));
       done = index + match.length;
-      if (parts.length >= 2 * MOST_MARKS) break;
+      if (nodes.length >= 2 * MOST_MARKS) break;
     }
-    return [parts, text.slice(done)];
+    return [nodes, text.slice(done)];
   };
 }
 
 /** Return a few lines of a text, starting just before its first match. */
 export function aroundMatch(text, words) {
   const match = Math.max(0, unaccented(text).search(patternFor(words)));
-  const lead = text
-    .slice(Math.max(0, match - LEAD_CHARACTERS), match)
-    .split("\n")
-    .at(-1);
+  const before = text.slice(Math.max(0, match - LEAD_CHARACTERS), match);
+  const lead = before.split("\n").at(-1);
   const start = match - lead.length;
   const lines = text.slice(start, start + EXCERPT_CHARACTERS).split("\n", EXCERPT_LINES);
   const shown = lines.join("\n").trimEnd();

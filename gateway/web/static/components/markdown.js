@@ -33,7 +33,7 @@ export function markdown(text, plain = (piece) => piece) {
 
 // Each block parser takes the lines and an index. If its block starts there, it returns the node
 // and the index after the block.
-const READERS = [codeBlock, diff, heading, rule, quote, list, table];
+const PARSERS = [codeBlock, diff, heading, rule, quote, list, table];
 
 function blocks(lines, style) {
   const nodes = [];
@@ -44,7 +44,7 @@ function blocks(lines, style) {
   }
   for (let at = 0; at < lines.length;) {
     let block;
-    if (style.depth < DEEPEST) for (const read of READERS) block ||= read(lines, at, style);
+    if (style.depth < DEEPEST) for (const parse of PARSERS) block ||= parse(lines, at, style);
     if (block) {
       endProse();
       nodes.push(block.node);
@@ -59,8 +59,9 @@ const deeper = (style) => ({ ...style, depth: style.depth + 1 });
 const indentOf = (line) => line.search(/[^ ]|$/);
 const outdented = (line, width) => line.slice(Math.min(width, indentOf(line)));
 
-function endOf(lines, at, goesOn) {
-  while (at < lines.length && goesOn(lines[at])) at++;
+/** Return the index of the first line from `at` for which `belongs` is false. */
+function endOf(lines, at, belongs) {
+  while (at < lines.length && belongs(lines[at])) at++;
   return at;
 }
 
@@ -117,33 +118,28 @@ function table(lines, at, style) {
   const dividers = cellsOf(lines[at + 1]).map((cell) => cell.match(DIVIDER));
   if (!dividers.every(Boolean) || dividers.length !== cellsOf(lines[at]).length) return undefined;
   const sides = dividers.map(([, left, right]) => right && (left ? "centre" : "right"));
-  const cell = (tag, text, column) => h(`${tag}.${sides[column] ?? ""}`, spans(text, style));
-  const row = (tag, line) =>
-    h(
-      "tr",
-      cellsOf(line).map((text, column) => cell(tag, text, column)),
-    );
+  function row(tag, line) {
+    const cell = (text, column) => h(`${tag}.${sides[column] ?? ""}`, spans(text, style));
+    return h("tr", cellsOf(line).map(cell));
+  }
   const end = endOf(lines, at + 2, (line) => line.includes("|"));
   const rows = lines.slice(at + 2, end).map((line) => row("td", line));
   return { node: h("div.table", h("table", row("th", lines[at]), rows)), end };
 }
 
 function cellsOf(line) {
-  const cells = line
-    .trim()
-    .replace(/^\||(?<!\\)\|$/g, "")
-    .split(/(?<!\\)\|/);
-  return cells.map((cell) => cell.trim().replaceAll("\\|", "|"));
+  const inner = line.trim().replace(/^\||(?<!\\)\|$/g, "");
+  return inner.split(/(?<!\\)\|/).map((cell) => cell.trim().replaceAll("\\|", "|"));
 }
 
 function spans(text, style) {
-  const parts = [];
+  const nodes = [];
   let done = 0;
   for (const match of text.matchAll(SPAN)) {
-    parts.push(style.plain(text.slice(done, match.index)), span(match, style));
+    nodes.push(style.plain(text.slice(done, match.index)), span(match, style));
     done = match.index + match[0].length;
   }
-  return [parts, style.plain(text.slice(done))];
+  return [nodes, style.plain(text.slice(done))];
 }
 
 function span({ 0: source, groups: { code, label, target, url, strong, em } }, style) {

@@ -4,10 +4,10 @@ import { h } from "../core/dom.js";
 import { OPERATOR, fleet } from "../core/fleet.js";
 import { href, messageHref, streamHref } from "../core/routes.js";
 import { body, verbatim } from "./body.js";
+import { clock } from "./format.js";
 import { icon } from "./icons.js";
 import { threadOf } from "./threads.js";
-import { clock } from "./time.js";
-import { tag } from "./widgets.js";
+import { nameLink, tag } from "./widgets.js";
 
 /** Return whether a message is an approval, the only kind of request that expects no reply. */
 export const isApproval = ({ kind, no_reply }) => kind === "request" && Boolean(no_reply);
@@ -27,14 +27,14 @@ export function messageCard(message, { detail, isOwn = false, home = message.str
     messageHeader(message, detail, clock),
     origin(message, home),
     isApproval(message)
-      ? [verbatim(callIn(message)), h("footer", footer())]
+      ? [verbatim(callToApprove(message)), h("footer", footer())]
       : body(message.body, options),
     message.meta && meta(message.meta),
   );
 }
 
 /** Return an approval's body without its closing commands, for which the page has buttons. */
-function callIn({ body, request_id: id }) {
+function callToApprove({ body, request_id: id }) {
   const commands = `\nAllow this one call: moot approve ${id}\nRefuse it: moot deny ${id} [WHY]`;
   return body.endsWith(commands) ? body.slice(0, -commands.length) : body;
 }
@@ -53,12 +53,11 @@ export function messageHeader(message, detail, when, to = messageHref(message)) 
   );
 }
 
-function sender(message) {
-  const { sender_id: id, sender_name: name, system } = message;
-  if (system || !fleet.sessions.has(id)) return h("strong.sender", name || OPERATOR);
-  return h("a.sender", { href: href("sessions", id) }, name);
+function sender({ sender_id: id, sender_name: name, system }) {
+  return nameLink(name || OPERATOR, !system && fleet.sessions.has(id) && href("sessions", id));
 }
 
+/** Return a link to the message or the thread that a message replies to. */
 function origin({ thread_id: thread, parent, isInThread }, home) {
   if (isInThread || !(thread || parent)) return undefined;
   const to = streamHref(home, thread ? { thread } : { at: parent.id });
@@ -83,6 +82,7 @@ function requestTag(message) {
   return tag(words.join(", "), status === "pending" ? "warning" : "");
 }
 
+/** Return the link that answers a request, or that opens a message's thread. */
 function nextStep(message, home) {
   const { id, kind, request_status, stream, sender_id, replies } = message;
   const link = (to, label) => h("a.step", { href: to }, label);

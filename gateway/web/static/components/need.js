@@ -5,29 +5,18 @@ import { OPERATOR, fleet, sessionNamed } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { isInUse } from "../core/outbox.js";
 import { href } from "../core/routes.js";
+import { callButton, fetched, itemState, openFieldButton, outcomeLine } from "./actions.js";
 import { body, verbatim } from "./body.js";
-import { closeButton } from "./cards.js";
+import { closeButton, excerpt, mayBeCut } from "./cards.js";
 import { composer } from "./composer.js";
-import { callButton, fetched, openFieldButton, outcomeLine, itemState } from "./actions.js";
-import { excerpt, mayBeCut } from "./excerpt.js";
-import { jailedNotice } from "./jailed.js";
+import * as controls from "./controls.js";
 import { adaptAdvice } from "./feedback.js";
-import {
-  budgetField,
-  cancelButton,
-  interruptField,
-  resumeButton,
-  resumeQueueButton,
-  retryButton,
-  stopButton,
-} from "./controls.js";
-import { age } from "./time.js";
-import { loading, tag } from "./widgets.js";
+import { age } from "./format.js";
+import { loading, nameLink, tag } from "./widgets.js";
 
 const GONE = "It no longer needs you, so this cannot be sent.";
 
-// By kind of need. Each returns the `content` to show in place of the cause, `buttons` and a
-// `field`.
+// Each kind has a label, and a function that returns its card's `content`, `buttons` and `field`.
 const KINDS = {
   approval: ["Approval", approval],
   question: ["Question", question],
@@ -42,7 +31,7 @@ const KINDS = {
   "failed-task": ["Failed task", failedTask],
   crashed: ["Crashed", resumable],
   "stuck-wait": ["Stuck", stuckWait],
-  jailed: ["Jailed", (need) => jailedNotice(need.id, need.jailed_id, need.session, need.text)],
+  jailed: ["Jailed", jailed],
 };
 
 export const isQuestion = ({ kind }) => kind === "approval" || kind === "question";
@@ -68,24 +57,18 @@ function partyNamed(name) {
 
 export function needCard(need) {
   const { id, kind, isGone, isDismissed, isWanted } = need;
-  const [label, partsOf] = KINDS[kind] ?? [kind.replaceAll("-", " "), terminalAdvice];
-  const { content = cause(need), buttons, field } = partsOf(need);
+  const [label, describe] = KINDS[kind] ?? [kind.replaceAll("-", " "), terminalAdvice];
+  const { content = cause(need), buttons, field } = describe(need);
   const done = isQuestion(need) ? "Dismissed. It is still open under Requests." : "Dismissed.";
-  const dismiss = callButton(id, "Dismiss", ["status.dismiss", { ids: [id] }], {
-    done,
-    variant: "quiet",
-  });
+  const options = { done, variant: "quiet" };
+  const dismiss = callButton(id, "Dismiss", ["status.dismiss", { ids: [id] }], options);
   const tone = isGone ? "" : isQuestion(need) ? "accent" : kind === "jailed" ? "warning" : "danger";
-  const heading = h(
-    "span.subject",
-    tag(label, tone),
-    subjects(need),
-    isDismissed && tag("Dismissed"),
-  );
+  const heading = [tag(label, tone), subjects(need), isDismissed && tag("Dismissed")];
+  const button = isGone ? closeButton(need) : !isDismissed && dismiss;
   return h(
     `article.card.item.${isGone ? "gone" : ""}`,
     { "aria-current": isWanted && "true" },
-    h("header", heading, age(need.since), isGone ? closeButton(need) : !isDismissed && dismiss),
+    h("header", h("span.subject", heading), age(need.since), button),
     content,
     (!isGone || isInUse(need.draft)) && field,
     h("footer.controls", !isGone && buttons, outcomeLine(id)),
@@ -94,23 +77,19 @@ export function needCard(need) {
 
 function subjects({ kind, session, party, queue }) {
   const params = { tab: !isQuestion({ kind }) && kind !== "jailed" && "output" };
-  const link = party && h("a.sender", { href: href("sessions", party.id, params) }, session);
+  const to = party && href("sessions", party.id, params);
   return [
     kind === "jailed" && h("span.muted", "for"),
-    link ?? (session && h("strong.sender", session === OPERATOR ? "You" : session)),
+    session && nameLink(session === OPERATOR ? "You" : session, to),
     queue && h("span.muted", "queue ", h("a", { href: href("queues", queue) }, queue)),
   ];
 }
 
 function cause({ cause }) {
-  const sentence = adaptAdvice(cause).replace(
-    /^(its?|the|gets|waits|works|does|cannot)\b/,
-    capitalised,
-  );
-  return h("p.cause", sentence);
+  const capitalize = (word) => word[0].toUpperCase() + word.slice(1);
+  const opening = /^(its?|the|gets|waits|works|does|cannot)\b/;
+  return h("p.cause", adaptAdvice(cause).replace(opening, capitalize));
 }
-
-const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
 
 /** Return an approval's controls. Approve appears only once the whole call is on the page. */
 function approval({ id, request_id, draft, isGone }) {
@@ -152,16 +131,11 @@ function question({ id, session, text = "", request_id, message_id, draft, isGon
   const isCut = message_id && mayBeCut(text);
   const whole = isCut && fetched(id, () => call("msg.show", { id: message_id }));
   const answer = (body) => ["msg.respond", { request_id, body }];
+  const label = `Answer ${session}`;
   const closed = isGone && "The question is closed, so this cannot be sent.";
   return {
     content: whole ? body(whole.body, { id: message_id }) : body(isCut ? `${text}…` : text),
-    field: composer({
-      id: draft,
-      label: `Answer ${session}`,
-      verb: "Answer",
-      call: answer,
-      closed,
-    }),
+    field: composer({ id: draft, label, verb: "Answer", call: answer, closed }),
   };
 }
 
@@ -178,23 +152,21 @@ function hostAway() {
 function stalled(need) {
   const { id, party, draft, isGone } = need;
   if (!party || party.mode === "external") return terminalAdvice(need);
-  return {
-    buttons: stopButton(id, party),
-    field: interruptField(draft, party, isGone && GONE),
-  };
+  const field = controls.interruptField(draft, party, isGone && GONE);
+  return { buttons: controls.stopButton(id, party), field };
 }
 
 function resumable({ id, party }) {
-  return { buttons: party && resumeButton(id, party) };
+  return { buttons: party && controls.resumeButton(id, party) };
 }
 
 function overBudget({ draft, session, party, queue, isGone }) {
   const owner = queue ? { queue } : { session: party?.id ?? session };
-  return { field: budgetField(draft, owner, isGone && GONE) };
+  return { field: controls.budgetField(draft, owner, isGone && GONE) };
 }
 
 function stuckQueue({ id, queue, isPaused }) {
-  return { buttons: isPaused && resumeQueueButton(id, queue) };
+  return { buttons: isPaused && controls.resumeQueueButton(id, queue) };
 }
 
 function failedTask(need) {
@@ -202,11 +174,15 @@ function failedTask(need) {
   const load = () => call("queue.show", { name: queue, body_of: request_id, limit: 1 });
   return {
     content: [cause(need), h("blockquote", excerpt(id, text, load))],
-    buttons: retryButton(id, request_id),
+    buttons: controls.retryButton(id, request_id),
   };
 }
 
 function stuckWait({ id, request_id, toResume }) {
-  const resume = toResume && resumeButton(id, toResume, toResume.name);
-  return { buttons: [resume, cancelButton(id, request_id)] };
+  const resume = toResume && controls.resumeButton(id, toResume, toResume.name);
+  return { buttons: [resume, controls.cancelButton(id, request_id)] };
+}
+
+function jailed({ id, jailed_id, session, text }) {
+  return controls.jailedNotice(id, jailed_id, session, text);
 }

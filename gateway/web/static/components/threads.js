@@ -13,17 +13,11 @@ export const threadOf = (message) => message.thread_id || message.id;
 /** Return the start of a text on one line, without the most common Markdown marks. */
 export function oneLineSummary(text) {
   const line = text.slice(0, QUOTED_CHARACTERS).replace(/\p{Surrogate}$/u, "");
-  return (
-    line
-      .replace(/^#+ |\*\*\b|\b\*\*|`/gm, "")
-      .replace(/\s+/g, " ")
-      .trim() + (text.length > QUOTED_CHARACTERS ? "…" : "")
-  );
+  const words = line.replace(/^#+ |\*\*\b|\b\*\*|`/gm, "").replace(/\s+/g, " ");
+  return words.trim() + (text.length > QUOTED_CHARACTERS ? "…" : "");
 }
 
-/**
- * Return a history's messages, each with the `parent` that it answers and its count of `replies`.
- */
+/** Return a history's messages, each with the `parent` that it answers and its `replies`. */
 export async function withThreads(history, openThread) {
   const { messages, hasNewer } = history;
   if (openThread) return messages.map((message) => ({ ...message, isInThread: true }));

@@ -3,11 +3,11 @@
 import { fill, h, keyedList } from "../core/dom.js";
 import { follow } from "../core/fleet.js";
 import { messagePreview } from "../core/history.js";
-import { loadStored, store } from "../core/storage.js";
 import { currentRoute, isRevisit } from "../core/routes.js";
+import { loadStored, store } from "../core/storage.js";
+import { dayOf } from "./format.js";
 import { icon } from "./icons.js";
 import { withThreads } from "./threads.js";
-import { dayOf } from "./time.js";
 import { action, loading } from "./widgets.js";
 
 const NEAR_PIXELS = 60;
@@ -81,14 +81,12 @@ export function timeline(signal, history, { name, isRelevant, card, ifEmpty, onC
     const messages = await withThreads(history, thread);
     if (signal.aborted) return;
     onscroll();
-    show(withDays(messages.map((one) => (one.id === at ? { ...one, isTarget: true, find } : one))));
-    const pager = (label, load) => action("button.older", () => extend(load), label);
-    fill(top, history.hasOlder && pager("Load older messages", () => history.loadOlder()));
-    fill(
-      bottom,
-      history.hasNewer && pager("Load newer messages", () => history.loadNewer()),
-      !messages.length && ifEmpty,
-    );
+    const markTarget = (one) => (one.id === at ? { ...one, isTarget: true, find } : one);
+    show(withDayHeadings(messages.map(markTarget)));
+    const loader = (label, load) => action("button.older", () => extend(load), label);
+    fill(top, history.hasOlder && loader("Load older messages", () => history.loadOlder()));
+    const newer = history.hasNewer && loader("Load newer messages", () => history.loadNewer());
+    fill(bottom, newer, !messages.length && ifEmpty);
     restorePosition();
     setPosition(position);
     seenMessages.watch(list.querySelectorAll("[data-id]"));
@@ -165,7 +163,7 @@ function watchSeenMessages(signal, root, onSeen) {
   return { seen, watch };
 }
 
-function withDays(messages) {
+function withDayHeadings(messages) {
   const days = new Set();
   return messages.flatMap((message) => {
     const day = dayOf(message.created_at);

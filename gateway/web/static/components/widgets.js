@@ -2,31 +2,27 @@
 
 import { h } from "../core/dom.js";
 import { fleet } from "../core/fleet.js";
-import { loadStored, store } from "../core/storage.js";
 import { href } from "../core/routes.js";
-import { icon } from "./icons.js";
-import { scroller } from "./scroller.js";
+import { loadStored, store } from "../core/storage.js";
 import { disableBriefly, isDisabled } from "./click-guard.js";
-
-export function counted(number, noun) {
-  return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
-}
+import { icon } from "./icons.js";
 
 export function badge(number, meaning) {
   const text = number > 999 ? "999+" : number;
   return number > 0 && h("span.badge", text, h("span.visually-hidden", ` ${meaning}`));
 }
 
-export function tag(text, tone = "") {
-  return h(`span.tag.${tone}`, text);
-}
+export const tag = (text, tone = "") => h(`span.tag.${tone}`, text);
+export const loading = () => h("div.loading", { role: "status" }, "Loading…");
+export const section = (title, ...content) => h("section", h("h2", title), content);
 
+/** Return a name in bold, as a link if it has an address `to`. */
+export const nameLink = (name, to) =>
+  h(to ? "a.sender" : "strong.sender", { href: to || null }, name);
+
+/** Return the placeholder for a view that has nothing to show. */
 export function empty(symbol, title, ...advice) {
   return h("div.empty", icon(symbol), h("h3", title), h("p", advice));
-}
-
-export function loading() {
-  return h("div.loading", { role: "status" }, "Loading…");
 }
 
 /** Return a view's header. `section` is where a phone's back arrow leads. */
@@ -43,8 +39,30 @@ export function page(heading, ...content) {
   return [header(heading), scroller(location.hash, h("div.page", content))];
 }
 
-export function section(title, ...content) {
-  return h("section", h("h2", title), content);
+/** Return a pane that restores its scroll position as soon as it has enough content. */
+export function scroller(key, ...children) {
+  const content = h("div", children);
+  const storageKey = `scroll.${key}`;
+  let isRestored = false;
+  const stopRestoring = () => (isRestored = true);
+  const handlers = { onscroll, onwheel: stopRestoring, onpointerdown: stopRestoring };
+  const pane = h("div.scroller", handlers, content);
+
+  function onscroll() {
+    if (isRestored && pane.clientHeight) store(storageKey, pane.scrollTop || undefined);
+  }
+
+  function restore() {
+    // A hidden pane, as on a phone, loses its scroll position.
+    if (!pane.clientHeight) isRestored = false;
+    if (isRestored || !pane.clientHeight) return;
+    const wanted = loadStored(storageKey) ?? 0;
+    pane.scrollTop = wanted;
+    isRestored = pane.scrollTop > wanted - 1;
+  }
+
+  new ResizeObserver(restore).observe(content);
+  return pane;
 }
 
 /** Return a row of tabs. Each choice has a `label` and an address `to`, and one `isCurrent`. */
@@ -56,8 +74,8 @@ export function tabs(choices) {
 
 /** Return a button that ignores clicks while its `work` is in progress. */
 export function action(selector, work, ...label) {
-  async function onclick({ currentTarget: button, detail: isAimed }) {
-    if (button.ariaBusy || (isAimed && isDisabled(button))) return;
+  async function onclick({ currentTarget: button, detail: isByPointer }) {
+    if (button.ariaBusy || (isByPointer && isDisabled(button))) return;
     button.ariaBusy = "true";
     try {
       await work(button);
@@ -80,30 +98,13 @@ export function writeButton(selector, work, ...label) {
   return button;
 }
 
-/** Return a filter field that keeps its text when the user leaves and comes back. */
-export function filterField(label, onChange) {
-  function oninput({ currentTarget: field }) {
-    store(`filter.${label}`, field.value);
-    onChange();
-  }
-  const labels = { placeholder: label, "aria-label": label };
-  const value = loadStored(`filter.${label}`);
-  return h("input.filter", { type: "search", value, ...labels, oninput });
-}
+/** Return a "Show more" button if any entries are left. */
+export const showMoreButton = (rest, showMore) =>
+  rest > 0 && action("button", showMore, `Show more (${rest.toLocaleString()})`);
 
-/** Return whether the text contains each of the filter's words. */
-export function contains(text, filter) {
-  const words = filter.value.toLowerCase().split(/\s+/);
-  return words.every((word) => text.toLowerCase().includes(word));
-}
-
-/** Return an entry of a list pane, with `title` and `aside` on one line and `about` below. */
-export function row({ to, isCurrent, mark, title, about, aside }) {
-  return h(
-    "a.row",
-    { href: to, "aria-current": isCurrent && "page" },
-    mark,
-    h("span.row-text", h("span.row-title", title), h("span.row-about", about)),
-    h("span.row-aside", aside),
-  );
+/** Return a list of `{label: value}`, without the rows that have no value. */
+export function detailList(values) {
+  const rows = Object.entries(values).filter(([, value]) => value);
+  const cells = rows.map(([label, value]) => [h("dt", label), h("dd", value)]);
+  return rows.length > 0 && h("dl.details", cells);
 }

@@ -58,7 +58,7 @@ export function follow(signal, refresh, isRelevant = () => true) {
 export const touchesSessions = (changes) => changes.sessions.length > 0;
 export const touchesTheOperator = (changes) => changes.sessions.includes(OPERATOR);
 export const touchesQueues = (changes) => changes.queues?.length > 0;
-export const touchesMail = (changes) => changes.streams.some((name) => name.startsWith("inbox:"));
+const touchesMail = (changes) => changes.streams.some((name) => name.startsWith("inbox:"));
 export const touchesRooms = (changes) =>
   changes.rooms.length > 0 || changes.streams.some((name) => name.startsWith("room:"));
 
@@ -88,6 +88,7 @@ async function watchForever() {
   }
 }
 
+/** Reload the parts of `fleet` that the changes affect. */
 function update(changes) {
   const when = (touches) => changes.everything || touches(changes);
   return Promise.all([
@@ -95,15 +96,16 @@ function update(changes) {
     when(touchesTheOperator) && loadProjects(),
     when(touchesSessions) && loadSessions(changes),
     (when(touchesSessions) || touchesQueues(changes)) && loadNeeds(),
-    when(touchesQueues) && loadQueues(),
-    when(touchesSessions) && load("requests", "request.list", { all: true }),
-    when(touchesRooms) && load("rooms", "room.list"),
-    when(touchesSessions) && load("jailed", "jail.list"),
-    when(touchesMail) && loadUnread(),
+    when(touchesQueues) && everyPage("queue.list", "queues").then((all) => (fleet.queues = all)),
+    when(touchesSessions) && loadList("requests", "request.list", { all: true }),
+    when(touchesRooms) && loadList("rooms", "room.list"),
+    when(touchesSessions) && loadList("jailed", "jail.list"),
+    when(touchesMail) &&
+      summaryOf(`inbox:${OPERATOR}`).then(({ unread }) => (fleet.unread = unread)),
   ]);
 }
 
-async function load(name, method, params) {
+async function loadList(name, method, params) {
   fleet[name] = (await call(method, { ...params, all_projects: true }))[name];
 }
 
@@ -121,14 +123,6 @@ async function loadNeeds() {
   const { needs_you, total, dismissed } = await call("status.needs");
   Object.assign(fleet, { needs: needs_you, needCount: total });
   fleet.dismissed = dismissed.map((need) => ({ ...need, isDismissed: true }));
-}
-
-async function loadQueues() {
-  fleet.queues = await everyPage("queue.list", "queues");
-}
-
-async function loadUnread() {
-  fleet.unread = (await summaryOf(`inbox:${OPERATOR}`)).unread;
 }
 
 async function loadSessions({ everything, sessions }) {
@@ -153,6 +147,7 @@ function forget(id) {
     if (child.parent_id === id) child.parent_id = parent_id;
 }
 
+/** Return the items under `name` from every page of a listing, in all projects. */
 export async function everyPage(method, name, params = {}) {
   const items = [];
   for (let more = true, cursor = ""; more;) {
@@ -169,11 +164,11 @@ export async function summaryOf(stream) {
   return streams.find(({ name }) => name === stream) ?? { total: 0, unread: 0 };
 }
 
-export function nameOf(id) {
-  return fleet.sessions.get(id)?.name ?? id;
-}
-
+export const nameOf = (id) => fleet.sessions.get(id)?.name ?? id;
 export const sessionNamed = (name) => sessionsByName.get(name);
+export const roomNamed = (name) => fleet.rooms.find((room) => room.name === name);
+export const sessionsInProject = () =>
+  [...fleet.sessions.values()].filter((s) => inProject(s.name));
 
 export function chooseProject(project) {
   fleet.project = project;
@@ -183,8 +178,8 @@ export function chooseProject(project) {
 /** Return whether any name is in the chosen project. Names are relative to the default one. */
 export function inProject(...names) {
   const projectOf = (name) => {
-    const [prefix, pause] = name.split("::");
-    return pause !== undefined && fleet.projects.includes(prefix) ? prefix : DEFAULT_PROJECT;
+    const [prefix, rest] = name.split("::");
+    return rest !== undefined && fleet.projects.includes(prefix) ? prefix : DEFAULT_PROJECT;
   };
   const named = names.filter((name) => name !== OPERATOR);
   return !fleet.project || !named.length || named.map(projectOf).includes(fleet.project);

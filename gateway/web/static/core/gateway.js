@@ -36,16 +36,14 @@ export async function untilLive() {
 /** Return a `catch` handler that turns the error with this code into null. */
 export const nullIf = (code) => (error) => (error.code === code ? null : Promise.reject(error));
 
-export function write(method, params) {
-  return call(method, { key: newKey(), ...params });
-}
+export const newKey = () => [Date.now(), ...crypto.getRandomValues(new Uint32Array(3))].join("-");
 
-export function newKey() {
-  return [Date.now(), ...crypto.getRandomValues(new Uint32Array(3))].join("-");
-}
+/** Call a method that writes, with a new key. */
+export const write = (method, params) => call(method, { key: newKey(), ...params });
 
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
+/** Stay connected, and reconnect after each failure, until the browser is signed out. */
 export async function connect() {
   for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
     try {

@@ -12,7 +12,7 @@ const PREVIEW_CHARACTERS = 200;
  * The loaded messages. The source's `before(message)` and `after(message)` return `{messages,
  * more}`, oldest first.
  */
-export class History {
+class History {
   messages = [];
   hasOlder = false;
   hasNewer = false;
@@ -28,9 +28,7 @@ export class History {
     return this.#enqueue(() => this.#open(message));
   }
 
-  /**
-   * Load new and changed messages. Old ones are dropped only if the reader is `following` the end.
-   */
+  /** Load new and changed messages. Drop old ones only if the reader is `following` the end. */
   refresh(following) {
     return this.#enqueue(async () => {
       if (!this.messages.length) return this.#open();
@@ -130,8 +128,7 @@ export async function messagePreview(id) {
     const failed = ({ code }) => {
       if (code !== "unknown-message") previews.delete(id); // so that the next draw asks again
     };
-    const preview = call("msg.show", { id }).then(clipped, failed);
-    previews.set(id, preview);
+    previews.set(id, call("msg.show", { id }).then(clipped, failed));
   }
   return previews.get(id);
 }

@@ -15,17 +15,13 @@ if (hasLink()) {
   localStorage.removeItem(WANTED);
 }
 
-/** Save the address of an alert's link, so that it opens after signing in, even in another tab. */
-function keepAddress() {
-  if (location.hash.startsWith("#/overview/")) localStorage.setItem(WANTED, location.hash);
-}
-
 /** Return a fresh token. A used link does not matter if the browser is already signed in. */
 export async function signIn() {
   const kept = localStorage.getItem(TOKEN);
   const token = (await exchange(link)) ?? (await exchange(kept));
   if (!token) {
-    keepAddress();
+    // Save the address of an alert's link, so that it opens after signing in, even in another tab.
+    if (location.hash.startsWith("#/overview/")) localStorage.setItem(WANTED, location.hash);
     if (link) throw new SignedOut("That link has been used, or has expired.");
     throw new SignedOut(kept ? "This browser has been signed out." : "");
   }
@@ -36,16 +32,16 @@ export async function signIn() {
 
 export function signOut() {
   localStorage.removeItem(TOKEN);
-  leave();
+  clearAndReload();
 }
 
-function leave() {
+function clearAndReload() {
   sessionStorage.clear();
   history.replaceState(null, "", location.pathname);
   location.reload();
 }
 
-addEventListener("storage", ({ key, newValue }) => key === TOKEN && !newValue && leave());
+addEventListener("storage", ({ key, newValue }) => key === TOKEN && !newValue && clearAndReload());
 
 // Exchange a secret for a token over HTTP. A page is never told why a WebSocket was refused, so
 // only this can tell a bad token from an absent daemon.

@@ -26,6 +26,9 @@ export function isRevisit() {
   return wasVisited;
 }
 
+export const outputHref = (id, params) => href("sessions", id, { tab: "output", ...params });
+
+/** Return the address of a session's messages, or of the operator's inbox. */
 export function partyHref(id, params) {
   return id === OPERATOR ? href("inbox", "", params) : href("sessions", id, params);
 }

@@ -1,12 +1,11 @@
 // A room's shared context: its text now or at any revision, and who changed it when.
 
 import { fill, h, keyedList } from "../core/dom.js";
-import { OPERATOR, fleet, follow } from "../core/fleet.js";
+import { OPERATOR, follow, roomNamed } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { composer } from "../components/composer.js";
-import { scroller } from "../components/scroller.js";
-import { dateAndTime } from "../components/time.js";
-import { action, loading } from "../components/widgets.js";
+import { dateAndTime } from "../components/format.js";
+import { action, loading, scroller } from "../components/widgets.js";
 
 const PAGE = 20;
 
@@ -15,12 +14,12 @@ export function roomContext(signal, room) {
   const older = action("button.older", loadOlder, "Load older revisions");
   const history = h("section", { hidden: true }, h("h2", "History"), list, older);
   const show = keyedList(list, entry);
-  const latest = () => fleet.rooms.find(({ name }) => name === room)?.revision ?? 0;
+  const latest = () => roomNamed(room)?.revision ?? 0;
   let offset = Math.max(0, latest() - PAGE);
   let chosen = 0; // 0 follows the latest
 
   async function draw() {
-    if (!fleet.rooms.some(({ name }) => name === room)) return;
+    if (!roomNamed(room)) return;
     const [last, wanted] = [latest(), chosen];
     const revision = wanted || last;
     const [context, revisions] = await Promise.all([
@@ -28,14 +27,10 @@ export function roomContext(signal, room) {
       revisionsThrough(last),
     ]);
     if (wanted !== chosen) return;
-    fill(
-      title,
-      revision === last ? `Revision ${last}, the latest` : `Revision ${revision} of ${last}`,
-    );
+    fill(title, `Revision ${revision}${revision === last ? ", the latest" : ` of ${last}`}`);
     fill(text, context.text || h("span.muted", "The context is empty."));
-    show(
-      revisions.map((one) => ({ ...one, id: one.revision, isShown: one.revision === revision })),
-    );
+    const item = (one) => ({ ...one, id: one.revision, isShown: one.revision === revision });
+    show(revisions.map(item));
     history.hidden = !last;
     older.hidden = !offset;
   }

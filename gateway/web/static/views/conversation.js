@@ -4,13 +4,13 @@ import { fill, h } from "../core/dom.js";
 import { OPERATOR, fleet, follow } from "../core/fleet.js";
 import { conversationHistory } from "../core/history.js";
 import { currentRoute, partyHref } from "../core/routes.js";
-import { markAll, markSeen } from "../components/mark-read.js";
+import { markAll, markSeen } from "../components/controls.js";
+import { counted } from "../components/format.js";
 import { messageCard } from "../components/message.js";
-import { noSuchSession, sessionTabs } from "../components/session-tabs.js";
-import { dot, stateLabel, toneOf, problemOf } from "../components/session-state.js";
+import { noSuchSession, problemOf, sessionTabs, stateWithDot } from "../components/session.js";
 import { threadBar } from "../components/threads.js";
 import { timeline } from "../components/timeline.js";
-import { counted, empty, header } from "../components/widgets.js";
+import { empty, header } from "../components/widgets.js";
 import { replyField } from "./reply.js";
 
 export function operatorInbox(signal) {
@@ -53,9 +53,7 @@ function sessionDetails(session) {
     session.runs && counted(session.runs, "run"),
     session.cwd,
   ];
-  const tone = toneOf(session);
-  const state = h(`span.state.${tone}`, stateLabel(session));
-  return [dot(tone), state, details.filter(Boolean).map((detail) => ` · ${detail}`)];
+  return [stateWithDot(session), details.filter(Boolean).map((detail) => ` · ${detail}`)];
 }
 
 function conversation(signal, owner, ifEmpty) {

@@ -3,10 +3,9 @@
 import { fill, h } from "../core/dom.js";
 import { fleet, follow, touchesSessions } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
-import { href } from "../core/routes.js";
-import { detailList } from "../components/stats.js";
-import { age } from "../components/time.js";
-import { counted, empty, loading, page, tag } from "../components/widgets.js";
+import { outputHref } from "../core/routes.js";
+import { age, counted } from "../components/format.js";
+import { detailList, empty, loading, page, tag } from "../components/widgets.js";
 
 const SESSIONS_NAMED = 12;
 const STATES = { present: ["Present", "good"], away: ["Away", "danger"] };
@@ -24,8 +23,7 @@ export function hosts(signal) {
 
 function card({ name, state, since, hostname, version, agents, allows_commands, runs }) {
   const live = [...fleet.sessions.values()].filter((s) => s.host === name && s.state !== "ended");
-  const link = ({ id, name }) =>
-    h("a.accent", { href: href("sessions", id, { tab: "output" }) }, name);
+  const link = ({ id, name }) => h("a.accent", { href: outputHref(id) }, name);
   const links = live.slice(0, SESSIONS_NAMED).map((one, index) => [index > 0 && ", ", link(one)]);
   const rest = live.length - links.length;
   const label = tag(...(STATES[state] ?? ["Not heard from"]));

@@ -1,14 +1,13 @@
 // Notices from authors who are not trusted, and those that were released lately.
 
-import { fill, h, escapeInvisible } from "../core/dom.js";
+import { escapeInvisible, fill, h } from "../core/dom.js";
 import { fleet, follow, touchesSessions } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { partyHref } from "../core/routes.js";
-import { cardList, closeButton } from "../components/cards.js";
-import { outcomeLine } from "../components/actions.js";
-import { jailedNotice } from "../components/jailed.js";
-import { age } from "../components/time.js";
-import { empty, page, section, tag } from "../components/widgets.js";
+import { cardList, itemCard } from "../components/cards.js";
+import { jailedNotice } from "../components/controls.js";
+import { age } from "../components/format.js";
+import { empty, nameLink, page, section, tag } from "../components/widgets.js";
 
 const RELEASED_SHOWN = 20;
 
@@ -34,24 +33,14 @@ export function jail(signal) {
 }
 
 function card(notice) {
-  const { id, author, source, target_id, target_name, created_at, released_at, isGone } = notice;
+  const { id, author, source, target_id, target_name, created_at, released_at } = notice;
   const { content, read, buttons } = jailedNotice(id, id, target_name);
-  return h(
-    `article.card.item.${isGone ? "gone" : ""}`,
-    h(
-      "header",
-      h("strong.sender", escapeInvisible(author)),
-      h("span.muted", "to ", h("a", { href: partyHref(target_id) }, target_name)),
-      tag(escapeInvisible(source)),
-      released_at ? tag("Released", "good") : tag("Untrusted", "warning"),
-      age(released_at || created_at),
-    ),
-    content,
-    h(
-      "footer.controls",
-      !isGone && (released_at ? read : buttons),
-      outcomeLine(id),
-      isGone && closeButton(notice),
-    ),
-  );
+  const heading = [
+    nameLink(escapeInvisible(author)),
+    h("span.muted", "to ", h("a", { href: partyHref(target_id) }, target_name)),
+    tag(escapeInvisible(source)),
+    released_at ? tag("Released", "good") : tag("Untrusted", "warning"),
+    age(released_at || created_at),
+  ];
+  return itemCard(notice, { heading, content, buttons: released_at ? read : buttons });
 }

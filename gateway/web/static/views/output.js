@@ -4,24 +4,21 @@ import { fill, h } from "../core/dom.js";
 import { fleet, follow } from "../core/fleet.js";
 import { SILENCE_SECONDS, call, nullIf, sleep } from "../core/gateway.js";
 import { isInUse } from "../core/outbox.js";
-import { currentRoute, href } from "../core/routes.js";
+import { currentRoute, outputHref } from "../core/routes.js";
 import { onItemStateChange, outcomeLine } from "../components/actions.js";
-import { formatBudget, detailList, formatUsage } from "../components/stats.js";
+import * as controls from "../components/controls.js";
+import { counted, formatBudget, formatUsage } from "../components/format.js";
 import { icon } from "../components/icons.js";
-import {
-  budgetControls,
-  interruptField,
-  resumeButton,
-  stopButton,
-} from "../components/controls.js";
-import { noSuchSession, sessionTabs } from "../components/session-tabs.js";
-import { dot, stateLabel, toneOf, problemOf } from "../components/session-state.js";
-import { stepsOf } from "../components/transcript.js";
-import { counted, header, loading } from "../components/widgets.js";
+import { noSuchSession, problemOf, sessionTabs, stateWithDot } from "../components/session.js";
+import { detailList, header, loading } from "../components/widgets.js";
 
 const TAIL_BYTES = 256 << 10;
 const PAUSE_MS = 250;
 const NEAR_PIXELS = 40;
+// Colours, cursor movements and window titles.
+const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)|\x1b[(]?[0-~]/g;
+// The kinds of step that are joined with their neighbours, each with its separator.
+const SEPARATORS = { plain: "\n", streamed: "" };
 
 export function sessionOutput(signal, id) {
   if (!fleet.sessions.has(id)) return noSuchSession();
@@ -30,18 +27,12 @@ export function sessionOutput(signal, id) {
 
   function draw() {
     const session = fleet.sessions.get(id);
-    if (!session) return deleted();
-    fill(about, dot(toneOf(session)), h(`span.state.${toneOf(session)}`, stateLabel(session)));
-    fill(top, statusPanel(session));
+    fill(about, session ? stateWithDot(session) : "Deleted");
+    fill(top, session && statusPanel(session));
+    if (!session) return fill(foot);
     const closed = !isRunning(session) && "It has no run to interrupt.";
     const isOffered = mode !== "external" && (!closed || isInUse(`interrupt:${id}`));
-    fill(foot, isOffered && interruptField(`interrupt:${id}`, session, closed));
-  }
-
-  function deleted() {
-    fill(about, "Deleted");
-    fill(top);
-    fill(foot);
+    fill(foot, isOffered && controls.interruptField(`interrupt:${id}`, session, closed));
   }
 
   follow(signal, draw, ({ sessions }) => sessions.includes(id));
@@ -56,17 +47,15 @@ function isRunning({ state, mode }) {
 }
 
 function statusPanel(session) {
-  const { id, mode, usage, total_usage, budget, runs } = session;
+  const { id, mode, host, usage, total_usage, budget, runs } = session;
   const problem = problemOf(session);
-  const { field, button } = budgetControls(id, { session: id }, budget);
+  const { field, button } = controls.budgetControls(id, { session: id }, budget);
+  const runButton = isRunning(session) ? controls.stopButton : controls.resumeButton;
+  const runControl = mode !== "external" && runButton(id, session);
   return [
     detailList({
       Trouble: problem && h("span.danger", problem),
-      Runs: [
-        session.agent || mode,
-        session.host && ` on ${session.host}`,
-        `, ${counted(runs, "run")}`,
-      ],
+      Runs: [session.agent || mode, host && ` on ${host}`, `, ${counted(runs, "run")}`],
       Folder: session.cwd,
       Used: usage && formatUsage(usage),
       "With children": total_usage && formatUsage(total_usage),
@@ -74,13 +63,7 @@ function statusPanel(session) {
     }),
     field,
     // The key makes a new button for each run, so a click meant for one cannot stop the next.
-    h(
-      "div.controls",
-      { key: runs },
-      mode !== "external" && (isRunning(session) ? stopButton : resumeButton)(id, session),
-      button,
-      outcomeLine(id),
-    ),
+    h("div.controls", { key: runs }, runControl, button, outcomeLine(id)),
   ];
 }
 
@@ -88,12 +71,8 @@ function outputPane(signal, id, mode) {
   const content = h("div.output", { role: "log", "aria-label": "Output" });
   const pane = h("div.scroller.console", { tabindex: 0 }, content);
   const onclick = () => (pane.scrollTop = pane.scrollHeight);
-  const jump = h(
-    "button.jump",
-    { type: "button", hidden: true, onclick },
-    icon("down"),
-    "New output",
-  );
+  const label = [icon("down"), "New output"];
+  const jump = h("button.jump", { type: "button", hidden: true, onclick }, label);
   const hint = (text) => fill(content, h("p.hint", text));
   if (fleet.isReadOnly) hint("Output can hold keys, so a read-only page does not show it.");
   else if (mode === "external")
@@ -138,9 +117,8 @@ function withOutput(lines, { text, events = [] }) {
 async function* outputOf(signal, session) {
   let params = { tail: TAIL_BYTES };
   while (!signal.aborted) {
-    const output = await call("session.logs", { session, events: true, ...params }).catch(
-      nullIf("unknown-target"),
-    );
+    const request = call("session.logs", { session, events: true, ...params });
+    const output = await request.catch(nullIf("unknown-target"));
     if (!output) return;
     if (output.text || params.tail) yield output;
     params = { offset: output.offset, wait: true, timeout: SILENCE_SECONDS / 2 };
@@ -157,11 +135,28 @@ function transcript(id, all, isCut) {
   const steps = isRaw
     ? [{ kind: "plain", text: lines.map(({ text }) => text).join("\n") }]
     : stepsOf(lines);
-  const other = href("sessions", id, { tab: "output", raw: !isRaw && "yes" });
+  const other = outputHref(id, { raw: !isRaw && "yes" });
   return [
     isCut && h("p.hint", "This is the end of it. In a terminal, moot session logs has more."),
     !steps.length && h("p.hint", "It has said and done nothing yet."),
     steps.map(({ kind, text }) => h(`div.step.${kind}`, text)),
     h("a.hint", { href: other }, isRaw ? "Show it as steps" : "Show the raw output"),
   ];
+}
+
+/** Return the steps of some lines. The daemon has parsed the `steps` of each agent's event. */
+function stepsOf(lines) {
+  const joined = [];
+  for (const next of lines.flatMap(({ text, steps }) => steps ?? { kind: "plain", text })) {
+    const [last, separator] = [joined.at(-1), SEPARATORS[next.kind]];
+    if (last?.kind === next.kind && separator !== undefined) last.text += separator + next.text;
+    else joined.push({ ...next });
+  }
+  return joined.map(({ kind, text }) => ({ kind, text: withoutCodes(text) }));
+}
+
+/** Remove terminal codes. A line that was overwritten, like a progress bar, keeps its last text. */
+function withoutCodes(text) {
+  const lastState = (line) => line.split("\r").findLast(Boolean) ?? "";
+  return text.replace(TERMINAL_CODES, "").split("\n").map(lastState).join("\n");
 }

@@ -1,15 +1,17 @@
 // The overview: the needs of every project, then a summary of the chosen project.
 
 import { fill, h } from "../core/dom.js";
-import { fleet, follow, inProject, requestsInProject } from "../core/fleet.js";
+import { fleet, follow, inProject, requestsInProject, sessionsInProject } from "../core/fleet.js";
 import { connection } from "../core/gateway.js";
 import { href } from "../core/routes.js";
 import { cardList } from "../components/cards.js";
+import { counted } from "../components/format.js";
 import { icon } from "../components/icons.js";
+import { row } from "../components/lists.js";
 import { isQuestion, needCard, needItem } from "../components/need.js";
-import { STATES, dot } from "../components/session-state.js";
+import { STATES, dot } from "../components/session.js";
 import { waitGraph } from "../components/wait-graph.js";
-import { action, counted, page, row, section } from "../components/widgets.js";
+import { action, page, section } from "../components/widgets.js";
 import { queueRow } from "./queues.js";
 
 /** Return the overview. `wanted` is the id of the need that an alert links to, which goes first. */
@@ -20,10 +22,8 @@ export function overview(signal, wanted) {
   let showsDismissed = false;
 
   function draw() {
-    const needs = [
-      ...fleet.needs,
-      ...fleet.dismissed.filter(({ id }) => showsDismissed || id === wanted),
-    ];
+    const dismissed = fleet.dismissed.filter(({ id }) => showsDismissed || id === wanted);
+    const needs = [...fleet.needs, ...dismissed];
     const items = needs.map((need) => ({ ...needItem(need), isWanted: need.id === wanted }));
     list.show(items.sort((a, b) => b.isWanted - a.isWanted));
     fill(about, summary());
@@ -57,12 +57,12 @@ export function overview(signal, wanted) {
 function summary() {
   const questions = fleet.needs.filter(isQuestion).length;
   const others = fleet.needCount - questions;
-  const parts = [
+  const counts = [
     questions && `${counted(questions, "question")} for you`,
     others && `${counted(others, questions ? "other thing" : "thing")} to deal with`,
   ];
   const where = fleet.project ? ", in all projects" : "";
-  return fleet.needCount ? parts.filter(Boolean).join(", ") + where : "The whole fleet, live";
+  return fleet.needCount ? counts.filter(Boolean).join(", ") + where : "The whole fleet, live";
 }
 
 function missingNeedText() {
@@ -83,7 +83,7 @@ function emptyText() {
 }
 
 function fleetSummary() {
-  const sessions = [...fleet.sessions.values()].filter(({ name }) => inProject(name));
+  const sessions = sessionsInProject();
   const tiles = Object.keys(STATES).map((state) => tile(state, sessions));
   const isBusy = ({ held, checking, waiting }) => held || checking || waiting;
   const busy = fleet.queues.filter((queue) => isBusy(queue) && inProject(queue.name));

@@ -1,30 +1,22 @@
 // Queues with their progress, and each task with what became of its attempts.
 
-import { fill, h, keyedList } from "../core/dom.js";
-import { fleet, follow, inProject, sessionNamed, touchesQueues } from "../core/fleet.js";
+import { fill, h } from "../core/dom.js";
+import { follow, sessionNamed, touchesQueues } from "../core/fleet.js";
 import { call, nullIf } from "../core/gateway.js";
-import { currentRoute, href } from "../core/routes.js";
-import { body } from "../components/body.js";
-import { cardList, closeButton } from "../components/cards.js";
-import { composer } from "../components/composer.js";
+import { currentRoute, href, outputHref } from "../core/routes.js";
 import { callButton, onItemStateChange, outcomeLine } from "../components/actions.js";
-import { excerpt } from "../components/excerpt.js";
-import {
-  formatBudget,
-  detailList,
-  progress,
-  formatUsage,
-  taskCounts,
-  totalOf,
-} from "../components/stats.js";
-import { icon } from "../components/icons.js";
-import { adaptAdvice } from "../components/feedback.js";
-import { scroller } from "../components/scroller.js";
+import { body } from "../components/body.js";
+import { cardList, excerpt, itemCard } from "../components/cards.js";
+import { composer } from "../components/composer.js";
 import { budgetControls, resumeQueueButton, retryButton } from "../components/controls.js";
-import { age, dateAndTime } from "../components/time.js";
-import { counted, empty, header, loading, page, row, tabs, tag } from "../components/widgets.js";
+import { adaptAdvice } from "../components/feedback.js";
+import { age, counted, dateAndTime, formatBudget, formatUsage } from "../components/format.js";
+import { icon } from "../components/icons.js";
+import { fleetListPane, row } from "../components/lists.js";
+import { detailList, empty, loading, nameLink, page, tabs, tag } from "../components/widgets.js";
 
 const TASKS_AT_ONCE = 30;
+const PROGRESS_ORDER = ["done", "failed", "cancelled", "checking", "held", "waiting"];
 const STATES = {
   waiting: ["Waiting", ""],
   held: ["Held", "accent"],
@@ -35,18 +27,9 @@ const STATES = {
 };
 
 export function queueList(signal) {
-  const [list, blank] = [h("ul", { "aria-label": "Queues" }), h("div")];
-  const show = keyedList(list, (item) => h("li", queueRow(item)));
-  function draw() {
-    const current = currentRoute().name;
-    const queues = fleet.queues.filter(({ name }) => inProject(name));
-    show(queues.map((queue) => ({ ...queue, id: queue.name, isCurrent: queue.name === current })));
-    const advice = ["Make one with ", h("code", "moot queue create NAME --agent claude")];
-    fill(blank, !queues.length && empty("queues", "No queues", advice));
-  }
-  follow(signal, draw, touchesQueues);
-  addEventListener("hashchange", draw, { signal });
-  return [header({ title: "Queues" }), scroller("queues", list, blank)];
+  const command = "moot queue create NAME --agent claude";
+  const options = { title: "Queues", rowOf: queueRow, isRelevant: touchesQueues, command };
+  return fleetListPane(signal, "queues", options);
 }
 
 export function queueRow(queue) {
@@ -143,40 +126,30 @@ function pageLinks({ tasks, cursor }, { name, state, cursor: after }) {
   );
 }
 
-function taskItem(task, queue) {
+function taskItem(task, { name: queue, attempts: mostAttempts }) {
   const holderId = sessionNamed(task.holder)?.id;
-  return {
-    ...task,
-    id: task.request_id,
-    holderId,
-    queue: queue.name,
-    mostAttempts: queue.attempts,
-  };
+  return { ...task, id: task.request_id, holderId, queue, mostAttempts };
 }
 
 function taskCard(task) {
   const { id, state, answer, holder, holderId, tries = [], cause, isGone } = task;
-  const output = holderId && href("sessions", holderId, { tab: "output" });
+  const load = () => call("queue.show", { name: task.queue, body_of: id, limit: 1 });
   const attempts = tries.map((what) => h("li", adaptAdvice(what)));
-  return h(
-    `article.card.item.${isGone ? "gone" : ""}`,
-    h(
-      "header",
-      !isGone && tag(...STATES[state]),
-      task.blocked && tag("After others"),
-      task.delayed && tag("Not due yet"),
-      holder && (output ? h("a.sender", { href: output }, holder) : h("strong.sender", holder)),
-      h("span.muted", formatAttempts(task)),
-      age(task.settled_at ?? task.started_at ?? task.created_at),
-    ),
-    excerpt(id, task.excerpt, () =>
-      call("queue.show", { name: task.queue, body_of: id, limit: 1 }),
-    ),
+  const heading = [
+    !isGone && tag(...STATES[state]),
+    task.blocked && tag("After others"),
+    task.delayed && tag("Not due yet"),
+    holder && nameLink(holder, holderId && outputHref(holderId)),
+    h("span.muted", formatAttempts(task)),
+    age(task.settled_at ?? task.started_at ?? task.created_at),
+  ];
+  const content = [
+    excerpt(id, task.excerpt, load),
     attempts.length > 0 && h("ol.attempts", { "aria-label": "Attempts that failed" }, attempts),
     cause && !cause.includes(tries.at(-1)) && state !== "done" && h("p.hint", adaptAdvice(cause)),
     answer != null && h("blockquote", body(answer, { id })),
-    h("footer.controls", !isGone && taskButton(task), outcomeLine(id), isGone && closeButton(task)),
-  );
+  ];
+  return itemCard(task, { heading, content, buttons: taskButton(task) });
 }
 
 function formatAttempts({ state, attempts, mostAttempts }) {
@@ -189,4 +162,24 @@ function taskButton({ id, state }) {
   const cancel = ["request.cancel", { request_id: id }];
   const how = { done: "Cancelled.", variant: "quiet" };
   return ["waiting", "held", "checking"].includes(state) && callButton(id, "Cancel", cancel, how);
+}
+
+function taskCounts(queue) {
+  const states = PROGRESS_ORDER.filter((state) => queue[state]);
+  const counts = states.map((state) => `${queue[state].toLocaleString()} ${state}`);
+  return counts.join(", ") || "No tasks";
+}
+
+const totalOf = (queue) => PROGRESS_ORDER.reduce((sum, key) => sum + (queue[key] ?? 0), 0);
+
+function progress(queue) {
+  const values = {
+    role: "progressbar",
+    "aria-label": `Tasks of ${queue.name}`,
+    "aria-valuenow": queue.done + queue.failed + queue.cancelled,
+    "aria-valuemax": totalOf(queue),
+    "aria-valuetext": taskCounts(queue),
+  };
+  const part = (state) => queue[state] > 0 && h(`span.${state}`, { "--count": queue[state] });
+  return h("span.progress", values, PROGRESS_ORDER.map(part));
 }

@@ -3,9 +3,9 @@
 import { fill, h } from "../core/dom.js";
 import { OPERATOR, fleet, follow, touchesSessions } from "../core/fleet.js";
 import { messagePreview } from "../core/history.js";
-import { loadStored, store } from "../core/storage.js";
 import { drafts, outcomeOf, textOf, unsentOf } from "../core/outbox.js";
 import { currentRoute } from "../core/routes.js";
+import { loadStored, store } from "../core/storage.js";
 import { composer } from "../components/composer.js";
 import { isApproval } from "../components/message.js";
 import { oneLineSummary, threadOf } from "../components/threads.js";
@@ -23,9 +23,9 @@ export function replyField(signal, id, onSend) {
   let revives = false;
 
   async function refresh() {
-    const isItsOwn = ({ asker_id, target_id }) => asker_id === id && target_id === OPERATOR;
+    const isToOperator = ({ asker_id, target_id }) => asker_id === id && target_id === OPERATOR;
     const asked = await Promise.all(
-      fleet.requests.filter(isItsOwn).map(({ message_id }) => messagePreview(message_id)),
+      fleet.requests.filter(isToOperator).map(({ message_id }) => messagePreview(message_id)),
     );
     questions = asked
       .filter((one) => one && !isApproval(one) && (!thread || threadOf(one) === thread))
@@ -34,7 +34,7 @@ export function replyField(signal, id, onSend) {
   }
 
   /** Choose what the text answers. Once there is text, only the user changes that. */
-  function aim() {
+  function chooseTarget() {
     const { outgoing, result } = outcomeOf(draft) ?? {};
     const answered = result && outgoing.params.request_id;
     questions = questions.filter((one) => one.id !== answered);
@@ -50,7 +50,7 @@ export function replyField(signal, id, onSend) {
 
   function draw() {
     if (signal.aborted || fleet.isReadOnly) return;
-    aim();
+    chooseTarget();
     const session = fleet.sessions.get(id);
     const mayRevive = !target && session?.state === "ended" && session.mode === "headless";
     revives &&= mayRevive;

@@ -1,17 +1,15 @@
-// Open requests: first those that are put to the person, and then everyone else's.
+// Open requests: first those that are put to the user, and then everyone else's.
 
 import { fill, h } from "../core/dom.js";
 import { OPERATOR, fleet, follow, requestsInProject, touchesSessions } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { partyHref } from "../core/routes.js";
-import { cardList, closeButton } from "../components/cards.js";
-import { outcomeLine } from "../components/actions.js";
-import { excerpt } from "../components/excerpt.js";
-import { isQuestion, needCard, needItem } from "../components/need.js";
+import { cardList, excerpt, itemCard } from "../components/cards.js";
 import { cancelButton } from "../components/controls.js";
-import { age } from "../components/time.js";
+import { age } from "../components/format.js";
+import { isQuestion, needCard, needItem } from "../components/need.js";
 import { waitGraph } from "../components/wait-graph.js";
-import { badge, empty, page, tag } from "../components/widgets.js";
+import { badge, empty, nameLink, page, tag } from "../components/widgets.js";
 
 const NOTICES = {
   exited: "Its target has ended",
@@ -47,10 +45,8 @@ export function requests(signal) {
     others.show(rest.sort((a, b) => b.notices.length - a.notices.length).map(requestItem));
     fill(ownHeading, asked.length > 0 && h("h2", "For you ", badge(asked.length, "open")));
     const none = empty("requests", "No open requests", "Nobody is waiting for an answer.");
-    fill(
-      picture,
-      open.length ? [h("h2", "Who waits on whom"), waitGraph(open)] : !ids.size && none,
-    );
+    const graph = open.length > 0 && [h("h2", "Who waits on whom"), waitGraph(open)];
+    fill(picture, graph || (!ids.size && none));
   }
 
   follow(signal, draw, touchesSessions);
@@ -62,36 +58,20 @@ export function requests(signal) {
 
 function requestItem(request) {
   const side = (id, name) => ({ id, name, exists: id === OPERATOR || fleet.sessions.has(id) });
-  return {
-    ...request,
-    asker: side(request.asker_id, request.asker_name),
-    target: side(request.target_id, request.target_name),
-  };
+  const asker = side(request.asker_id, request.asker_name);
+  return { ...request, asker, target: side(request.target_id, request.target_name) };
 }
 
 function card(request) {
-  const { id, asker, target, isGone, notices } = request;
-  return h(
-    `article.card.item.${isGone ? "gone" : ""}`,
-    h(
-      "header",
-      party(asker),
-      h("span.muted", "waits on"),
-      party(target),
-      notices.map((reason) => tag(NOTICES[reason] ?? reason, "danger")),
-      age(request.created_at),
-    ),
-    excerpt(id, request.excerpt, () => call("msg.show", { id: request.message_id })),
-    h(
-      "footer.controls",
-      !isGone && notices.length > 0 && cancelButton(id, id),
-      outcomeLine(id),
-      isGone && closeButton(request),
-    ),
-  );
+  const { id, asker, target, notices, created_at } = request;
+  const tags = notices.map((reason) => tag(NOTICES[reason] ?? reason, "danger"));
+  return itemCard(request, {
+    heading: [party(asker), h("span.muted", "waits on"), party(target), tags, age(created_at)],
+    content: excerpt(id, request.excerpt, () => call("msg.show", { id: request.message_id })),
+    buttons: notices.length > 0 && cancelButton(id, id),
+  });
 }
 
 function party({ id, name, exists }) {
-  if (exists) return h("a.sender", { href: partyHref(id) }, name);
-  return [h("strong.sender", name), tag("Deleted")];
+  return exists ? nameLink(name, partyHref(id)) : [nameLink(name), tag("Deleted")];
 }

@@ -1,40 +1,26 @@
 // The list of rooms, and each room's posts and members.
 
-import { fill, h, keyedList } from "../core/dom.js";
-import {
-  fleet,
-  follow,
-  inProject,
-  sessionNamed,
-  touchesRooms,
-  touchesSessions,
-} from "../core/fleet.js";
+import { fill, h } from "../core/dom.js";
+import { follow, roomNamed, sessionNamed, touchesRooms, touchesSessions } from "../core/fleet.js";
 import { streamHistory } from "../core/history.js";
 import { currentRoute, href } from "../core/routes.js";
 import { composer } from "../components/composer.js";
+import { age, counted } from "../components/format.js";
 import { icon } from "../components/icons.js";
+import { fleetListPane, row } from "../components/lists.js";
 import { streamCard } from "../components/message.js";
-import { scroller } from "../components/scroller.js";
-import { dot, stateLabel, toneOf } from "../components/session-state.js";
+import { dot, stateLabel, toneOf } from "../components/session.js";
 import { threadBar } from "../components/threads.js";
-import { age } from "../components/time.js";
 import { timeline } from "../components/timeline.js";
-import { counted, empty, header, page, row, tabs } from "../components/widgets.js";
+import { empty, header, page, tabs } from "../components/widgets.js";
 import { roomContext } from "./context.js";
 
+const TABS = { "": "Stream", context: "Context", members: "Members" };
+
 export function roomList(signal) {
-  const [list, blank] = [h("ul", { "aria-label": "Rooms" }), h("div")];
-  const show = keyedList(list, (item) => h("li", roomRow(item)));
-  function draw() {
-    const current = currentRoute().name;
-    const rooms = fleet.rooms.filter(({ name }) => inProject(name));
-    show(rooms.map((room) => ({ ...room, id: room.name, isCurrent: room.name === current })));
-    const advice = ["Make one with ", h("code", "moot room create NAME")];
-    fill(blank, !rooms.length && empty("rooms", "No rooms", advice));
-  }
-  follow(signal, draw, touchesRooms);
-  addEventListener("hashchange", draw, { signal });
-  return [header({ title: "Rooms" }), scroller("rooms", list, blank)];
+  const command = "moot room create NAME";
+  const options = { title: "Rooms", rowOf: roomRow, isRelevant: touchesRooms, command };
+  return fleetListPane(signal, "rooms", options);
 }
 
 function roomRow({ name, topic, members, latest_at, isCurrent }) {
@@ -43,12 +29,12 @@ function roomRow({ name, topic, members, latest_at, isCurrent }) {
     isCurrent,
     mark: icon("rooms"),
     title: name,
-    about: [counted(members.length, "member"), topic && ` · ${topic}`],
+    about: roomDetails(members, topic),
     aside: latest_at && age(latest_at),
   });
 }
 
-const roomNamed = (name) => fleet.rooms.find((room) => room.name === name);
+const roomDetails = (members, topic) => [counted(members.length, "member"), topic && ` · ${topic}`];
 
 export function room(signal, name) {
   if (!name) return empty("rooms", "Choose a room", "Each has a stream and a shared context.");
@@ -58,22 +44,15 @@ export function room(signal, name) {
 
   function describe() {
     const { topic, members } = roomNamed(name) ?? {};
-    const details = members && [counted(members.length, "member"), topic && ` · ${topic}`];
-    fill(about, details ?? "This room has been deleted.");
+    fill(about, members ? roomDetails(members, topic) : "This room has been deleted.");
   }
 
   follow(signal, describe, touchesRooms);
   const { tab = "", thread } = currentRoute().params;
-  const choice = (id, label) => ({
-    label,
-    to: href("rooms", name, { tab: id, thread }),
-    isCurrent: id === tab,
-  });
-  const actions = tabs([
-    choice("", "Stream"),
-    choice("context", "Context"),
-    choice("members", "Members"),
-  ]);
+  const choice = ([id, label]) => {
+    return { label, to: href("rooms", name, { tab: id, thread }), isCurrent: id === tab };
+  };
+  const actions = tabs(Object.entries(TABS).map(choice));
   const view = tab === "context" ? roomContext : tab === "members" ? members : stream;
   return [header({ title: name, about, section: "rooms", actions }), view(signal, name)];
 }

@@ -1,15 +1,15 @@
 // Everyone's messages that are not due yet, and a form for a new one.
 
 import { fill, h } from "../core/dom.js";
-import { fleet, follow, inProject, touchesTheOperator } from "../core/fleet.js";
+import { fleet, follow, inProject, sessionsInProject, touchesTheOperator } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
 import { loadStored, store } from "../core/storage.js";
-import { cardList, closeButton } from "../components/cards.js";
-import { composer } from "../components/composer.js";
-import { callButton, outcomeLine } from "../components/actions.js";
+import { callButton } from "../components/actions.js";
 import { body } from "../components/body.js";
-import { dateAndTime } from "../components/time.js";
-import { empty, loading, page } from "../components/widgets.js";
+import { cardList, itemCard } from "../components/cards.js";
+import { composer } from "../components/composer.js";
+import { dateAndTime } from "../components/format.js";
+import { empty, loading, nameLink, page } from "../components/widgets.js";
 
 const MOST_LISTED = 1000;
 const MOST_SUGGESTIONS = 200;
@@ -27,14 +27,10 @@ export function scheduled(signal) {
     }
     const here = all.filter(({ to, sender }) => inProject(to, sender));
     list.show(here.sort((a, b) => a.due_at.localeCompare(b.due_at)));
-    const cut =
-      page.more && h("p.hint", `Only the ${all.length} that were stored first are listed.`);
-    const none = empty(
-      "scheduled",
-      "Nothing is scheduled",
-      "A message waits here until it is due.",
-    );
-    fill(foot, cut || (!here.length && none));
+    const cutNote = `Only the ${all.length} that were stored first are listed.`;
+    const advice = "A message waits here until it is due.";
+    const none = !here.length && empty("scheduled", "Nothing is scheduled", advice);
+    fill(foot, page.more ? h("p.hint", cutNote) : none);
   }
 
   follow(signal, refresh, touchesTheOperator);
@@ -43,19 +39,12 @@ export function scheduled(signal) {
 }
 
 function card(message) {
-  const { id, sender, to, due_at, warning, isGone } = message;
-  return h(
-    `article.card.item.${isGone ? "gone" : ""}`,
-    h("header", h("strong.sender", sender), h("span.muted", `to ${to}`), dateAndTime(due_at)),
-    body(message.body, { id }),
-    warning && h("p.warning", warning),
-    h(
-      "footer.controls",
-      !isGone && callButton(id, "Withdraw", ["msg.unschedule", { id }], { done: "Withdrawn." }),
-      outcomeLine(id),
-      isGone && closeButton(message),
-    ),
-  );
+  const { id, sender, to, due_at, warning } = message;
+  return itemCard(message, {
+    heading: [nameLink(sender), h("span.muted", `to ${to}`), dateAndTime(due_at)],
+    content: [body(message.body, { id }), warning && h("p.warning", warning)],
+    buttons: callButton(id, "Withdraw", ["msg.unschedule", { id }], { done: "Withdrawn." }),
+  });
 }
 
 function form() {
@@ -77,7 +66,7 @@ function form() {
   }
 
   draw();
-  const live = [...fleet.sessions.values()].filter((s) => s.state !== "ended" && inProject(s.name));
+  const live = sessionsInProject().filter(({ state }) => state !== "ended");
   const options = live.slice(0, MOST_SUGGESTIONS).map(({ name }) => h("option", { value: name }));
   return [
     h("div.when", h("label", "To", to), h("label", "Due", at)),

@@ -3,14 +3,14 @@
 import { fill, h, keyedList } from "../core/dom.js";
 import { OPERATOR, fleet, inProject, nameOf } from "../core/fleet.js";
 import { call } from "../core/gateway.js";
-import { store } from "../core/storage.js";
 import { currentRoute, href, isRevisit, messageHref, splitStream } from "../core/routes.js";
-import { icon } from "../components/icons.js";
+import { store } from "../core/storage.js";
+import { counted, dateAndTime } from "../components/format.js";
 import { aroundMatch, highlighter } from "../components/highlight.js";
+import { icon } from "../components/icons.js";
+import { contains } from "../components/lists.js";
 import { messageHeader } from "../components/message.js";
-import { scroller } from "../components/scroller.js";
-import { dateAndTime } from "../components/time.js";
-import { action, contains, counted, empty, header } from "../components/widgets.js";
+import { action, empty, header, scroller } from "../components/widgets.js";
 
 const TYPING_MS = 200;
 const NAMES_SHOWN = 8;
@@ -87,9 +87,8 @@ function hits(found, words, filters) {
 
   async function load() {
     const page = await find(words, filters, found.hits.at(-1)?.id);
-    found.hits.push(
-      ...page.messages.map((hit) => ({ ...hit, body: aroundMatch(hit.body, words) })),
-    );
+    const shortened = (hit) => ({ ...hit, body: aroundMatch(hit.body, words) });
+    found.hits.push(...page.messages.map(shortened));
     Object.assign(found, { more: page.more, indexing: page.indexing });
     draw();
   }
@@ -125,12 +124,9 @@ async function find(words, { sender, topic, since }, before) {
   const ends = pages.filter(({ more }) => more).map(({ messages }) => messages.at(-1).id);
   const end = ends.sort().at(-1) ?? "";
   const byId = new Map(pages.flatMap(({ messages }) => messages).map((hit) => [hit.id, hit]));
-  const messages = [...byId.keys()]
-    .filter((id) => id >= end)
-    .sort()
-    .reverse();
+  const ids = [...byId.keys()].filter((id) => id >= end).sort();
   return {
-    messages: messages.map((id) => byId.get(id)),
+    messages: ids.reverse().map((id) => byId.get(id)),
     more: ends.length > 0,
     indexing: pages.some(({ indexing }) => indexing),
   };

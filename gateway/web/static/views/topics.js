@@ -5,30 +5,21 @@ import { everyPage, follow, inProject, summaryOf } from "../core/fleet.js";
 import { streamHistory } from "../core/history.js";
 import { currentRoute, href } from "../core/routes.js";
 import { composer } from "../components/composer.js";
+import { markAll } from "../components/controls.js";
+import { age, counted } from "../components/format.js";
 import { icon } from "../components/icons.js";
-import { markAll } from "../components/mark-read.js";
+import { contains, filterField, listItem, listPane, row } from "../components/lists.js";
 import { streamCard } from "../components/message.js";
-import { scroller } from "../components/scroller.js";
 import { threadBar } from "../components/threads.js";
-import { age } from "../components/time.js";
 import { timeline } from "../components/timeline.js";
-import {
-  badge,
-  contains,
-  counted,
-  empty,
-  filterField,
-  header,
-  loading,
-  row,
-} from "../components/widgets.js";
+import { badge, empty, header, loading } from "../components/widgets.js";
 
 const ROWS = 300;
 
 const isTopic = (stream) => !/^(inbox|room):/.test(stream);
 const isSystem = (topic) => topic.startsWith("_system.");
 
-function rootOf({ name }) {
+function groupOf({ name }) {
   if (isSystem(name)) return "From moot";
   return name.includes("/") ? name.split("/")[0] : "Top level";
 }
@@ -42,19 +33,14 @@ export function topicList(signal) {
   function draw() {
     if (!topics) return;
     const found = topics.filter(({ name }) => contains(name, filter));
-    const current = currentRoute().name;
-    const item = (topic) => ({ ...topic, id: topic.name, isCurrent: topic.name === current });
-    const groups = [...Map.groupBy(found.slice(0, ROWS), rootOf)];
-    show(groups.flatMap(([root, group]) => [{ id: `${root}/`, root }, ...group.map(item)]));
+    const groups = [...Map.groupBy(found.slice(0, ROWS), groupOf)];
+    show(groups.flatMap(([root, group]) => [{ id: `${root}/`, root }, ...group.map(listItem)]));
     const advice = ["Start one with ", h("code", "moot msg pub -t TOPIC")];
-    fill(
-      note,
-      found.length > ROWS &&
-        h("p.empty-note", `Filter to find ${found.length - ROWS} older topics.`),
-      topics.every(({ name }) => isSystem(name))
-        ? empty("topics", "No topics yet", advice)
-        : !found.length && empty("search", "No topic matches"),
-    );
+    const rest = found.length - ROWS;
+    const none = topics.every(({ name }) => isSystem(name))
+      ? empty("topics", "No topics yet", advice)
+      : !found.length && empty("search", "No topic matches");
+    fill(note, rest > 0 && h("p.empty-note", `Filter to find ${rest} older topics.`), none);
   }
 
   async function refresh() {
@@ -66,8 +52,7 @@ export function topicList(signal) {
   }
 
   follow(signal, refresh, ({ streams }) => streams.some(isTopic));
-  addEventListener("hashchange", draw, { signal });
-  return [header({ title: "Topics" }), filter, scroller("topics", list, note)];
+  return listPane(signal, draw, { title: "Topics", filter }, list, note);
 }
 
 function topicRow({ name, total, unread, latest_at, latest_sender, isCurrent }) {
@@ -88,13 +73,8 @@ export function topic(signal, name) {
   const history = streamHistory(name, thread);
   const isRelevant = ({ streams }) => streams.includes(name);
   const ifEmpty = empty("topics", "This topic is empty");
-  const messages = timeline(signal, history, {
-    name,
-    isRelevant,
-    card: streamCard,
-    ifEmpty,
-    onChange,
-  });
+  const options = { name, isRelevant, card: streamCard, ifEmpty, onChange };
+  const messages = timeline(signal, history, options);
   let summary;
 
   function onChange() {
@@ -121,17 +101,9 @@ export function topic(signal, name) {
     call: (body) => ["msg.pub", { topic: name, body, thread_id: thread }],
     onSend: messages.toEnd,
   });
-  return [
-    header({
-      title: h("span.topic-name", breakable(name)),
-      about,
-      section: "topics",
-      actions: markRead,
-    }),
-    threadBar(),
-    messages.element,
-    !isSystem(name) && field,
-  ];
+  const title = h("span.topic-name", breakable(name));
+  const heading = header({ title, about, section: "topics", actions: markRead });
+  return [heading, threadBar(), messages.element, !isSystem(name) && field];
 }
 
 /** Let a name wrap, preferably after a slash, since long names often differ only near the end. */

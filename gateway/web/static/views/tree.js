@@ -1,14 +1,14 @@
 // The live tree of sessions.
 
 import { fill, h, keyedList } from "../core/dom.js";
-import { fleet, follow, inProject, touchesSessions } from "../core/fleet.js";
-import { loadStored, store } from "../core/storage.js";
+import { follow, sessionsInProject, touchesSessions } from "../core/fleet.js";
 import { currentRoute, href } from "../core/routes.js";
+import { loadStored, store } from "../core/storage.js";
+import { age } from "../components/format.js";
 import { icon } from "../components/icons.js";
-import { scroller } from "../components/scroller.js";
-import { dot, stateLabel, toneOf, problemOf } from "../components/session-state.js";
-import { age } from "../components/time.js";
-import { action, badge, contains, empty, filterField, header, row } from "../components/widgets.js";
+import { contains, filterField, listPane, row } from "../components/lists.js";
+import { dot, problemOf, stateLabel, stateText, toneOf } from "../components/session.js";
+import { badge, empty, showMoreButton } from "../components/widgets.js";
 
 const DEEPEST_INDENT = 6;
 const ROWS_AT_ONCE = 250;
@@ -21,24 +21,18 @@ export function sessionTree(signal) {
   const summary = h("span");
   const list = h("ul.tree", { "aria-label": "Sessions" });
   const foot = h("div.more");
-  const show = keyedList(list, (item) => branch(item, draw));
+  const show = keyedList(list, (item) => sessionRow(item, draw));
 
   function draw() {
-    const sessions = [...fleet.sessions.values()].filter(({ name }) => inProject(name));
+    const sessions = sessionsInProject();
     const rows = visibleRows(sessions, filter);
     const drawn = rows.filter(({ isCurrent }, index) => index < rowLimit || isCurrent);
     show(drawn);
     const live = sessions.filter(({ state }) => state !== "ended").length;
-    fill(
-      summary,
-      `${live.toLocaleString()} live, ${(sessions.length - live).toLocaleString()} ended`,
-    );
-    const rest = rows.length - drawn.length;
-    fill(
-      foot,
-      !rows.length && (sessions.length ? noMatch() : noSessions()),
-      rest > 0 && action("button", showMore, `Show more (${rest.toLocaleString()})`),
-    );
+    const ended = sessions.length - live;
+    fill(summary, `${live.toLocaleString()} live, ${ended.toLocaleString()} ended`);
+    const none = !rows.length && (sessions.length ? noMatch() : noSessions());
+    fill(foot, none, showMoreButton(rows.length - drawn.length, showMore));
   }
 
   function showMore() {
@@ -47,17 +41,14 @@ export function sessionTree(signal) {
   }
 
   follow(signal, draw, touchesSessions);
-  addEventListener("hashchange", draw, { signal });
-  return [header({ title: "Sessions", about: summary }), filter, scroller("tree", list, foot)];
+  return listPane(signal, draw, { title: "Sessions", about: summary, filter }, list, foot);
 }
 
 const noMatch = () => empty("search", "No session matches");
 const noSessions = () =>
   empty("sessions", "No sessions yet", "Start an agent with ", h("code", "moot run -- claude"));
 
-/**
- * Return the rows depth first, ended sessions last. A filter keeps and unfolds matches' ancestors.
- */
+/** Return the rows depth first, ended sessions last. A filter unfolds the ancestors of matches. */
 function visibleRows(sessions, filter) {
   const ids = new Set(sessions.map(({ id }) => id));
   sessions.sort((a, b) => (a.state === "ended") - (b.state === "ended"));
@@ -72,14 +63,8 @@ function visibleRows(sessions, filter) {
       const isOpen = Boolean(filter.value) || !folded.has(session.id);
       const isCurrent = session.id === current;
       const hidden = isOpen ? {} : problemsAmong(below);
-      const item = {
-        ...session,
-        ...hidden,
-        depth,
-        isOpen,
-        isCurrent,
-        hasChildren: below.length > 0,
-      };
+      const hasChildren = below.length > 0;
+      const item = { ...session, ...hidden, depth, isOpen, isCurrent, hasChildren };
       return [item, ...(isOpen ? below : [])];
     });
   return under("", 0);
@@ -94,7 +79,7 @@ function problemsAmong(rows) {
   };
 }
 
-function branch(session, redraw) {
+function sessionRow(session, redraw) {
   const { id, name, depth, isOpen } = session;
   function onclick() {
     if (!folded.delete(id)) folded.add(id);
@@ -128,9 +113,6 @@ function descendantAlerts({ askingBelow, failingBelow }) {
 
 function activity(session) {
   const awaited = [...new Set(session.waiting_on)].join(", ");
-  const problem = problemOf(session);
-  return [
-    h(`span.state.${toneOf(session)}`, stateLabel(session)),
-    awaited ? [" · ", h("span.waits", `waits on ${awaited}`)] : problem && ` · ${problem}`,
-  ];
+  const detail = awaited ? h("span.waits", `waits on ${awaited}`) : problemOf(session);
+  return [stateText(session), detail && [" · ", detail]];
 }

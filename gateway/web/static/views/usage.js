@@ -3,9 +3,16 @@
 import { fill, h } from "../core/dom.js";
 import { fleet, follow, sessionNamed, touchesSessions } from "../core/fleet.js";
 import { call, sleep } from "../core/gateway.js";
-import { currentRoute, href } from "../core/routes.js";
-import { dollars, formatUsage, tokens } from "../components/stats.js";
-import { counted, empty, loading, page, section, tabs, tag } from "../components/widgets.js";
+import { currentRoute, href, outputHref } from "../core/routes.js";
+import {
+  counted,
+  dateFormat,
+  dollars,
+  formatUsage,
+  shortDate,
+  tokens,
+} from "../components/format.js";
+import { empty, loading, nameLink, page, section, tabs, tag } from "../components/widgets.js";
 
 const [HOUR, DAY] = [3600, 86_400];
 const PAUSE_MS = 2000; // each query scans every run of the period
@@ -20,9 +27,7 @@ const MEASURES = {
   tokens: { label: "Tokens", key: "tokens", missing: "runs_without_tokens", formatValue: tokens },
 };
 
-const format = (options) => new Intl.DateTimeFormat(undefined, options).format;
-const hourOf = format({ weekday: "short", hour: "numeric" });
-const dayOf = format({ month: "short", day: "numeric" });
+const hourOf = dateFormat({ weekday: "short", hour: "numeric" });
 
 export function usage(signal) {
   const { params } = currentRoute();
@@ -81,7 +86,7 @@ function chart(periods, { step }, { key, formatValue }, pointedAt, pointAt) {
   const highest = Math.max(...periods.map((period) => period[key] ?? 0));
   // The middle of a step is on the right day even across a change of daylight saving time.
   const middleOf = ({ start }) => Date.parse(start) + step * 500;
-  const nameOf = (period) => (step === DAY ? dayOf : hourOf)(middleOf(period));
+  const nameOf = (period) => (step === DAY ? shortDate : hourOf)(middleOf(period));
   const words = (period) => `${nameOf(period)}: ${period.runs ? formatUsage(period) : "no runs"}`;
   const chosen =
     periods.find(({ start }) => start === pointedAt) ?? periods.findLast(({ runs }) => runs);
@@ -119,9 +124,7 @@ function spenders(biggest, { key, formatValue }) {
 }
 
 function spenderName({ name, is_queue }) {
-  const session = !is_queue && sessionNamed(name);
-  if (session)
-    return h("a.sender", { href: href("sessions", session.id, { tab: "output" }) }, name);
-  if (is_queue) return h("a.sender", { href: href("queues", name) }, name);
-  return [h("strong.sender", name), " ", tag("Deleted")];
+  if (is_queue) return nameLink(name, href("queues", name));
+  const session = sessionNamed(name);
+  return session ? nameLink(name, outputHref(session.id)) : [nameLink(name), " ", tag("Deleted")];
 }
