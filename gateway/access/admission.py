@@ -23,24 +23,29 @@ _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 # A page cannot set a handshake's headers, so it offers its token as a second subprotocol.
 SUBPROTOCOL = "moot.v1"
 _BEARER_SUBPROTOCOL = "moot.bearer."
+# A standby identifies itself with this header when it relays a client. It gives the client no
+# rights, and makes `daemon.status`, links and the allowed origins those of the standby. It is
+# signed, so that a page cannot use it to choose its own origin.
+STANDBY_HEADER = "moot-standby"
 _UNKNOWN_MACHINE = "unknown"
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?")
 
 
 async def identify(services: Services, target: str, headers: Mapping[str, str]) -> Caller:
     """Return the caller that a request's token and query name. Header names are in lower case."""
-    if "origin" in headers or has_browser_token(headers):
+    token = offered_token(headers)
+    if "origin" in headers or token.startswith(BROWSER_PREFIX):
         check_site(services, headers)
     query = dict(parse_qsl(target.partition("?")[2]))
     pid = query.get("pid", "")
     number = int(pid) if pid.isdecimal() and len(pid) < 11 else 0
-    caller = await Caller.with_token(services, offered_token(headers), number)
+    caller = await Caller.with_token(services, token, number)
     where = (parse(query.get(name, ""), str) for name in ("project", "folder", "repository"))
     caller = await caller.in_project(*where)
     if "as" in query:
         caller = await caller.acting_as(parse(query["as"], str))
     elif caller.role == "operator" and ("session_id" in query or "session_name" in query):
-        caller = await caller.acting_as(await _registered(caller, query))
+        caller = await caller.acting_as(await _register_session(caller, query))
     caller.machine = _machine_of(query, headers) or services.machine
     return caller
 
@@ -86,23 +91,12 @@ def offered_token(headers: Mapping[str, str]) -> str:
     return token.strip()
 
 
-def has_browser_token(headers: Mapping[str, str]) -> bool:
-    return offered_token(headers).startswith(BROWSER_PREFIX)
-
-
-async def _registered(operator: Caller, query: Mapping[str, str]) -> str:
+async def _register_session(operator: Caller, query: Mapping[str, str]) -> str:
     """Return the id of the session that the query names, registering it if it is new."""
     params = {"id": query.get("session_id", ""), "name": query.get("session_name", "")}
     register = parse(params, Register)
     known = await operator.services.storage.read(lambda store: register.known(store, operator))
     return (known or await register.run(operator)).id
-
-
-# The header with which a standby identifies itself when it relays a client to the leader.
-# The header gives the client no rights. It makes `daemon.status`, links and the allowed origins those
-# of the standby. It is signed, so that a page cannot use it to choose its own origin.
-
-HEADER = "moot-standby"
 
 
 def add_standby_header(
@@ -112,14 +106,14 @@ def add_standby_header(
     content = [entrance.socket, entrance.url, entrance.origins, asdict(standby)]
     text = b64encode(orjson.dumps(content)).decode()
     signature = fingerprint(signing_secret, _signed(text))
-    return request.replace(b"\n", f"\n{HEADER}: {text}.{signature}\r\n".encode(), 1)
+    return request.replace(b"\n", f"\n{STANDBY_HEADER}: {text}.{signature}\r\n".encode(), 1)
 
 
 def apply_standby_header(services: Services, headers: Mapping[str, str]) -> Services:
     """Return the runtime's services as seen from the gateway that the client connected to."""
-    if HEADER not in headers:
+    if STANDBY_HEADER not in headers:
         return services
-    text, _, signature = headers[HEADER].partition(".")
+    text, _, signature = headers[STANDBY_HEADER].partition(".")
     if not matches(signature, services.tokens.fingerprint(_signed(text))):
         raise MootError(
             "unreachable",
@@ -128,11 +122,10 @@ def apply_standby_header(services: Services, headers: Mapping[str, str]) -> Serv
     socket, url, origins, standby = orjson.loads(b64decode(text))
     advertised = services.gateway.entrance.advertised
     gateway = copy(services.gateway)
-    gateway.open(
-        GatewayAddress(socket, url, origins, standby=Standby(**standby), advertised=advertised)
-    )
+    relay = Standby(**standby)
+    gateway.open(GatewayAddress(socket, url, origins, standby=relay, advertised=advertised))
     return evolve(services, gateway=gateway)
 
 
 def _signed(text: str) -> bytes:
-    return f"{HEADER} {text}".encode()
+    return f"{STANDBY_HEADER} {text}".encode()

@@ -24,9 +24,8 @@ def tls_context(home: Home, settings: Gateway) -> ssl.SSLContext | None:
     try:
         context.load_cert_chain(cert, key, refuse_to_ask)
     except OSError as error:
-        raise MootError(
-            "bad-config", f"gateway.tls_cert: Cannot load {cert} with the key {key}: {error}."
-        ) from None
+        why = f"gateway.tls_cert: Cannot load {cert} with the key {key}: {error}."
+        raise MootError("bad-config", why) from None
     return context
 
 

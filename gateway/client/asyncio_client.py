@@ -16,9 +16,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from ...actors.base.limits import FRAME_BYTES
 from ...actors.handles.handle import ACK_SECONDS, Transport
 from ...storage.errors import MootError
-from ..protocol.websocket import CloseCode
 from .core import Call
-from .endpoint import Endpoint, Json, NoDaemon, home_is_gone
+from .endpoint import Endpoint, Json
 from .multiplexer import CLOSING_POLL_SECONDS, PROBE_SECONDS, Multiplexer
 
 Task = asyncio.Task[None]
@@ -128,8 +127,7 @@ class AsyncioClient(Transport):
         try:
             await _wait_at_most(call.deadline + PROBE_SECONDS - monotonic(), settled)
             while call.outcome is None:
-                if self._core.is_overdue(call, monotonic()):
-                    raise self._core.overdue_error(call)
+                self._core.raise_if_overdue(call, monotonic())
                 self._ping_is_due.set()
                 await _wait_at_most(PROBE_SECONDS, settled)
         except BaseException:
@@ -172,13 +170,9 @@ class AsyncioClient(Transport):
             self._core.route.gateway.save_as_preferred()
         self._core.connected(monotonic())
         cast(_Connection, socket).on_bytes = lambda: self._core.note_activity(monotonic())
-        loops = (
-            self._receive_forever,
-            self._send_forever,
-            self._ping_when_asked,
-            self._watch_for_silence,
-        )
+        loops = (self._receive_forever, self._send_forever, self._ping_when_asked)
         tasks = [asyncio.create_task(loop(socket)) for loop in loops]
+        tasks.append(asyncio.create_task(self._watch_for_silence()))
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -203,7 +197,7 @@ class AsyncioClient(Transport):
             self._ping_is_due.clear()
             await socket.ping()  # this blocks while the send buffer is full
 
-    async def _watch_for_silence(self, _: ClientConnection) -> None:
+    async def _watch_for_silence(self) -> None:
         while True:
             await asyncio.sleep(self._core.seconds_between_pings)
             self._core.count_ping()
@@ -235,6 +229,7 @@ async def _wait_at_most(seconds: float, event: asyncio.Event) -> None:
 
 
 def _start(tasks: set[Task], work: Coroutine[Any, Any, None]) -> Task:
+    """Start a task, which stays in `tasks` until it is done."""
     task = asyncio.create_task(work)
     tasks.add(task)
     task.add_done_callback(tasks.discard)
@@ -242,14 +237,8 @@ def _start(tasks: set[Task], work: Coroutine[Any, Any, None]) -> Task:
 
 
 def _to_moot_error(gateway: Endpoint, cause: Exception) -> MootError:
-    match cause:
-        case InvalidStatus():
-            return gateway.rejection_error(cause.response.status_code, bytes(cause.response.body))
-        case ConnectionClosed() if cause.rcvd and cause.rcvd.code == CloseCode.HOME_GONE:
-            return home_is_gone(cause.rcvd.reason)
-        case OSError():
-            return gateway.failure(cause)
-        case MootError():
-            return cause
-        case _:
-            return NoDaemon(gateway.where, "it went away")
+    if isinstance(cause, InvalidStatus):
+        return gateway.rejection_error(cause.response.status_code, bytes(cause.response.body))
+    if isinstance(cause, ConnectionClosed) and cause.rcvd:
+        return gateway.closing_error(cause.rcvd.code, cause.rcvd.reason)
+    return gateway.failure(cause)

@@ -15,9 +15,9 @@ from .plain_socket import PlainSocket
 class BlockingClient:
     """A client that makes one call at a time, and reconnects when it has to.
 
-    `reconnect_timeout` is how many seconds a call waits for a daemon that has gone away. `timeout` is the
-    time that the caller has for all its calls. After that, or after a call's own timeout, the
-    client does not wait for an absent or silent daemon.
+    `reconnect_timeout` is how many seconds a call waits for a daemon that has gone away. `timeout`
+    is the time that the caller has for all its calls. After that, or after a call's own timeout,
+    the client does not wait for an absent or silent daemon.
     """
 
     def __init__(
@@ -127,9 +127,7 @@ class BlockingClient:
         self._core.abandon(call)
         self.disconnect()  # this ends a wait, and releases any mail that it claimed
         if call.give_back:
-            call.give_back.deadline = (
-                time.monotonic()
-            )  # an absent daemon is waited for only briefly
+            call.give_back.deadline = time.monotonic()  # wait only briefly for an absent daemon
             try:
                 self._settle(call.give_back)
             finally:
@@ -144,10 +142,8 @@ class BlockingClient:
                 socket.send(frame)
             while not _any_settled(calls):
                 self._core.receive(socket.receive())
-        except OSError as error:
+        except (OSError, MootError) as error:
             return self.gateway.failure(error)
-        except MootError as error:
-            return error
         return None
 
     def _connect(self, deadline: float) -> PlainSocket:

@@ -32,9 +32,8 @@ async def connect(
     `url` may list several gateways, with commas.
     """
     async with open_background() as nursery:
-        yield Handle(
-            await TrioClient.open(_endpoint(home, url, token, acting_as, project), nursery)
-        )
+        endpoint = _endpoint(home, url, token, acting_as, project)
+        yield Handle(await TrioClient.open(endpoint, nursery))
 
 
 @asynccontextmanager

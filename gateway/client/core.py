@@ -15,22 +15,13 @@ from ...actors.base.fast_imports import TYPE_CHECKING, Any, cast, json
 from ...actors.base.limits import FRAME_BYTES, too_large
 from ...storage.errors import MootError
 from ..protocol.websocket import SUBSCRIBE
-from .endpoint import (
-    RECONNECT_SECONDS,
-    RECONNECT_SECONDS_IN_RUN,
-    Endpoint,
-    Json,
-    NoDaemon,
-    NotServing,
-    TokenReplaced,
-    Unresponsive,
-)
+from .endpoint import Endpoint, Json, NoDaemon, NotServing, TokenReplaced, Unresponsive
 from .route import Route
 
 if TYPE_CHECKING:
     from .subscriptions import Subscriptions
 
-QUICK_DROPS = 100
+QUICK_DROPS = 100  # how often a connection may drop just after a call, before that call fails
 
 _TAKE, _GIVE_BACK = "queue.take", "queue.give_back"
 OUTAGES = (
@@ -42,7 +33,7 @@ OUTAGES = (
 )
 
 _PAUSE_SECONDS = 0.05
-_PAUSE_IN_AN_OUTAGE_SECONDS = 0.5
+_OUTAGE_PAUSE_SECONDS = 0.5
 _PAUSE_BETWEEN_ROUNDS_SECONDS = 0.2
 _RESTART_SECONDS = 2  # a wait that times out during a restart should still get its true answer
 
@@ -73,18 +64,16 @@ class Call:
             return self.outcome["result"]
         code, message = self.outcome["error"]["data"]["code"], self.outcome["error"]["message"]
         if self.is_repeated and code.startswith("storage-") and self.params.get("key"):
-            raise _outcome_unknown(
-                message, self.params["key"]
-            )  # the first attempt may have succeeded
+            raise _outcome_unknown(message, self.params["key"])  # an earlier attempt may be stored
         raise MootError(code, message)
 
 
 class Core:
     """The state of one client's calls.
 
-    `reconnect_timeout` is how many seconds a call waits for a daemon that has gone away. No person is there
-    to repeat a run's call, so inside a run the client also waits for its first connection, and
-    retries calls that fail because of a storage outage.
+    `reconnect_timeout` is how many seconds a call waits for a daemon that has gone away. No person
+    is there to repeat a run's call, so inside a run the client also waits for its first connection,
+    and retries calls that fail because of a storage outage.
     """
 
     def __init__(self, endpoint: Endpoint, reconnect_timeout: float | None = None) -> None:
@@ -110,10 +99,10 @@ class Core:
     def _is_in_run(self) -> bool:
         return self._endpoint.is_in_run
 
-    @property
+    @cached_property
     def _reconnect_timeout(self) -> float:
-        usual = RECONNECT_SECONDS_IN_RUN if self._is_in_run else RECONNECT_SECONDS
-        return usual if self._given_timeout is None else self._given_timeout
+        given = self._given_timeout
+        return self._endpoint.reconnect_timeout if given is None else given
 
     def check_open(self) -> None:
         if self.is_closed:
@@ -128,7 +117,7 @@ class Core:
         self._last_id += 1
         call = Call(self._last_id, method, params, now, deadline)
         if method:
-            call.frame = self._frame_of(call, params)
+            call.frame = self._encode_call(call, params)
         self._unsettled[call.id] = call
         self._unsent.append(call)
         self.wake_sender()
@@ -165,7 +154,7 @@ class Core:
                 self._settle(call, {"result": None})
             elif 0 < (timeout := _timeout_of(call.params)) < math.inf:
                 left = max(0, timeout - (now - call.started))
-                call.frame = self._frame_of(call, call.params | {"timeout": left})
+                call.frame = self._encode_call(call, call.params | {"timeout": left})
         self._unsent = deque(self._unsettled.values())
 
     def disconnected(self) -> None:
@@ -179,14 +168,12 @@ class Core:
             return 0
         if self._connected_at is not None:
             self._lose_connection(self.route.leave_gateway(failure, now - self._connected_at), now)
-            return (
-                _PAUSE_IN_AN_OUTAGE_SECONDS if isinstance(failure, NotServing) else _PAUSE_SECONDS
-            )
+            return _OUTAGE_PAUSE_SECONDS if isinstance(failure, NotServing) else _PAUSE_SECONDS
         deadline = max((call.deadline for call in self._unsettled.values()), default=now)
         if not (final_error := self.route.skip_gateway(failure, now, deadline + _RESTART_SECONDS)):
             return 0 if self.route.is_in_mid_round else _PAUSE_BETWEEN_ROUNDS_SECONDS
         for call in list(self._unsettled.values()):
-            self._give_up_if_hopeless(call, final_error, now)
+            self._fail_unless_retryable(call, final_error, now)
         return _PAUSE_SECONDS
 
     def next_frame(self, now: float) -> bytes | None:
@@ -219,9 +206,8 @@ class Core:
         try:
             content = self._decode(frame)
         except ValueError:
-            raise MootError(
-                "unreachable", "That is not a moot gateway: it sends no JSON."
-            ) from None
+            why = "That is not a moot gateway: it sends no JSON."
+            raise MootError("unreachable", why) from None
         outage: NotServing | None = None
         messages = cast(list[Json], content if type(content) is list else [content])
         if self._subscriptions:
@@ -284,22 +270,20 @@ class Core:
                     call.quick_drops = call.quick_drops + 1 if now - call.sent_at < 1 else 0
                 call.is_repeated, call.sent_at = True, None
             if not (moves_on and isinstance(failure, NoDaemon)):
-                self._give_up_if_hopeless(call, failure, now)
+                self._fail_unless_retryable(call, failure, now)
 
-    def _give_up_if_hopeless(self, call: Call, failure: MootError, now: float) -> None:
+    def _fail_unless_retryable(self, call: Call, failure: MootError, now: float) -> None:
         retries_end = max(self._lost_at, call.started) + self._reconnect_timeout
+        is_late = now >= min(retries_end, call.deadline + _RESTART_SECONDS)
         # If nothing at all listens on the local socket, the CLI has to know, and starts a daemon.
         is_remote_or_there = bool(self._endpoint.url) or isinstance(failure, Unresponsive)
         may_wait = call.method or (self._is_in_run and is_remote_or_there)
         if not (isinstance(failure, NoDaemon) and may_wait and self._reconnect_timeout):
             self._settle(call, failure)
-        elif (
-            now >= min(retries_end, call.deadline + _RESTART_SECONDS)
-            or call.quick_drops > QUICK_DROPS
-        ):
+        elif is_late or call.quick_drops > QUICK_DROPS:
             self._settle(call, gave_up_error(call, failure))
 
-    def _frame_of(self, call: Call, params: Json) -> bytes:
+    def _encode_call(self, call: Call, params: Json) -> bytes:
         request = {"jsonrpc": "2.0", "id": call.id, "method": call.method, "params": params}
         frame = self._encode(request)
         if len(frame) > FRAME_BYTES:
@@ -310,9 +294,8 @@ class Core:
         try:
             return json.dumps(request, ensure_ascii=False, allow_nan=False).encode()
         except UnicodeEncodeError:
-            raise MootError(
-                "invalid", "The text is not valid UTF-8, or has a lone surrogate."
-            ) from None
+            why = "The text is not valid UTF-8, or has a lone surrogate."
+            raise MootError("invalid", why) from None
         except (TypeError, ValueError) as error:
             raise MootError("invalid", f"{error}.") from None
 

@@ -10,13 +10,13 @@ from ...actors.base.home import Home, default_home, read_if_there
 from ...actors.base.repositories import repository_of
 from ...storage.addresses import NAMED_PREFIX
 from ...storage.errors import MootError
-from ..protocol.websocket import ITSELF, PATH
+from ..protocol.websocket import ITSELF, PATH, CloseCode
 from .variables import SESSION_VARIABLES, client_variables
 
 Json = dict[str, Any]
 
 RECONNECT_SECONDS = 30
-# A run that cannot hand in its work has done it for nothing, so it waits longer. It still gets the
+# A run that cannot report its result has wasted its work, so it waits longer. It still gets the
 # error before the two minutes after which an agent's shell tool may end a command.
 RECONNECT_SECONDS_IN_RUN = 100
 
@@ -84,10 +84,10 @@ class Endpoint:
         self.token = token.strip()
         self.query = query
         self.project_query = project_query
-        self._offered = ""
+        self._offered_token = ""
         listed = [one.strip() for one in url.split(",") if one.strip()]
         self._urls = list(dict.fromkeys(listed)) or [url]
-        addresses = [_parse(one) for one in self._urls] if url else [("localhost", 0, False)]
+        addresses = [_parse_url(one) for one in self._urls] if url else [("localhost", 0, False)]
         self.host, self.port, self.secure = addresses[0]
 
     @classmethod
@@ -111,14 +111,11 @@ class Endpoint:
         return Endpoint(self.home, self.url, self.token, query, self.project_query)
 
     def for_daemon_control(self) -> "Endpoint":
-        """Return an endpoint at which a standby answers `daemon.status`, `reload` and `stop`
-        itself.
-        """
+        """Return an endpoint at which a standby answers the `daemon.*` calls itself."""
         # Finding the project would need the database, which may be down.
         project_query: Mapping[str, str] = self.project_query if self.query else {}
-        return Endpoint(
-            self.home, self.url, self.token, {**self.query, ITSELF: "yes"}, project_query
-        )
+        query = {**self.query, ITSELF: "yes"}
+        return Endpoint(self.home, self.url, self.token, query, project_query)
 
     def with_token(self, token: str) -> "Endpoint":
         return Endpoint(self.home, self.url, token)
@@ -132,9 +129,8 @@ class Endpoint:
         if len(urls) > 1 and (preferred := self._preferred()) in urls:
             first = urls.index(preferred)
             urls = urls[first:] + urls[:first]
-        return [
-            Endpoint(self.home, url, self.token, self.query, self.project_query) for url in urls
-        ]
+        identity = self.token, self.query, self.project_query
+        return [Endpoint(self.home, url, *identity) for url in urls]
 
     def save_as_preferred(self) -> None:
         """Make this machine's next commands start at this gateway, and so skip a silent one."""
@@ -159,6 +155,10 @@ class Endpoint:
         return bool(self.token) and "MOOT_SESSION_ID" in client_variables()
 
     @property
+    def reconnect_timeout(self) -> float:
+        return RECONNECT_SECONDS_IN_RUN if self.is_in_run else RECONNECT_SECONDS
+
+    @property
     def has_named_token(self) -> bool:
         return self.token.startswith(NAMED_PREFIX)
 
@@ -173,12 +173,13 @@ class Endpoint:
 
     @property
     def target(self) -> str:
+        """The path and query of the handshake, which identify the caller and its machine."""
         query = {"pid": str(os.getpid()), **self.project_query, **self.query}
         with suppress(OSError, ValueError):  # a sandbox may hide the state folder
             query["machine"] = read_if_there(self.home.machine)
         if not query.get("machine"):
             query["hostname"] = os.uname().nodename
-        return PATH + "?" + "&".join(f"{name}={_escaped(value)}" for name, value in query.items())
+        return PATH + "?" + "&".join(f"{name}={_quote(value)}" for name, value in query.items())
 
     def authorization(self) -> str:
         if not self.token and self.host not in ("localhost", "127.0.0.1", "::1"):
@@ -191,19 +192,26 @@ class Endpoint:
             raise MootError("unauthorized", f"Cannot read the token: {error}.") from None
         if not (token.isascii() and token.isprintable()):
             raise MootError("unauthorized", "MOOT_TOKEN has characters that no token has.")
-        self._offered = token
+        self._offered_token = token
         return f"Bearer {token}"
 
     def rejection_error(self, status: int, body: bytes) -> MootError:
         """Return the error for the response that rejected this endpoint's last handshake."""
         if status == 401 and not self.token:
             with suppress(OSError):
-                if read_if_there(self.home.operator_token) != self._offered:
+                if read_if_there(self.home.operator_token) != self._offered_token:
                     return TokenReplaced()
         return refusal(status, body)
 
-    def failure(self, error: OSError) -> MootError:
-        """Return the error for a socket failure at this endpoint."""
+    def closing_error(self, code: int, reason: str) -> MootError:
+        """Return the error for a Close frame from the daemon."""
+        is_final = code == CloseCode.HOME_GONE
+        return home_is_gone(reason) if is_final else NoDaemon(self.where, "it went away")
+
+    def failure(self, error: BaseException) -> MootError:
+        """Return the error for a connection to this endpoint that failed with `error`."""
+        if not isinstance(error, OSError):
+            return error if isinstance(error, MootError) else NoDaemon(self.where, "it went away")
         if isinstance(error, PermissionError):
             return MootError(
                 "sandboxed",
@@ -235,11 +243,8 @@ def refusal(status: int, body: bytes) -> MootError:
         content = json.loads(body)
         return kind(content["code"], content["error"])
     except (ValueError, KeyError, TypeError):
-        what = (
-            "A proxy cannot reach the gateway"
-            if kind is NotServing
-            else "That is not a moot gateway"
-        )
+        is_proxy = kind is NotServing
+        what = "A proxy cannot reach the gateway" if is_proxy else "That is not a moot gateway"
         return kind("unreachable", f"{what}: it answered HTTP {status}.")
 
 
@@ -256,11 +261,11 @@ def _current_folder() -> dict[str, str]:
     return {"folder": folder, "repository": repository_of(folder)}
 
 
-def _escaped(value: str) -> str:
+def _quote(value: str) -> str:
     return "".join(f"%{byte:02x}" for byte in os.fsencode(value))
 
 
-def _parse(url: str) -> tuple[str, int, bool]:
+def _parse_url(url: str) -> tuple[str, int, bool]:
     from urllib.parse import urlsplit
 
     try:

@@ -45,16 +45,14 @@ class Multiplexer(Core):
             raise TimeoutError("it does not respond")
         self._unanswered_pings += 1
 
-    def is_overdue(self, call: Call, now: float) -> bool:
-        """Return whether to give up on a call whose timeout the daemon should have reported.
+    def raise_if_overdue(self, call: Call, now: float) -> None:
+        """Give up on a call whose timeout the daemon should have reported by now.
 
         While bytes keep arriving, the call or its answer may still be crossing a slow link.
         """
-        time_to_move = self.route.silence_seconds if self.route.has_alternatives else 0
-        return now >= max(call.deadline, self._last_activity) + _LATE_SECONDS + time_to_move
-
-    def overdue_error(self, call: Call) -> MootError:
-        return gave_up_error(call, self.route.gateway.unresponsive_error())
+        time_to_switch = self.route.silence_seconds if self.route.has_alternatives else 0
+        if now >= max(call.deadline, self._last_activity) + _LATE_SECONDS + time_to_switch:
+            raise gave_up_error(call, self.route.gateway.unresponsive_error())
 
     def abandon(self, call: Call) -> None:
         """Abandon and cancel a call, even an answered one, to release the mail in its answer."""

@@ -9,18 +9,7 @@ from contextlib import suppress
 from ...actors.base.fast_imports import raw_socket
 from ...actors.base.limits import FRAME_BYTES
 from ...storage.errors import MootError
-from ..protocol.websocket import (
-    CLOSE,
-    CONTINUATION,
-    FINAL,
-    MASKED,
-    PING,
-    PONG,
-    TEXT,
-    VERSION_HEADER,
-    CloseCode,
-    frame_head,
-)
+from ..protocol import websocket as ws
 from .endpoint import Endpoint, home_is_gone
 from .route import SEARCH_SECONDS
 
@@ -65,7 +54,7 @@ class PlainSocket:
         self._socket.close()
 
     def send(self, text: bytes) -> None:
-        self._send(TEXT, text)
+        self._send(ws.TEXT, text)
 
     def receive(self) -> bytes:
         message = b""
@@ -76,15 +65,15 @@ class PlainSocket:
             if len(message) + length > FRAME_BYTES:
                 raise ConnectionError("it sent an oversize frame")
             payload, opcode = self._read(length), first & 0x0F
-            if opcode == PING:
-                self._send(PONG, payload)
-            elif opcode == CLOSE:
-                if int.from_bytes(payload[:2]) == CloseCode.HOME_GONE:
+            if opcode == ws.PING:
+                self._send(ws.PONG, payload)
+            elif opcode == ws.CLOSE:
+                if int.from_bytes(payload[:2]) == ws.CloseCode.HOME_GONE:
                     raise home_is_gone(payload[2:].decode(errors="replace"))
                 raise ConnectionError("it closed the connection")
-            elif opcode in (TEXT, CONTINUATION):
+            elif opcode in (ws.TEXT, ws.CONTINUATION):
                 message += payload
-                if first & FINAL:
+                if first & ws.FINAL:
                     return message
 
     def _handshake(self, endpoint: Endpoint) -> None:
@@ -106,13 +95,13 @@ class PlainSocket:
             body = self._read(min(int(length), _LONGEST_HEAD)) if length.isdigit() else b""
             raise endpoint.rejection_error(int(status), body)
         self._upgraded = True
-        self.daemon_version = _header(head, VERSION_HEADER).decode("latin-1")
+        self.daemon_version = _header(head, ws.VERSION_HEADER).decode("latin-1")
 
     def _send(self, opcode: int, payload: bytes) -> None:
         size = len(payload)
         mask = os.urandom(4)
         masked = int.from_bytes(payload) ^ int.from_bytes((mask * (size // 4 + 1))[:size])
-        rest = memoryview(frame_head(opcode, size, MASKED) + mask + masked.to_bytes(size))
+        rest = memoryview(ws.frame_head(opcode, size, ws.MASKED) + mask + masked.to_bytes(size))
         while rest:
             timeout = min(3 * self.quiet_seconds, _time_until(self.deadline, _LATE_SECONDS))
             self._socket.settimeout(timeout)
@@ -132,14 +121,15 @@ class PlainSocket:
         return taken
 
     def _fill(self) -> None:
+        """Receive more bytes into the buffer, and ping a daemon that is quiet."""
         if self._buffer and time.monotonic() - self._sent_at > self.quiet_seconds:
-            self._send(PONG, b"")  # a heartbeat: the daemon's pings are queued behind this frame
+            self._send(ws.PONG, b"")  # a heartbeat: the daemon's pings are queued behind this frame
             return
         attempts, had = 3 if self._upgraded else 1, len(self._buffer)
         for _ in range(attempts):
             left = _time_until(self.deadline, _LATE_SECONDS / attempts)
             if not self._receive_within(min(self.quiet_seconds, left)) and self._upgraded:
-                self._send(PING, b"")
+                self._send(ws.PING, b"")
             if len(self._buffer) > had:
                 return
         raise TimeoutError("it does not respond")

@@ -13,7 +13,8 @@ SILENCE_SECONDS = 45
 _FIRST_HANDSHAKE_SECONDS = 1
 _SHORT_SILENCE_SECONDS = 5
 
-_GATEWAY_SPECIFIC_CODES = ("unreachable", "home-gone", "sandboxed", "storage-")
+# These errors are specific to one gateway, so another gateway may still serve.
+_SPECIFIC_CODES = ("unreachable", "home-gone", "sandboxed", "storage-")
 
 
 class Route:
@@ -39,11 +40,8 @@ class Route:
 
     @property
     def handshake_seconds(self) -> float:
-        return (
-            _FIRST_HANDSHAKE_SECONDS + self._slow_rounds
-            if self.has_alternatives
-            else SEARCH_SECONDS
-        )
+        growing = _FIRST_HANDSHAKE_SECONDS + self._slow_rounds
+        return growing if self.has_alternatives else SEARCH_SECONDS
 
     @property
     def is_in_mid_round(self) -> bool:
@@ -59,10 +57,8 @@ class Route:
 
     def skip_gateway(self, failure: MootError, now: float, deadline: float) -> MootError | None:
         """Skip a gateway that gave no connection. Return an error if that ends the search."""
-        is_gateway_specific = isinstance(failure, NoDaemon) or failure.code.startswith(
-            _GATEWAY_SPECIFIC_CODES
-        )
-        if not (self.has_alternatives and is_gateway_specific):
+        is_specific = isinstance(failure, NoDaemon) or failure.code.startswith(_SPECIFIC_CODES)
+        if not (self.has_alternatives and is_specific):
             self.end_search()  # the others would say the same
             return failure
         if self._search_ends is None:
@@ -73,10 +69,10 @@ class Route:
         if len(self._failures) < len(self._gateways):
             return None
         failures, self._failures = self._failures, {}
-        present = [error for error in failures.values() if isinstance(error, Unresponsive)]
-        if present and now < min(self._search_ends, deadline):
+        silent = [error for error in failures.values() if isinstance(error, Unresponsive)]
+        if silent and now < min(self._search_ends, deadline):
             # If no gateway answered, the network or this machine may be slow, so allow more time.
-            self._slow_rounds += not any(isinstance(error, NotServing) for error in present)
+            self._slow_rounds += not any(isinstance(error, NotServing) for error in silent)
             return None
         self.end_search()
         return _all_failed_error(failures)

@@ -7,19 +7,14 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import trio
-from trio_websocket import (
-    ConnectionClosed,
-    ConnectionRejected,
-    WebSocketConnection,
-    wrap_client_stream,
-)
+import trio_websocket
+from trio_websocket import ConnectionClosed, ConnectionRejected, WebSocketConnection
 
 from ...actors.base.limits import FRAME_BYTES
 from ...actors.handles.handle import ACK_SECONDS, Transport
 from ...storage.errors import MootError
-from ..protocol.websocket import CloseCode
 from .core import Call
-from .endpoint import Endpoint, Json, NoDaemon, home_is_gone
+from .endpoint import Endpoint, Json
 from .multiplexer import CLOSING_POLL_SECONDS, PROBE_SECONDS, Multiplexer
 from .trio_streams import QueuedStream, dial
 
@@ -64,8 +59,7 @@ class TrioClient(Transport):
             with trio.move_on_at(call.deadline + PROBE_SECONDS):
                 await settled.wait()
             while call.outcome is None:
-                if self._core.is_overdue(call, trio.current_time()):
-                    raise self._core.overdue_error(call)
+                self._core.raise_if_overdue(call, trio.current_time())
                 self._ping()
                 with trio.move_on_after(PROBE_SECONDS):
                     await settled.wait()
@@ -89,9 +83,7 @@ class TrioClient(Transport):
 
     async def _close(self) -> None:
         self._core.close()
-        await (
-            trio.lowlevel.checkpoint()
-        )  # lets callers that were also cancelled abandon their calls
+        await trio.lowlevel.checkpoint()  # lets other cancelled callers abandon their calls
         while self._core.has_calls:
             await trio.sleep(CLOSING_POLL_SECONDS)
 
@@ -114,7 +106,7 @@ class TrioClient(Transport):
                     trio.open_nursery() as nursery,
                 ):
                     nursery.start_soon(stream.drain_forever)
-                    socket = await wrap_client_stream(
+                    socket = await trio_websocket.wrap_client_stream(
                         nursery,
                         cast(Any, stream),
                         gateway.host_header,
@@ -162,14 +154,8 @@ class TrioClient(Transport):
 def _to_moot_error(gateway: Endpoint, cause: BaseException) -> MootError:
     while isinstance(cause, BaseExceptionGroup):
         cause = cast(BaseException, cause.exceptions[0])
-    match cause:
-        case ConnectionRejected():
-            return gateway.rejection_error(cause.status_code, cause.body or b"")
-        case ConnectionClosed() if cause.reason and cause.reason.code == CloseCode.HOME_GONE:
-            return home_is_gone(cause.reason.reason or "")
-        case OSError():
-            return gateway.failure(cause)
-        case MootError():
-            return cause
-        case _:
-            return NoDaemon(gateway.where, "it went away")
+    if isinstance(cause, ConnectionRejected):
+        return gateway.rejection_error(cause.status_code, cause.body or b"")
+    if isinstance(cause, ConnectionClosed) and cause.reason:
+        return gateway.closing_error(cause.reason.code, cause.reason.reason or "")
+    return gateway.failure(cause)

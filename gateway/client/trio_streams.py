@@ -12,9 +12,9 @@ from .endpoint import Endpoint
 async def dial(endpoint: Endpoint) -> trio.abc.Stream:
     if not endpoint.url:
         return _RaisingAtEof(await trio.open_unix_socket(endpoint.home.socket))
-    if not endpoint.secure:
-        return _RaisingAtEof(await trio.open_tcp_stream(endpoint.host, endpoint.port))
     host, port = endpoint.host, endpoint.port
+    if not endpoint.secure:
+        return _RaisingAtEof(await trio.open_tcp_stream(host, port))
     return _RaisingAtEof(await trio.open_ssl_over_tcp_stream(host, port, https_compatible=True))
 
 

@@ -66,14 +66,14 @@ def _parse(frame: str) -> tuple[object, Callable[[object], Request]]:
     try:
         content = orjson.loads(frame)
         if not _may_have_a_rounded_id(content):
-            return content, _request
+            return content, _read_request
     except orjson.JSONDecodeError as error:
         problem = f"The frame is not valid JSON: {error}."
     # orjson refuses a whole frame for one bad value, and rounds an integer of over 64 bits to a
     # float. The protocol promises an error for the bad call alone, and exact ids. The standard
     # parser allows both, but takes two to three times as long, so it reads only these frames.
     try:
-        return json.loads(frame, parse_int=_whole_number), _checked_request
+        return json.loads(frame, parse_int=_whole_number), _read_checked_request
     except RecursionError:
         if _LEADING_ID.match(frame):
             raise MootError("too-large", "The call is nested too deeply.") from None
@@ -97,7 +97,7 @@ def _whole_number(digits: str) -> int:
     return int(digits[: _LONGEST_ID + 1])
 
 
-def _request(item: object) -> Request:
+def _read_request(item: object) -> Request:
     if not isinstance(item, dict):
         return _invalid_request(NO_ID, "A request is a JSON object.")
     request = cast("dict[str, Any]", item)
@@ -107,16 +107,15 @@ def _request(item: object) -> Request:
     if id and len(id) > _LONGEST_ID:
         return Request(NO_ID, error=too_large("The id", _LONGEST_ID))
     if request.get("jsonrpc") != "2.0" or not isinstance(request.get("method"), str):
-        return _invalid_request(
-            id or NO_ID, 'A request has "jsonrpc": "2.0", and a "method" that is text.'
-        )
+        why = 'A request has "jsonrpc": "2.0", and a "method" that is text.'
+        return _invalid_request(id or NO_ID, why)
     params = request.get("params")
     return Request(id, request["method"], {} if params in (None, []) else params)
 
 
-def _checked_request(item: object) -> Request:
+def _read_checked_request(item: object) -> Request:
     """Convert a call from a frame that may have a bad value, and refuse it if it has that value."""
-    request = _request(item)
+    request = _read_request(item)
     if request.error:
         return request
     try:

@@ -1,4 +1,20 @@
-"""The parts of a WebSocket frame (RFC 6455) that moot writes itself."""
+"""The paths and method names of the protocol, and the WebSocket framing (RFC 6455) of moot."""
+
+PATH = "/v1"
+HEALTH_PATH = "/healthz"
+METRICS_PATH = "/metrics"
+
+# The response header in which a daemon states its version as it accepts a WebSocket.
+VERSION_HEADER = b"moot-version"
+
+# These methods belong to the connection, so they are not in the runtime's table of methods.
+CANCEL, MORE = "call.cancel", "msg.more"
+
+SUBSCRIBE, UNSUBSCRIBE = "msg.subscribe", "msg.unsubscribe"
+BATCH, ENDED = "msg.batch", "msg.ended"  # the notifications of a subscription
+
+# The query key which says that calls are about the contacted daemon itself, even a standby.
+ITSELF = "itself"
 
 CONTINUATION, TEXT, CLOSE, PING, PONG = 0, 1, 8, 9, 10
 FINAL = MASKED = 0x80
@@ -31,20 +47,3 @@ def close_frame(code: int, reason: str) -> bytes:
     text = reason.encode()[:_LONGEST_REASON].decode(errors="ignore").encode()
     payload = b"" if code == CloseCode.NONE_GIVEN else code.to_bytes(2) + text
     return frame_head(CLOSE, len(payload)) + payload
-
-
-PATH = "/v1"
-HEALTH_PATH = "/healthz"
-METRICS_PATH = "/metrics"
-
-# The response header in which a daemon states its version as it accepts a WebSocket.
-VERSION_HEADER = b"moot-version"
-
-# These methods belong to the connection, so they are not in the runtime's table of methods.
-CANCEL, MORE = "call.cancel", "msg.more"
-
-SUBSCRIBE, UNSUBSCRIBE = "msg.subscribe", "msg.unsubscribe"
-BATCH, ENDED = "msg.batch", "msg.ended"  # the notifications of a subscription
-
-# The query key which says that calls are about the contacted daemon itself, even a standby.
-ITSELF = "itself"

@@ -91,15 +91,16 @@ class Calls:
 
     async def _perform(self, call: Call[Any], responses: Responses, id: bytes | None) -> bytes:
         """Carry out a call that is neither a write nor a wait."""
-        return await perform(self._caller_of(call, id), call)
+        return await perform(self._caller_for(call, id), call)
 
-    def _caller_of(self, call: Call[Any], id: bytes | None) -> Caller:
+    def _caller_for(self, call: Call[Any], id: bytes | None) -> Caller:
         if not call.is_cancellable:
             return self._caller
         caller = self._cancellable[id] = self._caller.for_one_call()
         return caller
 
     async def _take(self, frame: str | bytes) -> Responses | None:
+        """Start the calls in a frame, in order. Return None if the whole frame was refused."""
         try:
             requests, batched = read_frame(frame)
         except MootError as error:
@@ -164,7 +165,7 @@ class Calls:
     ) -> None:
         task_status.started()
         outcome: bytes | MootError | None = None
-        caller = self._caller_of(call, id)
+        caller = self._caller_for(call, id)
         with trio.CancelScope() as scope:
             self._waits[scope] = id
             try:

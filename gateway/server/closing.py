@@ -3,6 +3,7 @@
 from typing import NoReturn
 
 import trio
+from attrs import Factory, define
 
 from ...actors.api.caller import Caller
 from ...storage.errors import MootError
@@ -13,21 +14,20 @@ from .outbox import Outbox
 CLOSING_SECONDS = 1
 
 
+@define
 class HangUp(Exception):
     """Raised in any task of a connection, to end the connection with this Close frame."""
 
-    def __init__(self, code: int, reason: str) -> None:
-        super().__init__(code, reason)
-        self.code = code
-        self.reason = reason
+    code: int
+    reason: str
 
 
+@define
 class Shutdown:
     """The signal that tells every connection of a gateway to end."""
 
-    def __init__(self) -> None:
-        self._begun = trio.Event()
-        self._why = CloseCode.GOING_AWAY, ""
+    _begun: trio.Event = Factory(trio.Event)
+    _why: tuple[int, str] = CloseCode.GOING_AWAY, ""
 
     def begin(self, code: int, reason: str) -> None:
         self._why = code, reason
@@ -40,23 +40,11 @@ class Shutdown:
     async def hang_up_when_begun(self) -> NoReturn:
         raise await self.begun()
 
-
-class _ShutdownBehindAStandby(Shutdown):
-    """A shutdown that has a standby's clients reconnect, even if the leader lost its folder."""
-
-    def __init__(self, shutdown: Shutdown) -> None:
-        super().__init__()
-        self._shutdown = shutdown
-
-    async def begun(self) -> HangUp:
-        await self._shutdown.begun()
-        return HangUp(CloseCode.GOING_AWAY, "The leader is going away.")
-
-
-def shutdown_for(caller: Caller, shutdown: Shutdown) -> Shutdown:
-    return (
-        _ShutdownBehindAStandby(shutdown) if caller.services.gateway.entrance.standby else shutdown
-    )
+    def seen_by(self, caller: Caller) -> "Shutdown":
+        """Return the caller's signal. A standby's clients reconnect, whatever ended the leader."""
+        if not caller.services.gateway.entrance.standby:
+            return self
+        return Shutdown(self._begun, (CloseCode.GOING_AWAY, "The leader is going away."))
 
 
 async def hang_up_when_grant_ends(caller: Caller) -> NoReturn:

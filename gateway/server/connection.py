@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 import trio
+from attrs import define
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from ...actors.api.caller import Caller
@@ -88,6 +89,7 @@ class Connection(Calls):
             self._caller.disconnect()
 
     async def keep_alive(self) -> None:
+        """Ping the peer regularly, and hang up if it does not answer."""
         contacts = self._caller.services.contacts
         arrived = 0  # how much of the output is known to have reached the peer
         while True:
@@ -105,9 +107,8 @@ class Connection(Calls):
                 continue
             if self._activity.last_activity > asked_at:  # its pong is behind a large message
                 continue
-            # A pong cannot pass unread frames, so back-pressure does not mean that the peer is
-            # dead. An unpaced subscriber may stop reading for long, but one with a lease must
-            # answer.
+            # A pong cannot pass unread frames, so back-pressure is no sign of a dead peer. An
+            # unpaced subscriber may stop reading for long, but one with a lease must answer.
             is_unpaced = any(not feed.is_paced for feed in self._caller.feeds.values())
             is_excused = is_unpaced and not contacts.has_lease(self._caller.id)
             if self._is_reading and not self._outbox.is_backed_up and not is_excused:
@@ -161,11 +162,11 @@ class Connection(Calls):
         await self._outbox.send(batch_notification(params, name, messages.data))
 
 
+@define
 class _SharedText:
     """Bytes that can be referred to weakly."""
 
-    def __init__(self, data: bytes) -> None:
-        self.data = data
+    data: bytes
 
 
 # One copy of each large encoded batch, however many subscribers have yet to take it.
@@ -181,9 +182,5 @@ def _encode_batch(
         text = _shared_texts.setdefault(text.data, text)
     params: dict[str, Any] = {"missed": batch.missed} if batch.missed else {}
     if feed.is_paced:
-        params |= {
-            "cursor": batch.cursor,
-            "more": batch.more,
-            "pruned_through": batch.pruned_through,
-        }
+        params.update(cursor=batch.cursor, more=batch.more, pruned_through=batch.pruned_through)
     return text, params

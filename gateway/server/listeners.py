@@ -1,4 +1,7 @@
-"""A daemon's Unix socket and TCP port, which stay open while it changes its role."""
+"""A daemon's Unix socket and TCP port, which stay open while it changes its role.
+
+They close for good if the state files that they belong to are deleted, moved or replaced.
+"""
 
 import os
 import socket
@@ -19,12 +22,12 @@ from ..access.admission import allowed_origins
 from ..access.tls import tls_context
 from ..protocol.websocket import PATH, CloseCode
 from .closing import CLOSING_SECONDS, Shutdown
-from .state_files import KnownFile, StateFiles
 
 _BACKLOG = 4096
 _SHORTAGE_SECONDS = 0.1
 _WATCH_SECONDS = 2
 
+StopDaemon = Callable[[], None]
 # Serves one connection. If it returns a stream, the next handler serves that stream.
 ConnectionHandler = Callable[
     [trio.abc.Stream, ssl.SSLContext | None, Shutdown], Awaitable[trio.abc.Stream | None]
@@ -45,25 +48,21 @@ class _ActiveHandler:
 
 @asynccontextmanager
 async def open_listeners(
-    home: Home, config: Config, stop_daemon: Callable[[], None] | None
+    home: Home, config: Config, stop_daemon: StopDaemon | None
 ) -> AsyncGenerator["Listeners"]:
     async with open_background() as nursery:
-        doors = Listeners(home, config, stop_daemon, nursery)
+        listeners = Listeners(home, config, stop_daemon, nursery)
         try:
-            yield doors
+            yield listeners
         finally:
-            doors.close()
+            listeners.close()
 
 
 class Listeners:
     """The listening sockets. A connection that arrives while there is no handler waits for one."""
 
     def __init__(
-        self,
-        home: Home,
-        config: Config,
-        stop_daemon: Callable[[], None] | None,
-        nursery: trio.Nursery,
+        self, home: Home, config: Config, stop_daemon: StopDaemon | None, nursery: trio.Nursery
     ) -> None:
         self.state_files = StateFiles(home, config)
         self._home = home
@@ -74,19 +73,17 @@ class Listeners:
         self._waiting_for_handler = trio.lowlevel.ParkingLot()
         self._watching = trio.CancelScope()
         self._tls = tls_context(home, config.gateway)
-        self._tcp, url = listen_on_port(home, config.gateway)
+        self._tcp, url = _listen_on_port(home, config.gateway)
         try:
-            self._unix = UnixSocket(home.socket)
+            self._unix = _UnixSocket(home.socket)
         except MootError:
             self._tcp.socket.close()
             raise
         origins = allowed_origins(url, config.gateway)
         advertised = config.gateway.advertise or url
-        self.entrance = GatewayAddress(
-            home.socket, url, origins, self._reload_certificate, advertised
-        )
-        self._accept(self._tcp)
-        self._accept(self._unix.listener)
+        self.entrance = GatewayAddress(home.socket, url, origins, self._reload_tls, advertised)
+        self._nursery.start_soon(self._accept_until_closed, self._tcp)
+        self._nursery.start_soon(self._accept_until_closed, self._unix.listener)
         nursery.start_soon(self._watch_state_files)
 
     @asynccontextmanager
@@ -123,17 +120,29 @@ class Listeners:
             why = "The daemon is stopping." if self._is_closed else "The daemon no longer leads."
             active.shutdown.begin(CloseCode.GOING_AWAY, why)
 
-    def _reload_certificate(self, wanted: Config) -> None:
+    def _reload_tls(self, wanted: Config) -> None:
         """Reload the certificate for new connections. TLS itself stays on or off."""
         renewed = tls_context(self._home, wanted.gateway)
         self._tls = self._tls and (renewed or self._tls)
 
-    def _accept(self, listener: trio.SocketListener) -> None:
-        def take(stream: trio.SocketStream) -> None:
-            tls = self._tls if listener is self._tcp else None
-            self._nursery.start_soon(self._serve, stream, tls)
-
-        self._nursery.start_soon(accept_until_closed, listener, take)
+    async def _accept_until_closed(self, listener: trio.SocketListener) -> None:
+        """Accept connections. During a shortage of descriptors or memory, new clients queue."""
+        has_warned = False
+        while True:
+            try:
+                stream = await listener.accept()
+                tls = self._tls if listener is self._tcp else None
+                self._nursery.start_soon(self._serve, stream, tls)
+                has_warned = False
+            except trio.ClosedResourceError:
+                return
+            except OSError as error:
+                if listener.socket.fileno() < 0:
+                    return
+                if not has_warned:
+                    logger.warning("New connections have to wait: %s.", error.strerror)
+                has_warned = True
+                await trio.sleep(_SHORTAGE_SECONDS)
 
     async def _serve(self, accepted: trio.SocketStream, tls: ssl.SSLContext | None) -> None:
         with accepted.socket:
@@ -167,16 +176,16 @@ class Listeners:
 
     def _listen_again(self) -> None:
         try:
-            lost, self._unix = self._unix, UnixSocket(self._home.socket)
+            lost, self._unix = self._unix, _UnixSocket(self._home.socket)
         except MootError as error:
             logger.warning("%s", error)
             return
         lost.close()
-        self._accept(self._unix.listener)
+        self._nursery.start_soon(self._accept_until_closed, self._unix.listener)
         logger.warning("%s was deleted, and has been made again.", self._unix.file.path)
 
 
-class UnixSocket:
+class _UnixSocket:
     """The listening socket in the state folder. The caller must have that folder's lock."""
 
     def __init__(self, path: str) -> None:
@@ -184,7 +193,7 @@ class UnixSocket:
             with suppress(FileNotFoundError):
                 os.unlink(path)  # it is stale, since we have the lock
             server = socket.create_server(path, family=socket.AF_UNIX, backlog=_BACKLOG)
-            self.file = KnownFile(path)
+            self.file = _KnownFile(path)
         except OSError as error:
             raise MootError("cannot-listen", f"Cannot listen on {path}: {error}.") from None
         self.listener = _listener(server)
@@ -197,27 +206,7 @@ class UnixSocket:
         self.listener.socket.close()
 
 
-async def accept_until_closed(
-    listener: trio.SocketListener, take: Callable[[trio.SocketStream], None]
-) -> None:
-    """Accept connections. During a shortage of descriptors or memory, new clients queue."""
-    has_warned = False
-    while True:
-        try:
-            take(await listener.accept())
-            has_warned = False
-        except trio.ClosedResourceError:
-            return
-        except OSError as error:
-            if listener.socket.fileno() < 0:
-                return
-            if not has_warned:
-                logger.warning("New connections have to wait: %s.", error.strerror)
-            has_warned = True
-            await trio.sleep(_SHORTAGE_SECONDS)
-
-
-def listen_on_port(home: Home, settings: Gateway) -> tuple[trio.SocketListener, str]:
+def _listen_on_port(home: Home, settings: Gateway) -> tuple[trio.SocketListener, str]:
     """Return the TCP listener and its URL. A port chosen here is saved for the next start."""
     host = settings.host
     remembered = read_if_there(home.port)
@@ -241,10 +230,47 @@ def _bind(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError) as error:
-        raise MootError(
-            "cannot-listen", f"Cannot listen on {host} port {port}: {error}. See [gateway]."
-        ) from None
+        why = f"Cannot listen on {host} port {port}: {error}. See [gateway]."
+        raise MootError("cannot-listen", why) from None
 
 
 def _listener(server: socket.socket) -> trio.SocketListener:
     return trio.SocketListener(trio.socket.from_stdlib_socket(server))
+
+
+class _KnownFile:
+    """The file that was at a path when this object was made.
+
+    The caller keeps the file open, so the system cannot reuse its inode number.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._status = os.stat(path)
+
+    def is_gone(self) -> bool:
+        try:
+            return not os.path.samestat(self._status, os.stat(self.path))
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        except OSError:  # a transient failure proves nothing
+            return False
+
+
+class StateFiles:
+    """The files that make a daemon the owner of its state folder."""
+
+    def __init__(self, home: Home, config: Config) -> None:
+        self._files = {
+            "state folder": _KnownFile(home.path),
+            "lock file": _KnownFile(home.lock),  # without it, a second daemon could start
+        }
+        if not config.storage.url:
+            self._files["database"] = _KnownFile(home.database)
+
+    def loss(self) -> str:
+        """Return a sentence that says which file has gone, or "" if none has."""
+        for name, file in self._files.items():
+            if file.is_gone():
+                return f"The daemon's {name} was deleted, moved or replaced, so it has stopped."
+        return ""

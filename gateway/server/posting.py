@@ -55,8 +55,7 @@ async def answer_post(
 class _ResponseBuffer:
     """A `Recipient` that keeps the response, in place of a connection's outbox."""
 
-    def __init__(self) -> None:
-        self.text = b""
+    text = b""
 
     def reserve(self, size: int) -> None:
         pass
@@ -94,7 +93,6 @@ class _PostedCalls(Calls):
 
     async def _perform(self, call: Call[Any], responses: Responses, id: bytes | None) -> bytes:
         if isinstance(call, Subscribe):
-            raise MootError(
-                "invalid-request", "A subscription needs a WebSocket. Use msg.wait and msg.read."
-            )
+            why = "A subscription needs a WebSocket. Use msg.wait and msg.read."
+            raise MootError("invalid-request", why)
         return await super()._perform(call, responses, id)

@@ -28,7 +28,7 @@ from ..access.admission import SUBPROTOCOL, apply_standby_header, identify
 from ..protocol.websocket import HEALTH_PATH, METRICS_PATH, PATH, VERSION_HEADER, CloseCode
 from ..web.http_messages import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from ..web.site import respond
-from .closing import HangUp, Shutdown, hang_up_when_grant_ends, send_close_frame, shutdown_for
+from .closing import HangUp, Shutdown, hang_up_when_grant_ends, send_close_frame
 from .connection import ActivityMonitor, Connection
 from .lean_stream import READ_BYTES, LeanStream
 from .listeners import Listeners, open_listeners
@@ -49,23 +49,24 @@ async def serve(runtime: Runtime) -> AsyncGenerator[Listening]:
     """Lets CLIs, browsers and WebSocket clients in, for as long as the block lasts."""
     services = services_of(runtime)
     async with (
-        open_listeners(services.home, services.config, services.stop_daemon) as doors,
-        serve_at(doors, runtime),
+        open_listeners(services.home, services.config, services.stop_daemon) as listeners,
+        serve_at(listeners, runtime),
     ):
         try:
-            yield Listening(doors.entrance.socket, doors.entrance.url)
+            yield Listening(listeners.entrance.socket, listeners.entrance.url)
         finally:
-            doors.close()
+            listeners.close()
 
 
 @asynccontextmanager
-async def serve_at(doors: Listeners, runtime: Runtime) -> AsyncGenerator[None]:
+async def serve_at(listeners: Listeners, runtime: Runtime) -> AsyncGenerator[None]:
+    """Serve the runtime on listeners that are already open, for as long as the block lasts."""
     services = services_of(runtime)
-    services.gateway.open(doors.entrance)
+    services.gateway.open(listeners.entrance)
     if services.storage.lease:
-        services.storage.lease.publish(doors.entrance.advertised)
+        services.storage.lease.publish(listeners.entrance.advertised)
     try:
-        async with doors.handled_by(partial(serve_stream, services)):
+        async with listeners.handled_by(partial(serve_stream, services)):
             yield
     finally:
         services.gateway.close()
@@ -84,7 +85,7 @@ async def serve_stream(
     if tls:
         stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
     try:
-        if handshake := await _take_request(services, stream, shutdown, peer):
+        if handshake := await _handle_request(services, stream, shutdown, peer):
             await _serve_websocket(stream, *handshake, shutdown)
     except* (trio.BrokenResourceError, trio.ClosedResourceError):
         pass  # the peer has gone
@@ -92,7 +93,7 @@ async def serve_stream(
         logger.exception("A request crashed")
 
 
-async def _take_request(
+async def _handle_request(
     services: Services, stream: trio.abc.Stream, shutdown: Shutdown, peer: Callable[[], str]
 ) -> tuple[Head, Caller] | None:
     """Read a request. Return it if it is an admitted WebSocket handshake, and else answer it."""
@@ -128,7 +129,7 @@ async def _respond(
         return await metrics_for(await identify(services, head.target, head.headers))
     if head.method == "POST" and head.path == PATH:
         caller = await identify(services, head.target, head.headers)
-        return await answer_post(caller, stream, head, shutdown_for(caller, shutdown))
+        return await answer_post(caller, stream, head, shutdown.seen_by(caller))
     return respond(services, head)
 
 
@@ -169,7 +170,7 @@ async def _run_websocket(
                 socket = await _accept(activity, outbox, nursery)
                 connection = Connection(socket, activity, outbox, caller, nursery)
                 timeout.deadline = math.inf
-                nursery.start_soon(shutdown_for(caller, shutdown).hang_up_when_begun)
+                nursery.start_soon(shutdown.seen_by(caller).hang_up_when_begun)
                 nursery.start_soon(hang_up_when_grant_ends, caller)
                 nursery.start_soon(connection.keep_alive)
                 await connection.serve()
@@ -194,9 +195,8 @@ async def _accept(
         receive_buffer_size=READ_BYTES,
     )
     subprotocol = SUBPROTOCOL if SUBPROTOCOL in request.proposed_subprotocols else None
-    socket = await request.accept(
-        subprotocol=subprotocol, extra_headers=[(VERSION_HEADER, VERSION.encode())]
-    )
+    headers = [(VERSION_HEADER, VERSION.encode())]
+    socket = await request.accept(subprotocol=subprotocol, extra_headers=headers)
     activity.note_complete_message()
     outbox.is_closing = lambda: socket.closed is not None
     return socket

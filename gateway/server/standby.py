@@ -6,7 +6,7 @@ from http import HTTPStatus
 from urllib.parse import parse_qs
 
 import trio
-from attrs import evolve
+from attrs import evolve, frozen
 
 from ...actors.kernel.actor import logger
 from ...actors.kernel.nurseries import open_background
@@ -14,7 +14,7 @@ from ...actors.runtime.election import Candidate
 from ...storage.errors import MootError
 from ...storage.leadership import Leader
 from ...storage.secrets import SIGNING_SECRET
-from ..access.admission import HEADER, add_standby_header
+from ..access.admission import STANDBY_HEADER, add_standby_header
 from ..protocol.websocket import HEALTH_PATH, ITSELF
 from ..web.http_messages import REQUEST_SECONDS, Head, Response, Rewound, linger, read_head
 from .closing import Shutdown
@@ -24,12 +24,12 @@ from .standby_relay import Relay, dial
 _TAKEOVER_SECONDS = 8
 
 
+@frozen
 class StandbyGateway:
     """A standby's connection handler. It leaves tokens and origins for the leader to check."""
 
-    def __init__(self, candidate: Candidate, own: StandbyControl) -> None:
-        self._candidate = candidate
-        self._own = own
+    _candidate: Candidate
+    _control: StandbyControl
 
     async def handle_connection(
         self, stream: trio.abc.Stream, tls: ssl.SSLContext | None, shutdown: Shutdown
@@ -39,14 +39,14 @@ class StandbyGateway:
             stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
         unserved = None
         try:
-            unserved = await self._take_request(stream)
+            unserved = await self._handle_request(stream)
         except* (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError):
             pass  # the peer has gone, or says nothing
         except* Exception:
             logger.exception("A request crashed")
         return unserved
 
-    async def _take_request(self, stream: trio.abc.Stream) -> trio.abc.Stream | None:
+    async def _handle_request(self, stream: trio.abc.Stream) -> trio.abc.Stream | None:
         try:
             with trio.fail_after(REQUEST_SECONDS):
                 head = await read_head(stream)
@@ -66,10 +66,10 @@ class StandbyGateway:
             return False
         if head.path == HEALTH_PATH and head.method in ("GET", "HEAD"):
             await Response("text/plain", b"ok\n").send(stream, with_body=head.method == "GET")
-        elif HEADER in head.headers:  # two standbys must not relay it back and forth
+        elif STANDBY_HEADER in head.headers:  # two standbys must not relay it back and forth
             raise self._no_leader_error()
         elif self._is_control_request(head):
-            await self._own.serve(stream, head)
+            await self._control.serve(stream, head)
         else:
             return await self._relay_to_leader(stream, head)
         return True
@@ -81,7 +81,7 @@ class StandbyGateway:
             and ITSELF in query
             and not query.keys() & {"as", "session_id", "session_name"}
             and "origin" not in head.headers
-            and self._own.has_operator_token(head)
+            and self._control.has_operator_token(head)
         )
 
     async def _relay_to_leader(self, stream: trio.abc.Stream, head: Head) -> bool:
@@ -114,9 +114,9 @@ class StandbyGateway:
         self, stream: trio.abc.Stream, head: Head, leader: Leader, deadline: float
     ) -> None:
         """Relay a connection to this leader. It raises only if the client has received nothing."""
-        own, secret = self._own, self._candidate.sighting.secrets[SIGNING_SECRET]
-        request = add_standby_header(head.received, secret, own.entrance, own.identity)
-        relay = Relay(stream, await dial(leader, own.trust))
+        control, secret = self._control, self._candidate.sighting.secrets[SIGNING_SECRET]
+        request = add_standby_header(head.received, secret, control.entrance, control.identity)
+        relay = Relay(stream, await dial(leader, control.peer_tls))
 
         async def end_when_leader_changes() -> None:
             while (seen := self._candidate.sighting.leader) and seen.epoch == leader.epoch:
@@ -126,7 +126,7 @@ class StandbyGateway:
         async def wait_for_token_file() -> None:
             """Wait for a poll to update the token file, which a refused client reads again."""
             refused_at, candidate = trio.current_time(), self._candidate
-            while self._own.has_operator_token(head) and candidate.seen_at <= refused_at:
+            while self._control.has_operator_token(head) and candidate.seen_at <= refused_at:
                 await candidate.changed.wait()
 
         async with open_background() as nursery:

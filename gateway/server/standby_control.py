@@ -1,10 +1,12 @@
 """The operator's calls about a standby, which it answers itself, with or without a leader."""
 
 import os
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 
 import trio
+from attrs import define, field
 from trio_websocket import ConnectionClosed, wrap_server_stream
 
 from ...actors.api.methods.base import Done
@@ -25,26 +27,23 @@ from ..protocol.websocket import VERSION_HEADER, CloseCode
 from ..web.http_messages import REQUEST_SECONDS, Head, Rewound
 
 
+@define
 class StandbyControl:
-    def __init__(
-        self,
-        home: Home,
-        settings: Settings,
-        entrance: GatewayAddress,
-        candidate: Candidate,
-        stop_daemon: Callable[[], None],
-    ) -> None:
-        self.entrance = entrance
-        self.identity = Standby(os.getpid(), home.path, VERSION)
-        self.trust = peer_tls_context(home, settings.current.gateway)
-        self._home = home
-        self._settings = settings
-        self._candidate = candidate
-        self._stop_daemon = stop_daemon
+    _home: Home
+    _settings: Settings
+    entrance: GatewayAddress
+    _candidate: Candidate
+    _stop_daemon: Callable[[], None]
+    peer_tls: ssl.SSLContext = field(init=False)  # for connections to the leader
+    identity: Standby = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.identity = Standby(os.getpid(), self._home.path, VERSION)
+        self.peer_tls = peer_tls_context(self._home, self._settings.current.gateway)
 
     def reload(self) -> Reloaded:
         needs_restart = take_up_settings(self._home, self._settings, self.entrance)
-        self.trust = peer_tls_context(self._home, self._settings.current.gateway)
+        self.peer_tls = peer_tls_context(self._home, self._settings.current.gateway)
         return Reloaded(tuple(needs_restart))
 
     def has_operator_token(self, head: Head) -> bool:
@@ -59,9 +58,8 @@ class StandbyControl:
                 with trio.fail_after(REQUEST_SECONDS):
                     rewound = trio.StapledStream(stream, Rewound(stream, head))
                     request = await wrap_server_stream(nursery, rewound)
-                    socket = await request.accept(
-                        extra_headers=[(VERSION_HEADER, VERSION.encode())]
-                    )
+                    headers = [(VERSION_HEADER, VERSION.encode())]
+                    socket = await request.accept(extra_headers=headers)
                 while (frame := await socket.get_message()) and not self._candidate.is_leading:
                     if not self.has_operator_token(head):
                         await socket.aclose(CloseCode.POLICY_VIOLATION, "The token was revoked.")

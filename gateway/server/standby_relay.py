@@ -5,10 +5,10 @@ import socket
 import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import trio
+from attrs import Factory, define
 
 from ...actors.config.settings import is_loopback
 from ...actors.kernel.nurseries import open_background
@@ -20,13 +20,6 @@ from .lean_stream import READ_BYTES
 _DIAL_SECONDS = 2
 # With these, a broken link is detected within about five seconds. macOS lacks the first.
 _KEEPALIVE = {"TCP_KEEPIDLE": 2, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 3}
-_ADVICE = "Set its [gateway] host, or its [gateway] advertise, to an address that others can reach."
-
-
-class _Address(NamedTuple):
-    host: str
-    port: int
-    is_secure: bool
 
 
 async def dial(leader: Leader, tls: ssl.SSLContext) -> trio.abc.Stream:
@@ -37,7 +30,7 @@ async def dial(leader: Leader, tls: ssl.SSLContext) -> trio.abc.Stream:
             stream.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for name in _KEEPALIVE.keys() & vars(socket):
                 stream.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE[name])
-            return await _secured(stream, host, tls) if is_secure else stream
+            return await _start_tls(stream, host, tls) if is_secure else stream
     except (OSError, trio.BrokenResourceError, trio.TooSlowError) as error:
         cause = str(error.__cause__ or error) if str(error) or error.__cause__ else ""
         raise MootError(
@@ -48,7 +41,7 @@ async def dial(leader: Leader, tls: ssl.SSLContext) -> trio.abc.Stream:
         ) from None
 
 
-async def _secured(stream: trio.SocketStream, host: str, tls: ssl.SSLContext) -> trio.abc.Stream:
+async def _start_tls(stream: trio.SocketStream, host: str, tls: ssl.SSLContext) -> trio.abc.Stream:
     secured = trio.SSLStream(stream, tls, server_hostname=host, https_compatible=True)
     try:
         await secured.do_handshake()
@@ -58,7 +51,8 @@ async def _secured(stream: trio.SocketStream, host: str, tls: ssl.SSLContext) ->
     return secured
 
 
-def _address_of(leader: Leader) -> _Address:
+def _address_of(leader: Leader) -> tuple[str, int, bool]:
+    """Return the host and port at which to reach the leader, and whether it uses TLS."""
     if not leader.url:
         raise MootError(
             "unreachable",
@@ -66,26 +60,27 @@ def _address_of(leader: Leader) -> _Address:
             "gateway. Have it call `serve`.",
         )
     url = urlsplit(leader.url)
-    host, is_near = url.hostname or "", leader.hostname == socket.gethostname()
+    host, is_local = url.hostname or "", leader.hostname == socket.gethostname()
     if host in ("0.0.0.0", "::"):
-        host = "localhost" if is_near else leader.address or "localhost"
-    if not is_near and is_loopback(host):
+        host = "localhost" if is_local else leader.address or "localhost"
+    if not is_local and is_loopback(host):
         raise MootError(
             "unreachable",
             f"The leader on {leader.hostname} has no address for other machines: it gives "
-            f"{leader.url}. {_ADVICE}",
+            f"{leader.url}. Set its [gateway] host, or its [gateway] advertise, to an address "
+            "that others can reach.",
         )
-    return _Address(host, url.port or (443 if url.scheme == "wss" else 80), url.scheme == "wss")
+    return host, url.port or (443 if url.scheme == "wss" else 80), url.scheme == "wss"
 
 
+@define
 class Relay:
     """Copies bytes between a client and the leader, until either hangs up or `end` is called."""
 
-    def __init__(self, client: trio.abc.Stream, leader: trio.abc.Stream) -> None:
-        self._client = client
-        self._leader = leader
-        self._scope = trio.CancelScope()
-        self._has_answered = False
+    _client: trio.abc.Stream
+    _leader: trio.abc.Stream
+    _scope: trio.CancelScope = Factory(trio.CancelScope)
+    _has_answered: bool = False
 
     def end(self) -> None:
         self._scope.cancel()

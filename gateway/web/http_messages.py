@@ -123,9 +123,8 @@ async def read_head(stream: trio.abc.Stream) -> Head:
     if not isinstance(event, h11.Request):
         raise _not_http()
     headers = {name.decode(): value.decode("latin-1") for name, value in event.headers}
-    return Head(
-        event.method.decode(), event.target.decode("latin-1"), headers, bytes(received), parser
-    )
+    method, target = event.method.decode(), event.target.decode("latin-1")
+    return Head(method, target, headers, bytes(received), parser)
 
 
 async def read_body(stream: trio.abc.Stream, head: Head, limit: int) -> bytearray:
@@ -147,9 +146,8 @@ async def read_body(stream: trio.abc.Stream, head: Head, limit: int) -> bytearra
         except h11.RemoteProtocolError:
             raise _not_http() from None
         return body
-    raise MootError(
-        "too-slow", f"The request's body did not come within {REQUEST_SECONDS} seconds."
-    )
+    why = f"The request's body did not come within {REQUEST_SECONDS} seconds."
+    raise MootError("too-slow", why)
 
 
 def _not_http() -> MootError:

@@ -25,9 +25,8 @@ def respond(services: Services, head: Head) -> Response:
     check_site(services, head.headers)
     path = head.path
     if (head.method, path) == ("POST", LOGIN_PATH):
-        token = services.tokens.browsers.exchange(
-            offered_token(head.headers), services.clock.wall()
-        )
+        secret = offered_token(head.headers)
+        token = services.tokens.browsers.exchange(secret, services.clock.wall())
         return Response("application/json", orjson.dumps({"token": token}))
     if head.method in ("GET", "HEAD") and path in _files():
         return _files()[path]

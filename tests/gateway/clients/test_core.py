@@ -21,14 +21,14 @@ def endpoint(tmp_path):
 
 
 def search(core, call, failures, now=0):
-    """Each try's time, gateway and patience, until the call is settled."""
-    tries = []
+    """Return the time, gateway and timeout of each attempt, until the call is settled."""
+    attempts = []
     while call.outcome is None:
-        host, patience = core.route.gateway.host, core.route.handshake_seconds
-        tries.append((now, host, patience))
-        now += patience if failures[host] is SILENT else 0
+        host, timeout = core.route.gateway.host, core.route.handshake_seconds
+        attempts.append((now, host, timeout))
+        now += timeout if failures[host] is SILENT else 0
         now += core.failed(failures[host], now)
-    return tries
+    return attempts
 
 
 def test_a_takeover_is_noticed_within_moments_for_as_long_as_the_search_lasts(endpoint):
@@ -44,8 +44,8 @@ def test_a_takeover_is_noticed_within_moments_for_as_long_as_the_search_lasts(en
 
 def test_a_slow_link_gets_more_time_each_round(endpoint):
     core = Core(endpoint)
-    tries = search(core, core.begin_opening(0), {"a": SILENT, "b": DOWN})
-    assert [patience for _, host, patience in tries if host == "a"] == [1, 2, 3, 4, 5, 6]
+    attempts = search(core, core.begin_opening(0), {"a": SILENT, "b": DOWN})
+    assert [timeout for _, host, timeout in attempts if host == "a"] == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_frame_that_outlasts_the_silence_gets_more_time_until_a_connection_holds(endpoint):
@@ -68,14 +68,14 @@ def test_a_wait_with_no_time_left_still_gets_one_try_at_the_next_gateway(endpoin
     assert call.outcome is SILENT
 
 
-def test_a_wait_that_is_days_old_has_all_its_patience_when_the_daemon_goes(endpoint):
+def test_a_wait_that_is_days_old_has_its_whole_reconnect_timeout_when_the_daemon_goes(endpoint):
     core = Core(endpoint)
     call = core.begin("page.arm", {}, 0)
     core.connected(0)
     core.next_frame(0)
     core.failed(DOWN, 1e6)
-    tries = search(core, call, {"a": DOWN, "b": DOWN}, 1e6)
-    assert tries[-1][0] == pytest.approx(1e6 + 30, abs=0.1)
+    attempts = search(core, call, {"a": DOWN, "b": DOWN}, 1e6)
+    assert attempts[-1][0] == pytest.approx(1e6 + 30, abs=0.1)
 
 
 def test_one_gateway_that_has_lost_its_home_does_not_end_the_calls(endpoint):

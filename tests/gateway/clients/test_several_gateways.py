@@ -38,7 +38,7 @@ def token(daemon):
 
 
 @pytest.fixture(autouse=True)
-def patience(monkeypatch):
+def short_timeouts(monkeypatch):
     """A busy machine must not send a client past the relay whose fault is being tested."""
     monkeypatch.setattr(route, "_FIRST_HANDSHAKE_SECONDS", TIMEOUT)
     monkeypatch.setattr(route, "_SHORT_SILENCE_SECONDS", 1.5)

@@ -149,8 +149,8 @@ def test_a_project_narrows_the_lists_but_hides_nothing_that_needs_the_person(moo
     app.field("Project").select_option("shop")
     expect(rows).to_have_text(["shop::ann"])
     app.page.reload()
-    for place, name in ("Queues", "night"), ("Rooms", "hall"), ("Topics", "news"):
-        app.go(place)
+    for section, name in ("Queues", "night"), ("Rooms", "hall"), ("Topics", "news"):
+        app.go(section)
         expect(rows).to_have_text([f"shop::{name}"])
     app.field("Project").select_option("default")
     expect(rows).to_have_text(["news"])

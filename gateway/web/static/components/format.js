@@ -29,8 +29,7 @@ export function formatBudget({ spent, limit, is_spent, warning }) {
 export const dateFormat = (options) => new Intl.DateTimeFormat(undefined, options).format;
 const timeOfDay = dateFormat({ timeStyle: "short" });
 const inFull = dateFormat({ dateStyle: "medium", timeStyle: "medium" });
-const SHORT_DATE = { month: "short", day: "numeric" };
-const dayAndTime = dateFormat({ ...SHORT_DATE, hour: "numeric", minute: "2-digit" });
+const inBrief = dateFormat({ month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 const calendarDay = dateFormat({ dateStyle: "full" });
 
 function ageOf(stamp) {
@@ -44,8 +43,7 @@ const time = (selector, stamp, text) =>
 
 export const age = (stamp) => time("time.age", stamp, ageOf(stamp));
 export const clock = (stamp) => time("time", stamp, timeOfDay(new Date(stamp)));
-export const dateAndTime = (stamp) => time("time", stamp, dayAndTime(new Date(stamp)));
-export const shortDate = dateFormat(SHORT_DATE);
+export const dateAndTime = (stamp) => time("time", stamp, inBrief(new Date(stamp)));
 export const dayOf = (stamp) => calendarDay(new Date(stamp));
 
 // Keep the ages on the page current.

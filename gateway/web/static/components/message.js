@@ -42,19 +42,16 @@ function callToApprove({ body, request_id: id }) {
 export const streamCard = (message) => messageCard(message, { isOwn: !message.sender_name });
 
 export function messageHeader(message, detail, when, to = messageHref(message)) {
+  const { sender_id: id, sender_name: name, system } = message;
   const address = { href: to, "aria-label": "Link to this message" };
   return h(
     "header",
-    message.system && icon("automated"),
-    sender(message),
-    message.system && tag("Automated"),
+    system && icon("automated"),
+    nameLink(name || OPERATOR, !system && fleet.sessions.has(id) && href("sessions", id)),
+    system && tag("Automated"),
     detail,
     h("a.address", address, when(message.created_at)),
   );
-}
-
-function sender({ sender_id: id, sender_name: name, system }) {
-  return nameLink(name || OPERATOR, !system && fleet.sessions.has(id) && href("sessions", id));
 }
 
 /** Return a link to the message or the thread that a message replies to. */

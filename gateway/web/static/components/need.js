@@ -36,7 +36,7 @@ const KINDS = {
 
 export const isQuestion = ({ kind }) => kind === "approval" || kind === "question";
 
-/** Convert a need into an item of a `cardList`, with everything that its card shows. */
+/** Convert a need into an item of a `cardList`, with all that its card shows, but no `age`. */
 export function needItem({ age, ...need }) {
   const request = isQuestion(need) && fleet.requests.find(({ id }) => id === need.request_id);
   return {

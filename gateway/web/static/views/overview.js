@@ -84,7 +84,10 @@ function emptyText() {
 
 function fleetSummary() {
   const sessions = sessionsInProject();
-  const tiles = Object.keys(STATES).map((state) => tile(state, sessions));
+  const tiles = Object.entries(STATES).map(([state, label]) => {
+    const count = sessions.filter((session) => session.state === state).length;
+    return h("div.tile", h("strong", count.toLocaleString()), h("span", dot(state), label));
+  });
   const isBusy = ({ held, checking, waiting }) => held || checking || waiting;
   const busy = fleet.queues.filter((queue) => isBusy(queue) && inProject(queue.name));
   const queues = busy.map((queue) => h("li", queueRow(queue)));
@@ -94,9 +97,4 @@ function fleetSummary() {
     queues.length > 0 && section("Queues at work", h("ul.card", queues)),
     requests.length > 0 && section("Who waits on whom", waitGraph(requests)),
   ];
-}
-
-function tile(state, sessions) {
-  const count = sessions.filter((session) => session.state === state).length;
-  return h("div.tile", h("strong", count.toLocaleString()), h("span", dot(state), STATES[state]));
 }

@@ -62,7 +62,8 @@ export function queue(signal, name) {
   function draw() {
     if (view === undefined) return;
     fill(about, view && taskCounts(view.queue));
-    fill(top, view ? [statusPanel(view), stateTabs(view.queue, wanted)] : noSuchQueue());
+    if (view) fill(top, statusPanel(view), stateTabs(view.queue, wanted));
+    else fill(top, empty("queues", "There is no such queue", "It may have been deleted."));
     fill(foot, view && pageLinks(view, wanted));
   }
 
@@ -74,8 +75,6 @@ export function queue(signal, name) {
     composer({ id: `queue:${name}`, label: `Add a task to ${name}`, verb: "Add", call: add }),
   ];
 }
-
-const noSuchQueue = () => empty("queues", "There is no such queue", "It may have been deleted.");
 
 function statusPanel({ queue, members, warning }) {
   const { name, paused, workers, attempts, usage, budget, provider_error, retry_at } = queue;

@@ -49,9 +49,8 @@ export function room(signal, name) {
 
   follow(signal, describe, touchesRooms);
   const { tab = "", thread } = currentRoute().params;
-  const choice = ([id, label]) => {
-    return { label, to: href("rooms", name, { tab: id, thread }), isCurrent: id === tab };
-  };
+  const to = (id) => href("rooms", name, { tab: id, thread });
+  const choice = ([id, label]) => ({ label, to: to(id), isCurrent: id === tab });
   const actions = tabs(Object.entries(TABS).map(choice));
   const view = tab === "context" ? roomContext : tab === "members" ? members : stream;
   return [header({ title: name, about, section: "rooms", actions }), view(signal, name)];

@@ -4,14 +4,7 @@ import { fill, h } from "../core/dom.js";
 import { fleet, follow, sessionNamed, touchesSessions } from "../core/fleet.js";
 import { call, sleep } from "../core/gateway.js";
 import { currentRoute, href, outputHref } from "../core/routes.js";
-import {
-  counted,
-  dateFormat,
-  dollars,
-  formatUsage,
-  shortDate,
-  tokens,
-} from "../components/format.js";
+import { counted, dateFormat, dollars, formatUsage, tokens } from "../components/format.js";
 import { empty, loading, nameLink, page, section, tabs, tag } from "../components/widgets.js";
 
 const [HOUR, DAY] = [3600, 86_400];
@@ -27,6 +20,7 @@ const MEASURES = {
   tokens: { label: "Tokens", key: "tokens", missing: "runs_without_tokens", formatValue: tokens },
 };
 
+const dateOf = dateFormat({ month: "short", day: "numeric" });
 const hourOf = dateFormat({ weekday: "short", hour: "numeric" });
 
 export function usage(signal) {
@@ -86,7 +80,7 @@ function chart(periods, { step }, { key, formatValue }, pointedAt, pointAt) {
   const highest = Math.max(...periods.map((period) => period[key] ?? 0));
   // The middle of a step is on the right day even across a change of daylight saving time.
   const middleOf = ({ start }) => Date.parse(start) + step * 500;
-  const nameOf = (period) => (step === DAY ? shortDate : hourOf)(middleOf(period));
+  const nameOf = (period) => (step === DAY ? dateOf : hourOf)(middleOf(period));
   const words = (period) => `${nameOf(period)}: ${period.runs ? formatUsage(period) : "no runs"}`;
   const chosen =
     periods.find(({ start }) => start === pointedAt) ?? periods.findLast(({ runs }) => runs);
