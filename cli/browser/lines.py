@@ -33,6 +33,7 @@ def width_of(line: Line) -> int:
 
 
 def cut(line: Line, width: int) -> Line:
+    """Shorten a line to `width` columns, ending it with an ellipsis if it was longer."""
     if width_of(line) <= width:
         return line
     kept: Line = []

@@ -129,6 +129,7 @@ class Model:
         self.mark_stale(Changes("", True, (), (), ()))
 
     async def load(self) -> None:
+        """Fetch the stale lists that are on the screen, and the selected item's messages."""
         fetchers = {
             "direct": self._fetch_sessions,
             "topics": self._fetch_topics,

@@ -9,12 +9,13 @@ from .sessions import MARKS, format_activity_counts
 
 _MIN_BORDER_HEIGHT = 12
 _WIDE = 70
+_SPACE = ("plain", " ")
 
 
 class _TabStyle(NamedTuple):
     title: str
     noun: str
-    split_width: int  # the width from which the list stands beside the messages
+    split_width: int  # From this width on, the list is beside the messages.
     empty_text: str
 
 
@@ -46,8 +47,8 @@ class Screen:
         self._list_top = 0
 
     def lines(self, width: int, height: int) -> list[Line]:
-        body = _to_height(self._body(width, max(0, height - 2)), height - 2)
-        lines = [_indent(self._header(width - 2)), *body, _indent(self._footer(width - 2))]
+        body = _pad_or_cut(self._body(width, max(0, height - 2)), height - 2)
+        lines = [[_SPACE, *self._header(width - 2)], *body, [_SPACE, *self._footer(width - 2)]]
         return [cut(line, width) for line in lines[:height]]
 
     def _body(self, width: int, height: int) -> list[Line]:
@@ -86,8 +87,8 @@ class Screen:
         margin = min(2, (height - 1) // 2)
         top = max(position + 1 + margin - height, min(self._list_top, position - margin))
         self._list_top = top = max(0, min(top, len(items) - height))
-        rows = [_indent(item.row(width - 2)) for item in items[top : top + height]]
-        lines = [justify(row, [], width) for row in _to_height(rows, height)]
+        rows = [[_SPACE, *item.row(width - 2)] for item in items[top : top + height]]
+        lines = [justify(row, [], width) for row in _pad_or_cut(rows, height)]
         lines[position - top] = [("chosen", text) for _, text in lines[position - top]]
         return lines
 
@@ -98,9 +99,9 @@ class Screen:
             return []
         self.pane_height = height
         if history.messages:
-            return _to_height(self._pane.lines(history, width, height), height)
+            return _pad_or_cut(self._pane.lines(history, width, height), height)
         if details := history.item.details():
-            return _to_height(details_pane(history, details, width, height), height)
+            return _pad_or_cut(details_pane(history, details, width, height), height)
         notice = history.error or history.item.empty_text()
         return _centred(notice if history.is_loaded else "Loading…", width, height)
 
@@ -156,19 +157,15 @@ def _help_lines(width: int, height: int) -> list[Line]:
 
 def _rule(title: Line, width: int) -> Line:
     """Return a horizontal line with a title in it."""
-    label = [("faint", "─ "), *cut(title, width - 4), ("plain", " ")] if title else []
+    label = [("faint", "─ "), *cut(title, width - 4), _SPACE] if title else []
     return justify(label, [], width, ("faint", "─"))
 
 
 def _centred(text: str, width: int, height: int) -> list[Line]:
     rows = [[("faint", row)] for row in wrapped(text, width - 2)]
     lines = [[("plain", " " * ((width - width_of(row)) // 2)), *row] for row in rows]
-    return _to_height([Line()] * ((height - len(lines)) // 2) + lines, height)
+    return _pad_or_cut([Line()] * ((height - len(lines)) // 2) + lines, height)
 
 
-def _indent(line: Line) -> Line:
-    return [("plain", " "), *line]
-
-
-def _to_height(lines: list[Line], height: int) -> list[Line]:
+def _pad_or_cut(lines: list[Line], height: int) -> list[Line]:
     return (lines + [Line()] * height)[: max(0, height)]

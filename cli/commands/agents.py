@@ -37,11 +37,10 @@ def remove(cli: Cli, args: Args) -> None:
     """Take out of an agent's settings what `moot hooks install` put in."""
     from ..hooks import installing
 
-    agent, user = args.agent, args.user
-    changed = installing.remove(agent, user=user)
-    path = full_adapter(agent).settings_path(user=user)
+    changed = installing.remove(args.agent, user=args.user)
+    path = full_adapter(args.agent).settings_path(user=args.user)
     text = f"Removed moot's hooks from {path}." if changed else f"{path} has no hooks of moot's."
-    cli.out.show({"agent": agent, "path": path, "changed": changed}, text)
+    cli.out.show({"agent": args.agent, "path": path, "changed": changed}, text)
 
 
 @command.preapproved("primer", example="moot primer >> AGENTS.md")

@@ -159,5 +159,5 @@ def _stream_labels(cli: Cli, streams: set[str]) -> dict[str, str]:
     for start in range(0, len(owners), PAGE_SESSIONS):
         ids = owners[start : start + PAGE_SESSIONS]
         listed = cli.call("session.list", ids=ids, all_projects=cli.args.all_projects)
-        labels |= {INBOX + one["id"]: f"{one['name']}'s inbox" for one in listed["sessions"]}
+        labels |= {INBOX + s["id"]: f"{s['name']}'s inbox" for s in listed["sessions"]}
     return labels

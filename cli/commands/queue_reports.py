@@ -143,7 +143,7 @@ def wait(cli: Cli, args: Args) -> int:
 
 
 def _wait_once(cli: Cli, seen: int | None = None) -> Json:
-    """Wait for the queue to settle, or with `seen`, for more than that many tasks to settle."""
+    """Wait until the queue settles, or the number of settled tasks differs from `seen`."""
     return cli.call("queue.wait", name=cli.args.name, seen=seen, timeout=cli.time_left)
 
 

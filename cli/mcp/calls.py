@@ -85,6 +85,7 @@ class ToolCall(Cli):
             await self._call_daemon(self.endpoint, method, params)
 
     def call(self, method: str, **params: Any) -> Json:
+        """Call the daemon through Trio, but keep read marks back for `send_read_marks`."""
         given = without_nones(params)
         if method in _MARKING_METHODS and self._command.name != "msg ack":
             self._marks.append((method, given))

@@ -35,6 +35,7 @@ def with_counts_of(queue: Json, tasks: Sequence[Json]) -> Json:
 
 
 def summary(queue: Json) -> str:
+    """Format a queue's name with its counts of tasks."""
     return f"{queue['name']}: {task_counts(queue) or 'empty'}"
 
 
@@ -86,6 +87,7 @@ def format_missing_work(queue: Json) -> list[str]:
 
 
 def format_base(queue: Json) -> str:
+    """Return the short name of the branch or commit from which a queue's work starts."""
     base: str = queue["base"].removeprefix("refs/remotes/")
     return base[:7] if len(base) >= 40 and base.isalnum() else base
 
@@ -121,10 +123,8 @@ def _format_diff_size(task: Json) -> str:
 
 def task_excerpts(task: Json) -> tuple[str, str]:
     """Return the start of a task's text, and of its outcome."""
-    text, outcome = (
-        " ".join(whole[:200].split()) for whole in (task["excerpt"], _format_outcome(task))
-    )
-    return one_line(text, 40), one_line(outcome, 60)
+    text, outcome = task["excerpt"][:200], _format_outcome(task)[:200]
+    return one_line(" ".join(text.split()), 40), one_line(" ".join(outcome.split()), 60)
 
 
 def _format_outcome(task: Json) -> str:

@@ -87,11 +87,11 @@ def _add_fleet(store, count):
 
 
 def _draft(fleet, number):
-    tens, place = divmod(number, 10)
+    tens, digit = divmod(number, 10)
     author = tens % len(fleet)
-    if place < 5:
-        return Draft(LONG_TOPIC, body(tens * 5 + place), fleet[author])
-    if place < 7:
+    if digit < 5:
+        return Draft(LONG_TOPIC, body(tens * 5 + digit), fleet[author])
+    if digit < 7:
         return Draft(f"team/{author // _TEAM}/chat", body(number), fleet[author])
-    reader = fleet[author - 1 if place < 9 else 0]
+    reader = fleet[author - 1 if digit < 9 else 0]
     return Draft(inbox_of(reader.id), body(number), fleet[author], wakes=True)

@@ -88,7 +88,7 @@ class Builder:
         return [task_id(serial + number) for number in range(count)]
 
     def schedule(self, author, target, delay):
-        letter = OutgoingMessage(sender(author), "hello")
+        message = OutgoingMessage(sender(author), "hello")
         return schedule(
-            self.store, Config(), find_session_or_operator(self.store, target), letter, delay
+            self.store, Config(), find_session_or_operator(self.store, target), message, delay
         ).id

@@ -10,13 +10,13 @@ from moot.actors.runtime.opening import open_home
 EPOCH = 1_800_000_000
 
 
-def open_virtual(home, launcher=None, stop_daemon=None, **seams):
+def open_virtual(home, launcher=None, stop_daemon=None, **overrides):
     """Commits run on the loop, since the virtual clock does not wait for threads."""
     virtual = trio.lowlevel.current_clock()
     defaults = {"clock": lambda: EPOCH + virtual.current_time(), "threads": False}
-    seams = defaults | seams
-    seams.setdefault("uptime", seams["clock"])  # so that a jump of that clock is time gone by
-    return open_home(Home(home), launcher, stop_daemon, Overrides(**seams))
+    overrides = defaults | overrides
+    overrides.setdefault("uptime", overrides["clock"])  # A jump of the clock is elapsed time.
+    return open_home(Home(home), launcher, stop_daemon, Overrides(**overrides))
 
 
 class Agents(Launcher):

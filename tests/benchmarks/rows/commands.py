@@ -69,8 +69,8 @@ def mcp(bench):
     client = {"name": "bench", "version": "1"}
     ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
     tell(method="notifications/initialized")
-    letter = {"target": "reader", "body": body()}
-    send = partial(ask, "tools/call", name="msg_send", arguments=letter)
+    message = {"target": "reader", "body": body()}
+    send = partial(ask, "tools/call", name="msg_send", arguments=message)
     ours, theirs = bench.interleave(
         lambda: median(timed(send)[0] for _ in range(runs)),
         partial(Hcom(bench).time_send, bench.scaled(_RUNS), body()),

@@ -8,7 +8,7 @@ from statistics import median
 import psutil
 
 from moot.gateway import connect_asyncio
-from tests.benchmarks import ordeals
+from tests.benchmarks import heavy_work
 from tests.benchmarks.bench import Bench
 from tests.benchmarks.bodies import body
 from tests.benchmarks.bystander import bystander, processor_time
@@ -58,8 +58,8 @@ async def _send_time(daemon, idle, seconds):
 def queued(bench):
     """The processor time of an idle daemon with 200 queued children and 200 watched pids."""
     daemon = Daemon(bench)
-    ordeals.queue_children(bench, daemon, bench.scaled(200 + 16))
-    ordeals.watch_processes(bench, daemon, bench.scaled(200))
+    heavy_work.queue_children(bench, daemon, bench.scaled(200 + 16))
+    heavy_work.watch_processes(bench, daemon, bench.scaled(200))
     daemon.settle()
     time.sleep(bench.scaled(_SETTLING_SECONDS))
     process, seconds = psutil.Process(daemon.process.pid), bench.scaled(_IDLE_SECONDS)
@@ -72,13 +72,13 @@ def queued(bench):
 
 def fairness(bench):
     """The longest that a publish waits for the daemon's work on another client's behalf."""
-    for ordeal in ordeals.ORDEALS:
-        yield _longest_work(ordeal.__doc__, _waits_during(ordeal, bench))
+    for scenario in heavy_work.SCENARIOS:
+        yield _longest_work(scenario.__doc__, _waits_during(scenario, bench))
 
 
 def stampede(bench):
     """The slowest publish while one post wakes 200 headless sessions."""
-    waits, workload = _waits_during(ordeals.mass_wake, bench), ordeals.mass_wake.__doc__
+    waits, workload = _waits_during(heavy_work.mass_wake, bench), heavy_work.mass_wake.__doc__
     yield _longest_work(workload, waits)
     yield Finding(
         f"{workload}: the slowest publish", as_time, [waits.elapsed], at_most=2, is_binding=True
@@ -90,7 +90,7 @@ def stalled(bench):
     daemon = Daemon(bench)
     operator = daemon.client()
     for _ in range(bench.scaled(10)):
-        operator.write("msg.pub", topic="long", body=ordeals.largest_body(body()))
+        operator.write("msg.pub", topic="long", body=heavy_work.largest_body(body()))
     daemon.settle()
     daemon.restart()  # or the subscribers could reuse the memory that the publishes have freed
     pid, subscribers = daemon.process.pid, [daemon.client() for _ in range(bench.scaled(50))]
@@ -105,9 +105,9 @@ def stalled(bench):
     yield Finding(f"{workload}: memory added", as_memory, added, at_most=100 * MIB, is_binding=True)
 
 
-def _waits_during(ordeal, bench):
+def _waits_during(scenario, bench):
     with Bench(bench.rounds, bench.is_quick) as own:  # its daemon is gone before the next starts
-        steps = ordeal(own)
+        steps = scenario(own)
         with bystander(next(steps)) as waits:
             next(steps, None)
     return waits

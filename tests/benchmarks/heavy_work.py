@@ -1,6 +1,6 @@
 """Heavy work for one client, during which the others must still be served.
 
-Each ordeal is a generator. It sets its daemon up and yields it, and then does the work.
+Each scenario is a generator. It sets its daemon up and yields it, and then does the work.
 """
 
 import random
@@ -245,7 +245,7 @@ def many_rooms(bench):
     assert len(member.write("room.post", room="hall", body=mentions)["woken"]) == len(others)
 
 
-ORDEALS = (
+SCENARIOS = (
     queued_children,
     delegations,
     watched_processes,
