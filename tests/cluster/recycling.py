@@ -49,7 +49,7 @@ class Databases:
         connection.execute(f"SET lock_timeout = '60s'; SELECT pg_advisory_xact_lock({LOCK})")
 
     def reader_beside(self, writer):
-        """A database that stays connected when closed, and so keeps its prepared statements."""
+        """Return a reader that stays connected when closed, to keep its prepared statements."""
         idle = self._readers[writer.address.name]
         reader = idle.pop() if idle else connection_to(writer.address)
         reader.close, reader.abort_calls = lambda: idle.append(reader), lambda: None
