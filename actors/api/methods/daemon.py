@@ -125,7 +125,7 @@ class StopDaemon(Call[Done]):
 
 @frozen
 class Settings:
-    settings: dict[str, dict[str, Any]]
+    config: dict[str, dict[str, Any]]
 
 
 @method("config.show")
