@@ -98,7 +98,7 @@ async def test_no_alert_is_lost_or_repeated_by_failures_and_restarts(
     assert pager.sessions == [["ann"], ["bob"]]
 
 
-async def test_a_command_that_times_out_leaves_no_process(tmp_path):
+async def test_a_command_that_is_cancelled_leaves_no_process(tmp_path):
     os.mkfifo(fifo := tmp_path / "pid")
     target = alerts.Target("", "", command=("sh", "-c", f"sleep 600 & echo $! > {fifo}; wait"))
     async with trio.open_nursery() as nursery:
