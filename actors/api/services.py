@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from attrs import frozen
 
 from ..base.home import Home
-from ..config.settings import Config, Settings
+from ..config.settings import Config, Settings, load_config
 from ..kernel.clock import Clock
 from ..kernel.registry import Registry
 from ..mail.claims import Claims
@@ -55,6 +55,14 @@ class Gateway:
 
     def close(self) -> None:
         self.entrance = GatewayAddress()
+
+
+def take_up_settings(home: Home, settings: Settings, address: GatewayAddress) -> list[str]:
+    """Reload `config.toml`, and return the changed keys that need a restart."""
+    wanted = load_config(home.config)
+    address.take_up(wanted)
+    settings.current, needs_restart = settings.current.reloaded(wanted)
+    return needs_restart
 
 
 @frozen

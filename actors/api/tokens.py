@@ -54,6 +54,7 @@ class Tokens:
         self.browsers = BrowserTokens(secrets, self.revocations)
 
     def of_session(self, session: SignedSession) -> str:
+        """Derive a session's token."""
         # The time is signed too: a deleted session's token must not fit a new one with its id.
         signed = f"{session.id} {session.created_at}"
         if session.token_generation:
@@ -135,7 +136,7 @@ class BrowserTokens:
         self._revocations.announce([_BROWSERS])
 
     def _sign(self, payload: str) -> str:
-        # Whoever replaces the operator's token means to shut out its browsers too.
+        # The operator's token is part of the key, so replacing it signs out its browsers too.
         key = f"{self._secrets['operator']} {self._secrets['browser']}".encode()
         signature = hmac.digest(key, payload.encode(), "sha256")
         return f"{BROWSER_PREFIX}{payload}.{signature[:20].hex()}"

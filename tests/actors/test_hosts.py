@@ -57,7 +57,7 @@ async def test_a_run_outlasts_its_hosts_absence_and_is_settled_once(runtime, gpu
     assert (session.reason, session.runs, session.usage.cost_usd) == ("finished", 1, 2)
 
 
-async def test_a_write_that_was_let_in_before_its_run_was_given_up_is_refused(runtime, gpu):
+async def test_a_write_that_was_let_in_before_its_run_was_abandoned_is_refused(runtime, gpu):
     async with gpu.present():
         await runtime.new_session("w", agent="claude", host="gpu", prompt="Train")
         old = await caller_with(runtime, (await gpu.order())["token"])
@@ -83,7 +83,7 @@ async def test_a_write_that_was_let_in_before_its_run_was_given_up_is_refused(ru
     await (await handle_with(runtime, new["token"])).pub("news", "in time")
 
 
-async def test_a_run_on_a_host_gets_its_mail_by_a_hook_and_has_no_lull(runtime, gpu):
+async def test_a_run_on_a_host_gets_its_mail_by_a_hook_and_never_gets_a_no_mail_flag(runtime, gpu):
     report = "session.report", {"state": "working", "page": True}
     async with gpu.present():
         w = await runtime.new_session("w", agent="claude", host="gpu", prompt="Train")

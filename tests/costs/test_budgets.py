@@ -1,4 +1,4 @@
-"""The number of statements on the everyday paths. BEGIN and COMMIT count too."""
+"""The number of statements on the common paths. BEGIN and COMMIT count too."""
 
 import pytest
 import trio
@@ -22,7 +22,7 @@ def without_upkeep(monkeypatch):
 
 
 @pytest.mark.usefixtures("without_upkeep")
-def test_the_everyday_paths_keep_to_their_budgets(fleet_of, in_fleet):
+def test_the_common_paths_keep_to_their_budgets(fleet_of, in_fleet):
     async def scenario(runtime, cost_of):
         await runtime.new_session("headless", command=["true"])
         await runtime.new_session("external")

@@ -22,7 +22,7 @@ from .hostile import FORGED_HEADER, SLY_NAME, assert_inert, texts
 NOW = "2026-03-02T09:15:00.120Z"
 
 
-def passing(check):
+def accepted_by(check):
     def passes(text):
         with suppress(MootError):
             check(text)
@@ -39,10 +39,10 @@ def repeated(limit):
 
 
 names = (st.sampled_from(["ann", "two words", SLY_NAME]) | repeated(128)).filter(
-    passing(check_session_name)
+    accepted_by(check_session_name)
 )
 topics = (st.sampled_from(["a/b", "a;b", "-x"]) | repeated(512)).filter(
-    passing(check_writable_topic)
+    accepted_by(check_writable_topic)
 )
 labels = st.just("") | texts.map(lambda text: text[:256]) | repeated(1024)
 bodies = texts | repeated(300) | repeated(9000)

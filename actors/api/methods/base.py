@@ -186,9 +186,11 @@ class Write(Keyed[R]):
         return self.guarded(caller, partial(self.apply, caller=caller))
 
     def job(self, caller: Caller) -> WriteJob:
+        """Return the job for the storage actor. An override may let similar writes share SQL."""
         return WriteJob(_perform_each_once, self.attempt(caller, self.step(caller)))
 
     async def queue(self, caller: Caller) -> Reply[bytes]:
+        """Submit the write, and return its reply without waiting for the commit."""
         return await caller.services.storage.submit(self.job(caller))
 
 

@@ -11,14 +11,11 @@ from ....storage.errors import MootError, StorageError
 from ....storage.store import Store
 from ...attention.alerter import Alerter
 from ...attention.alerts import targets_of
-from ...base.home import Home
 from ...base.version import VERSION
-from ...config.settings import Settings as CurrentSettings
-from ...config.settings import load_config
 from ...wakes.sweeper import Sweeper
 from ...writer.pruner import Prune, Pruner
 from ..caller import Caller, invalid
-from ..services import GatewayAddress, Standby
+from ..services import GatewayAddress, Standby, take_up_settings
 from .base import Call, Done, Query, method
 
 _PRUNE_WAIT_SECONDS = 2
@@ -94,14 +91,6 @@ class Reload(Call[Reloaded]):
         with trio.move_on_after(_PRUNE_WAIT_SECONDS):  # a long pass goes on by itself
             await services.actors.ask(Pruner, "", Prune())
         return Reloaded(tuple(needs_restart))
-
-
-def take_up_settings(home: Home, settings: CurrentSettings, address: GatewayAddress) -> list[str]:
-    """Reload `config.toml`, and return the changed keys that need a restart."""
-    wanted = load_config(home.config)
-    address.take_up(wanted)
-    settings.current, needs_restart = settings.current.reloaded(wanted)
-    return needs_restart
 
 
 def _recheck_time_limits(store: Store) -> None:

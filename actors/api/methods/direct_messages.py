@@ -56,6 +56,7 @@ class Sending(Write[R]):
     def outgoing(
         self, store: Store, caller: Caller, body: str, hop: Hop | None = None
     ) -> OutgoingMessage:
+        """Build the message to deliver from `body` and this call's options."""
         reply_to = stored_topic(store, caller.project, self.reply_to)
         head = (caller.sender, body, self.thread_id, reply_to, self.no_reply)
         return OutgoingMessage(*head, quiet=self.quiet, revive=self.revive, hop=hop, meta=self.meta)
@@ -204,10 +205,12 @@ class ListConversation(Query[Conversation]):
             owner.id, self.before, min(limit, 2000), self.thread_id, self.after
         )
         in_order = messages if self.after else messages[::-1]
-        return Conversation(tuple(_entries(store, owner, in_order)), more, limit)
+        return Conversation(tuple(_conversation_entries(store, owner, in_order)), more, limit)
 
 
-def _entries(store: Store, owner: Session, messages: Sequence[Message]) -> Iterator[Entry]:
+def _conversation_entries(
+    store: Store, owner: Session, messages: Sequence[Message]
+) -> Iterator[Entry]:
     recipient_ids = [message.stream.removeprefix(INBOX) for message in messages]
     recipients = store.sessions.get_all(set(recipient_ids))
     requests = store.requests.get_all({message.request_id for message in messages})

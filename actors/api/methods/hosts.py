@@ -137,7 +137,7 @@ class Attend(Wait[Orders]):
                 longest = seconds(services.config.liveness.host_lease) / _CALLS_PER_LEASE
                 with self.timeout_scope(), trio.move_on_after(longest):
                     await services.actors.ask(HostActor, self.machine, Until(self._has_new_duties))
-            return await services.storage.read(lambda store: self._orders(store, caller))
+            return await services.storage.read(lambda store: self._collect_orders(store, caller))
 
     def _has_new_duties(self, store: Store) -> bool:
         return duties_on(store, self.machine).version != self.version
@@ -154,9 +154,9 @@ class Attend(Wait[Orders]):
 
     def _register(self, store: Store, caller: Caller, host: Host) -> Orders:
         register_host(store, caller.config, host)
-        return self._orders(store, caller)
+        return self._collect_orders(store, caller)
 
-    def _orders(self, store: Store, caller: Caller) -> Orders:
+    def _collect_orders(self, store: Store, caller: Caller) -> Orders:
         host = caller.own_host(store, self.machine)
         duties, known = duties_on(store, self.machine), set(self.known)
         new = [run for run in store.runs.on(self.machine) if run.id not in known][:_ORDERS_AT_ONCE]

@@ -75,12 +75,12 @@ class Notify(Write[Notified]):
         check_revival(store, caller, target, outgoing)
         trusted = map(str.casefold, caller.config.jail.trusted_authors)
         if self.author and self.author.casefold() not in trusted:
-            return self._jail(store, evolve(notice, id=store.jail.new_id()))
+            return self._put_in_jail(store, evolve(notice, id=store.jail.new_id()))
         sent = deliver(store, caller.context(), target, outgoing)
         message = store.messages.get(sent.id, clip=1)
         return Notified(sent.id, False, sent.delivery, message and evolve(message, body=""))
 
-    def _jail(self, store: Store, notice: Jailed) -> Notified:
+    def _put_in_jail(self, store: Store, notice: Jailed) -> Notified:
         store.jail.add(notice, self.body)
         id = notice.id
         jailed = (
@@ -146,6 +146,7 @@ class _Deciding(Keyed[R]):
     author: str = ""
 
     def decide(self, store: Store, caller: Caller, chosen: Sequence[Jailed]) -> R:
+        """Release or reject one batch of notices."""
         raise NotImplementedError
 
     async def decide_in_batches(self, caller: Caller, size_of: Callable[[R], int]) -> list[R]:

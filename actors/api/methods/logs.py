@@ -69,22 +69,22 @@ class Logs(Wait[Output]):
             return await evolve(self, offset=max(0, log.end() - self.tail), tail=0).run(caller)
         deleted = MootError("unknown-target", f"{in_text(session.name)} has been deleted.")
         watch.add(session.id, deleted)
-        output = self._output(log)
+        output = self._read_output(log)
         with self.timeout_scope(), watch.guard():
             while self.wait and not output.text:
                 await self._wait_for_more(log)
-                output = self._output(log)
+                output = self._read_output(log)
         return output if output.text or not self.wait else Output("", self.offset)
 
     async def _wait_for_more(self, log: SessionLog) -> None:
         with trio.move_on_after(_BELL_SECONDS):
             with suppress(OSError), log.bell() as bell:
-                if not self._output(log).text:  # it may have come before the bell was there
+                if not self._read_output(log).text:  # it may have come before the bell was there
                     await trio.lowlevel.wait_readable(bell)
                 return
             await trio.sleep_forever()  # on a full disk there can be no bell
 
-    def _output(self, log: SessionLog) -> Output:
+    def _read_output(self, log: SessionLog) -> Output:
         start, data = log.read(self.offset, _PAGE_BYTES)
         text, used = codecs.utf_8_decode(data, "replace", False)
         events = _parse_events(_unfinished_line(log, start) + data[:used]) if self.events else ()

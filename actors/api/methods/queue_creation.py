@@ -51,7 +51,7 @@ def _check_argument(word: str) -> None:
         raise invalid("It starts with a dash, so it would be taken for a flag.")
 
 
-def _check_allowed(words: str) -> None:
+def _check_allowed_command(words: str) -> None:
     _check_argument(words)
     if not words.strip() or set(words) & set("*?;&|<>`$()\n"):
         raise invalid("Give the first words of one command, such as 'npm test', with no pattern.")
@@ -89,7 +89,7 @@ class CreateQueue(Creating[QueueInfo]):
     base: Argument = field(default="", kw_only=True)
     branch: Argument = field(default="", kw_only=True)
     remote: Argument = field(default="", kw_only=True)
-    allow: Sequence[Annotated[str, _check_allowed]] = field(default=(), kw_only=True)
+    allow: Sequence[Annotated[str, _check_allowed_command]] = field(default=(), kw_only=True)
     model: Argument = field(default="", kw_only=True)
     repository: str = field(default="", kw_only=True)
 

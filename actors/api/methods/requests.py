@@ -40,7 +40,7 @@ class Asked:
     budget: BudgetInfo | None = None
 
 
-def _asked(request: Request, delivery: Delivery) -> Asked:
+def _to_asked_result(request: Request, delivery: Delivery) -> Asked:
     return Asked(request.id, request.status, request.target_name, request.target_id, delivery)
 
 
@@ -76,7 +76,7 @@ class MakeRequest(Write[Asked]):
             caller.sender, self.body, self.thread_id, revive=self.revive, meta=self.meta
         )
         check_revival(store, caller, target, outgoing)
-        return _asked(*ask(store, caller.context(), target, outgoing))
+        return _to_asked_result(*ask(store, caller.context(), target, outgoing))
 
 
 @method("request.delegate")
@@ -113,7 +113,7 @@ class Delegate(Creating[Asked]):
         request, delivery = ask(store, caller.context(), child, outgoing, delegated=True)
         if delivery.path == "wake":
             request_run(store, caller, child)
-        return evolve(_asked(request, delivery), budget=budget)
+        return evolve(_to_asked_result(request, delivery), budget=budget)
 
 
 @method("msg.respond")
@@ -177,6 +177,7 @@ class WaitForOutcomes(Wait[Outcomes]):
 
 
 def _requests_to_wait_on(caller: Caller, ids: Sequence[str], store: Store) -> list[Request]:
+    """Return the requests, or raise if the caller may not wait on one of them."""
     requests = _find_requests(store, ids)
     for request in requests:
         is_own = caller.is_operator or request.asker_id == caller.id

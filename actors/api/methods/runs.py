@@ -40,6 +40,7 @@ class _Ending(Keyed[SessionInfo]):
     session: Target
 
     def end(self, store: Store, caller: Caller, session: Session) -> Session:
+        """Store how the session's run is to end, and return the changed session."""
         raise NotImplementedError
 
     def audit_text(self, session: Session) -> str:
@@ -84,10 +85,10 @@ class _WaitForRunsToEnd(Call[SessionInfo]):
             with trio.move_on_after(seconds(caller.config.sessions.stop_grace) + 10):
                 for session in (self.before, *self.others):
                     await _wait_for_run_end(caller, session)
-            return await self.call.commit_final_result(caller, self._after, SessionInfo)
+            return await self.call.commit_final_result(caller, self._current_info, SessionInfo)
         return self.before
 
-    def _after(self, store: Store) -> SessionInfo:
+    def _current_info(self, store: Store) -> SessionInfo:
         after = store.sessions.get(self.before.id)
         return details_of(after) if after else self.before
 

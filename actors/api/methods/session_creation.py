@@ -248,6 +248,7 @@ class Creating(Inheriting[R]):
             raise forbidden("Only the operator may turn a profile's approvals off.")
 
     def check_command(self, store: Store, caller: Caller, host: str) -> None:
+        """Raise unless the profile or command is valid, and the caller may run it on `host`."""
         profiles = caller.config.agents
         if self.agent and self.command:
             raise invalid("Give an agent profile or a command, not both.")

@@ -208,7 +208,7 @@ def test_a_notifier_revives_nobody_who_was_killed_and_has_keys_of_its_own(daemon
     assert sent[0]["result"]["id"] != sent[1]["result"]["id"] == sent[2]["result"]["id"]
 
 
-def test_a_viewer_that_listens_to_an_inbox_is_nobodys_presence(daemon, tokens):
+def test_a_viewer_that_listens_to_an_inbox_does_not_count_as_an_open_wait(daemon, tokens):
     daemon.operator.new_session("watched")
     with daemon.websocket(tokens["viewer"]) as peer:
         for owner in ("watched", "operator"):
