@@ -42,8 +42,8 @@ def threads_in_step():
         patch.object(election, "run_abortable", in_step),
         patch.object(Connection, "exchange", watched),
         # The clock runs through days, for which no real heartbeats could be waited.
-        patch.object(LeaderLease, "keep", lambda _: trio.sleep_forever()),
-        patch.object(LeaderLease, "vouch", lambda _: trio.lowlevel.checkpoint()),
+        patch.object(LeaderLease, "send_heartbeats", lambda _: trio.sleep_forever()),
+        patch.object(LeaderLease, "wait_until_confirmed", lambda _: trio.lowlevel.checkpoint()),
     ):
         yield thread
     assert on_the_loop == []
