@@ -1,6 +1,6 @@
 """The commands that agents may run without asking. Each entry is a prefix of a command line.
 
-`python -m tests.docs.reference` writes this file from `@command(..., preapproved=True)`, so that
+`python -m tests.docs.reference` writes this file from `@command.preapproved(...)`, so that
 starting an agent does not have to import every command.
 """
 

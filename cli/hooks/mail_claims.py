@@ -35,9 +35,9 @@ from .bindings import Binding, lock_bindings
 
 CallDaemon = Callable[[str, Json], object]
 
-# Tools run side by side, so another tool's hook may come just before the one that will confirm.
+# Tools run in parallel, so another tool's hook may come just before the one that confirms the mail.
 _CONFIRMATION_GRACE_SECONDS = 2
-_KEPT_FOR_RUNNING_SCRIPTS = 1000
+_MAX_KEPT_FOR_SCRIPTS = 1000
 _REPEAT_HEADING = (
     "This mail is marked read, but may not have been seen. moot msg list has all of it:"
 )
@@ -128,7 +128,7 @@ class MailClaims:
             self._call("page.hold", {"receipt": []})
             running = _running_scripts(printed)
             kept = [entry for entry in printed if entry["script"] in running]
-            self._forget_printed(printed, but=kept[-_KEPT_FOR_RUNNING_SCRIPTS:])
+            self._forget_printed(printed, but=kept[-_MAX_KEPT_FOR_SCRIPTS:])
 
     def keep_in_case_of_a_subagent(self) -> None:
         """Save the Page before `msg ack` marks it, so the parent gets it if a subagent ran that."""
@@ -229,6 +229,7 @@ class MailClaims:
                 mail["attached"] += attachments
 
     def _replace_own_attachments(self, attachments: list[Json]) -> None:
+        """Replace the entries of `attached` that this hook's process owns."""
         with self._editing() as mail:
             others = [attached for attached in mail["attached"] if attached["hook"] != os.getpid()]
             mail["attached"] = others + attachments

@@ -46,10 +46,10 @@ def _wake_on_mail(client: BlockingClient, binding: Binding) -> int:
         try:
             session = client.call("session.show", {})
             if session["mode"] != "external":
-                break  # its terminal gets hints
+                break  # The runner sends hints to its terminal.
             is_working = session["state"] == "working"
             if is_working and binding.adapter.own_state(binding.pid) == "awaiting":
-                client.call("session.report", {"state": "awaiting"})  # no hook follows Esc
+                client.call("session.report", {"state": "awaiting"})  # Esc fires no hook.
             page = _wait_for_page(client)
         except NoDaemon:
             time.sleep(_RETRY_SECONDS)

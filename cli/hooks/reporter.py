@@ -105,6 +105,7 @@ class Reporter:
         return len(times) > 1 and times[-1] - times[0] < _DUPLICATE_HOOK_SECONDS
 
     def _on_asks(self) -> None:
+        """Report `needs-input` if a dialog has really opened, and start watching for its answer."""
         from .dialog_watcher import start_watcher
 
         # A headless run asks only through an approval, which sets the state itself.
@@ -153,6 +154,7 @@ class Reporter:
                 binding.link_no_mail_flag(NoMailFile(binding.home, binding.session_id).path)
 
     def _on_turn_over(self) -> None:
+        """Keep the turn going with any new mail, or else report the agent idle."""
         if self._claims.has_attached_to(self._event):
             return  # the turn goes on
         self._close_dialog()
@@ -213,6 +215,7 @@ class Reporter:
         return primer(self._binding.session_name)
 
     def _report_state(self, state: str, **more: object) -> Json:
+        """Send `session.report`, and return its result, which may be a Page."""
         params = {"state": state, "conversation": self._binding.conversation} | more
         page = self._client.call("session.report", params)
         self.has_gone_idle = state == "awaiting" and not page["receipt"]

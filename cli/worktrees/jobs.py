@@ -141,7 +141,10 @@ class _Job:
         layout, git = self._layout, self._repository.git
         base = layout.find_base(self._home)
         tip = self._branch.ensure_tip(base, may_restart=True)
-        warnings = f"{self._describe_missing_commits(tip, base)} {self._describe_blocker()}"
+        warnings, newer = self._describe_blocker(), f"{tip}..{self._branch.base_commit(base)}"
+        if count := int(git("rev-list", "--count", "--no-merges", newer)):
+            lacks = f"lacks {counted(count, 'commit')} of {base.removeprefix('refs/heads/')}"
+            warnings = f"{self._branch.name} goes on from where it was, and {lacks}. {warnings}"
         status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
         return JobResult(
             detail=warnings.strip(),
@@ -172,14 +175,6 @@ class _Job:
                 )
         layout.check_folder_location(self._home)
         return JobResult(folder=new.checkout, repository=repository_of(new.checkout))
-
-    def _describe_missing_commits(self, tip: str, base: str) -> str:
-        """Return a warning if the branch lacks commits of its base, or else ""."""
-        newer = f"{tip}..{self._branch.base_commit(base)}"
-        count = int(self._repository.git("rev-list", "--count", "--no-merges", newer))
-        name, base = self._branch.name, base.removeprefix("refs/heads/")
-        lacks = f"{name} goes on from where it was, and lacks {counted(count, 'commit')} of {base}."
-        return lacks if count else ""
 
     def _prepare(self) -> JobResult:
         """Reset a slot's worktree to the branch's tip, and run the set-up for a new attempt."""

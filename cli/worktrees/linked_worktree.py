@@ -115,18 +115,12 @@ class LinkedWorktree:
     def newly_staged_files(self, base: str) -> list[str]:
         """List the files that the agent's index has and `base` lacks, ignored ones included."""
         arguments = ("--cached", "-z", "--name-only", "--diff-filter=A", "--ignore-submodules=all")
-        with suppress(GitError):  # the agent's index may be corrupt
-            if self._admin:
-                return self._agent_git.listing("diff-index", *arguments, base)
-        return []
+        return self._try_agent_git("diff-index", *arguments, base)
 
     def conflicted_files(self) -> set[str]:
         """List the files in which the agent's git has met a conflict, resolved or not."""
-        with suppress(GitError):  # the agent's index may be corrupt
-            if self._admin:
-                lines = self._agent_git.listing("ls-files", "-z", "--unmerged", "--resolve-undo")
-                return {line.partition("\t")[2] for line in lines}
-        return set()
+        lines = self._try_agent_git("ls-files", "-z", "--unmerged", "--resolve-undo")
+        return {line.partition("\t")[2] for line in lines}
 
     def has_merged(self) -> bool:
         """Return whether the agent has committed any kind of merge since moot's last checkout."""
@@ -170,10 +164,7 @@ class LinkedWorktree:
 
     def merge_base_with(self, base: str) -> str:
         """Return the newest commit that HEAD shares with `base`, or else `base`."""
-        with suppress(GitError):  # HEAD may be on a branch that has no commit
-            if self._admin:
-                return self._agent_git("merge-base", "HEAD", base)
-        return base
+        return "".join(self._try_agent_git("merge-base", "HEAD", base)) or base
 
     def tip_before_rebase(self) -> str:
         """Return the tip at which an unfinished rebase began, or "" if there is no rebase."""
@@ -218,6 +209,12 @@ class LinkedWorktree:
                     os.rmdir(os.path.dirname(self._admin))
         del self._admin
         remove_path(self._index)
+
+    def _try_agent_git(self, *arguments: str) -> list[str]:
+        """Return a command's NUL-separated output, or [] if the agent's index or HEAD is broken."""
+        with suppress(GitError):
+            return self._agent_git.listing(*arguments) if self._admin else []
+        return []
 
     def _submodules(self) -> Iterator[tuple[str, "LinkedWorktree"]]:
         """Yield the path and worktree of each submodule that moot has checked out."""

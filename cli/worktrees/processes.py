@@ -37,7 +37,7 @@ def run_command(
 ) -> tuple[str, str]:
     """Run a shell command until it exits, times out or is cancelled.
 
-    Return how it failed (see `_describe_failure`), and the end of its output.
+    Return words that complete "The check …" (or "" if it passed), and the end of its output.
     """
     deadline, output = time.monotonic() + time_limit, bytearray()
     with subprocess.Popen(
@@ -67,7 +67,11 @@ def run_command(
     text = without_terminal_codes(output.decode(errors="replace")).replace("\0", "").strip("\n")
     if len(output) == _OUTPUT_BYTES:
         text = text.partition("\n")[2] or text
-    return _describe_failure(code, time_limit), text
+    if code is None:
+        return f"took longer than its limit of {format_duration(time_limit)}", text
+    if code < 0:
+        return f"died of signal {-code}", text
+    return f"failed with exit code {code}" if code else "", text
 
 
 def _read_tail(output: bytearray, pipe: int) -> bool:
@@ -80,15 +84,6 @@ def _read_tail(output: bytearray, pipe: int) -> bool:
     output += data
     del output[:-_OUTPUT_BYTES]
     return bool(data)
-
-
-def _describe_failure(code: int | None, time_limit: float) -> str:
-    """Return words that complete "The check …", or "" if it passed. None means a timeout."""
-    if code is None:
-        return f"took longer than its limit of {format_duration(time_limit)}"
-    if code < 0:
-        return f"died of signal {-code}"
-    return f"failed with exit code {code}" if code else ""
 
 
 def kill_background_processes(worktree: str) -> None:

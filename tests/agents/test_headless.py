@@ -24,7 +24,7 @@ def test_mail_sent_in_mid_turn_reaches_the_next_request_exactly_once(moot, model
 
 
 @each_agent
-def test_in_a_lull_the_hook_stops_in_its_shell_and_still_misses_no_mail(moot, model, agent):
+def test_without_mail_the_hook_stops_in_its_shell_and_still_misses_no_mail(moot, model, agent):
     quiet = [run(f"moot msg topics t{number}") for number in range(3)]
     model.script(agent, *quiet, sending(moot, run("moot rooms"), "mind the gap"))
     start(moot, agent)

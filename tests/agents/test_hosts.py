@@ -14,8 +14,8 @@ def test_on_a_host_it_gets_mail_in_mid_turn_and_resumes_its_conversation(moot, m
     gpu = Machine(moot, "gpu", config="").start_host()
     reply = run('moot msg send operator "from afar"')
     model.script(agent, sending(moot, reply, "mind the gap"), say("Done."), say("Again."))
-    place = ("--host", "gpu", "--cwd", str(moot.folder))
-    moot("session", "new", "worker", "--agent", agent, *place, "--prompt", "Begin.")
+    location = ("--host", "gpu", "--cwd", str(moot.folder))
+    moot("session", "new", "worker", "--agent", agent, *location, "--prompt", "Begin.")
     first = at_rest(moot)
     assert [text.count("mind the gap") for text in model.texts(agent)] == [0, 1]
     assert moot("msg", "inbox").bodies == ["from afar"]

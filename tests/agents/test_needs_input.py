@@ -63,8 +63,8 @@ def test_a_call_that_a_model_reviews_for_codex_needs_nobody(moot, model, in_tmux
         "codex", decide(lambda _: watcher("session", "watch", "api") and touch("codex", "file"))
     )
     enter(tmux, "make a file")
-    [news] = eventually(lambda: watcher("msg", "inbox").bodies)
-    assert "input" not in news
+    [notice] = eventually(lambda: watcher("msg", "inbox").bodies)
+    assert "input" not in notice
     assert (moot.folder / "file").exists()
 
 

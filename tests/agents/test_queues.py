@@ -38,7 +38,7 @@ def test_every_task_ends_with_an_answer_or_a_cause(moot, model):
         return tasks[names.index(name)]["holder"]
 
     def crash(name):
-        """Kills the agent, and leaves its run's host to report that."""
+        """Kills the agent, and leaves its runner to report that."""
         holder = holder_of(name)
         for process in moot.processes():
             is_the_holders = process.environ().get("MOOT_SESSION_NAME") == holder

@@ -64,7 +64,7 @@ def test_its_command_works_in_a_users_shell(agent, moot, operator, sh):
     assert "Stop that" in run.fire("tool-done")
 
 
-def test_whatever_would_be_on_its_page_ends_the_lull_and_nothing_else(run, moot, operator):
+def test_whatever_would_be_on_its_page_clears_the_flag_and_nothing_else(run, moot, operator):
     for room in ("ours", "theirs"):
         operator.create_room(room)
     moot.client("api").join("ours", notify="mentions")
@@ -73,17 +73,17 @@ def test_whatever_would_be_on_its_page_ends_the_lull_and_nothing_else(run, moot,
     operator.pub("builds", "green")
     operator.send("operator", "to another")
     assert run.fire("tool-done") is None
-    for news in (
+    for send_mail in (
         lambda text: operator.post("ours", text),
         lambda text: operator.append_context("ours", text),
         lambda text: operator.send("api", text, quiet=True),
     ):
-        news("look at this")
+        send_mail("look at this")
         assert run.fire("tool-done")
         run.fall_quiet()
 
 
-def test_no_lull_begins_while_another_reader_holds_its_mail(run, moot, operator):
+def test_the_flag_is_not_set_while_another_reader_claims_its_mail(run, moot, operator):
     operator.send("api", "Stop that")
     reader = moot.client("api")
     assert reader.page().receipt
@@ -113,7 +113,7 @@ def test_another_agent_with_the_same_variables_is_not_in_it(run, agent, moot, op
     assert run.fire("tool-done") is None
 
 
-def test_a_lull_that_a_killed_daemon_left_hides_no_mail(run, moot):
+def test_a_flag_that_a_killed_daemon_left_hides_no_mail(run, moot):
     moot.kill_daemon()
     moot("msg", "send", "api", "Stop that")
     assert "Stop that" in run.fire("tool-done")

@@ -73,10 +73,10 @@ def test_a_dropped_connection_is_waited_out(moot, model, agent):
 
 @each_agent
 @pytest.mark.parametrize(
-    "trouble", [break_off(), stay_silent(), fail(408)], ids=["cut", "empty", "timeout"]
+    "failure", [break_off(), stay_silent(), fail(408)], ids=["cut", "empty", "timeout"]
 )
-def test_any_other_trouble_is_a_provider_error(moot, model, agent, trouble):
-    model.otherwise = trouble
+def test_any_other_failure_is_a_provider_error(moot, model, agent, failure):
+    model.otherwise = failure
     start(moot, agent)
     session = at_rest(moot)
     assert session.provider_error
