@@ -1,1 +1,1 @@
-"""What every layer shares: settings, the home, limits and the rules for text. No actor is here."""
+"""What every layer shares: the home, limits, validation and the rules for text."""

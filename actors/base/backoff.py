@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 FAILED_START = (1, 2, 4)
-INFRASTRUCTURE_FAILURE = (1, 2, 4, 4, 4, 8, 15, 30, 60)  # for infrastructure failures
+INFRASTRUCTURE_FAILURE = (1, 2, 4, 4, 4, 8, 15, 30, 60)
 PROVIDER_ERROR = (5, 15, 60, 120, 300, 600, 900, 1800, 1800, 3600, 3600, 3600, 3600)
 IGNORED_HINT = (60, 120, 240, 480)
 ACTOR_CRASH = (0, 0.05, 0.2, 0.5, 1)

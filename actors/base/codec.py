@@ -27,11 +27,11 @@ converter = cattrs.Converter(
     forbid_extra_keys=True, omit_if_default=True, unstruct_collection_overrides={tuple: list}
 )
 # A client reads results with this one, so that a newer daemon may add keys.
-_trusting = cattrs.Converter()
+_lenient = cattrs.Converter()
 
 _TOO_LARGE = 2**62  # so that the sum of two still fits the 64 bits of a database
 
-_KINDS: dict[type, str] = {
+_TYPE_NAMES: dict[type, str] = {
     str: "text",
     int: "a whole number",
     float: "a number",
@@ -43,11 +43,11 @@ _KINDS: dict[type, str] = {
 
 
 def _wrong_type(expected: type, value: object) -> MootError:
-    found = _KINDS.get(type(value), type(value).__name__)
-    return MootError("invalid", f"Expected {_KINDS[expected]}, not {found}.")
+    found = _TYPE_NAMES.get(type(value), type(value).__name__)
+    return MootError("invalid", f"Expected {_TYPE_NAMES[expected]}, not {found}.")
 
 
-def _text(value: object, _: Any) -> str:
+def _parse_text(value: object, _: Any) -> str:
     if not isinstance(value, str):
         raise _wrong_type(str, value)
     if "\0" in value:
@@ -57,8 +57,8 @@ def _text(value: object, _: Any) -> str:
     return value
 
 
-def _whole_number(value: object, _: Any) -> int:
-    """Takes `5.0` too, as JSON Schema's `integer` does, while a float can hold it exactly."""
+def _parse_whole_number(value: object, _: Any) -> int:
+    """Accept an int, or like JSON Schema's `integer` a float such as `5.0` while it is exact."""
     if not (type(value) is int or (type(value) is float and value.is_integer())):
         raise _wrong_type(int, value)
     _check_range(value, _TOO_LARGE if type(value) is int else 2**53)
@@ -72,7 +72,7 @@ def _check_range(value: float, limit: int) -> None:
         raise MootError("invalid", "The number is too large.")
 
 
-def _number(value: object, _: Any) -> float:
+def _parse_number(value: object, _: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise _wrong_type(float, value)
     if isinstance(value, float) and not math.isfinite(value):
@@ -81,19 +81,20 @@ def _number(value: object, _: Any) -> float:
     return value
 
 
-def _boolean(value: object, _: Any) -> bool:
+def _parse_boolean(value: object, _: Any) -> bool:
     if not isinstance(value, bool):
         raise _wrong_type(bool, value)
     return value
 
 
-def _choice(value: object, kind: Any) -> object:
+def _parse_choice(value: object, kind: Any) -> object:
     if value not in get_args(kind):
         raise MootError("invalid", f"Expected one of: {', '.join(filter(None, get_args(kind)))}.")
     return value
 
 
-def _checked(kind: Any) -> Hook:
+def _annotated_hook(kind: Any) -> Hook:
+    """Return a hook that parses an `Annotated[T, check]`, and then runs the check."""
     inner, check = get_args(kind)
     structure = converter.get_structure_hook(inner)
     if not callable(check):  # a `Name` or the like, which says only how the value is shown
@@ -107,52 +108,47 @@ def _checked(kind: Any) -> Hook:
     return hook
 
 
-def _shaped(expected: type, build: Hook) -> Hook:
+def _register_container(
+    applies: Callable[[Any], bool], expected: type, make_hook: Callable[[Any], Hook]
+) -> None:
+    """Register a factory of hooks that first check the type and length of a list or a dict."""
     accepted = (list, tuple) if expected is list else (expected,)
 
-    def hook(value: Any, kind: Any) -> object:
+    def checked(build: Hook, value: Any, kind: Any) -> object:
         if type(value) not in accepted:
             raise _wrong_type(expected, value)
         if len(value) > LIST_ITEMS:
             raise too_large("It", LIST_ITEMS, "items")
         return build(value, kind)
 
-    return hook
+    def factory(kind: Any) -> Hook:
+        return partial(checked, make_hook(kind))
+
+    converter.register_structure_hook_factory(applies, factory)
 
 
-def _list_of(kind: Any) -> Hook:
+def _list_hook(kind: Any) -> Hook:
     item = get_args(kind)[0]
     structure = converter.get_structure_hook(item)
-    return _shaped(list, lambda values, _: tuple(structure(value, item) for value in values))
+    return lambda values, _: tuple(structure(value, item) for value in values)
 
 
-def _table_of(kind: Any) -> Hook:
-    return _shaped(dict, converter.gen_structure_mapping(kind))
-
-
-def _record(kind: Any) -> Hook:
-    return _shaped(dict, converter.gen_structure_attrs_fromdict(kind))
-
-
-converter.register_structure_hook(str, _text)
-converter.register_structure_hook(int, _whole_number)
-converter.register_structure_hook(float, _number)
-converter.register_structure_hook(bool, _boolean)
-converter.register_structure_hook_func(lambda kind: get_origin(kind) is Literal, _choice)
-converter.register_structure_hook_factory(lambda kind: get_origin(kind) is Annotated, _checked)
-converter.register_structure_hook_factory(
-    lambda kind: get_origin(kind) in (tuple, Sequence), _list_of
-)
-converter.register_structure_hook_factory(lambda kind: get_origin(kind) is dict, _table_of)
-converter.register_structure_hook_factory(attrs.has, _record)
-
-
-# A list of names may be long, and needs no hook for each item.
+converter.register_structure_hook(str, _parse_text)
+converter.register_structure_hook(int, _parse_whole_number)
+converter.register_structure_hook(float, _parse_number)
+converter.register_structure_hook(bool, _parse_boolean)
+converter.register_structure_hook_func(lambda kind: get_origin(kind) is Literal, _parse_choice)
+converter.register_structure_hook_factory(lambda k: get_origin(k) is Annotated, _annotated_hook)
+_register_container(lambda kind: get_origin(kind) in (tuple, Sequence), list, _list_hook)
+_register_container(lambda kind: get_origin(kind) is dict, dict, converter.gen_structure_mapping)
+_register_container(
+    attrs.has, dict, converter.gen_structure_attrs_fromdict
+)  # A list of names may be long, and needs no hook for each item.
 converter.register_unstructure_hook_func(lambda k: k in (tuple[str, ...], Sequence[str]), list)
 
 
 def parse(value: object, kind: type[T]) -> T:
-    """Builds a `kind` from outside data, or says which key is wrong and why."""
+    """Build a `kind` from outside data, or say which key is wrong and why."""
     try:
         return converter.structure(value, kind)
     except Exception as error:
@@ -160,6 +156,7 @@ def parse(value: object, kind: type[T]) -> T:
 
 
 def _explain(error: Exception, path: list[str]) -> MootError:
+    """Turn cattrs' first error into one that names the key at fault."""
     match error:
         case cattrs.BaseValidationError():
             cause = cast(Exception, error.exceptions[0])
@@ -185,13 +182,13 @@ def _explain(error: Exception, path: list[str]) -> MootError:
 
 
 def encode(value: object) -> bytes:
-    """As it is, with any names in their stored form."""
+    """Encode a value as JSON, with any names in their stored form."""
     return orjson.dumps(converter.unstructure(value))
 
 
 @lru_cache(maxsize=256)
 def encoder_for(project: str) -> Callable[[object], bytes]:
-    """Encodes a result, with its names as someone in that project would write them."""
+    """Encode a result, with its names as someone in that project would write them."""
     writer = cattrs.Converter(omit_if_default=True, unstruct_collection_overrides={tuple: list})
 
     def for_messages(kind: type[Message]) -> Callable[[Message], object]:
@@ -206,14 +203,12 @@ def encoder_for(project: str) -> Callable[[object], bytes]:
     }
     for kind, hook in hooks.items():
         writer.register_unstructure_hook_func(partial(eq, kind), hook)
-    writer.register_unstructure_hook_factory(_is_a_message, for_messages)
+    writer.register_unstructure_hook_factory(
+        lambda kind: isinstance(kind, type) and issubclass(kind, Message), for_messages
+    )
     return lambda value: orjson.dumps(writer.unstructure(value))
 
 
-def _is_a_message(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, Message)
-
-
 def load(value: object, kind: type[T]) -> T:
-    """Builds a `kind` from data that moot wrote."""
-    return _trusting.structure(value, kind)
+    """Build a `kind` from data that moot wrote."""
+    return _lenient.structure(value, kind)

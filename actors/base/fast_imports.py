@@ -130,15 +130,4 @@ def _find_exports(package: str) -> dict[str, str]:
     }
 
 
-__all__ = [
-    "TYPE_CHECKING",
-    "Any",
-    "Literal",
-    "NoReturn",
-    "cast",
-    "json",
-    "lazy_exports",
-    "parse_timestamp",
-    "raw_signal",
-    "raw_socket",
-]
+__all__ = ["Any", "Literal", "NoReturn", "cast", "raw_signal", "raw_socket"]  # only re-exported

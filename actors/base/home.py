@@ -70,6 +70,7 @@ class Home:
 
 
 def make_private_folder(path: str) -> None:
+    """Create a folder that only this user may enter, or make an existing one so."""
     try:
         os.makedirs(path, mode=0o700, exist_ok=True)
         status = os.lstat(path)
@@ -78,9 +79,8 @@ def make_private_folder(path: str) -> None:
         if status.st_mode & 0o077:
             os.chmod(path, 0o700)
     except OSError as error:
-        raise MootError(
-            "bad-home", f"Cannot use {path} as a folder: {error.strerror}. Set MOOT_HOME."
-        ) from None
+        message = f"Cannot use {path} as a folder: {error.strerror}. Set MOOT_HOME."
+        raise MootError("bad-home", message) from None
 
 
 @contextmanager
@@ -93,11 +93,7 @@ def writing_to(home: Home) -> Generator[None]:
 
 
 def write_atomically(
-    path: str,
-    content: str | bytes,
-    *,
-    synced: Synced = "fully",
-    private: bool = True,
+    path: str, content: str | bytes, *, synced: Synced = "fully", private: bool = True
 ) -> None:
     """Replace a file, so that readers see all of the old content or all of the new.
 

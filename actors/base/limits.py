@@ -10,8 +10,8 @@ LABEL_BYTES = 1024
 META_KEYS = 16
 META_BYTES = 2048
 NAME_CHARACTERS = 128
-PAGE_MESSAGES = 1000
-PAGE_SESSIONS = 250
+PAGE_MESSAGES = 1000  # in one result of a listing
+PAGE_SESSIONS = 250  # in one result of a listing
 PAGE_CHARACTERS = 8000  # of the Page, and of a command's output with --brief
 BURST_SECONDS = 12  # mail that is older wakes its reader though more is still arriving
 OPEN_WAITS = 1024
@@ -30,5 +30,6 @@ def too_large(what: str, limit: int, unit: str = "bytes") -> MootError:
 
 
 def check_bytes(what: str, text: str, limit: int) -> None:
+    """Raise `too-large` if the text takes more than `limit` bytes in UTF-8."""
     if len(text) > limit or (not text.isascii() and len(text.encode()) > limit):
         raise too_large(what, limit)

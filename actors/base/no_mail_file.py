@@ -1,8 +1,8 @@
-"""The file that lets the hook after a tool call stop in its shell, without starting Python.
+"""The no-mail flag: a file that lets the hook after a tool call stop in its shell, before Python.
 
-A session is in a *lull* while it works and nothing has come for it. Its file is executable for just
-that time, which a shell can test. The shell then writes to the file, and that is a sign of life.
-The mode says it, not the file's existence, because that write would bring a removed file back.
+The flag is set while a session works and has no new mail. The file is then executable, which a
+shell can test. The shell also writes to the file, which counts as activity. The flag is the file's
+mode and not its existence, because that write would bring a removed file back.
 """
 
 import os
@@ -14,7 +14,7 @@ LULLS = "lulls"
 
 
 class NoMailFile:
-    """A lull only saves time, so a trouble with its file is never an error."""
+    """One session's flag. It only saves time, so errors with its file are ignored."""
 
     def __init__(self, home: Home, session_id: str) -> None:
         self.path = home.file(LULLS, session_id.replace("/", "%2F") + ".session")
@@ -34,7 +34,7 @@ class NoMailFile:
             os.remove(self.path)
 
     def last_written(self) -> float:
-        """On the wall clock, or 0 if it never was."""
+        """Return when a hook last wrote to the file, on the wall clock, or 0."""
         with suppress(OSError):
             if (status := os.stat(self.path)).st_size:
                 return status.st_mtime
@@ -42,7 +42,7 @@ class NoMailFile:
 
 
 def remove_no_mail_files(home: Home) -> None:
-    """It also removes the links of agents whose sessions are gone."""
+    """Clear every flag, and remove the links of agents whose sessions are gone."""
     with suppress(OSError), os.scandir(home.file(LULLS)) as entries:
         for entry in entries:
             with suppress(OSError):

@@ -8,21 +8,21 @@ A submodule's git folder is under `modules` in that of the work tree around it.
 import os
 
 _HEX_DIGITS = frozenset("0123456789abcdef")
-_LONGEST_LINE = 8192
+_LONGEST_GIT_LINE = 8192
 
 
 def repository_of(folder: str) -> str:
-    """Returns a path that is the same from every work tree of a repository, or "" outside any.
+    """Return a path that is the same from every work tree of a repository, or "" outside any.
 
     That is its main work tree, unless git has no record of one. For a bare repository, and for one
     made with `--separate-git-dir`, it is the git folder.
     """
-    _, git_folder = _find(folder)
-    return git_folder and _repository_with(git_folder)
+    _, git_folder = _find_top_and_git_folder(folder)
+    return git_folder and _repository_for(git_folder)
 
 
 def current_repository() -> str:
-    """Returns the repository of the current folder, or "" if it has none or has been deleted."""
+    """Return the repository of the current folder, or "" if it has none or has been deleted."""
     try:
         return repository_of(os.getcwd())
     except FileNotFoundError:
@@ -30,37 +30,37 @@ def current_repository() -> str:
 
 
 def repository_at(root: str) -> str:
-    """Returns the repository whose main work tree or git folder is `root`, or else `root`."""
+    """Return the repository whose main work tree or git folder is `root`, or else `root`."""
     git_folder = git_folder_of(root) or root
-    is_main = _is_a_git_folder(git_folder) and _shared(git_folder) == git_folder
-    return _repository_with(git_folder) if is_main else _without_git_folder(root)
+    is_main = _is_a_git_folder(git_folder) and _common_git_folder(git_folder) == git_folder
+    return _repository_for(git_folder) if is_main else _without_git_folder(root)
 
 
 def root_of(folder: str) -> str:
-    """Returns the folder by which a person knows the repository around `folder`, or ""."""
-    top, git_folder = _find(folder)
-    repository = git_folder and _repository_with(git_folder)
+    """Return the folder by which a person knows the repository around `folder`, or ""."""
+    top, git_folder = _find_top_and_git_folder(folder)
+    repository = git_folder and _repository_for(git_folder)
     if not repository or git_folder_of(repository):
         return repository
-    shared = _shared(git_folder)
+    shared = _common_git_folder(git_folder)
     return top if shared == git_folder else repository if os.path.isdir(repository) else shared
 
 
 def top_of(folder: str) -> str:
-    """Returns the top of the work tree around `folder`, or "" outside any repository."""
-    return _find(folder)[0]
+    """Return the top of the work tree around `folder`, or "" outside any repository."""
+    return _find_top_and_git_folder(folder)[0]
 
 
 def git_folder_of(top: str) -> str:
-    """Returns the git folder of the work tree that begins at `top`, or "" if none begins there."""
+    """Return the git folder of the work tree that begins at `top`, or "" if none begins there."""
     path = os.path.join(top, ".git")
     if (line := _first_line(path)).startswith("gitdir: "):
         path = os.path.realpath(os.path.join(top, line.removeprefix("gitdir: ")))
     return path if _is_a_git_folder(path) else ""
 
 
-def _find(folder: str) -> tuple[str, str]:
-    """Returns the top and the git folder of the nearest work tree or bare repository."""
+def _find_top_and_git_folder(folder: str) -> tuple[str, str]:
+    """Return the top and the git folder of the nearest work tree or bare repository."""
     top = os.path.realpath(folder)
     while not (git_folder := git_folder_of(top)):
         if _is_a_git_folder(top):
@@ -72,45 +72,49 @@ def _find(folder: str) -> tuple[str, str]:
     return top, git_folder
 
 
-def _repository_with(git_folder: str) -> str:
-    shared = above = _shared(git_folder)
-    if (holder := _without_git_folder(shared)) != shared:
-        return holder
+def _repository_for(git_folder: str) -> str:
+    """Return the path that identifies the repository of a git folder, as `repository_of` does."""
+    shared = above = _common_git_folder(git_folder)
+    if (parent := _without_git_folder(shared)) != shared:
+        return parent
     while above := above.rpartition("/modules/")[0]:
         if _is_a_git_folder(above):  # it is a submodule, of which each worktree has its own copy
-            return os.path.join(_repository_with(above), shared.removeprefix(f"{above}/modules/"))
-    holder = os.path.dirname(shared)
-    return holder if git_folder_of(holder) == shared else shared
+            return os.path.join(_repository_for(above), shared.removeprefix(f"{above}/modules/"))
+    parent = os.path.dirname(shared)
+    return parent if git_folder_of(parent) == shared else shared
 
 
 def _without_git_folder(path: str) -> str:
-    """Drops a last `.git`, or the `.bare` in which people keep a repository among its worktrees."""
-    holder, name = os.path.split(path)
-    return holder if name in (".git", ".bare") else path
+    """Drop a last `.git`, or the `.bare` in which people keep a repository among its worktrees."""
+    parent, name = os.path.split(path)
+    return parent if name in (".git", ".bare") else path
 
 
-def _shared(git_folder: str) -> str:
+def _common_git_folder(git_folder: str) -> str:
+    """Return the git folder that a linked worktree shares, or else `git_folder` itself."""
     line = _first_line(os.path.join(git_folder, "commondir"))
     return os.path.realpath(os.path.join(git_folder, line)) if line else git_folder
 
 
 def _is_a_git_folder(path: str) -> bool:
-    """Whether a folder has what git asks of a repository: a valid HEAD, objects and refs."""
+    """Return whether a folder has what git asks of a repository: a valid HEAD, objects and refs."""
     head = os.path.join(path, "HEAD")
     line = _first_line(head)
     is_a_commit = len(line) >= 40 and set(line) <= _HEX_DIGITS
     if not (line.startswith("ref:") or is_a_commit or os.path.islink(head)):
         return False
-    shared = _shared(path)
+    shared = _common_git_folder(path)
     return all(os.path.isdir(os.path.join(shared, name)) for name in ("objects", "refs"))
 
 
 def _first_line(file: str) -> str:
-    """Returns a file's first line, or "" if there is no such file or it cannot be read."""
+    """Return a file's first line, or "" if there is no such file or it cannot be read."""
     if not os.path.isfile(file):  # opening a named pipe would block
         return ""
     try:
         with open(file, "rb") as lines:
-            return os.fsdecode(lines.readline(_LONGEST_LINE).rstrip(b"\r\n").partition(b"\0")[0])
+            return os.fsdecode(
+                lines.readline(_LONGEST_GIT_LINE).rstrip(b"\r\n").partition(b"\0")[0]
+            )
     except OSError:
         return ""

@@ -23,63 +23,60 @@ class SessionLog:
         self.folder = home.file("logs", f"{stem}-{zlib.crc32(session_id.encode()):08x}")
 
     def append(self, data: bytes) -> None:
-        names = self._names()
-        starts = _starts_among(names)
+        """Add output, start a new segment if the last is full, and wake the log's followers."""
+        names = _list_folder(self.folder)
+        starts = _segment_starts(names)
         if not starts:
             os.makedirs(self.folder, exist_ok=True)
         start = starts[-1] if starts else 0
-        with open(self._segment(start), "ab") as file:
+        with open(_segment(self.folder, start), "ab") as file:
             file.write(data)
             size = file.tell()
         if size >= _SEGMENT_BYTES:
-            open(self._segment(start + size), "ab").close()
-            for old in starts[: 1 - _SEGMENTS_KEPT]:
-                os.remove(self._segment(old))
+            _start_segment(self.folder, start + size, dropping=starts[: 1 - _SEGMENTS_KEPT])
         for name in names:
             if name.endswith(_BELL):
                 _ring(os.path.join(self.folder, name))
 
     def put(self, offset: int, data: bytes) -> int:
-        """For a copy of another log: adds what it lacks but leaves no gap, and returns its end."""
+        """Add what this copy lacks of another log's data, without a gap. Return its end."""
         end = self.end()
         if offset <= end and (new := data[end - offset :]):
             self.append(new)
         return self.end()
 
     def skip_to(self, offset: int) -> None:
-        """If it ends before `offset`, it drops what it has, and goes on from there."""
+        """If the log ends before `offset`, drop its content and go on from there."""
         if self.end() < offset:
-            older = _starts_among(self._names())
+            older = _segment_starts(_list_folder(self.folder))
             os.makedirs(self.folder, exist_ok=True)
-            open(self._segment(offset), "ab").close()
-            for start in older:
-                os.remove(self._segment(start))
+            _start_segment(self.folder, offset, dropping=older)
 
     @contextmanager
     def bell(self) -> Generator[int]:
-        """A descriptor that becomes readable whenever any process appends to the log."""
+        """Yield a descriptor that becomes readable whenever any process appends to the log."""
         os.makedirs(self.folder, exist_ok=True)
-        # It gets its name only once it is open, since a bell without a listener is removed.
-        draft = os.path.join(self.folder, os.urandom(8).hex())
-        os.mkfifo(draft, 0o600)
-        descriptor = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
+        # The pipe is named only once it is open, since a bell without a listener is removed.
+        temporary = os.path.join(self.folder, os.urandom(8).hex())
+        os.mkfifo(temporary, 0o600)
+        descriptor = os.open(temporary, os.O_RDWR | os.O_NONBLOCK)
         try:
-            os.rename(draft, draft + _BELL)
+            os.rename(temporary, temporary + _BELL)
             yield descriptor
         finally:
             os.close(descriptor)
             with suppress(FileNotFoundError):
-                os.remove(draft + _BELL)
+                os.remove(temporary + _BELL)
 
     def read(self, offset: int, size: int) -> tuple[int, bytes]:
-        """Bytes from `offset`, or from the oldest that are kept, and where they start."""
-        starts = _starts_among(self._names())
+        """Return where the bytes start, and the bytes from `offset` or the oldest that are kept."""
+        starts = _segment_starts(_list_folder(self.folder))
         offset = max([offset, *starts[:1]])
         data = b""
         for start in starts:
             position = offset + len(data) - start
             if position >= 0:
-                with suppress(FileNotFoundError), open(self._segment(start), "rb") as file:
+                with suppress(FileNotFoundError), open(_segment(self.folder, start), "rb") as file:
                     # A file system refuses to seek beyond its largest possible file.
                     if position < os.fstat(file.fileno()).st_size:
                         file.seek(position)
@@ -87,37 +84,25 @@ class SessionLog:
         return offset, data
 
     def end(self) -> int:
-        """The offset of the next byte that is written."""
+        """Return the offset of the next byte that will be written."""
         with suppress(FileNotFoundError):
-            for start in _starts_among(self._names())[-1:]:
-                return start + os.path.getsize(self._segment(start))
+            for start in _segment_starts(_list_folder(self.folder))[-1:]:
+                return start + os.path.getsize(_segment(self.folder, start))
         return 0
 
     def last_written(self) -> float:
-        """On the wall clock, or 0 if it never was."""
+        """Return the time of the last output, on the wall clock, or 0."""
         with suppress(OSError):
-            for start in _starts_among(self._names())[-1:]:
-                return os.path.getmtime(self._segment(start))
+            for start in _segment_starts(_list_folder(self.folder))[-1:]:
+                return os.path.getmtime(_segment(self.folder, start))
         return 0
 
     def remove(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _names(self) -> list[str]:
-        try:
-            return os.listdir(self.folder)
-        except FileNotFoundError:
-            return []
-
-    def _segment(self, start: int) -> str:
-        return _segment(self.folder, start)
-
 
 def log_folders(home: Home) -> set[str]:
-    try:
-        return {home.file("logs", name) for name in os.listdir(home.file("logs"))}
-    except FileNotFoundError:
-        return set()
+    return {home.file("logs", name) for name in _list_folder(home.file("logs"))}
 
 
 def remove_log_folders(folders: Collection[str]) -> None:
@@ -126,7 +111,7 @@ def remove_log_folders(folders: Collection[str]) -> None:
 
 
 def trim_logs(home: Home, most_bytes: int, in_use: Collection[str]) -> None:
-    """Empties the logs that were written longest ago, until all together fit in `most_bytes`.
+    """Empty the logs that were written longest ago, until all together fit in `most_bytes`.
 
     It leaves those of the sessions whose ids are `in_use`. An emptied log keeps its offset, so
     its readers learn how much was dropped.
@@ -141,15 +126,26 @@ def trim_logs(home: Home, most_bytes: int, in_use: Collection[str]) -> None:
         log = logs[folder]
         with suppress(OSError):  # its session may have been deleted meanwhile
             end = max(log) + log[max(log)].st_size
-            open(_segment(folder, end), "ab").close()
-            for start in log.keys() - {end}:
-                os.remove(_segment(folder, start))
+            _start_segment(folder, end, dropping=log.keys() - {end})
         excess -= sum(status.st_size for status in log.values())
+
+
+def _list_folder(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except FileNotFoundError:
+        return []
+
+
+def _start_segment(folder: str, start: int, dropping: Collection[int]) -> None:
+    open(_segment(folder, start), "ab").close()
+    for old in dropping:
+        os.remove(_segment(folder, old))
 
 
 def _segments_in(folder: str) -> dict[int, os.stat_result]:
     try:
-        starts = _starts_among(os.listdir(folder))
+        starts = _segment_starts(os.listdir(folder))
         return {start: os.stat(_segment(folder, start)) for start in starts}
     except OSError:
         return {}
@@ -159,12 +155,13 @@ def _segment(folder: str, start: int) -> str:
     return os.path.join(folder, f"{start:015}.log")
 
 
-def _starts_among(names: list[str]) -> list[int]:
-    """The offset at which each segment starts, which is also its name."""
+def _segment_starts(names: list[str]) -> list[int]:
+    """Return the offset at which each segment starts, which is also its name."""
     return sorted(int(name.removesuffix(".log")) for name in names if re.fullmatch(_SEGMENT, name))
 
 
 def _ring(bell: str) -> None:
+    """Wake the follower that listens on a named pipe, or remove the pipe if it has none."""
     try:
         with open(os.open(bell, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
             pipe.write(b".")

@@ -18,33 +18,30 @@ _BLANK = (
 
 
 def escape_controls(text: str) -> str:
-    """Writes control characters as escapes. Newlines and tabs stay."""
-    return _replace_the_unsafe(text, _as_in_python)
+    """Write control characters as escapes. Newlines and tabs stay."""
+    return _escape_unsafe(text, _python_escape)
 
 
 def escape_controls_in_json(line: str) -> str:
-    """Escapes the same characters in encoded JSON, which still decodes to the same text."""
-    return _replace_the_unsafe(line, lambda character: f"\\u{ord(character):04x}")
+    """Escape the same characters in encoded JSON, which still decodes to the same text."""
+    return _escape_unsafe(line, lambda character: f"\\u{ord(character):04x}")
 
 
 def reveal_invisible(text: str) -> str:
-    """Like `escape_controls`, but for every character that cannot be seen, even a joiner in an emoji.
-
-    It is for what a person must see in full before releasing or approving it.
-    """
-    return _replace_the_unseen(text, _as_in_python)
+    """Escape every character that cannot be seen, for text that a person releases or approves."""
+    return _escape_invisible(text, _python_escape)
 
 
 def reveal_invisible_in_json(line: str) -> str:
-    """Escapes the same characters in encoded JSON, which still decodes to the same text."""
-    return _replace_the_unseen(line, lambda character: json.dumps(character)[1:-1])
+    """Escape the same characters in encoded JSON, which still decodes to the same text."""
+    return _escape_invisible(line, lambda character: json.dumps(character)[1:-1])
 
 
-def _as_in_python(character: str) -> str:
+def _python_escape(character: str) -> str:
     return ascii(character)[1:-1]
 
 
-def _replace_the_unsafe(text: str, escape: Callable[[str], str]) -> str:
+def _escape_unsafe(text: str, escape: Callable[[str], str]) -> str:
     if text.replace("\n", "").replace("\t", "").isprintable():
         return text
     import re  # here and below, since it is slow to import and most commands do without
@@ -52,7 +49,7 @@ def _replace_the_unsafe(text: str, escape: Callable[[str], str]) -> str:
     return re.sub(f"[{_UNSAFE}]", lambda match: escape(match[0]), text)
 
 
-def _replace_the_unseen(text: str, escape: Callable[[str], str]) -> str:
+def _escape_invisible(text: str, escape: Callable[[str], str]) -> str:
     import re
 
     blank = re.compile(f"[{_BLANK}]")
@@ -61,43 +58,39 @@ def _replace_the_unseen(text: str, escape: Callable[[str], str]) -> str:
 
 
 def one_line(text: str, width: int = 0) -> str:
-    """Like `escape_controls`, but on one line, and cut to `width` characters if that is given."""
-    line = (
-        escape_controls(text[: width + 1] if width else text)
-        .replace("\n", r"\n")
-        .replace("\t", r"\t")
-    )
+    """Escape controls, newlines and tabs, and cut the text to `width` characters if given."""
+    line = escape_controls(text[: width + 1] if width else text)
+    line = line.replace("\n", r"\n").replace("\t", r"\t")
     return line[: width - 1] + "…" if width and len(line) > width else line
 
 
 def quoted(body: str) -> str:
-    """Puts a bar before every line, so that no line can pass for a header."""
+    """Put a bar before every line, so that no line can pass for a header."""
     lines = escape_controls(body.replace("\r\n", "\n")).removesuffix("\n")
     return QUOTE + lines.replace("\n", "\n" + QUOTE)
 
 
 def is_plain_word(text: str) -> bool:
-    """Whether no shell gives any character of it a meaning."""
+    """Return whether no shell gives any character of it a meaning."""
     import re
 
     return re.fullmatch(r"\w[\w./:@+-]*", text) is not None
 
 
 def shell_word(text: str) -> str:
-    """`text` as one argument of a command that we suggest."""
+    """Quote `text` as one argument of a command that moot suggests."""
     text = readable(text)
-    return (
-        text
-        if is_plain_word(text.lstrip("-"))
-        else "'" + one_line(text).replace("'", "'\\''") + "'"
-    )
+    if is_plain_word(text.lstrip("-")):
+        return text
+    return "'" + one_line(text).replace("'", "'\\''") + "'"
 
 
 def counted(number: int, noun: str) -> str:
+    """Format a number with its noun, as in "1 run" or "2,000 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def lines_of(text: str) -> list[str]:
-    """The lines that have any text, however the file was saved."""
+    """Return the stripped lines that have any text, whatever the line endings."""
     lines = text.removeprefix("\ufeff").replace("\r", "\n").split("\n")
     return list(filter(None, map(str.strip, lines)))

@@ -1,4 +1,4 @@
-"""Writes a value as inline TOML. The standard library only reads it."""
+"""Write a value as inline TOML. The standard library only reads it."""
 
 import json
 from typing import Any, cast

@@ -1,29 +1,30 @@
-"""Durations as people write them: 500ms, 90s, 1.5h, 7d, 1d12h."""
-
-import re
-from typing import Literal
+"""Durations (500ms, 1.5h, 1d12h) and budgets (5usd, 2Mtok), as people write them."""
 
 from ...storage.errors import MootError
+from .fast_imports import Literal
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"(?:[0-9]{1,12}(?:\.[0-9]{1,12})?|\.[0-9]{1,12})"
 _PART = rf"({_NUMBER})(ms|s|m|h|d)"
+_AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}) ?([km]?)(usd|tok)"
+_EXPONENTS = {"": 0, "k": 3, "m": 6}
+NO_BUDGET = "none"
+Unit = Literal["usd", "tok"]
 
 
 def parse_duration(text: str, *, bare_seconds: bool = False) -> float:
-    import re  # every command imports this file, and `re` is slow to import
+    import re  # here and below, since every command imports this file and `re` is slow to import
 
     if text == "0" or (bare_seconds and re.fullmatch(_NUMBER, text)):
         return float(text)
     if not re.fullmatch(f"(?:{_PART}){{1,5}}", text):
-        raise MootError(
-            "invalid", f"{text[:40]!r} is not a duration. Write it like 500ms, 90s, 1.5h or 1d12h."
-        )
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
+        advice = "Write it like 500ms, 90s, 1.5h or 1d12h."
+        raise MootError("invalid", f"{text[:40]!r} is not a duration. {advice}")
+    return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_PART, text))
 
 
 def format_rough_duration(seconds: float) -> str:
-    """For people: 45s, 12m, 3h05m, 2d."""
+    """Format a duration for people: 45s, 12m, 3h05m, 2d."""
     minutes = int(seconds // 60)
     if minutes < 60:
         return f"{minutes}m" if minutes else f"{int(seconds)}s"
@@ -31,27 +32,20 @@ def format_rough_duration(seconds: float) -> str:
 
 
 def format_duration(seconds: float) -> str:
-    """In the form that `parse_duration` reads, to the millisecond."""
+    """Format a duration as `parse_duration` reads it, to the millisecond."""
     left, parts = round(seconds * 1000), ""
-    for unit, size in reversed(_SECONDS.items()):
+    for unit, size in reversed(_UNIT_SECONDS.items()):
         count, left = divmod(left, round(size * 1000))
         parts += f"{count}{unit}" if count else ""
     return parts or "0s"
 
 
-NO_BUDGET = "none"
+def parse_amount(text: str) -> tuple[float, Unit]:
+    import re
 
-_AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}) ?([km]?)(usd|tok)"
-_EXPONENTS = {"": 0, "k": 3, "m": 6}
-
-
-def parse_amount(text: str) -> tuple[float, Literal["usd", "tok"]]:
-    found = re.fullmatch(_AMOUNT, text.lower())
-    if not found:
-        raise MootError(
-            "invalid",
-            f"{text[:40]!r} is not a budget. Write it like 5usd, 0.50usd, 800ktok or 2Mtok.",
-        )
+    if not (found := re.fullmatch(_AMOUNT, text.lower())):
+        advice = "Write it like 5usd, 0.50usd, 800ktok or 2Mtok."
+        raise MootError("invalid", f"{text[:40]!r} is not a budget. {advice}")
     amount = float(f"{found[1]}e{_EXPONENTS[found[2]]}")
     return amount, "usd" if found[3] == "usd" else "tok"
 
@@ -62,7 +56,7 @@ def check_budget(text: str) -> None:
 
 
 def format_amount(amount: float, unit: str) -> str:
-    """Exactly, in a form that `parse_amount` reads."""
+    """Format a budget's amount exactly, as `parse_amount` reads it."""
     prefix = "" if unit == "usd" or amount < 10**3 else "k" if amount < 10**6 else "M"
     number = f"{amount / 10 ** _EXPONENTS[prefix.lower()]:.9f}".rstrip("0").removesuffix(".")
     return number + prefix + unit

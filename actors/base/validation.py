@@ -3,25 +3,16 @@
 import os
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from ...storage.addresses import INBOX, OPERATOR, ROOM, SEPARATOR, SYSTEM, SYSTEM_TOPICS, serial_of
 from ...storage.errors import MootError
 from ...storage.project_names import DEFAULT, in_text
-from .limits import (
-    BODY_BYTES,
-    LABEL_BYTES,
-    META_BYTES,
-    META_KEYS,
-    NAME_CHARACTERS,
-    PATH_BYTES,
-    TOPIC_BYTES,
-    check_bytes,
-    too_large,
-)
+from . import limits
+from .limits import check_bytes, too_large
 from .text import shell_word
 
-_PLACEHOLDER = re.compile(r"<[^<>]*>|\{[^{}]*\}|\$[A-Za-z_(]\w*")
+_UNEXPANDED_VARIABLE = re.compile(r"<[^<>]*>|\{[^{}]*\}|\$[A-Za-z_(]\w*")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 _RESERVED_STREAMS = {
     INBOX: "Write to an inbox with `moot msg send`.",
@@ -35,15 +26,14 @@ def _invalid(message: str) -> MootError:
 
 
 def check_topic(topic: str) -> None:
-    check_bytes("A topic name", topic, TOPIC_BYTES)
+    check_bytes("A topic name", topic, limits.TOPIC_BYTES)
     if " " in topic or not topic.isprintable():
         raise _invalid(f"Topic {topic!r} has white space or a control character.")
     if "" in topic.split("/"):
         raise _invalid(f"Topic {topic!r} has an empty segment. Is a variable unset?")
-    if placeholder := _PLACEHOLDER.search(topic):
-        raise _invalid(
-            f"Topic {topic!r} has the unexpanded placeholder {placeholder[0]}. Put its value there."
-        )
+    if placeholder := _UNEXPANDED_VARIABLE.search(topic):
+        problem = f"Topic {topic!r} has the unexpanded placeholder {placeholder[0]}."
+        raise _invalid(f"{problem} Put its value there.")
 
 
 @lru_cache(maxsize=1024)
@@ -59,19 +49,14 @@ def check_reply_topic(topic: str) -> None:
         check_writable_topic(topic)
 
 
-def check_host_name(name: str) -> None:
-    _check_plain_name(name, "host")
+def _check_plain_name(name: str, noun: str, first: str = r"\w") -> None:
+    if not re.fullmatch(first + r"[\w.-]{0,63}", name):
+        advice = "Use up to 64 letters, digits, dots and dashes."
+        raise _invalid(f"{name[:80]!r} cannot name a {noun}. {advice}")
 
 
-def check_token_name(name: str) -> None:
-    _check_plain_name(name, "token")
-
-
-def _check_plain_name(name: str, noun: str) -> None:
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise _invalid(
-            f"{name[:80]!r} cannot name a {noun}. Use up to 64 letters, digits, dots and dashes."
-        )
+check_host_name = partial(_check_plain_name, noun="host")
+check_token_name = partial(_check_plain_name, noun="token")
 
 
 def check_machine(id: str) -> None:
@@ -80,8 +65,8 @@ def check_machine(id: str) -> None:
 
 
 def check_name(name: str) -> None:
-    if len(name) > NAME_CHARACTERS:
-        raise too_large("A name", NAME_CHARACTERS, "characters")
+    if len(name) > limits.NAME_CHARACTERS:
+        raise too_large("A name", limits.NAME_CHARACTERS, "characters")
     # Two spaces part the fields of a header, so a name with them could forge one.
     if "" in name.split(" ") or not name.isprintable():
         raise _invalid(f"Name {name!r} is empty, or has a control character or a stray space.")
@@ -97,16 +82,13 @@ def check_session_name(name: str) -> None:
 
 
 def check_project_name(name: str) -> None:
-    if not re.fullmatch(r"[^\W_][\w.-]{0,63}", name):
-        raise _invalid(
-            f"{name[:80]!r} cannot name a project. Use up to 64 letters, digits, dots and dashes."
-        )
+    _check_plain_name(name, "project", first=r"[^\W_]")
     if name.casefold() in (DEFAULT, INBOX.rstrip(":"), ROOM.rstrip(":")):
         raise MootError("forbidden", f"The name {name} is reserved. Choose another.")
 
 
 def check_label(label: str) -> None:
-    check_bytes("It", label, LABEL_BYTES)
+    check_bytes("It", label, limits.LABEL_BYTES)
 
 
 def check_bodies(bodies: Sequence[str]) -> None:
@@ -114,15 +96,15 @@ def check_bodies(bodies: Sequence[str]) -> None:
         raise _invalid("The list is empty.")
     if "" in bodies:
         raise _invalid(f"Body {bodies.index('') + 1} is empty.")
-    check_bytes("Their sum", "".join(bodies), BODY_BYTES)
+    check_bytes("Their sum", "".join(bodies), limits.BODY_BYTES)
 
 
 def check_meta(meta: dict[str, str]) -> None:
-    if len(meta) > META_KEYS:
-        raise too_large("It", META_KEYS, "keys")
+    if len(meta) > limits.META_KEYS:
+        raise too_large("It", limits.META_KEYS, "keys")
     if "" in meta:
         raise _invalid("A key is empty.")
-    check_bytes("It", "".join([*meta, *meta.values()]), META_BYTES)
+    check_bytes("It", "".join([*meta, *meta.values()]), limits.META_BYTES)
 
 
 def check_target(target: str) -> None:
@@ -131,13 +113,13 @@ def check_target(target: str) -> None:
 
 
 def check_conversation(id: str) -> None:
-    """It becomes a word of an agent's resume command."""
+    """Check a conversation's id, which becomes a word of an agent's resume command."""
     if id and not re.fullmatch(r"\w[\w.:-]{0,127}", id):
         raise _invalid(f"{id[:80]!r} is not the id of a conversation.")
 
 
 def check_folder(path: str) -> None:
-    check_bytes("It", path, PATH_BYTES)
+    check_bytes("It", path, limits.PATH_BYTES)
     if path and not os.path.isabs(path):
         raise _invalid(f"{path[:80]!r} is not an absolute path.")
 
@@ -148,17 +130,17 @@ def check_message_id(id: str) -> None:
 
 
 def check_text(text: str) -> None:
-    check_bytes("The text", text, BODY_BYTES)
+    check_bytes("The text", text, limits.BODY_BYTES)
 
 
 def check_body(body: str) -> None:
     if not body:
         raise _invalid("The body is empty.")
-    check_bytes("The body", body, BODY_BYTES)
+    check_bytes("The body", body, limits.BODY_BYTES)
 
 
 def in_command(stored_name: str) -> str:
-    """Like `in_text`, for a name that is an argument of a command that moot suggests."""
+    """Mark a name as `in_text` does, and quote it as an argument of a suggested command."""
     project, separator, name = in_text(stored_name).rpartition(SEPARATOR)
     word = shell_word(name)
     quote = "'" if word.startswith("'") else ""

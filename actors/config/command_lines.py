@@ -31,7 +31,7 @@ class CommandLine(NamedTuple):
 
     @property
     def lasting(self) -> list[Argument]:
-        """The arguments that hold for every run, and not only for the first."""
+        """The arguments that apply to every run, and not only for the first."""
         openers = ["", *self.adapter.grammar.openers.split()]
         return [argument for argument in self.arguments if argument.flag not in openers]
 
@@ -42,8 +42,8 @@ class CommandLine(NamedTuple):
         resuming = built_in.interactive_resume[len(built_in.interactive) :]
         leading = self.adapter.grammar.leading.split()
         ordered = sorted(self.arguments, key=lambda argument: argument.flag not in leading)
-        moots = self.adapter.flags_beside({argument.flag for argument in self.arguments})
-        first = (self.program, *moots, *_words_of(ordered))
+        added = self.adapter.flags_beside({argument.flag for argument in self.arguments})
+        first = (self.program, *added, *_words_of(ordered))
         resume = (*first, *resuming) if resuming and self.lasting == self.arguments else ()
         return evolve(built_in, interactive=first, interactive_resume=resume)
 
@@ -57,7 +57,7 @@ def read_command_line(command: Sequence[str]) -> CommandLine | None:
     if agent not in agents_with_hooks() or f"{{hooks:{agent}}}" in command:
         return None
     grammar = full_adapter(agent).grammar
-    arguments = list(_arguments_in(command[1:], grammar))
+    arguments = list(_parse_arguments(command[1:], grammar))
     subcommand = next((a.words[0] for a in arguments if not a.flag), "")
     if {subcommand, *(a.flag for a in arguments)} & {*grammar.other_uses.split()}:
         return None
@@ -87,7 +87,7 @@ def _words_of(arguments: Sequence[Argument]) -> list[str]:
     return [word for argument in arguments for word in argument.words]
 
 
-def _arguments_in(words: Sequence[str], grammar: Grammar) -> Iterator[Argument]:
+def _parse_arguments(words: Sequence[str], grammar: Grammar) -> Iterator[Argument]:
     rest = list(words)
     while rest:
         word = rest.pop(0)
@@ -107,15 +107,14 @@ def _arguments_in(words: Sequence[str], grammar: Grammar) -> Iterator[Argument]:
 
 
 def _take_values(flag: str, rest: list[str], grammar: Grammar) -> list[str]:
+    """Remove a flag's values from the front of `rest`, and return them."""
     if flag in grammar.switches.split():
         return []
     most = len(rest) if flag in grammar.lists.split() else 1
     values: list[str] = []
-    # A value may begin with a dash, as a list in a prompt does, but a flag holds no space.
-    while rest and len(values) < most and not _is_a_flag(rest[0]):
+    while rest and len(values) < most:
+        # A value may begin with a dash, as a list in a prompt does, but a flag has no space.
+        if rest[0].startswith("-") and " " not in rest[0].partition("=")[0]:
+            break
         values.append(rest.pop(0))
     return values
-
-
-def _is_a_flag(word: str) -> bool:
-    return word.startswith("-") and " " not in word.partition("=")[0]

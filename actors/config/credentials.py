@@ -27,7 +27,7 @@ _sources: list[Callable[[], Credentials]] = []
 
 @contextmanager
 def withholding(source: Callable[[], Credentials]) -> Generator[None]:
-    """Withholds whatever `source` returns, for as long as the block lasts."""
+    """Withhold whatever `source` returns, for as long as the block lasts."""
     _sources.append(source)
     try:
         yield
@@ -36,26 +36,28 @@ def withholding(source: Callable[[], Credentials]) -> Generator[None]:
 
 
 def credentials_in(files: Iterable[str], others: Iterable[str]) -> Credentials:
-    """Returns the secrets that these files hold now, together with the `others`."""
-    return Credentials([*map(_text_of, files), *others])
+    """Return the secrets that these files contain now, together with the `others`."""
+    return Credentials([*map(_read_or_empty, files), *others])
 
 
 def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that neither contain one of moot's credentials nor lead to one."""
     known = [source() for source in tuple(_sources)]
     secrets = [secret for each in known for secret in each.secrets if secret]
     kept: dict[str, str] = {}
     for name, value in variables.items():
         leads_to_one = any((name, value) in each.variables for each in known)
-        if leads_to_one or any(_gives_away(name, value, secret) for secret in secrets):
+        if leads_to_one or any(_reveals_secret(name, value, secret) for secret in secrets):
             _log_once(name)
         else:
             kept[name] = value
     return kept
 
 
-def _gives_away(name: str, value: str, secret: str) -> bool:
+def _reveals_secret(name: str, value: str, secret: str) -> bool:
+    """Return whether a variable contains a secret, or names a password file that does."""
     if name in _NAMES_OF_PASSWORD_FILES:
-        text = re.sub(r"\\([:\\])", r"\1", _text_of(value))
+        text = re.sub(r"\\([:\\])", r"\1", _read_or_empty(value))
         return bool(re.search(rf"(:|password=){re.escape(secret)}\s*$", text, re.MULTILINE))
     spellings = [text for text in (value, unquote(value)) if secret in text]
     if not spellings or len(secret) >= _UNMISTAKABLE_LENGTH:
@@ -67,7 +69,7 @@ def _gives_away(name: str, value: str, secret: str) -> bool:
     return any(re.search(in_a_connection_string, text) for text in spellings)
 
 
-def _text_of(path: str) -> str:
+def _read_or_empty(path: str) -> str:
     with suppress(OSError):
         if os.path.isfile(path):  # a pipe would block
             with open(path, encoding="utf-8", errors="replace") as file:

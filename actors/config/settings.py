@@ -23,7 +23,7 @@ _NEVER_SECONDS = 1e10
 
 @lru_cache
 def seconds(duration: str) -> float:
-    """A setting's duration in seconds. An empty one is 0."""
+    """Return a setting's duration in seconds. An empty one is 0."""
     return parse_duration(duration or "0")
 
 
@@ -50,19 +50,20 @@ def _check_host_lease(duration: str) -> None:
         raise MootError("invalid", f"{duration!r} is not between 1s and 14d.")
 
 
-def _check_prefix(key: str) -> None:
-    if not re.fullmatch(r"ctrl\+[a-z\]\\^_]", key):
-        raise MootError("invalid", f"{key!r} is not a key such as ctrl+b.")
+def _matching(pattern: str, example: str) -> Callable[[str], None]:
+    def check(text: str) -> None:
+        if not re.fullmatch(pattern, text):
+            raise MootError("invalid", f"{text!r} is not {example}.")
+
+    return check
 
 
-def _check_origin(origin: str) -> None:
-    if not re.fullmatch(r"https?://[^/\s]+/?", origin, re.IGNORECASE):
-        raise MootError("invalid", f"{origin!r} is not an origin such as https://moot.example.com.")
-
-
-def _check_gateway_url(url: str) -> None:
-    if url and not re.fullmatch(r"wss?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/|/v1)?", url):
-        raise MootError("invalid", f"{url!r} is not a URL such as wss://moot-1.example.com:7400.")
+_check_prefix = _matching(r"ctrl\+[a-z\]\\^_]", "a key such as ctrl+b")
+_check_origin = _matching(r"(?i)https?://[^/\s]+/?", "an origin such as https://moot.example.com")
+_check_gateway_url = _matching(
+    r"(wss?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/|/v1)?)?",
+    "a URL such as wss://moot-1.example.com:7400",
+)
 
 
 def is_loopback(host: str) -> bool:
@@ -88,11 +89,9 @@ class Messages:
 
     def __attrs_post_init__(self) -> None:
         if (self.conversation_page_size or 0) > self.conversation_max_limit:
-            raise MootError(
-                "invalid",
-                f"conversation_page_size ({self.conversation_page_size}) is above "
-                f"conversation_max_limit ({self.conversation_max_limit}).",
-            )
+            size = f"conversation_page_size ({self.conversation_page_size})"
+            limit = f"conversation_max_limit ({self.conversation_max_limit})"
+            raise MootError("invalid", f"{size} is above {limit}.")
 
     @property
     def page_size(self) -> int:
@@ -186,7 +185,7 @@ class Storage:
     url: Annotated[str, _check_storage_url] = field(default="", repr=False)
 
     def place(self, home: Home) -> str:
-        """What the store opens. It may hold a password, so it is not for showing."""
+        """Return the database's address. It may contain a password, so never show it."""
         return self.url or home.database
 
 
@@ -215,20 +214,19 @@ class Config:
                 raise MootError("invalid", f"agents.{name}.command: It is required.")
 
     def as_tables(self) -> dict[str, dict[str, Any]]:
+        """Return the settings as `config.show` gives them, with secrets hidden."""
         tables = asdict(self)
         tables["messages"]["conversation_page_size"] = self.messages.page_size
         tables["messages"]["busy_timeout"] = self.messages.busy_timeout or _DEFAULT_BUSY_TIMEOUT
         # Any session may see these tables, and a command's arguments may hold a URL too.
         tables["alerts"]["urls"] = list(map(without_its_secret, self.alerts.urls))
-        tables["alerts"]["command"] = [
-            *self.alerts.command[:1],
-            *("…" for _ in self.alerts.command[1:]),
-        ]
+        command = self.alerts.command
+        tables["alerts"]["command"] = [*command[:1], *("…" for _ in command[1:])]
         tables["storage"]["url"] = self.storage.url and without_its_secret(self.storage.url)
         return tables
 
     def reloaded(self, wanted: "Config") -> tuple["Config", list[str]]:
-        """What is in force after a reload, and the changed keys that wait for a restart."""
+        """Return what is in force after a reload, and the changed keys that wait for a restart."""
         messages = evolve(
             wanted.messages,
             subscriber_buffer=self.messages.subscriber_buffer,
@@ -252,7 +250,7 @@ class Config:
 
 @define
 class Settings:
-    """Holds the settings in force, which a reload replaces."""
+    """The settings in force, which a reload replaces."""
 
     current: Config
 
@@ -269,11 +267,8 @@ def load_config(path: str) -> Config:
     except (OSError, tomllib.TOMLDecodeError, MootError) as error:
         raise MootError("bad-config", f"{path}: {error}") from None
     # A table named like a built-in profile changes only the keys that it has.
-    agents = {
-        name: evolve(
-            BUILT_IN.get(name, Profile()),
-            **{key: getattr(config.agents[name], key) for key in keys},
-        )
-        for name, keys in tables.get("agents", {}).items()
-    }
-    return evolve(config, agents=BUILT_IN | agents)
+    agents = dict(BUILT_IN)
+    for name, keys in tables.get("agents", {}).items():
+        given = {key: getattr(config.agents[name], key) for key in keys}
+        agents[name] = evolve(BUILT_IN.get(name, Profile()), **given)
+    return evolve(config, agents=agents)

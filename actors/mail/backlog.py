@@ -134,4 +134,4 @@ def mark_question_read(store: Store, request: Request) -> None:
 def note_wake(store: Store, config: Config, reader: Session, marks: Sequence[Mark]) -> None:
     """Record `marks` as the session's last wake, from which its own messages count their hops."""
     chain = store.backlogs.longest_chain(reader.id, marks)
-    apply_events(store, config, reader, events.MailRead(chain))
+    apply_events(store, config, reader, events.mail_read(chain))

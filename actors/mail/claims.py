@@ -50,15 +50,11 @@ class Claims:
         self._now = trio.lowlevel.current_clock().current_time
 
     def add(
-        self,
-        owner: str,
-        marks: tuple[Mark, ...],
-        reader_is_gone: IsGone | None,
-        seconds: float = _CLAIM_SECONDS,
+        self, owner: str, marks: tuple[Mark, ...], is_gone: IsGone | None, lasting: bool = False
     ) -> None:
-        """Claim mail until `reader_is_gone`, or else the turn ends, but for at most `seconds`."""
+        """Claim mail until its reader `is_gone`, or with None until the agent's turn ends."""
         if marks:
-            claim = _Claim(marks, reader_is_gone, self._now() + seconds)
+            claim = _Claim(marks, is_gone, math.inf if lasting else self._now() + _CLAIM_SECONDS)
             self._by_owner.setdefault(owner, []).append(claim)
             self._on_claim(owner)
 
@@ -68,7 +64,7 @@ class Claims:
     def hold(self, owner: str, marks: tuple[Mark, ...], *, lasting: bool) -> None:
         """Move a claim from its connection to the agent's turn. A `lasting` one never expires."""
         self.release(owner, marks)
-        self.add(owner, marks, None, math.inf if lasting else _CLAIM_SECONDS)
+        self.add(owner, marks, None, lasting)
 
     def end_holds(self, owner: str, *, lasting: bool | None = None) -> None:
         """End the claims of the agent's turn: the lasting ones, the others, or by default both."""

@@ -7,8 +7,11 @@ from attrs import frozen
 
 from ...storage.project_names import MarkedText, in_text
 from ...storage.records import Run, Session
+from ...storage.store import Store
 from ..base.validation import in_command
+from ..sessions.context import Context
 from ..sessions.lifecycle import ENDING
+from ..supervisor.blockers import over_budget
 
 Path = Literal["pager", "terminal", "wake", "next-read", "revive", "stored", "quiet"]
 
@@ -26,21 +29,28 @@ PAST_HOP_LIMIT = Delivery(
     "The loop guard stored it without waking anyone: agents have woken each other more than "
     "[wake] max_hops times in a row. Stop here; the operator has been told.",
 )
-WAITING_IN_LINE = Delivery(
-    "wake",
+_WAITING_IN_LINE = (
     "Its parent has [sessions] max_running children running, so it starts only when one of them "
-    "rests. `moot session stop` makes room.",
+    "rests. `moot session stop` makes room."
 )
 
 
-def backing_off(target: Session, now: float) -> Delivery:
-    """Return the delivery to a session that is waiting to retry a failed run."""
-    return Delivery(
-        "wake",
-        f"The last run of {in_text(target.name)} failed, so moot tries again only in "
-        f"{max(1, ceil(target.retry_at - now))} s. `moot session resume {in_command(target.name)}` "
-        "tries now.",
-    )
+def warn_of_delay(store: Store, context: Context, target: Session, delivery: Delivery) -> Delivery:
+    """Return the delivery with a warning if something will delay the target's wake."""
+    path = delivery.path
+    if path in ("wake", "revive") and (spent := store.meters.spent_above(target)):
+        return Delivery(path, over_budget("session", target.name, spent).detail)
+    if target.unreachable and path in ("wake", "terminal", "next-read"):
+        warning = f"{in_text(target.name)} cannot be reached for now: {target.unreachable}."
+        return Delivery(path, warning)
+    if path == "wake" and target.retry_at:
+        delay = max(1, ceil(target.retry_at - store.wall_time))
+        failed = f"The last run of {in_text(target.name)} failed"
+        resume = f"`moot session resume {in_command(target.name)}` tries now."
+        return Delivery(path, f"{failed}, so moot tries again only in {delay} s. {resume}")
+    if path == "wake" and context.must_wait_in_line(store, target):
+        return Delivery(path, _WAITING_IN_LINE)
+    return delivery
 
 
 def plan_delivery(

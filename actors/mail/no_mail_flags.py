@@ -10,19 +10,17 @@ from ...storage.database import ChangeSet
 from ..base.home import Home
 from ..base.no_mail_file import NoMailFile, remove_no_mail_files
 
-Rooms = set[str]
-
 
 class NoMailFlags:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._watched: dict[str, Rooms] = {}
+        self._watched: dict[str, set[str]] = {}  # the rooms of each watched session
 
-    def watch(self, session_id: str) -> Rooms:
+    def watch(self, session_id: str) -> set[str]:
         """Start watching a session, before checking its mail. Add its rooms to the returned set."""
         return self._watched.setdefault(session_id, set())
 
-    def set_flag(self, session_id: str, watch: Rooms) -> None:
+    def set_flag(self, session_id: str, watch: set[str]) -> None:
         """Set a session's flag, unless a change has concerned it since the call of `watch`."""
         if self._watched.get(session_id) is watch:
             NoMailFile(self._home, session_id).begin()

@@ -99,9 +99,8 @@ def format_page(backlog: Backlog) -> Page:
     marks = [Mark(m.stream, (m.seq,)) for m in sorted(shown, key=lambda message: message.seq)]
     receipt = _receipt([*marks, *backlog.own_posts], contexts) if marks or contexts else ()
     receipt += tuple(backlog.gaps)
-    return Page(
-        "shown", text, backlog.wakes, notices, requests, messages, rooms, cut, left_out, receipt
-    )
+    sections = notices, requests, messages, rooms
+    return Page("shown", text, backlog.wakes, *sections, cut, left_out, receipt)
 
 
 def _fit_entries(whole: Sequence[Entry], room: int) -> list[Entry]:

@@ -65,7 +65,7 @@ def deliver_scheduled(context: Context, store: Store, timer: Timer) -> None:
         )
         if due.sender_id == target.id != OPERATOR and not due.quiet:
             # Reading its own mail adds no hop, so this one is added here.
-            target = apply_events(store, context.config, target, events.MailRead(chain))
+            target = apply_events(store, context.config, target, events.mail_read(chain))
         deliver(store, context, target, outgoing)
     elif find_session_or_operator(store, due.sender_id):
         lost = f"{due.id} was not delivered, because {in_text(due.target_name)} was deleted."

@@ -6,7 +6,6 @@ from attrs import evolve, frozen
 
 from ...storage.addresses import OPERATOR, inbox_of, serial_of
 from ...storage.errors import MootError
-from ...storage.project_names import in_text
 from ...storage.records import Chain, Draft, Meta, Receipt, Request, Sender, Session, StoredKind
 from ...storage.requests import already_closed
 from ...storage.store import Store
@@ -14,11 +13,11 @@ from ..config.settings import Config
 from ..sessions import events
 from ..sessions.context import Context
 from ..sessions.state_changes import apply_events, find_session_or_operator, revive
-from ..supervisor.blockers import Why, over_budget
+from ..supervisor.blockers import Why
 from ..supervisor.loop_guard import Hop, next_hop
-from ..supervisor.notices import block_requests, report_existing_blockers
+from ..supervisor.notices import block_requests, blockers_to_report
 from .backlog import mark_question_read
-from .delivery_paths import PAST_HOP_LIMIT, WAITING_IN_LINE, Delivery, backing_off, plan_delivery
+from .delivery_paths import PAST_HOP_LIMIT, Delivery, plan_delivery, warn_of_delay
 
 
 @frozen
@@ -71,7 +70,7 @@ def deliver_each(
                 quiet=outgoing.quiet,
                 revive=outgoing.revive,
             )
-            delivery = _add_warning(store, context, target, delivery)
+            delivery = warn_of_delay(store, context, target, delivery)
         if delivery.path == "revive":
             target = revive(store, config, target)
         if outgoing.sender.id == OPERATOR and not outgoing.quiet:
@@ -83,7 +82,7 @@ def deliver_each(
     for (target, outgoing), draft, receipt in zip(addressed, drafts, receipts, strict=True):
         # The target may yet end before it reads the message.
         if outgoing.revive and draft.wakes and (current := store.sessions.get(target.id)):
-            apply_events(store, config, current, events.RevivalAsked(serial_of(receipt.id)))
+            apply_events(store, config, current, events.revival_asked(serial_of(receipt.id)))
     return [
         Sent(receipt.id, receipt.seq, receipt.stream, receipt.created_at, delivery)
         for receipt, delivery in zip(receipts, deliveries, strict=True)
@@ -132,7 +131,8 @@ def ask(
     if sent.delivery is PAST_HOP_LIMIT:
         block_requests(store, context.config, [request], Why.PAST_HOP_LIMIT.about())
     target = find_session_or_operator(store, target.id) or target
-    report_existing_blockers(store, context.config, request, target)
+    for blocker in blockers_to_report(target):
+        block_requests(store, context.config, [request], blocker)
     return request, sent.delivery
 
 
@@ -166,17 +166,3 @@ def answer(
     if request.target_id == OPERATOR:
         mark_question_read(store, request)
     return sent
-
-
-def _add_warning(store: Store, context: Context, target: Session, delivery: Delivery) -> Delivery:
-    """Return the delivery with a warning if something will delay the target's wake."""
-    if delivery.path in ("wake", "revive") and (spent := store.meters.spent_above(target)):
-        return evolve(delivery, warning=over_budget("session", target.name, spent).detail)
-    if target.unreachable and delivery.path in ("wake", "terminal", "next-read"):
-        why = f"{in_text(target.name)} cannot be reached for now: {target.unreachable}."
-        return evolve(delivery, warning=why)
-    if delivery.path == "wake" and target.retry_at:
-        return backing_off(target, store.wall_time)
-    if delivery.path == "wake" and context.must_wait_in_line(store, target):
-        return WAITING_IN_LINE
-    return delivery

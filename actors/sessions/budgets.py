@@ -14,7 +14,7 @@ from ..config.settings import Config
 from .lifecycle import Exit
 from .state_changes import release_from_budget
 
-_LARGEST_FIGURE = 10**13  # so that no sum overflows
+_LARGEST_METRIC = 10**13  # so that no sum overflows
 _NOTHING = Usage()
 
 
@@ -31,24 +31,24 @@ class BudgetInfo:
 def count_run(
     store: Store, session: Session, run: Run, exit: Exit, *, is_late: bool = False
 ) -> None:
-    """Records what a run used. With `is_late`, it was counted before as reporting nothing."""
-    own = _believable(exit.usage)
-    conversation, total = exit.totals.conversation, _believable(exit.totals.usage)
+    """Record a run's usage. With `is_late`, replace an earlier record of no usage."""
+    own = _sanitize(exit.usage)
+    conversation, total = exit.totals.conversation, _sanitize(exit.totals.usage)
     if not exit.started and own == total == _NOTHING:
         return
     tally = store.usage.tally_of(conversation) if conversation else _NOTHING
-    shares = list(map(_share, astuple(own), astuple(total), astuple(tally)))
-    used, tally = (Usage(*figures) for figures in zip(*shares, strict=True))
+    shares = list(map(_split_metric, astuple(own), astuple(total), astuple(tally)))
+    used, tally = (Usage(*metrics) for metrics in zip(*shares, strict=True))
     if is_late:
         store.usage.remove(run)
     store.usage.add(session, run, used, conversation, tally)
     store.meters.charge(session, run, used, is_late=is_late)
 
 
-def _share(own: float | None, total: float | None, tally: float | None) -> tuple[Any, Any]:
-    """One figure of a run, and how much of the conversation's total is counted after it.
+def _split_metric(own: float | None, total: float | None, tally: float | None) -> tuple[Any, Any]:
+    """Return a run's share of one metric, and the conversation's new tally of that metric.
 
-    The total also covers earlier runs that were cut short before they could report.
+    The agent's `total` also covers earlier runs that were cut short before they could report.
     """
     if total is None:
         return own, tally if own is None else (tally or 0) + own
@@ -58,11 +58,11 @@ def _share(own: float | None, total: float | None, tally: float | None) -> tuple
     return max(growth, own or 0), total
 
 
-def _believable(usage: Usage) -> Usage:
-    """A figure that cannot be right is unknown. It must not keep a run from being settled."""
+def _sanitize(usage: Usage) -> Usage:
+    """Treat impossible metrics as unknown, so that they cannot keep a run from being settled."""
     input, output, cached, cost = (
-        figure if isinstance(figure, int | float) and 0 <= figure < _LARGEST_FIGURE else None
-        for figure in astuple(usage)
+        metric if isinstance(metric, int | float) and 0 <= metric < _LARGEST_METRIC else None
+        for metric in astuple(usage)
     )
     if input is None and output is None:
         return Usage(cost_usd=cost)
@@ -70,38 +70,32 @@ def _believable(usage: Usage) -> Usage:
 
 
 def set_budget(store: Store, config: Config, meter_id: str, amount: str) -> None:
-    """`amount` is the whole budget, and includes what has been spent."""
-    store.meters.set_budget(
-        meter_id, None if amount == NO_BUDGET else Budget(*parse_amount(amount))
-    )
+    """Set a meter's whole budget, which includes what has been spent, and unblock its sessions."""
+    budget = None if amount == NO_BUDGET else Budget(*parse_amount(amount))
+    store.meters.set_budget(meter_id, budget)
     release_from_budget(store, config, meter_id)
 
 
-def budget_of(meter: Meter, runner: Session | None) -> BudgetInfo | None:
-    """`runner` is the session whose runs it mostly counts, or the model of a queue's workers."""
+def budget_of(meter: Meter, session: Session | None) -> BudgetInfo | None:
+    """Describe a meter's budget, if any. `session` is its own, or stands for a queue's workers."""
     if not (budget := meter.budget):
         return None
     spent = meter.spending.cost_usd if budget.unit == "usd" else meter.spending.tokens
-    amounts = (
-        format_amount(budget.amount, budget.unit),
-        format_amount(round(spent or 0, 4), budget.unit),
-    )
-    return BudgetInfo(*amounts, meter.is_spent, _blind_spot(meter, budget, runner))
+    limit, spent = (format_amount(n, budget.unit) for n in (budget.amount, round(spent or 0, 4)))
+    return BudgetInfo(limit, spent, meter.is_spent, _budget_warning(meter, budget, session))
 
 
-def _blind_spot(meter: Meter, budget: Budget, runner: Session | None) -> str:
+def _budget_warning(meter: Meter, budget: Budget, session: Session | None) -> str:
+    """Return a sentence about the usage that a budget cannot count, or ""."""
     is_in_dollars, spending = budget.unit == "usd", meter.spending
-    agent = runner and program_of(runner.agent, runner.command)
-    if runner and runner.mode != "headless" and spending.tokens is None:
+    agent = session and program_of(session.agent, session.command)
+    if session and session.mode != "headless" and spending.tokens is None:
         return "Only headless runs report usage, so it counts only this session's descendants."
     if is_in_dollars and agent in WITHOUT_COST:
-        return (
-            f"{agent} reports no cost, so its runs never spend a budget in dollars. "
-            "Give one in tokens, such as 2Mtok."
-        )
-    if blind := spending.runs_without_cost if is_in_dollars else spending.runs_without_tokens:
-        figure = "cost" if is_in_dollars else "tokens"
-        return (
-            f"It misses {blind:,} of {counted(spending.runs, 'run')}, which reported no {figure}."
-        )
+        advice = "Give one in tokens, such as 2Mtok."
+        return f"{agent} reports no cost, so its runs never spend a budget in dollars. {advice}"
+    if uncounted := spending.runs_without_cost if is_in_dollars else spending.runs_without_tokens:
+        metric = "cost" if is_in_dollars else "tokens"
+        runs = counted(spending.runs, "run")
+        return f"It misses {uncounted:,} of {runs}, which reported no {metric}."
     return ""

@@ -12,28 +12,25 @@ from ..supervisor.open_waits import OpenWaits
 
 @frozen
 class Context:
-    """`can_start` says whether this runtime's launcher, or a host, runs a session.
-
-    `can_run_jobs` says whether its launcher does the git work that worktrees need.
-    """
+    """The settings, open waits and abilities of this runtime, at one moment."""
 
     config: Config
     open_waits: OpenWaits
-    can_start: Callable[[Session], bool]
+    can_start: Callable[[Session], bool]  # whether the launcher, or a host, runs a session
     machine: str
-    can_run_jobs: bool = False
+    can_run_jobs: bool = False  # whether the launcher does the git work that worktrees need
 
     def is_local(self, machine: str) -> bool:
         """Return whether a run or a pid on that machine is this runtime's to judge."""
         return machine == self.machine
 
     def is_over_quota(self, store: Store, parent_id: str) -> bool:
-        """Whether a session has its fill of children that run, or are about to."""
+        """Return whether a session already has `max_running` children running or about to."""
         running = store.sessions.count_running_or_starting_children(parent_id)
         return running >= self.config.sessions.max_running
 
     def must_wait_in_line(self, store: Store, session: Session) -> bool:
-        """Whether its wake has to queue. Blocked siblings, who may wait for it, do not count."""
+        """Return whether too many siblings run. Blocked ones, who may wait for it, do not count."""
         if not session.spawned:
             return False
         busy = store.sessions.count_running_children(session.parent_id, self.open_waits.blocked)

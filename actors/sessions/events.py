@@ -1,9 +1,12 @@
 """Everything that can happen to a session, and what each event does to its record.
 
-No other file sets a field of a stored session. `states.record` stores an event's effect.
+No other file sets a field of a stored session. An event is a function from a session and the
+wall-clock time to the changed session. `@_event` lets callers give the other arguments first, as in
+`apply_events(store, config, session, events.stalled(60))`, which stores the effect.
 """
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Concatenate, Literal, ParamSpec
 
 from attrs import asdict, evolve, frozen
 
@@ -14,17 +17,19 @@ from ..config.command_lines import for_later_runs
 from ..config.profiles import program_of
 from .lifecycle import Transition, next_state
 
-
-class Event:
-    def applied_to(self, session: Session, now: float) -> Session:
-        """`now` is on the wall clock."""
-        raise NotImplementedError
-
-    def __call__(self, session: Session, now: float) -> Session:
-        return self.applied_to(session, now)
+P = ParamSpec("P")
+Event = Callable[[Session, float], Session]
 
 
-def _moved(session: Session, transition: Transition, now: float) -> Session:
+def _event(effect: Callable[Concatenate[Session, float, P], Session]) -> Callable[P, Event]:
+    def bind(*args: P.args, **kwargs: P.kwargs) -> Event:
+        return lambda session, now: effect(session, now, *args, **kwargs)
+
+    return bind
+
+
+def _transition(session: Session, transition: Transition, now: float) -> Session:
+    """Move a session to its next state, and clear the fields that belonged to the old one."""
     state, reason = next_state(session.state, session.reason, transition)
     if (state, reason) == (session.state, session.reason):
         return session
@@ -38,7 +43,7 @@ def _moved(session: Session, transition: Transition, now: float) -> Session:
     return session
 
 
-def _healthy(session: Session) -> Session:
+def _clear_failures(session: Session) -> Session:
     return evolve(
         session,
         cause="",
@@ -51,247 +56,168 @@ def _healthy(session: Session) -> Session:
     )
 
 
-# Its runs
+# Runs
+
+
+@_event
+def RunOwed(session: Session, now: float) -> Session:
+    """Give the session a run even if it has no mail."""
+    return evolve(session, must_run=True)
+
+
+@_event
+def run_started(session: Session, now: float, chain: Chain | None) -> Session:
+    """Count a new run, whose prompt has mail with this chain of hops."""
+    return evolve(
+        _transition(mail_read(chain)(session, now), "run-started", now),
+        runs=session.runs + 1,
+        must_run=False,
+        must_interrupt=False,
+        is_awaiting_more=False,
+        ignored_hints=0,
+        retry_at=0,
+    )
+
+
+@_event
+def run_ended(session: Session, now: float, to: Transition, cause: str, stays: bool) -> Session:
+    """Record the end of a run that will not be retried."""
+    after = _transition(_clear_failures(session), to, now)
+    if session.mode == "interactive":
+        after = evolve(after, command=for_later_runs(session.command))
+    return evolve(after, cause=cause, is_awaiting_more=stays)
+
+
+@_event
+def start_failed(session: Session, now: float, cause: str) -> Session:
+    """Retry a session whose own command could not be started, or end it after a few attempts."""
+    failures = session.failed_starts + 1
+    session = evolve(session, cause=cause, failed_starts=failures, infrastructure_failures=0)
+    if delay := retry_delay(FAILED_START, failures):
+        return evolve(_transition(session, "rested", now), must_run=True, retry_at=now + delay)
+    return _transition(session, "exited", now)
+
+
+@_event
+def infrastructure_failed(session: Session, now: float, cause: str) -> Session:
+    """Retry after a fault of moot's or the machine's. That is transient, so it ends no session."""
+    failures = session.infrastructure_failures + 1
+    session = evolve(session, cause=cause, infrastructure_failures=failures, must_run=True)
+    retry_at = now + infrastructure_delay(failures)
+    return evolve(_transition(session, "rested", now), retry_at=retry_at)
+
+
+@_event
+def ProviderFailed(session: Session, now: float, kind: str, ended_a_run: bool = False) -> Session:
+    """Back off after an error of the model provider. With no attempt left, `retry_at` is 0."""
+    delay = retry_delay(PROVIDER_ERROR, session.provider_failures + 1)
+    return evolve(
+        _transition(session, "rested", now),
+        cause=f"its model provider failed ({kind})",
+        provider_error=kind,
+        provider_failures=session.provider_failures + 1,
+        failed_starts=0,
+        infrastructure_failures=0,
+        must_run=session.must_run or ended_a_run,
+        retry_at=now + delay if delay else 0,
+    )
+
+
+@_event
+def back_off_ended(session: Session, now: float, owes_a_run: bool) -> Session:
+    return evolve(session, retry_at=0, must_run=session.must_run or owes_a_run)
+
+
+@_event
+def over_budget(session: Session, now: float, meter_id: str) -> Session:
+    """Block the session's runs on this meter's spent budget, or with "" unblock them."""
+    return evolve(session, over_budget=meter_id)
+
+
+@_event
+def went_dormant(session: Session, now: float, through: int) -> Session:
+    """Let only mail past this serial wake the session."""
+    return evolve(session, dormant_through=through, must_run=False, retry_at=0)
+
+
+# What a session reports of itself
+
+
+@_event
+def Busy(session: Session, now: float, state: Literal["working", "needs-input"]) -> Session:
+    """Record that the session is in a turn, which makes any retry needless."""
+    transition = "says-working" if state == "working" else "says-needs-input"
+    return evolve(_transition(session, transition, now), retry_at=0, is_awaiting_more=False)
+
+
+@_event
+def TurnEnded(session: Session, now: float) -> Session:
+    """Record that an agent whose turns moot does not start has gone idle."""
+    recovered = _clear_failures(session) if session.provider_error else session
+    return _transition(recovered, "says-awaiting", now)
+
+
+@_event
+def Rested(session: Session, now: float, stays: bool = False) -> Session:
+    """Make a session without a run idle, because it was stopped, or returned and `stays`."""
+    stays = session.is_awaiting_more or stays
+    return evolve(_transition(session, "rested", now), is_awaiting_more=stays)
+
+
+@_event
+def Finished(session: Session, now: float) -> Session:
+    return evolve(_transition(session, "finished", now), is_awaiting_more=False)
+
+
+@_event
+def grace_ended(session: Session, now: float) -> Session:
+    """Record that the session has needed input for so long that its askers should be told."""
+    return evolve(session, needs_person=session.state == "needs-input")
+
+
+@_event
+def stalled(session: Session, now: float, silent_for: float) -> Session:
+    return evolve(session, silent_since=now - silent_for)
+
+
+@_event
+def showed_activity(session: Session, now: float) -> Session:
+    return evolve(session, silent_since=0)
+
+
+@_event
+def ConversationSet(session: Session, now: float, conversation: str) -> Session:
+    return evolve(session, conversation=conversation)
+
+
+# A session's process
+
+
+@_event
+def ProcessSet(session: Session, now: float, pid: int, born: float, machine: str) -> Session:
+    return evolve(session, pid=pid, pid_born=born, machine=machine)
+
+
+@_event
+def reachability_changed(session: Session, now: float, why_unreachable: str) -> Session:
+    return evolve(session, unreachable=why_unreachable)
+
+
+@_event
+def lease_lapsed(session: Session, now: float, why: str, steady_time: float) -> Session:
+    return evolve(session, unreachable=why, lapsed_at=steady_time)
+
+
+@_event
+def ProcessDied(session: Session, now: float) -> Session:
+    if session.ended:  # a killed session may register a process, and stay ended
+        return evolve(session, pid=0)
+    return _transition(evolve(session, cause=f"its process ({session.pid}) died"), "exited", now)
 
 
 @frozen
-class RunOwed(Event):
-    """It is to get a run even if it has no mail."""
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, must_run=True)
-
-
-@frozen
-class RunStarted(Event):
-    """`chain` is that of the mail in its prompt."""
-
-    chain: Chain | None
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(
-            _moved(MailRead(self.chain).applied_to(session, now), "run-started", now),
-            runs=session.runs + 1,
-            must_run=False,
-            must_interrupt=False,
-            is_awaiting_more=False,
-            ignored_hints=0,
-            retry_at=0,
-        )
-
-
-@frozen
-class RunEnded(Event):
-    """Its run is over, and is not to be tried again."""
-
-    transition: Transition
-    cause: str = ""
-    stays: bool = False
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        rested = _moved(_healthy(session), self.transition, now)
-        if session.mode == "interactive":
-            rested = evolve(rested, command=for_later_runs(session.command))
-        return evolve(rested, cause=self.cause, is_awaiting_more=self.stays)
-
-
-@frozen
-class StartFailed(Event):
-    """Its own command could not be started. After a few tries it ends."""
-
-    cause: str
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        failures = session.failed_starts + 1
-        session = evolve(
-            session, cause=self.cause, failed_starts=failures, infrastructure_failures=0
-        )
-        if delay := retry_delay(FAILED_START, failures):
-            return evolve(_moved(session, "rested", now), must_run=True, retry_at=now + delay)
-        return _moved(session, "exited", now)
-
-
-@frozen
-class InfrastructureFailed(Event):
-    """moot or the machine failed it. That passes, so it never ends for this."""
-
-    cause: str
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(
-            _moved(session, "rested", now),
-            cause=self.cause,
-            infrastructure_failures=session.infrastructure_failures + 1,
-            must_run=True,
-            retry_at=now + infrastructure_delay(session.infrastructure_failures + 1),
-        )
-
-
-@frozen
-class ProviderFailed(Event):
-    """Once the tries have run out, it has no `retry_at`."""
-
-    kind: str
-    ended_a_run: bool = False
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        delay = retry_delay(PROVIDER_ERROR, session.provider_failures + 1)
-        return evolve(
-            _moved(session, "rested", now),
-            cause=f"its model provider failed ({self.kind})",
-            provider_error=self.kind,
-            provider_failures=session.provider_failures + 1,
-            failed_starts=0,
-            infrastructure_failures=0,
-            must_run=session.must_run or self.ended_a_run,
-            retry_at=now + delay if delay else 0,
-        )
-
-
-@frozen
-class BackOffEnded(Event):
-    owes_a_run: bool
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, retry_at=0, must_run=session.must_run or self.owes_a_run)
-
-
-@frozen
-class OverBudget(Event):
-    """The spent budget of this meter holds its runs back. With no meter, none does any more."""
-
-    meter_id: str
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, over_budget=self.meter_id)
-
-
-@frozen
-class WentDormant(Event):
-    """From now on, only mail past this serial wakes it."""
-
-    through: int
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, dormant_through=self.through, must_run=False, retry_at=0)
-
-
-# What it says of itself
-
-
-@frozen
-class Busy(Event):
-    """A sign of work makes a retry needless."""
-
-    state: Literal["working", "needs-input"]
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        transition = "says-working" if self.state == "working" else "says-needs-input"
-        return evolve(_moved(session, transition, now), retry_at=0, is_awaiting_more=False)
-
-
-@frozen
-class TurnEnded(Event):
-    """An agent whose turns moot does not start has gone idle."""
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        recovered = _healthy(session) if session.provider_error else session
-        return _moved(recovered, "says-awaiting", now)
-
-
-@frozen
-class Rested(Event):
-    """It was stopped, or it returned and `stays`, while it had no run."""
-
-    stays: bool = False
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(
-            _moved(session, "rested", now), is_awaiting_more=session.is_awaiting_more or self.stays
-        )
-
-
-@frozen
-class Finished(Event):
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(_moved(session, "finished", now), is_awaiting_more=False)
-
-
-@frozen
-class GraceEnded(Event):
-    """It has needed input for so long that its askers should be told."""
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, needs_person=session.state == "needs-input")
-
-
-@frozen
-class Stalled(Event):
-    silent_for: float
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, silent_since=now - self.silent_for)
-
-
-@frozen
-class ShowedActivity(Event):
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, silent_since=0)
-
-
-@frozen
-class ConversationSet(Event):
-    conversation: str
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, conversation=self.conversation)
-
-
-# Its process
-
-
-@frozen
-class ProcessSet(Event):
-    pid: int
-    born: float
-    machine: str
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, pid=self.pid, pid_born=self.born, machine=self.machine)
-
-
-@frozen
-class ReachabilityChanged(Event):
-    """With no reason `why`, it can be reached again."""
-
-    why: str
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, unreachable=self.why)
-
-
-@frozen
-class LeaseLapsed(Event):
-    """`at` is on the steady clock."""
-
-    why: str
-    at: float
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, unreachable=self.why, lapsed_at=self.at)
-
-
-@frozen
-class ProcessDied(Event):
-    def applied_to(self, session: Session, now: float) -> Session:
-        if session.ended:  # a killed session may register a process, and stay ended
-            return evolve(session, pid=0)
-        return _moved(evolve(session, cause=f"its process ({session.pid}) died"), "exited", now)
-
-
-@frozen
-class RunSettingsChanged(Event):
-    """What its runs start, and where. A conversation belongs to one agent in one folder."""
+class RunSettingsChanged:
+    """The event that sets what a session's runs start, and where."""
 
     agent: str
     command: tuple[str, ...]
@@ -301,135 +227,96 @@ class RunSettingsChanged(Event):
     approvals: Approving
     host: str
 
-    def applied_to(self, session: Session, now: float) -> Session:
-        is_same = _place_of(self) == _place_of(session)
-        conversation = session.conversation if is_same else ""
+    def __call__(self, session: Session, now: float) -> Session:
+        # A conversation belongs to one agent in one folder of one machine.
+        old, new = ((program_of(s.agent, s.command), s.host, s.cwd) for s in (session, self))
+        conversation = session.conversation if old == new else ""
         return evolve(session, **asdict(self, recurse=False), conversation=conversation)
 
 
-def _place_of(setup: RunSettingsChanged | Session) -> tuple[str, str, str]:
-    return program_of(setup.agent, setup.command), setup.host, setup.cwd
+@_event
+def Moved(session: Session, now: float, cwd: str, worktree: Worktree | None = None) -> Session:
+    """Change the folder in which the session's runs start, as when its worktree is ready."""
+    return evolve(session, cwd=cwd, worktree=worktree or session.worktree)
 
 
-@frozen
-class Moved(Event):
-    """Changes the folder in which a session's runs start, as when its worktree has become ready."""
-
-    cwd: str
-    worktree: Worktree | None = None
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, cwd=self.cwd, worktree=self.worktree or session.worktree)
+@_event
+def ApprovalsChosen(session: Session, now: float, approvals: Approving) -> Session:
+    return evolve(session, approvals=approvals)
 
 
-@frozen
-class ApprovalsChosen(Event):
-    approvals: Approving
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, approvals=self.approvals)
-
-
-@frozen
-class EnvironmentInherited(Event):
-    """Its next runs get the variables in this file, apart from those that were chosen for it."""
-
-    file: str
-    path: str
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        if not self.file:
-            return session
-        environment = evolve(session.environment, inherited=self.file)
-        return evolve(session, environment=environment, path=self.path or session.path)
+@_event
+def EnvironmentInherited(session: Session, now: float, file: str, path: str) -> Session:
+    """Give later runs the variables in `file`, apart from those chosen for the session."""
+    if not file:
+        return session
+    environment = evolve(session.environment, inherited=file)
+    return evolve(session, environment=environment, path=path or session.path)
 
 
-# What others do to it
+# What others do to a session
 
 
-@frozen
-class Killed(Event):
-    def applied_to(self, session: Session, now: float) -> Session:
-        return _moved(_healthy(session), "killed", now)
+@_event
+def Killed(session: Session, now: float) -> Session:
+    return _transition(_clear_failures(session), "killed", now)
 
 
-@frozen
-class TaskLost(Event):
-    """It was started for a task, which it no longer holds."""
-
-    cause: str
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(_moved(session, "exited", now), cause=self.cause)
+@_event
+def TaskLost(session: Session, now: float, cause: str) -> Session:
+    """End a worker that was started for a task which it no longer holds."""
+    return evolve(_transition(session, "exited", now), cause=cause)
 
 
-@frozen
-class Revived(Event):
-    def applied_to(self, session: Session, now: float) -> Session:
-        revived = _moved(_healthy(session), "revived", now)
-        return evolve(revived, dormant_through=0, is_dismissed=False)
+@_event
+def revived(session: Session, now: float) -> Session:
+    session = _transition(_clear_failures(session), "revived", now)
+    return evolve(session, dormant_through=0, is_dismissed=False)
 
 
-@frozen
-class RevivalAsked(Event):
-    """Unread mail up to this serial revives it when it ends. With 0, none does."""
-
-    through: int
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, revive_through=self.through)
+@_event
+def revival_asked(session: Session, now: float, through: int) -> Session:
+    """Let unread mail up to this serial revive the session when it ends. With 0, none does."""
+    return evolve(session, revive_through=through)
 
 
-@frozen
-class CrashDismissed(Event):
-    """Its crash needs no person, or no longer does."""
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, is_dismissed=session.ended)
+@_event
+def CrashDismissed(session: Session, now: float) -> Session:
+    """Stop reporting the session's crash to a person."""
+    return evolve(session, is_dismissed=session.ended)
 
 
-@frozen
-class InterruptOwed(Event):
-    """Its next hint is to make it drop its work."""
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, must_interrupt=True)
+@_event
+def InterruptOwed(session: Session, now: float) -> Session:
+    """Make the session's next hint interrupt its work."""
+    return evolve(session, must_interrupt=True)
 
 
-# Its mail
+# Mail
 
 
-@frozen
-class MailRead(Event):
-    """Its own messages count their hops from the `chain` of the last mail that woke it."""
-
-    chain: Chain | None
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        chain = self.chain or Chain(session.hops, session.origin)
-        return evolve(session, hops=chain.hops, origin=chain.origin)
+@_event
+def mail_read(session: Session, now: float, chain: Chain | None) -> Session:
+    """Count the hops of the session's own messages from the chain of the mail that woke it."""
+    chain = chain or Chain(session.hops, session.origin)
+    return evolve(session, hops=chain.hops, origin=chain.origin)
 
 
-@frozen
-class OperatorWrote(Event):
-    """The loop guard starts counting afresh, and so do the hints."""
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        return evolve(session, hops=0, origin=0, ignored_hints=0)
+@_event
+def OperatorWrote(session: Session, now: float) -> Session:
+    """Reset the counts of hops and of ignored hints."""
+    return evolve(session, hops=0, origin=0, ignored_hints=0)
 
 
-@frozen
-class HintIgnored(Event):
-    def applied_to(self, session: Session, now: float) -> Session:
-        ignored = session.ignored_hints + 1
-        cause = f"it has not read its mail after {counted(ignored, 'hint')}"
-        return evolve(session, ignored_hints=ignored, cause=cause)
+@_event
+def hint_ignored(session: Session, now: float) -> Session:
+    ignored = session.ignored_hints + 1
+    cause = f"it has not read its mail after {counted(ignored, 'hint')}"
+    return evolve(session, ignored_hints=ignored, cause=cause)
 
 
-@frozen
-class HintsReset(Event):
-    """It has heeded a hint, or has been given an interrupt."""
-
-    def applied_to(self, session: Session, now: float) -> Session:
-        cause = "" if session.ignored_hints else session.cause
-        return evolve(session, ignored_hints=0, must_interrupt=False, cause=cause)
+@_event
+def hints_reset(session: Session, now: float) -> Session:
+    """Record that the session has heeded a hint, or has been interrupted."""
+    cause = "" if session.ignored_hints else session.cause
+    return evolve(session, ignored_hints=0, must_interrupt=False, cause=cause)

@@ -23,7 +23,7 @@ Transition = Literal[
 
 _ALIVE: tuple[State, ...] = ("working", "needs-input", "awaiting")
 
-# For each, the states in which it applies and the state that it leads to. Elsewhere, nothing.
+# Each transition's source states and its target. In any other state it changes nothing.
 TRANSITIONS: dict[Transition, tuple[tuple[State, ...], State]] = {
     "run-started": (_ALIVE, "working"),
     "rested": (_ALIVE, "awaiting"),
@@ -38,7 +38,7 @@ TRANSITIONS: dict[Transition, tuple[tuple[State, ...], State]] = {
 
 
 def next_state(state: State, reason: str, transition: Transition) -> tuple[State, str]:
-    """The state after `transition`, with its reason: for an end, the transition's name."""
+    """Return the state after a transition, and its reason: for an end, the transition's name."""
     sources, target = TRANSITIONS[transition]
     if state not in sources:
         return state, reason
@@ -76,6 +76,7 @@ _INTENTS: dict[Order, dict[Intent, Intent]] = {
 
 
 def next_intent(intent: Intent, order: Order) -> Intent:
+    """Return how a live run is meant to end once it has been given an order."""
     return _INTENTS[order].get(intent, intent)
 
 
@@ -106,7 +107,7 @@ class Exit:
     """
 
     code: int = 0
-    # The checks make a launcher's slip fail in its own code, and not later in ours.
+    # The checks make a launcher's mistake fail in its own code, and not later in ours.
     cause: str = field(default="", validator=instance_of(str))
     provider_error: str = field(default="", validator=instance_of(str))
     conversation: str = field(default="", converter=_empty_if_none, validator=instance_of(str))
@@ -129,10 +130,10 @@ class RunOutcome(NamedTuple):
 
 
 def classify_exit(mode: Mode, intent: Intent, exit: Exit) -> RunOutcome:
-    """Mail counts as read only if the agent has shown that it took its prompt in."""
+    """Decide what a run's exit means. Its mail is read only if the agent took its prompt in."""
     was_taken = exit.started and exit.prompt_taken
     match intent:
-        case "kill":  # it ended at the kill, and may have been revived since
+        case "kill":  # the session ended at the kill, and may have been revived since
             return RunOutcome("rested", False)
         case "timeout":
             return RunOutcome("exited", False)
@@ -150,6 +151,6 @@ def classify_exit(mode: Mode, intent: Intent, exit: Exit) -> RunOutcome:
         return RunOutcome("rested", False, "retry")
     if exit.code:
         return RunOutcome("exited", False)
-    if mode == "interactive":  # it gets no prompt from moot
+    if mode == "interactive":  # an interactive run gets no prompt from moot
         return RunOutcome("finished", True)
     return RunOutcome("rested", was_taken, "remind" if was_taken else "retry")

@@ -12,6 +12,7 @@ from contextlib import suppress
 from functools import partial
 
 import trio
+from attrs import Factory, define
 
 from ...storage.addresses import OPERATOR
 from ...storage.records import Session, Timer
@@ -33,35 +34,29 @@ from .state_changes import apply_events, restart_stall_timer
 # So that a restart loses little, activity is stored this many times within `[liveness] stall`.
 _SAVES_PER_LIMIT = 20
 _SECONDS_TO_RECONNECT = 60
-_LATE_SECONDS = 60
-_BATCH = 100
+_LATE_STALL_TIMER_SECONDS = 60
+_SAVES_AT_ONCE = 100
 
 
+@define
 class StallDetector:
     """The handler of `stall` timers, and the watcher of stalled sessions' logs.
 
     `unsaved` has the sessions whose activity is due to be stored. `on_unsaved` is called for each.
     """
 
-    def __init__(
-        self,
-        nursery: trio.Nursery,
-        home: Home,
-        settings: Settings,
-        clock: Clock,
-        contacts: LastContact,
-        on_unsaved: Callable[[], None],
-    ) -> None:
-        self.unsaved: set[str] = set()
-        self._nursery = nursery
-        self._home = home
-        self._settings = settings
-        self._clock = clock
-        self._contacts = contacts
-        self._on_unsaved = on_unsaved
-        self._saved_at: dict[str, float] = {}
-        self._log_watchers: dict[str, trio.CancelScope] = {}
-        contacts.on_activity = self._save_if_due
+    _nursery: trio.Nursery
+    _home: Home
+    _settings: Settings
+    _clock: Clock
+    _contacts: LastContact
+    _on_unsaved: Callable[[], None]
+    unsaved: set[str] = Factory(set[str])
+    _saved_at: dict[str, float] = Factory(dict[str, float])
+    _log_watchers: dict[str, trio.CancelScope] = Factory(dict[str, trio.CancelScope])
+
+    def __attrs_post_init__(self) -> None:
+        self._contacts.on_activity = self._save_if_due
 
     def check(self, context: Context, store: Store, timer: Timer) -> None:
         """Postpone a `stall` timer that is due, or record that its session has stalled."""
@@ -73,7 +68,7 @@ class StallDetector:
         # An agent CLI's pager is a process of its own, and stays armed while the agent hangs.
         is_paged = session.id in context.open_waits.pagers and not is_agent_cli(session)
         # A timer is late if moot was down or the machine slept, so activity may have gone unseen.
-        if is_paged or store.now - timer.due > _LATE_SECONDS:
+        if is_paged or store.now - timer.due > _LATE_STALL_TIMER_SECONDS:
             active_at = store.now
         due = active_at + limit
         if active_at < started_at:  # the previous runtime may have seen more than it stored
@@ -82,7 +77,7 @@ class StallDetector:
         if due > store.now:
             store.timers.set("stall", session.id, due - store.now, detail=str(active_at))
         else:
-            apply_events(store, context.config, session, events.Stalled(store.now - active_at))
+            apply_events(store, context.config, session, events.stalled(store.now - active_at))
 
     def watch_log_if_stalled(self, session: Session) -> None:
         """Watch a stalled session's log, because its output does not pass through the daemon."""
@@ -104,6 +99,7 @@ class StallDetector:
         return min(now, max(self._contacts.last_activity(session_id, now), written_at))
 
     def _save_if_due(self, session_id: str, now: float) -> None:
+        """Queue a session's activity for storing, unless some was stored recently."""
         if session_id == OPERATOR:
             return
         interval = self._settings.current.liveness.stall_seconds / _SAVES_PER_LIMIT
@@ -139,13 +135,14 @@ class ActivitySaver(Actor):
 
     async def act(self) -> None:
         config = self._settings.current
-        while ids := sorted(self._unsaved)[:_BATCH]:
+        while ids := sorted(self._unsaved)[:_SAVES_AT_ONCE]:
             if outdated := await self._storage.read(partial(_find_outdated, config, ids)):
                 await self._storage.write(partial(_save_activity, config, outdated))
             self._unsaved.difference_update(ids)
 
 
 def _find_outdated(config: Config, ids: Collection[str], store: Store) -> list[str]:
+    """Return those of the sessions that are working, and have no recent activity stored."""
     recently = store.now - config.liveness.stall_seconds / _SAVES_PER_LIMIT
     return store.needs.working_but_inactive_since(ids, recently)
 
@@ -154,4 +151,4 @@ def _save_activity(config: Config, ids: Collection[str], store: Store) -> None:
     for session in store.sessions.get_all(ids).values():
         if session.state == "working":
             restart_stall_timer(store, config, session)
-            apply_events(store, config, session, events.ShowedActivity())
+            apply_events(store, config, session, events.showed_activity())

@@ -1,4 +1,4 @@
-"""The one owner of sessions' stored state. With each change, it stores all that has to follow."""
+"""Stores every change of a session's state, together with all that has to follow from it."""
 
 from collections.abc import Sequence
 
@@ -23,24 +23,30 @@ from .context import Context
 from .lifecycle import Order, next_intent
 
 _RELEASED_AT_ONCE = 50
+# The operator has an inbox and a Page, but no row.
+THE_OPERATOR = Session(OPERATOR, OPERATOR, OPERATOR, "external", "", 0, state="working")
 
 
 def apply_events(store: Store, config: Config, before: Session, *happened: events.Event) -> Session:
-    """Applies events to a session, as it is stored now, and returns what it has become."""
+    """Apply events to a session as it is stored now, store the result, and return it."""
     after = before
     for event in happened:
-        after = event.applied_to(after, store.wall_time)
-    _note_spent_budgets(store, before, after)
+        after = event(after, store.wall_time)
+    _renew_budget_needs(store, before, after)
     store.sessions.save(before, after)
     has_moved = (after.state, after.reason) != (before.state, before.reason)
     if has_moved:
         _publish_status(store, after, before.state)
     if after.ended != before.ended:
         store.rooms.touch_rosters_of(after.id)
-    if before.state == "needs-input" != after.state:
-        _withdraw_approvals(store, after)
+    if before.state == "needs-input" != after.state:  # the turn that waited for approvals is over
+        ids = [approval.request_id for approval in store.approvals.pending_from(after.id)]
+        for request in store.requests.get_all(ids).values():
+            store.requests.close(request, "cancelled")
     _set_timers(store, config, before, after)
-    _count_failed_wakes(store, before, after)
+    for cause, count in WAKE_FAILURES.items():
+        if count(after) > count(before):
+            store.changes.failed_wakes.append(cause)
     tell_watchers(store, config, before, after)
     if has_moved or session_blockers(after) != session_blockers(before):
         works_or_ends = has_moved and after.state in ("working", "ended")
@@ -49,19 +55,18 @@ def apply_events(store: Store, config: Config, before: Session, *happened: event
 
 
 def add(store: Store, session: Session) -> Session:
+    """Store a new session, and publish its status."""
     # An id outranks a name in every project, so this one's mail would leave its project.
     if (other := store.sessions.get(local(session.name))) and other.project != session.project:
-        raise MootError(
-            "name-taken",
-            f"{other.id} is the id of a session in another project. Choose another name.",
-        )
+        problem = f"{other.id} is the id of a session in another project."
+        raise MootError("name-taken", f"{problem} Choose another name.")
     store.sessions.add(session)
     _publish_status(store, session, "")
     return session
 
 
 def remove(store: Store, config: Config, session: Session, *, with_mail: bool = True) -> None:
-    """Closes every request that it is a party to. Mail that is left is the caller's to remove."""
+    """Delete a session and close its requests. Without `with_mail`, the caller removes its mail."""
     store.requests.cancel_all_from(session.id)
     cancel_requests_to(store, config, session.id, through=store.requests.new_id())
     if store.tasks.open_from(session.id, 1):
@@ -84,31 +89,31 @@ def remove(store: Store, config: Config, session: Session, *, with_mail: bool = 
 
 
 def empty_inbox(store: Store, deleted_id: str, through: int) -> None:
-    """Takes a batch, and leaves the rest to a timer. A later session may take the same id."""
+    """Remove a deleted session's mail in batches, up to `through`, since its id may be reused."""
     if store.retention.drop_some(inbox_of(deleted_id), through, BATCH).has_left_some:
         store.timers.set("empty", deleted_id, detail=str(through))
 
 
 def release_from_budget(store: Store, config: Config, meter_id: str) -> None:
-    """Lets the sessions and queues that a budget held back go on, unless it is still spent."""
+    """Let the sessions and queues that a budget stopped go on, unless it is still spent."""
     store.queues.notify_stopped_by(meter_id)
-    held = store.meters.sessions_stopped_by(meter_id, _RELEASED_AT_ONCE)
-    if held and not store.meters.get(meter_id).is_spent:
-        for session in store.sessions.get_all(held).values():
-            apply_events(store, config, session, events.OverBudget(""))
-        continue_if_full(store, held, "budget", meter_id, size=_RELEASED_AT_ONCE)
+    stopped = store.meters.sessions_stopped_by(meter_id, _RELEASED_AT_ONCE)
+    if stopped and not store.meters.get(meter_id).is_spent:
+        for session in store.sessions.get_all(stopped).values():
+            apply_events(store, config, session, events.over_budget(""))
+        continue_if_full(store, stopped, "budget", meter_id, size=_RELEASED_AT_ONCE)
 
 
 def set_run_intent(store: Store, run: Run | None, order: Order) -> None:
-    """Says how a live run is to end. Its session's actor sees to that."""
+    """Record how a live run is to end. Its session's actor then carries that out."""
     if run:
         store.runs.save(run, evolve(run, intent=next_intent(run.intent, order)))
 
 
 def stop(store: Store, config: Config, session: Session) -> Session:
-    """Ends its live run, and leaves it for newer mail to wake."""
+    """End a session's live run, and let only newer mail wake it."""
     run = store.runs.of(session.id)
-    session = apply_events(store, config, session, events.WentDormant(store.last_serial()))
+    session = apply_events(store, config, session, events.went_dormant(store.last_serial()))
     if run and run.intent != "kill":
         set_run_intent(store, run, "stop")
     elif not session.ended:
@@ -118,21 +123,20 @@ def stop(store: Store, config: Config, session: Session) -> Session:
 
 
 def revive(store: Store, config: Config, session: Session) -> Session:
-    """Also takes back the end that its live run was heading for."""
+    """Revive a session, and take back any end that its live run was heading for."""
     set_run_intent(store, store.runs.of(session.id), "revive")
-    return apply_events(store, config, session, events.Revived())
+    return apply_events(store, config, session, events.revived())
 
 
 def record_provider_error(
-    store: Store, config: Config, session: Session, failure: events.ProviderFailed
+    store: Store, config: Config, session: Session, failure: events.Event
 ) -> Session:
-    """Backs the session off. When the tries have run out, it gives up and tells the askers."""
+    """Back a session off. If no attempt is left, make it dormant and tell its askers."""
     session = apply_events(store, config, session, failure)
     if not session.retry_at:
-        session = apply_events(store, config, session, events.WentDormant(store.last_serial()))
-        why = Why.RETRIES_USED_UP.about(
-            session.name, session.cause, tries=session.provider_failures
-        )
+        session = apply_events(store, config, session, events.went_dormant(store.last_serial()))
+        attempts = session.provider_failures
+        why = Why.RETRIES_USED_UP.about(session.name, session.cause, tries=attempts)
         abandon_requests(store, config, session, why.detail)
     return session
 
@@ -141,20 +145,13 @@ def abandon_requests_after_stop(store: Store, config: Config, stopped: Session) 
     abandon_requests(store, config, stopped, Why.STOPPED.about(stopped.name).detail)
 
 
-def _withdraw_approvals(store: Store, session: Session) -> None:
-    """Its turn or its run is over, so nothing waits for a verdict any more."""
-    ids = [approval.request_id for approval in store.approvals.pending_from(session.id)]
-    for request in store.requests.get_all(ids).values():
-        store.requests.close(request, "cancelled")
-
-
 def restart_stall_timer(store: Store, config: Config, working: Session) -> None:
     """Store the current time as the session's last activity."""
     store.timers.set("stall", working.id, config.liveness.stall_seconds, detail=str(store.now))
 
 
-def _note_spent_budgets(store: Store, before: Session, after: Session) -> None:
-    """Makes a spent budget a new trouble if it is about to hold a session back again."""
+def _renew_budget_needs(store: Store, before: Session, after: Session) -> None:
+    """Report a spent budget to a person anew if it is about to stop a session again."""
     is_revived = before.ended and not after.ended
     if is_revived:
         store.meters.begin_occurrence(meter_id("session", after.name))
@@ -163,6 +160,7 @@ def _note_spent_budgets(store: Store, before: Session, after: Session) -> None:
 
 
 def _set_timers(store: Store, config: Config, before: Session, after: Session) -> None:
+    """Set or cancel the back-off, grace and stall timers, to match a change of a session."""
     if after.retry_at != before.retry_at:
         if after.retry_at:
             store.timers.set("back-off", after.id, after.retry_at - store.wall_time)
@@ -178,12 +176,6 @@ def _set_timers(store: Store, config: Config, before: Session, after: Session) -
         store.timers.cancel("stall", after.id)
 
 
-def _count_failed_wakes(store: Store, before: Session, after: Session) -> None:
-    for cause, count in WAKE_FAILURES.items():
-        if count(after) > count(before):
-            store.changes.failed_wakes.append(cause)
-
-
 def _publish_status(store: Store, session: Session, previous: str) -> None:
     status = {
         "session_id": session.id,
@@ -195,62 +187,49 @@ def _publish_status(store: Store, session: Session, previous: str) -> None:
     store.messages.append(Draft(STATUS_TOPIC, orjson.dumps(status).decode(), DAEMON))
 
 
-# The operator has an inbox and a Page, but no row.
-THE_OPERATOR = Session(OPERATOR, OPERATOR, OPERATOR, "external", "", 0, state="working")
-
-
 def find_session_or_operator(store: Store, id: str) -> Session | None:
-    """The session with this id, or the operator."""
     return THE_OPERATOR if id == OPERATOR else store.sessions.get(id)
 
 
 def snapshot_of(store: Store, id: str) -> SessionSnapshot | None:
+    """Return the snapshot of a session or of the operator."""
     if id == OPERATOR:
         return SessionSnapshot(THE_OPERATOR, None, is_asking=True, is_asked=True, is_in_rooms=False)
     return store.sessions.snapshot(id)
 
 
-# Honours a message with `revive` that reaches a session shortly before it ends.
-# The sender cannot know on which side of the end its message will fall, so both have one result.
-
-
 def end_unless_revived(
     store: Store, context: Context, session: Session, end: events.Event, prompt: Sequence[Mark] = ()
 ) -> Session:
-    """Records an event that may end a session. Unread mail with `revive` leaves it `awaiting`.
+    """Apply an event that may end a session. Unread mail with `revive` leaves it `awaiting`.
 
-    Mail in the `prompt` of the run that is ending has had its run, and does not count.
+    A sender cannot know whether its message arrives just before or just after the end, so both have
+    the same result. Mail in the `prompt` of the ending run has had its run, and does not count.
     """
-    ended = end.applied_to(session, store.wall_time)
-    if session.ended or not (ended.ended and _is_owed_a_revival(store, session, prompt)):
-        return apply_events(store, context.config, session, end)
+    config, ended = context.config, end(session, store.wall_time)
+    oldest = 0
+    if session.revive_through and ended.ended and not session.ended:
+        oldest = store.backlogs.oldest_waking_serial(session.id, prompt, session.dormant_through)
+    if not 0 < oldest <= session.revive_through:
+        return apply_events(store, config, session, end)
     can_start = context.can_start(session) and session.mode != "interactive"
     if not can_start or store.queues.is_a_worker(session.id):
-        _tell_the_sender(store, ended)
-        return apply_events(store, context.config, session, end, events.RevivalAsked(0))
+        _report_failed_revival(store, ended)
+        return apply_events(store, config, session, end, events.revival_asked(0))
     # A run that returns has read its prompt, so the next one gets further through a long backlog.
     # One that crashes has not, and would be revived for ever.
     through = session.revive_through if ended.reason == "finished" else 0
-    return apply_events(
-        store, context.config, session, end, events.Revived(), events.RevivalAsked(through)
-    )
+    revival = events.revived(), events.revival_asked(through)
+    return apply_events(store, config, session, end, *revival)
 
 
-def _is_owed_a_revival(store: Store, session: Session, prompt: Sequence[Mark]) -> bool:
-    if not session.revive_through:
-        return False
-    oldest = store.backlogs.oldest_waking_serial(session.id, prompt, session.dormant_through)
-    return 0 < oldest <= session.revive_through
-
-
-def _tell_the_sender(store: Store, ended: Session) -> None:
-    """Says that nothing will read the message. A request's asker gets a notice instead."""
+def _report_failed_revival(store: Store, ended: Session) -> None:
+    """Tell a sender that nothing will read its message. An asker gets a notice instead."""
     message = store.messages.get(message_id(ended.revive_through), clip=1)
     if message is None or message.system or message.kind:
         return
     sender_id = message.sender_id if message.sender_name else OPERATOR
-    if store.messages.unread_by_recipients([message.id]) and find_session_or_operator(
-        store, sender_id
-    ):
+    is_unread = store.messages.unread_by_recipients([message.id])
+    if is_unread and find_session_or_operator(store, sender_id):
         text = f"{in_text(ended.name)} has ended ({ended.reason}) without reading {message.id}"
         send_system_message(store, sender_id, f"{text}, and moot cannot revive it.")

@@ -12,47 +12,42 @@ from .state_changes import apply_events, empty_inbox, release_from_budget
 
 
 def handle_timer(context: Context, store: Store, timer: Timer) -> None:
-    """Does a timer's work, in the transaction that removes it."""
+    """Do the work of a timer that is due, in the transaction that removes it."""
+    config = context.config
     if timer.kind == "deleted":
-        cancel_requests_to(store, context.config, timer.key, through=timer.detail)
+        cancel_requests_to(store, config, timer.key, through=timer.detail)
     elif timer.kind == "empty":
         empty_inbox(store, timer.key, through=int(timer.detail))
     elif timer.kind == "budget":
-        release_from_budget(store, context.config, timer.key)
+        release_from_budget(store, config, timer.key)
     elif session := store.sessions.get(timer.key):
-        is_idle = session.state == "awaiting"
-        match timer.kind:
-            case "back-off":
-                _end_back_off(store, context, session)
-            case "grace":
-                _end_grace(store, context, session, since=float(timer.detail))
-            case "review":
-                sync_blockers(store, context.config, session)
-            case "abandon" if is_idle:
-                abandon_requests(store, context.config, session, timer.detail)
-            case "remind" if is_idle:
-                remind_of_read_requests(
-                    store, context.config, context.open_waits, session, timer.detail
-                )
-            case _:
-                pass
+        if timer.kind == "back-off":
+            _end_back_off(store, context, session)
+        elif timer.kind == "grace":
+            _end_grace(store, context, session, since=float(timer.detail))
+        elif timer.kind == "review":
+            sync_blockers(store, config, session)
+        elif timer.kind == "abandon" and session.state == "awaiting":
+            abandon_requests(store, config, session, timer.detail)
+        elif timer.kind == "remind" and session.state == "awaiting":
+            remind_of_read_requests(store, config, context.open_waits, session, timer.detail)
 
 
 def _end_back_off(store: Store, context: Context, session: Session) -> None:
+    """Retry the run or the turn whose failure the session has backed off from."""
     is_idle = session.state == "awaiting"
     owes_a_run = is_idle and context.can_start(session) and not store.runs.of(session.id)
-    apply_events(store, context.config, session, events.BackOffEnded(owes_a_run))
+    apply_events(store, context.config, session, events.back_off_ended(owes_a_run))
     # For an agent whose turns moot does not start, a retry is a message.
     if is_idle and session.provider_error and not owes_a_run:
-        send_system_message(
-            store, session.id, f"Your last turn failed ({session.provider_error}). Go on with it."
-        )
+        text = f"Your last turn failed ({session.provider_error}). Go on with it."
+        send_system_message(store, session.id, text)
 
 
 def _end_grace(store: Store, context: Context, session: Session, since: float) -> None:
-    """A reload makes these timers due, since it may have changed the grace."""
+    """End the grace of a session that needs input. A reload fires this early, so check the time."""
     left = since + seconds(context.config.liveness.grace) - store.now
     if left > 0:
         store.timers.set("grace", session.id, left, detail=str(since))
     else:
-        apply_events(store, context.config, session, events.GraceEnded())
+        apply_events(store, context.config, session, events.grace_ended())

@@ -12,6 +12,9 @@ from ...storage.records import Approving, Mode, Session, State
 from ...storage.usage import Spending
 from .budgets import BudgetInfo
 
+# The fields that are copied from a `Session` as they are, for those who may see its details.
+_DETAILS = ("cause", "agent", "command", "cwd", "approvals", "pid", "conversation")
+
 
 @frozen
 class SessionInfo:
@@ -60,26 +63,17 @@ class SessionInfo:
     branch: str = ""
 
 
-def summary_of(session: Session) -> SessionInfo:
-    """What anyone may know of a session."""
-    return _summary(session, session.name)
-
-
-def details_of(session: Session) -> SessionInfo:
-    """What the session itself, its ancestors and the operator may know."""
-    return _details(session, session.name)
-
-
-@lru_cache(maxsize=256)  # each look at a session asks the launcher whether it manages it
+@lru_cache(maxsize=256)  # each turn of a session's actor asks the launcher whether it manages it
 def details_for_launcher(session: Session) -> SessionInfo:
-    """A launcher is in no project, so it gets the name that works from the default one."""
-    return _details(evolve(session, cause=readable(session.cause)), readable(session.name))
+    """Return the details with names as the default project has them. A launcher is in none."""
+    return details_of(evolve(session, cause=readable(session.cause)), readable(session.name))
 
 
-def _summary(session: Session, name: str, **details: Any) -> SessionInfo:
+def summary_of(session: Session, name: str = "", **details: Any) -> SessionInfo:
+    """Return what anyone may know of a session, optionally under another name."""
     return SessionInfo(
         session.id,
-        name,
+        name or session.name,
         session.title,
         session.parent_id,
         session.mode,
@@ -96,18 +90,13 @@ def _summary(session: Session, name: str, **details: Any) -> SessionInfo:
     )
 
 
-def _details(session: Session, name: str) -> SessionInfo:
-    return _summary(
+def details_of(session: Session, name: str = "") -> SessionInfo:
+    """Return what the session itself, its ancestors and the operator may know of it."""
+    return summary_of(
         session,
         name,
-        cause=session.cause,
-        agent=session.agent,
-        command=session.command,
-        cwd=session.cwd,
-        approvals=session.approvals,
+        **{field: getattr(session, field) for field in _DETAILS},
         branch=own.workspace.branch if (own := session.worktree) and not own.slot else "",
-        pid=session.pid,
-        conversation=session.conversation,
         provider_error=session.provider_error,
         wake_failures=session.wake_failures + session.ignored_hints,
         over_budget=bool(session.over_budget),

@@ -15,5 +15,6 @@ BATCH = 200
 def continue_if_full(
     store: Store, batch: Sized, kind: TimerKind, key: str, detail: str = "", size: int = BATCH
 ) -> None:
+    """Set the timer that takes the next batch, unless this batch was the last."""
     if len(batch) == size:
         store.timers.set(kind, key, detail=detail)

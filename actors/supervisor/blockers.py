@@ -24,68 +24,46 @@ from ..config.profiles import BUILT_IN, SPEAKS_ACP, program_of
 
 Trust = Literal["accurate", "advisory"]
 
-# Each reason's trust and guidance. After an accurate one, no answer comes unless somebody acts.
-REASONS: dict[str, tuple[Trust, str]] = {
-    "exited": (
-        "accurate",
-        "Revive it with `moot msg send {target} --revive TEXT`, or ask another.",
-    ),
-    "killed": ("accurate", "Do not send the request again."),
-    "deleted": ("accurate", "The request is cancelled. Ask another."),
+# The guidance for each reason after which no answer comes unless somebody acts.
+_ACCURATE_GUIDANCE = {
+    "exited": "Revive it with `moot msg send {target} --revive TEXT`, or ask another.",
+    "killed": "Do not send the request again.",
+    "deleted": "The request is cancelled. Ask another.",
     "failed-unreturned": (
-        "accurate",
-        "Read its logs with `moot session logs {target}`, then `moot session resume {target}`.",
+        "Read its logs with `moot session logs {target}`, then `moot session resume {target}`."
     ),
     "deadlock": (
-        "accurate",
         "Answer it with `moot msg respond {cause} TEXT`, "
-        "then wait again with `moot msg request --wait {request}`.",
+        "then wait again with `moot msg request --wait {request}`."
     ),
     "circular-wait": (
-        "accurate",
         "Do that work yourself, and cancel the task with `moot msg request --cancel {request}`. "
-        "Or have another session join the queue, and wait again.",
+        "Or have another session join the queue, and wait again."
     ),
-    "loop-guard": ("accurate", "Tell the operator."),
-    "gave-up": (
-        "accurate",
-        "See `moot queue show {target}`. To try again: `moot queue retry {request}`.",
-    ),
-    "over-budget": ("accurate", "Tell the operator. The request stays open."),
-    "unattended": ("advisory", "Tell the operator, or wait again."),
-    "awaiting-input": ("advisory", "Nudging is useless; tell the operator."),
-    "stalled": ("advisory", "Wait, or use `moot interrupt {target} TEXT`. Or tell the operator."),
-    "unreachable": ("advisory", "Wait again, since it may come back. Or tell the operator."),
-    "provider-error": ("advisory", "Wait; moot retries with back-off."),
-    "cannot-start": ("advisory", "Wait; moot tries again until it can. Or tell the operator."),
+    "loop-guard": "Tell the operator.",
+    "gave-up": "See `moot queue show {target}`. To try again: `moot queue retry {request}`.",
+    "over-budget": "Tell the operator. The request stays open.",
 }
-ACCURATE = tuple(reason for reason, (trust, _) in REASONS.items() if trust == "accurate")
+_ADVISORY_GUIDANCE = {
+    "unattended": "Tell the operator, or wait again.",
+    "awaiting-input": "Nudging is useless; tell the operator.",
+    "stalled": "Wait, or use `moot interrupt {target} TEXT`. Or tell the operator.",
+    "unreachable": "Wait again, since it may come back. Or tell the operator.",
+    "provider-error": "Wait; moot retries with back-off.",
+    "cannot-start": "Wait; moot tries again until it can. Or tell the operator.",
+}
+ACCURATE = tuple(_ACCURATE_GUIDANCE)
+REASONS = _ACCURATE_GUIDANCE | _ADVISORY_GUIDANCE
 
+_CANNOT_WORK = ("exited", "killed", "over-budget", "stalled", "unreachable", "provider-error")
 # The reasons that follow from the target's state, and are cleared when it changes.
-FROM_STATE = (
-    "exited",
-    "killed",
-    "over-budget",
-    "awaiting-input",
-    "stalled",
-    "unreachable",
-    "provider-error",
-    "cannot-start",
-)
+FROM_STATE = (*_CANNOT_WORK, "awaiting-input", "cannot-start")
 # The reasons that stay during a retry. No new asker is told of them unless the retry fails too.
 RETRIED = ("provider-error", "cannot-start")
 # The reasons that are cleared when the target next works or ends.
 CLEARED_BY_WORK = ("failed-unreturned", "loop-guard")
 # The reasons for which a task goes back to its queue, without a notice to its asker.
-TAKES_TASK_BACK = (
-    "exited",
-    "killed",
-    "failed-unreturned",
-    "provider-error",
-    "over-budget",
-    "unreachable",
-    "stalled",
-)
+TAKES_TASK_BACK = (*_CANNOT_WORK, "failed-unreturned")
 
 
 @frozen
@@ -124,8 +102,9 @@ class Blocker:
         return evolve(notice, guidance="Go on without it.") if self.reason == "killed" else notice
 
     def _notice(self, name: str, session_id: str, request_id: str) -> Notice:
-        trust, guidance = REASONS[self.reason]
-        guidance = guidance.format(target=in_command(name), request=request_id, cause=self.cause)
+        trust = "accurate" if self.reason in ACCURATE else "advisory"
+        template = REASONS[self.reason]
+        guidance = template.format(target=in_command(name), request=request_id, cause=self.cause)
         return Notice(self.reason, trust, guidance, request_id, name, session_id, self.detail)
 
 

@@ -16,11 +16,11 @@ Cycle = Sequence[Request]
 
 
 def cycle_to_break(session_id: str, waits: Sequence[Request]) -> Cycle:
-    """The session's own request first, and the one put to it last. Empty if it has none to break.
+    """Return the cycle that a session has to break, if any, given the waits in order of age.
 
-    `waits` are those around the session, oldest first.
+    The cycle starts with the session's own request, and ends with the request put to it.
     """
-    # It plays the waits back in their order, and keeps track of whom the session has reached.
+    # Replay the waits in order, and keep the path to everyone whom the session waits on.
     reached: dict[str, list[Request]] = {session_id: []}
     asked_by: defaultdict[str, list[Request]] = defaultdict(list)
     for wait in waits:
@@ -51,13 +51,14 @@ def deadlock_notice(cycle: Cycle, blocker: Blocker) -> Notice:
 
 
 def is_reported(store: Store, cycle: Cycle) -> bool:
+    """Return whether the session that has to break a cycle has been told of it."""
     mine, newest = cycle[0], cycle[-1]
     blockers = store.requests.blockers([mine.id])[mine.id]
-    return any((o.reason, o.cause) == ("deadlock", newest.id) for o in blockers)
+    return any((b.reason, b.cause) == ("deadlock", newest.id) for b in blockers)
 
 
 def report_deadlock(store: Store, config: Config, cycle: Cycle) -> None:
-    """Tells the session that has to break the cycle, unless it has been broken meanwhile."""
+    """Tell the session that has to break the cycle, unless it has been broken meanwhile."""
     mine, newest = cycle[0], cycle[-1]
     ends = store.requests.get_all([mine.id, newest.id]).values()
     if [request.status for request in ends] == ["pending"] * 2 and not is_reported(store, cycle):

@@ -7,10 +7,10 @@ while its agent hangs. A connection or a blocked call counts for as long as it i
 Recording contact writes nothing. A stored timer fires when a limit may have passed, and its handler
 consults this record, and then either sets the timer again or stores the new state:
 
-    timer        handler               new state
-    stall        sessions/stalls.py    the session has stalled
-    lease        wakes/reach.py        the session is unreachable
-    host-lease   hosts/arrivals.py     the host is away
+    timer        handler                  new state
+    stall        sessions/stalls.py       the session has stalled
+    lease        wakes/reachability.py    the session is unreachable
+    host-lease   hosts/registration.py    the host is away
 
 All times are on the steady clock. A transaction may read the record from another thread.
 """
@@ -24,7 +24,7 @@ from attrs import define
 from ...storage.records import Timer
 from ..kernel.clock import Clock
 
-_LATE_SECONDS = 5
+_LATE_LEASE_TIMER_SECONDS = 5
 
 
 @define
@@ -57,6 +57,7 @@ class LastContact:
         self._peers = defaultdict[str, _Peer](_Peer)
 
     def record(self, id: str, *, is_activity: bool = False) -> None:
+        """Record contact with a peer at the current time, and optionally activity."""
         peer = self._peers[id]
         peer.heard_at = self._clock.now()
         if peer.has_lapsed:
@@ -86,6 +87,7 @@ class LastContact:
                 self._on_lease_change(id)
 
     def watch_lease(self, id: str, *, has_lapsed: bool) -> None:
+        """Have `on_lease_change` called for this peer from now on."""
         peer = self._peers[id]
         peer.has_lease, peer.has_lapsed = True, has_lapsed
 
@@ -111,7 +113,7 @@ class LastContact:
         new lease when the runtime starts, and when the timer is late.
         """
         now = self._clock.now()
-        if self.is_connected(timer.key) or now - timer.due > _LATE_SECONDS:
+        if self.is_connected(timer.key) or now - timer.due > _LATE_LEASE_TIMER_SECONDS:
             return lease
         return (self._get(timer.key).heard_at or self.started_at) + lease - now
 

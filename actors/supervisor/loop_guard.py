@@ -1,6 +1,6 @@
-"""Stops agents that would wake each other all night, and gives the daemon's own mail its count.
+"""The loop guard: counts the hops in a chain of wakes, and stops agents that wake each other.
 
-None of the daemon's mail starts the count afresh, or agents could loop for ever by way of it.
+The daemon's own mail never resets the count, or agents could loop for ever by way of it.
 """
 
 from collections.abc import Sequence
@@ -22,26 +22,25 @@ class Hop(NamedTuple):
 
 
 def project_of_reader(store: Store, reader_name: str) -> str:
-    """Returns the project to write names for, in mail to a session or to the operator."""
+    """Return the project to write names for, in mail to a session or to the operator."""
     if reader_name == OPERATOR:  # whose one inbox is read from every project
         return store.projects.viewer_for_the_operator()
     return project_of(reader_name)
 
 
 def send_system_message(store: Store, owner_id: str, *bodies: str, wakes: bool = True) -> None:
-    """Writes the daemon's own words to an inbox. They add no hop."""
+    """Write messages from the daemon to an inbox. They add no hop."""
     owner = None if owner_id == OPERATOR else store.sessions.get(owner_id)
     chain = Chain(owner.hops, owner.origin) if owner else Chain()
     inbox = inbox_of(owner_id)
     viewer = project_of_reader(store, owner.name if owner else OPERATOR)
     texts = [readable(body, viewer) for body in bodies]
-    store.messages.append_all(
-        [Draft(inbox, text, DAEMON, no_reply=True, wakes=wakes, chain=chain) for text in texts]
-    )
+    drafts = [Draft(inbox, text, DAEMON, no_reply=True, wakes=wakes, chain=chain) for text in texts]
+    store.messages.append_all(drafts)
 
 
 def next_hop(store: Store, config: Config, sender_id: str) -> Hop:
-    """The chain of a message from this sender, and whether it may still wake anyone."""
+    """Return the chain of a message from this sender, and whether it may still wake anyone."""
     return next_hops(store, config, [sender_id])[sender_id]
 
 
@@ -52,7 +51,7 @@ def next_hops(store: Store, config: Config, sender_ids: Sequence[str]) -> dict[s
 
 
 def hop_from(store: Store, config: Config, sender: Session) -> Hop:
-    """Like `next_hop`, for a sender whose row is at hand."""
+    """Return the next hop of a sender whose row is at hand. At the limit, tell the operator."""
     chain = Chain(sender.hops + 1, sender.origin)
     if not 0 < config.wake.max_hops < chain.hops:
         return Hop(chain, may_wake=True)

@@ -1,7 +1,6 @@
 """Stores blockers with the requests that they block, and sends each asker one notice for each.
 
-A session may have thousands of open requests, so they are
-handled in batches.
+A session may have thousands of open requests, so they are handled in batches.
 """
 
 from collections.abc import Collection, Sequence
@@ -12,17 +11,9 @@ from ...storage.records import DAEMON, Draft, Receipt, Request, Session, StoredB
 from ...storage.store import Store
 from ..base.validation import in_command
 from ..config.settings import Config
+from . import blockers
 from .batches import BATCH, continue_if_full
-from .blockers import (
-    ACCURATE,
-    FROM_STATE,
-    RETRIED,
-    TAKES_TASK_BACK,
-    Blocker,
-    Why,
-    is_agent_cli,
-    session_blockers,
-)
+from .blockers import ACCURATE, FROM_STATE, RETRIED, TAKES_TASK_BACK, Blocker, Why
 from .loop_guard import next_hops, project_of_reader
 
 
@@ -33,30 +24,21 @@ def block_requests(
     reason, detail, cause = blocker.reason, blocker.detail, blocker.cause
     if reason in TAKES_TASK_BACK and not cause:  # a blocker with a cause is not about the holder
         requests = _drop_tasks(store, requests, reason, detail)
-    told = _notify(store, config, [(request, blocker) for request in requests])
-    store.requests.add_blockers(
-        [
-            StoredBlocker(request.id, reason, cause, detail, notice.id, request.target_id)
-            for request, notice in zip(requests, told, strict=True)
-        ]
-    )
-
-
-def report_existing_blockers(
-    store: Store, config: Config, request: Request, target: Session
-) -> None:
-    """Tell a new request's asker of the blockers that its target already has."""
-    for blocker in _blockers_to_report(target):
-        block_requests(store, config, [request], blocker)
+    told = _send_notices(store, config, [(request, blocker) for request in requests])
+    stored = [
+        StoredBlocker(request.id, reason, cause, detail, notice.id, request.target_id)
+        for request, notice in zip(requests, told, strict=True)
+    ]
+    store.requests.add_blockers(stored)
 
 
 def sync_blockers(
     store: Store, config: Config, target: Session, also_clear: Collection[str] = ()
 ) -> None:
     """Bring the stored blockers of the requests to a session into line with its state."""
-    gone = set(FROM_STATE) - {blocker.reason for blocker in session_blockers(target)}
+    gone = set(FROM_STATE) - {blocker.reason for blocker in blockers.session_blockers(target)}
     store.requests.clear_blockers(target.id, sorted({*gone, *also_clear}))
-    for blocker in _blockers_to_report(target):
+    for blocker in blockers_to_report(target):
         untold = store.requests.unobstructed_for(target.id, [blocker.reason], BATCH)
         block_requests(store, config, untold, blocker)
         continue_if_full(store, untold, "review", target.id)
@@ -77,10 +59,10 @@ def cancel_requests_to(store: Store, config: Config, deleted_id: str, through: s
     """
     batch = [r for r in store.requests.pending_for(deleted_id, BATCH) if r.id <= through]
     requests = _drop_tasks(store, batch, "deleted", "Its holder was deleted.")
-    blockers = store.requests.blockers([request.id for request in requests])
-    knowing = {id for id, known in blockers.items() if any(o.reason in ACCURATE for o in known)}
+    stored = store.requests.blockers([request.id for request in requests])
+    knowing = {id for id, known in stored.items() if any(b.reason in ACCURATE for b in known)}
     blocked = [(request, Why.DELETED.about(request.target_name)) for request in requests]
-    told = _notify(store, config, blocked, knowing)
+    told = _send_notices(store, config, blocked, knowing)
     store.requests.cancel_all(requests, [notice.id for notice in told])
     continue_if_full(store, batch, "deleted", deleted_id, detail=through)
 
@@ -109,43 +91,37 @@ def _keeps_task(store: Store, task: Request, reason: str) -> bool:
     return bool(queue and len(queue.hosts) == 1 and store.queues.is_a_worker(task.target_id))
 
 
-def _blockers_to_report(target: Session) -> list[Blocker]:
-    is_retrying = target.state == "working"
-    return [b for b in session_blockers(target) if not (is_retrying and b.reason in RETRIED)]
+def blockers_to_report(target: Session) -> list[Blocker]:
+    """Return a session's blockers, except those that a retry in progress may clear."""
+    retried = RETRIED if target.state == "working" else ()
+    return [b for b in blockers.session_blockers(target) if b.reason not in retried]
 
 
-def _notify(
+def _send_notices(
     store: Store,
     config: Config,
     blocked: Sequence[tuple[Request, Blocker]],
     quietly: Collection[str] = (),
 ) -> list[Receipt]:
     """Mail each asker a notice. Those for the requests in `quietly` wake nobody."""
-    notices = [(request, blocker.notice_for(request)) for request, blocker in blocked]
-    hops = next_hops(store, config, [request.asker_id for request, _ in notices])
-    askers = {request.asker_name for request, _ in notices}
+    hops = next_hops(store, config, [request.asker_id for request, _ in blocked])
+    askers = {request.asker_name for request, _ in blocked}
     viewers = {name: project_of_reader(store, name) for name in askers}
-    return store.messages.append_all(
-        [
-            Draft(
-                inbox_of(request.asker_id),
-                f"No answer to {request.id} ({notice.reason}, {notice.trust}). "
-                + readable(f"{notice.detail} {notice.guidance}", viewers[request.asker_name]),
-                DAEMON,
-                no_reply=True,
-                kind="notice",
-                request_id=request.id,
-                wakes=hops[request.asker_id].may_wake and request.id not in quietly,
-                chain=hops[request.asker_id].chain,
-            )
-            for request, notice in notices
-        ]
-    )
+    drafts: list[Draft] = []
+    for request, blocker in blocked:
+        notice, (chain, may_wake) = blocker.notice_for(request), hops[request.asker_id]
+        text = readable(f"{notice.detail} {notice.guidance}", viewers[request.asker_name])
+        body = f"No answer to {request.id} ({notice.reason}, {notice.trust}). {text}"
+        wakes = may_wake and request.id not in quietly
+        draft = Draft(inbox_of(request.asker_id), body, DAEMON, no_reply=True, chain=chain)
+        drafts.append(draft._replace(kind="notice", request_id=request.id, wakes=wakes))
+    return store.messages.append_all(drafts)
 
 
 def tell_watchers(store: Store, config: Config, before: Session, after: Session) -> None:
-    """It adds a hop, or two sessions that watch each other could go on for ever."""
-    if not (news := _news_of(after)) or news == _news_of(before) or before.ended:
+    """Tell a session's watchers that it has stopped working, and its parent if it crashed."""
+    # The message adds a hop, or two sessions that watch each other could go on for ever.
+    if not (status := _watched_status(after)) or status == _watched_status(before) or before.ended:
         return
     watcher_ids = store.watches.take(after.id)
     parent_id = _parent_to_tell(store, after) if after.reason == "exited" else ""
@@ -155,17 +131,16 @@ def tell_watchers(store: Store, config: Config, before: Session, after: Session)
     hops, readers = next_hops(store, config, ids), store.sessions.get_all(ids)
     drafts: list[Draft] = []
     for id in ids:
-        text = _crash(after) if id == parent_id else f"{in_text(after.name)} {news}."
-        body = readable(
-            text, project_of_reader(store, readers[id].name if id in readers else OPERATOR)
-        )
+        text = _format_crash(after) if id == parent_id else f"{in_text(after.name)} {status}."
+        reader = readers[id].name if id in readers else OPERATOR
+        body = readable(text, project_of_reader(store, reader))
         chain, wakes = hops[id]
         drafts.append(Draft(inbox_of(id), body, DAEMON, no_reply=True, wakes=wakes, chain=chain))
     store.messages.append_all(drafts)
 
 
-def _news_of(session: Session) -> str:
-    """Empty while it works, or is about to."""
+def _watched_status(session: Session) -> str:
+    """Return the phrase that tells watchers a session's state, or "" if it works or is about to."""
     if session.ended:
         return f"has ended ({session.reason})"
     if session.state == "needs-input":
@@ -174,16 +149,16 @@ def _news_of(session: Session) -> str:
 
 
 def _parent_to_tell(store: Store, crashed: Session) -> str:
-    """A script knows its children's ends by its own means, and an asker gets a notice."""
+    """Return the id of the parent to tell of a crash, or "". Scripts and askers find out anyway."""
     parent = store.sessions.get(crashed.parent_id) if crashed.parent_id else None
-    if not parent or parent.ended or not is_agent_cli(parent):
+    if not parent or parent.ended or not blockers.is_agent_cli(parent):
         return ""
     if store.queues.is_a_worker(crashed.id):
         return ""  # its queue tries again
     return "" if store.requests.has_asked(parent.id, crashed.id) else parent.id
 
 
-def _crash(child: Session) -> str:
+def _format_crash(child: Session) -> str:
     name, word = in_text(child.name), in_command(child.name)
     return (
         f"Your child {name} has crashed: {child.cause}. `moot session logs {word}` has its "

@@ -1,4 +1,4 @@
-"""Who is blocked right now, and on what. It lasts only as long as the calls that it describes."""
+"""Tracks which sessions are blocked in a call right now, and on what. Nothing here is stored."""
 
 from collections.abc import Callable, Generator, Mapping, Sequence, Set
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from typing import Literal
 from weakref import WeakSet
 
 import trio
-from attrs import Factory, evolve, frozen
+from attrs import Factory, define, evolve, frozen
 
 from ...storage.errors import MootError
 from ...storage.records import Session
@@ -16,7 +16,7 @@ Listeners = Literal["pagers", "inbox_readers", "in_turn"]
 
 @frozen
 class OpenWaits:
-    """One moment of it, by the ids of sessions. `blocked` has the requests that each waits on."""
+    """A snapshot of the open waits, by session id: counts, and in `blocked` the request ids."""
 
     pagers: Mapping[str, int] = Factory(dict[str, int])
     inbox_readers: Mapping[str, int] = Factory(dict[str, int])
@@ -28,52 +28,52 @@ class OpenWaits:
         return {*self.pagers, *self.in_turn}
 
     def is_listening(self, session: Session) -> bool:
-        """A command that an agent left running has no reader once the agent's turn is over."""
+        """Return whether an open wait will deliver the session's inbox to a reader."""
+        # A command that an agent left running has no reader once the agent's turn is over.
         if session.id in self.in_turn and session.state != "awaiting":
             return True
         return session.id in self.pagers or session.id in self.inbox_readers
 
 
+@define
 class OpenWaitTracker:
-    """Keeps the presence up to date.
+    """The keeper of the current `OpenWaits`."""
 
-    `on_change` hears of each session whose call begins or ends, and `on_leave` only of the ends.
-    """
-
-    def __init__(self, on_change: Callable[[str], None], on_leave: Callable[[str], None]) -> None:
-        self._on_change = on_change
-        self.open_waits = OpenWaits()
-        self._on_leave = on_leave
+    _on_change: Callable[[str], None]  # called with the session's id when a wait begins or ends
+    _on_leave: Callable[[str], None]  # called only when a wait ends
+    open_waits: OpenWaits = Factory(OpenWaits)
 
     @contextmanager
     def listening(self, session_id: str, among: Listeners) -> Generator[None]:
-        self._count(session_id, among, 1)
+        """Count the session as waiting for mail, for as long as the block lasts."""
+        self._add_to_count(session_id, among, 1)
         try:
             yield
         finally:
-            self._count(session_id, among, -1)
+            self._add_to_count(session_id, among, -1)
             self._on_leave(session_id)
 
     @contextmanager
     def awaiting(self, session_id: str, request_ids: Sequence[str]) -> Generator[None]:
-        self._block(session_id, [*self.open_waits.blocked.get(session_id, ()), *request_ids])
+        """Count the session as blocked on these requests, for as long as the block lasts."""
+        self._set_blocked(session_id, [*self.open_waits.blocked.get(session_id, ()), *request_ids])
         try:
             yield
         finally:
             left = list(self.open_waits.blocked.get(session_id, ()))
             for id in request_ids:
                 left.remove(id)
-            self._block(session_id, left)
+            self._set_blocked(session_id, left)
             self._on_leave(session_id)
 
-    def _count(self, session_id: str, among: Listeners, change: int) -> None:
+    def _add_to_count(self, session_id: str, among: Listeners, change: int) -> None:
         counts = dict(getattr(self.open_waits, among))
         if count := counts.pop(session_id, 0) + change:
             counts[session_id] = count
         self.open_waits = evolve(self.open_waits, **{among: counts})
         self._on_change(session_id)
 
-    def _block(self, session_id: str, request_ids: Sequence[str]) -> None:
+    def _set_blocked(self, session_id: str, request_ids: Sequence[str]) -> None:
         was_blocked = session_id in self.open_waits.blocked
         blocked = {**self.open_waits.blocked, session_id: tuple(request_ids)}
         if not request_ids:
@@ -84,9 +84,9 @@ class OpenWaitTracker:
 
 
 class DeletionWatch:
-    """Remembers a deletion, so that none is missed between two waits.
+    """A watch that ends a wait when a session is deleted, even between two waits.
 
-    Make it before the read that finds the sessions, since they may go before it is told of them.
+    Create it before the read that finds the sessions, since they may go before they are added.
     """
 
     def __init__(self) -> None:
@@ -98,7 +98,7 @@ class DeletionWatch:
     def add(self, session_id: str, error: MootError) -> None:
         self._errors.setdefault(session_id, error)
 
-    def hear_of(self, deleted: Set[str]) -> None:
+    def on_deleted(self, deleted: Set[str]) -> None:
         if self._deleted_early is not None:
             self._deleted_early |= deleted
         elif ours := self._errors.keys() & deleted:
@@ -107,9 +107,9 @@ class DeletionWatch:
 
     @contextmanager
     def guard(self) -> Generator[None]:
-        """Ends its block with the error that was given for a deleted session."""
+        """End the block with the error that was added for a session, if that session is deleted."""
         early, self._deleted_early = self._deleted_early, None
-        self.hear_of(early or set())
+        self.on_deleted(early or set())
         if self._error:
             raise self._error
         with trio.CancelScope() as self._scope:
@@ -123,11 +123,12 @@ class DeletionWatches:
         self._watches: WeakSet[DeletionWatch] = WeakSet()
 
     def watch(self) -> DeletionWatch:
-        """It lasts for as long as someone holds it."""
+        """Return a new watch, which lasts for as long as it is referenced."""
         self._watches.add(watch := DeletionWatch())
         return watch
 
     def announce(self, session_ids: Set[str]) -> None:
+        """Tell every watch that these sessions were deleted."""
         if session_ids:
             for watch in self._watches:
-                watch.hear_of(session_ids)
+                watch.on_deleted(session_ids)

@@ -12,7 +12,7 @@ from attrs import Factory, define
 
 from ..base.processes import is_alive
 
-_SECONDS_BETWEEN_TRIES = 1
+_WATCH_RETRY_SECONDS = 1
 _SYS_PIDFD_OPEN = 434
 
 
@@ -24,15 +24,15 @@ class _Watch:
     has_died: bool = False
 
 
+@define
 class ProcessWatcher:
-    def __init__(self, nursery: trio.Nursery, on_death: Callable[[str], None]) -> None:
-        self._nursery = nursery
-        self._on_death = on_death
-        self._watches: dict[str, _Watch] = {}
-        self._one_by_one = trio.Lock()
+    _nursery: trio.Nursery
+    _on_death: Callable[[str], None]
+    _watches: dict[str, _Watch] = Factory(dict[str, _Watch])
+    _one_by_one: trio.Lock = Factory(trio.Lock)
 
     def watch(self, session_id: str, pid: int, born: float) -> None:
-        """Watches this process for the session, in place of any other. With pid 0, none."""
+        """Watch this process for the session, in place of any other. With pid 0, watch none."""
         if old := self._watches.get(session_id):
             if (old.pid, old.born) == (pid, born):
                 return
@@ -49,7 +49,7 @@ class ProcessWatcher:
         with watch.scope:
             await wait_for_exit(watch.pid, watch.born)
             watch.has_died = True
-            async with self._one_by_one:  # or many deaths at once would hold up the loop
+            async with self._one_by_one:  # or many deaths at once would block the loop
                 self._on_death(session_id)
 
 
@@ -61,13 +61,17 @@ async def wait_for_exit(pid: int, born: float) -> None:
                     await trio.lowlevel.wait_readable(descriptor)
                 return
         except OSError:  # it has just gone, descriptors are short, or the kernel cannot watch it
-            await trio.sleep(_SECONDS_BETWEEN_TRIES)
+            await trio.sleep(_WATCH_RETRY_SECONDS)
 
 
 @contextmanager
 def _readable_at_exit(pid: int) -> Generator[int]:
+    """Yield a descriptor that becomes readable when the process exits."""
     if sys.platform == "linux":
-        descriptor = _pidfd_open(pid)
+        # Some builds of Python, such as conda-forge's, lack `os.pidfd_open`.
+        arguments = map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))
+        if (descriptor := ctypes.CDLL(None, use_errno=True).syscall(*arguments)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         try:
             yield descriptor
         finally:
@@ -77,11 +81,3 @@ def _readable_at_exit(pid: int) -> Generator[int]:
             exit = select.kevent(pid, select.KQ_FILTER_PROC, fflags=select.KQ_NOTE_EXIT)
             queue.control([exit], 0)
             yield queue.fileno()
-
-
-def _pidfd_open(pid: int) -> int:
-    """Makes the system call. Some builds of Python, such as conda-forge's, lack `os.pidfd_open`."""
-    arguments = map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))
-    if (descriptor := ctypes.CDLL(None, use_errno=True).syscall(*arguments)) < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor

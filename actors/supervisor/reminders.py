@@ -15,56 +15,52 @@ _REMINDERS = 2
 
 
 def neglected_requests(
-    store: Store, presence: OpenWaits, idle: Session, *, only_read: bool, after: str = ""
+    store: Store, open_waits: OpenWaits, idle: Session, *, only_read: bool, after: str = ""
 ) -> list[Request]:
-    """Some requests to an idle session whose askers have no reason to expect an answer."""
+    """Return a batch of the requests that an idle session owes, unless it waits for an answer."""
     if idle.is_awaiting_more:
         return []
     owed = store.requests.unobstructed_for(
         idle.id, CLEARED_BY_WORK, BATCH, after=after, only_read=only_read
     )
-    return [] if not owed or _has_an_answer_coming(store, presence, idle) else owed
+    return [] if not owed or _has_an_answer_coming(store, open_waits, idle) else owed
 
 
 def remind_of_read_requests(
-    store: Store, config: Config, presence: OpenWaits, idle: Session, after: str = ""
+    store: Store, config: Config, open_waits: OpenWaits, idle: Session, after: str = ""
 ) -> None:
-    """For the end of a run or a turn. A request that it has not read will wake it anyway."""
-    owed = neglected_requests(store, presence, idle, only_read=True, after=after)
+    """Remind a session of read requests when its turn ends. Unread ones will wake it anyway."""
+    owed = neglected_requests(store, open_waits, idle, only_read=True, after=after)
     remind(store, config, idle, owed)
     continue_if_full(store, owed, "remind", idle.id, detail=owed[-1].id if owed else "")
 
 
 def remind(store: Store, config: Config, idle: Session, owed: list[Request]) -> None:
-    """Reminds the session of each request, or after two reminders tells the asker instead."""
+    """Remind the session of each request, or after two reminders tell the asker instead."""
     if not owed:
         return
     store.requests.count_reminders(owed)
     store.changes.sessions.add(idle.id)
-    send_system_message(store, idle.id, *(_reminder(r) for r in owed if r.reminders < _REMINDERS))
+    texts = [_format_reminder(request) for request in owed if request.reminders < _REMINDERS]
+    send_system_message(store, idle.id, *texts)
     blocker = Why.IGNORED_REMINDERS.about(idle.name)
-    given_up = [request for request in owed if request.reminders == _REMINDERS]
-    block_requests(store, config, given_up, blocker)
+    ignored = [request for request in owed if request.reminders == _REMINDERS]
+    block_requests(store, config, ignored, blocker)
     # After that the blocker ends waits again, but a notice would have two agents wake each other.
     again = [request for request in owed if request.reminders > _REMINDERS]
-    store.requests.add_blockers(
-        [
-            StoredBlocker(request.id, blocker.reason, "", blocker.detail, "", idle.id)
-            for request in again
-        ]
-    )
+    stored = [StoredBlocker(r.id, blocker.reason, "", blocker.detail, "", idle.id) for r in again]
+    store.requests.add_blockers(stored)
     store.changes.sessions.update(request.asker_id for request in again)
 
 
-def _reminder(request: Request) -> str:
-    asker = in_text(request.asker_name)
-    return (
-        f"Reminder: {asker} is still waiting for your answer to {request.id}. "
-        f'Answer with: moot msg respond {request.id} "TEXT"'
-    )
+def _format_reminder(request: Request) -> str:
+    asker, command = in_text(request.asker_name), f'moot msg respond {request.id} "TEXT"'
+    waiting = f"{asker} is still waiting for your answer to {request.id}"
+    return f"Reminder: {waiting}. Answer with: {command}"
 
 
-def _has_an_answer_coming(store: Store, presence: OpenWaits, session: Session) -> bool:
+def _has_an_answer_coming(store: Store, open_waits: OpenWaits, session: Session) -> bool:
     if not store.requests.has_unobstructed_from(session.id, ACCURATE):
         return store.tasks.expects_answers(session.id)
-    return not cycle_to_break(session.id, store.requests.waits_around(session.id, presence.blocked))
+    waits = store.requests.waits_around(session.id, open_waits.blocked)
+    return not cycle_to_break(session.id, waits)

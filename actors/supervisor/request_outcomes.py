@@ -38,21 +38,20 @@ class _Ready(NamedTuple):
 
 
 def outcomes_of(
-    store: Store, asker_id: str, ids: Sequence[str], cycle: Cycle, looks_on: bool = False
+    store: Store, asker_id: str, ids: Sequence[str], cycle: Cycle, is_observer: bool = False
 ) -> tuple[list[Outcome], Mark]:
-    """The outcomes that are ready, and the mail that printing them hands over.
+    """Return the outcomes that are ready, and the mail that printing them hands over.
 
-    Whoever only `looks_on` is not told of what the asker has to deal with and may yet get past: an
-    advisory notice, or a deadlock.
+    An observer gets no advisory notice and no deadlock, since the asker may yet get past those.
     """
     requests, blockers = store.requests.get_all(ids), store.requests.blockers(ids)
-    for blocker in _of_stopped_queues(store, requests.values()):
+    for blocker in _queue_budget_blockers(store, requests.values()):
         blockers[blocker.request_id].append(blocker)
-    advisories = [o for some in blockers.values() for o in some if o.reason not in ACCURATE]
+    advisories = [b for some in blockers.values() for b in some if b.reason not in ACCURATE]
     unread = store.messages.unread_by_recipients([blocker.message_id for blocker in advisories])
-    if looks_on:
+    if is_observer:
         unread, cycle = (), ()
-    found = (_ready(id, requests.get(id), blockers[id], unread, cycle, looks_on) for id in ids)
+    found = (_outcome(id, requests.get(id), blockers[id], unread, cycle, is_observer) for id in ids)
     ready = _as_many_as_fit(store, list(filter(None, found)))
     messages = store.messages.get_all({id for r in ready for id in (r.message_id, r.question_id)})
     outcomes: list[Outcome] = []
@@ -61,8 +60,7 @@ def outcomes_of(
             answer = messages.get(message_id)
             # A task keeps its answer when the message has gone, as with its asker.
             text = answer.body if answer else store.tasks.answer(outcome.request_id) or ""
-            meta = answer.meta if answer else Meta()
-            outcome = evolve(outcome, answer=text, meta=meta)
+            outcome = evolve(outcome, answer=text, meta=answer.meta if answer else Meta())
         elif outcome.notice and question_id:
             notice = evolve(outcome.notice, request=messages.get(question_id))
             outcome = evolve(outcome, notice=notice)
@@ -71,8 +69,9 @@ def outcomes_of(
     return outcomes, Mark(inbox_of(asker_id), seqs, awaited=True)
 
 
-def _of_stopped_queues(store: Store, requests: Collection[Request]) -> list[StoredBlocker]:
-    """A spent budget is stored with only one task of each asker, but ends a wait on any."""
+def _queue_budget_blockers(store: Store, requests: Collection[Request]) -> list[StoredBlocker]:
+    """Return a blocker for each waiting task whose queue's budget is spent."""
+    # Such a blocker is stored with only one task of each asker, but ends a wait on any.
     unheld = [request for request in requests if request.queue and not request.target_id]
     spent = store.queues.over_budget({task.queue for task in unheld}) if unheld else {}
     details = {queue: over_budget("queue", queue, meter).detail for queue, meter in spent.items()}
@@ -83,14 +82,15 @@ def _of_stopped_queues(store: Store, requests: Collection[Request]) -> list[Stor
     ]
 
 
-def _ready(
+def _outcome(
     id: str,
     request: Request | None,
     blockers: Sequence[StoredBlocker],
     unread: Collection[str],
     cycle: Cycle,
-    looks_on: bool,
+    is_observer: bool,
 ) -> _Ready | None:
+    """Return the outcome that ends a wait on one request, or None if the wait goes on."""
     if request is None:
         return _Ready(Outcome(id, "cancelled"))
     if request.status != "pending":
@@ -98,7 +98,7 @@ def _ready(
         notice = Why.DELETED.about(request.target_name).notice_for(request) if was_deleted else None
         outcome = Outcome(id, request.status, notice=notice, failed=request.is_failed)
         return _Ready(outcome, request.answer_id)
-    if request.target_id == request.asker_id and not looks_on:  # a member got its own task
+    if request.target_id == request.asker_id and not is_observer:  # a member got its own task
         notice = deadlock_notice([request], Why.OWN_TASK.about(cause=request.id))
         return _Ready(Outcome(id, "pending", notice=notice), question_id=request.message_id)
     for stored in sorted(blockers, key=lambda stored: stored.reason not in ACCURATE):
@@ -108,14 +108,13 @@ def _ready(
                 outcome = Outcome(id, "pending", notice=deadlock_notice(cycle, blocker))
                 return _Ready(outcome, stored.message_id, cycle[-1].message_id)
         elif blocker.reason in ACCURATE or stored.message_id in unread:
-            return _Ready(
-                Outcome(id, "pending", notice=blocker.notice_for(request)), stored.message_id
-            )
+            outcome = Outcome(id, "pending", notice=blocker.notice_for(request))
+            return _Ready(outcome, stored.message_id)
     return None
 
 
 def _as_many_as_fit(store: Store, ready: list[_Ready]) -> list[_Ready]:
-    """The caller comes back for the rest."""
+    """Return the first outcomes whose answers fit in one result. The caller asks for the rest."""
     sizes = store.messages.sizes([r.message_id for r in ready]) if len(ready) > 1 else {}
     size = 0
     for count, (_, message_id, _) in enumerate(ready, start=1):

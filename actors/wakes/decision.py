@@ -1,4 +1,4 @@
-"""Decides whether a session is woken, and how. This module only reads.
+"""Decides whether a session is woken, and how. This module stores nothing.
 
 A stored message is a promised wake. No wake is ever queued: `decide_wake` derives it from unread
 mail and the session's row, after each commit that concerns the session and again at start-up. So a
@@ -11,20 +11,24 @@ waits for that *burst* to pause, so that one turn handles it all. An idle sessio
 but owes an answer gets a *reminder*, which is a message and so wakes it in the usual way.
 
 A session that is already working cannot get a second run. A headless one is woken after its run
-ends. Any other gets a *hint*, a line that tells it to read its Page, paced by `hint_pacer.py`.
+ends. Any other gets a *hint*, a line that tells it to read its Page, paced by `HintPacer`.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from attrs import frozen
+import trio
+from attrs import define, frozen
 
 from ...storage.addresses import message_id
 from ...storage.database import first_serial_at, time_of
 from ...storage.records import Mark, Request, Session, SessionSnapshot, seen_from
 from ...storage.store import Store
+from ..base.backoff import IGNORED_HINT
 from ..base.limits import BURST_SECONDS
 from ..mail.backlog import oldest_undelivered_waking_mail, oldest_waking_mail
 from ..mail.page_entries import hint_for
+from ..sessions import events
 from ..sessions.context import Context
 from ..supervisor.blockers import why_host_is_unavailable
 from ..supervisor.reminders import neglected_requests
@@ -151,3 +155,49 @@ def burst_delay(store: Store, session: Session, hidden: Sequence[Mark], oldest: 
         return 0
     until_pause = time_of(recent) + _BURST_PAUSE_SECONDS - now
     return max(_LEAST_WAIT_SECONDS, min(until_pause, _BURST_PAUSE_SECONDS, BURST_SECONDS - age))
+
+
+class HintStep(NamedTuple):
+    """Whether to send the hint now, and the event to store for the session."""
+
+    should_send: bool = False
+    event: events.Event | None = None
+
+
+@define
+class HintPacer:
+    """The pacer of a working agent's hints: one at a time, and only a few if it ignores them."""
+
+    _covered_serial: int | None = None  # the newest serial when the outstanding hint was sent
+    _deadline: float = 0  # when that hint counts as ignored
+
+    def reset(self) -> None:
+        """Forget the outstanding hint."""
+        self._covered_serial, self._deadline = None, 0
+
+    @property
+    def seconds_until_ignored(self) -> float:
+        return max(0, self._deadline - trio.current_time()) if self._deadline else 0
+
+    def next_step(self, session: Session, hint: Hint) -> HintStep:
+        """Decide whether to send a hint, keep waiting, or count the last hint as ignored."""
+        covered = self._covered_serial
+        was_heeded = not hint.unread or (covered is not None and hint.unread > covered)
+        if was_heeded:
+            self.reset()
+        if session.must_interrupt and hint.unread:
+            return self._send(hint, IGNORED_HINT[0], events.hints_reset())
+        if session.must_interrupt or (was_heeded and session.ignored_hints):
+            return HintStep(event=events.hints_reset())
+        if not hint.undelivered or session.ignored_hints >= len(IGNORED_HINT):
+            return HintStep()
+        if self._covered_serial is None:
+            return self._send(hint, IGNORED_HINT[session.ignored_hints])
+        if self.seconds_until_ignored:
+            return HintStep()
+        self.reset()
+        return HintStep(event=events.hint_ignored())
+
+    def _send(self, hint: Hint, timeout: float, event: events.Event | None = None) -> HintStep:
+        self._covered_serial, self._deadline = hint.newest, trio.current_time() + timeout
+        return HintStep(should_send=True, event=event)

@@ -56,7 +56,7 @@ def next_step(
     if lease and not contacts.was_heard_since(session.id, session.lapsed_at):
         why = session.unreachable
     if why != session.unreachable:
-        event = events.ReachabilityChanged(why)
+        event = events.reachability_changed(why)
         return partial(apply_events, store, context.config, session, event)
     if session.pid and not lease and store.timers.has("lease", session.id):
         return partial(store.timers.cancel, "lease", session.id)  # a host now watches the process
@@ -96,7 +96,7 @@ def check_session_lease(
             store.timers.set("lease", session.id, left)
         else:
             why = f"it has made no call for {format_duration(lease)}"
-            apply_events(store, context.config, session, events.LeaseLapsed(why, store.now))
+            apply_events(store, context.config, session, events.lease_lapsed(why, store.now))
 
 
 def _abandon_run(store: Store, context: Context, session: Session, run: Run) -> None:

@@ -66,7 +66,7 @@ def begin_run(
     )
     run = run if context.is_local(machine) else evolve(run, prompt=page.text)
     store.runs.open(run)
-    started = events.RunStarted(store.backlogs.longest_chain(session.id, claimed))
+    started = events.run_started(store.backlogs.longest_chain(session.id, claimed))
     return StartedRun(apply_events(store, context.config, session, started), run, page)
 
 
@@ -87,11 +87,9 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
     count_run(store, session, run, exit)
     if run.queue and (exit.refused or exit.has_edited):
         _save_refusals_with_task(store, run, exit)
-    exit = evolve(
-        exit,
-        cause=one_line(exit.cause, _EXIT_CAUSE_CHARACTERS) or _default_cause(exit),
-        provider_error=run.provider_error or one_line(exit.provider_error, _EXIT_CAUSE_CHARACTERS),
-    )
+    cause = one_line(exit.cause, _EXIT_CAUSE_CHARACTERS) or _default_cause(exit)
+    error = run.provider_error or one_line(exit.provider_error, _EXIT_CAUSE_CHARACTERS)
+    exit = evolve(exit, cause=cause, provider_error=error)
     outcome = classify_exit(session.mode, run.intent, exit)
     if exit.conversation_lost or is_plain_word(exit.conversation):  # it may go into a command
         session = apply_events(store, config, session, events.ConversationSet(exit.conversation))
@@ -106,7 +104,7 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
     if run.intent == "timeout":
         own = format_duration(session.run_timeout) if session.run_timeout else ""
         cause = f"its run took longer than run_timeout ({own or config.sessions.run_timeout})"
-    ended = events.RunEnded(outcome.transition, cause, stays=run.intent in ("await", "rest"))
+    ended = events.run_ended(outcome.transition, cause, stays=run.intent in ("await", "rest"))
     session = end_unless_revived(store, context, session, ended, run.claimed)
     if snapshot.is_asked and outcome.then == "remind":
         remind_of_read_requests(store, config, context.open_waits, session)
@@ -138,7 +136,7 @@ def _back_off(store: Store, config: Config, session: Session, exit: Exit) -> Non
         failure = events.ProviderFailed(exit.provider_error, ended_a_run=True)
         record_provider_error(store, config, session, failure)
     else:
-        event = events.InfrastructureFailed if exit.passing else events.StartFailed
+        event = events.infrastructure_failed if exit.passing else events.start_failed
         apply_events(store, config, session, event(exit.cause))
 
 

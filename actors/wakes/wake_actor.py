@@ -99,7 +99,11 @@ class WakeActor(Actor):
             self._claims.end_holds(self.key)
         self._notify_possible_deadlock(found.waits)
         for answer in found.answers:
-            self._send_answer(answer)
+            if answer.reply.settled:  # the caller left during the read, so its mail is unclaimed
+                self.mailbox.notify()
+            elif answer.reader_is_gone:
+                self._claims.add(self.key, answer.shown, answer.reader_is_gone)
+            self.mailbox.answer(answer.reply, answer.value)
         for wait, _ in (*self.mailbox.waiting(ArmPager), *self.mailbox.waiting(AwaitOutcomes)):
             wait.on_look()
         self.act_again_in(self._claims.next_expiry(self.key) - trio.current_time())
@@ -146,13 +150,6 @@ class WakeActor(Actor):
                 found.answer(_Answer(reply, no_page("ended")))
             elif page := _compose_unclaimed_page(store, found, only_to_wake=True):
                 found.answer(_Answer(reply, page, page.receipt, pager.reader_is_gone))
-
-    def _send_answer(self, answer: _Answer) -> None:
-        if answer.reply.settled:  # the caller left during the read, so its mail is unclaimed
-            self.mailbox.notify()
-        elif answer.reader_is_gone:
-            self._claims.add(self.key, answer.shown, answer.reader_is_gone)
-        self.mailbox.answer(answer.reply, answer.value)
 
     def _notify_possible_deadlock(self, waits: Sequence[Request]) -> None:
         """Notify the targets of changed waits, since one of them may have a cycle to break."""

@@ -21,8 +21,7 @@ from ..supervisor.process_watcher import ProcessWatcher
 from ..supervisor.reminders import remind
 from ..writer.storage import Storage
 from . import decision, reachability
-from .decision import Wake
-from .hint_pacer import HintPacer
+from .decision import HintPacer, Wake
 from .runs import StartedRun, begin_run, hint_via_host, settle_run
 
 Notify = Callable[[str], None]  # notifies the actor of the session with this id
@@ -190,7 +189,7 @@ class Waker:
                 page = evolve(no_page("shown"), text=page.text)
             return wake, StartedRun(session, run, page)
         if isinstance(wake, decision.BlockedByBudget):
-            apply_events(store, context.config, session, events.OverBudget(wake.meter_id))
+            apply_events(store, context.config, session, events.over_budget(wake.meter_id))
         elif isinstance(wake, decision.Remind):
             remind(store, context.config, session, wake.requests)
         return wake, None
@@ -206,13 +205,14 @@ class Waker:
         if timeout := self._pacer.seconds_until_ignored:
             self._actor.act_again_in(timeout)
         if event := step.event:
-            await deps.storage.write(lambda store: self._apply_event(store, event))
+
+            def apply(store: Store) -> None:
+                if current := store.sessions.get(self._id):
+                    apply_events(store, deps.context().config, current, event)
+
+            await deps.storage.write(apply)
 
     def _record_process_death(self, store: Store) -> None:
         session = store.sessions.get(self._id)
         if session and self._deps.processes.has_died(self._id, session.pid, session.pid_born):
             end_unless_revived(store, self._deps.context(), session, events.ProcessDied())
-
-    def _apply_event(self, store: Store, event: events.Event) -> None:
-        if session := store.sessions.get(self._id):
-            apply_events(store, self._deps.context().config, session, event)

@@ -14,7 +14,7 @@ from moot.actors.config.profiles import Profile
 from moot.actors.config.settings import Config, load_config
 from moot.actors.mail.delivery_paths import Path
 from moot.actors.sessions.lifecycle import TRANSITIONS
-from moot.actors.supervisor.blockers import REASONS
+from moot.actors.supervisor.blockers import ACCURATE, REASONS
 from moot.cli.commands.catalogue import all_commands, find_command
 from moot.cli.output.exits import exit_code_for
 from moot.storage.errors import MootError
@@ -145,7 +145,7 @@ def test_every_delivery_path_is_explained():
 def test_every_notice_is_explained_with_its_trust():
     notices = table("requests.md", "Liveness notices")
     documented = {reason.strip("`"): trust.strip("`") for reason, trust, *_ in notices}
-    assert documented == {reason: trust for reason, (trust, _) in REASONS.items()}
+    assert documented == {r: "accurate" if r in ACCURATE else "advisory" for r in REASONS}
 
 
 def anchors(path):
