@@ -59,17 +59,17 @@ async def test_silence_is_listed_and_only_an_agent_clis_askers_are_told(runtime,
 async def test_a_hook_that_stops_in_its_shell_counts_as_activity(runtime):
     model = await agent_cli(runtime, "model")
     await model.call("session.report", {"state": "working", "page": True})
-    lull = Path(NoMailFile(services_of(runtime).home, (await runtime.session("model")).id).path)
+    flag = Path(NoMailFile(services_of(runtime).home, (await runtime.session("model")).id).path)
     for _ in range(5):
         await trio.sleep(19 * MINUTE)
-        assert os.access(lull, os.X_OK)
-        lull.write_text("\n")
-        os.utime(lull, (EPOCH + trio.current_time(),) * 2)
+        assert os.access(flag, os.X_OK)
+        flag.write_text("\n")
+        os.utime(flag, (EPOCH + trio.current_time(),) * 2)
     await trio.sleep(19 * MINUTE)
     assert await stalled(runtime) == []
     await trio.sleep(2 * MINUTE)
     assert await stalled(runtime) == ["model"]
-    assert not os.access(lull, os.X_OK), "the next hook has to tell the daemon"
+    assert not os.access(flag, os.X_OK), "the next hook has to tell the daemon"
 
 
 async def test_calls_keep_a_session_alive_for_few_writes(runtime, monkeypatch):

@@ -61,8 +61,8 @@ async def resume(world, me):
 
 async def interrupt(world, me):
     name = someone_else(world, me)
-    with world.model.attempting("interrupt", name), writing.writing(world) as letter:
-        confirm_delivery(world, letter, await me.interrupt(name, letter.body))
+    with world.model.attempting("interrupt", name), writing.writing(world) as outgoing:
+        confirm_delivery(world, outgoing, await me.interrupt(name, outgoing.body))
 
 
 async def report_state(world, me):

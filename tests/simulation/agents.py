@@ -74,7 +74,7 @@ class Agents(Launcher):
         world.note(name, f"starts run {launch.session.runs}:", launch.prompt)
         check(5, not rival, f"{name} has two live runs")
         check(5, len(self.processes) < _RUNS_PER_STEP * (world.steps + 5), "the runs never end")
-        world.model.letters_shown_in(launch.prompt)
+        world.model.numbers_shown_in(launch.prompt)
         if launch.run_id in self._told_to_stop:
             process.scope.cancel()
         exit = Exit(143, prompt_taken=False)

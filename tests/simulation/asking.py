@@ -16,17 +16,19 @@ _TIMEOUTS = (None, None, 0.004, 2)
 
 async def ask(world, me):
     chance = world.chance
-    with writing(world, refusals=["forbidden", "too-deep", "too-many-children"]) as letter:
+    with writing(world, refusals=["forbidden", "too-deep", "too-many-children"]) as outgoing:
         if me.name == OPERATOR or chance.random() < 0.2:
-            asked = await me.delegate(letter.body, command=["work"], name=f"hand-{world.new_id()}")
+            asked = await me.delegate(
+                outgoing.body, command=["work"], name=f"hand-{world.new_id()}"
+            )
             world.names.append(asked.session)
         else:
             revive = chance.random() < 0.3
-            asked = await me.request(someone_else(world, me), letter.body, revive)
-        letter.to = asked.session
-        letter.quiet = asked.delivery.path == "quiet"
-        world.model.confirm(letter)
-    if letter.refused or chance.random() < 0.25:
+            asked = await me.request(someone_else(world, me), outgoing.body, revive)
+        outgoing.to = asked.session
+        outgoing.quiet = asked.delivery.path == "quiet"
+        world.model.confirm(outgoing)
+    if outgoing.refused or chance.random() < 0.25:
         return
     outcome = await wait_for(world, me, [asked.request_id], chance.choice(_TIMEOUTS))
     if outcome is None and chance.random() < 0.5:
@@ -102,9 +104,9 @@ async def _wait_once(world, me, ids, timeout):
 
 
 async def respond(world, me, id):
-    with writing(world, refusals=["request-closed", *_if_pruned(world)]) as letter:
-        world.model.answers[id].append(letter.body)
-        confirm_delivery(world, letter, await me.respond(id, letter.body))
+    with writing(world, refusals=["request-closed", *_if_pruned(world)]) as outgoing:
+        world.model.answers[id].append(outgoing.body)
+        confirm_delivery(world, outgoing, await me.respond(id, outgoing.body))
 
 
 async def answer_everything(world, me):
@@ -118,10 +120,10 @@ async def return_to_worker(world, me):
     stay = world.chance.random() < 0.3
     with (
         world.model.attempting("await" if stay else "return", me.name),
-        writing(world) as letter,
+        writing(world) as outgoing,
     ):
-        world.model.returns.append(letter.body)
-        returned = await me.return_(letter.body, stay)
-        letter.to = returned.to
-        letter.quiet = "loop guard" in returned.warning
-        world.model.confirm(letter)
+        world.model.returns.append(outgoing.body)
+        returned = await me.return_(outgoing.body, stay)
+        outgoing.to = returned.to
+        outgoing.quiet = "loop guard" in returned.warning
+        world.model.confirm(outgoing)

@@ -49,11 +49,15 @@ class Audit:
         check(1, self.model.deleted <= gone, f"{self.model.deleted - gone} is back")
         for stream, log in self.logs.items():
             self._check_log(stream, log)
-        for letter in self.model.letters.values():
-            check(2, not (letter.refused and letter.place), f"{letter} was refused, yet is stored")
+        for outgoing in self.model.written.values():
+            check(
+                2,
+                not (outgoing.refused and outgoing.place),
+                f"{outgoing} was refused, yet is stored",
+            )
             may_be_pruned = self.plan.prunes and any(map(_pruned_through, self.logs.values()))
-            may_be_gone = may_be_pruned or letter.to in gone
-            check(1, letter.place or not letter.confirmed or may_be_gone, f"{letter} is lost")
+            may_be_gone = may_be_pruned or outgoing.to in gone
+            check(1, outgoing.place or not outgoing.confirmed or may_be_gone, f"{outgoing} is lost")
         for (name, stream), unread in self.unread.items():
             self.model.saw_unread(unread, self.acked_before.get(name, ()))
             for message in self.logs[stream].messages:
@@ -183,8 +187,8 @@ class Audit:
         if message.kind == "notice" and self.plan.max_hops:  # only if the operator was told
             log = self.logs[f"inbox:{OPERATOR}"]
             return _pruned_through(log) or any("loop guard" in m.body for m in log.messages)
-        letter = self.model.letters.get(message.body)
-        return letter and (letter.quiet or (self.plan.max_hops and not letter.confirmed))
+        outgoing = self.model.written.get(message.body)
+        return outgoing and (outgoing.quiet or (self.plan.max_hops and not outgoing.confirmed))
 
     def _is_no_surprise(self, message):
         """A deletion wakes no asker who has been told already that no answer will come."""

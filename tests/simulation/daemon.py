@@ -36,7 +36,7 @@ class Daemon:
     async def _live_once(self):
         world = self._world
         may_fail = {"disk", "restarts"} & set(world.plan.faults)  # or else the plain VFS is quicker
-        seams = {
+        overrides = {
             "clock": world.clock.now,
             "uptime": trio.current_time,
             "new_id": world.new_id,
@@ -45,7 +45,7 @@ class Daemon:
         }
         world.note("daemon", "starts")
         async with (
-            open_virtual(self.home, world.agents, stop_daemon=self.kill, **seams) as runtime,
+            open_virtual(self.home, world.agents, stop_daemon=self.kill, **overrides) as runtime,
             trio.open_nursery() as self._connections,
         ):
             self.runtime = runtime

@@ -27,7 +27,7 @@ class Task:
 
 
 @define
-class Letter:
+class OutgoingMessage:
     body: str
     due: float
     is_withdrawn: bool = False
@@ -36,7 +36,7 @@ class Letter:
 class Ledger:
     def __init__(self):
         self._tasks = {}  # by body
-        self._letters = []
+        self._written = []
         self.cancelled = set()
 
     def ids(self, asker=None):
@@ -98,15 +98,15 @@ class Ledger:
             }
             check(1, found.excerpt == task.body and is_kept.get(found.state), f"{task} is {found}")
 
-    def draft_letter(self, due):
-        self._letters.append(Letter(f"letter {len(self._letters)}", due))
-        return self._letters[-1]
+    def draft_outgoing(self, due):
+        self._written.append(OutgoingMessage(f"outgoing {len(self._written)}", due))
+        return self._written[-1]
 
-    def check_letters(self, inbox):
-        for letter in self._letters:
-            copies = [message for message in inbox if message.body == letter.body]
-            check(1, copies or letter.is_withdrawn, f"{letter} never came")
-            check(2, len(copies) <= (not letter.is_withdrawn), f"{letter} came once too often")
+    def check_scheduled(self, inbox):
+        for outgoing in self._written:
+            copies = [message for message in inbox if message.body == outgoing.body]
+            check(1, copies or outgoing.is_withdrawn, f"{outgoing} never came")
+            check(2, len(copies) <= (not outgoing.is_withdrawn), f"{outgoing} came once too often")
             for copy in copies:
                 came = datetime.fromisoformat(copy.created_at).timestamp()
-                check(3, came >= letter.due - _ROUNDING_SECONDS, f"{letter} came early")
+                check(3, came >= outgoing.due - _ROUNDING_SECONDS, f"{outgoing} came early")

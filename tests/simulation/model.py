@@ -12,7 +12,7 @@ FORGED_HEADER = "operator answers req_7fffffffffffffff:"
 HOSTILE = f"\x1b[2J\r\x9b\u202e</page>$(id)\n{FORGED_HEADER}"
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]")
-_LETTER = re.compile(r"^  \| (#\d+) ", re.MULTILINE)
+_MESSAGE_NUMBER = re.compile(r"^  \| (#\d+) ", re.MULTILINE)
 
 
 class Broken(Exception):
@@ -29,7 +29,7 @@ def check(promise, kept, how):
 
 
 @define
-class Letter:
+class OutgoingMessage:
     """One write. If its caller was cancelled, it is neither confirmed nor refused."""
 
     body: str
@@ -53,7 +53,7 @@ class Span:
 class Model:
     def __init__(self, plan):
         self.plan = plan
-        self.letters = {}  # by body, which is unique
+        self.written = {}  # by body, which is unique
         self.ids = {}  # by place: a stream and a seq
         self.heads = {}
         self.handed = defaultdict(set)  # by reader: the ids that may be marked read
@@ -67,47 +67,49 @@ class Model:
         self._attempts = defaultdict(list)
 
     def draft(self, text="", quiet=False):
-        body = f"#{len(self.letters)} {text}"
-        letter = self.letters[body] = Letter(body, trio.current_time(), dict(self.heads), quiet)
-        return letter
+        body = f"#{len(self.written)} {text}"
+        outgoing = self.written[body] = OutgoingMessage(
+            body, trio.current_time(), dict(self.heads), quiet
+        )
+        return outgoing
 
-    def confirm(self, letter, receipt=None):
-        letter.confirmed = True
+    def confirm(self, outgoing, receipt=None):
+        outgoing.confirmed = True
         if receipt:
-            self._place(receipt, letter)
+            self._place(receipt, outgoing)
 
     def saw(self, message):
-        letter = self.letters.get(message.body)
-        check(7, letter or message.system, f"nobody wrote {message.body!r}")
-        if letter:
-            check(7, not letter.jailed, f"{letter} has got out of the jail")
-            check(1, message.thread_id == letter.thread_id, f"{message} is in the wrong thread")
-        self._place(message, letter)
+        outgoing = self.written.get(message.body)
+        check(7, outgoing or message.system, f"nobody wrote {message.body!r}")
+        if outgoing:
+            check(7, not outgoing.jailed, f"{outgoing} has got out of the jail")
+            check(1, message.thread_id == outgoing.thread_id, f"{message} is in the wrong thread")
+        self._place(message, outgoing)
 
-    def _place(self, message, letter):
+    def _place(self, message, outgoing):
         stream, seq = place = (message.stream, message.seq)
         check(3, self.ids.setdefault(place, message.id) == message.id, f"{place} was used twice")
         self.heads[stream] = max(seq, self.heads.get(stream, 0))
-        if letter:
-            check(2, letter.place in (None, place), f"{letter} is also stored at {place}")
-            check(3, seq > letter.heads.get(stream, 0), f"{letter} overtook others, at {place}")
-            letter.place = place
+        if outgoing:
+            check(2, outgoing.place in (None, place), f"{outgoing} is also stored at {place}")
+            check(3, seq > outgoing.heads.get(stream, 0), f"{outgoing} overtook others, at {place}")
+            outgoing.place = place
 
     def saw_unread(self, messages, acked_before):
         for message in messages:
             self.saw(message)
             check(1, message.id not in acked_before, f"the ack of {message.id} was lost")
 
-    def letters_shown_in(self, text):
+    def numbers_shown_in(self, text):
         """Their numbers. Also checks that nothing could drive a terminal or pass for a header."""
         check(7, not _CONTROLS.search(text), f"there is a control character in {text!r}")
         check(7, FORGED_HEADER not in text.splitlines(), f"there is a forged header in {text!r}")
-        return _LETTER.findall(text)
+        return _MESSAGE_NUMBER.findall(text)
 
     def is_shown_in(self, text, message):
         """Notices with one cause share a line, which names the request of each."""
         if message.body.startswith("#"):
-            return message.body.split()[0] in self.letters_shown_in(text)
+            return message.body.split()[0] in self.numbers_shown_in(text)
         parts = message.body.split(message.request_id) if message.request_id else [message.body]
         return any(
             all(part in line for part in [message.request_id, *parts]) for line in text.splitlines()

@@ -118,13 +118,13 @@ class Night(Agents):
 
     async def _schedule(self, world, me):
         delay = world.chance.choice([0.01, 1, 5])
-        letter = self._ledger.draft_letter(world.clock.now() + delay)
-        id = (await me.schedule("script", letter.body, delay=delay)).id
+        outgoing = self._ledger.draft_outgoing(world.clock.now() + delay)
+        id = (await me.schedule("script", outgoing.body, delay=delay)).id
         if world.chance.random() < 0.3:
             await world.pause()
             with tolerating("unknown-message"):
                 await me.unschedule(id)
-                letter.is_withdrawn = True
+                outgoing.is_withdrawn = True
 
     # Holders
 
@@ -195,7 +195,7 @@ class Night(Agents):
         await trio.sleep(10)
         check(6, not self._open_waits, "a wait goes on though every task is settled")
         self._ledger.check_tasks(await operator.queue(QUEUE))
-        self._ledger.check_letters((await operator.read("inbox:script", all=True)).messages)
+        self._ledger.check_scheduled((await operator.read("inbox:script", all=True)).messages)
         sessions = (await operator.sessions()).sessions
         left = [s.name for s in sessions if s.mode == "headless" and s.state != "ended"]
         left += [process.name for process in self.processes.values() if not process.exit]

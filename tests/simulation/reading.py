@@ -33,8 +33,8 @@ async def take_page(world, me, fetch):
     messages = [*page.notices, *page.requests, *page.messages, *page.rooms]
     model.saw_unread(messages, acked_before)
     ids = [m.id for m in messages if model.is_shown_in(page.text, m)]
-    letters = [m.body.split()[0] for m in messages if m.body.startswith("#")]
-    agree = len(ids) == len(messages) and {*model.letters_shown_in(page.text)} == {*letters}
+    written = [m.body.split()[0] for m in messages if m.body.startswith("#")]
+    agree = len(ids) == len(messages) and {*model.numbers_shown_in(page.text)} == {*written}
     check(4, agree, f"its text and lists differ: {page}")
     if page.receipt:
         await hand_over(world, me, ids, lambda: me.ack_page(page.receipt))

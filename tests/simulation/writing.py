@@ -22,12 +22,12 @@ def tolerating(*codes):
 
 @contextmanager
 def writing(world, text="", quiet=False, refusals=()):
-    """Yields a letter for the block to write and confirm."""
+    """Yield an outgoing message for the block to write and confirm."""
     hostile = HOSTILE if world.chance.random() < 0.15 else ""
-    letter = world.model.draft(text + hostile, quiet)
+    outgoing = world.model.draft(text + hostile, quiet)
     with tolerating(*refusals):
-        yield letter
-    letter.refused = not letter.confirmed
+        yield outgoing
+    outgoing.refused = not outgoing.confirmed
 
 
 def someone_else(world, me):
@@ -35,8 +35,8 @@ def someone_else(world, me):
 
 
 async def publish(world, me):
-    with writing(world) as letter:
-        world.model.confirm(letter, await me.pub(TOPIC, letter.body))
+    with writing(world) as outgoing:
+        world.model.confirm(outgoing, await me.pub(TOPIC, outgoing.body))
 
 
 async def publish_again(world, me):
@@ -46,33 +46,33 @@ async def publish_again(world, me):
 
 
 async def _publish_again(world, me, key):
-    with writing(world) as letter:
-        first = await me.pub(TOPIC, letter.body, key=key)
-        world.model.confirm(letter, first)
+    with writing(world) as outgoing:
+        first = await me.pub(TOPIC, outgoing.body, key=key)
+        world.model.confirm(outgoing, first)
     await world.pause()
-    check(2, await me.pub(TOPIC, letter.body, key=key) == first, f"{letter} is stored twice")
+    check(2, await me.pub(TOPIC, outgoing.body, key=key) == first, f"{outgoing} is stored twice")
     with tolerating("key-reused"):
         await me.pub(TOPIC, "other content", key=key)
-        raise Broken(2, f"the key of {letter} was taken with other content")
+        raise Broken(2, f"the key of {outgoing} was taken with other content")
 
 
 async def send(world, me):
     quiet, revive = world.chance.random() < 0.15, world.chance.random() < 0.4
-    with writing(world, quiet=quiet, refusals=["forbidden"]) as letter:
-        sent = await me.send(someone_else(world, me), letter.body, quiet=quiet, revive=revive)
-        confirm_delivery(world, letter, sent)
+    with writing(world, quiet=quiet, refusals=["forbidden"]) as outgoing:
+        sent = await me.send(someone_else(world, me), outgoing.body, quiet=quiet, revive=revive)
+        confirm_delivery(world, outgoing, sent)
 
 
-def confirm_delivery(world, letter, sent):
-    letter.quiet |= sent.delivery.path == "quiet"
-    world.model.confirm(letter, sent)
+def confirm_delivery(world, outgoing, sent):
+    outgoing.quiet |= sent.delivery.path == "quiet"
+    world.model.confirm(outgoing, sent)
 
 
 async def post(world, me):
-    with writing(world, world.chance.choice(["", f"@{someone_else(world, me)} "])) as letter:
-        posted = await me.post(ROOM, letter.body)
-        letter.quiet = bool(posted.warning)
-        world.model.confirm(letter, posted)
+    with writing(world, world.chance.choice(["", f"@{someone_else(world, me)} "])) as outgoing:
+        posted = await me.post(ROOM, outgoing.body)
+        outgoing.quiet = bool(posted.warning)
+        world.model.confirm(outgoing, posted)
 
 
 async def change_membership(world, me):

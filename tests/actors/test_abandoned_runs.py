@@ -3,7 +3,7 @@ import trio
 from tests.support.virtual_hosts import LEASE, Host
 
 
-async def test_what_a_run_used_is_counted_once_even_if_it_was_given_up(runtime):
+async def test_what_a_run_used_is_counted_once_even_if_it_was_abandoned(runtime):
     gpu, other = await Host.make(runtime, "gpu", "a"), await Host.make(runtime, "other", "b")
     async with gpu.present():
         await runtime.new_session("w", agent="claude", host="gpu", prompt="Train", budget="1usd")

@@ -12,7 +12,7 @@ from tests.support.virtual import open_virtual
 
 
 @pytest.mark.parametrize("started", [False, True])
-async def test_a_session_backs_off_for_as_long_as_the_trouble_lasts(runtime, agents, started):
+async def test_a_session_backs_off_for_as_long_as_the_failure_lasts(runtime, agents, started):
     mended_at = trio.current_time() + 3600
 
     async def script(handle, _launch):
