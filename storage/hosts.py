@@ -40,13 +40,13 @@ class Hosts(KeyedQueries[Host]):
     _table = table_of("hosts", Host, key="name")
     _sessions = table_of("sessions", Session)
 
-    def on(self, machine: str) -> Host | None:
+    def on_machine(self, machine: str) -> Host | None:
         """Return the host with this machine id, or None."""
         return self._table.first("machine = ?", (machine,))
 
     def put(self, host: Host) -> None:
         """Store a host, replacing any that has its name or its machine."""
-        for old in {self.get(host.name), self.on(host.machine)}:
+        for old in {self.get(host.name), self.on_machine(host.machine)}:
             if old:
                 self.remove(old)
         self._table.insert(host)

@@ -41,7 +41,7 @@ class Jail(KeyedQueries[Jailed]):
             (as_json(None if targets is None else list(targets)), limit, project),
         )
 
-    def held_from(self, author: str, limit: int) -> list[Jailed]:
+    def unreleased_from(self, author: str, limit: int) -> list[Jailed]:
         """Return an author's unreleased notices, oldest first."""
         condition = "released_at = '' AND lower(author) = lower(?) ORDER BY id LIMIT ?"
         return self._table.where(condition, (author, limit))

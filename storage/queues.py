@@ -138,7 +138,7 @@ class Queues(KeyedQueries[Queue]):
         texts = self._db.values("SELECT template FROM queues WHERE workers > 0")
         return [cattrs.structure(orjson.loads(text)["environment"], Environment) for text in texts]
 
-    def after(self, name: str, project: str | None, limit: int) -> list[Queue]:
+    def list_after(self, name: str, project: str | None, limit: int) -> list[Queue]:
         """Return a page of queues, in the order of their names."""
         in_project = f"(?2 IS NULL OR {project_in_sql('name')} = ?2)"
         condition = f"name > ?1 AND {in_project} AND NOT is_deleted ORDER BY name LIMIT ?3"

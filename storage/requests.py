@@ -108,7 +108,7 @@ class Requests(Queries):
         rows = self._db.rows(sql, (target_id, limit, _CHECKED_FOR_A_PAGE))
         return list(map(self._requests.load, rows)), rows[0][-1] if rows else 0
 
-    def unobstructed_for(
+    def unblocked_for(
         self,
         target_id: str,
         reasons: Collection[str],
@@ -124,13 +124,15 @@ class Requests(Queries):
             {"target": target_id, "reasons": as_list(reasons), "after": after, "limit": limit},
         )
 
-    def has_unobstructed_from(self, asker_id: str, reasons: Collection[str]) -> bool:
+    def has_unblocked_from(self, asker_id: str, reasons: Collection[str]) -> bool:
         """Return whether a session has a pending request to another without such a blocker."""
         condition = f"asker_id = :asker AND target_id != :asker AND {_PENDING} AND {_UNBLOCKED}"
         bindings = {"asker": asker_id, "reasons": as_list(reasons)}
         return self._requests.first(condition, bindings) is not None
 
-    def waits_around(self, session_id: str, blocked: Mapping[str, Sequence[str]]) -> list[Request]:
+    def find_wait_cycle(
+        self, session_id: str, blocked: Mapping[str, Sequence[str]]
+    ) -> list[Request]:
         """Return all the requests that a session's waits lead through, if they lead back to it.
 
         `blocked` has the requests that each session is blocked on right now.
@@ -179,7 +181,7 @@ class Requests(Queries):
         if self._db.change(sql, (self._db.now, as_json(sorted(set(ids))))):
             self._db.changes.timers = True
 
-    def count_reminders(self, requests: Sequence[Request]) -> None:
+    def increment_reminders(self, requests: Sequence[Request]) -> None:
         """Add one to each request's count of reminders."""
         sql = f"UPDATE requests SET reminders = reminders + 1 WHERE id IN {each_of('?')}"
         self._db.change(sql, (as_json([request.id for request in requests]),))
@@ -192,7 +194,7 @@ class Requests(Queries):
             found[blocker.request_id].append(blocker)
         return found
 
-    def caused_by(self, cause: str, told_after: str = "") -> StoredBlocker | None:
+    def blocker_caused_by(self, cause: str, told_after: str = "") -> StoredBlocker | None:
         """Return any blocker with this cause, whose notice is newer than the id `told_after`."""
         condition = "cause = ? AND cause != '' AND message_id > ?"
         return self._blockers.first(condition, (cause, told_after))

@@ -141,7 +141,7 @@ class Rooms(Queries):
         condition = "room = ? AND revision > ? ORDER BY revision LIMIT ?"
         return self._revisions.where(condition, (room.name, after, limit))
 
-    def see_revision(self, room: str, session_id: str, revision: int) -> None:
+    def mark_revision_seen(self, room: str, session_id: str, revision: int) -> None:
         """Record that a member has seen the context up to a revision."""
         sql = """UPDATE members SET seen_revision = ?3
             WHERE room = ?1 AND session_id = ?2 AND seen_revision < ?3

@@ -122,7 +122,7 @@ class Sessions(KeyedQueries[Session]):
         rows = self._db.rows(sql, (project, after, state, limit))
         return {row[-1]: self._table.load(row) for row in rows}
 
-    def in_order_among(self, ids: Collection[str]) -> list[Session]:
+    def get_oldest_first(self, ids: Collection[str]) -> list[Session]:
         """Return the sessions with these ids, oldest first."""
         return self._table.where_in("id", ids, "ORDER BY rowid")
 
@@ -204,10 +204,10 @@ class Runs(Queries):
             )
         self._record_change(run)
 
-    def of(self, session_id: str) -> Run | None:
+    def of_session(self, session_id: str) -> Run | None:
         return self._table.first("session_id = ?", (session_id,))
 
-    def of_each(self, session_ids: Collection[str]) -> dict[str, Run]:
+    def of_sessions(self, session_ids: Collection[str]) -> dict[str, Run]:
         """Return the live runs of these sessions, by the session's id."""
         found = self._table.where_in("session_id", session_ids) if session_ids else ()
         return {run.session_id: run for run in found}
@@ -215,7 +215,7 @@ class Runs(Queries):
     def all(self) -> list[Run]:
         return self._table.where("true ORDER BY rowid")
 
-    def on(self, machine: str) -> list[Run]:
+    def on_machine(self, machine: str) -> list[Run]:
         return self._table.where("machine = ? ORDER BY id", (machine,))
 
     def with_id(self, machine: str, id: str) -> Run | None:

@@ -62,7 +62,7 @@ class Slots(Queries):
     def get(self, queue: str, number: int) -> Slot | None:
         return self._table.first("queue = ? AND number = ?", (queue, number))
 
-    def of(self, queue: str) -> list[Slot]:
+    def of_queue(self, queue: str) -> list[Slot]:
         return self._table.where("queue = ? ORDER BY number", (queue,))
 
     def of_worker(self, session_id: str) -> Slot | None:

@@ -140,7 +140,7 @@ class Tasks(KeyedQueries[Task]):
         self._update_counts(queue, f"waiting = waiting + {count}")
         return self._db.take_serials(count)
 
-    def keep_lists(self, lists: Sequence[TaskList]) -> None:
+    def add_lists(self, lists: Sequence[TaskList]) -> None:
         self._lists.insert_all(lists)
 
     def has_lists(self, queue: str, through: int = 1 << 62) -> bool:
@@ -181,7 +181,7 @@ class Tasks(KeyedQueries[Task]):
         found = self._table.where_in("id", ids, "ORDER BY id")
         return {task.id: task for task in found}
 
-    def numbered(self, queue: str, number: int) -> Task | None:
+    def with_number(self, queue: str, number: int) -> Task | None:
         return self._table.first("queue = ? AND number = ?", (queue, number))
 
     def answer(self, id: str) -> str:
@@ -213,7 +213,7 @@ class Tasks(KeyedQueries[Task]):
     def first_blocked(self, queue: str) -> Task | None:
         return self._table.first(f"{_IS_DUE} AND is_blocked = true ORDER BY id", (queue,))
 
-    def held(self, queue: str) -> list[Task]:
+    def list_held(self, queue: str) -> list[Task]:
         return self._table.where("queue = ? AND state = 'held' ORDER BY holder_id", (queue,))
 
     def next_dropped(self, queue: str) -> Task | None:
@@ -307,7 +307,7 @@ class Tasks(KeyedQueries[Task]):
         self._db.change(f"DELETE FROM dependencies WHERE task_id IN {each_of('?')}", ids)
         self._db.change(f"DELETE FROM tasks WHERE id IN {each_of('?')}", ids)
 
-    def comes_after(self, id: str) -> list[str]:
+    def dependency_ids(self, id: str) -> list[str]:
         """Return the ids of the requests that a task depends on."""
         sql = "SELECT after_id FROM dependencies WHERE task_id = ? ORDER BY after_id"
         return self._db.values(sql, (id,))
@@ -318,13 +318,13 @@ class Tasks(KeyedQueries[Task]):
             WHERE after_id = ? AND task_id > ? AND NOT is_met ORDER BY task_id LIMIT {limit}"""
         return self._db.values(sql, (after_id, beyond))
 
-    def unmet(self, ids: Collection[str]) -> dict[str, list[str]]:
+    def unmet_dependencies(self, ids: Collection[str]) -> dict[str, list[str]]:
         """Return, for each task, the ids of the requests whose answers it still waits for."""
         sql = f"""SELECT task_id, after_id FROM dependencies
             WHERE task_id IN {each_of("?")} AND NOT is_met ORDER BY task_id, after_id"""
         return self._db.grouped(sql, (as_list(ids),))
 
-    def meet(self, ids: Collection[str], answered: Collection[str]) -> None:
+    def mark_dependencies_met(self, ids: Collection[str], answered: Collection[str]) -> None:
         """Mark these tasks' dependencies on the `answered` requests as met."""
         sql = f"""UPDATE dependencies SET is_met = true
             WHERE task_id IN {each_of("?")} AND after_id IN {each_of("?")}"""

@@ -249,7 +249,7 @@ class Caller:
 
     def own_host(self, store: Store, machine: str) -> Host:
         """Return the host on `machine`, if it registered with this caller's token."""
-        host = store.hosts.on(machine)
+        host = store.hosts.on_machine(machine)
         if host is None or host.token_name != self.grant.name:
             raise forbidden(
                 "No host on this machine has come with this token. Start `moot host NAME` first."

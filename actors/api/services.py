@@ -38,7 +38,7 @@ class GatewayAddress:
     url: str = ""
     origins: Sequence[str] = ()  # for browsers. The first is for this machine.
     # This applies the settings of a reload, and refuses any that a restart would fail on.
-    take_up: Callable[[Config], object] = lambda _: None
+    apply_config: Callable[[Config], object] = lambda _: None
     advertised: str = ""  # the URL for other daemons
     standby: Standby | None = None
 
@@ -47,20 +47,20 @@ class Gateway:
     """The address of the gateway that serves this runtime, if any, and its refused tokens."""
 
     def __init__(self) -> None:
-        self.entrance = GatewayAddress()
+        self.address = GatewayAddress()
         self.refusals = Refusals()
 
     def open(self, entrance: GatewayAddress) -> None:
-        self.entrance = entrance
+        self.address = entrance
 
     def close(self) -> None:
-        self.entrance = GatewayAddress()
+        self.address = GatewayAddress()
 
 
-def take_up_settings(home: Home, settings: Settings, address: GatewayAddress) -> list[str]:
+def reload_settings(home: Home, settings: Settings, address: GatewayAddress) -> list[str]:
     """Reload `config.toml`, and return the changed keys that need a restart."""
     wanted = load_config(home.config)
-    address.take_up(wanted)
+    address.apply_config(wanted)
     settings.current, needs_restart = settings.current.reloaded(wanted)
     return needs_restart
 

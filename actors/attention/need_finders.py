@@ -22,7 +22,7 @@ from ..base.backoff import IGNORED_HINT, PROVIDER_ERROR, is_persistent
 from ..base.text import one_line, shell_word
 from ..base.units import format_amount
 from ..config.settings import Config
-from ..mail.approvals import call_on_one_line
+from ..mail.approvals import format_call_on_one_line
 from ..mail.backlog import oldest_waking_mail
 from ..queues.stuck_detection import is_halted
 from ..sessions import events
@@ -74,7 +74,7 @@ def _pending_approvals(context: FinderContext) -> Iterator[Cause]:
     pending = context.store.approvals.pending()
     requests = context.store.requests.get_all([approval.request_id for approval in pending])
     for approval in pending:
-        request, call = requests[approval.request_id], call_on_one_line(approval)
+        request, call = requests[approval.request_id], format_call_on_one_line(approval)
         id, text = request.id, one_line(call, EXCERPT_CHARACTERS)
         words = "waits for your approval of a call, which `moot approvals` shows"
         command = f"moot approve {id}" if len(call) < EXCERPT_CHARACTERS else "moot approvals"
@@ -189,7 +189,7 @@ def _crashed_sessions(context: FinderContext) -> Iterator[Cause]:
 def _dismiss_crash(config: Config, crashed: Session, store: Store) -> None:
     session = store.sessions.get(crashed.id)
     if session and session.changed_at == crashed.changed_at:
-        apply_events(store, config, session, events.CrashDismissed())
+        apply_events(store, config, session, events.crash_dismissed())
 
 
 def _failed_tasks(context: FinderContext) -> Iterator[Cause]:

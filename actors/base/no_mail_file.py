@@ -10,22 +10,22 @@ from contextlib import suppress
 
 from .home import Home
 
-LULLS = "lulls"
+NO_MAIL_FOLDER = "lulls"
 
 
 class NoMailFile:
     """One session's flag. It only saves time, so errors with its file are ignored."""
 
     def __init__(self, home: Home, session_id: str) -> None:
-        self.path = home.file(LULLS, session_id.replace("/", "%2F") + ".session")
+        self.path = home.file(NO_MAIL_FOLDER, session_id.replace("/", "%2F") + ".session")
 
-    def begin(self) -> None:
+    def set_flag(self) -> None:
         with suppress(OSError):
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))
             os.chmod(self.path, 0o700)
 
-    def end(self) -> None:
+    def clear_flag(self) -> None:
         with suppress(OSError):
             os.chmod(self.path, 0o600)
 
@@ -43,7 +43,7 @@ class NoMailFile:
 
 def remove_no_mail_files(home: Home) -> None:
     """Clear every flag, and remove the links of agents whose sessions are gone."""
-    with suppress(OSError), os.scandir(home.file(LULLS)) as entries:
+    with suppress(OSError), os.scandir(home.file(NO_MAIL_FOLDER)) as entries:
         for entry in entries:
             with suppress(OSError):
                 if entry.is_file():

@@ -184,7 +184,7 @@ def _check_storage_url(url: str) -> None:
 class Storage:
     url: Annotated[str, _check_storage_url] = field(default="", repr=False)
 
-    def place(self, home: Home) -> str:
+    def database_address(self, home: Home) -> str:
         """Return the database's address. It may contain a password, so never show it."""
         return self.url or home.database
 

@@ -62,7 +62,7 @@ async def perform(caller: Caller, call: Call[Any]) -> bytes:
             return await caller.services.storage.read_in_thread(
                 lambda store: caller.encode(read(store, caller))
             )
-        if not call.lingers:
+        if not call.may_block:
             return caller.encode(await call.run(caller))
         with caller.services.contacts.while_open(caller.id, is_activity=call.counts_as_activity()):
             return caller.encode(await call.run(caller))

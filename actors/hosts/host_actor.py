@@ -43,7 +43,7 @@ class Duties:
 
 
 def duties_on(store: Store, machine: str) -> Duties:
-    runs, sessions = store.runs.on(machine), store.hosts.sessions_with_processes_on(machine)
+    runs, sessions = store.runs.on_machine(machine), store.hosts.sessions_with_processes_on(machine)
     return Duties(
         tuple(LiveRun(run.id, run.intent in STOPPING, run.hints, run.interrupts) for run in runs),
         tuple(Process(session.id, session.pid, session.pid_born) for session in sessions),

@@ -21,7 +21,7 @@ def is_registered(store: Store, host: Host) -> bool:
 
 def register_host(store: Store, config: Config, host: Host) -> None:
     """Store a host as present. If its name was on another machine, the runs there are abandoned."""
-    same_name, same_machine = store.hosts.get(host.name), store.hosts.on(host.machine)
+    same_name, same_machine = store.hosts.get(host.name), store.hosts.on_machine(host.machine)
     for known in filter(None, (same_name, same_machine)):
         _check_token(store, known, host)
     if same_name and same_name.machine != host.machine and not same_name.is_away:
@@ -54,7 +54,7 @@ def _check_token(store: Store, known: Host, host: Host) -> None:
 
 def check_host_lease(contacts: LastContact, context: Context, store: Store, timer: Timer) -> None:
     """Postpone a `host-lease` timer, whose key is a machine, or mark that host as away."""
-    host = store.hosts.on(timer.key)
+    host = store.hosts.on_machine(timer.key)
     if host is None or host.is_away:
         return
     left = contacts.lease_left(timer, seconds(context.config.liveness.host_lease))

@@ -24,7 +24,7 @@ _SHOWN_BYTES = 1 << 20
 
 def ask_for_approval(store: Store, config: Config, asker: Session, approval: Approval) -> None:
     """Put an approval to the operator. That wakes no agent, so the loop guard ignores it."""
-    id, call = approval.request_id, call_in_words(approval)
+    id, call = approval.request_id, format_call(approval)
     check_bytes("A call that has to be shown whole", call, _SHOWN_BYTES)
     question = Draft(
         inbox_of(OPERATOR),
@@ -40,7 +40,7 @@ def ask_for_approval(store: Store, config: Config, asker: Session, approval: App
     store.requests.add(request)
     store.approvals.add(approval)
     store.timers.set("approval", id, seconds(config.sessions.approval_timeout))
-    apply_events(store, config, asker, events.Busy("needs-input"))
+    apply_events(store, config, asker, events.busy("needs-input"))
 
 
 def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -> Approval:
@@ -78,7 +78,7 @@ def verdict_on(request: Request, approval: Approval) -> Verdict:
     return "withdrawn" if is_withdrawn else approval.verdict
 
 
-def call_in_words(approval: Approval) -> str:
+def format_call(approval: Approval) -> str:
     """Format the whole call with every character visible, so that no two calls read the same."""
     arguments = [
         _format_argument(name, value) for name, value in json.loads(approval.input).items()
@@ -86,7 +86,7 @@ def call_in_words(approval: Approval) -> str:
     return "\n".join([f"May I use {_format_tool(approval)}?", *arguments])
 
 
-def call_on_one_line(approval: Approval) -> str:
+def format_call_on_one_line(approval: Approval) -> str:
     return f"{_format_tool(approval)}: {_as_json(json.loads(approval.input))}"
 
 

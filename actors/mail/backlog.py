@@ -121,7 +121,7 @@ def mark_read(store: Store, reader_id: str, marks: Sequence[Mark]) -> None:
     store.positions.ack(reader_id, acks)
     for mark in marks:
         if mark.revision:
-            store.rooms.see_revision(mark.stream.removeprefix(ROOM), reader_id, mark.revision)
+            store.rooms.mark_revision_seen(mark.stream.removeprefix(ROOM), reader_id, mark.revision)
     store.changes.sessions.add(reader_id)
 
 
@@ -131,7 +131,7 @@ def mark_question_read(store: Store, request: Request) -> None:
         mark_read(store, request.target_id, [Mark(question.stream, (question.seq,), awaited=True)])
 
 
-def note_wake(store: Store, config: Config, reader: Session, marks: Sequence[Mark]) -> None:
+def record_wake(store: Store, config: Config, reader: Session, marks: Sequence[Mark]) -> None:
     """Record `marks` as the session's last wake, from which its own messages count their hops."""
     chain = store.backlogs.longest_chain(reader.id, marks)
     apply_events(store, config, reader, events.mail_read(chain))

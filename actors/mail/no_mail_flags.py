@@ -23,7 +23,7 @@ class NoMailFlags:
     def set_flag(self, session_id: str, watch: set[str]) -> None:
         """Set a session's flag, unless a change has concerned it since the call of `watch`."""
         if self._watched.get(session_id) is watch:
-            NoMailFile(self._home, session_id).begin()
+            NoMailFile(self._home, session_id).set_flag()
 
     def clear_for_changes(self, changes: ChangeSet) -> None:
         if not self._watched:
@@ -46,4 +46,4 @@ class NoMailFlags:
     def _clear(self, session_ids: Iterable[str]) -> None:
         for id in session_ids:
             del self._watched[id]
-            NoMailFile(self._home, id).end()
+            NoMailFile(self._home, id).clear_flag()

@@ -54,7 +54,7 @@ def deliver_each(
 ) -> list[Sent]:
     """Deliver several messages at once. A target that one of them changes may get no other."""
     config = context.config
-    runs = store.runs.of_each({target.id for target, _ in addressed} - {OPERATOR})
+    runs = store.runs.of_sessions({target.id for target, _ in addressed} - {OPERATOR})
     deliveries: list[Delivery] = []
     drafts: list[Draft] = []
     for target, outgoing in addressed:
@@ -74,7 +74,7 @@ def deliver_each(
         if delivery.path == "revive":
             target = revive(store, config, target)
         if outgoing.sender.id == OPERATOR and not outgoing.quiet:
-            apply_events(store, config, target, events.OperatorWrote())
+            apply_events(store, config, target, events.operator_wrote())
         deliveries.append(delivery)
         wakes = may_wake and not outgoing.quiet
         drafts.append(_draft(outgoing, target, chain, wakes=wakes, startable=startable))

@@ -48,7 +48,7 @@ def add_tasks(
         TaskList(serial + start, number + start, *shared, tuple(after), meta, as_json(batch))
         for start, batch in batches
     )
-    store.tasks.keep_lists(others)
+    store.tasks.add_lists(others)
     unpack_task_list(store, config, first)
     return serial
 

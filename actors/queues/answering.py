@@ -54,7 +54,7 @@ def answer(
         store.timers.cancel("task-overdue", task.id)
     is_worker = queue.workers and _is_held_by_worker(store, task)
     worker = store.sessions.get(sender.id) if is_worker else None
-    run = worker and store.runs.of(worker.id)
+    run = worker and store.runs.of_session(worker.id)
     if run:
         mark_read(store, sender.id, run.claimed)  # it has acted on its prompt
         set_run_intent(store, run, "await" if queue.workspace and not failed else "return")
@@ -136,7 +136,7 @@ def handle_lingering_worker(store: Store, context: Context, worker_id: str, task
     """Stop a worker that has answered but not exited in time, or settle its task meanwhile."""
     task = store.tasks.get(task_id)
     if store.slots.of_worker(worker_id) or (task and task.state == "failed"):
-        set_run_intent(store, store.runs.of(worker_id), "timeout")
+        set_run_intent(store, store.runs.of_session(worker_id), "timeout")
     elif task and task.holder_id == worker_id:
         settle_after_run(store, context, task_id)
 
@@ -233,6 +233,6 @@ def _has_seen(store: Store, request: Request, shown: Sequence[Mark]) -> bool:
     question = store.messages.get(request.message_id, clip=1)
     if question is None or not store.messages.unread_by_recipients([question.id]):
         return True
-    run = store.runs.of(request.target_id)
+    run = store.runs.of_session(request.target_id)
     marks = [*shown, *(run.claimed if run else ())]
     return any(mark.stream == question.stream and question.seq in mark.seqs for mark in marks)

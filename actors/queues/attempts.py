@@ -39,7 +39,7 @@ class GivenAnswer:
 
 def given_answers(store: Store, task_id: str) -> tuple[GivenAnswer, ...]:
     """Return the answers that a task comes after, cutting the longest if they are too large."""
-    if not (ids := store.tasks.comes_after(task_id)):
+    if not (ids := store.tasks.dependency_ids(task_id)):
         return ()
     most_bytes = _size_limit(store.tasks.answer_sizes(ids))
     answers = store.tasks.answers(ids, clip=most_bytes + 1)
@@ -100,7 +100,7 @@ def _block_failed_tasks(
     ids = sorted(task.id for task in tasks)
     # A notice that was sent before a task was added says nothing about that task.
     newest = message_id(int(ids[-1].removeprefix("req_"), 16))
-    told = store.requests.caused_by(key, told_after=newest) if may_be_told else None
+    told = store.requests.blocker_caused_by(key, told_after=newest) if may_be_told else None
     if told is None:
         first, *ids = ids
         has_others = ids or store.tasks.dependants(first, "", 1)

@@ -40,7 +40,7 @@ def baseline_step(store: Store, context: Context, queue: Queue) -> Callable[[], 
     """Return the step that opens the repository, if that is due."""
     if queue.baseline is None or queue.baseline.is_over or queue.is_deleted:
         return None
-    if any(slot.is_busy for slot in store.slots.of(queue.name)):
+    if any(slot.is_busy for slot in store.slots.of_queue(queue.name)):
         return None
     if find_worker_blocker(store, context, queue):
         return None
@@ -114,7 +114,7 @@ def _end_baseline(store: Store, queue: Queue, slot: Slot, baseline: Baseline) ->
     release_slot(store, queue, slot)
 
 
-def resumed(queue: Queue) -> Queue:
+def without_pause(queue: Queue) -> Queue:
     """Return the queue without its pause. A repository that could not be opened is tried again."""
     baseline = queue.baseline
     if baseline and baseline.state == "failed":

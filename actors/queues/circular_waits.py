@@ -164,7 +164,7 @@ class CircularWaitSearch:
             if task.is_delayed:
                 return
             if task.is_blocked:
-                for after in store.tasks.unmet([id])[id]:
+                for after in store.tasks.unmet_dependencies([id])[id]:
                     yield "request", after
             else:
                 starved.setdefault(task.queue, task)

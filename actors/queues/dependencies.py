@@ -28,10 +28,10 @@ def review_dependants(store: Store, config: Config, request_id: str, beyond: str
 
 def review_tasks(store: Store, config: Config, ids: Sequence[str]) -> None:
     """Block, unblock, fail or reopen tasks, according to the state of their dependencies."""
-    unmet = store.tasks.unmet(ids)
+    unmet = store.tasks.unmet_dependencies(ids)
     dependencies = {id for some in unmet.values() for id in some}
     answered, hopeless = classify_dependencies(store, dependencies)
-    store.tasks.meet(ids, answered)
+    store.tasks.mark_dependencies_met(ids, answered)
     doomed: defaultdict[str, list[Task]] = defaultdict(list)
     for task in store.tasks.get_all(ids).values():
         lacking = [id for id in unmet[task.id] if id not in answered]
@@ -54,7 +54,7 @@ def _wake_for_quiet_answers(store: Store, asker_id: str, queue: str) -> None:
     """
     if asker_id == OPERATOR or store.tasks.open_from(asker_id, 1, queue):
         return
-    run = store.runs.of(asker_id)
+    run = store.runs.of_session(asker_id)
     shown = run.claimed if run else ()
     has_mail = store.backlogs.most_urgent(asker_id, shown, 1)
     if has_mail and not store.backlogs.oldest_waking_serial(asker_id, shown):

@@ -64,7 +64,7 @@ def _advance_slot(
         case "preparing":
             worker = store.sessions.get(slot.worker_id)
             assert worker
-            state_changes.apply_events(store, context.config, worker, events.Moved(result.folder))
+            state_changes.apply_events(store, context.config, worker, events.moved(result.folder))
             start_run_timeout(store, queue, worker.id)
             stage = "working" if task.state == "held" else "answered"  # the operator may answer
             briefing = briefing_for(result.check, task)
@@ -113,7 +113,7 @@ def _after_save(
 
 
 def _join_landing_line(store: Store, queue: Queue, slot: Slot) -> None:
-    order = slot.landing_order or 1 + max(s.landing_order for s in store.slots.of(queue.name))
+    order = slot.landing_order or 1 + max(s.landing_order for s in store.slots.of_queue(queue.name))
     enter_stage(store, queue, slot, evolve(slot, stage="queued", landing_order=order))
 
 
@@ -156,7 +156,7 @@ def _after_land(
         record_landing(store, queue, commit)
         deliver_deferred_answer(store, context, task, commit)
         release_slot(store, queue, slot)
-        for other in store.slots.of(queue.name):
+        for other in store.slots.of_queue(queue.name):
             if other.landing_order and other.candidate.parent == commit:
                 candidate = evolve(other.candidate, parent_has_landed=True)
                 store.slots.save(other, evolve(other, candidate=candidate))

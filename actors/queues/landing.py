@@ -56,7 +56,7 @@ _CONFLICTS_BEFORE_OTHERS_WAIT = 2
 
 def landing_step(store: Store, context: Context, queue: Queue) -> Step | None:
     """Return the next thing to do about the queue's busy slots, if there is any."""
-    slots = [slot for slot in store.slots.of(queue.name) if slot.is_busy]
+    slots = [slot for slot in store.slots.of_queue(queue.name) if slot.is_busy]
     for slot in slots:
         step = _absent_machine_step(store, context, queue, slot)
         if step := step or _save_or_release_step(store, queue, slot):
@@ -77,7 +77,7 @@ def _save_or_release_step(store: Store, queue: Queue, slot: Slot) -> Step | None
     """Return the step that saves a finished worker's files, or frees a slot that lost its task."""
     if slot.stage in ("working", "answered"):
         may_run_again = slot.stage == "working" and store.queues.taker(queue.name, slot.worker_id)
-        if may_run_again or store.runs.of(slot.worker_id):
+        if may_run_again or store.runs.of_session(slot.worker_id):
             return None
         if not queue.is_deleted:  # otherwise the job that removes the worktree saves it
             return partial(enter_stage, store, queue, slot, evolve(slot, stage="saving"))
@@ -123,7 +123,7 @@ def _absent_machine_step(store: Store, context: Context, queue: Queue, slot: Slo
     machine = job.machine if job else slot.machine
     if is_present(store, context, machine):
         return None
-    host = store.hosts.on(machine)
+    host = store.hosts.on_machine(machine)
     if host is None and not queue.hosts:
         return partial(register_previous_leader, store, context, machine)
     if host and len(queue.hosts) == 1 and not queue.is_deleted:

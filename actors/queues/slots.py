@@ -27,7 +27,7 @@ def find_or_add_free_slot(store: Store, context: Context, queue: Queue, host: st
     """Return the lowest free slot on a host, or on this machine if `host` is empty."""
     known = store.hosts.get(host) if host else None
     machine = known.machine if known else context.machine
-    slots = store.slots.of(queue.name)
+    slots = store.slots.of_queue(queue.name)
     for slot in slots:
         if (slot.stage, slot.machine) == ("free", machine):
             return slot
@@ -69,13 +69,13 @@ def add_job(store: Store, queue: Queue, machine: str, spec: JobSpec) -> str:
 def remove_worktrees(store: Store, queue: Queue) -> None:
     """Start the job that saves and removes a queue's worktrees, on each machine that has any."""
     if queue.workspace:
-        for machine in sorted({slot.machine for slot in store.slots.of(queue.name)}):
+        for machine in sorted({slot.machine for slot in store.slots.of_queue(queue.name)}):
             add_job(store, queue, machine, JobSpec("remove", queue.workspace))
 
 
 def is_present(store: Store, context: Context, machine: str) -> bool:
     """Return whether a job for this machine would be started now."""
-    host = store.hosts.on(machine)
+    host = store.hosts.on_machine(machine)
     return context.is_local(machine) or bool(host and not host.is_away)
 
 
@@ -97,7 +97,9 @@ def _job_spec(store: Store, queue: Queue, slot: Slot) -> JobSpec:
     spec = JobSpec(kind, queue.workspace, slot.number, number, needs_branch=needs_branch)
     match kind:
         case "open" | "prepare":
-            others = (other for other in store.slots.of(queue.name) if other.number != slot.number)
+            others = (
+                other for other in store.slots.of_queue(queue.name) if other.number != slot.number
+            )
             is_quiet = all(other.stage in ("free", "kept", "preparing") for other in others)
             return evolve(spec, may_restart=is_quiet)
         case "save" if task:

@@ -106,7 +106,7 @@ def _awaited_task(store: Store, context: Context, queue: Queue, workers: list[st
 
 
 def _deletion_step(store: Store, queue: Queue) -> Step | None:
-    slots = store.slots.of(queue.name)
+    slots = store.slots.of_queue(queue.name)
     if any(slot.stage == "landing" for slot in slots):  # its asker has to learn whether it landed
         return None
     if tasks := store.tasks.oldest(queue.name, BATCH):

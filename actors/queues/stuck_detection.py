@@ -44,13 +44,13 @@ def find_taker_blocker(
 
 def worktree_failure(store: Store, queue: Queue) -> str:
     """Return why one of a queue's worktrees cannot go on, or "" if all can."""
-    slots = store.slots.of(queue.name) if queue.workspace else ()
+    slots = store.slots.of_queue(queue.name) if queue.workspace else ()
     return next((slot.problem for slot in slots if slot.problem), "")
 
 
 def _why_worktrees_are_stuck(store: Store, queue: Queue) -> str:
     """Return why a queue's worktrees cannot go on, if all that are in use have halted."""
-    slots = [slot for slot in store.slots.of(queue.name) if slot.is_busy]
+    slots = [slot for slot in store.slots.of_queue(queue.name) if slot.is_busy]
     waits_for_others = ("queued", "passed", "rejected")
     for slot in slots:
         is_retrying = slot.errors and slot.job_id
@@ -71,7 +71,7 @@ def circular_wait_cause(queue: Queue) -> str:
 
 def why_stuck(store: Store, context: Context, queue: Queue, has_scripts: HasScripts) -> str:
     """Return why nothing more can happen in a queue, or "" while something still can."""
-    if queue.waiting and (told := store.requests.caused_by(circular_wait_cause(queue))):
+    if queue.waiting and (told := store.requests.blocker_caused_by(circular_wait_cause(queue))):
         return f"{told.request_id} cannot start. {told.detail}"
     blocker = _find_queue_blocker(store, context, queue, has_scripts)
     return blocker.detail if blocker else ""
@@ -94,7 +94,7 @@ def _find_queue_blocker(
         task = store.tasks.first_blocked(reached.name)
         if task is None or store.tasks.next_ready(reached.name):
             continue
-        lacking = store.tasks.unmet([task.id])[task.id]
+        lacking = store.tasks.unmet_dependencies([task.id])[task.id]
         for id, blockers in store.requests.blockers(lacking).items():
             if dead_end := next((o for o in blockers if o.reason in ACCURATE), None):
                 # This goes into alerts, and a failed task's cause may be its holder's own words.
@@ -125,7 +125,7 @@ def warning_step(
         return None
     cause, find = f"unattended {queue.name}", partial(_find_queue_blocker, store, context, queue)
     blocker = find(has_scripts)
-    if told := store.requests.caused_by(cause):
+    if told := store.requests.blocker_caused_by(cause):
         # A script that only polls, and takes nothing, does not end the blocker.
         current = filter(None, (blocker, find(lambda _: False)))
         if all(told.detail != each.detail for each in current):

@@ -42,7 +42,7 @@ def find_worker_blocker(store: Store, context: Context, queue: Queue) -> Blocker
 
 def has_room(store: Store, queue: Queue, workers: Collection[str]) -> bool:
     """Return whether a queue is below its worker limit. A worktree in use counts as a worker."""
-    slots = store.slots.of(queue.name) if queue.workspace else ()
+    slots = store.slots.of_queue(queue.name) if queue.workspace else ()
     return max(len(workers), sum(slot.is_busy for slot in slots)) < queue.workers
 
 
@@ -104,13 +104,13 @@ def retire_worker(store: Store, context: Context, queue: Queue, taker: Taker) ->
     worker, task = store.sessions.get(taker.session_id), store.tasks.get(taker.task_id)
     if worker and not worker.ended:
         if task and task.state == "done":
-            end_unless_revived(store, context, worker, events.Finished())
+            end_unless_revived(store, context, worker, events.finished())
         else:
             _kill_worker(store, config, worker, task.cause if task else "Its queue was deleted.")
-    if not store.runs.of(taker.session_id):
+    if not store.runs.of_session(taker.session_id):
         if worker := store.sessions.get(taker.session_id):
             # A person is told of a failed task, so the worker's crash needs no entry of its own.
-            state_changes.apply_events(store, config, worker, events.CrashDismissed())
+            state_changes.apply_events(store, config, worker, events.crash_dismissed())
         store.queues.remove_taker(taker.queue, taker.session_id)
         store.timers.cancel("worker-overdue", taker.session_id)
         store.timers.cancel("worker-lingers", taker.session_id)
@@ -141,8 +141,8 @@ def overdue_cause(queue: Queue, holder_name: str) -> str:
 
 
 def _kill_worker(store: Store, config: Config, worker: Session, cause: str) -> None:
-    state_changes.set_run_intent(store, store.runs.of(worker.id), "kill")
-    state_changes.apply_events(store, config, worker, events.TaskLost(cause.removesuffix(".")))
+    state_changes.set_run_intent(store, store.runs.of_session(worker.id), "kill")
+    state_changes.apply_events(store, config, worker, events.task_lost(cause.removesuffix(".")))
 
 
 def _next_worker(store: Store, queue: Queue) -> Session:

@@ -120,7 +120,7 @@ def assemble(
 
     def web_origin() -> str:
         """Return the web app's origin, preferring a configured one that other devices can use."""
-        origins = settings.current.gateway.origins or services.gateway.entrance.origins
+        origins = settings.current.gateway.origins or services.gateway.address.origins
         return normalize_origin(origins[0]) if origins else ""
 
     def notify_queues(session_id: str) -> None:

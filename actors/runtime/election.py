@@ -48,9 +48,9 @@ class Candidate:
     """A daemon that may become the leader. Each poll, and a win, sets and replaces `changed`."""
 
     def __init__(self, lock: LeaderLock, home: Home) -> None:
-        self.sighting = LeaderStatus(is_vacant=True)
+        self.status = LeaderStatus(is_vacant=True)
         self.seen_at = 0.0
-        self.trouble: MootError | None = None
+        self.error: MootError | None = None
         self.is_leading = False
         self.changed = trio.Event()
         self._lock = lock
@@ -60,25 +60,25 @@ class Candidate:
     @property
     def leader(self) -> Leader | None:
         """The daemon that led at the last poll, unless it had gone or fallen silent."""
-        leader = None if self.sighting.is_vacant else self.sighting.leader
+        leader = None if self.status.is_vacant else self.status.leader
         return leader if leader and leader.age < LEASE_SECONDS else None
 
     async def _try_to_win(self) -> Term | None:
         """Poll the lock once, claim it if vacant, and copy the operator's token to the home."""
         began, lock, term = trio.current_time(), self._lock, None
-        self.sighting, self.seen_at = await run_abortable(lock.check, lock.abort_calls), began
-        if not self.sighting.has_tables:
+        self.status, self.seen_at = await run_abortable(lock.check, lock.abort_calls), began
+        if not self.status.has_tables:
             check_never_used(self._home, lock.name)
-        if self.sighting.is_vacant:
+        if self.status.is_vacant:
             term = await run_abortable(lock.claim, lock.abort_calls)
-        problem: MootError | None = self.sighting.error
-        if token := (term or self.sighting).secrets.get(OPERATOR_TOKEN):
+        problem: MootError | None = self.status.error
+        if token := (term or self.status).secrets.get(OPERATOR_TOKEN):
             try:
                 write_operator_token(self._home, token)
                 record_use(self._home, lock.name)
             except MootError as error:
                 problem = error
-        self.note(problem)
+        self.record_error(problem)
         return term
 
     async def win(self) -> Term:
@@ -88,7 +88,7 @@ class Candidate:
                 if term := await self._try_to_win():
                     return term
             except MootError as error:
-                self.note(error)
+                self.record_error(error)
             await trio.sleep(_POLL_SECONDS)
 
     async def win_soon(self) -> Term:
@@ -100,10 +100,10 @@ class Candidate:
     async def win_or_follow(self, *, may_follow: bool = True) -> Term | None:
         """Win, or return None once a leader has been seen, and with it the fleet's secrets."""
         deadline = trio.current_time() + SILENCE_SECONDS + 4 * _POLL_SECONDS
-        while not (term := await self._try_to_win()) and not (may_follow and self.sighting.leader):
+        while not (term := await self._try_to_win()) and not (may_follow and self.status.leader):
             if trio.current_time() > deadline:
-                where = f" on {leader.hostname}" if (leader := self.sighting.leader) else ""
-                raise self.trouble or MootError(
+                where = f" on {leader.hostname}" if (leader := self.status.leader) else ""
+                raise self.error or MootError(
                     "home-in-use",
                     f"Another moot{where} is using this database. Connect to it, or stop it.",
                 )
@@ -112,20 +112,20 @@ class Candidate:
 
     def lead(self) -> None:
         self.is_leading = True
-        self.sighting = LeaderStatus(is_vacant=True)
-        self.note(None)
+        self.status = LeaderStatus(is_vacant=True)
+        self.record_error(None)
 
     def step_down(self, why: MootError | None) -> None:
         self.is_leading = False
-        self.trouble = why if why and why.code != "storage-deposed" else None
+        self.error = why if why and why.code != "storage-deposed" else None
 
-    def note(self, error: MootError | None) -> None:
+    def record_error(self, error: MootError | None) -> None:
         """Record a poll's error or None, and log each kind of error once until somebody leads."""
         if error and error.code not in self._logged:
             logger.error("%s", error)
             self._logged.add(error.code)
         elif not error and (self.is_leading or self.leader):
             self._logged.clear()  # not sooner, as one good poll does not mean that all is mended
-        self.trouble = error
+        self.error = error
         self.changed.set()
         self.changed = trio.Event()

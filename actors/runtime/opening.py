@@ -66,19 +66,19 @@ async def open_home(
     """Open a runtime like `open_runtime`, with options for moot's own daemon and tests."""
     overrides = overrides or Overrides()
     with ExitStack() as stack:
-        settings = stack.enter_context(settling_in(home))
-        location = settings.current.storage.place(home)
+        settings = stack.enter_context(open_and_lock_home(home))
+        location = settings.current.storage.database_address(home)
         if is_url(location):
             lock = stack.enter_context(open_leader_lock(home, location))
             source = await Candidate(lock, home).win_soon()
         else:
             source = stack.enter_context(closing(Store.for_writing(location, overrides.vfs)))
-        async with running(home, settings, source, launcher, stop_daemon, overrides) as runtime:
+        async with run_actors(home, settings, source, launcher, stop_daemon, overrides) as runtime:
             yield runtime
 
 
 @asynccontextmanager
-async def running(
+async def run_actors(
     home: Home,
     settings: Settings,
     source: Store | Term,
@@ -125,14 +125,14 @@ async def running(
 
 
 @contextmanager
-def settling_in(home: Home) -> Generator[Settings]:
+def open_and_lock_home(home: Home) -> Generator[Settings]:
     """Create the home if need be, lock and check it, and yield its settings."""
     home.create()
     settings = Settings(load_config(home.config))
     with ExitStack() as stack:
         with writing_to(home):
-            stack.enter_context(owning(home))
-        location = settings.current.storage.place(home)
+            stack.enter_context(lock_home(home))
+        location = settings.current.storage.database_address(home)
         check_not_moved(home, location)
         if not is_url(location):
             check_not_lost(home)
@@ -142,7 +142,7 @@ def settling_in(home: Home) -> Generator[Settings]:
 
 
 @contextmanager
-def owning(home: Home) -> Generator[None]:
+def lock_home(home: Home) -> Generator[None]:
     """Hold the lock that gives a home to one runtime."""
     with open(home.lock, "a+") as lock:
         try:

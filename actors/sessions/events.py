@@ -60,7 +60,7 @@ def _clear_failures(session: Session) -> Session:
 
 
 @_event
-def RunOwed(session: Session, now: float) -> Session:
+def run_owed(session: Session, now: float) -> Session:
     """Give the session a run even if it has no mail."""
     return evolve(session, must_run=True)
 
@@ -108,7 +108,7 @@ def infrastructure_failed(session: Session, now: float, cause: str) -> Session:
 
 
 @_event
-def ProviderFailed(session: Session, now: float, kind: str, ended_a_run: bool = False) -> Session:
+def provider_failed(session: Session, now: float, kind: str, ended_a_run: bool = False) -> Session:
     """Back off after an error of the model provider. With no attempt left, `retry_at` is 0."""
     delay = retry_delay(PROVIDER_ERROR, session.provider_failures + 1)
     return evolve(
@@ -144,28 +144,28 @@ def went_dormant(session: Session, now: float, through: int) -> Session:
 
 
 @_event
-def Busy(session: Session, now: float, state: Literal["working", "needs-input"]) -> Session:
+def busy(session: Session, now: float, state: Literal["working", "needs-input"]) -> Session:
     """Record that the session is in a turn, which makes any retry needless."""
     transition = "says-working" if state == "working" else "says-needs-input"
     return evolve(_transition(session, transition, now), retry_at=0, is_awaiting_more=False)
 
 
 @_event
-def TurnEnded(session: Session, now: float) -> Session:
+def turn_ended(session: Session, now: float) -> Session:
     """Record that an agent whose turns moot does not start has gone idle."""
     recovered = _clear_failures(session) if session.provider_error else session
     return _transition(recovered, "says-awaiting", now)
 
 
 @_event
-def Rested(session: Session, now: float, stays: bool = False) -> Session:
+def rested(session: Session, now: float, stays: bool = False) -> Session:
     """Make a session without a run idle, because it was stopped, or returned and `stays`."""
     stays = session.is_awaiting_more or stays
     return evolve(_transition(session, "rested", now), is_awaiting_more=stays)
 
 
 @_event
-def Finished(session: Session, now: float) -> Session:
+def finished(session: Session, now: float) -> Session:
     return evolve(_transition(session, "finished", now), is_awaiting_more=False)
 
 
@@ -186,7 +186,7 @@ def showed_activity(session: Session, now: float) -> Session:
 
 
 @_event
-def ConversationSet(session: Session, now: float, conversation: str) -> Session:
+def conversation_set(session: Session, now: float, conversation: str) -> Session:
     return evolve(session, conversation=conversation)
 
 
@@ -194,7 +194,7 @@ def ConversationSet(session: Session, now: float, conversation: str) -> Session:
 
 
 @_event
-def ProcessSet(session: Session, now: float, pid: int, born: float, machine: str) -> Session:
+def process_set(session: Session, now: float, pid: int, born: float, machine: str) -> Session:
     return evolve(session, pid=pid, pid_born=born, machine=machine)
 
 
@@ -209,7 +209,7 @@ def lease_lapsed(session: Session, now: float, why: str, steady_time: float) -> 
 
 
 @_event
-def ProcessDied(session: Session, now: float) -> Session:
+def process_died(session: Session, now: float) -> Session:
     if session.ended:  # a killed session may register a process, and stay ended
         return evolve(session, pid=0)
     return _transition(evolve(session, cause=f"its process ({session.pid}) died"), "exited", now)
@@ -235,18 +235,18 @@ class RunSettingsChanged:
 
 
 @_event
-def Moved(session: Session, now: float, cwd: str, worktree: Worktree | None = None) -> Session:
+def moved(session: Session, now: float, cwd: str, worktree: Worktree | None = None) -> Session:
     """Change the folder in which the session's runs start, as when its worktree is ready."""
     return evolve(session, cwd=cwd, worktree=worktree or session.worktree)
 
 
 @_event
-def ApprovalsChosen(session: Session, now: float, approvals: Approving) -> Session:
+def approvals_chosen(session: Session, now: float, approvals: Approving) -> Session:
     return evolve(session, approvals=approvals)
 
 
 @_event
-def EnvironmentInherited(session: Session, now: float, file: str, path: str) -> Session:
+def environment_inherited(session: Session, now: float, file: str, path: str) -> Session:
     """Give later runs the variables in `file`, apart from those chosen for the session."""
     if not file:
         return session
@@ -258,12 +258,12 @@ def EnvironmentInherited(session: Session, now: float, file: str, path: str) -> 
 
 
 @_event
-def Killed(session: Session, now: float) -> Session:
+def killed(session: Session, now: float) -> Session:
     return _transition(_clear_failures(session), "killed", now)
 
 
 @_event
-def TaskLost(session: Session, now: float, cause: str) -> Session:
+def task_lost(session: Session, now: float, cause: str) -> Session:
     """End a worker that was started for a task which it no longer holds."""
     return evolve(_transition(session, "exited", now), cause=cause)
 
@@ -281,13 +281,13 @@ def revival_asked(session: Session, now: float, through: int) -> Session:
 
 
 @_event
-def CrashDismissed(session: Session, now: float) -> Session:
+def crash_dismissed(session: Session, now: float) -> Session:
     """Stop reporting the session's crash to a person."""
     return evolve(session, is_dismissed=session.ended)
 
 
 @_event
-def InterruptOwed(session: Session, now: float) -> Session:
+def interrupt_owed(session: Session, now: float) -> Session:
     """Make the session's next hint interrupt its work."""
     return evolve(session, must_interrupt=True)
 
@@ -303,7 +303,7 @@ def mail_read(session: Session, now: float, chain: Chain | None) -> Session:
 
 
 @_event
-def OperatorWrote(session: Session, now: float) -> Session:
+def operator_wrote(session: Session, now: float) -> Session:
     """Reset the counts of hops and of ignored hints."""
     return evolve(session, hops=0, origin=0, ignored_hints=0)
 

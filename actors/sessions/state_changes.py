@@ -112,19 +112,19 @@ def set_run_intent(store: Store, run: Run | None, order: Order) -> None:
 
 def stop(store: Store, config: Config, session: Session) -> Session:
     """End a session's live run, and let only newer mail wake it."""
-    run = store.runs.of(session.id)
+    run = store.runs.of_session(session.id)
     session = apply_events(store, config, session, events.went_dormant(store.last_serial()))
     if run and run.intent != "kill":
         set_run_intent(store, run, "stop")
     elif not session.ended:
-        session = apply_events(store, config, session, events.Rested())
+        session = apply_events(store, config, session, events.rested())
         abandon_requests_after_stop(store, config, session)
     return session
 
 
 def revive(store: Store, config: Config, session: Session) -> Session:
     """Revive a session, and take back any end that its live run was heading for."""
-    set_run_intent(store, store.runs.of(session.id), "revive")
+    set_run_intent(store, store.runs.of_session(session.id), "revive")
     return apply_events(store, config, session, events.revived())
 
 

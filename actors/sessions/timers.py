@@ -36,7 +36,7 @@ def handle_timer(context: Context, store: Store, timer: Timer) -> None:
 def _end_back_off(store: Store, context: Context, session: Session) -> None:
     """Retry the run or the turn whose failure the session has backed off from."""
     is_idle = session.state == "awaiting"
-    owes_a_run = is_idle and context.can_start(session) and not store.runs.of(session.id)
+    owes_a_run = is_idle and context.can_start(session) and not store.runs.of_session(session.id)
     apply_events(store, context.config, session, events.back_off_ended(owes_a_run))
     # For an agent whose turns moot does not start, a retry is a message.
     if is_idle and session.provider_error and not owes_a_run:

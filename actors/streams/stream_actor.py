@@ -13,7 +13,7 @@ from attrs import define, evolve, field, fields_dict, frozen
 from ...storage.records import Batch, Message, Selection
 from ...storage.store import Store
 from ..base.codec import encoder_for
-from ..base.limits import PAGE_MESSAGES
+from ..base.limits import MESSAGES_PER_RESULT
 from ..config.settings import Settings
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Ask
@@ -89,7 +89,7 @@ class StreamActor(Actor):
                 self.mailbox.answer(reply, self._tail[ask.after])
 
     def _read_batch(self, after: int, store: Store) -> Batch:
-        return store.messages.read(Selection(self.key, after=after), PAGE_MESSAGES)
+        return store.messages.read(Selection(self.key, after=after), MESSAGES_PER_RESULT)
 
     def _cache(self, after: int, batch: Batch) -> None:
         tail = self._tail
@@ -138,7 +138,9 @@ class Feed:
         selection = evolve(self.selection, after=self._cursor)
         if self.is_paced:  # the pause after each batch already leaves room for writers
             read = self._storage.read_in_thread if selection.senders else self._storage.read
-            return SharedBatch(await read(lambda s: s.messages.read(selection, PAGE_MESSAGES)))
+            return SharedBatch(
+                await read(lambda s: s.messages.read(selection, MESSAGES_PER_RESULT))
+            )
         return await self._read_backlog(selection)
 
     @property

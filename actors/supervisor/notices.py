@@ -39,14 +39,14 @@ def sync_blockers(
     gone = set(FROM_STATE) - {blocker.reason for blocker in blockers.session_blockers(target)}
     store.requests.clear_blockers(target.id, sorted({*gone, *also_clear}))
     for blocker in blockers_to_report(target):
-        untold = store.requests.unobstructed_for(target.id, [blocker.reason], BATCH)
+        untold = store.requests.unblocked_for(target.id, [blocker.reason], BATCH)
         block_requests(store, config, untold, blocker)
         continue_if_full(store, untold, "review", target.id)
 
 
 def abandon_requests(store: Store, config: Config, dormant: Session, detail: str) -> None:
     """Tell those who asked a session before it went dormant that nothing will wake it for them."""
-    untold = store.requests.unobstructed_for(dormant.id, ["failed-unreturned"], BATCH)
+    untold = store.requests.unblocked_for(dormant.id, ["failed-unreturned"], BATCH)
     abandoned = [r for r in untold if serial_of(r.message_id) <= dormant.dormant_through]
     block_requests(store, config, abandoned, Blocker("failed-unreturned", detail))
     continue_if_full(store, abandoned, "abandon", dormant.id, detail)

@@ -20,7 +20,7 @@ def neglected_requests(
     """Return a batch of the requests that an idle session owes, unless it waits for an answer."""
     if idle.is_awaiting_more:
         return []
-    owed = store.requests.unobstructed_for(
+    owed = store.requests.unblocked_for(
         idle.id, CLEARED_BY_WORK, BATCH, after=after, only_read=only_read
     )
     return [] if not owed or _has_an_answer_coming(store, open_waits, idle) else owed
@@ -39,7 +39,7 @@ def remind(store: Store, config: Config, idle: Session, owed: list[Request]) -> 
     """Remind the session of each request, or after two reminders tell the asker instead."""
     if not owed:
         return
-    store.requests.count_reminders(owed)
+    store.requests.increment_reminders(owed)
     store.changes.sessions.add(idle.id)
     texts = [_format_reminder(request) for request in owed if request.reminders < _REMINDERS]
     send_system_message(store, idle.id, *texts)
@@ -60,7 +60,7 @@ def _format_reminder(request: Request) -> str:
 
 
 def _has_an_answer_coming(store: Store, open_waits: OpenWaits, session: Session) -> bool:
-    if not store.requests.has_unobstructed_from(session.id, ACCURATE):
+    if not store.requests.has_unblocked_from(session.id, ACCURATE):
         return store.tasks.expects_answers(session.id)
-    waits = store.requests.waits_around(session.id, open_waits.blocked)
+    waits = store.requests.find_wait_cycle(session.id, open_waits.blocked)
     return not cycle_to_break(session.id, waits)

@@ -43,7 +43,7 @@ def next_step(
     session, run = snapshot.session, snapshot.run
     why = why_host_is_unavailable(store, session.host, session.project) if session.host else ""
     if run and not context.is_local(run.machine):
-        host = store.hosts.on(run.machine)
+        host = store.hosts.on_machine(run.machine)
         if not (host or session.host):
             return partial(register_previous_leader, store, context, run.machine)
         if not host or (host.is_away and _blocks_other_work(store, snapshot, run)):
@@ -62,11 +62,6 @@ def next_step(
         return partial(store.timers.cancel, "lease", session.id)  # a host now watches the process
     needs_timer = lease and not why and not contacts.is_connected(session.id)
     if needs_timer and not store.timers.has("lease", session.id):
-        return partial(store.timers.cancel, "lease", session.id)  # a host has come to watch it
-    # While it has a connection open it needs no timer.
-    if lease and not (
-        why or contacts.is_connected(session.id) or store.timers.has("lease", session.id)
-    ):
         return partial(store.timers.set, "lease", session.id, lease)
     return None
 
@@ -75,7 +70,7 @@ def _lease_seconds(store: Store, context: Context, session: Session) -> float:
     """Return a session's lease in seconds, or 0. A process that nobody can watch always has one."""
     if session.lease or not session.pid or context.is_local(session.machine):
         return session.lease
-    host, liveness = store.hosts.on(session.machine), context.config.liveness
+    host, liveness = store.hosts.on_machine(session.machine), context.config.liveness
     if host is None:
         return liveness.stall_seconds
     return seconds(liveness.host_lease) if host.is_away else 0

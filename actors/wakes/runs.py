@@ -72,7 +72,7 @@ def begin_run(
 
 def hint_via_host(store: Store, session_id: str, interrupt: bool) -> None:
     """Count a hint on a remote run's row, from which its host learns to send the hint."""
-    if run := store.runs.of(session_id):
+    if run := store.runs.of_session(session_id):
         hinted = evolve(run, hints=run.hints + 1, interrupts=run.interrupts + interrupt)
         store.runs.save(run, hinted)
 
@@ -92,7 +92,7 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
     exit = evolve(exit, cause=cause, provider_error=error)
     outcome = classify_exit(session.mode, run.intent, exit)
     if exit.conversation_lost or is_plain_word(exit.conversation):  # it may go into a command
-        session = apply_events(store, config, session, events.ConversationSet(exit.conversation))
+        session = apply_events(store, config, session, events.conversation_set(exit.conversation))
     if outcome.mail_was_read:
         mark_read(store, session.id, run.claimed)
     if session.ended:
@@ -133,7 +133,7 @@ def _save_refusals_with_task(store: Store, run: Run, exit: Exit) -> None:
 def _back_off(store: Store, config: Config, session: Session, exit: Exit) -> None:
     """Schedule another attempt at a failed run. Only a fault of its command can end a session."""
     if exit.provider_error:
-        failure = events.ProviderFailed(exit.provider_error, ended_a_run=True)
+        failure = events.provider_failed(exit.provider_error, ended_a_run=True)
         record_provider_error(store, config, session, failure)
     else:
         event = events.infrastructure_failed if exit.passing else events.start_failed

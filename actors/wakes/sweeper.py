@@ -50,7 +50,11 @@ class Sweeper(Actor):
         self.act_again_in(self._period)
         machine = self._context().machine
         queues, runs, own_host = await self._storage.read(
-            lambda store: (store.queues.names_in_use(), store.runs.all(), store.hosts.on(machine))
+            lambda store: (
+                store.queues.names_in_use(),
+                store.runs.all(),
+                store.hosts.on_machine(machine),
+            )
         )
         for name in queues:
             self._notify_queue(name)

@@ -120,7 +120,7 @@ class WakeActor(Actor):
         held = claimed.by_holds if _is_in_turn(snapshot) else []
         found = _Findings(snapshot, [*claimed.by_connections, *held])
         if snapshot and snapshot.is_asking and snapshot.is_asked:
-            found.waits = store.requests.waits_around(self.key, context.open_waits.blocked)
+            found.waits = store.requests.find_wait_cycle(self.key, context.open_waits.blocked)
             found.cycle = cycle_to_break(self.key, found.waits)
             found.has_new_deadlock = bool(found.cycle) and not is_reported(store, found.cycle)
         # In this order, so that an answer goes to the wait for it before anything else can show it.

@@ -169,7 +169,9 @@ class Waker:
         allowed = session.run_timeout or seconds(deps.context().config.sessions.run_timeout)
         if allowed and session.mode != "interactive":
             if (left := deps.runs.time_left(run, allowed)) <= 0:
-                await write(lambda store: set_run_intent(store, store.runs.of(self._id), "timeout"))
+                await write(
+                    lambda store: set_run_intent(store, store.runs.of_session(self._id), "timeout")
+                )
                 return True
             self._actor.act_again_in(left)
         return False
@@ -215,4 +217,4 @@ class Waker:
     def _record_process_death(self, store: Store) -> None:
         session = store.sessions.get(self._id)
         if session and self._deps.processes.has_died(self._id, session.pid, session.pid_born):
-            end_unless_revived(store, self._deps.context(), session, events.ProcessDied())
+            end_unless_revived(store, self._deps.context(), session, events.process_died())

@@ -118,7 +118,7 @@ def move(cli: Cli, args: Args) -> None:
         if re.search(r":/|password=", target):  # A later error would print the password.
             raise MootError("invalid", "That is no file, and no URL that starts postgresql://.")
         target = os.path.realpath(target)
-    source = configured = load_config(home.config).storage.place(home)
+    source = configured = load_config(home.config).storage.database_address(home)
     if configured == target:  # The settings were changed first.
         source = home.database
     if not is_url(source):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...actors.base.fast_imports import json
-from ...actors.base.limits import PAGE_SESSIONS
+from ...actors.base.limits import SESSIONS_PER_RESULT
 from ...actors.base.text import counted, escape_controls_in_json, one_line, quoted
 from ...storage.addresses import INBOX
 from ..output.printer import Json
@@ -156,8 +156,8 @@ def _stream_labels(cli: Cli, streams: set[str]) -> dict[str, str]:
     """Return a label for each stream. An inbox gets its owner's name in place of the id."""
     labels = {stream: stream for stream in streams}
     owners = [stream.removeprefix(INBOX) for stream in streams if stream.startswith(INBOX)]
-    for start in range(0, len(owners), PAGE_SESSIONS):
-        ids = owners[start : start + PAGE_SESSIONS]
+    for start in range(0, len(owners), SESSIONS_PER_RESULT):
+        ids = owners[start : start + SESSIONS_PER_RESULT]
         listed = cli.call("session.list", ids=ids, all_projects=cli.args.all_projects)
         labels |= {INBOX + s["id"]: f"{s['name']}'s inbox" for s in listed["sessions"]}
     return labels

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 
-from ...actors.base.limits import PAGE_MESSAGES
+from ...actors.base.limits import MESSAGES_PER_RESULT
 from ...actors.base.text import counted
 from ...storage.addresses import INBOX
 from ...storage.errors import MootError
@@ -110,7 +110,7 @@ class Reader:
     @property
     def _remaining(self) -> int | None:
         """The most messages to fetch next under `--limit`, or None if there is no limit."""
-        return min(PAGE_MESSAGES, self._limit - self._printed) if self._limit else None
+        return min(MESSAGES_PER_RESULT, self._limit - self._printed) if self._limit else None
 
     def _report_failed_wait(self, arrival: Json) -> int:
         self._ack = False

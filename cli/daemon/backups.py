@@ -18,7 +18,7 @@ from attrs import evolve
 from ...actors.api.tokens import reapply_revocations
 from ...actors.base.home import Home, sync
 from ...actors.base.session_logs import SessionLog
-from ...actors.runtime.opening import owning
+from ...actors.runtime.opening import lock_home
 from ...actors.writer.lost_database import forget_move_from
 from ...storage.errors import MootError
 from ...storage.secrets import ENVIRONMENTS
@@ -132,7 +132,7 @@ def owning_idle_home(home: Home) -> Generator[None]:
     """Own the home during the block. Refuse if a daemon or any run is alive."""
     with ExitStack() as stack:
         try:
-            stack.enter_context(owning(home))
+            stack.enter_context(lock_home(home))
         except MootError as error:
             problem = "A daemon is using the database. Run `moot daemon stop` first."
             raise MootError(error.code, problem) from None

@@ -17,7 +17,7 @@ from ...actors.base.version import VERSION
 from ...actors.kernel.actor import logger
 from ...actors.kernel.nurseries import open_background
 from ...actors.runtime.launcher import Launcher
-from ...actors.runtime.opening import settling_in
+from ...actors.runtime.opening import open_and_lock_home
 from ...storage.errors import MootError
 from .roles import Daemon, LocalRuns, Reload
 from .starting import READY
@@ -69,7 +69,7 @@ async def _serve(
     home: Home, launcher: Launcher, runs: LocalRuns, detached: bool, reloads_on_hangup: bool
 ) -> None:
     stopping = trio.Event()
-    with settling_in(home) as settings:
+    with open_and_lock_home(home) as settings:
         daemon = Daemon(home, settings, launcher, runs, stopping.set)
         async with daemon.serving() as (listeners, reload), open_background() as nursery:
             entrance = listeners.entrance

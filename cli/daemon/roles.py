@@ -18,7 +18,7 @@ from ...actors.kernel.nurseries import open_background
 from ...actors.runtime.assembly import Overrides
 from ...actors.runtime.election import Candidate, open_leader_lock
 from ...actors.runtime.launcher import Launcher
-from ...actors.runtime.opening import Runtime, running, services_of
+from ...actors.runtime.opening import Runtime, run_actors, services_of
 from ...gateway.server.listeners import Listeners, open_listeners
 from ...gateway.server.serving import serve_at
 from ...gateway.server.standby import StandbyGateway
@@ -108,7 +108,7 @@ class Daemon:
             try:
                 await self._lead(candidate, term, listeners, lambda: None)
             except MootError as error:  # the database went away as the term began
-                candidate.note(error)
+                candidate.record_error(error)
 
     async def _lead(
         self, candidate: Candidate, term: Term, listeners: Listeners, on_serving: Callable[[], None]
@@ -132,6 +132,6 @@ class Daemon:
     @asynccontextmanager
     async def _running(self, source: Store | Term) -> AsyncGenerator[Runtime]:
         arguments = self._home, self._settings, source, self._launcher, self._stop
-        async with running(*arguments, Overrides()) as runtime:
+        async with run_actors(*arguments, Overrides()) as runtime:
             services_of(runtime).announce("started", {"pid": os.getpid(), "version": VERSION})
             yield runtime

@@ -73,9 +73,11 @@ class Binding:
 
     @property
     def _flag_link_path(self) -> str:
-        from ...actors.base.no_mail_file import LULLS  # Most commands never need this module.
+        from ...actors.base.no_mail_file import (
+            NO_MAIL_FOLDER,  # Most commands never need this module.
+        )
 
-        return self.home.file(LULLS, str(self.pid))
+        return self.home.file(NO_MAIL_FOLDER, str(self.pid))
 
     def update_note(self, note: str, change: Callable[[Any], object]) -> Any:
         """Atomically replace a note by `change(note)`, and return its old value."""

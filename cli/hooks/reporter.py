@@ -41,7 +41,7 @@ class Reporter:
         if self._subagent and moment not in ("asks", "tool-done"):
             return
         if moment != "tool-done":  # a daemon that was killed may have left the flag set
-            NoMailFile(self._binding.home, self._binding.session_id).end()
+            NoMailFile(self._binding.home, self._binding.session_id).clear_flag()
         if self._adapter.got_no_reply(self._event) and self._claims.attached_earlier(self._event):
             self._claims.turn_ended()
             self._report_state("awaiting", error="api-error")  # The agent dropped the mail too.

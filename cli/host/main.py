@@ -9,7 +9,7 @@ import trio
 from ...actors.base.validation import check_host_name
 from ...actors.kernel.actor import logger
 from ...actors.kernel.nurseries import open_background
-from ...actors.runtime.opening import owning
+from ...actors.runtime.opening import lock_home
 from ...gateway.client.endpoint import Endpoint
 from ..daemon.process import allow_many_open_files
 from ..runners.launcher import ProcessLauncher
@@ -24,7 +24,7 @@ def run_host(endpoint: Endpoint, name: str) -> None:
     os.chdir("/")  # the folder may be deleted, and runners inherit it
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     allow_many_open_files()
-    with owning(endpoint.home):
+    with lock_home(endpoint.home):
         trio.run(_serve, endpoint, name, folder)
 
 

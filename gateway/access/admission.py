@@ -75,7 +75,7 @@ def allowed_origins(listening_at: str, settings: Gateway) -> list[str]:
 
 def check_site(services: Services, headers: Mapping[str, str]) -> None:
     """Refuse a page of another site, including one whose name resolves to this machine."""
-    allowed = services.gateway.entrance.origins
+    allowed = services.gateway.address.origins
     if "origin" in headers and headers["origin"] not in allowed:
         raise MootError("forbidden", "That Origin is not allowed. See [gateway] origins.")
     host = headers.get("host", "")
@@ -95,7 +95,9 @@ async def _register_session(operator: Caller, query: Mapping[str, str]) -> str:
     """Return the id of the session that the query names, registering it if it is new."""
     params = {"id": query.get("session_id", ""), "name": query.get("session_name", "")}
     register = parse(params, Register)
-    known = await operator.services.storage.read(lambda store: register.known(store, operator))
+    known = await operator.services.storage.read(
+        lambda store: register.find_existing(store, operator)
+    )
     return (known or await register.run(operator)).id
 
 
@@ -120,7 +122,7 @@ def apply_standby_header(services: Services, headers: Mapping[str, str]) -> Serv
             "A standby passed this on to a daemon of another fleet. See [gateway] advertise.",
         )
     socket, url, origins, standby = orjson.loads(b64decode(text))
-    advertised = services.gateway.entrance.advertised
+    advertised = services.gateway.address.advertised
     gateway = copy(services.gateway)
     relay = Standby(**standby)
     gateway.open(GatewayAddress(socket, url, origins, standby=relay, advertised=advertised))

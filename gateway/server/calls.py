@@ -129,7 +129,7 @@ class Calls:
             return reply.then(partial(self._finish_write, responses, index, request.id))
         while self._writes_in_flight:
             await self._writes_done.park()
-        if call.lingers:
+        if call.may_block:
             return await self._start_wait(call, responses, index, request.id)
         if index:  # a long batch of reads must not block the loop, or go on after an overflow
             responses.check_room()

@@ -42,7 +42,7 @@ class Shutdown:
 
     def seen_by(self, caller: Caller) -> "Shutdown":
         """Return the caller's signal. A standby's clients reconnect, whatever ended the leader."""
-        if not caller.services.gateway.entrance.standby:
+        if not caller.services.gateway.address.standby:
             return self
         return Shutdown(self._begun, (CloseCode.GOING_AWAY, "The leader is going away."))
 

@@ -104,8 +104,8 @@ class StandbyGateway:
                     failure, failed_at = error, min(failed_at, trio.current_time())
             else:
                 failure, failed_at = None, math.inf
-            if candidate.trouble or trio.current_time() >= deadline:
-                raise candidate.trouble or failure or self._no_leader_error()
+            if candidate.error or trio.current_time() >= deadline:
+                raise candidate.error or failure or self._no_leader_error()
             with trio.move_on_at(deadline):
                 await changed.wait()
         return False
@@ -114,12 +114,12 @@ class StandbyGateway:
         self, stream: trio.abc.Stream, head: Head, leader: Leader, deadline: float
     ) -> None:
         """Relay a connection to this leader. It raises only if the client has received nothing."""
-        control, secret = self._control, self._candidate.sighting.secrets[SIGNING_SECRET]
+        control, secret = self._control, self._candidate.status.secrets[SIGNING_SECRET]
         request = add_standby_header(head.received, secret, control.entrance, control.identity)
         relay = Relay(stream, await dial(leader, control.peer_tls))
 
         async def end_when_leader_changes() -> None:
-            while (seen := self._candidate.sighting.leader) and seen.epoch == leader.epoch:
+            while (seen := self._candidate.status.leader) and seen.epoch == leader.epoch:
                 await self._candidate.changed.wait()
             relay.end()
 
@@ -138,6 +138,6 @@ class StandbyGateway:
                 await relay.relay_handshake(request, deadline, wait_for_token_file)
 
     def _no_leader_error(self) -> MootError:
-        return self._candidate.trouble or MootError(
+        return self._candidate.error or MootError(
             "unreachable", "No daemon leads for now, and this standby has not yet taken over."
         )

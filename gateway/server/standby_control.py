@@ -10,8 +10,8 @@ from attrs import define, field
 from trio_websocket import ConnectionClosed, wrap_server_stream
 
 from ...actors.api.methods.base import Done
-from ...actors.api.methods.daemon import Reloaded, status_of_a_standby, take_up_settings
-from ...actors.api.services import GatewayAddress, Standby
+from ...actors.api.methods.daemon import Reloaded, standby_status
+from ...actors.api.services import GatewayAddress, Standby, reload_settings
 from ...actors.api.tokens import matches
 from ...actors.base.codec import encoder_for
 from ...actors.base.home import Home, read_if_there
@@ -42,7 +42,7 @@ class StandbyControl:
         self.peer_tls = peer_tls_context(self._home, self._settings.current.gateway)
 
     def reload(self) -> Reloaded:
-        needs_restart = take_up_settings(self._home, self._settings, self.entrance)
+        needs_restart = reload_settings(self._home, self._settings, self.entrance)
         self.peer_tls = peer_tls_context(self._home, self._settings.current.gateway)
         return Reloaded(tuple(needs_restart))
 
@@ -80,8 +80,8 @@ class StandbyControl:
     def _perform(self, request: Request) -> object:
         match request.method:
             case "daemon.status":
-                leader, trouble = self._candidate.leader, self._candidate.trouble
-                return status_of_a_standby(
+                leader, trouble = self._candidate.leader, self._candidate.error
+                return standby_status(
                     self.identity, self.entrance, leader.url if leader else "", str(trouble or "")
                 )
             case "daemon.reload":

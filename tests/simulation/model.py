@@ -91,9 +91,13 @@ class Model:
         check(3, self.ids.setdefault(place, message.id) == message.id, f"{place} was used twice")
         self.heads[stream] = max(seq, self.heads.get(stream, 0))
         if outgoing:
-            check(2, outgoing.place in (None, place), f"{outgoing} is also stored at {place}")
+            check(
+                2,
+                outgoing.database_address in (None, place),
+                f"{outgoing} is also stored at {place}",
+            )
             check(3, seq > outgoing.heads.get(stream, 0), f"{outgoing} overtook others, at {place}")
-            outgoing.place = place
+            outgoing.database_address = place
 
     def saw_unread(self, messages, acked_before):
         for message in messages:

@@ -26,7 +26,7 @@ def test_a_seed_replays_exactly():
 
 def a_task_is_handed_on_before_its_worker_has_gone():
     def next_dropped(tasks, queue):
-        return next((task for task in tasks.held(queue) if task.dropped_for), None)
+        return next((task for task in tasks.list_held(queue) if task.dropped_for), None)
 
     return patch.object(Tasks, "next_dropped", next_dropped)
 
@@ -34,11 +34,11 @@ def a_task_is_handed_on_before_its_worker_has_gone():
 def the_rest_of_a_list_is_lost():
     reserve = Tasks.reserve
 
-    def keep_lists(tasks, lists):
+    def add_lists(tasks, lists):
         for listed in lists:
             reserve(tasks, listed.queue, -1)
 
-    return patch.object(Tasks, "keep_lists", keep_lists)
+    return patch.object(Tasks, "add_lists", add_lists)
 
 
 def a_wait_does_not_see_that_nobody_is_left():
@@ -46,7 +46,7 @@ def a_wait_does_not_see_that_nobody_is_left():
 
 
 def a_task_does_not_wait_for_what_it_comes_after():
-    return patch.object(Tasks, "unmet", lambda _, ids: dict.fromkeys(ids, ()))
+    return patch.object(Tasks, "unmet_dependencies", lambda _, ids: dict.fromkeys(ids, ()))
 
 
 def timers_fire_early():

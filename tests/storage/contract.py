@@ -1,4 +1,4 @@
-"""What the store promises on every engine. A subclass has a fixture `place`, which is empty."""
+"""What the store promises on every engine. A subclass has a fixture `database_address`, which is empty."""
 
 import random
 from contextlib import closing, contextmanager
@@ -176,8 +176,8 @@ class Contract:
 
     def test_an_author_in_the_jail_is_matched_without_case_in_ascii_alone(self, store, fleet):
         ids = [fleet.jail("a", author) for author in ("Bot", "bOT", "É", "é")]
-        assert [jailed.id for jailed in store.jail.held_from("BOT", 9)] == ids[:2]
-        assert [jailed.id for jailed in store.jail.held_from("É", 9)] == ids[2:3]
+        assert [jailed.id for jailed in store.jail.unreleased_from("BOT", 9)] == ids[:2]
+        assert [jailed.id for jailed in store.jail.unreleased_from("É", 9)] == ids[2:3]
 
     def test_numbers_and_flags_keep_their_values_and_types(self, store, fleet):
         values = {

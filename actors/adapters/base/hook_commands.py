@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
-from ...base.no_mail_file import LULLS
+from ...base.no_mail_file import NO_MAIL_FOLDER
 from . import Json
 
 Hooks = dict[str, list[Json]]  # For each event, its groups of hooks.
@@ -19,7 +19,7 @@ _SKIP = "test -f LINK && test -x LINK && echo >LINK && exec cat >/dev/null; "
 _NOTE = " # there before moot: "
 
 _BARE_HOOK = r"moot hook \w+(?: --pager| --approvals)?"
-_ANY_SKIP = re.escape(_SKIP).replace("LINK", rf'"\$\w+/{LULLS}/\$\w+"')
+_ANY_SKIP = re.escape(_SKIP).replace("LINK", rf'"\$\w+/{NO_MAIL_FOLDER}/\$\w+"')
 _OUR_HOOK = (
     f"{_BARE_HOOK}|(?:{_ANY_SKIP})?"
     f"{re.escape(_BEFORE)}{_BARE_HOOK}{re.escape(_AFTER)}(?:{re.escape(_NOTE)}.*)?"
@@ -56,7 +56,7 @@ def no_mail_check(home: str, pid: str) -> str:
     The link to the flag is named after the agent's process, so another agent that inherits the
     variables has none.
     """
-    return _SKIP.replace("LINK", f'"{home}/{LULLS}/{pid}"')
+    return _SKIP.replace("LINK", f'"{home}/{NO_MAIL_FOLDER}/{pid}"')
 
 
 def with_note(command: str, names: list[str]) -> str:

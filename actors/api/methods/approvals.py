@@ -13,7 +13,7 @@ from ....storage.records import Request
 from ....storage.store import Store
 from ...base.limits import BODY_BYTES, check_bytes
 from ...config.settings import seconds
-from ...mail.approvals import ask_for_approval, call_in_words, decide, verdict_on
+from ...mail.approvals import ask_for_approval, decide, format_call, verdict_on
 from ...wakes.wake_actor import AwaitOutcomes, WakeActor
 from ..caller import Caller, forbidden, invalid
 from ..lookup import find_request
@@ -62,7 +62,7 @@ class AskForApproval(Write[ApprovalAsked]):
 
     def apply(self, store: Store, caller: Caller) -> ApprovalAsked:
         config, asker = caller.config, caller.own_session(store)
-        if asker.ended or not (asker.mode == "external" or store.runs.of(asker.id)):
+        if asker.ended or not (asker.mode == "external" or store.runs.of_session(asker.id)):
             raise MootError("session-ended", f"{asker.name} has no run that could make the call.")
         approval = Approval(store.requests.new_id(), self.tool, self.input, self.cwd)
         ask_for_approval(store, config, asker, approval)
@@ -120,7 +120,7 @@ class ApprovalInfo:
 
 def _approval_info(request: Request, approval: Approval, verdict: Verdict) -> ApprovalInfo:
     asked = (request.asker_name, request.asker_id, request.created_at)
-    call = (approval.tool, approval.input, approval.cwd, call_in_words(approval))
+    call = (approval.tool, approval.input, approval.cwd, format_call(approval))
     return ApprovalInfo(request.id, verdict, *asked, *call)
 
 

@@ -67,7 +67,7 @@ class Call(Generic[R]):
     who: ClassVar[Who]
     roles: ClassVar[frozenset[Role]]
     result: ClassVar[type[Any]]
-    lingers: ClassVar[bool] = False  # it may block for long, so later calls must not wait for it
+    may_block: ClassVar[bool] = False  # it may block for long, so later calls must not wait for it
     is_cancellable: ClassVar[bool] = False  # if it is cancelled, what it claimed is freed
     starts_work: ClassVar[bool] = False  # so a session that was killed may not call it
     slow: ClassVar[bool] = False  # see `Query.may_be_slow`
@@ -122,7 +122,7 @@ class ActorTimeout:
 class Wait(Call[R]):
     """A method that may block, so later calls go ahead of it. `timeout` is in seconds."""
 
-    lingers = True
+    may_block = True
     is_cancellable = True
     timeout: float | None = field(default=None, kw_only=True)
 
@@ -292,4 +292,4 @@ class Inheriting(Keyed[R]):
     def environment_event(self, caller: Caller, environment: Environment) -> events.Event:
         """Return the event that replaces a session's environment, as only the operator may."""
         file = environment.inherited if caller.is_operator else ""
-        return events.EnvironmentInherited(file, self.environment.get("PATH", ""))
+        return events.environment_inherited(file, self.environment.get("PATH", ""))

@@ -95,7 +95,7 @@ class Verified:
     is_branch_gone: bool = False
 
 
-@method("queue.verify", lingers=True)
+@method("queue.verify", may_block=True)
 class VerifyQueue(Call[Verified]):
     """Asks git whether a coding queue's branch, or its base, still has the tasks that landed.
 
@@ -134,7 +134,7 @@ def _verify_job(tasks: list[Task], queue: Queue) -> JobSpec:
     return JobSpec("verify", queue.workspace, landed={task.id: task.commit_id for task in tasks})
 
 
-@method("queue.move", "operator", lingers=True)
+@method("queue.move", "operator", may_block=True)
 class MoveQueue(Call[QueueInfo]):
     """Has a coding queue go on in the checkout at `folder`, after its own was moved or removed.
 
@@ -172,9 +172,9 @@ class MoveQueue(Call[QueueInfo]):
         clones = (*others, Clone(machine, found.repository))
         workspace = evolve(workspace, folder=found.folder, clones=clones)
         store.queues.save(queue, queue := evolve(queue, workspace=workspace))
-        for slot in store.slots.of(queue.name):
+        for slot in store.slots.of_queue(queue.name):
             if worker := store.sessions.get(slot.worker_id):
-                moved = events.Moved(worker.cwd, Worktree(workspace, slot.number))
+                moved = events.moved(worker.cwd, Worktree(workspace, slot.number))
                 state_changes.apply_events(store, context.config, worker, moved)
             retry_job(store, context, retry_key(slot))
         return queue_info(queue)
@@ -198,7 +198,7 @@ class Diffs:
     diffs: tuple[Diff, ...]
 
 
-@method("queue.diff", lingers=True)
+@method("queue.diff", may_block=True)
 class ShowDiff(Call[Diffs]):
     """Shows the changes of some tasks in a coding queue, or without `numbers` of its whole branch.
 

@@ -15,7 +15,7 @@ from ...base.version import VERSION
 from ...wakes.sweeper import Sweeper
 from ...writer.pruner import Prune, Pruner
 from ..caller import Caller, invalid
-from ..services import GatewayAddress, Standby, take_up_settings
+from ..services import GatewayAddress, Standby, reload_settings
 from .base import Call, Done, Query, method
 
 _PRUNE_WAIT_SECONDS = 2
@@ -39,15 +39,13 @@ class Status:
     trouble: str = ""
 
 
-def status_of_a_standby(
-    standby: Standby, address: GatewayAddress, leader: str, trouble: str
-) -> Status:
+def standby_status(standby: Standby, address: GatewayAddress, leader: str, trouble: str) -> Status:
     where = (address.socket, address.url, standby.home)
     return Status(standby.pid, *where, standby.version, False, "standby", leader, trouble)
 
 
 def _refuse_through_a_standby(caller: Caller, verb: str) -> None:
-    if caller.services.gateway.entrance.standby:
+    if caller.services.gateway.address.standby:
         raise invalid(
             f"This came through a standby, and would {verb} the leader in its place. "
             f"Run `moot daemon {verb}` on the machine of the daemon that you mean."
@@ -59,9 +57,9 @@ class ShowStatus(Call[Status]):
     """Says where the daemon runs and listens, and whether it leads."""
 
     async def run(self, caller: Caller) -> Status:
-        services, address = caller.services, caller.services.gateway.entrance
+        services, address = caller.services, caller.services.gateway.address
         if address.standby:
-            return status_of_a_standby(address.standby, address, address.advertised, "")
+            return standby_status(address.standby, address, address.advertised, "")
         where = (address.socket, address.url, services.home.path)
         return Status(os.getpid(), *where, VERSION, not services.stop_daemon, "leader")
 
@@ -78,8 +76,8 @@ class Reload(Call[Reloaded]):
     async def run(self, caller: Caller) -> Reloaded:
         _refuse_through_a_standby(caller, "reload")
         services = caller.services
-        address = services.gateway.entrance
-        needs_restart = take_up_settings(services.home, services.settings, address)
+        address = services.gateway.address
+        needs_restart = reload_settings(services.home, services.settings, address)
         services.announce("reloaded", {"needs_restart": needs_restart})
         services.actors.notify(Sweeper)  # quotas and timeouts may have changed
         for target in targets_of(services.config.alerts, services.tokens.fingerprint):

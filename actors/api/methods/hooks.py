@@ -76,19 +76,19 @@ class Report(Call[Page]):
 
     def _apply(self, store: Store, caller: Caller, state: ReportedState) -> None:
         session = caller.own_session(store)
-        conversation = events.ConversationSet(self.conversation or session.conversation)
+        conversation = events.conversation_set(self.conversation or session.conversation)
         session = apply_events(store, caller.config, session, conversation)
         if state != "finished":
             # A headless run's prompt comes from moot, and must not reset the loop guard.
             prompted = self.prompted and session.mode != "headless"
             SetState(state, error=self.error, prompted=prompted).apply(store, caller)
         elif session.mode == "external":
-            apply_events(store, caller.config, session, events.Finished())
+            apply_events(store, caller.config, session, events.finished())
 
 
 async def _wait_for_pause_in_mail(caller: Caller) -> None:
     def seconds_left(store: Store) -> float:
-        session, run = caller.own_session(store), store.runs.of(caller.id)
+        session, run = caller.own_session(store), store.runs.of_session(caller.id)
         hidden = [*claimed_by_commands, *(run.claimed if run else ())]
         return burst_delay(store, session, hidden, oldest_waking_mail(store, session, hidden))
 

@@ -159,7 +159,9 @@ class Attend(Wait[Orders]):
     def _collect_orders(self, store: Store, caller: Caller) -> Orders:
         host = caller.own_host(store, self.machine)
         duties, known = duties_on(store, self.machine), set(self.known)
-        new = [run for run in store.runs.on(self.machine) if run.id not in known][:_ORDERS_AT_ONCE]
+        new = [run for run in store.runs.on_machine(self.machine) if run.id not in known][
+            :_ORDERS_AT_ONCE
+        ]
         sessions = store.sessions.get_all([run.session_id for run in new])
         orders = tuple(_make_order(caller.services, sessions[run.session_id], run) for run in new)
         jobs = [store.jobs.get(id) for id in duties.jobs if id not in known][:_JOBS_AT_ONCE]
@@ -277,5 +279,5 @@ class ProcessDied(Write[Done]):
         caller.own_host(store, self.machine)
         session = store.sessions.get(self.session_id)
         if session and session.pid and (session.machine, session.pid) == (self.machine, self.pid):
-            end_unless_revived(store, caller.context(), session, events.ProcessDied())
+            end_unless_revived(store, caller.context(), session, events.process_died())
         return Done()

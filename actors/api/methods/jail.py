@@ -156,7 +156,7 @@ class _Deciding(Keyed[R]):
         def step(store: Store) -> R:
             if self.id:
                 return self.decide(store, caller, [_find_jailed(store, self.id)])
-            return self.decide(store, caller, store.jail.held_from(self.author, _BATCH_SIZE))
+            return self.decide(store, caller, store.jail.unreleased_from(self.author, _BATCH_SIZE))
 
         batches: list[R] = [await self.commit(caller, step, self.result)]
         while size_of(batches[-1]) == _BATCH_SIZE:

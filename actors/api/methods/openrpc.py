@@ -144,7 +144,7 @@ def _describe_method(kind: type[Call[Any]], schemas: Schemas) -> Json:
     return _method_object(kind.method, description_of(kind), params, schemas.of(kind.result)) | {
         "x-roles": sorted(kind.roles),
         "x-writes": issubclass(kind, Keyed),
-        "x-waits": kind.lingers,
+        "x-waits": kind.may_block,
     }
 
 

@@ -10,7 +10,7 @@ from ....storage.records import Mark, Session
 from ....storage.store import Store
 from ...config.profiles import profile_of
 from ...config.settings import Config
-from ...mail.backlog import mark_read, note_wake
+from ...mail.backlog import mark_read, record_wake
 from ...mail.page import Page, no_page
 from ...wakes.wake_actor import ArmPager, ReadPage, WakeActor
 from ..caller import Caller
@@ -85,7 +85,7 @@ class HoldMail(Call[Done]):
             caller.services.claims.hold(caller.id, receipt, lasting=self.lasting)
             if self.lasting:
                 config = caller.config
-                await caller.write(lambda s: note_wake(s, config, caller.own_session(s), receipt))
+                await caller.write(lambda s: record_wake(s, config, caller.own_session(s), receipt))
         else:
             caller.services.claims.end_holds(caller.id, lasting=self.lasting)
         caller.notify_own_actor()
@@ -106,13 +106,13 @@ class AckPage(Keyed[Done]):
 
         def step(store: Store) -> Done:
             config, reader = caller.config, caller.own_session(store)
-            if _speaks_acp(config, reader) and (run := store.runs.of(reader.id)):
+            if _speaks_acp(config, reader) and (run := store.runs.of_session(reader.id)):
                 # The agent may drop a turn that is cut short, with all of its tools' results.
                 claimed = tuple(dict.fromkeys([*run.claimed, *receipt]))
                 store.runs.save(run, evolve(run, claimed=claimed))
             else:
                 mark_read(store, caller.id, receipt)
-            note_wake(store, config, reader, receipt)
+            record_wake(store, config, reader, receipt)
             return Done()
 
         await self.commit(caller, step, Done)

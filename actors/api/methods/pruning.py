@@ -196,7 +196,7 @@ def _topics_among(streams: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in streams if not name.startswith((INBOX, ROOM)))
 
 
-@method("prune", "operator", lingers=True)
+@method("prune", "operator", may_block=True)
 class Prune(Call[Pruned]):
     """Removes ended sessions, rooms, queues and topics that were idle for `older_than` seconds.
 

@@ -61,7 +61,7 @@ ShellCommand = Annotated[str, _check_command]
 Argument = Annotated[str, _check_argument]
 
 
-@method("queue.create", lingers=True)
+@method("queue.create", may_block=True)
 class CreateQueue(Creating[QueueInfo]):
     """Makes a queue. A task has `attempts` attempts, each of at most `run_timeout` seconds.
 
@@ -193,7 +193,7 @@ class CreateQueue(Creating[QueueInfo]):
 def _may_reconfigure(store: Store, caller: Caller, queue: Queue) -> bool:
     """Return whether the caller's own idle queue is paused because its set-up or check failed."""
     has_failed = bool(queue.baseline and queue.baseline.state == "failed")
-    is_in_use = queue.is_deleted or any(slot.is_busy for slot in store.slots.of(queue.name))
+    is_in_use = queue.is_deleted or any(slot.is_busy for slot in store.slots.of_queue(queue.name))
     return has_failed and queue.owner_id == caller.id and not is_in_use
 
 

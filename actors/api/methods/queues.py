@@ -10,9 +10,9 @@ from ....storage.queues import Queue, Taker
 from ....storage.store import Store
 from ....storage.tasks import Task, TaskState, Texts
 from ....storage.usage import meter_id
-from ...base.limits import PAGE_MESSAGES
+from ...base.limits import MESSAGES_PER_RESULT
 from ...queues.attempts import forget_provider_errors, take_from_holder
-from ...queues.baseline import resumed
+from ...queues.baseline import without_pause
 from ...queues.job_results import retry_job
 from ...queues.queue_actor import has_scripts, wait_until_deleted
 from ...queues.slots import retry_key
@@ -111,7 +111,7 @@ class ShowQueue(Query[QueueView]):
 
     def read(self, store: Store, caller: Caller) -> QueueView:
         queue = find_queue(store, caller.project, self.name)
-        limit = min(self.limit or _PAGE_ROWS, PAGE_MESSAGES)
+        limit = min(self.limit or _PAGE_ROWS, MESSAGES_PER_RESULT)
         since = _recent_since(store, queue) if self.recent else ""
         found, more = store.tasks.page(
             queue.name, self.state, self.cursor, since, limit, _EXCERPT_CHARACTERS
@@ -162,7 +162,7 @@ class ListQueues(Query[Queues]):
 
     def read(self, store: Store, caller: Caller) -> Queues:
         project = caller.listed_project(self.all_projects)
-        found = store.queues.after(self.cursor, project, _PAGE_ROWS + 1)
+        found = store.queues.list_after(self.cursor, project, _PAGE_ROWS + 1)
         page, more = found[:_PAGE_ROWS], len(found) > _PAGE_ROWS
         return Queues(tuple(map(queue_info, page)), more, page[-1].name if more else "")
 
@@ -191,7 +191,7 @@ class LeaveQueue(Write[QueueInfo]):
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
         queue = find_queue(store, caller.project, self.name)
         cause = f"{in_text(caller.sender.name)} left the queue."
-        for task in store.tasks.held(queue.name):
+        for task in store.tasks.list_held(queue.name):
             if task.holder_id == caller.id:
                 take_from_holder(store, task.id, "left", cause)
         if (taker := store.queues.taker(queue.name, caller.id)) and taker.role == "member":
@@ -219,8 +219,8 @@ class ResumeQueue(Write[QueueInfo]):
 
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
         queue = _own_queue(store, caller, self.name)
-        store.queues.save(queue, resumed(queue))
-        for slot in store.slots.of(queue.name) if queue.workspace else ():
+        store.queues.save(queue, without_pause(queue))
+        for slot in store.slots.of_queue(queue.name) if queue.workspace else ():
             retry_job(store, caller.context(), retry_key(slot))
         forget_provider_errors(store, queue)
         return queue_info(find_queue(store, caller.project, self.name))
@@ -240,7 +240,7 @@ class SetQueueBudget(Write[BudgetSet]):
         return BudgetSet(queue_with_usage(store, queue).budget)
 
 
-@method("queue.delete", lingers=True)
+@method("queue.delete", may_block=True)
 class DeleteQueue(Keyed[Deleted]):
     """Cancels a queue's open tasks, ends their workers, and removes it with all its tasks.
 

@@ -15,9 +15,9 @@ from ....storage.errors import MootError
 from ....storage.project_names import Name, in_text
 from ....storage.records import Batch, Mark, Selection, Session
 from ....storage.store import Store
-from ...base.limits import OPEN_WAITS, PAGE_MESSAGES, too_large
+from ...base.limits import MESSAGES_PER_RESULT, OPEN_WAITS, too_large
 from ...kernel.nurseries import first_of
-from ...mail.backlog import note_wake
+from ...mail.backlog import record_wake
 from ...sessions.state_changes import find_session_or_operator
 from ...streams.stream_actor import Feed, StreamActor, UntilPast
 from ...supervisor.blockers import Notice, Why
@@ -72,7 +72,7 @@ class Read(Query[Batch]):
     after: int = 0
     thread_id: Label = ""
     senders: Sequence[str] = ()
-    limit: int = PAGE_MESSAGES
+    limit: int = MESSAGES_PER_RESULT
     newest: bool = False
     before: int = 0
 
@@ -81,7 +81,7 @@ class Read(Query[Batch]):
 
     def read(self, store: Store, caller: Caller) -> Batch:
         selection = _select(store, caller, self, self.topic, self.after)
-        limit = min(self.limit or PAGE_MESSAGES, PAGE_MESSAGES)
+        limit = min(self.limit or MESSAGES_PER_RESULT, MESSAGES_PER_RESULT)
         if self.newest or self.before:
             return store.messages.read_newest(selection, limit, self.before)
         batch = store.messages.read(selection, limit)
@@ -198,7 +198,7 @@ class Ack(Write[Unread]):
         store.positions.ack(reader.id, [read_positions.Ack(stream, seqs, through)])
         if stream.startswith((INBOX, ROOM)):
             store.changes.sessions.add(reader.id)
-            note_wake(store, caller.config, reader, [Mark(stream, (*seqs, through))])
+            record_wake(store, caller.config, reader, [Mark(stream, (*seqs, through))])
         return Unread(store.streams.summary(stream, reader.id).unread)
 
 

@@ -11,7 +11,7 @@ from ....storage.project_names import Name, in_text, local
 from ....storage.read_positions import ENDLESS, Ack
 from ....storage.records import Draft, Policy, Receipt, Revision, Room, Splice
 from ....storage.store import Store
-from ...base.limits import BODY_BYTES, PAGE_MESSAGES, check_bytes
+from ...base.limits import BODY_BYTES, MESSAGES_PER_RESULT, check_bytes
 from ...base.validation import check_name, in_command
 from ...mail.delivery_paths import PAST_HOP_LIMIT
 from ...streams.room_actor import FindAudience, RoomActor
@@ -99,7 +99,9 @@ class CreateRoom(Write[RoomInfo]):
         room = Room(name, self.topic, store.stamp)
         store.rooms.add(room)
         # The deletion of an earlier room of this name may have been cut short.
-        while store.retention.drop_some(ROOM + room.name, ENDLESS, PAGE_MESSAGES).has_left_some:
+        while store.retention.drop_some(
+            ROOM + room.name, ENDLESS, MESSAGES_PER_RESULT
+        ).has_left_some:
             pass
         return _room_info(store, caller, room)
 
@@ -284,5 +286,5 @@ class ContextHistory(Query[History]):
 
     def read(self, store: Store, caller: Caller) -> History:
         room = find_room(store, caller.project, self.room)
-        revisions = store.rooms.history(room, self.offset, PAGE_MESSAGES)
+        revisions = store.rooms.history(room, self.offset, MESSAGES_PER_RESULT)
         return History(room.name, tuple(revisions), self.offset + len(revisions) < room.revision)

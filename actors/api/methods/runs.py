@@ -35,7 +35,7 @@ from .session_creation import request_run
 class _Ending(Keyed[SessionInfo]):
     """A method that stores how a run is to end, and then waits as long as a forced end takes."""
 
-    lingers = True
+    may_block = True
 
     session: Target
 
@@ -118,8 +118,8 @@ class Kill(_Ending):
         return [other for other in descendants if other.reason in ("", "killed")]
 
     def end(self, store: Store, caller: Caller, session: Session) -> Session:
-        set_run_intent(store, store.runs.of(session.id), "kill")
-        return apply_events(store, caller.config, session, events.Killed())
+        set_run_intent(store, store.runs.of_session(session.id), "kill")
+        return apply_events(store, caller.config, session, events.killed())
 
     def audit_text(self, session: Session) -> str:
         return f"killed {session.name}{' and its descendants' if self.children else ''}"
@@ -145,7 +145,7 @@ class Resume(Inheriting[SessionInfo]):
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
         session = caller.access_session(store, self.session)
         refuse_a_former_worker(store, session)
-        run = store.runs.of(session.id)
+        run = store.runs.of_session(session.id)
         if run and not run.intent:
             raise MootError(
                 "already-running",
@@ -155,7 +155,7 @@ class Resume(Inheriting[SessionInfo]):
         if caller.context().can_start(session):
             refuse_if_over_budget(store, session)
         session = state_changes.revive(store, caller.config, session)
-        changes = events.OperatorWrote(), self.environment_event(caller, environment)
+        changes = events.operator_wrote(), self.environment_event(caller, environment)
         session = apply_events(store, caller.config, session, *changes)
         session = request_run(store, caller, session)
         if self.prompt:
@@ -172,7 +172,7 @@ class Interrupt(Write[Sent]):
 
     def apply(self, store: Store, caller: Caller) -> Sent:
         context, session = caller.context(), caller.access_session(store, self.session)
-        run = store.runs.of(session.id)
+        run = store.runs.of_session(session.id)
         # A run that is being stopped for its timeout gives way to the one that this asks for.
         revive = bool(run and run.intent == "timeout")
         outgoing = OutgoingMessage(caller.sender, self.body, revive=revive)
@@ -181,11 +181,11 @@ class Interrupt(Write[Sent]):
             return sent
         session = store.sessions.get(session.id) or session
         if run and session.mode != "interactive":
-            set_run_intent(store, store.runs.of(session.id), "interrupt")
-            apply_events(store, context.config, session, events.RunOwed())
+            set_run_intent(store, store.runs.of_session(session.id), "interrupt")
+            apply_events(store, context.config, session, events.run_owed())
             return evolve(sent, delivery=Delivery("wake"))
         if session.state != "awaiting" and context.can_start(session):
-            apply_events(store, context.config, session, events.InterruptOwed())
+            apply_events(store, context.config, session, events.interrupt_owed())
         return sent
 
 
@@ -226,13 +226,13 @@ class Return(Write[Returned]):
             outgoing = OutgoingMessage(caller.sender, text, no_reply=not self.stay)
             sent = deliver(store, context, parent, outgoing)
             returned = Returned(parent.name, warning=sent.delivery.warning)
-        if run := store.runs.of(session.id):
+        if run := store.runs.of_session(session.id):
             mark_read(store, session.id, run.claimed)  # it has acted on its prompt
             # A worker in a worktree may yet be asked for a repair.
             stays = self.stay or (session.is_in_a_slot and not self.failed)
             set_run_intent(store, run, "await" if stays else "return")
         else:
-            event = events.Rested(stays=True) if self.stay else events.Finished()
+            event = events.rested(stays=True) if self.stay else events.finished()
             state_changes.end_unless_revived(store, context, session, event)
         if owed := store.requests.pending_for(session.id, limit=1):
             advice = (

@@ -10,7 +10,7 @@ from ....storage.errors import MootError
 from ....storage.project_names import Name
 from ....storage.scheduled import Scheduled
 from ....storage.store import Store
-from ...base.limits import PAGE_MESSAGES
+from ...base.limits import MESSAGES_PER_RESULT
 from ...mail import scheduling
 from ...mail.delivery_paths import PAST_HOP_LIMIT
 from ..caller import Caller, forbidden, invalid
@@ -104,7 +104,7 @@ class ListScheduled(Query[ScheduledMessages]):
         if self.all and not caller.is_operator:
             raise forbidden("Only the operator may list everyone's scheduled messages.")
         sender_id = "" if self.all else caller.id
-        found, more = store.schedule.sent_by(sender_id, self.cursor, PAGE_MESSAGES // 4)
+        found, more = store.schedule.sent_by(sender_id, self.cursor, MESSAGES_PER_RESULT // 4)
         messages = tuple(
             _scheduled_info(m, m.body, m.sender_name if self.all else "") for m in found
         )

@@ -7,7 +7,7 @@ from ....storage.addresses import serial_of
 from ....storage.records import Message
 from ....storage.search import SearchQuery
 from ....storage.store import Store
-from ...base.limits import PAGE_MESSAGES
+from ...base.limits import MESSAGES_PER_RESULT
 from ...writer.search_indexer import CatchUp, Indexer
 from ..caller import Caller
 from ..lookup import find_sender_id, resolve_listing
@@ -59,7 +59,7 @@ class Search(Call[Found]):
         since = 0 if self.since is None else max(0, store.now - self.since)
         readable = caller.accessible_ids(store)
         wanted = SearchQuery(self.words, prefix, sender_id, since, readable, project)
-        limit = min(self.limit or _DEFAULT_HITS, PAGE_MESSAGES)
+        limit = min(self.limit or _DEFAULT_HITS, MESSAGES_PER_RESULT)
         serials: list[int] = []
         before, long_hits = serial_of(self.before) or newest + 1, store.search.long_hits(wanted)
         while before and len(serials) <= limit:

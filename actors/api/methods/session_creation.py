@@ -123,14 +123,14 @@ def free_name(store: Store, wanted: str) -> str:
 
 def _host_of(store: Store, session: Session) -> str:
     """Return the name of the host that has the session's runs or its process, or ""."""
-    host = store.hosts.on(session.machine) if session.machine else None
+    host = store.hosts.on_machine(session.machine) if session.machine else None
     return session.host or (host.name if host and not host.is_a_daemon else "")
 
 
 def process_event(caller: Caller, pid: int) -> events.Event:
     """Return the event that gives a session a pid. Only a local pid's start time is read."""
     start_stamp = process_start_stamp(pid) if caller.machine == caller.services.machine else 0
-    return events.ProcessSet(pid, start_stamp, caller.machine)
+    return events.process_set(pid, start_stamp, caller.machine)
 
 
 @family
@@ -378,4 +378,4 @@ def request_run(store: Store, caller: Caller, session: Session) -> Session:
             f"A session may have {caller.config.sessions.max_running} children running at once "
             "([sessions] max_running). Wait for one to finish.",
         )
-    return state_changes.apply_events(store, caller.config, session, events.RunOwed())
+    return state_changes.apply_events(store, caller.config, session, events.run_owed())

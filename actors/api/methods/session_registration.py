@@ -43,7 +43,7 @@ class Register(Inheriting[NewSession]):
     cwd: Folder = ""
     path: SearchPath = ""
 
-    def known(self, store: Store, caller: Caller) -> Session | None:
+    def find_existing(self, store: Store, caller: Caller) -> Session | None:
         """Return the session that this call would register again, or None."""
         if not self.id:
             name = stored_name(store, caller.project, self.name, store.sessions.named)
@@ -61,7 +61,7 @@ class Register(Inheriting[NewSession]):
         """Return the existing session, but refuse anyone else's, as the caller gets its token."""
         token_name, conversation = caller.grant.name, self.conversation
         found = store.sessions.enrolled_with(token_name, conversation) if conversation else None
-        found = found or self.known(store, caller)
+        found = found or self.find_existing(store, caller)
         if found and (found.enrolled_by, found.machine) != (token_name, caller.machine):
             raise forbidden("That session was not registered with this token from this machine.")
         if found and found.token_generation:
@@ -80,7 +80,7 @@ class Register(Inheriting[NewSession]):
         return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
-        find = self._find_enrolled if caller.is_restricted else self.known
+        find = self._find_enrolled if caller.is_restricted else self.find_existing
         session, config = find(store, caller) or self._add(store, caller), caller.config
         if session.mode == "external" and not caller.is_restricted:
             session = apply_events(
@@ -91,7 +91,7 @@ class Register(Inheriting[NewSession]):
                 session = state_changes.revive(store, config, session)
             process = session_creation.process_event(caller, self.pid)
             session = apply_events(store, config, session, process)
-        conversation = events.ConversationSet(self.conversation or session.conversation)
+        conversation = events.conversation_set(self.conversation or session.conversation)
         return details_of(apply_events(store, config, session, conversation))
 
     def _may_use_id(self, store: Store, caller: Caller, name: str) -> bool:

@@ -14,7 +14,7 @@ from ....storage.project_names import Name, in_text
 from ....storage.records import Session
 from ....storage.store import Store
 from ....storage.usage import meter_id
-from ...base.limits import PAGE_SESSIONS, too_large
+from ...base.limits import SESSIONS_PER_RESULT, too_large
 from ...base.session_logs import SessionLog
 from ...base.text import one_line
 from ...base.validation import in_command
@@ -99,20 +99,22 @@ class ListSessions(Query[Sessions]):
 
     def read(self, store: Store, caller: Caller) -> Sessions:
         project = caller.listed_project(self.all_projects)
-        if len(self.ids) > PAGE_SESSIONS:
-            raise too_large("ids", PAGE_SESSIONS, "sessions")
+        if len(self.ids) > SESSIONS_PER_RESULT:
+            raise too_large("ids", SESSIONS_PER_RESULT, "sessions")
         if self.ids:
-            named = store.sessions.in_order_among(self.ids)
+            named = store.sessions.get_oldest_first(self.ids)
             in_project = [session for session in named if project in (None, session.project)]
             found = [session for session in in_project if self.state in ("", session.state)]
             return Sessions(tuple(_session_infos(store, caller, found)), more=False)
         if self.cursor and not re.fullmatch("[0-9]{1,18}", self.cursor):
             raise invalid("cursor: Give the one that the last page had.")
         after = int(self.cursor or 0)
-        by_order = store.sessions.list_oldest_first(PAGE_SESSIONS + 1, after, project, self.state)
+        by_order = store.sessions.list_oldest_first(
+            SESSIONS_PER_RESULT + 1, after, project, self.state
+        )
         found = list(by_order.values())
         sizes = accumulate(len(s.cwd) + sum(map(len, s.command)) + len(s.command) for s in found)
-        taken = max(1, min(PAGE_SESSIONS, bisect(list(sizes), MAX_RESULT_CHARACTERS)))
+        taken = max(1, min(SESSIONS_PER_RESULT, bisect(list(sizes), MAX_RESULT_CHARACTERS)))
         more = len(found) > taken
         cursor = str(list(by_order)[taken - 1]) if more else ""
         return Sessions(tuple(_session_infos(store, caller, found[:taken])), more, cursor)
@@ -161,25 +163,25 @@ class SetState(Write[SessionInfo]):
                 f"Use `moot session resume {in_command(session.name)}` first.",
             )
         if self.prompted:
-            session = state_changes.apply_events(store, config, session, events.OperatorWrote())
+            session = state_changes.apply_events(store, config, session, events.operator_wrote())
         if self._leaves_an_approval_open(store, caller, session):
             return details_of(session)
-        run = store.runs.of(session.id)
+        run = store.runs.of_session(session.id)
         error = one_line(self.error, 200)
-        busy = events.Busy("working" if self.state == "awaiting" else self.state)
+        busy = events.busy("working" if self.state == "awaiting" else self.state)
         if run and session.mode != "interactive":
             # Only the end of its run makes such a session idle, or starts a retry.
             store.runs.save(run, evolve(run, provider_error=error or run.provider_error))
             session = state_changes.apply_events(store, config, session, busy)
         elif error:
-            failure = events.ProviderFailed(error)
+            failure = events.provider_failed(error)
             session = state_changes.record_provider_error(store, config, session, failure)
         elif not run and session.mode != "external":
             pass  # a late report from a run that is over must not keep the next from starting
         elif self.state != "awaiting":
             session = state_changes.apply_events(store, config, session, busy)
         elif session.state != "awaiting":
-            session = state_changes.apply_events(store, config, session, events.TurnEnded())
+            session = state_changes.apply_events(store, config, session, events.turn_ended())
             remind_of_read_requests(store, config, caller.services.waits.open_waits, session)
         return details_of(session)
 
@@ -237,7 +239,7 @@ class DeleteSession(Keyed[Deleted]):
         if not session.ended:
             advice = f"Use `moot session kill {in_command(session.name)}` first."
             raise MootError("session-alive", f"{name} has not ended. {advice}")
-        if store.runs.of(session.id):
+        if store.runs.of_session(session.id):
             why = f"The run of {name} is still ending. Try again shortly."
             raise MootError("session-alive", why)
         if session.id == caller.id and store.meters.get(meter_id("session", session.name)).budget:

@@ -92,7 +92,7 @@ class Trials:
     targets: tuple[Trial, ...]
 
 
-@method("alerts.test", "operator", lingers=True)
+@method("alerts.test", "operator", may_block=True)
 class TryAlerts(Call[Trials]):
     """Sends a test alert to every target of `[alerts]`, once, and says how each fared."""
 

@@ -57,7 +57,7 @@ class Added:
     queue: QueueInfo | None = None
 
 
-@method("queue.add", starts_work=True, lingers=True)
+@method("queue.add", starts_work=True, may_block=True)
 class AddTasks(Keyed[Added]):
     """Adds a task, or with `lines` one for each line of `body` that has text: all, or none.
 
@@ -160,7 +160,7 @@ class _NoneIsReady(MootError):
     """No task is ready. This is raised in the transaction, so that the key is not used up."""
 
 
-@method("queue.take", lingers=True, is_cancellable=True)
+@method("queue.take", may_block=True, is_cancellable=True)
 class TakeTask(Keyed[Taken]):
     """Makes the caller the holder of the next task that is ready. It answers with `msg.respond`.
 
@@ -247,7 +247,7 @@ def own_tasks(store: Store, caller: Caller, queue: Queue, numbers: Sequence[int]
         raise too_large("numbers", BATCH, "tasks")
     tasks: list[Task] = []
     for number in dict.fromkeys(numbers):
-        if (task := store.tasks.numbered(queue.name, number)) is None:
+        if (task := store.tasks.with_number(queue.name, number)) is None:
             has = f"They go from 1 to {queue.total}." if queue.total else "It has no tasks."
             raise MootError("unknown-request", f"{in_text(queue.name)} has no task {number}. {has}")
         check_owns_task(store, caller, queue, task)
@@ -320,7 +320,7 @@ def _retry(store: Store, task: Task) -> None:
         raise invalid(f"{which} is {task.state}. Only a failed task is retried.")
     if find_session_or_operator(store, task.asker_id) is None:
         raise invalid(f"{in_text(task.asker_name)}, who asked it, was deleted. Add it anew.")
-    _, hopeless = classify_dependencies(store, store.tasks.unmet([task.id])[task.id])
+    _, hopeless = classify_dependencies(store, store.tasks.unmet_dependencies([task.id])[task.id])
     if hopeless:
         advice = "Retry that one if it failed, or else add this one anew."
         raise invalid(f"{hopeless[min(hopeless)]} {advice}")
@@ -407,14 +407,14 @@ class WaitForQueue(Wait[Progress]):
         state = _Snapshot(queue, queue_info(queue, with_commands=with_commands), is_over, stuck)
         if caller.is_operator:
             return state
-        held = store.tasks.held(queue.name)
+        held = store.tasks.list_held(queue.name)
         if own := next((task for task in held if task.holder_id == caller.id), None):
             return state._replace(stuck=f"You hold {own.id} yourself. Answer it first.")
         if first := store.tasks.next_ready(name) or store.tasks.first_blocked(name):
             state = state._replace(next_up=[first.id])
         awaited = [task.id for task in held if task.asker_id == caller.id]
         blocked = context.open_waits.blocked
-        waits = store.requests.waits_around(caller.id, blocked) if awaited else []
+        waits = store.requests.find_wait_cycle(caller.id, blocked) if awaited else []
         if not (cycle := cycle_to_break(caller.id, waits)):
             return state._replace(awaited=awaited)
         question = store.messages.get(cycle[-1].message_id)
@@ -440,5 +440,5 @@ def _is_busy(store: Store, queue: Queue) -> bool:
     if queue.baseline is None:
         return False
     has_workers = bool(store.queues.taker_ids(queue.name, "worker"))
-    has_jobs = any(slot.is_busy for slot in store.slots.of(queue.name))
+    has_jobs = any(slot.is_busy for slot in store.slots.of_queue(queue.name))
     return has_workers or has_jobs or not queue.baseline.is_over

@@ -109,7 +109,7 @@ class OpenTerminal(Creating[NewSession]):
             raise invalid(f"{name} was made without a worktree. Choose another --name.")
         if self.cwd and session.cwd and not (session.project or host or session.host):
             _check_repository(session, self.cwd)
-        if store.runs.of(session.id):
+        if store.runs.of_session(session.id):
             advice = f"Use `moot attach {in_command(session.name)}`, or another --name."
             raise MootError("already-running", f"{name} is running. {advice}")
         if not (self.agent or self.command):
@@ -118,7 +118,7 @@ class OpenTerminal(Creating[NewSession]):
                 raise MootError("remote", f"The terminal of {name} is on {where}.")
             self.check_approvals(caller)
             renewal = self.environment_event(caller, environment)
-            choice = events.ApprovalsChosen(self.approvals or session.approvals)
+            choice = events.approvals_chosen(self.approvals or session.approvals)
             return state_changes.apply_events(store, caller.config, session, renewal, choice)
         self.check_command(store, caller, host)
         setup = self.run_settings(store, caller, environment, host)
@@ -127,7 +127,7 @@ class OpenTerminal(Creating[NewSession]):
 
 def _terminal_host(store: Store, machine: str, project: str) -> str:
     """Return the name of the host on `machine`, or "" for a standby. Raise if none is usable."""
-    host = store.hosts.on(machine)
+    host = store.hosts.on_machine(machine)
     if host is None or host.is_away:
         raise MootError(
             "remote",

@@ -166,7 +166,7 @@ def _rotate_session_token(caller: Caller, target: str, store: Store) -> _Renewed
     note_rotated(caller.services.home, session)
     store.sessions.renew_token(session.id)
     caller.audit(f"rotated the token of {session.name}", store)
-    generation, has_run = session.token_generation + 1, bool(store.runs.of(session.id))
+    generation, has_run = session.token_generation + 1, bool(store.runs.of_session(session.id))
     return _Renewed(session.id, session.created_at, generation, has_run)
 
 
@@ -190,7 +190,7 @@ class MakeLink(Call[WebLink]):
 
     async def run(self, caller: Caller) -> WebLink:
         services = caller.services
-        allowed = services.gateway.entrance.origins
+        allowed = services.gateway.address.origins
         if not allowed:
             raise MootError("no-gateway", "This runtime has no gateway. Put it inside `serve`.")
         origin = normalize_origin(self.origin) or allowed[0]

@@ -11,7 +11,7 @@ from ....storage.project_names import stored
 from ....storage.records import Draft, Receipt, StreamSummary
 from ....storage.store import Store
 from ....storage.streams import Listing
-from ...base.limits import PAGE_MESSAGES
+from ...base.limits import MESSAGES_PER_RESULT
 from ...base.validation import check_bodies, check_writable_topic
 from ...writer.idempotency import perform_once
 from ...writer.storage_actor import WriteJob
@@ -113,7 +113,7 @@ class ListTopics(Query[Topics]):
             store, caller.listed_project(self.all_projects), self.prefix
         )
         listing = Listing(prefix, self.system, inboxes, self.cursor, project)
-        streams, more = store.streams.summaries(caller.id, listing, PAGE_MESSAGES)
+        streams, more = store.streams.summaries(caller.id, listing, MESSAGES_PER_RESULT)
         by_name = more and self.cursor is not None
         seen = (stream for stream in streams if caller.is_in_project(store, stream.name))
         return Topics(tuple(seen), more, streams[-1].name if by_name else "")
