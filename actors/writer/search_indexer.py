@@ -38,11 +38,11 @@ class Indexer(Actor):
                 self.mailbox.answer(reply, None)
         if not oldest:
             return
-        is_attempt_live = bool(self.mailbox.waiting(CatchUp))
+        is_wanted = bool(self.mailbox.waiting(CatchUp))
         is_quiet, self._newest_seen = newest == self._newest_seen, newest
-        if is_attempt_live or is_quiet or self._has_paused:
+        if is_wanted or is_quiet or self._has_paused:
             await self._storage.write(lambda store: store.search.index_some(_STEP))
-        self._has_paused = not (is_attempt_live or is_quiet)
+        self._has_paused = not (is_wanted or is_quiet)
         if self._has_paused:
             self.pause_for(_PAUSE_WHILE_BUSY_SECONDS)
         else:
