@@ -1,13 +1,14 @@
 """Write every generated file: `python -m tests.docs.reference`.
 
-This module makes docs/methods.md from the table of methods. `command_reference.py` makes the
-rest.
+This module makes docs/methods.md from the table of methods, and the state diagram in
+docs/architecture.md. `command_reference.py` makes the rest.
 """
 
 import inspect
 import json
+import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, permutations
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -16,9 +17,11 @@ import attrs
 from moot.actors.api.methods import TABLE
 from moot.actors.api.methods.base import Keyed, Wait
 from moot.actors.handles.verbs import Verb, Verbs
+from moot.actors.sessions.lifecycle import TRANSITIONS
+from moot.storage.records import State
 
 from . import command_reference
-from .pages import DOCS
+from .pages import DOCS, page
 
 OPENING = """\
 # Methods
@@ -109,9 +112,28 @@ def description(kind):
     return inspect.cleandoc(kind.__doc__ or "")
 
 
+def with_state_diagram(text):
+    """Return the architecture page with its diagram drawn from the life cycle table."""
+    states = get_args(State)
+    lines = [f"    {state.replace('-', '_')}: {state}" for state in states]
+    for source, target in permutations(states, 2):
+        names = [
+            name for name, (old, new) in TRANSITIONS.items() if source in old and new == target
+        ]
+        if names:
+            arrow = " --> ".join(state.replace("-", "_") for state in (source, target))
+            lines.append(f"    {arrow}: {', '.join(names)}")
+    diagram = "\n".join(["```mermaid", "stateDiagram-v2", *lines, "```"])
+    return re.sub(r"(?s)```mermaid\n.*?```", diagram, text)
+
+
 def generated_files():
     """Return the text that each generated file should have, by its path."""
-    return {DOCS / "methods.md": Reference().text(), **command_reference.generated_files()}
+    return {
+        DOCS / "methods.md": Reference().text(),
+        DOCS / "architecture.md": with_state_diagram(page("architecture.md")),
+        **command_reference.generated_files(),
+    }
 
 
 if __name__ == "__main__":
