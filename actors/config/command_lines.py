@@ -31,7 +31,7 @@ class CommandLine(NamedTuple):
 
     @property
     def lasting(self) -> list[Argument]:
-        """The arguments that apply to every run, and not only for the first."""
+        """The arguments that apply to every run, and not only to the first."""
         openers = ["", *self.adapter.grammar.openers.split()]
         return [argument for argument in self.arguments if argument.flag not in openers]
 

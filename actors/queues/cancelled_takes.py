@@ -43,7 +43,7 @@ class Takes:
         return take
 
     def end(self, slot: CallerKey) -> None:
-        """End the call with this key, if there is one, and leaves its task to a later call."""
+        """End the call with this key, if there is one, and leave its task to a later call."""
         if earlier := self._latest.pop(slot, None):
             earlier.was_repeated = True
             earlier.waiting.cancel()

@@ -59,7 +59,7 @@ def retry_key(slot: Slot) -> str:
 
 
 def add_job(store: Store, queue: Queue, machine: str, spec: JobSpec) -> str:
-    """Store a job with the environment of the queue's workers, and returns its id."""
+    """Store a job with the environment of the queue's workers, and return its id."""
     template = store.queues.template(queue.name)
     environment, path = (template.environment, template.path) if template else (Environment(), "")
     store.jobs.add(job := Job(store.jobs.new_id(), machine, environment, path, spec))
