@@ -6,6 +6,7 @@ import sys
 
 
 def main() -> None:
+    """Run the hook or command in `sys.argv` and exit, first restarting in UTF-8 mode if needed."""
     if sys.getfilesystemencoding() != "utf-8":
         # Names, paths and commands pass between moot's processes, so all must encode them alike.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])

@@ -90,6 +90,7 @@ class _Browser:
         }
 
     async def run(self) -> None:
+        """Show the browser and keep it up to date, until the user quits or a signal arrives."""
         version = (await self._moot.watch()).version
         await self._model.load()
         with (
@@ -118,6 +119,7 @@ class _Browser:
             await trio.sleep(_REFRESH_SECONDS)
 
     async def _load_on_request(self) -> None:
+        """Reload the model and redraw each time that a load is requested."""
         while True:
             await self._load_requested.wait()
             self._load_requested = trio.Event()

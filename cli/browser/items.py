@@ -38,6 +38,8 @@ class Item:
 
 @frozen
 class NeedItem(Item):
+    """The row of one need, whose pane shows its cause and the command that deals with it."""
+
     key: str
     need: Need
 

@@ -112,6 +112,7 @@ def _format_until_full(
 def _message_lines(
     message: Message, threads: _Threads, width: int, *, selected: bool
 ) -> list[Line]:
+    """Return a message's header, body and thread label. Unless selected, it is an excerpt."""
     length = BODY_CHARACTERS if selected else (_EXCERPT_LINES + 1) * width
     style = "faint" if message.system and not selected else "plain"
     body = [(style, text) for text in wrapped(message.body[:length], width - _GUTTER)]

@@ -77,6 +77,7 @@ class Model:
         self.move_selection(0)
 
     def move_selection(self, rows: int) -> None:
+        """Move the selection by `rows`, and start a new history if the item has changed."""
         if not self.items:
             self.history = None
             return
@@ -156,6 +157,7 @@ class Model:
         self.move_selection(0)
 
     async def _fetch_sessions(self) -> list[Item]:
+        """Fetch and keep the sessions, and return their tree, after the operator's row if any."""
         self.sessions = sessions = await _fetch_all(self._moot.sessions, "sessions")
         if not self._is_operator:
             return session_tree(sessions)

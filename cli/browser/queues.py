@@ -31,6 +31,8 @@ def _count_tasks(queue: QueueInfo) -> dict[TaskState, int]:
 
 @frozen
 class QueueItem(Item):
+    """The row of one queue, with its progress bar."""
+
     key: str
     queue: QueueInfo
     is_unfolded: bool
@@ -73,6 +75,8 @@ class QueueItem(Item):
 
 @frozen
 class TaskItem(Item):
+    """The row of one task, whose pane shows its text, attempts and answer."""
+
     key: str
     task: TaskInfo
     queue: str

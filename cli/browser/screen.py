@@ -39,6 +39,8 @@ _HELP = (
 
 
 class Screen:
+    """The renderer of the browser's model as lines of styled text."""
+
     def __init__(self, model: Model) -> None:
         self.pane_height = 1
         self.shows_help = False
@@ -52,6 +54,7 @@ class Screen:
         return [cut(line, width) for line in lines[:height]]
 
     def _body(self, width: int, height: int) -> list[Line]:
+        """Return the lines between header and footer: the help, a notice, or list and pane."""
         model = self._model
         if self.shows_help:
             return _help_lines(width, height)
@@ -126,6 +129,7 @@ class Screen:
         return justify(tabs, status, width)
 
     def _footer(self, width: int) -> Line:
+        """Return the line of key hints, leaving out those that do not fit."""
         history = self._model.history
         if self.shows_help:
             return [("faint", "Any key goes back.")]

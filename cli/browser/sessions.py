@@ -42,6 +42,8 @@ def activity_of(session: SessionInfo) -> str:
 
 
 class _ConversationItem(Item):
+    """An item whose pane shows the direct messages of the session that `key` names."""
+
     def empty_text(self) -> str:
         return "No direct messages."
 
@@ -53,6 +55,8 @@ class _ConversationItem(Item):
 
 @frozen
 class OperatorItem(_ConversationItem):
+    """The operator's own row in the Direct tab."""
+
     unread: int
     key: str = OPERATOR
 
@@ -66,6 +70,8 @@ class OperatorItem(_ConversationItem):
 
 @frozen
 class SessionItem(_ConversationItem):
+    """The row of one session in the tree, with its state and unread count."""
+
     key: str
     session: SessionInfo
     tree_prefix: str

@@ -117,6 +117,8 @@ def topic_tree(
 
 @frozen
 class RoomItem(_StreamItem):
+    """The row of one room, whose pane shows its posts."""
+
     key: str
     room: RoomInfo
 

@@ -42,6 +42,7 @@ def deny(cli: Cli, args: Args) -> None:
 
 
 def _decide(cli: Cli, method: str, **params: object) -> None:
+    """Approve or deny a call and print the verdict. Refuse if an agent runs the command."""
     if _is_run_by_an_agent():
         why = "Only the operator may approve or deny a call, in a shell of their own."
         raise MootError("forbidden", why)

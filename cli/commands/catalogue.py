@@ -64,6 +64,7 @@ def find_command(argv: Sequence[str]) -> tuple[Command | None, list[str], list[s
 
 
 def all_commands() -> dict[str, Command]:
+    """Import every module of commands, and return the commands by name."""
     for modules, _ in _FIRST_WORDS.values():
         for module in modules:
             _load(module)

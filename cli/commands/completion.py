@@ -79,6 +79,7 @@ def completion(cli: Cli, args: Args) -> int | None:
 
 
 def _wants_a_path(before: Sequence[str]) -> bool:
+    """Return whether the word that follows `before` should be completed as a path."""
     command, _, rest = find_command(split_global_flags(before)[1])
     if command is None:
         return False
@@ -93,6 +94,7 @@ def candidates(before: Sequence[str], word: str, endpoint: Endpoint) -> Candidat
 
 
 def _all_candidates(before: Sequence[str], word: str, endpoint: Endpoint) -> Candidates:
+    """Return the possible completions of `word`, not yet filtered by its prefix."""
     if before and before[-1] == "--project":
         return _fetch_names(endpoint, "project.list", "projects", "root")
     if before and before[-1] == "--as":

@@ -39,6 +39,7 @@ def _home_on_sqlite(cli: Cli) -> Home:
 
 
 def _require_database(home: Home) -> Home:
+    """Return `home`, or raise if its database is missing or lost."""
     from ...actors.writer.lost_database import check_not_lost
 
     check_not_lost(home)

@@ -8,6 +8,7 @@ from ..parser.context import Args, Cli
 
 
 def _show_page(cli: Cli, page: Json) -> None:
+    """Print the Page, and mark its mail as shown."""
     cli.out.json = cli.args.json  # The Page is written for a model, so agent mode keeps it text.
     [text] = cli.out.show_all([page], lambda _: page["text"])
     if receipt := page["receipt"]:

@@ -113,6 +113,7 @@ class Reader:
         return min(MESSAGES_PER_RESULT, self._limit - self._printed) if self._limit else None
 
     def _report_failed_wait(self, arrival: Json) -> int:
+        """Print the backlog, leaving it unread. Then raise a timeout, or show the notice."""
         self._ack = False
         self.print_backlog()
         if arrival["status"] == "timeout":
@@ -170,6 +171,7 @@ def _timed_out(missing: Sequence[str]) -> MootError:
 
 
 def _print_messages(cli: Cli, args: Args, topics: Sequence[str]) -> int | None:
+    """Read, wait for or follow `topics`. Return an exit code only if the wait fails."""
     if args.count and not args.wait:
         raise usage_error("--count needs --wait.")
     senders = [name.strip() for names in args.senders or () for name in names.split(",")]

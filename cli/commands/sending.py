@@ -126,6 +126,7 @@ def send(cli: Cli, args: Args) -> None:
 
 
 def _send_later(cli: Cli, args: Args, params: Json) -> None:
+    """Schedule a message for the time that --in or --at gives, and print when it is due."""
     from ..parser.times import parse_time  # A plain send must not import `datetime`.
 
     if args.children or (args.delay is not None and args.at is not None):

@@ -91,6 +91,7 @@ def _terminal_params(cli: Cli) -> Json:
 
 
 def _has_had_a_terminal(cli: Cli, name: str) -> bool:
+    """Return whether the session called `name` is an interactive one."""
     if cli.endpoint.has_named_token:  # A named token may not list sessions.
         return cli.call("session.show", session=name)["mode"] == "interactive"
     known = cli.call_for_all("session.list", "sessions", all_projects=True)

@@ -38,6 +38,7 @@ _LOG_INDEX = "-shm"
 
 
 def back_up(home: Home, path: str) -> None:
+    """Copy the database to `path`, which must not exist and never holds a partial copy."""
     check_path_unused(path)
     with replacing_file(path) as temporary:
         try:

@@ -68,6 +68,7 @@ def _has_a_terminal() -> bool:
 async def _serve(
     home: Home, launcher: Launcher, runs: LocalRuns, detached: bool, reloads_on_hangup: bool
 ) -> None:
+    """Lock the home and serve until told to stop. Raise if its state files have been lost."""
     stopping = trio.Event()
     with open_and_lock_home(home) as settings:
         daemon = Daemon(home, settings, launcher, runs, stopping.set)

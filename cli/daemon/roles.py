@@ -57,6 +57,7 @@ class Daemon:
 
     @asynccontextmanager
     async def _serve_on_sqlite(self) -> AsyncGenerator[Serving]:
+        """Open the database, the runtime and the listeners, and serve during the block."""
         with closing(Store.for_writing(self._home.database)) as writer:
             async with (
                 self._running(writer) as runtime,
@@ -131,6 +132,7 @@ class Daemon:
 
     @asynccontextmanager
     async def _running(self, source: Store | Term) -> AsyncGenerator[Runtime]:
+        """Run the actors on `source` during the block, and announce that the daemon started."""
         arguments = self._home, self._settings, source, self._launcher, self._stop
         async with run_actors(*arguments, Overrides()) as runtime:
             services_of(runtime).announce("started", {"pid": os.getpid(), "version": VERSION})

@@ -68,6 +68,7 @@ class Service(ABC):
     def stop(self) -> None: ...
 
     def write(self) -> None:
+        """Write the service's file. Refuse paths with control characters or invalid UTF-8."""
         for text in (*self._command, *self._variables.values()):
             if any(character < " " or "\ud800" <= character <= "\udfff" for character in text):
                 raise MootError("invalid", f"A {self.kind} cannot hold the path {text!r}.")
@@ -82,6 +83,8 @@ class Service(ABC):
 
 
 class SystemdUnit(Service):
+    """The daemon as a systemd user unit."""
+
     kind = "systemd user unit"
     advice = "To keep it and its agents running after you log out: loginctl enable-linger"
 
@@ -166,6 +169,7 @@ class LaunchdAgent(Service):
                 _run_manager("launchctl", "bootout", f"{domain}/{os.getuid()}/{self.name}")
 
     def _domain(self) -> str:
+        """Return the launchd domain of the desktop login if there is one, or else the user's."""
         try:
             _run_manager("launchctl", "print", desktop := f"gui/{os.getuid()}")
         except MootError:

@@ -136,6 +136,7 @@ def _answers_if_there(endpoint: Endpoint) -> bool:
 
 
 def _spawn(home: Home, on_purpose: bool) -> None:
+    """Start a detached daemon and wait until it serves, or raise its error."""
     flags = ["--json", "--detached", *([] if on_purpose else ["--on-demand"])]
     # The daemon lets go of this pipe when it serves, or says on it why it cannot.
     daemon = subprocess.Popen(
@@ -159,6 +160,7 @@ def _spawn(home: Home, on_purpose: bool) -> None:
 
 
 def _start_service(service: Service, endpoint: Endpoint) -> None:
+    """Start the service and wait until the daemon answers, or raise its error."""
     deadline = time.monotonic() + _START_SECONDS
     answers = partial(_answers, endpoint)
     with open(service.stderr, "w+b") as stderr:

@@ -17,6 +17,7 @@ _check_version = cache(check_version)  # Both checks ask, and a CLI can take sec
 
 
 def check_hooks() -> Iterator[Finding]:
+    """Check that installed hooks work, and that their agent CLIs are recent enough."""
     # In the home folder, the project's settings are the user's.
     found = {hooks.path: hooks for hooks in installations() if hooks.installed or hooks.problem}
     for hooks in found.values():
@@ -31,6 +32,7 @@ def check_hooks() -> Iterator[Finding]:
 
 
 def check_profiles(config: Config) -> Iterator[Finding]:
+    """Check each profile's program. A built-in profile that is not installed is no fault."""
     ready: list[str] = []
     problems: list[Finding] = []
     for name, profile in config.agents.items():

@@ -42,6 +42,7 @@ class Doctor:
         self._listening: set[str] | None = None  # unknown without a daemon
 
     def findings(self) -> Iterator[tuple[str, Finding]]:
+        """Run the checks, and yield each finding with its check's name. Errors become faults."""
         local: dict[str, Check] = {
             "permissions": self._check_permissions,
             "config": self._check_config,
@@ -66,6 +67,7 @@ class Doctor:
                 yield name, fault(system_error(error).message)
 
     def _check_daemon(self) -> Iterator[Finding]:
+        """Check that the daemon answers and is this version, and note which sessions listen."""
         client = BlockingClient(self._endpoint, reconnect_timeout=0, timeout=PROBE_SECONDS)
         try:
             with closing(client):
@@ -100,6 +102,7 @@ class Doctor:
         return ok("Not running. The next command that needs it starts it.")
 
     def _check_permissions(self) -> Iterator[Finding]:
+        """Check that the home and its secrets belong to this user and are closed to others."""
         home = self._home
         wanted = {home.path: 0o700, home.operator_token: 0o600, home.secret: 0o600}
         present = [path for path in wanted if os.path.exists(path)]
@@ -115,6 +118,7 @@ class Doctor:
         yield from faults or [ok(f"{home.path} {state}.")]
 
     def _check_config(self) -> Iterator[Finding]:
+        """Check that config.toml is valid, and keep it for the later checks."""
         path = self._home.config
         try:
             self._config = load_servable_config(self._home)
@@ -132,6 +136,7 @@ class Doctor:
             yield from self._check_sqlite()
 
     def _check_postgres(self, url: str) -> Iterator[Finding]:
+        """Check the server, and keep its URL for the later checks if it holds a fleet."""
         name = name_of(url)  # which also says if the driver is missing
         from .postgres_checks import check_server
 
@@ -146,6 +151,7 @@ class Doctor:
             yield ok(f"{name} holds no fleet yet.")
 
     def _check_sqlite(self) -> Iterator[Finding]:
+        """Check the file's integrity and free space, and keep its path for the later checks."""
         check_not_lost(self._home)
         path = self._home.database
         if not (os.path.exists(path) and os.path.getsize(path)):

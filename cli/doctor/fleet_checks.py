@@ -30,6 +30,7 @@ _NEEDS_SHOWN = 20
 
 
 def check_sessions(store: Store, config: Config, home: Home) -> Iterator[Finding]:
+    """Report the local sessions that cannot start, or have lost environment variables."""
     files = open_environment_store(store, home)
     for session in _sessions(store):
         if session.mode != "external" and not (session.ended or session.host):
@@ -44,6 +45,8 @@ def check_sessions(store: Store, config: Config, home: Home) -> Iterator[Finding
 def _find_start_blockers(
     session: Session, config: Config, files: EnvironmentStore
 ) -> Iterator[Finding]:
+    """Yield a fault if the session's profile, folder or program is missing."""
+
     def blocked(cause: str, remedy: str) -> Finding:
         kill = f"`moot session kill {shell_word(session.name)}`"
         return fault(f"{session.name} cannot start: {cause}.", f"{remedy}, or {kill}.")
@@ -61,6 +64,7 @@ def _find_start_blockers(
 
 
 def check_needs(store: Store, config: Config) -> Iterator[Finding]:
+    """Warn of what needs a person, listing the first entries and counting the rest."""
     viewer = store.projects.viewer_for_the_operator()
     needs = NeedsYou.find(FinderContext(store, config, viewer)).entries()
     for need in needs[:_NEEDS_SHOWN]:
@@ -85,6 +89,7 @@ def check_hosts(store: Store) -> Iterator[Finding]:
 
 
 def check_alerts(store: Store, config: Config) -> Iterator[Finding]:
+    """Report alerts that lack their optional package, or whose delivery is failing."""
     alerts = config.alerts
     if not (alerts.urls or alerts.command):
         yield ok("None are set up.")

@@ -14,6 +14,7 @@ _UNSYNCED_AT_A_REPLICA = {
 
 
 def check_server(url: str, name: str) -> Iterator[Finding]:
+    """Report the settings that can lose confirmed writes. Raise if the server is read-only."""
     settings = read_durability_settings(url)
     if settings.is_read_only:
         raise read_only(name)
@@ -32,6 +33,7 @@ def check_server(url: str, name: str) -> Iterator[Finding]:
 
 
 def _check_replicas(settings: DurabilitySettings) -> Finding:
+    """Report whether replication blocks commits, or can lose them in a failover."""
     level, replicas, awaited = settings.synchronous_commit, settings.replicas, settings.awaited
     if not (replicas or awaited):
         return ok("The server has no replica, so there is one copy of the data.")

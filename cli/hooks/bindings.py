@@ -38,6 +38,7 @@ class Binding:
 
     @classmethod
     def read(cls, home: Home, conversation: str) -> "Binding | None":
+        """Return a conversation's binding, or None if its file is missing or damaged."""
         try:
             with open(home.file("agents", f"{conversation}.json"), "rb") as file:
                 return cls(home, conversation, json.loads(file.read()))

@@ -117,6 +117,7 @@ class JsonText:
         self.text = text
 
     def _span(self, path: Path) -> _Span:
+        """Return where the value at `path` lies in the text."""
         start = self._next_token(0)
         span = _Span("", start, start, len(self._uncommented.rstrip()))
         for key in path:
@@ -125,6 +126,7 @@ class JsonText:
         return span
 
     def _item_spans(self, container: _Span) -> list[_Span]:
+        """Return where each member of an object, or each element of an array, lies."""
         items: list[_Span] = []
         end = container.value_start + 1
         while (start := self._next_token(end)) < container.end - 1:

@@ -23,6 +23,7 @@ _BURST_TIMEOUT_SECONDS = 12  # the daemon waits for at most 10, and the agents f
 
 
 def main(argv: Sequence[str]) -> NoReturn:
+    """Handle one hook event and exit. An error or a timeout in handling it exits with 0."""
     adapter = light_adapter(argv[0]) if argv and argv[0] in AGENT_NAMES else None
     if not (adapter and adapter.events and list(argv[1:]) in ([], ["--pager"], ["--approvals"])):
         agents = "|".join(agents_with_hooks())
@@ -90,6 +91,7 @@ def _handle_event(adapter: LightAdapter, *, is_pager: bool, is_for_approvals: bo
 def _find_or_create_binding(
     adapter: LightAdapter, moment: Moment, event: Json, endpoint: Endpoint
 ) -> Binding | None:
+    """Return the event's binding, enrolling the agent if needed, or None to ignore the event."""
     binding = Binding.read(endpoint.home, event["session_id"])
     pid = os.environ.get(adapter.pid_variable) or str(os.getppid())
     if binding and str(binding.pid) == pid and moment != "start":
@@ -105,6 +107,7 @@ def _find_or_create_binding(
 
 
 def _connect_or_start_daemon(client: BlockingClient, endpoint: Endpoint) -> None:
+    """Connect, or else start the daemon, unless it is remote or was stopped on purpose."""
     try:
         client.open()
     except NoDaemon:

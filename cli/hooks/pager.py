@@ -125,6 +125,7 @@ def _wait_for_mail(client: BlockingClient, binding: Binding) -> bool:
 
 
 def main() -> None:
+    """Wait for mail for the conversation named in `sys.argv`, and queue one hint for it."""
     endpoint = Endpoint.from_environment()
     binding = Binding.read(endpoint.home, sys.argv[1])
     if not binding:

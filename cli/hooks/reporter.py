@@ -20,6 +20,8 @@ _MOOT_PROMPT_MARKERS = (SHORT_HINT, "moot page", PAGE_OPENING)
 
 
 class _Mail:
+    """Text to pass to the agent, with the receipt that marks its messages read."""
+
     def __init__(self, text: str = "", receipt: Sequence[Json] = ()) -> None:
         self.text = text
         self.receipt = receipt
@@ -38,6 +40,7 @@ class Reporter:
         self._subagent: str = event.get("agent_id") or ""
 
     def report(self, moment: Moment) -> None:
+        """Confirm the mail that was passed on earlier, and call the handler for `moment`."""
         if self._subagent and moment not in ("asks", "tool-done"):
             return
         if moment != "tool-done":  # a daemon that was killed may have left the flag set
@@ -60,6 +63,7 @@ class Reporter:
             self._claims.turn_ended()
 
     def _on_start(self) -> None:
+        """Report the session as awaiting, or renew its primer after a compaction."""
         if self._event.get("source") == "compact":  # in mid-turn, and the primer has gone
             self._binding.set_note("primed", False)
         elif self._event.get("source") in ("clear", "resume"):
@@ -70,6 +74,7 @@ class Reporter:
             self._add_context(self._take_primer(), _Mail())
 
     def _on_prompt(self) -> None:
+        """Report the turn's start and attach new mail. Refuse a hint whose mail has been read."""
         self._clear_turn_notes()
         prompt = str(self._event.get("prompt"))
         marker = self._adapter.background_marker
@@ -123,6 +128,7 @@ class Reporter:
         self._binding.update_note("delegations", lambda number: (number or 0) + 1)
 
     def _on_tool_done(self) -> None:
+        """Report the state after a tool call, and attach new mail unless a subagent may get it."""
         is_a_delegation = self._event.get("tool_name") == self._adapter.subagent_tool
         if is_a_delegation and self._binding.notes.get("delegations"):
             self._binding.update_note("delegations", lambda number: max(0, number - 1))
@@ -183,6 +189,7 @@ class Reporter:
         self._report_state("awaiting")
 
     def _on_exit(self) -> None:
+        """Report the exit and remove the binding, unless the agent only changes conversation."""
         if self._event.get("reason") not in ("clear", "resume"):
             self._report_state(
                 "finished" if self._binding.ends_session else "awaiting", conversation=""

@@ -91,6 +91,7 @@ class Settings:
                 raise ValueError(f'"{key}" is not {name}')
 
     def _find_preexisting(self) -> Iterator[str]:
+        """Yield the empty containers and the entries to be added that the file has already."""
         for keys, entries in self._additions.items():
             for path in (keys[:length] for length in range(len(keys) + 1)):
                 if self._json.get(path) in ({}, []):
@@ -141,6 +142,7 @@ class Settings:
                 self._json.remove((*keys, self._json.get(keys).index(entry)))
 
     def _remove_if_empty(self, keys: Keys) -> None:
+        """Remove the container at `keys` and its parents, where empty and not preexisting."""
         for path in (keys[:length] for length in range(len(keys), 0, -1)):
             is_there = self._json.get(path) is not None
             if is_there and self._json.is_empty(path) and ".".join(path) not in self.preexisting:

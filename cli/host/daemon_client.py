@@ -55,6 +55,7 @@ class RetryingClient(Transport):
         return RetryingClient(self._endpoint.in_project(project), self._nursery)
 
     async def _call_once(self, method: str, params: Json) -> Any:
+        """Make one attempt, connecting if needed. Disconnect on any error except a refusal."""
         is_for_orders = method == "host.attend"
         async with self._connecting:
             if is_for_orders not in self._connections:

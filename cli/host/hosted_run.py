@@ -82,6 +82,7 @@ class OrderedRun:
             self._log.remove()
 
     async def _start_or_rejoin(self) -> Exit:
+        """Start the run if it is new and allowed, or else rejoin it, and return its exit."""
         launch = self._launch
         # Another daemon's order has no prompt if this machine's own daemon began the run.
         can_start = bool(launch.prompt) or launch.session.mode == "interactive"
@@ -103,6 +104,8 @@ class OrderedRun:
         await self._launcher.stop(self._launch)
 
     async def _forward_output(self, offset: int | None) -> None:
+        """Send the log from `offset` to the daemon as it grows, until the run is over."""
+
         async def wait_for_output() -> None:
             await trio.sleep(_PAUSE_SECONDS)
             await trio.lowlevel.wait_readable(bell)

@@ -29,6 +29,7 @@ def run_host(endpoint: Endpoint, name: str) -> None:
 
 
 async def _serve(endpoint: Endpoint, name: str, folder: str) -> None:
+    """Carry out the daemon's runs on this machine until SIGTERM or SIGINT."""
     launcher = ProcessLauncher(endpoint.home, url=endpoint.url)
     async with open_background() as nursery:
         await nursery.start(_stop_at_a_signal, nursery.cancel_scope)

@@ -58,6 +58,7 @@ class Reconciler:
         self._session_locks: WeakValueDictionary[str, trio.StrictFIFOLock] = WeakValueDictionary()
 
     async def run(self) -> None:
+        """End abandoned runs, then keep runs, jobs and watches in line with the daemon's orders."""
         orders = await self._poll(version="")
         logger.info("%s takes runs from %s.", self._name or "This standby", self._endpoint.where)
         found = find_local_runs(self._home)
@@ -80,6 +81,7 @@ class Reconciler:
                 raise
 
     async def _end_abandoned(self, run_id: str, session_id: str) -> None:
+        """End a run that the daemon no longer lists, and report its exit if there is one."""
         grace = seconds(self._config.sessions.stop_grace)
         if exit := await end_abandoned_run(self._home, run_id, session_id, grace):
             report = {"run_id": run_id, "exit": converter.unstructure(exit)}
@@ -87,6 +89,7 @@ class Reconciler:
                 await self._call("host.settle", report)
 
     async def _poll(self, version: str) -> Orders:
+        """Say what this host can run, and wait a while for orders that differ from `version`."""
         itself = {"name": self._name, "hostname": socket.gethostname(), "release": VERSION}
         offer = {"agents": list(self._config.agents)}
         offer |= {"allows_commands": self._config.host.allow_commands}
@@ -98,6 +101,7 @@ class Reconciler:
         return await self._client.call(method, params | {"machine": self._machine})
 
     def _reload_config(self) -> None:
+        """Read config.toml again. If it is invalid, keep the old settings and log that once."""
         try:
             self._config, self._config_error = load_config(self._home.config), ""
         except MootError as error:
@@ -106,6 +110,7 @@ class Reconciler:
             self._config_error = error.message
 
     async def _reconcile_runs(self, orders: Orders) -> None:
+        """Release the runs that are no longer listed, start new ones, and pass on signals."""
         for run_id in self._runs.keys() - {live.run_id for live in orders.runs}:
             self._runs.pop(run_id).release()
         for order in orders.orders:
@@ -152,6 +157,7 @@ class Reconciler:
         return evolve(workspace, folder=workspace.folder or self._folder)
 
     async def _run_job(self, order: JobOrder) -> JobResult:
+        """Run a job, or refuse it if it needs commands that this host does not allow."""
         workspace, runner = self._with_folder(order.spec.workspace), job_runner_of(self._launcher)
         assert runner
         has_commands = order.env or workspace.setup or workspace.check
@@ -164,6 +170,7 @@ class Reconciler:
         await self._call("host.finish_job", {"job_id": job_id, "outcome": outcome})
 
     def _reconcile_watches(self, processes: tuple[Process, ...]) -> None:
+        """Watch exactly these processes for their exit."""
         for process in self._watches.keys() - processes:
             self._watches.pop(process).cancel()
         for process in set(processes) - self._watches.keys():
@@ -171,6 +178,7 @@ class Reconciler:
             self._nursery.start_soon(self._report_death, process, scope)
 
     async def _report_death(self, process: Process, scope: trio.CancelScope) -> None:
+        """Wait for a process to exit and tell the daemon, unless `scope` is cancelled first."""
         with scope, suppress(MootError):
             await wait_for_exit(process.pid, process.born or process_start_stamp(process.pid))
             death = {"session_id": process.session_id, "pid": process.pid}

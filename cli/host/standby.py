@@ -18,6 +18,8 @@ _RETRY_SECONDS = 1
 
 @frozen
 class OwnRuns:
+    """The runs on a daemon's own machine, which it manages as leader or as standby."""
+
     home: Home
     launcher: Launcher
 

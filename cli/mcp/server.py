@@ -63,6 +63,7 @@ class _Tools:
         self._takes: dict[object, _Take] = {}  # The keys are the ids of requests.
 
     async def describe(self, *_: object) -> types.ListToolsResult:
+        """Answer the client's request for the list of tools."""
         tools = [
             types.Tool(
                 name=name,
@@ -77,6 +78,7 @@ class _Tools:
     async def call(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        """Run a tool's command on a thread. Its mail is marked read once the result is written."""
         if not (tool := self._tools.get(params.name)):
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name[:80]!r}.")
         arguments = params.arguments or {}
@@ -142,6 +144,7 @@ class _MarkingStdout(anyio.AsyncFile[str]):
         self._tools = tools
 
     async def write(self, b: Any) -> int:
+        """Write a message to the client, and then mark read the mail that its result showed."""
         message: Json = orjson.loads(b)
         call = self._tools.unwritten.pop(message.get("id"), None)
         async with self._tools.marking_lock:
@@ -154,6 +157,7 @@ class _MarkingStdout(anyio.AsyncFile[str]):
         return len(b)
 
     async def _write_out(self, line: str) -> None:
+        """Write and flush a line, or exit the process if the client has gone."""
         try:
             await super().write(line)
             await self.flush()

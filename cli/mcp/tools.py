@@ -105,6 +105,7 @@ class Tool:
         return {"type": "object", "properties": listed, **required}
 
     def parse(self, arguments: Json) -> Args:
+        """Check a tool call's arguments, and return them as `Args`, with any timeout capped."""
         given = without_nones(arguments)
         if unknown := given.keys() - self._offered.keys():
             name, known = one_line(min(unknown), 80), ", ".join(self._offered) or "none"

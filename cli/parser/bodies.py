@@ -41,6 +41,7 @@ def _stdin_is_the_prompt() -> bool:
 
 
 def _read(source: str | int, label: str) -> str:
+    """Return the UTF-8 text of a path or descriptor, within the size limit of a body."""
     try:
         with open(source, "rb", closefd=source != 0) as file:
             data = file.read(BODY_BYTES + _BOM_BYTES + 1)

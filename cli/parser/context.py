@@ -55,6 +55,7 @@ class Cli:
 
     @cached_property
     def endpoint(self) -> Endpoint:
+        """The daemon to call and the identity to call it with, from flags and environment."""
         acting_as, project = self.args.acting_as or "", self.args.project or ""
         if not in_an_agents_shell():
             return Endpoint.from_environment(acting_as, project)

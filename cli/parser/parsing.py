@@ -53,6 +53,7 @@ class Parser:
         return given
 
     def _is_flag(self, word: str) -> bool:
+        """Return whether a word is a flag, known or not, and not a negative number or a phrase."""
         if not word.startswith("-") or word == "-":
             return False
         if word.partition("=")[0] in self._flags or word[:2] in self._flags:

@@ -19,6 +19,8 @@ _LAST_OUTPUT_SECONDS = 0.5
 
 
 class HeadlessRunner:
+    """A runner that runs one command without a terminal, and logs and parses its output."""
+
     def __init__(self, folder: RunFolder, spec: RunSpec) -> None:
         self._folder = folder
         self._spec = spec
@@ -78,6 +80,7 @@ class HeadlessRunner:
         return record | {"prompt_taken": self._parser.shows_an_answer(has_succeeded=has_succeeded)}
 
     def _open_stdin(self) -> int:
+        """Write the run's input to a file, and return a descriptor that reads it."""
         path = self._folder.file("stdin")
         with open(path, "w", encoding="utf-8") as file:
             file.write(self._spec.stdin)

@@ -275,6 +275,7 @@ class ProcessLauncher(Launcher):
             self._write_spec(launch, folder, None)
 
     def _write_spec(self, launch: Launch, folder: RunFolder, server: TmuxServer | None) -> None:
+        """Write the run's specification, and mark the start of any later run in the log."""
         session = launch.session
         spec = build_spec(
             self._home, launch, self._inherit(launch.environment, launch.path), server
@@ -306,6 +307,7 @@ def _failed_start(error: Exception) -> Exit:
 
 
 async def _spawn_runner(command: list[str], env: dict[str, str], lock: BinaryIO) -> trio.Process:
+    """Start a runner in a process session of its own, with the run's lock inherited."""
     return await trio.lowlevel.open_process(
         command,
         stdin=subprocess.DEVNULL,

@@ -28,6 +28,8 @@ _TRANSIENT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ENFILE, errno.ENOMEM, err
 
 
 class RunFolder:
+    """The files through which one run's runner and the daemon communicate."""
+
     def __init__(self, path: str) -> None:
         runs, run_id = os.path.split(path)
         self.path = path
@@ -41,6 +43,7 @@ class RunFolder:
 
     @classmethod
     def all(cls, home: Home) -> list["RunFolder"]:
+        """Return the folder of every run in the home, even if only its spares are left."""
         run_ids: set[str] = set()
         for parent in (_RUNS, _SPARES):
             with suppress(FileNotFoundError):
@@ -165,6 +168,7 @@ class RunFolder:
         return True
 
     def _make_if_missing(self, name: str) -> None:
+        """Create an empty file unless it exists, and link its spare."""
         if not os.path.exists(self.file(name)):
             _make_folder(self.path)
             os.close(os.open(self.file(name), os.O_RDWR | os.O_CREAT, 0o600))

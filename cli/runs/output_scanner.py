@@ -35,6 +35,8 @@ class LineBuffer:
 
 
 class OutputRecorder:
+    """A sink for a run's output, which logs it and notes what the exit record needs."""
+
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
         self._log = SessionLog(Home(spec.home), spec.session_id)

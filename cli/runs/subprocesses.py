@@ -11,6 +11,7 @@ def python_command(module: str, *arguments: str, python: str = sys.executable) -
 
 
 def is_locked(path: str) -> bool:
+    """Return whether an exclusive `flock` is held on `path`. A missing file is not locked."""
     with suppress(FileNotFoundError, NotADirectoryError), open(path) as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -181,6 +181,7 @@ class RemoteBranch(Branch):
         self._push("--force", f"{commit}:{ref}")
 
     def ensure_commit(self, commit: str) -> None:
+        """Fetch a commit unless it is here already. Raise `GitError` if the remote lacks it."""
         if not self.repository.resolve(commit):
             lines = self.repository.git("ls-remote", self._remote, f"refs/moot/{self._label}/*")
             refs = [ref for id, ref in map(str.split, lines.splitlines()) if id == commit]
@@ -194,6 +195,7 @@ class RemoteBranch(Branch):
             self._push("--force", *(f":{ref}" for ref in refs))
 
     def _fetch_tip_of(self, ref: str) -> str:
+        """Return the commit of a remote ref, fetching it if needed, or "" if there is none."""
         lines = self.repository.git("ls-remote", self._remote, ref).splitlines()
         tip = next((id for id, name in map(str.split, lines) if name == ref), "")
         if tip and not self.repository.resolve(tip):

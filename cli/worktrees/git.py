@@ -113,6 +113,7 @@ class Git:
         return process.returncode, os.fsdecode(output).removesuffix("\n")
 
     def check_version(self) -> None:
+        """Raise `GitError` if git is too old for moot's worktrees."""
         text = self("version")
         if tuple(map(int, re.findall(r"\d+", text)[:2])) < _MIN_VERSION:
             needed = ".".join(map(str, _MIN_VERSION))

@@ -63,6 +63,8 @@ def run_job(spec: JobSpec, variables: Mapping[str, str], home: Home, cancelled: 
 
 
 class _Job:
+    """One execution of a job, with a method for each kind."""
+
     def __init__(
         self, spec: JobSpec, variables: Mapping[str, str], home: Home, cancelled: Event
     ) -> None:
@@ -296,6 +298,7 @@ class _Job:
         return self._format_diff(f"commit {commit}\n\n{heading}", f"{commit}^", commit)
 
     def _diff_branch(self) -> JobResult:
+        """Return the commits and the diff that the queue's branch has over its base."""
         git, branch, base_name = self._repository.git, self._branch, self._spec.workspace.base
         name = base_name.removeprefix("refs/heads/")
         tip, base = branch.tip(), branch.base_commit(base_name)

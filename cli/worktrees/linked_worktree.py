@@ -89,6 +89,7 @@ class LinkedWorktree:
             submodule.recover()
 
     def status(self) -> Status:
+        """Return the changed, untracked and ignored paths, including those in submodules."""
         options = ("--porcelain", "-z", "--untracked-files=all", "--ignored=matching")
         options += ("--no-renames", "--ignore-submodules=all")
         status = Status([], [], [])
@@ -242,6 +243,7 @@ class LinkedWorktree:
         return {path: id for mode, id, _, path in entries if mode == _SUBMODULE_MODE}
 
     def _check_out_submodules(self) -> None:
+        """Check out each submodule at its recorded commit, and remove those no longer listed."""
         wanted = self._submodule_commits()
         for prefix, submodule in self._submodules():
             if prefix not in wanted:

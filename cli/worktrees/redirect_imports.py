@@ -43,6 +43,7 @@ class WorktreeFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        """Find a module with the later finders, and redirect it into the worktree."""
         path = path and [self.map_path(entry) for entry in path]
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
@@ -51,6 +52,7 @@ class WorktreeFinder:
         return None
 
     def _map_spec(self, name: str, spec: ModuleSpec) -> ModuleSpec | None:
+        """Return `spec` redirected into the worktree. Raise if the worktree lacks its file."""
         if not (spec.has_location and spec.origin):
             return spec
         origin = self.map_path(spec.origin)

@@ -84,6 +84,7 @@ def check_site(services: Services, headers: Mapping[str, str]) -> None:
 
 
 def offered_token(headers: Mapping[str, str]) -> str:
+    """Return the token in the Authorization header or the WebSocket subprotocols, or ""."""
     scheme, _, token = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer":
         offers = headers.get("sec-websocket-protocol", "")

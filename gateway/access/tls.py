@@ -10,6 +10,7 @@ from ...storage.errors import MootError
 
 
 def tls_context(home: Home, settings: Gateway) -> ssl.SSLContext | None:
+    """Return the server's TLS context, or None if no certificate is configured."""
     if not settings.tls_cert:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

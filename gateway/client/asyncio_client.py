@@ -40,6 +40,7 @@ class Clients:
         return ssl.create_default_context()
 
     async def open(self, endpoint: Endpoint) -> AsyncioClient:
+        """Connect a new client, which is closed together with the others."""
         client = AsyncioClient(endpoint, self)
         await client.connect()
         self._opened.append(client)
@@ -57,6 +58,7 @@ class Clients:
             raise cancellation
 
     async def _close(self) -> None:
+        """Give pending acknowledgements and the clients a moment to finish, then cancel all."""
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(ACK_SECONDS):
@@ -71,6 +73,8 @@ class Clients:
 
 
 class AsyncioClient(Transport):
+    """A transport for asyncio that carries concurrent calls, and reconnects by itself."""
+
     def __init__(self, endpoint: Endpoint, clients: Clients) -> None:
         self._endpoint = endpoint
         self._clients = clients
@@ -122,6 +126,7 @@ class AsyncioClient(Transport):
         return await self._clients.open(endpoint)
 
     async def _await_result(self, call: Call) -> Any:
+        """Wait for a call's result, pinging once it is late. Abandon the call if interrupted."""
         settled = asyncio.Event()
         call.on_settled = settled.set
         try:
@@ -140,6 +145,7 @@ class AsyncioClient(Transport):
         await self._has_work.wait()
 
     async def _stay_connected(self) -> None:
+        """Run one connection after another, reconnecting only when a call is open."""
         while True:
             gateway = self._core.route.gateway
             try:
@@ -198,6 +204,7 @@ class AsyncioClient(Transport):
             await socket.ping()  # this blocks while the send buffer is full
 
     async def _watch_for_silence(self) -> None:
+        """Request a ping at intervals, and raise `TimeoutError` if the daemon stays silent."""
         while True:
             await asyncio.sleep(self._core.seconds_between_pings)
             self._core.count_ping()

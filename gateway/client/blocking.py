@@ -106,6 +106,7 @@ class BlockingClient:
                 self._abandon(read)
 
     def _await_result(self, call: Call) -> Any:
+        """Block until a call has its result. Abandon the call if interrupted."""
         try:
             self._settle(call)
         except BaseException:
@@ -124,6 +125,7 @@ class BlockingClient:
                 time.sleep(0 if _any_settled(calls) else pause)
 
     def _abandon(self, call: Call) -> None:
+        """Drop a call and the connection, and give back any task that the call may have taken."""
         self._core.abandon(call)
         self.disconnect()  # this ends a wait, and releases any mail that it claimed
         if call.give_back:

@@ -16,6 +16,7 @@ Folder = str | os.PathLike[str] | None
 
 
 def _endpoint(home: Folder, url: str, token: str, acting_as: str, project: str) -> Endpoint:
+    """Build an endpoint from the arguments, or from the environment if they name no daemon."""
     if home is None and not (url or token):
         return Endpoint.from_environment(acting_as, project)
     endpoint = Endpoint(Home(home), url, token, {"as": acting_as} if acting_as else {})

@@ -57,6 +57,7 @@ class Call:
         self.on_settled: Callable[[], object] = lambda: None
 
     def result(self) -> Any:
+        """Return the settled call's result, or raise its error."""
         assert self.outcome is not None
         if isinstance(self.outcome, MootError):
             raise self.outcome
@@ -114,6 +115,7 @@ class Core:
         return self._add(method, params, now, deadline)
 
     def _add(self, method: str, params: Json, now: float, deadline: float) -> Call:
+        """Number and queue a call. One with no method only waits for the connection to open."""
         self._last_id += 1
         call = Call(self._last_id, method, params, now, deadline)
         if method:
@@ -182,6 +184,7 @@ class Core:
         return self._ready_frames.popleft() if self._ready_frames else None
 
     def _prepare_frame(self, now: float) -> None:
+        """Make the next unsent call ready to send, unless `Subscriptions` deals with it."""
         call = self._take_unsent(now)
         if call.method == SUBSCRIBE and call.params.get("paced"):
             from .subscriptions import Subscriptions  # most commands need not load it
@@ -240,6 +243,7 @@ class Core:
         return self._unsent[0] if self._unsent else None
 
     def _settle(self, call: Call, outcome: Json | MootError) -> None:
+        """Give a call its outcome, and notify whoever waits for it."""
         self._unsettled.pop(call.id, None)
         call.outcome = outcome
         if isinstance(outcome, MootError):  # the daemon's own answer never came
@@ -259,6 +263,7 @@ class Core:
             self._deferred.append(call)
 
     def _lose_connection(self, failure: MootError, now: float) -> None:
+        """Mark the sent calls for repetition, and fail those that may not be retried."""
         self._connected_at, self._lost_at = None, now
         for call in list(self._unsettled.values()):
             # However little time a call has, it gets one attempt at another gateway.
@@ -273,6 +278,7 @@ class Core:
                 self._fail_unless_retryable(call, failure, now)
 
     def _fail_unless_retryable(self, call: Call, failure: MootError, now: float) -> None:
+        """Fail a call, unless the daemon is only absent and the call may still wait for it."""
         retries_end = max(self._lost_at, call.started) + self._reconnect_timeout
         is_late = now >= min(retries_end, call.deadline + _RESTART_SECONDS)
         # If nothing at all listens on the local socket, the CLI has to know, and starts a daemon.

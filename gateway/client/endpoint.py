@@ -92,6 +92,7 @@ class Endpoint:
 
     @classmethod
     def from_environment(cls, acting_as: str = "", project: str = "") -> "Endpoint":
+        """Return the endpoint that moot's variables describe. The arguments take precedence."""
         variables = client_variables()
         token = variables.get("MOOT_TOKEN", "")
         query = {"as": acting_as} if acting_as else {}
@@ -138,6 +139,7 @@ class Endpoint:
             file.write(self.url)
 
     def _preferred(self) -> str:
+        """Return the URL of the gateway that was recently saved as preferred, or ""."""
         path = self.home.file("detour")
         with suppress(OSError, ValueError):
             if time.time() < os.stat(path).st_mtime + _DETOUR_SECONDS:
@@ -182,6 +184,7 @@ class Endpoint:
         return PATH + "?" + "&".join(f"{name}={_quote(value)}" for name, value in query.items())
 
     def authorization(self) -> str:
+        """Return the Authorization header. Only this machine gets the operator's stored token."""
         if not self.token and self.host not in ("localhost", "127.0.0.1", "::1"):
             raise MootError(
                 "unauthorized", f"{self.host} is another machine, so it needs its own MOOT_TOKEN."
@@ -254,6 +257,7 @@ def home_is_gone(reason: str) -> MootError:
 
 
 def _current_folder() -> dict[str, str]:
+    """Return the query parameters for the current folder and its repository, if it exists."""
     try:
         folder = os.getcwd()
     except OSError:  # it has been deleted
@@ -266,6 +270,7 @@ def _quote(value: str) -> str:
 
 
 def _parse_url(url: str) -> tuple[str, int, bool]:
+    """Return a gateway URL's host, port and whether it uses TLS."""
     from urllib.parse import urlsplit
 
     try:

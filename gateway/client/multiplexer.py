@@ -22,6 +22,8 @@ _LATE_SECONDS = 5  # how long past its timeout a wait tolerates a silent daemon
 
 
 class Multiplexer(Core):
+    """The state of a client whose concurrent calls share one connection, without I/O."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self._last_activity = -math.inf
@@ -61,6 +63,7 @@ class Multiplexer(Core):
             self._notify(CANCEL, {"id": call.id})
 
     def _prepare_frame(self, now: float) -> None:
+        """Join the next unsent calls into one batch, as far as they may be batched and fit."""
         batch: list[bytes] = []
         size = 0
         while len(batch) < BATCH_CALLS and (call := self._next_unsent()) and _may_be_batched(call):

@@ -57,6 +57,7 @@ class PlainSocket:
         self._send(ws.TEXT, text)
 
     def receive(self) -> bytes:
+        """Return the next whole text message, answering pings meanwhile. Raise at a Close."""
         message = b""
         while True:
             first, length = self._read(2)
@@ -77,6 +78,7 @@ class PlainSocket:
                     return message
 
     def _handshake(self, endpoint: Endpoint) -> None:
+        """Upgrade to a WebSocket and note the daemon's version, or raise its rejection."""
         self._socket.sendall(
             f"GET {endpoint.target} HTTP/1.1\r\n"
             f"Host: {endpoint.host_header}\r\n"
@@ -98,6 +100,7 @@ class PlainSocket:
         self.daemon_version = _header(head, ws.VERSION_HEADER).decode("latin-1")
 
     def _send(self, opcode: int, payload: bytes) -> None:
+        """Send one masked frame. A stalled send times out only if the daemon is silent too."""
         size = len(payload)
         mask = os.urandom(4)
         masked = int.from_bytes(payload) ^ int.from_bytes((mask * (size // 4 + 1))[:size])
@@ -135,6 +138,7 @@ class PlainSocket:
         raise TimeoutError("it does not respond")
 
     def _receive_within(self, seconds: float) -> bool:
+        """Add incoming bytes to the buffer, and return whether any came within `seconds`."""
         self._socket.settimeout(seconds)
         try:
             data = self._socket.recv(1 << 16)

@@ -22,6 +22,8 @@ _READ_BYTES = 64 << 10
 
 
 class TrioClient(Transport):
+    """A transport for Trio that carries concurrent calls, and reconnects by itself."""
+
     def __init__(self, endpoint: Endpoint, nursery: trio.Nursery) -> None:
         self._endpoint = endpoint
         self._nursery = nursery
@@ -33,6 +35,7 @@ class TrioClient(Transport):
 
     @classmethod
     async def open(cls, endpoint: Endpoint, nursery: trio.Nursery) -> TrioClient:
+        """Return a connected client whose background tasks run in `nursery`."""
         client = cls(endpoint, nursery)
         opening = client._core.begin_opening(trio.current_time())
         nursery.start_soon(client._run)
@@ -53,6 +56,7 @@ class TrioClient(Transport):
         return await self._await_result(self._core.begin(method, params, trio.current_time()))
 
     async def _await_result(self, call: Call) -> Any:
+        """Wait for a call's result, pinging once it is late. Abandon the call if interrupted."""
         settled = trio.Event()
         call.on_settled = settled.set
         try:
@@ -82,12 +86,14 @@ class TrioClient(Transport):
                     connection.cancel()
 
     async def _close(self) -> None:
+        """Fail the open calls, and wait until any tasks that they took have been given back."""
         self._core.close()
         await trio.lowlevel.checkpoint()  # lets other cancelled callers abandon their calls
         while self._core.has_calls:
             await trio.sleep(CLOSING_POLL_SECONDS)
 
     async def _stay_connected(self, scope: trio.CancelScope) -> None:
+        """Run one connection after another, reconnecting only when a call is open."""
         with scope:
             while True:
                 failure = await self._connect_and_run()
@@ -145,6 +151,7 @@ class TrioClient(Transport):
             await self._sender.park()
 
     async def _ping_forever(self) -> None:
+        """Ping at intervals, and raise `TimeoutError` if the daemon stays silent."""
         while True:
             await trio.sleep(self._core.seconds_between_pings)
             self._core.count_ping()

@@ -10,6 +10,7 @@ from .endpoint import Endpoint
 
 
 async def dial(endpoint: Endpoint) -> trio.abc.Stream:
+    """Open a Unix, TCP or TLS stream to the gateway, which raises at the end of its input."""
     if not endpoint.url:
         return _RaisingAtEof(await trio.open_unix_socket(endpoint.home.socket))
     host, port = endpoint.host, endpoint.port

@@ -98,6 +98,7 @@ def _whole_number(digits: str) -> int:
 
 
 def _read_request(item: object) -> Request:
+    """Parse one JSON-RPC request. An invalid one is returned with its `error` set."""
     if not isinstance(item, dict):
         return _invalid_request(NO_ID, "A request is a JSON object.")
     request = cast("dict[str, Any]", item)

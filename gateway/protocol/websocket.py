@@ -35,6 +35,7 @@ class CloseCode:
 
 
 def frame_head(opcode: int, size: int, flags: int = 0) -> bytes:
+    """Return the header of a final frame whose payload has `size` bytes."""
     if size < 126:
         return bytes([FINAL | opcode, flags | size])
     if size < 1 << 16:

@@ -58,6 +58,7 @@ class Responses:
             raise _response_too_large()
 
     def add(self, index: int, id: bytes | None, outcome: bytes | MootError) -> None:
+        """Record one call's outcome. After the last, send the responses and run the callbacks."""
         if id is not None:
             if isinstance(outcome, bytes) and len(outcome) > max(self._room, 400):
                 outcome, self._overflowed = _response_too_large(), True
@@ -94,6 +95,7 @@ class Calls:
         return await perform(self._caller_for(call, id), call)
 
     def _caller_for(self, call: Call[Any], id: bytes | None) -> Caller:
+        """Return the connection's caller, or a separate one if the call can be cancelled."""
         if not call.is_cancellable:
             return self._caller
         caller = self._cancellable[id] = self._caller.for_one_call()
@@ -139,6 +141,7 @@ class Calls:
     def _finish_write(
         self, responses: Responses, index: int, id: bytes | None, outcome: bytes | MootError
     ) -> None:
+        """Record a write's outcome, and wake the tasks that wait until no write is in flight."""
         self._writes_in_flight -= 1
         if not self._writes_in_flight and self._writes_done:
             self._writes_done.unpark_all()
@@ -149,6 +152,7 @@ class Calls:
     async def _start_wait(
         self, call: Call[Any], responses: Responses, index: int, id: bytes | None
     ) -> None:
+        """Begin a waiting call, and continue it in a task. Refuse it if too many are open."""
         if len(self._waits) >= OPEN_WAITS:
             raise too_large("This connection", OPEN_WAITS, "waiting calls")
         rest = await begin(self._caller, call)
@@ -163,6 +167,7 @@ class Calls:
         id: bytes | None,
         task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
     ) -> None:
+        """Perform a waiting call until it ends or is cancelled, and record its outcome."""
         task_status.started()
         outcome: bytes | MootError | None = None
         caller = self._caller_for(call, id)
@@ -178,6 +183,7 @@ class Calls:
         responses.add(index, id, outcome or self._why_cancelled)
 
     def _resume(self, params: object) -> bytes:
+        """Let a paused subscription push its next batch."""
         match params:
             case {"subscription": str() as subscription}:
                 if subscription in self._paused:
@@ -187,6 +193,7 @@ class Calls:
                 raise MootError("invalid", "subscription: Give the subscription to resume.")
 
     def _cancel(self, params: object) -> bytes:
+        """Cancel the call whose id is in `params`, and release what it has claimed or taken."""
         match params:
             case {"id": int() | str() as id}:
                 for scope, waiting_id in self._waits.items():

@@ -45,6 +45,7 @@ class ActivityMonitor(trio.abc.ReceiveStream):
         self._heartbeat_at = math.inf
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
+        """Receive bytes and note the time. Send heartbeats while a message arrives slowly."""
         data = await self._stream.receive_some(max_bytes)
         self.last_activity = now = trio.current_time()
         if data and now >= self._heartbeat_at:
@@ -58,6 +59,8 @@ class ActivityMonitor(trio.abc.ReceiveStream):
 
 
 class Connection(Calls):
+    """The server's side of one WebSocket, which runs its calls and pushes its subscriptions."""
+
     def __init__(
         self,
         socket: WebSocketConnection,
@@ -73,6 +76,7 @@ class Connection(Calls):
         self._is_reading = False
 
     async def serve(self) -> None:
+        """Read frames and run their calls until the connection ends, then disconnect the caller."""
         try:
             with self._caller.services.contacts.while_open(self._caller.id):
                 while True:
@@ -151,6 +155,7 @@ class Connection(Calls):
             self._paused.pop(subscription, None)
 
     async def _push_batch(self, subscription: str, feed: Feed) -> None:
+        """Send the feed's next batch once there is room, and pause a paced subscription."""
         await self._outbox.wait_for_room()
         # Only the encoded batch, which subscribers share, stays in memory while the peer is slow.
         messages, params = _encode_batch(await feed.next(), feed, self._caller.project)

@@ -106,6 +106,7 @@ class Listeners:
                 scope.cancel()
 
     def close(self) -> None:
+        """Stop listening, and tell each handler to shut its connections down."""
         self._watching.cancel()
         self._tcp.socket.close()
         self._unix.close()
@@ -114,6 +115,7 @@ class Listeners:
             self._begin_shutdown(active)
 
     def _begin_shutdown(self, active: _ActiveHandler) -> None:
+        """Tell a handler's connections to close, and why."""
         if loss := self.state_files.loss():
             active.shutdown.begin(CloseCode.HOME_GONE, loss)
         else:
@@ -145,6 +147,7 @@ class Listeners:
                 await trio.sleep(_SHORTAGE_SECONDS)
 
     async def _serve(self, accepted: trio.SocketStream, tls: ssl.SSLContext | None) -> None:
+        """Pass a connection to the current handler, and again each time it is handed back."""
         with accepted.socket:
             unserved = await self._pass_to_handler(accepted, tls)
             while unserved:
@@ -153,6 +156,7 @@ class Listeners:
     async def _pass_to_handler(
         self, stream: trio.abc.Stream, tls: ssl.SSLContext | None
     ) -> trio.abc.Stream | None:
+        """Wait for a handler and run it. Return the stream if it is handed back unserved."""
         while self._is_closed or not self._handlers:
             await self._waiting_for_handler.park()
         active = self._handlers[-1]
@@ -175,6 +179,7 @@ class Listeners:
                 self._stop_daemon()
 
     def _listen_again(self) -> None:
+        """Make the Unix socket again after its file was deleted, or log why that failed."""
         try:
             lost, self._unix = self._unix, _UnixSocket(self._home.socket)
         except MootError as error:
@@ -249,6 +254,7 @@ class _KnownFile:
         self._status = os.stat(path)
 
     def is_gone(self) -> bool:
+        """Return whether the file has been deleted or replaced."""
         try:
             return not os.path.samestat(self._status, os.stat(self.path))
         except (FileNotFoundError, NotADirectoryError):

@@ -97,6 +97,7 @@ class Outbox(trio.abc.SendStream):
         await sent.wait()
 
     def _queue(self, pieces: Sequence[bytes], when_sent: Callable[[], None] = lambda: None) -> None:
+        """Send what fits at once, queue the rest, and call `when_sent` after the last byte."""
         size = sum(map(len, pieces))
         self.total_bytes += size
         sent = self._lean.send_what_fits(pieces) if self._lean and not self._unsent else 0

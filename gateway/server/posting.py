@@ -24,6 +24,7 @@ _JSON = "application/json"
 async def answer_post(
     caller: Caller, stream: trio.abc.Stream, head: Head, shutdown: Shutdown
 ) -> Response:
+    """Run the JSON-RPC frame in a POST's body, and return the HTTP response."""
     try:
         frame = (await read_body(stream, head, FRAME_BYTES)).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -68,6 +69,8 @@ class _ResponseBuffer:
 
 
 class _PostedCalls(Calls):
+    """The calls of one POST, which may not subscribe."""
+
     def __init__(self, caller: Caller, nursery: trio.Nursery) -> None:
         self._buffer = _ResponseBuffer()
         super().__init__(self._buffer, caller, nursery)

@@ -14,6 +14,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def exposition(metrics: Metrics) -> bytes:
+    """Return the fleet's metrics and this process's own, in Prometheus's text format."""
     registry = CollectorRegistry()
     registry.register(_Fleet(metrics))
     ProcessCollector(registry=registry)
@@ -21,6 +22,8 @@ def exposition(metrics: Metrics) -> bytes:
 
 
 class _Fleet(Collector):
+    """A Prometheus collector for one snapshot of the fleet's metrics."""
+
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
 

@@ -120,6 +120,7 @@ async def _handle_request(
 async def _respond(
     services: Services, stream: trio.abc.Stream, head: Head, shutdown: Shutdown
 ) -> Response:
+    """Route a plain HTTP request to the health check, metrics, POSTed calls or the web app."""
     is_a_read = head.method in ("GET", "HEAD")
     if head.wants_websocket:
         raise MootError("not-found", f"The gateway is at {PATH}.")
@@ -188,6 +189,7 @@ async def _run_websocket(
 async def _accept(
     activity: ActivityMonitor, outbox: Outbox, nursery: trio.Nursery
 ) -> WebSocketConnection:
+    """Complete the WebSocket handshake, sending the daemon's version in a header."""
     request = await wrap_server_stream(
         nursery,
         trio.StapledStream(outbox, activity),

@@ -47,6 +47,7 @@ class StandbyGateway:
         return unserved
 
     async def _handle_request(self, stream: trio.abc.Stream) -> trio.abc.Stream | None:
+        """Serve one request. Return its stream, rewound, if this daemon has become the leader."""
         try:
             with trio.fail_after(REQUEST_SECONDS):
                 head = await read_head(stream)
@@ -75,6 +76,7 @@ class StandbyGateway:
         return True
 
     def _is_control_request(self, head: Head) -> bool:
+        """Return whether the operator, not from a browser, opens a WebSocket to this standby."""
         query = parse_qs(head.target.partition("?")[2])
         return bool(
             head.wants_websocket

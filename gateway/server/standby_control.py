@@ -29,6 +29,8 @@ from ..web.http_messages import REQUEST_SECONDS, Head, Rewound
 
 @define
 class StandbyControl:
+    """The handler of the status, reload and stop calls that are meant for a standby itself."""
+
     _home: Home
     _settings: Settings
     entrance: GatewayAddress

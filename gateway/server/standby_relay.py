@@ -23,6 +23,7 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 2, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 3}
 
 
 async def dial(leader: Leader, tls: ssl.SSLContext) -> trio.abc.Stream:
+    """Connect to the leader, with keep-alive and any TLS, or raise `unreachable`."""
     host, port, is_secure = _address_of(leader)
     try:
         with trio.fail_after(_DIAL_SECONDS):
@@ -120,6 +121,7 @@ class Relay:
 
     @asynccontextmanager
     async def _leader_connection(self) -> AsyncGenerator[None]:
+        """End the block quietly if the relay is ended or breaks, and close the leader's stream."""
         try:
             with self._scope, suppress(trio.BrokenResourceError):
                 yield
@@ -134,6 +136,7 @@ class Relay:
                 await self._client.send_all(data)
 
     async def _copy_to_leader(self) -> None:
+        """Copy the client's bytes to the leader, and end the relay when the client hangs up."""
         with suppress(trio.BrokenResourceError):
             while data := await self._client.receive_some(READ_BYTES):
                 with suppress(trio.BrokenResourceError):  # the leader may yet send a refusal

@@ -71,6 +71,8 @@ class Head:
 
 @frozen
 class Response:
+    """A complete HTTP response."""
+
     content_type: str
     body: bytes
     status: int = 200
@@ -82,6 +84,7 @@ class Response:
         return cls("application/json", body, status)
 
     async def send(self, stream: trio.abc.Stream, *, with_body: bool = True) -> None:
+        """Write the response, and give up silently if the peer is too slow to take it."""
         headers = [("Content-Type", self.content_type), ("Content-Length", len(self.body))]
         if self.status == HTTPStatus.NO_CONTENT:
             headers = []
@@ -109,6 +112,7 @@ async def linger(stream: trio.abc.Stream) -> None:
 
 
 async def read_head(stream: trio.abc.Stream) -> Head:
+    """Read a request's line and headers. Raise if they are too large, or are not HTTP."""
     parser = h11.Connection(h11.SERVER, max_incomplete_event_size=HEAD_BYTES)
     received = bytearray()
     try:
@@ -128,6 +132,7 @@ async def read_head(stream: trio.abc.Stream) -> Head:
 
 
 async def read_body(stream: trio.abc.Stream, head: Head, limit: int) -> bytearray:
+    """Read a request's body. Raise if it is over `limit` bytes, malformed or too slow."""
     if int(head.headers.get("content-length", 0)) > limit:
         raise too_large("The request's body", limit)
     parser, body = head.parser, bytearray()

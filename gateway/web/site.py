@@ -22,6 +22,7 @@ _CONTENT_TYPES = {
 
 
 def respond(services: Services, head: Head) -> Response:
+    """Serve a file of the web app, or exchange a login secret for a browser's token."""
     check_site(services, head.headers)
     path = head.path
     if (head.method, path) == ("POST", LOGIN_PATH):

@@ -46,6 +46,8 @@ class Handlers(NamedTuple):
 
 
 class Agent:
+    """A JSON-RPC connection to an ACP agent's process."""
+
     def __init__(self, process: trio.Process, handlers: Handlers, nursery: trio.Nursery) -> None:
         self.pid = process.pid
         self.failure = ""
@@ -61,6 +63,7 @@ class Agent:
         nursery.start_soon(self._read_until_exit)
 
     async def call(self, method: str, params: Json) -> Json:
+        """Send a request and return its result. Raise `Refusal` or `AgentFailed` otherwise."""
         if self.failure:
             raise AgentFailed(self.failure)
         id = next(self._ids)
@@ -104,6 +107,7 @@ class Agent:
         self._fail(f"it died of signal {-code}" if code < 0 else f"it exited with code {code}")
 
     async def _read_lines(self, stream: Any, on_line: Callable[[str], None]) -> None:
+        """Pass each line to `on_line`. Fail the agent on too much output, or if stdout closes."""
         unfinished = bytearray()
         try:
             async for data in stream:
@@ -149,6 +153,7 @@ class Agent:
             self._handlers.log(line)
 
     async def _answer(self, request: Json) -> None:
+        """Answer one of the agent's requests with its handler's result, or with an error."""
         handler = self._handlers.requests.get(str(request["method"]))
         try:
             if handler:

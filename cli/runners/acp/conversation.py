@@ -45,6 +45,7 @@ class Conversation:
                 self._turn.on_update(update)
 
     async def start(self, spec: RunSpec, nursery: trio.Nursery) -> None:
+        """Spawn the agent's process and prepare the handshake, without sending anything."""
         env = spec.inherited | runner_variables()
         for adapter in full_adapters():  # The agent has not said yet which it is.
             env |= adapter.verbatim_variables

@@ -111,6 +111,7 @@ class Handshake:
         return await self._call("session/set_model", {"sessionId": id, "modelId": model})
 
     async def _initialize(self) -> None:
+        """Check the protocol version, and note the agent's adapter, capabilities and logins."""
         greeting: Json = {
             "protocolVersion": _PROTOCOL_VERSION,
             # Without notices, an agent's own warnings could not be told from its model's text.
@@ -156,6 +157,7 @@ class Handshake:
         return bool(re.search(_NO_SUCH_CONVERSATION, str(refusal)))
 
     async def _is_listed(self, id: str, cwd: str) -> bool:
+        """Return whether the agent lists the conversation `id` among those of `cwd`."""
         params = {"cwd": cwd}
         while True:
             page = await self._agent.call("session/list", params)

@@ -35,6 +35,7 @@ def is_granted(call: Json, grant: Grant, cwd: str) -> bool:
 
 
 def note_refusal(call: Json, calls: ToolCalls) -> None:
+    """Record a refused call in `calls`, as an edit, a command or another tool."""
     if call.get("kind") in EDIT_KINDS:
         calls.refuse_edit(", ".join(_paths_of(call)))
     elif call.get("kind") == "execute" and (command := _command_of(call)):

@@ -32,6 +32,8 @@ _PROCESS_SETTINGS = attrgetter("command", "cwd", "inherited", "env")
 
 
 class AcpRunner:
+    """A runner that keeps one ACP agent warm across the runs of a session."""
+
     def __init__(self, spec: RunSpec, nursery: trio.Nursery) -> None:
         self._spec = spec
         self._home = Home(spec.home)
@@ -40,6 +42,7 @@ class AcpRunner:
         self._conversation = Conversation(self._transcript)
 
     async def serve(self, folder: RunFolder, lock: int, listener: socket.socket) -> None:
+        """Carry out the first run and those that `listener` hands over, then end the agent."""
         run: tuple[RunFolder, int] | None = (folder, lock)
         try:
             while run and await self._carry_out(*run):
@@ -88,6 +91,7 @@ class AcpRunner:
         return failure or await conversation.prompt(self._spec)
 
     async def _stop_when_told(self, folder: RunFolder, bell: int, run: trio.CancelScope) -> None:
+        """Wait for the stop signal, ask the agent to cancel, and cancel `run` after the grace."""
         while not folder.take_signal("stop"):
             await trio.lowlevel.wait_readable(bell)
             os.read(bell, 4096)

@@ -37,6 +37,7 @@ class Transcript:
         self._written_at = trio.current_time()
 
     def write(self, text: str) -> None:
+        """Buffer text for the log, and schedule a flush."""
         if text:
             if not self._unwritten:
                 self._nursery.start_soon(self._flush_soon)
@@ -68,6 +69,8 @@ class Transcript:
 
 
 class Turn:
+    """The state of one prompt to an ACP agent: its tool calls, permissions and cost."""
+
     def __init__(self, spec: RunSpec, transcript: Transcript, dialect: AcpDialect) -> None:
         self.dialect = dialect
         self.cost_so_far: object = None  # of the whole conversation, in dollars
@@ -79,6 +82,7 @@ class Turn:
         self._is_over = self._was_denied = False
 
     def on_update(self, update: Json) -> None:
+        """Apply a session update to the transcript, the tool calls and the cost."""
         self.dialect.read_update(update)
         match update["sessionUpdate"]:
             case "agent_message_chunk":
@@ -97,6 +101,7 @@ class Turn:
                 self._transcript.show_activity()
 
     async def answer_permission(self, request: Json) -> Json:
+        """Allow a messaging or granted call. Ask the operator about any other, or refuse it."""
         call = self._merge_tool_call(request["toolCall"])
         self.dialect.has_called_a_tool = True
         if self._is_over:

@@ -29,6 +29,8 @@ class _Marker(NamedTuple):
 
 
 class Agent:
+    """A program in a PTY, with its tracked screen and draft."""
+
     def __init__(
         self, program: Program, log: Callable[[bytes], None], bell: int, agent_cli: str
     ) -> None:

@@ -66,12 +66,15 @@ class Device:
 
 
 class Console(Device):
+    """The person's terminal."""
+
     def __init__(self) -> None:
         super().__init__(0, 1)
         self.mode = termios.tcgetattr(self.input)
 
     @property
     def size(self) -> tuple[int, int]:
+        """The rows and columns, or 24 by 80 if the terminal does not say."""
         rows = columns = 0
         with suppress(termios.error):
             rows, columns = termios.tcgetwinsize(self.input)
@@ -83,6 +86,7 @@ class Console(Device):
 
     @contextmanager
     def raw(self) -> Generator[None]:
+        """Keep the terminal in raw mode during the block."""
         self.make_raw()
         try:
             yield

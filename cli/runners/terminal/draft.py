@@ -25,6 +25,8 @@ _ERASERS = {
 
 
 class Draft:
+    """The text that a person has typed into the agent and not yet sent."""
+
     def __init__(self) -> None:
         self.last_sent = self._last_key = ""
         self.clear()
@@ -84,6 +86,7 @@ class Draft:
         self._called_an_editor &= not alternate
 
     def _submits(self, name: str, multi_line: bool) -> bool:
+        """Return whether the key called `name` sends the draft."""
         if not multi_line:
             return name in ("enter", "ctrl+j", "ctrl+m")
         # Enter after a backslash starts a new line, and after @name it picks a completion.

@@ -53,6 +53,7 @@ def without_spaces(text: str) -> str:
 
 
 def _content_of(grid: Grid, adapter: Adapter) -> str | None:
+    """Return the text in the agent's editor, or None if the screen does not show it clearly."""
     lines = [*map(_text_of, grid.rows[: grid.row]), _text_of(grid.rows[grid.row][: grid.column])]
     if grid.column == 0:
         return _content_above_the_footer(lines[:-1], adapter)

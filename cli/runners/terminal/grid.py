@@ -28,6 +28,8 @@ class Cell(NamedTuple):
 
 
 class Grid:
+    """A minimal terminal emulator: rows of cells, and a cursor."""
+
     def __init__(self, size: tuple[int, int]) -> None:
         self.size = size
         self._height, self._width = size
@@ -41,6 +43,7 @@ class Grid:
         self._unfinished = ""
 
     def feed(self, output: bytes) -> None:
+        """Apply a program's output, keeping an unfinished escape sequence for the next call."""
         text, self._unfinished = self._unfinished + self._decoder.decode(output), ""
         for token in _TOKEN.finditer(text):
             if token["text"]:
@@ -89,6 +92,7 @@ class Grid:
                 pass
 
     def _apply_csi(self, verb: str, first: int, second: int) -> None:
+        """Apply an escape sequence that moves the cursor, erases, scrolls or sets the margins."""
         row, column, count = self.row, self.column, max(first, 1)
         moves = {
             "A": (row - count, column),
@@ -137,12 +141,14 @@ class Grid:
             self._move(self.row + 1, self.column)
 
     def _scroll(self, top: int, count: int, *, up: bool) -> None:
+        """Scroll the rows from `top` to the bottom margin by `count`, filling in blank rows."""
         region = self.rows[top : self._bottom + 1]
         blanks = self._blank_rows(min(count, len(region)))
         moved = region[count:] + blanks if up else blanks + region[:-count]
         self.rows[top : self._bottom + 1] = moved
 
     def _erase(self, *, backwards: bool, forwards: bool, other_rows: bool) -> None:
+        """Blank the row before or after the cursor, and with `other_rows` the screen beyond it."""
         self._blank(0 if backwards else self.column, self._width if forwards else self.column + 1)
         if other_rows and backwards:
             self.rows[: self.row] = self._blank_rows(self.row)

@@ -44,6 +44,8 @@ def _in_background(work: Callable[[], object]) -> None:
 
 
 class Typist:
+    """The deliverer of hints to an interactive agent, by a native wake or by typing."""
+
     def __init__(self, agent: Agent, endpoint: Endpoint, spec: RunSpec, waker: NativeWaker) -> None:
         self.is_stopped = False  # set when the agent is exiting, and must get no more input
         self._waker = waker
@@ -212,6 +214,7 @@ class Typist:
         return agent.has_shown(hint)
 
     def _type(self, data: bytes, pause: float) -> None:
+        """Type `data` unless stopped, give the agent time to read it, and wait `pause` seconds."""
         if self.is_stopped:
             return
         self._agent.type(data)

@@ -16,6 +16,8 @@ _DRAWING_SECONDS = 3  # by then even a busy agent shows what was typed
 
 
 class Keyboard:
+    """The agent's input, shared between the person and the typist of hints."""
+
     def __init__(
         self, write: Callable[[bytes], None], screen: Screen, draft: Draft, editor: Editor
     ) -> None:
@@ -50,6 +52,7 @@ class Keyboard:
         return bool(self._deferred)
 
     def press(self, key: Key) -> None:
+        """Pass a key on, or defer it while the typist has the keyboard. Reports never wait."""
         with self._lock:
             if key.name == "report":
                 self._write(key.raw)

@@ -46,6 +46,8 @@ class Key(NamedTuple):
 
 
 class KeyReader:
+    """An incremental parser of a terminal's input into keys."""
+
     def __init__(self) -> None:
         self._rest = b""
         self._pasting = False
@@ -64,6 +66,7 @@ class KeyReader:
         return self._split(self._rest, more_may_come=False)
 
     def _split(self, data: bytes, *, more_may_come: bool) -> list[Key]:
+        """Return the complete keys in `data`, and keep the rest for the next call."""
         keys: list[Key] = []
         at = 0
         while at < len(data):
@@ -108,6 +111,8 @@ def _parse_key(raw: bytes) -> Key:
 
 
 def _parse_function_key(raw: bytes, parameters: bytes, final: bytes) -> Key:
+    """Parse a key's escape sequence, in the legacy, kitty or modifyOtherKeys encoding."""
+
     def number(field: int, part: int = 0) -> int:
         parts = [*parameters.split(b";"), b"", b""][field].split(b":")
         return int([*parts, b""][part] or 0)
@@ -126,6 +131,7 @@ def _parse_function_key(raw: bytes, parameters: bytes, final: bytes) -> Key:
 
 
 def _character_key(raw: bytes, code: int, modifiers: int) -> Key:
+    """Return the key for a code point and a bit mask of modifiers."""
     prefix = _modifier_prefix(modifiers)
     if code in _BY_CODE:
         return Key(raw, prefix + _BY_CODE[code])

@@ -24,6 +24,7 @@ class PagerSocket:
         threading.Thread(target=self._serve, args=[path], daemon=True).start()
 
     def send_a_hint(self) -> bool:
+        """Send a hint to the waiting pager and close it. Return whether the hint was sent."""
         if pager := self._replace(None):
             with pager, suppress(OSError):
                 pager.sendall(SHORT_HINT.encode())
@@ -63,6 +64,7 @@ class NativeWaker:
 
     @property
     def is_possible(self) -> bool:
+        """Whether the agent's prompt queue or pager can take a hint now."""
         binding = self.binding
         if not binding or self._is_unanswered(binding):
             return False
@@ -79,6 +81,7 @@ class NativeWaker:
         return bool(binding and self._is_unanswered(binding))
 
     def wake(self) -> None:
+        """Send a hint through the agent's prompt queue or pager, and note when it is due."""
         if binding := self.binding:
             self._hints_before = _last_hints(binding)
             has_a_queue = binding.adapter.has_prompt_queue

@@ -80,6 +80,7 @@ def spec_to_attach(cli: Cli, session: Json) -> RunSpec:
 
 
 def live_spec(cli: Cli, session_id: str) -> RunSpec | None:
+    """Return the specification of the session's started, unfinished run here, or None."""
     for folder in RunFolder.all(cli.endpoint.home):
         spec = folder.read_spec()
         is_live = folder.read("group") and not folder.read("exit")
@@ -106,6 +107,7 @@ def _raise_if_not_running(session: Json) -> None:
 
 
 def _wait_for(find: Callable[[], T | None], session: Json) -> T:
+    """Poll `find` until it returns something, or raise that the session has not started."""
     deadline = time.monotonic() + _START_SECONDS
     while not (found := find()):
         if time.monotonic() > deadline:

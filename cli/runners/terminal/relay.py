@@ -72,6 +72,7 @@ class Overlay:
         return last_line.removeprefix("moot: ")
 
     def close(self) -> None:
+        """End any browser, restore the terminal's modes, and show the agent's deferred output."""
         if self.browser:
             self.browser.process.kill()
             for output in self.browser.last_output():
@@ -83,6 +84,8 @@ class Overlay:
 
 
 class Relay:
+    """The loop that joins the person's terminal to the agent, or to an overlay."""
+
     def __init__(
         self, console: Console, agent: Agent, typist: Typist, bell: int, spec: RunSpec, prefix: str
     ) -> None:
@@ -146,6 +149,7 @@ class Relay:
         return sources
 
     def _show(self, output: bytes) -> None:
+        """Record the agent's output and display it, or defer it while an overlay is open."""
         self._agent.record(output)
         if self._spec.tmux:
             output = tmux.with_notifications_wrapped(output)
@@ -171,6 +175,7 @@ class Relay:
         return max(left, 0)
 
     def _route_key(self, key: Key) -> None:
+        """Give a key to any overlay, or else treat it as a prefix command or pass it on."""
         if self._overlay and self._overlay.browser:
             self._overlay.browser.write(key.raw)
         elif key.name == "report":
@@ -186,6 +191,7 @@ class Relay:
             self._press(key)
 
     def _run_prefix_command(self, prefix: Key, key: Key) -> None:
+        """Browse on `m`, detach on `d`, or else pass the keys on, a doubled prefix only once."""
         if key.text == "m":
             self._browse()
         elif key.text == "d":
@@ -196,6 +202,7 @@ class Relay:
                 self._press(key)
 
     def _press(self, key: Key) -> None:
+        """Pass a key to the typist and the agent, and resume the agent after Ctrl+Z."""
         self._typist.on_key(key)
         self._agent.press(key)
         if key.name == "ctrl+z":  # the agent suspends itself, and has no shell to bring it back
@@ -204,6 +211,7 @@ class Relay:
                 self._timers.enter(delay, 0, signal_group, (group, signal.SIGCONT))
 
     def _detach(self) -> None:
+        """Detach from tmux, or show a note that says why that is not possible."""
         if not self._spec.tmux:
             return self._show_note(_CANNOT_DETACH)
         try:

@@ -61,12 +61,14 @@ class TerminalRunner:
         return record
 
     def _record_exit(self, record: Json, lock: int) -> None:
+        """Write the exit record, and release the run's lock."""
         # A run that did not start is tried again in tmux, which is no use to a person here.
         final = {} if self._spec.tmux else {"started": True, "passing": False}
         self._folder.record_exit(record | final)
         os.close(lock)
 
     def _run(self, console: Console) -> Json:
+        """Start the program, relay until it exits, and return the exit record."""
         if self._folder.take_signal("stop"):
             return {"code": 1, "cause": "it was stopped before it started", "started": False}
         try:
@@ -82,6 +84,7 @@ class TerminalRunner:
         return exit_record(returncode) | self._output.findings(returncode)
 
     def _relay_until_exit(self, console: Console, program: Program, prefix: str) -> None:
+        """Relay until the program exits or has to stop, and then end its process group."""
         process, group = program.process, program.process.pid
         agent = Agent(program, self._output.feed, self._bell, self._spec.agent_cli)
         waker = NativeWaker(self._home, self._spec.session_id, self._pager_socket, agent.draft)

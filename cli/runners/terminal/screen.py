@@ -39,6 +39,8 @@ _OFF_BY_DEFAULT = set(b"1 9 1000 1002 1003 1004 1005 1006 1015 1016 2004 2026 20
 
 
 class Screen:
+    """The terminal modes that a program has set, and what it drew on the alternate screen."""
+
     def __init__(self, on_switch: Callable[[bool], None] = lambda _alternate: None) -> None:
         self._on_switch = on_switch
         self.alternate = False
@@ -114,6 +116,7 @@ class Screen:
         return kind == "erase"
 
     def _apply_kitty(self, verb: bytes, number: bytes) -> None:
+        """Pop, push or replace an entry in the current screen's stack of kitty keyboard flags."""
         stack = self._kitty[self.alternate]
         if verb == b"<":
             del stack[-int(number or 1) :]

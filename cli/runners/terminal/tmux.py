@@ -35,6 +35,7 @@ _NOTIFICATION = re.compile(rb"(?<!\x1b)\x1b\](?:9|99|777);[^\x07\x1b]*(?:\x07|\x
 
 
 def find_tmux(path: str = "") -> str:
+    """Return the absolute path of tmux, searching `path` before PATH. Raise if it is missing."""
     if program := (path and shutil.which("tmux", path=path)) or shutil.which("tmux"):
         return os.path.abspath(program)
     raise MootError(
@@ -63,6 +64,7 @@ def detach(server: TmuxServer) -> None:
 
 
 def attach(server: TmuxServer) -> NoReturn:
+    """Replace this process with a tmux client that is attached to `server`."""
     environment = outside_tmux(os.environ)
     if not _is_known_terminal(environment.get("TERM", "")):
         environment["TERM"] = _COMMON_TERMINAL
@@ -83,6 +85,7 @@ def _is_known_terminal(terminal: str) -> bool:
 
 
 def _run(server: TmuxServer, arguments: Sequence[str], environment: Mapping[str, str]) -> str:
+    """Run a tmux command and return its output, or raise `no-tmux`."""
     try:
         done = subprocess.run(
             [*_base_command(server), *arguments],
