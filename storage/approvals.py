@@ -30,6 +30,8 @@ class Approval:
 
 
 class Approvals(KeyedQueries[Approval]):
+    """The queries on approvals."""
+
     _table = table_of("approvals", Approval, key="request_id")
 
     def add(self, approval: Approval) -> None:

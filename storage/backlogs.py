@@ -104,6 +104,8 @@ class Tally(NamedTuple):
 
 
 class Backlogs(Queries):
+    """The queries on a session's unread mail, across its inbox and rooms."""
+
     def oldest_waking_serial(
         self, reader: str, hidden: Sequence[Mark], after: int = 0, *, with_inbox: bool = True
     ) -> int:

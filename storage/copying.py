@@ -28,6 +28,8 @@ class _Layout(NamedTuple):
 
 
 class Tables(Queries):
+    """The queries that fill a database with the rows of another."""
+
     def are_unused(self) -> bool:
         """Return whether the tables have nothing but a daemon's record of its starts and stops."""
         used = [
@@ -44,6 +46,7 @@ class Tables(Queries):
         return {table.name: self._copy_table(table, source._db) for table in _read_layouts()}
 
     def _copy_table(self, table: _Layout, source: Database) -> int:
+        """Replace a table's rows with those in `source`, and return how many it then has."""
         columns, insert = ", ".join(table.columns), insert_sql(table.name, table.columns)
         self._db.run(f"DELETE FROM {table.name}")
         flags, unsent = self._find_booleans(table), 0

@@ -37,6 +37,8 @@ def name_of_daemon(machine: str) -> str:
 
 
 class Hosts(KeyedQueries[Host]):
+    """The queries on hosts, and on the sessions that run there."""
+
     _table = table_of("hosts", Host, key="name")
     _sessions = table_of("sessions", Session)
 

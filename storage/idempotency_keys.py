@@ -20,6 +20,8 @@ class StoredResult(NamedTuple):
 
 
 class Keys(Queries):
+    """The queries on idempotency keys and their stored results."""
+
     def recall(self, pairs: Collection[CallerKey]) -> dict[CallerKey, StoredResult]:
         """Return what is stored for those of the keys that have been used."""
         if not pairs:

@@ -87,6 +87,8 @@ class Job:
 
 
 class Jobs(KeyedQueries[Job]):
+    """The queries on the jobs that have no result yet."""
+
     _table = table_of("jobs", Job)
 
     def new_id(self) -> str:

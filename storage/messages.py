@@ -60,6 +60,8 @@ def _columns_of(draft: Draft) -> Row:
 
 @frozen
 class Messages:
+    """The queries that append and read the messages of all streams."""
+
     _db: Database
     _streams: Streams
 
@@ -67,6 +69,7 @@ class Messages:
         return self.append_all([draft])[0]
 
     def append_all(self, drafts: Sequence[Draft]) -> list[Receipt]:
+        """Append the drafts to their streams, and return their receipts in the same order."""
         if not drafts:
             return []
         stamp, changes = self._db.stamp, self._db.changes

@@ -16,6 +16,7 @@ class Projects(KeyedQueries[Project]):
         return ANY_PROJECT if self._table.first("true", ()) else ""
 
     def set_root(self, name: str, root: str) -> Project:
+        """Set a project's root folder, creating the project if it is new, and return it."""
         sql = """INSERT INTO projects VALUES (?1, ?2, ?3)
             ON CONFLICT (name) DO UPDATE SET root = ?2 RETURNING *"""
         rows = self._db.rows(sql, (name, root, self._db.stamp))

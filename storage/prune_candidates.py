@@ -43,6 +43,8 @@ class Cutoff(NamedTuple):
 
 
 class PruneCandidates(Queries):
+    """The queries that find what `moot prune` may remove."""
+
     def cutoff(self, seconds_ago: float) -> Cutoff:
         """Return the moment `seconds_ago` on each clock."""
         then = max(0, self._db.now - seconds_ago)

@@ -110,6 +110,8 @@ class Taker:
 
 
 class Queues(KeyedQueries[Queue]):
+    """The queries on queues and their takers."""
+
     _table = table_of("queues", Queue, key="name")
     _takers = table_of("takers", Taker)
 
@@ -189,6 +191,7 @@ class Queues(KeyedQueries[Queue]):
         self._db.changes.queues.add(name)
 
     def remove(self, name: str) -> None:
+        """Delete a queue with its takers and slots, but not its tasks."""
         self._db.change("DELETE FROM takers WHERE queue = ?", (name,))
         self._db.change("DELETE FROM slots WHERE queue = ?", (name,))
         self._db.change("DELETE FROM queues WHERE name = ?", (name,))

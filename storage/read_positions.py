@@ -74,6 +74,8 @@ class Ack(NamedTuple):
 
 
 class Positions(Queries):
+    """The queries that change what each subscriber has read."""
+
     def ack(self, reader: str, acks: Sequence[Ack]) -> None:
         """Mark messages as read, by cutting them out of the reader's unread ranges."""
         if not (acks := [ack for ack in acks if ack.highest]):

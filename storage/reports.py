@@ -106,6 +106,7 @@ class Gauges(Queries):
         return self._unread_by(_THE_OPERATOR)
 
     def _unread_by(self, readers: str) -> UnreadMail:
+        """Sum up the unread mail in the inboxes of `readers`, an SQL query for their ids."""
         inboxes = f"({readers}) AS readers JOIN streams ON name = '{INBOX}' || reader"
         messages = self._db.value(f"SELECT sum({unread_count('reader')}) FROM {inboxes}")
         sql = f"""SELECT min((SELECT serial FROM messages

@@ -47,6 +47,8 @@ def already_closed(request: Request) -> MootError:
 
 
 class Requests(Queries):
+    """The queries on requests and their blockers."""
+
     _requests = table_of("requests", Request)
     _blockers = table_of("blockers", StoredBlocker)
 
@@ -62,6 +64,7 @@ class Requests(Queries):
         return self.get_all([id]).get(id)
 
     def get_all(self, ids: Collection[str]) -> dict[str, Request]:
+        """Return the known requests by id, including tasks that have no row in `requests`."""
         found = self._requests.where_in("id", ids) if ids else ()
         requests = {request.id: request for request in found}
         if others := [id for id in ids if id and id not in requests]:
@@ -166,6 +169,7 @@ class Requests(Queries):
         self._db.changes.sessions.update(id for r in pending for id in (r.asker_id, r.target_id))
 
     def cancel_all_from(self, asker_id: str) -> None:
+        """Cancel an asker's pending requests, drop their blockers, and alert their dependants."""
         sql = f"""UPDATE requests SET status = 'cancelled' WHERE asker_id = ? AND {_PENDING}
             RETURNING id, target_id"""
         rows = self._db.rows(sql, (asker_id,))

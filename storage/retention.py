@@ -43,6 +43,8 @@ class Dropped(NamedTuple):
 
 
 class Retention(Queries):
+    """The queries that remove old messages and give the free space back."""
+
     def find_due_streams(self, after: int, step: int, limits: Limits) -> DueStreams:
         """Find those of the next `step` streams that have something to prune."""
         sql = f"""SELECT id, last_seq - seq, serial, created_at FROM streams LEFT JOIN messages

@@ -15,6 +15,8 @@ _MEMBER = "room = ? AND session_id = ?"
 
 
 class Rooms(Queries):
+    """The queries on rooms, their members and the revisions of their contexts."""
+
     _rooms = table_of("rooms", Room)
     _members = table_of("members", Membership)
     _sessions = table_of("sessions", Session)

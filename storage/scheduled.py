@@ -30,6 +30,8 @@ class Scheduled:
 
 
 class Schedule(KeyedQueries[Scheduled]):
+    """The queries on scheduled messages."""
+
     _table = table_of("scheduled", Scheduled)
 
     def new_id(self) -> str:

@@ -48,6 +48,8 @@ class SearchQuery:
 
 
 class Search(Queries):
+    """The queries that fill and search the full-text index."""
+
     def oldest_unindexed(self) -> int:
         """Return the serial of the oldest message that is not indexed, or 0."""
         sql = """SELECT serial FROM messages
@@ -119,6 +121,7 @@ class Search(Queries):
         return self._db.page(sql, (as_json(serials[: limit + 1]),), limit, message_from)
 
     def _index_a_piece(self, serial: int, length: int) -> None:
+        """Index the next piece of a long message, and store how far indexing has come."""
         # The count is stale if retention took a message that was indexed in part.
         is_begun = self._db.value("SELECT 1 FROM pieces WHERE serial = ? LIMIT 1", (serial,))
         start = self._db.counter("indexed_bytes") if is_begun else 0

@@ -72,6 +72,7 @@ class StoredSecrets(Queries):
         self._db.run(sql, (as_list(names),))
 
     def _rows(self, names: Collection[str] = ()) -> dict[str, Any]:
+        """Return the encrypted values by name: those of `names`, or all if it is empty."""
         sql = "SELECT name, value FROM encrypted_secrets"
         if not names:
             return dict(self._db.rows(sql))

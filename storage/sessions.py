@@ -27,6 +27,8 @@ def run_tokens_key(session_id: str) -> str:
 
 
 class Sessions(KeyedQueries[Session]):
+    """The queries on sessions and their ancestry."""
+
     _table = table_of("sessions", Session, cached=_CACHED_SESSIONS)
     _runs = table_of("runs", Run)
 
@@ -197,6 +199,7 @@ class Runs(Queries):
     _table = table_of("runs", Run)
 
     def open(self, run: Run) -> None:
+        """Add a live run, or raise `already-running` if its session has one."""
         if not self._table.insert(run):
             raise MootError(
                 "already-running",

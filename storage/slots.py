@@ -54,6 +54,8 @@ class Slot:
 
 
 class Slots(Queries):
+    """The queries on the slots of coding queues."""
+
     _table = table_of("slots", Slot)
 
     def add(self, slot: Slot) -> None:
@@ -76,6 +78,7 @@ class Slots(Queries):
         return self._table.where("problem != '' ORDER BY queue, number")
 
     def save(self, before: Slot, after: Slot) -> None:
+        """Store a slot's changes, and notify its queue, and its worker if work begins."""
         self._table.save(before, after, "queue = ? AND number = ?", before.queue, before.number)
         self._db.changes.queues.add(before.queue)
         if after.stage == "working" != before.stage:

@@ -76,6 +76,8 @@ class Listing:
 
 
 class Streams(Queries):
+    """The queries on streams and their counters."""
+
     def get(self, name: str) -> Stream:
         """Return a stream's counters. A stream that nobody has written to is empty, not missing."""
         rows = self._db.rows("SELECT id, last_seq, pruned_seq FROM streams WHERE name = ?", (name,))
@@ -107,6 +109,7 @@ class Streams(Queries):
         return self.summaries_of([name], reader)[name]
 
     def summaries_of(self, names: Collection[str], reader: str) -> dict[str, StreamSummary]:
+        """Return a summary for each name, which is empty if there is no such stream."""
         sql = f"{_SUMMARIES} WHERE name IN {each_of(':names')}"
         rows = self._db.rows(sql, {"names": as_list(names), "reader": reader})
         empty = {name: StreamSummary(name, 0, 0, "", "") for name in names}

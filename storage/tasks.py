@@ -132,6 +132,8 @@ def task_id(serial: int) -> str:
 
 
 class Tasks(KeyedQueries[Task]):
+    """The queries on tasks, their dependencies, and the lists that are yet to be unpacked."""
+
     _table = table_of("tasks", Task)
     _lists = table_of("task_lists", TaskList)
 
@@ -277,6 +279,7 @@ class Tasks(KeyedQueries[Task]):
         return self._db.page(sql, bindings, limit, self._load_with_texts, "answer")
 
     def save(self, before: Task, after: Task, **texts: str) -> None:
+        """Store a task's changes and any `texts` columns, and update its queue's counts."""
         self._table.save(before, after, "id = ?", before.id, **texts)
         if (old := before.state) != (new := after.state):
             landed = ", landed = landed + 1" if after.commit_id else ""

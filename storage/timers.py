@@ -9,6 +9,8 @@ REPLACE_ON_CONFLICT = (
 
 
 class Timers(Queries):
+    """The queries on timers."""
+
     _table = table_of("timers", Timer)
 
     def set(self, kind: TimerKind, key: str, seconds: float = 0, detail: str = "") -> None:

@@ -26,6 +26,8 @@ class NamedToken:
 
 
 class NamedTokens(KeyedQueries[NamedToken]):
+    """The queries on named tokens."""
+
     _table = table_of("tokens", NamedToken, key="name")
 
     def add(self, token: NamedToken) -> None:

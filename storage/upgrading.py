@@ -28,6 +28,8 @@ _UNASSIGNED = ("runs WHERE machine = ''", "sessions WHERE machine = '' AND pid >
 
 @frozen
 class Upgrade:
+    """The steps that finish an upgrade to format 3."""
+
     _db: Database
     _secrets: StoredSecrets
 

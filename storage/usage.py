@@ -156,6 +156,8 @@ class UsageLog(Queries):
 
 
 class Meters(Queries):
+    """The queries on meters, which add up spending and have the budgets."""
+
     def charge(self, session: Session, run: Run, used: Usage, *, is_late: bool = False) -> None:
         """Add a run to the meters of its session, of the session's ancestors and of its queues.
 
@@ -173,6 +175,7 @@ class Meters(Queries):
         )
 
     def set_budget(self, id: str, budget: Budget | None) -> None:
+        """Set or clear a meter's budget. A different budget begins a new occurrence."""
         self._db.change(
             """INSERT INTO meters (id, budget, unit, changed_at, occurrence)
                VALUES (?1, ?2, ?3, ?4, ?5)

@@ -6,6 +6,8 @@ from .base.adapter import Adapter
 
 
 class OpenCode(Adapter):
+    """The adapter for OpenCode, whose headless runs speak ACP."""
+
     title = "OpenCode"
     command = ("opencode", "acp")
     interactive = ("opencode",)

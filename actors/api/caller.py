@@ -241,6 +241,7 @@ class Caller:
         raise self.deleted_error()
 
     def check_may_start_work(self, store: Store) -> None:
+        """Refuse a caller whose session was killed."""
         if not self.is_operator and self.own_session(store).reason == "killed":
             raise forbidden(
                 f"{self.sender.name} was killed, so it can start nothing. "

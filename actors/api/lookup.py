@@ -82,6 +82,7 @@ def resolve_listing(store: Store, project: str | None, prefix: str) -> tuple[str
 
 
 def find_project(store: Store, name: str) -> str:
+    """Return a project's stored name, which is "" for the default. Raise if it is unknown."""
     if name == DEFAULT:
         return ""
     names = [project.name for project in store.projects.all() if project.root]
@@ -148,6 +149,7 @@ def find_sender_id(store: Store, project: str, target: str) -> str:
 
 
 def find_session(store: Store, project: str, target: str) -> Session:
+    """Return the session that `target` names. Raise if it is unknown or the operator."""
     session = find_recipient(store, project, target)
     if session is THE_OPERATOR:
         raise MootError("invalid", "The operator is not a session. Name one.")
@@ -165,6 +167,8 @@ def find_room(store: Store, project: str, text: str) -> Room:
 
 
 def find_queue(store: Store, project: str, text: str) -> Queue:
+    """Return the queue that `text` names. Raise if it is unknown or marked as deleted."""
+
     def existing(name: str) -> Queue | None:
         queue = store.queues.get(name)
         return None if queue and queue.is_deleted else queue

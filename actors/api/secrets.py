@@ -63,6 +63,8 @@ class SharedSecrets(Secrets):
         super().__init__(home)
 
     async def renew(self, name: SecretName, on_renewed: Callable[[], None]) -> None:
+        """Replace a secret, and call `on_renewed`. Cancelling the caller does not stop this."""
+
         async def renew_in_background() -> None:
             try:
                 async with self._renewing:

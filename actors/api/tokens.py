@@ -48,6 +48,8 @@ class SignedSession(Protocol):
 
 
 class Tokens:
+    """The source of the operator's, sessions', runs' and named tokens."""
+
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self.revocations = Revocations()
@@ -85,6 +87,8 @@ class Tokens:
         return "" if claimed == OPERATOR else claimed
 
     async def renew_operator_token(self) -> str:
+        """Replace the operator's token, disconnect its users, and return the new one."""
+
         def revoke_old_tokens() -> None:
             self.revocations.announce([OPERATOR])
             self.browsers.disconnect_all()
@@ -105,6 +109,7 @@ class BrowserTokens:
         self._links: dict[str, tuple[float, BrowserRole]] = {}
 
     def new_link(self, now: float, role: BrowserRole = "operator") -> str:
+        """Return the secret of a new sign-in link, and drop the links that have expired."""
         secret = token_urlsafe(24)
         self._links = {link: payload for link, payload in self._links.items() if now < payload[0]}
         self._links[secret] = now + LINK_SECONDS, role
@@ -171,6 +176,7 @@ class Refusals:
         self._period_ends = -math.inf
 
     def note(self, peer: Callable[[], str], why: MootError) -> None:
+        """Count a refused token, and log it unless this period's limit of lines is reached."""
         if trio.current_time() >= self._period_ends:
             if (unlogged := self._in_period - LINES_AT_ONCE) > 0:
                 logger.warning("%d more tokens were refused, and not logged.", unlogged)

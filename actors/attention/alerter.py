@@ -28,6 +28,8 @@ _LONGEST_BURST_SECONDS = 60
 
 @define(eq=False, slots=False)
 class Alerter(Actor):
+    """The actor that sends alerts to one target. Its key is the target's id."""
+
     retires_after = math.inf
 
     _storage: Storage
@@ -57,6 +59,7 @@ class Alerter(Actor):
             self.act_again_in(self._clock.seconds_to_sleep(self._send_at))
 
     async def _send_what_is_due(self, target: Target) -> None:
+        """Send the unsent needs that have outlasted the delay, or note when to send them."""
         current, sent = await self._storage.read_in_thread(self._read_needs)
         sent |= self._sent_but_unstored
         unsent = [need for need in current if need.id not in sent]

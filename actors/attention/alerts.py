@@ -114,6 +114,7 @@ class Target:
 
 @lru_cache(maxsize=1)  # it is called after each commit
 def targets_of(settings: Alerts, fingerprint: Callable[[bytes], str]) -> dict[str, Target]:
+    """Return the configured URLs and command as targets, by their fingerprints."""
     targets = [
         Target(fingerprint(url.encode()), f"URL {number} ({without_its_secret(url)})", url)
         for number, url in enumerate(settings.urls, start=1)

@@ -94,6 +94,7 @@ class FleetStatus:
 
 
 def fleet_status(context: FinderContext, period: float) -> FleetStatus:
+    """Build the status report, which looks back `period` seconds."""
     store = context.store
     since = max(0, store.wall_time - period)
     needs = NeedsYou.find(context).entries()
@@ -119,6 +120,7 @@ def fleet_status(context: FinderContext, period: float) -> FleetStatus:
 
 
 def _queue_progress(store: Store, since: str) -> list[QueueProgress]:
+    """Return the progress of the queues that are at work or have settled a task `since`."""
     settled = Counter(store.activity.tasks_settled_since(since))
     queues = store.activity.queues_at_work_or_among({name for name, _ in settled}, _MOST_QUEUES + 1)
     landed = store.activity.tasks_landed_since(since)

@@ -83,6 +83,7 @@ def _pending_approvals(context: FinderContext) -> Iterator[Cause]:
 
 
 def _open_questions(context: FinderContext) -> Iterator[Cause]:
+    """Yield the requests that the operator has to answer, except approvals and tasks."""
     approvals = context.store.approvals.pending_askers()
     owed = context.store.requests.pending_for(OPERATOR)
     # A task that the operator holds was taken by a script.
@@ -209,6 +210,7 @@ def _dismiss_task(failed: Task, store: Store) -> None:
 
 
 def _stuck_queues(context: FinderContext) -> Iterator[Cause]:
+    """Yield the queues with unattended waiting tasks and nothing under way."""
     store = context.store
     blockers = {o.request_id: o for o in store.needs.blockers(["unattended"])}
     tasks = store.tasks.get_all(blockers).values() if blockers else ()
@@ -233,6 +235,7 @@ def _stuck_worktrees(context: FinderContext) -> Iterator[Cause]:
 
 
 def _stuck_waits(context: FinderContext) -> Iterator[Cause]:
+    """Yield the requests whose answer is known to be blocked, unless the asker has ended."""
     store = context.store
     reasons = set(ACCURATE) - {"over-budget", "gave-up"}  # those are kinds of their own
     blockers = {o.request_id: o for o in store.needs.blockers(reasons)}

@@ -49,6 +49,7 @@ class NeedsYou:
 
     @staticmethod
     def find(context: FinderContext) -> "NeedsYou":
+        """Run every finder, and read which needs were dismissed."""
         causes = {
             _id_of(cause): cause
             for finder in FINDERS

@@ -19,6 +19,8 @@ def default_home(environment: Mapping[str, str]) -> str:
 
 
 class Home:
+    """The folder that holds a runtime's state, and the paths in it."""
+
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = os.path.realpath(os.path.expanduser(path or default_home(os.environ)))
         self.database = self.file("moot.db")

@@ -20,6 +20,7 @@ class NoMailFile:
         self.path = home.file(NO_MAIL_FOLDER, session_id.replace("/", "%2F") + ".session")
 
     def set_flag(self) -> None:
+        """Create the file if need be, and make it executable. Ignore any failure."""
         with suppress(OSError):
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
             os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT, 0o600))

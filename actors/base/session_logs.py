@@ -17,6 +17,8 @@ _BELL = ".bell"
 
 
 class SessionLog:
+    """One session's output, as a folder of segments that is addressed by byte offset."""
+
     def __init__(self, home: Home, session_id: str) -> None:
         # An id may come from outside, so it is not used as a file name as it stands.
         stem = "".join(filter(str.isalnum, session_id[:36]))
@@ -144,6 +146,7 @@ def _start_segment(folder: str, start: int, dropping: Collection[int]) -> None:
 
 
 def _segments_in(folder: str) -> dict[int, os.stat_result]:
+    """Return each segment's file status by its start offset, or nothing on an error."""
     try:
         starts = _segment_starts(os.listdir(folder))
         return {start: os.stat(_segment(folder, start)) for start in starts}

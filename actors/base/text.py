@@ -50,6 +50,7 @@ def _escape_unsafe(text: str, escape: Callable[[str], str]) -> str:
 
 
 def _escape_invisible(text: str, escape: Callable[[str], str]) -> str:
+    """Escape each unprintable or blank-looking character, except newlines and tabs."""
     import re
 
     blank = re.compile(f"[{_BLANK}]")

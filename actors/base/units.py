@@ -13,6 +13,7 @@ Unit = Literal["usd", "tok"]
 
 
 def parse_duration(text: str, *, bare_seconds: bool = False) -> float:
+    """Return the seconds in a text like "1d12h". `bare_seconds` also allows a plain number."""
     import re  # here and below, since every command imports this file and `re` is slow to import
 
     if text == "0" or (bare_seconds and re.fullmatch(_NUMBER, text)):
@@ -41,6 +42,7 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_amount(text: str) -> tuple[float, Unit]:
+    """Return the amount and unit of a budget like "5usd" or "800ktok"."""
     import re
 
     if not (found := re.fullmatch(_AMOUNT, text.lower())):

@@ -26,6 +26,7 @@ def _invalid(message: str) -> MootError:
 
 
 def check_topic(topic: str) -> None:
+    """Refuse a topic name that is too long or malformed, or has an unexpanded variable."""
     check_bytes("A topic name", topic, limits.TOPIC_BYTES)
     if " " in topic or not topic.isprintable():
         raise _invalid(f"Topic {topic!r} has white space or a control character.")
@@ -38,6 +39,7 @@ def check_topic(topic: str) -> None:
 
 @lru_cache(maxsize=1024)
 def check_writable_topic(topic: str) -> None:
+    """Refuse a topic name that is invalid or has a reserved prefix."""
     check_topic(topic)
     for prefix, way_out in _RESERVED_STREAMS.items():
         if topic.startswith(prefix):
@@ -65,6 +67,7 @@ def check_machine(id: str) -> None:
 
 
 def check_name(name: str) -> None:
+    """Refuse a name that is empty, too long, unprintable, oddly spaced or like a flag."""
     if len(name) > limits.NAME_CHARACTERS:
         raise too_large("A name", limits.NAME_CHARACTERS, "characters")
     # Two spaces part the fields of a header, so a name with them could forge one.

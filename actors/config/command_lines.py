@@ -88,6 +88,7 @@ def _words_of(arguments: Sequence[Argument]) -> list[str]:
 
 
 def _parse_arguments(words: Sequence[str], grammar: Grammar) -> Iterator[Argument]:
+    """Group words into flags with their values, positional words, and the rest after `--`."""
     rest = list(words)
     while rest:
         word = rest.pop(0)

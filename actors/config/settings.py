@@ -79,6 +79,8 @@ ListLimit = Annotated[int, _between(1, 100_000)]
 
 @frozen
 class Messages:
+    """The `[messages]` table of config.toml."""
+
     max_age: Duration = ""
     max_per_stream: int = 0
     conversation_page_size: ListLimit | None = None
@@ -104,6 +106,8 @@ class Messages:
 
 @frozen
 class Gateway:
+    """The `[gateway]` table of config.toml."""
+
     host: str = "127.0.0.1"
     port: Annotated[int, _between(0, 65535)] = 0
     tls_cert: str = ""
@@ -139,6 +143,8 @@ class Wake:
 
 @frozen
 class Liveness:
+    """The `[liveness]` table of config.toml."""
+
     grace: Duration = "30s"
     stall: Duration = "20m"
     host_lease: Annotated[str, _check_host_lease] = "1m"
@@ -182,6 +188,8 @@ def _check_storage_url(url: str) -> None:
 
 @frozen
 class Storage:
+    """The `[storage]` table of config.toml."""
+
     url: Annotated[str, _check_storage_url] = field(default="", repr=False)
 
     def database_address(self, home: Home) -> str:
@@ -196,6 +204,8 @@ class Host:
 
 @frozen
 class Config:
+    """All the settings of config.toml, with one field for each table."""
+
     messages: Messages = Messages()
     gateway: Gateway = Gateway()
     storage: Storage = Storage()
@@ -256,6 +266,7 @@ class Settings:
 
 
 def load_config(path: str) -> Config:
+    """Read a config file over the defaults. A missing file is fine; a bad one raises."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             tables = tomllib.loads(file.read())

@@ -87,6 +87,7 @@ class InProcess(Transport):
         self._caller = caller
 
     async def call(self, method: str, params: dict[str, Any]) -> Any:
+        """Admit and perform a call in this process, and return its result as JSON values."""
         await trio.lowlevel.checkpoint()
         self._caller.services.actors.check_open()
         call = await begin(self._caller, admit(self._caller, method, params))

@@ -49,12 +49,15 @@ class Transport(Protocol):
 
 
 class BlockingTransport(Protocol):
+    """What a blocking handle needs in order to make its calls."""
+
     def call(self, method: str, params: Params) -> Any: ...
     def abandon_last_call(self) -> None: ...
     def close(self) -> None: ...
 
 
 def _params_of(call: Call[Any]) -> Params:
+    """Return a call's fields as JSON parameters, without those left at their defaults."""
     # Values are passed on unchanged, so that only the runtime's converter validates them.
     return {
         field.name: _to_json_value(value)
@@ -128,6 +131,7 @@ class _Cursor:
     fetched: deque[Message] = Factory(deque[Message])
 
     def advance(self, result: object) -> None:
+        """Buffer the messages of a read's result, and move the cursor past them."""
         batch = load(result, Batch)
         if batch.missed:
             gap = "Retention removed %d messages of %s before they were read"
@@ -137,6 +141,8 @@ class _Cursor:
 
 
 class _Subscription(_Cursor, AsyncIterator[Message]):
+    """An asynchronous iterator over a stream's messages."""
+
     async def __anext__(self) -> Message:
         while not self.fetched:
             self.advance(await self.call(Subscribe.method, _params_of(self.next_read)))
@@ -144,6 +150,8 @@ class _Subscription(_Cursor, AsyncIterator[Message]):
 
 
 class _BlockingSubscription(_Cursor, Iterator[Message]):
+    """A blocking iterator over a stream's messages."""
+
     def __next__(self) -> Message:
         while not self.fetched:
             self.advance(self.call(Subscribe.method, _params_of(self.next_read)))
@@ -189,6 +197,7 @@ class BlockingHandle(BlockingVerbs):
         return self._call(call.method, _params_of(call), partial(load, kind=call.result))
 
     def _call(self, method: str, params: Params, convert: Callable[[Any], R]) -> R:
+        """Make a call and convert its result. Abandon the call if the conversion raises."""
         params = _add_key(method, params)
         with self._lock:
             result = self._transport.call(method, params)

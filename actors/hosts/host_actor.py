@@ -43,6 +43,7 @@ class Duties:
 
 
 def duties_on(store: Store, machine: str) -> Duties:
+    """Return the runs, watched processes and jobs that a machine is responsible for."""
     runs, sessions = store.runs.on_machine(machine), store.hosts.sessions_with_processes_on(machine)
     return Duties(
         tuple(LiveRun(run.id, run.intent in STOPPING, run.hints, run.interrupts) for run in runs),

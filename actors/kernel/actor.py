@@ -45,6 +45,7 @@ class Actor:
     _last_failure: str = field(default="", init=False)
 
     async def act(self) -> None:
+        """Do one turn's work. A `MootError` fails the turn, and another turn follows later."""
         raise NotImplementedError
 
     async def gather(self) -> None:
@@ -78,6 +79,7 @@ class Actor:
             await self._take_turn()
 
     async def _take_turn(self) -> None:
+        """Open a batch of asks and act. After a `MootError`, fail the turn and retry later."""
         self._alarm = math.inf
         await self.gather()
         self.mailbox.begin_turn(_ASKS_PER_TURN)

@@ -35,6 +35,7 @@ class Clock:
             return self._now()
 
     def _now(self) -> float:
+        """Return the steady time, after adding any step of the wall clock to `drift`."""
         before, wall, after = self._uptime(), self.wall(), self._uptime()
         if after - before > _SMALLEST_STEP_SECONDS / 2:  # a pause here would look like a step
             return self._now()

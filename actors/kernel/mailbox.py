@@ -30,6 +30,7 @@ class Reply(Generic[T]):
         self._listener: Callable[[T | MootError], object] | None = None
 
     def give(self, outcome: T | MootError) -> None:
+        """Settle the reply with a value or an error, unless it is already settled."""
         if not self.settled:
             self.settled = True
             self._outcome = outcome
@@ -140,6 +141,7 @@ class Mailbox:
             self.answer(reply, error)
 
     def close(self, error: MootError) -> None:
+        """Mark the mailbox as closed, and answer every ask in it with `error`."""
         self._closed = error
         self.begin_turn(len(self._unopened))
         for reply in list(self._open):

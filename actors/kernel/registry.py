@@ -44,6 +44,7 @@ class Registry:
         self._builders[cast(type[Actor], kind)] = lambda key, box: kind(key, box, *args, **kwargs)
 
     def mailbox(self, kind: type[Actor], key: str = "") -> Mailbox:
+        """Return an actor's mailbox, and start the actor if it is not running."""
         mailbox = self._mailboxes.get((kind, key))
         if mailbox is None:
             mailbox = Mailbox()
@@ -55,6 +56,7 @@ class Registry:
         return mailbox
 
     async def ask(self, kind: type[Actor], key: str, ask: Ask[T]) -> T:
+        """Send an ask to an actor and wait for the answer. Cancelling withdraws the ask."""
         mailbox = self.mailbox(kind, key)
         reply = await mailbox.post(ask)
         try:

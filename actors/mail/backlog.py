@@ -117,6 +117,7 @@ def with_whole_bodies(store: Store, page: Page, project: str) -> Page:
 
 
 def mark_read(store: Store, reader_id: str, marks: Sequence[Mark]) -> None:
+    """Mark the messages as read, and the revisions of rooms' contexts as seen."""
     acks = [Ack(mark.stream, mark.seqs, told_of_gap=not mark.awaited) for mark in marks]
     store.positions.ack(reader_id, acks)
     for mark in marks:

@@ -12,6 +12,8 @@ from ..base.no_mail_file import NoMailFile, remove_no_mail_files
 
 
 class NoMailFlags:
+    """The no-mail flags of the watched sessions."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._watched: dict[str, set[str]] = {}  # the rooms of each watched session
@@ -26,6 +28,7 @@ class NoMailFlags:
             NoMailFile(self._home, session_id).set_flag()
 
     def clear_for_changes(self, changes: ChangeSet) -> None:
+        """Clear the flags of the sessions that a commit affects, directly or through a room."""
         if not self._watched:
             return
         self._clear(changes.affected_sessions & self._watched.keys())

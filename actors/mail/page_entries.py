@@ -162,6 +162,7 @@ def _format_header(message: Message, *, is_closed: bool) -> str:
 
 
 def _quote_body(entry: Entry) -> str:
+    """Quote an entry's body, and say where the exact text is if it was cut or escaped."""
     rest = f"\nCut short. The whole text: moot msg show {entry.message.id}" if entry.is_cut else ""
     quotation = quoted(entry.body)
     if not rest and _CLOSING_TAG.search(quotation):

@@ -230,6 +230,7 @@ def _notify_cancelled(store: Store, request: Request, shown: Sequence[Mark]) -> 
 
 
 def _has_seen(store: Store, request: Request, shown: Sequence[Mark]) -> bool:
+    """Return whether the request's message was read, is in `shown` or a run's claim, or is gone."""
     question = store.messages.get(request.message_id, clip=1)
     if question is None or not store.messages.unread_by_recipients([question.id]):
         return True

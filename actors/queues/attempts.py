@@ -57,6 +57,7 @@ def _size_limit(sizes: Sequence[int]) -> int:
 
 
 def _clip_answer(id: str, answer: str | None, most_bytes: int) -> GivenAnswer:
+    """Cut an answer to `most_bytes`, and add a note if it was cut or is no longer stored."""
     if answer is None:
         return GivenAnswer(id, "[This answer is no longer stored.]", is_cut=True)
     if len(encoded := answer.encode()) <= most_bytes:
@@ -264,6 +265,7 @@ def _context_messages(question: Draft, assignment: Assignment, holder: Session) 
 
 
 def _notify_former_holder(store: Store, dropped: Task) -> None:
+    """Tell a holder that it lost its task, and note on a member that it was stopped."""
     holder = store.sessions.get(dropped.holder_id)
     if holder is None or holder.ended:
         return

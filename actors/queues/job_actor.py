@@ -75,6 +75,7 @@ class RunningJobs:
             self._nursery.start_soon(self._run_and_report, order, scope)
 
     async def _run_and_report(self, order: JobOrder, scope: trio.CancelScope) -> None:
+        """Run a job, and report its result until that succeeds or `scope` is cancelled."""
         with scope:
             try:
                 result = await self._run(order)
@@ -100,6 +101,7 @@ class JobResults:
     _kept: dict[str, _FinishedJob] = field(factory=dict[str, _FinishedJob], init=False)
 
     async def finish(self, job_id: str, result: JobResult) -> None:
+        """Apply a job's result, and keep it in memory if a call may be waiting for it."""
         job = await self._storage.read(lambda store: store.jobs.get(job_id))
         if job and job.spec.kind in ("diff", "remove", "verify", "locate"):
             self._kept[job_id] = job.spec, result

@@ -75,6 +75,8 @@ class _Snapshot(NamedTuple):
 
 @define(eq=False, slots=False)
 class QueueActor(Actor):
+    """The actor that takes one queue's steps and ends the waits on it. Its key is the name."""
+
     _storage: Storage
     _context: Callable[[], Context]
     _actors: Registry
@@ -105,6 +107,7 @@ class QueueActor(Actor):
             self.act_again_in(snapshot.seconds_of_grace)
 
     def _read_snapshot(self, store: Store) -> _Snapshot:
+        """Read whether a step is due, which waits are over, and what the queue must watch."""
         queue = store.queues.get(self.key)
         waits, scripts = self.mailbox.waiting(UntilChanged), self.mailbox.waiting(TaskIsReady)
         answered = self.find_ended_waits(store)

@@ -55,6 +55,7 @@ def next_step(
     waits: CircularWaitSearch,
     new_id: Callable[[], str],
 ) -> Step | None:
+    """Return the queue's most urgent step as a function to call, or None if none is due."""
     if queue.workers and (finished := store.queues.find_finished_worker(queue.name)):
         return partial(retire_worker, store, context, queue, finished)
     if queue.held and (dropped := store.tasks.next_dropped(queue.name)):
@@ -106,6 +107,7 @@ def _awaited_task(store: Store, context: Context, queue: Queue, workers: list[st
 
 
 def _deletion_step(store: Store, queue: Queue) -> Step | None:
+    """Return the next step in deleting a queue, or None while it has to wait."""
     slots = store.slots.of_queue(queue.name)
     if any(slot.stage == "landing" for slot in slots):  # its asker has to learn whether it landed
         return None
@@ -124,6 +126,7 @@ def _remove_queue(store: Store, queue: Queue) -> None:
 
 
 def _remove_tasks(store: Store, tasks: list[Task]) -> None:
+    """Remove a deleted queue's tasks, after cancelling those that are not done or cancelled."""
     for task in tasks:
         if task.state not in ("done", "cancelled"):
             cancel_task(store, task, "Its queue was deleted.")

@@ -107,6 +107,7 @@ _COPIED_FROM_TASK = fields_dict(Task).keys() & fields_dict(TaskInfo).keys()
 
 
 def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
+    """Describe a queue. `with_commands` adds its check, set-up and baseline output."""
     values = {name: getattr(queue, name) for name in _COPIED_FROM_QUEUE}
     values["retry_at"] = timestamp(queue.retry_at) if queue.retry_at else ""
     values["over_budget"] = bool(queue.over_budget)

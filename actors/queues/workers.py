@@ -183,6 +183,7 @@ def briefing_for(check: str, task: Task, rejected: Candidate | None = None) -> s
 
 
 def _repair_instructions(task: Task, rejected: Candidate) -> list[str]:
+    """Return the prompt's lines that say why a change was rejected, and how to repair it."""
     lines = ["You have answered this task before, but your change has not landed."]
     if rejected.rejection == "failed":
         lines += [

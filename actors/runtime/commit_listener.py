@@ -42,6 +42,7 @@ class ActorNotifier:
     stop_daemon: Callable[[], None] | None
 
     def committed(self, changes: ChangeSet) -> None:
+        """Record a commit, and notify every actor that its changes concern."""
         actors, concerned = self.actors, changes.affected_sessions
         self.change_log.record(changes)
         self.counts.add(changes)
@@ -76,6 +77,7 @@ class ActorNotifier:
         actors.notify_all(QueueActor, sorted(changes.queues | interested))
 
     def may_have_committed(self, revoked: Iterable[str] = ()) -> None:
+        """Handle a commit whose outcome is unknown, by having all due work looked for again."""
         self.revocations.announce(revoked)
         self.no_mail_flags.clear_all()
         for kind in (Sweeper, JobActor, TimerActor, Pruner, Indexer):

@@ -58,6 +58,7 @@ class RunManager:
         return is_managed
 
     def start(self, session: Session, run: Run, page: Page) -> None:
+        """Have the launcher start a run in the background, or fail it if `manages` raised."""
         assert self._launcher
         live = self._track(session, run, page)
         if error := self._manages_errors.get(session.id):
@@ -79,18 +80,21 @@ class RunManager:
         return live.exit if live else None
 
     def time_left(self, run: Run, allowed: float) -> float:
+        """Return how many of the `allowed` seconds a run has left."""
         if run.machine != self._machine:
             return run.started_at + allowed - self._clock.now()
         live = self._runs.get(run.id)
         return live.began + allowed - trio.current_time() if live else allowed
 
     def stop(self, run: Run) -> None:
+        """Ask the launcher, once and in the background, to stop a run that is tracked here."""
         live = self._runs.get(run.id)
         if live and self._launcher and not live.stopping:
             live.stopping = True
             self._call_soon("stop", live.launch.session, partial(self._launcher.stop, live.launch))
 
     def forget(self, run: Run) -> None:
+        """Stop tracking a run, and let the launcher clean up after it."""
         live = self._runs.pop(run.id, None)
         if live and self._launcher and not live.was_refused:
             forget = partial(self._launcher.forget, live.launch)
@@ -110,6 +114,7 @@ class RunManager:
     async def _await_exit(
         self, method: str, call: Callable[[Launch], Awaitable[object]], live: _LiveRun
     ) -> None:
+        """Await a launcher's call, and report the run's exit. An exception is a failed exit."""
         try:
             exit = await call(live.launch) or Exit()
             if not isinstance(exit, Exit):

@@ -22,6 +22,8 @@ Event = Callable[[Session, float], Session]
 
 
 def _event(effect: Callable[Concatenate[Session, float, P], Session]) -> Callable[P, Event]:
+    """Turn a function of `(session, now, ...)` into a factory of events that takes the rest."""
+
     def bind(*args: P.args, **kwargs: P.kwargs) -> Event:
         return lambda session, now: effect(session, now, *args, **kwargs)
 

@@ -113,6 +113,7 @@ class StallDetector:
             scope.cancel()
 
     async def _wait_for_output(self, stalled: Session, scope: trio.CancelScope) -> None:
+        """Wait until a stalled session writes to its log, and record that as activity."""
         log = SessionLog(self._home, stalled.id)
         with scope, suppress(OSError), log.bell() as bell:  # on a full disk there is no output
             # The session may have written while no daemon ran. One second allows for rounding.
@@ -148,6 +149,7 @@ def _find_outdated(config: Config, ids: Collection[str], store: Store) -> list[s
 
 
 def _save_activity(config: Config, ids: Collection[str], store: Store) -> None:
+    """Record activity for those sessions that still work, and restart their stall timers."""
     for session in store.sessions.get_all(ids).values():
         if session.state == "working":
             restart_stall_timer(store, config, session)

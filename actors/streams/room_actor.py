@@ -33,6 +33,8 @@ class _Snapshot(NamedTuple):
 
 @define(eq=False, slots=False)
 class RoomActor(Actor):
+    """The actor that finds whom a post in one room wakes, and notifies the members in turn."""
+
     _storage: Storage
     _notify: Callable[[str], None]
     _can_start: Callable[[Session], bool]
@@ -67,6 +69,7 @@ class RoomActor(Actor):
             self.act_again_in(_HEAD_START_SECONDS)
 
     def _read_snapshot(self, store: Store, is_asked: bool) -> _Snapshot:
+        """Read the room's activity, and its members only if they are needed and have changed."""
         if not (room := store.rooms.get(self.key)):
             return _Snapshot((0, 0), -1, [])  # there is no such room, so it has no members
         # Members are not read at each join, or filling a room would take quadratic time.

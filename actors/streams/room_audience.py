@@ -23,6 +23,8 @@ _WORD_GOES_ON = re.compile(rf"[-.]?{_LETTER}")
 
 
 class MentionIndex:
+    """An index that finds the members whom a post mentions."""
+
     def __init__(self, sessions: Iterable[Session]) -> None:
         self._ids_by_label: defaultdict[str, set[str]] = defaultdict(set)
         # By a label's first token, which a whole fleet of numbered workers may share.
@@ -80,6 +82,7 @@ class Roster:
         self._mentions = MentionIndex(_seen_from(project, session) for session, _ in members)
 
     def audience(self, body: str, author_id: str) -> Audience:
+        """Return whom a post wakes, whom it mentions, and which mentions wake nobody."""
         mentions = self._mentions.find(body)
         mentioned = frozenset(id for ids in mentions.values() for id in ids)
         woken = self._always | {

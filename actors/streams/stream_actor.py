@@ -36,6 +36,7 @@ class SharedBatch:
         self._encoded: dict[tuple[str, bool], bytes] = {}
 
     def encoded(self, project: str, is_grouped: bool) -> bytes:
+        """Return the messages as JSON for readers in `project`, encoding each form only once."""
         if (project, is_grouped) not in self._encoded:
             messages, encode = self.batch.messages, encoder_for(project)
             encoded = _encode_in_groups(messages, encode) if is_grouped else encode(messages)
@@ -71,6 +72,8 @@ class UntilPast(Ask[None]):
 
 @define(eq=False, slots=False)
 class StreamActor(Actor):
+    """The actor that gives one stream's new messages to its live readers, from a cache."""
+
     _storage: Storage
     _settings: Settings
     # The latest batches, by the seq that they follow.
@@ -121,6 +124,7 @@ class Feed:
         self._cursor = self.selection.after
 
     async def next(self) -> SharedBatch:
+        """Wait for the next batch that has messages or reports a gap, and move past it."""
         while True:
             with self._guard():
                 shared = await self._fetch()
@@ -130,6 +134,7 @@ class Feed:
                 return shared
 
     async def _fetch(self) -> SharedBatch:
+        """Return the batch after the cursor, waiting for a new message if there is no backlog."""
         ask, stream = self._actors.ask, self.selection.stream
         if self._up_to_date:
             if not self._is_filtered:

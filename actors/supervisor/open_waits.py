@@ -67,6 +67,7 @@ class OpenWaitTracker:
             self._on_leave(session_id)
 
     def _add_to_count(self, session_id: str, among: Listeners, change: int) -> None:
+        """Change a session's count in the field `among` of the open waits, and report it."""
         counts = dict(getattr(self.open_waits, among))
         if count := counts.pop(session_id, 0) + change:
             counts[session_id] = count
@@ -99,6 +100,7 @@ class DeletionWatch:
         self._errors.setdefault(session_id, error)
 
     def on_deleted(self, deleted: Set[str]) -> None:
+        """Cancel the guarded block if a watched session is deleted, or note the ids for later."""
         if self._deleted_early is not None:
             self._deleted_early |= deleted
         elif ours := self._errors.keys() & deleted:
@@ -119,6 +121,8 @@ class DeletionWatch:
 
 
 class DeletionWatches:
+    """The watches of all calls that have to end when a session is deleted."""
+
     def __init__(self) -> None:
         self._watches: WeakSet[DeletionWatch] = WeakSet()
 

@@ -26,6 +26,8 @@ class _Watch:
 
 @define
 class ProcessWatcher:
+    """A watcher of sessions' processes, which calls `on_death` when one exits."""
+
     _nursery: trio.Nursery
     _on_death: Callable[[str], None]
     _watches: dict[str, _Watch] = Factory(dict[str, _Watch])

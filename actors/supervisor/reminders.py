@@ -60,6 +60,7 @@ def _format_reminder(request: Request) -> str:
 
 
 def _has_an_answer_coming(store: Store, open_waits: OpenWaits, session: Session) -> bool:
+    """Return whether a request or task of this session can still get its answer."""
     if not store.requests.has_unblocked_from(session.id, ACCURATE):
         return store.tasks.expects_answers(session.id)
     waits = store.requests.find_wait_cycle(session.id, open_waits.blocked)

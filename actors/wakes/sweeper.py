@@ -80,6 +80,7 @@ class Sweeper(Actor):
         return {id: self._has_work(store, context, id) for id in ids}
 
     def _has_work(self, store: Store, context: Context, session_id: str) -> bool:
+        """Return whether a session needs a wake, has to be watched, or may be in a deadlock."""
         snapshot = store.sessions.snapshot(session_id)
         assert snapshot
         may_be_deadlocked = snapshot.is_asking and snapshot.is_asked

@@ -82,6 +82,8 @@ class _Findings:
 
 
 class WakeActor(Actor):
+    """The actor that ends one session's waits and has it woken. Its key is the session's id."""
+
     def __init__(
         self, key: str, box: Mailbox, deps: WakeDependencies, claims: Claims, notify: Notify
     ) -> None:

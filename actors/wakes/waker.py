@@ -55,6 +55,7 @@ class WakeLines:
     _parents: dict[str, str] = Factory(dict[str, str])
 
     def join(self, session_id: str, parent_id: str) -> None:
+        """Put a session at the end of its parent's line, unless it is already in that line."""
         if self._parents.get(session_id) != parent_id:
             self.leave(session_id)
             self._parents[session_id] = parent_id

@@ -46,6 +46,7 @@ class ChangeLog:
         return f"{self._epoch}/{self._count}"
 
     def record(self, changes: ChangeSet) -> None:
+        """Keep a change set that readers can see, and wake the watchers. Ignore any other."""
         if changes.is_visible:
             self._count += 1
             self._recent.append(changes)
@@ -97,6 +98,7 @@ class CommitCounts:
         self.wake_failures = dict.fromkeys(WAKE_FAILURES, 0)
 
     def add(self, changes: ChangeSet) -> None:
+        """Count a commit's duration and its failed wakes."""
         self.commits[bisect_left(COMMIT_BOUNDS, changes.commit_seconds)] += 1
         self.commit_seconds += changes.commit_seconds
         for cause in changes.failed_wakes:

@@ -183,6 +183,7 @@ class Environments:
         return self._sign(orjson.dumps(sorted(variables.items()))) if variables else ""
 
     async def _write(self, name: str, variables: Variables) -> None:
+        """Store a named environment under the lock. Report an `OSError` as `storage-failed`."""
         if not name:
             return
         try:

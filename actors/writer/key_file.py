@@ -18,6 +18,7 @@ class KeyFile:
         self.path = home.file("storage.key")
 
     def read(self) -> bytes | None:
+        """Return the key, or None if the file is missing or empty. Raise if it is unusable."""
         try:
             text = read_if_there(self.path)
         except UnicodeDecodeError:

@@ -132,6 +132,7 @@ class LeaderLease:
         return error.code != "outcome-unknown"
 
     def _fail(self, error: StorageError, *, is_lost: bool) -> None:
+        """Invalidate the lease, and mark it as lost if `is_lost` or if this leader was deposed."""
         if not self._is_over:
             self.error, self._valid_until = error, -math.inf
         if is_lost or error.code == "storage-deposed":

@@ -62,6 +62,7 @@ class Storage:
         return await (self.lease.retry_after_reconnect(read) if self.lease else read())
 
     async def _read_once(self, query: Callable[[Store], T], limit: trio.Semaphore) -> T:
+        """Run a query on a snapshot in a thread, and then wait until any lease is confirmed."""
         async with limit:
             self._actors.check_open()
             reader = self._idle_readers.pop() if self._idle_readers else self._open_reader()

@@ -164,6 +164,7 @@ class StorageActor(Actor):
             await self._in_thread(store.checkpoint)
 
     async def _transact_remotely(self, jobs: list[WriteJob]) -> list[Any]:
+        """Commit the jobs on PostgreSQL from a thread, and return their outcomes."""
         store, now, drift = self._store, self._clock.now(), self._clock.drift
 
         def transact() -> list[Any]:
@@ -195,6 +196,7 @@ class StorageActor(Actor):
             self._store.roll_back()
 
     def _perform(self, jobs: list[WriteJob], drift: float) -> list[Any]:
+        """Perform the jobs in the open transaction, with neighbours of one kind as a batch."""
         if self._stored_drift != drift:
             self._stored_drift = drift
             self._store.store_drift()
@@ -217,6 +219,7 @@ class StorageActor(Actor):
             await trio.sleep_until(min(deadline, trio.current_time() + _LOCK_POLL_SECONDS))
 
     async def _commit(self) -> None:
+        """Commit, on a thread unless that costs more, and check that the files are still there."""
         started = trio.current_time()
         # For a lone write on a quick disk, the trip to a thread costs more than the sync.
         if self._disk_is_quick and not self._under_load:
@@ -227,6 +230,7 @@ class StorageActor(Actor):
         self._store.check_files("outcome-unknown")
 
     def _report(self, error: StorageError) -> None:
+        """Log a storage error, and tell the listener of an unknown outcome or a lost database."""
         logger.error("%s", error)
         if error.code == "outcome-unknown":
             # A server may still be working on that commit, until a later one has succeeded.

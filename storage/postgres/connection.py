@@ -62,6 +62,7 @@ class Statement(NamedTuple):
 
 
 def statement(sql: str, bindings: Bindings = ()) -> Statement:
+    """Encode the bindings in the order in which the translated SQL takes them."""
     given: Any = bindings
     values = [given[key] for key in template_of(sql).keys]
     kinds: tuple[type, ...] = tuple(map(type, values))
@@ -247,6 +248,7 @@ class Connection:
                 results.append(result)
 
     def _wait_for(self, events: int) -> None:
+        """Wait for poll events on the socket, and read its input. On a timeout, close and raise."""
         poll = select.poll()
         poll.register(self._socket, events)
         if not poll.poll(self.timeout and self.timeout * 1000):

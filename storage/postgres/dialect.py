@@ -53,6 +53,7 @@ def _in_brackets(text: str) -> str:
 
 
 def _translate(sql: str) -> str:
+    """Rewrite SQLite's dialect as PostgreSQL's, except for the parameters."""
     for pattern, replacement in _TRANSLATIONS.items():
         sql = re.sub(pattern, replacement, sql, flags=re.DOTALL)
     # SQLite makes such a list first, and looks its items up in an index. An array does that here.
@@ -64,6 +65,7 @@ def _translate(sql: str) -> str:
 
 @lru_cache(maxsize=1024)
 def template_of(sql: str) -> Template:
+    """Translate a statement, and split it at its parameters."""
     sql = _translate(sql)
     pieces: list[str] = []
     used: list[int | str] = []

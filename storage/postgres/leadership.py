@@ -48,6 +48,8 @@ class _LockTaken(StorageError):
 
 
 class PostgresLeaderLock:
+    """The leader lock, as an advisory lock in PostgreSQL."""
+
     def __init__(self, url: str, key: KeySource, machine: str) -> None:
         self._key = key
         self._machine = machine

@@ -30,6 +30,8 @@ def connect(path: str, flags: int, vfs: str | None) -> "SqliteDatabase":
 
 
 class SqliteDatabase(Database):
+    """One connection to a SQLite database file."""
+
     is_remote = False
 
     def __init__(self, connection: apsw.Connection, vfs: str | None = None) -> None:
@@ -168,6 +170,7 @@ class SqliteDatabase(Database):
             )
 
     def _identify_files(self) -> list[int]:
+        """Return the inodes of the database and its log, or [] if either is missing."""
         try:
             return [os.stat(self.path + suffix).st_ino for suffix in ("", LOG)]
         except (FileNotFoundError, NotADirectoryError):

@@ -10,6 +10,8 @@ from ..database import Bindings, Database, as_json, spaced
 
 @frozen
 class FullTextTable:
+    """The search index on SQLite, which is an FTS5 table."""
+
     _db: Database
     _connection: apsw.Connection
 

@@ -163,6 +163,7 @@ def _folded_pages(file: int, log: Log, path: str) -> list[int]:
 
 
 def _mend_checksums(file: int, offsets: list[int], page_size: int) -> None:
+    """Correct the checksums of the pages at `offsets`, if the file has checksums."""
     if os.pread(file, 1, _RESERVED_BYTES_AT) != bytes([CHECKSUM_BYTES]):
         return
     for offset in offsets:

@@ -15,6 +15,8 @@ _STATES = {"waiting": "needs-input", "busy": "working", "idle": "awaiting"}
 
 
 class LightClaude(LightAdapter):
+    """The part of Claude Code's adapter that hooks and commands need at start-up."""
+
     shell_variable = "CLAUDE_CODE_SESSION_ID"
     shell_names_conversation = True
     pid_variable = "CLAUDE_PID"  # It puts a shell between itself and its hooks.

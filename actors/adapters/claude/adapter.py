@@ -35,6 +35,8 @@ _FLAGS_WITH_A_VALUE = {
 
 
 class ClaudeOutput(OutputParser):
+    """The parser of a headless Claude Code run's output."""
+
     routine_events = ("system", "result")
     last_error_pattern = r"API Error: |Not logged in|Invalid API key|Request timed out"
     stdout_refusal_pattern = r"UserPromptSubmit operation blocked by hook|Operation stopped by hook"
@@ -108,6 +110,8 @@ class ClaudeOutput(OutputParser):
 
 
 class ClaudeAcp(AcpDialect):
+    """Claude Code's dialect of ACP."""
+
     lost_pattern = r"^Resource not found"
 
     @staticmethod
@@ -117,6 +121,8 @@ class ClaudeAcp(AcpDialect):
 
 
 class Claude(LightClaude, Adapter):
+    """The adapter for Claude Code."""
+
     title = "Claude Code"
     least_version = "2.1.269"  # It tells a hook whether a person attends, as the pager needs.
     interactive = ("claude", "{hooks:claude}")

@@ -16,6 +16,8 @@ _QUEUE_TIMEOUT_SECONDS = 20
 
 
 class LightCodex(LightAdapter):
+    """The part of Codex's adapter that hooks and commands need at start-up."""
+
     shell_variable = _THREAD
     shell_names_conversation = True
     home_variable = "CODEX_HOME"

@@ -55,6 +55,8 @@ _NO_RULES = "Run `moot hooks install codex` in a shell of your own, and start Co
 
 
 class CodexOutput(OutputParser):
+    """The parser of a headless Codex run's output."""
+
     routine_events = ("thread.started", "turn.completed")
     last_error_pattern = r"ERROR: "
     stderr_refusal_pattern = r"hook: UserPromptSubmit (Blocked|Stopped)"
@@ -111,6 +113,8 @@ class CodexOutput(OutputParser):
 
 
 class CodexAcp(AcpDialect):
+    """Codex's dialect of ACP."""
+
     lost_pattern = r"no rollout found|thread not found"
     output_includes_thoughts = True
     _has_failed = False
@@ -155,6 +159,8 @@ class CodexAcp(AcpDialect):
 
 
 class Codex(LightCodex, Adapter):
+    """The adapter for Codex."""
+
     title = "Codex"
     least_version = "0.156.0"  # It has --no-daemon.
     # Without that flag, it may use a shared server that has another run's environment.

@@ -15,6 +15,8 @@ _SET_FOR_HOOKS = "GEMINI_SESSION_ID"
 
 
 class LightGemini(LightAdapter):
+    """The part of Gemini CLI's adapter that hooks and commands need at start-up."""
+
     shell_variable = "GEMINI_CLI"
     home_variable = "GEMINI_CLI_HOME"
     private_prefixes = (

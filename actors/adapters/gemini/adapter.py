@@ -38,6 +38,8 @@ prompt = "Mail has arrived."
 
 
 class GeminiOutput(OutputParser):
+    """The parser of a headless Gemini CLI run's output."""
+
     routine_events = ("init", "result")
     last_error_pattern = r"An unexpected critical error occurred: .*(fetch failed|\(Status: \d+\))"
     stdout_refusal_pattern = r' {4}"models": \{\},$'  # The statistics of `--output-format json`.
@@ -107,6 +109,8 @@ class GeminiOutput(OutputParser):
 
 
 class GeminiAcp(AcpDialect):
+    """Gemini CLI's dialect of ACP."""
+
     lost_pattern = r"Invalid session identifier|No previous sessions"
 
     def shows_an_answer(self, *, has_used_tokens: bool) -> bool:
@@ -130,6 +134,8 @@ class GeminiAcp(AcpDialect):
 
 
 class Gemini(LightGemini, Adapter):
+    """The adapter for Gemini CLI."""
+
     title = "Gemini CLI"
     least_version = "0.39.0"  # It starts every subagent through one tool, which a hook can watch.
     interactive = ("gemini", "{hooks:gemini}")

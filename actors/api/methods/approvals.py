@@ -146,6 +146,8 @@ class ListApprovals(Query[PendingApprovals]):
 
 @family
 class _Deciding(Keyed[ApprovalInfo]):
+    """The base of the methods that give a verdict on an approval."""
+
     request_id: str
 
     async def commit_verdict(self, caller: Caller, verdict: Verdict, why: str = "") -> ApprovalInfo:

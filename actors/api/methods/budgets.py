@@ -47,6 +47,7 @@ class SetSessionBudget(Write[BudgetSet]):
 def set_session_budget(
     store: Store, caller: Caller, session: Session, amount: str
 ) -> BudgetInfo | None:
+    """Set a session's budget, and return it. Refuse a session that sets its own."""
     if session.id == caller.id:
         raise forbidden("A session cannot change its own budget. Ask the operator.")
     id = meter_id("session", session.name)

@@ -122,6 +122,7 @@ class VerifyQueue(Call[Verified]):
         return Verified(tuple(missing), tuple(rewritten), is_gone)
 
     def _done_tasks(self, caller: Caller, cursor: str, store: Store) -> tuple[list[Task], bool]:
+        """Return a page of done tasks and whether more follow, or none if nothing has landed."""
         queue = find_coding_queue(store, caller, self.name)
         if not queue.landed:
             return [], False
@@ -163,6 +164,7 @@ class MoveQueue(Call[QueueInfo]):
         return JobSpec("locate", new, moved_from=old.folder)
 
     def _apply(self, caller: Caller, asked: Queue, found: JobResult, store: Store) -> QueueInfo:
+        """Store the new folder, move the workers' sessions there, and retry the slots' jobs."""
         queue, context = find_coding_queue(store, caller, self.name), caller.context()
         assert queue.baseline
         if queue.workspace != asked.workspace:
@@ -229,6 +231,7 @@ class ShowDiff(Call[Diffs]):
         return [None]
 
     async def _diff_of(self, caller: Caller, task: Task | None) -> Diff:
+        """Return a task's landed or saved change, or the whole branch's if `task` is None."""
         number, commit = 0, ""
         if task:
             number = task.number

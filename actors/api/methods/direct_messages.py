@@ -46,6 +46,8 @@ def check_revival(store: Store, caller: Caller, target: Session, outgoing: Outgo
 
 @family
 class Sending(Write[R]):
+    """The base of the methods that send direct messages, with their shared parameters."""
+
     thread_id: Label = field(default="", kw_only=True)
     reply_to: ReplyTopic = field(default="", kw_only=True)
     no_reply: bool = field(default=False, kw_only=True)

@@ -52,6 +52,7 @@ class Report(Call[Page]):
         return page
 
     async def _report(self, caller: Caller, session: Session) -> Page:
+        """Store the reported state, and return the Page. Mail to show keeps a session working."""
         if session.ended:
             return no_page("ended")
         page = no_page("shown")
@@ -75,6 +76,7 @@ class Report(Call[Page]):
         return page
 
     def _apply(self, store: Store, caller: Caller, state: ReportedState) -> None:
+        """Store the conversation and state. "finished" ends only an external session."""
         session = caller.own_session(store)
         conversation = events.conversation_set(self.conversation or session.conversation)
         session = apply_events(store, caller.config, session, conversation)
@@ -87,6 +89,8 @@ class Report(Call[Page]):
 
 
 async def _wait_for_pause_in_mail(caller: Caller) -> None:
+    """Wait until a burst of mail to the caller is over, for at most `BURST_SECONDS`."""
+
     def seconds_left(store: Store) -> float:
         session, run = caller.own_session(store), store.runs.of_session(caller.id)
         hidden = [*claimed_by_commands, *(run.claimed if run else ())]

@@ -157,6 +157,7 @@ class Attend(Wait[Orders]):
         return self._collect_orders(store, caller)
 
     def _collect_orders(self, store: Store, caller: Caller) -> Orders:
+        """Return the host's duties, with orders for a batch of its new runs and jobs."""
         host = caller.own_host(store, self.machine)
         duties, known = duties_on(store, self.machine), set(self.known)
         new = [run for run in store.runs.on_machine(self.machine) if run.id not in known][
@@ -172,6 +173,7 @@ class Attend(Wait[Orders]):
 
 
 def _make_order(services: Services, session: Session, run: Run) -> Order:
+    """Build a run's order. Only a session without a host gets its inherited environment."""
     files = services.environments.store
     order = Order(
         run.id,

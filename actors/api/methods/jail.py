@@ -150,6 +150,7 @@ class _Deciding(Keyed[R]):
         raise NotImplementedError
 
     async def decide_in_batches(self, caller: Caller, size_of: Callable[[R], int]) -> list[R]:
+        """Decide on one notice or on all of an author's, and return each batch's result."""
         if bool(self.id) == bool(self.author):
             raise invalid("Give either an id or an author.")
 

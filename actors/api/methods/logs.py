@@ -77,6 +77,7 @@ class Logs(Wait[Output]):
         return output if output.text or not self.wait else Output("", self.offset)
 
     async def _wait_for_more(self, log: SessionLog) -> None:
+        """Wait until the log has output past the offset, for at most `_BELL_SECONDS`."""
         with trio.move_on_after(_BELL_SECONDS):
             with suppress(OSError), log.bell() as bell:
                 if not self._read_output(log).text:  # it may have come before the bell was there
@@ -98,6 +99,7 @@ def _unfinished_line(log: SessionLog, offset: int) -> bytes:
 
 
 def _parse_events(data: bytes) -> tuple[AgentEvent, ...]:
+    """Return the lines that are an agent's JSON events, each with its line number."""
     events: list[AgentEvent] = []
     for number, line in enumerate(data.split(b"\n")):
         if line.startswith(b"{"):

@@ -35,6 +35,7 @@ class Schemas:
         self.records: dict[str, Json] = {}
 
     def of(self, kind: Any) -> Json:
+        """Return the JSON Schema of a Python type."""
         origin, arguments = get_origin(kind), get_args(kind)
         if origin is Annotated:
             return self.of(arguments[0])

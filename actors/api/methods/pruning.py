@@ -65,6 +65,7 @@ def preview_prune(store: Store, older_than: float) -> Pruned:
 
 
 async def prune(services: Services, older_than: float) -> Pruned:
+    """Remove what has been unused for `older_than` seconds, and shrink the database."""
     storage = services.storage
     cutoff = await storage.read(lambda store: store.prune_candidates.cutoff(older_than))
     size = await storage.read(lambda store: store.retention.size())

@@ -110,6 +110,7 @@ class CreateQueue(Creating[QueueInfo]):
         return any(settings)
 
     def _check_settings(self, caller: Caller) -> None:
+        """Refuse settings that are out of range, inconsistent, or forbidden to the caller."""
         if not self.attempts:
             raise invalid("attempts: It must be 1 or more.")
         if self.workers is not None and not 0 < self.workers <= _MOST_WORKERS:
@@ -134,6 +135,7 @@ class CreateQueue(Creating[QueueInfo]):
         return caller.services.tokens.fingerprint(caller.id.encode() + settings)
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> QueueInfo:
+        """Create the queue, reconfigure a failed one, or return an identical existing one."""
         name = stored_name(store, caller.project, self.name, store.queues.get)
         check_session_name(local(name))  # its workers are named after it
         fingerprint, known = self._fingerprint(caller), store.queues.get(name)

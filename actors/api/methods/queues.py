@@ -261,6 +261,8 @@ class DeleteQueue(Keyed[Deleted]):
 
 @family
 class _WaitUntilDeleted(Call[Deleted]):
+    """The second half of deleting a queue: the wait until it has gone."""
+
     method = "the wait for a queue's removal"
 
     name: str

@@ -274,6 +274,7 @@ class _Tally:
 
 
 def _arrival(missing: Sequence[Session], lacking: int) -> Arrival:
+    """Return a barrier's outcome so far, which is a notice if a missing session has ended."""
     names = tuple(session.name for session in missing)
     if ended := next((session for session in missing if session.ended), None):
         why = Why.KILLED_BEFORE_POSTING if ended.reason == "killed" else Why.ENDED_BEFORE_POSTING

@@ -101,6 +101,7 @@ class Delegate(Creating[Asked]):
         return await self.commit_with_environment(caller, partial(self._apply, caller), Asked)
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> Asked:
+        """Create the child session, and send it the task as a request."""
         if self.name:
             name = new_session_name(store, caller, self.name)
         else:

@@ -216,6 +216,8 @@ class Revised:
 
 @family
 class _Revising(Write[Revised]):
+    """The base of the methods that change a room's context."""
+
     room: str
     if_revision: int | None = field(default=None, kw_only=True)
 

@@ -74,6 +74,8 @@ async def _wait_for_run_end(caller: Caller, session: Session | SessionInfo) -> N
 
 @family
 class _WaitForRunsToEnd(Call[SessionInfo]):
+    """The second half of a call that ends runs: the wait until they are over."""
+
     method = "the wait for a run's end"
 
     call: _Ending
@@ -143,6 +145,7 @@ class Resume(Inheriting[SessionInfo]):
         return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
+        """Revive the session, request a run, and deliver the prompt if there is one."""
         session = caller.access_session(store, self.session)
         refuse_a_former_worker(store, session)
         run = store.runs.of_session(session.id)

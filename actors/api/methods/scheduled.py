@@ -71,6 +71,7 @@ class Schedule(Sending[ScheduledMessage]):
 
 
 def _seconds_until(text: str, now: float) -> float:
+    """Return the seconds until an ISO 8601 time. Refuse a past, zoneless or too distant one."""
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:

@@ -44,6 +44,7 @@ def may_be_in_a_repository(draft: Session) -> bool:
 
 
 def check_can_have_worktrees(caller: Caller, draft: Session) -> None:
+    """Refuse a draft that has nothing to run, no way to run git, or no repository."""
     if not (draft.agent or draft.command):
         raise invalid("A worktree is for runs. Give --agent PROFILE, or -- COMMAND.")
     if not (draft.host or caller.context().can_run_jobs):
@@ -193,6 +194,7 @@ class Creating(Inheriting[R]):
         return evolve(draft, worktree=worktree, machine=machine)
 
     def with_run_timeout(self, caller: Caller, draft: Session, limit: float) -> Session:
+        """Return the draft with this run timeout, or raise if it may not have it."""
         general = caller.config.sessions.run_timeout
         if not caller.is_operator and 0 < seconds(general) < limit:
             raise forbidden(f"Only the operator may go beyond [sessions] run_timeout ({general}).")

@@ -80,6 +80,7 @@ class Register(Inheriting[NewSession]):
         return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
+        """Find or add the session, and store its environment, process and conversation."""
         find = self._find_enrolled if caller.is_restricted else self.find_existing
         session, config = find(store, caller) or self._add(store, caller), caller.config
         if session.mode == "external" and not caller.is_restricted:
@@ -111,6 +112,7 @@ class Register(Inheriting[NewSession]):
         return MootError("name-taken", f"The id {self.id} already stands for the session {name}.")
 
     def _add(self, store: Store, caller: Caller) -> Session:
+        """Add an external session, with the requested id if the caller may use it."""
         id = self.id or caller.services.new_id()
         check_session_name(id)
         check_session_name(self.name or id)

@@ -234,6 +234,7 @@ class DeleteSession(Keyed[Deleted]):
         return Deleted(" ".join(warnings))
 
     def _apply(self, store: Store, caller: Caller) -> str:
+        """Delete a session that has ended and has no run left, and return its id."""
         session = caller.access_session(store, self.session)
         name = in_text(session.name)
         if not session.ended:

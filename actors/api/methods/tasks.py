@@ -188,6 +188,7 @@ class TakeTask(Keyed[Taken]):
         return taken
 
     async def _take_or_wait(self, caller: Caller, keyed: Keyed[Taken], take: Take) -> Taken:
+        """Take a task, waiting for one if asked to. Return an empty `Taken` if none comes."""
         actors, watch = caller.services.actors, caller.watch_for_deletion()
         deadline = trio.current_time() + (math.inf if self.timeout is None else self.timeout)
         try_to_take = partial(keyed.commit, caller, partial(self._take, caller), Taken)
@@ -211,6 +212,7 @@ class TakeTask(Keyed[Taken]):
         raise MootError("cancelled", "A later call with the same key has ended this take.")
 
     def _take(self, caller: Caller, store: Store) -> Taken:
+        """Hand the next ready task to the caller, or raise `_NoneIsReady`."""
         queue, holder = find_queue(store, caller.project, self.name), caller.own_session(store)
         refuse_a_coding_queue(queue)
         if holder.ended:
@@ -302,6 +304,7 @@ class RetryTask(Write[Done]):
         return Done()
 
     def _find_by_id(self, store: Store, caller: Caller) -> Task:
+        """Return the task `request_id`. Raise if it is unknown or not the caller's to manage."""
         task = store.tasks.get(self.request_id)
         if task is None:
             advice = "`moot queue show NAME` lists a queue's tasks."
@@ -377,6 +380,7 @@ class WaitForQueue(Wait[Progress]):
         return Progress("timeout", state.info, state.stuck)
 
     async def _wait_for_change(self, caller: Caller, state: _Snapshot) -> None:
+        """Wait until the queue differs from `state`, or only briefly if it may be stuck."""
         name = state.queue.name
 
         def differs(store: Store) -> bool:
@@ -395,6 +399,7 @@ class WaitForQueue(Wait[Progress]):
             await caller.services.actors.ask(QueueActor, name, UntilChanged(differs, caller.id))
 
     def _snapshot(self, caller: Caller, name: str, store: Store) -> _Snapshot:
+        """Read whether the queue is finished, stuck, or in a deadlock with the caller."""
         queue, context = store.queues.get(name), caller.context()
         if queue is None or queue.is_deleted:
             raise MootError("unknown-queue", f"The queue {self.name} was deleted.")

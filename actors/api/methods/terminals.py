@@ -57,6 +57,7 @@ class OpenTerminal(Creating[NewSession]):
         return session
 
     def _apply(self, caller: Caller, store: Store, environment: Environment) -> SessionInfo:
+        """Create or reopen an interactive session, and begin or request its run."""
         config, context = caller.config, caller.context()
         is_elsewhere = self._is_on_callers_machine and not context.is_local(caller.machine)
         host = "" if self._is_on_callers_machine else self.host_for(store, caller, "")
@@ -87,6 +88,7 @@ class OpenTerminal(Creating[NewSession]):
         return evolve(details_of(session), budget=budget)
 
     def _check_host_token(self, store: Store, caller: Caller, known: Session | None) -> None:
+        """Refuse what a host's token may not do when it opens a terminal."""
         caller.own_host(store, caller.machine)
         overrides_operator = known and (known.reason == "killed" or self.budget != NO_BUDGET)
         if self.parent or overrides_operator or not self._is_on_callers_machine:
