@@ -77,10 +77,10 @@ def _read_layouts() -> list[_Layout]:
         model: Any = connection  # apsw types each value as a union; the query says which
         model.execute("".join(MIGRATIONS)).fetchall()
         sql = f"SELECT name, NOT wr FROM pragma_table_list WHERE NOT ({_NOT_COPIED}) ORDER BY name"
-        return [_read_layout(model, *table) for table in model.execute(sql).fetchall()]
+        return [_read_columns_and_order(model, *table) for table in model.execute(sql).fetchall()]
 
 
-def _read_layout(model: Any, table: str, has_rowid: bool) -> _Layout:
+def _read_columns_and_order(model: Any, table: str, has_rowid: bool) -> _Layout:
     columns = model.execute("SELECT name, type, pk FROM pragma_table_info(?)", (table,)).fetchall()
     key = [(name, kind) for name, kind, position in sorted(columns, key=lambda c: c[2]) if position]
     auto_column = key[0][0] if has_rowid and [kind for _, kind in key] == ["INTEGER"] else ""

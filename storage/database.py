@@ -186,7 +186,7 @@ class Database(ABC):
         """Yield rows one at a time, for results that may not fit in memory together."""
 
     def scan_page(self, sql: str, bindings: Bindings, limit: int, text: str) -> Generator[Row]:
-        """Like `scan`, but an engine may stop after the first row that does not fit on a `page`."""
+        """Like `scan`, but an engine may stop once the column `text` has filled one result."""
         return self.scan(sql, bindings)
 
     @abstractmethod

@@ -29,8 +29,8 @@ from ..base.validation import check_topic
 from ..config.settings import Config
 from ..kernel.actor import logger
 from ..mail.claims import IsGone
-from ..sessions.context import Context
 from ..sessions.state_changes import find_session_or_operator
+from ..sessions.transaction_context import Context
 from ..streams.stream_actor import Feed
 from ..supervisor.open_waits import DeletionWatch
 from ..wakes.wake_actor import WakeActor

@@ -12,12 +12,12 @@ from ..mail.claims import Claims
 from ..mail.no_mail_flags import NoMailFlags
 from ..queues.cancelled_takes import Takes
 from ..queues.job_actor import JobResults
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..supervisor.last_contact import LastContact
 from ..supervisor.open_waits import DeletionWatches, OpenWaitTracker
 from ..writer.change_log import ChangeLog, CommitCounts
 from ..writer.environments import Environments
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 from .tokens import Refusals, Tokens
 
 

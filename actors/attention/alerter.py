@@ -15,7 +15,7 @@ from ...storage.store import Store
 from ..config.settings import Settings, seconds
 from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 from .alerts import Target, alert_of
 from .need_finders import FinderContext
 from .needs import Need, NeedsYou

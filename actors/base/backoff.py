@@ -10,7 +10,7 @@ ACTOR_CRASH = (0, 0.05, 0.2, 0.5, 1)
 
 
 def retry_delay(schedule: Sequence[float], failures: int) -> float:
-    """Return the wait after that many failures, or 0 if no attempt is left."""
+    """Return the wait after that many failures, or 0 once the schedule has run out."""
     return schedule[failures - 1] if failures <= len(schedule) else 0
 
 

@@ -7,7 +7,7 @@ from attrs import define, frozen
 from ...storage.store import Store
 from ..kernel.actor import Actor
 from ..sessions.lifecycle import STOPPING
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 
 
 @frozen

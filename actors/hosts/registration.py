@@ -10,7 +10,7 @@ from ...storage.hosts import Host
 from ...storage.records import Timer
 from ...storage.store import Store
 from ..config.settings import Config, seconds
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..supervisor.last_contact import LastContact
 
 

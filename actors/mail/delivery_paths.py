@@ -9,8 +9,8 @@ from ...storage.project_names import MarkedText, in_text
 from ...storage.records import Run, Session
 from ...storage.store import Store
 from ..base.validation import in_command
-from ..sessions.context import Context
 from ..sessions.lifecycle import ENDING
+from ..sessions.transaction_context import Context
 from ..supervisor.blockers import over_budget
 
 Path = Literal["pager", "terminal", "wake", "next-read", "revive", "stored", "quiet"]

@@ -9,8 +9,8 @@ from ...storage.store import Store
 from ..base.text import one_line
 from ..config.settings import Config
 from ..sessions import events
-from ..sessions.context import Context
 from ..sessions.state_changes import apply_events, find_session_or_operator
+from ..sessions.transaction_context import Context
 from ..supervisor.loop_guard import Hop, send_system_message
 from .sending import OutgoingMessage, deliver, hop_of
 

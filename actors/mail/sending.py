@@ -11,8 +11,8 @@ from ...storage.requests import already_closed
 from ...storage.store import Store
 from ..config.settings import Config
 from ..sessions import events
-from ..sessions.context import Context
 from ..sessions.state_changes import apply_events, find_session_or_operator, revive
+from ..sessions.transaction_context import Context
 from ..supervisor.blockers import Why
 from ..supervisor.loop_guard import Hop, next_hop
 from ..supervisor.notices import block_requests, blockers_to_report

@@ -16,8 +16,8 @@ from ..base.validation import in_command
 from ..mail import sending
 from ..mail.backlog import mark_read
 from ..mail.delivery_paths import Delivery
-from ..sessions.context import Context
 from ..sessions.state_changes import find_session_or_operator, set_run_intent, stop
+from ..sessions.transaction_context import Context
 from ..supervisor.blockers import is_agent_cli
 from ..supervisor.loop_guard import send_system_message
 from .attempts import fail_attempt, forget_provider_errors, give_up

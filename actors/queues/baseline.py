@@ -13,7 +13,7 @@ from ...storage.queues import Baseline, Queue
 from ...storage.records import Clone
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from .slots import enter_stage, find_or_add_free_slot, release_slot
 from .workers import choose_host, find_worker_blocker
 
@@ -36,7 +36,7 @@ def record_landing(store: Store, queue: Queue, commit: str) -> None:
     store.queues.save(queue, evolve(queue, baseline=evolve(queue.baseline, commit=commit)))
 
 
-def baseline_step(store: Store, context: Context, queue: Queue) -> Callable[[], None] | None:
+def start_baseline_step(store: Store, context: Context, queue: Queue) -> Callable[[], None] | None:
     """Return the step that opens the repository, if that is due."""
     if queue.baseline is None or queue.baseline.is_over or queue.is_deleted:
         return None

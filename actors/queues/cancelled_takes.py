@@ -13,7 +13,7 @@ from attrs import define, field
 
 from ...storage.idempotency_keys import CallerKey
 from ...storage.store import Store
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 from .attempts import undo_assignment
 
 

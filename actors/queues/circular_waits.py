@@ -25,7 +25,7 @@ from ...storage.records import Session, StoredBlocker
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..mail.backlog import oldest_waking_mail
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..supervisor.batches import BATCH
 from ..supervisor.blockers import ACCURATE, Why, is_agent_cli
 from ..supervisor.notices import block_requests

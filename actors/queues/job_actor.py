@@ -14,9 +14,9 @@ from ...storage.store import Store
 from ..kernel.actor import Actor, Until, logger
 from ..kernel.mailbox import Reply
 from ..kernel.registry import Registry
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..writer.environments import EnvironmentStore
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 from .job_results import finish_job
 from .slots import is_present
 

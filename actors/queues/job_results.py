@@ -10,7 +10,7 @@ from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.backoff import infrastructure_delay
 from ..sessions import events, state_changes
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..supervisor.loop_guard import send_system_message
 from .answering import deliver_deferred_answer, settle_unchanged_attempt
 from .attempts import fail_attempt, give_up, take_from_holder

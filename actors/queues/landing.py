@@ -39,7 +39,7 @@ from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ...storage.tasks import Size
 from ..sessions import state_changes
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..wakes.reachability import register_previous_leader
 from .answering import deliver_deferred_answer
 from .attempts import fail_attempt, return_to_worker, take_from_holder

@@ -15,8 +15,8 @@ from ...storage.store import Store
 from ..kernel.actor import Actor, Until
 from ..kernel.mailbox import Ask, Reply
 from ..kernel.registry import Registry
-from ..sessions.context import Context
-from ..writer.storage import Storage
+from ..sessions.transaction_context import Context
+from ..writer.store_access import Storage
 from .circular_waits import CircularWaitSearch
 from .steps import Step, next_step, next_task
 from .stuck_detection import grace_left, warning_step

@@ -9,7 +9,7 @@ from ...storage.slots import Slot, Stage
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.text import lines_of
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 
 _JOB_OF_STAGE: dict[Stage, JobKind] = {
     "opening": "open",

@@ -26,12 +26,12 @@ from ...storage.records import Timer
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import meter_id
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..supervisor.batches import BATCH, continue_if_full
 from .adding import unpack_task_list
 from .answering import cancel_task, handle_lingering_worker
 from .attempts import hand_to_member, requeue_task, take_from_holder
-from .baseline import baseline_step
+from .baseline import start_baseline_step
 from .circular_waits import CircularWaitSearch
 from .dependencies import review_dependants
 from .job_results import retry_job
@@ -61,7 +61,7 @@ def next_step(
     if queue.held and (dropped := store.tasks.next_dropped(queue.name)):
         return partial(requeue_task, store, context.config, queue, dropped)
     if queue.workspace and (
-        step := landing_step(store, context, queue) or baseline_step(store, context, queue)
+        step := landing_step(store, context, queue) or start_baseline_step(store, context, queue)
     ):
         return step
     if step := budget_step(store, context.config, queue):

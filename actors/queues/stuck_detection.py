@@ -11,7 +11,7 @@ from ...storage.store import Store
 from ...storage.usage import meter_id
 from ..base.backoff import is_persistent
 from ..config.settings import Config, seconds
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..supervisor.batches import BATCH
 from ..supervisor.blockers import ACCURATE, Blocker, Why, over_budget
 from ..supervisor.notices import block_requests

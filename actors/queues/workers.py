@@ -17,8 +17,8 @@ from ..base.units import format_duration
 from ..config.settings import Config
 from ..mail.page_entries import without_closing_tags
 from ..sessions import events, state_changes
-from ..sessions.context import Context
 from ..sessions.state_changes import end_unless_revived
+from ..sessions.transaction_context import Context
 from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
 from .answering import settle_after_run
 from .attempts import start_attempt, take_from_holder

@@ -38,8 +38,8 @@ from ..queues.cancelled_takes import Takes
 from ..queues.job_actor import JobActor, JobResults, RunningJobs
 from ..queues.queue_actor import QueueActor, QueueWatchList
 from ..sessions import timers
-from ..sessions.context import Context
 from ..sessions.stalls import ActivitySaver, StallDetector
+from ..sessions.transaction_context import Context
 from ..sessions.views import details_for_launcher
 from ..streams.room_actor import RoomActor
 from ..streams.stream_actor import StreamActor
@@ -55,8 +55,8 @@ from ..writer.environments import Environments
 from ..writer.leader_lease import LeaderLease
 from ..writer.pruner import Pruner
 from ..writer.search_indexer import Indexer
-from ..writer.storage import Storage
 from ..writer.storage_actor import StorageActor, WriteJob, perform_separately
+from ..writer.store_access import Storage
 from ..writer.timers import TimerActor
 from .commit_listener import ActorNotifier
 from .launcher import Launch, Launcher, job_runner_of

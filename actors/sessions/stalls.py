@@ -26,10 +26,10 @@ from ..kernel.clock import Clock
 from ..kernel.mailbox import Mailbox
 from ..supervisor.blockers import is_agent_cli
 from ..supervisor.last_contact import LastContact
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 from . import events
-from .context import Context
 from .state_changes import apply_events, restart_stall_timer
+from .transaction_context import Context
 
 # So that a restart loses little, activity is stored this many times within `[liveness] stall`.
 _SAVES_PER_LIMIT = 20

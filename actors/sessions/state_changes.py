@@ -19,8 +19,8 @@ from ..supervisor.loop_guard import send_system_message
 from ..supervisor.notices import abandon_requests, cancel_requests_to, sync_blockers, tell_watchers
 from ..writer.change_log import WAKE_FAILURES
 from . import events
-from .context import Context
 from .lifecycle import Order, next_intent
+from .transaction_context import Context
 
 _RELEASED_AT_ONCE = 50
 # The operator has an inbox and a Page, but no row.

@@ -7,8 +7,8 @@ from ..supervisor.loop_guard import send_system_message
 from ..supervisor.notices import abandon_requests, cancel_requests_to, sync_blockers
 from ..supervisor.reminders import remind_of_read_requests
 from . import events
-from .context import Context
 from .state_changes import apply_events, empty_inbox, release_from_budget
+from .transaction_context import Context
 
 
 def handle_timer(context: Context, store: Store, timer: Timer) -> None:

@@ -11,7 +11,7 @@ from ...storage.records import Policy, Session
 from ...storage.store import Store
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Ask
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 from .room_audience import Audience, Roster
 
 _HEAD_START_SECONDS = 0.003

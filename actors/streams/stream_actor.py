@@ -18,7 +18,7 @@ from ..config.settings import Settings
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Ask
 from ..kernel.registry import Registry
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 
 _TAIL_CHARACTERS = 4 << 20
 _BACKLOG_PAGE = 50  # a reader that replays a long history must leave room for those who write

@@ -29,7 +29,7 @@ from ..base.limits import BURST_SECONDS
 from ..mail.backlog import oldest_undelivered_waking_mail, oldest_waking_mail
 from ..mail.page_entries import hint_for
 from ..sessions import events
-from ..sessions.context import Context
+from ..sessions.transaction_context import Context
 from ..supervisor.blockers import why_host_is_unavailable
 from ..supervisor.reminders import neglected_requests
 

@@ -14,9 +14,9 @@ from ...storage.store import Store
 from ..base.units import format_duration
 from ..config.settings import seconds
 from ..sessions import events
-from ..sessions.context import Context
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.state_changes import apply_events
+from ..sessions.transaction_context import Context
 from ..supervisor.blockers import why_host_is_unavailable
 from ..supervisor.last_contact import LastContact
 from .runs import expect_late_report, settle_run

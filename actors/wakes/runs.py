@@ -18,7 +18,6 @@ from ..mail.backlog import compose_page, mark_read
 from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.budgets import count_run
-from ..sessions.context import Context
 from ..sessions.lifecycle import Exit, classify_exit
 from ..sessions.state_changes import (
     abandon_requests_after_stop,
@@ -26,6 +25,7 @@ from ..sessions.state_changes import (
     end_unless_revived,
     record_provider_error,
 )
+from ..sessions.transaction_context import Context
 from ..supervisor.reminders import remind_of_read_requests
 
 _EXIT_CAUSE_CHARACTERS = 400

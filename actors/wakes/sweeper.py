@@ -13,8 +13,8 @@ from ...storage.store import Store
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Mailbox
 from ..kernel.registry import Registry
-from ..sessions.context import Context
-from ..writer.storage import Storage
+from ..sessions.transaction_context import Context
+from ..writer.store_access import Storage
 from .decision import decide_wake
 from .reachability import may_be_unreachable
 from .wake_actor import WakeActor

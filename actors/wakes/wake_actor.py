@@ -13,8 +13,8 @@ from ..kernel.mailbox import Ask, Mailbox, Reply
 from ..mail.backlog import compose_page
 from ..mail.claims import Claimed, Claims, IsGone
 from ..mail.page import Page, no_page
-from ..sessions.context import Context
 from ..sessions.state_changes import snapshot_of
+from ..sessions.transaction_context import Context
 from ..supervisor.deadlocks import Cycle, cycle_to_break, is_reported, report_deadlock
 from ..supervisor.request_outcomes import Outcome, outcomes_of
 from .decision import Wake, decide_wake
@@ -33,9 +33,9 @@ class ReadPage(Ask[Page]):
 
 @frozen
 class _Waiting(Ask[T]):
-    """An ask that may block. `on_look` is called after each turn that leaves it waiting."""
+    """An ask that may block. `on_check` is called after each turn that leaves it waiting."""
 
-    on_look: Callable[[], None] = field(kw_only=True)
+    on_check: Callable[[], None] = field(kw_only=True)
 
 
 @frozen
@@ -107,7 +107,7 @@ class WakeActor(Actor):
                 self._claims.add(self.key, answer.shown, answer.reader_is_gone)
             self.mailbox.answer(answer.reply, answer.value)
         for wait, _ in (*self.mailbox.waiting(ArmPager), *self.mailbox.waiting(AwaitOutcomes)):
-            wait.on_look()
+            wait.on_check()
         self.act_again_in(self._claims.next_expiry(self.key) - trio.current_time())
         if found.has_new_deadlock:
             config, cycle = context.config, found.cycle

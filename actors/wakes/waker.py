@@ -12,14 +12,14 @@ from ..kernel.actor import Actor
 from ..mail.backlog import with_whole_bodies
 from ..mail.page import Page, no_page
 from ..sessions import events
-from ..sessions.context import Context
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.stalls import StallDetector
 from ..sessions.state_changes import apply_events, end_unless_revived, set_run_intent
+from ..sessions.transaction_context import Context
 from ..supervisor.last_contact import LastContact
 from ..supervisor.process_watcher import ProcessWatcher
 from ..supervisor.reminders import remind
-from ..writer.storage import Storage
+from ..writer.store_access import Storage
 from . import decision, reachability
 from .decision import HintPacer, Wake
 from .runs import StartedRun, begin_run, hint_via_host, settle_run

@@ -25,8 +25,8 @@ from ...storage.store import Store
 from ..base.home import Home, sync, write_atomically
 from ..kernel.actor import logger
 from .key_file import KeyFile
-from .storage import Storage
 from .storage_actor import RunInThread
+from .store_access import Storage
 
 Variables = Mapping[str, str]
 

@@ -16,8 +16,8 @@ from ..config.settings import Settings, seconds
 from ..kernel.actor import Actor
 from ..kernel.clock import Clock
 from ..kernel.mailbox import Ask
-from .storage import Storage
 from .storage_actor import RunInThread
+from .store_access import Storage
 
 T = TypeVar("T")
 Item = TypeVar("Item")

@@ -4,7 +4,7 @@ from attrs import define, frozen
 
 from ..kernel.actor import Actor
 from ..kernel.mailbox import Ask
-from .storage import Storage
+from .store_access import Storage
 
 _STEP = 200
 _PAUSE_WHILE_BUSY_SECONDS = 0.25

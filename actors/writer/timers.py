@@ -9,8 +9,8 @@ from ...storage.records import Timer, TimerKind
 from ...storage.store import Store
 from ..kernel.actor import Actor
 from ..kernel.clock import Clock
-from .storage import Storage
 from .storage_actor import WriteJob, perform_separately
+from .store_access import Storage
 
 Handlers = Mapping[TimerKind, Callable[[Store, Timer], object]]
 

@@ -91,7 +91,7 @@ def _replace_database(home: Home, fill: Callable[[str], None]) -> str:
 
 
 def _end_runs(home: Home, store: Store) -> None:
-    """Record an exit for each run in a backup, which would otherwise be started again."""
+    """End each run in a backup, which would otherwise start again, and revoke remote ones."""
     machine = home.machine_id()
     for run in store.runs.all():
         # A host forgets a run that has ended, so it would take the restored run for a new one.

@@ -34,7 +34,8 @@ Serving = tuple[Listeners, Reload]
 class LocalRuns(Protocol):
     """The supervisor of this machine's runs across changes of leader."""
 
-    async def reconcile_as_standby(self) -> None: ...
+    async def reconcile_as_standby(self) -> None:
+        """Act as a host of the leader, so that this machine's runs go on."""
 
     async def end_abandoned(self, runtime: Runtime) -> None: ...
 

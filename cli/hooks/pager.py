@@ -105,7 +105,7 @@ def is_queue_paused(binding: Binding) -> bool:
     return bool(binding.notes.get("interrupted"))
 
 
-def queue_a_hint(binding: Binding) -> bool:
+def add_hint_to_prompt_queue(binding: Binding) -> bool:
     return binding.adapter.queue_prompt(binding.pid, binding.conversation, SHORT_HINT)
 
 
@@ -137,7 +137,7 @@ def main() -> None:
             client.call("page.arm", {"timeout": _RETRY_SECONDS})
         # Hooks that are installed twice start two pagers, and only one of them may queue a hint.
         elif _wait_for_mail(client, binding) and not binding.update_note("woken", lambda _: True):
-            queue_a_hint(binding)
+            add_hint_to_prompt_queue(binding)
 
 
 if __name__ == "__main__":

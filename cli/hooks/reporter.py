@@ -55,11 +55,11 @@ class Reporter:
     def _confirm_earlier_mail(self, moment: Moment) -> None:
         """Mark or release claimed mail first, so that a new Page neither repeats nor omits it."""
         # An agent that reports a failed or interrupted turn has kept that turn's prompt.
-        if moment in ("tool-done", "turn-over", "failed", "idle") and not self._subagent:
+        if moment in ("tool-done", "turn-over", "failed", "interrupt") and not self._subagent:
             self._claims.model_replied(self._event)
         if moment == "tool-done":
             self._claims.tool_finished(self._event)
-        elif moment in ("prompt", "turn-over", "failed", "idle", "exit"):
+        elif moment in ("prompt", "turn-over", "failed", "interrupt", "exit"):
             self._claims.turn_ended()
 
     def _on_start(self) -> None:
@@ -183,7 +183,7 @@ class Reporter:
         kind = str(self._event.get("error") or "unknown")
         self._report_state("awaiting", error=kind.replace("_", "-")[:80])
 
-    def _on_idle(self) -> None:
+    def _on_interrupt(self) -> None:
         self._clear_turn_notes()
         self._binding.set_note("interrupted", True)
         self._report_state("awaiting")

@@ -10,7 +10,7 @@ from ...storage.errors import MootError
 from ..hooks.bindings import Binding
 from ..hooks.processes import nearest_above
 from ..hooks.shell_identity import as_its_agent
-from ..output.capacities import Capacity
+from ..output.agent_limits import Capacity
 from ..output.exits import ExitCode, exit_code_for
 from ..output.printer import Json, Output
 from ..parser.arguments import Args

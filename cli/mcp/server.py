@@ -22,7 +22,7 @@ from ...actors.kernel.nurseries import open_background
 from ...gateway.client.endpoint import Endpoint
 from ...gateway.client.trio_client import TrioClient
 from ...storage.errors import MootError, error_json
-from ..output.capacities import capacity_of_client
+from ..output.agent_limits import capacity_of_client
 from ..output.exits import ExitCode
 from ..output.printer import Json
 from ..parser.arguments import Args

@@ -19,7 +19,7 @@ from ...gateway.client.endpoint import Json as Json
 from ...storage.errors import MootError, error_json
 
 if TYPE_CHECKING:
-    from .capacities import Capacity
+    from .agent_limits import Capacity
 
 _RESERVED_FOR_NOTES = 300
 

@@ -152,7 +152,7 @@ class Cli:
     def limit_output_to_agent(self) -> None:
         """Limit the output to what the agent passes on, unless its hooks report what it got."""
         if not (self.out.capacity or self.mail_claims):
-            from ..output.capacities import capacity_of_this_shell
+            from ..output.agent_limits import capacity_of_this_shell
 
             self.out.capacity = capacity_of_this_shell()
 

@@ -50,7 +50,7 @@ def build_spec(
         first, resume = profile.interactive, profile.interactive_resume
     resumes = bool(session.conversation and resume)
     words, conversation = (resume, session.conversation) if resumes else (first, launch.run_id)
-    is_ours_to_choose = bool(resume and not resumes and not profile.conversation_pattern)
+    moot_chooses_id = bool(resume and not resumes and not profile.conversation_pattern)
     is_attended = is_interactive and not tmux
     approvals = not is_attended and (session.approvals or profile.approvals) == "ask"
     spec, grant = _base_spec(home, launch, inherited, is_attended=is_attended)
@@ -64,7 +64,7 @@ def build_spec(
     setup = RunSetup(profiles, variables, MESSAGING_COMMANDS, is_interactive, approvals)
     spec = spec._replace(
         command=list(_expand_placeholders(flagged, conversation, setup)),
-        conversation=conversation if is_ours_to_choose else "",
+        conversation=conversation if moot_chooses_id else "",
         lost_pattern=profile.lost_pattern if resumes else "",
     )
     if is_interactive:
@@ -142,7 +142,7 @@ def _for_headless(
 
 
 def inherited_variables(creators: Mapping[str, str], path: str, *, lends: bool) -> dict[str, str]:
-    """Return the creator's variables for a run or job, over this process's if it `lends` them."""
+    """Return what a run or job inherits from its creator and, with `lends`, from this process."""
     bare = {name: os.environ[name] for name in _MINIMAL_VARIABLES if name in os.environ}
     variables = heritable({**os.environ, **creators}) if lends else heritable(creators) or bare
     variables = without_credentials(variables)

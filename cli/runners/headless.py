@@ -45,7 +45,7 @@ class HeadlessRunner:
         try:
             stdin = self._open_stdin()
             self._folder.record_beginning()
-            child = self._spawn(stdin)
+            child = self._spawn_with_pipes(stdin)
         except OSError as error:
             failure = failure_to_start(self._spec, error)
             self._output.feed(f"moot: {failure['cause']}\n".encode())
@@ -86,7 +86,7 @@ class HeadlessRunner:
             file.write(self._spec.stdin)
         return os.open(path, os.O_RDONLY)
 
-    def _spawn(self, stdin: int) -> subprocess.Popen[bytes]:
+    def _spawn_with_pipes(self, stdin: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             self._spec.command,
             stdin=stdin,

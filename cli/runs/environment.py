@@ -38,8 +38,8 @@ def is_caller_variable(name: str) -> bool:
 
 
 def is_terminal_variable(name: str) -> bool:
-    is_an_agents = any(name in adapter.terminal_variables for adapter in adapters_owning([name]))
-    return is_an_agents or name in _TERMINAL_VARIABLES or name.startswith(_SET_BY_TERMINALS)
+    is_set_by_agent = any(name in adapter.terminal_variables for adapter in adapters_owning([name]))
+    return is_set_by_agent or name in _TERMINAL_VARIABLES or name.startswith(_SET_BY_TERMINALS)
 
 
 def heritable(variables: Mapping[str, str]) -> dict[str, str]:

@@ -30,10 +30,10 @@ from ..web.http_messages import REQUEST_SECONDS, Head, Response, Rewound, linger
 from ..web.site import respond
 from .closing import HangUp, Shutdown, hang_up_when_grant_ends, send_close_frame
 from .connection import ActivityMonitor, Connection
+from .http_post import answer_post
 from .lean_stream import READ_BYTES, LeanStream
 from .listeners import Listeners, open_listeners
 from .outbox import Outbox
-from .posting import answer_post
 
 
 @frozen

@@ -5,7 +5,7 @@ import trio
 
 from moot.actors import MootError
 from moot.actors.supervisor.notices import BATCH
-from moot.actors.writer.storage import Storage
+from moot.actors.writer.store_access import Storage
 from tests.support.helpers import Background, external, outcome_of, refused, settle
 
 

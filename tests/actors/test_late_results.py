@@ -15,16 +15,16 @@ from tests.support.helpers import Background, configure, external, outcome_of, r
 
 
 @pytest.fixture
-def delay_looks(monkeypatch):
-    """`delay_looks(runtime, name)` has each look of that session's actor take a second."""
+def delay_reads(monkeypatch):
+    """`delay_reads(runtime, name)` has each read of that session's actor take a second."""
 
     def delay(runtime, name):
         storage = services_of(runtime).storage
         read = storage.read
 
-        async def late(look):
-            result = await read(look)
-            if (standing := getattr(result, "standing", None)) and standing.session.name == name:
+        async def late(query):
+            result = await read(query)
+            if (snapshot := getattr(result, "snapshot", None)) and snapshot.session.name == name:
                 await trio.sleep(1)
             return result
 
@@ -33,7 +33,7 @@ def delay_looks(monkeypatch):
     return delay
 
 
-async def test_room_that_is_made_during_a_look_is_not_missed(runtime, agents, delay_looks):
+async def test_room_that_is_made_during_a_read_is_not_missed(runtime, agents, delay_reads):
     async def answer(handle, _launch):
         await handle.respond((await handle.requests()).requests[0].id, "fine")
 
@@ -47,21 +47,21 @@ async def test_room_that_is_made_during_a_look_is_not_missed(runtime, agents, de
     agents.scripts |= {"reviewer": answer, "worker": ask}
     lead = await external(runtime, "lead")
     await lead.new_session("reviewer")
-    delay_looks(runtime, "reviewer")
+    delay_reads(runtime, "reviewer")
     asked = await lead.delegate("task", command=["x"])
     outcome = await outcome_of(lead, asked.request_id, timeout=30)  # sooner than any sweep
     assert outcome
     assert outcome.answer == "fine"
 
 
-async def test_an_answer_that_retention_takes_during_a_look_is_not_called_cancelled(
-    runtime, delay_looks
+async def test_an_answer_that_retention_takes_during_a_read_is_not_called_cancelled(
+    runtime, delay_reads
 ):
     await configure(runtime, "[messages]\nmax_per_stream = 1\n")
     lead, worker = await external(runtime, "lead"), await external(runtime, "worker")
     id = (await lead.request("worker", "Well?")).request_id
     await settle()
-    delay_looks(runtime, "lead")
+    delay_reads(runtime, "lead")
 
     async def wait():
         with refused("unknown-request", "Retention"):
@@ -76,8 +76,8 @@ async def test_an_answer_that_retention_takes_during_a_look_is_not_called_cancel
         await runtime.reload()  # which prunes at once
 
 
-async def test_mail_that_a_pager_takes_and_gives_up_during_a_report_allows_no_lull(
-    runtime, delay_looks
+async def test_mail_that_a_pager_takes_and_gives_up_during_a_report_sets_no_flag(
+    runtime, delay_reads
 ):
     model, services = await external(runtime, "model"), services_of(runtime)
     id = (await runtime.session("model")).id
@@ -86,12 +86,12 @@ async def test_mail_that_a_pager_takes_and_gives_up_during_a_report_allows_no_lu
     async with trio.open_nursery() as nursery:
         nursery.start_soon(InProcess(pager).call, "page.arm", {})
         await settle()
-        delay_looks(runtime, "model")
+        delay_reads(runtime, "model")
         await runtime.send("model", "Stop!")
         await trio.sleep(0.5)
         Background(nursery, model.call, "session.report", {"state": "working", "page": True})
         await trio.sleep(1)
-        pager.leave()
+        pager.disconnect()
     assert not os.access(NoMailFile(services.home, id).path, os.X_OK)
     assert "Stop!" in (await model.page()).text
 

@@ -109,7 +109,7 @@ def test_a_sandbox_is_named_and_no_second_daemon_starts(moot, monkeypatch, capfd
             raise PermissionError(errno.EPERM, "Operation not permitted")
 
     monkeypatch.setenv("MOOT_HOME", str(moot.home))
-    monkeypatch.setattr(plain_socket, "_socket", socket)
+    monkeypatch.setattr(plain_socket, "raw_socket", socket)
     monkeypatch.setattr(socket, "socket", Sandboxed)
     monkeypatch.setattr(starting, "start_daemon", pytest.fail)
     assert run(["msg", "inbox"]) == 5

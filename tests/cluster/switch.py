@@ -44,7 +44,7 @@ def _on_postgres(_databases, request):
     urls = {}
     sweep = assembly._EMBEDDED_SWEEP_SECONDS if "sweep" in request.node.name else _SWEEP_SECONDS
 
-    def place(_, home):
+    def database_address(_, home):
         if home.path not in urls:
             urls[home.path] = thread.submit(_databases.take).result()
             Path(home.database).touch()  # a gateway watches it, since the settings have no URL
@@ -54,7 +54,7 @@ def _on_postgres(_databases, request):
     try:
         with (
             threads_in_step() as thread,
-            patch.object(Storage, "place", place),
+            patch.object(Storage, "database_address", database_address),
             patch.object(assembly, "_EMBEDDED_SWEEP_SECONDS", sweep),
             patch.object(PostgresDatabase, "open_reader", lambda db: _databases.reader_beside(db)),
         ):

@@ -52,14 +52,14 @@ class Audit:
         for outgoing in self.model.written.values():
             check(
                 2,
-                not (outgoing.refused and outgoing.database_address),
+                not (outgoing.refused and outgoing.place),
                 f"{outgoing} was refused, yet is stored",
             )
             may_be_pruned = self.plan.prunes and any(map(_pruned_through, self.logs.values()))
             may_be_gone = may_be_pruned or outgoing.to in gone
             check(
                 1,
-                outgoing.database_address or not outgoing.confirmed or may_be_gone,
+                outgoing.place or not outgoing.confirmed or may_be_gone,
                 f"{outgoing} is lost",
             )
         for (name, stream), unread in self.unread.items():

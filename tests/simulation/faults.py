@@ -9,7 +9,7 @@ import trio
 
 from moot.actors.kernel.actor import Actor
 from moot.actors.kernel.mailbox import Mailbox
-from moot.actors.writer.storage import Storage
+from moot.actors.writer.store_access import Storage
 
 from .model import Broken
 

@@ -93,11 +93,11 @@ class Model:
         if outgoing:
             check(
                 2,
-                outgoing.database_address in (None, place),
+                outgoing.place in (None, place),
                 f"{outgoing} is also stored at {place}",
             )
             check(3, seq > outgoing.heads.get(stream, 0), f"{outgoing} overtook others, at {place}")
-            outgoing.database_address = place
+            outgoing.place = place
 
     def saw_unread(self, messages, acked_before):
         for message in messages:

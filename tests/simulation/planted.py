@@ -130,14 +130,14 @@ def retention_takes_open_questions():
     return patch.object(retention, "_OLDEST", retention._OLDEST.replace("'pending'", "''"))
 
 
-def news_during_a_read_is_forgotten():
-    alert = wake_actor.WakeActor._alert_those_in_a_cycle
+def notification_during_a_read_is_forgotten():
+    alert = wake_actor.WakeActor._notify_possible_deadlock
 
     def forgetful(actor, waits):  # this is the first thing that it does after its read
         actor.mailbox._is_notified = False
         alert(actor, waits)
 
-    return patch.object(wake_actor.WakeActor, "_alert_those_in_a_cycle", forgetful)
+    return patch.object(wake_actor.WakeActor, "_notify_possible_deadlock", forgetful)
 
 
 PLANTED = [
@@ -168,5 +168,10 @@ PLANTED = [
         needs=["pruning", "requests", "control"],
         likely_seed=79,
     ),
-    Bug(news_during_a_read_is_forgotten, breaks=5, needs=["slow-reads", "mail"], likely_seed=335),
+    Bug(
+        notification_during_a_read_is_forgotten,
+        breaks=5,
+        needs=["slow-reads", "mail"],
+        likely_seed=335,
+    ),
 ]

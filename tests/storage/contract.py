@@ -1,4 +1,4 @@
-"""What the store promises on every engine. A subclass has a fixture `database_address`, which is empty."""
+"""What the store promises on every engine. A subclass has a fixture `place`, which is empty."""
 
 import random
 from contextlib import closing, contextmanager

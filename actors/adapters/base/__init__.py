@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 Environment = Mapping[str, str]
 
-# What a hook event means to moot. `delegates` is the start of a subagent, and `idle` an interrupt.
+# What a hook event means to moot. `delegates` is the start of a subagent, and `asks` a dialog.
 Moment = Literal[
-    "start", "prompt", "tool-done", "asks", "delegates", "turn-over", "failed", "idle", "exit"
+    "start", "prompt", "tool-done", "asks", "delegates", "turn-over", "failed", "interrupt", "exit"
 ]
 
 
@@ -50,7 +50,7 @@ class LightAdapter:
         return os.path.abspath(os.path.expanduser(env.get(self.home_variable) or usual))
 
     def original_environments(self) -> Iterable[Environment]:
-        """Yield environments, best first, with the variables that the agent hid from its child."""
+        """Yield, best first, environments with the variables that the agent hid from moot."""
         return ()
 
     # Commands in the agent's shell, and MCP tools.

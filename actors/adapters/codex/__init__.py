@@ -31,7 +31,7 @@ class LightCodex(LightAdapter):
         "PostToolUse": "tool-done",
         "PermissionRequest": "asks",
         "Stop": "turn-over",
-        "Interrupt": "idle",
+        "Interrupt": "interrupt",
         "SessionEnd": "exit",
     }
     shares_its_process = True

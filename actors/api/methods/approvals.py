@@ -23,7 +23,7 @@ _PAGE_SIZE = 8  # each may take megabytes
 _REASON_BYTES = 8000  # the agent CLIs cut a longer text from a hook
 
 
-def _check_input(text: str) -> None:
+def _check_tool_input_json(text: str) -> None:
     check_bytes("It", text, BODY_BYTES)
     if not isinstance(json.loads(text, object_pairs_hook=_refuse_repeated_keys), dict):
         raise invalid("Expected a JSON object, as text.")
@@ -57,7 +57,7 @@ class AskForApproval(Write[ApprovalAsked]):
     """
 
     tool: Label
-    input: Annotated[str, _check_input]
+    input: Annotated[str, _check_tool_input_json]
     cwd: Folder = ""
 
     def apply(self, store: Store, caller: Caller) -> ApprovalAsked:
@@ -91,7 +91,7 @@ class WaitForVerdict(Wait[Decision]):
             return decision
         timeout = ActorTimeout(self.timeout_seconds)
         with timeout.scope:
-            wait = AwaitOutcomes([self.request_id], caller.as_reader(), on_look=timeout.note_check)
+            wait = AwaitOutcomes([self.request_id], caller.as_reader(), on_check=timeout.note_check)
             await caller.services.actors.ask(WakeActor, caller.id, wait)
         return await caller.read(read_decision)
 

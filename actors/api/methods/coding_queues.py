@@ -19,7 +19,7 @@ from ...queues.job_results import retry_job
 from ...queues.slots import add_job, any_present_machine, retry_key
 from ...queues.views import QueueInfo, queue_info
 from ...sessions import events, state_changes
-from ...sessions.context import Context
+from ...sessions.transaction_context import Context
 from ..caller import Caller, invalid
 from ..lookup import find_queue
 from .base import Call, Folder, method

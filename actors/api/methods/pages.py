@@ -60,7 +60,7 @@ class Arm(Wait[Page]):
         services, timeout = caller.services, ActorTimeout(self.timeout_seconds)
         kind = "in_turn" if self.in_turn else "pagers"
         with services.waits.listening(caller.id, kind), timeout.scope:
-            arm = ArmPager(caller.as_reader(), self.in_turn, on_look=timeout.note_check)
+            arm = ArmPager(caller.as_reader(), self.in_turn, on_check=timeout.note_check)
             return await services.actors.ask(WakeActor, caller.id, arm)
         return no_page("timeout")
 

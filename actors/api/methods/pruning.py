@@ -22,7 +22,7 @@ from ...base.session_logs import SessionLog, log_folders, remove_log_folders
 from ...queues.queue_actor import wait_until_deleted
 from ...sessions import state_changes
 from ...writer.pruner import shrink_database, write_and_pause, write_in_batches
-from ...writer.storage import Storage
+from ...writer.store_access import Storage
 from ..caller import Caller
 from ..lookup import find_room
 from ..services import Services

@@ -191,9 +191,9 @@ async def _wait_for_outcomes(
     caller: Caller, timeout: ActorTimeout, asker_id: str, requests: Sequence[Request]
 ) -> Outcomes:
     """Wait for the outcomes of one asker's requests, through that asker's wake actor."""
-    is_own, on_look = asker_id == caller.id, partial(timeout.note_check, asker_id)
+    is_own, on_check = asker_id == caller.id, partial(timeout.note_check, asker_id)
     ids = [request.id for request in requests]
-    wait = AwaitOutcomes(ids, caller.as_reader() if is_own else None, on_look=on_look)
+    wait = AwaitOutcomes(ids, caller.as_reader() if is_own else None, on_check=on_check)
     outcomes, shown = await caller.services.actors.ask(WakeActor, asker_id, wait)
     cancelled = {o.request_id for o in outcomes if o.status == "cancelled" and not o.notice}
     # The actor reports a missing request as `cancelled`, which is true if it went with its queue or

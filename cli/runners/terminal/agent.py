@@ -13,7 +13,7 @@ from .draft import Draft
 from .editor import Editor
 from .keyboard import Keyboard
 from .keys import Key
-from .screen import Screen
+from .modes import TerminalModes
 
 _RECENT_BYTES = 1 << 17
 _REACTION_SECONDS = 3
@@ -36,7 +36,7 @@ class Agent:
     ) -> None:
         self.program = program
         self.draft = Draft()
-        self.screen = Screen(lambda alternate: self.draft.follow_screen(alternate=alternate))
+        self.screen = TerminalModes(lambda alternate: self.draft.follow_screen(alternate=alternate))
         self.editor = Editor(full_adapter(agent_cli) if agent_cli else Adapter(""))
         self.keyboard = Keyboard(self.type, self.screen, self.draft, self.editor)
         self.wrote_at = 0.0

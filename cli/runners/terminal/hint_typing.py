@@ -136,7 +136,7 @@ class Typist:
         """Wait until the agent has drawn its prompt. Before that it would drop a hint."""
         agent = self._agent
         if self._spec.agent_cli:
-            _wait_until(lambda: agent.screen.takes_pastes, 15)
+            _wait_until(lambda: agent.screen.has_bracketed_paste, 15)
         if self._spec.arms_a_pager:
             _wait_until(lambda: self._waker.is_possible, 10)
         if self._spec.is_ready_when_awaiting:  # any sooner, and its history is not loaded yet
@@ -171,7 +171,7 @@ class Typist:
                 is_encoded = key == b"\x1b" and self._agent.screen.has_kitty_keys
                 self._type(b"\x1b[27u" if is_encoded else key, _INTERRUPT_SECONDS)
                 # An editor may have got the interrupted prompt back, and the hint follows it.
-                hint = f" {hint}" if self._agent.screen.takes_pastes else hint
+                hint = f" {hint}" if self._agent.screen.has_bracketed_paste else hint
             self._owes_a_hint = not self._submit(hint)
             if not self._owes_a_hint:
                 self._expects_hooks = self._was_interrupted = False
@@ -203,7 +203,7 @@ class Typist:
         agent = self._agent
         agent.forget_text()
         self._keyboard.expect_hint(hint)
-        if not agent.screen.takes_pastes:
+        if not agent.screen.has_bracketed_paste:
             self._type(hint.encode(), _GAP_SECONDS)
             return True
         # A dialog ignores a paste, where it would take single letters for answers.

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from .draft import Draft
 from .editor import Editor, without_spaces
 from .keys import Key
-from .screen import Screen
+from .modes import TerminalModes
 
 _PAUSE_SECONDS = 1  # someone who has just sent a line may be about to start another
 _DRAWING_SECONDS = 3  # by then even a busy agent shows what was typed
@@ -19,7 +19,7 @@ class Keyboard:
     """The agent's input, shared between the person and the typist of hints."""
 
     def __init__(
-        self, write: Callable[[bytes], None], screen: Screen, draft: Draft, editor: Editor
+        self, write: Callable[[bytes], None], screen: TerminalModes, draft: Draft, editor: Editor
     ) -> None:
         self.pressed_at = -math.inf
         self._write = write
@@ -90,5 +90,7 @@ class Keyboard:
 
     def _pass_on(self, key: Key) -> None:
         self.pressed_at = time.monotonic()
-        self._draft.press(key, multi_line=self._screen.takes_pastes or self._screen.has_kitty_keys)
+        self._draft.press(
+            key, multi_line=self._screen.has_bracketed_paste or self._screen.has_kitty_keys
+        )
         self._write(key.raw)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from ....actors.base.home import Home
 from ....actors.base.prompt_markers import SHORT_HINT
 from ...hooks.bindings import Binding
-from ...hooks.pager import is_queue_paused, queue_a_hint
+from ...hooks.pager import add_hint_to_prompt_queue, is_queue_paused
 from ...hooks.processes import is_alive
 from .draft import Draft
 
@@ -85,7 +85,11 @@ class NativeWaker:
         if binding := self.binding:
             self._hints_before = _last_hints(binding)
             has_a_queue = binding.adapter.has_prompt_queue
-            is_sent = queue_a_hint(binding) if has_a_queue else self._pager_socket.send_a_hint()
+            is_sent = (
+                add_hint_to_prompt_queue(binding)
+                if has_a_queue
+                else self._pager_socket.send_a_hint()
+            )
             self._due_by = time.monotonic() + (_WAKE_TIMEOUT_SECONDS if is_sent else 0)
 
     def _is_unanswered(self, binding: Binding) -> bool:

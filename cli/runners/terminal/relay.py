@@ -20,7 +20,7 @@ from .agent import Agent
 from .devices import Console, Device, Program
 from .hint_typing import Typist
 from .keys import Key, KeyReader
-from .screen import ALTERNATE_SCREEN, Screen
+from .modes import ALTERNATE_SCREEN, TerminalModes
 
 _MOST_DEFERRED_BYTES = 16 << 20
 _MOST_OUTPUT_QUEUED = 16
@@ -36,12 +36,12 @@ _CANNOT_DETACH = (
 class Overlay:
     """A screen that covers the agent's, whose output is deferred until `close`."""
 
-    def __init__(self, console: Console, covered: Screen) -> None:
+    def __init__(self, console: Console, covered: TerminalModes) -> None:
         self.restores_all = covered.can_be_redone
         self.browser: Program | None = None
         self._console = console
         self.deferred = bytearray(covered.redo())
-        self._screen = Screen()
+        self._screen = TerminalModes()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         console.write(covered.undo())
         self.draw(ALTERNATE_SCREEN)

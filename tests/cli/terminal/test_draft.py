@@ -7,7 +7,7 @@ from moot.cli.runners.terminal.draft import Draft
 from moot.cli.runners.terminal.editor import Editor
 from moot.cli.runners.terminal.keyboard import Keyboard
 from moot.cli.runners.terminal.keys import KeyReader
-from moot.cli.runners.terminal.screen import Screen
+from moot.cli.runners.terminal.modes import TerminalModes
 
 from .rig import PASTES
 
@@ -26,7 +26,7 @@ def keys_of(*chunks):
 class Desk:
     def __init__(self, modes=PASTES):
         self.draft = Draft()
-        self.screen = Screen(lambda alternate: self.draft.follow_screen(alternate=alternate))
+        self.screen = TerminalModes(lambda alternate: self.draft.follow_screen(alternate=alternate))
         self.screen.feed(modes.encode())
         self._keyboard = Keyboard(
             lambda _: None, self.screen, self.draft, Editor(full_adapter("claude"))

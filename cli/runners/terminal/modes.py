@@ -1,4 +1,4 @@
-"""Follows what a program does to its terminal, so that it can be undone and done again."""
+"""Tracks the terminal modes that a program sets, to reset them and later restore them."""
 
 import re
 from collections.abc import Callable
@@ -38,7 +38,7 @@ _BRACKETED_PASTE = b"2004"
 _OFF_BY_DEFAULT = set(b"1 9 1000 1002 1003 1004 1005 1006 1015 1016 2004 2026 2031 2048".split())
 
 
-class Screen:
+class TerminalModes:
     """The terminal modes that a program has set, and what it drew on the alternate screen."""
 
     def __init__(self, on_switch: Callable[[bool], None] = lambda _alternate: None) -> None:
@@ -51,7 +51,7 @@ class Screen:
         self._unfinished = b""
 
     @property
-    def takes_pastes(self) -> bool:
+    def has_bracketed_paste(self) -> bool:
         return _BRACKETED_PASTE in self._flipped
 
     @property
