@@ -13,15 +13,20 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes long, so `make test-slow` runs it")
-    config.addinivalue_line("markers", "slow_after_first: every case but the first is slow")
+    config.addinivalue_line("markers", "slow_after_first: slow, but for the first case or test")
     if config.getoption("--postgres"):
         config.pluginmanager.import_plugin("tests.cluster.switch")
 
 
 def pytest_collection_modifyitems(items):
+    seen = set()
     for item in items:
-        if item.get_closest_marker("slow_after_first") and any(item.callspec.indices.values()):
-            item.add_marker(pytest.mark.slow)
+        for node, _ in list(item.iter_markers_with_node("slow_after_first")):
+            group = node.nodeid.partition("[")[0]  # a module, or all the cases of one test
+            if group in seen:
+                item.add_marker(pytest.mark.slow)
+            if not item.get_closest_marker("slow"):
+                seen.add(group)
         if {"chromium", "firefox"} & set(item.fixturenames):
             item.add_marker(pytest.mark.browser)
         # pytest-trio uses a clock only if the test itself names it, not if a fixture does.

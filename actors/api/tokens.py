@@ -191,12 +191,12 @@ class Refusals:
 
 def note_revoked(home: Home, digest: str) -> None:
     """Record that a named token is revoked."""
-    _record_revocation(home, [digest])
+    _append_to_revoked_file(home, [digest])
 
 
 def note_rotated(home: Home, session: Session) -> None:
     """Record that a session's current token is revoked."""
-    _record_revocation(home, [session.id, session.created_at, session.token_generation])
+    _append_to_revoked_file(home, [session.id, session.created_at, session.token_generation])
 
 
 def reapply_revocations(home: Home, restored: Store) -> None:
@@ -213,7 +213,7 @@ def reapply_revocations(home: Home, restored: Store) -> None:
                 pass  # the backup does not have it
 
 
-def _record_revocation(home: Home, record: list[object]) -> None:
+def _append_to_revoked_file(home: Home, record: list[object]) -> None:
     with writing_to(home):
         lines = read_if_there(home.file(_REVOKED_FILE)).splitlines()
         write_atomically(

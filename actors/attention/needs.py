@@ -58,10 +58,16 @@ class NeedsYou:
         return NeedsYou(causes, context.store.needs.dismissed(), context.store.wall_time)
 
     def entries(self) -> list[Need]:
-        return [self._entry(id, c) for id, c in self.causes.items() if id not in self.dismissed]
+        return [
+            self._need_from_cause(id, c)
+            for id, c in self.causes.items()
+            if id not in self.dismissed
+        ]
 
     def dismissed_entries(self) -> list[Need]:
-        return [self._entry(id, c) for id, c in self.causes.items() if id in self.dismissed]
+        return [
+            self._need_from_cause(id, c) for id, c in self.causes.items() if id in self.dismissed
+        ]
 
     def dismiss(self, store: Store, wanted: Collection[str]) -> list[str]:
         """Dismiss the entries whose id or kind is in `wanted`, and return their ids."""
@@ -80,7 +86,7 @@ class NeedsYou:
         store.changes.sessions.add(OPERATOR)
         return list(chosen)
 
-    def _entry(self, id: str, cause: Cause) -> Need:
+    def _need_from_cause(self, id: str, cause: Cause) -> Need:
         age = max(0, int(self.wall_time - datetime.fromisoformat(cause.since).timestamp()))
         said = (cause.command, cause.text)
         about = (cause.request_id, cause.queue, cause.jailed_id, cause.to_resume)

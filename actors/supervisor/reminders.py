@@ -11,7 +11,7 @@ from .loop_guard import send_system_message
 from .notices import block_requests
 from .open_waits import OpenWaits
 
-_REMINDERS = 2
+_REMINDERS = 2  # The sentence of `Why.IGNORED_REMINDERS` states this number.
 
 
 def neglected_requests(
@@ -46,7 +46,8 @@ def remind(store: Store, config: Config, idle: Session, owed: list[Request]) -> 
     blocker = Why.IGNORED_REMINDERS.about(idle.name)
     ignored = [request for request in owed if request.reminders == _REMINDERS]
     block_requests(store, config, ignored, blocker)
-    # After that the blocker ends waits again, but a notice would have two agents wake each other.
+    # A request that is ignored yet again gets the blocker, which ends any wait for it, but no
+    # second notice. Repeated notices would make the two agents wake each other without end.
     again = [request for request in owed if request.reminders > _REMINDERS]
     stored = [StoredBlocker(r.id, blocker.reason, "", blocker.detail, "", idle.id) for r in again]
     store.requests.add_blockers(stored)

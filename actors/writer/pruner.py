@@ -116,6 +116,7 @@ class Pruner(Actor):
         return next_expiry
 
     async def _trim_logs(self) -> None:
+        """Empty the oldest session logs until all of them together fit their limit."""
         self._logs_due = self._clock.now() + _SECONDS_BETWEEN_LOG_CHECKS
         if most_bytes := self._settings.current.sessions.max_logs_mib << 20:
             runs = await self._storage.read(lambda store: store.runs.all())

@@ -63,7 +63,7 @@ class History:
         self.is_loaded, self.error = True, error
 
     @property
-    def _is_at_bottom(self) -> bool:
+    def _shows_latest(self) -> bool:
         return not (self.newer_count or self.scroll)
 
     async def _load_newest(self, moot: Handle) -> None:
@@ -72,10 +72,10 @@ class History:
         if not (batch or self.messages):
             return  # keep the scroll position of an item that shows details
         fresh = _clip_bodies(batch)
-        while more and not self._is_at_bottom and fresh[0].id > self._oldest_to_refresh():
+        while more and not self._shows_latest and fresh[0].id > self._oldest_to_refresh():
             batch, more = await self.item.fetch(moot, fresh[0], _CATCH_UP_BATCH, self.thread)
             fresh[:0] = _clip_bodies(batch)
-        if self._is_at_bottom or not fresh:
+        if self._shows_latest or not fresh:
             self.messages, self.has_older, self.index = fresh, more, max(0, len(fresh) - 1)
             self.scroll = 0
             return

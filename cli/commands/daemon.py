@@ -56,7 +56,7 @@ def run(cli: Cli, args: Args) -> None:
             _call_if_running(cli, "daemon.status")
             return
     from ..daemon.process import run_daemon
-    from ..host.standby import OwnRuns
+    from ..host.local_runs import OwnRuns
     from ..runners.launcher import ProcessLauncher
 
     home = cli.endpoint.home

@@ -112,7 +112,7 @@ def move(cli: Cli, args: Args) -> None:
     from ...actors.writer.key_file import KeyFile
     from ...storage.database import is_url
     from ...storage.opening import name_of
-    from ..daemon.moving import move
+    from ..daemon.storage_move import move
 
     home, target = _operators_home(cli), args.to
     if not is_url(target):

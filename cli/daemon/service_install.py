@@ -6,7 +6,7 @@ from contextlib import suppress
 from ...gateway.access.tls import load_servable_config
 from ...gateway.client.endpoint import Endpoint
 from ...storage.errors import MootError
-from .services import LaunchdAgent, Service, SystemdUnit, installed_service
+from .service_units import LaunchdAgent, Service, SystemdUnit, installed_service
 from .starting import start_daemon, stop_daemon
 
 

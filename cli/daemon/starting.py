@@ -14,9 +14,9 @@ from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.core import OUTAGES
 from ...gateway.client.endpoint import RECONNECT_SECONDS_IN_RUN, Endpoint, NoDaemon, Unresponsive
 from ...storage.errors import MootError
-from ..runs.environment import without_identity
 from ..runs.subprocesses import is_locked, python_command
-from .services import Service, installed_service
+from ..runs.variable_rules import without_identity
+from .service_units import Service, installed_service
 
 READY = "serving"  # the last line of stderr from a daemon that has started
 PROBE_SECONDS = 2  # the timeout of a command that only checks on the daemon

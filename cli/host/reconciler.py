@@ -135,7 +135,7 @@ class Reconciler:
     def _launch_of(self, order: Order) -> Launch:
         session, own = order.session, self._endpoint.with_token(order.token)
         if worktree := order.worktree:
-            worktree = evolve(worktree, workspace=self._with_folder(worktree.workspace))
+            worktree = evolve(worktree, workspace=self._with_default_folder(worktree.workspace))
         launch = Launch(
             evolve(session, cwd=session.cwd or self._folder),
             order.run_id,
@@ -153,12 +153,15 @@ class Reconciler:
             return launch
         return evolve(launch, path=order.path, environment=order.environment)
 
-    def _with_folder(self, workspace: Workspace) -> Workspace:
+    def _with_default_folder(self, workspace: Workspace) -> Workspace:
         return evolve(workspace, folder=workspace.folder or self._folder)
 
     async def _run_job(self, order: JobOrder) -> JobResult:
         """Run a job, or refuse it if it needs commands that this host does not allow."""
-        workspace, runner = self._with_folder(order.spec.workspace), job_runner_of(self._launcher)
+        workspace, runner = (
+            self._with_default_folder(order.spec.workspace),
+            job_runner_of(self._launcher),
+        )
         assert runner
         has_commands = order.env or workspace.setup or workspace.check
         if self._name and has_commands and not self._config.host.allow_commands:

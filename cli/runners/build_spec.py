@@ -20,9 +20,9 @@ from ...actors.runtime.launcher import Launch
 from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
 from ..hooks.allowed_commands import MESSAGING_COMMANDS
-from ..runs.environment import PAGER_SOCKET, heritable
 from ..runs.folder import RunFolder
 from ..runs.spec import RunSpec, TmuxServer
+from ..runs.variable_rules import PAGER_SOCKET, heritable
 
 _CONVERSATION = "{conversation}"
 _AGENT_CLI = "|".join(AGENT_CLIS)
@@ -141,10 +141,16 @@ def _for_headless(
     )
 
 
-def inherited_variables(creators: Mapping[str, str], path: str, *, lends: bool) -> dict[str, str]:
-    """Return what a run or job inherits from its creator and, with `lends`, from this process."""
+def inherited_variables(
+    from_creator: Mapping[str, str], path: str, *, include_own: bool
+) -> dict[str, str]:
+    """Return the variables that a run or job inherits, with this process's if `include_own`."""
     bare = {name: os.environ[name] for name in _MINIMAL_VARIABLES if name in os.environ}
-    variables = heritable({**os.environ, **creators}) if lends else heritable(creators) or bare
+    variables = (
+        heritable({**os.environ, **from_creator})
+        if include_own
+        else heritable(from_creator) or bare
+    )
     variables = without_credentials(variables)
     return variables | {"PATH": path or variables.get("PATH", os.defpath)}
 

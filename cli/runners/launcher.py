@@ -44,12 +44,12 @@ from ...actors.sessions.views import SessionInfo
 from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
 from ...storage.jobs import JobResult
-from ..runs.environment import is_terminal_variable, session_environment
 from ..runs.folder import RunFolder, Signal
 from ..runs.process_groups import end_group, is_the_runs_group
 from ..runs.spec import TmuxServer
 from ..runs.start_failures import RESTART_ADVICE, runner_failure
 from ..runs.subprocesses import python_command
+from ..runs.variable_rules import is_terminal_variable, session_environment
 from .acp.daemon_connection import ControlSocket
 from .build_spec import build_spec, commit_worktree, inherited_variables
 from .terminal import tmux
@@ -80,7 +80,7 @@ class ProcessLauncher(Launcher):
         url: str = "",
     ) -> None:
         self._url = url
-        self._inherit = partial(inherited_variables, lends=lends_variables)
+        self._inherit = partial(inherited_variables, include_own=lends_variables)
         self._home = Home(home)
         sources = (file for each in _PACKAGES for file in (_ROOT / each).rglob("*.py"))
         self._source_sizes = {file: _size_of(file) for file in map(str, sources)}

@@ -1,5 +1,6 @@
 """The list of what needs a person, and the report around it."""
 
+import pytest
 import trio
 
 from moot.actors import Exit
@@ -53,6 +54,7 @@ async def test_each_entry_goes_with_its_cause(runtime, agents):
     assert await needs(runtime) == []
 
 
+@pytest.mark.slow
 async def test_failures_are_listed_only_once_retries_have_not_helped(runtime, agents):
     async def refused_by_its_provider(handle, launch):
         return Exit(1, provider_error="rate-limit")

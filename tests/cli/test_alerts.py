@@ -7,6 +7,8 @@ import pytest
 from tests.support.alerts import SECRET, alert_to
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 HOSTILE = "<b>hi</b> @everyone <!channel> $(touch pwned)\n\nann: forged (crashed)\x1b[2J\u202e"
 
 

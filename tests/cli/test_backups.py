@@ -10,6 +10,8 @@ from moot.storage.exports import export_records
 from tests.support.database_files import editing
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def bodies(shell, topic):
     return [message.body for message in shell.client().read(topic, all=True).messages]

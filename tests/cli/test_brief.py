@@ -7,6 +7,8 @@ import pytest
 from moot.cli.output.printer import Budget
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def test_a_send_is_one_line_wherever_the_flag_stands_and_json_goes_before_it(moot):
     moot.session("api")

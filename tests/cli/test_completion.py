@@ -10,6 +10,8 @@ from moot.gateway.client.endpoint import Endpoint
 from tests.cli.browser.pane import Pane
 from tests.support.needs import need
 
+pytestmark = pytest.mark.slow_after_first
+
 SHELLS = {
     "bash": ("--norc", 'eval "$(moot completion bash)"'),
     "zsh": ("-f", 'autoload compinit; compinit -u -D; eval "$(moot completion zsh)"'),

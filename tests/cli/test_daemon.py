@@ -17,6 +17,8 @@ from moot.gateway.client.endpoint import Endpoint
 from tests.support.helpers import refused
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def test_status_starts_nothing(moot):
     assert moot("daemon", "status", code=5).error["code"] == "unreachable"

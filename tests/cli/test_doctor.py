@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import pytest
 import trio
 
 from moot.actors import open_runtime
@@ -8,6 +9,8 @@ from tests.support.database_files import editing
 from tests.support.waiting import eventually
 
 from .findings import problems
+
+pytestmark = pytest.mark.slow_after_first
 
 
 def test_it_starts_no_daemon_and_makes_no_folder(moot):

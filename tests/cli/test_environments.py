@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 DUMP = 'env > "$HOME/draft.$$" && mv "$HOME/draft.$$" "$HOME/$MOOT_SESSION_NAME.env"'
 
 

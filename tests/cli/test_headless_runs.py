@@ -10,6 +10,8 @@ from tests.support.waiting import eventually
 
 from .runs import lines_of, reaches
 
+pytestmark = pytest.mark.slow_after_first
+
 
 @pytest.fixture
 def gate(moot):

@@ -13,6 +13,8 @@ from tests.support.hosts import GATED, Machine, free_port, outcome, started
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 @pytest.fixture
 def operator(moot):

@@ -21,6 +21,8 @@ from tests.support.waiting import eventually
 
 from .runs import lines_of, reaches
 
+pytestmark = pytest.mark.slow_after_first
+
 JOB = "echo $$ >> runs; read _ < gate; echo output"
 
 

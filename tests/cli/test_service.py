@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 
 from moot.actors.base.home import Home
-from moot.cli.daemon.services import SystemdUnit
+from moot.cli.daemon.service_units import SystemdUnit
 from tests.support import service_manager
 from tests.support.needs import need
 from tests.support.shell import MOOT, is_alive
 from tests.support.waiting import TIMEOUT, eventually
+
+pytestmark = pytest.mark.slow_after_first
 
 AWKWARD = """o'b "100%h" $HOME \\ é&<"""
 

@@ -16,6 +16,8 @@ from tests.support.helpers import refused
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually, until
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def in_the_foreground(moot):
     daemon = moot.spawn("daemon", "run")

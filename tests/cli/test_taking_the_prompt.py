@@ -10,6 +10,8 @@ from tests.support.waiting import eventually
 
 from .runs import lines_of, reaches
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def test_interrupts_lose_nothing_that_a_command_had_not_yet_read(moot):
     reader = moot.script("reader", "echo >> starts; [ -e ready ] || exec sleep 600; cat >> prompts")

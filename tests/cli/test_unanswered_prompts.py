@@ -6,6 +6,8 @@ from tests.support.waiting import eventually
 
 from .runs import reaches
 
+pytestmark = pytest.mark.slow_after_first
+
 GEMINI_AS_JSON = '{\n  "response": "%s",\n  "stats": {\n    "models": {%s},\n  }\n}'
 
 

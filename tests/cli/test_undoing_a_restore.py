@@ -8,6 +8,8 @@ from tests.support.waiting import eventually
 
 from .test_environments import DUMP, seen_by
 
+pytestmark = pytest.mark.slow_after_first
+
 
 @pytest.mark.slow
 def test_a_later_session_keeps_its_variables_and_its_log(moot):

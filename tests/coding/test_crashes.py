@@ -12,6 +12,8 @@ from tests.support.coding import CHECK, host_in
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 # It stands in for git, and strikes at the numbered call among those that match a pattern.
 _GIT = r"""
 if [ -e "$TASKS/armed" ] && [ -z "$MOOT_WORKTREE" ] && echo " $* " | grep -qE "$STEPS"; then

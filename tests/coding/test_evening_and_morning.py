@@ -10,6 +10,8 @@ import pytest
 from tests.support.coding import CHECK, Project, profile
 from tests.support.waiting import TIMEOUT, eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def create_as_a_person(project, *flags, code=0):
     return project.moot.text("queue", "create", "night", *flags, "--", project.worker, code=code)

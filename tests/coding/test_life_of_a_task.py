@@ -7,6 +7,8 @@ import pytest
 from tests.support.coding import CHECK, profile
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def test_a_task_lands_as_one_commit_and_only_then_is_answered(project):
     project.create(check=f'[ ! -e new ] || until [ -e "$TASKS/go" ]; do sleep 0.02; done; {CHECK}')

@@ -8,6 +8,8 @@ import pytest
 from tests.support.coding import CHECK, state_of_checkout
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def test_a_dirty_checkout_stays_byte_for_byte_as_it_was(project):
     project.write({"list": "stashed\n"})

@@ -1,7 +1,11 @@
 """A session's own worktree, and coding queues on other machines."""
 
+import pytest
+
 from tests.support.coding import CHECK, host_in, profile, state_of_checkout
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow_after_first
 
 EDIT = ("--", "sh", "-c", 'echo "$PWD" >> where; cat .env >> size; moot session return Done')
 

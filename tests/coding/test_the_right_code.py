@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.coding import state_of_checkout
 
+pytestmark = pytest.mark.slow_after_first
+
 PROJECT = {
     "src/shop/__init__.py": "",
     "src/shop/prices.py": "VALUE = 1\n",

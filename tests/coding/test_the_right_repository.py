@@ -8,6 +8,8 @@ from tests.support.coding import Project, host_in
 from tests.support.repositories import in_folder
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def wait_until_it_asks_for_the_checkout(shell):
     def warning():

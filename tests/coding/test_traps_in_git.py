@@ -5,6 +5,8 @@ import pytest
 from tests.support.coding import CHECK, Project, state_of_checkout
 from tests.support.needs import need
 
+pytestmark = pytest.mark.slow_after_first
+
 COMMIT = "git -c user.name=Agent -c user.email=agent@example.com commit -q"
 
 

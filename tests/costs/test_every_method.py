@@ -28,6 +28,7 @@ def test_every_method_has_a_case():
 
 
 @pytest.mark.parametrize("caller", CALLERS)
+@pytest.mark.slow_after_first
 def test_costs_stay_flat(caller, fleet_of, in_fleet):
     def costs_in(fleet):
         return in_fleet(fleet, lambda *given: _make_every_call(fleet.ids[caller], caller, *given))

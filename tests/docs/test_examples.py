@@ -10,6 +10,8 @@ from tests.support.waiting import TIMEOUT
 
 from .pages import DOCS, blocks, page, sections
 
+pytestmark = pytest.mark.slow_after_first
+
 RECIPES = sections(page("recipes.md"))
 
 

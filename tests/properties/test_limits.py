@@ -12,6 +12,8 @@ from moot.actors import MootError
 
 from .raw import connect, exchange, receive, request
 
+pytestmark = pytest.mark.slow_after_first
+
 MIB = 1 << 20
 DAEMON_CAP = 1024 * MIB  # of address space, of which orjson reserves far more than it uses
 COMMAND_CAP = 256 * MIB

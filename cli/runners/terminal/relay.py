@@ -11,10 +11,10 @@ from collections.abc import Callable
 
 from ....actors.base.text import one_line
 from ....storage.errors import MootError
-from ...runs.environment import without_identity
 from ...runs.process_groups import signal_group
 from ...runs.spec import RunSpec
 from ...runs.subprocesses import python_command
+from ...runs.variable_rules import without_identity
 from . import tmux
 from .agent import Agent
 from .devices import Console, Device, Program
@@ -131,6 +131,7 @@ class Relay:
         self._console.write(self._agent.screen.undo())
 
     def _devices(self) -> list[Device]:
+        """Return the console, the agent's PTY, and the browser's if that is open."""
         browser = self._overlay and self._overlay.browser
         return [self._console, self._agent.program, *([browser] if browser else [])]
 

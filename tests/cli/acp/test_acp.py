@@ -8,6 +8,8 @@ from tests.support.waiting import eventually
 
 from .worker import FAKE
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def test_a_command_of_ones_own_answers_a_request_and_then_leaves(moot, worker):
     asked = moot("request", "What is it?", "--name", "w", "--acp", "--", *FAKE, str(moot.folder))

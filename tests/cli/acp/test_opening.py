@@ -1,6 +1,10 @@
 """Logging an agent in, and taking up its conversation again."""
 
+import pytest
+
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow_after_first
 
 
 def wake_it_cold(worker, manner):

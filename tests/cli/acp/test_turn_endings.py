@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def test_a_turn_with_no_reply_keeps_its_mail_and_its_primer(moot, worker):
     worker.start("do-think")

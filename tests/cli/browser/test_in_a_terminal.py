@@ -9,6 +9,8 @@ from tests.support.waiting import eventually
 
 from .pane import Pane
 
+pytestmark = pytest.mark.slow_after_first
+
 at_both_sizes = pytest.mark.parametrize("size", [(80, 24), (40, 12)], ids=["80x24", "40x12"])
 
 

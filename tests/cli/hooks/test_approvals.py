@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def prompt(agent, operator, command="git push"):
     """Starts the hook, and returns the id of its approval."""

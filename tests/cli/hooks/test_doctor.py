@@ -8,6 +8,8 @@ import pytest
 from tests.cli.findings import problems
 from tests.support import first_release
 
+pytestmark = pytest.mark.slow_after_first
+
 ALL_OFF = '{"disableAllHooks": true}'
 SWITCHES = [
     ("claude", "project/.claude/settings.local.json", ALL_OFF),

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 NAME = "claude-shop"
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 NAME = "codex-shop"
 READS = ["moot page", "moot page arm", "moot msg inbox --ack", "moot msg inbox --wait --ack"]
 

@@ -10,6 +10,8 @@ from moot.actors.adapters import full_adapter
 from tests.support.needs import need
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow_after_first
+
 
 class Run:
     """A fake agent with a session's token, which fires its hooks as they are installed."""

@@ -1,8 +1,12 @@
 """Mail that a hook or a command has handed over, but that the session's model may not have seen."""
 
+import pytest
+
 from tests.support.waiting import eventually
 
 from .test_events import arm
+
+pytestmark = pytest.mark.slow_after_first
 
 NAME = "claude-shop"
 

@@ -11,6 +11,8 @@ from tests.support.waiting import eventually
 
 from .rig import PREFIX
 
+pytestmark = pytest.mark.slow_after_first
+
 
 @pytest.fixture
 def detach(moot, puppet):

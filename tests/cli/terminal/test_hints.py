@@ -7,6 +7,8 @@ from tests.support.waiting import eventually
 
 from .rig import PASTES, wait_for_a_later_hint
 
+pytestmark = pytest.mark.slow_after_first
+
 HINT = "moot: new message. Read: moot page - Reply: moot msg send operator TEXT"
 PASTED_HINT = f"\x1b[200~{HINT}\x1b[201~"
 

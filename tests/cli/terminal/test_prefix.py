@@ -5,6 +5,8 @@ from tests.support.waiting import eventually
 
 from .rig import PASTES, PREFIX
 
+pytestmark = pytest.mark.slow_after_first
+
 MODES = (
     "alternate_on",
     "mouse_button_flag",

@@ -10,6 +10,8 @@ from tests.support.waiting import eventually
 
 from .rig import PASTES, PREFIX
 
+pytestmark = pytest.mark.slow_after_first
+
 
 def ending(moot, name="api"):
     def ended():

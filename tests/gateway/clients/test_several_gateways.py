@@ -17,6 +17,8 @@ from tests.support.waiting import TIMEOUT
 from .kinds import CLIENTS, with_each
 from .relay import Relay
 
+pytestmark = pytest.mark.slow_after_first
+
 
 @pytest.fixture
 def relay(daemon):

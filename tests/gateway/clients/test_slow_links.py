@@ -22,6 +22,8 @@ from tests.support.helpers import refused
 
 from .relay import Relay
 
+pytestmark = pytest.mark.slow_after_first
+
 RATE = 16_000  # bytes a second
 LARGE = "x" * 2_000_000
 
