@@ -108,9 +108,16 @@ def _with_rules(adapter: Adapter, text: str) -> str:
 
 
 def _without_rules(adapter: Adapter, text: str) -> str:
-    """Take moot's rules out of a file of rules. One that the user has changed stays."""
+    """Take moot's rules out of a file of rules. One that the user has changed stays.
+
+    A rule that lists commands may have fewer of them, as it did in an older release.
+    """
+    entry = f'  "(?:{"|".join(MESSAGING_COMMANDS)})",?'
+    entries = rf"{entry}(?:\r?\n{entry})*"
     for rule in adapter.rules(MESSAGING_COMMANDS):
-        lines = r"\r?\n".join(map(re.escape, rule.splitlines()))
+        parts = re.split(f"\n{entries}\n", rule)
+        escaped = (r"\r?\n".join(map(re.escape, part.splitlines())) for part in parts)
+        lines = rf"\r?\n{entries}\r?\n".join(escaped)
         text = re.sub(rf"(?m)^{lines}(?:\r?\n|\Z)", "", text)
     return text
 

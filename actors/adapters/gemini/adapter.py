@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ...base.toml import as_toml
@@ -283,10 +284,12 @@ class Gemini(LightGemini, Adapter):
 
     def _trust_rules(self, env: Environment) -> Iterator[tuple[Path, bool]]:
         """Yield the folder that each rule covers and whether it is trusted, shortest rule first."""
-        levels: Json = self.read_setting(self._trust_file(env)) or {}
-        for listed in sorted(levels, key=len):
-            folder, level = Path(listed).resolve(), levels[listed]
-            yield folder.parent if level == "TRUST_PARENT" else folder, level != "DO_NOT_TRUST"
+        # Every run in a worktree gets here, so a damaged file must not stop other agents.
+        with suppress(OSError, ValueError, RecursionError):
+            levels = self.read_settings(self._trust_file(env))
+            for listed in sorted(levels, key=len):
+                folder, level = Path(listed).resolve(), levels[listed]
+                yield folder.parent if level == "TRUST_PARENT" else folder, level != "DO_NOT_TRUST"
 
 
 def _exact_pattern(command: str) -> str:

@@ -6,6 +6,8 @@ from subprocess import PIPE, STDOUT, Popen
 
 import pytest
 
+from moot.actors.adapters import full_adapter
+from moot.actors.adapters.base.permissions import Grant
 from moot.cli.hooks import installing
 from moot.cli.hooks.installing import inspect
 from moot.storage.errors import MootError
@@ -173,6 +175,23 @@ def test_rules_that_the_user_added_to_moots_file_stay(project, name, line_end):
     assert not installing.install(kind, user=False)
     installing.remove(kind, user=False)
     assert path.read_bytes() == b"# mine" + line_end
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_an_older_gemini_rule_with_fewer_commands_is_taken_out(project, is_upgraded):
+    [rule] = full_adapter("gemini").rules(["moot page", "moot msg send"])
+    theirs = rule.replace("moot page", "make")
+    path = write(project / ".gemini/policies/moot.toml", (rule + theirs).encode())
+    if is_upgraded:
+        installing.install("gemini", user=False)
+    installing.remove("gemini", user=False)
+    assert path.read_text() == theirs
+
+
+@pytest.mark.parametrize("text", [b'["/"]', b"true", b'{"\\u0000": "TRUST_FOLDER"}'])
+def test_a_damaged_list_of_geminis_trusted_folders_trusts_none(project, text):
+    env = {"GEMINI_CLI_TRUSTED_FOLDERS_PATH": str(write(project / "trusted.json", text))}
+    assert full_adapter("gemini").worktree_variables(Grant(checkout=str(project)), env) == {}
 
 
 @pytest.mark.parametrize("change", [installing.install, installing.remove])
