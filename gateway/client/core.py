@@ -190,7 +190,7 @@ class Core:
             from .subscriptions import Subscriptions  # most commands need not load it
 
             self._subscriptions = self._subscriptions or Subscriptions(self._notify)
-            if not self._subscriptions.begin_read(call.id, call.params):
+            if not self._subscriptions.begin_read(call.id, call.params, call.deadline):
                 return
         self._ready_frames.append(call.frame)
 

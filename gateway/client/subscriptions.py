@@ -28,10 +28,10 @@ class Subscriptions:
         self._reading: dict[str, int] = {}  # the call that waits for each subscription
         self._paused: dict[str, Json] = {}  # the params of the read that would resume each
 
-    def begin_read(self, call_id: int, params: Json) -> bool:
+    def begin_read(self, call_id: int, params: Json, deadline: float) -> bool:
         """Resume a paused subscription if one fits. Return whether the call must open one."""
-        # A subscription keeps its first deadline, so only the time that is left would differ.
-        wanted = self._reads[call_id] = params | {"timeout": None}
+        # A subscription keeps its first deadline, so it fits only a read with the same one.
+        wanted = self._reads[call_id] = params | {"timeout": round(deadline, 1)}
         if id := next((id for id, paused in self._paused.items() if paused == wanted), None):
             del self._paused[id]
             self._reading[id] = call_id

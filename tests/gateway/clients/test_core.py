@@ -145,3 +145,23 @@ def test_a_read_that_is_cancelled_before_its_subscription_has_an_id_ends_that(en
         ["msg.unsubscribe"],
         None,
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "method"),
+    [
+        (None, 5, "msg.subscribe"),
+        (5, None, "msg.subscribe"),
+        (5, 5, "msg.subscribe"),
+        (5, 3, "msg.more"),
+    ],
+)
+def test_a_read_resumes_only_a_subscription_with_its_own_deadline(endpoint, first, second, method):
+    core, params = Multiplexer(endpoint), {"topic": "t", "paced": True}
+    core.connected(0)
+    read = core.begin("msg.subscribe", params | {"after": 0, "timeout": first}, 0)
+    frames(core)
+    core.receive(json.dumps({"id": read.id, "result": {"subscription": "sub_1"}}))
+    push(core, 7)
+    core.begin("msg.subscribe", params | {"after": 7, "timeout": second}, 2)
+    assert [frame["method"] for frame in frames(core)] == [method]
