@@ -21,6 +21,7 @@ from .wake_actor import WakeActor
 
 _SWEEP_PAUSE_SECONDS = 0.001  # between steps, so that calls go first
 _SESSIONS_PER_STEP = 20
+_QUEUES_PER_STEP = 10
 
 
 class Sweeper(Actor):
@@ -56,8 +57,10 @@ class Sweeper(Actor):
                 store.hosts.on_machine(machine),
             )
         )
-        for name in queues:
+        for count, name in enumerate(queues, start=1):
             self._notify_queue(name)
+            if count % _QUEUES_PER_STEP == 0:
+                await trio.sleep(_SWEEP_PAUSE_SECONDS)
         for run in runs:
             self._actors.notify(WakeActor, run.session_id)
         # This daemon may still be stored as a host, from its time as a standby. That row would be

@@ -1,6 +1,7 @@
 import pytest
 import trio
 
+from moot.actors.queues.queue_actor import QueueActor
 from moot.actors.runtime.opening import services_of
 from moot.actors.streams.room_actor import RoomActor
 from moot.actors.streams.stream_actor import StreamActor
@@ -126,3 +127,20 @@ async def test_idle_actors_retire(runtime):
     await trio.sleep(100)
     running = {kind for kind, _ in services_of(runtime).actors._mailboxes}
     assert running == {StorageActor, Sweeper, Pruner}
+
+
+async def test_a_sweep_pauses_between_queues_so_that_calls_go_first(runtime, monkeypatch):
+    for number in range(25):
+        await runtime.create_queue(f"q{number}")
+        await runtime.add_tasks(f"q{number}", "x")
+    await trio.sleep(45)  # past the alarms for the queues' grace
+    moments, act = [], QueueActor.act
+
+    async def timed_act(actor):
+        moments.append(trio.current_time())
+        await act(actor)
+
+    monkeypatch.setattr(QueueActor, "act", timed_act)
+    await trio.sleep(60)
+    assert len(moments) >= 25
+    assert max(map(moments.count, moments)) <= 20
