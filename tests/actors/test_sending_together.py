@@ -46,7 +46,7 @@ async def outcome_of(reply):
 
 
 async def play(home, seed, job):
-    """Each call is past the checks at the door, as one is that was queued before a revocation."""
+    """Each call is already admitted, like one that was queued before a revocation."""
     pick = random.Random(seed)
     async with open_virtual(home, Agents()) as runtime:
         callers, replies = await a_caller_of_each_kind(runtime), []

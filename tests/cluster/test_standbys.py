@@ -177,7 +177,7 @@ def test_tokens_and_environments_outlive_the_leader_and_its_home(new_home, postg
     eventually(lambda: second.shell("session", "delete", "runner", code=None).code == 0)
     assert kept() == 0
 
-    (no_mail_flag := NoMailFile(Home(first.shell.home), "w")).begin()
+    (no_mail_flag := NoMailFile(Home(first.shell.home), "w")).set_flag()
     assert first.shell("daemon", "start").json["role"] == "standby"
     assert not os.access(no_mail_flag.path, os.X_OK)
     pid = first.shell("daemon", "status").json["pid"]
@@ -217,7 +217,7 @@ def test_a_standby_logs_an_error_once_until_somebody_leads(tmp_path, caplog):
     candidate = Candidate(None, Home(tmp_path))
     for outages in (1, 2):
         for error in (errors.unconfirmed("db"), None, errors.read_only("db")) * 3:
-            candidate.note(error)
+            candidate.record_error(error)
         assert caplog.text.count("confirms no commit") == outages
         candidate.lead()
         candidate.step_down(None)

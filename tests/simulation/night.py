@@ -185,13 +185,13 @@ class Night(Agents):
 
     async def audit(self, operator):
         await trio.sleep(_LONGEST_WAIT_SECONDS / 10)  # for the commands that are still under way
-        with trio.move_on_after(_LONGEST_WAIT_SECONDS) as patience:
+        with trio.move_on_after(_LONGEST_WAIT_SECONDS) as deadline:
             while (result := await operator.wait_queue(QUEUE)).status == "stuck":
                 has_takers = self._workers or self._has_a_member
                 check(6, not has_takers, f"it is said to be stuck: {result.detail}")
                 while await self._take(self._world, operator):
                     pass
-        check(6, not patience.cancelled_caught, "a wait on the queue never ends")
+        check(6, not deadline.cancelled_caught, "a wait on the queue never ends")
         await trio.sleep(10)
         check(6, not self._open_waits, "a wait goes on though every task is settled")
         self._ledger.check_tasks(await operator.queue(QUEUE))

@@ -114,8 +114,8 @@ def a_death_goes_unnoticed():
 
 
 def a_released_notice_loses_its_thread():
-    letter = jail._to_message
-    return patch.object(jail, "_to_message", lambda *args: evolve(letter(*args), thread_id=""))
+    to_message = jail._to_message
+    return patch.object(jail, "_to_message", lambda *args: evolve(to_message(*args), thread_id=""))
 
 
 def a_rejected_notice_stays():

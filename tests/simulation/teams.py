@@ -157,9 +157,9 @@ class Teams(Agents):
     async def _take_in_a_hurry(self, world, me):
         self._chores.update((await me.add_tasks(CHORES, "chore")).request_ids)
         key = world.new_id()
-        with trio.move_on_after(world.chance.choice([0.0005, 0.002, 0.004, 0.015])) as patience:
+        with trio.move_on_after(world.chance.choice([0.0005, 0.002, 0.004, 0.015])) as deadline:
             taken = await me.call("queue.take", {"name": CHORES, "wait": True, "key": key})
-        if not patience.cancelled_caught:
+        if not deadline.cancelled_caught:
             await me.respond(taken["task"]["request_id"], "Done.")
         elif {"actors", "network", "disk", "restarts"} & set(world.plan.faults):
             await me.give_back_task(key)  # a fault may have come between the take and its undoing
@@ -225,10 +225,10 @@ class Teams(Agents):
     # The morning
 
     async def audit(self, operator):
-        with trio.move_on_after(_LONGEST_WAIT_SECONDS) as patience:
+        with trio.move_on_after(_LONGEST_WAIT_SECONDS) as deadline:
             while self._open_commands or not await self._is_all_settled(operator):
                 await trio.sleep(20)
-        check(6, not patience.cancelled_caught, "a command or a task never ends")
+        check(6, not deadline.cancelled_caught, "a command or a task never ends")
         for team in TEAMS:
             ids = {task.request_id for task in (await operator.queue(team)).tasks}
             check(1, self._current[team] <= ids, f"{team} has lost a task")

@@ -49,7 +49,7 @@ def test_codex_gets_all_its_settings_before_a_subcommand():
 )
 def test_a_flag_that_defeats_the_hooks_is_named(tmp_path, flags, warnings):
     found = find_problems(shlex.split(f"/nowhere/{flags}"), Home(str(tmp_path)))
-    assert sum("without moot's hooks" in obstacle.problem for obstacle in found) == warnings
+    assert sum("without moot's hooks" in warning.problem for warning in found) == warnings
 
 
 def test_a_start_names_an_old_cli_and_repeats_neither_a_prompt_nor_a_passed_check(moot):
