@@ -49,7 +49,7 @@ def pager(bench):
 def headless(bench):
     """From a send until a headless command runs, and the memory of its host."""
     fleet, runs = _Fleet(bench), bench.scaled(_RUNS)
-    host_sizes = []
+    runner_sizes = []
 
     def wake():
         name = fleet.add_headless()
@@ -57,7 +57,7 @@ def headless(bench):
         fleet.lead.write("msg.send", to=name, body=body())
         pid, host_pid = fleet.next_to_start()
         seconds = time.perf_counter() - started
-        host_sizes.append(resident_bytes(host_pid))
+        runner_sizes.append(resident_bytes(host_pid))
         os.kill(pid, signal.SIGKILL)
         eventually(lambda: fleet.lead.call("session.show", session=name)["state"] == "ended")
         return seconds
@@ -67,7 +67,7 @@ def headless(bench):
         partial(time_command, runs, fleet.daemon.bare_python, fleet.daemon.env),
     )
     yield Finding("Send → headless command started", as_time, wakes, BARE_PYTHON, bare, at_most=20)
-    yield Finding("Memory of a run host", as_memory, host_sizes, at_most=30 * MIB)
+    yield Finding("Memory of a runner", as_memory, runner_sizes, at_most=30 * MIB)
 
 
 def notice(bench):
