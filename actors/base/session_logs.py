@@ -113,7 +113,7 @@ def remove_log_folders(folders: Collection[str]) -> None:
 
 
 def trim_logs(home: Home, most_bytes: int, in_use: Collection[str]) -> None:
-    """Empty the logs that were written longest ago, until all together fit in `most_bytes`.
+    """Delete the output in the least recently written logs, until all fit in `most_bytes`.
 
     It leaves those of the sessions whose ids are `in_use`. An emptied log keeps its offset, so
     its readers learn how much was dropped.

@@ -116,7 +116,7 @@ class Pruner(Actor):
         return next_expiry
 
     async def _trim_logs(self) -> None:
-        """Empty the oldest session logs until all of them together fit their limit."""
+        """Delete the output in the oldest session logs, until all logs fit in `max_logs_mib`."""
         self._logs_due = self._clock.now() + _SECONDS_BETWEEN_LOG_CHECKS
         if most_bytes := self._settings.current.sessions.max_logs_mib << 20:
             runs = await self._storage.read(lambda store: store.runs.all())
@@ -137,11 +137,15 @@ async def write_and_pause(storage: Storage, step: Callable[[Store], T]) -> T:
     return result
 
 
+def in_batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[at : at + size] for at in range(0, len(items), size)]
+
+
 async def write_in_batches(
     storage: Storage, step: Callable[[Sequence[Item], Store], T], items: Sequence[Item], size: int
 ) -> list[T]:
     """Commit `step` for each `size` items in turn, and return its results."""
-    batches = (items[at : at + size] for at in range(0, len(items), size))
+    batches = in_batches(items, size)
     return [await write_and_pause(storage, partial(step, batch)) for batch in batches]
 
 

@@ -21,7 +21,7 @@ from ....storage.store import Store
 from ...base.session_logs import SessionLog, log_folders, remove_log_folders
 from ...queues.queue_actor import wait_until_deleted
 from ...sessions import state_changes
-from ...writer.pruner import shrink_database, write_and_pause, write_in_batches
+from ...writer.pruner import in_batches, shrink_database, write_and_pause, write_in_batches
 from ...writer.store_access import Storage
 from ..caller import Caller
 from ..lookup import find_room
@@ -100,11 +100,10 @@ async def prune(services: Services, older_than: float) -> Pruned:
 async def empty_streams(
     storage: Storage, cutoff: Cutoff, names: Sequence[str]
 ) -> tuple[list[str], int]:
-    """Empty the streams that are still unused. Return their names and the messages removed."""
+    """Delete the messages of each stream still unused. Return those streams and the count."""
     emptied: list[str] = []
     messages = 0
-    for start in range(0, len(names), _NAMES_PER_STEP):
-        batch = names[start : start + _NAMES_PER_STEP]
+    for batch in in_batches(names, _NAMES_PER_STEP):
         while batch:
             done, batch, count = await write_and_pause(storage, partial(_empty_some, cutoff, batch))
             emptied += done
