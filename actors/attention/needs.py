@@ -58,16 +58,10 @@ class NeedsYou:
         return NeedsYou(causes, context.store.needs.dismissed(), context.store.wall_time)
 
     def entries(self) -> list[Need]:
-        return [
-            self._need_from_cause(id, c)
-            for id, c in self.causes.items()
-            if id not in self.dismissed
-        ]
+        return [self._need(id) for id in self.causes if id not in self.dismissed]
 
     def dismissed_entries(self) -> list[Need]:
-        return [
-            self._need_from_cause(id, c) for id, c in self.causes.items() if id in self.dismissed
-        ]
+        return [self._need(id) for id in self.causes if id in self.dismissed]
 
     def dismiss(self, store: Store, wanted: Collection[str]) -> list[str]:
         """Dismiss the entries whose id or kind is in `wanted`, and return their ids."""
@@ -86,11 +80,23 @@ class NeedsYou:
         store.changes.sessions.add(OPERATOR)
         return list(chosen)
 
-    def _need_from_cause(self, id: str, cause: Cause) -> Need:
-        age = max(0, int(self.wall_time - datetime.fromisoformat(cause.since).timestamp()))
-        said = (cause.command, cause.text)
-        about = (cause.request_id, cause.queue, cause.jailed_id, cause.to_resume)
-        return Need(id, cause.kind, cause.session, cause.words, cause.since, age, *said, *about)
+    def _need(self, id: str) -> Need:
+        """Return a cause in the form that clients get."""
+        cause = self.causes[id]
+        return Need(
+            id=id,
+            kind=cause.kind,
+            session=cause.session,
+            cause=cause.words,
+            since=cause.since,
+            age=max(0, int(self.wall_time - datetime.fromisoformat(cause.since).timestamp())),
+            command=cause.command,
+            text=cause.text,
+            request_id=cause.request_id,
+            queue=cause.queue,
+            jailed_id=cause.jailed_id,
+            to_resume=cause.to_resume,
+        )
 
 
 def _id_of(cause: Cause) -> str:

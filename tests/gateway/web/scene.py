@@ -1,4 +1,4 @@
-"""Fleets for the page to show: single troubles, and a night's work that has all of them."""
+"""Fleets for the page to show: single problems, and a night's work that has all of them."""
 
 import json
 import shlex
