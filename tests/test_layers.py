@@ -19,7 +19,7 @@ FOLDERS = """
     actors/supervisor actors/sessions actors/mail actors/wakes actors/hosts actors/queues
     actors/attention actors/api actors/api/methods actors/handles actors/runtime actors
     gateway/protocol gateway/client gateway/access gateway/web gateway/server gateway
-    cli/output cli/runs cli/daemon cli/hooks cli/worktrees cli/parser
+    cli/output cli/spawning cli/daemon cli/hooks cli/worktrees cli/parser
     cli/runners/acp cli/runners/terminal cli/runners cli/host
     cli/doctor cli/mcp cli/browser cli/commands cli
 """.split()  # noqa: SIM905

@@ -46,10 +46,10 @@ from ..streams.stream_actor import StreamActor
 from ..supervisor.last_contact import LastContact
 from ..supervisor.open_waits import DeletionWatches, OpenWaitTracker
 from ..supervisor.process_watcher import ProcessWatcher
+from ..wakes.actions import WakeDependencies, WakeLines
 from ..wakes.reachability import check_session_lease
 from ..wakes.sweeper import Sweeper
 from ..wakes.wake_actor import WakeActor
-from ..wakes.waker import WakeDependencies, WakeLines
 from ..writer.change_log import ChangeLog, CommitCounts
 from ..writer.environments import Environments
 from ..writer.leader_lease import LeaderLease

@@ -2,7 +2,7 @@
 
 A stored message is a promised wake. No wake is ever queued: `decide_wake` derives it from unread
 mail and the session's row, after each commit that concerns the session and again at start-up. So a
-crash loses no wake, and asking twice starts no second run. `waker.py` carries the decision out.
+crash loses no wake, and asking twice starts no second run. `actions.py` carries the decision out.
 
 An idle session gets a *run*, whose prompt is its Page. Mail that a reader has claimed, or that an
 open wait is about to deliver, needs none. If its parent has `max_running` children running, the

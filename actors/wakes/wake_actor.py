@@ -17,8 +17,8 @@ from ..sessions.state_changes import snapshot_of
 from ..sessions.transaction_context import Context
 from ..supervisor.deadlocks import Cycle, cycle_to_break, is_reported, report_deadlock
 from ..supervisor.request_outcomes import Outcome, outcomes_of
+from .actions import Notify, WakeDependencies, Waker
 from .decision import Wake, decide_wake
-from .waker import Notify, WakeDependencies, Waker
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from ...storage.errors import MootError
 from ..output.printer import Json
 from ..parser.arguments import arg, duration, flag, not_empty
 from ..parser.context import Cli
-from ..runs.variable_rules import environment_to_hand_on
+from ..spawning.variable_rules import environment_to_hand_on
 
 AMOUNT = arg("amount", help="the whole budget, with what is spent: 5usd, 2Mtok or none")
 RUN_TIMEOUT = arg("--run-timeout", type=duration, help="end a run that takes longer")

@@ -25,8 +25,8 @@ from ...storage.secrets import ENVIRONMENTS
 from ...storage.sqlite.backups import copy_database
 from ...storage.sqlite.wal import LOG, SPARE
 from ...storage.store import Store
-from ..runs.folder import RunFolder
-from ..runs.subprocesses import is_locked
+from ..spawning.folder import RunFolder
+from ..spawning.subprocesses import is_locked
 
 _UNUSABLE_BACKUP = {
     "storage-damaged": "is damaged, or is not a database",

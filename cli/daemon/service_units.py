@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from ...actors.base.home import Home, default_home, write_atomically
 from ...storage.errors import MootError
-from ..runs.subprocesses import python_command
+from ..spawning.subprocesses import python_command
 
 _MANAGER_SECONDS = 120
 _RESTART_SECONDS = 5

@@ -14,8 +14,8 @@ from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.core import OUTAGES
 from ...gateway.client.endpoint import RECONNECT_SECONDS_IN_RUN, Endpoint, NoDaemon, Unresponsive
 from ...storage.errors import MootError
-from ..runs.subprocesses import is_locked, python_command
-from ..runs.variable_rules import without_identity
+from ..spawning.subprocesses import is_locked, python_command
+from ..spawning.variable_rules import without_identity
 from .service_units import Service, installed_service
 
 READY = "serving"  # the last line of stderr from a daemon that has started

@@ -21,7 +21,7 @@ from ...storage.sqlite.opening import is_of_an_older_format
 from ...storage.store import Store
 from ..daemon.starting import PROBE_SECONDS, why_runners_cannot_start
 from ..output.exits import system_error
-from ..runs.subprocesses import is_locked
+from ..spawning.subprocesses import is_locked
 from .agent_checks import check_hooks, check_profiles
 from .findings import Finding, fault, ok, warning
 from .fleet_checks import check_alerts, check_hosts, check_mail, check_needs, check_sessions

@@ -12,7 +12,7 @@ from ...actors.adapters import adapters_owning
 from ...actors.adapters.base import LightAdapter
 from ...actors.base import processes
 from ...gateway.client.variables import IDENTITY_VARIABLES, client_variables
-from ..runs.subprocesses import python_command
+from ..spawning.subprocesses import python_command
 from .bindings import Binding
 
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}

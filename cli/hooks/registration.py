@@ -9,7 +9,7 @@ from ...actors.base.home import Home
 from ...actors.base.processes import process_start_stamp
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.endpoint import Endpoint, Json
-from ..runs.variable_rules import environment_to_hand_on
+from ..spawning.variable_rules import environment_to_hand_on
 from .bindings import Binding, lock_bindings
 from .processes import find_agent_process, has_inherited_identity, is_alive
 

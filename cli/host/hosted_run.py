@@ -19,8 +19,8 @@ from ...actors.runtime.launcher import Launch, Launcher
 from ...actors.sessions.lifecycle import Exit
 from ...storage.errors import MootError
 from ..runners.launcher import wait_for_outcome
-from ..runs.folder import Json, RunFolder
-from ..runs.start_failures import runner_failure
+from ..spawning.folder import Json, RunFolder
+from ..spawning.start_failures import runner_failure
 
 Report = Callable[[str, Json], Awaitable[Json]]
 

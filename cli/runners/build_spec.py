@@ -20,9 +20,9 @@ from ...actors.runtime.launcher import Launch
 from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
 from ..hooks.allowed_commands import MESSAGING_COMMANDS
-from ..runs.folder import RunFolder
-from ..runs.spec import RunSpec, TmuxServer
-from ..runs.variable_rules import PAGER_SOCKET, heritable
+from ..spawning.folder import RunFolder
+from ..spawning.spec import RunSpec, TmuxServer
+from ..spawning.variable_rules import PAGER_SOCKET, heritable
 
 _CONVERSATION = "{conversation}"
 _AGENT_CLI = "|".join(AGENT_CLIS)

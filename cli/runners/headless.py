@@ -8,12 +8,12 @@ import sys
 import time
 
 from ...actors.adapters import full_adapter
-from ..runs.folder import Json, RunFolder
-from ..runs.output_scanner import LineBuffer, OutputRecorder
-from ..runs.process_groups import end_group, exit_record, group_record
-from ..runs.spec import RunSpec
-from ..runs.start_failures import failure_to_start, report_started
-from ..runs.variable_rules import runner_variables
+from ..spawning.folder import Json, RunFolder
+from ..spawning.output_scanner import LineBuffer, OutputRecorder
+from ..spawning.process_groups import end_group, exit_record, group_record
+from ..spawning.spec import RunSpec
+from ..spawning.start_failures import failure_to_start, report_started
+from ..spawning.variable_rules import runner_variables
 
 _LAST_OUTPUT_SECONDS = 0.5
 

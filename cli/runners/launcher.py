@@ -44,12 +44,12 @@ from ...actors.sessions.views import SessionInfo
 from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
 from ...storage.jobs import JobResult
-from ..runs.folder import RunFolder, Signal
-from ..runs.process_groups import end_group, is_the_runs_group
-from ..runs.spec import TmuxServer
-from ..runs.start_failures import RESTART_ADVICE, runner_failure
-from ..runs.subprocesses import python_command
-from ..runs.variable_rules import is_terminal_variable, session_environment
+from ..spawning.folder import RunFolder, Signal
+from ..spawning.process_groups import end_group, is_the_runs_group
+from ..spawning.spec import TmuxServer
+from ..spawning.start_failures import RESTART_ADVICE, runner_failure
+from ..spawning.subprocesses import python_command
+from ..spawning.variable_rules import is_terminal_variable, session_environment
 from .acp.daemon_connection import ControlSocket
 from .build_spec import build_spec, commit_worktree, inherited_variables
 from .terminal import tmux

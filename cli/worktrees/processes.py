@@ -13,8 +13,8 @@ import psutil
 
 from ...actors.base.processes import is_alive, process_start_stamp
 from ...actors.base.units import format_duration
-from ..runs.output_scanner import without_terminal_codes
-from ..runs.process_groups import signal_group
+from ..spawning.output_scanner import without_terminal_codes
+from ..spawning.process_groups import signal_group
 from .workspace import WORKTREE_VARIABLE
 
 _OUTPUT_BYTES = 8000

@@ -13,7 +13,7 @@ from moot.actors.base.home import write_atomically
 from moot.actors.base.processes import is_alive, process_start_stamp
 from moot.cli.hooks.shell_identity import endpoint_in_a_shell
 from moot.cli.runners.terminal.devices import Device
-from moot.cli.runs.process_groups import group_record, is_the_runs_group
+from moot.cli.spawning.process_groups import group_record, is_the_runs_group
 from moot.storage.errors import MootError
 
 

@@ -13,9 +13,9 @@ import psutil
 import pytest
 
 from moot.actors.base.home import Home
-from moot.cli.runs.folder import RunFolder
-from moot.cli.runs.spec import RunSpec
-from moot.cli.runs.start_failures import failure_to_start
+from moot.cli.spawning.folder import RunFolder
+from moot.cli.spawning.spec import RunSpec
+from moot.cli.spawning.start_failures import failure_to_start
 from tests.support.shell import is_alive
 from tests.support.waiting import eventually
 

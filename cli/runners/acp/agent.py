@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, cast
 import trio
 
 from ....actors.base.limits import FRAME_BYTES
-from ...runs.folder import Json
-from ...runs.process_groups import end_group
+from ...spawning.folder import Json
+from ...spawning.process_groups import end_group
 
 _AUTHENTICATION_REQUIRED = -32000
 _METHOD_NOT_FOUND = -32601

@@ -8,10 +8,10 @@ from subprocess import PIPE
 import trio
 
 from ....actors.adapters import full_adapters
-from ...runs.folder import Json
-from ...runs.output_scanner import CONVERSATION_LOST
-from ...runs.spec import RunSpec
-from ...runs.variable_rules import runner_variables
+from ...spawning.folder import Json
+from ...spawning.output_scanner import CONVERSATION_LOST
+from ...spawning.spec import RunSpec
+from ...spawning.variable_rules import runner_variables
 from . import exit_records
 from .agent import MALFORMED_MESSAGE, Agent, AgentFailed, Handlers, Refusal
 from .handshake import Handshake, introduction

@@ -13,7 +13,7 @@ import trio
 from ....actors.base.home import Home
 from ....gateway.client.blocking import BlockingClient
 from ....gateway.client.endpoint import Endpoint, Json
-from ...runs.folder import RunFolder
+from ...spawning.folder import RunFolder
 
 TAKEN = b"taken"
 

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 
 from ....actors.adapters.base.output import kind_of_error, tokens
-from ...runs.folder import Json
+from ...spawning.folder import Json
 from .agent import MALFORMED_MESSAGE, Refusal
 from .turn import Turn
 

@@ -14,9 +14,9 @@ from ....actors.adapters.base.adapter import Adapter
 from ....actors.base.version import VERSION
 from ...hooks.allowed_commands import MESSAGING_COMMANDS
 from ...hooks.primer import primer
-from ...runs.folder import Json
-from ...runs.spec import RunSpec
-from ...runs.subprocesses import python_command
+from ...spawning.folder import Json
+from ...spawning.spec import RunSpec
+from ...spawning.subprocesses import python_command
 from .agent import Agent, AgentFailed, Refusal
 
 _AS_TOOLS = """\

@@ -13,7 +13,7 @@ from ....actors.adapters.base.permissions import Grant, ToolCalls
 from ....actors.base.home import Home
 from ....storage.addresses import new_key
 from ....storage.errors import MootError
-from ...runs.folder import Json
+from ...spawning.folder import Json
 from .daemon_connection import call_daemon
 
 _RECONNECT_SECONDS = 60

@@ -18,10 +18,10 @@ from ....actors.base.session_logs import SessionLog
 from ....actors.kernel.nurseries import first_of, open_background
 from ....storage.addresses import STATUS_TOPIC
 from ....storage.errors import MootError
-from ...runs.folder import Json, RunFolder
-from ...runs.process_groups import group_record
-from ...runs.spec import RunSpec
-from ...runs.start_failures import failure_to_start, report_started
+from ...spawning.folder import Json, RunFolder
+from ...spawning.process_groups import group_record
+from ...spawning.spec import RunSpec
+from ...spawning.start_failures import failure_to_start, report_started
 from .conversation import Conversation
 from .daemon_connection import TAKEN, ControlSocket, call_daemon
 from .turn import Transcript

@@ -5,12 +5,12 @@ from contextlib import suppress
 import trio
 
 from ....actors.adapters.base.acp import AcpDialect
-from ....actors.adapters.base.permissions import Grant, ToolCalls
+from ....actors.adapters.base.permissions import ToolCalls
 from ....actors.base.home import Home
 from ....actors.base.session_logs import SessionLog
 from ....actors.base.text import one_line
-from ...runs.folder import Json
-from ...runs.spec import RunSpec
+from ...spawning.folder import Json
+from ...spawning.spec import RunSpec
 from .handshake import is_a_messaging_tool
 from .permissions import (
     CANCELLED,
@@ -106,8 +106,7 @@ class Turn:
         self.dialect.has_called_a_tool = True
         if self._is_over:
             return CANCELLED
-        grant = Grant(*self._spec.grant)
-        if is_a_messaging_tool(call) or is_granted(call, grant, self._spec.cwd):
+        if is_a_messaging_tool(call) or is_granted(call, self._spec.grant, self._spec.cwd):
             return answer_with(request["options"], allow=True)
         verdict = "refused, since the session has no --approvals ask"
         if self._spec.approvals:

@@ -11,7 +11,7 @@ from ....actors.base.prompt_markers import SHORT_HINT
 from ....gateway.client.blocking import BlockingClient
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
-from ...runs.spec import RunSpec
+from ...spawning.spec import RunSpec
 from .agent import Agent
 from .keys import PASTE_END, PASTE_START, Key
 from .native_wake import NativeWaker

@@ -9,9 +9,9 @@ from ....actors.base.text import shell_word
 from ....storage.errors import MootError
 from ...output.usage import warn_of_budget
 from ...parser.context import Cli
-from ...runs.folder import Json, RunFolder
-from ...runs.spec import RunSpec
-from ...runs.variable_rules import session_environment
+from ...spawning.folder import Json, RunFolder
+from ...spawning.spec import RunSpec
+from ...spawning.variable_rules import session_environment
 from .runner import TerminalRunner
 
 T = TypeVar("T")

@@ -11,10 +11,10 @@ from collections.abc import Callable
 
 from ....actors.base.text import one_line
 from ....storage.errors import MootError
-from ...runs.process_groups import signal_group
-from ...runs.spec import RunSpec
-from ...runs.subprocesses import python_command
-from ...runs.variable_rules import without_identity
+from ...spawning.process_groups import signal_group
+from ...spawning.spec import RunSpec
+from ...spawning.subprocesses import python_command
+from ...spawning.variable_rules import without_identity
 from . import tmux
 from .agent import Agent
 from .devices import Console, Device, Program

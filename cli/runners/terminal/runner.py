@@ -11,12 +11,12 @@ from ....actors.base.home import Home
 from ....gateway.client.blocking import BlockingClient
 from ....gateway.client.endpoint import Endpoint
 from ....storage.errors import MootError
-from ...runs.folder import Json, RunFolder
-from ...runs.output_scanner import OutputRecorder
-from ...runs.process_groups import end_group, exit_record, group_record, signal_group
-from ...runs.spec import RunSpec
-from ...runs.start_failures import failure_to_start, report_started
-from ...runs.variable_rules import runner_variables
+from ...spawning.folder import Json, RunFolder
+from ...spawning.output_scanner import OutputRecorder
+from ...spawning.process_groups import end_group, exit_record, group_record, signal_group
+from ...spawning.spec import RunSpec
+from ...spawning.start_failures import failure_to_start, report_started
+from ...spawning.variable_rules import runner_variables
 from .agent import Agent
 from .devices import Console, Program
 from .hint_typing import Typist

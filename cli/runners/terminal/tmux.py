@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from ....storage.errors import MootError
-from ...runs.spec import TmuxServer
+from ...spawning.spec import TmuxServer
 
 _SECONDS = 30
 _COMMON_TERMINAL = "xterm-256color"

@@ -16,6 +16,7 @@ import time
 from contextlib import suppress
 from typing import Literal
 
+from ...actors.adapters.base.permissions import Grant
 from ...actors.base.home import Home, sync, write_atomically
 from ...gateway.client.endpoint import Json as Json
 from .spec import RunSpec, TmuxServer
@@ -122,7 +123,8 @@ class RunFolder:
         if not (stored := self.read("plan")):
             return None
         spec = RunSpec(**{name: stored[name] for name in RunSpec._fields if name in stored})
-        return spec._replace(tmux=TmuxServer(**stored["tmux"])) if spec.tmux else spec
+        tmux = spec.tmux and TmuxServer(**stored["tmux"])
+        return spec._replace(tmux=tmux, grant=Grant(*spec.grant))
 
     def withdraw_spec(self) -> None:
         """Delete the specification, so that a runner that starts later runs nothing."""

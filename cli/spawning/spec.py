@@ -1,7 +1,9 @@
 """The specification of a run: everything that its runner needs to know."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
+
+from ...actors.adapters.base.permissions import Grant
 
 
 class TmuxServer(NamedTuple):
@@ -52,4 +54,4 @@ class RunSpec(NamedTuple):
     approvals: bool = False  # whether permission requests go to the operator
     keep_warm: float = 0  # seconds for which the agent stays up after the run
     model: str = ""
-    grant: tuple[str, str, str, Sequence[str]] = ("", "", "", ())  # the fields of a `Grant`
+    grant: Grant = Grant()

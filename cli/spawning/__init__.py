@@ -1,0 +1,1 @@
+"""Starting and tracking processes: their environments and groups, and a run's files."""
