@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -31,12 +32,14 @@ def rank_of(folder):
     return FOLDERS.index(str(ADAPTERS if folder.is_relative_to(ADAPTERS) else folder))
 
 
+@cache
 def folder_of(module):
     """The folder that holds a module, or the name imported from one."""
     path = ROOT.joinpath(*module.split(".")[1:])
     return next(place for place in (path, *path.parents) if place.is_dir()).relative_to(ROOT)
 
 
+@cache
 def imports():
     """Each source file with each module that it imports, at any depth and for any purpose."""
     paths = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]

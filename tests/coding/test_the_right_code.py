@@ -71,6 +71,7 @@ def test_a_package_installed_in_editable_mode_is_the_worktrees(project, layout, 
     assert_only_the_harmless_change_lands(project, check=check.format(venv=venv))
 
 
+@pytest.mark.slow
 def test_a_set_up_that_installs_leaves_the_users_virtualenv_alone(project):
     install_in_a_virtualenv(project, "path", project.folder / ".venv")
     before = state_of_checkout(project.folder)

@@ -14,7 +14,7 @@ from .planted import Bug
 
 
 @pytest.mark.parametrize("first", [0, 10])
-@pytest.mark.slow_after_first
+@pytest.mark.slow
 def test_every_promise_holds_under_faults(first):
     assert_seeds_pass(simulate_coding, range(first, first + 10), "--coding")
 

@@ -13,6 +13,7 @@ from .planted import Bug
 from .teams import simulate_teams
 
 
+@pytest.mark.slow
 def test_every_promise_holds_under_faults():
     assert_seeds_pass(simulate_teams, range(10), "--teams")
 

@@ -41,6 +41,7 @@ def test_the_checker_finds_each_kind_of_fault(kind, history):
     assert verdict(**history) == {kind}
 
 
+@pytest.mark.slow
 def test_kill_9_under_load_loses_doubles_invents_and_reorders_nothing(moot):
     report = soak(moot, clients=3, kills=3)
     assert report.faults == []

@@ -65,7 +65,8 @@ class Daemon:
 
     def websocket(self, token, query=""):
         headers = {"Authorization": f"Bearer {token}"}
-        return connect(self.url + query, additional_headers=headers, proxy=None)
+        # With a limit, unread notifications would hide the daemon's reply to the closing frame.
+        return connect(self.url + query, additional_headers=headers, proxy=None, max_queue=None)
 
     @contextmanager
     def posting(self, token, frame=None, length=None, headers=""):
