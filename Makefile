@@ -42,7 +42,7 @@ test-agents: $(READY)
 	$(BIN)/python -m tests.agents --numprocesses 3 --dist worksteal $(ARGS)
 
 test-cluster: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/cluster $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist worksteal tests/cluster $(ARGS)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal --postgres tests/actors $(ARGS)
 
 soak: $(READY)
