@@ -27,9 +27,7 @@ _HEAD_START_SECONDS = 12
 
 def run_pager_hook(client: BlockingClient, binding: Binding) -> int:
     """Wait until the agent should wake, write its prompt to stderr, and return the exit code."""
-    from ..spawning.variable_rules import (
-        PAGER_SOCKET,  # The other users of this module do not need it.
-    )
+    from ..spawning.variable_rules import PAGER_SOCKET  # Only this function needs it.
 
     if not (path := os.environ.get(PAGER_SOCKET)):
         return _wake_on_mail(client, binding)
