@@ -43,10 +43,16 @@ class Profile:
     keep_warm: Annotated[str, parse_duration] = "10m"
 
 
-_COMMANDS = ("command", "resume", "interactive", "interactive_resume")
-_FROM_ADAPTER = (*_COMMANDS, "conversation_pattern", "lost_pattern", "protocol")
 BUILT_IN = {
-    adapter.name: Profile(**{field: getattr(adapter, field) for field in _FROM_ADAPTER})
+    adapter.name: Profile(
+        command=adapter.command,
+        resume=adapter.resume,
+        interactive=adapter.interactive,
+        interactive_resume=adapter.interactive_resume,
+        conversation_pattern=adapter.conversation_pattern,
+        lost_pattern=adapter.lost_pattern,
+        protocol=adapter.protocol,
+    )
     for adapter in full_adapters()
 }
 # The agents whose own command line, editor and output moot knows. The others speak ACP.

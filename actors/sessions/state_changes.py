@@ -39,10 +39,8 @@ def apply_events(store: Store, config: Config, before: Session, *happened: event
         _publish_status(store, after, before.state)
     if after.ended != before.ended:
         store.rooms.touch_rosters_of(after.id)
-    if before.state == "needs-input" != after.state:  # the turn that waited for approvals is over
-        ids = [approval.request_id for approval in store.approvals.pending_from(after.id)]
-        for request in store.requests.get_all(ids).values():
-            store.requests.close(request, "cancelled")
+    if before.state == "needs-input" != after.state:
+        _withdraw_approvals(store, after)
     _set_timers(store, config, before, after)
     for cause, count in WAKE_FAILURES.items():
         if count(after) > count(before):
@@ -145,6 +143,13 @@ def abandon_requests_after_stop(store: Store, config: Config, stopped: Session) 
     abandon_requests(store, config, stopped, Why.STOPPED.about(stopped.name).detail)
 
 
+def _withdraw_approvals(store: Store, session: Session) -> None:
+    """Cancel a session's pending approvals, since the turn that waited for them is over."""
+    ids = [approval.request_id for approval in store.approvals.pending_from(session.id)]
+    for request in store.requests.get_all(ids).values():
+        store.requests.close(request, "cancelled")
+
+
 def restart_stall_timer(store: Store, config: Config, working: Session) -> None:
     """Store the current time as the session's last activity."""
     store.timers.set("stall", working.id, config.liveness.stall_seconds, detail=str(store.now))
@@ -207,10 +212,7 @@ def end_unless_revived(
     the same result. Mail in the `prompt` of the ending run has had its run, and does not count.
     """
     config, ended = context.config, end(session, store.wall_time)
-    oldest = 0
-    if session.revive_through and ended.ended and not session.ended:
-        oldest = store.backlogs.oldest_waking_serial(session.id, prompt, session.dormant_through)
-    if not 0 < oldest <= session.revive_through:
+    if session.ended or not (ended.ended and _is_owed_a_revival(store, session, prompt)):
         return apply_events(store, config, session, end)
     can_start = context.can_start(session) and session.mode != "interactive"
     if not can_start or store.queues.is_a_worker(session.id):
@@ -221,6 +223,14 @@ def end_unless_revived(
     through = session.revive_through if ended.reason == "finished" else 0
     revival = events.revived(), events.revival_asked(through)
     return apply_events(store, config, session, end, *revival)
+
+
+def _is_owed_a_revival(store: Store, session: Session, prompt: Sequence[Mark]) -> bool:
+    """Return whether a message with `revive`, or one before it, is unread and not in `prompt`."""
+    if not session.revive_through:
+        return False
+    oldest = store.backlogs.oldest_waking_serial(session.id, prompt, session.dormant_through)
+    return 0 < oldest <= session.revive_through
 
 
 def _report_failed_revival(store: Store, ended: Session) -> None:

@@ -12,9 +12,6 @@ from ...storage.records import Approving, Mode, Session, State
 from ...storage.usage import Spending
 from .budgets import BudgetInfo
 
-# The fields that are copied from a `Session` as they are, for those who may see its details.
-_DETAILS = ("cause", "agent", "command", "cwd", "approvals", "pid", "conversation")
-
 
 @frozen
 class SessionInfo:
@@ -95,7 +92,13 @@ def details_of(session: Session, name: str = "") -> SessionInfo:
     return summary_of(
         session,
         name,
-        **{field: getattr(session, field) for field in _DETAILS},
+        cause=session.cause,
+        agent=session.agent,
+        command=session.command,
+        cwd=session.cwd,
+        approvals=session.approvals,
+        pid=session.pid,
+        conversation=session.conversation,
         branch=own.workspace.branch if (own := session.worktree) and not own.slot else "",
         provider_error=session.provider_error,
         wake_failures=session.wake_failures + session.ignored_hints,

@@ -112,9 +112,17 @@ def _send_notices(
         notice, (chain, may_wake) = blocker.notice_for(request), hops[request.asker_id]
         text = readable(f"{notice.detail} {notice.guidance}", viewers[request.asker_name])
         body = f"No answer to {request.id} ({notice.reason}, {notice.trust}). {text}"
-        wakes = may_wake and request.id not in quietly
-        draft = Draft(inbox_of(request.asker_id), body, DAEMON, no_reply=True, chain=chain)
-        drafts.append(draft._replace(kind="notice", request_id=request.id, wakes=wakes))
+        draft = Draft(
+            inbox_of(request.asker_id),
+            body,
+            DAEMON,
+            no_reply=True,
+            kind="notice",
+            request_id=request.id,
+            wakes=may_wake and request.id not in quietly,
+            chain=chain,
+        )
+        drafts.append(draft)
     return store.messages.append_all(drafts)
 
 
