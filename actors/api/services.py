@@ -50,8 +50,8 @@ class Gateway:
         self.address = GatewayAddress()
         self.refusals = Refusals()
 
-    def open(self, entrance: GatewayAddress) -> None:
-        self.address = entrance
+    def open(self, address: GatewayAddress) -> None:
+        self.address = address
 
     def close(self) -> None:
         self.address = GatewayAddress()

@@ -141,9 +141,8 @@ converter.register_structure_hook_func(lambda kind: get_origin(kind) is Literal,
 converter.register_structure_hook_factory(lambda k: get_origin(k) is Annotated, _annotated_hook)
 _register_container(lambda kind: get_origin(kind) in (tuple, Sequence), list, _list_hook)
 _register_container(lambda kind: get_origin(kind) is dict, dict, converter.gen_structure_mapping)
-_register_container(
-    attrs.has, dict, converter.gen_structure_attrs_fromdict
-)  # A list of names may be long, and needs no hook for each item.
+_register_container(attrs.has, dict, converter.gen_structure_attrs_fromdict)
+# A list of names may be long, and needs no hook for each item.
 converter.register_unstructure_hook_func(lambda k: k in (tuple[str, ...], Sequence[str]), list)
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from .home import Home
 
-NO_MAIL_FOLDER = "lulls"
+NO_MAIL_FOLDER = "lulls"  # Hooks in users' settings name this folder, so it cannot be renamed.
 
 
 class NoMailFile:

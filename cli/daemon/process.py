@@ -73,13 +73,13 @@ async def _serve(
     with open_and_lock_home(home) as settings:
         daemon = Daemon(home, settings, launcher, runs, stopping.set)
         async with daemon.serving() as (listeners, reload), open_background() as nursery:
-            entrance = listeners.entrance
+            address = listeners.address
             with suppress(OSError):  # on a full disk the doctor only skips a check
                 write_atomically(home.interpreter, f"{sys.executable}\n")
             await nursery.start(_handle_signals, reload, stopping, reloads_on_hangup)
             with suppress(FileNotFoundError):
                 os.remove(home.stopped)
-            logger.info("moot %s serves %s and %s", VERSION, entrance.socket, entrance.url)
+            logger.info("moot %s serves %s and %s", VERSION, address.socket, address.url)
             gc.freeze()  # start-up's objects live for ever, so collections can skip them
             gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
             if detached:

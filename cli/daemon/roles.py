@@ -81,7 +81,7 @@ class Daemon:
             candidate = Candidate(lock, home)
             term = await candidate.win_or_follow()  # clients need the token before the socket
             async with open_listeners(home, settings.current, self._stop) as listeners:
-                control = StandbyControl(home, settings, listeners.entrance, candidate, self._stop)
+                control = StandbyControl(home, settings, listeners.address, candidate, self._stop)
                 async with (
                     listeners.handled_by(StandbyGateway(candidate, control).handle_connection),
                     open_background() as nursery,

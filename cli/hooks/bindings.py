@@ -74,9 +74,7 @@ class Binding:
 
     @property
     def _flag_link_path(self) -> str:
-        from ...actors.base.no_mail_file import (
-            NO_MAIL_FOLDER,  # Most commands never need this module.
-        )
+        from ...actors.base.no_mail_file import NO_MAIL_FOLDER  # Most commands never need it.
 
         return self.home.file(NO_MAIL_FOLDER, str(self.pid))
 

@@ -158,10 +158,8 @@ class Reconciler:
 
     async def _run_job(self, order: JobOrder) -> JobResult:
         """Run a job, or refuse it if it needs commands that this host does not allow."""
-        workspace, runner = (
-            self._with_default_folder(order.spec.workspace),
-            job_runner_of(self._launcher),
-        )
+        workspace = self._with_default_folder(order.spec.workspace)
+        runner = job_runner_of(self._launcher)
         assert runner
         has_commands = order.env or workspace.setup or workspace.check
         if self._name and has_commands and not self._config.host.allow_commands:

@@ -103,10 +103,10 @@ async def _register_session(operator: Caller, query: Mapping[str, str]) -> str:
 
 
 def add_standby_header(
-    request: bytes, signing_secret: str, entrance: GatewayAddress, standby: Standby
+    request: bytes, signing_secret: str, address: GatewayAddress, standby: Standby
 ) -> bytes:
     """Return the request with the standby's signed header inserted after its first line."""
-    content = [entrance.socket, entrance.url, entrance.origins, asdict(standby)]
+    content = [address.socket, address.url, address.origins, asdict(standby)]
     text = b64encode(orjson.dumps(content)).decode()
     signature = fingerprint(signing_secret, _signed(text))
     return request.replace(b"\n", f"\n{STANDBY_HEADER}: {text}.{signature}\r\n".encode(), 1)

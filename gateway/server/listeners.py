@@ -81,7 +81,7 @@ class Listeners:
             raise
         origins = allowed_origins(url, config.gateway)
         advertised = config.gateway.advertise or url
-        self.entrance = GatewayAddress(home.socket, url, origins, self._reload_tls, advertised)
+        self.address = GatewayAddress(home.socket, url, origins, self._reload_tls, advertised)
         self._nursery.start_soon(self._accept_until_closed, self._tcp)
         self._nursery.start_soon(self._accept_until_closed, self._unix.listener)
         nursery.start_soon(self._watch_state_files)

@@ -53,7 +53,7 @@ async def serve(runtime: Runtime) -> AsyncGenerator[Listening]:
         serve_at(listeners, runtime),
     ):
         try:
-            yield Listening(listeners.entrance.socket, listeners.entrance.url)
+            yield Listening(listeners.address.socket, listeners.address.url)
         finally:
             listeners.close()
 
@@ -62,9 +62,9 @@ async def serve(runtime: Runtime) -> AsyncGenerator[Listening]:
 async def serve_at(listeners: Listeners, runtime: Runtime) -> AsyncGenerator[None]:
     """Serve the runtime on listeners that are already open, for as long as the block lasts."""
     services = services_of(runtime)
-    services.gateway.open(listeners.entrance)
+    services.gateway.open(listeners.address)
     if services.storage.lease:
-        services.storage.lease.publish(listeners.entrance.advertised)
+        services.storage.lease.publish(listeners.address.advertised)
     try:
         async with listeners.handled_by(partial(serve_stream, services)):
             yield

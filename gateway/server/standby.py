@@ -117,7 +117,7 @@ class StandbyGateway:
     ) -> None:
         """Relay a connection to this leader. It raises only if the client has received nothing."""
         control, secret = self._control, self._candidate.status.secrets[SIGNING_SECRET]
-        request = add_standby_header(head.received, secret, control.entrance, control.identity)
+        request = add_standby_header(head.received, secret, control.address, control.identity)
         relay = Relay(stream, await dial(leader, control.peer_tls))
 
         async def end_when_leader_changes() -> None:

@@ -33,7 +33,7 @@ class StandbyControl:
 
     _home: Home
     _settings: Settings
-    entrance: GatewayAddress
+    address: GatewayAddress
     _candidate: Candidate
     _stop_daemon: Callable[[], None]
     peer_tls: ssl.SSLContext = field(init=False)  # for connections to the leader
@@ -44,7 +44,7 @@ class StandbyControl:
         self.peer_tls = peer_tls_context(self._home, self._settings.current.gateway)
 
     def reload(self) -> Reloaded:
-        needs_restart = reload_settings(self._home, self._settings, self.entrance)
+        needs_restart = reload_settings(self._home, self._settings, self.address)
         self.peer_tls = peer_tls_context(self._home, self._settings.current.gateway)
         return Reloaded(tuple(needs_restart))
 
@@ -84,7 +84,7 @@ class StandbyControl:
             case "daemon.status":
                 leader, trouble = self._candidate.leader, self._candidate.error
                 return standby_status(
-                    self.identity, self.entrance, leader.url if leader else "", str(trouble or "")
+                    self.identity, self.address, leader.url if leader else "", str(trouble or "")
                 )
             case "daemon.reload":
                 return self.reload()

@@ -160,9 +160,8 @@ class Attend(Wait[Orders]):
         """Return the host's duties, with orders for a batch of its new runs and jobs."""
         host = caller.own_host(store, self.machine)
         duties, known = duties_on(store, self.machine), set(self.known)
-        new = [run for run in store.runs.on_machine(self.machine) if run.id not in known][
-            :_ORDERS_AT_ONCE
-        ]
+        runs = store.runs.on_machine(self.machine)
+        new = [run for run in runs if run.id not in known][:_ORDERS_AT_ONCE]
         sessions = store.sessions.get_all([run.session_id for run in new])
         orders = tuple(_make_order(caller.services, sessions[run.session_id], run) for run in new)
         jobs = [store.jobs.get(id) for id in duties.jobs if id not in known][:_JOBS_AT_ONCE]

@@ -99,9 +99,8 @@ class CreateRoom(Write[RoomInfo]):
         room = Room(name, self.topic, store.stamp)
         store.rooms.add(room)
         # The deletion of an earlier room of this name may have been cut short.
-        while store.retention.drop_some(
-            ROOM + room.name, ENDLESS, MESSAGES_PER_RESULT
-        ).has_left_some:
+        stream = ROOM + room.name
+        while store.retention.drop_some(stream, ENDLESS, MESSAGES_PER_RESULT).has_left_some:
             pass
         return _room_info(store, caller, room)
 

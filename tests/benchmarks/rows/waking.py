@@ -55,9 +55,9 @@ def headless(bench):
         name = fleet.add_headless()
         started = time.perf_counter()
         fleet.lead.write("msg.send", to=name, body=body())
-        pid, host_pid = fleet.next_to_start()
+        pid, runner_pid = fleet.next_to_start()
         seconds = time.perf_counter() - started
-        runner_sizes.append(resident_bytes(host_pid))
+        runner_sizes.append(resident_bytes(runner_pid))
         os.kill(pid, signal.SIGKILL)
         eventually(lambda: fleet.lead.call("session.show", session=name)["state"] == "ended")
         return seconds
