@@ -48,6 +48,14 @@ class Baseline:
 
 
 @frozen
+class Agent:
+    """A profile that a queue's workers may run, and the model that it is given, if any."""
+
+    name: str
+    model: str = ""
+
+
+@frozen
 class Queue:
     """A queue's settings, state, and count of tasks in each state. `workers` may be 0.
 
@@ -79,6 +87,7 @@ class Queue:
     fingerprint: str = ""  # of the call that made it, so that a repeat is recognised
     workspace: Workspace | None = None
     baseline: Baseline | None = None
+    fallbacks: tuple[Agent, ...] = ()  # they take over, in this order, from its template's agent
 
     @property
     def under_way(self) -> int:

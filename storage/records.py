@@ -23,6 +23,8 @@ _SessionTimerKind = Literal[
 ]
 TimerKind = Literal[_SessionTimerKind, QueueTimerKind, "message", "approval", "lease", "host-lease"]
 RequestStatus = Literal["pending", "answered", "cancelled"]
+# What kind of failure a run met. `actors/sessions/failures.py` says what moot does about each.
+FailureKind = Literal["", "provider", "usage-limit", "account", "task", "workers"]
 Approving = Literal["", "ask", "off"]  # a session with none follows its profile
 Policy = Literal["all", "mentions", "mute"]
 Meta = dict[str, str]  # what programs tell each other beside a body. The Page leaves it out
@@ -305,6 +307,8 @@ class Session:
     model: str = ""
     allow: tuple[str, ...] = ()  # the first words of the commands that it may run unasked
     revive_through: int = 0  # the serial of the newest message that was sent to revive it
+    failure: FailureKind = ""  # of its latest run or turn
+    last_words: str = ""  # the agent's, in its latest run. Not for those who may not read its log
 
     @property
     def is_in_a_slot(self) -> bool:

@@ -63,6 +63,7 @@ class Work:
     refused: tuple[RefusedCall, ...] = ()  # in the latest attempt, like `has_edited`
     has_edited: bool = False
     answer_meta: Meta = field(factory=Meta, hash=False)
+    note: str = ""  # for its next holders, from whoever retried it
 
 
 @frozen

@@ -17,7 +17,8 @@ from .attempts import fail_attempt, give_up, take_from_holder
 from .baseline import continue_baseline, record_landing
 from .landing import act_on_rejection, is_attempt_live, resume_worker
 from .slots import any_present_machine, enter_stage, release_slot, retry_key
-from .workers import briefing_for, start_run_timeout
+from .timeouts import start_run_timeout
+from .workers import briefing_for
 
 # After this many errors in a row, the cause is taken to lie in the task's own change.
 _ERRORS_BEFORE_ATTEMPT_FAILS = 4

@@ -44,7 +44,8 @@ from ..wakes.reachability import register_previous_leader
 from .answering import deliver_deferred_answer
 from .attempts import fail_attempt, return_to_worker, take_from_holder
 from .slots import any_present_machine, enter_stage, is_present, release_slot
-from .workers import briefing_for, start_run_timeout
+from .timeouts import start_run_timeout
+from .workers import briefing_for
 
 Step = Callable[[], None]
 

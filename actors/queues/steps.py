@@ -38,14 +38,8 @@ from .job_results import retry_job
 from .landing import Step, landing_step
 from .slots import remove_worktrees
 from .stuck_detection import budget_step
-from .workers import (
-    end_if_overdue,
-    find_worker_blocker,
-    has_room,
-    overdue_cause,
-    retire_worker,
-    start_worker,
-)
+from .timeouts import end_if_overdue, overdue_cause
+from .workers import find_worker_blocker, has_room, retire_worker, start_worker
 
 
 def next_step(

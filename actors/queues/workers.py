@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from attrs import evolve
 
 from ...storage.addresses import OPERATOR
-from ...storage.project_names import in_text, local, project_of, stored
+from ...storage.project_names import local, project_of, stored
 from ...storage.queues import Queue, Taker
 from ...storage.records import Session, Worktree
 from ...storage.slots import Candidate
@@ -13,16 +13,15 @@ from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.limits import NAME_CHARACTERS
 from ..base.text import one_line, quoted
-from ..base.units import format_duration
-from ..config.settings import Config
 from ..mail.page_entries import without_closing_tags
 from ..sessions import events, state_changes
 from ..sessions.state_changes import end_unless_revived
 from ..sessions.transaction_context import Context
 from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
 from .answering import settle_after_run
-from .attempts import start_attempt, take_from_holder
+from .attempts import start_attempt
 from .slots import enter_stage, find_or_add_free_slot
+from .timeouts import kill_worker, start_run_timeout
 
 _OUTPUT_CHARACTERS = 6000
 
@@ -91,11 +90,6 @@ def start_worker(store: Store, context: Context, queue: Queue, task: Task, id: s
         start_run_timeout(store, queue, id)
 
 
-def start_run_timeout(store: Store, queue: Queue, worker_id: str) -> None:
-    if queue.run_timeout:
-        store.timers.set("worker-overdue", worker_id, queue.run_timeout, detail=queue.name)
-
-
 def retire_worker(store: Store, context: Context, queue: Queue, taker: Taker) -> None:
     """End a worker that no longer holds its task. Its place is free once its run is over."""
     config = context.config
@@ -106,7 +100,7 @@ def retire_worker(store: Store, context: Context, queue: Queue, taker: Taker) ->
         if task and task.state == "done":
             end_unless_revived(store, context, worker, events.finished())
         else:
-            _kill_worker(store, config, worker, task.cause if task else "Its queue was deleted.")
+            kill_worker(store, config, worker, task.cause if task else "Its queue was deleted.")
     if not store.runs.of_session(taker.session_id):
         if worker := store.sessions.get(taker.session_id):
             # A person is told of a failed task, so the worker's crash needs no entry of its own.
@@ -114,35 +108,6 @@ def retire_worker(store: Store, context: Context, queue: Queue, taker: Taker) ->
         store.queues.remove_taker(taker.queue, taker.session_id)
         store.timers.cancel("worker-overdue", taker.session_id)
         store.timers.cancel("worker-lingers", taker.session_id)
-
-
-def end_if_overdue(store: Store, config: Config, queue: Queue, worker_id: str) -> None:
-    """Kill a worker, even one that has answered, once `run_timeout` has passed since it began."""
-    taker, snapshot = store.queues.taker(queue.name, worker_id), store.sessions.snapshot(worker_id)
-    if not (taker and snapshot) or snapshot.session.ended:
-        return
-    worker, run = snapshot.session, snapshot.run
-    left = 0 if worker.runs else queue.run_timeout
-    if run and run.number == 1:
-        left = run.started_at + queue.run_timeout - store.now
-    if left > 0:
-        store.timers.set("worker-overdue", worker_id, left, detail=queue.name)
-        return
-    cause = overdue_cause(queue, worker.name)
-    if worker.state == "needs-input":
-        cause += " It was waiting for a person."
-    take_from_holder(store, taker.task_id, "overdue", cause)
-    _kill_worker(store, config, worker, cause)
-
-
-def overdue_cause(queue: Queue, holder_name: str) -> str:
-    timeout = format_duration(queue.run_timeout)
-    return f"{in_text(holder_name)} outlasted the run timeout ({timeout})."
-
-
-def _kill_worker(store: Store, config: Config, worker: Session, cause: str) -> None:
-    state_changes.set_run_intent(store, store.runs.of_session(worker.id), "kill")
-    state_changes.apply_events(store, config, worker, events.task_lost(cause.removesuffix(".")))
 
 
 def _next_worker(store: Store, queue: Queue) -> Session:

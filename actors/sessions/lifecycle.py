@@ -3,9 +3,9 @@
 from typing import Literal, NamedTuple, get_args
 
 from attrs import Factory, field, frozen
-from attrs.validators import instance_of
+from attrs.validators import in_, instance_of
 
-from ...storage.records import Intent, Mode, State
+from ...storage.records import FailureKind, Intent, Mode, State
 from ...storage.tasks import RefusedCall
 from ...storage.usage import Usage
 
@@ -104,6 +104,10 @@ class Exit:
     `usage` is what this run used. From `totals`, moot works out what it has not counted yet.
     `refused` has the calls that the agent was not permitted, and `has_edited` says that it changed
     a file all the same.
+
+    `failure` is the kind of failure that the run met: `provider`, `usage-limit`, `account`, `task`
+    or `workers`. A usage limit ends at the Unix time `resets_at`, if that is known. `last_words`
+    are the agent's own, and unlike `cause` they are kept from those who may not read its output.
     """
 
     code: int = 0
@@ -119,6 +123,9 @@ class Exit:
     totals: Totals = field(factory=Totals, validator=instance_of(Totals))
     refused: tuple[RefusedCall, ...] = ()
     has_edited: bool = False
+    failure: FailureKind = field(default="", validator=in_(get_args(FailureKind)))
+    last_words: str = field(default="", validator=instance_of(str))
+    resets_at: float = field(default=0, validator=instance_of((int, float)))
 
 
 class RunOutcome(NamedTuple):
