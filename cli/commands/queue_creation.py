@@ -33,7 +33,7 @@ from .run_options import ACP, RUN_OPTIONS, missing_program_warning, run_params
     arg("--workers", type=positive_number, help="how many run at once; by default, 4"),
     arg("--attempts", type=positive_number, help="tries for a task; by default, 3"),
     arg("--run-timeout", type=duration, help="how long one try may take"),
-    arg("--model", type=not_empty, metavar="M", help="the agent's model"),
+    arg("--model", type=not_empty, metavar="M", help="the agent's model, or one for each: M1,M2"),
     arg("--check", type=not_empty, metavar="CMD", help="must exit 0 before a change lands"),
     arg(
         "--setup", type=not_empty, metavar="CMD", help="prepares a worktree, such as `npm install`"
@@ -55,7 +55,8 @@ def create(cli: Cli, args: Args) -> int:
 
     In a git repository each task gets a worktree, and its change lands on the queue's branch.
     The set-up and the check are tried first. If either fails, the queue is paused and this exits 4.
-    `--host A,B` spreads its workers over several hosts.
+    `--host A,B` spreads its workers over several hosts. With `--agent A,B`, B takes over while A
+    is at its usage limit or its account fails.
     """
     if args.worktree and args.no_worktree:
         raise usage_error("Give --worktree or --no-worktree, not both.")

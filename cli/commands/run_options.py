@@ -72,7 +72,9 @@ def missing_program_warning(cli: Cli) -> str:
     if args.host or cli.endpoint.url or not (args.agent or args.command):
         return ""
     chosen = dict(pair.partition("=")[::2] for pair in args.env or ())
-    for program in (args.command or profiles(cli).get(args.agent, {}).get("command", ()))[:1]:
+    known, names = profiles(cli) if args.agent else {}, (args.agent or "").split(",")
+    commands = [known.get(name.strip(), {}).get("command") for name in names]
+    for program, *_ in filter(None, [args.command, *commands]):
         path = os.path.join(args.cwd or "", program) if "/" in program else program
         if not which(path, path=chosen.get("PATH")):
             return f"Warning: {program} is not on the PATH or not executable, so no run can start."

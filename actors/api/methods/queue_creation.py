@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import trio
@@ -9,7 +10,7 @@ from attrs import evolve, field, frozen
 
 from ....storage.errors import MootError
 from ....storage.project_names import in_text, local
-from ....storage.queues import Baseline, Queue
+from ....storage.queues import Agent, Baseline, Queue
 from ....storage.records import Clone, Environment, Session
 from ....storage.store import Store
 from ....storage.usage import meter_id
@@ -70,6 +71,9 @@ class CreateQueue(Creating[QueueInfo]):
     With `hosts`, each runs on the one that is present and has the fewest. The same call again
     changes nothing.
 
+    `agent` may name several profiles, as in `claude,codex`. The next takes over when one meets a
+    usage limit or an account failure. `model` then has one model for each, or one for the first.
+
     With `worktree`, which is the default for an `agent` in a git repository, it is a coding queue.
     Each task then gets a worktree, which `setup` prepares, and its change lands on `branch` once
     `check` has passed. Each may take `check_timeout` seconds (1800). The call returns when the
@@ -128,6 +132,23 @@ class CreateQueue(Creating[QueueInfo]):
                 "[sessions] allow_commands."
             )
 
+    def _agents(self) -> list[Agent]:
+        """Return the profiles that workers may run, in order, each with its model."""
+        if "," not in self.agent:
+            return [Agent(self.agent, self.model)]
+        names = [name.strip() for name in self.agent.split(",")]
+        models = [model.strip() for model in self.model.split(",")]
+        if not all(names):
+            raise invalid("agent: A name in the list is empty.")
+        if len(models) not in (1, len(names)):
+            raise invalid(f"model: Give one for each of the {len(names)} agents, or just one.")
+        if any(model.startswith("-") for model in models):
+            raise invalid("model: It starts with a dash, so it would be taken for a flag.")
+        agents = [Agent(name, model) for name, model in zip_longest(names, models, fillvalue="")]
+        if len(set(agents)) < len(agents):
+            raise invalid("agent: A profile is named twice with the same model.")
+        return agents
+
     def _fingerprint(self, caller: Caller) -> str:
         """Return a hash of these settings. It is keyed, since `env` may contain secrets."""
         repository = "" if self.cwd else self.repository
@@ -144,18 +165,20 @@ class CreateQueue(Creating[QueueInfo]):
             return evolve(queue_with_usage(store, known, with_commands=True), existed=True)
         first = self.host_for(store, caller, "".join(self.hosts[:1]))
         hosts = tuple(dict.fromkeys([first, *self.hosts])) if first else ()
-        for host in hosts[1:]:
-            self.check_host(store, host)
+        agent, *fallbacks = agents = self._agents()
+        for each in agents if self.agent or self.command else ():
+            for host in hosts or ("",):
+                evolve(self, agent=each.name).check_command(store, caller, host)
         limits = (0, self.attempts, self.run_timeout)
         queue = Queue(name, caller.id, store.stamp, store.now, *limits, fingerprint=fingerprint)
         template: Session | None = None
         if self.agent or self.command:
-            draft = self.draft(store, caller, name, environment, first)
+            draft = evolve(self, agent=agent.name).draft(store, caller, name, environment, first)
             allow = tuple(" ".join(words.split()) for words in self.allow)
-            template = evolve(draft, title=self.title, model=self.model, allow=allow)
+            template = evolve(draft, title=self.title, model=agent.model, allow=allow)
             template = evolve(template, works_for=(*draft.works_for, name), unreachable="")
             queue = evolve(queue, workers=self.workers or _DEFAULT_WORKERS, hosts=hosts)
-            queue = self._with_worktrees(caller, queue, draft)
+            queue = self._with_worktrees(caller, evolve(queue, fallbacks=tuple(fallbacks)), draft)
         if failed and _may_keep_tasks(store, failed, template):
             queue = _reconfigure(store, failed, queue, template)
         elif known and known.workspace and not known.is_deleted:
@@ -208,7 +231,7 @@ def _may_keep_tasks(store: Store, queue: Queue, template: Session | None) -> boo
 def _reconfigure(store: Store, old: Queue, new: Queue, template: Session | None) -> Queue:
     """Give a queue the settings of a new one and fresh worktrees, and keep its tasks."""
     settings = ("workers", "attempts", "run_timeout", "hosts", "fingerprint", "workspace")
-    changes = {name: getattr(new, name) for name in settings}
+    changes = {name: getattr(new, name) for name in (*settings, "fallbacks")}
     queue = evolve(old, **changes, baseline=new.baseline, is_paused=False, changed_at=store.now)
     remove_worktrees(store, old)
     store.queues.replace(old, queue, template)
