@@ -1,12 +1,14 @@
 """Approvals: the tool call that a request asks permission for, and the verdict on it."""
 
+from collections.abc import Collection
 from typing import Literal
 
 from attrs import frozen
 
 from .addresses import OPERATOR
-from .database import NO_LIMIT
+from .database import NO_LIMIT, as_list, each_of
 from .record_table import KeyedQueries, table_of
+from .sessions import RUNNING_CHILDREN
 
 Verdict = Literal["pending", "approved", "denied", "expired", "withdrawn"]
 
@@ -50,6 +52,19 @@ class Approvals(KeyedQueries[Approval]):
         sql = """SELECT id, asker_id FROM requests CROSS JOIN approvals ON request_id = id
             WHERE status = 'pending' AND target_id = ?"""
         return dict(self._db.rows(sql, (OPERATOR,)))
+
+    def askers_among(self, session_ids: Collection[str]) -> list[str]:
+        """Return those of the sessions that have an approval pending, in the order of their ids."""
+        sql = f"""SELECT DISTINCT asker_id FROM requests CROSS JOIN approvals ON request_id = id
+            WHERE status = 'pending' AND asker_id IN {each_of("?")} ORDER BY asker_id"""
+        return self._db.values(sql, (as_list(session_ids),))
+
+    def running_children_that_ask(self, parent_id: str) -> list[str]:
+        """Return the ids of a session's running children that have an approval pending."""
+        sql = f"""SELECT session_id FROM ({RUNNING_CHILDREN}) AS children WHERE EXISTS (
+            SELECT 1 FROM requests CROSS JOIN approvals ON request_id = id
+            WHERE status = 'pending' AND asker_id = session_id) ORDER BY session_id"""
+        return self._db.values(sql, (parent_id,))
 
     def decide(self, request_id: str, verdict: Verdict, reason: str) -> None:
         self._table.update({"verdict": verdict, "reason": reason}, "request_id = ?", request_id)

@@ -18,8 +18,9 @@ _TaskTimerKind = Literal["dependants", "task-delay", "task-overdue", "asker-dele
 QueueTimerKind = Literal[
     _TaskTimerKind, "worker-overdue", "worker-lingers", "queue-back-off", "job-retry"
 ]
+_RunTimerKind = Literal["run-overdue", "stall"]
 _SessionTimerKind = Literal[
-    "back-off", "grace", "stall", "review", "abandon", "remind", "deleted", "empty", "budget"
+    _RunTimerKind, "back-off", "grace", "review", "abandon", "remind", "deleted", "empty", "budget"
 ]
 TimerKind = Literal[_SessionTimerKind, QueueTimerKind, "message", "approval", "lease", "host-lease"]
 RequestStatus = Literal["pending", "answered", "cancelled"]

@@ -15,7 +15,7 @@ _DESCENDANTS = """WITH RECURSIVE below (id) AS (
     UNION SELECT sessions.id FROM sessions JOIN below ON parent_id = below.id)
 SELECT id FROM below"""
 _WITH_SESSIONS = join_in_index_order("sessions", "sessions.id = session_id", "id")
-_RUNNING_CHILDREN = f"SELECT session_id FROM runs {_WITH_SESSIONS} WHERE parent_id = ?1 AND spawned"
+RUNNING_CHILDREN = f"SELECT session_id FROM runs {_WITH_SESSIONS} WHERE parent_id = ?1 AND spawned"
 _GUESS = "coalesce((taken + free) / 2, taken * 2)"
 _GUESS_IS_TAKEN = f"""(EXISTS (SELECT 1 FROM sessions WHERE name = ?2 || '-' || {_GUESS})
     OR EXISTS (SELECT 1 FROM sessions WHERE id = ?4 || '-' || {_GUESS}))"""
@@ -164,13 +164,13 @@ class Sessions(KeyedQueries[Session]):
 
     def count_running_children(self, parent_id: str, apart_from: Collection[str]) -> int:
         """Count a session's running children, leaving out those that the operator made."""
-        sql = f"""SELECT count(*) FROM ({_RUNNING_CHILDREN}) AS children
+        sql = f"""SELECT count(*) FROM ({RUNNING_CHILDREN}) AS children
             WHERE session_id NOT IN {each_of("?2")}"""
         return self._db.value(sql, (parent_id, as_list(apart_from)))
 
     def count_running_or_starting_children(self, parent_id: str) -> int:
         """Like `count_running_children`, with those that are owed a run."""
-        sql = f"""SELECT count(*) FROM ({_RUNNING_CHILDREN} UNION
+        sql = f"""SELECT count(*) FROM ({RUNNING_CHILDREN} UNION
             SELECT id FROM sessions INDEXED BY sessions_owed_a_run
             WHERE parent_id = ?1 AND must_run AND spawned AND over_budget = '') AS children"""
         return self._db.value(sql, (parent_id,))

@@ -37,6 +37,9 @@ def register_host(store: Store, config: Config, host: Host) -> None:
             "If it is a copy of that one's, delete the file `machine` in it.",
         )
     since = same_name.changed_at if same_name and not same_name.is_away else store.wall_time
+    if same_machine and same_machine.is_away:  # it may have slept, which is not run time
+        away = store.wall_time - same_machine.changed_at + seconds(config.liveness.host_lease)
+        store.timers.postpone_run_time_on(host.machine, away)
     store.hosts.put(evolve(host, changed_at=since))
     store.timers.set("host-lease", host.machine, seconds(config.liveness.host_lease))
 

@@ -1,12 +1,17 @@
 """A clock that keeps pace with the wall clock, but does not jump when that is set."""
 
+import math
 import sys
 import time
+from collections import deque
 from collections.abc import Callable
 from threading import Lock
+from typing import NamedTuple
 
 _SMALLEST_STEP_SECONDS = 1
 _LONGEST_SLEEP_SECONDS = 20
+_SHORTEST_SUSPENSION_SECONDS = 1
+_SUSPENSIONS_KEPT = 100
 # This is the system clock that goes on while the machine sleeps.
 _UPTIME = time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC
 
@@ -15,10 +20,21 @@ def uptime() -> float:
     return time.clock_gettime(_UPTIME)
 
 
+class Suspension(NamedTuple):
+    """A time in which the machine slept or this process was frozen, on the steady clock."""
+
+    ended_at: float
+    seconds: float
+
+
 class Clock:
     """Steady time: the wall clock plus `drift`, which cancels out every step of the wall clock.
 
     It starts at `earliest` or later, since a step back may have come while moot was down.
+
+    The timer actor sets `longest_gap` to the time within which it will read the clock again. By as
+    much as a gap between two readings is longer, moot was suspended. Comparing the system's clocks
+    would not do, since all of them go on while a process is frozen.
     """
 
     def __init__(
@@ -29,6 +45,11 @@ class Clock:
         self._lock = Lock()  # a transaction may ask from its thread
         self.drift = max(drift, earliest - wall())
         self._at_boot = wall() + self.drift - uptime()
+        self._read_at = uptime()
+        self.longest_gap = math.inf
+        self.seconds_suspended = 0.0  # in all, since this clock was made
+        self.stored_suspension = 0.0  # how much of that the stored timers allow for
+        self.suspensions = deque[Suspension](maxlen=_SUSPENSIONS_KEPT)
 
     def now(self) -> float:
         with self._lock:
@@ -43,7 +64,15 @@ class Clock:
         if abs(step) >= _SMALLEST_STEP_SECONDS:
             self.drift += step
         self._at_boot = wall + self.drift - after
+        excess, self._read_at = after - self._read_at - self.longest_gap, after
+        if excess >= _SHORTEST_SUSPENSION_SECONDS:
+            self.seconds_suspended += excess
+            self.suspensions.append(Suspension(wall + self.drift, excess))
         return wall + self.drift
+
+    def seconds_suspended_since(self, moment: float) -> float:
+        with self._lock:
+            return sum(min(s, end - moment) for end, s in self.suspensions if end > moment)
 
     def seconds_to_sleep(self, until: float) -> float:
         """Return the time to `until`, capped because Trio's clock stops while a machine sleeps."""

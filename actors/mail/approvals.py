@@ -16,6 +16,7 @@ from ..base.limits import check_bytes
 from ..base.text import is_plain_word, quoted, reveal_invisible, reveal_invisible_in_json
 from ..config.settings import Config, seconds
 from ..sessions import events
+from ..sessions.run_time import sync_timeouts_with_approvals
 from ..sessions.state_changes import apply_events
 from .backlog import mark_question_read
 
@@ -41,6 +42,7 @@ def ask_for_approval(store: Store, config: Config, asker: Session, approval: App
     store.approvals.add(approval)
     store.timers.set("approval", id, seconds(config.sessions.approval_timeout))
     apply_events(store, config, asker, events.busy("needs-input"))
+    sync_timeouts_with_approvals(store, asker.id)
 
 
 def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -> Approval:
@@ -60,6 +62,7 @@ def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -
     store.timers.cancel("approval", request.id)
     store.approvals.decide(request.id, verdict, reason)
     store.requests.close(request, "answered")
+    sync_timeouts_with_approvals(store, request.asker_id)
     mark_question_read(store, request)
     return approval
 
@@ -70,6 +73,7 @@ def expire(store: Store, timer: Timer) -> None:
     if request and request.status == "pending":
         store.approvals.decide(request.id, "expired", "")
         store.requests.close(request, "cancelled")
+        sync_timeouts_with_approvals(store, request.asker_id)
 
 
 def verdict_on(request: Request, approval: Approval) -> Verdict:

@@ -16,6 +16,8 @@ from ..base.validation import in_command
 from ..mail import sending
 from ..mail.backlog import mark_read
 from ..mail.delivery_paths import Delivery
+from ..sessions.lifecycle import STOPPING
+from ..sessions.run_time import sync_timeouts_with_approvals
 from ..sessions.state_changes import find_session_or_operator, set_run_intent, stop
 from ..sessions.transaction_context import Context
 from ..supervisor.blockers import is_agent_cli
@@ -58,8 +60,7 @@ def answer(
     if run:
         mark_read(store, sender.id, run.claimed)  # it has acted on its prompt
         set_run_intent(store, run, "await" if queue.workspace and not failed else "return")
-        if failed or queue.workspace or (worker and is_agent_cli(worker)):
-            store.timers.set("worker-lingers", sender.id, _LINGER_SECONDS, detail=task.id)
+        store.timers.set("worker-lingers", sender.id, _LINGER_SECONDS, detail=task.id)
     if slot := store.slots.of_worker(sender.id) if queue.workspace else None:
         stage = "answered" if slot.stage == "working" else slot.stage
         store.slots.save(slot, evolve(slot, stage=stage))
@@ -133,11 +134,15 @@ def settle_after_run(store: Store, context: Context, task_id: str) -> None:
 
 
 def handle_lingering_worker(store: Store, context: Context, worker_id: str, task_id: str) -> None:
-    """Stop a worker that has answered but not exited in time, or settle its task meanwhile."""
-    task = store.tasks.get(task_id)
-    if store.slots.of_worker(worker_id) or (task and task.state == "failed"):
-        set_run_intent(store, store.runs.of_session(worker_id), "timeout")
-    elif task and task.holder_id == worker_id:
+    """Stop a worker that has answered but not exited in time. Its answer stands.
+
+    A deferred answer waits for the run's exit, which says what was refused, but not for ever.
+    """
+    run, task = store.runs.of_session(worker_id), store.tasks.get(task_id)
+    if run and run.intent not in STOPPING:
+        set_run_intent(store, run, "timeout")
+        store.timers.set("worker-lingers", worker_id, _LINGER_SECONDS, detail=task_id)
+    elif task and task.holder_id == worker_id and not store.slots.of_worker(worker_id):
         settle_after_run(store, context, task_id)
 
 
@@ -175,6 +180,8 @@ def cancel(
         cancel_task(store, task, "It was cancelled.", by, shown)
     else:
         store.requests.close(request, "cancelled")
+        if request.target_id == OPERATOR:  # it may be an approval
+            sync_timeouts_with_approvals(store, request.asker_id)
         _notify_cancelled(store, request, shown)
         child = store.sessions.get(request.target_id) if request.delegated else None
         if child and not child.ended:

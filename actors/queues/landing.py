@@ -103,6 +103,8 @@ def _step_in_line(
         if slot.stage in ("reopening", "working", "answered", "saving"):
             if store.tasks.open_from(slot.worker_id, 1, queue.name):
                 continue  # it waits for a task of its own, which may be behind it in this line
+            if store.approvals.pending_from(slot.worker_id):
+                continue  # it waits for a person, perhaps all night
             return None
         if slot.stage == "applying":
             return None

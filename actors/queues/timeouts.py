@@ -9,6 +9,8 @@ from ..config.settings import Config
 from ..sessions import events, state_changes
 from .attempts import take_from_holder
 
+_AWAY_SECONDS = 60
+
 
 def start_run_timeout(store: Store, queue: Queue, worker_id: str) -> None:
     if queue.run_timeout:
@@ -16,16 +18,16 @@ def start_run_timeout(store: Store, queue: Queue, worker_id: str) -> None:
 
 
 def end_if_overdue(store: Store, config: Config, queue: Queue, worker_id: str) -> None:
-    """Kill a worker, even one that has answered, once `run_timeout` has passed since it began."""
-    taker, snapshot = store.queues.taker(queue.name, worker_id), store.sessions.snapshot(worker_id)
-    if not (taker and snapshot) or snapshot.session.ended:
+    """Kill a worker whose time is up, even one that has answered.
+
+    A worker that has had no run yet is spared, and its first run sets the timer again.
+    """
+    taker, worker = store.queues.taker(queue.name, worker_id), store.sessions.get(worker_id)
+    if not (taker and worker and worker.runs and queue.run_timeout) or worker.ended:
         return
-    worker, run = snapshot.session, snapshot.run
-    left = 0 if worker.runs else queue.run_timeout
-    if run and run.number == 1:
-        left = run.started_at + queue.run_timeout - store.now
-    if left > 0:
-        store.timers.set("worker-overdue", worker_id, left, detail=queue.name)
+    if worker.unreachable and store.runs.of_session(worker_id):
+        # Its host may be asleep, and no other worker could start, or it would have lost its task.
+        store.timers.set("worker-overdue", worker_id, _AWAY_SECONDS, detail=queue.name)
         return
     cause = overdue_cause(queue, worker.name)
     if worker.state == "needs-input":

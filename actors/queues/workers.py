@@ -15,6 +15,7 @@ from ..base.limits import NAME_CHARACTERS
 from ..base.text import one_line, quoted
 from ..mail.page_entries import without_closing_tags
 from ..sessions import events, state_changes
+from ..sessions.run_time import parked_without_a_place
 from ..sessions.state_changes import end_unless_revived
 from ..sessions.transaction_context import Context
 from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
@@ -40,9 +41,15 @@ def find_worker_blocker(store: Store, context: Context, queue: Queue) -> Blocker
 
 
 def has_room(store: Store, queue: Queue, workers: Collection[str]) -> bool:
-    """Return whether a queue is below its worker limit. A worktree in use counts as a worker."""
+    """Return whether a queue is below its worker limit. A worktree in use counts as a worker.
+
+    Workers that wait for an approval do not count, up to a bound.
+    """
     slots = store.slots.of_queue(queue.name) if queue.workspace else ()
-    return max(len(workers), sum(slot.is_busy for slot in slots)) < queue.workers
+    taken = max(len(workers), sum(slot.is_busy for slot in slots))
+    if taken >= queue.workers:
+        taken -= len(parked_without_a_place(store.approvals.askers_among(workers), queue.workers))
+    return taken < queue.workers
 
 
 def find_host_blocker(store: Store, queue: Queue) -> Blocker | None:

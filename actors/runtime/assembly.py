@@ -146,7 +146,7 @@ def assemble(
     contacts, host_contacts = LastContact(clock, notify), LastContact(clock)
     save_activity = partial(actors.notify, ActivitySaver)
     stalls = StallDetector(nursery, home, settings, clock, contacts, save_activity)
-    runs = RunManager(machine, launcher, nursery, clock, launch_of, notify)
+    runs = RunManager(machine, launcher, nursery, launch_of, notify)
     changes, counts, deletions = ChangeLog(overrides.new_id()), CommitCounts(), DeletionWatches()
     observers = (changes, counts, deletions, no_mail_flags, tokens.revocations, watch_list)
     notifier = ActorNotifier(actors, *observers, alert_targets, stop_daemon)

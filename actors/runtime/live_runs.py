@@ -9,7 +9,6 @@ from attrs import define, field
 from ...storage.addresses import OPERATOR
 from ...storage.records import Run, Session
 from ..kernel.actor import logger
-from ..kernel.clock import Clock
 from ..mail.page import Page, no_page
 from ..sessions.lifecycle import Exit
 from ..sessions.views import SessionInfo, details_for_launcher
@@ -19,7 +18,6 @@ from .launcher import Launch, Launcher
 @define
 class _LiveRun:
     launch: Launch
-    began: float  # on Trio's clock, which stands still while the machine sleeps
     exit: Exit | None = None
     stopping: bool = False
     was_refused: bool = False  # so the launcher never heard of it
@@ -35,7 +33,6 @@ class RunManager:
     _machine: str
     _launcher: Launcher | None
     _nursery: trio.Nursery
-    _clock: Clock
     _launch_of: Callable[[Session, Run, Page], Launch]
     _on_exit: Callable[[str], None]
     _runs: dict[str, _LiveRun] = field(factory=dict[str, _LiveRun], init=False)
@@ -79,13 +76,6 @@ class RunManager:
         live = self._runs.get(run.id)
         return live.exit if live else None
 
-    def time_left(self, run: Run, allowed: float) -> float:
-        """Return how many of the `allowed` seconds a run has left."""
-        if run.machine != self._machine:
-            return run.started_at + allowed - self._clock.now()
-        live = self._runs.get(run.id)
-        return live.began + allowed - trio.current_time() if live else allowed
-
     def stop(self, run: Run) -> None:
         """Ask the launcher, once and in the background, to stop a run that is tracked here."""
         live = self._runs.get(run.id)
@@ -107,8 +97,7 @@ class RunManager:
         self._call_soon("hint", details, hint)
 
     def _track(self, session: Session, run: Run, page: Page) -> _LiveRun:
-        began = trio.current_time() - (self._clock.now() - run.started_at)
-        live = self._runs[run.id] = _LiveRun(self._launch_of(session, run, page), began)
+        live = self._runs[run.id] = _LiveRun(self._launch_of(session, run, page))
         return live
 
     async def _await_exit(

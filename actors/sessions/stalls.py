@@ -67,10 +67,11 @@ class StallDetector:
         active_at = max(float(timer.detail), self._last_activity(session.id, store.now))
         # An agent CLI's pager is a process of its own, and stays armed while the agent hangs.
         is_paged = session.id in context.open_waits.pagers and not is_agent_cli(session)
-        # A timer is late if moot was down or the machine slept, so activity may have gone unseen.
-        if is_paged or store.now - timer.due > _LATE_STALL_TIMER_SECONDS:
+        # Activity goes unseen while a host is away, or moot is down, which makes a timer late.
+        is_away = session.host and session.unreachable
+        if is_paged or is_away or store.now - timer.due > _LATE_STALL_TIMER_SECONDS:
             active_at = store.now
-        due = active_at + limit
+        due = active_at + limit + self._clock.seconds_suspended_since(active_at)
         if active_at < started_at:  # the previous runtime may have seen more than it stored
             due += 2 * limit / _SAVES_PER_LIMIT
             due = max(due, started_at + min(limit, _SECONDS_TO_RECONNECT))

@@ -20,6 +20,7 @@ from ..supervisor.notices import abandon_requests, cancel_requests_to, sync_bloc
 from ..writer.change_log import WAKE_FAILURES
 from . import events
 from .lifecycle import Order, next_intent
+from .run_time import sync_timeouts_with_approvals
 from .transaction_context import Context
 
 _RELEASED_AT_ONCE = 50
@@ -148,6 +149,8 @@ def _withdraw_approvals(store: Store, session: Session) -> None:
     ids = [approval.request_id for approval in store.approvals.pending_from(session.id)]
     for request in store.requests.get_all(ids).values():
         store.requests.close(request, "cancelled")
+    if ids:
+        sync_timeouts_with_approvals(store, session.id)
 
 
 def restart_stall_timer(store: Store, config: Config, working: Session) -> None:

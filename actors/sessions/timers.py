@@ -7,7 +7,8 @@ from ..supervisor.loop_guard import send_system_message
 from ..supervisor.notices import abandon_requests, cancel_requests_to, sync_blockers
 from ..supervisor.reminders import remind_of_read_requests
 from . import events
-from .state_changes import apply_events, empty_inbox, release_from_budget
+from .run_time import allowed_run_seconds, set_run_timer
+from .state_changes import apply_events, empty_inbox, release_from_budget, set_run_intent
 from .transaction_context import Context
 
 
@@ -25,6 +26,8 @@ def handle_timer(context: Context, store: Store, timer: Timer) -> None:
             _end_back_off(store, context, session)
         elif timer.kind == "grace":
             _end_grace(store, context, session, since=float(timer.detail))
+        elif timer.kind == "run-overdue":
+            _end_overdue_run(store, context, session, timer)
         elif timer.kind == "review":
             sync_blockers(store, config, session)
         elif timer.kind == "abandon" and session.state == "awaiting":
@@ -42,6 +45,16 @@ def _end_back_off(store: Store, context: Context, session: Session) -> None:
     if is_idle and session.provider_error and not owes_a_run:
         text = f"Your last turn failed ({session.provider_error}). Go on with it."
         send_system_message(store, session.id, text)
+
+
+def _end_overdue_run(store: Store, context: Context, session: Session, timer: Timer) -> None:
+    """Stop a run whose time is up, unless a reload has changed its limit."""
+    run, limit = store.runs.of_session(session.id), float(timer.detail)
+    allowed = allowed_run_seconds(context.config, session)
+    if allowed == limit:
+        set_run_intent(store, run, "timeout")
+    elif run and allowed:
+        set_run_timer(store, run, timer.due - limit, allowed)
 
 
 def _end_grace(store: Store, context: Context, session: Session, since: float) -> None:

@@ -1,6 +1,6 @@
 """What a transaction has to know that is not in the store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from attrs import frozen
 
@@ -8,6 +8,7 @@ from ...storage.records import Session
 from ...storage.store import Store
 from ..config.settings import Config
 from ..supervisor.open_waits import OpenWaits
+from .run_time import parked_without_a_place
 
 
 @frozen
@@ -27,11 +28,20 @@ class Context:
     def is_over_quota(self, store: Store, parent_id: str) -> bool:
         """Return whether a session already has `max_running` children running or about to."""
         running = store.sessions.count_running_or_starting_children(parent_id)
-        return running >= self.config.sessions.max_running
+        limit = self.config.sessions.max_running
+        return running >= limit and running - len(self._parked_children(store, parent_id)) >= limit
 
     def must_wait_in_line(self, store: Store, session: Session) -> bool:
         """Return whether too many siblings run. Blocked ones, who may wait for it, do not count."""
         if not session.spawned:
             return False
-        busy = store.sessions.count_running_children(session.parent_id, self.open_waits.blocked)
-        return busy >= self.config.sessions.max_running
+        parent_id, blocked = session.parent_id, self.open_waits.blocked
+        limit = self.config.sessions.max_running
+        if store.sessions.count_running_children(parent_id, blocked) < limit:
+            return False
+        waiting = {*blocked, *self._parked_children(store, parent_id)}
+        return store.sessions.count_running_children(parent_id, waiting) >= limit
+
+    def _parked_children(self, store: Store, parent_id: str) -> Sequence[str]:
+        parked = store.approvals.running_children_that_ask(parent_id)
+        return parked_without_a_place(parked, self.config.sessions.max_running)

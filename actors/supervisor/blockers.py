@@ -205,7 +205,8 @@ def session_blockers(session: Session) -> list[Blocker]:
         blockers.append(Why.NEEDS_PERSON.about(name))
     elif session.ignored_hints >= len(IGNORED_HINT):
         blockers.append(Why.IGNORED_HINTS.about(name, session.cause))
-    if session.silent_since and is_agent_cli(session):  # a script may well work in silence
+    # A plain command may well work in silence.
+    if session.silent_since and (session.agent or is_agent_cli(session)):
         blockers.append(Why.STALLED.about(name, timestamp(session.silent_since)[:-5]))
     if session.provider_error:
         blockers.append(Why.PROVIDER_FAILED.about(name, session.provider_error))

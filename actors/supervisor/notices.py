@@ -80,11 +80,11 @@ def _drop_tasks(
 def _keeps_task(store: Store, task: Request, reason: str) -> bool:
     """Return whether a holder keeps its task in spite of a blocker.
 
-    A stalled holder loses the task only in a worktree, where the next attempt starts afresh. An
+    A stalled member keeps it, since moot cannot end the member to keep it from going on. An
     unreachable worker on its queue's only host keeps it, since no other worker could start.
     """
     if reason == "stalled":
-        return store.slots.of_worker(task.target_id) is None
+        return not store.queues.is_a_worker(task.target_id)
     if reason != "unreachable":
         return False
     queue = store.queues.get(task.queue)

@@ -7,14 +7,14 @@ from attrs import Factory, define, evolve, frozen
 
 from ...storage.records import Mark, Run, Session, SessionSnapshot
 from ...storage.store import Store
-from ..config.settings import seconds
 from ..kernel.actor import Actor
 from ..mail.backlog import with_whole_bodies
 from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.lifecycle import STOPPING, Exit
+from ..sessions.run_time import allowed_run_seconds, run_timer_step
 from ..sessions.stalls import StallDetector
-from ..sessions.state_changes import apply_events, end_unless_revived, set_run_intent
+from ..sessions.state_changes import apply_events, end_unless_revived
 from ..sessions.transaction_context import Context
 from ..supervisor.last_contact import LastContact
 from ..supervisor.process_watcher import ProcessWatcher
@@ -33,8 +33,6 @@ class LiveRuns(Protocol):
     def start(self, session: Session, run: Run, page: Page) -> None: ...
 
     def exit_of(self, session: Session, run: Run) -> Exit | None: ...
-
-    def time_left(self, run: Run, allowed: float) -> float: ...
 
     def stop(self, run: Run) -> None: ...
 
@@ -158,7 +156,7 @@ class Waker:
         return True
 
     async def _supervise_run(self, session: Session, run: Run) -> bool:
-        """Settle, stop or time out a run as needed. Return whether it is over or being stopped."""
+        """Settle, stop or time a run as needed. Return whether it is over or being stopped."""
         deps, write = self._deps, self._deps.storage.write
         if exit := deps.runs.exit_of(session, run):
             await write(lambda store: settle_run(store, deps.context(), self._id, run.id, exit))
@@ -167,14 +165,15 @@ class Waker:
         if run.intent in STOPPING:
             deps.runs.stop(run)
             return True
-        allowed = session.run_timeout or seconds(deps.context().config.sessions.run_timeout)
-        if allowed and session.mode != "interactive":
-            if (left := deps.runs.time_left(run, allowed)) <= 0:
-                await write(
-                    lambda store: set_run_intent(store, store.runs.of_session(self._id), "timeout")
-                )
-                return True
-            self._actor.act_again_in(left)
+        if allowed := allowed_run_seconds(deps.context().config, session):
+
+            def next_step(store: Store) -> Callable[[], None] | None:
+                live = store.runs.of_session(self._id)
+                is_timed = live and live.intent not in STOPPING
+                return run_timer_step(store, live, allowed) if live and is_timed else None
+
+            if await deps.storage.read(next_step):  # the limit has changed since the run began
+                await write(lambda store: (step := next_step(store)) and step())
         return False
 
     def _store_wake(self, store: Store, claimed: Sequence[Mark]) -> tuple[Wake, StartedRun | None]:

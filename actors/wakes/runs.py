@@ -19,6 +19,7 @@ from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.budgets import count_run
 from ..sessions.lifecycle import Exit, classify_exit
+from ..sessions.run_time import start_timeouts
 from ..sessions.state_changes import (
     abandon_requests_after_stop,
     apply_events,
@@ -66,6 +67,7 @@ def begin_run(
     )
     run = run if context.is_local(machine) else evolve(run, prompt=page.text)
     store.runs.open(run)
+    start_timeouts(store, context.config, session, run)
     started = events.run_started(store.backlogs.longest_chain(session.id, claimed))
     return StartedRun(apply_events(store, context.config, session, started), run, page)
 
@@ -84,6 +86,7 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
         return
     config, session, run = context.config, snapshot.session, snapshot.run
     store.runs.close(run)
+    store.timers.cancel("run-overdue", session.id)
     count_run(store, session, run, exit)
     if run.queue and (exit.refused or exit.has_edited):
         _save_refusals_with_task(store, run, exit)
