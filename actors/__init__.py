@@ -5,6 +5,7 @@ from .base.fast_imports import TYPE_CHECKING, lazy_exports
 if TYPE_CHECKING:
     from ..storage.errors import MootError as MootError
     from ..storage.records import Batch as Batch
+    from ..storage.records import Budget as Budget
     from ..storage.records import Jailed as Jailed
     from ..storage.records import Mark as Mark
     from ..storage.records import Message as Message
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .api.methods.approvals import PendingApprovals as PendingApprovals
     from .api.methods.base import Deleted as Deleted
     from .api.methods.base import Done as Done
+    from .api.methods.budgets import BudgetLeft as BudgetLeft
     from .api.methods.budgets import BudgetSet as BudgetSet
     from .api.methods.budgets import Period as Period
     from .api.methods.budgets import UsageHistory as UsageHistory

@@ -75,8 +75,10 @@ _QUERIES = {
         "run_usage ORDER BY rowid",
     ),
     "budget": (
-        """id AS "of", budget AS amount, unit, iif(unit = 'usd', cost_usd, tokens) AS spent""",
-        "meters WHERE unit IS NOT NULL ORDER BY id",
+        'id AS "of", amount, unit, spent',
+        """(SELECT id, budget_usd AS amount, 'usd' AS unit, cost_usd AS spent FROM meters
+            UNION ALL SELECT id, budget_tokens, 'tok', tokens FROM meters) AS budgets
+            WHERE amount IS NOT NULL ORDER BY id, unit DESC""",
     ),
     "read": (
         """subscriber AS reader, name AS stream, start AS "from", first - 1 AS through""",

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .addresses import INBOX, OPERATOR, ROOM, SYSTEM_TOPICS
 from .database import as_list, each_of, first_serial_at, timestamp
 from .record_table import Queries
+from .usage import HAS_A_BUDGET
 
 Among = Collection[str] | None
 
@@ -28,7 +29,7 @@ _IS_AN_OLD_SESSION = f"""sessions.state = 'ended' AND sessions.changed_at <= :wa
     AND sessions.id NOT IN (SELECT owner_id FROM queues WHERE waiting + held + checking > 0)
     AND NOT EXISTS (SELECT 1 FROM meters
         CROSS JOIN sessions AS children ON children.parent_id = sessions.id
-        WHERE meters.id = 'session ' || sessions.name AND unit IS NOT NULL)
+        WHERE meters.id = 'session ' || sessions.name AND {HAS_A_BUDGET})
     AND NOT EXISTS (SELECT 1 FROM jail WHERE target_id = sessions.id AND jail.created_at > :stamp)
     AND NOT EXISTS (SELECT 1 FROM requests WHERE asker_id = sessions.id AND status = 'pending')
     AND NOT EXISTS (SELECT 1 FROM requests WHERE target_id = sessions.id AND status = 'pending')"""
@@ -76,7 +77,7 @@ class PruneCandidates(Queries):
             AND NOT EXISTS (SELECT 1 FROM takers CROSS JOIN sessions ON id = session_id
                 WHERE queue = queues.name AND state != 'ended')
             AND CASE WHEN EXISTS (SELECT 1 FROM meters
-                WHERE meters.id = 'queue ' || queues.name AND unit IS NOT NULL)
+                WHERE meters.id = 'queue ' || queues.name AND {HAS_A_BUDGET})
             THEN name NOT IN (SELECT value FROM sessions, json_each(works_for) AS served
                 WHERE works_for != '[]' AND NOT ({_IS_AN_OLD_SESSION})) ELSE true END
             AND name NOT IN (SELECT tasks.queue FROM dependencies

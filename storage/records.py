@@ -330,6 +330,14 @@ class Session:
 
 
 @frozen
+class Budget:
+    """An amount of dollars, of tokens, or of both. None is no limit in that unit."""
+
+    usd: float | None = None
+    tokens: float | None = None
+
+
+@frozen
 class Run:
     """A live run. `claimed` is the mail in its prompt, and `intent` how it is meant to end."""
 
@@ -346,6 +354,7 @@ class Run:
     prompt: str = ""
     hints: int = 0
     interrupts: int = 0
+    budget_left: Budget | None = None  # when it was opened, of all the budgets that cover it
 
 
 @frozen
@@ -357,7 +366,7 @@ class SessionSnapshot:
     is_asking: bool
     is_asked: bool
     is_in_rooms: bool
-    some_budget_is_spent: bool = False
+    some_budget_is_set: bool = False
 
 
 @frozen

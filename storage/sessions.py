@@ -7,7 +7,7 @@ from .errors import MootError
 from .project_names import in_text, local
 from .record_table import KeyedQueries, Queries, table_of
 from .records import Environment, Run, Session, SessionSnapshot
-from .usage import SOME_BUDGET_IS_SPENT
+from .usage import SOME_BUDGET_IS_SET
 
 _CACHED_SESSIONS = 256  # building a record costs more than reading its row
 _DESCENDANTS = """WITH RECURSIVE below (id) AS (
@@ -67,7 +67,7 @@ class Sessions(KeyedQueries[Session]):
                 EXISTS (SELECT 1 FROM requests WHERE asker_id = ?1 AND status = 'pending'),
                 EXISTS (SELECT 1 FROM requests WHERE target_id = ?1 AND status = 'pending'),
                 EXISTS (SELECT 1 FROM members WHERE members.session_id = ?1),
-                {SOME_BUDGET_IS_SPENT}
+                {SOME_BUDGET_IS_SET}
             FROM sessions LEFT JOIN runs ON runs.session_id = sessions.id
             WHERE sessions.id = ?1"""
         rows = self._db.rows(sql, (id,))

@@ -4,7 +4,7 @@ A meter is never added up again from the runs, so it keeps what a deleted sessio
 """
 
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, get_args
 
 import orjson
 from attrs import asdict, astuple, frozen
@@ -12,14 +12,18 @@ from attrs import asdict, astuple, frozen
 from .database import Row, as_json, as_list, each_number_of, each_of
 from .project_names import project_in_sql
 from .record_table import Queries
-from .records import Run, Session
+from .records import Budget, Run, Session
 
-Unit = Literal["usd", "tok"]
 # A session by itself, a session with its descendants, or a queue.
 Scope = Literal["alone", "session", "queue"]
+# What an agent does not report: its cost, or any usage at all.
+Unreported = Literal["cost", "usage"]
 
-# While this is false, as it mostly is, no query has to read a session's ancestors.
-SOME_BUDGET_IS_SPENT = "EXISTS (SELECT 1 FROM meters INDEXED BY meters_spent WHERE is_spent)"
+HAS_A_BUDGET = "coalesce(budget_usd, budget_tokens) IS NOT NULL"
+# While this is false, no query has to read a session's ancestors.
+SOME_BUDGET_IS_SET = (
+    f"EXISTS (SELECT 1 FROM meters INDEXED BY meters_with_budgets WHERE {HAS_A_BUDGET})"
+)
 
 _AMOUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cost_usd")
 _COUNTS = ("runs", "runs_without_tokens", "runs_without_cost")
@@ -29,6 +33,9 @@ _METER_TOTALS = """runs, tokens, input_tokens, output_tokens, cached_tokens, rou
 _SUMS = """count(*), sum(input_tokens + output_tokens), sum(input_tokens), sum(output_tokens),
     sum(cached_tokens), round(sum(cost_usd), 9),
     count(*) - count(input_tokens), count(*) - count(cost_usd)"""
+_METER_COLUMNS = f"""id, budget_usd, budget_tokens, is_spent, changed_at, occurrence,
+    runs_that_spent, {_METER_TOTALS}"""
+_SOME_BUDGET_IS_SPENT = "EXISTS (SELECT 1 FROM meters INDEXED BY meters_spent WHERE is_spent)"
 _REMOVABLE_SECONDS = 2 * 24 * 3600
 _SINCE = f"ended_at >= ?1 AND (?2 IS NULL OR {project_in_sql('session_name')} = ?2)"
 _IS_REPORTED = """(
@@ -76,12 +83,6 @@ class Spending:
 
 
 @frozen
-class Budget:
-    amount: float
-    unit: Unit
-
-
-@frozen
 class Meter:
     """The sum of the runs of a session or a queue, and its budget.
 
@@ -94,6 +95,16 @@ class Meter:
     is_spent: bool = False
     changed_at: str = ""
     occurrence: str = ""
+    runs_that_spent: int = 0
+
+
+@frozen
+class LiveSpender:
+    """A live headless run, whose use its meters will learn only when it ends."""
+
+    session_id: str
+    parent_id: str
+    started_at: float
 
 
 NO_SPENDING = Spending(0, None, None, None, None, None, 0, 0)
@@ -104,8 +115,19 @@ def meter_id(scope: Scope, name: str) -> str:
 
 
 def scope_and_name(meter_id: str) -> tuple[str, str]:
-    scope, _, name = meter_id.partition(" ")
+    """Return the scope and the name in a meter's id, or in the result of `cannot_count`."""
+    scope, name, *_ = meter_id.split(" ")
     return scope, name
+
+
+def cannot_count(meter_id: str, what: Unreported) -> str:
+    """Return the `over_budget` of a session or a queue whose agent this meter cannot count."""
+    return f"{meter_id} {what}"
+
+
+def unreported_in(over_budget: str) -> str:
+    """Return the `what` of `cannot_count`, or "" for the id of a meter that is spent."""
+    return "".join(over_budget.split(" ")[2:])
 
 
 class UsageLog(Queries):
@@ -166,22 +188,25 @@ class Meters(Queries):
         sums = (f"{f} = coalesce(meters.{f} + :{f}, meters.{f}, :{f})" for f in _AMOUNTS)
         counts = (f"{c} = meters.{c} + excluded.{c} - {int(is_late)}" for c in _COUNTS)
         self._db.change(
-            f"""INSERT INTO meters (id, changed_at, {", ".join(_COUNTS + _AMOUNTS)})
-                SELECT meter, :now, 1, iif(:input_tokens IS NULL, 1, 0),
+            f"""INSERT INTO meters (id, changed_at, runs_that_spent,
+                    {", ".join(_COUNTS + _AMOUNTS)})
+                SELECT meter, :now, {int(any(astuple(used)))}, 1, iif(:input_tokens IS NULL, 1, 0),
                     iif(:cost_usd IS NULL, 1, 0), :{", :".join(_AMOUNTS)}
                 FROM ({_METERS_ABOVE} UNION SELECT 'alone ' || :name) AS charged WHERE true
-                ON CONFLICT (id) DO UPDATE SET {", ".join((*sums, *counts))}, changed_at = :now""",
+                ON CONFLICT (id) DO UPDATE SET {", ".join((*sums, *counts))}, changed_at = :now,
+                    runs_that_spent = meters.runs_that_spent + excluded.runs_that_spent""",
             _bindings_for_meters(session, run.queue) | asdict(used) | {"now": self._db.stamp},
         )
 
     def set_budget(self, id: str, budget: Budget | None) -> None:
         """Set or clear a meter's budget. A different budget begins a new occurrence."""
+        old = self.get(id)
+        occurrence = old.occurrence if budget == old.budget else self._new_id()
         self._db.change(
-            """INSERT INTO meters (id, budget, unit, changed_at, occurrence)
-               VALUES (?1, ?2, ?3, ?4, ?5)
-               ON CONFLICT (id) DO UPDATE SET budget = ?2, unit = ?3, changed_at = ?4, occurrence =
-                   iif(meters.budget = ?2 AND meters.unit = ?3, meters.occurrence, ?5)""",
-            (id, *(astuple(budget) if budget else (None, None)), self._db.stamp, self._new_id()),
+            """INSERT INTO meters (id, budget_usd, budget_tokens, changed_at, occurrence)
+               VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE
+               SET budget_usd = ?2, budget_tokens = ?3, changed_at = ?4, occurrence = ?5""",
+            (id, *astuple(budget or Budget()), self._db.stamp, occurrence),
         )
 
     def begin_occurrence(self, id: str) -> None:
@@ -200,8 +225,8 @@ class Meters(Queries):
         found = self._where(f"id IN {each_of('?')}", as_list(ids))
         return {id: Meter(id, NO_SPENDING) for id in ids} | {meter.id: meter for meter in found}
 
-    def any_is_spent(self) -> bool:
-        return bool(self._db.value(f"SELECT {SOME_BUDGET_IS_SPENT}"))
+    def any_has_a_budget(self) -> bool:
+        return bool(self._db.value(f"SELECT {SOME_BUDGET_IS_SET}"))
 
     def spent(self) -> list[Meter]:
         """Return the spent meters that belong to a live session, or have stopped something."""
@@ -209,10 +234,61 @@ class Meters(Queries):
 
     def spent_above(self, session: Session) -> str:
         """Return the id of a spent meter that this session's runs are charged to, or ""."""
-        sql = f"""SELECT iif({SOME_BUDGET_IS_SPENT}, (
+        sql = f"""SELECT iif({_SOME_BUDGET_IS_SPENT}, (
             SELECT id FROM ({_METERS_ABOVE}) AS charged
             CROSS JOIN meters ON id = meter AND is_spent ORDER BY meter LIMIT 1), NULL)"""
         return self._db.value(sql, _bindings_for_meters(session)) or ""
+
+    def with_budgets_above(self, session: Session, other_queue: str = "") -> list[Meter]:
+        """Return the meters with budgets that this session's runs are charged to."""
+        sql = f"""SELECT {_METER_COLUMNS} FROM ({_METERS_ABOVE}) AS charged
+            CROSS JOIN meters ON id = meter AND {HAS_A_BUDGET} ORDER BY meter"""
+        rows = self._db.rows(sql, _bindings_for_meters(session, other_queue))
+        return list(map(_meter_from, rows))
+
+    def live_spenders(self, id: str) -> list[LiveSpender]:
+        """Return the live headless runs that will be charged to this meter."""
+        scope, name = scope_and_name(id)
+        runs = "runs CROSS JOIN sessions ON sessions.id = runs.session_id AND mode = 'headless'"
+        if scope == "queue":
+            sql = f"""SELECT session_id, parent_id, started_at FROM {runs} WHERE runs.queue = ?1
+                OR EXISTS (SELECT 1 FROM json_each(works_for) AS served WHERE value = ?1)"""
+        else:
+            sql = f"""WITH RECURSIVE above (session_id, own_parent_id, started_at, name, parent_id)
+                AS (SELECT session_id, parent_id, started_at, name, parent_id FROM {runs}
+                    UNION SELECT session_id, own_parent_id, started_at, sessions.name,
+                        sessions.parent_id
+                    FROM above CROSS JOIN sessions ON sessions.id = above.parent_id)
+                SELECT session_id, own_parent_id, started_at FROM above WHERE name = ?1"""
+        return [LiveSpender(*row) for row in self._db.rows(sql, (name,))]
+
+    def sessions_waiting_on(self, session_id: str) -> set[str]:
+        """Return the ids of those who have an open request to a session, or to any such asker."""
+        sql = """WITH RECURSIVE askers (id) AS (SELECT ?1 UNION SELECT asker_id FROM askers
+                CROSS JOIN requests ON target_id = askers.id AND status = 'pending')
+            SELECT id FROM askers WHERE id != ?1"""
+        return set(self._db.values(sql, (session_id,)))
+
+    def notify_uncounted(self, id: str) -> None:
+        """Add the sessions and queues whose agents this meter cannot count to the change set."""
+        stops = (as_list([cannot_count(id, what) for what in get_args(Unreported)]),)
+        condition, changes = (
+            f"over_budget IN {each_of('?')} AND over_budget != ''",
+            self._db.changes,
+        )
+        changes.sessions.update(
+            self._db.values(f"SELECT id FROM sessions WHERE {condition}", stops)
+        )
+        changes.queues.update(self._db.values(f"SELECT name FROM queues WHERE {condition}", stops))
+
+    def unable_to_count(self) -> list[str]:
+        """Return each result of `cannot_count` that has stopped a live session or a queue."""
+        is_uncounted = "over_budget != '' AND over_budget GLOB '* * *'"
+        sql = f"""SELECT over_budget FROM sessions INDEXED BY sessions_over_budget
+                WHERE {is_uncounted} AND state != 'ended'
+            UNION SELECT over_budget FROM queues INDEXED BY queues_over_budget
+                WHERE {is_uncounted} ORDER BY 1"""
+        return self._db.values(sql)
 
     def sessions_stopped_by(self, id: str, limit: int) -> list[str]:
         """Return the ids of sessions whose runs this meter keeps from starting."""
@@ -238,8 +314,7 @@ class Meters(Queries):
         return f"{self._db.take_serials(1):x}"
 
     def _where(self, condition: str, *bindings: str) -> list[Meter]:
-        sql = f"""SELECT id, budget, unit, is_spent, changed_at, occurrence, {_METER_TOTALS}
-            FROM meters WHERE {condition}"""
+        sql = f"SELECT {_METER_COLUMNS} FROM meters WHERE {condition}"
         return list(map(_meter_from, self._db.rows(sql, bindings)))
 
 
@@ -249,6 +324,7 @@ def _bindings_for_meters(session: Session, other_queue: str = "") -> dict[str, o
 
 
 def _meter_from(row: Row) -> Meter:
-    id, amount, unit, is_spent, changed_at, occurrence, *spending = row
-    budget = Budget(amount, unit) if unit else None
-    return Meter(id, Spending(*spending), budget, bool(is_spent), changed_at, occurrence)
+    id, usd, tokens, is_spent, changed_at, occurrence, runs_that_spent, *totals = row
+    budget = None if usd is None and tokens is None else Budget(usd, tokens)
+    spending = Spending(*totals)
+    return Meter(id, spending, budget, bool(is_spent), changed_at, occurrence, runs_that_spent)

@@ -17,10 +17,10 @@ from ...storage.queues import Queue
 from ...storage.records import Request, Session
 from ...storage.store import Store
 from ...storage.tasks import Task
-from ...storage.usage import scope_and_name
+from ...storage.usage import meter_id, scope_and_name, unreported_in
 from ..base.backoff import IGNORED_HINT, PROVIDER_ERROR, is_persistent
 from ..base.text import one_line, shell_word
-from ..base.units import format_amount
+from ..base.units import format_budget
 from ..config.settings import Config
 from ..mail.approvals import format_call_on_one_line
 from ..mail.backlog import oldest_waking_mail
@@ -162,11 +162,26 @@ def _spent_budgets(context: FinderContext) -> Iterator[Cause]:
     for meter in context.store.meters.spent():
         assert meter.budget
         scope, name = scope_and_name(meter.id)
-        limit = format_amount(meter.budget.amount, meter.budget.unit)
+        limit = format_budget(meter.budget.usd, meter.budget.tokens)
         session, queue = (name, "") if scope == "session" else ("", name)
         whose = "its" if scope == "session" else f"the queue {in_text(name)} stands still: its"
         key, words = f"{meter.id} {limit}{meter.occurrence}", f"{whose} budget of {limit} is spent"
         command = f"moot {scope} budget {context.argument(name)} AMOUNT"
+        yield Cause("over-budget", key, session, words, meter.changed_at, command, queue=queue)
+
+
+def _budgets_that_cannot_count(context: FinderContext) -> Iterator[Cause]:
+    for stop in context.store.meters.unable_to_count():
+        scope, name = scope_and_name(stop)
+        meter = context.store.meters.get(meter_id("queue" if scope == "queue" else "session", name))
+        session, queue = (name, "") if scope == "session" else ("", name)
+        whose = "its" if scope == "session" else f"the queue {in_text(name)} has work waiting: its"
+        unreported = unreported_in(stop)
+        fix = "Add tokens, as in 20usd,40Mtok" if unreported == "cost" else "It has to print JSON"
+        words = f"{whose} budget cannot count an agent that reports no {unreported}. {fix}"
+        amount = "AMOUNT" if unreported == "cost" else "none"
+        command = f"moot {scope} budget {context.argument(name)} {amount}"
+        key = f"{stop} {meter.occurrence}"
         yield Cause("over-budget", key, session, words, meter.changed_at, command, queue=queue)
 
 
@@ -284,6 +299,7 @@ FINDERS: tuple[Callable[[FinderContext], Iterator[Cause]], ...] = (
     _absent_hosts,
     _unreachable_sessions,
     _spent_budgets,
+    _budgets_that_cannot_count,
     _stuck_queues,
     _stuck_worktrees,
     _failed_tasks,

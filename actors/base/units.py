@@ -1,4 +1,4 @@
-"""Durations (500ms, 1.5h, 1d12h) and budgets (5usd, 2Mtok), as people write them."""
+"""Durations (500ms, 1.5h, 1d12h) and budgets (5usd, 2Mtok, 20usd,40Mtok), as people write them."""
 
 from ...storage.errors import MootError
 from .fast_imports import Literal
@@ -46,15 +46,31 @@ def parse_amount(text: str) -> tuple[float, Unit]:
     import re
 
     if not (found := re.fullmatch(_AMOUNT, text.lower())):
-        advice = "Write it like 5usd, 0.50usd, 800ktok or 2Mtok."
+        advice = "Write it like 5usd, 0.50usd, 800ktok, 2Mtok or 20usd,40Mtok."
         raise MootError("invalid", f"{text[:40]!r} is not a budget. {advice}")
     amount = float(f"{found[1]}e{_EXPONENTS[found[2]]}")
     return amount, "usd" if found[3] == "usd" else "tok"
 
 
+def parse_budget(text: str) -> tuple[float | None, float | None]:
+    """Return the dollars and the tokens of a budget like "20usd,40Mtok". One may be missing."""
+    parts = [parse_amount(part.strip()) for part in text.split(",")]
+    amounts = {unit: amount for amount, unit in parts}
+    if len(amounts) < len(parts):
+        advice = "Give each at most once, as in 20usd,40Mtok."
+        raise MootError("invalid", f"{text[:40]!r} has a unit twice. {advice}")
+    return amounts.get("usd"), amounts.get("tok")
+
+
 def check_budget(text: str) -> None:
     if text != NO_BUDGET:
-        parse_amount(text)
+        parse_budget(text)
+
+
+def format_budget(usd: float | None, tokens: float | None) -> str:
+    """Format a budget as `parse_budget` reads it."""
+    amounts = ((usd, "usd"), (tokens, "tok"))
+    return ",".join(format_amount(amount, unit) for amount, unit in amounts if amount is not None)
 
 
 def format_amount(amount: float, unit: str) -> str:

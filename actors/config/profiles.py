@@ -60,6 +60,14 @@ AGENT_CLIS = {name: profile for name, profile in BUILT_IN.items() if profile.pro
 PROMPT_SYNTAX = {each.name: each.prompt_syntax for each in full_adapters() if each.prompt_syntax}
 WITHOUT_COST = [adapter.name for adapter in full_adapters() if not adapter.reports_cost]
 
+_AGENT_CLI = "|".join(AGENT_CLIS)
+_AGENT_AS_A_PROGRAM = (
+    r"(?:^|[;&|(`\n]|\s-l?c\s)\s*"  # This is where a command begins.
+    r"(?:(?:exec|env|timeout|nice|nohup|npx|then|do|[A-Za-z_]\w*=\S*|[-\d]\S*)\s+)*"
+    rf"(?:\S*/)?({_AGENT_CLI})(?:-code|-cli|-acp)?(?:@\S+)?(?![^\s;)])"
+)
+_JSON_FLAG = r" (--json|(--output-format|-o)[ =](stream-)?json)(?!\S)"
+
 
 def program_of(agent: str, command: Sequence[str]) -> str:
     """Return the name of what a session runs: its profile, or else its command's program."""
@@ -70,3 +78,15 @@ def profile_of(command: tuple[str, ...]) -> Profile:
     """Return the profile of a session that has a command of its own."""
     is_acp = command[:1] == (SPEAKS_ACP,)
     return Profile(command[1:], protocol="acp") if is_acp else Profile(command)
+
+
+def agent_cli_of(command: Sequence[str]) -> str:
+    """Return the agent CLI that a command runs, also through `env`, `npx` or `sh -c`, or ""."""
+    line = " ".join([*map(os.path.basename, command[:1]), *command[1:]])
+    found = re.search(_AGENT_AS_A_PROGRAM, line) or re.search(rf"\{{hooks:({_AGENT_CLI})\}}", line)
+    return found[1] if found else ""
+
+
+def has_json_flag(command: Sequence[str]) -> bool:
+    """Return whether a command has an agent CLI's flag for JSON, without which no usage is read."""
+    return bool(re.search(_JSON_FLAG, " ".join(command)))

@@ -135,6 +135,7 @@ class Verbs:
     watch_session = Verb(sessions.WatchSession)
     set_state = Verb(sessions.SetState)
     set_budget = Verb(budgets.SetSessionBudget)
+    budget_left = Verb(budgets.ShowBudgetLeft)
     delete_session = Verb(sessions.DeleteSession)
     sessions = Verb(sessions.ListSessions)
 

@@ -15,7 +15,8 @@ from ..sessions.transaction_context import Context
 from ..supervisor.batches import BATCH
 from ..supervisor.blockers import ACCURATE, Blocker, Why, over_budget
 from ..supervisor.notices import block_requests
-from .workers import find_host_blocker, find_worker_blocker, parent_of_workers
+from .budgets import find_budget_stop
+from .workers import find_host_blocker, find_worker_blocker
 
 CIRCULAR_WAIT = "circular-wait"
 
@@ -144,7 +145,7 @@ def warning_step(
 
 def budget_step(store: Store, config: Config, queue: Queue) -> Callable[[], None] | None:
     """Return the step that stops or restarts a queue for its budget, or that tells its askers."""
-    spent = _spent_budget(store, queue) if queue.waiting else ""
+    spent = find_budget_stop(store, config, queue) if queue.waiting else ""
     if spent != queue.over_budget:
         return partial(_record_spent_budget, store, queue, spent)
     cause = meter_id("queue", queue.name)
@@ -153,17 +154,6 @@ def budget_step(store: Store, config: Config, queue: Queue) -> Callable[[], None
         blocker = evolve(over_budget("queue", queue.name, spent), cause=cause)
         return partial(block_requests, store, config, tasks, blocker)
     return None
-
-
-def _spent_budget(store: Store, queue: Queue) -> str:
-    """Return the id of a spent meter that covers a queue or its workers' ancestors, or ""."""
-    if not store.meters.any_is_spent():
-        return ""
-    if template := store.queues.template(queue.name):
-        parent_id = parent_of_workers(store, queue, template)
-        return store.meters.spent_above(evolve(template, name="", parent_id=parent_id))
-    own = store.meters.get(meter_id("queue", queue.name))
-    return own.id if own.is_spent else ""
 
 
 def _record_spent_budget(store: Store, queue: Queue, spent: str) -> None:

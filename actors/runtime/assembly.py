@@ -169,9 +169,9 @@ def assemble(
     actors.define(StreamActor, storage, settings)
     actors.define(RoomActor, storage, notify, runs.manages, lambda: waits.open_waits.with_pagers)
     processes = ProcessWatcher(nursery, notify)
-    lines, is_embedded = WakeLines(notify), not stop_daemon
+    lines, is_embedded = (WakeLines(notify), WakeLines(notify)), not stop_daemon
     dependencies = WakeDependencies(
-        storage, context, runs, processes, stalls, contacts, lines, overrides.new_id, is_embedded
+        storage, context, runs, processes, stalls, contacts, *lines, overrides.new_id, is_embedded
     )
     actors.define(WakeActor, dependencies, claims, notify)
     period = _EMBEDDED_SWEEP_SECONDS if launcher and is_embedded else math.inf
@@ -230,6 +230,7 @@ def _build_launch(services: Services, session: Session, run: Run, page: Page) ->
         session.worktree,
         session.model,
         session.allow,
+        run.budget_left,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import trio
 from attrs import field, frozen
 
-from ...storage.records import Worktree
+from ...storage.records import Budget, Worktree
 from ..config.profiles import Profile
 from ..handles.handle import Handle
 from ..mail.page import Page, no_page
@@ -26,6 +26,8 @@ class Launch:
     `environment` has its creator's variables, and `env` those that were chosen on top of them.
     A session with a `worktree` may edit the files there, and run the commands that start with the
     words in `allow`.
+    `budget_left` is what the budgets that cover the run had left when it was opened. A launcher
+    that delays a start asks `handle.budget_left()` again, and returns `started` false if it fails.
     """
 
     session: SessionInfo
@@ -42,6 +44,7 @@ class Launch:
     worktree: Worktree | None = None
     model: str = ""
     allow: tuple[str, ...] = ()
+    budget_left: Budget | None = None
 
 
 class Launcher(Protocol):

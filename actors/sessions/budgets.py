@@ -4,12 +4,11 @@ from typing import Any
 
 from attrs import astuple, frozen
 
-from ...storage.records import Run, Session
+from ...storage.records import Budget, Run, Session
 from ...storage.store import Store
-from ...storage.usage import Budget, Meter, Usage
+from ...storage.usage import Meter, Usage
 from ..base.text import counted
-from ..base.units import NO_BUDGET, format_amount, parse_amount
-from ..config.profiles import WITHOUT_COST, program_of
+from ..base.units import NO_BUDGET, format_budget, parse_budget
 from ..config.settings import Config
 from .lifecycle import Exit
 from .state_changes import release_from_budget
@@ -20,7 +19,10 @@ _NOTHING = Usage()
 
 @frozen
 class BudgetInfo:
-    """`limit` and `spent` read like `5usd`. `warning` says what the budget cannot count."""
+    """`limit` and `spent` read like `5usd` or `20usd,40Mtok`.
+
+    `warning` says what the budget has not counted.
+    """
 
     limit: str
     spent: str
@@ -30,12 +32,12 @@ class BudgetInfo:
 
 def count_run(
     store: Store, session: Session, run: Run, exit: Exit, *, is_late: bool = False
-) -> None:
-    """Record a run's usage. With `is_late`, replace an earlier record of no usage."""
+) -> Usage:
+    """Record and return a run's usage. With `is_late`, replace an earlier record of no usage."""
     own = _sanitize(exit.usage)
     conversation, total = exit.totals.conversation, _sanitize(exit.totals.usage)
     if not exit.started and own == total == _NOTHING:
-        return
+        return _NOTHING
     tally = store.usage.tally_of(conversation) if conversation else _NOTHING
     shares = list(map(_split_metric, astuple(own), astuple(total), astuple(tally)))
     used, tally = (Usage(*metrics) for metrics in zip(*shares, strict=True))
@@ -43,6 +45,7 @@ def count_run(
         store.usage.remove(run)
     store.usage.add(session, run, used, conversation, tally)
     store.meters.charge(session, run, used, is_late=is_late)
+    return used
 
 
 def _split_metric(own: float | None, total: float | None, tally: float | None) -> tuple[Any, Any]:
@@ -71,31 +74,34 @@ def _sanitize(usage: Usage) -> Usage:
 
 def set_budget(store: Store, config: Config, meter_id: str, amount: str) -> None:
     """Set a meter's whole budget, which includes what has been spent, and unblock its sessions."""
-    budget = None if amount == NO_BUDGET else Budget(*parse_amount(amount))
+    budget = None if amount == NO_BUDGET else Budget(*parse_budget(amount))
     store.meters.set_budget(meter_id, budget)
     release_from_budget(store, config, meter_id)
+    # The actor of a live run notifies the sessions that wait in line behind it.
+    store.changes.sessions.update(run.session_id for run in store.meters.live_spenders(meter_id))
 
 
 def budget_of(meter: Meter, session: Session | None) -> BudgetInfo | None:
     """Describe a meter's budget, if any. `session` is its own, or stands for a queue's workers."""
     if not (budget := meter.budget):
         return None
-    spent = meter.spending.cost_usd if budget.unit == "usd" else meter.spending.tokens
-    limit, spent = (format_amount(n, budget.unit) for n in (budget.amount, round(spent or 0, 4)))
+    usd = None if budget.usd is None else round(meter.spending.cost_usd or 0, 4)
+    tokens = None if budget.tokens is None else meter.spending.tokens or 0
+    limit, spent = format_budget(budget.usd, budget.tokens), format_budget(usd, tokens)
     return BudgetInfo(limit, spent, meter.is_spent, _budget_warning(meter, budget, session))
 
 
 def _budget_warning(meter: Meter, budget: Budget, session: Session | None) -> str:
-    """Return a sentence about the usage that a budget cannot count, or ""."""
-    is_in_dollars, spending = budget.unit == "usd", meter.spending
-    agent = session and program_of(session.agent, session.command)
+    """Return a sentence about the usage that a budget has not counted in any unit, or ""."""
+    spending = meter.spending
     if session and session.mode != "headless" and spending.tokens is None:
         return "Only headless runs report usage, so it counts only this session's descendants."
-    if is_in_dollars and agent in WITHOUT_COST:
-        advice = "Give one in tokens, such as 2Mtok."
-        return f"{agent} reports no cost, so its runs never spend a budget in dollars. {advice}"
-    if uncounted := spending.runs_without_cost if is_in_dollars else spending.runs_without_tokens:
-        metric = "cost" if is_in_dollars else "tokens"
+    missed = {
+        "cost": None if budget.usd is None else spending.runs_without_cost,
+        "tokens": None if budget.tokens is None else spending.runs_without_tokens,
+    }
+    missed = {metric: count for metric, count in missed.items() if count is not None}
+    if uncounted := min(missed.values()):
         runs = counted(spending.runs, "run")
-        return f"It misses {uncounted:,} of {runs}, which reported no {metric}."
+        return f"It misses {uncounted:,} of {runs}, which reported no {' or '.join(missed)}."
     return ""

@@ -96,6 +96,7 @@ def empty_inbox(store: Store, deleted_id: str, through: int) -> None:
 def release_from_budget(store: Store, config: Config, meter_id: str) -> None:
     """Let the sessions and queues that a budget stopped go on, unless it is still spent."""
     store.queues.notify_stopped_by(meter_id)
+    store.meters.notify_uncounted(meter_id)
     stopped = store.meters.sessions_stopped_by(meter_id, _RELEASED_AT_ONCE)
     if stopped and not store.meters.get(meter_id).is_spent:
         for session in store.sessions.get_all(stopped).values():

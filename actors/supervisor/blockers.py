@@ -17,7 +17,7 @@ from ...storage.database import timestamp
 from ...storage.project_names import MarkedText, Name, in_text
 from ...storage.records import Message, Request, Session
 from ...storage.store import Store
-from ...storage.usage import scope_and_name
+from ...storage.usage import scope_and_name, unreported_in
 from ..base.backoff import IGNORED_HINT, is_persistent
 from ..base.validation import in_command
 from ..config.profiles import BUILT_IN, SPEAKS_ACP, program_of
@@ -164,11 +164,18 @@ class Why(Enum):
 
 
 def over_budget(scope: Literal["session", "queue"], name: str, meter_id: str) -> Blocker:
-    """Return the blocker of a session or a queue that a meter's spent budget has stopped."""
+    """Return the blocker of a session or a queue that has `meter_id` as its `over_budget`."""
     meter_scope, owner = scope_and_name(meter_id)
     is_its_own = (meter_scope, owner) == (scope, name)
     whose = "its budget" if is_its_own else f"the budget of {in_text(owner)}"
-    note = f"{whose} is spent. `moot {meter_scope} budget {in_command(owner)} AMOUNT` raises it."
+    command = f"`moot {meter_scope} budget {in_command(owner)}"
+    note = {
+        "": f"{whose} is spent. {command} AMOUNT` raises it.",
+        "cost": f"{whose} is only in dollars, and the agent reports no cost. "
+        f"Add tokens, as in 20usd,40Mtok: {command} AMOUNT` sets it.",
+        "usage": f"{whose} cannot count an agent that prints no JSON. Give its command the flag "
+        f"for that, as the built-in profile has. Or {command} none` removes the budget.",
+    }[unreported_in(meter_id)]
     return (Why.SESSION_BUDGET if scope == "session" else Why.QUEUE_BUDGET).about(name, note)
 
 

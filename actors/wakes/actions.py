@@ -11,6 +11,7 @@ from ..kernel.actor import Actor
 from ..mail.backlog import with_whole_bodies
 from ..mail.page import Page, no_page
 from ..sessions import events
+from ..sessions.budget_gate import BudgetLine
 from ..sessions.lifecycle import STOPPING, Exit
 from ..sessions.run_time import allowed_run_seconds, run_timer_step
 from ..sessions.stalls import StallDetector
@@ -22,7 +23,7 @@ from ..supervisor.reminders import remind
 from ..writer.store_access import Storage
 from . import decision, reachability
 from .decision import HintPacer, Wake
-from .runs import StartedRun, begin_run, hint_via_host, settle_run
+from .runs import StartedRun, begin_run, hint_via_host, return_task, settle_run
 
 Notify = Callable[[str], None]  # notifies the actor of the session with this id
 
@@ -66,6 +67,10 @@ class WakeLines:
             del self._lines[parent_id][session_id]
             self.notify_next(parent_id)
 
+    def notify_each_first(self) -> None:
+        for parent_id in list(self._lines):
+            self.notify_next(parent_id)
+
     def notify_next(self, parent_id: str) -> None:
         if line := self._lines.get(parent_id):
             self._notify(next(iter(line)))
@@ -82,6 +87,7 @@ class WakeDependencies:
     stalls: StallDetector
     contacts: LastContact
     lines: WakeLines
+    budget_lines: WakeLines  # by the name of a `BudgetLine`, in place of a parent
     new_id: Callable[[], str]
     is_embedded: bool
 
@@ -119,7 +125,7 @@ class Waker:
             await deps.storage.write(self._record_process_death)
         elif isinstance(wake, decision.Hint):
             await self._hint(session, run, wake)
-        elif isinstance(wake, decision.Start | decision.BlockedByBudget | decision.Remind):
+        elif isinstance(wake, decision.ToStore):
             wake, started = await deps.storage.write(lambda store: self._store_wake(store, claimed))
             if started and context.is_local(started.run.machine):
                 deps.runs.start(*started)
@@ -130,11 +136,25 @@ class Waker:
         elif session.spawned:  # it may have made room, by ending its run or by blocking
             deps.lines.leave(self._id)
             deps.lines.notify_next(session.parent_id)
+        self._update_budget_lines(wake)
+
+    def _update_budget_lines(self, wake: Wake) -> None:
+        """Join or leave a budget's line, and notify those for whom this session may make room."""
+        lines = self._deps.budget_lines
+        if isinstance(wake, BudgetLine):
+            lines.join(self._id, wake.name)
+            self._actor.act_again_in(wake.seconds)
+            return
+        lines.leave(self._id)
+        # Two sessions that wait in different lines must not notify each other without end.
+        if not isinstance(wake, decision.WaitInLine):
+            lines.notify_each_first()
 
     def _forget_session(self) -> None:
         self._deps.processes.watch(self._id, 0, 0)
         self._deps.stalls.forget(self._id)
         self._deps.contacts.forget(self._id)
+        self._update_budget_lines(None)
         self._deps.lines.leave(self._id)
         self._deps.lines.notify_next(self._id)  # its children have passed to another parent
 
@@ -192,6 +212,8 @@ class Waker:
             return wake, StartedRun(session, run, page)
         if isinstance(wake, decision.BlockedByBudget):
             apply_events(store, context.config, session, events.over_budget(wake.meter_id))
+        elif isinstance(wake, decision.ReturnTask):
+            return_task(store, session, wake.queue)
         elif isinstance(wake, decision.Remind):
             remind(store, context.config, session, wake.requests)
         return wake, None

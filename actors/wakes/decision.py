@@ -6,9 +6,10 @@ crash loses no wake, and asking twice starts no second run. `actions.py` carries
 
 An idle session gets a *run*, whose prompt is its Page. Mail that a reader has claimed, or that an
 open wait is about to deliver, needs none. If its parent has `max_running` children running, the
-session waits in *line*. If its mail piled up during the last turn and more is still arriving, it
-waits for that *burst* to pause, so that one turn handles it all. An idle session that has no mail
-but owes an answer gets a *reminder*, which is a message and so wakes it in the usual way.
+session waits in *line*, as it does if live runs may use up its budget (`sessions/budget_gate.py`).
+If its mail piled up during the last turn and more is still arriving, it waits for that *burst* to
+pause, so that one turn handles it all. An idle session that has no mail but owes an answer gets a
+*reminder*, which is a message and so wakes it in the usual way.
 
 A session that is already working cannot get a second run. A headless one is woken after its run
 ends. Any other gets a *hint*, a line that tells it to read its Page, paced by `HintPacer`.
@@ -24,11 +25,13 @@ from ...storage.addresses import message_id
 from ...storage.database import first_serial_at, time_of
 from ...storage.records import Mark, Request, Session, SessionSnapshot, seen_from
 from ...storage.store import Store
+from ...storage.usage import meter_id, unreported_in
 from ..base.backoff import IGNORED_HINT
 from ..base.limits import BURST_SECONDS
 from ..mail.backlog import oldest_undelivered_waking_mail, oldest_waking_mail
 from ..mail.page_entries import hint_for
 from ..sessions import events
+from ..sessions.budget_gate import BudgetLine, find_line, find_stop
 from ..sessions.transaction_context import Context
 from ..supervisor.blockers import why_host_is_unavailable
 from ..supervisor.reminders import neglected_requests
@@ -58,9 +61,16 @@ class WaitForBurst:
 
 @frozen
 class BlockedByBudget:
-    """Start no run, because the budget of this meter is spent."""
+    """Start no run, and store this `over_budget`. An empty one lifts the stop."""
 
     meter_id: str
+
+
+@frozen
+class ReturnTask:
+    """Give a member's task back to its queue, whose budget is spent."""
+
+    queue: str
 
 
 @frozen
@@ -80,7 +90,8 @@ class Hint:
     text: str
 
 
-Wake = Start | WaitInLine | WaitForBurst | BlockedByBudget | Remind | Hint | None
+ToStore = Start | BlockedByBudget | ReturnTask | Remind
+Wake = ToStore | WaitInLine | BudgetLine | WaitForBurst | Hint | None
 
 
 def decide_wake(
@@ -99,14 +110,17 @@ def decide_wake(
         if session.mode == "headless":
             return None
         return _decide_hint(store, context, session, [*claimed, *(run.claimed if run else ())])
+    if unreported_in(session.over_budget):  # its profile or the budget may have changed
+        stop = find_stop(context.config, store.meters.with_budgets_above(session), [session])
+        return None if stop == session.over_budget else BlockedByBudget(stop)
     if session.over_budget or (session.is_in_a_slot and not _has_its_slot(store, session)):
         return None
     oldest = 0
     if not session.must_run:
         oldest = oldest_undelivered_waking_mail(store, context.open_waits, session, claimed)
     if session.must_run or oldest:
-        if snapshot.some_budget_is_spent and (spent := store.meters.spent_above(session)):
-            return BlockedByBudget(spent)
+        if snapshot.some_budget_is_set and (delay := _decide_by_budgets(store, context, snapshot)):
+            return delay
         if context.must_wait_in_line(store, session):
             return WaitInLine()
         seconds = burst_delay(store, session, claimed, oldest)
@@ -118,6 +132,20 @@ def decide_wake(
         if owed and not oldest_waking_mail(store, session):
             return Remind(owed)
     return None
+
+
+def _decide_by_budgets(store: Store, context: Context, snapshot: SessionSnapshot) -> Wake:
+    """Return what the budgets require in place of a start, or None if they allow one."""
+    session = snapshot.session
+    meters = store.meters.with_budgets_above(session)
+    if stop := find_stop(context.config, meters, [session]):
+        return BlockedByBudget(stop)
+    if snapshot.is_asked and (queue := store.queues.served_by(session.id)):
+        served = store.meters.get(meter_id("queue", queue))
+        if served.is_spent and session.mode == "headless":
+            return ReturnTask(queue)
+        meters += [served] if served.budget and served not in meters else []
+    return find_line(store, context, meters, session)
 
 
 def _has_its_slot(store: Store, worker: Session) -> bool:

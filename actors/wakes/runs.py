@@ -10,6 +10,7 @@ from ...storage.addresses import SYSTEM
 from ...storage.idempotency_keys import CallerKey, StoredResult
 from ...storage.records import Mark, Run, Session, SessionSnapshot
 from ...storage.store import Store
+from ...storage.usage import meter_id
 from ..base.codec import encode, load
 from ..base.text import is_plain_word, one_line
 from ..base.units import format_duration
@@ -17,8 +18,9 @@ from ..config.settings import Config
 from ..mail.backlog import compose_page, mark_read
 from ..mail.page import Page, no_page
 from ..sessions import events
+from ..sessions.budget_gate import budget_left, was_ended_by_budget
 from ..sessions.budgets import count_run
-from ..sessions.lifecycle import Exit, classify_exit
+from ..sessions.lifecycle import Exit, RunOutcome, classify_exit
 from ..sessions.run_time import start_timeouts
 from ..sessions.state_changes import (
     abandon_requests_after_stop,
@@ -27,6 +29,7 @@ from ..sessions.state_changes import (
     record_provider_error,
 )
 from ..sessions.transaction_context import Context
+from ..supervisor.blockers import over_budget
 from ..supervisor.reminders import remind_of_read_requests
 
 _EXIT_CAUSE_CHARACTERS = 400
@@ -66,10 +69,20 @@ def begin_run(
         run_id, session.id, session.runs + 1, store.now, claimed, queue=queue, machine=machine
     )
     run = run if context.is_local(machine) else evolve(run, prompt=page.text)
+    if snapshot.some_budget_is_set:
+        run = evolve(run, budget_left=budget_left(store.meters.with_budgets_above(session, queue)))
     store.runs.open(run)
     start_timeouts(store, context.config, session, run)
     started = events.run_started(store.backlogs.longest_chain(session.id, claimed))
     return StartedRun(apply_events(store, context.config, session, started), run, page)
+
+
+def return_task(store: Store, member: Session, queue: str) -> None:
+    """Take a task from a member before its run, because the queue's budget is spent."""
+    taker = store.queues.taker(queue, member.id)
+    if request := taker and store.requests.get(taker.task_id):
+        why = over_budget("session", member.name, meter_id("queue", queue))
+        store.tasks.drop([request], why.reason, why.detail)
 
 
 def hint_via_host(store: Store, session_id: str, interrupt: bool) -> None:
@@ -87,13 +100,17 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
     config, session, run = context.config, snapshot.session, snapshot.run
     store.runs.close(run)
     store.timers.cancel("run-overdue", session.id)
-    count_run(store, session, run, exit)
+    used = count_run(store, session, run, exit)
     if run.queue and (exit.refused or exit.has_edited):
         _save_refusals_with_task(store, run, exit)
     cause = one_line(exit.cause, _EXIT_CAUSE_CHARACTERS) or _default_cause(exit)
     error = run.provider_error or one_line(exit.provider_error, _EXIT_CAUSE_CHARACTERS)
     exit = evolve(exit, cause=cause, provider_error=error)
     outcome = classify_exit(session.mode, run.intent, exit)
+    if was_ended_by_budget(store, session, run, exit, used):
+        # This is no failure. Its next wake finds the budget spent, or else goes on with the work.
+        outcome, exit = RunOutcome("rested", False), Exit(conversation=exit.conversation)
+        session = apply_events(store, config, session, events.run_owed())
     if exit.conversation_lost or is_plain_word(exit.conversation):  # it may go into a command
         session = apply_events(store, config, session, events.conversation_set(exit.conversation))
     if outcome.mail_was_read:

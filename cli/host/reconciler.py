@@ -148,6 +148,7 @@ class Reconciler:
             worktree=worktree,
             model=order.model,
             allow=order.allow,
+            budget_left=order.budget_left,
         )
         if self._name:  # only a standby uses the creator's PATH and variables
             return launch

@@ -5,17 +5,18 @@ import re
 import shutil
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, pairwise
 
 from ...actors.adapters import full_adapter, full_adapters
 from ...actors.adapters.base.adapter import Adapter, Invocation, RunSetup
-from ...actors.adapters.base.permissions import Grant
+from ...actors.adapters.base.permissions import Grant, has_flag
 from ...actors.base.home import Home
 from ...actors.base.units import parse_duration
 from ...actors.base.version import VERSION
 from ...actors.config.command_lines import read_command_line
 from ...actors.config.credentials import without_credentials
-from ...actors.config.profiles import AGENT_CLIS, Profile, profile_of
+from ...actors.config.profiles import AGENT_CLIS, Profile, agent_cli_of, has_json_flag, profile_of
 from ...actors.runtime.launcher import Launch
 from ...actors.writer.environments import variables_of
 from ...storage.errors import MootError
@@ -25,14 +26,7 @@ from ..spawning.spec import RunSpec, TmuxServer
 from ..spawning.variable_rules import PAGER_SOCKET, heritable
 
 _CONVERSATION = "{conversation}"
-_AGENT_CLI = "|".join(AGENT_CLIS)
-_AGENT_AS_A_PROGRAM = (
-    r"(?:^|[;&|(`\n]|\s-l?c\s)\s*"  # This is where a command begins.
-    r"(?:(?:exec|env|timeout|nice|nohup|npx|then|do|[A-Za-z_]\w*=\S*|[-\d]\S*)\s+)*"
-    rf"(?:\S*/)?({_AGENT_CLI})(?:-code|-cli)?(?:@\S+)?(?![^\s;)])"
-)
 _ADAPTER_OF_WORD = {word: adapter for adapter in full_adapters() for word in adapter.hook_words}
-_JSON_FLAG = r" (--json|(--output-format|-o)[ =](stream-)?json)(?!\S)"
 # For a session with no environment. Few programs work without these, and none is a secret.
 _MINIMAL_VARIABLES = ("HOME", "LANG", "LOGNAME", "PATH", "SHELL", "TMPDIR", "USER")
 
@@ -60,6 +54,8 @@ def build_spec(
         run_folder = RunFolder.of(home, launch.run_id).path
         flags = adapter.run_flags(grant, launch.model, words, run_folder)
         flagged = _with_flags(words, adapter, flags)
+        if adapter.cost_limit_flag and launch.budget_left and launch.budget_left.usd:
+            flagged = _with_cost_limit(flagged, adapter, launch.budget_left.usd)
     variables, profiles = spec.inherited | spec.env, home.file("profiles")
     setup = RunSetup(profiles, variables, MESSAGING_COMMANDS, is_interactive, approvals)
     spec = spec._replace(
@@ -137,7 +133,7 @@ def _for_headless(
         prints_json=not agent_cli_of(words) or bool(re.search(r"[ =-]json\b", text)),
         agents_folder=adapter.users_folder(variables) if adapter else "",
         # Without the flag, the model's own text is at the top level, and could forge the usage.
-        reports_usage=bool(re.search(_JSON_FLAG, text)),
+        reports_usage=has_json_flag(words),
     )
 
 
@@ -153,13 +149,6 @@ def inherited_variables(
     )
     variables = without_credentials(variables)
     return variables | {"PATH": path or variables.get("PATH", os.defpath)}
-
-
-def agent_cli_of(command: Sequence[str]) -> str:
-    """Return the agent CLI that a command runs, also through `env`, `npx` or `sh -c`, or ""."""
-    line = " ".join([*map(os.path.basename, command[:1]), *command[1:]])
-    found = re.search(_AGENT_AS_A_PROGRAM, line) or re.search(rf"\{{hooks:({_AGENT_CLI})\}}", line)
-    return found[1] if found else ""
 
 
 def _adapter_of(launch: Launch, words: Sequence[str]) -> Adapter | None:
@@ -181,6 +170,20 @@ def _with_flags(words: Sequence[str], adapter: Adapter, flags: Sequence[str]) ->
     else:
         return words
     return [*words[:index], *flags, *words[index:]]
+
+
+def _with_cost_limit(words: Sequence[str], adapter: Adapter, usd: float) -> Sequence[str]:
+    """Limit a run's cost to `usd`, unless the command has a lower limit of its own."""
+    flag = adapter.cost_limit_flag
+    if not has_flag(words, flag):
+        return _with_flags(words, adapter, [flag, str(usd)])
+    limited = list(words)
+    for index, (before, word) in enumerate(pairwise(["", *words])):
+        prefix = "" if before == flag else f"{flag}="
+        with suppress(ValueError):  # the agent itself complains of what is no number
+            if word.startswith(prefix) and float(word.removeprefix(prefix)) > usd:
+                limited[index] = f"{prefix}{usd}"
+    return limited
 
 
 def _expand_placeholders(words: Sequence[str], conversation: str, setup: RunSetup) -> Iterator[str]:

@@ -210,6 +210,7 @@ class ProcessLauncher(Launcher):
     async def _run_headless(self, launch: Launch, folder: RunFolder) -> str:
         """Start a headless runner, wait until it exits, and return its last line of stderr."""
         async with self._starting:
+            launch = await _with_current_budget(launch)
             with await self._prepare(launch, folder) as lock:
                 env = self._environment(launch) | {"MOOT_PROMPT_FILE": folder.prompt}
                 command = python_command("moot.cli.runners.headless", folder.path)
@@ -225,6 +226,7 @@ class ProcessLauncher(Launcher):
             if await self._in_thread(partial(control.hand_over, folder, lock.fileno())):
                 return ""
             async with self._starting:
+                await _with_current_budget(launch)
                 command = python_command(
                     "moot.cli.runners.acp.runner", folder.path, str(lock.fileno())
                 )
@@ -291,6 +293,13 @@ class ProcessLauncher(Launcher):
         name = session.name.removeprefix(f"{session.project}::" if session.project else "")
         own = session_environment(self._home, self._url, session.id, name, launch.token)
         return {name: value for name, value in own.items() if not is_terminal_variable(name)}
+
+
+async def _with_current_budget(launch: Launch) -> Launch:
+    """Return the launch with what its budgets have left by now, or raise `over-budget`."""
+    if not launch.budget_left:
+        return launch
+    return evolve(launch, budget_left=(await launch.handle.budget_left()).left)
 
 
 def _size_of(file: str) -> int | None:

@@ -204,7 +204,6 @@ async def test_it_says_when_a_budget_cannot_count_what_is_spent(runtime, agents)
     async def warning(name, **options):
         return (await runtime.new_session(name, **options)).budget.warning
 
-    assert "codex reports no cost" in await warning("a", agent="codex", budget="5usd")
     assert await warning("b", agent="codex", budget="2Mtok") == ""
     assert await warning("c", agent="claude", budget="5usd") == ""
     assert "only this session's descendants" in await warning("d", budget="5usd")

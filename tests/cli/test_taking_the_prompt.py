@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from moot.cli.runners.build_spec import agent_cli_of
+from moot.actors.config.profiles import agent_cli_of
 from tests.support.waiting import eventually
 
 from .runs import lines_of, reaches

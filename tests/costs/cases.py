@@ -66,6 +66,7 @@ CASES = [
     Case("page.hold", {"receipt": [{"stream": "$inbox", "seqs": [1]}]}),
     Case("page.ack", {"receipt": [{"stream": "$inbox", "seqs": [1]}]}),
     Case("run.hint", {}),
+    Case("run.budget", {}, CLIMBS),
     Case("msg.ack", {"topic": "inbox:", "all": True}),
     Case("msg.send", {"to": "swamped", "body": "hello"}),
     Case("msg.send", {"to": "runner", "body": "hello"}),

@@ -11,12 +11,12 @@ from moot.storage.errors import MootError
 from moot.storage.exports import export_records
 from moot.storage.idempotency_keys import KEPT_SECONDS, StoredResult
 from moot.storage.read_positions import Ack
-from moot.storage.records import Draft, Run, Selection, Sender
+from moot.storage.records import Budget, Draft, Run, Selection, Sender
 from moot.storage.retention import Limits
 from moot.storage.search import SearchQuery
 from moot.storage.store import Store
 from moot.storage.streams import Growth, Listing
-from moot.storage.usage import Budget, Usage
+from moot.storage.usage import Usage
 from tests.support.fleets import Builder
 from tests.support.virtual import EPOCH
 
@@ -207,7 +207,7 @@ class Contract:
         biggest = store.usage.biggest_since(0, None, 9)
         usage = [(name, spent.tokens, spent.cost_usd) for name, spent in biggest.items()]
         assert repr(usage) == repr([("alone dear", None, 0.3), ("alone tokens", 2**40 + 1, None)])
-        store.meters.set_budget("alone dear", Budget(0.3, "usd"))
+        store.meters.set_budget("alone dear", Budget(0.3))
         assert [store.meters.get(f"alone {name}").is_spent for name in uses] == [False, False, True]
 
     def test_a_key_keeps_any_bytes_for_a_day(self, store):

@@ -64,6 +64,7 @@ class Adapter(LightAdapter):
     output_parser = OutputParser
     acp = AcpDialect  # How the agent speaks ACP, if its name there has this adapter's name in it.
     reports_cost = True  # Whether its output gives a cost in dollars, and not only tokens.
+    cost_limit_flag = ""  # The flag, if any, that ends a headless run at a cost in dollars.
     headless_subcommand = ""  # The subcommand, if any, after which a headless run's flags go.
     # A pattern for what the agent acts on in a prompt, such as a mention of a file or a skill.
     # A `/command` or `!command` counts only at the very start, where moot's own words stand.

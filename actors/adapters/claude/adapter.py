@@ -134,6 +134,7 @@ class Claude(LightClaude, Adapter):
 
     output_parser = ClaudeOutput
     acp = ClaudeAcp
+    cost_limit_flag = "--max-budget-usd"
     prompt_syntax = r"@|(?i:ultra)"
     verbatim_variables = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}  # This also hides its skills.
     grammar = Grammar(

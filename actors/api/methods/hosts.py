@@ -11,7 +11,7 @@ from attrs import evolve, field, frozen
 from ....storage.errors import MootError
 from ....storage.hosts import Host, name_of_daemon
 from ....storage.jobs import JobResult
-from ....storage.records import Run, Session, Worktree
+from ....storage.records import Budget, Run, Session, Worktree
 from ....storage.store import Store
 from ...base.session_logs import SessionLog
 from ...base.validation import check_host_name, check_machine
@@ -90,6 +90,7 @@ class Order:
     worktree: Worktree | None = None
     model: str = ""
     allow: tuple[str, ...] = ()
+    budget_left: Budget | None = None
 
 
 @frozen
@@ -184,6 +185,7 @@ def _make_order(services: Services, session: Session, run: Run) -> Order:
         worktree=session.worktree,
         model=session.model,
         allow=session.allow,
+        budget_left=run.budget_left,
     )
     if session.host:
         return order

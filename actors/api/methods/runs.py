@@ -26,7 +26,7 @@ from ...supervisor.loop_guard import project_of_reader
 from ...wakes.wake_actor import WakeActor
 from ..caller import Caller
 from .base import Body, Call, Inheriting, Keyed, Target, Text, Write, family, method
-from .budgets import refuse_if_over_budget
+from .budgets import refuse_if_over_budget, refuse_uncountable
 from .direct_messages import refuse_a_former_worker
 from .session_creation import request_run
 
@@ -157,6 +157,7 @@ class Resume(Inheriting[SessionInfo]):
             )
         if caller.context().can_start(session):
             refuse_if_over_budget(store, session)
+            refuse_uncountable(store, caller.config, session)
         session = state_changes.revive(store, caller.config, session)
         changes = events.operator_wrote(), self.environment_event(caller, environment)
         session = apply_events(store, caller.config, session, *changes)

@@ -30,7 +30,7 @@ from ...writer.environments import variables_of
 from ..caller import Caller, forbidden, invalid
 from ..lookup import stored_name
 from .base import Folder, Inheriting, Label, R, Text, family, may_choose_commands, method
-from .budgets import Amount, set_session_budget
+from .budgets import Amount, refuse_uncountable, set_session_budget
 
 # What `git check-ref-format` refuses, and a dash at the start, which git would take for a flag.
 _NOT_IN_A_BRANCH = re.compile(
@@ -203,8 +203,11 @@ class Creating(Inheriting[R]):
         return evolve(draft, run_timeout=limit)
 
     def give_budget(self, store: Store, caller: Caller, session: Session) -> BudgetInfo | None:
+        """Set any budget of a new session. Raise if one that covers it cannot count its agent."""
         is_given = self.budget != NO_BUDGET
-        return set_session_budget(store, caller, session, self.budget) if is_given else None
+        budget = set_session_budget(store, caller, session, self.budget) if is_given else None
+        refuse_uncountable(store, caller.config, session)
+        return budget
 
     def host_for(self, store: Store, caller: Caller, chosen: str) -> str:
         """Return the host for a new session's runs: the `chosen` one, or else the caller's."""

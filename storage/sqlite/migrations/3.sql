@@ -75,6 +75,24 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_machine ON jobs (machine, id);
 
 CREATE INDEX sessions_of_queues ON sessions (works_for) WHERE works_for != '[]';
+-- A budget has an amount in each unit, or in only one.
+ALTER TABLE meters ADD COLUMN budget_usd REAL;
+ALTER TABLE meters ADD COLUMN budget_tokens REAL;
+ALTER TABLE meters ADD COLUMN runs_that_spent INTEGER NOT NULL DEFAULT 0;
+UPDATE meters SET budget_usd = budget WHERE unit = 'usd';
+UPDATE meters SET budget_tokens = budget WHERE unit = 'tok';
+UPDATE meters SET runs_that_spent = runs - runs_without_tokens;
+DROP INDEX meters_spent;
+ALTER TABLE meters DROP COLUMN is_spent;
+ALTER TABLE meters DROP COLUMN budget;
+ALTER TABLE meters DROP COLUMN unit;
+ALTER TABLE meters ADD COLUMN is_spent INTEGER AS (
+    budget_usd <= coalesce(round(cost_usd, 9), 0)
+    OR budget_tokens <= coalesce(input_tokens + output_tokens, 0));
+CREATE INDEX meters_spent ON meters (id) WHERE is_spent;
+CREATE INDEX meters_with_budgets ON meters (id)
+    WHERE coalesce(budget_usd, budget_tokens) IS NOT NULL;
+ALTER TABLE runs ADD COLUMN budget_left TEXT NOT NULL DEFAULT 'null';
 ALTER TABLE meters ADD COLUMN occurrence TEXT NOT NULL DEFAULT '';
 UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id = request_id)
     WHERE reason = 'unattended' AND request_id IN (SELECT id FROM tasks);

@@ -9,7 +9,7 @@ _METHODS_BY_ROLES = {
     """,
     "session": """
         approval.ask approval.wait queue.join queue.leave room.join room.leave
-        run.hint session.report session.return
+        run.budget run.hint session.report session.return
     """,
     "operator session": """
         config.show
