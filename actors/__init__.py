@@ -90,6 +90,7 @@ if TYPE_CHECKING:
     from .attention.fleet_status import Finished as Finished
     from .attention.fleet_status import FleetStatus as FleetStatus
     from .attention.fleet_status import FleetUsage as FleetUsage
+    from .attention.fleet_status import Outage as Outage
     from .attention.fleet_status import QueueProgress as QueueProgress
     from .attention.fleet_status import Spender as Spender
     from .attention.fleet_status import Working as Working

@@ -14,6 +14,7 @@ from .jail import Jail
 from .jobs import Jobs
 from .messages import Messages
 from .needs import Alerts, NeedQueries
+from .open_work import OpenWork
 from .opening import inspecting, open_writer
 from .projects import Projects
 from .prune_candidates import PruneCandidates
@@ -63,6 +64,7 @@ class Store:
         self.gauges = Gauges(database)
         self.needs = NeedQueries(database)
         self.activity = Activity(database)
+        self.open_work = OpenWork(database)
         self.alerts = Alerts(database)
         self.watches = Watches(database)
         self.jail = Jail(database)

@@ -11,6 +11,7 @@ from ...storage.project_names import MarkedText, Name
 from ...storage.records import Session, State
 from ...storage.store import Store
 from ...storage.usage import Spending, scope_and_name
+from ..base.outages import MOST_OUTAGES, OutageKind, StoredOutage
 from .need_finders import EXCERPT_CHARACTERS, FinderContext
 from .needs import Need, NeedsYou
 
@@ -80,6 +81,17 @@ class FleetUsage(Spending):
 
 
 @frozen
+class Outage:
+    """A time in which the daemon did not run. If no work was open, it may have begun later."""
+
+    kind: OutageKind
+    since: str
+    until: str
+    seconds: int
+    had_work: bool
+
+
+@frozen
 class FleetStatus:
     """`unread` counts the operator's mail. `more` names the lists that were cut short."""
 
@@ -91,9 +103,12 @@ class FleetStatus:
     unread: int
     more: tuple[str, ...]
     usage: FleetUsage
+    outages: tuple[Outage, ...]
 
 
-def fleet_status(context: FinderContext, period: float) -> FleetStatus:
+def fleet_status(
+    context: FinderContext, period: float, outages: Sequence[StoredOutage]
+) -> FleetStatus:
     """Build the status report, which looks back `period` seconds."""
     store = context.store
     since = max(0, store.wall_time - period)
@@ -101,11 +116,13 @@ def fleet_status(context: FinderContext, period: float) -> FleetStatus:
     busy = store.activity.busy(_MOST_SESSIONS + 1)
     finished = store.activity.idle_or_ended_since(since, _MOST_SESSIONS + 1)
     queues = _queue_progress(store, timestamp(since))
+    outages = [outage for outage in reversed(outages) if outage.end >= since]
     is_cut = {
         "needs_you": len(needs) > MOST_NEEDS,
         "working": len(busy) > _MOST_SESSIONS,
         "finished": len(finished) > _MOST_SESSIONS,
         "queues": len(queues) > _MOST_QUEUES,
+        "outages": len(outages) >= MOST_OUTAGES,
     }
     return FleetStatus(
         timestamp(since),
@@ -116,7 +133,13 @@ def fleet_status(context: FinderContext, period: float) -> FleetStatus:
         store.streams.unread_in_inboxes([OPERATOR])[OPERATOR],
         tuple(name for name, cut in is_cut.items() if cut),
         fleet_usage(store, since),
+        tuple(map(_describe_outage, outages)),
     )
+
+
+def _describe_outage(outage: StoredOutage) -> Outage:
+    kind, start, end, had_work = outage
+    return Outage(kind, timestamp(start), timestamp(end), round(end - start), had_work)
 
 
 def _queue_progress(store: Store, since: str) -> list[QueueProgress]:

@@ -32,6 +32,9 @@ class Home:
         self.interpreter = self.file("interpreter")
         self.port = self.file("port")
         self.stopped = self.file("stopped")
+        self.watcher = self.file("watcher")
+        self.heartbeat = self.file("heartbeat")
+        self.outages = self.file("outages.json")
         self.daemon_log = self.file("daemon.log")
 
     def __fspath__(self) -> str:

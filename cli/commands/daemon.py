@@ -61,7 +61,9 @@ def run(cli: Cli, args: Args) -> None:
 
     home = cli.endpoint.home
     launcher = ProcessLauncher(home, lends_variables=not args.on_demand)
-    run_daemon(home, launcher, OwnRuns(home, launcher), detached=args.detached)
+    run_daemon(
+        home, launcher, OwnRuns(home, launcher), detached=args.detached, on_demand=args.on_demand
+    )
 
 
 @command("daemon stop", example="moot daemon stop")

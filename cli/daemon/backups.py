@@ -27,6 +27,7 @@ from ...storage.sqlite.wal import LOG, SPARE
 from ...storage.store import Store
 from ..spawning.folder import RunFolder
 from ..spawning.subprocesses import is_locked
+from .starting import stay_down
 
 _UNUSABLE_BACKUP = {
     "storage-damaged": "is damaged, or is not a database",
@@ -145,6 +146,7 @@ def owning_idle_home(home: Home) -> Generator[None]:
                 "Agents are still running. End them with `moot session stop`, or if the daemon "
                 f"cannot start, end their process groups: {', '.join(groups)}.",
             )
+        stay_down(home)
         yield
 
 

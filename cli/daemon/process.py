@@ -19,8 +19,11 @@ from ...actors.kernel.nurseries import open_background
 from ...actors.runtime.launcher import Launcher
 from ...actors.runtime.opening import open_and_lock_home
 from ...storage.errors import MootError
+from .guard import Guard
 from .roles import Daemon, LocalRuns, Reload
+from .service_units import installed_service
 from .starting import READY
+from .watcher import watcher_command
 
 _LOG_BYTES = 1 << 20
 _OPEN_FILES = 10240
@@ -29,7 +32,9 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # more than a group of writes makes, and 
 _LAST_RESPONSES_SECONDS = 0.05
 
 
-def run_daemon(home: Home, launcher: Launcher, runs: LocalRuns, *, detached: bool) -> None:
+def run_daemon(
+    home: Home, launcher: Launcher, runs: LocalRuns, *, detached: bool, on_demand: bool
+) -> None:
     """Serve until stopped. If `detached`, report readiness on stderr and then let go of it."""
     home.create()
     os.chdir("/")  # the folder that it was started in may be deleted, and runners inherit it
@@ -48,7 +53,10 @@ def run_daemon(home: Home, launcher: Launcher, runs: LocalRuns, *, detached: boo
     if reloads_on_hangup:  # a SIGHUP during start-up must not end the daemon
         signal.signal(signal.SIGHUP, lambda _number, _frame: None)
     linecache.clearcache()  # attrs leaves the source of every method that it has made there
-    trio.run(_serve, home, launcher, runs, detached, reloads_on_hangup)
+    # A daemon in the foreground or under a service has a supervisor already.
+    is_watched = detached and not installed_service(home)
+    guard = Guard(home, watcher_command(home, on_demand=on_demand) if is_watched else None)
+    trio.run(_serve, home, launcher, runs, guard, detached, reloads_on_hangup)
 
 
 def allow_many_open_files() -> None:
@@ -66,12 +74,17 @@ def _has_a_terminal() -> bool:
 
 
 async def _serve(
-    home: Home, launcher: Launcher, runs: LocalRuns, detached: bool, reloads_on_hangup: bool
+    home: Home,
+    launcher: Launcher,
+    runs: LocalRuns,
+    guard: Guard,
+    detached: bool,
+    reloads_on_hangup: bool,
 ) -> None:
     """Lock the home and serve until told to stop. Raise if its state files have been lost."""
     stopping = trio.Event()
     with open_and_lock_home(home) as settings:
-        daemon = Daemon(home, settings, launcher, runs, stopping.set)
+        daemon = Daemon(home, settings, launcher, runs, guard, stopping.set)
         async with daemon.serving() as (listeners, reload), open_background() as nursery:
             address = listeners.address
             with suppress(OSError):  # on a full disk the doctor only skips a check
@@ -79,21 +92,26 @@ async def _serve(
             await nursery.start(_handle_signals, reload, stopping, reloads_on_hangup)
             with suppress(FileNotFoundError):
                 os.remove(home.stopped)
-            logger.info("moot %s serves %s and %s", VERSION, address.socket, address.url)
-            gc.freeze()  # start-up's objects live for ever, so collections can skip them
-            gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-            if detached:
-                with suppress(BrokenPipeError):  # the process that started this one may have gone
-                    os.write(2, f"\n{READY}\n".encode())
-                with open(home.daemon_log, "a") as log:
-                    os.dup2(log.fileno(), 2)
-            await stopping.wait()
+            async with guard.protecting(listeners.state_files.loss):
+                logger.info("moot %s serves %s and %s", VERSION, address.socket, address.url)
+                gc.freeze()  # start-up's objects live for ever, so collections can skip them
+                gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+                if detached:
+                    _report_readiness(home)
+                await stopping.wait()
             await trio.sleep(_LAST_RESPONSES_SECONDS)
             loss = listeners.state_files.loss()
     if loss:
         logger.error("%s It served %s.", loss, home.path)
         raise MootError("home-gone", f"{loss} It served {home.path}.")
     logger.info("moot has stopped")
+
+
+def _report_readiness(home: Home) -> None:
+    with suppress(BrokenPipeError):  # the process that started this one may have gone
+        os.write(2, f"\n{READY}\n".encode())
+    with open(home.daemon_log, "a") as log:
+        os.dup2(log.fileno(), 2)
 
 
 async def _handle_signals(

@@ -26,6 +26,7 @@ from ...gateway.server.standby_control import StandbyControl
 from ...storage.errors import MootError
 from ...storage.leadership import Term
 from ...storage.store import Store
+from .guard import Guard
 
 Reload = Callable[[], Awaitable[Reloaded]]
 Serving = tuple[Listeners, Reload]
@@ -34,8 +35,8 @@ Serving = tuple[Listeners, Reload]
 class LocalRuns(Protocol):
     """The supervisor of this machine's runs across changes of leader."""
 
-    async def reconcile_as_standby(self) -> None:
-        """Act as a host of the leader, so that this machine's runs go on."""
+    async def reconcile_as_standby(self, on_work: Callable[[bool], None]) -> None:
+        """Act as a host of the leader, so that this machine's runs go on. See `attend`."""
 
     async def end_abandoned(self, runtime: Runtime) -> None: ...
 
@@ -48,6 +49,7 @@ class Daemon:
     _settings: Settings
     _launcher: Launcher
     _runs: LocalRuns
+    _guard: Guard
     _stop: Callable[[], None]
     _runtime: Runtime | None = None
 
@@ -105,12 +107,16 @@ class Daemon:
         while True:
             logger.info("This daemon stands by.")
             async with open_background() as nursery:
-                nursery.start_soon(self._runs.reconcile_as_standby)
+                nursery.start_soon(self._runs.reconcile_as_standby, self._report_own_work)
                 term = await candidate.win()
             try:
                 await self._lead(candidate, term, listeners, lambda: None)
             except MootError as error:  # the database went away as the term began
                 candidate.record_error(error)
+
+    def _report_own_work(self, has_work: bool) -> None:
+        """Guard a standby only for this machine's runs and jobs. The rest is the leader's."""
+        self._guard.report(0 if has_work else None)
 
     async def _lead(
         self, candidate: Candidate, term: Term, listeners: Listeners, on_serving: Callable[[], None]
@@ -135,6 +141,7 @@ class Daemon:
     async def _running(self, source: Store | Term) -> AsyncGenerator[Runtime]:
         """Run the actors on `source` during the block, and announce that the daemon started."""
         arguments = self._home, self._settings, source, self._launcher, self._stop
-        async with run_actors(*arguments, Overrides()) as runtime:
+        async with run_actors(*arguments, Overrides()) as runtime, open_background() as nursery:
+            nursery.start_soon(self._guard.follow, services_of(runtime))
             services_of(runtime).announce("started", {"pid": os.getpid(), "version": VERSION})
             yield runtime

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 
 from ...actors.base.home import Home, read_if_there
+from ...actors.base.outages import end_outage
 from ...gateway.client.blocking import BlockingClient
 from ...gateway.client.core import OUTAGES
 from ...gateway.client.endpoint import RECONNECT_SECONDS_IN_RUN, Endpoint, NoDaemon, Unresponsive
@@ -35,7 +36,8 @@ def start_daemon(endpoint: Endpoint, *, on_purpose: bool = False) -> None:
     Only a daemon that is started `on_purpose` passes this process's variables on to its runs.
     """
     home = endpoint.home
-    with _holding_start_lock(home):
+    home.create()
+    with holding_start_lock(home):
         deadline = time.monotonic() + _OTHER_OWNER_SECONDS
         while not _answers(endpoint):
             if os.path.exists(home.stopped) and not endpoint.is_operator:
@@ -44,7 +46,7 @@ def start_daemon(endpoint: Endpoint, *, on_purpose: bool = False) -> None:
                 if service := installed_service(home):
                     _start_service(service, endpoint)
                 else:
-                    _spawn(home, on_purpose)
+                    spawn_daemon(home, on_purpose)
                 return
             except MootError as error:
                 # The owner may be a daemon that is on its way up or down.
@@ -75,7 +77,10 @@ def stop_daemon(endpoint: Endpoint, *, for_good: bool) -> bool:
     if not endpoint.is_operator:
         raise MootError("forbidden", "Only the operator may stop the daemon.")
     home = endpoint.home
-    with _holding_start_lock(home):
+    home.create()
+    with holding_start_lock(home):
+        with suppress(FileNotFoundError):  # the user may have to kill a daemon that is frozen
+            os.remove(home.watcher)
         was_running = _answers_if_there(endpoint)
         if was_running:
             client = BlockingClient(endpoint.for_daemon_control(), reconnect_timeout=0)
@@ -87,15 +92,22 @@ def stop_daemon(endpoint: Endpoint, *, for_good: bool) -> bool:
         if service := installed_service(home):
             with suppress(MootError):  # it was not loaded, or this daemon was not its own
                 service.stop()  # or else it would go on retrying a daemon that fails to start
+        stay_down(home)
         if for_good:
             open(home.stopped, "w").close()
     return was_running
 
 
+def stay_down(home: Home) -> None:
+    """Dismiss the watcher of a daemon that is down. From now on its absence is no outage."""
+    with suppress(FileNotFoundError):
+        os.remove(home.watcher)
+    end_outage(home)
+
+
 @contextmanager
-def _holding_start_lock(home: Home) -> Generator[None]:
+def holding_start_lock(home: Home) -> Generator[None]:
     """Lock out other processes that want to start or stop the daemon."""
-    home.create()
     try:
         lock = open(home.file("start.lock"), "w")  # noqa: SIM115
     except OSError as error:
@@ -135,7 +147,7 @@ def _answers_if_there(endpoint: Endpoint) -> bool:
     return True
 
 
-def _spawn(home: Home, on_purpose: bool) -> None:
+def spawn_daemon(home: Home, on_purpose: bool) -> None:
     """Start a detached daemon and wait until it serves, or raise its error."""
     flags = ["--json", "--detached", *([] if on_purpose else ["--on-demand"])]
     # The daemon lets go of this pipe when it serves, or says on it why it cannot.

@@ -1,5 +1,7 @@
 """Keeps a daemon in charge of its own machine's runs while the leader changes."""
 
+from collections.abc import Callable
+
 import trio
 from attrs import frozen
 
@@ -23,12 +25,14 @@ class OwnRuns:
     home: Home
     launcher: Launcher
 
-    async def reconcile_as_standby(self) -> None:
+    async def reconcile_as_standby(self, on_work: Callable[[bool], None]) -> None:
         """Act as a host, through this daemon's own socket, which forwards to the leader."""
         last_error = ""
         while True:
             try:
-                await attend(Endpoint(self.home), self.launcher, name="", folder="")
+                await attend(
+                    Endpoint(self.home), self.launcher, name="", folder="", on_work=on_work
+                )
             except (MootError, OSError) as error:  # as when the operator's token is replaced
                 if str(error) != last_error:
                     logger.warning("Cannot tell the leader of this machine's runs: %s", error)

@@ -13,6 +13,7 @@ from ...actors.runtime.opening import lock_home
 from ...gateway.client.endpoint import Endpoint
 from ..daemon.process import allow_many_open_files
 from ..runners.launcher import ProcessLauncher
+from ..spawning.keep_awake import KeepAwake
 from .reconciler import attend
 
 
@@ -33,7 +34,7 @@ async def _serve(endpoint: Endpoint, name: str, folder: str) -> None:
     launcher = ProcessLauncher(endpoint.home, url=endpoint.url)
     async with open_background() as nursery:
         await nursery.start(_stop_at_a_signal, nursery.cancel_scope)
-        await attend(endpoint, launcher, name, folder)
+        await attend(endpoint, launcher, name, folder, KeepAwake(nursery).set)
     logger.info("%s has stopped. Its runs go on.", name)
 
 

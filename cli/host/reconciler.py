@@ -34,10 +34,15 @@ _WAIT_SECONDS = 10  # a silent connection is noticed soon after this
 _ONLY_PROFILES = "runs only its own profiles, unless it sets [host] allow_commands"
 
 
-async def attend(endpoint: Endpoint, launcher: Launcher, name: str, folder: str) -> None:
-    """Carry out the daemon's orders until it refuses. A standby has no `name` or `folder`."""
+async def attend(
+    endpoint: Endpoint, launcher: Launcher, name: str, folder: str, on_work: Callable[[bool], None]
+) -> None:
+    """Carry out the daemon's orders until it refuses. A standby has no `name` or `folder`.
+
+    After each poll, `on_work` is told whether this machine has any runs or jobs.
+    """
     async with open_background() as nursery:
-        await Reconciler(endpoint, launcher, name, folder, nursery).run()
+        await Reconciler(endpoint, launcher, name, folder, nursery).run(on_work)
 
 
 class Reconciler:
@@ -57,7 +62,7 @@ class Reconciler:
         self._watches: dict[Process, trio.CancelScope] = {}
         self._session_locks: WeakValueDictionary[str, trio.StrictFIFOLock] = WeakValueDictionary()
 
-    async def run(self) -> None:
+    async def run(self, on_work: Callable[[bool], None]) -> None:
         """End abandoned runs, then keep runs, jobs and watches in line with the daemon's orders."""
         orders = await self._poll(version="")
         logger.info("%s takes runs from %s.", self._name or "This standby", self._endpoint.where)
@@ -66,6 +71,7 @@ class Reconciler:
             end = partial(self._end_abandoned, run_id, found[run_id])
             await self._nursery.start(self._run_in_order, found[run_id], end)
         while True:
+            on_work(bool(orders.runs or orders.jobs))
             self._reload_config()
             await self._reconcile_runs(orders)
             self._jobs.follow(orders.jobs, orders.job_orders)

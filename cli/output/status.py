@@ -14,6 +14,11 @@ _NEEDS = 5
 _ROWS = 4
 _EXCERPT = 60
 _INDENT = " " * 6
+_OUTAGES = {
+    "crash": "the daemon crashed, and was down",
+    "reboot": "the machine rebooted, and the daemon was down",
+    "sleep": "the machine slept, or the daemon was frozen,",
+}
 
 
 def status_text(report: Json, *, folds: bool) -> str:
@@ -24,9 +29,15 @@ def status_text(report: Json, *, folds: bool) -> str:
     def count(name: str) -> str:
         return f"{len(report[name]):,}{'+' * (name in report['more'])}"
 
-    lines = ["Nothing needs you."]
+    lines: list[str] = []
+    if outages := report["outages"]:
+        total = format_rough_duration(sum(outage["seconds"] for outage in outages))
+        lines += [f"Outages ({count('outages')}, {total} in all)"]
+        lines += [*_format_rows(outages, _outage_cells, folds), ""]
     if needs:
-        lines = [f"Needs you ({count('needs_you')})", *_format_needs(needs, folds)]
+        lines += [f"Needs you ({count('needs_you')})", *_format_needs(needs, folds)]
+    else:
+        lines += ["Nothing else needs you." if outages else "Nothing needs you."]
     lines += ["", f"Working ({count('working')})" if working else "Nobody is working."]
     lines += _format_rows(working, _working_cells, folds)
     if finished or queues:
@@ -63,6 +74,13 @@ def _format_rows(items: Sequence[Json], cells: Callable[[Json], Row], folds: boo
     shown = items[:_ROWS] if folds else items
     rest = [f"and {len(items) - len(shown):,} more"] if len(shown) < len(items) else []
     return [f"  {line}" for line in [*aligned([cells(item) for item in shown]), *rest]]
+
+
+def _outage_cells(outage: Json) -> Row:
+    start, length = format_time(outage["since"]), format_rough_duration(outage["seconds"])
+    if outage["had_work"]:
+        return start, f"{_OUTAGES[outage['kind']]} for {length}, with work open"
+    return start, f"{_OUTAGES[outage['kind']]} for up to {length}, with no work open"
 
 
 def _working_cells(session: Json) -> Row:

@@ -1,10 +1,8 @@
 """Runs client processes against the real daemon, and kills the daemon under them."""
 
 import json
-import os
 import random
 import select
-import signal
 import subprocess
 import sys
 import time
@@ -14,7 +12,7 @@ from typing import NamedTuple
 
 import apsw
 
-from tests.support.shell import is_alive
+from tests.support.shell import kill_with_watcher
 from tests.support.waiting import TIMEOUT, eventually
 
 from .client import ROOM, TOPICS, entry_of, name_of
@@ -41,7 +39,7 @@ def soak(shell, clients, kills, seed=0, on_kill=lambda number: None):
         for number in range(1, kills + 1):
             _wait_for_load(operator, processes)
             time.sleep(chance.uniform(0, _LONGEST_LIFE_SECONDS))
-            _kill(operator.status().pid)
+            kill_with_watcher(operator.status().pid)
             on_kill(number)
             shell("daemon", "start")
         _signal(processes)
@@ -87,11 +85,6 @@ def _wait_for_load(operator, processes):
 
     enough = stored() + len(processes)
     eventually(lambda: stored() >= enough)
-
-
-def _kill(pid):
-    os.kill(pid, signal.SIGKILL)
-    eventually(lambda: not is_alive(pid))
 
 
 def _history(process):

@@ -3,7 +3,6 @@
 import copy
 import json
 import os
-import signal
 import subprocess
 import sysconfig
 from contextlib import ExitStack, suppress
@@ -125,12 +124,17 @@ class Shell:
         return str(path)
 
     def kill_daemon(self):
-        pid = self("daemon", "status").json["pid"]
-        os.kill(pid, signal.SIGKILL)
-        eventually(lambda: not is_alive(pid))
+        """Kills the daemon and its watcher, so that it stays down."""
+        kill_with_watcher(self("daemon", "status").json["pid"])
 
     def processes(self):
-        """Every live process that was started under this shell's home."""
+        """Every live process that was started under this shell's home, but for watchers."""
+        return [process for process in self._all_processes() if not _is_watcher(process)]
+
+    def watchers(self):
+        return [process for process in self._all_processes() if _is_watcher(process)]
+
+    def _all_processes(self):
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
@@ -142,13 +146,29 @@ class Shell:
         self._cleanups.close()
 
         def all_are_gone():
-            left = self.processes()
+            left = self._all_processes()
             for process in left:
                 with suppress(psutil.Error):
                     process.kill()
             return not left
 
         eventually(all_are_gone)
+
+
+def kill_with_watcher(pid):
+    daemon = psutil.Process(pid)
+    daemon.suspend()  # or it could start another watcher
+    doomed = [*filter(_is_watcher, daemon.children()), daemon]
+    for process in doomed:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    eventually(lambda: not any(is_alive(process.pid) for process in doomed))
+
+
+def _is_watcher(process):
+    with suppress(psutil.Error):
+        return "moot.cli.daemon.watcher" in process.cmdline()
+    return False
 
 
 def is_alive(pid):

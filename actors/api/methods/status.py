@@ -11,6 +11,7 @@ from ...attention.alerts import TEST_ALERT, Target, targets_of
 from ...attention.fleet_status import MOST_NEEDS, FleetStatus, fleet_status
 from ...attention.need_finders import FinderContext
 from ...attention.needs import Need, NeedsYou
+from ...base.outages import read_outages
 from ...config.settings import load_config
 from ...writer.change_log import Changes
 from ..caller import Caller, invalid
@@ -33,7 +34,8 @@ class ShowFleetStatus(Query[FleetStatus]):
     since: float = _DAY
 
     def read(self, store: Store, caller: Caller) -> FleetStatus:
-        return fleet_status(_finder_context(store, caller), self.since)
+        outages = read_outages(caller.services.home)
+        return fleet_status(_finder_context(store, caller), self.since, outages)
 
 
 @frozen
