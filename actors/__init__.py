@@ -4,6 +4,7 @@ from .base.fast_imports import TYPE_CHECKING, lazy_exports
 
 if TYPE_CHECKING:
     from ..storage.errors import MootError as MootError
+    from ..storage.queues import Agent as Agent
     from ..storage.records import Batch as Batch
     from ..storage.records import Budget as Budget
     from ..storage.records import Jailed as Jailed
@@ -105,6 +106,7 @@ if TYPE_CHECKING:
     from .queues.attempts import GivenAnswer as GivenAnswer
     from .queues.views import BaselineInfo as BaselineInfo
     from .queues.views import QueueInfo as QueueInfo
+    from .queues.views import SuspensionInfo as SuspensionInfo
     from .queues.views import TaskInfo as TaskInfo
     from .runtime.launcher import Launch as Launch
     from .runtime.launcher import Launcher as Launcher

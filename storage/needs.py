@@ -15,7 +15,7 @@ _REMEMBERED_SECONDS = 86400
 _MAY_NEED_A_PERSON = """id IN (SELECT id FROM sessions WHERE state = 'needs-input'
     UNION SELECT id FROM sessions WHERE silent_since > 0
     UNION SELECT id FROM sessions INDEXED BY sessions_failing
-    WHERE state != 'ended' AND ignored_hints + infrastructure_failures + provider_failures > 0)"""
+    WHERE state != 'ended' AND ignored_hints + infrastructure_failures + failed_runs > 0)"""
 
 
 class NeedQueries(Queries):

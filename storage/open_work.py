@@ -15,14 +15,15 @@ _IS_DUE = f"""SELECT EXISTS (SELECT 1 FROM jobs)
         WHERE mode = 'headless' OR +state = 'working')
     OR EXISTS (SELECT 1 FROM sessions WHERE must_run AND +state = 'awaiting'
         AND retry_at = 0 AND +over_budget = '' AND +unreachable = '')
-    OR EXISTS (SELECT 1 FROM {_ACTIVE_QUEUES} AND retry_at = 0 AND +over_budget = ''
+    OR EXISTS (SELECT 1 FROM {_ACTIVE_QUEUES} AND +over_budget = ''
         AND NOT EXISTS (SELECT 1 FROM blockers
             WHERE cause = 'unattended ' || queues.name AND cause != '')
         AND (held + checking > 0 OR EXISTS (SELECT 1 FROM tasks
             WHERE queue = queues.name AND state = 'waiting'
-            AND is_blocked = false AND is_delayed = false)))"""
+            AND is_blocked = false AND is_delayed = false) AND NOT EXISTS (SELECT 1 FROM timers
+                WHERE kind = 'queue-back-off' AND detail = queues.name)))"""
 _NEXT_DUE = f"""SELECT due FROM timers WHERE kind IN ('back-off', 'message')
-    OR kind = 'queue-back-off' AND EXISTS (SELECT 1 FROM {_ACTIVE_QUEUES} AND name = timers.key)
+    OR kind = 'queue-back-off' AND EXISTS (SELECT 1 FROM {_ACTIVE_QUEUES} AND name = timers.detail)
     OR kind = 'task-delay' AND EXISTS (SELECT 1 FROM {_ACTIVE_QUEUES}
         AND name = (SELECT queue FROM tasks WHERE id = timers.key))
     ORDER BY due LIMIT 1"""

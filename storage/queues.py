@@ -11,7 +11,7 @@ from .database import as_json, as_list, each_of
 from .errors import MootError
 from .project_names import in_text, project_in_sql
 from .record_table import KeyedQueries, table_of
-from .records import Environment, Session, Workspace
+from .records import Environment, Session, StoredFailure, Workspace
 
 Role = Literal["member", "worker"]
 
@@ -56,6 +56,28 @@ class Agent:
 
 
 @frozen
+class Suspension:
+    """The failures in a row of a queue's workers that run one agent on one host.
+
+    While it has a `retry_at`, they get no task. With no `failures`, it only lists the tasks of
+    their sudden exits, which are too few so far to show that the workers are broken.
+    """
+
+    agent: Agent
+    host: str
+    since: str
+    kind: StoredFailure = "workers"
+    failures: int = 0
+    error: str = ""
+    cause: str = ""
+    last_words: str = ""
+    retry_at: float = 0  # on the wall clock, for people: a timer ends the wait
+    retried_at: float = 0  # on the steady clock
+    needs_person: bool = False
+    task_ids: tuple[str, ...] = ()  # one for each failed worker, the latest last
+
+
+@frozen
 class Queue:
     """A queue's settings, state, and count of tasks in each state. `workers` may be 0.
 
@@ -71,9 +93,6 @@ class Queue:
     run_timeout: float
     is_paused: bool = False
     is_deleted: bool = False  # it is being emptied, and will then be removed
-    provider_error: str = ""
-    provider_failures: int = 0
-    retry_at: float = 0  # on the wall clock, for people: a timer ends the back-off
     over_budget: str = ""  # the meter whose spent budget keeps its tasks from starting
     workers_started: int = 0
     waiting: int = 0
@@ -88,6 +107,7 @@ class Queue:
     workspace: Workspace | None = None
     baseline: Baseline | None = None
     fallbacks: tuple[Agent, ...] = ()  # they take over, in this order, from its template's agent
+    suspensions: tuple[Suspension, ...] = ()
 
     @property
     def under_way(self) -> int:
@@ -95,7 +115,7 @@ class Queue:
 
     @property
     def may_start_tasks(self) -> bool:
-        is_stopped = self.is_paused or self.is_deleted or self.retry_at or self.over_budget
+        is_stopped = self.is_paused or self.is_deleted or self.over_budget
         return not is_stopped and (self.baseline is None or self.baseline.is_over)
 
     @property
@@ -157,6 +177,9 @@ class Queues(KeyedQueries[Queue]):
 
     def with_hosts(self) -> list[Queue]:
         return self._table.where("hosts != '[]' AND NOT is_deleted ORDER BY name")
+
+    def with_suspensions(self) -> list[Queue]:
+        return self._table.where("suspensions != '[]' AND NOT is_deleted ORDER BY name")
 
     def workers_by_host(self, queue: str) -> dict[str, int]:
         sql = f"SELECT host, count(*) FROM {_TAKERS} WHERE queue = ? AND role = 'worker' GROUP BY 1"

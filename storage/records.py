@@ -24,8 +24,9 @@ _SessionTimerKind = Literal[
 ]
 TimerKind = Literal[_SessionTimerKind, QueueTimerKind, "message", "approval", "lease", "host-lease"]
 RequestStatus = Literal["pending", "answered", "cancelled"]
-# What kind of failure a run met. `actors/sessions/failures.py` says what moot does about each.
+# What kind of failure a run met. `actors/supervisor/failures.py` says what moot does about each.
 FailureKind = Literal["", "provider", "usage-limit", "account", "task", "workers"]
+StoredFailure = Literal[FailureKind, "sudden-exit"]  # that one is a queue worker's early crash
 Approving = Literal["", "ask", "off"]  # a session with none follows its profile
 Policy = Literal["all", "mentions", "mute"]
 Meta = dict[str, str]  # what programs tell each other beside a body. The Page leaves it out
@@ -286,7 +287,7 @@ class Session:
     works_for: tuple[str, ...] = ()
     over_budget: str = ""  # the meter whose spent budget has kept a run from starting
     needs_person: bool = False  # it has needed input for longer than the grace
-    provider_failures: int = 0
+    failed_runs: int = 0  # in a row, all with the same `failure`
     failed_starts: int = 0  # in a row, by a fault of its own command
     infrastructure_failures: int = 0  # failed starts in a row, by moot's or the machine's fault
     ignored_hints: int = 0
@@ -308,7 +309,9 @@ class Session:
     model: str = ""
     allow: tuple[str, ...] = ()  # the first words of the commands that it may run unasked
     revive_through: int = 0  # the serial of the newest message that was sent to revive it
-    failure: FailureKind = ""  # of its latest run or turn
+    failure: StoredFailure = ""  # of its latest run or turn
+    failing_since: float = 0  # the time of the first of its `failed_runs`
+    resets_at: float = 0  # when the usage limit that it has met ends
     last_words: str = ""  # the agent's, in its latest run. Not for those who may not read its log
 
     @property
@@ -326,7 +329,7 @@ class Session:
 
     @property
     def wake_failures(self) -> int:
-        return self.provider_failures + self.failed_starts + self.infrastructure_failures
+        return self.failed_runs + self.failed_starts + self.infrastructure_failures
 
 
 @frozen

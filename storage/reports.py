@@ -36,7 +36,7 @@ class Activity(Queries):
             AND reason != 'exited' AND NOT is_dismissed AND (state = 'ended' OR runs > 0
                 AND NOT EXISTS (SELECT 1 FROM slots
                     WHERE worker_id = sessions.id AND worker_id != '')
-                AND retry_at = 0 AND provider_error = '' AND NOT EXISTS (
+                AND retry_at = 0 AND failure = '' AND NOT EXISTS (
                     SELECT 1 FROM requests WHERE asker_id = sessions.id AND status = 'pending'))
             ORDER BY changed_at DESC, id LIMIT ?"""
         return self._sessions.where(condition, (wall_time, limit))

@@ -11,7 +11,7 @@ from attrs import field, frozen
 
 from .database import Row, as_json, as_list, each_of
 from .record_table import KeyedQueries, table_of
-from .records import Meta, Request
+from .records import Meta, Request, StoredFailure
 
 TaskState = Literal["waiting", "held", "checking", "done", "failed", "cancelled"]
 # Why a task failed: a dependency failed, or its holder gave up. It is empty if moot failed it.
@@ -64,6 +64,10 @@ class Work:
     has_edited: bool = False
     answer_meta: Meta = field(factory=Meta, hash=False)
     note: str = ""  # for its next holders, from whoever retried it
+    last_words: str = ""  # of the worker that last lost it
+    failure: StoredFailure = ""  # that worker's
+    suspensions: int = 0  # how many it has been excused in, since it was added or retried
+    unfinished_in: int = 0  # the slot of `saved`, if the next worker is to go on with it
 
 
 @frozen
@@ -212,6 +216,11 @@ class Tasks(KeyedQueries[Task]):
 
     def next_ready(self, queue: str) -> Task | None:
         return self._table.first(f"{_IS_DUE} AND is_blocked = false ORDER BY id", (queue,))
+
+    def first_ready(self, queue: str, limit: int) -> list[Task]:
+        return self._table.where(
+            f"{_IS_DUE} AND is_blocked = false ORDER BY id LIMIT ?", (queue, limit)
+        )
 
     def first_blocked(self, queue: str) -> Task | None:
         return self._table.first(f"{_IS_DUE} AND is_blocked = true ORDER BY id", (queue,))

@@ -17,7 +17,7 @@ from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
 from ..writer.store_access import Storage
 from .alerts import Target, alert_of
-from .need_finders import FinderContext
+from .causes import FinderContext
 from .needs import Need, NeedsYou
 
 RETRY_SECONDS = (5, 15, 60, 300)  # and then the last, for ever
@@ -75,7 +75,9 @@ class Alerter(Actor):
     def _read_needs(self, store: Store) -> tuple[list[Need], set[str]]:
         """Return the current needs, and the ids of those that this target has been sent."""
         viewer = store.projects.viewer_for_the_operator()  # a command may be typed in any folder
-        found = NeedsYou.find(FinderContext(store, self._settings.current, viewer)).entries()
+        config = self._settings.current
+        quotes = "all" if config.alerts.include_text else "errors"
+        found = NeedsYou.find(FinderContext(store, config, viewer, quotes)).entries()
         needs = [evolve(need, cause=readable(need.cause, viewer)) for need in found]
         return needs, store.alerts.sent_to(self.key)
 

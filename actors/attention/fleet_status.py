@@ -12,7 +12,8 @@ from ...storage.records import Session, State
 from ...storage.store import Store
 from ...storage.usage import Spending, scope_and_name
 from ..base.outages import MOST_OUTAGES, OutageKind, StoredOutage
-from .need_finders import EXCERPT_CHARACTERS, FinderContext
+from .causes import FinderContext
+from .need_finders import EXCERPT_CHARACTERS
 from .needs import Need, NeedsYou
 
 MOST_NEEDS = 1000

@@ -8,18 +8,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ...storage.addresses import OPERATOR
 from ...storage.database import timestamp
-from ...storage.project_names import in_text, project_of, shown
+from ...storage.project_names import in_text, project_of
 from ...storage.queues import Queue
 from ...storage.records import Request, Session
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ...storage.usage import meter_id, scope_and_name, unreported_in
-from ..base.backoff import IGNORED_HINT, PROVIDER_ERROR, is_persistent
-from ..base.text import one_line, shell_word
+from ..base.backoff import IGNORED_HINT, is_persistent
+from ..base.text import one_line
 from ..base.units import format_budget
 from ..config.settings import Config
 from ..mail.approvals import format_call_on_one_line
@@ -28,45 +28,11 @@ from ..queues.stuck_detection import is_halted
 from ..sessions import events
 from ..sessions.state_changes import apply_events
 from ..supervisor.blockers import ACCURATE, why_host_is_unavailable
+from .causes import Cause, FinderContext
+from .failure_finders import failure_cause, is_worth_telling, suspended_agents, suspensions_to_tell
 
 EXCERPT_CHARACTERS = 200
 _ENDED_BY_A_RUN = ("exited", "failed-unreturned", "loop-guard")
-
-
-@frozen
-class Cause:
-    """One reason why a person is needed. Most fields are as in a `Need`.
-
-    `key` identifies this occurrence within its kind for as long as it lasts. `words` are moot's
-    own, and `text` is an agent's. A kind that piles up has `on_dismiss`, which takes the cause out
-    of its finder's index.
-    """
-
-    kind: str
-    key: str
-    session: str
-    words: str
-    since: str
-    command: str
-    text: str = ""
-    request_id: str = ""
-    queue: str = ""
-    jailed_id: str = ""
-    to_resume: str = ""
-    on_dismiss: Callable[[Store], object] | None = None
-
-
-@frozen
-class FinderContext:
-    """What a finder works with. `project` is the one in which the person will type a command."""
-
-    store: Store
-    config: Config
-    project: str = ""
-
-    def argument(self, stored_name: str) -> str:
-        """Format a name as an argument of a shell command."""
-        return shell_word(shown(stored_name, self.project))
 
 
 def _pending_approvals(context: FinderContext) -> Iterator[Cause]:
@@ -113,6 +79,8 @@ def _struggling_sessions(context: FinderContext) -> Iterator[Cause]:
             # A program without hooks never changes its state, so the mail marks the occurrence.
             ignored = _session_cause(session, "needs-input", "does not react to its mail", show)
             yield evolve(ignored, key=f"{ignored.key} {oldest_waking_mail(context.store, session)}")
+        elif session.failure and is_worth_telling(context, session):
+            yield failure_cause(context, session)
         elif session.state == "working":
             pass  # this attempt may be the one that succeeds
         elif is_persistent(session.infrastructure_failures):
@@ -120,9 +88,6 @@ def _struggling_sessions(context: FinderContext) -> Iterator[Cause]:
             key = f"{session.id} {session.runs - session.infrastructure_failures}"
             since = timestamp(session.changed_at)
             yield Cause("cannot-start", key, session.name, session.cause, since, "moot doctor")
-        elif session.provider_failures > len(PROVIDER_ERROR):
-            words = f"moot gave up after {session.provider_failures} tries: {session.cause}"
-            yield _session_cause(session, "provider-error", words, f"moot session resume {name}")
 
 
 def _absent_hosts(context: FinderContext) -> Iterator[Cause]:
@@ -198,7 +163,9 @@ def _stall_cause(context: FinderContext, session: Session) -> Cause:
 def _crashed_sessions(context: FinderContext) -> Iterator[Cause]:
     for session in context.store.needs.crashed_sessions():
         command = f"moot session resume {context.argument(session.name)}"
-        crash = _session_cause(session, "crashed", session.cause or "it has exited", command)
+        words = session.cause or "it has exited"
+        words = context.quote(words, session.last_words, session.failure)
+        crash = _session_cause(session, "crashed", words, command)
         yield evolve(crash, on_dismiss=partial(_dismiss_crash, context.config, session))
 
 
@@ -213,6 +180,7 @@ def _failed_tasks(context: FinderContext) -> Iterator[Cause]:
         # A holder's own words are `text`, which an alert has only with `include_text`.
         by_holder = task.failed_by == "holder"
         words, text = ("gave its task up", task.cause) if by_holder else (task.cause, body)
+        words = context.quote(words, task.work.last_words, task.work.failure)
         key, session = f"{task.id} {task.settled_at}", task.holder_name or task.asker_name
         command = f"moot queue retry {context.argument(task.queue)} {task.number}"
         cause = Cause("failed-task", key, session, words, task.settled_at, command, text, task.id)
@@ -232,7 +200,7 @@ def _stuck_queues(context: FinderContext) -> Iterator[Cause]:
     newest_first = sorted(tasks, key=lambda task: blockers[task.id].message_id, reverse=True)
     for name, task in {t.queue: t for t in newest_first if t.state == "waiting"}.items():
         blocker, queue = blockers[task.id], store.queues.get(name)
-        if queue and not queue.under_way:
+        if queue and not queue.under_way and not suspensions_to_tell(store, queue):
             notice = store.messages.get(blocker.message_id, clip=1)
             key, since = f"{name} {blocker.message_id}", (notice or task).created_at
             verb = "resume" if queue.is_paused else "show"
@@ -252,7 +220,11 @@ def _stuck_worktrees(context: FinderContext) -> Iterator[Cause]:
 def _stuck_waits(context: FinderContext) -> Iterator[Cause]:
     """Yield the requests whose answer is known to be blocked, unless the asker has ended."""
     store = context.store
-    reasons = set(ACCURATE) - {"over-budget", "gave-up"}  # those are kinds of their own
+    reasons = set(ACCURATE) - {
+        "over-budget",
+        "gave-up",
+        "account-error",
+    }  # those are kinds of their own
     blockers = {o.request_id: o for o in store.needs.blockers(reasons)}
     requests = store.requests.get_all(blockers).values()
     askers = store.sessions.get_all({request.asker_id for request in requests})
@@ -300,6 +272,7 @@ FINDERS: tuple[Callable[[FinderContext], Iterator[Cause]], ...] = (
     _unreachable_sessions,
     _spent_budgets,
     _budgets_that_cannot_count,
+    suspended_agents,
     _stuck_queues,
     _stuck_worktrees,
     _failed_tasks,

@@ -13,7 +13,8 @@ from ...storage.addresses import OPERATOR
 from ...storage.errors import MootError
 from ...storage.project_names import MarkedText, Name
 from ...storage.store import Store
-from .need_finders import FINDERS, Cause, FinderContext
+from .causes import Cause, FinderContext
+from .need_finders import FINDERS
 
 
 @frozen

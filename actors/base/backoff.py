@@ -5,6 +5,8 @@ from collections.abc import Sequence
 FAILED_START = (1, 2, 4)
 INFRASTRUCTURE_FAILURE = (1, 2, 4, 4, 4, 8, 15, 30, 60)
 PROVIDER_ERROR = (5, 15, 60, 120, 300, 600, 900, 1800, 1800, 3600, 3600, 3600, 3600)
+USAGE_LIMIT = (60, 300, 900, 1800, *[3600] * 168)  # if its reset time is not known
+BROKEN_AGENT = (5, 10, 15, 30, 60, 120, 300, *[600] * 72)
 IGNORED_HINT = (60, 120, 240, 480)
 ACTOR_CRASH = (0, 0.05, 0.2, 0.5, 1)
 

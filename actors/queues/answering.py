@@ -22,8 +22,9 @@ from ..sessions.state_changes import find_session_or_operator, set_run_intent, s
 from ..sessions.transaction_context import Context
 from ..supervisor.blockers import is_agent_cli
 from ..supervisor.loop_guard import send_system_message
-from .attempts import fail_attempt, forget_provider_errors, give_up
+from .attempts import fail_attempt, give_up
 from .dependencies import review_dependants
+from .suspensions import record_answer
 
 _LINGER_SECONDS = 60
 _CAUSE_CHARACTERS = 4000
@@ -51,11 +52,12 @@ def answer(
         raise already_closed(request)
     queue = store.queues.get(task.queue)
     assert queue
-    forget_provider_errors(store, queue)
     if queue.run_timeout:
         store.timers.cancel("task-overdue", task.id)
     is_worker = queue.workers and _is_held_by_worker(store, task)
     worker = store.sessions.get(sender.id) if is_worker else None
+    if worker and queue.suspensions:
+        record_answer(store, queue, worker)
     run = worker and store.runs.of_session(worker.id)
     if run:
         mark_read(store, sender.id, run.claimed)  # it has acted on its prompt

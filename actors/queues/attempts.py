@@ -6,23 +6,23 @@ from collections.abc import Sequence
 from attrs import evolve, field, frozen
 
 from ...storage.addresses import OPERATOR, inbox_of, message_id, readable, serial_of
-from ...storage.project_names import MarkedText, in_text
+from ...storage.project_names import MarkedText
 from ...storage.queues import Queue, Taker
 from ...storage.read_positions import Ack
 from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session, StoredBlocker
 from ...storage.store import Store
 from ...storage.tasks import FailedBy, Task
-from ..base.backoff import PROVIDER_ERROR, retry_delay
 from ..base.text import counted
-from ..base.validation import in_command
 from ..config.settings import Config
-from ..supervisor.blockers import Blocker
+from ..supervisor.blockers import AGENT_FAILED, Blocker
 from ..supervisor.loop_guard import send_system_message
 from ..supervisor.notices import block_requests
+from .suspensions import Ruling, in_another_suspension, may_be_caused_by_a_task, record_failure
 
 # With a body of 4 MiB, this leaves a frame of 32 MiB room for JSON's escapes.
 _BYTES_IN_ALL = 8 << 20
 _TRIES_KEPT = 10
+_REPEATS_EXCUSED = 4
 
 
 @frozen
@@ -118,6 +118,7 @@ def _block_failed_tasks(
 def reopen_task(store: Store, failed: Task) -> None:
     """Make a failed task wait again, with all its attempts and at its old place in the order."""
     waiting = evolve(failed, state="waiting", attempts=0, cause="", settled_at="")
+    waiting = evolve(waiting, work=evolve(waiting.work, suspensions=0))
     store.tasks.save(failed, evolve(waiting, is_dismissed=False, failed_by=""))
     store.tasks.clear_blockers(failed.id)
     store.requests.alert_dependants([failed.id])
@@ -150,7 +151,7 @@ def start_attempt(store: Store, task: Task, holder: Session, *, by_mail: bool) -
     """Make a session a task's holder. Unless `by_mail`, the caller passes the assignment on."""
     body, given = store.tasks.body(task.id), given_answers(store, task.id)
     assignment = Assignment(task.id, body, task.attempts + 1, task.tries, given, task.meta)
-    fresh = evolve(task.work, refused=(), has_edited=False)
+    fresh = evolve(task.work, refused=(), has_edited=False, last_words="", failure="")
     _assign(store, task, evolve(task, work=fresh), holder, assignment, by_mail=by_mail)
     return assignment
 
@@ -177,7 +178,7 @@ def _assign(
         asker = Sender(OPERATOR)
     question = Draft(inbox, work.body, asker, kind="request", request_id=task.id, meta=task.meta)
     question = question._replace(wakes=by_mail, chain=Chain(task.hops, task.origin))
-    notes = _context_messages(question, work, holder) if by_mail else ()
+    notes = _context_messages(question, task, work, holder) if by_mail else ()
     sent, *_ = store.messages.append_all([question, *notes])
     if not by_mail:
         store.positions.ack(holder.id, [Ack(inbox, (sent.seq,), told_of_gap=False)])
@@ -219,21 +220,48 @@ def give_up(store: Store, config: Config, task: Task, cause: str, by: FailedBy =
 
 def requeue_task(store: Store, config: Config, queue: Queue, dropped: Task) -> None:
     """Make a task that its holder has lost wait again, or fail it if that was its last attempt."""
-    is_blameless = dropped.dropped_for in ("provider-error", "over-budget", "no-worktree")
+    task, is_excused, refunds = _judge_attempt(store, queue, dropped)
     task = evolve(
-        _with_failed_attempt(dropped, dropped.cause),
+        _with_failed_attempt(task, task.cause),
         state="waiting",
-        attempts=dropped.attempts - 1 if is_blameless else dropped.attempts,
+        attempts=task.attempts - is_excused,
         dropped_for="",
     )
     store.tasks.save(dropped, task)
     store.timers.cancel("task-overdue", task.id)
     _notify_former_holder(store, dropped)
-    if dropped.dropped_for == "provider-error":
-        _back_off(store, queue, dropped.cause)
-    elif task.attempts >= queue.attempts:
+    if not is_excused and task.attempts >= queue.attempts:
         cause = f"After {counted(task.attempts, 'attempt')}: {task.cause}"
         fail_tasks(store, config, [task], cause)
+    _return_attempts(store, refunds)
+
+
+def _judge_attempt(store: Store, queue: Queue, task: Task) -> Ruling:
+    """Decide whether a lost task keeps its attempt, and note its worker's last words with it."""
+    holder = store.sessions.get(task.holder_id) if task.dropped_for else None
+    is_worker = holder and holder.works_for[-1:] == (queue.name,) and holder.mode == "headless"
+    last_words = holder.last_words if holder and is_worker else ""
+    work = evolve(task.work, last_words=last_words, failure=holder.failure if holder else "")
+    task, agent_failed = evolve(task, work=work), task.dropped_for in AGENT_FAILED
+    if holder and is_worker and (agent_failed or holder.failure == "sudden-exit"):
+        return record_failure(store, queue, holder, task)
+    if holder and agent_failed:
+        # A member that recovers each time, only to fail at this task again, is not to blame.
+        is_repeat = holder.failed_runs == 1 and task.tries.count(task.cause) >= _REPEATS_EXCUSED
+        return Ruling(task, not (is_repeat and may_be_caused_by_a_task(holder)))
+    return Ruling(task, agent_failed or task.dropped_for in ("over-budget", "no-worktree"))
+
+
+def _return_attempts(store: Store, task_ids: Sequence[str]) -> None:
+    """Give each task an attempt back for each time that it is listed, also if it has failed."""
+    for task in store.tasks.get_all(task_ids).values():
+        attempts = max(task.attempts - task_ids.count(task.id), int(task.state == "held"))
+        has_its_asker = task.asker_id == OPERATOR or store.sessions.get(task.asker_id)
+        if task.state == "failed" and not task.failed_by and has_its_asker:
+            reopen_task(store, task)
+            task = store.tasks.get(task.id) or task
+        if task.state in ("waiting", "held"):
+            store.tasks.save(task, evolve(in_another_suspension(task), attempts=attempts))
 
 
 def _withdraw_from_holder(store: Store, task: Task) -> None:
@@ -248,7 +276,9 @@ def _start_task_timeout(store: Store, queue: Queue, task: Task) -> None:
         store.timers.set("task-overdue", task.id, queue.run_timeout)
 
 
-def _context_messages(question: Draft, assignment: Assignment, holder: Session) -> list[Draft]:
+def _context_messages(
+    question: Draft, task: Task, assignment: Assignment, holder: Session
+) -> list[Draft]:
     """Return the messages that tell a holder of earlier attempts and of dependencies' answers."""
     id = assignment.request_id
     note = question._replace(kind="", no_reply=True, wakes=False, meta=None)
@@ -257,7 +287,8 @@ def _context_messages(question: Draft, assignment: Assignment, holder: Session) 
         for given in assignment.after
     ]
     if assignment.tries:
-        left = "but you start from a clean tree" if holder.worktree else "so part of it may be done"
+        is_clean = holder.worktree and not task.work.unfinished_in
+        left = "but you start from a clean tree" if is_clean else "so part of it may be done"
         lines = [f"{id} was tried before, {left}:"]
         lines += [readable(cause, holder.project) for cause in assignment.tries]
         drafts.insert(0, note._replace(body="\n".join(lines), sender=DAEMON))
@@ -276,27 +307,3 @@ def _notify_former_holder(store: Store, dropped: Task) -> None:
     was_stopped = holder.dormant_through >= serial_of(dropped.message_id)
     if was_stopped and (member := store.queues.taker(dropped.queue, holder.id)):
         store.queues.add_taker(evolve(member, stopped_at=holder.changed_at))
-
-
-def _back_off(store: Store, queue: Queue, cause: str) -> None:
-    """Delay a queue after a provider error, or pause it once the retries have run out."""
-    if queue.retry_at or queue.is_paused:  # holders that fail together count once
-        return
-    failing = evolve(queue, provider_error=cause, provider_failures=queue.provider_failures + 1)
-    if delay := retry_delay(PROVIDER_ERROR, failing.provider_failures):
-        store.timers.set("queue-back-off", queue.name, delay)
-        store.queues.save(queue, evolve(failing, retry_at=store.wall_time + delay))
-    else:
-        store.queues.save(queue, evolve(failing, is_paused=True))
-        send_system_message(
-            store,
-            queue.owner_id if store.sessions.get(queue.owner_id) else OPERATOR,
-            f"The queue {in_text(queue.name)} has paused after {failing.provider_failures} tries. "
-            f"{cause} To go on: moot queue resume {in_command(queue.name)}",
-        )
-
-
-def forget_provider_errors(store: Store, queue: Queue) -> None:
-    if queue.provider_failures:
-        store.timers.cancel("queue-back-off", queue.name)
-        store.queues.save(queue, evolve(queue, provider_error="", provider_failures=0, retry_at=0))

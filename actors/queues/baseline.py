@@ -15,7 +15,7 @@ from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ..sessions.transaction_context import Context
 from .slots import enter_stage, find_or_add_free_slot, release_slot
-from .workers import choose_host, find_worker_blocker
+from .workers import find_worker_blocker, present_hosts
 
 NEEDS_A_REMOTE = "Several hosts need a git remote on which to share the branch. Give --remote NAME."
 
@@ -46,7 +46,7 @@ def start_baseline_step(store: Store, context: Context, queue: Queue) -> Callabl
         return None
 
     def open_repository() -> None:
-        slot = find_or_add_free_slot(store, context, queue, choose_host(store, queue))
+        slot = find_or_add_free_slot(store, context, queue, present_hosts(store, queue)[0])
         enter_stage(store, queue, slot, evolve(slot, stage="opening"))
 
     return open_repository

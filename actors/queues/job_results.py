@@ -8,9 +8,10 @@ from ...storage.queues import Queue
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ...storage.tasks import Task
-from ..base.backoff import infrastructure_delay
+from ..base.backoff import infrastructure_delay, is_persistent
 from ..sessions import events, state_changes
 from ..sessions.transaction_context import Context
+from ..supervisor.failures import RESPONSES, Failure
 from ..supervisor.loop_guard import send_system_message
 from .answering import deliver_deferred_answer, settle_unchanged_attempt
 from .attempts import fail_attempt, give_up, take_from_holder
@@ -68,7 +69,7 @@ def _advance_slot(
             state_changes.apply_events(store, context.config, worker, events.moved(result.folder))
             start_run_timeout(store, queue, worker.id)
             stage = "working" if task.state == "held" else "answered"  # the operator may answer
-            briefing = briefing_for(result.check, task)
+            briefing = briefing_for(result.check, task, unfinished=result.paths)
             enter_stage(store, queue, slot, evolve(slot, stage=stage, briefing=briefing))
         case "saving":
             _after_save(store, context, queue, slot, task, result)
@@ -94,7 +95,8 @@ def _after_save(
     has_a_successor = task.holder_id != slot.worker_id and task.state in ("checking", "done")
     if not has_a_successor:
         ignored = () if result.status == "markers" else result.paths
-        work = evolve(task.work, ignored=ignored)
+        goes_on = not is_current and result.status == "ok" and _was_interrupted(store, slot, task)
+        work = evolve(task.work, ignored=ignored, unfinished_in=slot.number if goes_on else 0)
         if result.commit:
             work = evolve(work, saved=result.commit, machine=slot.machine, size=result.size)
         if is_current:
@@ -111,6 +113,13 @@ def _after_save(
         act_on_rejection(store, context, queue, slot)
     else:
         _join_landing_line(store, queue, slot)
+
+
+def _was_interrupted(store: Store, slot: Slot, task: Task) -> bool:
+    """Return whether a slot's worker lost its task to its agent's failure or to a spent budget."""
+    worker = store.sessions.get(slot.worker_id)
+    is_blameless = worker is not None and (worker.failure in RESPONSES or bool(worker.over_budget))
+    return is_blameless and task.is_open
 
 
 def _join_landing_line(store: Store, queue: Queue, slot: Slot) -> None:
@@ -187,9 +196,17 @@ def _retry_or_fail(
             fail_attempt(store, context.config, queue, task, result.detail)
         release_slot(store, queue, slot)
         return
+    is_host_broken = slot.stage == "preparing" and len(queue.hosts) > 1 and is_persistent(errors)
+    if is_host_broken and (worker := store.sessions.get(slot.worker_id)):
+        # This suspends the host, and another takes the task.
+        failed = events.run_failed(Failure("workers"), owes_a_run=False)
+        said = events.last_words_said(result.detail)
+        state_changes.apply_events(store, context.config, worker, failed, said)
+        release_slot(store, queue, slot)
+        return
     since = slot.problem_since if slot.problem else store.stamp
-    failed = evolve(slot, job_id="", errors=errors, problem_since=since)
-    store.slots.save(slot, evolve(failed, problem=f"{result.detail} moot tries again."))
+    halted = evolve(slot, job_id="", errors=errors, problem_since=since)
+    store.slots.save(slot, evolve(halted, problem=f"{result.detail} moot tries again."))
     store.timers.set("job-retry", retry_key(slot), infrastructure_delay(errors))
 
 

@@ -23,12 +23,14 @@ _JOB_OF_STAGE: dict[Stage, JobKind] = {
 }
 
 
-def find_or_add_free_slot(store: Store, context: Context, queue: Queue, host: str) -> Slot:
-    """Return the lowest free slot on a host, or on this machine if `host` is empty."""
+def find_or_add_free_slot(
+    store: Store, context: Context, queue: Queue, host: str, preferred: int = 0
+) -> Slot:
+    """Return the `preferred` or the lowest free slot on a host, or with "" on this machine."""
     known = store.hosts.get(host) if host else None
     machine = known.machine if known else context.machine
     slots = store.slots.of_queue(queue.name)
-    for slot in slots:
+    for slot in sorted(slots, key=lambda slot: slot.number != preferred):
         if (slot.stage, slot.machine) == ("free", machine):
             return slot
     store.slots.add(slot := Slot(queue.name, len(slots) + 1, machine, host))
@@ -101,7 +103,8 @@ def _job_spec(store: Store, queue: Queue, slot: Slot) -> JobSpec:
                 other for other in store.slots.of_queue(queue.name) if other.number != slot.number
             )
             is_quiet = all(other.stage in ("free", "kept", "preparing") for other in others)
-            return evolve(spec, may_restart=is_quiet)
+            unfinished = task.work.saved if task and task.work.unfinished_in else ""
+            return evolve(spec, may_restart=is_quiet, commit=unfinished)
         case "save" if task:
             return evolve(spec, message=_commit_message(store, task))
         case "apply" if task:

@@ -9,7 +9,8 @@ answer makes it `done`, or `checking` while moot has yet to verify the work. Oth
 A held task is an ordinary request to its holder, so reminders, waits and deadlock detection apply
 to it unchanged. Where the supervisor would tell an asker that no answer can come, it marks the task
 as dropped instead, and so does a timeout. The queue then takes the task back: it waits again, or
-fails if that was its last attempt. A provider error or a spent budget uses up no attempt.
+fails if that was its last attempt. A spent budget uses up no attempt, and neither does a failure
+of the agent (see `suspensions.py`).
 
 The queue's actor keeps no state of its own. `next_step` reads the store and returns the most urgent
 step, as a function that writes. The actor takes one step in each transaction, and then asks again.
@@ -18,8 +19,6 @@ So no write waits long behind a queue, and after a crash the queue simply goes o
 
 from collections.abc import Callable
 from functools import partial
-
-from attrs import evolve
 
 from ...storage.queues import Queue
 from ...storage.records import Timer
@@ -38,8 +37,16 @@ from .job_results import retry_job
 from .landing import Step, landing_step
 from .slots import remove_worktrees
 from .stuck_detection import budget_step
+from .suspensions import end_wait, lift_suspensions, outdated_suspensions
 from .timeouts import end_if_overdue, overdue_cause
-from .workers import find_worker_blocker, has_room, retire_worker, start_worker
+from .workers import (
+    WorkerPlan,
+    find_worker_blocker,
+    has_room,
+    plan_worker,
+    retire_worker,
+    start_worker,
+)
 
 
 def next_step(
@@ -58,14 +65,16 @@ def next_step(
         step := landing_step(store, context, queue) or start_baseline_step(store, context, queue)
     ):
         return step
+    if outdated := outdated_suspensions(queue):
+        return partial(lift_suspensions, store, queue, outdated)
     if step := budget_step(store, context.config, queue):
         return step
     if task := next_task(store, queue):
         member_id = store.queues.idle_member(queue.name, last_resort=task.holder_id)
         if member_id and (member := store.sessions.get(member_id)):
             return partial(hand_to_member, store, queue, task, member)
-        if queue.workers and (chosen := _task_for_a_worker(store, context, queue, waits, task)):
-            return lambda: start_worker(store, context, queue, chosen, new_id())
+        if queue.workers and (plan := _plan_worker(store, context, queue, waits, task)):
+            return lambda: start_worker(store, context, queue, plan, new_id())
     if queue.waiting and store.tasks.has_lists(queue.name):
         return lambda: unpack_task_list(store, context.config, store.tasks.take_list(queue.name))
     return _deletion_step(store, queue) if queue.is_deleted else None
@@ -76,17 +85,19 @@ def next_task(store: Store, queue: Queue) -> Task | None:
     return store.tasks.next_ready(queue.name) if queue.waiting and queue.may_start_tasks else None
 
 
-def _task_for_a_worker(
+def _plan_worker(
     store: Store, context: Context, queue: Queue, waits: CircularWaitSearch, first: Task
-) -> Task | None:
-    """Return the task for a new worker. Only an awaited task may exceed the worker limit."""
+) -> WorkerPlan | None:
+    """Return the next worker to start. Only an awaited task may exceed the worker limit."""
     workers = store.queues.taker_ids(queue.name, "worker")
     if not first.attempts and first.holder_id in workers:  # retried before its worker ended
         return None
     task = first
-    if not has_room(store, queue, workers):
+    if is_full := not has_room(store, queue, workers):
         task = _awaited_task(store, context, queue, workers) or waits.starved_task()
-    return None if task is None or find_worker_blocker(store, context, queue) else task
+    if task is None or find_worker_blocker(store, context, queue):
+        return None
+    return plan_worker(store, queue, task, may_swap_task=not is_full)
 
 
 def _awaited_task(store: Store, context: Context, queue: Queue, workers: list[str]) -> Task | None:
@@ -145,8 +156,8 @@ def handle_timer(context: Context, store: Store, timer: Timer) -> None:
             handle_lingering_worker(store, context, timer.key, task_id=timer.detail)
         case "job-retry":
             retry_job(store, context, timer.key)
-        case "queue-back-off" if queue := store.queues.get(timer.key):
-            store.queues.save(queue, evolve(queue, retry_at=0))
+        case "queue-back-off" if queue := store.queues.get(timer.detail):
+            end_wait(store, queue, timer.key)
         case "asker-deleted":
             tasks = store.tasks.open_from(timer.key, BATCH)
             for task in tasks:

@@ -16,11 +16,13 @@ from ..supervisor.batches import BATCH
 from ..supervisor.blockers import ACCURATE, Blocker, Why, over_budget
 from ..supervisor.notices import block_requests
 from .budgets import find_budget_stop
+from .suspensions import describe, resumes_at
 from .workers import find_host_blocker, find_worker_blocker
 
 CIRCULAR_WAIT = "circular-wait"
 
 _SHORTEST_ALARM_SECONDS = 0.001
+_LASTING = 6  # failures in a row, which take two minutes
 
 HasScripts = Callable[[str], bool]  # whether a script is blocked in `queue.take` on a queue
 
@@ -30,7 +32,7 @@ def find_taker_blocker(
 ) -> Blocker | None:
     """Return why nobody would take a task that is ready, or None if somebody would."""
     if queue.is_paused:
-        why = queue.provider_error
+        why = " ".join(describe(queue, each) for each in queue.suspensions if each.needs_person)
         if not why and queue.baseline and queue.baseline.state == "failed":
             why = f"{queue.baseline.detail} That was before any task's change."
         return Why.PAUSED.about(queue.name, f" {why}".rstrip())
@@ -39,8 +41,16 @@ def find_taker_blocker(
     if has_scripts(queue.name) or store.queues.available_members(queue.name):
         return None
     if queue.workers:
-        return find_worker_blocker(store, context, queue)
+        return find_worker_blocker(store, context, queue) or _find_broken_workers(queue)
     return Why.NO_TAKERS.about(queue.name)
+
+
+def _find_broken_workers(queue: Queue) -> Blocker | None:
+    """Return a blocker if all of a queue's workers have been broken for minutes."""
+    lasting = [s for s in queue.suspensions if s.kind == "workers" and s.failures >= _LASTING]
+    if lasting and len(lasting) == len(queue.suspensions) and resumes_at(queue):
+        return Why.WORKERS_BROKEN.about(queue.name, describe(queue, lasting[0]))
+    return None
 
 
 def worktree_failure(store: Store, queue: Queue) -> str:

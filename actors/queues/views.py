@@ -6,11 +6,13 @@ from attrs import evolve, fields_dict, frozen
 
 from ...storage.database import timestamp
 from ...storage.project_names import MarkedText, Name
-from ...storage.queues import Queue
+from ...storage.queues import Agent, Queue, Suspension
 from ...storage.store import Store
 from ...storage.tasks import RefusedCall, Size, Task, TaskState, Texts
 from ...storage.usage import Spending, meter_id
 from ..sessions.budgets import BudgetInfo, budget_of
+from ..supervisor.failures import with_last_words
+from .suspensions import describe, resumes_at
 
 
 @frozen
@@ -27,6 +29,22 @@ class BaselineInfo:
 
 
 @frozen
+class SuspensionInfo:
+    """An agent that gets none of a queue's tasks for now, on a `host` if the queue has any.
+
+    `kind` is that of its failure. It is tried again at `retry_at`, unless the queue has paused. For
+    those who may read the workers' logs, `cause` ends with the agent's own last words.
+    """
+
+    kind: str
+    cause: MarkedText
+    since: str
+    agent: str = ""
+    host: str = ""
+    retry_at: str = ""
+
+
+@frozen
 class QueueInfo:
     """A queue, with how many of its tasks are in each state. `run_timeout` is in seconds.
 
@@ -37,6 +55,9 @@ class QueueInfo:
     `landed` there or was `unchanged`, and it is `unchecked` without a check. Its `check`, its
     `setup` and their output are shown only to those who may read its workers' logs.
     `existed` says that `queue.create` made nothing new.
+
+    Its `fallbacks` take over from an agent that is among its `suspensions`. While that leaves no
+    agent, `retry_at` is the time of the next try.
     """
 
     name: Name
@@ -68,6 +89,8 @@ class QueueInfo:
     setup: str = ""
     baseline: BaselineInfo | None = None
     existed: bool = False
+    fallbacks: tuple[Agent, ...] = ()
+    suspensions: tuple[SuspensionInfo, ...] = ()
 
 
 @frozen
@@ -77,7 +100,8 @@ class TaskInfo:
 
     In a coding queue, `commit` is the one with which it landed, and `size` is that of its latest
     change. `ignored` has its new files that git left out. `output` is the end of a failed check's.
-    That and the `refused` calls are shown with the answer, but not to a viewer.
+    That, the `refused` calls and the worker's last words at the end of `cause` are shown with the
+    answer, but not to a viewer.
     """
 
     request_id: str
@@ -102,14 +126,21 @@ class TaskInfo:
     refused: tuple[RefusedCall, ...] = ()
 
 
-_COPIED_FROM_QUEUE = (fields_dict(Queue).keys() & fields_dict(QueueInfo).keys()) - {"baseline"}
-_COPIED_FROM_TASK = fields_dict(Task).keys() & fields_dict(TaskInfo).keys()
+_COPIED_FROM_QUEUE = (fields_dict(Queue).keys() & fields_dict(QueueInfo).keys()) - {
+    "baseline",
+    "suspensions",
+}
+_COPIED_FROM_TASK = (fields_dict(Task).keys() & fields_dict(TaskInfo).keys()) - {"cause"}
 
 
 def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
-    """Describe a queue. `with_commands` adds its check, set-up and baseline output."""
+    """Describe a queue. `with_commands` adds its check and set-up, and what was printed."""
     values = {name: getattr(queue, name) for name in _COPIED_FROM_QUEUE}
-    values["retry_at"] = timestamp(queue.retry_at) if queue.retry_at else ""
+    if current := [each for each in queue.suspensions if each.retry_at or each.needs_person]:
+        values["suspensions"] = tuple(_suspension_info(queue, s, with_commands) for s in current)
+        values["provider_error"] = next((describe(queue, s) for s in current if s.error), "")
+        retry_at = 0 if queue.is_paused else resumes_at(queue)
+        values["retry_at"] = timestamp(retry_at) if retry_at else ""
     values["over_budget"] = bool(queue.over_budget)
     info = QueueInfo(**values, paused=queue.is_paused)
     workspace, baseline = queue.workspace, queue.baseline
@@ -130,6 +161,15 @@ def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
     )
 
 
+def _suspension_info(queue: Queue, suspension: Suspension, with_output: bool) -> SuspensionInfo:
+    last_words = suspension.last_words if with_output else ""
+    cause = with_last_words(describe(queue, suspension), last_words)
+    is_retried = suspension.retry_at and not queue.is_paused
+    retry_at = timestamp(suspension.retry_at) if is_retried else ""
+    agent, host = suspension.agent.name, suspension.host
+    return SuspensionInfo(suspension.kind, cause, suspension.since, agent, host, retry_at)
+
+
 def queue_with_usage(store: Store, queue: Queue, *, with_commands: bool = False) -> QueueInfo:
     meter = store.meters.get(meter_id("queue", queue.name))
     budget = meter.budget and budget_of(meter, store.queues.template(queue.name))
@@ -142,6 +182,7 @@ def task_info(task: Task, texts: Texts, *, with_answer: bool, with_output: bool)
     return TaskInfo(
         **{name: getattr(task, name) for name in _COPIED_FROM_TASK},
         request_id=task.id,
+        cause=with_last_words(task.cause, work.last_words if with_output else ""),
         holder="" if is_waiting else task.holder_name,
         answer=texts.answer if with_answer and task.state == "done" else None,
         excerpt=texts.body,

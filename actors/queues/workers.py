@@ -1,12 +1,13 @@
 """Workers: the headless sessions that a queue starts and ends, one for each attempt at a task."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from attrs import evolve
 
 from ...storage.addresses import OPERATOR
 from ...storage.project_names import local, project_of, stored
-from ...storage.queues import Queue, Taker
+from ...storage.queues import Agent, Queue, Taker
 from ...storage.records import Session, Worktree
 from ...storage.slots import Candidate
 from ...storage.store import Store
@@ -22,9 +23,18 @@ from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
 from .answering import settle_after_run
 from .attempts import start_attempt
 from .slots import enter_stage, find_or_add_free_slot
+from .suspensions import agents_of, task_for_retry, usable_agent
 from .timeouts import kill_worker, start_run_timeout
 
 _OUTPUT_CHARACTERS = 6000
+
+
+class WorkerPlan(NamedTuple):
+    """The task, the agent and the host of a worker that is to start."""
+
+    task: Task
+    agent: Agent
+    host: str
 
 
 def find_worker_blocker(store: Store, context: Context, queue: Queue) -> Blocker | None:
@@ -64,28 +74,49 @@ def _host_problems(store: Store, queue: Queue) -> dict[str, str]:
     return {name: why_host_is_unavailable(store, name, project) for name in queue.hosts}
 
 
-def choose_host(store: Store, queue: Queue) -> str:
-    """Return the present host that has the fewest workers, or nothing if the queue has no hosts.
+def present_hosts(store: Store, queue: Queue) -> list[str]:
+    """Return the present hosts, the one with the fewest workers first. "" is this machine.
 
     Among equals they take turns, so that a host on which tasks fail does not get every attempt.
     """
     if not queue.hosts:
-        return ""
+        return [""]
     present = [name for name, problem in _host_problems(store, queue).items() if not problem]
     turn = queue.workers_started % len(present)
     workers = store.queues.workers_by_host(queue.name)
-    return min(present[turn:] + present[:turn], key=lambda name: workers.get(name, 0))
+    return sorted(present[turn:] + present[:turn], key=lambda name: workers.get(name, 0))
 
 
-def start_worker(store: Store, context: Context, queue: Queue, task: Task, id: str) -> None:
+def plan_worker(
+    store: Store, queue: Queue, task: Task, *, may_swap_task: bool
+) -> WorkerPlan | None:
+    """Choose a worker's host and agent. Return None if it has to wait.
+
+    With `may_swap_task`, an agent that has just failed at this task gets another, if there is one.
+    """
+    template, hosts = store.queues.template(queue.name), present_hosts(store, queue)
+    assert template
+    slots = store.slots.of_queue(queue.name) if queue.workspace else ()
+    if last := next((slot for slot in slots if slot.number == task.work.unfinished_in), None):
+        hosts.sort(key=lambda host: host != last.host)
+    for host in hosts:
+        if agent := usable_agent(queue, agents_of(queue, template), host):
+            task = task_for_retry(store, queue, agent, host, task) if may_swap_task else task
+            # The worker may have to go on with what the last one left, so that is saved first.
+            is_saving = any(slot.task_id == task.id and not slot.errors for slot in slots)
+            return None if is_saving else WorkerPlan(task, agent, host)
+    return None
+
+
+def start_worker(store: Store, context: Context, queue: Queue, plan: WorkerPlan, id: str) -> None:
     """Create a worker and hand it the task, which starts its run once any worktree is ready."""
-    draft = _next_worker(store, queue)
+    task, draft = plan.task, _next_worker(store, queue)
     name = store.sessions.free_name(draft.name, draft.name)
     parent_id = parent_of_workers(store, queue, draft)
     worker = evolve(draft, id=id, name=name, title=draft.title or local(name), parent_id=parent_id)
-    worker = evolve(worker, host=choose_host(store, queue))
+    worker = evolve(worker, host=plan.host, agent=plan.agent.name, model=plan.agent.model)
     if queue.workspace:
-        slot = find_or_add_free_slot(store, context, queue, worker.host)
+        slot = find_or_add_free_slot(store, context, queue, plan.host, task.work.unfinished_in)
         worker = evolve(worker, worktree=Worktree(queue.workspace, slot.number))
         preparing = evolve(slot, stage="preparing", task_id=task.id, worker_id=id)
         enter_stage(store, queue, slot, preparing)
@@ -132,9 +163,12 @@ def parent_of_workers(store: Store, queue: Queue, template: Session) -> str:
     return next((id for id in (template.parent_id, queue.owner_id) if id in living), "")
 
 
-def briefing_for(check: str, task: Task, rejected: Candidate | None = None) -> str:
+def briefing_for(
+    check: str, task: Task, rejected: Candidate | None = None, unfinished: Sequence[str] = ()
+) -> str:
     """Return the text that tells a worker how its work lands, and what to repair if `rejected`.
 
+    `unfinished` are the files that an interrupted worker has changed.
     It follows the Page in the prompt, and is not sent as a message, because a check's output may
     hold secrets and viewers can read mail.
     """
@@ -149,6 +183,13 @@ def briefing_for(check: str, task: Task, rejected: Candidate | None = None) -> s
             f"is written here: {one_line(check)}"
         )
     lines.append(f'If you cannot do the task, give up: moot msg respond {task.id} --failed "WHY"')
+    if unfinished:
+        lines += [
+            "",
+            "Another worker began this task and was interrupted. Its changes are still in the "
+            f"worktree, in: {_format_paths(unfinished)}",
+            "Read them first. Keep what is right, and finish the task.",
+        ]
     if rejected:
         lines += ["", *_repair_instructions(task, rejected)]
     return without_closing_tags("\n".join(lines))

@@ -10,11 +10,12 @@ from typing import Concatenate, Literal, ParamSpec
 
 from attrs import asdict, evolve, frozen
 
-from ...storage.records import Approving, Chain, Environment, Session, Worktree
-from ..base.backoff import FAILED_START, PROVIDER_ERROR, infrastructure_delay, retry_delay
+from ...storage.records import Approving, Chain, Environment, Session, StoredFailure, Worktree
+from ..base.backoff import FAILED_START, infrastructure_delay, retry_delay
 from ..base.text import counted
 from ..config.command_lines import for_later_runs
 from ..config.profiles import program_of
+from ..supervisor.failures import Failure
 from .lifecycle import Transition, next_state
 
 P = ParamSpec("P")
@@ -49,8 +50,10 @@ def _clear_failures(session: Session) -> Session:
     return evolve(
         session,
         cause="",
+        failure="",
         provider_error="",
-        provider_failures=0,
+        resets_at=0,
+        failed_runs=0,
         failed_starts=0,
         infrastructure_failures=0,
         ignored_hints=0,
@@ -82,22 +85,29 @@ def run_started(session: Session, now: float, chain: Chain | None) -> Session:
 
 
 @_event
-def run_ended(session: Session, now: float, to: Transition, cause: str, stays: bool) -> Session:
+def run_ended(
+    session: Session,
+    now: float,
+    to: Transition,
+    cause: str = "",
+    failure: StoredFailure = "",
+    stays: bool = False,
+) -> Session:
     """Record the end of a run that will not be retried."""
     after = _transition(_clear_failures(session), to, now)
     if session.mode == "interactive":
         after = evolve(after, command=for_later_runs(session.command))
-    return evolve(after, cause=cause, is_awaiting_more=stays)
+    return evolve(after, cause=cause, failure=failure, is_awaiting_more=stays)
 
 
 @_event
-def start_failed(session: Session, now: float, cause: str) -> Session:
+def start_failed(session: Session, now: float, cause: str, failure: StoredFailure = "") -> Session:
     """Retry a session whose own command could not be started, or end it after a few attempts."""
     failures = session.failed_starts + 1
     session = evolve(session, cause=cause, failed_starts=failures, infrastructure_failures=0)
     if delay := retry_delay(FAILED_START, failures):
         return evolve(_transition(session, "rested", now), must_run=True, retry_at=now + delay)
-    return _transition(session, "exited", now)
+    return _transition(evolve(session, failure=failure), "exited", now)
 
 
 @_event
@@ -110,19 +120,28 @@ def infrastructure_failed(session: Session, now: float, cause: str) -> Session:
 
 
 @_event
-def provider_failed(session: Session, now: float, kind: str, ended_a_run: bool = False) -> Session:
-    """Back off after an error of the model provider. With no attempt left, `retry_at` is 0."""
-    delay = retry_delay(PROVIDER_ERROR, session.provider_failures + 1)
+def run_failed(session: Session, now: float, failure: Failure, owes_a_run: bool) -> Session:
+    """Back off after a run or a turn has failed. If no retry follows, `retry_at` is 0."""
+    failures = session.failed_runs + 1 if failure.kind == session.failure else 1
+    delay = failure.retry_delay(failures, now)
     return evolve(
         _transition(session, "rested", now),
-        cause=f"its model provider failed ({kind})",
-        provider_error=kind,
-        provider_failures=session.provider_failures + 1,
+        cause=failure.cause,
+        failure=failure.kind,
+        provider_error=failure.error,
+        resets_at=failure.resets_at,
+        failed_runs=failures,
+        failing_since=session.failing_since if failures > 1 else now,
         failed_starts=0,
         infrastructure_failures=0,
-        must_run=session.must_run or ended_a_run,
+        must_run=session.must_run or owes_a_run,
         retry_at=now + delay if delay else 0,
     )
+
+
+@_event
+def last_words_said(session: Session, now: float, last_words: str) -> Session:
+    return evolve(session, last_words=last_words)
 
 
 @_event
@@ -155,7 +174,7 @@ def busy(session: Session, now: float, state: Literal["working", "needs-input"])
 @_event
 def turn_ended(session: Session, now: float) -> Session:
     """Record that an agent whose turns moot does not start has gone idle."""
-    recovered = _clear_failures(session) if session.provider_error else session
+    recovered = _clear_failures(session) if session.failure else session
     return _transition(recovered, "says-awaiting", now)
 
 
@@ -261,7 +280,7 @@ def environment_inherited(session: Session, now: float, file: str, path: str) ->
 
 @_event
 def killed(session: Session, now: float) -> Session:
-    return _transition(_clear_failures(session), "killed", now)
+    return _transition(evolve(_clear_failures(session), last_words=""), "killed", now)
 
 
 @_event

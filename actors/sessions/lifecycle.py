@@ -154,7 +154,9 @@ def classify_exit(mode: Mode, intent: Intent, exit: Exit) -> RunOutcome:
             return RunOutcome("rested", was_taken, "remind")
         case "":
             pass
-    if exit.provider_error or exit.passing or not exit.started:
+    if exit.failure == "task":
+        return RunOutcome("exited", False)
+    if exit.failure or exit.provider_error or exit.passing or not exit.started:
         return RunOutcome("rested", False, "retry")
     if exit.code:
         return RunOutcome("exited", False)

@@ -12,9 +12,11 @@ from ...storage.project_names import in_text, local
 from ...storage.records import DAEMON, Draft, Mark, Run, Session, SessionSnapshot
 from ...storage.store import Store
 from ...storage.usage import meter_id
+from ..base.text import counted
 from ..config.settings import Config, seconds
 from ..supervisor.batches import BATCH, continue_if_full
 from ..supervisor.blockers import CLEARED_BY_WORK, Why, session_blockers
+from ..supervisor.failures import Failure
 from ..supervisor.loop_guard import send_system_message
 from ..supervisor.notices import abandon_requests, cancel_requests_to, sync_blockers, tell_watchers
 from ..writer.change_log import WAKE_FAILURES
@@ -128,16 +130,17 @@ def revive(store: Store, config: Config, session: Session) -> Session:
     return apply_events(store, config, session, events.revived())
 
 
-def record_provider_error(
-    store: Store, config: Config, session: Session, failure: events.Event
+def back_off(
+    store: Store, config: Config, session: Session, failure: Failure, *, owes_a_run: bool
 ) -> Session:
-    """Back a session off. If no attempt is left, make it dormant and tell its askers."""
-    session = apply_events(store, config, session, failure)
+    """Schedule a retry after a failure. If none follows, make the session dormant."""
+    session = apply_events(store, config, session, events.run_failed(failure, owes_a_run))
     if not session.retry_at:
         session = apply_events(store, config, session, events.went_dormant(store.last_serial()))
-        attempts = session.provider_failures
-        why = Why.RETRIES_USED_UP.about(session.name, session.cause, tries=attempts)
-        abandon_requests(store, config, session, why.detail)
+        if failure.kind != "account":  # whose own notice says that no answer can come
+            tries = counted(session.failed_runs, "attempt")
+            why = Why.RETRIES_USED_UP.about(session.name, session.cause, tries=tries)
+            abandon_requests(store, config, session, why.detail)
     return session
 
 

@@ -42,8 +42,9 @@ def _end_back_off(store: Store, context: Context, session: Session) -> None:
     owes_a_run = is_idle and context.can_start(session) and not store.runs.of_session(session.id)
     apply_events(store, context.config, session, events.back_off_ended(owes_a_run))
     # For an agent whose turns moot does not start, a retry is a message.
-    if is_idle and session.provider_error and not owes_a_run:
-        text = f"Your last turn failed ({session.provider_error}). Go on with it."
+    if is_idle and session.failure and not owes_a_run:
+        error = session.provider_error or session.failure
+        text = f"Your last turn failed ({error}). Go on with it."
         send_system_message(store, session.id, text)
 
 

@@ -10,6 +10,7 @@ from ...storage.database import timestamp
 from ...storage.project_names import MarkedText, Name
 from ...storage.records import Approving, Mode, Session, State
 from ...storage.usage import Spending
+from ..supervisor.failures import with_last_words
 from .budgets import BudgetInfo
 
 
@@ -23,7 +24,8 @@ class SessionInfo:
     back.
 
     Anyone sees the `host` of its runs, its `lease` in seconds, and why it is `unreachable`.
-    `branch` is that of its own worktree, if it has one.
+    `branch` is that of its own worktree, if it has one. `failure` is the kind of failure that its
+    latest run met. Except for a viewer, `cause` ends with the agent's own last words.
     """
 
     id: str
@@ -58,6 +60,7 @@ class SessionInfo:
     lease: float = 0
     unreachable: str = ""
     branch: str = ""
+    failure: str = ""
 
 
 @lru_cache(maxsize=256)  # each turn of a session's actor asks the launcher whether it manages it
@@ -92,7 +95,8 @@ def details_of(session: Session, name: str = "") -> SessionInfo:
     return summary_of(
         session,
         name,
-        cause=session.cause,
+        cause=with_last_words(session.cause, session.last_words),
+        failure=session.failure,
         agent=session.agent,
         command=session.command,
         cwd=session.cwd,

@@ -21,6 +21,7 @@ from ...storage.usage import scope_and_name, unreported_in
 from ..base.backoff import IGNORED_HINT, is_persistent
 from ..base.validation import in_command
 from ..config.profiles import BUILT_IN, SPEAKS_ACP, program_of
+from .failures import RESPONSES, Failure
 
 Trust = Literal["accurate", "advisory"]
 
@@ -43,6 +44,7 @@ _ACCURATE_GUIDANCE = {
     "loop-guard": "Tell the operator.",
     "gave-up": "See `moot queue show {target}`. To try again: `moot queue retry {request}`.",
     "over-budget": "Tell the operator. The request stays open.",
+    "account-error": "Tell the operator, who can mend it and run `moot session resume {target}`.",
 }
 _ADVISORY_GUIDANCE = {
     "unattended": "Tell the operator, or wait again.",
@@ -50,16 +52,20 @@ _ADVISORY_GUIDANCE = {
     "stalled": "Wait, or use `moot interrupt {target} TEXT`. Or tell the operator.",
     "unreachable": "Wait again, since it may come back. Or tell the operator.",
     "provider-error": "Wait; moot retries with back-off.",
+    "usage-limit": "Wait; moot goes on when the limit resets. Or ask another.",
+    "agent-broken": "Tell the operator. moot retries with back-off.",
     "cannot-start": "Wait; moot tries again until it can. Or tell the operator.",
 }
 ACCURATE = tuple(_ACCURATE_GUIDANCE)
 REASONS = _ACCURATE_GUIDANCE | _ADVISORY_GUIDANCE
 
-_CANNOT_WORK = ("exited", "killed", "over-budget", "stalled", "unreachable", "provider-error")
+# The reasons that stand for a failure of the target's agent, and not of what it was asked.
+AGENT_FAILED = tuple(response.reason for response in RESPONSES.values())
+_CANNOT_WORK = ("exited", "killed", "over-budget", "stalled", "unreachable", *AGENT_FAILED)
 # The reasons that follow from the target's state, and are cleared when it changes.
 FROM_STATE = (*_CANNOT_WORK, "awaiting-input", "cannot-start")
 # The reasons that stay during a retry. No new asker is told of them unless the retry fails too.
-RETRIED = ("provider-error", "cannot-start")
+RETRIED = (*AGENT_FAILED, "cannot-start")
 # The reasons that are cleared when the target next works or ends.
 CLEARED_BY_WORK = ("failed-unreturned", "loop-guard")
 # The reasons for which a task goes back to its queue, without a notice to its asker.
@@ -122,13 +128,14 @@ class Why(Enum):
     ENDED_BEFORE_POSTING = "exited", "{name} has ended ({note}) without posting."
     DELETED = "deleted", "{name} was deleted."
     STOPPED = "failed-unreturned", "{name} was stopped before it answered."
-    RETRIES_USED_UP = "failed-unreturned", "moot gave up on {name} after {tries} tries: {note}."
+    RETRIES_USED_UP = "failed-unreturned", "moot gave up on {name} after {tries}: {note}."
     IGNORED_REMINDERS = "failed-unreturned", "{name} did not answer, though reminded twice."
     IGNORED_HINTS = "awaiting-input", "{name} does not react: {note}."
     NEEDS_PERSON = "awaiting-input", "{name} is blocked until a person responds."
     STALLED = "stalled", "{name} has shown no sign of life since {note}Z."
     UNREACHABLE = "unreachable", "{name} cannot be reached: {note}."
     PROVIDER_FAILED = "provider-error", "The model provider of {name} failed: {note}."
+    CANNOT_WORK = "provider-error", "{name} cannot work for now: {note}."
     CANNOT_START = "cannot-start", "moot cannot start {name} for now: {note}."
     SESSION_BUDGET = "over-budget", "{name} gets no run, since {note}"
     # Requests
@@ -147,6 +154,7 @@ class Why(Enum):
         "{name} has no workers and no members. "
         "Use `moot queue join {word}` or `moot queue take {word}`.",
     )
+    WORKERS_BROKEN = "unattended", "{note} See why with `moot queue show {word}`."
     NO_HOST = "unattended", "No worker of {name} can run: {note}."
     NO_LAUNCHER = "unattended", "This runtime cannot start its workers."
     OWNER_GONE = (
@@ -215,8 +223,12 @@ def session_blockers(session: Session) -> list[Blocker]:
     # A plain command may well work in silence.
     if session.silent_since and (session.agent or is_agent_cli(session)):
         blockers.append(Why.STALLED.about(name, timestamp(session.silent_since)[:-5]))
-    if session.provider_error:
+    if session.failure == "provider":
         blockers.append(Why.PROVIDER_FAILED.about(name, session.provider_error))
+    elif session.failure in RESPONSES:
+        failure = Failure(session.failure, session.provider_error, session.resets_at)
+        blocker = Why.CANNOT_WORK.about(name, failure.cause)
+        blockers.append(evolve(blocker, reason=RESPONSES[session.failure].reason))
     if is_persistent(session.infrastructure_failures):
         blockers.append(Why.CANNOT_START.about(name, session.cause))
     return blockers

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from ...storage.addresses import SYSTEM
 from ...storage.idempotency_keys import CallerKey, StoredResult
-from ...storage.records import Mark, Run, Session, SessionSnapshot
+from ...storage.records import Mark, Run, Session, SessionSnapshot, StoredFailure
 from ...storage.store import Store
 from ...storage.usage import meter_id
 from ..base.codec import encode, load
@@ -25,15 +25,18 @@ from ..sessions.run_time import start_timeouts
 from ..sessions.state_changes import (
     abandon_requests_after_stop,
     apply_events,
+    back_off,
     end_unless_revived,
-    record_provider_error,
 )
 from ..sessions.transaction_context import Context
 from ..supervisor.blockers import over_budget
+from ..supervisor.failures import Failure, classify_failure, excerpt_of_last_words
 from ..supervisor.reminders import remind_of_read_requests
 
 _EXIT_CAUSE_CHARACTERS = 400
 _REFUSALS_PER_TASK = 10
+_SUDDEN_EXIT_SECONDS = 30
+_SHELL_CANNOT_RUN = (126, 127)
 
 
 class StartedRun(NamedTuple):
@@ -103,33 +106,64 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
     used = count_run(store, session, run, exit)
     if run.queue and (exit.refused or exit.has_edited):
         _save_refusals_with_task(store, run, exit)
-    cause = one_line(exit.cause, _EXIT_CAUSE_CHARACTERS) or _default_cause(exit)
-    error = run.provider_error or one_line(exit.provider_error, _EXIT_CAUSE_CHARACTERS)
-    exit = evolve(exit, cause=cause, provider_error=error)
+    exit = _explained(exit, run, store.wall_time)
     outcome = classify_exit(session.mode, run.intent, exit)
+    happened = [events.last_words_said(exit.last_words)]
     if was_ended_by_budget(store, session, run, exit, used):
         # This is no failure. Its next wake finds the budget spent, or else goes on with the work.
         outcome, exit = RunOutcome("rested", False), Exit(conversation=exit.conversation)
-        session = apply_events(store, config, session, events.run_owed())
+        happened = [events.run_owed()]
     if exit.conversation_lost or is_plain_word(exit.conversation):  # it may go into a command
-        session = apply_events(store, config, session, events.conversation_set(exit.conversation))
+        happened.append(events.conversation_set(exit.conversation))
+    was_ended, session = session.ended, apply_events(store, config, session, *happened)
     if outcome.mail_was_read:
         mark_read(store, session.id, run.claimed)
-    if session.ended:
+    if was_ended:
         return
     if outcome.then == "retry":
-        _back_off(store, config, session, exit)
+        _retry_later(store, config, session, run, exit)
         return
-    cause = exit.cause if outcome.transition == "exited" else ""
+    ended = events.run_ended(outcome.transition, stays=run.intent in ("await", "rest"))
     if run.intent == "timeout":
         own = format_duration(session.run_timeout) if session.run_timeout else ""
         cause = f"its run took longer than run_timeout ({own or config.sessions.run_timeout})"
-    ended = events.run_ended(outcome.transition, cause, stays=run.intent in ("await", "rest"))
+        ended = events.run_ended("exited", cause)
+    elif outcome.transition == "exited":
+        ended = events.run_ended("exited", exit.cause, _kind_of_crash(store, run, exit))
     session = end_unless_revived(store, context, session, ended, run.claimed)
     if snapshot.is_asked and outcome.then == "remind":
         remind_of_read_requests(store, config, context.open_waits, session)
     elif snapshot.is_asked and outcome.then == "abandon":
         abandon_requests_after_stop(store, config, session)
+
+
+def _explained(exit: Exit, run: Run, now: float) -> Exit:
+    """Return an exit with a cause and any kind of failure, and with its texts fit to be shown."""
+    error = one_line(exit.provider_error, _EXIT_CAUSE_CHARACTERS)
+    if not exit.failure:  # a hook's report knows less than the agent's own output
+        error = run.provider_error or error
+    failure = classify_failure(exit.failure, error, exit.resets_at, now)
+    default = failure.cause if failure.kind == "task" else _default_cause(exit)
+    return evolve(
+        exit,
+        cause=one_line(exit.cause, _EXIT_CAUSE_CHARACTERS) or default,
+        failure=failure.kind,
+        provider_error=error,
+        resets_at=failure.resets_at,
+        last_words=excerpt_of_last_words(exit.last_words),
+    )
+
+
+def _retry_later(store: Store, config: Config, session: Session, run: Run, exit: Exit) -> None:
+    """Schedule another attempt at a failed run. Only a fault of its command can end a session."""
+    if exit.failure:
+        failure = Failure(exit.failure, exit.provider_error, exit.resets_at)
+        back_off(store, config, session, failure, owes_a_run=True)
+    elif exit.passing:
+        apply_events(store, config, session, events.infrastructure_failed(exit.cause))
+    else:
+        failed = events.start_failed(exit.cause, _kind_of_crash(store, run, exit))
+        apply_events(store, config, session, failed)
 
 
 def _default_cause(exit: Exit) -> str:
@@ -150,14 +184,15 @@ def _save_refusals_with_task(store: Store, run: Run, exit: Exit) -> None:
         store.tasks.save(task, evolve(task, work=work))
 
 
-def _back_off(store: Store, config: Config, session: Session, exit: Exit) -> None:
-    """Schedule another attempt at a failed run. Only a fault of its command can end a session."""
-    if exit.provider_error:
-        failure = events.provider_failed(exit.provider_error, ended_a_run=True)
-        record_provider_error(store, config, session, failure)
-    else:
-        event = events.infrastructure_failed if exit.passing else events.start_failed
-        apply_events(store, config, session, event(exit.cause))
+def _kind_of_crash(store: Store, run: Run, exit: Exit) -> StoredFailure:
+    """Return the kind of failure to store if this exit ends its session."""
+    is_early = exit.code and not run.intent and store.now - run.started_at < _SUDDEN_EXIT_SECONDS
+    queue = store.queues.get(run.queue) if is_early and run.queue and not exit.failure else None
+    if queue is None or not store.queues.is_a_worker(run.session_id):
+        return exit.failure
+    # With a single attempt, a task that may have begun must not be run again.
+    could_not_run = not exit.started or exit.code in _SHELL_CANNOT_RUN
+    return "sudden-exit" if could_not_run or queue.attempts > 1 else ""
 
 
 def expect_late_report(store: Store, run: Run) -> None:

@@ -84,7 +84,7 @@ COMMIT_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0
 WAKE_FAILURES: dict[str, Callable[[Session], int]] = {
     "command": lambda session: session.failed_starts,
     "machine": lambda session: session.infrastructure_failures,
-    "provider": lambda session: session.provider_failures,
+    "provider": lambda session: session.failed_runs,
     "ignored_hint": lambda session: session.ignored_hints,
 }
 

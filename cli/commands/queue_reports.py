@@ -47,8 +47,9 @@ def show(cli: Cli, args: Args) -> None:
     state = f" --state {args.state}" if args.state else ""
     more = view["more"] and f"For more: moot queue show {name}{state} --cursor {view['cursor']}"
     lost = text.format_missing_work(queue)
+    why = text.format_suspensions(queue) or [view.get("warning")]
     gists = (f"{t['request_id']} {t['state']}: {' -> '.join(text.task_excerpts(t))}" for t in tasks)
-    brief = "\n".join(filter(None, [head[0], *lost, view.get("warning"), *gists, more]))
+    brief = "\n".join(filter(None, [head[0], *lost, *why, *gists, more]))
     cli.out.show(view, "\n\n".join(filter(None, [*parts, more])), brief="" if args.full else brief)
 
 
@@ -64,7 +65,7 @@ def _format_heading(view: Json, *, recent: bool) -> list[str]:
     head += [f"Members: {', '.join(view['members'])}"] if view["members"] else []
     head += [f"Usage: {spending_text(usage)}"] if (usage := queue.get("usage")) else []
     head += [f"Budget: {budget_text(given)}"] if (given := queue.get("budget")) else []
-    head += filter(None, [one_line(view.get("warning", ""))])
+    head += text.format_suspensions(queue) or filter(None, [one_line(view.get("warning", ""))])
     return head + text.format_output_tail(queue.get("baseline", {}))
 
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from attrs import evolve
 
-from ...actors.attention.need_finders import FinderContext
+from ...actors.attention.causes import FinderContext
 from ...actors.attention.needs import NeedsYou
 from ...actors.base.home import Home
 from ...actors.base.text import counted, shell_word

@@ -58,6 +58,18 @@ def format_blocker(queue: Json) -> str:
     return f"backing off until {format_time(queue['retry_at'])}" if "retry_at" in queue else ""
 
 
+def format_suspensions(queue: Json) -> list[str]:
+    """Say which agents get no tasks and why, and what happens next."""
+    lines: list[str] = []
+    for suspension in queue.get("suspensions", ()):
+        resume = f"moot queue resume {shell_word(queue['name'])}"
+        next_step = f"When that is mended: {resume}"
+        if retry_at := suspension.get("retry_at"):
+            next_step = f"moot tries it again at {format_time(retry_at)}. To try now: {resume}"
+        lines += [one_line(suspension["cause"]), f"  {next_step}"]
+    return lines
+
+
 def format_landing(queue: Json) -> str:
     """Say on which branch a coding queue's changes land, and on what condition."""
     remote = f" of {queue['remote']}" if "remote" in queue else ""

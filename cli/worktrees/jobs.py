@@ -32,7 +32,7 @@ from .git import GitError
 from .linked_worktree import read_branch_moves
 from .processes import JobCancelled, kill_background_processes, run_command
 from .redirect_paths import PathMapper, redirected_command, redirected_environment
-from .repository import NoCheckout, NoRepository, Repository
+from .repository import Merge, NoCheckout, NoRepository, Repository
 from .verify import find_landed_commits
 from .workspace import WORKTREE_VARIABLE, LocalWorkspace, workspace_folder
 from .worktree import CannotSave, Command, Worktree
@@ -179,15 +179,35 @@ class _Job:
         return JobResult(folder=new.checkout, repository=repository_of(new.checkout))
 
     def _prepare(self) -> JobResult:
-        """Reset a slot's worktree to the branch's tip, and run the set-up for a new attempt."""
+        """Reset a slot's worktree to the branch's tip, and run the set-up for a new attempt.
+
+        With a `commit`, the attempt goes on with that unfinished change, if this machine has it.
+        """
+        spec, repository = self._spec, self._repository
+        has_check, result, paths = bool(spec.workspace.check), JobResult(), ()
         with self._locked_worktree() as worktree:
-            tip, has_check = self._trusted_tip(), bool(self._spec.workspace.check)
-            worktree.start_task(tip, self._spec.task, has_check=has_check)
-            result = self._set_up(worktree)
+            base, tree = self._trusted_tip(), self._find_unfinished_tree()
+            if tree:
+                base = repository.resolve(f"{spec.commit}^")
+                paths = _printable_paths(repository.changed_files(base, spec.commit))
+            if not (tree and worktree.has_saved(spec.task, tree)):
+                worktree.start_task(base, spec.task, has_check=has_check)
+                result = self._set_up(worktree)
+                if tree and result.status == "ok":
+                    worktree.reopen(Merge(tree, []), base, has_check=has_check)
         if result.status != "ok":
             return evolve(result, status="no-set-up")
-        check = redirected_command(self._layout, self._spec.slot, "check")
-        return JobResult(commit=tip, folder=self._layout.start_folder(self._spec.slot), check=check)
+        check = redirected_command(self._layout, spec.slot, "check")
+        folder = self._layout.start_folder(spec.slot)
+        return JobResult(commit=base, paths=paths, folder=folder, check=check)
+
+    def _find_unfinished_tree(self) -> str:
+        """Return the tree of the change that an attempt goes on with, or "" if there is none."""
+        if self._spec.commit:
+            with suppress(GitError):  # it was made on another machine, or has been pruned
+                self._branch.ensure_commit(self._spec.commit)
+                return self._repository.resolve(self._spec.commit, "tree")
+        return ""
 
     def _save(self) -> JobResult:
         """Commit the worker's change, and report whether it is empty or has conflict markers."""

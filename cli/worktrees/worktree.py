@@ -204,6 +204,11 @@ class Worktree:
             self._pin_interrupted_rebase()
         self._write_record()
 
+    def has_saved(self, task: int, tree: str) -> bool:
+        """Return whether the files are still this task's, as they were saved in `tree`."""
+        is_same = (self.record.task, self.record.tree) == (task, tree)
+        return is_same and self.linked.has_files and self.snapshot(with_forced=True) == tree
+
     def start_task(self, commit: str, task: int, *, has_check: bool) -> None:
         """Back up the worktree, and check out `commit` for a new attempt at a task."""
         self.back_up()

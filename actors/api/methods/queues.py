@@ -11,12 +11,13 @@ from ....storage.store import Store
 from ....storage.tasks import Task, TaskState, Texts
 from ....storage.usage import meter_id
 from ...base.limits import MESSAGES_PER_RESULT
-from ...queues.attempts import forget_provider_errors, take_from_holder
+from ...queues.attempts import take_from_holder
 from ...queues.baseline import without_pause
 from ...queues.job_results import retry_job
 from ...queues.queue_actor import has_scripts, wait_until_deleted
 from ...queues.slots import retry_key
 from ...queues.stuck_detection import find_taker_blocker, worktree_failure
+from ...queues.suspensions import lift_suspensions
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
 from ...sessions.budgets import set_budget
 from ..caller import Caller, forbidden, invalid
@@ -213,7 +214,7 @@ class PauseQueue(Write[QueueInfo]):
 
 @method("queue.resume", starts_work=True)
 class ResumeQueue(Write[QueueInfo]):
-    """Lets tasks start again now, also in a queue that was backing off after a provider error."""
+    """Lets tasks start again now, also those of a suspended agent."""
 
     name: str
 
@@ -222,7 +223,7 @@ class ResumeQueue(Write[QueueInfo]):
         store.queues.save(queue, without_pause(queue))
         for slot in store.slots.of_queue(queue.name) if queue.workspace else ():
             retry_job(store, caller.context(), retry_key(slot))
-        forget_provider_errors(store, queue)
+        lift_suspensions(store, queue)
         return queue_info(find_queue(store, caller.project, self.name))
 
 

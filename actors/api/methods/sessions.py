@@ -21,11 +21,12 @@ from ...base.validation import in_command
 from ...sessions import events, state_changes
 from ...sessions.budgets import budget_of
 from ...sessions.views import SessionInfo, details_of, summary_of
+from ...supervisor.failures import classify_failure, excerpt_of_last_words
 from ...supervisor.reminders import remind_of_read_requests
 from ..caller import Caller, forbidden, invalid
 from ..grants import Role
 from ..lookup import find_session
-from .base import Cursor, Deleted, Keyed, Label, Query, Target, Write, method
+from .base import Cursor, Deleted, Keyed, Label, Query, Target, Text, Write, method
 
 
 @frozen
@@ -56,7 +57,7 @@ def _session_infos(store: Store, caller: Caller, sessions: Sequence[Session]) ->
     def details(session: Session) -> SessionInfo:
         alone, total = (meters[id] for id in _meter_ids(session))
         return evolve(
-            details_of(session),
+            details_of(evolve(session, last_words="") if caller.role == "viewer" else session),
             usage=alone.spending if alone.spending.runs else None,
             total_usage=total.spending if total.spending.runs > alone.spending.runs else None,
             budget=budget_of(total, session),
@@ -143,8 +144,9 @@ class ShowSession(Query[SessionInfo]):
 
 @method("session.set_state")
 class SetState(Write[SessionInfo]):
-    """Reports what a session is doing. `error` is a kind of provider error, which moot retries.
+    """Reports what a session is doing. `error` names the provider's error that ended its turn.
 
+    `last_words` is that error's text, and `resets_at` the Unix time at which a `usage-limit` ends.
     `prompted` says that a person has just prompted it, so the loop guard starts afresh.
     """
 
@@ -152,6 +154,8 @@ class SetState(Write[SessionInfo]):
     session: str = ""
     error: Label = ""
     prompted: bool = False
+    last_words: Text = field(default="", kw_only=True)
+    resets_at: float = field(default=0, kw_only=True)
 
     def apply(self, store: Store, caller: Caller) -> SessionInfo:
         config = caller.config
@@ -174,8 +178,10 @@ class SetState(Write[SessionInfo]):
             store.runs.save(run, evolve(run, provider_error=error or run.provider_error))
             session = state_changes.apply_events(store, config, session, busy)
         elif error:
-            failure = events.provider_failed(error)
-            session = state_changes.record_provider_error(store, config, session, failure)
+            said = events.last_words_said(excerpt_of_last_words(self.last_words))
+            session = state_changes.apply_events(store, config, session, said)
+            failure = classify_failure("", error, self.resets_at, store.wall_time)
+            session = state_changes.back_off(store, config, session, failure, owes_a_run=False)
         elif not run and session.mode != "external":
             pass  # a late report from a run that is over must not keep the next from starting
         elif self.state != "awaiting":

@@ -8,8 +8,8 @@ from attrs import frozen
 from ....storage.errors import MootError
 from ....storage.store import Store
 from ...attention.alerts import TEST_ALERT, Target, targets_of
+from ...attention.causes import FinderContext
 from ...attention.fleet_status import MOST_NEEDS, FleetStatus, fleet_status
-from ...attention.need_finders import FinderContext
 from ...attention.needs import Need, NeedsYou
 from ...base.outages import read_outages
 from ...config.settings import load_config
@@ -21,7 +21,8 @@ _DAY = 86400
 
 
 def _finder_context(store: Store, caller: Caller) -> FinderContext:
-    return FinderContext(store, caller.config, caller.project)
+    quotes = "none" if caller.role == "viewer" else "all"
+    return FinderContext(store, caller.config, caller.project, quotes)
 
 
 @method("status.show", "operator", also=["viewer"], spans_projects=True, slow=True)

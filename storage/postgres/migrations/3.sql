@@ -14,6 +14,8 @@ ALTER TABLE sessions ADD COLUMN model text COLLATE "C" NOT NULL DEFAULT '';
 ALTER TABLE sessions ADD COLUMN allow text COLLATE "C" NOT NULL DEFAULT '[]';
 ALTER TABLE sessions ADD COLUMN revive_through bigint NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN failure text COLLATE "C" NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN failing_since double precision NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN resets_at double precision NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN last_words text COLLATE "C" NOT NULL DEFAULT '';
 
 ALTER TABLE queues ADD COLUMN checking bigint NOT NULL DEFAULT 0;
@@ -100,9 +102,27 @@ UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id 
 
 CREATE TABLE encrypted_secrets (name text COLLATE "C" PRIMARY KEY, value bytea NOT NULL);
 
+-- A queue's back-off becomes the suspension of its agent, on its first host.
+UPDATE sessions SET failure = 'provider', failing_since = changed_at WHERE provider_error != '';
+ALTER TABLE queues ADD COLUMN suspensions text COLLATE "C" NOT NULL DEFAULT '[]';
+UPDATE queues SET suspensions = json_build_array(json_build_object(
+    'agent', json_build_object('name', coalesce(template::json ->> 'agent', '')), 'host', coalesce(hosts::json ->> 0, ''),
+    'since', created_at, 'kind', 'provider', 'failures', provider_failures,
+    'cause', rtrim(provider_error, '.'), 'retry_at', retry_at,
+    'needs_person', retry_at = 0 AND is_paused))::text
+    WHERE provider_failures > 0 AND workers > 0;
+UPDATE timers SET detail = key, key = key || coalesce((
+    SELECT ' ' || coalesce(template::json ->> 'agent', '') || '  ' || coalesce(hosts::json ->> 0, '')
+    FROM queues WHERE name = timers.key), '') WHERE kind = 'queue-back-off';
+ALTER TABLE queues DROP COLUMN provider_error;
+ALTER TABLE queues DROP COLUMN provider_failures;
+ALTER TABLE queues DROP COLUMN retry_at;
+CREATE INDEX queues_suspended ON queues (name) WHERE suspensions != '[]';
+
 -- Plainer names.
 ALTER TABLE sessions RENAME COLUMN void_through TO revoked_up_to_run;
 ALTER TABLE sessions RENAME COLUMN troubles TO infrastructure_failures;
+ALTER TABLE sessions RENAME COLUMN provider_failures TO failed_runs;
 ALTER TABLE sessions RENAME COLUMN stays TO is_awaiting_more;
 ALTER TABLE runs RENAME COLUMN held TO claimed;
 ALTER TABLE obstacles RENAME TO blockers;

@@ -13,6 +13,8 @@ ALTER TABLE sessions ADD COLUMN model TEXT NOT NULL DEFAULT '';
 ALTER TABLE sessions ADD COLUMN allow TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE sessions ADD COLUMN revive_through INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN failure TEXT NOT NULL DEFAULT '';
+ALTER TABLE sessions ADD COLUMN failing_since REAL NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD COLUMN resets_at REAL NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD COLUMN last_words TEXT NOT NULL DEFAULT '';
 
 ALTER TABLE queues ADD COLUMN checking INTEGER NOT NULL DEFAULT 0;
@@ -97,9 +99,27 @@ ALTER TABLE meters ADD COLUMN occurrence TEXT NOT NULL DEFAULT '';
 UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id = request_id)
     WHERE reason = 'unattended' AND request_id IN (SELECT id FROM tasks);
 
+-- A queue's back-off becomes the suspension of its agent, on its first host.
+UPDATE sessions SET failure = 'provider', failing_since = changed_at WHERE provider_error != '';
+ALTER TABLE queues ADD COLUMN suspensions TEXT NOT NULL DEFAULT '[]';
+UPDATE queues SET suspensions = json_array(json_object(
+    'agent', json_object('name', coalesce(template ->> 'agent', '')), 'host', coalesce(hosts ->> 0, ''),
+    'since', created_at, 'kind', 'provider', 'failures', provider_failures,
+    'cause', rtrim(provider_error, '.'), 'retry_at', retry_at,
+    'needs_person', json(iif(retry_at = 0 AND is_paused, 'true', 'false'))))
+    WHERE provider_failures > 0 AND workers > 0;
+UPDATE timers SET detail = key, key = key || coalesce((
+    SELECT ' ' || coalesce(template ->> 'agent', '') || '  ' || coalesce(hosts ->> 0, '')
+    FROM queues WHERE name = timers.key), '') WHERE kind = 'queue-back-off';
+ALTER TABLE queues DROP COLUMN provider_error;
+ALTER TABLE queues DROP COLUMN provider_failures;
+ALTER TABLE queues DROP COLUMN retry_at;
+CREATE INDEX queues_suspended ON queues (name) WHERE suspensions != '[]';
+
 -- Plainer names.
 ALTER TABLE sessions RENAME COLUMN void_through TO revoked_up_to_run;
 ALTER TABLE sessions RENAME COLUMN troubles TO infrastructure_failures;
+ALTER TABLE sessions RENAME COLUMN provider_failures TO failed_runs;
 ALTER TABLE sessions RENAME COLUMN stays TO is_awaiting_more;
 ALTER TABLE runs RENAME COLUMN held TO claimed;
 ALTER TABLE obstacles RENAME TO blockers;
