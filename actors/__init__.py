@@ -62,6 +62,7 @@ if TYPE_CHECKING:
     from .api.methods.requests import OpenRequest as OpenRequest
     from .api.methods.requests import OpenRequests as OpenRequests
     from .api.methods.requests import Outcomes as Outcomes
+    from .api.methods.retrying import Retried as Retried
     from .api.methods.rooms import Context as Context
     from .api.methods.rooms import History as History
     from .api.methods.rooms import Posted as Posted

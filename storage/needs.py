@@ -110,6 +110,6 @@ class Alerts(Queries):
 
     def keep_only(self, targets: Collection[str]) -> None:
         """Forget all targets but these."""
-        for table in ("alerts", "alert_failures"):
+        for table in ("alerts", "alert_failures", "owed_results"):
             sql = f"DELETE FROM {table} WHERE target NOT IN {each_of('?')}"
             self._db.change(sql, (as_list(targets),))

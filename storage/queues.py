@@ -157,8 +157,11 @@ class Queues(KeyedQueries[Queue]):
     def replace(self, before: Queue, after: Queue, template: Session | None) -> None:
         """Give a queue other settings, and forget its slots, of which none may be in use."""
         self._db.change("DELETE FROM slots WHERE queue = ?", (before.name,))
-        self._table.update({"template": template}, "name = ?", after.name)
+        self.set_template(after.name, template)
         self.save(before, after)
+
+    def set_template(self, name: str, template: Session | None) -> None:
+        self._table.update({"template": template}, "name = ?", name)
 
     def template(self, name: str) -> Session | None:
         """Return the session that a queue's workers are copied from, or None."""
@@ -226,6 +229,7 @@ class Queues(KeyedQueries[Queue]):
         """Delete a queue with its takers and slots, but not its tasks."""
         self._db.change("DELETE FROM takers WHERE queue = ?", (name,))
         self._db.change("DELETE FROM slots WHERE queue = ?", (name,))
+        self._db.change("DELETE FROM tallies WHERE queue = ?", (name,))
         self._db.change("DELETE FROM queues WHERE name = ?", (name,))
         self._db.changes.queues.add(name)
 

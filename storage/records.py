@@ -22,7 +22,8 @@ _RunTimerKind = Literal["run-overdue", "stall"]
 _SessionTimerKind = Literal[
     _RunTimerKind, "back-off", "grace", "review", "abandon", "remind", "deleted", "empty", "budget"
 ]
-TimerKind = Literal[_SessionTimerKind, QueueTimerKind, "message", "approval", "lease", "host-lease"]
+_OtherTimerKind = Literal["message", "approval", "lease", "host-lease", "queue-settled"]
+TimerKind = Literal[_SessionTimerKind, QueueTimerKind, _OtherTimerKind]
 RequestStatus = Literal["pending", "answered", "cancelled"]
 # What kind of failure a run met. `actors/supervisor/failures.py` says what moot does about each.
 FailureKind = Literal["", "provider", "usage-limit", "account", "task", "workers"]

@@ -18,6 +18,7 @@ from .open_work import OpenWork
 from .opening import inspecting, open_writer
 from .projects import Projects
 from .prune_candidates import PruneCandidates
+from .queue_results import QueueResults
 from .queues import Queues
 from .read_positions import Positions
 from .reports import Activity, Gauges
@@ -69,6 +70,7 @@ class Store:
         self.watches = Watches(database)
         self.jail = Jail(database)
         self.queues = Queues(database)
+        self.queue_results = QueueResults(database)
         self.tasks = Tasks(database)
         self.slots = Slots(database)
         self.jobs = Jobs(database)

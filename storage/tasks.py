@@ -12,10 +12,13 @@ from attrs import field, frozen
 from .database import Row, as_json, as_list, each_of
 from .record_table import KeyedQueries, table_of
 from .records import Meta, Request, StoredFailure
+from .timers import Timers
 
 TaskState = Literal["waiting", "held", "checking", "done", "failed", "cancelled"]
 # Why a task failed: a dependency failed, or its holder gave up. It is empty if moot failed it.
 FailedBy = Literal["", "dependency", "holder"]
+
+SETTLING_SECONDS = 3  # the shortest time for which a queue has to stay settled to be reported
 
 _IS_DUE = "queue = ? AND state = 'waiting' AND is_delayed = false"
 _OPEN = "settled_at = ''"
@@ -270,6 +273,11 @@ class Tasks(KeyedQueries[Task]):
             SELECT first FROM firsts WHERE first IS NOT NULL LIMIT ?3"""
         return self._db.values(sql, (queue, cause, limit, ""))
 
+    def failed_after(self, queue: str, cursor: str, limit: int) -> list[Task]:
+        """Return a batch of a queue's failed tasks, in their order, after the id `cursor`."""
+        condition = f"queue = ? AND state = 'failed' AND id > ? ORDER BY id LIMIT {limit}"
+        return self._table.where(condition, (queue, cursor))
+
     def oldest(self, queue: str, limit: int) -> list[Task]:
         return self._table.where("queue = ? ORDER BY id LIMIT ?", (queue, limit))
 
@@ -293,7 +301,8 @@ class Tasks(KeyedQueries[Task]):
         self._table.save(before, after, "id = ?", before.id, **texts)
         if (old := before.state) != (new := after.state):
             landed = ", landed = landed + 1" if after.commit_id else ""
-            self._update_counts(before.queue, f"{old} = {old} - 1, {new} = {new} + 1{landed}")
+            counts = f"{old} = {old} - 1, {new} = {new} + 1{landed}"
+            self._update_counts(before.queue, counts, may_settle=not after.is_open)
         self._db.changes.queues.add(before.queue)
 
     def drop(self, held: Sequence[Request], reason: str, detail: str) -> None:
@@ -346,7 +355,12 @@ class Tasks(KeyedQueries[Task]):
     def _load_with_texts(self, row: Row) -> tuple[Task, Texts]:
         return self._table.load(row), Texts(*row[-2:])
 
-    def _update_counts(self, queue: str, assignments: str) -> None:
+    def _update_counts(self, queue: str, assignments: str, *, may_settle: bool = False) -> None:
+        """Change a queue's counts, and set the timer for its result if no task is left open."""
         sql = f"UPDATE queues SET {assignments}, changed_at = ? WHERE name = ?"
-        self._db.change(sql, (self._db.now, queue))
+        bindings = (self._db.now, queue)
+        if not may_settle:
+            self._db.change(sql, bindings)
+        elif self._db.values(f"{sql} RETURNING waiting + held + checking", bindings) == [0]:
+            Timers(self._db).set("queue-settled", queue, SETTLING_SECONDS)
         self._db.changes.queues.add(queue)

@@ -1,4 +1,4 @@
-"""The actor of each alert target, which sends it the needs that it has not had yet.
+"""The actor of each alert target, which sends it the needs and results that it has not had.
 
 What was sent is stored, so an alert that failed is still owed after any restart.
 """
@@ -11,12 +11,13 @@ from attrs import define, evolve, field
 
 from ...storage.addresses import readable
 from ...storage.errors import StorageError
+from ...storage.queue_results import OwedResult
 from ...storage.store import Store
 from ..config.settings import Settings, seconds
 from ..kernel.actor import Actor, logger
 from ..kernel.clock import Clock
 from ..writer.store_access import Storage
-from .alerts import Target, alert_of
+from .alerts import Alert, Target, alert_of, alert_of_result
 from .causes import FinderContext
 from .needs import Need, NeedsYou
 
@@ -40,6 +41,7 @@ class Alerter(Actor):
     _known_targets: set[str] = field(factory=set[str], init=False)
     _first_seen: dict[str, float] | None = None
     _sent_but_unstored: set[str] = field(factory=set[str], init=False)
+    _results_sent_but_unstored: list[OwedResult] = field(factory=list[OwedResult], init=False)
     _failures: int = 0
     _retry_at: float = 0
     _send_at: float = math.inf
@@ -54,6 +56,7 @@ class Alerter(Actor):
         if self.mailbox.was_notified or self._clock.now() >= self._send_at:
             self._send_at = 0  # so that a read which fails is repeated
             await self._send_what_is_due(targets[self.key])
+            await self._send_next_result(targets[self.key])
             self.pause_for(_SECONDS_BETWEEN_READS)
         if self._send_at < math.inf:
             self.act_again_in(self._clock.seconds_to_sleep(self._send_at))
@@ -85,19 +88,50 @@ class Alerter(Actor):
         """Send one alert and record the outcome. `current` has the ids of all present needs."""
         alerts = self._settings.current.alerts
         alert = alert_of(due, include_text=alerts.include_text, origin=self._web_origin())
-        if error := await target.send(alert):
-            if not self._failures:
-                logger.warning("An alert to %s failed, and is retried: %s.", target.label, error)
-            pause = RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]
-            self._failures, self._retry_at = self._failures + 1, self._clock.now() + pause
-            label = target.label
-            await self._storage.write(lambda s: s.alerts.note_failure(self.key, label, error))
+        if not await self._try_to_send(target, alert):
             return
-        self._failures = 0
         sent = self._sent_but_unstored = self._sent_but_unstored | {need.id for need in due}
         with suppress(StorageError):  # a full disk must not have it sent over and over
             await self._storage.write(lambda s: s.alerts.note_sent(self.key, sent, current))
             self._sent_but_unstored = set()
+
+    async def _send_next_result(self, target: Target) -> None:
+        """Send the oldest result of a queue that this target is owed, or note when to do so."""
+        send_needs_at, self._send_at = self._send_at, 0  # so that a read which fails is repeated
+        unsent = await self._storage.read(self._read_next_result)
+        self._send_at = min(send_needs_at, self._retry_at) if unsent else send_needs_at
+        if unsent is None or self._clock.now() < self._retry_at:
+            return
+        owed, alert = unsent
+        if await self._try_to_send(target, alert):
+            self._results_sent_but_unstored.append(owed)
+            with suppress(StorageError):
+                await self._storage.write(self._note_results_sent)
+                self._results_sent_but_unstored = []
+
+    def _read_next_result(self, store: Store) -> tuple[OwedResult, Alert] | None:
+        sent = self._results_sent_but_unstored
+        for owed in store.queue_results.owed_to(self.key, len(sent) + 1):
+            if owed not in sent:
+                return owed, alert_of_result(owed.result, store.projects.viewer_for_the_operator())
+        return None
+
+    def _note_results_sent(self, store: Store) -> None:
+        for owed in self._results_sent_but_unstored:
+            store.queue_results.note_sent(owed)
+        store.alerts.note_success(self.key)
+
+    async def _try_to_send(self, target: Target, alert: Alert) -> bool:
+        """Send an alert and return True, or record the failure and when to try again."""
+        if not (error := await target.send(alert)):
+            self._failures = 0
+            return True
+        if not self._failures:
+            logger.warning("An alert to %s failed, and is retried: %s.", target.label, error)
+        pause = RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]
+        self._failures, self._retry_at = self._failures + 1, self._clock.now() + pause
+        await self._storage.write(lambda s: s.alerts.note_failure(self.key, target.label, error))
+        return False
 
 
 def _end_of_burst(first_seen: Collection[float], delay: float) -> float:

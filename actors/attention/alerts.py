@@ -18,8 +18,10 @@ from attrs import evolve, field, frozen
 
 from ...storage.addresses import readable
 from ...storage.errors import missing_extra
+from ...storage.project_names import shown
+from ...storage.queue_results import QueueResult
 from ..base.codec import encoder_for
-from ..base.text import one_line, reveal_invisible
+from ..base.text import one_line, reveal_invisible, shell_word
 from ..config.settings import Alerts, without_its_secret
 from . import apprise_sender
 from .needs import Need
@@ -32,11 +34,15 @@ _SHOWS_ALL = "moot status"
 
 @frozen
 class Alert:
-    """One alert. `body` is for a person, and may leave entries out. `needs_you` has them all."""
+    """One alert. `body` is for a person, and may leave entries out. `needs_you` has them all.
+
+    The alert for a queue that has settled has its result as `settled`, and no entries.
+    """
 
     title: str
     body: str
     needs_you: tuple[Need, ...]
+    settled: QueueResult | None = None
 
 
 TEST_ALERT = Alert("moot: a test", "Alerts from moot reach you here.", ())
@@ -51,6 +57,23 @@ def alert_of(needs: Sequence[Need], *, include_text: bool, origin: str) -> Alert
     )
     counts = ", ".join(f"{len(alike):,} {alike[0].kind}" for alike in _group_by_kind(entries))
     return Alert(f"moot needs you: {counts}", _bodies(entries)[0], entries)
+
+
+def alert_of_result(result: QueueResult, project: str) -> Alert:
+    """Build the alert for a queue that has settled. Its commands are for use in `project`."""
+    name, landed = shown(result.queue, project), result.landed
+    counts = {"done": result.done} if landed is None else {"landed": landed}
+    counts["failed"] = result.failed
+    others = {"unchanged": 0 if landed is None else result.done - landed}
+    others["cancelled"] = result.cancelled
+    counts |= {state: count for state, count in others.items() if count}
+    summary = f"{name} has settled: {', '.join(f'{n:,} {state}' for state, n in counts.items())}"
+    amounts = [f"${usd:,.{4 if usd < 0.1 else 2}f}"] if (usd := result.cost_usd) else []
+    amounts += [f"{result.tokens:,} tokens"] if result.tokens else []
+    cost = f"It cost {' and '.join(amounts)}." if amounts else "No cost was reported."
+    lines = [f"{summary}. {cost}", f"moot queue show {shell_word(name)}"]
+    lines += [f"moot queue retry {shell_word(name)} --failed"] if result.failed else []
+    return Alert(f"moot: {summary}", "\n".join(lines), (), result)
 
 
 def _bodies(entries: Sequence[Need]) -> list[str]:

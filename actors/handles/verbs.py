@@ -23,6 +23,7 @@ from ..api.methods import (
     queues,
     reading,
     requests,
+    retrying,
     rooms,
     runs,
     scheduled,
@@ -110,7 +111,7 @@ class Verbs:
     add_tasks = Verb(tasks.AddTasks)
     take_task = Verb(tasks.TakeTask)
     give_back_task = Verb(tasks.GiveBackTask)
-    retry_task = Verb(tasks.RetryTask)
+    retry_task = Verb(retrying.RetryTask)
     cancel_tasks = Verb(tasks.CancelTasks)
     queue_diff = Verb(coding_queues.ShowDiff)
     verify_queue = Verb(coding_queues.VerifyQueue)

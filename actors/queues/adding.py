@@ -16,6 +16,7 @@ from ..supervisor.batches import BATCH
 from ..supervisor.loop_guard import next_hop
 from .attempts import fail_tasks
 from .dependencies import review_tasks
+from .tallies import open_tally
 
 
 def add_tasks(
@@ -32,6 +33,7 @@ def add_tasks(
     chain = next_hop(store, config, asker.id).chain
     stored = store.queues.get(queue)
     assert stored
+    open_tally(store, queue)
     serial, number = store.tasks.reserve(queue, len(bodies)), stored.total + 1
     shared = (
         queue,

@@ -126,7 +126,10 @@ def reopen_task(store: Store, failed: Task) -> None:
 
 @frozen
 class Assignment:
-    """A task as its holder gets it. `tries` says what became of the earlier ones."""
+    """A task as its holder gets it. `tries` says what became of the earlier ones.
+
+    `note` is from whoever retried it.
+    """
 
     request_id: str
     body: str
@@ -134,6 +137,7 @@ class Assignment:
     tries: tuple[MarkedText, ...] = ()
     after: tuple[GivenAnswer, ...] = ()
     meta: Meta = field(factory=Meta, hash=False)
+    note: str = ""
 
 
 def hand_to_member(store: Store, queue: Queue, task: Task, member: Session) -> None:
@@ -152,6 +156,7 @@ def start_attempt(store: Store, task: Task, holder: Session, *, by_mail: bool) -
     body, given = store.tasks.body(task.id), given_answers(store, task.id)
     assignment = Assignment(task.id, body, task.attempts + 1, task.tries, given, task.meta)
     fresh = evolve(task.work, refused=(), has_edited=False, last_words="", failure="")
+    assignment = evolve(assignment, note=task.work.note)
     _assign(store, task, evolve(task, work=fresh), holder, assignment, by_mail=by_mail)
     return assignment
 
@@ -292,6 +297,8 @@ def _context_messages(
         lines = [f"{id} was tried before, {left}:"]
         lines += [readable(cause, holder.project) for cause in assignment.tries]
         drafts.insert(0, note._replace(body="\n".join(lines), sender=DAEMON))
+    if assignment.note:  # It comes first, since a full Page leaves the last messages out.
+        drafts.insert(0, note._replace(body=f"{id} was retried with this note:\n{assignment.note}"))
     return drafts
 
 

@@ -17,6 +17,7 @@ from ..config.settings import Config
 from ..supervisor.batches import BATCH, continue_if_full
 from ..supervisor.loop_guard import send_system_message
 from .attempts import fail_tasks, reopen_task
+from .tallies import open_tally
 
 
 def review_dependants(store: Store, config: Config, request_id: str, beyond: str = "") -> None:
@@ -40,6 +41,7 @@ def review_tasks(store: Store, config: Config, ids: Sequence[str]) -> None:
         if lost and task.state == "waiting":
             doomed[lost].append(task)
         elif not lost and task.state == "failed" and task.failed_by == "dependency":
+            open_tally(store, task.queue)
             reopen_task(store, task)
     for lost, tasks in doomed.items():
         fail_tasks(store, config, tasks, hopeless[lost], by="dependency", after=lost)

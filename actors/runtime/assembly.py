@@ -37,6 +37,7 @@ from ..queues import steps
 from ..queues.cancelled_takes import Takes
 from ..queues.job_actor import JobActor, JobResults, RunningJobs
 from ..queues.queue_actor import QueueActor, QueueWatchList
+from ..queues.tallies import report_result
 from ..sessions import timers
 from ..sessions.stalls import ActivitySaver, StallDetector
 from ..sessions.transaction_context import Context
@@ -160,6 +161,7 @@ def assemble(
         **dict.fromkeys(get_args(QueueTimerKind), steps.handle_timer),
         "message": scheduling.deliver_scheduled,
         "approval": lambda _, store, timer: approvals.expire(store, timer),
+        "queue-settled": partial(report_result, alert_targets),
         "stall": stalls.check,
         "lease": partial(check_session_lease, contacts),
         "host-lease": partial(check_host_lease, host_contacts),

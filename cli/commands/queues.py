@@ -11,11 +11,20 @@ from ..output.printer import Json
 from ..output.queues import format_base, format_landing, summary
 from ..output.render import with_warning
 from ..output.usage import budget_text
-from ..parser.arguments import KEY, TIMEOUT, arg, duration, flag, positive_number, usage_error
+from ..parser.arguments import (
+    KEY,
+    TIMEOUT,
+    arg,
+    duration,
+    flag,
+    not_empty,
+    positive_number,
+    usage_error,
+)
 from ..parser.bodies import body_arguments, read_body
 from ..parser.command import ADDITIVE, DESTRUCTIVE, command
 from ..parser.context import Args, Cli
-from .run_options import AMOUNT
+from .run_options import AMOUNT, environment_for_runs
 from .sending import META, meta_params
 
 QUEUE = arg("name", help="the queue")
@@ -138,6 +147,7 @@ def take(cli: Cli, args: Args) -> None:
 
 def _format_assignment(task: Json) -> str:
     lines = [f"{task['request_id']}, attempt {task['attempt']}", quoted(task["body"])]
+    lines += ["It was retried with this note:", quoted(task["note"])] if "note" in task else []
     lines += [f"An earlier try: {one_line(outcome)}" for outcome in task.get("tries", ())]
     for given in task.get("after", ()):
         lines.append(f"It comes after {given['request_id']}, whose answer is:")
@@ -163,23 +173,39 @@ def leave(cli: Cli, args: Args) -> None:
     "queue retry",
     arg("id", help="the queue, or a failed task's id"),
     arg("number", nargs="*", type=positive_number, help="failed tasks in that queue"),
-    example="moot queue retry night 3",
+    flag("--failed", help="retry all its failed tasks"),
+    arg("--note", type=not_empty, metavar="TEXT", help="tell their next workers this"),
+    example="moot queue retry night --failed --note 'The API is in api/v2'",
     tool=ADDITIVE,
 )
 def retry(cli: Cli, args: Args) -> None:
     """Put failed tasks back with all their attempts, and those that come after them.
 
-    Give the queue and the tasks' numbers, or else a task's id.
+    Give the queue with the tasks' numbers or --failed, or else a task's id.
     """
-    if args.number:
-        cli.write("queue.retry", name=args.id, numbers=args.number)
+    if args.number and args.failed:
+        raise usage_error("Give the tasks' numbers or --failed, not both.")
+    if args.failed:
+        retried = cli.write("queue.retry", name=args.id, failed=True, note=args.note)
+        cli.out.show(retried, _format_retried)
+    elif args.number:
+        cli.write("queue.retry", name=args.id, numbers=args.number, note=args.note)
         cli.out.show({"retried": args.number}, f"{_format_tasks(args.number)} will be tried again.")
     elif args.id.startswith("req_"):
-        cli.write("queue.retry", request_id=args.id)
+        cli.write("queue.retry", request_id=args.id, note=args.note)
         cli.out.show({"request_id": args.id, "status": "pending"}, f"{args.id} waits again.")
     else:
         example = f"moot queue retry {shell_word(args.id)} 3"
-        raise usage_error(f"Give the tasks' numbers, as in `{example}`.")
+        raise usage_error(f"Give the tasks' numbers, as in `{example}`, or --failed.")
+
+
+def _format_retried(retried: Json) -> str:
+    count, skipped = retried["count"], retried.get("skipped")
+    text = f"{counted(count, 'task')} will be tried again."
+    if skipped:
+        why = "their askers were deleted, or they come after requests that failed or were cancelled"
+        return f"{text} Skipped {skipped:,}: {why}."
+    return text if count else "There is no failed task for you to retry."
 
 
 @command(
@@ -208,8 +234,11 @@ def pause(cli: Cli, args: Args) -> None:
 
 @command("queue resume", QUEUE, example="moot queue resume night")
 def resume(cli: Cli, args: Args) -> None:
-    """Start tasks again, after a pause or during a back-off."""
-    queue = cli.write("queue.resume", name=args.name)
+    """Start tasks again, after a pause or during a back-off.
+
+    If you are the operator, its workers get your present environment, such as a new key.
+    """
+    queue = cli.write("queue.resume", name=args.name, environment=environment_for_runs(cli))
     cli.out.show(queue, f"Resumed {summary(queue)}")
 
 

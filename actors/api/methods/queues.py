@@ -7,12 +7,14 @@ from attrs import evolve, field, frozen
 from ....storage.database import timestamp
 from ....storage.project_names import MarkedText, Name, in_text
 from ....storage.queues import Queue, Taker
+from ....storage.records import Environment
 from ....storage.store import Store
 from ....storage.tasks import Task, TaskState, Texts
 from ....storage.usage import meter_id
 from ...base.limits import MESSAGES_PER_RESULT
 from ...queues.attempts import take_from_holder
 from ...queues.baseline import without_pause
+from ...queues.environment import renewed_variables
 from ...queues.job_results import retry_job
 from ...queues.queue_actor import has_scripts, wait_until_deleted
 from ...queues.slots import retry_key
@@ -20,9 +22,10 @@ from ...queues.stuck_detection import find_taker_blocker, worktree_failure
 from ...queues.suspensions import lift_suspensions
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
 from ...sessions.budgets import set_budget
+from ...sessions.state_changes import apply_events
 from ..caller import Caller, forbidden, invalid
 from ..lookup import find_queue, unknown_request
-from .base import Call, Cursor, Deleted, Keyed, Query, Write, family, method
+from .base import Call, Cursor, Deleted, Inheriting, Keyed, Query, Write, family, method
 from .budgets import Amount, BudgetSet
 
 _PAGE_ROWS = 250
@@ -62,7 +65,7 @@ def check_owns_task(store: Store, caller: Caller, queue: Queue, task: Task) -> N
         raise forbidden(f"{task.id} is not your task, nor in a queue of yours.")
 
 
-def _own_queue(store: Store, caller: Caller, name: str) -> Queue:
+def own_queue(store: Store, caller: Caller, name: str) -> Queue:
     queue = find_queue(store, caller.project, name)
     check_owns_queue(store, caller, queue)
     return queue
@@ -207,19 +210,54 @@ class PauseQueue(Write[QueueInfo]):
     name: str
 
     def apply(self, store: Store, caller: Caller) -> QueueInfo:
-        queue = _own_queue(store, caller, self.name)
+        queue = own_queue(store, caller, self.name)
         store.queues.save(queue, paused := evolve(queue, is_paused=True))
         return queue_info(paused)
 
 
 @method("queue.resume", starts_work=True)
-class ResumeQueue(Write[QueueInfo]):
-    """Lets tasks start again now, also those of a suspended agent."""
+class ResumeQueue(Inheriting[QueueInfo]):
+    """Lets tasks start again now, also those of a suspended agent.
+
+    The operator's `environment` replaces the one that the queue had from its creator, unless its
+    workers run on hosts. A coding queue keeps the variables by which its check finds code.
+    """
 
     name: str
 
-    def apply(self, store: Store, caller: Caller) -> QueueInfo:
-        queue = _own_queue(store, caller, self.name)
+    async def run(self, caller: Caller) -> QueueInfo:
+        offered = await caller.read(partial(self._variables_to_take, caller))
+        call = evolve(self, environment=offered)
+        queue = await call.commit_with_environment(caller, partial(call._apply, caller), QueueInfo)
+        if offered:
+            await caller.services.environments.sweep()
+        return queue
+
+    def _variables_to_take(self, caller: Caller, store: Store) -> dict[str, str]:
+        """Return the variables that the queue is to inherit, or none if it keeps its own."""
+        queue = own_queue(store, caller, self.name) if self.environment else None
+        template = queue and store.queues.template(queue.name)
+        if not (queue and template and caller.is_operator) or queue.hosts:
+            return {}
+        if queue.workspace is None:
+            return self.environment
+        old = caller.services.environments.store.read(template.environment.inherited)
+        old |= {"PATH": template.path} if template.path else {}
+        return renewed_variables(old, self.environment, queue.workspace.folder)
+
+    def _hand_on(self, caller: Caller, store: Store, name: str, environment: Environment) -> None:
+        """Give the environment to the queue's template, and to the workers that may run again."""
+        event = self.environment_event(caller, environment)
+        if template := store.queues.template(name):
+            store.queues.set_template(name, event(template, store.wall_time))
+        for worker in store.sessions.get_all(store.queues.taker_ids(name, "worker")).values():
+            if not worker.host:
+                apply_events(store, caller.config, worker, event)
+
+    def _apply(self, caller: Caller, store: Store, environment: Environment) -> QueueInfo:
+        queue = own_queue(store, caller, self.name)
+        if self.environment:
+            self._hand_on(caller, store, queue.name, environment)
         store.queues.save(queue, without_pause(queue))
         for slot in store.slots.of_queue(queue.name) if queue.workspace else ():
             retry_job(store, caller.context(), retry_key(slot))
@@ -235,7 +273,7 @@ class SetQueueBudget(Write[BudgetSet]):
     amount: Amount
 
     def apply(self, store: Store, caller: Caller) -> BudgetSet:
-        queue = _own_queue(store, caller, self.name)
+        queue = own_queue(store, caller, self.name)
         set_budget(store, caller.config, meter_id("queue", queue.name), self.amount)
         store.changes.queues.add(queue.name)
         return BudgetSet(queue_with_usage(store, queue).budget)
@@ -252,7 +290,7 @@ class DeleteQueue(Keyed[Deleted]):
 
     async def begin(self, caller: Caller) -> Call[Deleted]:
         def step(store: Store) -> _WaitUntilDeleted:
-            queue = _own_queue(store, caller, self.name)
+            queue = own_queue(store, caller, self.name)
             store.queues.mark_deleted(queue.name)
             caller.audit(f"deleted the queue {queue.name}", store)
             return _WaitUntilDeleted(queue.name, queue.workspace.id if queue.workspace else "")

@@ -1,4 +1,4 @@
-"""Adding tasks to a queue, taking and retrying them, and waiting until they are settled."""
+"""Adding tasks to a queue, taking and cancelling them, and waiting until they are settled."""
 
 import math
 from collections.abc import Sequence
@@ -20,16 +20,14 @@ from ...base.limits import OPEN_WAITS, TASKS_AT_ONCE, too_large
 from ...base.text import lines_of
 from ...queues.adding import add_tasks
 from ...queues.answering import cancel
-from ...queues.attempts import Assignment, hand_to_script, reopen_task, requeue_task
+from ...queues.attempts import Assignment, hand_to_script, requeue_task
 from ...queues.baseline import begin_baseline
 from ...queues.cancelled_takes import Take, undo_take
-from ...queues.dependencies import classify_dependencies
 from ...queues.queue_actor import QueueActor, TaskIsReady, UntilChanged, UntilDone, has_scripts
 from ...queues.steps import next_task
 from ...queues.stuck_detection import why_stuck
 from ...queues.views import QueueInfo, queue_info
 from ...queues.workers import find_host_blocker
-from ...sessions.state_changes import find_session_or_operator
 from ...supervisor.batches import BATCH
 from ...supervisor.blockers import Notice
 from ...supervisor.deadlocks import cycle_to_break, deadlock_blocker, deadlock_notice
@@ -276,58 +274,6 @@ class CancelTasks(Write[Done]):
             request = find_request(store, task.id)
             cancel(store, caller.context(), request, caller.id, shown)
         return Done()
-
-
-@method("queue.retry", starts_work=True)
-class RetryTask(Write[Done]):
-    """Puts a failed task back in its queue with all its attempts, and so its dependants too.
-
-    It takes a `request_id`, or a queue's `name` and the `numbers` of tasks in it.
-    """
-
-    request_id: str = ""
-    name: str = field(default="", kw_only=True)
-    numbers: Sequence[int] = field(default=(), kw_only=True)
-
-    def apply(self, store: Store, caller: Caller) -> Done:
-        if bool(self.request_id) == bool(self.name) or bool(self.name) != bool(self.numbers):
-            raise invalid("Give a request_id, or else a queue's name and numbers.")
-        if self.request_id:
-            tasks = [self._find_by_id(store, caller)]
-        else:
-            queue = find_queue(store, caller.project, self.name)
-            tasks = own_tasks(store, caller, queue, sorted(self.numbers))
-        if queue := store.queues.get(tasks[0].queue):
-            begin_baseline(store, queue)
-        for task in tasks:
-            _retry(store, task)
-        return Done()
-
-    def _find_by_id(self, store: Store, caller: Caller) -> Task:
-        """Return the task `request_id`. Raise if it is unknown or not the caller's to manage."""
-        task = store.tasks.get(self.request_id)
-        if task is None:
-            advice = "`moot queue show NAME` lists a queue's tasks."
-            why = f"There is no task {self.request_id[:80]!r}. {advice}"
-            raise MootError("unknown-request", why)
-        queue = store.queues.get(task.queue)
-        assert queue
-        check_owns_task(store, caller, queue, task)
-        return task
-
-
-def _retry(store: Store, task: Task) -> None:
-    """Reopen a failed task, unless its asker is gone or a dependency can never be met."""
-    if task.state != "failed":
-        which = f"Task {task.number} ({task.id})"
-        raise invalid(f"{which} is {task.state}. Only a failed task is retried.")
-    if find_session_or_operator(store, task.asker_id) is None:
-        raise invalid(f"{in_text(task.asker_name)}, who asked it, was deleted. Add it anew.")
-    _, hopeless = classify_dependencies(store, store.tasks.unmet_dependencies([task.id])[task.id])
-    if hopeless:
-        advice = "Retry that one if it failed, or else add this one anew."
-        raise invalid(f"{hopeless[min(hopeless)]} {advice}")
-    reopen_task(store, task)
 
 
 @frozen

@@ -44,6 +44,25 @@ UPDATE task_lists
 DROP TABLE numbering;
 CREATE INDEX tasks_by_number ON tasks (queue, number);
 CREATE INDEX tasks_landed ON tasks (settled_at, queue) WHERE commit_id != '';
+CREATE INDEX tasks_to_retry ON tasks (queue, id) WHERE state = 'failed';
+
+CREATE TABLE tallies (
+    queue text COLLATE "C" PRIMARY KEY,
+    since text COLLATE "C" NOT NULL,
+    done bigint NOT NULL,
+    landed bigint NOT NULL,
+    cancelled bigint NOT NULL,
+    tokens bigint NOT NULL,
+    cost_usd float8 NOT NULL,
+    reported_at text COLLATE "C" NOT NULL
+);
+CREATE TABLE owed_results (
+    target text COLLATE "C" NOT NULL,
+    queue text COLLATE "C" NOT NULL,
+    made_at float8 NOT NULL,
+    result text COLLATE "C" NOT NULL,
+    PRIMARY KEY (target, made_at, queue)
+);
 
 CREATE TABLE slots (
     queue text COLLATE "C" NOT NULL,

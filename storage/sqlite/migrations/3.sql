@@ -43,6 +43,25 @@ UPDATE task_lists
 DROP TABLE numbering;
 CREATE INDEX tasks_by_number ON tasks (queue, number);
 CREATE INDEX tasks_landed ON tasks (settled_at, queue) WHERE commit_id != '';
+CREATE INDEX tasks_to_retry ON tasks (queue, id) WHERE state = 'failed';
+
+CREATE TABLE tallies (
+    queue TEXT PRIMARY KEY,
+    since TEXT NOT NULL,
+    done INTEGER NOT NULL,
+    landed INTEGER NOT NULL,
+    cancelled INTEGER NOT NULL,
+    tokens INTEGER NOT NULL,
+    cost_usd REAL NOT NULL,
+    reported_at TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE TABLE owed_results (
+    target TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    made_at REAL NOT NULL,
+    result TEXT NOT NULL,
+    PRIMARY KEY (target, made_at, queue)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE slots (
     queue TEXT NOT NULL,
