@@ -9,6 +9,7 @@ import time
 
 from ...actors.adapters import full_adapter
 from ..spawning.folder import Json, RunFolder
+from ..spawning.last_words import with_safe_last_words
 from ..spawning.output_scanner import LineBuffer, OutputRecorder
 from ..spawning.process_groups import end_group, exit_record, group_record
 from ..spawning.spec import RunSpec
@@ -65,16 +66,18 @@ class HeadlessRunner:
         deadline = time.monotonic() + _LAST_OUTPUT_SECONDS  # a process that escaped may write on
         while self._read_output(0) and time.monotonic() < deadline:
             pass
-        return self._exit_record(returncode, was_stopped, has_read_stdin)
+        record = self._exit_record(returncode, was_stopped, has_read_stdin)
+        return with_safe_last_words(record, self._spec.inherited | os.environ | self._spec.env)
 
     def _exit_record(self, returncode: int, was_stopped: bool, has_read_stdin: bool) -> Json:
         record = exit_record(returncode) | self._output.findings(returncode)
         has_succeeded = not (was_stopped or returncode)
         if not self._parser:  # it may have read the prompt's file instead
+            record.setdefault("last_words", self._output.last_words(returncode))
             return record | {"prompt_taken": has_read_stdin or has_succeeded}
         self._parse(b"\n", self._stdout)  # This ends an unfinished last line.
         if not (was_stopped or record.get("provider_error") or record.get("conversation_lost")):
-            record |= self._parser.provider_error(returncode)
+            record |= self._parser.outcome_record(returncode, self._spec.command)
         if self._spec.reports_usage:
             record |= self._parser.usage_record(self._spec.agents_folder)
         return record | {"prompt_taken": self._parser.shows_an_answer(has_succeeded=has_succeeded)}

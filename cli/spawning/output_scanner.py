@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+from ...actors.adapters.base.last_lines import LastLines, without_terminal_codes
 from ...actors.base.home import Home
 from ...actors.base.session_logs import SessionLog
 from .folder import Json
@@ -10,16 +11,12 @@ from .spec import RunSpec
 
 _LONGEST_LINE = 1 << 20
 _OPENING_BYTES = 64 << 10  # a resume that fails does so at once
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[(]?[0-~]|\r")
+_ENDING_BYTES = 32 << 10
 CONVERSATION_LOST: Json = {
     "started": False,
     "conversation_lost": True,
     "cause": "the agent no longer has its conversation, so a new one starts",
 }
-
-
-def without_terminal_codes(text: str) -> str:
-    return _TERMINAL_CODES.sub("", text)
 
 
 class LineBuffer:
@@ -40,12 +37,13 @@ class OutputRecorder:
     def __init__(self, spec: RunSpec) -> None:
         self._spec = spec
         self._log = SessionLog(Home(spec.home), spec.session_id)
-        self._conversation = self._provider_error = ""
-        self._opening = b""
+        self._conversation = self._provider_error = self._error_line = ""
+        self._opening = self._ending = b""
         self._lines = LineBuffer()
 
     def feed(self, data: bytes) -> None:
         self._opening += data[: _OPENING_BYTES - len(self._opening)]
+        self._ending = (self._ending + data)[-_ENDING_BYTES:]
         self._scan(data)
         with suppress(OSError):  # a full disk costs the log, not the run
             self._log.append(data)
@@ -58,7 +56,17 @@ class OutputRecorder:
         if returncode and lost_pattern and re.search(lost_pattern, opening, re.MULTILINE):
             return CONVERSATION_LOST
         conversation = self._conversation or self._spec.conversation
-        return {"provider_error": self._provider_error, "conversation": conversation}
+        error = {"provider_error": self._provider_error, "last_words": self._error_line}
+        return {"conversation": conversation} | (error if self._provider_error else {})
+
+    def last_words(self, returncode: int) -> str:
+        """Return the most telling of the last lines, for a command that has no adapter."""
+        text, lines = self._ending.decode(errors="replace"), LastLines()
+        if len(self._ending) == _ENDING_BYTES:  # The rest of a secret could not be recognised.
+            text = re.sub(r"^\S{0,1000}", "", text)
+        for line in text.splitlines():
+            lines.add(line)
+        return (lines.error() if returncode else "") or lines.ending()
 
     def _scan(self, data: bytes) -> None:
         """Note the first conversation id and the first provider error in the output."""
@@ -70,4 +78,4 @@ class OutputRecorder:
                 self._conversation = found[found.lastindex or 0] if found else ""
             for kind, pattern in self._spec.provider_errors.items():
                 if not self._provider_error and re.search(pattern, line):
-                    self._provider_error = kind
+                    self._provider_error, self._error_line = kind, line

@@ -26,7 +26,9 @@ def failure_to_start(spec: RunSpec, error: Exception) -> Json:
     refused = error.filename if isinstance(error, OSError) and error.errno in _REFUSALS else None
     is_transient = refused not in (program, spec.cwd)
     cause = f"could not start {program}: {error}"
-    return {"code": 127, "cause": cause, "started": False, "passing": is_transient}
+    record = {"code": 127, "cause": cause, "started": False, "passing": is_transient}
+    is_an_agent = spec.agent_cli or spec.prompt  # Only the run of an ACP agent has a `prompt`.
+    return record | {"failure": "workers" if is_an_agent and refused == program else ""}
 
 
 def runner_failure(why: object) -> Json:

@@ -11,9 +11,9 @@ from threading import Event
 
 import psutil
 
+from ...actors.adapters.base.last_lines import without_terminal_codes
 from ...actors.base.processes import is_alive, process_start_stamp
 from ...actors.base.units import format_duration
-from ..spawning.output_scanner import without_terminal_codes
 from ..spawning.process_groups import signal_group
 from .workspace import WORKTREE_VARIABLE
 

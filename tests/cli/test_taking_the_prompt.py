@@ -9,6 +9,7 @@ from moot.actors.config.profiles import agent_cli_of
 from tests.support.waiting import eventually
 
 from .runs import lines_of, reaches
+from .test_failure_kinds import OPENING
 
 pytestmark = pytest.mark.slow_after_first
 
@@ -80,7 +81,10 @@ def test_only_the_agents_own_account_tells_of_a_provider_error(moot, agent, plac
     if place == "a tool's input":
         event = {"type": "result", "status": "success", "permission_denials": [{"input": event}]}
     line = json.dumps(event, separators=(",", ":"))
-    moot.script(agent, f"echo '{line}' {'>&2' if place == 'stderr' else ''}; exit 1")
+    opening = json.dumps(OPENING[agent])
+    moot.script(
+        agent, f"echo '{opening}'; echo '{line}' {'>&2' if place == 'stderr' else ''}; exit 1"
+    )
     moot.env["PATH"] = f"{moot.folder}{os.pathsep}{moot.env['PATH']}"
 
     moot("session", "new", "worker", "--agent", agent, "--prompt", "Go.")

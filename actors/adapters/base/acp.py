@@ -5,6 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from . import Environment, Json
+from .last_lines import without_middle
 
 MCP_SERVER = "moot"  # The name under which an agent gets moot's tools.
 
@@ -19,6 +20,9 @@ class AcpDialect:
 
     lost_pattern = ""  # This matches the agent's error about an unknown conversation.
     output_includes_thoughts = False  # Whether `outputTokens` already includes `thoughtTokens`.
+    # Whether a reply that broke off gives an error. A turn without an answer was then blocked.
+    reports_broken_replies = False
+    final_text = ""  # What the model has said since its last tool call.
     has_called_a_tool = False
     has_text = False
 
@@ -26,10 +30,12 @@ class AcpDialect:
         """Take note of one `session/update` of the turn."""
         if update["sessionUpdate"] == "agent_message_chunk":
             self.has_text |= bool(text_of_chunk(update).strip())
-        self.has_called_a_tool |= update["sessionUpdate"] == "tool_call"
+            self.final_text = without_middle(self.final_text + text_of_chunk(update))
+        elif update["sessionUpdate"] == "tool_call":
+            self.has_called_a_tool, self.final_text = True, ""
 
-    def provider_error(self) -> str:
-        """Return the provider's error, if the agent has ended its turn normally in spite of one."""
+    def error_report(self) -> str:
+        """Return the agent's report of a failure, if its turn ended normally all the same."""
         return ""
 
     def shows_an_answer(self, *, has_used_tokens: bool) -> bool:

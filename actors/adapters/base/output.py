@@ -7,12 +7,14 @@ wrote lies deeper, or inside a string, so it cannot pass for the agent's own rep
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from glob import escape, glob
 from typing import Literal, cast
 
 from . import Json
+from .failures import Failure, classify
+from .last_lines import LastLines, without_middle
 from .permissions import ToolCalls
 
 # One thing that an agent said or did. Neighbouring `streamed` steps are pieces of one text.
@@ -21,18 +23,8 @@ Step = tuple[StepKind, str]
 
 _UNEXPECTED_LINE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _TRANSCRIPT_TAIL_BYTES = 4 << 20
-
-# The first kind whose pattern is found in the agent's message is the kind of the error.
-_ERROR_KINDS = {
-    "rate-limit": r"(status|Error):? 429|usage limit|rate limit|quota|RESOURCE_EXHAUSTED",
-    "authentication-failed": r"(status|Error):? 40[13]|not logged in|API.key|sign in again",
-    "server-error": r"(status|Error):? 5\d\d|high demand|at capacity|disconnected|connection",
-    "api-error": "",
-}
-
-
-def kind_of_error(message: str) -> str:
-    return next(kind for kind, words in _ERROR_KINDS.items() if re.search(words, message, re.I))
+_COULD_NOT_EXECUTE = (126, 127)  # The exit codes of a shell or of `env`.
+_BAD_FLAG = r"error: (unknown option|unexpected argument)|Unknown arguments?: "
 
 
 def tokens(input: int, output: int, cached: int) -> Json:
@@ -55,8 +47,12 @@ class OutputParser:
 
     # Every run that prints JSON has an event of one of these types.
     routine_events: tuple[str, ...] = ()
-    # Without JSON, a last line that matches this is the provider's error.
+    # Without JSON, a last line that matches this is the agent's report of a failure.
     last_error_pattern = ""
+    # The same for the first line of standard output, since a report may have several lines.
+    first_error_pattern = ""
+    # A command line that matches this makes the agent print an event as its conversation begins.
+    streaming_pattern = ""
     # An agent whose prompt a hook has refused exits 0. Without JSON, only such a line shows it.
     stdout_refusal_pattern = ""
     stderr_refusal_pattern = ""
@@ -65,18 +61,20 @@ class OutputParser:
 
     def __init__(self, *, is_json: bool) -> None:
         self.has_answered = False
-        self.error = ""  # The provider's error, in the agent's words.
+        self.failure: Failure | None = None
+        self.final_text = ""  # What the model said last.
+        self.crash_report = ""  # The agent's words about an error of no known kind.
         self.calls = ToolCalls()
         self.conversation = ""
         self.usage: Json = {}  # Of this run.
         self.totals: Json = {}  # Of the whole conversation.
         self._is_json = is_json
-        self._has_events = self._has_text = False
-        self._refused_on_stdout = self._refused_on_stderr = False
-        self._last_line = ""
+        self._has_events = False
+        self._stdout_refusal = self._stderr_refusal = ""
+        self._stdout, self._stderr = LastLines(), LastLines()
 
     def read_outcome(self, event: Json) -> None:
-        """Set `has_answered` and `error`."""
+        """Set `has_answered`, `final_text`, and `failure` or `crash_report`."""
 
     def read_usage(self, event: Json) -> None:
         """Set `usage`, or `conversation` and `totals`."""
@@ -95,14 +93,16 @@ class OutputParser:
 
     def feed(self, line: str, *, is_stdout: bool) -> None:
         """Parse one line of the run's output."""
-        self._last_line = line or self._last_line
         if not is_stdout:
-            self._refused_on_stderr |= _matches(self.stderr_refusal_pattern, line)
+            self._stderr.add(line)
+            if _matches(self.stderr_refusal_pattern, line):
+                self._stderr_refusal = line
         elif line.strip():
             # Further down in plain text, the model may be quoting the words of a refusal.
-            if self._is_json or not self._has_text:
-                self._refused_on_stdout |= _matches(self.stdout_refusal_pattern, line)
-            self._has_text = True
+            may_refuse = self._is_json or not self._stdout.first
+            if may_refuse and _matches(self.stdout_refusal_pattern, line):
+                self._stdout_refusal = line
+            self._stdout.add(line)
         if is_stdout and self._is_json and line.startswith("{"):
             with suppress(*_UNEXPECTED_LINE):
                 event = json.loads(line)
@@ -119,15 +119,36 @@ class OutputParser:
         """
         if self._has_events or self.has_answered:
             return self.has_answered
-        was_refused = self._refused_on_stdout or (self._refused_on_stderr and not self._has_text)
+        was_refused = self._stdout_refusal or (self._stderr_refusal and not self._stdout.first)
         return has_succeeded and not was_refused
 
-    def provider_error(self, returncode: int) -> Json:
-        """Return what to add to the exit record of a run that ended by itself."""
-        has_failed_in_text = returncode > 0 and not self._is_json
-        is_in_last_line = has_failed_in_text and _matches(self.last_error_pattern, self._last_line)
-        error = self._last_line if is_in_last_line else self.error
-        return {"provider_error": kind_of_error(error), "cause": error} if error else {}
+    def outcome_record(self, returncode: int, command: Sequence[str]) -> Json:
+        """Return the failure and last words for the exit record of a run that ended by itself."""
+        if failure := self.find_failure(returncode):
+            return failure.record()
+        if not (returncode or self.shows_an_answer(has_succeeded=True)):
+            on_stdout = "" if self._is_json else self._stdout_refusal
+            return Failure("blocked-prompt", self._stderr_refusal or on_stdout).record()
+        said = self.final_text if self._has_events else self._stdout.ending()
+        if not returncode:
+            return {"last_words": without_middle(said)}
+        words = self.crash_report or self._stderr.error() or said or self._stderr.ending()
+        streams = self.streaming_pattern and re.search(self.streaming_pattern, " ".join(command))
+        # Without events, output may come only at the end, so silence alone proves nothing.
+        could_not_run = returncode in _COULD_NOT_EXECUTE or re.match(_BAD_FLAG, self._stderr.first)
+        if not self._stdout.first and returncode > 0 and (streams or could_not_run):
+            return Failure("did-not-start", words).record()
+        return {"last_words": without_middle(words)}
+
+    def find_failure(self, returncode: int) -> Failure | None:
+        """Return the failure that the agent itself has reported, if any."""
+        if returncode > 0 and not self._is_json:
+            for line in (self._stderr.last, self._stdout.last):
+                if _matches(self.last_error_pattern, line):
+                    return classify(line)
+            if _matches(self.first_error_pattern, self._stdout.first):
+                return classify(self._stdout.first)
+        return self.failure
 
     def usage_record(self, users_folder: str) -> Json:
         """Return what to add to the exit record, once the agent has exited.

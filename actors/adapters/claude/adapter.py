@@ -15,6 +15,7 @@ from ...base.version import VERSION
 from ..base import Environment, Json
 from ..base.acp import MCP_SERVER, AcpDialect
 from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
+from ..base.failures import Failure, classify
 from ..base.hook_commands import Hooks, waiting_hook
 from ..base.output import OutputParser, Step, tokens, tool_step
 from ..base.permissions import Grant, has_flag
@@ -23,6 +24,12 @@ from . import LightClaude
 
 _EDIT_TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 _SYNTHETIC_MODEL = "<synthetic>"  # It reports its own errors as replies of this model.
+_LABEL_OF_TERMINAL_REASON = {
+    **dict.fromkeys(("prompt_too_long", "blocking_limit"), "prompt-too-long"),
+    "rapid_refill_breaker": "prompt-too-long",  # The context was full again after each compaction.
+    "max_turns": "turn-limit",
+    "budget_exhausted": "spending-limit",
+}
 _ALLOW_RULE = "Bash({} *)"
 _AS_PLUGIN = "{plugin:claude}"
 # The pager starts at a prompt too, because no hook ends a turn that is interrupted.
@@ -38,7 +45,14 @@ class ClaudeOutput(OutputParser):
     """The parser of a headless Claude Code run's output."""
 
     routine_events = ("system", "result")
-    last_error_pattern = r"API Error: |Not logged in|Invalid API key|Request timed out"
+    last_error_pattern = (
+        r"(Failed to authenticate\. )?API Error: |Not logged in|Invalid API key|Request timed out"
+        r"|You've (hit|reached) your|You're out of|Credit balance is too low|Prompt is too long"
+        r"|Request too large|There's an issue with the selected model|.* · Please run /login$"
+        r"|Error: (Reached max turns|Exceeded USD budget)"
+    )
+    first_error_pattern = r"API Error: "
+    streaming_pattern = r"--output-format[ =]stream-json"
     stdout_refusal_pattern = r"UserPromptSubmit operation blocked by hook|Operation stopped by hook"
     transcript_glob = "projects/*/{}.jsonl"
 
@@ -46,18 +60,44 @@ class ClaudeOutput(OutputParser):
         super().__init__(is_json=is_json)
         self._edit_ids: set[str] = set()
         self._usage_by_reply: dict[str, Json] = {}
+        self._error_name: object = None
+        self._resets_at = 0.0  # Of a usage limit that is in force.
 
     def read_outcome(self, event: Json) -> None:
         if event["type"] == "assistant":
-            self.has_answered |= event["message"]["model"] != _SYNTHETIC_MODEL
+            is_synthetic = event["message"]["model"] == _SYNTHETIC_MODEL
+            self.has_answered |= not is_synthetic
+            if not event.get("parent_tool_use_id"):  # A subagent's messages have one.
+                self._error_name = event.get("error")
+                texts = [block.get("text", "") for block in event["message"]["content"]]
+                self.final_text = "".join(texts) or self.final_text
+        elif event["type"] == "rate_limit_event":
+            limit = event["rate_limit_info"]
+            is_in_force = limit["status"] == "rejected" and not limit.get("isUsingOverage")
+            self._resets_at = float(limit.get("resetsAt") or 0) if is_in_force else 0
         elif event["type"] == "result":
             # With `--output-format json`, this is the only event.
             self.has_answered |= bool(event.get("num_turns")) and not event.get("is_error")
-            words = event.get("result") or "API Error"
-            if status := event.get("api_error_status"):
-                self.error = f"{words} (status {status})"
-            else:
-                self.error = words if event.get("terminal_reason") == "api_error" else ""
+            self.crash_report = "\n".join(event.get("errors") or ())
+            self.failure = self._failure_in(event)
+            self.final_text = str(event.get("result") or self.final_text)
+
+    def _failure_in(self, result: Json) -> Failure | None:
+        """Return the failure that a `result` reports. Its text is then not the model's."""
+        reason, status = result.get("terminal_reason", ""), result.get("api_error_status")
+        report = self.crash_report or str(result.get("result") or "")
+        if reason in _LABEL_OF_TERMINAL_REASON:
+            return Failure(_LABEL_OF_TERMINAL_REASON[reason], report)
+        if status == 429 and self._resets_at:
+            return Failure("usage-limit", report, self._resets_at)
+        if result.get("is_error") and result.get("stop_reason") == "refusal":
+            return Failure("content-filter", report)
+        if status or reason in ("api_error", "image_error"):
+            return classify(report, status=status, name=self._error_name)
+        if result.get("num_turns") == 0 and not (result.get("is_error") or self.has_answered):
+            # It goes on to quote the prompt, which is a peer's text.
+            return Failure("blocked-prompt", report.partition("Original prompt:")[0])
+        return None
 
     def read_usage(self, event: Json) -> None:
         self.conversation = event.get("session_id", self.conversation)
@@ -113,6 +153,7 @@ class ClaudeAcp(AcpDialect):
     """Claude Code's dialect of ACP."""
 
     lost_pattern = r"^Resource not found"
+    reports_broken_replies = True
 
     @staticmethod
     def session_meta(tools: Collection[str]) -> Json:

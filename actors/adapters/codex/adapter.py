@@ -14,6 +14,7 @@ from ...base.toml import as_toml
 from ..base import Environment, Json
 from ..base.acp import MCP_SERVER, AcpDialect, file_contains, text_of_chunk
 from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
+from ..base.failures import classify
 from ..base.hook_commands import Hooks, our_hooks_in
 from ..base.output import OutputParser, Step, tokens, tool_step
 from ..base.permissions import Grant, has_flag
@@ -59,14 +60,17 @@ class CodexOutput(OutputParser):
 
     routine_events = ("thread.started", "turn.completed")
     last_error_pattern = r"ERROR: "
+    streaming_pattern = r" --json\b"
     stderr_refusal_pattern = r"hook: UserPromptSubmit (Blocked|Stopped)"
     transcript_glob = "sessions/*/*/*/rollout-*-{}.jsonl"
 
     def read_outcome(self, event: Json) -> None:
         if event["type"] in ("item.started", "item.completed"):
             self.has_answered |= event["item"]["type"] != "error"  # Such an item is a warning.
+            if event["item"]["type"] == "agent_message":
+                self.final_text = str(event["item"]["text"])
         elif event["type"] == "turn.failed":
-            self.error = event["error"]["message"]
+            self.failure = classify(event["error"]["message"])
 
     def read_usage(self, event: Json) -> None:
         if event["type"] == "thread.started":
@@ -116,7 +120,7 @@ class CodexAcp(AcpDialect):
     """Codex's dialect of ACP."""
 
     lost_pattern = r"no rollout found|thread not found"
-    output_includes_thoughts = True
+    output_includes_thoughts = reports_broken_replies = True
     _has_failed = False
     _error_text = ""  # The end of the text that came from Codex itself, and not from the model.
 
@@ -134,7 +138,7 @@ class CodexAcp(AcpDialect):
             case _:
                 super().read_update(update)
 
-    def provider_error(self) -> str:
+    def error_report(self) -> str:
         return (self._error_text or "Codex failed") if self._has_failed else ""
 
     @staticmethod

@@ -12,7 +12,9 @@ from ...base.version import VERSION
 from ..base import Environment, Json
 from ..base.acp import MCP_SERVER, AcpDialect, file_contains
 from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
+from ..base.failures import Failure, classify
 from ..base.hook_commands import HOOK_TIMEOUT_SECONDS, Hooks
+from ..base.last_lines import without_middle
 from ..base.output import OutputParser, Step, tokens, tool_step
 from ..base.permissions import Grant, has_flag
 from ..base.settings import Additions, Problem, system_folder, write_if_changed, write_json_files
@@ -21,7 +23,7 @@ from . import LightGemini
 _HOOK_NAME = "moot"
 _EXTENSION = "moot-runs"
 _TRUST_VARIABLE = "GEMINI_CLI_TRUST_WORKSPACE"
-_NOT_LOGGED_IN = 41  # This is an exit code.
+_LABEL_OF_EXIT_CODE = {41: "authentication-failed", 53: "turn-limit"}
 _EDIT_TOOLS = ("replace", "write_file")
 _REFUSAL = "policy_violation|tool_not_registered|.* Path not in workspace"
 _RULE = """\
@@ -43,29 +45,40 @@ class GeminiOutput(OutputParser):
 
     routine_events = ("init", "result")
     last_error_pattern = r"An unexpected critical error occurred: .*(fetch failed|\(Status: \d+\))"
+    streaming_pattern = r"(-o|--output-format)[ =]stream-json"
     stdout_refusal_pattern = r' {4}"models": \{\},$'  # The statistics of `--output-format json`.
     stderr_refusal_pattern = r"(\[WARNING\] )?Agent execution (blocked|stopped)"
 
     def __init__(self, *, is_json: bool) -> None:
         super().__init__(is_json=is_json)
         self._open_calls: dict[str, Json] = {}
+        self._last_error = ""
+        self._is_in_a_reply = False
 
     def read_outcome(self, event: Json) -> None:
-        if event["type"] == "tool_use" or event.get("role") == "assistant":
-            self.has_answered = True
+        was_in_a_reply, self._is_in_a_reply = self._is_in_a_reply, event.get("role") == "assistant"
+        self.has_answered |= self._is_in_a_reply or event["type"] == "tool_use"
+        if self._is_in_a_reply:  # A reply comes in pieces.
+            earlier = self.final_text if was_in_a_reply else ""
+            self.final_text = without_middle(earlier + event["content"])
+        elif event["type"] == "error" and event["severity"] == "error":
+            self._last_error = str(event["message"])
         elif event["type"] == "result" and event["status"] == "error":
-            if "error" not in event:  # It even exits 0 then.
-                self.error = "The model's reply was empty or broke off."
+            if "error" not in event:  # The reply was empty, cut off or filtered. It even exits 0.
+                self.failure = classify(self._last_error)
             elif event["error"]["message"].startswith("[API Error: "):
-                self.error = event["error"]["message"]
+                self.failure = classify(event["error"]["message"])
+            else:
+                self.crash_report = event["error"]["message"]
 
-    def provider_error(self, returncode: int) -> Json:
-        if returncode == _NOT_LOGGED_IN:
-            return {"provider_error": "authentication-failed", "cause": "Gemini is not logged in"}
-        record = super().provider_error(returncode)
-        if record and record["provider_error"] != "rate-limit":
-            record["provider_error"] = "api-error"  # It seldom passes the status on.
-        return record
+    def find_failure(self, returncode: int) -> Failure | None:
+        if label := _LABEL_OF_EXIT_CODE.get(returncode):
+            on_stderr = self._stderr.last if label == "turn-limit" else self._stderr.ending()
+            report = self.failure.report if self.failure else self.crash_report
+            return Failure(label, report or on_stderr)
+        if self.failure:  # It exits with the HTTP status, of which only the low byte arrives.
+            return classify(self.failure.report, status=returncode + 256)
+        return super().find_failure(returncode)
 
     def read_usage(self, event: Json) -> None:
         if event["type"] == "result":

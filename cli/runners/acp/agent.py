@@ -31,6 +31,10 @@ class Refusal(Exception):
         self.needs_login = self.code == _AUTHENTICATION_REQUIRED
         details = json.dumps(fields["data"], ensure_ascii=False) if fields.get("data") else ""
         super().__init__(f"{fields.get('message', error)} {details}".rstrip())
+        data = cast(Json, fields["data"]) if isinstance(fields.get("data"), dict) else {}
+        self.name = data.get("errorKind") or data.get("errorName")
+        parts = (fields.get("message", error), data.get("message") or data.get("details"))
+        self.report = ": ".join(map(str, filter(None, parts))).removeprefix("Internal error: ")
 
 
 class AgentFailed(Exception):

@@ -8,7 +8,9 @@ from subprocess import PIPE
 import trio
 
 from ....actors.adapters import full_adapters
+from ....actors.adapters.base.last_lines import LastLines
 from ...spawning.folder import Json
+from ...spawning.last_words import with_safe_last_words
 from ...spawning.output_scanner import CONVERSATION_LOST
 from ...spawning.spec import RunSpec
 from ...spawning.variable_rules import runner_variables
@@ -31,6 +33,12 @@ class Conversation:
         self._is_new = False  # no prompt is sure to be in it yet, so the next has the primer
         self._has_work = self._uses_an_api_key = False
         self._is_first_prompt = True
+        self._variables: dict[str, str] = {}
+        self._other_output = LastLines()  # What the agent printed outside the protocol.
+
+    def _on_other_output(self, line: str) -> None:
+        self._other_output.add(line)
+        self._transcript.line(line)
 
     def _on_notification(self, method: str, params: Json) -> None:
         """Handle a notification. Between turns only notices count, since the rest is a replay."""
@@ -50,13 +58,14 @@ class Conversation:
         for adapter in full_adapters():  # The agent has not said yet which it is.
             env |= adapter.verbatim_variables
         env |= spec.env
+        self._variables = env
         pipes: Json = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
         process = await trio.lowlevel.open_process(
             spec.command, cwd=spec.cwd, env=env, start_new_session=True, **pipes
         )
         requests = {"session/request_permission": self._answer_permission}
         self.agent = Agent(
-            process, Handlers(self._transcript.line, self._on_notification, requests), nursery
+            process, Handlers(self._on_other_output, self._on_notification, requests), nursery
         )
         self._handshake = Handshake(self.agent, env, self._transcript.line)
 
@@ -67,14 +76,16 @@ class Conversation:
             self.id, self._is_new = await self._handshake.open(spec)
         except Refusal as refusal:
             self._log_refusal(refusal)
-            if refusal.needs_login:
-                return exit_records.for_provider_error(refusal)
-            return exit_records.for_failed_start("it refused to open its conversation")
+            record = exit_records.for_refused_opening(refusal)
         except MALFORMED_MESSAGE:
-            return exit_records.for_failed_start("it does not keep to the Agent Client Protocol")
+            why = "it does not keep to the Agent Client Protocol"
+            record = exit_records.for_failed_start(why, self._other_output.ending())
         except AgentFailed as why:
-            return exit_records.for_failed_start(str(why))
-        return None
+            last_words = self._other_output.error() or self._other_output.ending()
+            record = exit_records.for_failed_start(str(why), last_words)
+        else:
+            return None
+        return with_safe_last_words(record, self._variables)
 
     async def prompt(self, spec: RunSpec) -> Json:
         """Send the run's prompt, wait for the turn to end, and return the exit record."""
@@ -91,14 +102,15 @@ class Conversation:
         except Refusal as refusal:
             record = await self._handle_refused_prompt(refusal)
         except AgentFailed as why:
-            record = exit_records.for_broken_agent(str(why))
+            last_words = self._other_output.error() or self._other_output.ending()
+            record = exit_records.for_broken_agent(str(why), last_words or dialect.final_text)
         finally:
             turn.withdraw_requests()
             self._turn, self._is_first_prompt = None, False
             self._has_work |= bool(turn.calls_by_id)
         self._is_new &= not record.get("prompt_taken")
         cost = turn.cost_so_far if type(turn.cost_so_far) in (int, float) else None
-        record |= turn.calls.record()
+        record = with_safe_last_words(record, self._variables) | turn.calls.record()
         return record | {"totals": {"conversation": self.id, "usage": {"cost_usd": cost}}}
 
     @property
@@ -129,7 +141,7 @@ class Conversation:
             # An agent may store a key at login. The environment may have a newer one for the retry.
             with suppress(AgentFailed, *MALFORMED_MESSAGE):
                 await self._handshake.log_in()
-        return exit_records.for_provider_error(refusal)
+        return exit_records.for_refused_prompt(refusal)
 
     def _log_refusal(self, refusal: Refusal) -> None:
         self._transcript.line(f"moot: the agent answered with an error: {refusal}")

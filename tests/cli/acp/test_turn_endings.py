@@ -21,7 +21,7 @@ def test_a_turn_with_no_reply_keeps_its_mail_and_its_primer(moot, worker):
     ("reason", "cause"),
     [
         ("max_tokens", "limit of tokens"),
-        ("max_turn_requests", "limit of model calls"),
+        ("max_turn_requests", "turn limit"),
         ("refusal", "refused"),
         ("whim", "does not know"),
     ],
