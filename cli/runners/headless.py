@@ -11,10 +11,11 @@ from ...actors.adapters import full_adapter
 from ..spawning.folder import Json, RunFolder
 from ..spawning.last_words import with_safe_last_words
 from ..spawning.output_scanner import LineBuffer, OutputRecorder
-from ..spawning.process_groups import end_group, exit_record, group_record
+from ..spawning.process_groups import exit_record, group_record
+from ..spawning.process_trees import ProcessTree, adopt_orphans, reap_orphans
 from ..spawning.spec import RunSpec
 from ..spawning.start_failures import failure_to_start, report_started
-from ..spawning.variable_rules import runner_variables
+from ..spawning.variable_rules import RUN_VARIABLE, runner_variables
 
 _LAST_OUTPUT_SECONDS = 0.5
 
@@ -25,6 +26,7 @@ class HeadlessRunner:
     def __init__(self, folder: RunFolder, spec: RunSpec) -> None:
         self._folder = folder
         self._spec = spec
+        self._marker = os.path.basename(folder.path)
         self._output = OutputRecorder(spec)
         self._bell = folder.open_bell()
         agent = spec.agent_cli
@@ -43,6 +45,7 @@ class HeadlessRunner:
         signal.signal(signal.SIGTERM, lambda _number, _frame: self._folder.ring("stop"))
         if self._folder.take_signal("stop"):
             return {"code": 1, "started": False}
+        adopt_orphans()
         try:
             stdin = self._open_stdin()
             self._folder.record_beginning()
@@ -51,19 +54,20 @@ class HeadlessRunner:
             failure = failure_to_start(self._spec, error)
             self._output.feed(f"moot: {failure['cause']}\n".encode())
             return failure
+        group = group_record(child.pid) | {"marker": self._marker}
         try:
-            self._folder.record_group(group_record(child.pid))
+            self._folder.record_group(group)
             while child.poll() is None and not self._folder.take_signal("stop"):
+                reap_orphans(child.pid)
                 self._read_output(None)
             was_stopped = child.returncode is None
             # The child shares this position in the file. What it reads while it dies is not read.
             has_read_stdin = os.lseek(stdin, 0, os.SEEK_CUR) >= os.fstat(stdin).st_size
         finally:
-            end_group(
-                child.pid, self._spec.stop_grace, lambda s: (self._read_output(s), child.poll())
-            )
+            tree = ProcessTree(self._marker, group, is_parent=True, is_runner=True)
+            tree.end(self._spec.stop_grace, lambda s: (self._read_output(s), child.poll()))
         returncode = child.wait()
-        deadline = time.monotonic() + _LAST_OUTPUT_SECONDS  # a process that escaped may write on
+        deadline = time.monotonic() + _LAST_OUTPUT_SECONDS  # a process that was spared may write on
         while self._read_output(0) and time.monotonic() < deadline:
             pass
         record = self._exit_record(returncode, was_stopped, has_read_stdin)
@@ -90,13 +94,14 @@ class HeadlessRunner:
         return os.open(path, os.O_RDONLY)
 
     def _spawn_with_pipes(self, stdin: int) -> subprocess.Popen[bytes]:
+        env = self._spec.inherited | runner_variables() | self._spec.env
         return subprocess.Popen(
             self._spec.command,
             stdin=stdin,
             stdout=self._childs_stdout,
             stderr=self._childs_stderr,
             cwd=self._spec.cwd,
-            env=self._spec.inherited | runner_variables() | self._spec.env,
+            env=env | {RUN_VARIABLE: self._marker},
             start_new_session=True,
         )
 

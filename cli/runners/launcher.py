@@ -12,7 +12,7 @@ things that outlive the daemon, and they are made in this order:
 5. The exit record, which the runner syncs to disk before it releases the lock.
 
 The launcher waits for the lock and reads the exit record. Without a record, a run that had not
-begun is retried. One that had begun is lost, and what is left of its process group is ended. The
+begun is retried. One that had begun is lost, and what is left of its processes is ended. The
 folder is removed (`forget`) only after the session has stored the outcome.
 
 After a restart, the daemon calls `rejoin` for each row. That is the same wait for the lock, so it
@@ -46,6 +46,7 @@ from ...storage.errors import MootError
 from ...storage.jobs import JobResult
 from ..spawning.folder import RunFolder, Signal
 from ..spawning.process_groups import end_group, is_the_runs_group
+from ..spawning.process_trees import ProcessTree
 from ..spawning.spec import TmuxServer
 from ..spawning.start_failures import RESTART_ADVICE, runner_failure
 from ..spawning.subprocesses import python_command
@@ -346,6 +347,17 @@ def _wait_and_withdraw(folder: RunFolder) -> bool:
     return folder.has_begun
 
 
+def _end_lost_run(folder: RunFolder, session_id: str, grace: float) -> None:
+    """End the processes of a run whose runner has died. Of a terminal's, end only the group."""
+    group = folder.read("group")
+    if not group:  # The runner died before it could write the record.
+        ProcessTree(os.path.basename(folder.path)).end(grace)
+    elif "marker" in group:
+        ProcessTree(group["marker"], group).end(grace)
+    elif is_the_runs_group(group, session_id):
+        end_group(group["group"], grace)
+
+
 def wait_for_outcome(
     folder: RunFolder, session_id: str, grace: float, last_error: str = ""
 ) -> Exit:
@@ -355,9 +367,7 @@ def wait_for_outcome(
         return load({"prompt_taken": False} | record, Exit)  # unless the runner saw it
     if not has_begun:
         return Exit(**runner_failure(last_error or "it was ended before it ran the command"))
-    group = folder.read("group")
-    if group and is_the_runs_group(group, session_id):
-        end_group(group["group"], grace)
+    _end_lost_run(folder, session_id, grace)
     return Exit(
         1, "its run was lost: the runner died, or the machine restarted", prompt_taken=False
     )

@@ -8,10 +8,11 @@ from ...actors.base.home import Home
 from ...gateway.client.variables import IDENTITY_VARIABLES, unhidden_copies
 
 PAGER_SOCKET = "MOOT_PAGER_SOCKET"  # In a terminal, an agent's pager hook waits there for a hint.
+RUN_VARIABLE = "MOOT_RUN"  # It marks a run's processes. If it is empty, no run's end ends them.
 
 _CALLER_VARIABLES = {
     *(*IDENTITY_VARIABLES, PAGER_SOCKET, "MOOT_AGENT_MODE", "MOOT_PROJECT", "MOOT_PROMPT_FILE"),
-    *("MOOT_SLOT", "MOOT_URL", "MOOT_WORKTREE"),
+    *("MOOT_SLOT", "MOOT_URL", "MOOT_WORKTREE", RUN_VARIABLE),
 }
 # A run is in another terminal or in none, and must not draw in its creator's or control it.
 _SET_BY_TERMINALS = (
@@ -26,8 +27,9 @@ _SET_BY_SHELLS = {"_", "OLDPWD", "PWD", "SHLVL"}
 
 
 def without_identity() -> dict[str, str]:
-    """Return the environment for a process that must not be taken for the caller."""
-    return {name: value for name, value in os.environ.items() if not is_caller_variable(name)}
+    """Return the environment for a process that is not the caller, nor a part of its run."""
+    kept = {name: value for name, value in os.environ.items() if not is_caller_variable(name)}
+    return kept | {RUN_VARIABLE: ""}
 
 
 def is_caller_variable(name: str) -> bool:

@@ -27,10 +27,17 @@ from ...actors.base.repositories import git_folder_of, repository_of
 from ...actors.base.text import counted, one_line, shell_word
 from ...storage.jobs import JobResult, JobSpec, JobStatus
 from ...storage.records import Workspace
+from ..spawning.variable_rules import RUN_VARIABLE
 from .files import remove_path
 from .git import GitError
 from .linked_worktree import read_branch_moves
-from .processes import JobCancelled, kill_background_processes, run_command
+from .processes import (
+    JobCancelled,
+    command_marker,
+    end_services,
+    kill_background_processes,
+    run_command,
+)
 from .redirect_paths import PathMapper, redirected_command, redirected_environment
 from .repository import Merge, NoCheckout, NoRepository, Repository
 from .verify import find_landed_commits
@@ -361,6 +368,7 @@ class _Job:
         for slot in layout.slots():
             try:
                 with self._locked_worktree(slot) as worktree:
+                    end_services(worktree.path)
                     self._detach_from_branch(worktree)
                     worktree.remove()
             except (CannotSave, GitError, OSError) as error:
@@ -398,14 +406,15 @@ class _Job:
         layout, spec = self._layout, self._spec
         command = redirected_command(layout, spec.slot, kind)
         env = redirected_environment(layout, spec.slot, self._variables)
-        if kind == "setup":  # a service that the set-up starts must not be killed later
+        env[RUN_VARIABLE] = command_marker(kind, worktree.path)
+        if kind == "setup":  # A service that the set-up starts lasts as long as the worktree.
             del env[WORKTREE_VARIABLE]
             env["MOOT_CHECKOUT"] = self._repository.checkout
         folder, limit = layout.start_folder(spec.slot), spec.workspace.time_limit
         with worktree.recording(kind):
-            failure, output = run_command(command, folder, env, limit, self._cancelled)
-            if kind == "check":
-                kill_background_processes(worktree.path)
+            failure, output = run_command(
+                command, folder, env, limit, self._cancelled, may_leave_services=kind == "setup"
+            )
         noun = "set-up" if kind == "setup" else "check"
         return JobResult("failed", f"The {noun} {failure}.", output) if failure else JobResult()
 

@@ -12,14 +12,16 @@ from threading import Event
 import psutil
 
 from ...actors.adapters.base.last_lines import without_terminal_codes
-from ...actors.base.processes import is_alive, process_start_stamp
 from ...actors.base.units import format_duration
-from ..spawning.process_groups import signal_group
+from ..spawning.process_groups import group_record, signal_group
+from ..spawning.process_trees import ProcessTree
+from ..spawning.variable_rules import RUN_VARIABLE
 from .workspace import WORKTREE_VARIABLE
 
 _OUTPUT_BYTES = 8000
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 0.5
+_SERVICE_GRACE_SECONDS = 2
 _ACP_RUNNER = "moot.cli.runners.acp.runner"
 # Standard input is a pipe that moot never writes to. When moot dies it closes, and the watcher in
 # the background kills the command's process group. So no check outlives its daemon.
@@ -33,9 +35,18 @@ class JobCancelled(Exception):
 
 
 def run_command(
-    command: str, folder: str, env: Mapping[str, str], time_limit: float, cancelled: Event
+    command: str,
+    folder: str,
+    env: Mapping[str, str],
+    time_limit: float,
+    cancelled: Event,
+    *,
+    may_leave_services: bool,
 ) -> tuple[str, str]:
-    """Run a shell command until it exits, times out or is cancelled.
+    """Run a shell command until it exits, times out or is cancelled, and kill its processes.
+
+    `env` has their marker. With `may_leave_services`, a command that passes keeps those that have
+    left its process group.
 
     Return words that complete "The check …" (or "" if it passed), and the end of its output.
     """
@@ -50,7 +61,8 @@ def run_command(
         start_new_session=True,
     ) as process:
         assert process.stdout
-        pipe = process.stdout.fileno()
+        pipe, code = process.stdout.fileno(), None
+        tree = ProcessTree(env[RUN_VARIABLE], group_record(process.pid), is_parent=True)
         try:
             while process.poll() is None and time.monotonic() < deadline:
                 if cancelled.is_set():
@@ -60,8 +72,10 @@ def run_command(
                         process.wait(_POLL_SECONDS)
             code = process.poll()
         finally:
+            if not (may_leave_services and code == 0):
+                tree.end(0)
             signal_group(process.pid, signal.SIGKILL)
-        deadline = time.monotonic() + _GRACE_SECONDS  # a process outside the group may keep writing
+        deadline = time.monotonic() + _GRACE_SECONDS  # a process that was spared may keep writing
         while time.monotonic() < deadline and _read_tail(output, pipe):
             pass
     text = without_terminal_codes(output.decode(errors="replace")).replace("\0", "").strip("\n")
@@ -87,22 +101,28 @@ def _read_tail(output: bytearray, pipe: int) -> bool:
 
 
 def kill_background_processes(worktree: str) -> None:
-    """Kill what agents and checks have left running in a worktree, which could still edit it.
+    """Kill what is still running from a worktree's earlier runs and checks, and could edit it.
 
-    An ACP agent that waits for its next turn is spared, with its tool servers.
+    Each of those ends its own processes, unless its daemon or host has died first.
     """
-    killed: list[tuple[int, float]] = []
-    for pid in set(psutil.pids()) - {os.getpid()}:
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            is_in_worktree = process.environ().get(WORKTREE_VARIABLE) == worktree
-            if is_in_worktree and not any(map(_is_acp_runner, process.parents())):
-                birth = process_start_stamp(pid)
-                process.kill()
-                killed.append((pid, birth))
-    deadline = time.monotonic() + _GRACE_SECONDS
-    while any(is_alive(*each) for each in killed) and time.monotonic() < deadline:
-        time.sleep(0.002)
+    ProcessTree(worktree, variable=WORKTREE_VARIABLE, spares=_is_below_an_acp_runner).end(0)
+
+
+def end_services(worktree: str) -> None:
+    """End the processes that a worktree's set-ups have left running."""
+    ProcessTree(command_marker("setup", worktree)).end(_SERVICE_GRACE_SECONDS)
+
+
+def command_marker(kind: str, worktree: str) -> str:
+    """Return the value of `MOOT_RUN` for a worktree's set-ups, or for its checks."""
+    return f"{kind}:{worktree}"
+
+
+def _is_below_an_acp_runner(process: psutil.Process) -> bool:
+    """Return whether a process is an ACP agent that waits for its next turn, or a server of its."""
+    with suppress(psutil.Error):
+        return any(map(_is_acp_runner, process.parents()))
+    return False
 
 
 def _is_acp_runner(process: psutil.Process) -> bool:

@@ -10,7 +10,8 @@ import trio
 
 from ....actors.base.limits import FRAME_BYTES
 from ...spawning.folder import Json
-from ...spawning.process_groups import end_group
+from ...spawning.process_groups import group_record
+from ...spawning.process_trees import ProcessTree
 
 _AUTHENTICATION_REQUIRED = -32000
 _METHOD_NOT_FOUND = -32601
@@ -52,8 +53,12 @@ class Handlers(NamedTuple):
 class Agent:
     """A JSON-RPC connection to an ACP agent's process."""
 
-    def __init__(self, process: trio.Process, handlers: Handlers, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, process: trio.Process, marker: str, handlers: Handlers, nursery: trio.Nursery
+    ) -> None:
         self.pid = process.pid
+        self.group = group_record(process.pid) | {"marker": marker}
+        self.processes = ProcessTree(marker, self.group, is_parent=True, is_runner=True)
         self.failure = ""
         self.is_broken = trio.Event()
         self._process = process
@@ -87,12 +92,12 @@ class Agent:
         self._nursery.start_soon(self._send, {"method": method, "params": params})
 
     async def end(self, grace: float) -> None:
-        """End the agent's whole process group."""
+        """End the agent and every process that it has started."""
         self._fail("moot ended it")
         with trio.CancelScope(shield=True):
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._process.wait)  # a zombie would count as one of the group
-                await trio.to_thread.run_sync(end_group, self.pid, grace)
+                nursery.start_soon(self._process.wait)
+                await trio.to_thread.run_sync(self.processes.end, grace)
 
     async def _send(self, message: Json) -> None:
         """Write a message. Run it as a task, so that an agent that does not read blocks nothing."""

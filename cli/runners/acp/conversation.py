@@ -13,7 +13,7 @@ from ...spawning.folder import Json
 from ...spawning.last_words import with_safe_last_words
 from ...spawning.output_scanner import CONVERSATION_LOST
 from ...spawning.spec import RunSpec
-from ...spawning.variable_rules import runner_variables
+from ...spawning.variable_rules import RUN_VARIABLE, runner_variables
 from . import exit_records
 from .agent import MALFORMED_MESSAGE, Agent, AgentFailed, Handlers, Refusal
 from .handshake import Handshake, introduction
@@ -52,21 +52,20 @@ class Conversation:
             elif self._turn:
                 self._turn.on_update(update)
 
-    async def start(self, spec: RunSpec, nursery: trio.Nursery) -> None:
+    async def start(self, spec: RunSpec, marker: str, nursery: trio.Nursery) -> None:
         """Spawn the agent's process and prepare the handshake, without sending anything."""
         env = spec.inherited | runner_variables()
         for adapter in full_adapters():  # The agent has not said yet which it is.
             env |= adapter.verbatim_variables
-        env |= spec.env
+        env |= spec.env | {RUN_VARIABLE: marker}
         self._variables = env
         pipes: Json = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
         process = await trio.lowlevel.open_process(
             spec.command, cwd=spec.cwd, env=env, start_new_session=True, **pipes
         )
         requests = {"session/request_permission": self._answer_permission}
-        self.agent = Agent(
-            process, Handlers(self._on_other_output, self._on_notification, requests), nursery
-        )
+        handlers = Handlers(self._on_other_output, self._on_notification, requests)
+        self.agent = Agent(process, marker, handlers, nursery)
         self._handshake = Handshake(self.agent, env, self._transcript.line)
 
     async def open(self, spec: RunSpec) -> Json | None:

@@ -1,6 +1,8 @@
 """The runner of an ACP agent. It is started for one run, and takes the session's later ones too.
 
 It ends its agent after `keep_warm` without a run, when the session ends, or when a run fails.
+After any other run it ends only what the turn has left behind. The agent's servers stay: those are
+the processes that were there before the first prompt, and their children that have not detached.
 """
 
 import os
@@ -19,7 +21,7 @@ from ....actors.kernel.nurseries import first_of, open_background
 from ....storage.addresses import STATUS_TOPIC
 from ....storage.errors import MootError
 from ...spawning.folder import Json, RunFolder
-from ...spawning.process_groups import group_record
+from ...spawning.process_trees import adopt_orphans, reap_orphans
 from ...spawning.spec import RunSpec
 from ...spawning.start_failures import failure_to_start, report_started
 from .conversation import Conversation
@@ -44,6 +46,8 @@ class AcpRunner:
     async def serve(self, folder: RunFolder, lock: int, listener: socket.socket) -> None:
         """Carry out the first run and those that `listener` hands over, then end the agent."""
         run: tuple[RunFolder, int] | None = (folder, lock)
+        adopt_orphans()
+        self._nursery.start_soon(self._reap_orphans)
         try:
             while run and await self._carry_out(*run):
                 run = await self._next_run(listener)
@@ -66,7 +70,9 @@ class AcpRunner:
         is_reusable = bool(
             agent and conversation and not agent.failure and record["code"] in (0, 143)
         )
-        if not is_reusable:
+        if agent and is_reusable:
+            await trio.to_thread.run_sync(agent.processes.end_detached, self._spec.stop_grace)
+        else:
             await self._end_agent()
         self._transcript.end_line()
         self._transcript.flush()
@@ -82,13 +88,22 @@ class AcpRunner:
         try:
             folder.record_beginning()
             if is_cold:
-                await conversation.start(self._spec, self._nursery)
+                await conversation.start(self._spec, os.path.basename(folder.path), self._nursery)
         except OSError as error:
             return failure_to_start(self._spec, error)
         assert conversation.agent
-        folder.record_group(group_record(conversation.agent.pid))
-        failure = await conversation.open(self._spec) if is_cold else None
-        return failure or await conversation.prompt(self._spec)
+        folder.record_group(conversation.agent.group)
+        if is_cold:
+            if failure := await conversation.open(self._spec):
+                return failure
+            conversation.agent.processes.note_residents()
+        return await conversation.prompt(self._spec)
+
+    async def _reap_orphans(self) -> None:
+        with trio.open_signal_receiver(signal.SIGCHLD) as exits:
+            async for _ in exits:
+                if agent := self._conversation.agent:
+                    reap_orphans(agent.pid)
 
     async def _stop_when_told(self, folder: RunFolder, bell: int, run: trio.CancelScope) -> None:
         """Wait for the stop signal, ask the agent to cancel, and cancel `run` after the grace."""

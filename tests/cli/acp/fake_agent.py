@@ -44,6 +44,12 @@ def error(code, message):
     return {"error": {"code": code, "message": message}}
 
 
+def start_server(**options):
+    server = subprocess.Popen(["sleep", "600"], **options)
+    with open(f"{FOLDER}/servers", "a") as servers:
+        print(server.pid, file=servers)
+
+
 def take_a_turn(text):
     order = ["", *re.findall(r"do-(\w+)", text)][-1]
     if order == "leak":
@@ -66,6 +72,11 @@ def take_a_turn(text):
     if order == "wait" or (order == "page" and not has("go")):
         receive()
         return {"result": {"stopReason": "cancelled"}}
+    if order == "escape":
+        start_server()  # Real agents start some of theirs late.
+        with open("pids", "a") as pids:
+            print(subprocess.Popen(["sleep", "600"], start_new_session=True).pid, file=pids)
+        subprocess.run([f"{FOLDER}/agent"], check=False)
     if order == "hang":
         subprocess.run(["sleep", "600"], check=False)
     if order == "linger":
@@ -107,6 +118,8 @@ def reopen():
 
 
 is_logged_in = MANNER not in ("locked", "browser")
+if MANNER == "serving":
+    start_server(start_new_session=True)
 if MANNER == "leaky":
     sys.exit(SECRET)
 if MANNER == "junk":
