@@ -1,5 +1,6 @@
 """The report of `moot status`: what needs a person, what is running, and what has finished."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -140,7 +141,7 @@ def fleet_status(
 
 def _describe_outage(outage: StoredOutage) -> Outage:
     kind, start, end, had_work = outage
-    return Outage(kind, timestamp(start), timestamp(end), round(end - start), had_work)
+    return Outage(kind, timestamp(start), timestamp(end), math.ceil(end - start), had_work)
 
 
 def _queue_progress(store: Store, since: str) -> list[QueueProgress]:

@@ -20,12 +20,14 @@ from ..spawning.variable_rules import without_identity
 from .service_units import Service, installed_service
 
 READY = "serving"  # the last line of stderr from a daemon that has started
+WATCHER_MODULE = "moot.cli.daemon.watcher"
 PROBE_SECONDS = 2  # the timeout of a command that only checks on the daemon
 
 _STOPPED = "The operator stopped the daemon, and has to start it: `moot daemon start`."
 _ERROR = '{"error"'
 _START_SECONDS = 60
 _RETRY_SECONDS = 1
+_WATCHER_POLL_SECONDS = 0.1
 _OTHER_OWNER_SECONDS = 5
 _STOP_SECONDS = 30
 
@@ -57,9 +59,14 @@ def start_daemon(endpoint: Endpoint, *, on_purpose: bool = False) -> None:
 
 
 def start_daemon_for_a_command(endpoint: Endpoint, timeout: float | None) -> None:
-    """Like `start_daemon`, but within a run, retry while the store or the daemon is away."""
+    """Like `start_daemon`, but within a run, retry while the store or the daemon is away.
+
+    A run first leaves the start to a watcher, which backs off and has the daemon's environment.
+    """
     longest = RECONNECT_SECONDS_IN_RUN if endpoint.is_in_run else 0
     deadline = time.monotonic() + (longest if timeout is None else min(longest, timeout))
+    while time.monotonic() < deadline and _has_watcher(endpoint.home) and not _answers(endpoint):
+        time.sleep(_WATCHER_POLL_SECONDS)
     while True:
         try:
             return start_daemon(endpoint)
@@ -116,6 +123,18 @@ def holding_start_lock(home: Home) -> Generator[None]:
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
+
+
+def _has_watcher(home: Home) -> bool:
+    """Return whether the watcher that the home names is alive."""
+    if not (pid := read_if_there(home.watcher)).isdecimal():
+        return False
+    import psutil  # only here, since it is slow to load
+
+    try:
+        return WATCHER_MODULE in psutil.Process(int(pid)).cmdline()
+    except psutil.Error:
+        return False
 
 
 def _answers(endpoint: Endpoint) -> bool:

@@ -21,7 +21,7 @@ from ...storage.errors import MootError
 from ..output.exits import ExitCode
 from ..spawning.subprocesses import is_locked, python_command
 from .service_units import installed_service
-from .starting import holding_start_lock, spawn_daemon, stay_down
+from .starting import WATCHER_MODULE, holding_start_lock, spawn_daemon, stay_down
 
 # A shell drops or changes some variables, so each is passed on a second time under this prefix.
 _COPY = "MOOT_DAEMON_VARIABLE_"
@@ -33,7 +33,7 @@ _STOPPED_BY_THE_USER = (-signal.SIGTERM, -signal.SIGINT, ExitCode.INTERRUPTED)
 
 def watcher_command(home: Home, *, on_demand: bool) -> list[str]:
     """Return the command of a watcher, which waits until its standard input closes."""
-    restart = python_command("moot.cli.daemon.watcher", home.path, *[_ON_DEMAND] * on_demand)
+    restart = python_command(WATCHER_MODULE, home.path, *[_ON_DEMAND] * on_demand)
     return ["/bin/sh", "-c", 'read -r line; exec "$@"', "moot-watcher", *restart]
 
 

@@ -55,7 +55,8 @@ def test_a_night_of_crashes_ends_with_an_outcome_for_every_task(moot):
     eventually(lambda: {session.state for session in operator.sessions().sessions} == {"ended"})
     eventually(lambda: len(moot.processes()) == 1)
 
-    morning = moot.text("status").out
+    outages, _, morning = moot.text("status").out.partition("\n\n")
+    assert "the daemon crashed" in outages
     failed, task, retry = morning.splitlines()[1:4]
     assert morning.startswith("Needs you (1)\n  failed-task")
     assert "After 3 attempts" in failed

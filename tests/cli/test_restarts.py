@@ -63,7 +63,10 @@ def test_a_killed_daemon_comes_back_as_it_was_and_reports_the_outage(moot):
     first = psutil.Process(open_work(moot))
     before = first.cmdline(), first.environ()
     assert eventually(requests) == ["-i" if sys.platform == "darwin" else "--what=idle"]
+    session = moot.client().new_session("a")
     first.kill()
+    eventually(lambda: not is_alive(first.pid))
+    moot.with_env(MOOT_TOKEN=session.token, MOOT_SESSION_ID=session.id)("msg", "inbox")  # a run
     second = psutil.Process(watched_daemon(moot, other_than=first.pid))
     assert (second.cmdline(), second.environ()) == before
     [outage] = moot("status").json["outages"]
