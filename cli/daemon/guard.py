@@ -37,7 +37,8 @@ class Guard:
     _watcher_command: Sequence[str] | None
     _uptime: Callable[[], float] = uptime
     _due_at: float | None = field(default=None, init=False)  # None while no work is open
-    _last_beat: float = field(default=0, init=False)
+    # There is no beat before `protecting`, since until then the heartbeat is the last daemon's.
+    _last_beat: float = field(default=math.inf, init=False)
     _reported: trio.Event = field(factory=trio.Event, init=False)
     _watcher: trio.Process | None = field(default=None, init=False)
     _last_error: str = field(default="", init=False)
@@ -73,6 +74,7 @@ class Guard:
         """
         outages.end_outage(self._home)
         outages.write_heartbeat(self._home, "idle")
+        self._last_beat = self._uptime()
         async with open_background() as nursery:
             nursery.start_soon(self._act_on_reports, KeepAwake(nursery))
             yield

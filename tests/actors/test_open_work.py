@@ -45,6 +45,19 @@ async def test_tasks_that_nobody_takes_wait_for_a_person(runtime):
     assert await due(runtime) == math.inf
 
 
+@pytest.mark.parametrize(("failure", "expected"), [("usage-limit", WEEK / 2), ("account", None)])
+async def test_a_queue_that_waits_for_a_reset_has_open_work(runtime, agents, failure, expected):
+    async def fail(handle, launch):
+        return Exit(1, failure=failure, resets_at=services_of(runtime).clock.wall() + WEEK / 2)
+
+    agents.scripts["q-1"] = fail
+    agents.manages = lambda session: True
+    await runtime.create_queue("q", workers=1, command=["true"])
+    await runtime.add_tasks("q", "now")
+    await trio.sleep(10)
+    assert await due(runtime) == (expected and pytest.approx(expected, abs=600))
+
+
 async def test_a_scheduled_message_is_open_until_it_is_delivered(runtime):
     await external(runtime, "ann")
     await runtime.schedule("ann", "hello", delay=600)
@@ -90,13 +103,24 @@ def test_the_last_heartbeat_tells_what_happened(tmp_path, state, before_boot, ki
     assert [outage.kind for outage in outages.read_outages(home)] == kinds
 
 
+async def test_a_report_during_start_up_does_not_shorten_the_outage(tmp_path):
+    home, last_alive = Home(tmp_path), int(time.time()) - 5
+    outages.write_heartbeat(home, "working")
+    os.utime(home.heartbeat, (0, last_alive))
+    protection = guard.Guard(home, None)
+    protection.report(None)
+    async with protection.protecting(lambda: ""):
+        assert [outage.start for outage in outages.read_outages(home)] == [last_alive]
+
+
 @pytest.mark.parametrize(("due_in", "kinds"), [(0, ["sleep"]), (WEEK, []), (None, [])])
-def test_sleep_is_an_outage_if_it_delayed_work(tmp_path, due_in, kinds):
+async def test_sleep_is_an_outage_if_it_delayed_work(tmp_path, due_in, kinds):
     now = 1000
     protection = guard.Guard(Home(tmp_path), None, lambda: now)
-    for seconds in (0, 10, 3600, 10):
-        now += seconds
-        protection.report(due_in)
+    async with protection.protecting(lambda: ""):
+        for seconds in (0, 10, 3600, 10):
+            now += seconds
+            protection.report(due_in)
     assert [outage.kind for outage in outages.read_outages(Home(tmp_path))] == kinds
 
 

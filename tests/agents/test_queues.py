@@ -70,7 +70,8 @@ def test_every_task_ends_with_an_answer_or_a_cause(moot, model):
     assert tries == {"outlives": 1, "crashes": 2, "limited": 2, "hangs": 2}
 
     eventually(lambda: not operator.fleet_status().working and len(moot.processes()) == 1)
-    morning = moot.text("status").out
+    outages, _, morning = moot.text("status").out.partition("\n\n")
+    assert "the daemon crashed" in outages
     assert re.match(r"Needs you \(1\)\n  failed-task.*signal 9.*\n +\| task-crashes\n", morning)
     assert "queue night  3 done, 1 failed" in morning
     assert re.search(r"Usage: \$[0-9.]+ and [0-9,k]+ tokens in 7 runs", morning)
