@@ -1,5 +1,6 @@
 """The handling of each hook event: report the agent's state, and pass it any new mail."""
 
+import os
 import time
 from collections.abc import Sequence
 
@@ -180,8 +181,20 @@ class Reporter:
             self._write_output(self._adapter.continue_turn(mail.text, self._event), mail)
 
     def _on_failed(self) -> None:
-        kind = str(self._event.get("error") or "unknown")
-        self._report_state("awaiting", error=kind.replace("_", "-")[:80])
+        """Report what kind of failure ended the turn, with the agent's own report of it."""
+        from ...actors.adapters.base.failures import classify
+        from ..spawning.last_words import with_safe_last_words
+
+        # After a failure, the last message is the agent's and not the model's.
+        report = self._event.get("last_assistant_message") or self._event.get("error_details")
+        failure = classify(str(report or ""), name=self._event.get("error"))
+        record = with_safe_last_words(failure.record(), os.environ)
+        label = failure.label
+        if failure.kind == "task" and label != "prompt-too-long":
+            label = "invalid-request"
+        self._report_state(
+            "awaiting", error=label, last_words=record["last_words"], resets_at=record["resets_at"]
+        )
 
     def _on_interrupt(self) -> None:
         self._clear_turn_notes()

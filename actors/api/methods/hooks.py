@@ -13,7 +13,7 @@ from ...sessions import events
 from ...sessions.state_changes import apply_events
 from ...wakes.decision import burst_delay
 from ..caller import Caller
-from .base import Call, ConversationId, Label, method
+from .base import Call, ConversationId, Label, Text, method
 from .pages import ReadThePage
 from .sessions import SetState
 
@@ -34,6 +34,8 @@ class Report(Call[Page]):
     conversation: ConversationId = ""
     error: Label = ""
     prompted: bool = False
+    last_words: Text = ""
+    resets_at: float = 0
 
     async def run(self, caller: Caller) -> Page:
         services = caller.services
@@ -83,7 +85,13 @@ class Report(Call[Page]):
         if state != "finished":
             # A headless run's prompt comes from moot, and must not reset the loop guard.
             prompted = self.prompted and session.mode != "headless"
-            SetState(state, error=self.error, prompted=prompted).apply(store, caller)
+            SetState(
+                state,
+                error=self.error,
+                prompted=prompted,
+                last_words=self.last_words,
+                resets_at=self.resets_at,
+            ).apply(store, caller)
         elif session.mode == "external":
             apply_events(store, caller.config, session, events.finished())
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -45,6 +46,16 @@ def test_a_provider_error_is_reported_with_its_kind(agent, operator):
     agent().fire("StopFailure", error="rate_limit")
     session = operator.session(NAME)
     assert (session.state, session.provider_error) == ("awaiting", "rate-limit")
+
+
+def test_a_usage_limit_is_reported_with_its_words_and_its_time(agent, operator):
+    hour = time.strftime("%H", time.gmtime(time.time() + 5 * 3600))
+    report = f"You've hit your session limit · resets {hour}:00 (UTC)"
+    agent().fire("StopFailure", error="rate_limit", last_assistant_message=report)
+    session = operator.session(NAME)
+    assert session.provider_error == "usage-limit"
+    assert session.cause.endswith(f"It said: “{report}”")
+    assert f"T{hour}:01:00" in session.retry_at or f"T{hour}:00:59" in session.retry_at
 
 
 def test_a_subagent_gets_no_mail_but_its_dialog_counts_until_it_is_answered(agent, operator):
