@@ -1,6 +1,7 @@
 """How each provider's API words a reply: text, a call of the shell tool, or an error."""
 
 import json
+import time
 from uuid import uuid4
 
 # What every reply says that it used. `CACHED` is a part of `INPUT`, and `THOUGHT` of `OUTPUT`.
@@ -31,6 +32,17 @@ class Anthropic:
     def error(self, status):
         kind = {401: "authentication_error", 429: "rate_limit_error"}.get(status, "api_error")
         return {"type": "error", "error": {"type": kind, "message": "The mock says no."}}
+
+    def usage_limit(self, resets_at):
+        """Claude Code believes these headers only with a subscription's login."""
+        limit = {"status": "rejected", "reset": resets_at, "representative-claim": "seven_day"}
+        headers = [(f"anthropic-ratelimit-unified-{key}", value) for key, value in limit.items()]
+        return 429, json.dumps(self.error(429)), *headers
+
+    def too_long(self):
+        message = "prompt is too long: 250000 tokens > 200000 maximum"
+        error = {"type": "invalid_request_error", "message": message}
+        return 400, json.dumps({"type": "error", "error": error})
 
     def _message(self, block, delta, stop_reason):
         usage = {
@@ -70,7 +82,16 @@ class OpenAI:
         return self._response(call | {"arguments": json.dumps(arguments)})
 
     def error(self, status):
-        return {"error": {"type": "mock_error", "message": "The mock says no."}}
+        message = "Incorrect API key provided." if status == 401 else "The mock says no."
+        return {"error": {"type": "mock_error", "message": message}}
+
+    def usage_limit(self, resets_at):
+        error = {"type": "usage_limit_reached", "plan_type": "plus", "resets_at": resets_at}
+        return 429, json.dumps({"error": error})
+
+    def too_long(self):
+        error = {"code": "context_length_exceeded", "message": "Your input exceeds the window."}
+        return 200, _event("response.failed", response={"id": "resp_1", "error": error})
 
     def _response(self, item):
         usage = {
@@ -103,6 +124,20 @@ class Google:
         name = {401: "UNAUTHENTICATED", 429: "RESOURCE_EXHAUSTED"}.get(status, "INTERNAL")
         return {"error": {"code": status, "status": name, "message": "The mock says no."}}
 
+    def usage_limit(self, resets_at):
+        minutes, seconds = divmod(int(resets_at - time.time()), 60)
+        wait = f"{minutes // 60}h{minutes % 60}m{seconds}s"
+        message = f"You have exhausted your capacity. Your quota will reset after {wait}."
+        detail = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "QUOTA_EXHAUSTED"}
+        detail["domain"] = "cloudcode-pa.googleapis.com"
+        error = self.error(429)["error"] | {"message": message, "details": [detail]}
+        return 429, json.dumps({"error": error})
+
+    def too_long(self):
+        message = "The input token count (1200000) exceeds the maximum number of tokens allowed."
+        error = {"code": 400, "status": "INVALID_ARGUMENT", "message": message}
+        return 400, json.dumps({"error": error})
+
     def _candidate(self, part):
         candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
         usage = {
@@ -133,6 +168,10 @@ class ChatCompletions:
 
     def error(self, status):
         return OpenAI().error(status)
+
+    def too_long(self):
+        message = "This model's maximum context length is 128000 tokens."
+        return 400, json.dumps({"error": {"code": "context_length_exceeded", "message": message}})
 
     def _choice(self, delta, finish_reason):
         usage = {

@@ -26,6 +26,14 @@ def fail(status):
     return lambda request: (status, json.dumps(request.dialect.error(status)))
 
 
+def reach_the_usage_limit(resets_at):
+    return lambda request: request.dialect.usage_limit(int(resets_at))
+
+
+def find_the_prompt_too_long():
+    return lambda request: request.dialect.too_long()
+
+
 def hang_up():
     """Closes the connection without a word."""
     return lambda _request: (None, "")
@@ -102,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status, text = self.server.model.answer(self.path, body, str(self.headers))
+        status, text, *headers = self.server.model.answer(self.path, body, str(self.headers))
         if status is None:
             return
         with suppress(ConnectionError):  # the agent may have been stopped meanwhile
@@ -110,6 +118,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(
                 "Content-Type", "text/event-stream" if status == 200 else "application/json"
             )
+            for name, value in headers:
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(text.encode())
 

@@ -11,7 +11,7 @@ from .by_hand import ONE_TURN, install, take_a_turn
 from .model import fail
 from .test_reading import settled, start_claude_by_hand
 from .users_hooks import BLOCK, STOP, refuse_prompts
-from .worker import at_rest, each_agent
+from .worker import each_agent
 
 
 @pytest.mark.parametrize(
@@ -30,11 +30,14 @@ def test_a_run_whose_prompt_is_blocked_leaves_its_mail_unread(moot, model, agent
     switch = refuse_prompts(moot, agent, refusal)
     how = ["--", *command.split()] if command else ["--agent", agent]
     moot("session", "new", "worker", "--prompt", "Remember the heron.", *how)
-    session = at_rest(moot)
+    eventually(lambda: moot.client().session("worker").state == "ended")
+    session = moot.client().session("worker")
     assert (session.unread, model.texts(agent)) == (1, [])
     assert "hook" in session.cause
+    assert "heron" not in session.cause + session.last_words
 
     switch.unlink()
+    moot("session", "resume", "worker")
 
     eventually(lambda: moot.client().session("worker").unread == 0)
     assert "Remember the heron." in model.texts(agent)[-1]

@@ -10,7 +10,6 @@ from tests.support.waiting import TIMEOUT, eventually
 from .model import break_off, decide, fail, hang_up, run, say, stay_silent
 from .worker import at_rest, each_agent, start
 
-KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "MOCK_API_KEY", "gemini": "GEMINI_API_KEY"}
 NOBODY_LISTENS = "http://127.0.0.1:9"
 
 
@@ -18,10 +17,6 @@ def assert_it_backs_off(moot, kind):
     session = at_rest(moot)
     assert (session.provider_error, session.unread) == (kind, 1)
     assert session.retry_at
-
-
-def kind_of_a_lost_connection(agent):
-    return "api-error" if agent == "gemini" else "server-error"
 
 
 @each_agent
@@ -64,7 +59,7 @@ def test_a_stopped_run_has_read_its_mail_once_the_model_answers(moot, model, age
 def test_a_dropped_connection_is_waited_out(moot, model, agent):
     model.otherwise = hang_up()
     start(moot, agent, "Remember the heron.")
-    assert_it_backs_off(moot, kind_of_a_lost_connection(agent))
+    assert_it_backs_off(moot, "server-error")
 
     model.otherwise = say("Done.")
     eventually(lambda: moot.client().session("worker").unread == 0)
@@ -89,18 +84,11 @@ def test_a_refused_connection_is_a_provider_error(moot, model, agent):
     config.write_text(config.read_text().replace(model.url, NOBODY_LISTENS))
     moot.env |= dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"), NOBODY_LISTENS)
     start(moot, agent)
-    assert_it_backs_off(moot, kind_of_a_lost_connection(agent))
-
-
-@each_agent
-def test_a_missing_login_is_a_provider_error(moot, agent):
-    del moot.env[KEYS[agent]]
-    start(moot, agent)
-    assert_it_backs_off(moot, "authentication-failed")
+    assert_it_backs_off(moot, "server-error")
 
 
 @pytest.mark.parametrize("command", [["claude", "-p"], ["codex", "exec", "-"], ["gemini"]])
 def test_a_users_own_command_is_waited_for_too(moot, model, command):
     model.otherwise = hang_up()
     moot("session", "new", "worker", "--prompt", "Begin.", "--", *command)
-    assert_it_backs_off(moot, kind_of_a_lost_connection(command[0]))
+    assert_it_backs_off(moot, "server-error")

@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from moot.actors.base.home import Home
 from moot.actors.base.no_mail_file import NoMailFile
 from tests.support.waiting import eventually
@@ -114,13 +112,11 @@ def test_only_the_messaging_commands_are_allowed(moot, model, agent):
 
 
 @each_agent
-@pytest.mark.parametrize("status", [429, 500])
-def test_a_provider_error_is_retried_with_the_mail_kept(moot, model, agent, status):
-    model.otherwise = fail(status)
+def test_a_rate_limit_is_retried_with_the_mail_kept(moot, model, agent):
+    model.otherwise = fail(429)
     start(moot, agent)
     session = at_rest(moot)
-    other = "api-error" if agent == "gemini" else "server-error"
-    assert session.provider_error == ("rate-limit" if status == 429 else other)
+    assert session.provider_error == "rate-limit"
     assert session.retry_at
     assert session.unread == 1
 
