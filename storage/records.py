@@ -370,7 +370,7 @@ class SessionSnapshot:
     is_asking: bool
     is_asked: bool
     is_in_rooms: bool
-    some_budget_is_set: bool = False
+    may_have_a_budget: bool = False
 
 
 @frozen

@@ -39,8 +39,18 @@ class Sessions(KeyedQueries[Session]):
                 f"There is already a session named {in_text(session.name)}. Choose another name, "
                 "or remove that one with `moot session delete`.",
             )
+        if session.parent_id:
+            inherit = """UPDATE sessions SET may_have_a_budget = true WHERE id = ?
+                AND EXISTS (SELECT 1 FROM sessions WHERE id = ? AND may_have_a_budget)"""
+            self._db.change(inherit, (session.id, session.parent_id))
         self._db.changes.sessions.add(session.id)
         self._db.changes.machines.add(session.machine)
+
+    def mark_as_budgeted(self, id: str) -> None:
+        """Mark a session and its descendants, since only a marked one's wake looks for budgets."""
+        sql = f"""UPDATE sessions SET may_have_a_budget = true
+            WHERE id IN (SELECT ?1 UNION SELECT id FROM ({_DESCENDANTS}) AS covered)"""
+        self._db.change(sql, (id,))
 
     def renew_token(self, id: str) -> None:
         sql = "UPDATE sessions SET token_generation = token_generation + 1 WHERE id = ?"
@@ -67,7 +77,8 @@ class Sessions(KeyedQueries[Session]):
                 EXISTS (SELECT 1 FROM requests WHERE asker_id = ?1 AND status = 'pending'),
                 EXISTS (SELECT 1 FROM requests WHERE target_id = ?1 AND status = 'pending'),
                 EXISTS (SELECT 1 FROM members WHERE members.session_id = ?1),
-                {SOME_BUDGET_IS_SET}
+                may_have_a_budget OR ({SOME_BUDGET_IS_SET} AND (works_for != '[]'
+                    OR EXISTS (SELECT 1 FROM takers WHERE takers.session_id = ?1)))
             FROM sessions LEFT JOIN runs ON runs.session_id = sessions.id
             WHERE sessions.id = ?1"""
         rows = self._db.rows(sql, (id,))

@@ -19,8 +19,7 @@ Scope = Literal["alone", "session", "queue"]
 # What an agent does not report: its cost, or any usage at all.
 Unreported = Literal["cost", "usage"]
 
-HAS_A_BUDGET = "coalesce(budget_usd, budget_tokens) IS NOT NULL"
-# While this is false, no query has to read a session's ancestors.
+HAS_A_BUDGET = "(budget_usd IS NOT NULL OR budget_tokens IS NOT NULL)"
 SOME_BUDGET_IS_SET = (
     f"EXISTS (SELECT 1 FROM meters INDEXED BY meters_with_budgets WHERE {HAS_A_BUDGET})"
 )
@@ -100,7 +99,7 @@ class Meter:
 
 @frozen
 class LiveSpender:
-    """A live headless run, whose use its meters will learn only when it ends."""
+    """A live run outside a terminal, whose use its meters will learn only when it ends."""
 
     session_id: str
     parent_id: str
@@ -247,9 +246,9 @@ class Meters(Queries):
         return list(map(_meter_from, rows))
 
     def live_spenders(self, id: str) -> list[LiveSpender]:
-        """Return the live headless runs that will be charged to this meter."""
+        """Return the live runs that will be charged to this meter. A terminal reports no use."""
         scope, name = scope_and_name(id)
-        runs = "runs CROSS JOIN sessions ON sessions.id = runs.session_id AND mode = 'headless'"
+        runs = "runs CROSS JOIN sessions ON sessions.id = session_id AND mode != 'interactive'"
         if scope == "queue":
             sql = f"""SELECT session_id, parent_id, started_at FROM {runs} WHERE runs.queue = ?1
                 OR EXISTS (SELECT 1 FROM json_each(works_for) AS served WHERE value = ?1)"""
@@ -283,12 +282,11 @@ class Meters(Queries):
 
     def unable_to_count(self) -> list[str]:
         """Return each result of `cannot_count` that has stopped a live session or a queue."""
-        is_uncounted = "over_budget != '' AND over_budget GLOB '* * *'"
-        sql = f"""SELECT over_budget FROM sessions INDEXED BY sessions_over_budget
-                WHERE {is_uncounted} AND state != 'ended'
+        sql = """SELECT over_budget FROM sessions INDEXED BY sessions_over_budget
+                WHERE over_budget != '' AND state != 'ended'
             UNION SELECT over_budget FROM queues INDEXED BY queues_over_budget
-                WHERE {is_uncounted} ORDER BY 1"""
-        return self._db.values(sql)
+                WHERE over_budget != '' ORDER BY 1"""
+        return list(filter(unreported_in, self._db.values(sql)))
 
     def sessions_stopped_by(self, id: str, limit: int) -> list[str]:
         """Return the ids of sessions whose runs this meter keeps from starting."""

@@ -127,7 +127,7 @@ def mark_read(store: Store, reader_id: str, marks: Sequence[Mark]) -> None:
 
 
 def mark_question_read(store: Store, request: Request) -> None:
-    """Mark read a question that the operator has answered, since no wake will mark it."""
+    """Mark read a question that was answered or taken back before any wake could mark it."""
     if question := store.messages.get(request.message_id, clip=1):
         mark_read(store, request.target_id, [Mark(question.stream, (question.seq,), awaited=True)])
 

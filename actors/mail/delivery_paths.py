@@ -38,8 +38,9 @@ _WAITING_IN_LINE = (
 def warn_of_delay(store: Store, context: Context, target: Session, delivery: Delivery) -> Delivery:
     """Return the delivery with a warning if something will delay the target's wake."""
     path = delivery.path
-    if path in ("wake", "revive") and (spent := store.meters.spent_above(target)):
-        return Delivery(path, over_budget("session", target.name, spent).detail)
+    may_start = path in ("wake", "revive")
+    if may_start and (stop := store.meters.spent_above(target) or target.over_budget):
+        return Delivery(path, over_budget("session", target.name, stop).detail)
     if target.unreachable and path in ("wake", "terminal", "next-read"):
         warning = f"{in_text(target.name)} cannot be reached for now: {target.unreachable}."
         return Delivery(path, warning)

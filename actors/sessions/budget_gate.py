@@ -46,14 +46,14 @@ def find_stop(config: Config, meters: Sequence[Meter], sessions: Sequence[Sessio
 
 def find_uncounting(config: Config, meters: Sequence[Meter], session: Session) -> str:
     """Return `cannot_count` for a meter whose budget would miss this session's runs, or ""."""
-    if meters and (what := _unreported_by(config, session)):
+    if meters and (what := unreported_by(config, session)):
         for meter in meters:
             if meter.budget and (what == "usage" or meter.budget.tokens is None):
                 return cannot_count(meter.id, what)
     return ""
 
 
-def _unreported_by(config: Config, session: Session) -> Unreported | None:
+def unreported_by(config: Config, session: Session) -> Unreported | None:
     """Return what a session's agent is known not to report. A script is known as no agent."""
     profile = config.agents.get(session.agent) or profile_of(session.command)
     agent = agent_cli_of(profile.command)
@@ -84,7 +84,7 @@ def find_line(
     store: Store, context: Context, meters: Sequence[Meter], session: Session
 ) -> BudgetLine | None:
     """Return the line to wait in, if live runs have reserved all that a budget has left."""
-    for meter in meters if session.mode == "headless" else ():
+    for meter in meters if session.mode != "interactive" else ():
         live = store.meters.live_spenders(meter.id)
         if not (live and _is_reserved(meter, len(live), session)):
             continue

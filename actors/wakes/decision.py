@@ -119,7 +119,7 @@ def decide_wake(
     if not session.must_run:
         oldest = oldest_undelivered_waking_mail(store, context.open_waits, session, claimed)
     if session.must_run or oldest:
-        if snapshot.some_budget_is_set and (delay := _decide_by_budgets(store, context, snapshot)):
+        if snapshot.may_have_a_budget and (delay := _decide_by_budgets(store, context, snapshot)):
             return delay
         if context.must_wait_in_line(store, session):
             return WaitInLine()
@@ -142,7 +142,7 @@ def _decide_by_budgets(store: Store, context: Context, snapshot: SessionSnapshot
         return BlockedByBudget(stop)
     if snapshot.is_asked and (queue := store.queues.served_by(session.id)):
         served = store.meters.get(meter_id("queue", queue))
-        if served.is_spent and session.mode == "headless":
+        if served.is_spent and session.mode != "interactive":
             return ReturnTask(queue)
         meters += [served] if served.budget and served not in meters else []
     return find_line(store, context, meters, session)

@@ -15,7 +15,7 @@ from ..base.codec import encode, load
 from ..base.text import is_plain_word, one_line
 from ..base.units import format_duration
 from ..config.settings import Config
-from ..mail.backlog import compose_page, mark_read
+from ..mail.backlog import compose_page, mark_question_read, mark_read
 from ..mail.page import Page, no_page
 from ..sessions import events
 from ..sessions.budget_gate import budget_left, was_ended_by_budget
@@ -72,7 +72,7 @@ def begin_run(
         run_id, session.id, session.runs + 1, store.now, claimed, queue=queue, machine=machine
     )
     run = run if context.is_local(machine) else evolve(run, prompt=page.text)
-    if snapshot.some_budget_is_set:
+    if snapshot.may_have_a_budget:
         run = evolve(run, budget_left=budget_left(store.meters.with_budgets_above(session, queue)))
     store.runs.open(run)
     start_timeouts(store, context.config, session, run)
@@ -85,6 +85,7 @@ def return_task(store: Store, member: Session, queue: str) -> None:
     taker = store.queues.taker(queue, member.id)
     if request := taker and store.requests.get(taker.task_id):
         why = over_budget("session", member.name, meter_id("queue", queue))
+        mark_question_read(store, request)  # or it would still wake the member
         store.tasks.drop([request], why.reason, why.detail)
 
 
@@ -112,7 +113,8 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
     if was_ended_by_budget(store, session, run, exit, used):
         # This is no failure. Its next wake finds the budget spent, or else goes on with the work.
         outcome, exit = RunOutcome("rested", False), Exit(conversation=exit.conversation)
-        happened = [events.run_owed()]
+        is_a_member = run.queue not in ("", *session.works_for)  # its task goes back to the queue
+        happened = [] if is_a_member else [events.run_owed()]
     if exit.conversation_lost or is_plain_word(exit.conversation):  # it may go into a command
         happened.append(events.conversation_set(exit.conversation))
     was_ended, session = session.ended, apply_events(store, config, session, *happened)

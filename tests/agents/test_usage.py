@@ -111,3 +111,18 @@ def test_a_spent_budget_stops_a_queue(moot, model, agent):
 
     moot("queue", "budget", "night", "1Mtok")
     assert moot("queue", "wait", "night").json["queue"]["done"] == 2
+
+
+def test_claude_is_cut_short_at_what_is_left_and_goes_on_after_a_raise(moot, model):
+    def blocked_after(runs):
+        session = at_rest(moot, runs)
+        return session.over_budget and session
+
+    model.script("claude", *[run("true")] * 6, say("Done."))
+    moot("session", "new", "worker", "--agent", "claude", "--budget", "0.005usd", "--prompt", "Go.")
+    assert_it_has_counted(eventually(lambda: blocked_after(1)).usage, "claude", 2)
+    # The limit of a resumed run must not include what the conversation has already cost.
+    moot("session", "budget", "worker", "0.015usd")
+    session = eventually(lambda: blocked_after(2))
+    assert_it_has_counted(session.usage, "claude", 5)
+    assert (session.runs, session.unread) == (2, 1)

@@ -18,7 +18,7 @@ from ...base.units import check_budget, format_budget
 from ...config.profiles import program_of
 from ...config.settings import Config
 from ...queues.budgets import possible_workers
-from ...sessions.budget_gate import budget_left, find_uncounting
+from ...sessions.budget_gate import budget_left, find_uncounting, unreported_by
 from ...sessions.budgets import BudgetInfo, budget_of, set_budget
 from ...supervisor.blockers import over_budget
 from ..caller import Caller, forbidden, invalid
@@ -65,6 +65,7 @@ def set_session_budget(
     store.changes.sessions.add(session.id)
     meter = store.meters.get(id)
     if meter.budget:
+        store.sessions.mark_as_budgeted(session.id)
         _refuse_uncountable(caller.config, [meter], _agents_under(store, session))
     return budget_of(meter, session)
 
@@ -81,7 +82,8 @@ def _agents_under(store: Store, top: Session) -> list[Session]:
 
 def refuse_uncountable(store: Store, config: Config, session: Session) -> None:
     """Raise if a budget that covers a session cannot count what its agent uses."""
-    _refuse_uncountable(config, store.meters.with_budgets_above(session), [session])
+    if unreported_by(config, session):
+        _refuse_uncountable(config, store.meters.with_budgets_above(session), [session])
 
 
 def refuse_uncountable_queue(store: Store, config: Config, queue: Queue) -> None:

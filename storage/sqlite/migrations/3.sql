@@ -112,7 +112,11 @@ ALTER TABLE meters ADD COLUMN is_spent INTEGER AS (
     OR budget_tokens <= coalesce(input_tokens + output_tokens, 0));
 CREATE INDEX meters_spent ON meters (id) WHERE is_spent;
 CREATE INDEX meters_with_budgets ON meters (id)
-    WHERE coalesce(budget_usd, budget_tokens) IS NOT NULL;
+    WHERE budget_usd IS NOT NULL OR budget_tokens IS NOT NULL;
+-- While this is false, neither the session nor an ancestor has a budget. It is never cleared.
+ALTER TABLE sessions ADD COLUMN may_have_a_budget INTEGER NOT NULL DEFAULT 0;
+UPDATE sessions SET may_have_a_budget = true
+    WHERE EXISTS (SELECT 1 FROM meters WHERE budget_usd IS NOT NULL OR budget_tokens IS NOT NULL);
 ALTER TABLE runs ADD COLUMN budget_left TEXT NOT NULL DEFAULT 'null';
 ALTER TABLE meters ADD COLUMN occurrence TEXT NOT NULL DEFAULT '';
 UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id = request_id)

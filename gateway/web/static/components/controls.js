@@ -66,7 +66,7 @@ export function budgetControls(id, owner, budget) {
 /** Normalise a typed amount. Phones capitalise, and the page itself shows dollars as "$5". */
 function amountOf(text) {
   const amount = text.trim().toLowerCase();
-  return amount.replace(/^\$(.*)/, "$1usd");
+  return amount.replace(/\$([\d.]+)/, "$1usd");
 }
 
 /** Return a jailed notice's `content` and `buttons`. Its `read` button comes before Release. */

@@ -15,6 +15,7 @@ const ADVICE = [
   [/`moot session resume [^`]*` tries now\./, "“Wake” on its Output tab tries now."],
   [/`moot session stop` makes room\./, "“Stop the run” on the Output tab of one makes room."],
   [/`moot \w+ budget [^`]*` raises it\./, "You can raise it in the overview."],
+  [/: `moot \w+ budget [^`]*` sets it\./, ". You can set it in the overview."],
   [/ To go on: moot queue resume .*/, " “Resume” lets it go on."],
   [/Send it a message, or use `moot interrupt`\./, "Write to it, or interrupt it."],
   [/; `moot msg requests` lists your open ones/, ""],

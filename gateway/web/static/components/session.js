@@ -15,7 +15,7 @@ export const STATES = {
 export function problemOf(session) {
   if (session.state === "ended") return session.reason === "exited" && (session.cause || "Exited");
   if (session.unreachable) return session.unreachable;
-  if (session.over_budget) return "A spent budget holds it back";
+  if (session.over_budget) return "A budget holds it back";
   if (session.provider_error) return `Provider error: ${session.provider_error}`;
   return session.wake_failures > 0 && (session.cause || "It does not respond to wakes");
 }

@@ -18,7 +18,7 @@ const NOTICES = {
   "failed-unreturned": "The run ended without an answer",
   deadlock: "Deadlock",
   "loop-guard": "Stopped by the loop guard",
-  "over-budget": "Its target's budget is spent",
+  "over-budget": "A budget holds its target back",
   "awaiting-input": "Its target needs a person",
   stalled: "Its target shows no sign of life",
   unreachable: "Its target is out of reach",
