@@ -19,6 +19,7 @@ from ..api.methods import (
     pages,
     projects,
     pruning,
+    queue_changes,
     queue_creation,
     queues,
     reading,
@@ -100,6 +101,7 @@ class Verbs:
     scheduled = Verb(scheduled.ListScheduled)
 
     create_queue = Verb(queue_creation.CreateQueue)
+    set_queue = Verb(queue_changes.SetQueue)
     queue = Verb(queues.ShowQueue)
     join_queue = Verb(queues.JoinQueue)
     leave_queue = Verb(queues.LeaveQueue)

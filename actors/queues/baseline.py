@@ -1,7 +1,7 @@
 """The baseline of a coding queue: a trial of its set-up and check before any task starts.
 
-It runs when the queue is made, and again whenever an idle queue gets tasks. Otherwise every task
-would be blamed for a branch that already failed its check.
+It runs when the queue is made or given a new check, and again whenever an idle queue gets tasks.
+Otherwise every task would be blamed for a branch that already failed its check.
 """
 
 from collections.abc import Callable
@@ -89,7 +89,8 @@ def _after_open(store: Store, queue: Queue, slot: Slot, result: JobResult) -> No
     else:
         needs_a_trial = bool(workspace.setup or workspace.check)
         baseline = evolve(baseline, is_optional=False, machine=slot.machine)
-        clones = (*workspace.clones, Clone(slot.machine, result.repository))
+        opened = Clone(slot.machine, result.repository)
+        clones = (*(clone for clone in workspace.clones if clone != opened), opened)
         workspace = evolve(workspace, base=result.base, clones=clones)
         if workspace.folder or len(queue.hosts) < 2:  # otherwise each host has a folder of its own
             workspace = evolve(workspace, folder=result.folder, subfolder=result.subfolder)

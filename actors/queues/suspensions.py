@@ -181,10 +181,16 @@ def _timer_key(queue: Queue, suspension: Suspension) -> str:
     return " ".join((queue.name, suspension.agent.name, suspension.agent.model, suspension.host))
 
 
+def all_need_a_person(queue: Queue) -> bool:
+    """Return whether each of a queue's agents is suspended on each host until a person acts."""
+    stuck = sum(each.needs_person for each in queue.suspensions)
+    return stuck >= (1 + len(queue.fallbacks)) * max(1, len(queue.hosts))
+
+
 def _pause_if_all_need_a_person(store: Store, queue: Queue) -> None:
-    stuck = [each for each in queue.suspensions if each.needs_person]
-    if queue.is_paused or len(stuck) < (1 + len(queue.fallbacks)) * max(1, len(queue.hosts)):
+    if queue.is_paused or not all_need_a_person(queue):
         return
+    stuck = [each for each in queue.suspensions if each.needs_person]
     store.queues.save(queue, evolve(queue, is_paused=True))
     send_system_message(
         store,

@@ -1,9 +1,10 @@
-"""The commands that make a queue, and that move a coding queue to another checkout."""
+"""The commands that make a queue, change its settings, and move it to another checkout."""
 
 import os
 
 from ...actors.base.repositories import current_repository
 from ...actors.base.text import shell_word
+from ...actors.base.units import NO_BUDGET
 from ..output.exits import ExitCode
 from ..output.printer import Json
 from ..output.queues import format_landing, format_limits
@@ -23,10 +24,7 @@ from ..parser.context import Args, Cli
 from .queues import QUEUE, baseline_has_failed, describe_baseline, wait_for_the_baseline
 from .run_options import ACP, RUN_OPTIONS, missing_program_warning, run_params
 
-
-@command(
-    "queue create",
-    arg("name", help="a unique name"),
+_SETTINGS = (
     *RUN_OPTIONS,
     arg("--host", repeatable=True, metavar="NAME", help="run them there; several, with commas"),
     ACP,
@@ -45,6 +43,14 @@ from .run_options import ACP, RUN_OPTIONS, missing_program_warning, run_params
     arg("--remote", type=not_empty, metavar="NAME", help="keep that branch on this git remote"),
     flag("--worktree", help="use worktrees, as --agent does in a repository"),
     flag("--no-worktree", help="let workers share this folder"),
+)
+_CLEARABLE = (*(each.names[0][2:] for each in _SETTINGS if each.name != "no_worktree"), "command")
+
+
+@command(
+    "queue create",
+    arg("name", help="a unique name"),
+    *_SETTINGS,
     KEY,
     example="moot queue create night --agent claude --check 'pytest -q'",
     takes_command=True,
@@ -58,13 +64,7 @@ def create(cli: Cli, args: Args) -> int:
     `--host A,B` spreads its workers over several hosts. With `--agent A,B`, B takes over while A
     is at its usage limit or its account fails.
     """
-    if args.worktree and args.no_worktree:
-        raise usage_error("Give --worktree or --no-worktree, not both.")
-    own = args.pick("name", "workers", "attempts", "run_timeout", "acp", "key", "allow", "model")
-    own |= args.pick("check", "setup", "check_timeout", "base", "branch", "remote")
-    own["hosts"] = args.host and [name.strip() for names in args.host for name in names.split(",")]
-    own["worktree"] = False if args.no_worktree else args.worktree or None
-    own["repository"] = current_repository() or None
+    own = _own_params(args)
     warning = missing_program_warning(cli)
     queue = cli.write("queue.create", **own, **run_params(cli))
     warn_of_budget(cli.out, queue)
@@ -79,6 +79,18 @@ def create(cli: Cli, args: Args) -> int:
     return ExitCode.NOTICE if baseline_has_failed(queue) else ExitCode.DONE
 
 
+def _own_params(args: Args) -> Json:
+    """Return the method parameters for the flags that only queues have."""
+    if args.worktree and args.no_worktree:
+        raise usage_error("Give --worktree or --no-worktree, not both.")
+    own = args.pick("name", "workers", "attempts", "run_timeout", "acp", "key", "allow", "model")
+    own |= args.pick("check", "setup", "check_timeout", "base", "branch", "remote")
+    own["hosts"] = args.host and [name.strip() for names in args.host for name in names.split(",")]
+    own["worktree"] = False if args.no_worktree else args.worktree or None
+    own["repository"] = current_repository() or None
+    return own
+
+
 def _format_created(queue: Json) -> str:
     name = queue["name"]
     made = f"{name} exists already" if queue.get("existed") else f"Made {name}"
@@ -89,6 +101,47 @@ def _format_created(queue: Json) -> str:
     if not baseline_has_failed(queue):
         lines.append(f"Add to it with: moot queue add {shell_word(name)} TASK")
     return "\n".join(lines)
+
+
+@command(
+    "queue set",
+    QUEUE,
+    *_SETTINGS,
+    arg("--clear", repeatable=True, metavar="SETTING", help="put one back to its default, by name"),
+    KEY,
+    example="moot queue set night --workers 8 --clear model",
+    takes_command=True,
+)
+def set_settings(cli: Cli, args: Args) -> int:
+    """Change any settings that `queue create` takes, and leave the others alone.
+
+    A new set-up or check is tried first. If it fails, the queue is paused and this exits 4.
+    """
+    clear = [name.strip() for names in args.clear or () for name in names.split(",")]
+    if unknown := [name for name in clear if name not in _CLEARABLE]:
+        raise usage_error(f"--clear: {unknown[0][:40]!r} is none of: {', '.join(_CLEARABLE)}.")
+    clear += ["budget"] * (args.budget == NO_BUDGET) + ["run-timeout"] * (args.run_timeout == 0)
+    if empty := [name for name in ("agent", "title", "cwd") if getattr(args, name) == ""]:
+        raise usage_error(f"--{empty[0]}: It is empty. To remove it, give --clear {empty[0]}.")
+    before = cli.call("queue.show", name=args.name, limit=1)["queue"]
+    is_on_hosts = bool(args.host or ("hosts" in before and "host" not in clear))
+    params = _own_params(args) | run_params(cli, is_on_a_host=is_on_hosts)
+    params["clear"] = ["hosts" if name == "host" else name.replace("-", "_") for name in clear]
+    params["folder"], params["cwd"] = params["cwd"], args.cwd and params["cwd"]
+    if before["workers"] and "hosts" not in before:  # its workers keep their environment
+        params |= {"environment": None, "path": None}
+    warning = "" if is_on_hosts else missing_program_warning(cli)
+    queue = cli.write("queue.set", **params)
+    warn_of_budget(cli.out, queue)
+    if warning:
+        cli.out.note(warning)
+    is_tried = queue.get("baseline", {}).get("state") == "opening"
+    if is_tried:
+        queue = wait_for_the_baseline(cli, queue)
+    lines = [f"Changed {queue['name']}: {format_limits(queue)}."]
+    lines += describe_baseline(queue) if is_tried and "baseline" in queue else []
+    cli.out.show(queue, "\n".join(lines))
+    return ExitCode.NOTICE if is_tried and baseline_has_failed(queue) else ExitCode.DONE
 
 
 @command(

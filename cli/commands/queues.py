@@ -69,8 +69,8 @@ def describe_baseline(queue: Json) -> list[str]:
         lines += [quoted(baseline["output"])] if "output" in baseline else []
         lines += [
             "That was before any task, in a worktree, which has none of your ignored files.",
-            "The queue is paused. Mend the cause and repeat `queue create`, perhaps with another "
-            "--setup, --check or --check-timeout.",
+            "The queue is paused. Mend the cause and repeat `queue create`, or give `queue set` "
+            "another --setup, --check or --check-timeout.",
             f"Or go on all the same: moot queue resume {shell_word(queue['name'])}",
         ]
     return lines

@@ -8,7 +8,7 @@ from ..parser.arguments import arg, duration, flag, not_empty
 from ..parser.context import Cli
 from ..spawning.variable_rules import environment_to_hand_on
 
-AMOUNT = arg("amount", help="the whole budget, with what is spent: 5usd, 2Mtok or none")
+AMOUNT = arg("amount", help="the whole budget, with what is spent: 5usd, 2Mtok, both or none")
 RUN_TIMEOUT = arg("--run-timeout", type=duration, help="end a run that takes longer")
 ACP = flag("--acp", help="the command speaks the Agent Client Protocol")
 WORKTREE = flag("--worktree", help="give it a git worktree, on the branch moot/NAME")
@@ -21,7 +21,7 @@ RUN_OPTIONS = (
     arg("--parent", metavar="P", help="its parent; by default, you"),
     arg("--cwd", metavar="DIR", help="the folder of its runs; by default, this one"),
     arg("--env", repeatable=True, metavar="K=V", help="a variable for its runs; may be repeated"),
-    arg("--budget", metavar="AMOUNT", help="start no run once this is spent: 5usd or 2Mtok"),
+    arg("--budget", metavar="AMOUNT", help="start no run past it: 5usd, 2Mtok or 5usd,2Mtok"),
     arg(
         "--approvals", choices=("ask", "off"), help="ask: its permission prompts go to the operator"
     ),
@@ -34,11 +34,11 @@ def environment_for_runs(cli: Cli) -> Json | None:
     return None if cli.endpoint.url else environment_to_hand_on()
 
 
-def run_params(cli: Cli) -> Json:
+def run_params(cli: Cli, *, is_on_a_host: bool = False) -> Json:
     """Return the method parameters for the flags in `RUN_OPTIONS`."""
     args = cli.args
     given = args.pick("agent", "title", "parent", "env", "command", "budget", "approvals")
-    if getattr(args, "host", None):
+    if is_on_a_host or getattr(args, "host", None):
         if args.cwd and not os.path.isabs(args.cwd):
             raise MootError("invalid", "--cwd: With --host, give an absolute path on that machine.")
         return given | {"cwd": args.cwd}

@@ -37,6 +37,7 @@ CALLS = {case.method: case.params_with(NAMES) for case in reversed(CASES)} | {
     "queue.create": {"name": NEW, "command": ["true"]},
     "queue.diff": {"name": "q"},
     "queue.retry": {"name": "q"},
+    "queue.set": {"name": "q"},
     "queue.show": {"name": "q"},
     "queue.take": {"name": "q", "wait": True},
     "queue.wait": {"name": "q"},

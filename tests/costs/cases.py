@@ -114,6 +114,7 @@ CASES = [
     Case("queue.join", {"name": "$queue"}),
     Case("queue.leave", {"name": "$queue"}),
     Case("queue.budget", {"name": "$queue", "amount": "5usd"}),
+    Case("queue.set", {"name": "$queue", "attempts": 5}, SKIMS),
     Case("queue.pause", {"name": "$queue"}),
     Case("queue.resume", {"name": "$queue"}),
     Case("room.create", {"name": "annex"}),

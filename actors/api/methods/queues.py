@@ -26,7 +26,7 @@ from ...sessions.state_changes import apply_events
 from ..caller import Caller, forbidden, invalid
 from ..lookup import find_queue, unknown_request
 from .base import Call, Cursor, Deleted, Inheriting, Keyed, Query, Write, family, method
-from .budgets import Amount, BudgetSet
+from .budgets import Amount, BudgetSet, refuse_uncountable_queue
 
 _PAGE_ROWS = 250
 _ROWS_ON_A_SCREEN = 20
@@ -267,7 +267,7 @@ class ResumeQueue(Inheriting[QueueInfo]):
 
 @method("queue.budget", starts_work=True)
 class SetQueueBudget(Write[BudgetSet]):
-    """Sets a queue's budget to `5usd`, `2Mtok` or `none`. That includes what has been spent."""
+    """Sets a queue's budget to `5usd`, `2Mtok`, `20usd,40Mtok` or `none`, with what is spent."""
 
     name: str
     amount: Amount
@@ -275,6 +275,7 @@ class SetQueueBudget(Write[BudgetSet]):
     def apply(self, store: Store, caller: Caller) -> BudgetSet:
         queue = own_queue(store, caller, self.name)
         set_budget(store, caller.config, meter_id("queue", queue.name), self.amount)
+        refuse_uncountable_queue(store, caller.config, queue)
         store.changes.queues.add(queue.name)
         return BudgetSet(queue_with_usage(store, queue).budget)
 

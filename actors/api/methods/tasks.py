@@ -27,7 +27,7 @@ from ...queues.queue_actor import QueueActor, TaskIsReady, UntilChanged, UntilDo
 from ...queues.steps import next_task
 from ...queues.stuck_detection import why_stuck
 from ...queues.views import QueueInfo, queue_info
-from ...queues.workers import find_host_blocker
+from ...queues.workers import find_worker_blocker
 from ...supervisor.batches import BATCH
 from ...supervisor.blockers import Notice
 from ...supervisor.deadlocks import cycle_to_break, deadlock_blocker, deadlock_notice
@@ -351,8 +351,9 @@ class WaitForQueue(Wait[Progress]):
             raise MootError("unknown-queue", f"The queue {self.name} was deleted.")
         stuck = why_stuck(store, context, queue, partial(has_scripts, caller.services.actors))
         is_over = not (queue.waiting or queue.under_way or _is_busy(store, queue))
-        if not (is_over or queue.total) and queue.hosts:
-            blocker = find_host_blocker(store, queue)  # so its check cannot be tried yet
+        is_trying = queue.is_paused and queue.baseline and not queue.baseline.is_over
+        if is_trying or (not (is_over or queue.total) and queue.hosts):
+            blocker = find_worker_blocker(store, context, queue)  # so its check cannot be tried yet
             stuck = blocker.detail if blocker else ""
         with_commands = bool(queue.workspace) and may_see_output(store, caller, queue)
         state = _Snapshot(queue, queue_info(queue, with_commands=with_commands), is_over, stuck)

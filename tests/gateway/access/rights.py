@@ -16,7 +16,7 @@ _METHODS_BY_ROLES = {
         msg.ack msg.pub msg.pub_many msg.request msg.respond msg.schedule msg.unschedule
         msg.send msg.send_children msg.send_parent
         page.ack page.arm page.hold page.read
-        queue.add queue.budget queue.create queue.delete queue.pause queue.resume
+        queue.add queue.budget queue.create queue.delete queue.pause queue.resume queue.set
         queue.cancel queue.diff queue.give_back queue.retry queue.take queue.verify queue.wait
         request.cancel request.delegate request.wait
         room.context.append room.context.edit room.create room.post

@@ -1,0 +1,27 @@
+"""`queue set`, `queue retry --failed` and `queue resume`, with real git and processes."""
+
+import pytest
+
+from tests.support.coding import Project
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_night_goes_on_with_a_new_check_a_note_and_a_new_key(project):
+    moot = project.moot
+    project.create("--attempts", "1", check="test ! -e key")
+    assert project.do('echo "$KEY" > key').state == "failed"
+    broken = moot("queue", "set", "night", "--check", "false", code=4).json
+    assert (broken["paused"], broken["attempts"]) == (True, 1)
+    moot("queue", "set", "night", "--check", 'test "$KEY" = new', code=4)
+    elsewhere = Project(moot, "blog")
+    refusal = moot("queue", "set", "night", "--cwd", str(elsewhere.folder), code=1)
+    assert "another repository" in refusal.error["error"]
+    assert moot("queue", "retry", "night", "--failed", "--note", "Mind the gap").json["count"] == 1
+    elsewhere.moot.with_env(KEY="new", XDG_DATA_HOME=str(elsewhere.folder / "data"))(
+        "queue", "resume", "night"
+    )
+    assert project.settle()[0].commit
+    assert project.git("show", "moot/night:key") == "new"
+    assert "Mind the gap" in project.prompt("a", run=2)
+    assert len({folder for _, folder in project.runs("a")}) == 1
