@@ -33,7 +33,7 @@ from ..supervisor.loop_guard import send_system_message
 
 _TASKS_THAT_SHOW_A_BROKEN_COMMAND = 3
 _TASKS_THAT_LEAVE_NO_DOUBT = 8
-_SUDDEN_EXITS_EXCUSED = {1: 4, 2: 1}  # in a task's first suspension, and in its second
+_ROUNDS_EXCUSED = {1: 4, 2: 1}  # of sudden exits, in a task's first suspension and in its second
 _SUSPENSIONS_EXCUSED = 5
 _TASKS_REMEMBERED = 100
 _SECONDS_UNTIL_RECHECK = 900  # of an agent that needs a person, while others do the work
@@ -81,13 +81,19 @@ def resumes_at(queue: Queue) -> float:
     return min(each.retry_at for each in waiting)
 
 
+def has_died_on(queue: Queue, task: Task, host: str) -> bool:
+    """Return whether a task's worker has failed on a host whose workers may be broken."""
+    here = (each for each in queue.suspensions if (each.host, each.kind) == (host, "workers"))
+    return any(task.id in each.task_ids for each in here)
+
+
 def task_for_retry(store: Store, queue: Queue, agent: Agent, host: str, first: Task) -> Task:
     """Return the ready task that an agent has not failed at, or else the one that it tried first.
 
     `first` is the task whose turn it is. It keeps its turn if it cannot have caused the failures.
     """
     suspension = _find(queue, agent, host)
-    if suspension is None or first.id not in suspension.task_ids:
+    if not (suspension and suspension.failures and first.id in suspension.task_ids):
         return first
     if suspension.kind in ("usage-limit", "account"):
         return first
@@ -109,14 +115,14 @@ def record_failure(store: Store, queue: Queue, worker: Session, task: Task) -> R
     after = evolve(before, task_ids=task_ids)
     is_sudden = worker.failure == "sudden-exit"
     if is_sudden and not before.failures:
-        if task.work.suspensions not in range(len(_SUDDEN_EXITS_EXCUSED)):
+        if task.work.suspensions + 1 not in _ROUNDS_EXCUSED:
             return Ruling(task, is_excused=False)
         if len(set(task_ids)) < _TASKS_THAT_SHOW_A_BROKEN_COMMAND:
             _save(store, queue, after)
             return Ruling(task, is_excused=False)
     if task.id not in before.task_ids:
         task = in_another_suspension(task)
-    if not _is_excused(worker, task, task_ids):
+    if not _is_excused(worker, task, before):
         if before.failures:  # so that the next retry is made with another task
             _save(store, queue, after)
         return Ruling(task, is_excused=False)
@@ -132,13 +138,16 @@ def in_another_suspension(task: Task) -> Task:
     return evolve(task, work=evolve(task.work, suspensions=task.work.suspensions + 1))
 
 
-def _is_excused(worker: Session, task: Task, failed_ids: Sequence[str]) -> bool:
+def _is_excused(worker: Session, task: Task, before: Suspension) -> bool:
     """Return whether a failure is still taken not to be the task's own doing."""
     suspensions = task.work.suspensions
     if worker.failure == "sudden-exit":
-        if suspensions == 1 and len(set(failed_ids)) >= _TASKS_THAT_LEAVE_NO_DOUBT:
+        if suspensions == 1 and len(set(before.task_ids)) >= _TASKS_THAT_LEAVE_NO_DOUBT:
             return True
-        return failed_ids.count(task.id) <= _SUDDEN_EXITS_EXCUSED.get(suspensions, 0)
+        if suspensions not in _ROUNDS_EXCUSED:
+            return False
+        is_new = task.id not in before.task_ids
+        return is_new or bool(before.retry_at) or before.failures < _ROUNDS_EXCUSED[suspensions]
     return suspensions <= _SUSPENSIONS_EXCUSED or not may_be_caused_by_a_task(worker)
 
 

@@ -23,7 +23,7 @@ from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
 from .answering import settle_after_run
 from .attempts import start_attempt
 from .slots import enter_stage, find_or_add_free_slot
-from .suspensions import agents_of, task_for_retry, usable_agent
+from .suspensions import agents_of, has_died_on, task_for_retry, usable_agent
 from .timeouts import kill_worker, start_run_timeout
 
 _OUTPUT_CHARACTERS = 6000
@@ -99,6 +99,7 @@ def plan_worker(
     slots = store.slots.of_queue(queue.name) if queue.workspace else ()
     if last := next((slot for slot in slots if slot.number == task.work.unfinished_in), None):
         hosts.sort(key=lambda host: host != last.host)
+    hosts.sort(key=lambda host: has_died_on(queue, task, host))
     for host in hosts:
         if agent := usable_agent(queue, agents_of(queue, template), host):
             task = task_for_retry(store, queue, agent, host, task) if may_swap_task else task

@@ -12,8 +12,14 @@ from .coding import simulate_coding
 from .history import STEPS, simulate
 from .night import simulate_night
 from .teams import simulate_teams
+from .troubles import simulate_troubles
 
-_FLAGS = {simulate_night: " --queues", simulate_coding: " --coding", simulate_teams: " --teams"}
+_FLAGS = {
+    simulate_night: " --queues",
+    simulate_coding: " --coding",
+    simulate_teams: " --teams",
+    simulate_troubles: " --troubles",
+}
 
 
 def _failure_of(stories, steps, seed):
@@ -58,9 +64,10 @@ def main():
     parser.add_argument("--queues", action="store_true", help="only each seed's night at a queue")
     parser.add_argument("--coding", action="store_true", help="only that at a coding queue")
     parser.add_argument("--teams", action="store_true", help="only that at several queues")
+    parser.add_argument("--troubles", action="store_true", help="only that with failing agents")
     args = parser.parse_args()
     chosen = [simulate_night] * args.queues + [simulate_coding] * args.coding
-    chosen += [simulate_teams] * args.teams
+    chosen += [simulate_teams] * args.teams + [simulate_troubles] * args.troubles
     stories = chosen or [simulate, *_FLAGS]
     if args.seed is not None:
         return _replay(stories[0], args.seed, args.steps)

@@ -9,6 +9,7 @@ from moot.actors.base.home import Home
 from moot.actors.kernel.nurseries import open_background
 from moot.gateway.client.endpoint import Endpoint
 from moot.gateway.client.trio_client import TrioClient
+from tests.support.virtual_hosts import handle_with
 
 from .model import Broken
 
@@ -38,6 +39,10 @@ async def open_client(world, name, wired=None):
             yield Client(name, _OverTheWire(world, name, nursery))
     else:
         yield Client(name, _InProcess(world, name))
+
+
+def host_client(world, name, token, machine):
+    return Client(name, _InProcess(world, name, lambda rt: handle_with(rt, token, machine)))
 
 
 def endpoint_of(world, name):
@@ -83,14 +88,17 @@ class _Persistent:
 
 
 class _InProcess(_Persistent):
-    _runtime = _handle = None
+    def __init__(self, world, name, open_handle=None):
+        super().__init__(world, name)
+        self._open_handle = open_handle or (lambda runtime: runtime.acting_as(name))
+        self._runtime = self._handle = None
 
     async def _call_once(self, method, params):
         daemon = self._world.daemon
         if runtime := daemon.runtime:
             with daemon.mortal():
                 if runtime is not self._runtime:
-                    self._handle = await runtime.acting_as(self._name)
+                    self._handle = await self._open_handle(runtime)
                     self._runtime = runtime
                 return await self._handle.call(method, params)
         raise MootError("unreachable", "The runtime is down.")

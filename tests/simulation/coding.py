@@ -28,6 +28,11 @@ _CHANGES = (
     *("BROKEN", "BROKEN mended", "nothing", "impossible"),
 )
 _CAN_ALWAYS_LAND = ("fine", "hot: line", "BROKEN mended")
+_FAILURES = (
+    *(Exit(), Exit(1), Exit(1, failure="task")),
+    *(Exit(1, provider_error="overloaded"), Exit(1, failure="usage-limit")),
+    Exit(127, failure="workers"),
+)
 _LONGEST_WAIT_SECONDS = 3600
 
 
@@ -183,7 +188,7 @@ class CodingNight(Agents):
         await world.pause()
         if world.strikes("runs", 0.2):
             task.was_harmed = True
-            return world.chance.choice([Exit(), Exit(1), Exit(1, provider_error="overloaded")])
+            return world.chance.choice(_FAILURES)
         async with open_client(world, worker) as me:
             with tolerating("not-holder"), tolerating("request-closed"):
                 await me.respond(id, f"Did {name}", failed=change == "impossible")

@@ -95,9 +95,12 @@ class VirtualGit:
         return JobResult(commit=self.tip, base="refs/heads/main", folder=FOLDER)
 
     def _prepare(self, spec):
-        self.worktrees[spec.slot] = Files(self.tip, [])
-        folder = f"/worktrees/{spec.slot}"
-        return JobResult(commit=self.tip, folder=folder, check=spec.workspace.check)
+        files, paths = Files(self.tip, []), ()
+        if spec.commit:
+            files = Files(self.commits[spec.commit].parent, self.change_of(spec.commit))
+            paths = ("unfinished.txt",)
+        self.worktrees[spec.slot], folder = files, f"/worktrees/{spec.slot}"
+        return JobResult(commit=files.base, paths=paths, folder=folder, check=spec.workspace.check)
 
     def _save(self, spec):
         base, added = self.worktrees[spec.slot]
