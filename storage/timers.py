@@ -8,14 +8,14 @@ from .records import Timer, TimerKind
 REPLACE_ON_CONFLICT = (
     "ON CONFLICT (kind, key) DO UPDATE SET due = excluded.due, detail = excluded.detail"
 )
-# The timers that count run time, and not the time for which moot was suspended.
+# The timers that count run time, and not the time for which moot was asleep.
 RUN_TIME_KINDS = ("run-overdue", "worker-overdue", "task-overdue", "worker-lingers", "stall")
 # A paused timer's `due` is this plus the seconds that it has left. No other is even half as late.
 _PAUSED = 1e12
 _IS_RUNNING = f"due < {_PAUSED / 2}"
 _COUNTS_RUN_TIME = f"kind IN {RUN_TIME_KINDS} AND {_IS_RUNNING}"
-_HELD_TASKS = "SELECT id FROM requests WHERE target_id = ?2 AND status = 'pending' AND delegated"
-_TIMEOUTS_OF_SESSION = f"""(kind IN ('run-overdue', 'worker-overdue') AND key = ?2
+_HELD_TASKS = "SELECT id FROM requests WHERE target_id = ?1 AND status = 'pending' AND delegated"
+_TIMEOUTS_OF_SESSION = f"""(kind IN ('run-overdue', 'worker-overdue') AND key = ?1
     OR kind = 'task-overdue' AND key IN ({_HELD_TASKS}))"""
 
 
@@ -43,9 +43,15 @@ class Timers(Queries):
     def has(self, kind: TimerKind, key: str) -> bool:
         return self.get(kind, key) is not None
 
+    def has_timeouts(self, session_id: str) -> bool:
+        """Return whether a session's run, or a task that it holds, has a timeout."""
+        return self._table.first(_TIMEOUTS_OF_SESSION, (session_id,)) is not None
+
+    def postpone_timeouts_of(self, session_id: str, seconds: float) -> None:
+        self._move(seconds, f"{_TIMEOUTS_OF_SESSION} AND {_IS_RUNNING}", session_id)
+
     def pause_timeouts_of(self, session_id: str) -> None:
-        """Pause the timeouts of a session's run, and of the tasks that it holds."""
-        self._move(_PAUSED - self._db.now, f"{_TIMEOUTS_OF_SESSION} AND {_IS_RUNNING}", session_id)
+        self.postpone_timeouts_of(session_id, _PAUSED - self._db.now)
 
     def resume_timeouts_of(self, session_id: str) -> None:
         paused = f"{_TIMEOUTS_OF_SESSION} AND NOT {_IS_RUNNING}"
@@ -55,15 +61,9 @@ class Timers(Queries):
         """Postpone every timer that counts run time, unless it is paused."""
         self._move(seconds, _COUNTS_RUN_TIME)
 
-    def postpone_run_time_on(self, machine: str, seconds: float) -> None:
-        """Like `postpone_run_time`, for the sessions that have a run on one machine."""
-        sessions = "SELECT session_id FROM runs WHERE machine = ?2"
-        tasks = f"SELECT id FROM requests WHERE status = 'pending' AND target_id IN ({sessions})"
-        self._move(seconds, f"{_COUNTS_RUN_TIME} AND key IN ({sessions} UNION {tasks})", machine)
-
     def _move(self, seconds: float, condition: str, *values: str) -> None:
-        sql = f"UPDATE timers SET due = due + ?1 WHERE {condition}"
-        if self._db.change(sql, (seconds, *values)):
+        sql = f"UPDATE timers SET due = due + ?{len(values) + 1} WHERE {condition}"
+        if self._db.change(sql, (*values, seconds)):
             self._db.changes.timers = True
 
     def make_due(self, kind: TimerKind) -> None:

@@ -25,6 +25,7 @@ class Profile:
     The word `{hooks:AGENT}` stands for the flags that give that agent CLI moot's hooks.
     `provider_errors` maps a kind of error to a pattern that finds it in a line of output.
     `lost_pattern` finds a resume's complaint that there is no such conversation.
+    `heartbeat_pattern` finds the lines of output that the agent prints even while it hangs.
     With `approvals` at `ask`, its permission prompts are put to the operator.
     With `protocol` at `acp`, `command` speaks the Agent Client Protocol, and lives on for
     `keep_warm` after each run.
@@ -41,6 +42,7 @@ class Profile:
     approvals: Literal["ask", "off"] = "off"
     protocol: Literal["plain", "acp"] = "plain"
     keep_warm: Annotated[str, parse_duration] = "10m"
+    heartbeat_pattern: Pattern = ""
 
 
 BUILT_IN = {
@@ -51,6 +53,7 @@ BUILT_IN = {
         interactive_resume=adapter.interactive_resume,
         conversation_pattern=adapter.conversation_pattern,
         lost_pattern=adapter.lost_pattern,
+        heartbeat_pattern=adapter.heartbeat_pattern,
         protocol=adapter.protocol,
     )
     for adapter in full_adapters()

@@ -45,6 +45,11 @@ def _check_approval_timeout(duration: str) -> None:
         raise MootError("invalid", f"{duration!r} is not above zero and at most 14d.")
 
 
+def _check_linger(duration: str) -> None:
+    if not seconds(duration) > 0:
+        raise MootError("invalid", f"{duration!r} is not above zero.")
+
+
 def _check_host_lease(duration: str) -> None:
     if not 1 <= seconds(duration) <= seconds("14d"):
         raise MootError("invalid", f"{duration!r} is not between 1s and 14d.")
@@ -147,6 +152,7 @@ class Liveness:
 
     grace: Duration = "30s"
     stall: Duration = "20m"
+    linger: Annotated[str, _check_linger] = "30s"
     host_lease: Annotated[str, _check_host_lease] = "1m"
 
     @property

@@ -10,6 +10,7 @@ from ...storage.hosts import Host
 from ...storage.records import Timer
 from ...storage.store import Store
 from ..config.settings import Config, seconds
+from ..sessions.run_time import give_back_time_away
 from ..sessions.transaction_context import Context
 from ..supervisor.last_contact import LastContact
 
@@ -37,9 +38,9 @@ def register_host(store: Store, config: Config, host: Host) -> None:
             "If it is a copy of that one's, delete the file `machine` in it.",
         )
     since = same_name.changed_at if same_name and not same_name.is_away else store.wall_time
-    if same_machine and same_machine.is_away:  # it may have slept, which is not run time
+    if same_machine and same_machine.is_away:
         away = store.wall_time - same_machine.changed_at + seconds(config.liveness.host_lease)
-        store.timers.postpone_run_time_on(host.machine, away)
+        give_back_time_away(store, config, host.machine, away)
     store.hosts.put(evolve(host, changed_at=since))
     store.timers.set("host-lease", host.machine, seconds(config.liveness.host_lease))
 

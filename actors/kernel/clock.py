@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 _SMALLEST_STEP_SECONDS = 1
 _LONGEST_SLEEP_SECONDS = 20
-_SHORTEST_SUSPENSION_SECONDS = 1
-_SUSPENSIONS_KEPT = 100
+_SHORTEST_NOTICED_SECONDS = 1
+_SLEEPS_KEPT = 100
 # This is the system clock that goes on while the machine sleeps.
 _UPTIME = time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC
 
@@ -20,7 +20,7 @@ def uptime() -> float:
     return time.clock_gettime(_UPTIME)
 
 
-class Suspension(NamedTuple):
+class Sleep(NamedTuple):
     """A time in which the machine slept or this process was frozen, on the steady clock."""
 
     ended_at: float
@@ -33,7 +33,7 @@ class Clock:
     It starts at `earliest` or later, since a step back may have come while moot was down.
 
     The timer actor sets `longest_gap` to the time within which it will read the clock again. By as
-    much as a gap between two readings is longer, moot was suspended. Comparing the system's clocks
+    much as a gap between two readings is longer, moot was asleep. Comparing the system's clocks
     would not do, since all of them go on while a process is frozen.
     """
 
@@ -47,9 +47,9 @@ class Clock:
         self._at_boot = wall() + self.drift - uptime()
         self._read_at = uptime()
         self.longest_gap = math.inf
-        self.seconds_suspended = 0.0  # in all, since this clock was made
-        self.stored_suspension = 0.0  # how much of that the stored timers allow for
-        self.suspensions = deque[Suspension](maxlen=_SUSPENSIONS_KEPT)
+        self.seconds_asleep = 0.0  # in all, since this clock was made
+        self.stored_seconds_asleep = 0.0  # how much of that the stored timers allow for
+        self.sleeps = deque[Sleep](maxlen=_SLEEPS_KEPT)
 
     def now(self) -> float:
         with self._lock:
@@ -65,14 +65,14 @@ class Clock:
             self.drift += step
         self._at_boot = wall + self.drift - after
         excess, self._read_at = after - self._read_at - self.longest_gap, after
-        if excess >= _SHORTEST_SUSPENSION_SECONDS:
-            self.seconds_suspended += excess
-            self.suspensions.append(Suspension(wall + self.drift, excess))
+        if excess >= _SHORTEST_NOTICED_SECONDS:
+            self.seconds_asleep += excess
+            self.sleeps.append(Sleep(wall + self.drift, excess))
         return wall + self.drift
 
-    def seconds_suspended_since(self, moment: float) -> float:
+    def seconds_asleep_since(self, moment: float) -> float:
         with self._lock:
-            return sum(min(s, end - moment) for end, s in self.suspensions if end > moment)
+            return sum(min(s, end - moment) for end, s in self.sleeps if end > moment)
 
     def seconds_to_sleep(self, until: float) -> float:
         """Return the time to `until`, capped because Trio's clock stops while a machine sleeps."""

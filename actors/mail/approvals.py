@@ -45,7 +45,9 @@ def ask_for_approval(store: Store, config: Config, asker: Session, approval: App
     sync_timeouts_with_approvals(store, asker.id)
 
 
-def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -> Approval:
+def decide(
+    store: Store, config: Config, request: Request, verdict: Verdict, reason: str = ""
+) -> Approval:
     """Store the verdict on an approval. No message is sent, or the model would be told twice."""
     approval = store.approvals.get(request.id)
     if approval is None:
@@ -62,18 +64,29 @@ def decide(store: Store, request: Request, verdict: Verdict, reason: str = "") -
     store.timers.cancel("approval", request.id)
     store.approvals.decide(request.id, verdict, reason)
     store.requests.close(request, "answered")
-    sync_timeouts_with_approvals(store, request.asker_id)
+    _end_wait(store, config, request.asker_id)
     mark_question_read(store, request)
     return approval
 
 
-def expire(store: Store, timer: Timer) -> None:
+def expire(store: Store, config: Config, timer: Timer) -> None:
     """Cancel the approval whose timer is due, if it is still pending."""
     request = store.requests.get(timer.key)
     if request and request.status == "pending":
         store.approvals.decide(request.id, "expired", "")
         store.requests.close(request, "cancelled")
-        sync_timeouts_with_approvals(store, request.asker_id)
+        _end_wait(store, config, request.asker_id)
+
+
+def _end_wait(store: Store, config: Config, asker_id: str) -> None:
+    """Count an asker's run time again, unless it has another approval pending.
+
+    A worker is `working` at once, or it would never stall if it hung before its next report.
+    """
+    sync_timeouts_with_approvals(store, asker_id)
+    worker = store.sessions.get(asker_id) if store.queues.is_a_worker(asker_id) else None
+    if worker and worker.state == "needs-input" and not store.approvals.pending_from(asker_id):
+        apply_events(store, config, worker, events.busy("working"))
 
 
 def verdict_on(request: Request, approval: Approval) -> Verdict:

@@ -13,6 +13,7 @@ from ...storage.requests import already_closed
 from ...storage.store import Store
 from ...storage.tasks import Task
 from ..base.validation import in_command
+from ..config.settings import seconds
 from ..mail import sending
 from ..mail.backlog import mark_read
 from ..mail.delivery_paths import Delivery
@@ -26,7 +27,7 @@ from .attempts import fail_attempt, give_up
 from .dependencies import review_dependants
 from .suspensions import record_answer
 
-_LINGER_SECONDS = 60
+_EXIT_REPORT_SECONDS = 60
 _CAUSE_CHARACTERS = 4000
 
 
@@ -62,7 +63,8 @@ def answer(
     if run:
         mark_read(store, sender.id, run.claimed)  # it has acted on its prompt
         set_run_intent(store, run, "await" if queue.workspace and not failed else "return")
-        store.timers.set("worker-lingers", sender.id, _LINGER_SECONDS, detail=task.id)
+        linger = seconds(context.config.liveness.linger)
+        store.timers.set("worker-lingers", sender.id, linger, detail=task.id)
     if slot := store.slots.of_worker(sender.id) if queue.workspace else None:
         stage = "answered" if slot.stage == "working" else slot.stage
         store.slots.save(slot, evolve(slot, stage=stage))
@@ -143,7 +145,8 @@ def handle_lingering_worker(store: Store, context: Context, worker_id: str, task
     run, task = store.runs.of_session(worker_id), store.tasks.get(task_id)
     if run and run.intent not in STOPPING:
         set_run_intent(store, run, "timeout")
-        store.timers.set("worker-lingers", worker_id, _LINGER_SECONDS, detail=task_id)
+        wait = seconds(context.config.sessions.stop_grace) + _EXIT_REPORT_SECONDS
+        store.timers.set("worker-lingers", worker_id, wait, detail=task_id)
     elif task and task.holder_id == worker_id and not store.slots.of_worker(worker_id):
         settle_after_run(store, context, task_id)
 

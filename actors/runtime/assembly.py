@@ -160,7 +160,7 @@ def assemble(
         **dict.fromkeys(get_args(TimerKind), timers.handle_timer),
         **dict.fromkeys(get_args(QueueTimerKind), steps.handle_timer),
         "message": scheduling.deliver_scheduled,
-        "approval": lambda _, store, timer: approvals.expire(store, timer),
+        "approval": lambda context, store, timer: approvals.expire(store, context.config, timer),
         "queue-settled": partial(report_result, alert_targets),
         "stall": stalls.check,
         "lease": partial(check_session_lease, contacts),

@@ -26,10 +26,25 @@ _LEAST_ROOM_TO_PARK = 10
 
 def sync_timeouts_with_approvals(store: Store, session_id: str) -> None:
     """Pause a session's timeouts if it has an approval pending, or else let them run."""
+    if not store.timers.has_timeouts(session_id):
+        return
     if store.approvals.pending_from(session_id):
         store.timers.pause_timeouts_of(session_id)
     else:
         store.timers.resume_timeouts_of(session_id)
+
+
+def give_back_time_away(store: Store, config: Config, machine: str, away: float) -> None:
+    """Take a host's absence out of the time of its runs, since it may have been asleep."""
+    for id in [run.session_id for run in store.runs.on_machine(machine)]:
+        store.timers.postpone_timeouts_of(id, away)
+        # These two timers may have been set again during the absence.
+        if store.timers.has("stall", id):
+            store.timers.set("stall", id, config.liveness.stall_seconds, detail=str(store.now))
+        timer = store.timers.get("worker-overdue", id)
+        queue = timer and store.queues.get(timer.detail)
+        if timer and queue and timer.due > store.now + queue.run_timeout:
+            store.timers.set("worker-overdue", id, queue.run_timeout, detail=queue.name)
 
 
 def parked_without_a_place(parked_ids: Sequence[str], places: int) -> Sequence[str]:

@@ -4,9 +4,14 @@ Activity is a call (see `supervisor/last_contact.py`), output in the session's l
 touched its no-mail flag. Each working session has a `stall` timer, whose detail is the time of the
 last activity that was stored. When the timer is due, any later activity postpones it. Otherwise the
 session has stalled, until its next activity is stored.
+
+An agent may print heartbeats or retries while it hangs, and those are not activity. The log has no
+time for each line, so such a stall is found only once a whole period has had nothing else.
 """
 
 import math
+import os
+import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
@@ -20,6 +25,7 @@ from ...storage.store import Store
 from ..base.home import Home
 from ..base.no_mail_file import NoMailFile
 from ..base.session_logs import SessionLog
+from ..config.profiles import program_of
 from ..config.settings import Config, Settings
 from ..kernel.actor import Actor
 from ..kernel.clock import Clock
@@ -36,6 +42,7 @@ _SAVES_PER_LIMIT = 20
 _SECONDS_TO_RECONNECT = 60
 _LATE_STALL_TIMER_SECONDS = 60
 _SAVES_AT_ONCE = 100
+_MOST_HEARTBEAT_BYTES = 1 << 20  # in one period; more output than this is activity
 
 
 @define
@@ -53,6 +60,8 @@ class StallDetector:
     _on_unsaved: Callable[[], None]
     unsaved: set[str] = Factory(set[str])
     _saved_at: dict[str, float] = Factory(dict[str, float])
+    # How far each log has been searched for activity, and the time of the last that was found.
+    _searched: dict[str, tuple[int, float]] = Factory(dict[str, tuple[int, float]])
     _log_watchers: dict[str, trio.CancelScope] = Factory(dict[str, trio.CancelScope])
 
     def __attrs_post_init__(self) -> None:
@@ -64,14 +73,14 @@ class StallDetector:
         if not session or session.state != "working":
             return
         limit, started_at = context.config.liveness.stall_seconds, self._contacts.started_at
-        active_at = max(float(timer.detail), self._last_activity(session.id, store.now))
+        active_at = max(float(timer.detail), self._last_activity(session, store.now))
         # An agent CLI's pager is a process of its own, and stays armed while the agent hangs.
         is_paged = session.id in context.open_waits.pagers and not is_agent_cli(session)
         # Activity goes unseen while a host is away, or moot is down, which makes a timer late.
         is_away = session.host and session.unreachable
         if is_paged or is_away or store.now - timer.due > _LATE_STALL_TIMER_SECONDS:
             active_at = store.now
-        due = active_at + limit + self._clock.seconds_suspended_since(active_at)
+        due = active_at + limit + self._clock.seconds_asleep_since(active_at)
         if active_at < started_at:  # the previous runtime may have seen more than it stored
             due += 2 * limit / _SAVES_PER_LIMIT
             due = max(due, started_at + min(limit, _SECONDS_TO_RECONNECT))
@@ -92,12 +101,32 @@ class StallDetector:
     def forget(self, session_id: str) -> None:
         self._stop_watching(session_id)
         self._saved_at.pop(session_id, None)
+        self._searched.pop(session_id, None)
         NoMailFile(self._home, session_id).remove()
 
-    def _last_activity(self, session_id: str, now: float) -> float:
-        files = SessionLog(self._home, session_id), NoMailFile(self._home, session_id)
-        written_at = max(file.last_written() for file in files) + self._clock.drift
-        return min(now, max(self._contacts.last_activity(session_id, now), written_at))
+    def _last_activity(self, session: Session, now: float) -> float:
+        hooked_at = NoMailFile(self._home, session.id).last_written()
+        written_at = max(hooked_at, self._last_output(session)) + self._clock.drift
+        return min(now, max(self._contacts.last_activity(session.id, now), written_at))
+
+    def _last_output(self, session: Session) -> float:
+        """Return the wall-clock time of a session's last output that was not just heartbeats."""
+        log = SessionLog(self._home, session.id)
+        profile = self._settings.current.agents.get(program_of(session.agent, session.command))
+        if not (profile and profile.heartbeat_pattern and session.mode == "headless"):
+            return log.last_written()
+        offset, written_at = self._searched.get(session.id, (0, 0))
+        with suppress(OSError):
+            start, output = log.read(offset, _MOST_HEARTBEAT_BYTES)
+            if len(output) == _MOST_HEARTBEAT_BYTES:
+                offset, written_at = log.end(), log.last_written()
+            else:
+                lines = filter(None, reversed(output.decode(errors="replace").split("\n")))
+                if not all(re.search(profile.heartbeat_pattern, line) for line in lines):
+                    written_at = log.last_written()
+                offset = start + output.rfind(b"\n") + 1
+        self._searched[session.id] = offset, written_at
+        return written_at
 
     def _save_if_due(self, session_id: str, now: float) -> None:
         """Queue a session's activity for storing, unless some was stored recently."""
@@ -118,8 +147,10 @@ class StallDetector:
         log = SessionLog(self._home, stalled.id)
         with scope, suppress(OSError), log.bell() as bell:  # on a full disk there is no output
             # The session may have written while no daemon ran. One second allows for rounding.
-            if log.last_written() < stalled.silent_since + 1:
+            known = self._last_output(stalled)
+            while known < stalled.silent_since + 1 and self._last_output(stalled) == known:
                 await trio.lowlevel.wait_readable(bell)
+                os.read(bell, 4096)
             del self._log_watchers[stalled.id]
             self._contacts.record_activity(stalled.id, self._clock.now())
 

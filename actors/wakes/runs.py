@@ -21,7 +21,7 @@ from ..sessions import events
 from ..sessions.budget_gate import budget_left, was_ended_by_budget
 from ..sessions.budgets import count_run
 from ..sessions.lifecycle import Exit, RunOutcome, classify_exit
-from ..sessions.run_time import start_timeouts
+from ..sessions.run_time import allowed_run_seconds, start_timeouts
 from ..sessions.state_changes import (
     abandon_requests_after_stop,
     apply_events,
@@ -103,7 +103,8 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
         return
     config, session, run = context.config, snapshot.session, snapshot.run
     store.runs.close(run)
-    store.timers.cancel("run-overdue", session.id)
+    if allowed_run_seconds(config, session):
+        store.timers.cancel("run-overdue", session.id)
     used = count_run(store, session, run, exit)
     if run.queue and (exit.refused or exit.has_edited):
         _save_refusals_with_task(store, run, exit)

@@ -166,14 +166,14 @@ class StorageActor(Actor):
     async def _transact_remotely(self, jobs: list[WriteJob]) -> list[Any]:
         """Commit the jobs on PostgreSQL from a thread, and return their outcomes."""
         store, now, drift = self._store, self._clock.now(), self._clock.drift
-        suspended = self._clock.seconds_suspended
+        asleep = self._clock.seconds_asleep
 
         def transact() -> list[Any]:
             try:
                 store.begin(now, drift)
-                outcomes = self._perform(jobs, drift, suspended)
+                outcomes = self._perform(jobs, drift, asleep)
                 store.commit()
-                self._clock.stored_suspension = suspended
+                self._clock.stored_seconds_asleep = asleep
                 return outcomes
             except StorageError:
                 self._stored_drift = None
@@ -191,21 +191,21 @@ class StorageActor(Actor):
     async def _transact_locally(self, jobs: list[WriteJob]) -> list[Any]:
         try:
             await self._begin()
-            suspended = self._clock.seconds_suspended
-            outcomes = self._perform(jobs, self._clock.drift, suspended)
+            asleep = self._clock.seconds_asleep
+            outcomes = self._perform(jobs, self._clock.drift, asleep)
             await self._commit()
-            self._clock.stored_suspension = suspended
+            self._clock.stored_seconds_asleep = asleep
             return outcomes
         finally:
             self._store.roll_back()
 
-    def _perform(self, jobs: list[WriteJob], drift: float, suspended: float) -> list[Any]:
+    def _perform(self, jobs: list[WriteJob], drift: float, asleep: float) -> list[Any]:
         """Perform the jobs in the open transaction, with neighbours of one kind as a batch."""
         if self._stored_drift != drift:
             self._stored_drift = drift
             self._store.store_drift()
         # This comes first, so that no job finds a timer due early, or has its new one postponed.
-        if unstored := suspended - self._clock.stored_suspension:
+        if unstored := asleep - self._clock.stored_seconds_asleep:
             self._store.timers.postpone_run_time(unstored)
         outcomes: list[Any] = []
         for perform, neighbours in groupby(jobs, lambda job: job.perform):

@@ -32,12 +32,12 @@ class TimerActor(Actor):
     _next_limit: float = math.inf  # when the first timer that counts run time is due
 
     async def act(self) -> None:
-        self._clock.now()  # which notices a suspension
-        if self._clock.seconds_suspended != self._clock.stored_suspension:
+        self._clock.now()  # which notices a sleep
+        if self._clock.seconds_asleep != self._clock.stored_seconds_asleep:
             # Any transaction stores it. Without one, a restart would count it as run time.
             await self._storage.write(lambda _store: None)
         if not self.mailbox.was_notified and self._clock.now() < self._next_due:
-            # This turn only checks whether the machine was suspended. No timer has changed.
+            # This turn only checks whether the machine has slept. No timer has changed.
             self._set_alarm()
             return
         self._next_due = 0
@@ -58,7 +58,7 @@ class TimerActor(Actor):
     def _set_alarm(self) -> None:
         """Set the next alarm, and tell the clock when to expect it.
 
-        As much of a suspension as fits before the alarm goes unnoticed. So the alarms come closer
+        As much of a sleep as fits before the alarm goes unnoticed. So the alarms come closer
         together as a limit on run time draws near.
         """
         share = (self._next_limit - self._clock.now()) * _UNNOTICED_SHARE

@@ -20,6 +20,7 @@ from .workspace import WORKTREE_VARIABLE
 
 _OUTPUT_BYTES = 8000
 _POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 0.5  # for the rest of a longer one, this process was frozen or asleep
 _GRACE_SECONDS = 0.5
 _SERVICE_GRACE_SECONDS = 2
 _ACP_RUNNER = "moot.cli.runners.acp.runner"
@@ -50,7 +51,7 @@ def run_command(
 
     Return words that complete "The check …" (or "" if it passed), and the end of its output.
     """
-    deadline, output = time.monotonic() + time_limit, bytearray()
+    left, now, output = time_limit, time.monotonic(), bytearray()
     with subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG_SCRIPT, "sh", "/bin/sh", "-c", command],
         stdin=subprocess.PIPE,
@@ -64,12 +65,14 @@ def run_command(
         pipe, code = process.stdout.fileno(), None
         tree = ProcessTree(env[RUN_VARIABLE], group_record(process.pid), is_parent=True)
         try:
-            while process.poll() is None and time.monotonic() < deadline:
+            while process.poll() is None and left > 0:
                 if cancelled.is_set():
                     raise JobCancelled
                 if not _read_tail(output, pipe):
                     with suppress(subprocess.TimeoutExpired):
                         process.wait(_POLL_SECONDS)
+                before, now = now, time.monotonic()
+                left -= min(now - before, _LONGEST_POLL_SECONDS)
             code = process.poll()
         finally:
             if not (may_leave_services and code == 0):

@@ -79,6 +79,27 @@ async def test_a_worker_that_hangs_is_tried_again_without_any_run_timeout(runtim
     assert (task.attempts, "no sign of life" in task.tries[0], bool(task.commit)) == (2, True, True)
 
 
+@pytest.mark.parametrize("conflicts", [0, 2])  # after two, a task keeps its place in line
+async def test_a_worker_that_waits_for_an_approval_holds_up_no_landing(runtime, agents, conflicts):
+    async def work(handle, launch, files, id):
+        if launch.session.name == "q-1":
+            if launch.session.runs > conflicts:
+                await handle.wait_approval((await handle.ask_approval("Bash", "{}")).request_id)
+            await runtime.add_tasks("q", "Conflict")
+            await trio.sleep(10)
+        await write_and_answer(f"a.py: {launch.session.name}")(handle, launch, files, id)
+
+    agents.work = work
+    await runtime.create_queue("q", agent="claude", cwd=FOLDER, workers=2 if conflicts else 1)
+    await runtime.add_tasks("q", "Ask")
+    await trio.sleep(60)
+    await runtime.add_tasks("q", "Land")
+    await trio.sleep(60)
+    first, *others = (await runtime.queue("q")).tasks
+    assert (first.state, len((await runtime.approvals()).approvals)) == ("held", 1)
+    assert [bool(task.commit) for task in others] == [True] * (conflicts + 1)
+
+
 async def test_neither_the_set_up_nor_the_check_counts_towards_the_run_timeout(runtime, agents):
     agents.git.pause = lambda: trio.sleep(100)
     task = await one_task(runtime, check="test", setup="install", run_timeout=60)

@@ -54,6 +54,7 @@ class Adapter(LightAdapter):
     interactive_resume: tuple[str, ...] = ()
     conversation_pattern = ""
     lost_pattern = ""
+    heartbeat_pattern = ""
     protocol: Literal["plain", "acp"] = "plain"
 
     least_version = "0.0.0"  # The first version that has all that moot relies on.

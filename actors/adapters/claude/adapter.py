@@ -172,6 +172,7 @@ class Claude(LightClaude, Adapter):
     resume = (*command, "--resume", "{conversation}")
     conversation_pattern = r'^\{"type":"system","subtype":"init",.*?"session_id":"([\w-]+)"'
     lost_pattern = r"^No conversation found with session ID"
+    heartbeat_pattern = r'^\{"type":"(keep_alive|tool_progress|system","subtype":"api_retry)"'
 
     output_parser = ClaudeOutput
     acp = ClaudeAcp

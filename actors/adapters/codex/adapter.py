@@ -174,6 +174,7 @@ class Codex(LightCodex, Adapter):
     resume = (*_HEADLESS, "resume", "{conversation}", "-")
     conversation_pattern = r'^\{"type":"thread\.started","thread_id":"([\w-]+)"'
     lost_pattern = r"^(?i:error): .*(no rollout found|No saved session found)"
+    heartbeat_pattern = r'^(\{"type":"error","message":"|ERROR: )?Reconnecting\.\.\.'
 
     output_parser = CodexOutput
     acp = CodexAcp

@@ -158,6 +158,8 @@ class Gemini(LightGemini, Adapter):
     resume = (*command, "--resume", "{conversation}")
     conversation_pattern = r'^\{"type":"init",.*?"session_id":"([\w-]+)"'
     lost_pattern = r"^Error resuming session: (Invalid session identifier|No previous sessions)"
+    # A retry is followed by the error's stack trace and its status.
+    heartbeat_pattern = r"^(Attempt \d+ failed|    at |  status: \d+$|\}$)"
 
     output_parser = GeminiOutput
     acp = GeminiAcp

@@ -153,7 +153,7 @@ class _Deciding(Keyed[ApprovalInfo]):
     async def commit_verdict(self, caller: Caller, verdict: Verdict, why: str = "") -> ApprovalInfo:
         def step(store: Store) -> ApprovalInfo:
             request = find_request(store, self.request_id)
-            approval = decide(store, request, verdict, why)
+            approval = decide(store, caller.config, request, verdict, why)
             caller.audit(f"{verdict} {request.id} of {request.asker_name}", store)
             return _approval_info(request, approval, verdict)
 
