@@ -60,7 +60,7 @@ class QueueItem(Item):
         return [
             ("plain", ", ".join(f"{n:,} {state}" for state, n in counts.items()) or "No tasks."),
             ("faint", f"{workers}{counted(queue.attempts, 'attempt')} for each task."),
-            ("warning", one_line(self.warning or queue.provider_error)),
+            ("warning", one_line(" ".join(s.cause for s in queue.suspensions) or self.warning)),
             ("faint", cut if is_cut else ""),
             ("faint", f"Enter {'hides' if self.is_unfolded else 'lists'} its tasks."),
         ]

@@ -25,6 +25,7 @@ _LIVE_STATES = ("working", "needs-input", "awaiting")
 def _format_state(session: Json) -> str:
     why = session["reason"] or (session.get("over_budget") and "over-budget")
     why = why or (session.get("unreachable") and "unreachable") or session.get("provider_error")
+    why = why or session.get("failure")
     return f"{session['state']} ({why})" if why else session["state"]
 
 

@@ -43,6 +43,8 @@ def format_limits(queue: Json) -> str:
     parts = [counted(queue["workers"], "worker")] if queue["workers"] else []
     if hosts := queue.get("hosts"):
         parts[-1] += f" on {' or '.join(hosts)}"
+    if fallbacks := queue.get("fallbacks"):
+        parts.append(f"falling back on {' and then '.join(each['name'] for each in fallbacks)}")
     parts.append(counted(queue["attempts"], "attempt"))
     if queue["run_timeout"]:
         parts[-1] += f" of up to {format_duration(queue['run_timeout'])}"

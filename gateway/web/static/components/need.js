@@ -24,6 +24,9 @@ const KINDS = {
   stalled: ["Stalled", stalled],
   "cannot-start": ["Cannot start", terminalAdvice],
   "provider-error": ["Provider error", resumable],
+  "usage-limit": ["Usage limit", resumable],
+  "account-error": ["Account refused", resumable],
+  "agent-broken": ["Agent broken", resumable],
   "host-away": ["Host away", hostAway],
   unreachable: ["Unreachable", terminalAdvice],
   "over-budget": ["Over budget", overBudget],
@@ -156,7 +159,8 @@ function stalled(need) {
   return { buttons: controls.stopButton(id, party), field };
 }
 
-function resumable({ id, party }) {
+function resumable({ id, party, queue }) {
+  if (queue) return { buttons: controls.resumeQueueButton(id, queue) };
   return { buttons: party && controls.resumeButton(id, party) };
 }
 

@@ -77,7 +77,7 @@ export function queue(signal, name) {
 }
 
 function statusPanel({ queue, members, warning }) {
-  const { name, paused, workers, attempts, usage, budget, provider_error, retry_at } = queue;
+  const { name, paused, workers, attempts, usage, budget, suspensions, retry_at } = queue;
   const id = `queue ${name}`;
   const { field, button } = budgetControls(id, { queue: name }, budget);
   const control =
@@ -93,7 +93,7 @@ function statusPanel({ queue, members, warning }) {
       Hosts: queue.hosts?.join(", "),
       Members: members.join(", "),
       Limit: `${counted(attempts, "attempt")} for each task`,
-      Provider: provider_error,
+      Suspended: suspensions?.map((each) => each.cause).join(" "),
       "Next try": retry_at && dateAndTime(retry_at),
       Used: usage && formatUsage(usage),
       Budget: budget && formatBudget(budget),

@@ -23,6 +23,9 @@ const NOTICES = {
   stalled: "Its target shows no sign of life",
   unreachable: "Its target is out of reach",
   "provider-error": "Its target's provider failed",
+  "usage-limit": "Its target has reached a usage limit",
+  "account-error": "Its target's account was refused",
+  "agent-broken": "Its target's program is broken",
   "cannot-start": "Its target cannot be started",
 };
 
