@@ -76,6 +76,10 @@ class Suspension:
     needs_person: bool = False
     task_ids: tuple[str, ...] = ()  # one for each failed worker, the latest last
 
+    @property
+    def is_in_force(self) -> bool:
+        return bool(self.retry_at or self.needs_person)
+
 
 @frozen
 class Queue:

@@ -51,7 +51,7 @@ def suspended_agents(context: FinderContext) -> Iterator[Cause]:
 def suspensions_to_tell(store: Store, queue: Queue) -> list[Suspension]:
     def is_current(each: Suspension) -> bool:
         is_in_doubt = store.now - each.retried_at < _SECONDS_OF_DOUBT and each.kind != "usage-limit"
-        return bool(each.needs_person or each.retry_at or is_in_doubt)
+        return each.is_in_force or is_in_doubt
 
     lasting = (s for s in queue.suspensions if s.failures >= RESPONSES[s.kind].tell_person_from)
     return list(filter(is_current, lasting))

@@ -13,6 +13,7 @@ from ...storage.records import Session, State
 from ...storage.store import Store
 from ...storage.usage import Spending, scope_and_name
 from ..base.outages import MOST_OUTAGES, OutageKind, StoredOutage
+from ..queues.views import SuspensionInfo, describe_suspensions
 from .causes import FinderContext
 from .need_finders import EXCERPT_CHARACTERS
 from .needs import Need, NeedsYou
@@ -65,6 +66,7 @@ class QueueProgress:
     landed: int = 0
     branch: str = ""
     unchecked: bool = False
+    suspensions: tuple[SuspensionInfo, ...] = ()
 
 
 @frozen
@@ -117,7 +119,7 @@ def fleet_status(
     needs = NeedsYou.find(context).entries()
     busy = store.activity.busy(_MOST_SESSIONS + 1)
     finished = store.activity.idle_or_ended_since(since, _MOST_SESSIONS + 1)
-    queues = _queue_progress(store, timestamp(since))
+    queues = _queue_progress(context, timestamp(since))
     outages = [outage for outage in reversed(outages) if outage.end >= since]
     is_cut = {
         "needs_you": len(needs) > MOST_NEEDS,
@@ -144,8 +146,9 @@ def _describe_outage(outage: StoredOutage) -> Outage:
     return Outage(kind, timestamp(start), timestamp(end), math.ceil(end - start), had_work)
 
 
-def _queue_progress(store: Store, since: str) -> list[QueueProgress]:
+def _queue_progress(context: FinderContext, since: str) -> list[QueueProgress]:
     """Return the progress of the queues that are at work or have settled a task `since`."""
+    store = context.store
     settled = Counter(store.activity.tasks_settled_since(since))
     queues = store.activity.queues_at_work_or_among({name for name, _ in settled}, _MOST_QUEUES + 1)
     landed = store.activity.tasks_landed_since(since)
@@ -155,6 +158,8 @@ def _queue_progress(store: Store, since: str) -> list[QueueProgress]:
         ended = (settled[name, "done"], settled[name, "failed"], settled[name, "cancelled"])
         each = QueueProgress(name, *ended, queue.held, queue.waiting, queue.is_paused)
         each = evolve(each, checking=queue.checking, landed=landed.get(name, 0))
+        suspensions = describe_suspensions(queue, with_output=context.quotes == "all")
+        each = evolve(each, suspensions=suspensions)
         if workspace:
             each = evolve(each, branch=workspace.branch, unchecked=not workspace.check)
         progress.append(each)

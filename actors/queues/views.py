@@ -136,12 +136,11 @@ _COPIED_FROM_TASK = (fields_dict(Task).keys() & fields_dict(TaskInfo).keys()) - 
 def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
     """Describe a queue. `with_commands` adds its check and set-up, and what was printed."""
     values = {name: getattr(queue, name) for name in _COPIED_FROM_QUEUE}
-    if current := [each for each in queue.suspensions if each.retry_at or each.needs_person]:
-        values["suspensions"] = tuple(_suspension_info(queue, s, with_commands) for s in current)
-        values["provider_error"] = next((describe(queue, s) for s in current if s.error), "")
-        retry_at = 0 if queue.is_paused else resumes_at(queue)
-        values["retry_at"] = timestamp(retry_at) if retry_at else ""
-    values["over_budget"] = bool(queue.over_budget)
+    if suspensions := describe_suspensions(queue, with_output=with_commands):
+        values["suspensions"] = suspensions
+        errors = (each for each in queue.suspensions if each.error and each.is_in_force)
+        values["provider_error"] = next((describe(queue, each) for each in errors), "")
+        values["retry_at"] = _retry_time(queue, resumes_at(queue))
     info = QueueInfo(**values, paused=queue.is_paused)
     workspace, baseline = queue.workspace, queue.baseline
     if not (workspace and baseline):
@@ -161,13 +160,17 @@ def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
     )
 
 
-def _suspension_info(queue: Queue, suspension: Suspension, with_output: bool) -> SuspensionInfo:
-    last_words = suspension.last_words if with_output else ""
-    cause = with_last_words(describe(queue, suspension), last_words)
-    is_retried = suspension.retry_at and not queue.is_paused
-    retry_at = timestamp(suspension.retry_at) if is_retried else ""
-    agent, host = suspension.agent.name, suspension.host
-    return SuspensionInfo(suspension.kind, cause, suspension.since, agent, host, retry_at)
+def describe_suspensions(queue: Queue, *, with_output: bool) -> tuple[SuspensionInfo, ...]:
+    def info(each: Suspension) -> SuspensionInfo:
+        cause = with_last_words(describe(queue, each), each.last_words if with_output else "")
+        retry_at = _retry_time(queue, each.retry_at)
+        return SuspensionInfo(each.kind, cause, each.since, each.agent.name, each.host, retry_at)
+
+    return tuple(info(each) for each in queue.suspensions if each.is_in_force)
+
+
+def _retry_time(queue: Queue, wall_time: float) -> str:
+    return timestamp(wall_time) if wall_time and not queue.is_paused else ""
 
 
 def queue_with_usage(store: Store, queue: Queue, *, with_commands: bool = False) -> QueueInfo:

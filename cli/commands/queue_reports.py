@@ -47,9 +47,8 @@ def show(cli: Cli, args: Args) -> None:
     state = f" --state {args.state}" if args.state else ""
     more = view["more"] and f"For more: moot queue show {name}{state} --cursor {view['cursor']}"
     lost = text.format_missing_work(queue)
-    why = text.format_suspensions(queue) or [view.get("warning")]
     gists = (f"{t['request_id']} {t['state']}: {' -> '.join(text.task_excerpts(t))}" for t in tasks)
-    brief = "\n".join(filter(None, [head[0], *lost, *why, *gists, more]))
+    brief = "\n".join(filter(None, [head[0], *lost, *_format_warnings(view), *gists, more]))
     cli.out.show(view, "\n\n".join(filter(None, [*parts, more])), brief="" if args.full else brief)
 
 
@@ -65,8 +64,14 @@ def _format_heading(view: Json, *, recent: bool) -> list[str]:
     head += [f"Members: {', '.join(view['members'])}"] if view["members"] else []
     head += [f"Usage: {spending_text(usage)}"] if (usage := queue.get("usage")) else []
     head += [f"Budget: {budget_text(given)}"] if (given := queue.get("budget")) else []
-    head += text.format_suspensions(queue) or filter(None, [one_line(view.get("warning", ""))])
+    head += _format_warnings(view)
     return head + text.format_output_tail(queue.get("baseline", {}))
+
+
+def _format_warnings(view: Json) -> list[str]:
+    """Return the lines that say why tasks do not start, or cannot land."""
+    warning = one_line(view.get("warning", ""))
+    return text.format_suspensions(view["queue"]) + [warning] * bool(warning)
 
 
 def _fetch_tasks(

@@ -61,15 +61,17 @@ def format_blocker(queue: Json) -> str:
 
 
 def format_suspensions(queue: Json) -> list[str]:
-    """Say which agents get no tasks and why, and what happens next."""
-    lines: list[str] = []
-    for suspension in queue.get("suspensions", ()):
-        resume = f"moot queue resume {shell_word(queue['name'])}"
-        next_step = f"When that is mended: {resume}"
-        if retry_at := suspension.get("retry_at"):
-            next_step = f"moot tries it again at {format_time(retry_at)}. To try now: {resume}"
-        lines += [one_line(suspension["cause"]), f"  {next_step}"]
-    return lines
+    suspensions = queue.get("suspensions", ())
+    return [line for each in suspensions for line in format_suspension(queue["name"], each)]
+
+
+def format_suspension(queue_name: str, suspension: Json) -> list[str]:
+    """Say which agent gets no tasks and why, and what happens next."""
+    resume = f"moot queue resume {shell_word(queue_name)}"
+    next_step = f"When that is mended: {resume}"
+    if retry_at := suspension.get("retry_at"):
+        next_step = f"moot tries it again at {format_time(retry_at)}. To try now: {resume}"
+    return [one_line(suspension["cause"]), f"  {next_step}"]
 
 
 def format_landing(queue: Json) -> str:

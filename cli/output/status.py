@@ -6,7 +6,7 @@ from itertools import groupby
 from ...actors.base.text import counted, one_line, shell_word
 from ...actors.base.units import format_rough_duration
 from .printer import Json
-from .queues import task_counts
+from .queues import format_suspension, task_counts
 from .render import Row, aligned, format_time
 from .usage import spending_text
 
@@ -42,6 +42,7 @@ def status_text(report: Json, *, folds: bool) -> str:
     lines += _format_rows(working, _working_cells, folds)
     if finished or queues:
         lines += ["", f"Since {since}", *_format_rows(queues, _queue_cells, folds)]
+        lines += _format_untold_suspensions(queues[: _ROWS if folds else None], needs)
         lines += _format_rows(finished, _finished_cells, folds)
     if (usage := report["usage"])["runs"]:
         lines += ["", f"Usage: {spending_text(usage)}"]
@@ -74,6 +75,18 @@ def _format_rows(items: Sequence[Json], cells: Callable[[Json], Row], folds: boo
     shown = items[:_ROWS] if folds else items
     rest = [f"and {len(items) - len(shown):,} more"] if len(shown) < len(items) else []
     return [f"  {line}" for line in [*aligned([cells(item) for item in shown]), *rest]]
+
+
+def _format_untold_suspensions(queues: Sequence[Json], needs: Sequence[Json]) -> list[str]:
+    """Say why queues back off, where that has not lasted long enough to be a need."""
+    told = {(need.get("queue"), need["since"]) for need in needs}
+    return [
+        f"  {line}"
+        for queue in queues
+        for each in queue.get("suspensions", ())
+        if each["kind"] == "provider" and (queue["name"], each["since"]) not in told
+        for line in format_suspension(queue["name"], each)
+    ]
 
 
 def _outage_cells(outage: Json) -> Row:

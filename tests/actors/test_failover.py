@@ -1,11 +1,17 @@
 """One agent taking over from another in a coding queue, on the virtual clock."""
 
+from types import SimpleNamespace
+
 import pytest
 import trio
+from attrs import asdict
 
 from moot.actors import Exit
+from moot.actors.base.codec import load
+from moot.storage.jobs import JobResult, JobSpec
 from tests.support.virtual import EPOCH
 from tests.support.virtual_git import FOLDER, in_a_virtual_repository
+from tests.support.virtual_hosts import Host, handle_with
 
 from .test_coding_queues import Coders
 
@@ -106,3 +112,30 @@ async def test_after_a_crash_the_next_worker_starts_from_a_clean_tree(runtime, a
     agents.work = work
     await night(runtime, 1)
     assert agents.git.change_of(agents.git.tip) == ["run-3"]
+
+
+async def test_a_host_that_cannot_prepare_a_worktree_keeps_no_task(runtime, agents, nursery):
+    async def serve(host, is_broken):
+        known, jobs, version = [], [], ""
+        while True:
+            itself = {"name": host.name, "agents": ["claude", "codex"], "version": version}
+            itself["allows_commands"] = True
+            result = await host.call("attend", **itself, known=known + jobs)
+            version, known = result["version"], [run["run_id"] for run in result["runs"]]
+            for job in result.get("job_orders", ()):
+                outcome = JobResult("error", "The disk is full.")
+                if not (is_broken and job["spec"].get("task")):
+                    order = SimpleNamespace(spec=load(job["spec"], JobSpec))
+                    outcome = await agents.git.run_job(order)
+                await host.call("finish_job", job_id=job["id"], outcome=asdict(outcome))
+            for order in result["orders"]:
+                await (await handle_with(runtime, order["token"])).return_("Done")
+                await host.call("settle", run_id=order["run_id"], exit={})
+
+    for name, machine in (("good", "a"), ("bad", "b")):
+        nursery.start_soon(serve, await Host.make(runtime, name, machine), name == "bad")
+    await trio.sleep(1)
+    _, result = await night(runtime, 4, workers=4, hosts=["good", "bad"], remote="origin")
+    assert (result.status, result.queue.done) == ("settled", 4)
+    assert {task.attempts for task in (await runtime.queue("q")).tasks} == {1}
+    nursery.cancel_scope.cancel()
