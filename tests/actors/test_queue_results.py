@@ -120,3 +120,16 @@ async def test_all_failed_tasks_are_retried_with_their_dependants(runtime):
     assert (await runtime.queue("q")).queue.waiting == BATCH + 2
     assert (await runtime.take_task("q")).task.note == "Gently"
     assert (await runtime.take_task("q")).task is None  # the others still wait for its answer
+
+
+async def test_a_long_task_leaves_room_in_the_prompt_for_the_note(runtime, agents):
+    async def give_up(handle, launch, files, id):
+        await handle.respond(id, "No. " * 2000, failed=True)
+
+    agents.work = give_up
+    await runtime.create_queue("q", command=["work"])
+    await runtime.add_tasks("q", "Do all of this. " * 5000)
+    await runtime.wait_queue("q")
+    await runtime.retry_task(name="q", numbers=[1], note=(note := "Use the ladder. " * 30 + "End"))
+    await runtime.wait_queue("q")
+    assert note in agents.launches[-1].prompt

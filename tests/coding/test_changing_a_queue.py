@@ -18,9 +18,8 @@ def test_a_night_goes_on_with_a_new_check_a_note_and_a_new_key(project):
     refusal = moot("queue", "set", "night", "--cwd", str(elsewhere.folder), code=1)
     assert "another repository" in refusal.error["error"]
     assert moot("queue", "retry", "night", "--failed", "--note", "Mind the gap").json["count"] == 1
-    elsewhere.moot.with_env(KEY="new", XDG_DATA_HOME=str(elsewhere.folder / "data"))(
-        "queue", "resume", "night"
-    )
+    variables = {"KEY": "new", "TASKS": str(project.tasks), "XDG_DATA_HOME": str(project.tasks)}
+    elsewhere.moot.with_env(**variables)("queue", "resume", "night")
     assert project.settle()[0].commit
     assert project.git("show", "moot/night:key") == "new"
     assert "Mind the gap" in project.prompt("a", run=2)
