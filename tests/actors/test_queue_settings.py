@@ -119,6 +119,20 @@ async def test_a_queue_can_get_workers_and_lose_them(runtime, agents):
     assert (queue.workers, queue.attempts) == (0, 2)
 
 
+async def test_one_machines_folder_and_environment_go_to_no_other(runtime):
+    async def template():
+        return await services_of(runtime).storage.read(lambda store: store.queues.template("q"))
+
+    await runtime.create_queue("q", command=["work"], cwd="/a", environment={"A": "1"}, env=["B=1"])
+    await runtime.set_queue("q", hosts=["gpu"])
+    await runtime.resume_queue("q", environment={"A": "2"})
+    away = await template()
+    assert (away.host, away.cwd, await kept(runtime)) == ("gpu", "", ['{"B":"1"}'])
+    await runtime.set_queue("q", clear=["hosts"], folder="/b", environment={"A": "3"})
+    back = await template()
+    assert (back.host, back.cwd, await kept(runtime)) == ("", "/b", ['{"A":"3"}', '{"B":"1"}'])
+
+
 async def test_more_workers_start_at_once(runtime, agents):
     await runtime.create_queue("q", command=["work"], workers=1)
     await runtime.add_tasks("q", "a\nb\nc", lines=True)

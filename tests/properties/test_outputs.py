@@ -171,6 +171,7 @@ def code(terminal, operator):
     terminal("queue wait", "coding", code=4)
     terminal.shows("queue show", "coding", "--full")
     terminal("queue diff", "coding", "1", "--brief", is_bare=True)
+    terminal("queue set", "coding", "--title", BAD, "--setup", "true")
     terminal("queue cancel", "coding", "1")
     terminal("queue move", "coding", "repository")
 

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from ....storage.errors import MootError
 from ....storage.project_names import in_text, local
 from ....storage.queues import Queue
-from ....storage.records import Environment, Session
+from ....storage.records import Clone, Environment, Session
 from ....storage.store import Store
 from ....storage.usage import meter_id
 from ...base.codec import encode
@@ -88,6 +88,10 @@ class CreateQueue(QueueSettings[QueueInfo]):
         stored = settings_of(store, caller, Plan(known, store.queues.template(known.name)))
         names = differences(stored, settings_of(store, caller, plan))
         names |= set() if has_budget(store, known, self.budget) else {"budget"}
+        # Without a folder on its host, only the caller's repository says what a queue is for.
+        if known.workspace and self.repository and not self.cwd:
+            is_for_it = Clone(caller.machine, self.repository) in known.workspace.clones
+            names |= set() if is_for_it else {"cwd"}
         if not names and known.owner_id == caller.id:
             return
         how = f"with other settings ({as_flags(names)})" if names else "which another caller made"
