@@ -53,7 +53,7 @@ def test_a_task_whose_checkout_moves_under_it_waits_and_is_then_repaired_and_lan
     project.signal("moved")
     wait_until_it_asks_for_the_checkout(moot)
     for _ in range(5):  # each tries again at once, and no number of tries may fail the task
-        moot("queue", "resume", "night")
+        moot.with_env(TASKS=str(project.tasks))("queue", "resume", "night")
     move_to(project, moved)
     [task] = project.settle()
     assert (task.attempts, project.git("show", f"{task.commit}:a")) == (2, "a")
