@@ -209,5 +209,5 @@ def format_next_steps(queue: Json, word: str) -> str:
         steps.append(f"To review: moot queue diff {word} [NUMBER]")
         steps.append(f"To merge: {fetch}git merge {branch}")
     if queue["failed"]:
-        steps.append(f"To try one again: moot queue retry {word} NUMBER")
+        steps.append(f"To try again: moot queue retry {word} --failed")
     return "\n".join(steps)
