@@ -41,6 +41,7 @@ def test_codex_logs_in_with_the_key_in_its_environment_and_takes_a_newer_one(moo
     model.otherwise = decide(lambda r: say("Done.") if "second-dummy" in r.headers else fail(401))
     moot.with_env(OPENAI_API_KEY="second-dummy-key")("session", "resume", "worker", "second-note")
     at_rest(moot, operator, runs=2)
+    assert operator.session("worker").runs == 2
     assert "Bearer second-dummy-key" in model.requests[agent][-1].headers
 
 

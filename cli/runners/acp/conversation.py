@@ -96,13 +96,19 @@ class Conversation:
         turn = self._turn = Turn(spec, self._transcript, dialect)
         try:
             params = {"sessionId": self.id, "prompt": [{"type": "text", "text": text}]}
-            result = await self.agent.call("session/prompt", params)
+            try:
+                result = await self.agent.call("session/prompt", params)
+            except Refusal as refusal:
+                if not await self._log_in_again(refusal):
+                    raise
+                turn.dialect = self._handshake.adapter.acp()  # The first has seen the error.
+                result = await self.agent.call("session/prompt", params)
             record = exit_records.for_ended_turn(result, turn)
         except Refusal as refusal:
-            record = await self._handle_refused_prompt(refusal)
+            record = self._handle_refused_prompt(refusal)
         except AgentFailed as why:
             last_words = self._other_output.error() or self._other_output.ending()
-            record = exit_records.for_broken_agent(str(why), last_words or dialect.final_text)
+            record = exit_records.for_broken_agent(str(why), last_words or turn.dialect.final_text)
         finally:
             turn.withdraw_requests()
             self._turn, self._is_first_prompt = None, False
@@ -127,8 +133,16 @@ class Conversation:
     async def _answer_permission(self, request: Json) -> Json:
         return await self._turn.answer_permission(request) if self._turn else CANCELLED
 
-    async def _handle_refused_prompt(self, refusal: Refusal) -> Json:
-        """Return the exit record of a prompt that got an error. Log in again if that may help."""
+    async def _log_in_again(self, refusal: Refusal) -> bool:
+        """Replace a stored key that was refused with the environment's, which may be newer."""
+        assert self._handshake
+        if refusal.needs_login and self._uses_an_api_key:
+            with suppress(AgentFailed, *MALFORMED_MESSAGE):
+                return await self._handshake.log_in()
+        return False
+
+    def _handle_refused_prompt(self, refusal: Refusal) -> Json:
+        """Return the exit record of a prompt that got an error."""
         assert self._handshake
         self._log_refusal(refusal)
         lost = self._handshake.adapter.acp.lost_pattern
@@ -136,10 +150,6 @@ class Conversation:
             # An agent may resume a conversation whose file is gone, and find out only now.
             self.id = ""
             return CONVERSATION_LOST | {"code": 1}
-        if refusal.needs_login and self._uses_an_api_key:
-            # An agent may store a key at login. The environment may have a newer one for the retry.
-            with suppress(AgentFailed, *MALFORMED_MESSAGE):
-                await self._handshake.log_in()
         return exit_records.for_refused_prompt(refusal)
 
     def _log_refusal(self, refusal: Refusal) -> None:
