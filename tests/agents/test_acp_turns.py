@@ -21,7 +21,7 @@ def lose_its_end(request):
 
 @pytest.mark.parametrize(
     ("agent", "step"),
-    [("gemini", say("")), ("gemini", lose_its_end), ("codex", fail(400))],
+    [("gemini", say("")), ("gemini", lose_its_end), ("codex", fail(500))],
     ids=["gemini-empty", "gemini-broken-off", "codex-error"],
 )
 def test_a_prompt_with_no_whole_reply_is_sent_again(moot, model, agent, step):
@@ -44,6 +44,8 @@ def test_a_prompt_that_a_hook_blocks_stays_unread(moot, model, agent):
     eventually(lambda: (s := operator.session("worker")).cause or not s.unread, timeout=120)
     assert (model.texts(agent), operator.session("worker").unread) == ([], 1)
     gate.touch()
+    if agent == "claude":  # Gemini's reply may have broken off instead, so moot tries it again.
+        moot("session", "resume", "worker")
     at_rest(moot, operator, runs=2)
     assert "first-note" in model.texts(agent)[-1]
 

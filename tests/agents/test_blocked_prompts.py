@@ -34,7 +34,7 @@ def test_a_run_whose_prompt_is_blocked_leaves_its_mail_unread(moot, model, agent
     session = moot.client().session("worker")
     assert (session.unread, model.texts(agent)) == (1, [])
     assert "hook" in session.cause
-    assert "heron" not in session.cause + session.last_words
+    assert "heron" not in session.cause
 
     switch.unlink()
     moot("session", "resume", "worker")

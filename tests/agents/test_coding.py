@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.repositories import git
-from tests.support.waiting import TIMEOUT
+from tests.support.waiting import TIMEOUT, eventually
 
 from .coders import Coders, commit_a_python_project
 from .install import ROOT
@@ -110,8 +110,9 @@ def test_gemini_trusts_a_worktree_as_far_as_the_user_trusts_the_checkout(moot, m
 
     trusted.write_text("{}")
     moot("queue", "add", "night", "Task one")
-    moot("queue", "wait", "night", code=4)
-    assert "trusted" in moot("session", "logs", "night-2").out
+    [suspension] = eventually(lambda: moot.client().queue("night").queue.suspensions)
+    assert (suspension.kind, "trusted" in suspension.cause) == ("workers", True)
+    moot("daemon", "stop")  # It may be running git in a folder that is about to be removed.
 
 
 @pytest.mark.parametrize(("agent", "name"), [("opencode", "mock/other"), ("gemini", "other")])

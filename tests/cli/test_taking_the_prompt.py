@@ -93,3 +93,9 @@ def test_only_the_agents_own_account_tells_of_a_provider_error(moot, agent, plac
         reaches(moot, "worker", "awaiting", provider_error="rate-limit")
     else:
         reaches(moot, "worker", "ended", provider_error="")
+
+
+def test_a_commands_last_words_are_its_error_without_its_secrets(moot):
+    script = moot.script("s", 'echo "fatal: $API_KEY is refused" >&2; seq 20; exit 3')
+    moot("session", "new", "w", "--env", "API_KEY=correct-horse", "--prompt", "Go.", "--", script)
+    assert reaches(moot, "w", "ended").cause.endswith("It said: “fatal: [hidden] is refused 20”")
