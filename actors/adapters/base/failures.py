@@ -70,7 +70,7 @@ _LABEL_OF_NAME = {
 }
 
 
-class Failure(NamedTuple):
+class ReportedFailure(NamedTuple):
     """A failure's label, the agent's own report of it, and the Unix time at which a limit ends."""
 
     label: str
@@ -93,9 +93,9 @@ class Failure(NamedTuple):
         }
 
 
-def classify(report: str, *, status: object = None, name: object = None) -> Failure:
+def classify(report: str, *, status: object = None, name: object = None) -> ReportedFailure:
     """Return the failure in a report, helped by any HTTP status and any name of the error."""
-    named = Failure(_LABEL_OF_NAME.get(str(name), "api-error"), report)
+    named = ReportedFailure(_LABEL_OF_NAME.get(str(name), "api-error"), report)
     if named.kind == "account":
         return named
     if not (isinstance(status, int) and 400 <= status < 600):
@@ -103,4 +103,4 @@ def classify(report: str, *, status: object = None, name: object = None) -> Fail
         status = found[1] if found else 0
     text = f"<{status}> {report}"
     labels = (label for label, pattern in _PATTERNS if re.search(pattern, text, re.IGNORECASE))
-    return Failure(next(labels, named.label), report)
+    return ReportedFailure(next(labels, named.label), report)

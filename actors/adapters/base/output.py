@@ -13,7 +13,7 @@ from glob import escape, glob
 from typing import Literal, cast
 
 from . import Json
-from .failures import Failure, classify
+from .failures import ReportedFailure, classify
 from .last_lines import LastLines, without_middle
 from .permissions import ToolCalls
 
@@ -61,7 +61,7 @@ class OutputParser:
 
     def __init__(self, *, is_json: bool) -> None:
         self.has_answered = False
-        self.failure: Failure | None = None
+        self.failure: ReportedFailure | None = None
         self.final_text = ""  # What the model said last.
         self.crash_report = ""  # The agent's words about an error of no known kind.
         self.calls = ToolCalls()
@@ -128,7 +128,7 @@ class OutputParser:
             return failure.record()
         if not (returncode or self.shows_an_answer(has_succeeded=True)):
             on_stdout = "" if self._is_json else self._stdout_refusal
-            return Failure("blocked-prompt", self._stderr_refusal or on_stdout).record()
+            return ReportedFailure("blocked-prompt", self._stderr_refusal or on_stdout).record()
         said = self.final_text if self._has_events else self._stdout.ending()
         if not returncode:
             return {"last_words": without_middle(said)}
@@ -137,10 +137,10 @@ class OutputParser:
         # Without events, output may come only at the end, so silence alone proves nothing.
         could_not_run = returncode in _COULD_NOT_EXECUTE or re.match(_BAD_FLAG, self._stderr.first)
         if not self._stdout.first and returncode > 0 and (streams or could_not_run):
-            return Failure("did-not-start", words).record()
+            return ReportedFailure("did-not-start", words).record()
         return {"last_words": without_middle(words)}
 
-    def find_failure(self, returncode: int) -> Failure | None:
+    def find_failure(self, returncode: int) -> ReportedFailure | None:
         """Return the failure that the agent itself has reported, if any."""
         if returncode > 0 and not self._is_json:
             for line in (self._stderr.last, self._stdout.last):

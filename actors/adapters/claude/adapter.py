@@ -15,7 +15,7 @@ from ...base.version import VERSION
 from ..base import Environment, Json
 from ..base.acp import MCP_SERVER, AcpDialect
 from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
-from ..base.failures import Failure, classify
+from ..base.failures import ReportedFailure, classify
 from ..base.hook_commands import Hooks, waiting_hook
 from ..base.output import OutputParser, Step, tokens, tool_step
 from ..base.permissions import Grant, has_flag
@@ -82,21 +82,21 @@ class ClaudeOutput(OutputParser):
             self.failure = self._failure_in(event)
             self.final_text = str(event.get("result") or self.final_text)
 
-    def _failure_in(self, result: Json) -> Failure | None:
+    def _failure_in(self, result: Json) -> ReportedFailure | None:
         """Return the failure that a `result` reports. Its text is then not the model's."""
         reason, status = result.get("terminal_reason", ""), result.get("api_error_status")
         report = self.crash_report or str(result.get("result") or "")
         if reason in _LABEL_OF_TERMINAL_REASON:
-            return Failure(_LABEL_OF_TERMINAL_REASON[reason], report)
+            return ReportedFailure(_LABEL_OF_TERMINAL_REASON[reason], report)
         if status == 429 and self._resets_at:
-            return Failure("usage-limit", report, self._resets_at)
+            return ReportedFailure("usage-limit", report, self._resets_at)
         if result.get("is_error") and result.get("stop_reason") == "refusal":
-            return Failure("content-filter", report)
+            return ReportedFailure("content-filter", report)
         if status or reason in ("api_error", "image_error"):
             return classify(report, status=status, name=self._error_name)
         if result.get("num_turns") == 0 and not (result.get("is_error") or self.has_answered):
             # It goes on to quote the prompt, which is a peer's text.
-            return Failure("blocked-prompt", report.partition("Original prompt:")[0])
+            return ReportedFailure("blocked-prompt", report.partition("Original prompt:")[0])
         return None
 
     def read_usage(self, event: Json) -> None:

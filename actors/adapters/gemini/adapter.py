@@ -12,7 +12,7 @@ from ...base.version import VERSION
 from ..base import Environment, Json
 from ..base.acp import MCP_SERVER, AcpDialect, file_contains
 from ..base.adapter import Adapter, Grammar, Invocation, RunSetup
-from ..base.failures import Failure, classify
+from ..base.failures import ReportedFailure, classify
 from ..base.hook_commands import HOOK_TIMEOUT_SECONDS, Hooks
 from ..base.last_lines import without_middle
 from ..base.output import OutputParser, Step, tokens, tool_step
@@ -71,11 +71,11 @@ class GeminiOutput(OutputParser):
             else:
                 self.crash_report = event["error"]["message"]
 
-    def find_failure(self, returncode: int) -> Failure | None:
+    def find_failure(self, returncode: int) -> ReportedFailure | None:
         if label := _LABEL_OF_EXIT_CODE.get(returncode):
             on_stderr = self._stderr.last if label == "turn-limit" else self._stderr.ending()
             report = self.failure.report if self.failure else self.crash_report
-            return Failure(label, report or on_stderr)
+            return ReportedFailure(label, report or on_stderr)
         if self.failure:  # It exits with the HTTP status, of which only the low byte arrives.
             return classify(self.failure.report, status=returncode + 256)
         return super().find_failure(returncode)

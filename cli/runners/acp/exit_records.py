@@ -7,7 +7,7 @@ What the agent said goes in `last_words`, and to the session's log.
 from collections import Counter
 from contextlib import suppress
 
-from ....actors.adapters.base.failures import Failure, classify
+from ....actors.adapters.base.failures import ReportedFailure, classify
 from ....actors.adapters.base.output import tokens
 from ...spawning.folder import Json
 from .agent import MALFORMED_MESSAGE, Refusal
@@ -35,9 +35,9 @@ def for_ended_turn(result: Json, turn: Turn) -> Json:
             return record | {"code": 0}
         if has_used_tokens:
             cause = "its model's reply was empty"
-            return record | Failure("api-error").record() | {"code": 1, "cause": cause}
+            return record | ReportedFailure("api-error").record() | {"code": 1, "cause": cause}
         if turn.dialect.reports_broken_replies:
-            return record | Failure("blocked-prompt").record() | {"code": 0}
+            return record | ReportedFailure("blocked-prompt").record() | {"code": 0}
         cause = f"its model gave no whole reply, or a hook blocked the prompt {_SEE_THE_LOG}"
         return record | {"code": 0, "cause": cause}
     # An agent must drop a prompt that was refused, and may drop one that was cancelled.
@@ -45,7 +45,7 @@ def for_ended_turn(result: Json, turn: Turn) -> Json:
     if reason == "cancelled":
         return dropped | {"code": 143, "cause": "its agent called the turn off"}
     if label := _LABEL_OF_STOP_REASON.get(reason):
-        failure = Failure(label, f"stopReason: {reason}").record()
+        failure = ReportedFailure(label, f"stopReason: {reason}").record()
         return (dropped if reason == "refusal" else record) | failure | {"code": 1}
     cause = "its agent ended the turn for a reason that moot does not know"
     return record | {"code": 1, "cause": cause}
@@ -64,7 +64,7 @@ def for_refused_opening(refusal: Refusal) -> Json:
 
 def for_failed_start(why: str, last_words: str) -> Json:
     cause = f"its agent did not start: {why} {_SEE_THE_LOG}"
-    failure = Failure("did-not-start", last_words).record()
+    failure = ReportedFailure("did-not-start", last_words).record()
     return failure | {"code": 1, "started": False, "cause": cause}
 
 
@@ -73,11 +73,11 @@ def for_broken_agent(why: str, last_words: str) -> Json:
     return {"code": 1, "cause": cause, "last_words": last_words}
 
 
-def _failure_in(refusal: Refusal) -> Failure:
+def _failure_in(refusal: Refusal) -> ReportedFailure:
     # An agent may give the provider's HTTP status as the code.
     failure = classify(str(refusal), status=refusal.code, name=refusal.name)
     label = "authentication-failed" if refusal.needs_login else failure.label
-    return Failure(label, refusal.report)
+    return ReportedFailure(label, refusal.report)
 
 
 def _usage_in(result: Json, turn: Turn) -> Json:
