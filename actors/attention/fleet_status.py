@@ -86,7 +86,7 @@ class FleetUsage(Spending):
 
 @frozen
 class Outage:
-    """A time in which the daemon did not run. If no work was open, it may have begun later."""
+    """A time in which the daemon did not run. It may have begun up to ten seconds later."""
 
     kind: OutageKind
     since: str

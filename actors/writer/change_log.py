@@ -40,13 +40,18 @@ class ChangeLog:
         self._count = 0
         self._recent: deque[ChangeSet] = deque(maxlen=_COMMITS_KEPT)
         self._watchers = trio.lowlevel.ParkingLot()
+        # This is set and replaced by each commit that may open or close the fleet's work.
+        self.next_change_of_work = trio.Event()
 
     @property
     def version(self) -> str:
         return f"{self._epoch}/{self._count}"
 
     def record(self, changes: ChangeSet) -> None:
-        """Keep a change set that readers can see, and wake the watchers. Ignore any other."""
+        """Keep a change set that readers can see, and wake those who wait for its kind."""
+        if changes.queues or changes.machines or changes.timers:
+            self.next_change_of_work.set()
+            self.next_change_of_work = trio.Event()
         if changes.is_visible:
             self._count += 1
             self._recent.append(changes)

@@ -2,10 +2,10 @@
 
 import math
 import os
+import subprocess
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from subprocess import DEVNULL, PIPE
 
 import trio
 from attrs import define, field
@@ -16,7 +16,6 @@ from ...actors.base.home import Home, write_atomically
 from ...actors.kernel.actor import logger
 from ...actors.kernel.clock import uptime
 from ...actors.kernel.nurseries import open_background
-from ...actors.writer.change_log import ChangeLog
 from ...storage.errors import MootError
 from ..spawning.keep_awake import KeepAwake
 from .watcher import is_on_duty, watcher_environment
@@ -24,9 +23,7 @@ from .watcher import is_on_duty, watcher_environment
 _AWAKE_HORIZON_SECONDS = 12 * 3600  # work that is due within a night keeps the machine awake
 _HEARTBEAT_SECONDS = 10
 _SHORTEST_SLEEP_SECONDS = 30
-# The pauses between reads. New work must be noticed at once, but its end need not be.
-_PAUSE_WHILE_IDLE_SECONDS = 0.025
-_PAUSE_WITH_WORK_SECONDS = 0.5
+_PAUSE_SECONDS = 0.5  # between reads while work is open, since its end need not be noticed at once
 
 
 @define
@@ -37,34 +34,35 @@ class Guard:
     _watcher_command: Sequence[str] | None
     _uptime: Callable[[], float] = uptime
     _due_at: float | None = field(default=None, init=False)  # None while no work is open
-    # There is no beat before `protecting`, since until then the heartbeat is the last daemon's.
-    _last_beat: float = field(default=math.inf, init=False)
-    _reported: trio.Event = field(factory=trio.Event, init=False)
-    _watcher: trio.Process | None = field(default=None, init=False)
+    _has_report: bool = field(default=False, init=False)
+    _keep_awake: KeepAwake | None = field(default=None, init=False)  # only while `protecting`
+    _had_work: bool | None = field(default=None, init=False)
+    _last_beat: float = field(default=0, init=False)
+    _watcher: subprocess.Popen[bytes] | None = field(default=None, init=False)
     _last_error: str = field(default="", init=False)
 
     def report(self, seconds_until_due: float | None) -> None:
-        """Note when the open work is due, or with None that there is none."""
-        self._beat()
+        """Note when the open work is due, or with None that there is none, and act on it."""
+        if self._keep_awake:  # until then, the heartbeat is the last daemon's
+            self._beat()
         self._due_at = None if seconds_until_due is None else self._uptime() + seconds_until_due
-        self._reported.set()
+        self._has_report = True
+        self._act()
 
     async def follow(self, services: Services) -> None:
         """Report a runtime's open work whenever it may have changed, until cancelled."""
         while True:
-            version = services.changes.version
+            change = services.changes.next_change_of_work
             try:
                 seconds = await services.storage.read(lambda s: s.open_work.seconds_until_due())
             except MootError:  # the last report stands while the database is away
-                await trio.sleep(_PAUSE_WITH_WORK_SECONDS)
+                await trio.sleep(_PAUSE_SECONDS)
                 continue
             self.report(seconds)
-            if seconds is None:
-                await _wait_for_relevant_change(services.changes, version)
-            else:
-                await trio.sleep(_PAUSE_WITH_WORK_SECONDS)
-                with trio.move_on_after(_HEARTBEAT_SECONDS):
-                    await services.changes.wait_for_change(version)
+            if seconds is not None:
+                await trio.sleep(_PAUSE_SECONDS)
+            with trio.move_on_after(math.inf if seconds is None else _HEARTBEAT_SECONDS):
+                await change.wait()
 
     @asynccontextmanager
     async def protecting(self, home_loss: Callable[[], str]) -> AsyncGenerator[None]:
@@ -76,39 +74,48 @@ class Guard:
         outages.write_heartbeat(self._home, "idle")
         self._last_beat = self._uptime()
         async with open_background() as nursery:
-            nursery.start_soon(self._act_on_reports, KeepAwake(nursery))
-            yield
-        await self._end_watcher()
+            self._keep_awake = KeepAwake(nursery)
+            nursery.start_soon(self._beat_regularly)
+            try:
+                self._act()
+                yield
+            finally:
+                self._keep_awake = None
+        self._end_watcher()
         if not home_loss():  # or else the files may be another daemon's
             self._record_clean_stop()
 
     def _record_clean_stop(self) -> None:
-        with suppress(OSError):
-            os.remove(self._home.watcher)
+        self._dismiss_watchers()
         with suppress(OSError):
             os.remove(self._home.heartbeat)
         if self._due_at is not None:
             outages.write_heartbeat(self._home, "stopped-with-work")
 
-    async def _act_on_reports(self, keep_awake: KeepAwake) -> None:
-        """Keep a watcher and a heartbeat while work is open, and stay awake if it is due soon."""
-        had_work = None
+    def _act(self) -> None:
+        """Keep a watcher while work is open, and stay awake if it is due soon.
+
+        This awaits nothing, so the watcher is there when a caller hears that its work is stored.
+        """
+        if not (self._keep_awake and self._has_report):
+            return
+        due_at, has_work = self._due_at, self._due_at is not None
+        if has_work and self._watcher_command:
+            self._ensure_watcher(self._watcher_command)
+        elif has_work != self._had_work:
+            self._dismiss_watchers()
+        if has_work != self._had_work:
+            self._had_work = has_work
+            outages.write_heartbeat(self._home, "working" if has_work else "idle")
+        horizon = self._uptime() + _AWAKE_HORIZON_SECONDS
+        self._keep_awake.set(due_at is not None and due_at < horizon)
+
+    async def _beat_regularly(self) -> None:
+        """Beat, and replace a watcher that has died, even if no report comes."""
         while True:
-            with trio.move_on_after(_HEARTBEAT_SECONDS if had_work else math.inf):
-                await self._reported.wait()
-            self._reported = trio.Event()
+            await trio.sleep(_HEARTBEAT_SECONDS)
             self._beat()
-            due_at = self._due_at
-            if due_at is not None:
-                await self._ensure_watcher()
-            elif had_work is not False:
-                with suppress(OSError):  # the file may also name the last daemon's watcher
-                    os.remove(self._home.watcher)
-                await self._end_watcher()
-            if had_work != (due_at is not None):
-                had_work = due_at is not None
-                outages.write_heartbeat(self._home, "working" if had_work else "idle")
-            keep_awake.set(due_at is not None and due_at < self._uptime() + _AWAKE_HORIZON_SECONDS)
+            self._act()
 
     def _beat(self) -> None:
         """Touch the heartbeat if that is due. Record a long gap that delayed work as a sleep."""
@@ -121,46 +128,35 @@ class Guard:
             woke = time.time()
             outages.record_outage(self._home, outages.StoredOutage("sleep", woke - gap, woke, True))
 
-    async def _ensure_watcher(self) -> None:
-        """Start a watcher and put it on duty, unless one is. The next heartbeat retries."""
+    def _ensure_watcher(self, command: Sequence[str]) -> None:
+        """Start a watcher and put it on duty, unless one is. The next report retries."""
         try:
             watcher = self._watcher
-            if watcher and watcher.returncode is None and is_on_duty(self._home, watcher.pid):
+            if watcher and watcher.poll() is None and is_on_duty(self._home, watcher.pid):
                 return
-            await self._end_watcher()
-            if not self._watcher_command:
-                with suppress(FileNotFoundError):
-                    os.remove(self._home.watcher)
-                return
-            self._watcher = await trio.lowlevel.open_process(
-                self._watcher_command,
-                stdin=PIPE,
-                stdout=DEVNULL,
-                stderr=DEVNULL,
+            self._end_watcher()
+            self._watcher = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
                 env=watcher_environment(),
                 start_new_session=True,
             )
             write_atomically(self._home.watcher, str(self._watcher.pid), synced="no")
-        except (OSError, RuntimeError) as error:  # a shortage of threads raises the latter
+        except OSError as error:
             if str(error) != self._last_error:
                 logger.warning("Nothing would restart the daemon after a crash: %s", error)
             self._last_error = str(error)
 
-    async def _end_watcher(self) -> None:
-        if watcher := self._watcher:
-            watcher.kill()
-            await watcher.wait()
-            assert watcher.stdin
-            await watcher.stdin.aclose()
+    def _dismiss_watchers(self) -> None:
+        """End this daemon's watcher, and dismiss any that the last daemon has left."""
+        with suppress(OSError):
+            os.remove(self._home.watcher)
+        self._end_watcher()
+
+    def _end_watcher(self) -> None:
+        if self._watcher:
+            with self._watcher as watcher:
+                watcher.kill()
             self._watcher = None
-
-
-async def _wait_for_relevant_change(log: ChangeLog, version: str) -> None:
-    """Wait for a change of a session or queue since `version`. A topic's message opens no work."""
-    while True:
-        await log.wait_for_change(version)
-        changes = log.since(version)
-        await trio.sleep(_PAUSE_WHILE_IDLE_SECONDS)
-        if changes.everything or changes.sessions or changes.queues:
-            return
-        version = changes.version

@@ -91,9 +91,8 @@ def _format_untold_suspensions(queues: Sequence[Json], needs: Sequence[Json]) ->
 
 def _outage_cells(outage: Json) -> Row:
     start, length = format_time(outage["since"]), format_rough_duration(outage["seconds"])
-    if outage["had_work"]:
-        return start, f"{_OUTAGES[outage['kind']]} for {length}, with work open"
-    return start, f"{_OUTAGES[outage['kind']]} for up to {length}, with no work open"
+    work = "work" if outage["had_work"] else "no work"
+    return start, f"{_OUTAGES[outage['kind']]} for {length}, with {work} open"
 
 
 def _working_cells(session: Json) -> Row:

@@ -126,14 +126,13 @@ async def test_sleep_is_an_outage_if_it_delayed_work(tmp_path, due_in, kinds):
 
 @pytest.mark.parametrize(("due_in", "awake"), [(0, True), (3600, True), (WEEK, False)])
 async def test_only_work_that_is_due_soon_keeps_the_machine_awake(
-    tmp_path, monkeypatch, autojump_clock, due_in, awake
+    tmp_path, monkeypatch, due_in, awake
 ):
     wanted = []
     monkeypatch.setattr(guard.KeepAwake, "set", lambda _, value: wanted.append(value))
     protection = guard.Guard(Home(tmp_path), None, trio.current_time)
     async with protection.protecting(lambda: ""):
         protection.report(due_in)
-        await trio.sleep(1)
         assert wanted == [awake]
 
 

@@ -82,9 +82,12 @@ def test_a_killed_daemon_comes_back_as_it_was_and_reports_the_outage(moot):
 
 
 def test_a_start_that_fails_is_tried_again_and_sigterm_is_no_crash(moot):
-    pid = open_work(moot)
+    operator = moot.client()
+    pid = operator.status().pid
     moot.configure("nonsense = 1")
-    os.kill(pid, signal.SIGKILL)
+    operator.create_queue("q")
+    operator.add_tasks("q", "a task")
+    os.kill(pid, signal.SIGKILL)  # the work is protected as soon as it is confirmed
     eventually(lambda: "nonsense" in (moot.home / "daemon.log").read_text())
     moot.configure("")
     os.kill(watched_daemon(moot, other_than=pid), signal.SIGTERM)
