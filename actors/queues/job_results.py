@@ -199,9 +199,9 @@ def _retry_or_fail(
     is_host_broken = slot.stage == "preparing" and len(queue.hosts) > 1 and is_persistent(errors)
     if is_host_broken and (worker := store.sessions.get(slot.worker_id)):
         # This suspends the host, and another takes the task.
-        failed = events.run_failed(Failure("workers"), owes_a_run=False)
-        said = events.last_words_said(result.detail)
-        state_changes.apply_events(store, context.config, worker, failed, said)
+        why = f"its worktree cannot be prepared. {result.detail.removesuffix('.')}"
+        failed = events.run_failed(Failure("workers", detail=why), owes_a_run=False)
+        state_changes.apply_events(store, context.config, worker, failed)
         release_slot(store, queue, slot)
         return
     since = slot.problem_since if slot.problem else store.stamp

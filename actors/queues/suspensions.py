@@ -163,7 +163,7 @@ def _suspend(store: Store, suspension: Suspension, worker: Session) -> Suspensio
         suspension = evolve(suspension, kind=kind, failures=0, since=store.stamp)
     failure = Failure(kind, worker.provider_error, worker.resets_at)
     delay = failure.retry_delay(suspension.failures + 1, store.wall_time)
-    cause = worker.cause if worker.failure == "sudden-exit" else failure.cause
+    cause = worker.cause or failure.cause  # one that a person has killed since has no cause
     return evolve(
         suspension,
         failures=suspension.failures + 1,

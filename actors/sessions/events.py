@@ -286,6 +286,7 @@ def killed(session: Session, now: float) -> Session:
 @_event
 def task_lost(session: Session, now: float, cause: str) -> Session:
     """End a worker that was started for a task which it no longer holds."""
+    cause = session.cause if session.failure else cause  # its own failure is why it lost the task
     return evolve(_transition(session, "exited", now), cause=cause)
 
 

@@ -21,7 +21,7 @@ from ...storage.usage import scope_and_name, unreported_in
 from ..base.backoff import IGNORED_HINT, is_persistent
 from ..base.validation import in_command
 from ..config.profiles import BUILT_IN, SPEAKS_ACP, program_of
-from .failures import RESPONSES, Failure
+from .failures import RESPONSES
 
 Trust = Literal["accurate", "advisory"]
 
@@ -226,8 +226,7 @@ def session_blockers(session: Session) -> list[Blocker]:
     if session.failure == "provider":
         blockers.append(Why.PROVIDER_FAILED.about(name, session.provider_error))
     elif session.failure in RESPONSES:
-        failure = Failure(session.failure, session.provider_error, session.resets_at)
-        blocker = Why.CANNOT_WORK.about(name, failure.cause)
+        blocker = Why.CANNOT_WORK.about(name, session.cause)
         blockers.append(evolve(blocker, reason=RESPONSES[session.failure].reason))
     if is_persistent(session.infrastructure_failures):
         blockers.append(Why.CANNOT_START.about(name, session.cause))

@@ -49,18 +49,23 @@ _KIND_OF_ERROR: dict[str, FailureKind] = {
 
 
 class Failure(NamedTuple):
-    """One failure of a run or a turn. `resets_at` is the Unix time at which a usage limit ends."""
+    """One failure of a run or a turn.
+
+    `error` names the provider's, `resets_at` is the Unix time at which a usage limit ends, and
+    `detail` is a launcher's clause on why the workers' program fails.
+    """
 
     kind: StoredFailure
     error: str = ""
     resets_at: float = 0
+    detail: str = ""
 
     @property
     def cause(self) -> str:
         """The clause that says what happened, in moot's own words."""
         if self.kind not in RESPONSES:
             return f"its model could not do this task ({self.error or self.kind})"
-        cause = RESPONSES[self.kind].cause.format(self.error or self.kind)
+        cause = self.detail or RESPONSES[self.kind].cause.format(self.error or self.kind)
         when = self.resets_at and timestamp(self.resets_at)[:-5]
         return f"{cause}, which resets at {when}Z" if when else cause
 

@@ -160,7 +160,8 @@ def _explained(exit: Exit, run: Run, now: float) -> Exit:
 def _retry_later(store: Store, config: Config, session: Session, run: Run, exit: Exit) -> None:
     """Schedule another attempt at a failed run. Only a fault of its command can end a session."""
     if exit.failure:
-        failure = Failure(exit.failure, exit.provider_error, exit.resets_at)
+        detail = exit.cause if exit.failure == "workers" else ""
+        failure = Failure(exit.failure, exit.provider_error, exit.resets_at, detail)
         back_off(store, config, session, failure, owes_a_run=True)
     elif exit.passing:
         apply_events(store, config, session, events.infrastructure_failed(exit.cause))
