@@ -112,6 +112,7 @@ class Queue:
     baseline: Baseline | None = None
     fallbacks: tuple[Agent, ...] = ()  # they take over, in this order, from its template's agent
     suspensions: tuple[Suspension, ...] = ()
+    resumed_at: str = ""  # the failure of a worker that is older than this suspends nothing
 
     @property
     def under_way(self) -> int:

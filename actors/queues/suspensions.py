@@ -106,20 +106,19 @@ def task_for_retry(store: Store, queue: Queue, agent: Agent, host: str, first: T
 
 def record_failure(store: Store, queue: Queue, worker: Session, task: Task) -> Ruling:
     """Count a worker's failure against its agent and host, and decide whether its task pays."""
-    agent, template = Agent(worker.agent, worker.model), store.queues.template(queue.name)
-    is_current = template and agent in agents_of(queue, template)
-    if not (is_current and worker.host in (queue.hosts or ("",))):  # the settings have changed
-        return Ruling(task, is_excused=True)
+    is_sudden, agent = worker.failure == "sudden-exit", Agent(worker.agent, worker.model)
+    if worker.created_at < queue.resumed_at:  # it had the key or the settings of before
+        return Ruling(task, is_excused=not is_sudden)
     before = _find(queue, agent, worker.host) or Suspension(agent, worker.host, store.stamp)
-    task_ids = (*before.task_ids, task.id)[-_TASKS_REMEMBERED:]
-    after = evolve(before, task_ids=task_ids)
-    is_sudden = worker.failure == "sudden-exit"
+    after = evolve(before, task_ids=(*before.task_ids, task.id)[-_TASKS_REMEMBERED:])
+    refunds: Sequence[str] = ()
     if is_sudden and not before.failures:
         if task.work.suspensions + 1 not in _ROUNDS_EXCUSED:
             return Ruling(task, is_excused=False)
-        if len(set(task_ids)) < _TASKS_THAT_SHOW_A_BROKEN_COMMAND:
+        if len(set(after.task_ids)) < _TASKS_THAT_SHOW_A_BROKEN_COMMAND:
             _save(store, queue, after)
             return Ruling(task, is_excused=False)
+        refunds = before.task_ids
     if task.id not in before.task_ids:
         task = in_another_suspension(task)
     if not _is_excused(worker, task, before):
@@ -131,7 +130,7 @@ def record_failure(store: Store, queue: Queue, worker: Session, task: Task) -> R
     if is_worse or not before.retry_at:
         after = _suspend(store, after, worker)
     _pause_if_all_need_a_person(store, _save(store, queue, after))
-    return Ruling(task, True, () if before.failures or not is_sudden else before.task_ids)
+    return Ruling(task, is_excused=True, refunds=refunds)
 
 
 def in_another_suspension(task: Task) -> Task:
@@ -235,12 +234,13 @@ def outdated_suspensions(queue: Queue) -> list[Suspension]:
 
 
 def lift_suspensions(store: Store, queue: Queue, only: Sequence[Suspension] = ()) -> None:
-    """End all of a queue's suspensions, or `only` some."""
+    """End `only` some of a queue's suspensions, or else all, because a person has acted."""
     lifted = only or queue.suspensions
     for suspension in lifted:
         store.timers.cancel("queue-back-off", _timer_key(queue, suspension))
     rest = tuple(each for each in queue.suspensions if each not in lifted)
-    store.queues.save(queue, evolve(queue, suspensions=rest))
+    resumed_at = queue.resumed_at if only else store.stamp
+    store.queues.save(queue, evolve(queue, suspensions=rest, resumed_at=resumed_at))
 
 
 def describe(queue: Queue, suspension: Suspension) -> str:

@@ -245,6 +245,20 @@ async def test_a_refused_account_pauses_a_queue_until_it_is_resumed(runtime, age
     assert await needs(runtime) == ()
 
 
+async def test_a_worker_from_before_a_resume_does_not_pause_the_queue_again(runtime, agents):
+    async def work(handle, task, number):
+        if number > 1:
+            return await echo(handle, task, number)
+        await trio.sleep(1 if task.excerpt == "quick" else 20)
+        return EXPIRED
+
+    agents.work = work
+    await night(runtime, ["quick", "slow"])
+    await trio.sleep(10)
+    await runtime.resume_queue("q")
+    assert await attempts_by_state(runtime) == {("quick", "done", 1), ("slow", "done", 1)}
+
+
 async def test_a_worker_that_only_asks_a_question_is_quoted(runtime, agents):
     agents.work = failing(Exit(last_words="Which file do you mean?"))
     await night(runtime, ["vague"], attempts=1)

@@ -127,6 +127,7 @@ CREATE TABLE encrypted_secrets (name text COLLATE "C" PRIMARY KEY, value bytea N
 
 -- A queue's back-off becomes the suspension of its agent, on its first host.
 UPDATE sessions SET failure = 'provider', failing_since = changed_at WHERE provider_error != '';
+ALTER TABLE queues ADD COLUMN resumed_at text COLLATE "C" NOT NULL DEFAULT '';
 ALTER TABLE queues ADD COLUMN suspensions text COLLATE "C" NOT NULL DEFAULT '[]';
 UPDATE queues SET suspensions = json_build_array(json_build_object(
     'agent', json_build_object('name', coalesce(template::json ->> 'agent', '')), 'host', coalesce(hosts::json ->> 0, ''),

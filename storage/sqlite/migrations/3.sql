@@ -124,6 +124,7 @@ UPDATE obstacles SET cause = 'unattended ' || (SELECT queue FROM tasks WHERE id 
 
 -- A queue's back-off becomes the suspension of its agent, on its first host.
 UPDATE sessions SET failure = 'provider', failing_since = changed_at WHERE provider_error != '';
+ALTER TABLE queues ADD COLUMN resumed_at TEXT NOT NULL DEFAULT '';
 ALTER TABLE queues ADD COLUMN suspensions TEXT NOT NULL DEFAULT '[]';
 UPDATE queues SET suspensions = json_array(json_object(
     'agent', json_object('name', coalesce(template ->> 'agent', '')), 'host', coalesce(hosts ->> 0, ''),
