@@ -17,7 +17,13 @@ from ..config.settings import Config
 from ..supervisor.blockers import AGENT_FAILED, Blocker
 from ..supervisor.loop_guard import send_system_message
 from ..supervisor.notices import block_requests
-from .suspensions import Ruling, in_another_suspension, may_be_caused_by_a_task, record_failure
+from .suspensions import (
+    Ruling,
+    in_another_suspension,
+    may_be_caused_by_a_task,
+    record_failure,
+    was_started_by,
+)
 
 # With a body of 4 MiB, this leaves a frame of 32 MiB room for JSON's escapes.
 _BYTES_IN_ALL = 8 << 20
@@ -244,7 +250,7 @@ def requeue_task(store: Store, config: Config, queue: Queue, dropped: Task) -> N
 def _judge_attempt(store: Store, queue: Queue, task: Task) -> Ruling:
     """Decide whether a lost task keeps its attempt, and note its worker's last words with it."""
     holder = store.sessions.get(task.holder_id) if task.dropped_for else None
-    is_worker = holder and holder.works_for[-1:] == (queue.name,) and holder.mode == "headless"
+    is_worker = holder and was_started_by(store, queue, holder)
     last_words = holder.last_words if holder and is_worker else ""
     work = evolve(task.work, last_words=last_words, failure=holder.failure if holder else "")
     task, agent_failed = evolve(task, work=work), task.dropped_for in AGENT_FAILED

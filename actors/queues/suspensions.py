@@ -104,6 +104,17 @@ def task_for_retry(store: Store, queue: Queue, agent: Agent, host: str, first: T
     return min(ready, key=lambda task: latest.get(task.id, -1))
 
 
+def was_started_by(store: Store, queue: Queue, holder: Session) -> bool:
+    """Return whether a task's former holder was a worker, though it is no longer listed as one.
+
+    A worker's child works for the same queue, and may be a member of it.
+    """
+    if holder.works_for[-1:] != (queue.name,):
+        return False
+    parent = store.sessions.get(holder.parent_id)
+    return parent is None or parent.works_for != holder.works_for
+
+
 def record_failure(store: Store, queue: Queue, worker: Session, task: Task) -> Ruling:
     """Count a worker's failure against its agent and host, and decide whether its task pays."""
     is_sudden, agent = worker.failure == "sudden-exit", Agent(worker.agent, worker.model)

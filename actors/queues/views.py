@@ -136,6 +136,7 @@ _COPIED_FROM_TASK = (fields_dict(Task).keys() & fields_dict(TaskInfo).keys()) - 
 def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
     """Describe a queue. `with_commands` adds its check and set-up, and what was printed."""
     values = {name: getattr(queue, name) for name in _COPIED_FROM_QUEUE}
+    values["over_budget"] = bool(queue.over_budget)
     if suspensions := describe_suspensions(queue, with_output=with_commands):
         values["suspensions"] = suspensions
         errors = (each for each in queue.suspensions if each.error and each.is_in_force)
