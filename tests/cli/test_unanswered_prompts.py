@@ -4,18 +4,16 @@ import pytest
 
 from tests.support.waiting import eventually
 
-from .runs import reaches
-
 pytestmark = pytest.mark.slow_after_first
 
 GEMINI_AS_JSON = '{\n  "response": "%s",\n  "stats": {\n    "models": {%s},\n  }\n}'
 
 
 def after_a_run(moot):
-    """Returns the session once it rests again. It is also `awaiting` before its first run."""
+    """Return the session once it rests again, or has ended because its prompt was blocked."""
     operator = moot.client()
     eventually(lambda: operator.session("worker").runs)
-    return reaches(moot, "worker", "awaiting")
+    return eventually(lambda: (now := operator.session("worker")).state != "working" and now)
 
 
 @pytest.mark.parametrize(
