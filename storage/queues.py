@@ -74,6 +74,7 @@ class Suspension:
     retry_at: float = 0  # on the wall clock, for people: a timer ends the wait
     retried_at: float = 0  # on the steady clock
     needs_person: bool = False
+    id: str = ""  # unlike `since`, this stays when the kind changes
     task_ids: tuple[str, ...] = ()  # one for each failed worker, the latest last
 
     @property

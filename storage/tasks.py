@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from attrs import field, frozen
 
 from .database import Row, as_json, as_list, each_of
+from .queues import Agent
 from .record_table import KeyedQueries, table_of
 from .records import Meta, Request, StoredFailure
 from .timers import Timers
@@ -51,6 +52,22 @@ class Size:
 
 
 @frozen
+class Excuse:
+    """A suspension in which a task kept its attempts, after failures that it may have caused."""
+
+    failure: StoredFailure
+    suspension_id: str
+
+
+@frozen
+class Crash:
+    """The agent and the host of a worker that crashed or stalled."""
+
+    agent: Agent
+    host: str
+
+
+@frozen
 class Work:
     """What a task's workers have produced so far.
 
@@ -69,7 +86,8 @@ class Work:
     note: str = ""  # for its next holders, from whoever retried it
     last_words: str = ""  # of the worker that last lost it
     failure: StoredFailure = ""  # that worker's
-    suspensions: int = 0  # how many it has been excused in, since it was added or retried
+    crash: Crash | None = None  # of the latest worker that had one
+    excuses: tuple[Excuse, ...] = ()  # since it was added or retried
     unfinished_in: int = 0  # the slot of `saved`, if the next worker is to go on with it
 
 

@@ -11,13 +11,13 @@ from ..supervisor.failures import RESPONSES
 from .causes import Cause, FinderContext
 
 # A retry that has lasted this long without failing has probably worked.
-_SECONDS_OF_DOUBT = 60
+_SECONDS_TO_RECOVER = 60
 
 
 def is_worth_telling(context: FinderContext, failing: Session) -> bool:
     """Return whether a person should hear of a session's failure. A queue tells of its workers."""
     store, response = context.store, RESPONSES.get(failing.failure)
-    if failing.state == "working" and store.wall_time - failing.changed_at > _SECONDS_OF_DOUBT:
+    if failing.state == "working" and store.wall_time - failing.changed_at > _SECONDS_TO_RECOVER:
         return False
     is_lasting = response is None or failing.failed_runs >= response.tell_person_from
     return is_lasting and not store.queues.is_a_worker(failing.id)
@@ -50,8 +50,10 @@ def suspended_agents(context: FinderContext) -> Iterator[Cause]:
 
 def suspensions_to_tell(store: Store, queue: Queue) -> list[Suspension]:
     def is_current(each: Suspension) -> bool:
-        is_in_doubt = store.now - each.retried_at < _SECONDS_OF_DOUBT and each.kind != "usage-limit"
-        return each.is_in_force or is_in_doubt
+        is_retrying = (
+            store.now - each.retried_at < _SECONDS_TO_RECOVER and each.kind != "usage-limit"
+        )
+        return each.is_in_force or is_retrying
 
     lasting = (s for s in queue.suspensions if s.failures >= RESPONSES[s.kind].tell_person_from)
     return list(filter(is_current, lasting))

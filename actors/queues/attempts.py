@@ -7,22 +7,23 @@ from attrs import evolve, field, frozen
 
 from ...storage.addresses import OPERATOR, inbox_of, message_id, readable, serial_of
 from ...storage.project_names import MarkedText
-from ...storage.queues import Queue, Taker
+from ...storage.queues import Agent, Queue, Taker
 from ...storage.read_positions import Ack
 from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session, StoredBlocker
 from ...storage.store import Store
-from ...storage.tasks import FailedBy, Task
+from ...storage.tasks import Crash, Excuse, FailedBy, Task
 from ..base.text import counted
 from ..config.settings import Config
 from ..supervisor.blockers import AGENT_FAILED, Blocker
+from ..supervisor.failures import RESPONSES
 from ..supervisor.loop_guard import send_system_message
 from ..supervisor.notices import block_requests
 from .suspensions import (
     Ruling,
-    in_another_suspension,
     may_be_caused_by_a_task,
     record_failure,
     was_started_by,
+    with_excuse,
 )
 
 # With a body of 4 MiB, this leaves a frame of 32 MiB room for JSON's escapes.
@@ -124,7 +125,7 @@ def _block_failed_tasks(
 def reopen_task(store: Store, failed: Task) -> None:
     """Make a failed task wait again, with all its attempts and at its old place in the order."""
     waiting = evolve(failed, state="waiting", attempts=0, cause="", settled_at="")
-    waiting = evolve(waiting, work=evolve(waiting.work, suspensions=0))
+    waiting = evolve(waiting, work=evolve(waiting.work, excuses=(), crash=None))
     store.tasks.save(failed, evolve(waiting, is_dismissed=False, failed_by=""))
     store.tasks.clear_blockers(failed.id)
     store.requests.alert_dependants([failed.id])
@@ -244,26 +245,29 @@ def requeue_task(store: Store, config: Config, queue: Queue, dropped: Task) -> N
     if not is_excused and task.attempts >= queue.attempts:
         cause = f"After {counted(task.attempts, 'attempt')}: {task.cause}"
         fail_tasks(store, config, [task], cause)
-    _return_attempts(store, refunds)
+    _return_attempts(store, refunds, task.work.excuses[-1:])
 
 
 def _judge_attempt(store: Store, queue: Queue, task: Task) -> Ruling:
-    """Decide whether a lost task keeps its attempt, and note its worker's last words with it."""
+    """Decide whether a lost task keeps its attempt, and note how its worker ended."""
     holder = store.sessions.get(task.holder_id) if task.dropped_for else None
-    is_worker = holder and was_started_by(store, queue, holder)
-    last_words = holder.last_words if holder and is_worker else ""
-    work = evolve(task.work, last_words=last_words, failure=holder.failure if holder else "")
-    task, agent_failed = evolve(task, work=work), task.dropped_for in AGENT_FAILED
-    if holder and is_worker and (agent_failed or holder.failure == "sudden-exit"):
-        return record_failure(store, queue, holder, task)
-    if holder and agent_failed:
+    agent_failed = task.dropped_for in AGENT_FAILED
+    if holder and was_started_by(store, queue, holder):
+        work = evolve(task.work, last_words=holder.last_words, failure=holder.failure)
+        if task.dropped_for in ("exited", "stalled") and holder.failure != "task":
+            work = evolve(work, crash=Crash(Agent(holder.agent, holder.model), holder.host))
+        task = evolve(task, work=work)
+        # A worker that was killed just after it failed has no failure any more.
+        if holder.failure == "sudden-exit" or (agent_failed and holder.failure in RESPONSES):
+            return record_failure(store, queue, holder, task)
+    elif holder and agent_failed:
         # A member that recovers each time, only to fail at this task again, is not to blame.
         is_repeat = holder.failed_runs == 1 and task.tries.count(task.cause) >= _REPEATS_EXCUSED
         return Ruling(task, not (is_repeat and may_be_caused_by_a_task(holder)))
     return Ruling(task, agent_failed or task.dropped_for in ("over-budget", "no-worktree"))
 
 
-def _return_attempts(store: Store, task_ids: Sequence[str]) -> None:
+def _return_attempts(store: Store, task_ids: Sequence[str], excuses: Sequence[Excuse]) -> None:
     """Give each task an attempt back for each time that it is listed, also if it has failed."""
     for task in store.tasks.get_all(task_ids).values():
         attempts = max(task.attempts - task_ids.count(task.id), int(task.state == "held"))
@@ -272,7 +276,7 @@ def _return_attempts(store: Store, task_ids: Sequence[str]) -> None:
             reopen_task(store, task)
             task = store.tasks.get(task.id) or task
         if task.state in ("waiting", "held"):
-            store.tasks.save(task, evolve(in_another_suspension(task), attempts=attempts))
+            store.tasks.save(task, evolve(with_excuse(task, *excuses), attempts=attempts))
 
 
 def _withdraw_from_holder(store: Store, task: Task) -> None:

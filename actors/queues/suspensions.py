@@ -7,7 +7,8 @@ needs a person, the queue pauses. A suspension ends when a worker that started d
 A task that meets such a failure is *excused*: it goes back without losing an attempt. But a task
 can also be the cause, and must not then stop the others for ever. So:
 
-- A retry is made with another task where there is one.
+- A retry is made with another task where there is one, and so is a crashed task's last attempt put
+  off until others have been tried.
 - A task that has been part of several suspensions is no longer excused, unless the failure is one
   that no task can cause.
 
@@ -26,15 +27,16 @@ from ...storage.project_names import in_text
 from ...storage.queues import Agent, Queue, Suspension
 from ...storage.records import Session, StoredFailure
 from ...storage.store import Store
-from ...storage.tasks import Task
+from ...storage.tasks import Excuse, Task
 from ..base.validation import in_command
 from ..supervisor.failures import RESPONSES, Failure
 from ..supervisor.loop_guard import send_system_message
 
 _TASKS_THAT_SHOW_A_BROKEN_COMMAND = 3
 _TASKS_THAT_LEAVE_NO_DOUBT = 8
-_ROUNDS_EXCUSED = {1: 4, 2: 1}  # of sudden exits, in a task's first suspension and in its second
-_SUSPENSIONS_EXCUSED = 5
+# For how many retries a task's sudden exits are excused, in its first suspension and in its second.
+_RETRIES_EXCUSED = {1: 4, 2: 1}
+_SUSPENSIONS_EXCUSED = 5  # after any other failure that it may have caused
 _TASKS_REMEMBERED = 100
 _SECONDS_UNTIL_RECHECK = 900  # of an agent that needs a person, while others do the work
 
@@ -62,12 +64,12 @@ def usable_agent(queue: Queue, agents: Sequence[Agent], host: str) -> Agent | No
         suspension = _find(queue, agent, host)
         if not (suspension and suspension.retry_at):
             return agent
-        if _is_worth_waiting_for(suspension):
+        if _keeps_next_agent_waiting(suspension):
             break
     return None
 
 
-def _is_worth_waiting_for(suspension: Suspension) -> bool:
+def _keeps_next_agent_waiting(suspension: Suspension) -> bool:
     return suspension.failures < RESPONSES[suspension.kind].next_agent_from
 
 
@@ -76,28 +78,27 @@ def resumes_at(queue: Queue) -> float:
     waiting = [each for each in queue.suspensions if each.retry_at]
     for host in queue.hosts or ("",):
         here = [each for each in waiting if each.host == host]
-        if len(here) <= len(queue.fallbacks) and not any(map(_is_worth_waiting_for, here)):
+        if len(here) <= len(queue.fallbacks) and not any(map(_keeps_next_agent_waiting, here)):
             return 0
     return min(each.retry_at for each in waiting)
-
-
-def has_died_on(queue: Queue, task: Task, host: str) -> bool:
-    """Return whether a task's worker has failed on a host whose workers may be broken."""
-    here = (each for each in queue.suspensions if (each.host, each.kind) == (host, "workers"))
-    return any(task.id in each.task_ids for each in here)
 
 
 def task_for_retry(store: Store, queue: Queue, agent: Agent, host: str, first: Task) -> Task:
     """Return the ready task that an agent has not failed at, or else the one that it tried first.
 
-    `first` is the task whose turn it is. It keeps its turn if it cannot have caused the failures.
+    `first` is the task whose turn it is. It keeps its turn unless another's outcome would show
+    whether the task or the agent is at fault.
     """
     suspension = _find(queue, agent, host)
-    if not (suspension and suspension.failures and first.id in suspension.task_ids):
+    if suspension is None or first.id not in suspension.task_ids:
         return first
-    if suspension.kind in ("usage-limit", "account"):
-        return first
-    if suspension.kind == "provider" and suspension.failures < 2:
+    if not suspension.failures:
+        keeps_its_turn = first.attempts + 1 < queue.attempts
+    elif suspension.kind == "provider":
+        keeps_its_turn = suspension.failures == 1
+    else:
+        keeps_its_turn = suspension.kind != "workers"
+    if keeps_its_turn:
         return first
     latest = {id: index for index, id in enumerate(suspension.task_ids)}
     ready = store.tasks.first_ready(queue.name, len(latest) + 1)
@@ -120,50 +121,53 @@ def record_failure(store: Store, queue: Queue, worker: Session, task: Task) -> R
     is_sudden, agent = worker.failure == "sudden-exit", Agent(worker.agent, worker.model)
     if worker.created_at < queue.resumed_at:  # it had the key or the settings of before
         return Ruling(task, is_excused=not is_sudden)
-    before = _find(queue, agent, worker.host) or Suspension(agent, worker.host, store.stamp)
+    first = Suspension(agent, worker.host, store.stamp, id=worker.id)
+    before = _find(queue, agent, worker.host) or first
     after = evolve(before, task_ids=(*before.task_ids, task.id)[-_TASKS_REMEMBERED:])
-    refunds: Sequence[str] = ()
+    excuse, refunds = Excuse(worker.failure, before.id), ()
+    if not _is_excused(worker, task, excuse, before):
+        if before.failures:  # so that the next retry is made with another task
+            _save(store, queue, after)
+        return Ruling(task, is_excused=False)
     if is_sudden and not before.failures:
-        if task.work.suspensions + 1 not in _ROUNDS_EXCUSED:
-            return Ruling(task, is_excused=False)
         if len(set(after.task_ids)) < _TASKS_THAT_SHOW_A_BROKEN_COMMAND:
             _save(store, queue, after)
             return Ruling(task, is_excused=False)
         refunds = before.task_ids
-    if task.id not in before.task_ids:
-        task = in_another_suspension(task)
-    if not _is_excused(worker, task, before):
-        if before.failures:  # so that the next retry is made with another task
-            _save(store, queue, after)
-        return Ruling(task, is_excused=False)
     # Workers that fail together count once, unless a later one knows of a lasting cause.
     is_worse = worker.failure in ("usage-limit", "account") and worker.failure != before.kind
     if is_worse or not before.retry_at:
         after = _suspend(store, after, worker)
     _pause_if_all_need_a_person(store, _save(store, queue, after))
-    return Ruling(task, is_excused=True, refunds=refunds)
+    return Ruling(
+        with_excuse(task, excuse) if may_be_caused_by_a_task(worker) else task, True, refunds
+    )
 
 
-def in_another_suspension(task: Task) -> Task:
-    return evolve(task, work=evolve(task.work, suspensions=task.work.suspensions + 1))
+def with_excuse(task: Task, *excuses: Excuse) -> Task:
+    known = tuple(dict.fromkeys([*task.work.excuses, *excuses]))
+    return evolve(task, work=evolve(task.work, excuses=known))
 
 
-def _is_excused(worker: Session, task: Task, before: Suspension) -> bool:
-    """Return whether a failure is still taken not to be the task's own doing."""
-    suspensions = task.work.suspensions
-    if worker.failure == "sudden-exit":
-        if suspensions == 1 and len(set(before.task_ids)) >= _TASKS_THAT_LEAVE_NO_DOUBT:
-            return True
-        if suspensions not in _ROUNDS_EXCUSED:
-            return False
-        is_new = task.id not in before.task_ids
-        return is_new or bool(before.retry_at) or before.failures < _ROUNDS_EXCUSED[suspensions]
-    return suspensions <= _SUSPENSIONS_EXCUSED or not may_be_caused_by_a_task(worker)
+def _is_excused(worker: Session, task: Task, excuse: Excuse, before: Suspension) -> bool:
+    """Return whether a failure may still be taken not to be the task's own doing."""
+    alike = [
+        each for each in with_excuse(task, excuse).work.excuses if each.failure == excuse.failure
+    ]
+    if worker.failure != "sudden-exit":
+        return len(alike) <= _SUSPENSIONS_EXCUSED or not may_be_caused_by_a_task(worker)
+    if len(alike) == 1 and len(set(before.task_ids)) >= _TASKS_THAT_LEAVE_NO_DOUBT:
+        return True
+    if len(alike) not in _RETRIES_EXCUSED:
+        return False
+    is_new, has_been_counted = excuse not in task.work.excuses, bool(before.retry_at)
+    return is_new or has_been_counted or before.failures < _RETRIES_EXCUSED[len(alike)]
 
 
 def may_be_caused_by_a_task(holder: Session) -> bool:
     """Return whether a session's failure is one that an unlucky task could cause every time."""
-    return holder.failure in ("provider", "workers") and holder.provider_error != "rate-limit"
+    is_general = holder.failure in ("usage-limit", "account")
+    return not is_general and holder.provider_error != "rate-limit"
 
 
 def _suspend(store: Store, suspension: Suspension, worker: Session) -> Suspension:
@@ -207,6 +211,8 @@ def all_need_a_person(queue: Queue) -> bool:
 
 
 def _pause_if_all_need_a_person(store: Store, queue: Queue) -> None:
+    if not all(each.retry_at for each in queue.suspensions):  # a retry may be succeeding
+        return
     if queue.is_paused or not all_need_a_person(queue):
         return
     stuck = [each for each in queue.suspensions if each.needs_person]

@@ -23,7 +23,7 @@ from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
 from .answering import settle_after_run
 from .attempts import start_attempt
 from .slots import enter_stage, find_or_add_free_slot
-from .suspensions import agents_of, has_died_on, task_for_retry, usable_agent
+from .suspensions import agents_of, task_for_retry, usable_agent
 from .timeouts import kill_worker, start_run_timeout
 
 _OUTPUT_CHARACTERS = 6000
@@ -93,16 +93,22 @@ def plan_worker(
     """Choose a worker's host and agent. Return None if it has to wait.
 
     With `may_swap_task`, an agent that has just failed at this task gets another, if there is one.
+    A task whose worker crashed goes to another host, and for its last attempt to another agent.
     """
     template, hosts = store.queues.template(queue.name), present_hosts(store, queue)
     assert template
     slots = store.slots.of_queue(queue.name) if queue.workspace else ()
     if last := next((slot for slot in slots if slot.number == task.work.unfinished_in), None):
         hosts.sort(key=lambda host: host != last.host)
-    hosts.sort(key=lambda host: has_died_on(queue, task, host))
+    if crash := task.work.crash:
+        hosts.sort(key=lambda host: host == crash.host)
+    agents = agents_of(queue, template)
     for host in hosts:
-        if agent := usable_agent(queue, agents_of(queue, template), host):
+        if agent := usable_agent(queue, agents, host):
             task = task_for_retry(store, queue, agent, host, task) if may_swap_task else task
+            if task.work.crash and task.attempts + 1 == queue.attempts:
+                others = [each for each in agents if each != task.work.crash.agent]
+                agent = usable_agent(queue, others, host) or agent
             # The worker may have to go on with what the last one left, so that is saved first.
             is_saving = any(slot.task_id == task.id and not slot.errors for slot in slots)
             return None if is_saving else WorkerPlan(task, agent, host)

@@ -143,8 +143,10 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
 def _explained(exit: Exit, run: Run, now: float) -> Exit:
     """Return an exit with a cause and any kind of failure, and with its texts fit to be shown."""
     error = one_line(exit.provider_error, _EXIT_CAUSE_CHARACTERS)
-    if not exit.failure:  # a hook's report knows less than the agent's own output
-        error = run.provider_error or error
+    last_words = excerpt_of_last_words(exit.last_words)
+    if run.provider_error and not (exit.failure or error):
+        # The run only named its error. What it printed last would pass for a report, in an alert.
+        error, last_words = run.provider_error, ""
     failure = classify_failure(exit.failure, error, exit.resets_at, now)
     default = failure.cause if failure.kind == "task" else _default_cause(exit)
     return evolve(
@@ -153,7 +155,7 @@ def _explained(exit: Exit, run: Run, now: float) -> Exit:
         failure=failure.kind,
         provider_error=error,
         resets_at=failure.resets_at,
-        last_words=excerpt_of_last_words(exit.last_words),
+        last_words=last_words,
     )
 
 

@@ -101,6 +101,37 @@ async def test_a_provider_error_moves_the_work_only_if_it_lasts(runtime, agents)
     assert agents_in_turn(agents) == [*["claude"] * 4, "codex"]
 
 
+@pytest.mark.parametrize(("count", "seconds"), [(1, 0), (5, 40)])
+async def test_an_agent_that_only_crashes_fails_no_task(runtime, agents, count, seconds):
+    async def work(handle, launch, files, id):
+        if launch.session.agent == "claude":
+            await trio.sleep(seconds)
+            return Exit(1)
+        await handle.respond(id, "Done")
+        return Exit()
+
+    agents.work = work
+    assert (await night(runtime, count))[1].queue.done == count
+
+
+async def test_a_queue_does_not_pause_while_an_agent_is_coming_back(runtime, agents):
+    async def work(handle, launch, files, id):
+        is_claude, now = launch.session.agent == "claude", trio.current_time()
+        if is_claude and now < 60:
+            return EXPIRED
+        await trio.sleep(600 if is_claude else 950)
+        if not is_claude:
+            return EXPIRED
+        await handle.respond(id, "Done")
+        return Exit()
+
+    agents.work = work
+    await runtime.create_queue("q", cwd=FOLDER, agent="claude,codex")
+    await runtime.add_tasks("q", "Work")
+    await runtime.add_tasks("q", "Later", delay=910)
+    assert (await runtime.wait_queue("q")).queue.done == 2
+
+
 async def test_after_a_crash_the_next_worker_starts_from_a_clean_tree(runtime, agents):
     async def work(handle, launch, files, id):
         files.append(f"run-{len(agents.launches)}")

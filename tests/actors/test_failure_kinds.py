@@ -7,6 +7,7 @@ import trio
 
 from moot.actors import Exit
 from moot.actors.attention import alerts
+from moot.actors.queues import suspensions
 from tests.support.helpers import bodies, configure, external, outcome_of
 from tests.support.virtual import EPOCH
 from tests.support.virtual_hosts import handle_with
@@ -160,7 +161,8 @@ async def test_workers_that_are_broken_for_a_while_cost_no_attempt(
     runtime, agents, exit, count, workers
 ):
     agents.work = failing(exit, until=35)
-    await night(runtime, numbered(count), workers=workers)
+    first, *_ = await night(runtime, numbered(count), workers=workers)
+    assert (await outcome_of(runtime, first)).answer == "GOOD 0"  # and no notice that it gave up
     assert await attempts_by_state(runtime) == {("good", "done", 1)}
     assert len(agents.tried) <= count + 24
 
@@ -182,6 +184,61 @@ async def test_tasks_that_kill_their_workers_fail_in_the_end(runtime, agents, ba
     bad = bad if are_first else min(bad, 7)  # more of them in a row leave no doubt of the workers
     await night(runtime, [*numbered(bad, "bad"), *numbered(good)][:: 1 if are_first else -1])
     assert await attempts_by_state(runtime) <= {("bad", "failed", 3), ("good", "done", 1)}
+
+
+async def test_a_long_outage_costs_no_attempt_though_it_meets_more_tasks_than_are_remembered(
+    runtime, agents, monkeypatch
+):
+    monkeypatch.setattr(suspensions, "_TASKS_REMEMBERED", 8)
+    agents.work = failing(CRASHED, until=300)
+    await night(runtime, numbered(10), workers=8)
+    await trio.sleep(600)
+    assert await attempts_by_state(runtime) == {("good", "done", 1)}
+
+
+async def test_earlier_failures_of_another_kind_do_not_count_against_a_task(runtime, agents):
+    async def work(handle, task, number):
+        if task.excerpt == "quick" or number > 6:
+            return await echo(handle, task, number)
+        return await failing(OVERLOADED if number <= 3 else CRASHED)(handle, task, number)
+
+    agents.work = work
+    await night(runtime, numbered(3))
+    for _ in range(2):  # each answer ends a suspension
+        await trio.sleep(3)
+        await runtime.add_tasks("q", "quick")
+        await trio.sleep(3)
+    assert await attempts_by_state(runtime) == {("good", "done", 1), ("quick", "done", 1)}
+
+
+@pytest.mark.parametrize("turns", range(4))
+async def test_a_worker_may_be_killed_just_as_it_fails(runtime, agents, nursery, turns):
+    async def kill_soon(name):
+        for _ in range(turns):
+            await trio.lowlevel.checkpoint()
+        await runtime.kill(name)
+
+    async def work(handle, task, number):
+        if number > 1:
+            return await echo(handle, task, number)
+        nursery.start_soon(kill_soon, task.target)
+        return OVERLOADED
+
+    agents.work = work
+    await night(runtime, ["good"])
+    assert ((await runtime.wait_queue("q")).queue.done, await needs(runtime)) == (1, ())
+
+
+async def test_what_a_run_printed_is_no_error_report_for_an_alert(runtime, agents, sent):
+    async def work(handle, task, number):
+        await handle.set_state("awaiting", error="account")
+        return CRASHED
+
+    await configure(runtime, '[alerts]\ncommand = ["page-me"]')
+    agents.work = work
+    await night(runtime, ["task"])
+    await trio.sleep(59)
+    assert [("account-error" in body, WORDS in body) for body in sent] == [(True, False)]
 
 
 async def test_a_task_with_a_single_attempt_is_not_run_again_after_a_crash(runtime, agents):

@@ -81,10 +81,10 @@ async def test_a_task_that_always_crashes_fails_and_the_queue_goes_on(runtime, a
     bad, good = (await lead.add_tasks("q", "bad\ngood", lines=True)).request_ids
     notice = (await outcome_of(lead, bad)).notice
     assert (notice.reason, notice.trust) == ("gave-up", "accurate")
-    assert [fact for fact in ("3 attempts", "q-3", "code 7") if fact not in notice.detail] == []
+    assert [fact for fact in ("3 attempts", "q-4", "code 7") if fact not in notice.detail] == []
     assert (await outcome_of(lead, good)).answer == "GOOD"
-    assert agents.tried == ["bad", "bad", "bad", "good"]
-    assert "q-1 has ended" in agents.prompts("q-3")[0]
+    assert agents.tried == ["bad", "bad", "good", "bad"]  # that shows who is to blame
+    assert "q-1 has ended" in agents.prompts("q-4")[0]
     assert await bodies(lead) == []  # it heard nothing of the first two crashes
 
     agents.work = echo
