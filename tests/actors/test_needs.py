@@ -66,7 +66,7 @@ async def test_failures_are_listed_only_once_retries_have_not_helped(runtime, ag
     await agents.add("starved", out_of_memory, prompt="Go")
     await settle()
     assert await needs(runtime) == []
-    await trio.sleep(86400)
+    await trio.sleep(6 * 3600)
     assert await needs(runtime) == [("cannot-start", "starved"), ("provider-error", "limited")]
     before = [need.id for need in (await runtime.fleet_status()).needs_you]
     await trio.sleep(3600)

@@ -1,12 +1,15 @@
 """A runtime on a faulty disk. Its clock and ids follow the workload, so that runs compare."""
 
+import math
 from collections import defaultdict
 from contextlib import AsyncExitStack, closing, suppress
+from unittest.mock import patch
 
 import apsw
 import trio
 
 from moot.actors import Exit, Launcher, MootError
+from moot.actors.runtime.opening import services_of
 from moot.storage.sqlite.errors import explain
 from tests.support.database_files import editing
 from tests.support.disk import FATAL
@@ -118,9 +121,12 @@ class Machine:
     async def _pass(self, seconds):
         """Retention runs once a minute."""
         self._now = EPOCH + seconds
-        for _ in range(7):
-            if not self.disk.struck:
-                await self._live_for(10)
+        # Taken for a sleep, the jump would postpone timers only in runs that no crash cuts short.
+        with patch("moot.actors.kernel.clock._SHORTEST_NOTICED_SECONDS", math.inf):
+            for _ in range(7):
+                if not self.disk.struck:
+                    await self._live_for(10)
+            services_of(self.runtime).clock.now()
 
     async def _live_for(self, seconds):
         """A fatal fault ends it early, since a process that has died repeats nothing."""

@@ -61,7 +61,7 @@ async def _suffer(machine, fault, number, expected):
     """Repeats a step until the fault comes too late to meet it. Returns how often it struck."""
     stride = 1 if fault == "power-cut" else STRIDE
     strikes = reached = 0
-    spared = number % min(stride, 6)  # the smallest commit has six writes
+    spared = number % min(stride, 4)  # the smallest commit has four writes
     while True:
         machine.disk.fail(fault, after=spared)
         outcome = await machine.attempt(number)

@@ -137,7 +137,7 @@ async def test_a_host_sends_each_log_once_and_stays_present_meanwhile(runtime, o
     (tmp_path / "host/config.toml").write_text("[host]\nallow_commands = true\n")
     endpoint = Endpoint(home, token=(await runtime.create_token("far", "host")).token)
     async with open_link() as link, open_background() as nursery:
-        nursery.start_soon(attend, endpoint, Talkative(home), "far", "/")
+        nursery.start_soon(attend, endpoint, Talkative(home), "far", "/", lambda _has_work: None)
         await trio.sleep(1)
         ids = [
             (await runtime.new_session(name, command=["true"], prompt="go", host="far")).id
