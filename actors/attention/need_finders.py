@@ -182,7 +182,9 @@ def _failed_tasks(context: FinderContext) -> Iterator[Cause]:
         words, text = ("gave its task up", task.cause) if by_holder else (task.cause, body)
         words = context.quote(words, task.work.last_words, task.work.failure)
         key, session = f"{task.id} {task.settled_at}", task.holder_name or task.asker_name
-        command = f"moot queue retry {context.argument(task.queue)} {task.number}"
+        # A dependant cannot be retried before the task that it comes after.
+        which = "--failed" if task.failed_by == "dependency" else task.number
+        command = f"moot queue retry {context.argument(task.queue)} {which}"
         cause = Cause("failed-task", key, session, words, task.settled_at, command, text, task.id)
         yield evolve(cause, queue=task.queue, on_dismiss=partial(_dismiss_task, task))
 

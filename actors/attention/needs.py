@@ -56,6 +56,9 @@ class NeedsYou:
             for finder in FINDERS
             for cause in sorted(finder(context), key=lambda cause: (cause.kind, cause.since))
         }
+        # Sessions and queues have finders of their own for some kinds. Readers group neighbours.
+        kinds = list(dict.fromkeys(cause.kind for cause in causes.values()))
+        causes = dict(sorted(causes.items(), key=lambda item: kinds.index(item[1].kind)))
         return NeedsYou(causes, context.store.needs.dismissed(), context.store.wall_time)
 
     def entries(self) -> list[Need]:

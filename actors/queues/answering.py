@@ -22,6 +22,7 @@ from ..sessions.run_time import sync_timeouts_with_approvals
 from ..sessions.state_changes import find_session_or_operator, set_run_intent, stop
 from ..sessions.transaction_context import Context
 from ..supervisor.blockers import is_agent_cli
+from ..supervisor.failures import excerpt_of_last_words
 from ..supervisor.loop_guard import send_system_message
 from .attempts import fail_attempt, give_up
 from .dependencies import review_dependants
@@ -122,6 +123,8 @@ def settle_unchanged_attempt(store: Store, context: Context, queue: Queue, task:
     """Deliver the answer of an attempt that changed nothing, or fail it if an edit was refused."""
     if any(call.is_edit for call in task.work.refused):
         cause = f"{in_text(task.holder_name)} was refused an edit, and changed nothing."
+        work = evolve(task.work, last_words=excerpt_of_last_words(store.tasks.answer(task.id)))
+        store.tasks.save(task, task := evolve(task, work=work))
         fail_attempt(store, context.config, queue, task, cause)
     else:
         deliver_deferred_answer(store, context, task)

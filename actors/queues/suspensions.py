@@ -34,9 +34,9 @@ from ..supervisor.loop_guard import send_system_message
 
 _TASKS_THAT_SHOW_A_BROKEN_COMMAND = 3
 _TASKS_THAT_LEAVE_NO_DOUBT = 8
-# For how many retries a task's sudden exits are excused, in its first suspension and in its second.
+# For how many retries a task's dying workers are excused, in its first and its second suspension.
 _RETRIES_EXCUSED = {1: 4, 2: 1}
-_SUSPENSIONS_EXCUSED = 5  # after any other failure that it may have caused
+_SUSPENSIONS_EXCUSED = 5  # after provider errors
 _TASKS_REMEMBERED = 100
 _SECONDS_UNTIL_RECHECK = 900  # of an agent that needs a person, while others do the work
 
@@ -154,9 +154,10 @@ def _is_excused(worker: Session, task: Task, excuse: Excuse, before: Suspension)
     alike = [
         each for each in with_excuse(task, excuse).work.excuses if each.failure == excuse.failure
     ]
-    if worker.failure != "sudden-exit":
+    if worker.failure not in ("workers", "sudden-exit"):
         return len(alike) <= _SUSPENSIONS_EXCUSED or not may_be_caused_by_a_task(worker)
-    if len(alike) == 1 and len(set(before.task_ids)) >= _TASKS_THAT_LEAVE_NO_DOUBT:
+    has_met_many = len(set(before.task_ids)) >= _TASKS_THAT_LEAVE_NO_DOUBT
+    if len(alike) == 1 and (worker.failure == "workers" or has_met_many):
         return True
     if len(alike) not in _RETRIES_EXCUSED:
         return False

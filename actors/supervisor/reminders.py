@@ -18,7 +18,7 @@ def neglected_requests(
     store: Store, open_waits: OpenWaits, idle: Session, *, only_read: bool, after: str = ""
 ) -> list[Request]:
     """Return a batch of the requests that an idle session owes, unless it waits for an answer."""
-    if idle.is_awaiting_more:
+    if idle.is_awaiting_more or idle.failure == "account":  # a reminder would only fail too
         return []
     owed = store.requests.unblocked_for(
         idle.id, CLEARED_BY_WORK, BATCH, after=after, only_read=only_read

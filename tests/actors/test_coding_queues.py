@@ -111,7 +111,7 @@ async def test_a_try_that_was_refused_an_edit_and_changed_nothing_fails(runtime,
     agents.work = write_and_answer(exit=REFUSED_EDIT)
     task = await one_task(runtime, attempts=2, worktree=worktree)
     assert (task.state, task.attempts, task.holder) == ("failed", 2, "q-2")
-    assert "refused an edit" in task.cause
+    assert "refused an edit, and changed nothing. It said: “Done”" in task.cause
     assert not [body for body in await bodies(runtime) if body == "Done"]
 
 

@@ -87,7 +87,7 @@ async def session_that_fails(runtime, agents, exit, until):
         await handle.respond((await handle.requests()).requests[0].id, "done")
         return Exit()
 
-    await agents.add("coder", run)
+    await agents.add("coder", run, command=["code"])
     return (await runtime.request("coder", "Work")).request_id
 
 
@@ -314,6 +314,28 @@ async def test_a_worker_from_before_a_resume_does_not_pause_the_queue_again(runt
     await trio.sleep(10)
     await runtime.resume_queue("q")
     assert await attempts_by_state(runtime) == {("quick", "done", 1), ("slow", "done", 1)}
+
+
+async def test_the_needs_of_one_kind_stand_together(runtime, agents):
+    async def meet(exit, name):
+        await agents.add(name, lambda *_: returning(exit), prompt="Go")
+
+    async def returning(exit):
+        return exit
+
+    agents.work = failing(EXPIRED)
+    await night(runtime, ["task"])
+    await meet(EXPIRED, "expired")
+    await meet(LIMITED, "limited")
+    await trio.sleep(1)
+    kinds = [need.kind for need in await needs(runtime)]
+    assert kinds == ["account-error", "account-error", "usage-limit"]
+
+
+async def test_a_task_at_which_its_agent_never_starts_fails_once_others_succeed(runtime, agents):
+    agents.work = failing(BROKEN, only="bad")
+    await night(runtime, ["bad", "good"], workers=1)
+    assert await attempts_by_state(runtime) == {("bad", "failed", 3), ("good", "done", 1)}
 
 
 async def test_a_worker_that_only_asks_a_question_is_quoted(runtime, agents):

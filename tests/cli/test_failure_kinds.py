@@ -223,7 +223,7 @@ def test_what_the_model_says_is_its_last_words_but_never_a_report(agent, code):
         "gemini": [pieces[0], {"type": "tool_use"}, *pieces],
     }
     record = record_of(agent, code, [OPENING[agent], *events[agent]], ["Reading the prompt."])
-    assert record == {"last_words": text}
+    assert record == {"last_words": f"{text}\nReading the prompt." if code else text}
     assert record_of(agent, 0, [text], is_json=False) == {"last_words": text}
 
 

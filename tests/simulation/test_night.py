@@ -63,10 +63,10 @@ def a_withdrawn_message_is_delivered():
 
 
 PLANTED = [
-    Bug(a_task_is_handed_on_before_its_worker_has_gone, breaks=5, needs=["runs"], likely_seed=273),
-    Bug(the_rest_of_a_list_is_lost, breaks=1),
-    Bug(a_wait_does_not_see_that_nobody_is_left, breaks=6),
-    Bug(a_task_does_not_wait_for_what_it_comes_after, breaks=3),
+    Bug(a_task_is_handed_on_before_its_worker_has_gone, breaks=5, needs=["runs"], likely_seed=41),
+    Bug(the_rest_of_a_list_is_lost, breaks=1, likely_seed=2),
+    Bug(a_wait_does_not_see_that_nobody_is_left, breaks=6, likely_seed=7),
+    Bug(a_task_does_not_wait_for_what_it_comes_after, breaks=3, likely_seed=2),
     Bug(timers_fire_early, breaks=3),
     Bug(a_withdrawn_message_is_delivered, breaks=2),
 ]

@@ -39,8 +39,8 @@ def a_spent_budget_always_has_the_same_id():
 
 
 PLANTED = [
-    Bug(no_worker_is_added_to_break_a_circle, breaks=6),
-    Bug(nobody_is_told_of_a_circle, breaks=6, likely_seed=1),
+    Bug(no_worker_is_added_to_break_a_circle, breaks=6, likely_seed=2),
+    Bug(nobody_is_told_of_a_circle, breaks=6, likely_seed=2),
     Bug(a_cancelled_take_keeps_its_task, breaks=5, likely_seed=5),
     Bug(a_spent_budget_always_has_the_same_id, breaks=6),
 ]

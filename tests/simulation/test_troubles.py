@@ -37,8 +37,8 @@ def no_other_agent_takes_over():
 
 PLANTED = [
     Bug(a_task_pays_for_its_agents_failure, breaks=9),
-    Bug(a_reset_time_is_ignored, breaks=9),
-    Bug(no_other_agent_takes_over, breaks=9),
+    Bug(a_reset_time_is_ignored, breaks=9, likely_seed=15),
+    Bug(no_other_agent_takes_over, breaks=9, likely_seed=10),
 ]
 
 

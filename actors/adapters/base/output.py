@@ -132,7 +132,9 @@ class OutputParser:
         said = self.final_text if self._has_events else self._stdout.ending()
         if not returncode:
             return {"last_words": without_middle(said)}
-        words = self.crash_report or self._stderr.error() or said or self._stderr.ending()
+        # Without a line that looks like an error, either stream may have the telling one.
+        both = f"{said}\n{self._stderr.last}".strip() if said else self._stderr.ending()
+        words = self.crash_report or self._stderr.error() or both
         streams = self.streaming_pattern and re.search(self.streaming_pattern, " ".join(command))
         # Without events, output may come only at the end, so silence alone proves nothing.
         could_not_run = returncode in _COULD_NOT_EXECUTE or re.match(_BAD_FLAG, self._stderr.first)
