@@ -13,7 +13,7 @@ from .tasks import Size
 
 JobKind = Literal[
     "open", "prepare", "save", "apply", "check", "land", "wait", "reopen", "diff", "remove",
-    "verify", "locate",
+    "verify", "locate", "resolve",
 ]  # fmt: skip
 JobStatus = Literal[
     "ok",

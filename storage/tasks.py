@@ -68,6 +68,17 @@ class Crash:
 
 
 @frozen
+class Landing:
+    """The settings with which a task landed, which its queue may have changed since."""
+
+    branch: str
+    base: str
+    remote: str
+    machine: str  # on which the queue had opened its repository
+    is_checked: bool
+
+
+@frozen
 class Work:
     """What a task's workers have produced so far.
 
@@ -89,6 +100,7 @@ class Work:
     crash: Crash | None = None  # of the latest worker that had one
     excuses: tuple[Excuse, ...] = ()  # since it was added or retried
     unfinished_in: int = 0  # the slot of `saved`, if the next worker is to go on with it
+    landing: Landing | None = None
 
 
 @frozen

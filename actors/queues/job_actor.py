@@ -103,7 +103,7 @@ class JobResults:
     async def finish(self, job_id: str, result: JobResult) -> None:
         """Apply a job's result, and keep it in memory if a call may be waiting for it."""
         job = await self._storage.read(lambda store: store.jobs.get(job_id))
-        if job and job.spec.kind in ("diff", "remove", "verify", "locate"):
+        if job and job.spec.kind in ("diff", "remove", "verify", "locate", "resolve"):
             self._kept[job_id] = job.spec, result
             if len(self._kept) > _RESULTS_KEPT:
                 del self._kept[next(iter(self._kept))]

@@ -7,7 +7,7 @@ from ...storage.jobs import JobResult
 from ...storage.queues import Queue
 from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
-from ...storage.tasks import Task
+from ...storage.tasks import Landing, Task
 from ..base.backoff import infrastructure_delay, is_persistent
 from ..sessions import events, state_changes
 from ..sessions.transaction_context import Context
@@ -152,6 +152,15 @@ def _after_check(store: Store, queue: Queue, slot: Slot, task: Task, result: Job
         enter_stage(store, queue, slot, rejected)
 
 
+def present_landing(queue: Queue) -> Landing:
+    """Return the settings with which a coding queue's tasks land now."""
+    workspace = queue.workspace
+    assert workspace
+    assert queue.baseline
+    where = (workspace.branch, workspace.base, workspace.remote, queue.baseline.machine)
+    return Landing(*where, is_checked=bool(workspace.check))
+
+
 def _after_land(
     store: Store, context: Context, queue: Queue, slot: Slot, task: Task, result: JobResult
 ) -> None:
@@ -164,7 +173,9 @@ def _after_land(
     else:
         commit = slot.candidate.commit
         record_landing(store, queue, commit)
-        deliver_deferred_answer(store, context, task, commit)
+        landed = evolve(task, work=evolve(task.work, landing=present_landing(queue)))
+        store.tasks.save(task, landed)
+        deliver_deferred_answer(store, context, landed, commit)
         release_slot(store, queue, slot)
         for other in store.slots.of_queue(queue.name):
             if other.landing_order and other.candidate.parent == commit:

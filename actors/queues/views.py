@@ -49,7 +49,7 @@ class QueueInfo:
     """A queue, with how many of its tasks are in each state. `run_timeout` is in seconds.
 
     `over_budget` says that a spent budget has stopped it. Only `queue.create` and `queue.show`
-    give its `usage` and its `budget`.
+    give its `usage` and its `budget`. `queue.resume` gives a `warning` if a budget is spent.
 
     A coding queue has a `branch` in the repository at `folder`. Each of its `done` tasks has
     `landed` there or was `unchanged`, and it is `unchecked` without a check. Its `check`, its
@@ -91,12 +91,14 @@ class QueueInfo:
     existed: bool = False
     fallbacks: tuple[Agent, ...] = ()
     suspensions: tuple[SuspensionInfo, ...] = ()
+    warning: MarkedText = ""
 
 
 @frozen
 class TaskInfo:
     """`holder` has it, or had it last if it is settled. `tries` says what became of each that
     gave no answer. `answer` is shown to its asker, the queue's maker and their ancestors.
+    With `awaits_approval`, its holder waits for a person to allow a tool call.
 
     In a coding queue, `commit` is the one with which it landed, and `size` is that of its latest
     change. `ignored` has its new files that git left out. `output` is the end of a failed check's.
@@ -124,6 +126,7 @@ class TaskInfo:
     ignored: tuple[str, ...] = ()
     output: str = ""
     refused: tuple[RefusedCall, ...] = ()
+    awaits_approval: bool = False
 
 
 _COPIED_FROM_QUEUE = (fields_dict(Queue).keys() & fields_dict(QueueInfo).keys()) - {
@@ -145,7 +148,7 @@ def queue_info(queue: Queue, *, with_commands: bool = False) -> QueueInfo:
     info = QueueInfo(**values, paused=queue.is_paused)
     workspace, baseline = queue.workspace, queue.baseline
     if not (workspace and baseline):
-        return info
+        return evolve(info, landed=0)  # it may have been a coding queue once
     output = baseline.output if with_commands else ""
     return evolve(
         info,

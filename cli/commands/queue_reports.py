@@ -178,8 +178,15 @@ def _verify_landed(cli: Cli, queue: Json, tasks: Sequence[Json] = ()) -> tuple[J
     except MootError as error:
         return queue | {"unverified": str(error)}, list(tasks)
     missing: list[Json] = found.get("missing", [])
-    changes: dict[int, Json] = {each["number"]: each for each in found.get("rewritten", ())}
+    moved = (*found.get("rewritten", ()), *found.get("elsewhere", ()))
+    changes: dict[int, Json] = {each["number"]: each for each in moved}
     changes |= {each["number"]: {"missing": True} for each in missing}
+    unchecked = set(found.get("unchecked", ())) - {each["number"] for each in missing}
+    changes |= {number: changes.get(number, {}) | {"unchecked": True} for number in unchecked}
+    if unchecked or queue.get("unchecked"):
+        queue = queue | {"landed_unchecked": len(unchecked)}
+    if elsewhere := found.get("elsewhere"):
+        queue = queue | {"elsewhere": elsewhere}
     if missing:
         queue = queue | {"landed": max(0, queue["landed"] - len(missing)), "missing": missing}
     if found.get("is_branch_gone"):

@@ -70,7 +70,7 @@ def describe_baseline(queue: Json) -> list[str]:
         lines += [
             "That was before any task, in a worktree, which has none of your ignored files.",
             "The queue is paused. Mend the cause and repeat `queue create`, or give `queue set` "
-            "another --setup, --check or --check-timeout.",
+            "another value for the setting that is at fault.",
             f"Or go on all the same: moot queue resume {shell_word(queue['name'])}",
         ]
     return lines
@@ -239,7 +239,8 @@ def resume(cli: Cli, args: Args) -> None:
     If you are the operator, its workers get your present environment, such as a new key.
     """
     queue = cli.write("queue.resume", name=args.name, environment=environment_for_runs(cli))
-    cli.out.show(queue, f"Resumed {summary(queue)}")
+    lines = [f"Resumed {summary(queue)}", one_line(queue.get("warning", ""))]
+    cli.out.show(queue, "\n".join(filter(None, lines)))
 
 
 @command("queue budget", QUEUE, AMOUNT, example="moot queue budget night 20usd", tool=DESTRUCTIVE)

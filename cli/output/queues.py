@@ -1,5 +1,6 @@
 """Queues and their tasks as text."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ...actors.base.text import counted, one_line, quoted, shell_word
@@ -20,9 +21,10 @@ def task_counts(queue: Json) -> str:
     counts = {state: queue.get(state, 0) for state in STATES}
     if "branch" in queue:
         landed, missing = queue.get("landed", 0), len(queue.get("missing", ()))
-        how = "landed unchecked" if queue.get("unchecked") else "landed"
+        unchecked = queue.get("landed_unchecked", landed if queue.get("unchecked") else 0)
         unchanged = max(0, counts.pop("done") - landed - missing)
-        counts = {how: landed, "missing": missing, "unchanged": unchanged} | counts
+        split = {"landed": landed - unchecked, "landed unchecked": unchecked}
+        counts = split | {"missing": missing, "unchanged": unchanged} | counts
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
 
 
@@ -31,6 +33,8 @@ def with_counts_of(queue: Json, tasks: Sequence[Json]) -> Json:
     counts = {state: sum(task["state"] == state for task in tasks) for state in STATES}
     missing = [task for task in tasks if "missing" in task]
     landed = sum("commit" in task for task in tasks) - len(missing)
+    if "landed_unchecked" in queue:
+        counts["landed_unchecked"] = sum("unchecked" in task for task in tasks)
     return queue | counts | {"landed": landed, "missing": missing}
 
 
@@ -87,24 +91,34 @@ def format_landing(queue: Json) -> str:
 
 
 def format_missing_work(queue: Json) -> list[str]:
-    """Say which landed tasks are gone from git, and how to get them back."""
+    """Say which landed tasks are not on the branch, and how to get back those that are gone."""
     if why := queue.get("unverified"):
         return [f"moot cannot tell whether that work is still on the branch. {one_line(why)}"]
+    earlier: Sequence[Json] = queue.get("elsewhere", ())
+    elsewhere = Counter(task.get("branch", queue["branch"]) for task in earlier)
+    lines = [
+        f"{counted(count, 'task')} landed on {branch} before the queue's settings changed. "
+        "The branch on which changes land now lacks that work."
+        for branch, count in elsewhere.items()
+    ]
     if not (missing := queue.get("missing")):
-        return []
-    fate = "deleted" if queue.get("is_branch_gone") else "deleted or rewritten"
+        return lines
+    branches = list(dict.fromkeys(task.get("branch", queue["branch"]) for task in missing))
+    is_gone = queue.get("is_branch_gone") and branches == [queue["branch"]]
+    fate = "deleted" if is_gone else "deleted or rewritten"
     commits = " ".join(task["commit"][:10] for task in missing[:_COMMITS_NAMED])
     which = f"the first {_COMMITS_NAMED}" if missing[_COMMITS_NAMED:] else "that work"
     return [
-        f"{queue['branch']} was {fate}. Neither it nor {format_base(queue)} has the changes of "
-        f"{counted(len(missing), 'task')}.",
+        *lines,
+        f"{' or '.join(branches)} was {fate}. Neither it nor {format_base(queue)} has the changes "
+        f"of {counted(len(missing), 'task')}.",
         f"To bring {which} back: git cherry-pick {commits}",
     ]
 
 
 def format_base(queue: Json) -> str:
     """Return the short name of the branch or commit from which a queue's work starts."""
-    base: str = queue["base"].removeprefix("refs/remotes/")
+    base: str = queue.get("base", "HEAD").removeprefix("refs/remotes/")
     return base[:7] if len(base) >= 40 and base.isalnum() else base
 
 
@@ -144,6 +158,8 @@ def task_excerpts(task: Json) -> tuple[str, str]:
 
 
 def _format_outcome(task: Json) -> str:
+    if task.get("awaits_approval"):
+        return "waits for an approval: see moot status"
     if task["state"] in ("held", "checking") and "cause" not in task:
         return f"since {format_time(task['started_at'])}"
     if task.get("blocked") or task.get("delayed"):
@@ -203,7 +219,7 @@ def _format_remarks(task: Json) -> list[str]:
 def format_next_steps(queue: Json, word: str) -> str:
     """Suggest commands for the outcomes so far. `word` is the queue's name, quoted for a shell."""
     steps: list[str] = []
-    if queue.get("landed") and not queue.get("is_branch_gone"):
+    if queue.get("landed", 0) > len(queue.get("elsewhere", ())) and not queue.get("is_branch_gone"):
         branch = shell_word("/".join(filter(None, [queue.get("remote"), queue["branch"]])))
         fetch = f"git fetch {shell_word(queue['remote'])} && " if "remote" in queue else ""
         steps.append(f"To review: moot queue diff {word} [NUMBER]")

@@ -167,6 +167,10 @@ class _Job:
             uncommitted=len(git.listing(*status)),
         )
 
+    def _resolve(self) -> JobResult:
+        """Check that a base and a remote exist, for `queue set`."""
+        return JobResult(base=self._layout.find_base(self._home))
+
     def _locate(self) -> JobResult:
         """Check that the queue can continue in another checkout, for `queue move`."""
         layout, old, new = self._layout, self._spec.moved_from, self._repository

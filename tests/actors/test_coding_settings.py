@@ -92,3 +92,22 @@ async def test_a_queue_can_get_worktrees_and_lose_them(runtime, agents):
     assert (await runtime.set_queue("q", worktree=False, clear=["check"])).branch == ""
     await settle()
     assert agents.git.worktrees == {}
+
+
+async def test_a_check_or_a_set_up_goes_only_when_it_is_cleared(runtime):
+    await create(runtime, check="test", setup="install")
+    with refused("invalid", "add --clear check,setup"):
+        await runtime.set_queue("q", clear=["agent"])
+    with refused("invalid", "add --clear setup"):
+        await runtime.set_queue("q", clear=["agent", "check"])
+    assert (await runtime.set_queue("q", agent="codex")).check == "test"
+    assert (await runtime.set_queue("q", clear=["agent", "check", "setup"])).workers == 0
+
+
+async def test_a_wait_for_the_baseline_ends_if_the_new_host_is_absent(runtime):
+    await create(runtime)
+    await runtime.add_tasks("q", "a")
+    assert (await runtime.wait_queue("q")).queue.landed == 1
+    await runtime.set_queue("q", hosts=["nosuch"])
+    progress = await runtime.wait_queue("q", timeout=60)
+    assert (progress.status, "never connected" in progress.detail) == ("stuck", True)

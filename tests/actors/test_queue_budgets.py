@@ -47,6 +47,7 @@ async def test_a_spent_budget_stops_a_queue_until_it_is_raised(runtime, agents):
         assert (await outcome_of(asker, id)).notice.reason == "over-budget"
     stuck = await runtime.wait_queue("q")
     assert (stuck.status, "moot queue budget q AMOUNT" in stuck.detail) == ("stuck", True)
+    assert "moot queue budget q AMOUNT" in (await runtime.resume_queue("q")).warning
     status = await runtime.call("status.show")
     assert [need["command"] for need in status["needs_you"]] == ["moot queue budget q AMOUNT"]
     [spender] = status["usage"]["biggest"]
@@ -61,6 +62,9 @@ async def test_a_spent_budget_stops_a_queue_until_it_is_raised(runtime, agents):
     await runtime.set_queue_budget("q", "6usd")
     await settle()
     assert await counts(runtime) == (6, 0, False)
+    assert (await runtime.resume_queue("q")).warning  # it is spent, though no task waits
+    await runtime.set_queue_budget("q", "7usd")
+    assert not (await runtime.resume_queue("q")).warning
     assert (await runtime.call("status.show"))["needs_you"] == []
 
     await runtime.delete_queue("q")

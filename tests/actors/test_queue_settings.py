@@ -10,9 +10,11 @@ from moot.actors import Exit
 from moot.actors.api.methods.queue_settings import as_pairs
 from moot.actors.queues.environment import renewed_variables
 from moot.actors.runtime.opening import services_of
+from moot.cli.output.queues import task_excerpts
 from moot.storage.queues import Agent
 from tests.support.helpers import configure, external, refused, settle
 
+from .test_approvals import ask
 from .test_environments import kept
 from .test_rights import holding
 from .workers import Workers
@@ -38,7 +40,6 @@ async def agents_of(runtime):
         ("claude,codex", "opus", [("claude", "opus"), ("codex", "")]),
         ("claude,codex", ",gpt-5", [("claude", ""), ("codex", "gpt-5")]),
         ("claude,claude", "opus,sonnet", [("claude", "opus"), ("claude", "sonnet")]),
-        ("claude", "router,model", [("claude", "router,model")]),
     ],
 )
 async def test_each_agent_of_a_list_gets_its_own_model(runtime, agent, model, expected):
@@ -51,6 +52,7 @@ async def test_each_agent_of_a_list_gets_its_own_model(runtime, agent, model, ex
     [
         ("unknown-agent", {"agent": "claude,codx"}),
         ("invalid", {"agent": "claude,"}),
+        ("invalid", {"agent": "claude", "model": "a,b"}),
         ("invalid", {"agent": "claude,claude"}),
         ("invalid", {"agent": "claude,codex", "model": "a,b,c"}),
         ("invalid", {"agent": "claude,codex", "model": "a,--yolo"}),
@@ -76,6 +78,21 @@ async def test_a_model_stays_with_its_agent(runtime, change, expected):
     await runtime.create_queue("q", agent="claude,codex", model="opus,gpt-5")
     await runtime.set_queue("q", **change)
     assert await agents_of(runtime) == [Agent(*pair) for pair in expected]
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        ({"model": "a,b"}, "needs a list of agents"),
+        ({"workers": 2, "clear": ["workers"]}, "--workers: Give it or clear it"),
+        ({"budget": "5usd", "clear": ["budget"]}, "--budget: Give it or clear it"),
+    ],
+)
+async def test_set_refuses_what_contradicts_itself(runtime, change, why):
+    await runtime.create_queue("q", agent="claude")
+    with refused("invalid", why):
+        await runtime.set_queue("q", **change)
+    await runtime.set_queue("q", env=["A=1"], budget="none", clear=["env", "budget"])
 
 
 async def next_launch(runtime, agents):
@@ -251,3 +268,22 @@ def test_a_shell_for_other_code_renews_only_what_does_not_locate_code(tmp_path):
     assert renewed_variables(old, new, str(own)) == expected
     assert renewed_variables(old, old, str(own)) == old
     assert renewed_variables(old, {"PATH": "/usr/bin"}, str(own))["APP"] == old["APP"]
+
+
+async def test_show_says_which_task_waits_for_an_approval(runtime, agents):
+    async def work(handle, task, number):
+        if task.excerpt == "a":
+            await handle.wait_approval(await ask(handle))
+        await trio.sleep_forever()
+
+    async def outcomes():
+        await settle()
+        view = await runtime.call("queue.show", {"name": "q"})
+        return ["approval" in task_excerpts(task)[1] for task in view["tasks"]]
+
+    agents.work = work
+    await runtime.create_queue("q", agent="claude")
+    await runtime.add_tasks("q", "a\nb", lines=True)
+    assert await outcomes() == [True, False]
+    await runtime.approve((await runtime.approvals()).approvals[0].request_id)
+    assert await outcomes() == [False, False]

@@ -24,3 +24,26 @@ def test_a_night_goes_on_with_a_new_check_a_note_and_a_new_key(project):
     assert project.git("show", "moot/night:key") == "new"
     assert "Mind the gap" in project.prompt("a", run=2)
     assert len({folder for _, folder in project.runs("a")}) == 1
+
+
+def test_the_report_of_earlier_tasks_stays_true(project):
+    def change(*flags, command="show"):
+        project.moot("queue", "set", "night", *flags)
+        return project.moot.text("queue", command, "night").out
+
+    project.create(check="")
+    project.do("echo a > a")
+    for flag in ("--base", "--remote"):
+        refusal = project.moot("queue", "set", "night", flag, "nosuch", code=1)
+        assert "Nothing was changed" in refusal.error["error"]
+    shown = change("--branch", "other", "--check", "true")
+    assert shown.startswith("night: 1 landed unchecked (4 workers, 3 attempts)")
+    assert "1 task landed on moot/night before" in shown
+    project.do("echo b > b", name="b")
+    shown = change("--clear", "check", command="wait")
+    assert shown.startswith("night: 1 landed, 1 landed unchecked\n")
+    project.git("branch", "--delete", "--force", "moot/night")
+    shown = project.moot.text("queue", "show", "night").out
+    assert shown.startswith("night: 1 landed, 1 missing (")
+    assert "moot/night was deleted" in shown
+    assert change("--no-worktree").startswith("night: 2 done (")

@@ -13,9 +13,9 @@ from ....storage.project_names import in_text
 from ....storage.queues import Queue
 from ....storage.records import Clone, Worktree
 from ....storage.store import Store
-from ....storage.tasks import Task
+from ....storage.tasks import Landing, Task
 from ...base.limits import BODY_BYTES, too_large
-from ...queues.job_results import retry_job
+from ...queues.job_results import present_landing, retry_job
 from ...queues.slots import add_job, any_present_machine, retry_key
 from ...queues.views import QueueInfo, queue_info
 from ...sessions import events, state_changes
@@ -76,10 +76,14 @@ def _machine_with_branch(store: Store, context: Context, queue: Queue) -> str:
 
 @frozen
 class Landed:
-    """A task that has landed, and the commit that has its change."""
+    """A task that has landed, and the commit that has its change.
+
+    `branch` is the one on which it landed, if the queue has since been given another.
+    """
 
     number: int
     commit: str
+    branch: str = ""
 
 
 @frozen
@@ -88,11 +92,16 @@ class Verified:
 
     Neither the branch nor its base has the changes of the `missing`, and each is given with the
     commit with which it landed. The `rewritten` are there, in another commit.
+
+    Those that are `elsewhere` are only on an earlier branch or base of the queue, or landed on a
+    machine that it has left. `unchecked` has the numbers of the tasks that landed without a check.
     """
 
     missing: tuple[Landed, ...] = ()
     rewritten: tuple[Landed, ...] = ()
     is_branch_gone: bool = False
+    elsewhere: tuple[Landed, ...] = ()
+    unchecked: tuple[int, ...] = ()
 
 
 @method("queue.verify", may_block=True)
@@ -105,34 +114,87 @@ class VerifyQueue(Call[Verified]):
     name: str
 
     async def run(self, caller: Caller) -> Verified:
-        missing, rewritten = list[Landed](), list[Landed]()
-        is_gone, cursor, more = False, "", True
+        missing, rewritten, elsewhere = list[Landed](), list[Landed](), list[Landed]()
+        unchecked, is_gone, cursor, more = list[int](), False, "", True
         while more:
-            done, more = await caller.read(partial(self._done_tasks, caller, cursor))
+            present, done, more = await caller.read(partial(self._done_tasks, caller, cursor))
             cursor = done[-1].id if more else ""
             if not (tasks := [task for task in done if task.commit_id]):
                 continue
-            make_spec = partial(_verify_job, tasks)
-            result = await run_git_job(caller, self.name, _machine_with_branch, make_spec)
+            result = await self._look_for(caller, tasks, present)
             is_gone = not result.commit
+            unchecked += [t.number for t in tasks if not (t.work.landing or present).is_checked]
+            absent: dict[Landing, list[Task]] = {}
             for task in tasks:
-                if (commit := result.holders.get(task.id)) != task.commit_id:
-                    kind = rewritten if commit else missing
-                    kind.append(Landed(task.number, commit or task.commit_id))
-        return Verified(tuple(missing), tuple(rewritten), is_gone)
+                if not (commit := result.holders.get(task.id)):
+                    absent.setdefault(task.work.landing or present, []).append(task)
+                elif commit != task.commit_id:
+                    rewritten.append(Landed(task.number, commit))
+            for landing, group in absent.items():
+                kept = await self._kept_elsewhere(caller, group, landing, present)
+                branch = (
+                    "" if _branch_name(landing) == _branch_name(present) else _branch_name(landing)
+                )
+                for task in group:
+                    kind = elsewhere if task.id in kept else missing
+                    kind.append(Landed(task.number, kept.get(task.id, task.commit_id), branch))
+        missing.sort(key=lambda each: each.number)
+        return Verified(
+            tuple(missing), tuple(rewritten), is_gone, tuple(elsewhere), tuple(unchecked)
+        )
 
-    def _done_tasks(self, caller: Caller, cursor: str, store: Store) -> tuple[list[Task], bool]:
-        """Return a page of done tasks and whether more follow, or none if nothing has landed."""
+    def _done_tasks(
+        self, caller: Caller, cursor: str, store: Store
+    ) -> tuple[Landing, list[Task], bool]:
+        """Return how tasks land now, a page of done tasks if any landed, and if more follow."""
         queue = find_coding_queue(store, caller, self.name)
         if not queue.landed:
-            return [], False
+            return present_landing(queue), [], False
         found, more = store.tasks.page(queue.name, "done", cursor, "", _TASKS_AT_ONCE, 0)
-        return [task for task, _ in found], more
+        return present_landing(queue), [task for task, _ in found], more
+
+    async def _kept_elsewhere(
+        self, caller: Caller, tasks: list[Task], landing: Landing, present: Landing
+    ) -> dict[str, str]:
+        """Map the ids of the tasks that are still where they once landed to their commits."""
+        if evolve(landing, is_checked=present.is_checked) == present:
+            return {}
+        if not landing.remote and present.machine not in ("", landing.machine):
+            return {task.id: task.commit_id for task in tasks}  # that machine is not asked
+        return (await self._look_for(caller, tasks, landing)).holders
+
+    async def _look_for(self, caller: Caller, tasks: list[Task], where: Landing) -> JobResult:
+        def make_spec(queue: Queue) -> JobSpec:
+            assert queue.workspace
+            place = evolve(
+                queue.workspace, branch=where.branch, base=where.base, remote=where.remote
+            )
+            return JobSpec("verify", place, landed={task.id: task.commit_id for task in tasks})
+
+        return await run_git_job(caller, self.name, _machine_with_branch, make_spec)
 
 
-def _verify_job(tasks: list[Task], queue: Queue) -> JobSpec:
-    assert queue.workspace
-    return JobSpec("verify", queue.workspace, landed={task.id: task.commit_id for task in tasks})
+def _branch_name(landing: Landing) -> str:
+    return "/".join(filter(None, [landing.remote, landing.branch]))
+
+
+async def refuse_unknown_base(caller: Caller, name: str, changes: dict[str, str]) -> None:
+    """Raise if a queue's repository lacks the `base` or `remote` among these `changes`.
+
+    If its machine is away, the queue's next baseline finds that out instead.
+    """
+
+    def make_spec(queue: Queue) -> JobSpec:
+        assert queue.workspace
+        return JobSpec("resolve", evolve(queue.workspace, **changes))
+
+    try:
+        await run_git_job(caller, name, _machine_with_branch, make_spec)
+    except MootError as error:
+        if error.code == "git-failed":
+            raise invalid(f"Nothing was changed. {error}") from None
+        if error.code not in ("no-launcher", "timeout"):
+            raise
 
 
 @method("queue.move", "operator", may_block=True)

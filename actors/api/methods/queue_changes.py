@@ -29,6 +29,7 @@ from ...writer.environments import variables_of
 from ..caller import Caller, forbidden, invalid
 from .base import Folder, may_choose_commands, method
 from .budgets import refuse_uncountable_queue
+from .coding_queues import refuse_unknown_base
 from .queue_settings import (
     DEFAULT_ATTEMPTS,
     DEFAULT_WORKERS,
@@ -52,7 +53,7 @@ Setting = Literal[_Limit, _Program, _GitSetting, "allow", "approvals", "cwd", "p
 _DEFAULTS = {name: fields_dict(QueueSettings)[name].default for name in get_args(Setting)}
 
 
-@method("queue.set")
+@method("queue.set", may_block=True)
 class SetQueue(QueueSettings[QueueInfo]):
     """Changes the settings that it is given, which are those of `queue.create`, and no others.
 
@@ -72,12 +73,29 @@ class SetQueue(QueueSettings[QueueInfo]):
     async def run(self, caller: Caller) -> QueueInfo:
         if not self._given():
             raise invalid("Give a setting to change, or name one to clear.")
-        _, stored = await caller.read(partial(self._read, caller))
+        self._refuse_contradictions()
+        plan, stored = await caller.read(partial(self._read, caller))
+        if plan.queue.workspace and (self.base or self.remote):
+            await self._check_base(caller)
         step = partial(self._apply, caller, stored.get("env", ()))
         call = evolve(self, env=self._with_variables(stored))
         queue = await call.commit_with_environment(caller, step, QueueInfo)
         await caller.services.environments.sweep()
         return queue
+
+    def _refuse_contradictions(self) -> None:
+        """Refuse a setting that is both given and cleared. For `env`, that replaces the list."""
+        given = evolve(self, clear=(), env=())._given()
+        if both := given.keys() & set(self.clear):
+            raise invalid(f"{as_flags(both)}: Give it or clear it, not both.")
+
+    async def _check_base(self, caller: Caller) -> None:
+        """Refuse an unknown base or remote, unless the queue is to open another checkout."""
+        given = self._given()
+        if not given.keys() & {"cwd", "hosts"}:
+            self.check_may_choose_branch(caller)
+            changes = {name: given[name] for name in ("base", "remote") if name in given}
+            await refuse_unknown_base(caller, self.name, changes)
 
     def _given(self) -> Settings:
         """Return the settings that this call gives or clears."""
@@ -132,6 +150,7 @@ class SetQueue(QueueSettings[QueueInfo]):
         elif self.command:
             drop("agent", *["model"] * bool(stored.get("agent")))
         elif given.keys() & {name for name in ("agent", "command") if stored.get(name)}:
+            _refuse_to_drop_commands(stored, given)
             limits = {name: stored[name] for name in ("attempts", "run_timeout")}
             return evolve(self, **limits | given)  # it has no workers from now on
         if self.worktree is False:
@@ -185,6 +204,15 @@ class SetQueue(QueueSettings[QueueInfo]):
             kept["environment"] = evolve(old.template.environment, chosen=chosen)
             kept |= {"path": old.template.path, "cwd": self.cwd}
         return Plan(queue, evolve(template, **kept))
+
+
+def _refuse_to_drop_commands(stored: Settings, given: Settings) -> None:
+    """Refuse to let a check or a set-up go with a queue's workers, unless it is cleared too."""
+    if lost := [name for name in ("check", "setup") if stored.get(name) and name not in given]:
+        raise invalid(
+            f"A queue without workers cannot keep its {as_flags(set(lost))}. To do without, add "
+            f"--clear {','.join(lost)}. To change the agent, give just --agent."
+        )
 
 
 def _check_may_change_runs(caller: Caller, stored: SetQueue) -> None:

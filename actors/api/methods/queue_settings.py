@@ -106,6 +106,8 @@ class QueueSettings(Creating[R]):
         for_workers = (self.workers, self.env, self.hosts, self.worktree, self.allow, self.model)
         if (any(for_workers) or self.has_git_settings) and not (self.agent or self.command):
             raise invalid("Say what its workers run: --agent PROFILE, or -- COMMAND.")
+        if "," in self.model and "," not in self.agent:
+            raise invalid("model: A list of models needs a list of agents, as in --agent A,B.")
         if self.has_git_settings and self.worktree is False:
             raise invalid("--check, --setup, --base, --branch and --remote all need worktrees.")
 

@@ -14,6 +14,7 @@ from ....storage.usage import meter_id
 from ...base.limits import MESSAGES_PER_RESULT
 from ...queues.attempts import take_from_holder
 from ...queues.baseline import without_pause
+from ...queues.budgets import find_budget_stop
 from ...queues.environment import renewed_variables
 from ...queues.job_results import retry_job
 from ...queues.queue_actor import has_scripts, wait_until_deleted
@@ -23,6 +24,7 @@ from ...queues.suspensions import lift_suspensions
 from ...queues.views import QueueInfo, TaskInfo, queue_info, queue_with_usage, task_info
 from ...sessions.budgets import set_budget
 from ...sessions.state_changes import apply_events
+from ...supervisor.blockers import over_budget
 from ..caller import Caller, forbidden, invalid
 from ..lookup import find_queue, unknown_request
 from .base import Call, Cursor, Deleted, Inheriting, Keyed, Query, Write, family, method
@@ -123,11 +125,15 @@ class ShowQueue(Query[QueueView]):
         parties = {queue.owner_id, *(task.asker_id for task, _ in found if task.attempts)}
         accessible = {id for id in sorted(parties) if caller.can_access(store, id)}
         is_a_viewer = caller.role == "viewer"  # it finds only the queues that it may read whole
+        holders = [task.holder_id for task, _ in found if task.state == "held"]
+        asking = set(store.approvals.askers_among(holders) if holders else ())
 
         def info(task: Task, texts: Texts) -> TaskInfo:
             is_theirs = is_a_viewer or bool(accessible & {queue.owner_id, task.asker_id})
             with_output = is_theirs and not is_a_viewer
-            return task_info(task, texts, with_answer=is_theirs, with_output=with_output)
+            shown = task_info(task, texts, with_answer=is_theirs, with_output=with_output)
+            is_asking = task.state == "held" and task.holder_id in asking
+            return evolve(shown, awaits_approval=True) if is_asking else shown
 
         tasks = tuple(info(task, texts) for task, texts in found)
         warning = why_no_taker(store, caller, queue) if queue.waiting else ""
@@ -262,7 +268,10 @@ class ResumeQueue(Inheriting[QueueInfo]):
         for slot in store.slots.of_queue(queue.name) if queue.workspace else ():
             retry_job(store, caller.context(), retry_key(slot))
         lift_suspensions(store, queue)
-        return queue_info(find_queue(store, caller.project, self.name))
+        queue = find_queue(store, caller.project, self.name)
+        spent = find_budget_stop(store, caller.config, queue)
+        warning = over_budget("queue", queue.name, spent).detail if spent else ""
+        return evolve(queue_info(queue), warning=warning)
 
 
 @method("queue.budget", starts_work=True)

@@ -351,7 +351,8 @@ class WaitForQueue(Wait[Progress]):
             raise MootError("unknown-queue", f"The queue {self.name} was deleted.")
         stuck = why_stuck(store, context, queue, partial(has_scripts, caller.services.actors))
         is_over = not (queue.waiting or queue.under_way or _is_busy(store, queue))
-        is_trying = queue.is_paused and queue.baseline and not queue.baseline.is_over
+        starts_no_task = queue.is_paused or not (queue.waiting or queue.under_way)
+        is_trying = starts_no_task and queue.baseline and not queue.baseline.is_over
         if is_trying or (not (is_over or queue.total) and queue.hosts):
             blocker = find_worker_blocker(store, context, queue)  # so its check cannot be tried yet
             stuck = blocker.detail if blocker else ""
