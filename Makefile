@@ -43,7 +43,7 @@ test-agents: $(READY)
 
 test-cluster: $(READY)
 	$(BIN)/pytest --numprocesses 4 --dist worksteal tests/cluster $(ARGS)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --postgres tests/actors $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --postgres tests/actors $(ARGS)
 
 soak: $(READY)
 	$(BIN)/python -m tests.simulation --seeds 10000

@@ -1,10 +1,13 @@
+import os
+
 import pytest
 import trio
 from trio.testing import MockClock
 
+from moot.actors.base.home import Home
 from tests.support.alerts import services_on_loopback
 from tests.support.shell import Shell
-from tests.support.virtual import Agents, open_virtual
+from tests.support.virtual import Agents, empty_database, open_virtual
 
 
 def pytest_addoption(parser):
@@ -61,5 +64,8 @@ def agents():
 @pytest.fixture
 async def runtime(tmp_path, agents):
     """The operator's handle on an embedded runtime, on the virtual clock."""
-    async with open_virtual(tmp_path / "home", agents) as agents.runtime:
+    (home := Home(tmp_path / "home")).create()
+    with open(os.open(home.database, os.O_CREAT | os.O_WRONLY, 0o600), "wb") as file:
+        file.write(empty_database())
+    async with open_virtual(home.path, agents) as agents.runtime:
         yield agents.runtime

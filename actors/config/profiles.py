@@ -69,7 +69,7 @@ _AGENT_AS_A_PROGRAM = (
     r"(?:(?:exec|env|timeout|nice|nohup|npx|then|do|[A-Za-z_]\w*=\S*|[-\d]\S*)\s+)*"
     rf"(?:\S*/)?({_AGENT_CLI})(?:-code|-cli|-acp)?(?:@\S+)?(?![^\s;)])"
 )
-_JSON_FLAG = r" (--json|(--output-format|-o)[ =](stream-)?json)(?!\S)"
+_JSON_FLAG = r"\s(--(experimental-)?json|(--output-format|-o)[\s='\"]+(stream-)?json)(?![\w.-])"
 
 
 def program_of(agent: str, command: Sequence[str]) -> str:

@@ -1,7 +1,6 @@
 """Turns a launch into a `RunSpec`, and prepares and commits the worktree that it runs in."""
 
 import os
-import re
 import shutil
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
@@ -117,7 +116,7 @@ def _for_headless(
     spec: RunSpec, profile: Profile, words: Sequence[str], adapter: Adapter | None, page: str
 ) -> RunSpec:
     """Add a headless run's fields. No agent may attach the files or skills that `page` mentions."""
-    text, variables = " ".join(words), spec.inherited | spec.env
+    variables = spec.inherited | spec.env
     if adapter:
         invocation = adapter.pass_page(page, spec.command, variables)
     else:  # A script may start any agent.
@@ -130,7 +129,7 @@ def _for_headless(
         conversation_pattern=profile.conversation_pattern,
         provider_errors=profile.provider_errors,
         agent_cli=adapter.name if adapter else "",
-        prints_json=not agent_cli_of(words) or bool(re.search(r"[ =-]json\b", text)),
+        prints_json=not agent_cli_of(words) or has_json_flag(words),
         agents_folder=adapter.users_folder(variables) if adapter else "",
         # Without the flag, the model's own text is at the top level, and could forge the usage.
         reports_usage=has_json_flag(words),

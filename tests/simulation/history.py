@@ -4,7 +4,6 @@ import os
 import random
 import tempfile
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,8 +12,8 @@ import trio.testing
 from attrs import frozen
 
 from moot.actors.base.text import one_line
-from moot.storage.store import Store
 from tests.support.disk import Disk
+from tests.support.virtual import empty_database
 
 from .actions import choose_command
 from .agents import Agents
@@ -92,17 +91,10 @@ def _repeatable(world, seed):
         yield
 
 
-@cache
-def _empty_database():
-    with tempfile.TemporaryDirectory(dir=_IN_MEMORY) as folder:
-        Store.for_writing(f"{folder}/moot.db").close()
-        return Path(folder, "moot.db").read_bytes()
-
-
 @contextmanager
 def _new_home(plan):
     with tempfile.TemporaryDirectory(dir=_IN_MEMORY, prefix="moot-simulation-") as folder:
-        Path(folder, "moot.db").write_bytes(_empty_database())
+        Path(folder, "moot.db").write_bytes(empty_database())
         Path(folder, "config.toml").write_text(plan.config)
         Path(folder, "secret").write_text("secret")
         Path(folder, "operator.token").write_text("token")

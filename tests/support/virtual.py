@@ -1,13 +1,26 @@
 """A runtime on Trio's virtual clock, with agents that are coroutines."""
 
+import tempfile
+from functools import cache
+from pathlib import Path
+
 import trio
 
 from moot.actors import Exit, Launcher
 from moot.actors.base.home import Home
 from moot.actors.runtime.assembly import Overrides
 from moot.actors.runtime.opening import open_home
+from moot.storage.store import Store
 
 EPOCH = 1_800_000_000
+
+
+@cache
+def empty_database():
+    """Return the file of a new database. Copying it takes far less time than the migrations."""
+    with tempfile.TemporaryDirectory() as folder:
+        Store.for_writing(f"{folder}/moot.db").close()
+        return Path(folder, "moot.db").read_bytes()
 
 
 def open_virtual(home, launcher=None, stop_daemon=None, **overrides):
