@@ -52,19 +52,18 @@ class Size:
 
 
 @frozen
+class AgentOnHost:
+    agent: Agent
+    host: str
+
+
+@frozen
 class Excuse:
     """A suspension in which a task kept its attempts, after failures that it may have caused."""
 
     failure: StoredFailure
+    of: AgentOnHost
     suspension_id: str
-
-
-@frozen
-class Crash:
-    """The agent and the host of a worker that crashed or stalled."""
-
-    agent: Agent
-    host: str
 
 
 @frozen
@@ -97,7 +96,7 @@ class Work:
     note: str = ""  # for its next holders, from whoever retried it
     last_words: str = ""  # of the worker that last lost it
     failure: StoredFailure = ""  # that worker's
-    crash: Crash | None = None  # of the latest worker that had one
+    crash: AgentOnHost | None = None  # the latest worker that crashed or stalled
     excuses: tuple[Excuse, ...] = ()  # since it was added or retried
     unfinished_in: int = 0  # the slot of `saved`, if the next worker is to go on with it
     landing: Landing | None = None

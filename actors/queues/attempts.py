@@ -11,7 +11,7 @@ from ...storage.queues import Agent, Queue, Taker
 from ...storage.read_positions import Ack
 from ...storage.records import DAEMON, Chain, Draft, Meta, Request, Sender, Session, StoredBlocker
 from ...storage.store import Store
-from ...storage.tasks import Crash, Excuse, FailedBy, Task
+from ...storage.tasks import AgentOnHost, Excuse, FailedBy, Task
 from ..base.text import counted
 from ..config.settings import Config
 from ..supervisor.blockers import AGENT_FAILED, Blocker
@@ -255,7 +255,8 @@ def _judge_attempt(store: Store, queue: Queue, task: Task) -> Ruling:
     if holder and was_started_by(store, queue, holder):
         work = evolve(task.work, last_words=holder.last_words, failure=holder.failure)
         if task.dropped_for in ("exited", "stalled") and holder.failure != "task":
-            work = evolve(work, crash=Crash(Agent(holder.agent, holder.model), holder.host))
+            crash = AgentOnHost(Agent(holder.agent, holder.model), holder.host)
+            work = evolve(work, crash=crash)
         task = evolve(task, work=work)
         # A worker that was killed just after it failed has no failure any more.
         if holder.failure == "sudden-exit" or (agent_failed and holder.failure in RESPONSES):

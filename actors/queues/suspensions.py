@@ -7,10 +7,10 @@ needs a person, the queue pauses. A suspension ends when a worker that started d
 A task that meets such a failure is *excused*: it goes back without losing an attempt. But a task
 can also be the cause, and must not then stop the others for ever. So:
 
-- A retry is made with another task where there is one, and so is a crashed task's last attempt put
-  off until others have been tried.
-- A task that has been part of several suspensions is no longer excused, unless the failure is one
-  that no task can cause.
+- A retry is made with another task where there is one. A task that has crashed waits with its last
+  attempt until others have been tried.
+- A task that has been part of several suspensions of one pair is no longer excused, unless the
+  failure is one that no task can cause.
 
 A worker that exits at once with an error, and no more is known, may have been killed by its task or
 by a broken command. Such a *sudden exit* uses an attempt. If three different tasks meet one with no
@@ -27,7 +27,7 @@ from ...storage.project_names import in_text
 from ...storage.queues import Agent, Queue, Suspension
 from ...storage.records import Session, StoredFailure
 from ...storage.store import Store
-from ...storage.tasks import Excuse, Task
+from ...storage.tasks import AgentOnHost, Excuse, Task
 from ..base.validation import in_command
 from ..supervisor.failures import RESPONSES, Failure
 from ..supervisor.loop_guard import send_system_message
@@ -73,12 +73,18 @@ def _keeps_next_agent_waiting(suspension: Suspension) -> bool:
     return suspension.failures < RESPONSES[suspension.kind].next_agent_from
 
 
+def is_back_soon(queue: Queue, host: str) -> bool:
+    """Return whether a host has an agent whose failure is so far taken to be a passing one."""
+    here = (each for each in queue.suspensions if each.host == host and each.retry_at)
+    return any(map(_keeps_next_agent_waiting, here))
+
+
 def resumes_at(queue: Queue) -> float:
     """Return the wall-clock time of the next retry if no worker can start before it, or else 0."""
     waiting = [each for each in queue.suspensions if each.retry_at]
     for host in queue.hosts or ("",):
         here = [each for each in waiting if each.host == host]
-        if len(here) <= len(queue.fallbacks) and not any(map(_keeps_next_agent_waiting, here)):
+        if len(here) <= len(queue.fallbacks) and not is_back_soon(queue, host):
             return 0
     return min(each.retry_at for each in waiting)
 
@@ -124,7 +130,7 @@ def record_failure(store: Store, queue: Queue, worker: Session, task: Task) -> R
     first = Suspension(agent, worker.host, store.stamp, id=worker.id)
     before = _find(queue, agent, worker.host) or first
     after = evolve(before, task_ids=(*before.task_ids, task.id)[-_TASKS_REMEMBERED:])
-    excuse, refunds = Excuse(worker.failure, before.id), ()
+    excuse, refunds = Excuse(worker.failure, AgentOnHost(agent, worker.host), before.id), ()
     if not _is_excused(worker, task, excuse, before):
         if before.failures:  # so that the next retry is made with another task
             _save(store, queue, after)
@@ -139,9 +145,8 @@ def record_failure(store: Store, queue: Queue, worker: Session, task: Task) -> R
     if is_worse or not before.retry_at:
         after = _suspend(store, after, worker)
     _pause_if_all_need_a_person(store, _save(store, queue, after))
-    return Ruling(
-        with_excuse(task, excuse) if may_be_caused_by_a_task(worker) else task, True, refunds
-    )
+    task = with_excuse(task, excuse) if may_be_caused_by_a_task(worker) else task
+    return Ruling(task, is_excused=True, refunds=refunds)
 
 
 def with_excuse(task: Task, *excuses: Excuse) -> Task:
@@ -151,9 +156,9 @@ def with_excuse(task: Task, *excuses: Excuse) -> Task:
 
 def _is_excused(worker: Session, task: Task, excuse: Excuse, before: Suspension) -> bool:
     """Return whether a failure may still be taken not to be the task's own doing."""
-    alike = [
-        each for each in with_excuse(task, excuse).work.excuses if each.failure == excuse.failure
-    ]
+    # The earlier suspensions of the same agent and host have each ended with another task's answer.
+    excuses = {*task.work.excuses, excuse}
+    alike = [each for each in excuses if (each.failure, each.of) == (excuse.failure, excuse.of)]
     if worker.failure not in ("workers", "sudden-exit"):
         return len(alike) <= _SUSPENSIONS_EXCUSED or not may_be_caused_by_a_task(worker)
     has_met_many = len(set(before.task_ids)) >= _TASKS_THAT_LEAVE_NO_DOUBT

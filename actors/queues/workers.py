@@ -23,7 +23,7 @@ from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
 from .answering import settle_after_run
 from .attempts import start_attempt
 from .slots import enter_stage, find_or_add_free_slot
-from .suspensions import agents_of, task_for_retry, usable_agent
+from .suspensions import agents_of, is_back_soon, task_for_retry, usable_agent
 from .timeouts import kill_worker, start_run_timeout
 
 _OUTPUT_CHARACTERS = 6000
@@ -112,6 +112,8 @@ def plan_worker(
             # The worker may have to go on with what the last one left, so that is saved first.
             is_saving = any(slot.task_id == task.id and not slot.errors for slot in slots)
             return None if is_saving else WorkerPlan(task, agent, host)
+        if crash and is_back_soon(queue, host):  # which is better than the host of its crash
+            break
     return None
 
 
