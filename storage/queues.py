@@ -76,6 +76,7 @@ class Suspension:
     needs_person: bool = False
     id: str = ""  # unlike `since`, this stays when the kind changes
     task_ids: tuple[str, ...] = ()  # one for each failed worker, the latest last
+    charged_ids: tuple[str, ...] = ()  # one for each attempt that a sudden exit has used so far
 
     @property
     def is_in_force(self) -> bool:

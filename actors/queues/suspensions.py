@@ -135,11 +135,12 @@ def record_failure(store: Store, queue: Queue, worker: Session, task: Task) -> R
         if before.failures:  # so that the next retry is made with another task
             _save(store, queue, after)
         return Ruling(task, is_excused=False)
-    if is_sudden and not before.failures:
-        if len(set(after.task_ids)) < _TASKS_THAT_SHOW_A_BROKEN_COMMAND:
-            _save(store, queue, after)
+    if is_sudden and not (before.failures and before.kind == "workers"):
+        charged = (*before.charged_ids, task.id)[-_TASKS_REMEMBERED:]
+        if len(set(charged)) < _TASKS_THAT_SHOW_A_BROKEN_COMMAND:
+            _save(store, queue, evolve(after, charged_ids=charged))
             return Ruling(task, is_excused=False)
-        refunds = before.task_ids
+        refunds, after = before.charged_ids, evolve(after, charged_ids=())
     # Workers that fail together count once, unless a later one knows of a lasting cause.
     is_worse = worker.failure in ("usage-limit", "account") and worker.failure != before.kind
     if is_worse or not before.retry_at:

@@ -241,6 +241,22 @@ async def test_what_a_run_printed_is_no_error_report_for_an_alert(runtime, agent
     assert [("account-error" in body, WORDS in body) for body in sent] == [(True, False)]
 
 
+async def test_a_crash_during_a_providers_back_off_does_not_show_broken_workers(runtime, agents):
+    async def work(handle, task, number):
+        if task.excerpt == "bad":
+            await trio.sleep(2)
+            return CRASHED
+        if number == 1:
+            return OVERLOADED
+        await trio.sleep(60)
+        return await echo(handle, task, number)
+
+    agents.work = work
+    await night(runtime, ["bad", "good"])
+    assert await attempts_by_state(runtime) == {("bad", "failed", 3), ("good", "done", 1)}
+    assert agents.tried.count("bad") == 3
+
+
 async def test_a_task_with_a_single_attempt_is_not_run_again_after_a_crash(runtime, agents):
     agents.work = failing(CRASHED)
     await night(runtime, numbered(5), attempts=1)

@@ -112,6 +112,20 @@ def test_claudes_own_limits(reason, report, in_text, kind):
     assert kind_in(record_of("claude", 1, [f"Error: {in_text}"], is_json=False)) == kind
 
 
+def test_claudes_turn_limit_is_also_read_from_the_subtype():
+    result = {"type": "result", "is_error": True, "subtype": "error_max_turns"}
+    assert kind_in(record_of("claude", 1, [claude_says("I will go on."), result])) == TURNS
+
+
+def test_a_reset_after_hours_is_a_usage_limit():
+    result = {
+        "type": "result",
+        "status": "error",
+        "error": {"message": "[API Error: reset after 6h22m]"},
+    }
+    assert record_of("gemini", 173, [OPENING["gemini"], result])["failure"] == "usage-limit"
+
+
 @pytest.mark.parametrize(
     ("status", "resets_at"), [("rejected", 1799340360), ("allowed_warning", 0)]
 )

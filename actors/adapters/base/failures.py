@@ -36,7 +36,7 @@ _PATTERNS = (
     # These are over in seconds, though their words speak of usage, quota or billing.
     ("rate-limit", r"not your usage limit|rate limit reached|(retry in|reset after) [\d.]+m?s\b"),
     ("usage-limit", r"usage.?limit|(hit|reached) your .{0,40}limit|quota will reset|daily quota"),
-    ("usage-limit", r"(limit reached|out of).{0,40} resets "),
+    ("usage-limit", r"(limit reached|out of).{0,40} resets |reset after \d+[hm]\d"),
     ("billing-error", r"credit balance|out of (extra |usage )?(usage|credits)|upgrade to Plus"),
     ("billing-error", r"insufficient.(quota|credits|balance)|plan and billing|spend cap|^<402"),
     ("rate-limit", r"^<429"),

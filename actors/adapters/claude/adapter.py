@@ -30,6 +30,7 @@ _LABEL_OF_TERMINAL_REASON = {
     "max_turns": "turn-limit",
     "budget_exhausted": "spending-limit",
 }
+_LABEL_OF_SUBTYPE = {"error_max_turns": "turn-limit", "error_max_budget_usd": "spending-limit"}
 _ALLOW_RULE = "Bash({} *)"
 _AS_PLUGIN = "{plugin:claude}"
 # The pager starts at a prompt too, because no hook ends a turn that is interrupted.
@@ -86,8 +87,9 @@ class ClaudeOutput(OutputParser):
         """Return the failure that a `result` reports. Its text is then not the model's."""
         reason, status = result.get("terminal_reason", ""), result.get("api_error_status")
         report = self.crash_report or str(result.get("result") or "")
-        if reason in _LABEL_OF_TERMINAL_REASON:
-            return ReportedFailure(_LABEL_OF_TERMINAL_REASON[reason], report)
+        subtype = result.get("subtype", "")
+        if label := _LABEL_OF_TERMINAL_REASON.get(reason) or _LABEL_OF_SUBTYPE.get(subtype):
+            return ReportedFailure(label, report)
         if status == 429 and self._resets_at:
             return ReportedFailure("usage-limit", report, self._resets_at)
         if result.get("is_error") and result.get("stop_reason") == "refusal":
