@@ -93,7 +93,8 @@ def test_a_try_that_is_refused_its_only_edit_has_failed(moot, model, agent):
     config = Path(moot.env["HOME"], ".codex", "config.toml")
     config.write_text(config.read_text().partition("[projects")[0])  # so it may only read
     task, _ = do_one_task(moot, model, script, "--agent", agent, "--no-worktree")
-    assert task.cause == "After 1 attempt: night-1 was refused an edit, and changed nothing."
+    cause = "After 1 attempt: night-1 was refused an edit, and changed nothing."
+    assert task.cause == f"{cause} It said: “I could not do this”"
     assert moot("queue", "wait", "night", code=4).json["queue"]["failed"] == 1
 
 
