@@ -22,6 +22,7 @@ FailedBy = Literal["", "dependency", "holder"]
 SETTLING_SECONDS = 3  # the shortest time for which a queue has to stay settled to be reported
 
 _IS_DUE = "queue = ? AND state = 'waiting' AND is_delayed = false"
+_READY_IN_ORDER = f"{_IS_DUE} AND is_blocked = false ORDER BY id"
 _OPEN = "settled_at = ''"
 # The answer to the request whose id is `value`. A task keeps its own, whatever becomes of mail.
 _ANSWER = """coalesce(
@@ -247,12 +248,10 @@ class Tasks(KeyedQueries[Task]):
         return bool(self._db.value(sql, (holder_id, after_id)))
 
     def next_ready(self, queue: str) -> Task | None:
-        return self._table.first(f"{_IS_DUE} AND is_blocked = false ORDER BY id", (queue,))
+        return self._table.first(_READY_IN_ORDER, (queue,))
 
     def first_ready(self, queue: str, limit: int) -> list[Task]:
-        return self._table.where(
-            f"{_IS_DUE} AND is_blocked = false ORDER BY id LIMIT ?", (queue, limit)
-        )
+        return self._table.where(f"{_READY_IN_ORDER} LIMIT ?", (queue, limit))
 
     def first_blocked(self, queue: str) -> Task | None:
         return self._table.first(f"{_IS_DUE} AND is_blocked = true ORDER BY id", (queue,))

@@ -32,6 +32,7 @@ from .causes import Cause, FinderContext
 from .failure_finders import failure_cause, is_worth_telling, suspended_agents, suspensions_to_tell
 
 EXCERPT_CHARACTERS = 200
+_KINDS_OF_THEIR_OWN = {"over-budget", "gave-up", "account-error"}  # these make no stuck wait
 _ENDED_BY_A_RUN = ("exited", "failed-unreturned", "loop-guard")
 
 
@@ -222,12 +223,7 @@ def _stuck_worktrees(context: FinderContext) -> Iterator[Cause]:
 def _stuck_waits(context: FinderContext) -> Iterator[Cause]:
     """Yield the requests whose answer is known to be blocked, unless the asker has ended."""
     store = context.store
-    reasons = set(ACCURATE) - {
-        "over-budget",
-        "gave-up",
-        "account-error",
-    }  # those are kinds of their own
-    blockers = {o.request_id: o for o in store.needs.blockers(reasons)}
+    blockers = {o.request_id: o for o in store.needs.blockers(set(ACCURATE) - _KINDS_OF_THEIR_OWN)}
     requests = store.requests.get_all(blockers).values()
     askers = store.sessions.get_all({request.asker_id for request in requests})
     notices = store.messages.get_all([o.message_id for o in blockers.values()], clip=1)

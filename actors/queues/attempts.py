@@ -14,6 +14,7 @@ from ...storage.store import Store
 from ...storage.tasks import AgentOnHost, Excuse, FailedBy, Task
 from ..base.text import counted
 from ..config.settings import Config
+from ..sessions.state_changes import find_session_or_operator
 from ..supervisor.blockers import AGENT_FAILED, Blocker
 from ..supervisor.failures import RESPONSES
 from ..supervisor.loop_guard import send_system_message
@@ -161,9 +162,9 @@ def hand_to_script(store: Store, queue: Queue, task: Task, holder: Session) -> A
 def start_attempt(store: Store, task: Task, holder: Session, *, by_mail: bool) -> Assignment:
     """Make a session a task's holder. Unless `by_mail`, the caller passes the assignment on."""
     body, given = store.tasks.body(task.id), given_answers(store, task.id)
-    assignment = Assignment(task.id, body, task.attempts + 1, task.tries, given, task.meta)
+    attempt, note = task.attempts + 1, task.work.note
+    assignment = Assignment(task.id, body, attempt, task.tries, given, task.meta, note)
     fresh = evolve(task.work, refused=(), has_edited=False, last_words="", failure="")
-    assignment = evolve(assignment, note=task.work.note)
     _assign(store, task, evolve(task, work=fresh), holder, assignment, by_mail=by_mail)
     return assignment
 
@@ -272,7 +273,7 @@ def _return_attempts(store: Store, task_ids: Sequence[str], excuses: Sequence[Ex
     """Give each task an attempt back for each time that it is listed, also if it has failed."""
     for task in store.tasks.get_all(task_ids).values():
         attempts = max(task.attempts - task_ids.count(task.id), int(task.state == "held"))
-        has_its_asker = task.asker_id == OPERATOR or store.sessions.get(task.asker_id)
+        has_its_asker = find_session_or_operator(store, task.asker_id)
         if task.state == "failed" and not task.failed_by and has_its_asker:
             reopen_task(store, task)
             task = store.tasks.get(task.id) or task

@@ -10,6 +10,7 @@ from ...storage.store import Store
 from ...storage.tasks import Landing, Task
 from ..base.backoff import infrastructure_delay, is_persistent
 from ..sessions import events, state_changes
+from ..sessions.run_time import start_run_timeout
 from ..sessions.transaction_context import Context
 from ..supervisor.failures import RESPONSES, Failure
 from ..supervisor.loop_guard import send_system_message
@@ -18,7 +19,6 @@ from .attempts import fail_attempt, give_up, take_from_holder
 from .baseline import continue_baseline, record_landing
 from .landing import act_on_rejection, is_attempt_live, resume_worker
 from .slots import any_present_machine, enter_stage, release_slot, retry_key
-from .timeouts import start_run_timeout
 from .workers import briefing_for
 
 # After this many errors in a row, the cause is taken to lie in the task's own change.

@@ -39,12 +39,12 @@ from ...storage.slots import Candidate, Slot
 from ...storage.store import Store
 from ...storage.tasks import Size
 from ..sessions import state_changes
+from ..sessions.run_time import start_run_timeout
 from ..sessions.transaction_context import Context
 from ..wakes.reachability import register_previous_leader
 from .answering import deliver_deferred_answer
 from .attempts import fail_attempt, return_to_worker, take_from_holder
 from .slots import any_present_machine, enter_stage, is_present, release_slot
-from .timeouts import start_run_timeout
 from .workers import briefing_for
 
 Step = Callable[[], None]

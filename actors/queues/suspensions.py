@@ -178,18 +178,18 @@ def may_be_caused_by_a_task(holder: Session) -> bool:
 
 
 def _suspend(store: Store, suspension: Suspension, worker: Session) -> Suspension:
-    """Return a suspension with one more failure, and start the timer for its retry."""
+    """Return a suspension with one more failure, and the time of its next retry."""
     kind: StoredFailure = "workers" if worker.failure == "sudden-exit" else worker.failure
     if kind != suspension.kind or not suspension.failures:
         suspension = evolve(suspension, kind=kind, failures=0, since=store.stamp)
     failure = Failure(kind, worker.provider_error, worker.resets_at)
     delay = failure.retry_delay(suspension.failures + 1, store.wall_time)
-    cause = worker.cause or failure.cause  # one that a person has killed since has no cause
+    prefix = "different tasks die at once: " if worker.failure == "sudden-exit" else ""
     return evolve(
         suspension,
         failures=suspension.failures + 1,
         error=failure.error,
-        cause=f"different tasks die at once: {cause}" if worker.failure != kind else cause,
+        cause=prefix + worker.cause,
         last_words=worker.last_words,
         needs_person=not delay,
         retry_at=store.wall_time + (delay or _SECONDS_UNTIL_RECHECK),

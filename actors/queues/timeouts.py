@@ -8,14 +8,10 @@ from ..base.units import format_duration
 from ..config.settings import Config
 from ..mail.backlog import oldest_waking_mail
 from ..sessions import events, state_changes
+from ..sessions.run_time import start_run_timeout
 from .attempts import take_from_holder
 
 _AWAY_SECONDS = 60
-
-
-def start_run_timeout(store: Store, queue: Queue, worker_id: str) -> None:
-    if queue.run_timeout:
-        store.timers.set("worker-overdue", worker_id, queue.run_timeout, detail=queue.name)
 
 
 def end_if_overdue(store: Store, config: Config, queue: Queue, worker_id: str) -> None:

@@ -16,7 +16,7 @@ from ..base.limits import NAME_CHARACTERS
 from ..base.text import one_line, quoted
 from ..mail.page_entries import without_closing_tags
 from ..sessions import events, state_changes
-from ..sessions.run_time import parked_without_a_place
+from ..sessions.run_time import parked_without_a_place, start_run_timeout
 from ..sessions.state_changes import end_unless_revived
 from ..sessions.transaction_context import Context
 from ..supervisor.blockers import Blocker, Why, why_host_is_unavailable
@@ -24,7 +24,7 @@ from .answering import settle_after_run
 from .attempts import start_attempt
 from .slots import enter_stage, find_or_add_free_slot
 from .suspensions import agents_of, is_back_soon, task_for_retry, usable_agent
-from .timeouts import kill_worker, start_run_timeout
+from .timeouts import kill_worker
 
 _OUTPUT_CHARACTERS = 6000
 

@@ -17,6 +17,7 @@ towards its queue's `workers` or its parent's `max_running`.
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from ...storage.queues import Queue
 from ...storage.records import Run, Session
 from ...storage.store import Store
 from ..config.settings import Config, seconds
@@ -80,10 +81,15 @@ def set_run_timer(store: Store, run: Run, counted_from: float, allowed: float) -
     sync_timeouts_with_approvals(store, run.session_id)
 
 
+def start_run_timeout(store: Store, queue: Queue, worker_id: str) -> None:
+    if queue.run_timeout:
+        store.timers.set("worker-overdue", worker_id, queue.run_timeout, detail=queue.name)
+
+
 def start_timeouts(store: Store, config: Config, session: Session, run: Run) -> None:
     """Start counting a new run's time. A worker's attempt is counted from its first run."""
     if allowed := allowed_run_seconds(config, session):
         set_run_timer(store, run, store.now, allowed)
     queue = store.queues.get(run.queue) if run.queue and run.number == 1 else None
     if queue and queue.run_timeout and store.queues.is_a_worker(session.id):
-        store.timers.set("worker-overdue", session.id, queue.run_timeout, detail=queue.name)
+        start_run_timeout(store, queue, session.id)

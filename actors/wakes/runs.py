@@ -118,10 +118,10 @@ def settle_run(store: Store, context: Context, session_id: str, run_id: str, exi
         happened = [] if is_a_member else [events.run_owed()]
     if exit.conversation_lost or is_plain_word(exit.conversation):  # it may go into a command
         happened.append(events.conversation_set(exit.conversation))
-    was_ended, session = session.ended, apply_events(store, config, session, *happened)
+    session = apply_events(store, config, session, *happened)
     if outcome.mail_was_read:
         mark_read(store, session.id, run.claimed)
-    if was_ended:
+    if session.ended:
         return
     if outcome.then == "retry":
         _retry_later(store, config, session, run, exit)

@@ -17,6 +17,7 @@ from ...base.units import NO_BUDGET, format_budget, parse_budget
 from ...base.validation import check_host_name, check_label, check_session_name
 from ...config.profiles import SPEAKS_ACP
 from ...queues.baseline import NEEDS_A_REMOTE
+from ...queues.suspensions import agents_of
 from ..caller import Caller, forbidden, invalid
 from .base import R, family, may_choose_commands
 from .scheduled import Delay
@@ -194,7 +195,7 @@ def settings_of(store: Store, caller: Caller, plan: Plan) -> Settings:
     settings: Settings = {"attempts": queue.attempts, "run_timeout": queue.run_timeout}
     if template is None:
         return settings
-    agents = [Agent(template.agent, template.model), *queue.fallbacks]
+    agents = agents_of(queue, template)
     is_acp = template.command[:1] == (SPEAKS_ACP,)
     passed_on = variables_from_owner(store, queue, template)
     own = [name for name in template.environment.chosen if name not in passed_on]
