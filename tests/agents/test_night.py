@@ -25,6 +25,11 @@ def the_readmes_commands(agent):
     return [shlex.split(line.replace("claude", agent), comments=True) for line in lines]
 
 
+def create_opencodes_database(moot):
+    """Copies that create it at the same time can crash, which the scripts below do not expect."""
+    subprocess.run(["opencode", "session", "list"], env=moot.env, cwd=moot.folder, check=True)
+
+
 class Night:
     """The script of each task."""
 
@@ -95,6 +100,8 @@ def test_a_night_ends_in_one_green_branch(moot, model, agent):
     (folder / "tasks.txt").write_text("".join(f"Task {name}\n" for name in names))
     before = state_of_checkout(folder)
     moot.configure(STALL)
+    if agent == "opencode":
+        create_opencodes_database(moot)
     scripts = {name: getattr(night, name) for name in [*names, "depends"]}
     night.coders = coders = Coders(moot, model, scripts, peer=agent * (agent == "opencode"))
     try:
