@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from ...actors.adapters.base import Json
 from ...actors.adapters.base.last_lines import without_middle, without_terminal_codes
-from ...actors.adapters.base.reset_times import read_reset_time
 
 _CHARACTERS = 500
 _MASK = "[hidden]"
@@ -26,6 +25,9 @@ def with_safe_last_words(record: Json, variables: Mapping[str, str]) -> Json:
     """
     words = re.sub(_CONTROLS, "", without_terminal_codes(record.get("last_words", "")))
     if record.get("provider_error") == "usage-limit" and not record.get("resets_at"):
+        # Loading time zones would delay the start of every run by 2 ms.
+        from ...actors.adapters.base.reset_times import read_reset_time
+
         resets_at = read_reset_time(words, time.time(), variables.get("TZ", ""))
         record = record | {"resets_at": resets_at}
     return record | {"last_words": without_middle(_masked(words, variables).strip(), _CHARACTERS)}
