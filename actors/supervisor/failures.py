@@ -9,10 +9,11 @@ not help. It ends a headless session as a crash does, and a task loses one of it
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from ...storage.database import timestamp
 from ...storage.records import FailureKind, StoredFailure
+from ..adapters.base.failures import KIND_OF_LABEL
 from ..base.backoff import BROKEN_AGENT, PROVIDER_ERROR, USAGE_LIMIT, retry_delay
 from ..base.text import one_line
 
@@ -38,14 +39,8 @@ RESPONSES: dict[StoredFailure, Response] = {
     "workers": Response("agent-broken", "its program fails before it starts work", BROKEN_AGENT),
 }
 
-# For reporters that name only an error: hooks, and the `provider_errors` of a profile.
-_KIND_OF_ERROR: dict[str, FailureKind] = {
-    "usage-limit": "usage-limit",
-    **dict.fromkeys(("account", "authentication-failed", "billing-error"), "account"),
-    "unknown-model": "account",
-    **dict.fromkeys(("task", "prompt-too-long", "invalid-request"), "task"),
-    "workers": "workers",
-}
+# Hooks, and the `provider_errors` of a profile, name only an error: by a label, or by its kind.
+_KIND_OF_ERROR = KIND_OF_LABEL | {kind: kind for kind in get_args(FailureKind)}
 
 
 class Failure(NamedTuple):

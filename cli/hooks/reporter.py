@@ -189,12 +189,8 @@ class Reporter:
         report = self._event.get("last_assistant_message") or self._event.get("error_details")
         failure = classify(str(report or ""), name=self._event.get("error"))
         record = with_safe_last_words(failure.record(), os.environ)
-        label = failure.label
-        if failure.kind == "task" and label != "prompt-too-long":
-            label = "invalid-request"
-        self._report_state(
-            "awaiting", error=label, last_words=record["last_words"], resets_at=record["resets_at"]
-        )
+        words, resets_at = record["last_words"], record["resets_at"]
+        self._report_state("awaiting", error=failure.label, last_words=words, resets_at=resets_at)
 
     def _on_interrupt(self) -> None:
         self._clear_turn_notes()

@@ -5,12 +5,15 @@ any provider. Never give this module text that a model or a peer wrote.
 """
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from . import Json
 
+if TYPE_CHECKING:
+    from ....storage.records import FailureKind
+
 # Each label's kind of failure, and the cause that moot shows for it.
-_LABELS = {
+_LABELS: "dict[str, tuple[FailureKind, str]]" = {
     "rate-limit": ("provider", "its provider is limiting its requests"),
     "server-error": ("provider", "its provider is down or cannot be reached"),
     "api-error": ("provider", "its provider gave an error or no whole reply"),
@@ -27,6 +30,7 @@ _LABELS = {
     "blocked-prompt": ("task", "its model did not get the prompt, which a hook may have blocked"),
     "did-not-start": ("workers", "its agent exited before it began a conversation"),
 }
+KIND_OF_LABEL: "dict[str, FailureKind]" = {label: kind for label, (kind, _) in _LABELS.items()}
 
 # The first pattern that is found gives the label. The report is preceded by `<STATUS>`.
 _PATTERNS = (
@@ -79,7 +83,7 @@ class ReportedFailure(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return _LABELS[self.label][0]
+        return KIND_OF_LABEL[self.label]
 
     def record(self) -> Json:
         """Return what to add to the exit record. Its last words may still contain secrets."""

@@ -58,6 +58,12 @@ def test_a_usage_limit_is_reported_with_its_words_and_its_time(agent, operator):
     assert f"T{hour}:01:00" in session.retry_at or f"T{hour}:00:59" in session.retry_at
 
 
+def test_a_failure_of_the_task_keeps_its_label_and_is_not_retried(agent, operator):
+    agent().fire("StopFailure", error="max_output_tokens")
+    session = operator.session(NAME)
+    assert (session.provider_error, session.retry_at) == ("token-limit", "")
+
+
 def test_a_subagent_gets_no_mail_but_its_dialog_counts_until_it_is_answered(agent, operator):
     claude = agent()
     operator.send(NAME, "for the parent")
