@@ -11,7 +11,7 @@ from .database import as_json, as_list, each_of
 from .errors import MootError
 from .project_names import in_text, project_in_sql
 from .record_table import KeyedQueries, table_of
-from .records import Environment, Session, StoredFailure, Workspace
+from .records import BudgetStop, Environment, Session, StoredFailure, Unreported, Workspace
 
 Role = Literal["member", "worker"]
 
@@ -99,7 +99,8 @@ class Queue:
     run_timeout: float
     is_paused: bool = False
     is_deleted: bool = False  # it is being emptied, and will then be removed
-    over_budget: str = ""  # the meter whose spent budget keeps its tasks from starting
+    over_budget: str = ""  # with `unreported`, the `BudgetStop` that keeps tasks from starting
+    unreported: Unreported = ""
     workers_started: int = 0
     waiting: int = 0
     held: int = 0
@@ -115,6 +116,10 @@ class Queue:
     fallbacks: tuple[Agent, ...] = ()  # they take over, in this order, from its template's agent
     suspensions: tuple[Suspension, ...] = ()
     resumed_at: str = ""  # the failure of a worker that is older than this suspends nothing
+
+    @property
+    def budget_stop(self) -> BudgetStop | None:
+        return BudgetStop(self.over_budget, self.unreported) if self.over_budget else None
 
     @property
     def under_way(self) -> int:
@@ -195,11 +200,11 @@ class Queues(KeyedQueries[Queue]):
         sql = f"SELECT host, count(*) FROM {_TAKERS} WHERE queue = ? AND role = 'worker' GROUP BY 1"
         return dict(self._db.rows(sql, (queue,)))
 
-    def over_budget(self, names: Collection[str]) -> dict[str, str]:
-        """Return the named queues that a budget has stopped, each with the id of its meter."""
-        sql = f"""SELECT name, over_budget FROM queues
+    def budget_stops(self, names: Collection[str]) -> dict[str, BudgetStop]:
+        """Return those of the named queues that a budget has stopped, each with its stop."""
+        sql = f"""SELECT name, over_budget, unreported FROM queues
             WHERE name IN {each_of("?")} AND over_budget != ''"""
-        return dict(self._db.rows(sql, (as_list(names),)))
+        return {name: BudgetStop(*stop) for name, *stop in self._db.rows(sql, (as_list(names),))}
 
     def notify_stopped_by(self, meter_id: str) -> None:
         """Add the queues that this meter has stopped to the change set."""

@@ -28,6 +28,8 @@ RequestStatus = Literal["pending", "answered", "cancelled"]
 # What kind of failure a run met. `actors/supervisor/failures.py` says what moot does about each.
 FailureKind = Literal["", "provider", "usage-limit", "account", "task", "workers"]
 StoredFailure = Literal[FailureKind, "sudden-exit"]  # that one is a queue worker's early crash
+# What an agent does not report: its cost, or any usage at all.
+Unreported = Literal["", "cost", "usage"]
 Approving = Literal["", "ask", "off"]  # a session with none follows its profile
 Policy = Literal["all", "mentions", "mute"]
 Meta = dict[str, str]  # what programs tell each other beside a body. The Page leaves it out
@@ -286,7 +288,8 @@ class Session:
     dormant_through: int = 0  # mail up to this serial no longer wakes it
     # The queues that started it or an ancestor, the nearest last. A deleted one's name is empty.
     works_for: tuple[str, ...] = ()
-    over_budget: str = ""  # the meter whose spent budget has kept a run from starting
+    over_budget: str = ""  # with `unreported`, the `BudgetStop` that has kept a run from starting
+    unreported: Unreported = ""
     needs_person: bool = False  # it has needed input for longer than the grace
     failed_runs: int = 0  # in a row, all with the same `failure`
     failed_starts: int = 0  # in a row, by a fault of its own command
@@ -316,6 +319,10 @@ class Session:
     last_words: str = ""  # the agent's, in its latest run. Not for those who may not read its log
 
     @property
+    def budget_stop(self) -> "BudgetStop | None":
+        return BudgetStop(self.over_budget, self.unreported) if self.over_budget else None
+
+    @property
     def is_in_a_slot(self) -> bool:
         """Whether it is a worker in one of its queue's worktrees."""
         return self.worktree is not None and self.worktree.slot > 0
@@ -339,6 +346,16 @@ class Budget:
 
     usd: float | None = None
     tokens: float | None = None
+
+
+class BudgetStop(NamedTuple):
+    """A meter whose budget keeps runs from starting.
+
+    The budget is spent, or else it cannot count an agent that leaves something `unreported`.
+    """
+
+    meter_id: str
+    unreported: Unreported = ""
 
 
 @frozen

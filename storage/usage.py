@@ -4,7 +4,7 @@ A meter is never added up again from the runs, so it keeps what a deleted sessio
 """
 
 from collections.abc import Collection
-from typing import Literal, get_args
+from typing import Literal
 
 import orjson
 from attrs import asdict, astuple, frozen
@@ -12,12 +12,10 @@ from attrs import asdict, astuple, frozen
 from .database import Row, as_json, as_list, each_number_of, each_of
 from .project_names import project_in_sql
 from .record_table import Queries
-from .records import Budget, Run, Session
+from .records import Budget, BudgetStop, Run, Session
 
 # A session by itself, a session with its descendants, or a queue.
 Scope = Literal["alone", "session", "queue"]
-# What an agent does not report: its cost, or any usage at all.
-Unreported = Literal["cost", "usage"]
 
 HAS_A_BUDGET = "(budget_usd IS NOT NULL OR budget_tokens IS NOT NULL)"
 SOME_BUDGET_IS_SET = (
@@ -37,12 +35,15 @@ _METER_COLUMNS = f"""id, budget_usd, budget_tokens, is_spent, changed_at, occurr
 _SOME_BUDGET_IS_SPENT = "EXISTS (SELECT 1 FROM meters INDEXED BY meters_spent WHERE is_spent)"
 _REMOVABLE_SECONDS = 2 * 24 * 3600
 _SINCE = f"ended_at >= ?1 AND (?2 IS NULL OR {project_in_sql('session_name')} = ?2)"
-_IS_REPORTED = """(
+# The two kinds of `BudgetStop`. The first term of each lets it use the partial index.
+_IS_OVER_BUDGET = "over_budget != '' AND unreported = ''"
+_IS_UNCOUNTED = "over_budget != '' AND unreported != ''"
+_IS_REPORTED = f"""(
     EXISTS (SELECT 1 FROM sessions WHERE meters.id GLOB 'session *'
         AND name = substr(meters.id, length('session ') + 1) AND state != 'ended')
-    OR EXISTS (SELECT 1 FROM queues WHERE over_budget = meters.id AND over_budget != '')
+    OR EXISTS (SELECT 1 FROM queues WHERE over_budget = meters.id AND {_IS_OVER_BUDGET})
     OR EXISTS (SELECT 1 FROM sessions WHERE over_budget = meters.id
-        AND over_budget != '' AND state != 'ended'))"""
+        AND {_IS_OVER_BUDGET} AND state != 'ended'))"""
 _METERS_ABOVE = """WITH RECURSIVE above (name, parent_id) AS (
         VALUES (:name, :parent_id)
         UNION SELECT sessions.name, sessions.parent_id FROM above CROSS JOIN sessions
@@ -114,19 +115,8 @@ def meter_id(scope: Scope, name: str) -> str:
 
 
 def scope_and_name(meter_id: str) -> tuple[str, str]:
-    """Return the scope and the name in a meter's id, or in the result of `cannot_count`."""
-    scope, name, *_ = meter_id.split(" ")
+    scope, name = meter_id.split(" ", 1)
     return scope, name
-
-
-def cannot_count(meter_id: str, what: Unreported) -> str:
-    """Return the `over_budget` of a session or a queue whose agent this meter cannot count."""
-    return f"{meter_id} {what}"
-
-
-def unreported_in(over_budget: str) -> str:
-    """Return the `what` of `cannot_count`, or "" for the id of a meter that is spent."""
-    return "".join(over_budget.split(" ")[2:])
 
 
 class UsageLog(Queries):
@@ -231,12 +221,13 @@ class Meters(Queries):
         """Return the spent meters that belong to a live session, or have stopped something."""
         return self._where(f"is_spent AND {_IS_REPORTED} ORDER BY id")
 
-    def spent_above(self, session: Session) -> str:
-        """Return the id of a spent meter that this session's runs are charged to, or ""."""
+    def spent_above(self, session: Session) -> BudgetStop | None:
+        """Return the stop of a spent meter that this session's runs are charged to, if any."""
         sql = f"""SELECT iif({_SOME_BUDGET_IS_SPENT}, (
             SELECT id FROM ({_METERS_ABOVE}) AS charged
             CROSS JOIN meters ON id = meter AND is_spent ORDER BY meter LIMIT 1), NULL)"""
-        return self._db.value(sql, _bindings_for_meters(session)) or ""
+        id = self._db.value(sql, _bindings_for_meters(session))
+        return BudgetStop(id) if id else None
 
     def with_budgets_above(self, session: Session, other_queue: str = "") -> list[Meter]:
         """Return the meters with budgets that this session's runs are charged to."""
@@ -269,28 +260,21 @@ class Meters(Queries):
         return set(self._db.values(sql, (session_id,)))
 
     def notify_uncounted(self, id: str) -> None:
-        """Add the sessions and queues whose agents this meter cannot count to the change set."""
-        stops = (as_list([cannot_count(id, what) for what in get_args(Unreported)]),)
-        condition, changes = (
-            f"over_budget IN {each_of('?')} AND over_budget != ''",
-            self._db.changes,
-        )
-        changes.sessions.update(
-            self._db.values(f"SELECT id FROM sessions WHERE {condition}", stops)
-        )
-        changes.queues.update(self._db.values(f"SELECT name FROM queues WHERE {condition}", stops))
+        """Add the sessions whose agents this meter cannot count to the change set."""
+        sql = f"SELECT id FROM sessions WHERE over_budget = ? AND {_IS_UNCOUNTED}"
+        self._db.changes.sessions.update(self._db.values(sql, (id,)))
 
-    def unable_to_count(self) -> list[str]:
-        """Return each result of `cannot_count` that has stopped a live session or a queue."""
-        sql = """SELECT over_budget FROM sessions INDEXED BY sessions_over_budget
-                WHERE over_budget != '' AND state != 'ended'
-            UNION SELECT over_budget FROM queues INDEXED BY queues_over_budget
-                WHERE over_budget != '' ORDER BY 1"""
-        return list(filter(unreported_in, self._db.values(sql)))
+    def unable_to_count(self) -> list[BudgetStop]:
+        """Return the stops of the live sessions and the queues that a budget cannot count."""
+        sql = f"""SELECT over_budget, unreported FROM sessions INDEXED BY sessions_over_budget
+                WHERE {_IS_UNCOUNTED} AND state != 'ended'
+            UNION SELECT over_budget, unreported FROM queues INDEXED BY queues_over_budget
+                WHERE {_IS_UNCOUNTED} ORDER BY 1, 2"""
+        return [BudgetStop(*row) for row in self._db.rows(sql)]
 
     def sessions_stopped_by(self, id: str, limit: int) -> list[str]:
-        """Return the ids of sessions whose runs this meter keeps from starting."""
-        sql = "SELECT id FROM sessions WHERE over_budget = ? AND over_budget != '' LIMIT ?"
+        """Return the ids of sessions that were stopped because this meter was spent."""
+        sql = f"SELECT id FROM sessions WHERE over_budget = ? AND {_IS_OVER_BUDGET} LIMIT ?"
         return self._db.values(sql, (id, limit))
 
     def remove(self, ids: Collection[str]) -> None:

@@ -17,7 +17,7 @@ from ...storage.queues import Queue
 from ...storage.records import Request, Session
 from ...storage.store import Store
 from ...storage.tasks import Task
-from ...storage.usage import meter_id, scope_and_name, unreported_in
+from ...storage.usage import scope_and_name
 from ..base.backoff import IGNORED_HINT, is_persistent
 from ..base.text import one_line
 from ..base.units import format_budget
@@ -137,17 +137,16 @@ def _spent_budgets(context: FinderContext) -> Iterator[Cause]:
 
 
 def _budgets_that_cannot_count(context: FinderContext) -> Iterator[Cause]:
-    for stop in context.store.meters.unable_to_count():
-        scope, name = scope_and_name(stop)
-        meter = context.store.meters.get(meter_id("queue" if scope == "queue" else "session", name))
+    for meter_id, unreported in context.store.meters.unable_to_count():
+        scope, name = scope_and_name(meter_id)
+        meter = context.store.meters.get(meter_id)
         session, queue = (name, "") if scope == "session" else ("", name)
         whose = "its" if scope == "session" else f"the queue {in_text(name)} has work waiting: its"
-        unreported = unreported_in(stop)
         fix = "Add tokens, as in 20usd,40Mtok" if unreported == "cost" else "It has to print JSON"
         words = f"{whose} budget cannot count an agent that reports no {unreported}. {fix}"
         amount = "AMOUNT" if unreported == "cost" else "none"
         command = f"moot {scope} budget {context.argument(name)} {amount}"
-        key = f"{stop} {meter.occurrence}"
+        key = f"{meter_id} {unreported} {meter.occurrence}"
         yield Cause("over-budget", key, session, words, meter.changed_at, command, queue=queue)
 
 

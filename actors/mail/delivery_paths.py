@@ -39,7 +39,7 @@ def warn_of_delay(store: Store, context: Context, target: Session, delivery: Del
     """Return the delivery with a warning if something will delay the target's wake."""
     path = delivery.path
     may_start = path in ("wake", "revive")
-    if may_start and (stop := store.meters.spent_above(target) or target.over_budget):
+    if may_start and (stop := store.meters.spent_above(target) or target.budget_stop):
         return Delivery(path, over_budget("session", target.name, stop).detail)
     if target.unreachable and path in ("wake", "terminal", "next-read"):
         warning = f"{in_text(target.name)} cannot be reached for now: {target.unreachable}."

@@ -3,7 +3,7 @@
 from attrs import evolve
 
 from ...storage.queues import Queue
-from ...storage.records import Session
+from ...storage.records import BudgetStop, Session
 from ...storage.store import Store
 from ...storage.usage import meter_id
 from ..config.settings import Config
@@ -19,10 +19,10 @@ def possible_workers(store: Store, queue: Queue) -> list[Session]:
     return [first, *(evolve(first, agent=other.name) for other in queue.fallbacks)]
 
 
-def find_budget_stop(store: Store, config: Config, queue: Queue) -> str:
-    """Return the `over_budget` with which its own budget or an ancestor's stops a queue, or ""."""
+def find_budget_stop(store: Store, config: Config, queue: Queue) -> BudgetStop | None:
+    """Return the stop that its own budget or an ancestor's puts on a queue, if any."""
     if not store.meters.any_has_a_budget():
-        return ""
+        return None
     if workers := possible_workers(store, queue):
         return find_stop(config, store.meters.with_budgets_above(workers[0]), workers)
     return find_stop(config, [store.meters.get(meter_id("queue", queue.name))], [])

@@ -6,6 +6,7 @@ from functools import partial
 from attrs import evolve
 
 from ...storage.queues import Queue
+from ...storage.records import BudgetStop
 from ...storage.slots import Slot
 from ...storage.store import Store
 from ...storage.usage import meter_id
@@ -36,8 +37,8 @@ def find_taker_blocker(
         if not why and queue.baseline and queue.baseline.state == "failed":
             why = f"{queue.baseline.detail} That was before any task's change."
         return Why.PAUSED.about(queue.name, f" {why}".rstrip())
-    if queue.over_budget:
-        return over_budget("queue", queue.name, queue.over_budget)
+    if stop := queue.budget_stop:
+        return over_budget("queue", queue.name, stop)
     if has_scripts(queue.name) or store.queues.available_members(queue.name):
         return None
     if queue.workers:
@@ -155,18 +156,19 @@ def warning_step(
 
 def budget_step(store: Store, config: Config, queue: Queue) -> Callable[[], None] | None:
     """Return the step that stops or restarts a queue for its budget, or that tells its askers."""
-    spent = find_budget_stop(store, config, queue) if queue.waiting else ""
-    if spent != queue.over_budget:
-        return partial(_record_spent_budget, store, queue, spent)
+    stop = find_budget_stop(store, config, queue) if queue.waiting else None
+    if stop != queue.budget_stop:
+        return partial(_record_budget_stop, store, queue, stop)
     cause = meter_id("queue", queue.name)
-    if spent and (ids := store.tasks.first_of_each_untold_asker(queue.name, cause, BATCH)):
+    if stop and (ids := store.tasks.first_of_each_untold_asker(queue.name, cause, BATCH)):
         tasks = list(store.requests.get_all(ids).values())
-        blocker = evolve(over_budget("queue", queue.name, spent), cause=cause)
+        blocker = evolve(over_budget("queue", queue.name, stop), cause=cause)
         return partial(block_requests, store, config, tasks, blocker)
     return None
 
 
-def _record_spent_budget(store: Store, queue: Queue, spent: str) -> None:
-    store.meters.begin_occurrence(spent)
-    store.queues.save(queue, evolve(queue, over_budget=spent))
+def _record_budget_stop(store: Store, queue: Queue, stop: BudgetStop | None) -> None:
+    meter, unreported = stop or BudgetStop("")
+    store.meters.begin_occurrence(meter)
+    store.queues.save(queue, evolve(queue, over_budget=meter, unreported=unreported))
     store.requests.clear_blockers_caused_by(meter_id("queue", queue.name))

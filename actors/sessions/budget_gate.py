@@ -1,7 +1,7 @@
 """Decides whether the budgets that cover a session let it start a run. This module stores nothing.
 
 A budget *stops* a session if it is spent, or if it cannot count what the session's agent uses.
-The stop is stored as the session's `over_budget`, and lasts until a person acts.
+The stop is stored with the session, and lasts until a person acts.
 
 A run's use is known only when it ends. So each live run reserves the average of the runs so far,
 and a session waits in line while the reservations cover all that is left. A budget is then overshot
@@ -16,9 +16,9 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from ...storage.records import Budget, Run, Session
+from ...storage.records import Budget, BudgetStop, Run, Session, Unreported
 from ...storage.store import Store
-from ...storage.usage import Meter, Unreported, Usage, cannot_count
+from ...storage.usage import Meter, Usage
 from ..config.profiles import WITHOUT_COST, agent_cli_of, has_json_flag, profile_of
 from ..config.settings import Config
 from ..supervisor.blockers import is_agent_cli
@@ -37,30 +37,32 @@ class BudgetLine:
     seconds: float
 
 
-def find_stop(config: Config, meters: Sequence[Meter], sessions: Sequence[Session]) -> str:
-    """Return the `over_budget` with which one of the meters stops one of the sessions, or ""."""
-    spent = next((meter.id for meter in meters if meter.is_spent), "")
-    stops = (find_uncounting(config, meters, session) for session in sessions)
-    return spent or next(filter(None, stops), "")
+def find_stop(
+    config: Config, meters: Sequence[Meter], sessions: Sequence[Session]
+) -> BudgetStop | None:
+    """Return the stop that one of the meters puts on one of the sessions, if any."""
+    spent = (BudgetStop(meter.id) for meter in meters if meter.is_spent)
+    uncounted = (find_uncounting(config, meters, session) for session in sessions)
+    return next(spent, None) or next(filter(None, uncounted), None)
 
 
-def find_uncounting(config: Config, meters: Sequence[Meter], session: Session) -> str:
-    """Return `cannot_count` for a meter whose budget would miss this session's runs, or ""."""
+def find_uncounting(config: Config, meters: Sequence[Meter], session: Session) -> BudgetStop | None:
+    """Return the stop of a meter whose budget would miss this session's runs, if any."""
     if meters and (what := unreported_by(config, session)):
         for meter in meters:
             if meter.budget and (what == "usage" or meter.budget.tokens is None):
-                return cannot_count(meter.id, what)
-    return ""
+                return BudgetStop(meter.id, what)
+    return None
 
 
-def unreported_by(config: Config, session: Session) -> Unreported | None:
+def unreported_by(config: Config, session: Session) -> Unreported:
     """Return what a session's agent is known not to report. A script is known as no agent."""
     profile = config.agents.get(session.agent) or profile_of(session.command)
     agent = agent_cli_of(profile.command)
     is_parsed = session.mode == "headless" and profile.protocol == "plain"
     if agent and is_parsed and not has_json_flag(profile.command):
         return "usage"
-    return "cost" if (agent or session.agent) in WITHOUT_COST else None
+    return "cost" if (agent or session.agent) in WITHOUT_COST else ""
 
 
 def budget_left(meters: Sequence[Meter]) -> Budget | None:

@@ -10,7 +10,15 @@ from typing import Concatenate, Literal, ParamSpec
 
 from attrs import asdict, evolve, frozen
 
-from ...storage.records import Approving, Chain, Environment, Session, StoredFailure, Worktree
+from ...storage.records import (
+    Approving,
+    BudgetStop,
+    Chain,
+    Environment,
+    Session,
+    StoredFailure,
+    Worktree,
+)
 from ..base.backoff import FAILED_START, infrastructure_delay, retry_delay
 from ..base.text import counted
 from ..config.command_lines import for_later_runs
@@ -150,9 +158,10 @@ def back_off_ended(session: Session, now: float, owes_a_run: bool) -> Session:
 
 
 @_event
-def over_budget(session: Session, now: float, meter_id: str) -> Session:
-    """Block the session's runs on this meter's spent budget, or with "" unblock them."""
-    return evolve(session, over_budget=meter_id)
+def over_budget(session: Session, now: float, stop: BudgetStop | None) -> Session:
+    """Block the session's runs because of a budget, or with None unblock them."""
+    meter_id, unreported = stop or BudgetStop("")
+    return evolve(session, over_budget=meter_id, unreported=unreported)
 
 
 @_event

@@ -102,7 +102,7 @@ def release_from_budget(store: Store, config: Config, meter_id: str) -> None:
     stopped = store.meters.sessions_stopped_by(meter_id, _RELEASED_AT_ONCE)
     if stopped and not store.meters.get(meter_id).is_spent:
         for session in store.sessions.get_all(stopped).values():
-            apply_events(store, config, session, events.over_budget(""))
+            apply_events(store, config, session, events.over_budget(None))
         continue_if_full(store, stopped, "budget", meter_id, size=_RELEASED_AT_ONCE)
 
 
@@ -167,7 +167,7 @@ def _renew_budget_needs(store: Store, before: Session, after: Session) -> None:
     is_revived = before.ended and not after.ended
     if is_revived:
         store.meters.begin_occurrence(meter_id("session", after.name))
-    if after.over_budget and (is_revived or after.over_budget != before.over_budget):
+    if after.over_budget and (is_revived or after.budget_stop != before.budget_stop):
         store.meters.begin_occurrence(after.over_budget)
 
 

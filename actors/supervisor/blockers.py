@@ -15,9 +15,9 @@ from attrs import evolve, frozen
 
 from ...storage.database import timestamp
 from ...storage.project_names import MarkedText, Name, in_text
-from ...storage.records import Message, Request, Session
+from ...storage.records import BudgetStop, Message, Request, Session
 from ...storage.store import Store
-from ...storage.usage import scope_and_name, unreported_in
+from ...storage.usage import scope_and_name
 from ..base.backoff import IGNORED_HINT, is_persistent
 from ..base.validation import in_command
 from ..config.profiles import BUILT_IN, SPEAKS_ACP, program_of
@@ -171,9 +171,9 @@ class Why(Enum):
         return Blocker(reason, sentence.format(**names, note=note, cause=cause, **more), cause)
 
 
-def over_budget(scope: Literal["session", "queue"], name: str, meter_id: str) -> Blocker:
-    """Return the blocker of a session or a queue that has `meter_id` as its `over_budget`."""
-    meter_scope, owner = scope_and_name(meter_id)
+def over_budget(scope: Literal["session", "queue"], name: str, stop: BudgetStop) -> Blocker:
+    """Return the blocker of a session or a queue that a budget has stopped."""
+    meter_scope, owner = scope_and_name(stop.meter_id)
     is_its_own = (meter_scope, owner) == (scope, name)
     whose = "its budget" if is_its_own else f"the budget of {in_text(owner)}"
     command = f"`moot {meter_scope} budget {in_command(owner)}"
@@ -183,7 +183,7 @@ def over_budget(scope: Literal["session", "queue"], name: str, meter_id: str) ->
         f"Add tokens, as in 20usd,40Mtok: {command} AMOUNT` sets it.",
         "usage": f"{whose} cannot count an agent that prints no JSON. Give its command the flag "
         f"for that, as the built-in profile has. Or {command} none` removes the budget.",
-    }[unreported_in(meter_id)]
+    }[stop.unreported]
     return (Why.SESSION_BUDGET if scope == "session" else Why.QUEUE_BUDGET).about(name, note)
 
 
@@ -212,8 +212,8 @@ def session_blockers(session: Session) -> list[Blocker]:
         why = Why.FINISHED if session.reason == "finished" else Why.ENDED
         return [why.about(name, session.cause and f": {session.cause}")]
     blockers: list[Blocker] = []
-    if session.over_budget:
-        blockers.append(over_budget("session", name, session.over_budget))
+    if stop := session.budget_stop:
+        blockers.append(over_budget("session", name, stop))
     if session.unreachable:
         blockers.append(Why.UNREACHABLE.about(name, session.unreachable))
     if session.needs_person:

@@ -73,12 +73,12 @@ def _queue_budget_blockers(store: Store, requests: Collection[Request]) -> list[
     """Return a blocker for each waiting task whose queue's budget is spent."""
     # Such a blocker is stored with only one task of each asker, but ends a wait on any.
     unheld = [request for request in requests if request.queue and not request.target_id]
-    spent = store.queues.over_budget({task.queue for task in unheld}) if unheld else {}
-    details = {queue: over_budget("queue", queue, meter).detail for queue, meter in spent.items()}
+    stops = store.queues.budget_stops({task.queue for task in unheld}) if unheld else {}
+    details = {queue: over_budget("queue", queue, stop).detail for queue, stop in stops.items()}
     return [
         StoredBlocker(task.id, "over-budget", "", details[task.queue], "", "")
         for task in unheld
-        if task.queue in spent
+        if task.queue in stops
     ]
 
 

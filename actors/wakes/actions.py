@@ -211,7 +211,7 @@ class Waker:
                 page = evolve(no_page("shown"), text=page.text)
             return wake, StartedRun(session, run, page)
         if isinstance(wake, decision.BlockedByBudget):
-            apply_events(store, context.config, session, events.over_budget(wake.meter_id))
+            apply_events(store, context.config, session, events.over_budget(wake.stop))
         elif isinstance(wake, decision.ReturnTask):
             return_task(store, session, wake.queue)
         elif isinstance(wake, decision.Remind):

@@ -23,9 +23,9 @@ from attrs import define, frozen
 
 from ...storage.addresses import message_id
 from ...storage.database import first_serial_at, time_of
-from ...storage.records import Mark, Request, Session, SessionSnapshot, seen_from
+from ...storage.records import BudgetStop, Mark, Request, Session, SessionSnapshot, seen_from
 from ...storage.store import Store
-from ...storage.usage import meter_id, unreported_in
+from ...storage.usage import meter_id
 from ..base.backoff import IGNORED_HINT
 from ..base.limits import BURST_SECONDS
 from ..mail.backlog import oldest_undelivered_waking_mail, oldest_waking_mail
@@ -61,9 +61,9 @@ class WaitForBurst:
 
 @frozen
 class BlockedByBudget:
-    """Start no run, and store this `over_budget`. An empty one lifts the stop."""
+    """Start no run, and store this stop. None lifts the session's stop."""
 
-    meter_id: str
+    stop: BudgetStop | None
 
 
 @frozen
@@ -110,9 +110,9 @@ def decide_wake(
         if session.mode == "headless":
             return None
         return _decide_hint(store, context, session, [*claimed, *(run.claimed if run else ())])
-    if unreported_in(session.over_budget):  # its profile or the budget may have changed
+    if session.unreported:  # its profile or the budget may have changed
         stop = find_stop(context.config, store.meters.with_budgets_above(session), [session])
-        return None if stop == session.over_budget else BlockedByBudget(stop)
+        return None if stop == session.budget_stop else BlockedByBudget(stop)
     if session.over_budget or (session.is_in_a_slot and not _has_its_slot(store, session)):
         return None
     oldest = 0

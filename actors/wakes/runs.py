@@ -8,7 +8,7 @@ from attrs import evolve
 
 from ...storage.addresses import SYSTEM
 from ...storage.idempotency_keys import CallerKey, StoredResult
-from ...storage.records import Mark, Run, Session, SessionSnapshot, StoredFailure
+from ...storage.records import BudgetStop, Mark, Run, Session, SessionSnapshot, StoredFailure
 from ...storage.store import Store
 from ...storage.usage import meter_id
 from ..base.codec import encode, load
@@ -84,7 +84,7 @@ def return_task(store: Store, member: Session, queue: str) -> None:
     """Take a task from a member before its run, because the queue's budget is spent."""
     taker = store.queues.taker(queue, member.id)
     if request := taker and store.requests.get(taker.task_id):
-        why = over_budget("session", member.name, meter_id("queue", queue))
+        why = over_budget("session", member.name, BudgetStop(meter_id("queue", queue)))
         mark_question_read(store, request)  # or it would still wake the member
         store.tasks.drop([request], why.reason, why.detail)
 

@@ -114,6 +114,21 @@ async def test_a_run_that_never_ends_only_slows_the_line(runtime, agents):
     assert len(agents.launches) == 2
 
 
+@pytest.mark.parametrize("name", ["the big spender", "a cost"])
+async def test_a_spent_budget_is_told_and_raised_whatever_its_owner_is_called(
+    runtime, agents, name
+):
+    await agents.add(name, spending(), budget="1usd")
+    for _ in range(2):
+        await runtime.send(name, "Go on.")
+        await settle()
+    assert "its budget is spent" in (await runtime.send(name, "Go on.")).delivery.warning
+    assert await needs(runtime) == [("over-budget", f"moot session budget '{name}' AMOUNT")]
+    await runtime.set_budget(name, "5usd")
+    await settle()
+    assert len(agents.launches) == 2
+
+
 async def test_a_run_that_is_refused_at_its_start_is_no_failure(runtime, agents):
     async def start_late(handle, launch):
         await trio.sleep(60)

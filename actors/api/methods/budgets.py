@@ -11,14 +11,14 @@ from ....storage.project_names import in_text
 from ....storage.queues import Queue
 from ....storage.records import Budget, Session
 from ....storage.store import Store
-from ....storage.usage import NO_SPENDING, Meter, Spending, meter_id, scope_and_name, unreported_in
+from ....storage.usage import NO_SPENDING, Meter, Spending, meter_id, scope_and_name
 from ...attention.fleet_status import FleetUsage, fleet_usage
 from ...base.text import one_line
 from ...base.units import check_budget, format_budget
 from ...config.profiles import program_of
 from ...config.settings import Config
 from ...queues.budgets import possible_workers
-from ...sessions.budget_gate import budget_left, find_uncounting, unreported_by
+from ...sessions.budget_gate import budget_left, find_stop, find_uncounting, unreported_by
 from ...sessions.budgets import BudgetInfo, budget_of, set_budget
 from ...supervisor.blockers import over_budget
 from ..caller import Caller, forbidden, invalid
@@ -97,9 +97,10 @@ def _refuse_uncountable(
 ) -> None:
     for session in sessions:
         if stop := find_uncounting(config, meters, session):
-            agent, (scope, owner) = program_of(session.agent, session.command), scope_and_name(stop)
+            agent = program_of(session.agent, session.command)
+            scope, owner = scope_and_name(stop.meter_id)
             budget = f"The budget of the {scope} {in_text(owner)} cannot count {one_line(agent)}"
-            if unreported_in(stop) == "usage":
+            if stop.unreported == "usage":
                 fix = "Give its command the flag for that, as the built-in profile has."
                 raise invalid(f"{budget}, which prints no JSON here. {fix}")
             usd = next(m.budget.usd for m in meters if m.budget and m.budget.tokens is None)
@@ -133,7 +134,7 @@ class ShowBudgetLeft(Query[BudgetLeft]):
     def read(self, store: Store, caller: Caller) -> BudgetLeft:
         session, run = caller.own_session(store), store.runs.of_session(caller.id)
         meters = store.meters.with_budgets_above(session, run.queue if run else "")
-        if spent := next((meter.id for meter in meters if meter.is_spent), ""):
+        if spent := find_stop(caller.config, meters, []):
             raise MootError("over-budget", over_budget("session", session.name, spent).detail)
         return BudgetLeft(budget_left(meters))
 

@@ -269,8 +269,8 @@ class ResumeQueue(Inheriting[QueueInfo]):
             retry_job(store, caller.context(), retry_key(slot))
         lift_suspensions(store, queue)
         queue = find_queue(store, caller.project, self.name)
-        spent = find_budget_stop(store, caller.config, queue)
-        warning = over_budget("queue", queue.name, spent).detail if spent else ""
+        stop = find_budget_stop(store, caller.config, queue)
+        warning = over_budget("queue", queue.name, stop).detail if stop else ""
         return evolve(queue_info(queue), warning=warning)
 
 

@@ -113,6 +113,8 @@ ALTER TABLE meters ADD COLUMN is_spent INTEGER AS (
 CREATE INDEX meters_spent ON meters (id) WHERE is_spent;
 CREATE INDEX meters_with_budgets ON meters (id)
     WHERE budget_usd IS NOT NULL OR budget_tokens IS NOT NULL;
+ALTER TABLE sessions ADD COLUMN unreported TEXT NOT NULL DEFAULT '';
+ALTER TABLE queues ADD COLUMN unreported TEXT NOT NULL DEFAULT '';
 -- While this is false, neither the session nor an ancestor has a budget. It is never cleared.
 ALTER TABLE sessions ADD COLUMN may_have_a_budget INTEGER NOT NULL DEFAULT 0;
 UPDATE sessions SET may_have_a_budget = true
