@@ -51,6 +51,7 @@ soak: $(READY)
 	$(BIN)/python -m tests.soak
 	$(BIN)/python -m tests.cluster.soak
 	MOOT_EVERY_FAULT=1 $(BIN)/pytest --numprocesses auto tests/durability tests/coding/test_crashes.py
+	$(BIN)/python -m tests.agents tests/agents/soak_provider_outage.py
 
 bench: $(READY)
 	$(BIN)/python -m tests.benchmarks $(ARGS)
