@@ -37,4 +37,4 @@ def test_any_agents_events_become_steps_even_if_a_line_comes_in_parts(moot, oper
     kinds = ["said", "used", "got", "streamed", "plain", "failed"]
     expect(steps).to_have_class([f"step {kind}" for kind in kinds])
     app.page.get_by_text("Show the raw output").click()
-    expect(steps).to_have_text(text)
+    expect(steps).to_have_text([text])
